@@ -1,0 +1,220 @@
+//! Matches calls across ranks: like with like, and only if they were under way together.
+
+use super::align::{End, clock_offset};
+use super::rank::{Rank, RankCall};
+use super::rank_ranges;
+use crate::diagnostic::Diagnostic;
+use crate::link::CollectiveKind as Kind;
+use crate::trace::{Dtype, FastIndexMap, Span};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// One collective, as the ranks that recorded it saw it.
+pub(super) struct JointCall {
+    /// That of its first member, on the first rank's clock.
+    pub span: Span,
+    /// Indices of a rank and of its call.
+    pub members: Vec<(u32, u32)>,
+}
+
+impl JointCall {
+    pub fn calls<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = (usize, &'a RankCall)> + Clone {
+        self.members.iter().map(|&(rank, call)| (rank as usize, &ranks[rank as usize].calls[call as usize]))
+    }
+}
+
+pub(super) struct Joint {
+    /// In order of time.
+    pub calls: Vec<JointCall>,
+    /// For each rank; `None` when nothing ties its clock to the others'.
+    pub offsets: Vec<Option<i64>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    kind: Kind,
+    group: (Option<Arc<str>>, Option<u64>, Option<u64>),
+    dtype: Option<Dtype>,
+    bytes: Option<u64>,
+    /// The sender and the receiver.
+    route: Option<(Option<u64>, Option<u64>)>,
+    on_gpu: bool,
+}
+
+fn key(rank: &Rank, call: &RankCall) -> Key {
+    let what = &call.what;
+    let route = match what.kind {
+        Kind::Send => Some((rank.number, what.peer)),
+        Kind::Recv => Some((what.peer, rank.number)),
+        _ => None,
+    };
+    Key {
+        kind: if route.is_some() { Kind::Send } else { what.kind },
+        // Two groups can share a name, but not a name and their first rank.
+        group: (
+            what.group_name.clone(),
+            what.group_size.filter(|_| route.is_none()),
+            what.group_ranks.as_ref().and_then(|ranks| ranks.first().copied()),
+        ),
+        dtype: what.dtype,
+        // The sizes of an uneven all-to-all differ from rank to rank.
+        bytes: what.bytes.filter(|_| what.kind != Kind::AllToAll),
+        route,
+        on_gpu: what.on_gpu,
+    }
+}
+
+struct Joiner<'a> {
+    ranks: &'a [Rank],
+    /// In order of their ends.
+    by_key: FastIndexMap<Key, Vec<JointCall>>,
+}
+
+impl Joiner<'_> {
+    fn end_of(&self, joint: &JointCall) -> End {
+        let first = joint.calls(self.ranks).next().map(|(_, call)| call);
+        End {
+            time: joint.span.end,
+            step: first.and_then(|call| call.step),
+            sequence: first.and_then(|call| call.sequence),
+        }
+    }
+
+    fn shares_a_group(&self, rank: &Rank) -> bool {
+        rank.calls.iter().any(|call| self.by_key.contains_key(&key(rank, call)))
+    }
+
+    fn offset_of(&self, rank: &Rank) -> Option<i64> {
+        /// Steps repeat, so more calls than this add little.
+        const MAX_CALLS: usize = 256;
+        let informative = |call: &&RankCall| {
+            call.what.kind.is_synchronising()
+                || !rank.calls.iter().take(MAX_CALLS).any(|call| call.what.kind.is_synchronising())
+        };
+        let sample = rank.calls.iter().filter(informative).step_by(rank.calls.len() / MAX_CALLS + 1);
+        let pairs = sample.filter_map(|call| {
+            let like = self.by_key.get(&key(rank, call))?.iter().map(|joint| self.end_of(joint)).collect();
+            Some((
+                End {
+                    time: call.span.end,
+                    step: call.step,
+                    sequence: call.sequence.filter(|_| !call.what.kind.is_point_to_point()),
+                },
+                like,
+            ))
+        });
+        let on_gpu = rank.calls.iter().any(|call| call.what.on_gpu);
+        clock_offset(pairs.collect(), if on_gpu { 100_000 } else { 2_000_000 })
+    }
+
+    /// For each of a rank's calls, its place among the calls with its key, if it is one of them.
+    fn matches(&self, rank: &Rank, offset: i64) -> Vec<Option<usize>> {
+        let mut pairs: Vec<(i64, usize, (usize, usize))> = Vec::new();
+        for (index, call) in rank.calls.iter().enumerate() {
+            let Some((key_index, _, like)) = self.by_key.get_full(&key(rank, call)) else { continue };
+            let span = call.span.shifted(-offset);
+            let nearest = like.partition_point(|joint| joint.span.end < span.end);
+            for place in nearest.saturating_sub(2)..like.len().min(nearest + 2) {
+                let (other, kind) = (like[place].span, call.what.kind);
+                let apart = (other.end - span.end).abs();
+                // A root or a sender may finish before the others begin.
+                let slack = if kind.is_synchronising() { 20_000 } else { 5_000_000 };
+                let ends_together = !call.what.on_gpu
+                    || !kind.is_synchronising()
+                    || apart <= (span.length().max(other.length()) / 2).max(2_000_000);
+                let same_sequence = kind.is_point_to_point()
+                    || call.sequence.zip(self.end_of(&like[place]).sequence).is_none_or(|(a, b)| a == b);
+                if span.overlap(other) >= -slack && ends_together && same_sequence {
+                    pairs.push((apart, index, (key_index, place)));
+                }
+            }
+        }
+        pairs.sort_unstable();
+        let (mut matches, mut taken) = (vec![None; rank.calls.len()], rustc_hash::FxHashSet::default());
+        for (_, index, joint) in pairs {
+            if matches[index].is_none() && taken.insert(joint) {
+                matches[index] = Some(joint.1);
+            }
+        }
+        matches
+    }
+
+    /// Whether most of the calls that should have a match do.
+    fn lines_up(&self, rank: &Rank, offset: i64, matches: &[Option<usize>]) -> bool {
+        let expected = rank.calls.iter().filter(|call| {
+            let like = self.by_key.get(&key(rank, call)).map_or(&[][..], Vec::as_slice);
+            like.first()
+                .zip(like.last())
+                .is_some_and(|(first, last)| first.span.hull(last.span).overlap(call.span.shifted(-offset)) > 0)
+        });
+        let found = matches.iter().flatten().count();
+        found > 0 && found * 2 >= expected.count()
+    }
+
+    fn add(&mut self, index: usize, offset: i64, matches: &[Option<usize>]) {
+        let rank = &self.ranks[index];
+        for (position, call) in rank.calls.iter().enumerate() {
+            let like = self.by_key.entry(key(rank, call)).or_default();
+            let member = (index as u32, position as u32);
+            match matches.get(position).copied().flatten() {
+                Some(place) => like[place].members.push(member),
+                None => like.push(JointCall { span: call.span.shifted(-offset), members: vec![member] }),
+            }
+        }
+        self.by_key.values_mut().for_each(|like| like.sort_by_key(|joint| joint.span.end));
+    }
+}
+
+pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
+    let mut joiner = Joiner { ranks, by_key: FastIndexMap::default() };
+    let mut offsets = vec![None; ranks.len()];
+    let mut strangers = Vec::new();
+    let mut waiting: VecDeque<usize> = (0..ranks.len()).filter(|&index| !ranks[index].calls.is_empty()).collect();
+    while !waiting.is_empty() {
+        // Ranks that share no group with those joined so far wait for one that links them.
+        let linked = waiting.iter().position(|&index| joiner.shares_a_group(&ranks[index]));
+        let Some(index) = waiting.remove(linked.unwrap_or(0)) else { break };
+        let rank = &ranks[index];
+        let attempt = |offset: i64| {
+            Some((offset, joiner.matches(rank, offset)))
+                .filter(|(offset, matches)| joiner.lines_up(rank, *offset, matches))
+        };
+        match joiner.offset_of(rank).and_then(attempt).or_else(|| attempt(0)) {
+            Some((offset, matches)) => {
+                joiner.add(index, offset, &matches);
+                offsets[index] = Some(offset);
+            }
+            None if joiner.by_key.is_empty() => {
+                joiner.add(index, 0, &[]);
+                offsets[index] = Some(0);
+            }
+            None => {
+                joiner.add(index, 0, &[]);
+                strangers.extend(rank.number);
+            }
+        }
+    }
+    if !strangers.is_empty() {
+        strangers.sort_unstable();
+        let message = format!(
+            "the collectives of rank {} do not line up with the others', so they are not matched; is it the same job and steps?",
+            rank_ranges(&strangers)
+        );
+        diagnostics.push(Diagnostic::warning("unmatched_rank", strangers.len(), message));
+    }
+    let mut calls: Vec<JointCall> = Vec::new();
+    let mut partial = 0;
+    for like in joiner.by_key.into_values() {
+        let most = like.iter().map(|joint| joint.members.len()).max().unwrap_or(0);
+        partial += like.iter().filter(|joint| joint.members.len() < most).count();
+        calls.extend(like);
+    }
+    if partial > 0 {
+        let message = format!(
+            "{partial} calls are missing on some ranks, which began or stopped recording at another step or lost a kernel; see ranks_seen"
+        );
+        diagnostics.push(Diagnostic::note("partly_matched", partial, message));
+    }
+    calls.sort_by_key(|joint| (joint.span, joint.members[0]));
+    Joint { calls, offsets }
+}

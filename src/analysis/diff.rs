@@ -1,0 +1,111 @@
+//! Two runs side by side, per step. Operators match by what they compute, never by kernel name.
+
+use super::Analysis;
+use super::gate::Metrics;
+use super::model::PriceId;
+use super::ops::{label, operation};
+use crate::link::StepId;
+use crate::trace::IdVec;
+use crate::units::{micros, ratio};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Serialize)]
+pub(crate) struct DiffRow {
+    pub label: String,
+    pub base_calls: f64,
+    pub new_calls: f64,
+    pub base_us: Option<f64>,
+    pub new_us: Option<f64>,
+    pub change_us: f64,
+    /// New over base.
+    pub time_ratio: Option<f64>,
+    /// `faster`, `slower`, `noise`, `appeared` or `vanished`.
+    pub change: &'static str,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Diff {
+    pub base: Metrics,
+    pub new: Metrics,
+    /// Empty when a side is a saved summary.
+    pub rows: Vec<DiffRow>,
+}
+
+/// The mean of a quantity over steps, and the distance between its extremes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PerStep {
+    pub mean: f64,
+    pub spread: f64,
+}
+
+impl PerStep {
+    pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+        let spread = values.clone().fold(f64::MIN, f64::max) - values.clone().fold(f64::MAX, f64::min);
+        Self { mean: ratio(values.clone().sum(), values.count() as f64).unwrap_or(0.0), spread: spread.max(0.0) }
+    }
+
+    /// A change within either run's own spread is noise; so is one under 1%.
+    pub fn change_to(self, new: Self) -> &'static str {
+        match new.mean - self.mean {
+            change if change.abs() <= self.spread.max(new.spread).max(0.01 * self.mean) => "noise",
+            change if change > 0.0 => "slower",
+            _ => "faster",
+        }
+    }
+}
+
+impl Analysis {
+    /// Calls and time per step on the busiest device, by label.
+    fn per_step_by_label(&self, with_shapes: bool) -> BTreeMap<String, (f64, PerStep)> {
+        let (model, processor) = (&self.model, self.main_processor());
+        let steps: Vec<StepId> = model.processors[processor].steps.iter().map(|&(step, _)| step).collect();
+        let name = |price| if with_shapes { label(&self.trace, price) } else { self.operation_of(price) };
+        let labels: IdVec<PriceId, String> = model.prices.iter().map(name).collect();
+        let mut sums: BTreeMap<&str, (u64, BTreeMap<StepId, i64>)> = BTreeMap::new();
+        for call in model.calls.iter().filter(|call| call.processor == processor) {
+            if let Some(step) = call.step {
+                let (calls, times) = sums.entry(&labels[call.price]).or_default();
+                *calls += 1;
+                *times.entry(step).or_default() += call.time;
+            }
+        }
+        let per_step = |(label, (calls, times)): (&str, (u64, BTreeMap<StepId, i64>))| {
+            let times = steps.iter().map(|step| micros(times.get(step).copied().unwrap_or(0)));
+            (label.to_owned(), (calls as f64 / steps.len().max(1) as f64, PerStep::of(times)))
+        };
+        sums.into_iter().map(per_step).collect()
+    }
+
+    fn operation_of(&self, price: &super::model::Price) -> String {
+        if price.family.is_product() { price.family.name().to_owned() } else { operation(self.trace.name(price.name)) }
+    }
+
+    /// Largest change first.
+    pub(crate) fn diff_rows(&self, new: &Self) -> Vec<DiffRow> {
+        let with_shapes = self.trace.has_shapes() && new.trace.has_shapes();
+        let (before, after) = (self.per_step_by_label(with_shapes), new.per_step_by_label(with_shapes));
+        let row = |label: &String| {
+            let (base, new) = (before.get(label), after.get(label));
+            let (base_us, new_us) = (base.map(|(_, time)| time.mean), new.map(|(_, time)| time.mean));
+            DiffRow {
+                label: label.clone(),
+                base_calls: base.map_or(0.0, |&(calls, _)| calls),
+                new_calls: new.map_or(0.0, |&(calls, _)| calls),
+                base_us,
+                new_us,
+                change_us: new_us.unwrap_or(0.0) - base_us.unwrap_or(0.0),
+                time_ratio: new_us.zip(base_us).and_then(|(new, base)| ratio(new, base)),
+                change: match (base, new) {
+                    (Some((_, base)), Some((_, new))) => base.change_to(*new),
+                    (Some(_), None) => "vanished",
+                    (None, _) => "appeared",
+                },
+            }
+        };
+        let mut rows: Vec<DiffRow> =
+            before.keys().chain(after.keys()).collect::<BTreeSet<_>>().into_iter().map(row).collect();
+        rows.sort_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()));
+        rows
+    }
+}

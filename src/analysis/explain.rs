@@ -1,0 +1,127 @@
+//! The working behind a row of the operator table.
+
+use super::model::CallId;
+use super::{Analysis, GroupBy, OpRow};
+use crate::error::{Error, Result};
+use crate::trace::{FastIndexMap, IdVec, NameId};
+use crate::units::{joined, micros};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub(crate) struct Explanation {
+    #[serde(flatten)]
+    pub row: OpRow,
+    /// Every argument of the longest call; `_` is none and `?` not recorded.
+    pub inputs: String,
+    pub formula: Option<String>,
+    pub assumptions: Vec<String>,
+    pub per_call: Option<PerCall>,
+    /// From NVTX names: the operators that made its inputs.
+    pub producers: Vec<String>,
+    pub kernels: Vec<KernelTime>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct PerCall {
+    pub time_us: f64,
+    pub flops: Option<u64>,
+    pub bytes: u64,
+    pub unit: &'static str,
+    pub peak_tflop_s: Option<f64>,
+    pub memory_gb_s: Option<f64>,
+    pub compute_floor_us: Option<f64>,
+    pub memory_floor_us: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct KernelTime {
+    pub name: String,
+    pub calls: u64,
+    pub time_us: f64,
+}
+
+impl OpRow {
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        let text = text.to_lowercase();
+        [Some(&self.name), self.label.as_ref(), self.shapes.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|field| field.to_lowercase().contains(&text))
+    }
+}
+
+impl Analysis {
+    /// `wanted` is a row's number in `ops`, an operator's name, or part of a name or label.
+    pub(crate) fn rows_matching(&self, wanted: &str) -> Result<Vec<OpRow>> {
+        let mut rows = self.ops(GroupBy::Shape);
+        let is_named = |row: &OpRow| row.name == wanted || row.name.strip_prefix("aten::") == Some(wanted);
+        let suggestion = rows.first().map_or(String::new(), |row| format!(", such as '{}'", row.name));
+        match wanted.parse::<usize>() {
+            Ok(number) => rows = rows.into_iter().nth(number.wrapping_sub(1)).into_iter().collect(),
+            Err(_) if rows.iter().any(is_named) => rows.retain(is_named),
+            Err(_) => rows.retain(|row| row.mentions(wanted)),
+        }
+        if rows.is_empty() {
+            return Err(Error::input(
+                self.source.name(),
+                format!(
+                    "no counted operator matches '{wanted}'; give a row number or name from `rooftrace ops`{suggestion}"
+                ),
+            ));
+        }
+        Ok(rows)
+    }
+
+    /// `rows` are by shape.
+    pub(crate) fn explain(&self, rows: Vec<OpRow>) -> Vec<Explanation> {
+        let mut row_of: IdVec<CallId, Option<u32>> = IdVec::filled(None, self.model.calls.len());
+        for (index, row) in rows.iter().enumerate() {
+            row.group.calls.iter().for_each(|&call| row_of[call] = Some(index as u32));
+        }
+        let mut kernels: Vec<FastIndexMap<NameId, (u64, i64)>> = vec![FastIndexMap::default(); rows.len()];
+        for (event, work) in self.trace.events.gpu.iter().zip(&self.model.work) {
+            if let Some(index) = work.call.and_then(|call| row_of[call]) {
+                let (calls, time) = kernels[index as usize].entry(event.name).or_default();
+                (*calls, *time) = (*calls + 1, *time + event.span.length());
+            }
+        }
+        rows.into_iter().zip(kernels).filter_map(|(row, kernels)| self.explanation(row, kernels)).collect()
+    }
+
+    fn explanation(&self, row: OpRow, mut kernels: FastIndexMap<NameId, (u64, i64)>) -> Option<Explanation> {
+        let (trace, model) = (&self.trace, &self.model);
+        let call = &model.calls[row.group.longest?.1];
+        let (cost, roof, device) =
+            (model.cost(call), model.roof(call), model.processors[call.processor].device.as_ref().ok());
+        kernels.sort_by(|&a_name, a, &b_name, b| (b.1, trace.name(a_name)).cmp(&(a.1, trace.name(b_name))));
+        let own_id = call.op.and_then(|op| trace.op(op).external);
+        let producers = trace.events.producers.iter().filter(|&&(consumer, _)| Some(consumer) == own_id);
+        let producers =
+            producers.filter_map(|&(_, producer)| trace.events.ops.iter().find(|op| op.external == Some(producer)));
+        Some(Explanation {
+            inputs: joined(&trace.symbols.signatures[model.prices[call.price].signature].args, " "),
+            formula: cost.map(|cost| cost.formula.to_string()),
+            assumptions: cost.iter().flat_map(|cost| &cost.assumptions).map(ToString::to_string).collect(),
+            per_call: cost.map(|cost| PerCall {
+                time_us: row.time_us / row.calls as f64,
+                flops: cost.flop_count(),
+                bytes: cost.byte_count(),
+                unit: call.unit.name(),
+                peak_tflop_s: device.and_then(|device| device.peak_tflop_s(call.unit)),
+                memory_gb_s: device.map(|device| device.memory_gb_s),
+                compute_floor_us: roof.filter(|_| cost.flops.is_some()).map(|roof| roof.compute / 1e3),
+                memory_floor_us: roof.map(|roof| roof.memory / 1e3),
+            }),
+            producers: producers.map(|op| trace.name(op.name).to_owned()).collect(),
+            kernels: kernels
+                .iter()
+                .map(|(&name, &(calls, time))| KernelTime {
+                    name: trace.name(name).to_owned(),
+                    calls,
+                    time_us: micros(time),
+                })
+                .collect(),
+            row,
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Operators that run far below what the hardware allows.
+
+use super::Finding;
+use crate::analysis::model::CallId;
+use crate::analysis::{Analysis, OpRow};
+use crate::cost::Family;
+use crate::device::Unit;
+use crate::trace::Dtype;
+use crate::units::{joined, micros, percent};
+
+/// The best kernels reach about this much of a datasheet peak, so nothing is to be had above it.
+const NEAR_ROOF: f64 = 0.7;
+/// Below this, a kernel's time is mostly the fixed cost of starting one.
+const SHORT_KERNEL_US: f64 = 3.0;
+/// Matrix units load rows in pieces of this many bytes.
+const ALIGNMENT: u64 = 16;
+
+impl Analysis {
+    pub(super) fn kernel_findings(&self, calls: Vec<CallId>) -> Vec<Finding> {
+        let Some(device) = self.model.device() else { return Vec::new() };
+        let fast_unit = [Unit::Tf32, Unit::Fp16]
+            .into_iter()
+            .find_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
+            .filter(|_| self.model.on_gpu);
+        let (on_slow_units, others): (Vec<CallId>, Vec<CallId>) = calls.into_iter().partition(|&id| {
+            let call = &self.model.calls[id];
+            let is_fp32_product =
+                self.model.cost(call).is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0);
+            fast_unit.is_some()
+                && is_fp32_product
+                && call.unit != Unit::Tf32
+                && self.model.roof(call).is_some_and(|roof| roof.is_compute_bound())
+        });
+        let mut findings: Vec<Finding> = Vec::new();
+        // Rows that differ only in strides or operand order are one thing to fix.
+        let mut by_place = rustc_hash::FxHashMap::default();
+        for finding in self.rows_by_shape(others.into_iter()).iter().filter_map(|row| self.row_finding(row)) {
+            let index = *by_place.entry((finding.kind, finding.place.clone())).or_insert(findings.len());
+            match findings.get_mut(index) {
+                Some(same) => {
+                    *same = Finding::new(
+                        same.kind,
+                        finding.place,
+                        same.calls + finding.calls,
+                        same.now_us + finding.now_us,
+                        same.floor_us + finding.floor_us,
+                    )
+                    .advising("", finding.advice)
+                }
+                None => findings.push(finding),
+            }
+        }
+        findings
+            .iter_mut()
+            .for_each(|finding| finding.note = format!("{} of roof", percent(finding.floor_us / finding.now_us)));
+        findings.extend(fast_unit.map(|(unit, peak)| self.precision_finding(&on_slow_units, unit, peak)));
+        findings
+    }
+
+    fn precision_finding(&self, calls: &[CallId], unit: Unit, peak_tflop_s: f64) -> Finding {
+        let (mut time, mut floor) = (0, 0.0);
+        // Half precision also halves the bytes.
+        let traffic = if unit == Unit::Tf32 { 1.0 } else { 0.5 };
+        for call in calls.iter().map(|&id| &self.model.calls[id]) {
+            let compute =
+                self.model.cost(call).map_or(0, |cost| cost.matmul_flop_count()) as f64 / (peak_tflop_s * 1e3);
+            time += call.time;
+            floor += compute.max(self.model.roof(call).unwrap_or_default().memory * traffic).min(call.time as f64);
+        }
+        let advice = match unit {
+            Unit::Tf32 => {
+                "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes further."
+            }
+            _ => "Use autocast to fp16, with channels_last for convolutions.",
+        };
+        Finding::new(
+            "precision",
+            "fp32 products off the fast matrix units",
+            calls.len() as u64,
+            micros(time),
+            floor / 1e3,
+        )
+        .advising(format!("with {}", unit.label()), advice)
+    }
+
+    fn row_finding(&self, row: &OpRow) -> Option<Finding> {
+        let floor_us = row.floor_us.filter(|_| row.roof_fraction.is_some_and(|fraction| fraction < NEAR_ROOF))?;
+        let call = &self.model.calls[row.group.longest?.1];
+        let cost = self.model.cost(call)?;
+        let finding = |kind, advice: &str| {
+            Some(Finding::new(kind, row.title(), row.calls, row.time_us, floor_us).advising("", advice))
+        };
+        let multiple = ALIGNMENT / cost.dtype.size()?.min(ALIGNMENT);
+        let mut misaligned: Vec<u64> =
+            cost.leading_dims.iter().copied().filter(|&dim| dim > multiple && !dim.is_multiple_of(multiple)).collect();
+        misaligned.sort_unstable();
+        misaligned.dedup();
+        let on_matrix_units = self.model.on_gpu && !matches!(call.unit, Unit::Fp32Vector | Unit::Fp64Vector);
+        let square = self.trace.symbols.signatures[self.model.prices[call.price].signature]
+            .tensor(0)
+            .is_some_and(|x| matches!(x.dims[..], [_, .., rows, columns] if rows == columns && rows >= 128));
+        let advice = match row.group.family() {
+            _ if on_matrix_units && !misaligned.is_empty() => {
+                return finding(
+                    "alignment",
+                    &format!(
+                        "Pad {} to a multiple of {multiple}, or better of 64, so that the fastest kernels apply.",
+                        joined(misaligned, " and ")
+                    ),
+                );
+            }
+            _ if self.model.on_gpu && floor_us < SHORT_KERNEL_US * row.calls as f64 => {
+                "Each call is too small to fill the device: raise the batch size, or merge calls."
+            }
+            Family::Reduction if square && row.name.contains("softmax") => {
+                "This looks like unfused attention: scaled_dot_product_attention never writes the scores out."
+            }
+            Family::Attention if cost.dtype == Dtype::Fp32 => {
+                "Run attention in bf16 or fp16, which the flash kernels need."
+            }
+            Family::Attention if row.inferred => {
+                "Its lengths are assumed, so the real gap may be smaller; check with `rooftrace explain`, then try another attention back end."
+            }
+            Family::Attention => "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention.",
+            Family::Convolution => "Try channels_last, and torch.backends.cudnn.benchmark = True.",
+            Family::Matmul if row.bound == Some("memory") => {
+                "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
+            }
+            Family::Matmul => {
+                "Let the library search for a kernel: torch.compile with mode=\"max-autotune\", or TunableOp."
+            }
+            Family::Compiled => "Tune the generated kernel: torch.compile with mode=\"max-autotune\".",
+            _ => "Check for strided or broadcast inputs, or let torch.compile fuse it with its neighbours.",
+        };
+        finding("below_roof", advice)
+    }
+}

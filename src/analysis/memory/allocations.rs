@@ -1,0 +1,150 @@
+//! Each tensor's size and lifetime: from `[memory]` events, or else estimated from shapes.
+
+use super::runs::Runs;
+use crate::analysis::Analysis;
+use crate::link::{Cursor, Phase};
+use crate::trace::{Label, MemoryEvent, OpId, Span};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy)]
+pub(super) struct Allocation {
+    pub bytes: i64,
+    /// `i64::MIN` for one made before recording began.
+    pub made: i64,
+    /// `i64::MAX` for one that outlives the trace.
+    pub freed: i64,
+    pub op: Option<OpId>,
+}
+
+/// A time, an order within that instant, and bytes gained or lost.
+pub(super) type Change = (i64, i64, i64);
+
+impl Allocation {
+    pub fn changes(&self) -> [Change; 2] {
+        [(self.made, 0, self.bytes), (self.freed, i64::from(self.freed == self.made), -self.bytes)]
+    }
+}
+
+/// The highest running total, and its time.
+pub(super) fn peak(changes: impl Iterator<Item = Change>) -> (i64, i64) {
+    let mut changes: Vec<Change> = changes.collect();
+    changes.sort_unstable();
+    let totals = changes.iter().scan(0_i64, |total, &(time, _, bytes)| {
+        *total = total.saturating_add(bytes);
+        Some((*total, time))
+    });
+    totals.fold((0, i64::MIN), |best, next| if next.0 > best.0 { next } else { best })
+}
+
+pub(super) struct Ledger {
+    pub is_estimated: bool,
+    pub allocations: Vec<Allocation>,
+    pub peak_bytes: u64,
+    pub peak_op: Option<OpId>,
+}
+
+impl Ledger {
+    pub fn new(analysis: &Analysis, runs: &Runs) -> Option<Self> {
+        let events = &analysis.trace.events.memory;
+        let wanted = analysis.model.processors[analysis.main_processor()].gpu;
+        // AMD numbers its kernels' device and its allocations' differently.
+        let on_device =
+            || events.iter().map(|event| event.device).filter(|&device| (device >= 0) == analysis.model.on_gpu);
+        match on_device().find(|&device| Some(device) == wanted).or_else(|| on_device().next()) {
+            Some(device) => Some(Self::recorded(analysis, device)),
+            None => analysis.trace.has_shapes().then(|| Self::estimated(analysis, runs)),
+        }
+    }
+
+    fn with_peak(is_estimated: bool, allocations: Vec<Allocation>) -> Self {
+        let (bytes, time) = peak(allocations.iter().flat_map(Allocation::changes));
+        let peak_op =
+            allocations.iter().find(|allocation| allocation.made == time).and_then(|allocation| allocation.op);
+        Self { is_estimated, allocations, peak_bytes: bytes as u64, peak_op }
+    }
+
+    fn recorded(analysis: &Analysis, device: i32) -> Self {
+        let trace = &analysis.trace;
+        let mut events: Vec<&MemoryEvent> = trace
+            .events
+            .memory
+            .iter()
+            .filter(|event| event.device == device && analysis.is_in_chosen_steps(event.time))
+            .collect();
+        events.sort_by_key(|event| event.time);
+        let mut cursor = Cursor::new(&analysis.links.order, |op| (trace.op(op).thread, trace.op(op).span));
+        let mut allocations: Vec<Allocation> = Vec::new();
+        // Old traces give no address; a release then frees the latest allocation of its size.
+        let mut alive: FxHashMap<(Option<Label>, i64), Vec<usize>> = FxHashMap::default();
+        let mut highest = None;
+        for event in events {
+            let op = cursor.innermost((event.thread, Span::at(event.time)));
+            let same = alive.entry((event.address, event.bytes.abs())).or_default();
+            if event.bytes > 0 {
+                same.push(allocations.len());
+                allocations.push(Allocation { bytes: event.bytes, made: event.time, freed: i64::MAX, op });
+            } else if let Some(index) = same.pop() {
+                allocations[index].freed = event.time;
+            } else {
+                allocations.push(Allocation { bytes: -event.bytes, made: i64::MIN, freed: event.time, op: None });
+            }
+            if let Some(total) =
+                event.total_allocated.filter(|total| highest.is_none_or(|(most, _)| total.get() > most))
+            {
+                highest = Some((total.get(), op));
+            }
+        }
+        let counted = Self::with_peak(false, allocations);
+        // The allocator's own total includes what was allocated before recording began.
+        match highest {
+            Some((peak_bytes, peak_op)) => Self { peak_bytes, peak_op, ..counted },
+            None => counted,
+        }
+    }
+
+    /// Each forward output lives until its operator's part of the backward pass, or without one
+    /// until the outermost module returns.
+    fn estimated(analysis: &Analysis, runs: &Runs) -> Self {
+        let (trace, links, model) = (&analysis.trace, &analysis.links, &analysis.model);
+        let backward_starts: Vec<i64> = links
+            .order
+            .iter()
+            .filter(|&&op| links.autograd.phase[op] != Phase::Forward)
+            .map(|&op| trace.op(op).span.start)
+            .collect();
+        let allocation = |call: &crate::analysis::model::Call| {
+            let (op, cost) = (call.op.filter(|&op| links.autograd.phase[op] == Phase::Forward)?, model.cost(call)?);
+            // These allocate, and then fill their result through an operator that works in place.
+            let fills_new = links.parent[op].is_some_and(|parent| {
+                matches!(
+                    trace.op_name(parent),
+                    "aten::_to_copy" | "aten::clone" | "aten::zeros" | "aten::ones" | "aten::full"
+                )
+            });
+            let is_in_model = runs.all.is_empty() || runs.of_op[op].is_some();
+            let made = trace.op(op).span.start;
+            let outermost = std::iter::successors(runs.of_op[op], |&run| runs.all[run].parent).last();
+            let step_end = call.step.map_or(i64::MAX, |step| links.steps.0[step].span.end);
+            let next_backward = backward_starts
+                .get(backward_starts.partition_point(|&start| start <= made))
+                .copied()
+                .filter(|&start| start < step_end);
+            let node = links
+                .lineage(Some(op))
+                .find_map(|maker| links.autograd.node.get(&maker))
+                .map(|&node| trace.op(node).span.end);
+            let freed = node
+                .or(next_backward)
+                .or(outermost.map(|run| runs.all[run].span.end))
+                .unwrap_or(step_end)
+                .saturating_add(1);
+            ((cost.allocates || fills_new) && is_in_model).then_some(Allocation {
+                bytes: cost.written.get()?.min(1 << 42) as i64,
+                made,
+                freed,
+                op: Some(op),
+            })
+        };
+        Self::with_peak(true, model.calls.iter().filter_map(allocation).collect())
+    }
+}

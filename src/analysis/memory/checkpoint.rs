@@ -1,0 +1,252 @@
+//! Which blocks to checkpoint, by the greedy search of Chen et al. 2016 (arXiv 1604.06174,
+//! algorithm 3). Each candidate is judged by replaying the trace's own allocations under it.
+
+use super::allocations::{Allocation, Change, Ledger, peak};
+use super::runs::{Run, RunId, Runs};
+use crate::analysis::Analysis;
+use crate::link::Phase;
+use crate::trace::Span;
+use crate::units::micros;
+use serde::Serialize;
+use std::ops::Range;
+
+#[derive(Serialize)]
+pub(crate) struct Plan {
+    /// How many blocks were lined up.
+    pub blocks: usize,
+    /// Wrap each in one `torch.utils.checkpoint` call.
+    pub segments: Vec<Segment>,
+    pub predicted_activation_peak_bytes: u64,
+    pub predicted_peak_bytes: u64,
+    /// For one step: the measured forward time of the segments.
+    pub added_us: f64,
+    pub budget_bytes: Option<u64>,
+    pub fits_budget: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Segment {
+    pub modules: Vec<String>,
+    pub activation_bytes: u64,
+    pub forward_us: f64,
+}
+
+struct Block<'a> {
+    run: &'a Run,
+    /// The allocation that it hands to the next block.
+    output: Option<usize>,
+    forward_time: i64,
+    /// When the gradients of its operators are computed.
+    backward: Option<Span>,
+}
+
+struct Planner<'a> {
+    blocks: Vec<Block<'a>>,
+    /// Of one training step, and whether each is an activation.
+    allocations: Vec<(Allocation, bool)>,
+    /// Where the next step's forward pass begins.
+    end: i64,
+}
+
+struct Candidate {
+    segments: Vec<Range<usize>>,
+    activation_peak: i64,
+    added: i64,
+}
+
+pub(super) fn plan(
+    analysis: &Analysis,
+    runs: &Runs,
+    ledger: &Ledger,
+    peak_bytes: u64,
+    budget: Option<u64>,
+) -> Result<Plan, &'static str> {
+    let planner = Planner::new(analysis, runs, ledger)?;
+    // The paper's grid: six budgets around the geometric mean of what a budget of 0 needs.
+    let (_, kept, largest) = planner.greedy(0.0);
+    let middle = (kept as f64 * largest as f64).sqrt();
+    let budgets = (0..6).map(|step| middle * 2_f64.powf(f64::from(step) / 5.0 - 0.5)).chain([0.0, middle]);
+    let mut plans: Vec<Vec<Range<usize>>> = budgets.map(|budget| planner.greedy(budget).0).collect();
+    if budget.is_some() {
+        // Checkpointing only the first segments costs less time, and may be enough.
+        plans = plans
+            .iter()
+            .flat_map(|segments| {
+                (1..=segments.len()).step_by(segments.len() / 64 + 1).map(|count| segments[..count].to_vec())
+            })
+            .collect();
+    }
+    plans.insert(0, Vec::new());
+    let candidates: Vec<Candidate> = plans.into_iter().map(|segments| planner.candidate(segments)).collect();
+    let fits = |candidate: &&Candidate| budget.is_some_and(|budget| candidate.activation_peak as u64 <= budget);
+    let cheapest_that_fits =
+        candidates.iter().filter(fits).min_by_key(|candidate| (candidate.added, candidate.activation_peak));
+    let best = cheapest_that_fits
+        .or(candidates.iter().min_by_key(|candidate| (candidate.activation_peak, candidate.added)))
+        .unwrap_or(&candidates[0]);
+
+    let segment = |range: &Range<usize>| {
+        let blocks = &planner.blocks[range.clone()];
+        Segment {
+            modules: blocks.iter().map(|block| analysis.module_name(Some(block.run.module))).collect(),
+            activation_bytes: blocks.iter().map(|block| block.run.left_alive).sum::<i64>() as u64,
+            forward_us: micros(blocks.iter().map(|block| block.forward_time).sum()),
+        }
+    };
+    Ok(Plan {
+        blocks: planner.blocks.len(),
+        segments: best.segments.iter().map(segment).collect(),
+        predicted_activation_peak_bytes: best.activation_peak as u64,
+        predicted_peak_bytes: peak_bytes
+            .saturating_add_signed(planner.replay(&best.segments, false) - planner.replay(&[], false)),
+        added_us: micros(best.added),
+        budget_bytes: budget,
+        fits_budget: budget.map(|_| cheapest_that_fits.is_some()),
+    })
+}
+
+/// The outermost modules of a pass, each opened up while it holds most of the activations.
+fn line_up(runs: &Runs, pass: usize) -> Vec<RunId> {
+    let children = |parent: Option<RunId>| {
+        runs.all.entries().filter(move |(_, run)| run.parent == parent && run.pass == pass).map(|(id, _)| id)
+    };
+    let mut blocks: Vec<RunId> = children(None).collect();
+    loop {
+        let total: i64 = blocks.iter().map(|&block| runs.all[block].left_alive).sum();
+        let dominant = blocks.iter().position(|&block| {
+            runs.all[block].left_alive as f64 > 0.6 * total as f64 && children(Some(block)).next().is_some()
+        });
+        let Some(index) = dominant else { return blocks };
+        blocks.splice(index..=index, children(Some(blocks[index])));
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn new(analysis: &Analysis, runs: &'a Runs, ledger: &Ledger) -> Result<Self, &'static str> {
+        let (trace, links) = (&analysis.trace, &analysis.links);
+        if links.autograd.forward.iter().all(Option::is_none) {
+            return Err("it has no backward pass, so there is nothing to checkpoint; record a training step");
+        }
+        if links.autograd.phase.contains(&Phase::Recompute) {
+            return Err("it already recomputes activations; record a step without checkpointing to plan from");
+        }
+        // The last forward pass that a backward pass follows, which is past any warm-up.
+        let last_forward = links.order.iter().rev().find_map(|&op| runs.of_op[links.autograd.forward[op]?]);
+        let pass = runs.all[last_forward.ok_or("it names no modules; record with with_stack=True")?].pass;
+        let ids = line_up(runs, pass);
+        let mut blocks: Vec<Block> =
+            ids.iter().map(|&id| Block { run: &runs.all[id], output: None, forward_time: 0, backward: None }).collect();
+        let block_at = |blocks: &[Block], time: i64| {
+            blocks
+                .partition_point(|block| block.run.span.start <= time)
+                .checked_sub(1)
+                .filter(|&index| time < blocks[index].run.span.end)
+        };
+        for call in analysis.model.calls.iter() {
+            if let Some(index) = call.op.and_then(|op| block_at(&blocks, trace.op(op).span.start)) {
+                blocks[index].forward_time += call.time;
+            }
+        }
+        for &op in &links.order {
+            if let Some(index) =
+                links.autograd.forward[op].and_then(|forward| block_at(&blocks, trace.op(forward).span.start))
+            {
+                let span = trace.op(op).span;
+                blocks[index].backward = Some(blocks[index].backward.map_or(span, |known| known.hull(span)));
+            }
+        }
+        let start = runs.all.iter().find(|run| run.pass == pass).map_or(0, |run| run.span.start);
+        let end = runs.all.iter().find(|run| run.pass > pass).map_or(i64::MAX, |run| run.span.start);
+        let in_step = ledger.allocations.iter().filter(|allocation| allocation.made < end && allocation.freed >= start);
+        let allocations: Vec<(Allocation, bool)> =
+            in_step.map(|&allocation| (allocation, analysis.is_activation(&allocation, runs))).collect();
+        for (index, (allocation, _)) in allocations.iter().enumerate() {
+            if let Some(block) =
+                block_at(&blocks, allocation.made).filter(|&block| allocation.freed > blocks[block].run.span.end)
+            {
+                // Allocators round sizes up a little.
+                let is_next_input = |bytes: i64| {
+                    blocks
+                        .get(block + 1)
+                        .and_then(|next| next.run.input_bytes)
+                        .is_some_and(|input| (0..512).contains(&(bytes - input as i64)))
+                };
+                if is_next_input(allocation.bytes)
+                    || blocks[block].output.is_none_or(|earlier| !is_next_input(allocations[earlier].0.bytes))
+                {
+                    blocks[block].output = Some(index);
+                }
+            }
+        }
+        Ok(Self { blocks, allocations, end })
+    }
+
+    /// Ends a segment whenever it outgrows `budget`. Also gives the bytes kept between segments,
+    /// and those of the largest.
+    fn greedy(&self, budget: f64) -> (Vec<Range<usize>>, i64, i64) {
+        let (mut segments, mut start, mut size, mut kept, mut largest) = (Vec::new(), 0, 0, 0, 0);
+        for (index, block) in self.blocks.iter().enumerate() {
+            size += block.run.left_alive;
+            // One checkpoint call cannot span two parents.
+            let parent_ends = self.blocks.get(index + 1).is_some_and(|next| next.run.parent != block.run.parent);
+            if size as f64 > budget || parent_ends {
+                let output = block.output.map_or(0, |output| self.allocations[output].0.bytes);
+                (kept, largest) = (kept + output, largest.max(size));
+                // The last segment's activations are needed at once, and one that keeps little besides its output gains nothing.
+                if index + 1 < self.blocks.len() && size - output > output / 8 {
+                    segments.push(start..index + 1);
+                }
+                (start, size) = (index + 1, 0);
+            }
+        }
+        (segments, kept, largest)
+    }
+
+    fn candidate(&self, segments: Vec<Range<usize>>) -> Candidate {
+        let added = segments.iter().flat_map(|range| &self.blocks[range.clone()]).map(|block| block.forward_time).sum();
+        Candidate { activation_peak: self.replay(&segments, true), segments, added }
+    }
+
+    /// The peak if each segment drops what it saved, and allocates it again as its backward begins.
+    fn replay(&self, segments: &[Range<usize>], activations_only: bool) -> i64 {
+        let backward = |range: &Range<usize>| {
+            self.blocks[range.clone()].iter().filter_map(|block| block.backward).reduce(Span::hull)
+        };
+        let spans: Vec<_> = segments
+            .iter()
+            .map(|range| {
+                (self.blocks[range.start].run.span.hull(self.blocks[range.end - 1].run.span), backward(range), range)
+            })
+            .collect();
+        let mut changes: Vec<Change> = Vec::new();
+        for (index, &(mut allocation, _)) in
+            self.allocations.iter().enumerate().filter(|(_, (_, is_activation))| *is_activation || !activations_only)
+        {
+            // A checkpoint holds on to its input until it has run again.
+            let holder = spans
+                .iter()
+                .find(|(_, _, range)| range.start > 0 && self.blocks[range.start - 1].output == Some(index));
+            allocation.freed = allocation
+                .freed
+                .max(holder.and_then(|(_, backward, _)| *backward).map_or(i64::MIN, |backward| backward.end));
+            let Some(&(forward, Some(backward), range)) =
+                spans.iter().find(|(forward, ..)| (forward.start..forward.end).contains(&allocation.made))
+            else {
+                changes.extend(allocation.changes());
+                continue;
+            };
+            let is_saved = allocation.freed > backward.start && self.blocks[range.end - 1].output != Some(index);
+            changes.extend(
+                Allocation { freed: if is_saved { forward.end } else { allocation.freed }, ..allocation }.changes(),
+            );
+            let again = |time: i64| time.min(forward.end) - forward.start + 1;
+            changes.push((backward.start, again(allocation.made), allocation.bytes));
+            changes.push(if is_saved {
+                (allocation.freed, 0, -allocation.bytes)
+            } else {
+                (backward.start, again(allocation.freed), -allocation.bytes)
+            });
+        }
+        peak(changes.into_iter().filter(|&(time, ..)| time < self.end)).0
+    }
+}

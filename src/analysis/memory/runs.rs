@@ -1,0 +1,131 @@
+//! Each forward call of a module, as the unbroken run of operators inside it. This needs only
+//! the operators' module paths, so it works whichever way the trace records them.
+
+use super::allocations::Allocation;
+use crate::analysis::Analysis;
+use crate::link::{PathId, Phase};
+use crate::trace::{Arg, IdVec, OpId, Signature, Span, Tensor, ThreadId, element_count, ids};
+use rustc_hash::FxHashMap;
+
+ids!(RunId);
+
+pub(super) struct Run {
+    pub module: PathId,
+    pub parent: Option<RunId>,
+    /// It lasts until the next operator outside it, by when its temporaries are released.
+    pub span: Span,
+    /// Counts the backward passes before it.
+    pub pass: usize,
+    /// The size of the first tensor that it touches.
+    pub input_bytes: Option<u64>,
+    pub own_parameter_bytes: u64,
+    pub left_alive: i64,
+}
+
+pub(super) struct Runs {
+    pub all: IdVec<RunId, Run>,
+    /// The innermost.
+    pub of_op: IdVec<OpId, Option<RunId>>,
+}
+
+impl Runs {
+    pub fn new(analysis: &Analysis) -> Self {
+        let (trace, links) = (&analysis.trace, &analysis.links);
+        let mut runs = Self { all: IdVec::default(), of_op: IdVec::filled(None, trace.events.ops.len()) };
+        let mut open: FxHashMap<ThreadId, Vec<RunId>> = FxHashMap::default();
+        let (mut pass, mut in_backward) = (0, false);
+        for &id in links.order.iter().filter(|&&op| analysis.is_in_chosen_steps(trace.op(op).span.start)) {
+            let op = trace.op(id);
+            if links.autograd.phase[id] != Phase::Forward {
+                open.drain().flat_map(|(_, stack)| stack).for_each(|run| runs.all[run].span.end = op.span.start);
+                in_backward = true;
+                continue;
+            }
+            let mut path: Vec<PathId> = links.stacks.lineage(links.stacks.module(id)).collect();
+            path.reverse();
+            let is_optimizer = path.first().is_some_and(|&root| {
+                ["Optimizer.", "enumerate(DataLoader)"]
+                    .iter()
+                    .any(|prefix| links.stacks.last_name(trace, root).starts_with(prefix))
+            });
+            path.truncate(if is_optimizer { 0 } else { path.len() });
+            let stack = open.entry(op.thread).or_default();
+            let is_new_step = stack
+                .first()
+                .is_some_and(|&run| links.steps.at(runs.all[run].span.start) != links.steps.at(op.span.start));
+            let shared = if is_new_step {
+                0
+            } else {
+                stack.iter().zip(&path).take_while(|&(&run, &module)| runs.all[run].module == module).count()
+            };
+            stack.drain(shared..).for_each(|run| runs.all[run].span.end = op.span.start);
+            for &module in &path[shared..] {
+                pass += usize::from(std::mem::take(&mut in_backward));
+                let parent = stack.last().copied();
+                stack.push(runs.all.push(Run {
+                    module,
+                    parent,
+                    span: op.span,
+                    pass,
+                    input_bytes: None,
+                    own_parameter_bytes: 0,
+                    left_alive: 0,
+                }));
+            }
+            let signature = trace.op_signature(id);
+            for &run in stack.iter() {
+                let run = &mut runs.all[run];
+                run.span.end = run.span.end.max(op.span.end);
+                run.input_bytes = run.input_bytes.or_else(|| signature.tensors().next()?.byte_count());
+            }
+            runs.of_op[id] = stack.last().copied();
+            let is_outermost = links.parent[id].is_none_or(|parent| !trace.op_name(parent).starts_with("aten::"));
+            if let Some(&run) = stack.last().filter(|_| is_outermost) {
+                runs.all[run].own_parameter_bytes += parameter_bytes(trace.name(op.name), signature).min(1 << 42);
+            }
+        }
+        runs
+    }
+
+    pub fn charge(&mut self, analysis: &Analysis, allocations: &[Allocation]) {
+        for allocation in allocations {
+            let mut run = allocation
+                .op
+                .filter(|&op| analysis.links.autograd.phase[op] == Phase::Forward)
+                .and_then(|op| self.of_op[op]);
+            while let Some(outer) = run.map(|run| &mut self.all[run]).filter(|run| allocation.freed > run.span.end) {
+                outer.left_alive += allocation.bytes;
+                run = outer.parent;
+            }
+        }
+    }
+}
+
+/// A trace does not mark parameters, so they are told by their place in an operator's arguments.
+fn parameter_bytes(name: &str, signature: &Signature) -> u64 {
+    let rank = |slot| signature.tensor(slot).map_or(0, |tensor| tensor.dims.len());
+    let slots: &[usize] = match name.strip_prefix("aten::").unwrap_or("") {
+        "linear" | "batch_norm" | "instance_norm" | "prelu" => &[1, 2],
+        convolution if convolution.starts_with("conv") && !convolution.contains("backward") => &[1, 2],
+        "layer_norm" | "group_norm" | "rms_norm" => &[2, 3],
+        "embedding" | "embedding_bag" => &[0],
+        "addmm" if rank(0) == 1 => &[0, 2],
+        "_native_multi_head_attention" => &[5, 6, 7, 8],
+        "_transformer_encoder_layer_fwd" => &[3, 4, 5, 6, 10, 11, 12, 13, 14, 15, 16, 17],
+        // The scale of a norm written by hand.
+        "mul" if rank(0) == 1 && rank(1) > 1 => &[0],
+        "mul" if rank(1) == 1 && rank(0) > 1 => &[1],
+        "lstm" | "gru" | "rnn_tanh" | "rnn_relu" => {
+            let weights = signature
+                .args
+                .iter()
+                .rev()
+                .find_map(|arg| if let Arg::TensorList(list) = arg { Some(list) } else { None });
+            let elements =
+                weights.into_iter().flatten().filter_map(|dims| element_count(dims)).fold(0, u64::saturating_add);
+            return elements.saturating_mul(signature.tensor(0).and_then(|input| input.dtype.size()).unwrap_or(0));
+        }
+        _ => &[],
+    };
+    slots.iter().filter_map(|&slot| signature.tensor(slot).and_then(Tensor::byte_count)).fold(0, u64::saturating_add)
+}

@@ -1,0 +1,332 @@
+//! The operator table.
+
+use super::model::{Bucket, Call, CallId, Price, PriceId, ProcessorId};
+use super::{Analysis, Tally};
+use crate::cost::Family;
+use crate::device::Unit;
+use crate::link::Phase;
+use crate::trace::{FastIndexMap, Id, IdVec, Interner, NameId, Trace};
+use crate::units::{joined, micros, ratio};
+use serde::Serialize;
+use std::hash::Hash;
+
+/// What one row of the operator table stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum GroupBy {
+    /// An operator with one set of input shapes.
+    #[default]
+    Shape,
+    /// An operator.
+    Name,
+    /// A family, such as matmul or norm.
+    Family,
+    /// A GPU kernel, copy or memset.
+    Kernel,
+    /// A module, with those inside it, as a tree.
+    Module,
+    /// A class of module, without those inside it.
+    Class,
+    /// A line of your own code.
+    Source,
+}
+
+/// Sums over a group of calls. `None` means unknown, never zero.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OpRow {
+    /// The operator, family, kernel, module path or source line.
+    pub name: String,
+    /// What is computed, in words that no back end changes; for rows by shape.
+    pub label: Option<String>,
+    /// The input tensors; for rows by shape.
+    pub shapes: Option<String>,
+    /// The family that takes most of the row's time.
+    pub family: &'static str,
+    /// The dtype of the arithmetic in the longest call.
+    pub dtype: Option<&'static str>,
+    /// The GPU's number in the trace.
+    pub gpu: Option<i32>,
+    /// The number of calls.
+    pub calls: u64,
+    /// Summed over the calls.
+    pub time_us: f64,
+    /// Of the time of all rows.
+    pub time_fraction: Option<f64>,
+    /// Outside the backward pass.
+    pub forward_us: f64,
+    /// In the backward pass, recomputation included.
+    pub backward_us: f64,
+    /// The part of the time that has no cost, and so no rate.
+    pub unmodeled_us: f64,
+    /// A multiply-add counts as two.
+    pub flops: Option<u64>,
+    /// The FLOPs of matrix, convolution, attention and recurrent products.
+    pub matmul_flops: Option<u64>,
+    /// The multiply-adds of those products.
+    pub macs: Option<u64>,
+    /// The least memory traffic that the work needs.
+    pub bytes: Option<u64>,
+    /// Arithmetic intensity.
+    pub flop_per_byte: Option<f64>,
+    /// Achieved rate of arithmetic.
+    pub tflop_s: Option<f64>,
+    /// Achieved rate of traffic.
+    pub gb_s: Option<f64>,
+    /// The time at the roof.
+    pub floor_us: Option<f64>,
+    /// The floor over the measured time; never clamped.
+    pub roof_fraction: Option<f64>,
+    /// `compute` or `memory`.
+    pub bound: Option<&'static str>,
+    /// Whether one call's bytes fit the last-level cache.
+    pub fits_cache: Option<bool>,
+    /// Why a row is above the roof: `cache`, `algorithm`, `assumption` or `unexplained`.
+    pub above_roof: Option<&'static str>,
+    /// Whether a number rests on an assumption.
+    pub inferred: bool,
+    /// Why time is unmodeled.
+    pub reason: Option<String>,
+    #[serde(skip)]
+    pub(crate) group: Group,
+    /// That of the longest call.
+    #[serde(skip)]
+    pub(crate) unit: Option<Unit>,
+    /// In the module tree.
+    #[serde(skip)]
+    pub(crate) depth: usize,
+}
+
+impl OpRow {
+    pub(crate) fn title(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.name)
+    }
+}
+
+/// The calls behind a row.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Group {
+    pub tally: Tally,
+    /// The longest call, and the longest without a cost.
+    pub longest: Option<(i64, CallId)>,
+    longest_unmodeled: Option<(i64, CallId)>,
+    family_time: [i64; Family::ALL.len()],
+    backward_time: i64,
+    pub calls: Vec<CallId>,
+}
+
+impl Group {
+    pub(super) fn add(&mut self, analysis: &Analysis, id: CallId) {
+        let call = &analysis.model.calls[id];
+        self.tally.add(&analysis.model, call);
+        self.describe(analysis, id, call.time);
+    }
+
+    fn describe(&mut self, analysis: &Analysis, id: CallId, time: i64) {
+        let call = &analysis.model.calls[id];
+        let price = &analysis.model.prices[call.price];
+        let keep_longer = |best: &mut Option<(i64, CallId)>| {
+            *best = best.filter(|&(longest, _)| longest >= time).or(Some((time, id)))
+        };
+        keep_longer(&mut self.longest);
+        if price.cost.is_err() {
+            keep_longer(&mut self.longest_unmodeled);
+        }
+        self.family_time[price.family as usize] += time.max(1);
+        self.backward_time += if analysis.phase(call) == Phase::Forward { 0 } else { time };
+    }
+
+    pub fn family(&self) -> Family {
+        Family::ALL.into_iter().max_by_key(|&family| self.family_time[family as usize]).unwrap_or(Family::Other)
+    }
+}
+
+/// `aten::native_layer_norm` and `aten::layer_norm` do the same thing.
+pub(super) fn operation(name: &str) -> String {
+    if name.starts_with("triton_") {
+        return name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_').to_owned();
+    }
+    let Some(bare) = name.strip_prefix("aten::") else { return name.to_owned() };
+    let back_ends = ["native_", "cudnn_", "miopen_", "mkldnn_"];
+    let bare = bare.trim_matches('_');
+    back_ends.iter().find_map(|prefix| bare.strip_prefix(prefix)).unwrap_or(bare).to_owned()
+}
+
+pub(super) fn label(trace: &Trace, price: &Price) -> String {
+    if let Some(label) = price.cost.as_ref().ok().and_then(|cost| cost.label.clone()) {
+        return label;
+    }
+    let signature = &trace.symbols.signatures[price.signature];
+    let mut tensors = signature.tensors().map(|tensor| &tensor.dims);
+    let largest =
+        || signature.tensors().rev().map(|tensor| &tensor.dims).max_by_key(|dims| crate::trace::element_count(dims));
+    let dims = match price.family {
+        Family::Elementwise | Family::Compiled => largest(),
+        _ => signature.tensor_list(0).and_then(<[_]>::first).or_else(|| tensors.find(|dims| !dims.is_empty())),
+    };
+    let operation = operation(trace.name(price.name));
+    dims.filter(|dims| !dims.is_empty()).map_or(operation.clone(), |dims| format!("{operation} {}", joined(dims, "×")))
+}
+
+impl Analysis {
+    /// The operator table, longest first; the module tree comes in its own order.
+    pub fn ops(&self, by: GroupBy) -> Vec<OpRow> {
+        let price = |call: &Call| &self.model.prices[call.price];
+        let mut rows = match by {
+            GroupBy::Shape => self.rows_by_shape(self.model.calls.entries().map(|(id, _)| id)),
+            GroupBy::Name => self.rows_by(|call| price(call).name, |&name| self.trace.name(name).to_owned()),
+            GroupBy::Family => self.rows_by(|call| price(call).family, |family| family.name().to_owned()),
+            GroupBy::Kernel if self.model.on_gpu => self.rows_by_kernel(),
+            GroupBy::Kernel => return self.ops(GroupBy::Name),
+            GroupBy::Module => return self.module_tree(),
+            GroupBy::Class => self.rows_by_class(),
+            GroupBy::Source => self.rows_by_source(),
+        };
+        rows.sort_by(|a, b| {
+            b.time_us.total_cmp(&a.time_us).then_with(|| (&a.name, &a.shapes, a.gpu).cmp(&(&b.name, &b.shapes, b.gpu)))
+        });
+        rows
+    }
+
+    pub(crate) fn phase(&self, call: &Call) -> Phase {
+        call.op.map_or(Phase::Forward, |op| self.links.autograd.phase[op])
+    }
+
+    fn grouped<K: Hash + Eq>(
+        &self,
+        calls: impl Iterator<Item = CallId>,
+        key: impl Fn(&Call) -> K,
+    ) -> FastIndexMap<(ProcessorId, K), Group> {
+        let mut groups: FastIndexMap<_, Group> = FastIndexMap::default();
+        for id in calls {
+            let call = &self.model.calls[id];
+            let group = groups.entry((call.processor, key(call))).or_default();
+            group.add(self, id);
+            group.calls.push(id);
+        }
+        groups
+    }
+
+    pub(super) fn rows_by<K: Hash + Eq>(&self, key: impl Fn(&Call) -> K, name: impl Fn(&K) -> String) -> Vec<OpRow> {
+        let groups = self.grouped(self.model.calls.entries().map(|(id, _)| id), key);
+        let total = self.call_time();
+        groups.into_iter().map(|((processor, key), group)| self.row(name(&key), processor, group, total)).collect()
+    }
+
+    pub(super) fn call_time(&self) -> i64 {
+        self.model.calls.iter().map(|call| call.time).sum()
+    }
+
+    /// Calls that differ only in scalars or strides that leave the cost alone share a row.
+    pub(super) fn rows_by_shape(&self, calls: impl Iterator<Item = CallId>) -> Vec<OpRow> {
+        let mut distinct: Interner<PriceId, _> = Interner::default();
+        let prices = self.model.prices.iter();
+        let same_as: IdVec<PriceId, PriceId> = prices
+            .map(|price| {
+                distinct.intern((price.name, self.trace.symbols.signatures[price.signature].shapes(), &price.cost))
+            })
+            .collect();
+        let key = |call: &Call| -> (PriceId, Unit, Option<NameId>) {
+            (same_as[call.price], call.unit, call.kernel.filter(|_| self.model.prices[call.price].varies_by_kernel))
+        };
+        let total = self.call_time();
+        let row = |((processor, (id, _, kernel)), group): ((ProcessorId, (PriceId, Unit, Option<NameId>)), Group)| {
+            let (name, shapes, _) = &distinct[id];
+            let price = group.longest.map(|(_, call)| &self.model.prices[self.model.calls[call].price]);
+            let is_sliding = kernel.is_some_and(|kernel| self.trace.name(kernel).contains("Sliding"));
+            let label = price.map(|price| label(&self.trace, price) + if is_sliding { ", sliding window" } else { "" });
+            OpRow {
+                label,
+                shapes: Some(shapes.clone()).filter(|shapes| !shapes.is_empty()),
+                ..self.row(self.trace.name(*name).to_owned(), processor, group, total)
+            }
+        };
+        self.grouped(calls, key).into_iter().map(row).collect()
+    }
+
+    fn rows_by_kernel(&self) -> Vec<OpRow> {
+        let mut groups: FastIndexMap<(ProcessorId, NameId, Option<Bucket>), Group> = FastIndexMap::default();
+        let events = self.trace.events.gpu.iter().zip(&self.model.work).zip(self.model.shares(&self.trace));
+        for ((event, work), share) in events.filter(|((_, work), _)| work.bucket.is_timed()) {
+            let group = groups
+                .entry((work.processor, event.name, Some(work.bucket).filter(|_| work.call.is_none())))
+                .or_default();
+            group.tally.add_part(&self.model, work.call.map(|call| &self.model.calls[call]), work.span.length(), share);
+            work.call.inspect(|&call| group.describe(self, call, work.span.length()));
+        }
+        let total = groups.values().map(|group| group.tally.time).sum();
+        let row = |((processor, name, bucket), group): ((ProcessorId, NameId, Option<Bucket>), Group)| {
+            let row = self.row(self.trace.name(name).to_owned(), processor, group, total);
+            match bucket {
+                Some(bucket) => OpRow { family: bucket.name(), unmodeled_us: 0.0, ..row },
+                None => row,
+            }
+        };
+        groups.into_iter().map(row).collect()
+    }
+
+    pub(super) fn row(&self, name: String, processor: ProcessorId, group: Group, total_time: i64) -> OpRow {
+        let (model, tally) = (&self.model, &group.tally);
+        let longest = group.longest.map(|(_, call)| &model.calls[call]);
+        let cache = model.processors[processor].device.as_ref().ok().and_then(|device| device.cache_bytes);
+        let fits_cache = cache.filter(|_| tally.bytes().is_some()).map(|cache| tally.largest_call_bytes <= cache);
+        let unmodeled = group.longest_unmodeled.map(|(_, call)| &model.prices[model.calls[call].price]);
+        OpRow {
+            name,
+            label: None,
+            shapes: None,
+            family: group.family().name(),
+            dtype: longest.and_then(|call| model.cost(call)).map(|cost| cost.dtype.name()),
+            gpu: model.processors[processor].gpu,
+            calls: tally.calls,
+            time_us: micros(tally.time),
+            time_fraction: ratio(tally.time as f64, total_time as f64),
+            forward_us: micros(tally.time - group.backward_time),
+            backward_us: micros(group.backward_time),
+            unmodeled_us: micros(tally.time - tally.modeled_time),
+            flops: tally.flops(),
+            matmul_flops: tally.matmul_flops(),
+            macs: tally.matmul_flops().map(|flops| flops / 2),
+            bytes: tally.bytes(),
+            flop_per_byte: tally.flop_per_byte(),
+            tflop_s: tally.tflop_s().filter(|_| model.times_are_work),
+            gb_s: tally.gb_s().filter(|_| model.times_are_work),
+            floor_us: tally.floor.map(|floor| floor / 1e3),
+            roof_fraction: tally.roof_fraction(),
+            bound: tally.bound(),
+            fits_cache,
+            above_roof: longest.and_then(|call| self.why_above_roof(tally, call)),
+            inferred: tally.is_inferred,
+            reason: unmodeled.and_then(|price| price.cost.as_ref().err()).map(ToString::to_string),
+            unit: longest.map(|call| call.unit),
+            group,
+            depth: 0,
+        }
+    }
+
+    pub(crate) fn why_above_roof(&self, tally: &Tally, call: &Call) -> Option<&'static str> {
+        tally.roof_fraction().filter(|&fraction| fraction > 1.0)?;
+        let cache = self.model.processors[call.processor].device.as_ref().ok()?.cache_bytes;
+        let kernel = call.kernel.map(|kernel| self.trace.name(kernel).to_ascii_lowercase()).unwrap_or_default();
+        let beats_compute_peak = tally.compute_floor > tally.roofed_time as f64;
+        let is_convolution = self.model.prices[call.price].family == Family::Convolution;
+        Some(match () {
+            () if beats_compute_peak
+                && is_convolution
+                && ["winograd", "fft", "cgemm", "gcgemm", "sp3asm", "sgemm"]
+                    .iter()
+                    .any(|mark| kernel.contains(mark)) =>
+            {
+                "algorithm"
+            }
+            () if !beats_compute_peak && cache.is_some_and(|cache| tally.largest_call_bytes <= cache) => "cache",
+            () if tally.is_inferred => "assumption",
+            () => "unexplained",
+        })
+    }
+
+    /// The first processor's id, for rows that no call gives one.
+    pub(super) fn main_processor(&self) -> ProcessorId {
+        self.model.busiest().unwrap_or(ProcessorId::from_index(0))
+    }
+}

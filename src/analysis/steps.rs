@@ -1,0 +1,162 @@
+//! Time, FLOPs and utilisation for each step.
+
+use super::model::ProcessorId;
+use super::{Analysis, Tally, Timeline};
+use crate::link::{Phase, StepId};
+use crate::units::{micros, ratio};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+/// The work launched in one profiler step, on one device.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepRow {
+    /// The profiler's number; `None` for a trace without step markers.
+    pub step: Option<u64>,
+    /// The GPU's number in the trace.
+    pub gpu: Option<i32>,
+    /// From the end of the previous step's last work to the end of this step's.
+    #[serde(flatten)]
+    pub timeline: Timeline,
+    /// The time of operators without a cost.
+    pub unmodeled_us: f64,
+    /// The time of operators that activation checkpointing ran again.
+    pub recompute_us: f64,
+    /// All FLOPs.
+    pub flops: Option<u64>,
+    /// The FLOPs of products, recomputation included.
+    pub matmul_flops: Option<u64>,
+    /// The part of those that is recomputation.
+    pub recompute_matmul_flops: Option<u64>,
+    /// The time that the products, less recomputation, need at their dtype's peak, over the span.
+    pub mfu: Option<f64>,
+    /// The same with recomputation.
+    pub hfu: Option<f64>,
+    /// Over 5% of operator time has no cost, so the true FLOPs, MFU and HFU may be higher.
+    pub is_lower_bound: bool,
+    /// The span is far from that of the other steps.
+    pub is_outlier: bool,
+}
+
+/// The mean step of the busiest device.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepAverage {
+    /// How many steps have work.
+    pub steps: usize,
+    /// The mean of their timelines.
+    #[serde(flatten)]
+    pub timeline: Timeline,
+    /// Over all of them.
+    pub mfu: Option<f64>,
+    /// Over all of them.
+    pub hfu: Option<f64>,
+    /// As in [`StepRow`], for any of them.
+    pub is_lower_bound: bool,
+}
+
+#[derive(Default)]
+struct StepSums {
+    all: Tally,
+    recomputed: Tally,
+    /// The nanoseconds that products need at peak, without and with recomputation.
+    model_floor: f64,
+    hardware_floor: f64,
+    lacks_peak: bool,
+}
+
+impl Analysis {
+    /// One row for each step that has work, and each GPU.
+    pub fn steps(&self) -> Vec<StepRow> {
+        let model = &self.model;
+        let mut sums: FxHashMap<(ProcessorId, Option<StepId>), StepSums> = FxHashMap::default();
+        for call in model.calls.iter() {
+            let step = sums.entry((call.processor, call.step)).or_default();
+            let is_recomputed = self.phase(call) == Phase::Recompute;
+            step.all.add(model, call);
+            if is_recomputed {
+                step.recomputed.add(model, call);
+            }
+            if let Some(flops @ 1..) = model.cost(call).map(|cost| cost.matmul_flop_count()) {
+                let floor = model.roof_of(call, flops, 0).map(|roof| roof.compute);
+                step.lacks_peak |= floor.is_none();
+                step.hardware_floor += floor.unwrap_or(0.0);
+                step.model_floor += floor.filter(|_| !is_recomputed).unwrap_or(0.0);
+            }
+        }
+        let mut rows = Vec::new();
+        for (id, processor) in model.processors.entries().filter(|(_, processor)| processor.window.is_some()) {
+            let first = rows.len();
+            for &(step, span) in &processor.steps {
+                let sums = sums.remove(&(id, Some(step))).unwrap_or_default();
+                let unmodeled = sums.all.time - sums.all.modeled_time;
+                // With most of the time unmodeled, finding no products says nothing.
+                let matmul_flops = sums.all.matmul_flops().filter(|&flops| flops > 0 || unmodeled <= sums.all.time / 2);
+                let is_known =
+                    matmul_flops.is_some() && !sums.lacks_peak && processor.device.is_ok() && model.times_are_work;
+                let utilisation = |floor: f64| ratio(floor, span.length() as f64).filter(|_| is_known);
+                rows.push(StepRow {
+                    step: self.links.steps.0[step].number,
+                    gpu: processor.gpu,
+                    timeline: processor.timeline_of(span),
+                    unmodeled_us: micros(unmodeled),
+                    recompute_us: micros(sums.recomputed.time),
+                    flops: sums.all.flops().filter(|_| matmul_flops.is_some()),
+                    matmul_flops,
+                    recompute_matmul_flops: matmul_flops.map(|_| sums.recomputed.matmul_flops().unwrap_or(0)),
+                    mfu: utilisation(sums.model_floor),
+                    hfu: utilisation(sums.hardware_floor),
+                    is_lower_bound: unmodeled > sums.all.time / 20,
+                    is_outlier: false,
+                });
+            }
+            mark_outliers(&mut rows[first..]);
+        }
+        rows
+    }
+
+    pub(super) fn step_average(&self, rows: &[StepRow]) -> Option<StepAverage> {
+        let gpu = self.model.processors[self.model.busiest()?].gpu;
+        let rows: Vec<&StepRow> = rows.iter().filter(|row| row.gpu == gpu).collect();
+        let mean =
+            |part: fn(&Timeline) -> f64| rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64;
+        let span_us = mean(|timeline| timeline.span_us);
+        // A step that ran no operator, only a copy for instance, adds time and no FLOPs.
+        let weighted = |share: fn(&StepRow) -> Option<f64>| {
+            let floors = rows.iter().map(|row| {
+                share(row).or((row.timeline.compute_us == 0.0).then_some(0.0)).map(|share| share * row.timeline.span_us)
+            });
+            ratio(floors.sum::<Option<f64>>()?, span_us * rows.len() as f64)
+                .filter(|_| rows.iter().any(|row| share(row).is_some()))
+        };
+        (!rows.is_empty()).then(|| StepAverage {
+            steps: rows.len(),
+            timeline: Timeline {
+                span_us,
+                busy_us: mean(|timeline| timeline.busy_us),
+                compute_us: mean(|timeline| timeline.compute_us),
+                exposed_comm_us: mean(|timeline| timeline.exposed_comm_us),
+                exposed_transfer_us: mean(|timeline| timeline.exposed_transfer_us),
+                idle_us: mean(|timeline| timeline.idle_us),
+            },
+            mfu: weighted(|row| row.mfu),
+            hfu: weighted(|row| row.hfu),
+            is_lower_bound: rows.iter().any(|row| row.is_lower_bound),
+        })
+    }
+}
+
+pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+}
+
+/// Over 20% from the median, and over five times the median deviation.
+fn mark_outliers(rows: &mut [StepRow]) {
+    let Some(middle) = median(rows.iter().map(|row| row.timeline.span_us).collect()).filter(|_| rows.len() >= 3) else {
+        return;
+    };
+    let deviation = |row: &StepRow| (row.timeline.span_us - middle).abs();
+    let usual = median(rows.iter().map(deviation).collect()).unwrap_or(0.0);
+    rows.iter_mut().for_each(|row| row.is_outlier = deviation(row) > (0.2 * middle).max(5.0 * usual));
+}

@@ -1,0 +1,111 @@
+//! Sums over calls. A rate is total work over total time, never a mean of rates.
+
+use super::model::{Call, Model, Roof, Share};
+use crate::cost::Cost;
+use crate::units::ratio;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub calls: u64,
+    pub time: i64,
+    flops: Option<u128>,
+    /// The time of the calls whose FLOPs are known.
+    flops_time: i64,
+    /// The bytes of those calls.
+    flops_bytes: u128,
+    matmul_flops: u128,
+    bytes: Option<u128>,
+    pub modeled_time: i64,
+    pub largest_call_bytes: u64,
+    /// In nanoseconds, for the calls that have a roof.
+    pub floor: Option<f64>,
+    pub compute_floor: f64,
+    pub roofed_time: i64,
+    pub compute_bound_time: i64,
+    pub inferred_time: i64,
+    pub is_inferred: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, model: &Model, call: &Call) {
+        let whole = |cost: &Cost| Share {
+            flops: cost.flop_count().unwrap_or(0),
+            matmul_flops: cost.matmul_flop_count(),
+            bytes: cost.byte_count(),
+        };
+        self.add_part(model, Some(call), call.time, model.cost(call).map(whole).unwrap_or_default());
+    }
+
+    /// One GPU event, with its share of its call's cost.
+    pub fn add_part(&mut self, model: &Model, call: Option<&Call>, time: i64, share: Share) {
+        self.calls += 1;
+        self.time += time;
+        let Some((call, cost)) = call.and_then(|call| Some((call, model.cost(call)?))) else { return };
+        if cost.flops.is_some() {
+            *self.flops.get_or_insert(0) += u128::from(share.flops);
+            self.flops_time += time;
+            self.flops_bytes += u128::from(share.bytes);
+        }
+        self.matmul_flops += u128::from(share.matmul_flops);
+        *self.bytes.get_or_insert(0) += u128::from(share.bytes);
+        self.modeled_time += time;
+        self.largest_call_bytes = self.largest_call_bytes.max(cost.byte_count());
+        if !cost.assumptions.is_empty() {
+            self.is_inferred = true;
+            self.inferred_time += time;
+        }
+        if let Some(roof) = model.roof_of(call, share.flops, share.bytes) {
+            self.add_roof(roof, time);
+        }
+    }
+
+    fn add_roof(&mut self, roof: Roof, time: i64) {
+        *self.floor.get_or_insert(0.0) += roof.floor();
+        self.compute_floor += roof.compute;
+        self.roofed_time += time;
+        self.compute_bound_time += if roof.is_compute_bound() { time } else { 0 };
+    }
+
+    /// `None` also for a sum past 63 bits, which no output could hold.
+    fn fitting(sum: Option<u128>) -> Option<u64> {
+        sum.filter(|&sum| sum <= i64::MAX as u128).map(|sum| sum as u64)
+    }
+
+    pub fn flops(&self) -> Option<u64> {
+        Self::fitting(self.flops)
+    }
+
+    pub fn matmul_flops(&self) -> Option<u64> {
+        Self::fitting(self.bytes.and(Some(self.matmul_flops)))
+    }
+
+    pub fn bytes(&self) -> Option<u64> {
+        Self::fitting(self.bytes)
+    }
+
+    pub fn flop_per_byte(&self) -> Option<f64> {
+        ratio(self.flops? as f64, self.flops_bytes as f64)
+    }
+
+    pub fn tflop_s(&self) -> Option<f64> {
+        ratio(self.flops? as f64, self.flops_time as f64 * 1e3)
+    }
+
+    pub fn gb_s(&self) -> Option<f64> {
+        ratio(self.bytes? as f64, self.modeled_time as f64)
+    }
+
+    pub fn roof_fraction(&self) -> Option<f64> {
+        ratio(self.floor?, self.roofed_time as f64)
+    }
+
+    /// What limits the calls that take most of the time.
+    pub fn bound(&self) -> Option<&'static str> {
+        let is_compute = if self.roofed_time > 0 {
+            self.compute_bound_time * 2 > self.roofed_time
+        } else {
+            Some(self.compute_floor) == self.floor
+        };
+        self.floor.map(|_| if is_compute { "compute" } else { "memory" })
+    }
+}

@@ -1,0 +1,43 @@
+//! How a stretch of a device's time divides.
+
+use super::model::Processor;
+use crate::trace::Span;
+use crate::units::micros;
+use serde::Serialize;
+
+/// Unions of intervals, so that overlapping work counts once. The last four add up to the span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// From the first work's start to the last work's end.
+    pub span_us: f64,
+    /// Anything is running.
+    pub busy_us: f64,
+    /// Compute is running; copies within the device count as compute.
+    pub compute_us: f64,
+    /// Communication is running, and no compute.
+    pub exposed_comm_us: f64,
+    /// Only a copy to or from the host, or a peer, is running.
+    pub exposed_transfer_us: f64,
+    /// Nothing is running.
+    pub idle_us: f64,
+}
+
+impl Processor {
+    pub(super) fn timeline_of(&self, window: Span) -> Timeline {
+        let [compute, with_communication, busy] =
+            [&self.compute, &self.compute_or_communication, &self.busy].map(|union| union.within(window));
+        Timeline {
+            span_us: micros(window.length()),
+            busy_us: micros(busy),
+            compute_us: micros(compute),
+            exposed_comm_us: micros(with_communication - compute),
+            exposed_transfer_us: micros(busy - with_communication),
+            idle_us: micros(window.length() - busy),
+        }
+    }
+
+    pub(super) fn timeline(&self) -> Option<Timeline> {
+        self.window.map(|window| self.timeline_of(window))
+    }
+}

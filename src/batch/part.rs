@@ -1,0 +1,112 @@
+//! One trace's rows, from the same pipeline that a single trace goes through.
+
+use super::Batch;
+use super::folder::{EXTRAS, Folder, digest};
+use crate::Severity;
+use crate::analysis::comms::{Comms, Rank};
+use crate::analysis::{Analysis, GroupBy, Options, Summary};
+use crate::error::{Error, ErrorKind, Result};
+use crate::output::atomic::TEMPORARY_PREFIX;
+use crate::output::report::{self, short_name};
+use crate::read::Source;
+use crate::units::joined;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// The rows have the fields of the JSON that the other commands print.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Part {
+    pub trace: Value,
+    pub steps: Value,
+    pub ops: Value,
+    pub collectives: Value,
+}
+
+/// A part's first field alone, which is much quicker to read.
+#[derive(Deserialize)]
+pub(super) struct PartHead {
+    pub trace: Value,
+}
+
+impl Part {
+    /// A bad input is a row. Only a failure to write ends the run.
+    pub fn of(batch: &Batch, folder: &Folder, path: &str, source: Result<Source>, options: &Options) -> Result<Self> {
+        source.and_then(|source| Self::analysed(batch, folder, path, &Analysis::read(source, options)?)).or_else(
+            |error: Error| {
+                let status = match error.kind() {
+                    ErrorKind::Input => "failed",
+                    ErrorKind::NotATrace => "skipped",
+                    _ => return Err(error),
+                };
+                let message = error.to_string();
+                let reason = message.strip_prefix(&format!("{path}: ")).unwrap_or(&message);
+                Ok(Self { trace: json!({"path": path, "status": status, "reason": reason}), ..Self::default() })
+            },
+        )
+    }
+
+    fn analysed(batch: &Batch, folder: &Folder, path: &str, analysis: &Analysis) -> Result<Self> {
+        let summary = analysis.summary();
+        let comms = Comms::of(vec![Rank::of(analysis)], Vec::new());
+        let mut trace = trace_row(path, analysis, &summary);
+        if batch.with_reports || batch.with_annotated {
+            // The digest keeps equal base names apart, and nothing in a name can leave the folder.
+            let stem: String =
+                short_name(path).chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(60).collect();
+            let relative = format!("{EXTRAS}/{stem}-{}", &digest(&[path])[..12]);
+            let own = folder.0.join(&relative);
+            folder.remove_where(&relative, |name| name.starts_with(TEMPORARY_PREFIX));
+            if batch.with_reports {
+                let target = report::Folder { path: &own, inputs: &[], with_annotated: batch.with_annotated };
+                report::write(&target, short_name(path), analysis, &summary, &comms, &Default::default())?;
+            } else {
+                analysis.annotate(own.join(report::ANNOTATED))?;
+            }
+            trace["report"] = json!(batch.with_reports.then(|| format!("{relative}/{}", report::PAGE)));
+            trace["annotated"] = json!(batch.with_annotated.then(|| format!("{relative}/{}", report::ANNOTATED)));
+        }
+        Ok(Self {
+            trace,
+            steps: json!(analysis.steps()),
+            ops: json!(analysis.ops(GroupBy::Shape)),
+            collectives: json!(comms.rows),
+        })
+    }
+}
+
+fn trace_row(path: &str, analysis: &Analysis, summary: &Summary) -> Value {
+    let damage = ["truncated", "repaired"]
+        .into_iter()
+        .find_map(|code| summary.diagnostics.iter().find(|found| found.code == code));
+    let warnings =
+        summary.diagnostics.iter().filter(|found| found.severity == Severity::Warning).map(|found| found.code);
+    let since_1970 = analysis.recorded_at().map(|wall| Duration::from_nanos(wall as u64));
+    let step = summary.per_step.as_ref();
+    json!({
+        "path": path,
+        "rank": summary.rank,
+        "device": summary.device.as_ref().map(|device| &device.id),
+        "recorded_at": since_1970.map(|time| humantime::format_rfc3339_seconds(UNIX_EPOCH + time).to_string()),
+        "status": damage.map_or("ok", |found| found.code),
+        "reason": damage.map(|found| &found.message),
+        "world_size": summary.world_size,
+        "timed_on": summary.timed_on,
+        "steps": step.map(|step| step.steps),
+        "step_us": step.map(|step| step.timeline.span_us),
+        "span_us": summary.timeline.span_us,
+        "busy_us": summary.timeline.busy_us,
+        "idle_us": summary.timeline.idle_us,
+        "exposed_comm_us": summary.timeline.exposed_comm_us,
+        "kernels": summary.totals.kernels,
+        "gpu_time_us": summary.totals.gpu_time_us,
+        "flops": summary.totals.flops,
+        "matmul_flops": summary.totals.matmul_flops,
+        "mfu": step.and_then(|step| step.mfu),
+        "modeled_fraction": summary.coverage.modeled_fraction,
+        "bound": summary.verdict.bound,
+        "top_finding": summary.findings.first().map(|finding| &finding.place),
+        "recoverable_us": summary.findings.iter().fold(0.0, |sum, finding| sum + finding.saves_us),
+        "warnings": joined(warnings, " "),
+    })
+}

@@ -1,0 +1,214 @@
+//! One thread lists the work and streams archives; the others analyse, within a memory budget.
+
+use super::archive::{is_archive_name, visit_members};
+use super::folder::{Folder, PartName, digest};
+use super::part::{Part, PartHead};
+use super::{Advance, Batch};
+use crate::error::{Error, Result};
+use crate::parallel::lock;
+use crate::read::Source;
+use rustc_hash::FxHashMap;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+/// A larger member waits for its turn in a temporary file.
+const MEMBER_IN_MEMORY: u64 = 16 << 20;
+
+struct Task {
+    path: String,
+    file: String,
+    source: Result<Source>,
+    memory: u64,
+}
+
+#[derive(Default)]
+struct State {
+    parts: Vec<PartName>,
+    reused: usize,
+    memory_in_use: u64,
+    error: Option<Error>,
+}
+
+struct Run<'a> {
+    batch: &'a Batch,
+    folder: &'a Folder,
+    settings: String,
+    progress: &'a (dyn Fn(Advance) + Sync),
+    state: Mutex<State>,
+    memory_freed: Condvar,
+}
+
+/// Gives this shard's parts, by path, and how many of them an earlier run had made.
+pub(super) fn run(
+    batch: &Batch,
+    folder: &Folder,
+    files: &[PathBuf],
+    progress: &(dyn Fn(Advance) + Sync),
+) -> Result<(Vec<PartName>, usize)> {
+    let run = Run {
+        batch,
+        folder,
+        settings: batch.settings(),
+        progress,
+        state: Mutex::default(),
+        memory_freed: Condvar::new(),
+    };
+    let (archives, plain): (Vec<&PathBuf>, Vec<&PathBuf>) =
+        files.iter().partition(|file| is_archive_name(&file.to_string_lossy()));
+    let plain: Vec<&PathBuf> = plain.into_iter().filter(|file| batch.shard.owns(&file.display().to_string())).collect();
+    progress(Advance::Found(plain.len() as u64));
+    let jobs = batch.options.read.jobs;
+    let workers = if archives.is_empty() { jobs.min(plain.len()).max(1) } else { jobs };
+    let options = batch.options.clone().jobs(jobs / workers);
+    let (sender, receiver) = sync_channel::<Task>(0);
+    let receiver = Mutex::new(receiver);
+    let next_task = || lock(&receiver).recv().ok();
+    std::thread::scope(|scope| {
+        for _ in 0..workers {
+            scope.spawn(|| std::iter::from_fn(next_task).for_each(|task| run.work(task, &options)));
+        }
+        let _ = plain
+            .iter()
+            .try_for_each(|file| run.offer_file(&sender, file))
+            .continue_value()
+            .map(|()| archives.iter().try_for_each(|archive| run.offer_archive(&sender, archive)));
+        drop(sender);
+    });
+    let State { mut parts, reused, error, .. } = std::mem::take(&mut *lock(&run.state));
+    parts.sort_by(|a, b| a.path.cmp(&b.path));
+    error.map_or(Ok((parts, reused)), Err)
+}
+
+/// Changes when the file does.
+fn stamp(file: &Path) -> String {
+    format!(
+        "{:?}",
+        file.metadata().ok().map(|file| (
+            file.len(),
+            file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+        ))
+    )
+}
+
+/// A fifth of the JSON's size, which compression shrinks about twenty times, and the buffers.
+fn memory_needed(path: &str, stored_bytes: u64) -> u64 {
+    (8 << 20)
+        + if path.to_ascii_lowercase().ends_with(".json") {
+            stored_bytes / 5
+        } else {
+            stored_bytes.saturating_mul(4).min(1 << 50)
+        }
+}
+
+impl Run<'_> {
+    fn offer_file(&self, sender: &SyncSender<Task>, file: &Path) -> ControlFlow<()> {
+        let source = Source::from_path(file);
+        self.offer(sender, file.display().to_string(), &stamp(file), source.stored_size().unwrap_or(0), |_| Ok(source))
+    }
+
+    fn offer_archive(&self, sender: &SyncSender<Task>, archive: &Path) -> ControlFlow<()> {
+        let (name, stamp) = (archive.display().to_string(), stamp(archive));
+        let mut counts: FxHashMap<String, usize> = FxHashMap::default();
+        let offer_if_owned = |path: String, size: u64, load: &mut dyn FnMut(&str) -> Result<Source>| match self
+            .batch
+            .shard
+            .owns(&path)
+        {
+            true => {
+                (self.progress)(Advance::Found(1));
+                self.offer(sender, path, &stamp, size, load)
+            }
+            false => ControlFlow::Continue(()),
+        };
+        let visited = visit_members(archive, &mut |member, size, mut bytes| {
+            // A tar may hold one name twice.
+            let count = *counts.entry(member.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+            let path = format!("{name}!/{member}{}", if count > 1 { format!("#{count}") } else { String::new() });
+            offer_if_owned(path, size, &mut |path| match &mut bytes {
+                _ if is_archive_name(member) => {
+                    Err(Error::input(path, "it is an archive inside an archive; unpack the outer one"))
+                }
+                Ok(stream) => load_member(path, size, stream),
+                Err(error) => Err(Error::unreadable(path, error)),
+            })
+        });
+        match visited {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => offer_if_owned(name.clone(), 0, &mut |path| {
+                Err(Error::input(path, format!("the archive cannot be read to its end ({error}); copy it again")))
+            }),
+        }
+    }
+
+    fn offer(
+        &self,
+        sender: &SyncSender<Task>,
+        path: String,
+        stamp: &str,
+        size: u64,
+        load: impl FnOnce(&str) -> Result<Source>,
+    ) -> ControlFlow<()> {
+        let file = format!("{}.json", digest(&[&path, stamp, &self.settings]));
+        if self.is_done(&file) {
+            lock(&self.state).reused += 1;
+            self.record(PartName { path, file, failure: None });
+            return ControlFlow::Continue(());
+        }
+        // A trace larger than the whole budget runs alone.
+        let memory = memory_needed(&path, size);
+        let is_full =
+            |state: &mut State| state.memory_in_use > 0 && state.memory_in_use + memory > self.batch.memory_budget;
+        let mut state =
+            self.memory_freed.wait_while(lock(&self.state), is_full).unwrap_or_else(PoisonError::into_inner);
+        if state.error.is_some() {
+            return ControlFlow::Break(());
+        }
+        state.memory_in_use += memory;
+        drop(state);
+        sender
+            .send(Task { source: load(&path), path, file, memory })
+            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    }
+
+    /// A failure may have been passing, so it is tried again.
+    fn is_done(&self, file: &str) -> bool {
+        self.folder.read_part::<PartHead>(file).is_ok_and(|PartHead { trace }| {
+            let mut extras = ["report", "annotated"].into_iter().filter_map(|key| trace[key].as_str());
+            trace["status"] != "failed" && extras.all(|extra| self.folder.0.join(extra).exists())
+        })
+    }
+
+    fn work(&self, Task { path, file, source, memory }: Task, options: &crate::Options) {
+        let part = Part::of(self.batch, self.folder, &path, source, options);
+        match part.and_then(|part| self.folder.write_part(&file, &part, self.batch.shard).map(|()| part.trace)) {
+            Ok(row) => {
+                let failure =
+                    (row["status"] == "failed").then(|| format!("{path}: {}", row["reason"].as_str().unwrap_or("")));
+                self.record(PartName { path, file, failure });
+            }
+            Err(error) => lock(&self.state).error = Some(error),
+        }
+        lock(&self.state).memory_in_use -= memory;
+        self.memory_freed.notify_all();
+    }
+
+    fn record(&self, part: PartName) {
+        lock(&self.state).parts.push(part);
+        (self.progress)(Advance::Finished);
+    }
+}
+
+fn load_member(path: &str, size: u64, stream: &mut dyn Read) -> Result<Source> {
+    if size > MEMBER_IN_MEMORY {
+        return Source::spooled(path, stream);
+    }
+    let mut bytes = Vec::new();
+    match stream.take(size + 1).read_to_end(&mut bytes) {
+        // What there is of a cut-off member is read like any cut-off file.
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(Error::unreadable(path, error)),
+        _ => Ok(Source::from_bytes(path, bytes)),
+    }
+}

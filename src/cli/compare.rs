@@ -1,0 +1,64 @@
+//! `diff` and its rules.
+
+use super::Status;
+use super::args::DiffArgs;
+use super::console::Console;
+use crate::analysis::diff::Diff;
+use crate::analysis::gate::{Metrics, RuleResult};
+use crate::analysis::{Analysis, Options};
+use crate::error::{ErrorKind, Result};
+use crate::output::{columns, views};
+use crate::read::Source;
+use serde::Serialize;
+use std::path::Path;
+
+#[derive(Serialize)]
+struct Checked<'a> {
+    #[serde(flatten)]
+    diff: &'a Diff,
+    rules: &'a [RuleResult],
+}
+
+/// A saved summary has the headline figures, but no operators to compare.
+fn open(path: &Path, options: &Options) -> Result<(Metrics, Option<Analysis>)> {
+    let source = Source::from_path(path).rereadable()?;
+    match Analysis::read(source.clone(), options) {
+        Ok(analysis) => Ok((Metrics::of(&analysis), Some(analysis))),
+        Err(error) if error.kind() == ErrorKind::NotATrace => {
+            let saved = source.small_json().and_then(|summary| Metrics::from_summary(source.name(), &summary));
+            Ok((saved.ok_or(error)??, None))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
+    let options = console.options(&[args.base.clone(), args.new.clone()], 1)?;
+    let ((base, base_trace), (new, new_trace)) = (open(&args.base, &options)?, open(&args.new, &options)?);
+    let rules: Vec<RuleResult> = args.fail_if.iter().map(|rule| rule.check(&base, &new)).collect::<Result<_>>()?;
+    let mut rows =
+        base_trace.as_ref().zip(new_trace.as_ref()).map(|(base, new)| base.diff_rows(new)).unwrap_or_default();
+    rows.truncate(args.top.filter(|_| !console.is_for_people()).unwrap_or(usize::MAX));
+    let diff = Diff { base, new, rows };
+    let shown = console.show(
+        &Checked { diff: &diff, rules: &rules },
+        || columns::csv(&[columns::DIFF], &diff.rows),
+        || views::diff::document(&diff, args.top.unwrap_or(20)),
+    );
+    // A rule's verdict must not be lost to `| head`.
+    shown.or_else(|error| if error.kind() == ErrorKind::ClosedPipe { Ok(()) } else { Err(error) })?;
+    for analysis in base_trace.iter().chain(&new_trace) {
+        let named = |found: crate::Diagnostic| crate::Diagnostic {
+            message: format!("{}: {}", analysis.source.name(), found.message),
+            ..found
+        };
+        console.warn(&analysis.input_diagnostics().into_iter().map(named).collect::<Vec<_>>());
+    }
+    for rule in rules.iter().filter(|rule| rule.tripped) {
+        let change = rule
+            .change_fraction
+            .map_or("it rose from zero".to_owned(), |change| format!("the change is {:+.1}%", change * 100.0));
+        console.tell(&format!("failed: {}: {change}", rule.rule));
+    }
+    Ok(if rules.iter().any(|rule| rule.tripped) { Status::RuleTripped } else { Status::Done })
+}

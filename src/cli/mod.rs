@@ -1,0 +1,70 @@
+//! Arguments, progress and exit codes. The only code that prints.
+
+mod archives;
+mod args;
+mod compare;
+mod console;
+mod files;
+mod tables;
+mod values;
+
+use crate::error::{ErrorKind, Result};
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use console::Console;
+use std::process::ExitCode;
+
+/// How a command that ran to its end went.
+#[derive(Clone, Copy)]
+enum Status {
+    Done = 0,
+    BadInput = 1,
+    Usage = 2,
+    RuleTripped = 3,
+}
+
+/// Runs the `rooftrace` command on this process's arguments.
+pub fn run() -> ExitCode {
+    const INTERRUPTED: i32 = 130;
+    let cli = Cli::parse();
+    // Without the handler, an interrupt still spares outputs, and leaves only a hidden file.
+    let _ = ctrlc::set_handler(|| crate::output::atomic::abandon_and_exit(INTERRUPTED));
+    let console = Console::new(cli.common);
+    let command = cli.command.unwrap_or(Command::Summary { trace: cli.trace.unwrap_or_default() });
+    let status = dispatch(&console, command).unwrap_or_else(|error| {
+        let status = match error.kind() {
+            ErrorKind::ClosedPipe => return Status::Done,
+            ErrorKind::Usage => Status::Usage,
+            _ => Status::BadInput,
+        };
+        console.tell(&format!("error: {error}"));
+        status
+    });
+    console.end_progress();
+    ExitCode::from(status as u8)
+}
+
+fn dispatch(console: &Console, command: Command) -> Result<Status> {
+    match command {
+        Command::Summary { trace } => tables::summary(console, &trace),
+        Command::Ops(args) => tables::ops(console, &args),
+        Command::Explain { trace, op, top } => tables::explain(console, &trace, &op, top),
+        Command::Steps { trace } => tables::steps(console, &trace),
+        Command::Stacks { trace, weight, modules } => tables::stacks(console, &trace, weight, modules),
+        Command::Comms { inputs } => tables::comms(console, &inputs),
+        Command::Memory { trace, checkpoint, depth } => tables::memory(console, &trace, checkpoint, depth),
+        Command::Devices => tables::devices(console),
+        Command::Annotate { trace, output } => files::annotate(console, &trace, &output),
+        Command::Plot(args) => files::plot(console, &args),
+        Command::Report(args) => files::report(console, &args),
+        Command::Diff(args) => return compare::diff(console, &args),
+        Command::Batch(args) => return archives::batch(console, args),
+        Command::Merge { folder, allow_missing } => return archives::merge(console, &folder, allow_missing),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rooftrace", &mut script);
+            console.print(&String::from_utf8_lossy(&script))
+        }
+    }
+    .map(|()| Status::Done)
+}

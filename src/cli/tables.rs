@@ -1,0 +1,137 @@
+//! The commands that print a result.
+
+use super::args::{OpsArgs, RowArgs, SortKey};
+use super::console::Console;
+use crate::analysis::comms::Comms;
+use crate::analysis::{Analysis, GroupBy, OpRow, StackWeight};
+use crate::device::{Device, built_in};
+use crate::diagnostic::Diagnostic;
+use crate::error::Result;
+use crate::output::columns::{self, csv};
+use crate::output::{Rows, views};
+use std::path::{Path, PathBuf};
+
+pub(super) fn summary(console: &Console, trace: &Path) -> Result<()> {
+    let summary = console.analyse(trace)?.summary();
+    console.show(&summary, || csv(&[columns::FINDINGS], &summary.findings), || views::summary::document(&summary))?;
+    console.warn(&summary.diagnostics);
+    Ok(())
+}
+
+/// Prints rows that come with the warnings about their input.
+fn show_rows<T: serde::Serialize>(
+    console: &Console,
+    analysis: &Analysis,
+    rows: &[T],
+    columns: &[columns::Columns],
+    document: impl FnOnce() -> crate::output::document::Document,
+) -> Result<()> {
+    let diagnostics = analysis.input_diagnostics();
+    console.show(&Rows { rows, diagnostics: &diagnostics }, || csv(columns, rows), document)?;
+    console.warn(&diagnostics);
+    Ok(())
+}
+
+impl RowArgs {
+    pub(super) fn keeps(&self, row: &OpRow) -> bool {
+        self.filter.as_ref().is_none_or(|text| row.mentions(text) || row.family.eq_ignore_ascii_case(text))
+    }
+}
+
+pub(super) fn ops(console: &Console, args: &OpsArgs) -> Result<()> {
+    let (analysis, by) = (console.analyse(&args.trace)?, args.rows.by);
+    let mut rows: Vec<(usize, OpRow)> = (1..)
+        .zip(analysis.ops(by).into_iter().filter(|row| args.depth.is_none_or(|depth| row.depth < depth)))
+        .collect();
+    let all_rows = rows.len();
+    rows.retain(|(_, row)| args.rows.keeps(row));
+    let rank = |row: &OpRow, key| match key {
+        SortKey::Time => Some(row.time_us),
+        SortKey::Calls => Some(row.calls as f64),
+        SortKey::Flops => row.flops.map(|flops| flops as f64),
+        SortKey::Bytes => row.bytes.map(|bytes| bytes as f64),
+        SortKey::Roof => row.roof_fraction.map(|fraction| -fraction),
+        SortKey::Gap => row.floor_us.map(|floor| row.time_us - row.unmodeled_us - floor),
+        SortKey::Name => None,
+    };
+    if let Some(key) = args.sort {
+        let value = |row: &OpRow| rank(row, key).unwrap_or(f64::MIN);
+        rows.sort_by(|(_, a), (_, b)| value(b).total_cmp(&value(a)).then_with(|| a.name.cmp(&b.name)));
+    }
+    rows.truncate(args.rows.top.unwrap_or(usize::MAX));
+    let (numbers, rows): (Vec<usize>, Vec<OpRow>) = rows.into_iter().unzip();
+    show_rows(console, &analysis, &rows, &[columns::OPS], || views::ops::document(&rows, &numbers, by, all_rows))?;
+    let is_placeless = match by {
+        GroupBy::Module | GroupBy::Class => !analysis.has_modules(),
+        GroupBy::Source => !analysis.has_sources(),
+        _ => false,
+    };
+    console.warn(
+        is_placeless
+            .then(|| {
+                Diagnostic::note(
+                    "no_stacks",
+                    1,
+                    "the trace does not say where its operators were called; record with with_stack=True",
+                )
+            })
+            .as_slice(),
+    );
+    Ok(())
+}
+
+pub(super) fn explain(console: &Console, trace: &Path, op: &str, top: Option<usize>) -> Result<()> {
+    let analysis = console.analyse(trace)?;
+    let mut rows = analysis.rows_matching(op)?;
+    let matching = rows.len();
+    rows.truncate(top.unwrap_or(if console.is_for_people() { 3 } else { usize::MAX }));
+    let rows = analysis.explain(rows);
+    show_rows(console, &analysis, &rows, &[columns::OPS, columns::EXPLANATION], || {
+        views::explain::document(&rows, matching)
+    })
+}
+
+pub(super) fn steps(console: &Console, trace: &Path) -> Result<()> {
+    let analysis = console.analyse(trace)?;
+    let rows = analysis.steps();
+    show_rows(console, &analysis, &rows, &[columns::STEPS], || views::steps::document(&rows, analysis.model.device()))
+}
+
+pub(super) fn stacks(console: &Console, trace: &Path, weight: StackWeight, modules_only: bool) -> Result<()> {
+    let analysis = console.analyse(trace)?;
+    console.print(&views::ops::folded(&analysis.stacks(weight, modules_only)))?;
+    console.warn(&analysis.trace.diagnostics);
+    Ok(())
+}
+
+pub(super) fn comms(console: &Console, inputs: &[PathBuf]) -> Result<()> {
+    let comms = Comms::open(inputs, &console.options(inputs, 1)?)?;
+    console.show(&comms, || csv(&[columns::COLLECTIVES], &comms.rows), || views::comms::document(&comms))?;
+    console.warn(&comms.diagnostics);
+    Ok(())
+}
+
+pub(super) fn memory(
+    console: &Console,
+    trace: &Path,
+    checkpoint: Option<Option<u64>>,
+    depth: Option<usize>,
+) -> Result<()> {
+    let analysis = console.analyse(trace)?;
+    let mut memory = analysis.memory(checkpoint)?;
+    let depth = depth.unwrap_or(if console.is_for_people() { 3 } else { usize::MAX });
+    memory.rows.retain(|row| row.depth < depth);
+    console.show(&memory, || csv(&[columns::MEMORY], &memory.rows), || views::memory::document(&memory))?;
+    console.warn(&analysis.trace.diagnostics);
+    Ok(())
+}
+
+pub(super) fn devices(console: &Console) -> Result<()> {
+    let chosen = console.quiet_options()?.device;
+    let rows: Vec<&Device> = chosen.as_ref().map_or_else(|| built_in().collect(), |device| vec![device]);
+    console.show(
+        &Rows { rows: &rows, diagnostics: &[] },
+        || csv(&[columns::DEVICES], &rows),
+        || views::devices::document(&rows),
+    )
+}

@@ -1,0 +1,133 @@
+//! Elementwise operators, activations, their gradients and dropout.
+
+use super::inputs::broadcast;
+use super::{Cost, Count, Family::Elementwise, Inputs, Rule, Unmodeled};
+use crate::trace::{Arg, Dtype, Tensor};
+
+pub(super) const RULES: &[Rule] = &[
+    Rule::new(
+        Elementwise,
+        "abs neg sign sgn floor ceil round trunc frac square nan_to_num bitwise_not conj_physical tril triu relu relu6 leaky_relu elu selu celu
+         gelu silu mish hardtanh hardsigmoid hardswish hardshrink softshrink softplus threshold log_sigmoid_forward",
+        |op| map(op, 1, Gives::Same),
+    ),
+    Rule::new(
+        Elementwise,
+        "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid logit
+         erf erfc erfinv lgamma digamma sinc",
+        |op| map(op, 1, Gives::Float),
+    ),
+    Rule::new(Elementwise, "isnan isinf isposinf isneginf isfinite signbit logical_not", |op| map(op, 1, Gives::Bool)),
+    Rule::new(
+        Elementwise,
+        "add sub rsub mul pow remainder fmod floor_divide maximum minimum fmax fmin clamp_min clamp_max copysign bitwise_and bitwise_or
+         bitwise_xor bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ _prelu_kernel masked_fill _masked_scale
+         threshold_backward gelu_backward silu_backward mish_backward sigmoid_backward tanh_backward leaky_relu_backward hardtanh_backward
+         hardsigmoid_backward hardswish_backward hardshrink_backward softshrink_backward softplus_backward logit_backward log_sigmoid_backward
+         native_dropout_backward",
+        |op| map(op, 2, Gives::Same),
+    ),
+    Rule::new(Elementwise, "div true_divide atan2 hypot xlogy logaddexp", |op| map(op, 2, Gives::Float)),
+    Rule::new(Elementwise, "eq ne lt le gt ge logical_and logical_or logical_xor", |op| map(op, 2, Gives::Bool)),
+    Rule::new(Elementwise, "where _s_where clamp", |op| map(op, 3, Gives::Same)),
+    Rule::new(Elementwise, "addcmul addcdiv lerp", |op| Ok(several_per_element(map(op, 3, Gives::Same)?, 3, "3 per output element"))),
+    Rule::new(Elementwise, "elu_backward", |op| map(op, 6, Gives::Same)),
+    Rule::new(Elementwise, "complex polar", |op| map(op, 2, Gives::Complex)),
+    Rule::new(Elementwise, "native_dropout _fused_dropout", |op| Ok(map(op, 1, Gives::Same)?.writes(op.tensor(0)?.numel()))),
+    Rule::new(Elementwise, "glu", |op| gated(op.tensor(0)?)),
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Gives {
+    Same,
+    /// Integers become floats.
+    Float,
+    Bool,
+    Complex,
+}
+
+/// The first `arity` arguments are operands, and broadcast against each other.
+pub(super) fn map(op: &Inputs, arity: usize, gives: Gives) -> Result<Cost, Unmodeled> {
+    let operands: Vec<&Tensor> =
+        (0..arity).filter_map(|slot| op.optional(slot).transpose()).collect::<Result<_, _>>()?;
+    let first = operands.first().ok_or(Unmodeled::UnexpectedArguments)?;
+    let outputs = Count::of(&operands.iter().try_fold(Vec::new(), |dims, operand| broadcast(&dims, &operand.dims))?);
+    let has_float_scalar = op.signature.args.iter().take(arity).any(|arg| matches!(arg, Arg::Float(_)));
+    let common = common_dtype(&operands, has_float_scalar);
+    let out = op.out(arity).filter(|_| !op.name.ends_with("masked_fill") && !op.name.contains("log_sigmoid"));
+    let result = match (out, gives) {
+        _ if op.is_in_place() => first.dtype,
+        (Some(out), _) => out.dtype,
+        (_, Gives::Bool) => Dtype::Bool,
+        (_, Gives::Complex) => common.promote(Dtype::Complex64),
+        (_, Gives::Float) if common.is_integral() => Dtype::Fp32,
+        _ => common,
+    };
+    // A Python number arrives as a 0-dim tensor, and is passed to the kernel by value.
+    let is_number = |operand: &Tensor| {
+        operand.dims.is_empty() && outputs != 1.into() && matches!(operand.dtype, Dtype::I64 | Dtype::Fp64)
+    };
+    let read = operands.iter().filter(|operand| !is_number(operand)).map(|operand| operand.stored_bytes()).sum();
+    Ok(Cost::new("1 per output element", common)
+        .flops(outputs)
+        .reads(read)
+        .writes(result.bytes(outputs))
+        .in_place(op.is_in_place()))
+}
+
+/// A 0-dim operand changes the dtype only from an integer to a float.
+fn common_dtype(operands: &[&Tensor], has_float_scalar: bool) -> Dtype {
+    let widest = |with_dims: bool| {
+        operands
+            .iter()
+            .filter(|operand| operand.dims.is_empty() != with_dims)
+            .map(|operand| operand.dtype)
+            .reduce(Dtype::promote)
+    };
+    let lead = widest(true).or(operands.first().map(|first| first.dtype)).unwrap_or(Dtype::Fp32);
+    match widest(false).filter(|dtype| !dtype.is_integral()) {
+        Some(Dtype::Fp64) if lead.is_integral() => Dtype::Fp32,
+        Some(float) if lead.is_integral() => float,
+        _ if lead.is_integral() && has_float_scalar => Dtype::Fp32,
+        _ => lead,
+    }
+}
+
+fn several_per_element(cost: Cost, count: u64, formula: &'static str) -> Cost {
+    Cost { flops: cost.flops.map(|flops| flops * count), formula: formula.into(), ..cost }
+}
+
+/// One half of the input gates the other.
+pub(super) fn gated(input: &Tensor) -> Result<Cost, Unmodeled> {
+    Ok(Cost::new("2 per output element", input.dtype)
+        .flops(input.numel())
+        .reads(input.stored_bytes())
+        .writes(input.dense_bytes() / 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cost::testing::{check, cost};
+
+    #[test]
+    fn outputs_follow_broadcasting_and_promotion() {
+        check(&[
+            ("add", "f32[4,1] f32[8] 1", 32, (4 + 8 + 32) * 4),
+            ("mul", "bf16[32] f32[32]", 32, 32 * (2 + 4 + 4)),
+            ("mul", "bf16[32] f64[]", 32, 32 * 4),
+            ("mul", "bf16[4,8] bf16[4,8]/[0,1]", 32, (32 + 8 + 32) * 2),
+            ("add_", "bf16[32] f32[32] 1", 32, 32 * (2 + 4 + 2)),
+            ("div", "int64[32] int64[]", 32, 32 * (8 + 4)),
+            ("eq", "int64[32] 1", 32, 32 * 9),
+            ("where", "bool[4,1] bf16[4,8] bf16[]", 32, 4 + 64 + 2 + 64),
+            ("clamp_min", "f32[32] 0 f32[0]", 32, 256),
+            ("native_dropout", "fp16[32] 0.1 1", 32, 32 * 5),
+            ("addcmul_", "f32[32] f32[32] f32[32] 1", 96, 4 * 128),
+        ]);
+    }
+
+    #[test]
+    fn in_place_forms_allocate_nothing() {
+        assert_eq!(["relu", "relu_"].map(|name| cost(name, "f32[4]", &[]).unwrap().allocates), [true, false]);
+    }
+}

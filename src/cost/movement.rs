@@ -1,0 +1,118 @@
+//! Copies, fills and concatenation, which do no arithmetic; and views, which move nothing.
+
+use super::inputs::LIST_DTYPE_ASSUMED;
+use super::{Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled};
+use crate::trace::Dtype;
+
+pub(super) const RULES: &[Rule] = &[
+    Rule::new(DataMovement, "copy", copy),
+    Rule::new(DataMovement, "_to_copy", |op| rearrange(op, op.dtype_argument(1))).nested(Nesting::Wrapper),
+    Rule::new(DataMovement, "clone", |op| rearrange(op, None)).nested(Nesting::Wrapper),
+    Rule::new(DataMovement, "flip roll pixel_shuffle pixel_unshuffle channel_shuffle", |op| rearrange(op, None)),
+    Rule::new(DataMovement, "fill normal uniform bernoulli random exponential", fill),
+    Rule::new(DataMovement, "zero", fill).nested(Nesting::Wrapper),
+    Rule::new(DataMovement, "cat _cat", concatenate).needing(Needs::Neighbours),
+    Rule::new(DataMovement, "arange", arange),
+    Rule::new(DataMovement, "repeat_interleave", repeat_interleave).nested(Nesting::Everything),
+    Rule::new(
+        DataMovement,
+        "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
+        pad,
+    ),
+    Rule::new(
+        DataMovement,
+        "reflection_pad1d_backward reflection_pad2d_backward replication_pad1d_backward replication_pad2d_backward",
+        |op| Ok(moved(op.tensor(0)?.dtype).reads(op.bytes_of([0])?).writes(op.tensor(1)?.dense_bytes())),
+    ),
+    Rule::new(DataMovement, "_local_scalar_dense", |op| Ok(moved(op.tensor(0)?.dtype).reads(op.bytes_of([0])?))),
+];
+
+/// Views and allocations. On a CPU their time is the framework's overhead, not work.
+pub(crate) fn is_free(name: &str) -> bool {
+    const FREE: &str = "alias as_strided cudnn_is_acceptable chunk contiguous detach diagonal dropout empty empty_like empty_strided expand expand_as flatten is_nonzero
+        is_pinned is_same_size item lift_fresh mT movedim narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resize_as
+        resolve_conj resolve_neg result_type select set slice split split_with_sizes squeeze swapaxes t to transpose type_as unbind unflatten unfold
+        unsafe_chunk unsafe_split unsqueeze view view_as view_as_complex view_as_real _has_compatible_shallow_copy_type _reshape_alias _unsafe_view";
+    let bare = name.strip_prefix("aten::").unwrap_or(name);
+    FREE.split_whitespace().any(|free| free == bare || bare.strip_suffix('_') == Some(free))
+}
+
+fn moved(dtype: Dtype) -> Cost {
+    Cost::new("0 FLOPs; each input is read and each output written once", dtype)
+}
+
+fn copy(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let (to, from) = (op.tensor(0)?, op.tensor(1)?);
+    Ok(moved(to.dtype).reads(from.stored_bytes()).writes(to.dense_bytes()).in_place(true))
+}
+
+fn rearrange(op: &Inputs, dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
+    let x = op.tensor(0)?;
+    let dtype = dtype.unwrap_or(x.dtype);
+    Ok(moved(dtype).reads(x.stored_bytes()).writes(dtype.bytes(x.numel())))
+}
+
+fn fill(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let x = op.tensor(0)?;
+    Ok(moved(x.dtype).writes(x.stored_bytes()).in_place(op.is_in_place()))
+}
+
+fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let list = op
+        .signature
+        .tensor_list(0)
+        .filter(|list| !list.is_empty())
+        .ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
+    let (dtype, assumed) = op.out(2).map_or_else(|| op.list_dtype(list), |out| (out.dtype, false));
+    let bytes = dtype.bytes(list.iter().map(|dims| Count::of(dims)).sum());
+    Ok(moved(dtype).reads(bytes).writes(bytes).assuming_if(assumed, LIST_DTYPE_ASSUMED))
+}
+
+/// `arange(start, end, step, out)`, in which every other form ends.
+fn arange(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let number = |slot| op.signature.number(slot).ok_or(Unmodeled::NotRecorded("its range"));
+    let out = op.tensor(3)?;
+    let length = ((number(1)? - number(0)?) / number(2)?).ceil() as u64;
+    Ok(moved(out.dtype).writes(out.dtype.bytes(length.into())))
+}
+
+/// It stands for the sums that place its rows, which are no arithmetic on the data.
+fn repeat_interleave(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let x = op.tensor(0)?;
+    let repeats = op
+        .size(1)
+        .filter(|_| op.signature.args.len() > 2)
+        .ok_or(Unmodeled::NotRecorded("how often each row repeats"))?;
+    Ok(moved(x.dtype).reads(x.stored_bytes()).writes(x.dense_bytes() * repeats))
+}
+
+fn pad(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let (x, padding) = (op.tensor(0)?, op.signature.ints(1).ok_or(Unmodeled::NotRecorded("its padding"))?);
+    let mut dims = x.dims.clone();
+    for (dim, sides) in dims.iter_mut().rev().zip(padding.chunks(2)) {
+        *dim = sides.iter().fold(*dim, |dim, &side| dim.saturating_add_signed(side));
+    }
+    Ok(moved(x.dtype).reads(x.stored_bytes()).writes(x.dtype.bytes(Count::of(&dims))))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cost::testing::{check, cost};
+
+    #[test]
+    fn movement_is_bytes_without_flops() {
+        check(&[
+            ("copy_", "f32[4,8] bf16[4,8] 0", 0, 32 * 6),
+            ("copy_", "f32[4,8] f32[4,8]/[0,1] 0", 0, (32 + 8) * 4),
+            ("fill_", "bf16[32] 0", 0, 64),
+            ("arange", "0 10 3 int64[0]", 0, 32),
+            ("reflection_pad2d", "f32[1,4,4] [1,1,2,0]", 0, (16 + 36) * 4),
+        ]);
+    }
+
+    #[test]
+    fn cat_borrows_a_dtype_and_says_so() {
+        let found = cost("cat", "([2,8],[3,8]) 0", &[("aten::eq", "int64[9]"), ("aten::neg", "bf16[2,8]")]).unwrap();
+        assert_eq!((found.byte_count(), found.assumptions.len()), (2 * 40 * 2, 1));
+    }
+}

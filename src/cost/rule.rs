@@ -1,0 +1,118 @@
+//! How a formula is registered: its names, family, place in a nest of operators, and context.
+
+use super::{Cost, Inputs, Unmodeled};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Family {
+    Matmul,
+    Convolution,
+    Attention,
+    Recurrent,
+    Norm,
+    Elementwise,
+    Reduction,
+    DataMovement,
+    Optimizer,
+    Compiled,
+    Other,
+}
+
+impl Family {
+    pub const ALL: [Self; 11] = [
+        Self::Matmul,
+        Self::Convolution,
+        Self::Attention,
+        Self::Recurrent,
+        Self::Norm,
+        Self::Elementwise,
+        Self::Reduction,
+        Self::DataMovement,
+        Self::Optimizer,
+        Self::Compiled,
+        Self::Other,
+    ];
+
+    pub fn name(self) -> &'static str {
+        [
+            "matmul",
+            "convolution",
+            "attention",
+            "recurrent",
+            "norm",
+            "elementwise",
+            "reduction",
+            "data_movement",
+            "optimizer",
+            "compiled",
+            "other",
+        ][self as usize]
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|family| family.name().eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_")))
+    }
+
+    /// Whether its work is made of matrix products.
+    pub fn is_product(self) -> bool {
+        self <= Self::Recurrent
+    }
+}
+
+/// Which level counts when operators with formulas lie inside each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nesting {
+    /// A product gives way to the products inside it; others count where they do work.
+    Usual,
+    /// It stands for the products, or the operators of its own family, inside it.
+    Whole,
+    /// It gives way to any operator with a formula inside it.
+    Wrapper,
+    /// It stands for everything inside it.
+    Everything,
+    /// It counts even inside another counted operator, as the profiler's own totals do.
+    Always,
+}
+
+/// The related events that a formula needs besides its own inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Needs {
+    Nothing,
+    Parent,
+    Children,
+    /// When no scalars were recorded: the parent, the backward node, then the operators that follow.
+    Consumers,
+    /// The annotation that describes a serving step's batch.
+    Batch,
+    /// The children, then the operator before and those after, for the dtype of a tensor list.
+    Neighbours,
+    /// The `AccumulateGrad` nodes of the latest backward pass.
+    Gradients,
+}
+
+pub(crate) type Formula = fn(&Inputs) -> Result<Cost, Unmodeled>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rule {
+    /// Separated by blanks, without `aten::`.
+    pub(super) names: &'static str,
+    pub(super) formula: Formula,
+    pub family: Family,
+    pub nesting: Nesting,
+    pub needs: Needs,
+}
+
+impl Rule {
+    pub(super) const fn new(family: Family, names: &'static str, formula: Formula) -> Self {
+        Self { names, formula, family, nesting: Nesting::Usual, needs: Needs::Nothing }
+    }
+
+    pub(super) const fn nested(self, nesting: Nesting) -> Self {
+        Self { nesting, ..self }
+    }
+
+    pub(super) const fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+}

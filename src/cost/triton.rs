@@ -1,0 +1,109 @@
+//! The kernels that torch.compile generates. Their inputs are the launch arguments: input and
+//! output buffers, unmarked, and then the sizes of the iteration space.
+
+use super::{Cost, Count, Family, Inputs, Rule, Unmodeled, matmul};
+use crate::trace::{Arg, Dtype, Tensor};
+
+pub(super) fn rule(name: &str) -> Option<Rule> {
+    let family = match name.strip_prefix("triton_")? {
+        template if template.starts_with("tem_") => Family::Matmul,
+        _ => Family::Compiled,
+    };
+    Some(Rule::new(family, "", kernel))
+}
+
+fn kernel(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let buffers: Vec<&Tensor> =
+        (0..op.signature.args.len()).filter_map(|slot| op.optional(slot).transpose()).collect::<Result<_, _>>()?;
+    let dtype = buffers
+        .iter()
+        .max_by_key(|buffer| (!buffer.dtype.is_integral(), buffer.stored_bytes()))
+        .map_or(Dtype::Fp32, |largest| largest.dtype);
+    let recorded = op.signature.triton.clone().unwrap_or_default();
+    let is_template = op.name.starts_with("triton_tem_");
+    let mut cost = match recorded.bytes {
+        Some(bytes) if !is_template || recorded.flops.is_some() => {
+            Cost::new("Inductor's own counts", dtype).reads(bytes.into())
+        }
+        _ if is_template && recorded.flops.is_none() => return template(op, &buffers),
+        _ => {
+            let whole_buffers = is_template || op.name.starts_with("triton_for_");
+            let cap = if whole_buffers { None } else { Some(iteration_space(op, &buffers)?) };
+            let moved = buffers.iter().map(|buffer| {
+                cap.map_or(buffer.stored_bytes(), |cap| buffer.stored_bytes().min(buffer.dtype.bytes(cap)))
+            });
+            Cost::new("FLOPs unknown; each tensor argument moves once, up to xnumel·rnumel elements", dtype)
+                .reads(moved.sum())
+                .assuming("a generated kernel's code is not recorded; each tensor argument is taken to move once")
+        }
+    };
+    cost.flops = recorded.flops.map(Count::from);
+    cost.matmul_flops = cost.flops.filter(|_| is_template).unwrap_or_default();
+    Ok(cost)
+}
+
+/// The trailing integers are the axes' lengths; any before them are dynamic shapes.
+fn iteration_space(op: &Inputs, buffers: &[&Tensor]) -> Result<Count, Unmodeled> {
+    let trailing = op
+        .signature
+        .args
+        .iter()
+        .rev()
+        .map_while(|arg| if let Arg::Int(size @ 0..) = arg { Some(*size as u64) } else { None });
+    let sizes: Vec<u64> = trailing.collect();
+    let reduces = !op.name.starts_with("triton_poi_");
+    let axes = match op.signature.triton.as_ref().and_then(|triton| triton.tiled_axes) {
+        Some((tiled, reduced)) => tiled.max(1) + reduced.max(usize::from(reduces)),
+        None if reduces => 2,
+        None => {
+            let largest = buffers.iter().map(|buffer| buffer.numel()).max().unwrap_or_default();
+            if sizes.len() >= 2 && Count::of(&sizes[..2]) <= largest { 2 } else { 1 }
+        }
+    };
+    match sizes.len() {
+        0 => Err(Unmodeled::NotRecorded("this kernel's iteration space")),
+        count => Ok(Count::of(&sizes[..axes.min(count)])),
+    }
+}
+
+/// A matrix-product template shows as two matrices that fit, and a buffer the size of their product.
+fn template(op: &Inputs, buffers: &[&Tensor]) -> Result<Cost, Unmodeled> {
+    let fits = |slot: usize| {
+        let cost = matmul::product(op, slot, Some(op.tensor(slot).ok()?.dtype))
+            .ok()
+            .filter(|_| op.signature.tensor(slot).is_some_and(|a| a.dims.len() > 1))?;
+        let outputs = cost.written / cost.dtype.bytes(1.into());
+        buffers.last().filter(|last| last.numel() == outputs).map(|_| cost)
+    };
+    let product = (0..buffers.len().saturating_sub(2)).find_map(fits).filter(|_| op.name.contains("mm"));
+    let cost = product.ok_or(Unmodeled::NotRecorded("what this template computes"))?;
+    Ok(cost.assuming("a template's code is not recorded; it is taken to be the product of its two matrices"))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cost::testing::cost;
+
+    #[test]
+    fn buffers_are_capped_at_the_iteration_space() {
+        for (name, args, bytes) in [
+            ("triton_poi_fused_add_0", "f32[10,10] f32[10,10] f32[10,10] 100", 1200),
+            ("triton_poi_fused_embedding_0", "int64[4] bf16[30000,8] bf16[4,8] 32", 32 + 64 + 64),
+            ("triton_poi_fused_dynamic_0", "f32[64,8] f32[64,8] 64 512", 4096),
+            ("triton_red_fused_sum_0", "f32[4,8] f32[4] 4 8", 128 + 16),
+        ] {
+            let found = cost(name, args, &[]).unwrap();
+            assert_eq!((found.flop_count(), found.byte_count(), found.assumptions.len()), (None, bytes, 1), "{name}");
+        }
+    }
+
+    #[test]
+    fn whole_buffers_are_never_guessed() {
+        assert!(cost("triton_poi_fused_0", "bf16[30000,8] bf16[4,8]", &[]).is_err());
+        assert!(cost("triton_tem_fused_flex_attention_0", "bf16[4,8,8] bf16[4,8,8] bf16[4,8,8]", &[]).is_err());
+        assert_eq!(
+            cost("triton_tem_fused_addmm_0", "f32[4] f32[2,3] f32[3,4] f32[2,4]", &[]).unwrap().matmul_flop_count(),
+            48
+        );
+    }
+}

@@ -1,0 +1,237 @@
+//! Formulas from a user's file: an operator's name or pattern, and expressions over its inputs.
+
+use super::{Cost, Count, Family, Inputs, Nesting, Rule, Unmodeled};
+use crate::error::Result;
+use crate::settings_file::SettingsFile;
+use crate::trace::{Arg, Dtype, element_count};
+use glob::{MatchOptions, Pattern};
+use minijinja::{Environment, UndefinedBehavior, value::Serde};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use std::path::Path;
+use toml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FormulaFile {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    #[serde(default)]
+    operator: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: Spanned<String>,
+    family: Option<Spanned<String>>,
+    dtype: Option<Spanned<String>>,
+    flops: Option<Spanned<toml::Value>>,
+    matmul_flops: Option<Spanned<toml::Value>>,
+    bytes: Spanned<toml::Value>,
+    assumes: Option<String>,
+    #[serde(default)]
+    constants: Map<String, Value>,
+}
+
+#[derive(Clone, Debug)]
+struct Expression {
+    text: String,
+    /// The file and line, for errors that show only on real inputs.
+    place: String,
+}
+
+#[derive(Clone, Debug)]
+struct Formula {
+    pattern: Pattern,
+    family: Family,
+    dtype: Option<Dtype>,
+    flops: Option<Expression>,
+    matmul_flops: Option<Expression>,
+    bytes: Expression,
+    assumes: Option<String>,
+    constants: Map<String, Value>,
+}
+
+/// The first formula whose pattern matches wins, also over a built-in one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct UserFormulas(Vec<Formula>);
+
+fn environment() -> Environment<'static> {
+    let mut environment = Environment::empty();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.add_function("min", |a: minijinja::Value, b: minijinja::Value| a.min(b));
+    environment.add_function("max", |a: minijinja::Value, b: minijinja::Value| a.max(b));
+    environment
+}
+
+impl UserFormulas {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::parse(&SettingsFile::open(path)?)
+    }
+
+    fn parse(source: &SettingsFile) -> Result<Self> {
+        let entries = source.parse::<FormulaFile>()?.operator;
+        if entries.is_empty() {
+            return Err(source.error_at(0, "there is no formula; each starts with [[operator]]"));
+        }
+        entries.into_iter().map(|entry| Formula::new(entry, source)).collect::<Result<_>>().map(Self)
+    }
+
+    fn find(&self, name: &str) -> Option<&Formula> {
+        let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+        self.0.iter().find(|formula| formula.pattern.as_str() == name || formula.pattern.matches_with(name, any_case))
+    }
+
+    /// The patterns that match none of these names.
+    pub fn unused<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let used: Vec<&Pattern> = names.filter_map(|name| self.find(name)).map(|formula| &formula.pattern).collect();
+        self.0
+            .iter()
+            .map(|formula| &formula.pattern)
+            .filter(|pattern| !used.contains(pattern))
+            .map(Pattern::as_str)
+            .collect()
+    }
+
+    pub(super) fn rule(&self, name: &str) -> Option<Rule> {
+        self.find(name)
+            .map(|formula| Rule::new(formula.family, "", |_| Err(Unmodeled::NoFormula)).nested(Nesting::Everything))
+    }
+
+    pub(super) fn evaluate(&self, op: &Inputs) -> Option<std::result::Result<Cost, Unmodeled>> {
+        self.find(op.name).map(|formula| formula.evaluate(op))
+    }
+}
+
+impl Formula {
+    fn new(entry: Entry, source: &SettingsFile) -> Result<Self> {
+        let expression = |value: Spanned<toml::Value>| {
+            let fail = |problem: &str| source.error_at(value.span().start, problem);
+            let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), str::to_lowercase);
+            let environment = environment();
+            let compiled = environment.compile_expression(&text).map_err(|error| {
+                fail(&format!("cannot read the expression: {}", error.detail().unwrap_or("syntax error")))
+            })?;
+            let is_known = |name: &String| {
+                ["inputs", "min", "max"].contains(&name.as_str())
+                    || entry.constants.keys().any(|known| known.eq_ignore_ascii_case(name))
+            };
+            if let Some(name) = compiled.undeclared_variables(false).into_iter().filter(|name| !is_known(name)).min() {
+                return Err(fail(&format!(
+                    "`{name}` is unknown; use inputs[i].dims[j], .numel, .itemsize, .bytes or .value, or add it to `constants`"
+                )));
+            }
+            Ok(Expression { text: text.clone(), place: fail("").to_string() })
+        };
+        let families = crate::units::joined(Family::ALL.map(Family::name), ", ");
+        let family = entry.family.map(|name| {
+            Family::from_name(name.get_ref())
+                .ok_or_else(|| source.error_at(name.span().start, &format!("`family` is one of {families}")))
+        });
+        let dtype = entry.dtype.map(|name| {
+            Dtype::from_name(name.get_ref())
+                .ok_or_else(|| source.error_at(name.span().start, "`dtype` is a name such as bf16, fp8 or fp32"))
+        });
+        Ok(Self {
+            pattern: Pattern::new(entry.name.get_ref().trim())
+                .map_err(|error| source.error_at(entry.name.span().start, error.msg))?,
+            family: family.transpose()?.unwrap_or(Family::Other),
+            dtype: dtype.transpose()?,
+            flops: entry.flops.map(expression).transpose()?,
+            matmul_flops: entry.matmul_flops.map(expression).transpose()?,
+            bytes: expression(entry.bytes)?,
+            assumes: entry.assumes,
+            constants: entry.constants.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect(),
+        })
+    }
+
+    fn evaluate(&self, op: &Inputs) -> std::result::Result<Cost, Unmodeled> {
+        let mut variables = self.constants.clone();
+        variables.insert("inputs".to_owned(), op.signature.args.iter().map(variable).collect());
+        let count = |expression: &Expression| {
+            let fail = |problem: &str| Unmodeled::UserFormula(format!("{}{problem}", expression.place));
+            let value = environment()
+                .compile_expression(&expression.text)
+                .and_then(|compiled| compiled.eval(Serde(&variables)));
+            let value = value.map_err(|error| {
+                fail(&format!(
+                    "it fails on these inputs: {}",
+                    error.detail().unwrap_or("an input, dim or field that it uses is missing")
+                ))
+            })?;
+            let exact = u64::try_from(value.clone()).ok();
+            let rounded = || {
+                f64::try_from(value)
+                    .ok()
+                    .filter(|number| (0.0..f64::INFINITY).contains(number))
+                    .map(|number| number.round() as u64)
+            };
+            exact
+                .or_else(rounded)
+                .map(Count::from)
+                .ok_or_else(|| fail("it gives no number of 0 or more for these inputs"))
+        };
+        let dtype = self
+            .dtype
+            .or(op.signature.tensors().map(|tensor| tensor.dtype).find(|dtype| !dtype.is_integral()))
+            .unwrap_or(Dtype::Fp32);
+        let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
+        let products = self.matmul_flops.as_ref().or(flops.filter(|_| self.family.is_product()));
+        let formula = format!("FLOPs = {}; bytes = {}", flops.map_or("unknown", |flops| &flops.text), self.bytes.text);
+        let mut cost = Cost::new(formula, dtype).reads(count(&self.bytes)?);
+        cost.flops = flops.map(count).transpose()?;
+        cost.matmul_flops = products.map(count).transpose()?.unwrap_or_default();
+        cost.assumptions.extend(self.assumes.clone().map(Into::into));
+        Ok(cost)
+    }
+}
+
+fn variable(arg: &Arg) -> Value {
+    match arg {
+        Arg::Tensor(tensor) => {
+            json!({"dims": tensor.dims, "numel": element_count(&tensor.dims), "itemsize": tensor.dtype.size(), "bytes": tensor.stored_bytes().get()})
+        }
+        Arg::TensorList(list) if !list.is_empty() => {
+            json!({"dims": list, "numel": list.iter().map(|dims| Count::of(dims)).sum::<Count>().get()})
+        }
+        Arg::Int(value) => json!({"value": value}),
+        Arg::Float(bits) => json!({"value": f64::from_bits(*bits)}),
+        Arg::IntList(values) => json!({"value": values}),
+        Arg::Absent => json!({"numel": 0, "bytes": 0}),
+        Arg::TensorList(_) | Arg::Unrecorded => json!({}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cost::{CostModel, testing::cost_with};
+
+    fn model(text: &str) -> std::result::Result<CostModel, String> {
+        let user =
+            UserFormulas::parse(&SettingsFile::from_text("f.toml".into(), text)).map_err(|error| error.to_string())?;
+        Ok(CostModel { user, ..CostModel::default() })
+    }
+
+    #[test]
+    fn expressions_see_dims_sizes_scalars_and_constants() {
+        let text = "[[Operator]]\r\nNAME = 'my::*'\r\nfamily = 'Matmul'\r\nconstants = { K = 3 }\r\nflops = '2 * inputs[0].dims[-1] * K * min(inputs[1].value, 5)'\r\nbytes = 'inputs[0].numel * inputs[0].itemsize / 2'";
+        let cost = cost_with(&model(text).unwrap(), "my::op", "bf16[4,8] 7", &[]).unwrap();
+        assert_eq!((cost.matmul_flop_count(), cost.byte_count()), (2 * 8 * 3 * 5, 32));
+    }
+
+    #[test]
+    fn mistakes_name_their_line() {
+        let with_bytes = |bytes: &str| model(&format!("[[operator]]\nname = 'aten::mm'\nbytes = '{bytes}'"));
+        assert!(with_bytes("2 * (3").err().unwrap().starts_with("f.toml: line 3: cannot read"));
+        assert!(with_bytes("tokens").err().unwrap().starts_with("f.toml: line 3: `tokens`"));
+        assert!(
+            model("[[operator]]\nname = 'x'\nbites = 1").err().unwrap().starts_with("f.toml: line 3: unknown field")
+        );
+        for fails_later in ["inputs[0].dims[5]", "inputs[0].nmel * 2", "0 - 1", "1 / 0"] {
+            let reason = cost_with(&with_bytes(fails_later).unwrap(), "mm", "f32[2,2]", &[]).unwrap_err();
+            assert!(reason.to_string().starts_with("f.toml: line 3: it "), "{reason}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a formula returns: a cost, or the reason that there is none.
+
+use super::Count;
+use crate::trace::Dtype;
+use std::borrow::Cow;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub(crate) enum Unmodeled {
+    #[error("no formula; add one with --formulas")]
+    NoFormula,
+    #[error("not counted by this convention")]
+    NotInConvention,
+    #[error("no shapes recorded; set record_shapes=True")]
+    NoShapes,
+    #[error("the trace does not record {0}")]
+    NotRecorded(&'static str),
+    #[error("its arguments are not the ones that its formula expects")]
+    UnexpectedArguments,
+    #[error("its shapes do not fit together")]
+    InconsistentShapes,
+    #[error("its sizes overflow")]
+    Overflow,
+    #[error("an input has an unknown dtype")]
+    UnknownDtype,
+    #[error("launched outside any operator")]
+    NoOperator,
+    #[error("replayed from a graph, which records no shapes; see --capture")]
+    GraphReplay,
+    #[error("its own work, beside the operators inside it that are counted")]
+    Wrapper,
+    #[error("{0}")]
+    UserFormula(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cost {
+    /// `None` where only the traffic is known.
+    pub flops: Option<Count>,
+    pub matmul_flops: Count,
+    pub read: Count,
+    pub written: Count,
+    /// Whether what is written is a new tensor, and not one that was passed in.
+    pub allocates: bool,
+    /// Of the arithmetic: the wider of mixed operands.
+    pub dtype: Dtype,
+    pub formula: Cow<'static, str>,
+    /// What is computed, in words that no back end changes: `matmul 8×64×32`.
+    pub label: Option<String>,
+    /// Any of these makes the result inferred.
+    pub assumptions: Vec<Cow<'static, str>>,
+    /// The sizes along which a product's matrices are laid out, which fast kernels need aligned.
+    pub leading_dims: Vec<u64>,
+}
+
+impl Cost {
+    pub(super) fn new(formula: impl Into<Cow<'static, str>>, dtype: Dtype) -> Self {
+        Self {
+            flops: Some(Count::ZERO),
+            matmul_flops: Count::ZERO,
+            read: Count::ZERO,
+            written: Count::ZERO,
+            allocates: true,
+            dtype,
+            formula: formula.into(),
+            label: None,
+            assumptions: Vec::new(),
+            leading_dims: Vec::new(),
+        }
+    }
+
+    /// A copy or memset that no operator accounts for, by the size that it records itself.
+    pub fn of_bytes(bytes: u64, is_copy: bool) -> Result<Self, Unmodeled> {
+        let cost = Self::new("0 FLOPs; the size recorded on the GPU event", Dtype::U8);
+        cost.reads(Count::from(bytes) * u64::from(is_copy)).writes(bytes.into()).in_place(true).checked()
+    }
+
+    pub(super) fn flops(self, flops: Count) -> Self {
+        Self { flops: Some(flops), ..self }
+    }
+
+    /// FLOPs that are all multiply-adds of a matrix product.
+    pub(super) fn products(self, flops: Count) -> Self {
+        Self { matmul_flops: flops, ..self.flops(flops) }
+    }
+
+    pub(super) fn reads(self, bytes: Count) -> Self {
+        Self { read: self.read + bytes, ..self }
+    }
+
+    pub(super) fn writes(self, bytes: Count) -> Self {
+        Self { written: self.written + bytes, ..self }
+    }
+
+    pub(super) fn in_place(self, in_place: bool) -> Self {
+        Self { allocates: !in_place, ..self }
+    }
+
+    pub(super) fn labelled(self, label: String) -> Self {
+        Self { label: Some(label), ..self }
+    }
+
+    pub fn assuming(mut self, assumption: impl Into<Cow<'static, str>>) -> Self {
+        self.assumptions.push(assumption.into());
+        self
+    }
+
+    pub(super) fn assuming_if(self, applies: bool, assumption: &'static str) -> Self {
+        if applies { self.assuming(assumption) } else { self }
+    }
+
+    pub(super) fn checked(self) -> Result<Self, Unmodeled> {
+        let counts = [self.flops.unwrap_or_default(), self.matmul_flops, self.read + self.written];
+        if counts.iter().all(|count| count.get().is_some()) { Ok(self) } else { Err(Unmodeled::Overflow) }
+    }
+
+    pub fn flop_count(&self) -> Option<u64> {
+        self.flops?.get()
+    }
+
+    pub fn matmul_flop_count(&self) -> u64 {
+        self.matmul_flops.get().unwrap_or(0)
+    }
+
+    pub fn byte_count(&self) -> u64 {
+        (self.read + self.written).get().unwrap_or(0)
+    }
+}

@@ -1,0 +1,65 @@
+//! Device files: peaks that a user measured or looked up.
+
+use super::{Device, Unit, built_in, cache_bytes};
+use crate::error::Result;
+use crate::settings_file::SettingsFile;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+use toml::Spanned;
+
+type Rate = Spanned<f64>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeviceFile {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    /// A built-in device that supplies whatever the file leaves out.
+    base: Option<Spanned<String>>,
+    id: Option<String>,
+    name: Option<String>,
+    basis: Option<String>,
+    memory_gb_s: Option<Rate>,
+    cache_mib: Option<Rate>,
+    link_gb_s: Option<Rate>,
+    #[serde(default)]
+    tflop_s: BTreeMap<Unit, Rate>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Device> {
+    let source = SettingsFile::open(path)?;
+    let file: DeviceFile = source.parse()?;
+    let rates = [&file.memory_gb_s, &file.cache_mib, &file.link_gb_s].into_iter().flatten();
+    if let Some(bad) = rates.chain(file.tflop_s.values()).find(|rate| !(1e-9..1e12).contains(rate.get_ref())) {
+        return Err(
+            source.error_at(bad.span().start, "a rate or size must be a number above 0; leave it out if it is unknown")
+        );
+    }
+    let base = file.base.map(|id| {
+        let found = built_in().find(|device| device.id.eq_ignore_ascii_case(id.get_ref().trim()));
+        found.ok_or_else(|| source.error_at(id.span().start, "`base` names no device; see `rooftrace devices`"))
+    });
+    let base = base.transpose()?;
+    let memory_gb_s = file.memory_gb_s.map(Spanned::into_inner).or(base.map(|base| base.memory_gb_s));
+    let mut tflop_s = base.map(|base| base.tflop_s.clone()).unwrap_or_default();
+    tflop_s.extend(file.tflop_s.into_iter().map(|(unit, rate)| (unit, rate.into_inner())));
+    let Some(memory_gb_s) = memory_gb_s.filter(|_| !tflop_s.is_empty()) else {
+        return Err(source
+            .error_at(0, "a device needs `memory_gb_s` and a `[tflop_s]` table with at least one rate, or a `base`"));
+    };
+    let id = file.id.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    Ok(Device {
+        name: file.name.or(base.map(|base| base.name.clone())).unwrap_or_else(|| id.clone()),
+        id,
+        basis: file.basis.unwrap_or_else(|| "user-supplied".to_owned()),
+        memory_gb_s,
+        cache_bytes: file
+            .cache_mib
+            .map(|size| cache_bytes(size.into_inner()))
+            .or(base.and_then(|base| base.cache_bytes)),
+        mesh_links: base.and_then(|base| base.mesh_links).filter(|_| file.link_gb_s.is_none()),
+        link_gb_s: file.link_gb_s.map(Spanned::into_inner).or(base.and_then(|base| base.link_gb_s)),
+        tflop_s,
+    })
+}

@@ -1,0 +1,66 @@
+//! The built-in table, `devices.csv`. An empty cell means absent or unconfirmed, never zero.
+
+use super::{Device, Unit, cache_bytes};
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+/// A device, and how it shows in a trace.
+pub(super) struct Entry {
+    pub device: Device,
+    pub names: Vec<String>,
+    pub is_amd: bool,
+    pub version: Option<(u64, u64)>,
+    pub sm_count: Option<u64>,
+    pub memory_gb: Option<f64>,
+}
+
+pub(super) static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let mut rows = csv::Reader::from_reader(include_str!("devices.csv").as_bytes());
+    rows.deserialize().filter_map(|row| entry(&row.ok()?)).collect()
+});
+
+pub(crate) fn built_in() -> impl Iterator<Item = &'static Device> {
+    TABLE.iter().map(|entry| &entry.device)
+}
+
+fn entry(row: &HashMap<String, String>) -> Option<Entry> {
+    let number = |column: &str| row.get(column)?.parse::<f64>().ok();
+    let whole = |column: &str| number(column).map(|value| value as u64);
+    let (id, arch) = (row.get("id")?, row.get("arch")?);
+    let device = Device {
+        id: id.clone(),
+        name: id.to_uppercase().replace('-', " ").replace("PCIE", "PCIe").replace("ADA", "Ada"),
+        basis: "dense datasheet".to_owned(),
+        memory_gb_s: number("memory_gb_s")?,
+        cache_bytes: number("cache_mib").map(cache_bytes),
+        link_gb_s: number("link_gb_s"),
+        tflop_s: Unit::ALL.into_iter().filter_map(|unit| Some((unit, number(unit.name())?))).collect(),
+        mesh_links: (row.get("link_kind")? == "xgmi").then_some(if arch == "gfx908" { 3 } else { 7 }),
+    };
+    Some(Entry {
+        device,
+        names: row.get("names")?.split('|').map(str::to_owned).collect(),
+        is_amd: arch.starts_with("gfx"),
+        version: whole("compute_major").zip(whole("compute_minor")),
+        sm_count: whole("sm_count"),
+        memory_gb: number("memory_gb"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_loads_with_dense_rates() {
+        assert_eq!(TABLE.len(), include_str!("devices.csv").lines().count() - 1);
+        // 132 SMs at 1.83 GHz, 4096 dense bf16 FLOPs each per cycle. The sparse figure is double.
+        let peak = Device::named("H100-SXM").unwrap().peak_tflop_s(Unit::Bf16).unwrap();
+        assert!((peak - 132.0 * 1.83 * 4.096).abs() < 1.0);
+    }
+
+    #[test]
+    fn a_pair_in_a_mesh_has_one_link() {
+        assert_eq!(Device::named("mi300x").unwrap().link_peak_gb_s(Some(2)), Some(64.0));
+    }
+}

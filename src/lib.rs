@@ -1,0 +1,45 @@
+//! Roofline analysis of PyTorch profiler traces.
+//!
+//! Open a trace, get typed rows, and write it again with costs on its events:
+//!
+//! ```
+//! use rooftrace::{Analysis, GroupBy, Options};
+//!
+//! let options = Options::default().device("testdata/sample-cpu.toml")?;
+//! let analysis = Analysis::open("testdata/sample.json.gz", &options)?;
+//! println!("{}", analysis.summary().verdict.message);
+//! let longest = &analysis.ops(GroupBy::Name)[0];
+//! assert!(longest.time_us > 0.0);
+//! # Ok::<(), rooftrace::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod analysis;
+mod batch;
+mod cli;
+mod cost;
+mod device;
+mod diagnostic;
+mod error;
+#[cfg(feature = "unstable-internals")]
+#[doc(hidden)]
+pub mod internals;
+mod link;
+mod output;
+mod parallel;
+mod read;
+mod settings_file;
+mod trace;
+mod units;
+
+pub use analysis::{
+    Analysis, Coverage, Finding, Gpu, GroupBy, OpRow, Options, StepAverage, StepRow, Summary, Timeline, Totals, Verdict,
+};
+#[doc(hidden)]
+pub use cli::run as run_cli;
+pub use cost::Convention;
+pub use device::Device;
+pub use diagnostic::{Diagnostic, Severity};
+pub use error::{Error, ErrorKind};

@@ -1,0 +1,43 @@
+//! The profiler's step markers.
+
+use crate::trace::{IdVec, OpId, Span, Trace, ids};
+
+ids!(StepId);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    /// `None` for the one step of a trace without markers.
+    pub number: Option<u64>,
+    /// On the host.
+    pub span: Span,
+}
+
+/// In order of time.
+pub(crate) struct Steps(pub IdVec<StepId, Step>);
+
+impl Steps {
+    pub(super) fn new(trace: &Trace, annotations: &[OpId]) -> Self {
+        let marked = |&op: &OpId| {
+            let number = trace.op_name(op).strip_prefix("ProfilerStep#")?.trim().parse().ok()?;
+            Some(Step { number: Some(number), span: trace.op(op).span })
+        };
+        let mut steps: Vec<Step> = annotations.iter().filter_map(marked).collect();
+        // Traces merged from several processes mark each step once in each.
+        steps.dedup_by(|later, earlier| {
+            let same = later.number == earlier.number && later.span.start <= earlier.span.end;
+            earlier.span = if same { earlier.span.hull(later.span) } else { earlier.span };
+            same
+        });
+        if steps.is_empty() {
+            steps.push(Step { number: None, span: Span { start: i64::MIN / 2, end: i64::MAX / 2 } });
+        }
+        Self(steps.into_iter().collect())
+    }
+
+    /// The few microseconds between two markers belong to the earlier step.
+    pub fn at(&self, time: i64) -> Option<StepId> {
+        let index = self.0.partition_point(|step| step.span.start <= time).checked_sub(1)?;
+        let id = crate::trace::Id::from_index(index);
+        (index + 1 < self.0.len() || time <= self.0[id].span.end).then_some(id)
+    }
+}

@@ -1,0 +1,104 @@
+//! Compresses pieces on any thread, and joins them into one stream.
+//!
+//! Gzip output is a single member: each piece is deflated alone and ends on a byte boundary.
+//! Perfetto does read many members, but allocates 32 MB for each.
+
+use crate::error::Result;
+use crate::output::atomic::OutputFile;
+use flate2::{Compress, Crc, FlushCompress};
+use std::io;
+use std::path::Path;
+
+/// Level 3 makes files a tenth smaller, and takes nearly twice as long.
+const GZIP_LEVEL: u32 = 2;
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn of(path: &Path) -> Self {
+        match path.extension().map(|ending| ending.to_string_lossy().to_ascii_lowercase()).as_deref() {
+            Some("gz") => Self::Gzip,
+            Some("zst" | "zstd") => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+}
+
+pub(super) struct Packed {
+    bytes: Vec<u8>,
+    checksum: Crc,
+}
+
+pub(super) enum Packer {
+    None,
+    Gzip(Compress),
+    Zstd(zstd::bulk::Compressor<'static>),
+}
+
+impl Packer {
+    pub fn new(compression: Compression) -> Self {
+        match compression {
+            Compression::None => Self::None,
+            Compression::Gzip => Self::Gzip(Compress::new(flate2::Compression::new(GZIP_LEVEL), false)),
+            Compression::Zstd => Self::Zstd(zstd::bulk::Compressor::default()),
+        }
+    }
+
+    pub fn pack(&mut self, text: Vec<u8>) -> io::Result<Packed> {
+        let mut checksum = Crc::new();
+        let bytes = match self {
+            Self::None => text,
+            Self::Zstd(compressor) => {
+                compressor.set_compression_level(ZSTD_LEVEL)?;
+                compressor.compress(&text)?
+            }
+            Self::Gzip(deflater) => {
+                checksum.update(&text);
+                deflater.reset();
+                let mut bytes = Vec::with_capacity(text.len() / 6 + 256);
+                loop {
+                    deflater.compress_vec(&text[deflater.total_in() as usize..], &mut bytes, FlushCompress::Sync)?;
+                    if deflater.total_in() as usize == text.len() && bytes.len() < bytes.capacity() {
+                        break bytes;
+                    }
+                    bytes.reserve(bytes.capacity());
+                }
+            }
+        };
+        Ok(Packed { bytes, checksum })
+    }
+}
+
+pub(super) struct Joiner<'a> {
+    file: &'a mut OutputFile,
+    gzip_checksum: Option<Crc>,
+}
+
+impl<'a> Joiner<'a> {
+    pub fn start(compression: Compression, file: &'a mut OutputFile) -> Result<Self> {
+        const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
+        let is_gzip = compression == Compression::Gzip;
+        file.put(if is_gzip { &GZIP_HEADER } else { &[] })?;
+        Ok(Self { file, gzip_checksum: is_gzip.then(Crc::new) })
+    }
+
+    pub fn append(&mut self, piece: &Packed) -> Result<()> {
+        if let Some(checksum) = &mut self.gzip_checksum {
+            checksum.combine(&piece.checksum);
+        }
+        self.file.put(&piece.bytes)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
+        let Some(checksum) = self.gzip_checksum else { return Ok(()) };
+        self.file
+            .put(&[&EMPTY_FINAL_BLOCK[..], &checksum.sum().to_le_bytes(), &checksum.amount().to_le_bytes()].concat())
+    }
+}

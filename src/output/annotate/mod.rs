@@ -1,0 +1,113 @@
+//! Pass 2: streams the input again, and splices `args.rooftrace` into operators and GPU events.
+
+mod compress;
+mod counters;
+mod fields;
+mod window;
+
+pub(crate) use compress::Compression;
+
+use super::atomic::OutputFile;
+use crate::analysis::Analysis;
+use crate::error::{Error, Result};
+use crate::parallel::ordered_map;
+use crate::read::{AnchorKind, RawBatch, Rereader};
+use compress::{Joiner, Packer};
+use fields::{Fields, Subject};
+use std::path::{Path, PathBuf};
+use window::Window;
+
+/// The version of what is added. A reader needs no migration: annotating replaces it all.
+const FORMAT_VERSION: u32 = 1;
+
+enum Piece<'a> {
+    Text(Vec<u8>),
+    Batch(RawBatch<'a>),
+    Counters(&'a [counters::Sample]),
+}
+
+impl Analysis {
+    /// Writes the trace again, as strict JSON with costs on its operators and GPU events.
+    /// A name that ends in `.gz` or `.zst` is compressed.
+    pub fn annotate(&self, path: impl AsRef<Path>) -> Result<()> {
+        let inputs: Vec<PathBuf> = self.source.path().map(Path::to_owned).into_iter().collect();
+        let mut file = OutputFile::create(path.as_ref(), &inputs)?;
+        write(self, Compression::of(path.as_ref()), &mut file)?;
+        file.commit()
+    }
+}
+
+pub(crate) fn write(analysis: &Analysis, compression: Compression, file: &mut OutputFile) -> Result<()> {
+    let (fields, window, samples) = (Fields::new(analysis), Window::new(analysis), counters::samples(analysis));
+    let device = analysis.model.device().map(|device| &device.id);
+    let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": analysis.options.costs.convention});
+    let version_event = format!(
+        "\n  {{\"ph\": \"M\", \"cat\": \"rooftrace\", \"name\": \"rooftrace_format\", \"pid\": 0, \"tid\": 0, \"args\": {args}}}"
+    );
+    // With events left out, ours goes first, so that each one kept can follow a comma.
+    let (first, last) =
+        if window.is_none() { (String::new(), format!(",{version_event}")) } else { (version_event, String::new()) };
+
+    let batches = Rereader::open(&analysis.source, &analysis.layout, analysis.options.read.progress.clone())?;
+    let mut pieces = std::iter::once(Ok(Piece::Text([&analysis.layout.head, first.as_bytes()].concat())))
+        .chain(batches.map(|batch| batch.map(Piece::Batch)))
+        .chain(samples.chunks(2048).map(|samples| Ok(Piece::Counters(samples))))
+        .chain([Ok(Piece::Text([last.as_bytes(), &analysis.layout.tail].concat()))]);
+    let mut joiner = Joiner::start(compression, file)?;
+    ordered_map(
+        analysis.options.read.jobs,
+        || pieces.next(),
+        || Packer::new(compression),
+        |packer, piece: Result<Piece>| {
+            let text = match piece? {
+                Piece::Text(text) => text,
+                Piece::Counters(samples) => counters::events(samples),
+                Piece::Batch(batch) => annotated(analysis, &fields, window.as_ref(), batch)?,
+            };
+            packer.pack(text).map_err(|error| Error::unwritable("the annotated trace", &error))
+        },
+        |packed| joiner.append(&packed?),
+    )?;
+    joiner.finish()
+}
+
+fn annotated(analysis: &Analysis, fields: &Fields, window: Option<&Window>, batch: RawBatch) -> Result<Vec<u8>> {
+    let (events, (ops, gpu)) = (&analysis.trace.events, batch.records());
+    let text = batch.into_text()?;
+    let ops = ops.map(|index| (events.ops[index].anchor, Subject::Op(index)));
+    let mut subjects: Vec<_> = ops.chain(gpu.map(|index| (events.gpu[index].anchor, Subject::Gpu(index)))).collect();
+    subjects.sort_by_key(|(anchor, _)| anchor.offset());
+
+    let mut out = Vec::with_capacity(text.len() + text.len() / 4);
+    let copy = |range: std::ops::Range<usize>, out: &mut Vec<u8>| {
+        let inside = &subjects[subjects.partition_point(|(anchor, _)| anchor.offset() < range.start)..];
+        let mut from = range.start;
+        for (anchor, subject) in inside.iter().take_while(|(anchor, _)| anchor.offset() < range.end) {
+            let (before, after): (&[u8], &[u8]) = match anchor.kind() {
+                AnchorKind::Nowhere => continue,
+                AnchorKind::Args => (b"\"rooftrace\":", b","),
+                AnchorKind::EmptyArgs => (b"\"rooftrace\":", b""),
+                AnchorKind::NoArgs => (b"\"args\":{\"rooftrace\":", b"},"),
+            };
+            if let Some(annotation) = fields.of(*subject) {
+                out.extend_from_slice(&text[from..anchor.offset()]);
+                out.extend_from_slice(before);
+                // Text and numbers always serialise, and memory takes every write.
+                let _ = serde_json::to_writer(&mut *out, &annotation);
+                out.extend_from_slice(after);
+                from = anchor.offset();
+            }
+        }
+        out.extend_from_slice(&text[from..range.end]);
+    };
+    match window {
+        None => copy(0..text.len(), &mut out),
+        Some(window) => {
+            for range in window.kept_events(&text, &subjects) {
+                out.extend_from_slice(b",\n  ");
+                copy(range, &mut out);
+            }
+        }
+    }
+    Ok(out)
+}

@@ -1,0 +1,200 @@
+//! Drawing with plotters, and the frame that all charts share: title, legend and caption.
+
+use super::theme::{Colour, INK, MUTED, PAPER, Theme};
+use super::{Chart, Style, font};
+use crate::output::text::{printable, xml};
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+use std::collections::BTreeSet;
+
+/// plotters draws at whole coordinates, so it gets a finer grid than the chart's own.
+const FINE: f64 = 4.0;
+/// Every chart is laid out this high, and scaled to the size asked for.
+const HEIGHT: f64 = 720.0;
+pub(super) const MARGIN: f64 = 32.0;
+
+pub(super) type Point = (f64, f64);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Area {
+    pub left: f64,
+    pub top: f64,
+    pub right: f64,
+    pub bottom: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pen {
+    pub size: f64,
+    pub colour: Colour,
+    pub align: HPos,
+    pub bold: bool,
+    pub upright: bool,
+}
+
+impl Pen {
+    pub const BODY: Self = Self { size: 15.0, colour: INK, align: HPos::Left, bold: false, upright: false };
+    pub const QUIET: Self = Self { size: 14.0, colour: MUTED, ..Self::BODY };
+
+    pub fn aligned(self, align: HPos) -> Self {
+        Self { align, ..self }
+    }
+
+    pub fn width(self, text: &str) -> f64 {
+        font::width(text, self.size, self.bold)
+    }
+
+    pub fn fitted(self, text: &str, room: f64) -> String {
+        font::fitted(text, self.size, self.bold, room)
+    }
+}
+
+pub(super) struct Canvas {
+    body: String,
+    theme: Theme,
+    pixels: (u32, u32),
+    extent: (f64, f64),
+    title: String,
+    characters: [BTreeSet<char>; 2],
+    /// What the frame has left for the chart itself.
+    pub free: Area,
+}
+
+fn fine((x, y): Point) -> (i32, i32) {
+    ((x * FINE).round() as i32, (y * FINE).round() as i32)
+}
+
+impl Canvas {
+    pub fn new(style: &Style, title: &str, subtitle: &str) -> Self {
+        let aspect = f64::from(style.size.0) / f64::from(style.size.1);
+        let width = (HEIGHT * aspect).max(860.0);
+        let extent = (width, width / aspect);
+        let title = style.title.clone().unwrap_or_else(|| title.to_owned());
+        let free = Area { left: MARGIN, top: 94.0, right: width - MARGIN, bottom: extent.1 - 14.0 };
+        let mut canvas = Self {
+            body: String::new(),
+            theme: style.theme,
+            pixels: style.size,
+            extent,
+            title: title.clone(),
+            characters: Default::default(),
+            free,
+        };
+        canvas.rectangle(Area { left: 0.0, top: 0.0, right: extent.0, bottom: extent.1 }, PAPER);
+        let (heading, quiet) = (Pen { size: 25.0, bold: true, ..Pen::BODY }, Pen { size: 16.0, ..Pen::QUIET });
+        canvas.text(&heading.fitted(&title, width - 2.0 * MARGIN), (MARGIN, 38.0), heading);
+        canvas.text(&quiet.fitted(subtitle, width - 2.0 * MARGIN), (MARGIN, 70.0), quiet);
+        canvas
+    }
+
+    /// Each shape is drawn on a backend of its own, so that it can sit in a group of ours.
+    fn draw<T, E>(&mut self, paint: impl FnOnce(&mut SVGBackend) -> Result<T, E>) {
+        let mut svg = String::new();
+        // Drawing into a string cannot fail.
+        let _ = paint(&mut SVGBackend::with_string(&mut svg, (0, 0)));
+        self.body += svg.split_once(">\n").map_or("", |(_, shapes)| shapes.trim_end().trim_end_matches("</svg>"));
+    }
+
+    /// `data` become `data-*` attributes, by which a page finds the shapes.
+    pub fn group(&mut self, class: &str, data: &[(&str, &str)], paint: impl FnOnce(&mut Self)) {
+        let attributes: String = data.iter().map(|(name, value)| format!(" data-{name}=\"{}\"", xml(value))).collect();
+        self.body += &format!("<g class=\"{class}\"{attributes}>");
+        paint(self);
+        self.body += "</g>\n";
+    }
+
+    pub fn text(&mut self, text: &str, at: Point, pen: Pen) {
+        /// plotters divides a font's size by this.
+        const SIZE_FACTOR: f64 = 1.24;
+        let text = printable(text);
+        self.characters[usize::from(pen.bold)].extend(text.chars());
+        let weight = if pen.bold { FontStyle::Bold } else { FontStyle::Normal };
+        let turn = if pen.upright { FontTransform::Rotate270 } else { FontTransform::None };
+        let face =
+            FontDesc::new(FontFamily::Name("DejaVu Sans, Verdana, sans-serif"), pen.size * FINE * SIZE_FACTOR, weight)
+                .transform(turn);
+        let style = face.color(&pen.colour.on(self.theme)).pos(Pos::new(pen.align, VPos::Center));
+        self.draw(|backend| backend.draw_text(&text, &style, fine(at)));
+    }
+
+    pub fn line(&mut self, points: &[Point], colour: Colour, width: f64) {
+        let style = colour.on(self.theme).stroke_width((width * FINE) as u32);
+        self.draw(|backend| backend.draw_path(points.iter().copied().map(fine), &style));
+    }
+
+    pub fn rectangle(&mut self, area: Area, colour: Colour) {
+        let style = colour.on(self.theme).filled();
+        self.draw(|backend| {
+            backend.draw_rect(fine((area.left, area.top)), fine((area.right, area.bottom)), &style, true)
+        });
+    }
+
+    pub fn disc(&mut self, centre: Point, radius: f64, colour: Colour) {
+        let (fill, rim) = (colour.on(self.theme).mix(0.78).filled(), PAPER.on(self.theme).stroke_width(FINE as u32));
+        self.draw(|backend| {
+            backend.draw_circle(fine(centre), (radius * FINE) as u32, &fill, true)?;
+            if radius < 5.0 { Ok(()) } else { backend.draw_circle(fine(centre), (radius * FINE) as u32, &rim, false) }
+        });
+    }
+
+    pub fn arrow(&mut self, from: Point, to: Point, colour: Colour) {
+        let angle = (to.1 - from.1).atan2(to.0 - from.0);
+        let barb = |turn: f64| (to.0 - 8.0 * (angle + turn).cos(), to.1 - 8.0 * (angle + turn).sin());
+        self.line(&[from, to], colour, 1.5);
+        self.line(&[barb(0.45), to, barb(-0.45)], colour, 1.5);
+    }
+
+    /// Takes rows from the top of the free area.
+    pub fn legend(&mut self, entries: &[(String, Colour)]) {
+        let (mut x, mut y) = (self.free.left, self.free.top + 8.0);
+        for (name, colour) in entries {
+            let shown = Pen::BODY.fitted(&name.replace("data_movement", "data movement"), 420.0);
+            let width = 22.0 + Pen::BODY.width(&shown);
+            if x + width > self.free.right {
+                (x, y) = (self.free.left, y + 24.0);
+            }
+            self.group("key", &[("family", name)], |canvas| {
+                canvas.disc((x + 7.0, y), 7.5, *colour);
+                canvas.text(&shown, (x + 21.0, y), Pen::BODY);
+            });
+            x += width + 22.0;
+        }
+        self.free.top = if entries.is_empty() { self.free.top } else { y + 26.0 };
+    }
+
+    /// Takes lines from the bottom of the free area.
+    pub fn caption(&mut self, text: &str) {
+        let (pen, room) = (Pen { size: 13.0, ..Pen::QUIET }, self.free.right - self.free.left);
+        let mut lines: Vec<String> = Vec::new();
+        for word in text.split(' ') {
+            match lines.last_mut().filter(|line| pen.width(&format!("{line} {word}")) <= room) {
+                Some(line) => *line += &format!(" {word}"),
+                None => lines.push(pen.fitted(word, room)),
+            }
+        }
+        for line in lines.iter().take(4).rev() {
+            self.text(line, (self.free.left, self.free.bottom - 9.0), pen);
+            self.free.bottom -= 18.0;
+        }
+        self.free.bottom -= 8.0;
+    }
+
+    /// For a chart with nothing to draw.
+    pub fn saying(mut self, message: &str) -> Chart {
+        let centre = ((self.free.left + self.free.right) / 2.0, (self.free.top + self.free.bottom) / 2.0);
+        self.text(message, centre, Pen { size: 18.0, ..Pen::QUIET }.aligned(HPos::Center));
+        self.finish()
+    }
+
+    pub fn finish(self) -> Chart {
+        let fonts: String = [false, true]
+            .into_iter()
+            .filter_map(|bold| font::face_rule(&self.characters[usize::from(bold)], bold))
+            .collect();
+        let ((width, height), (right, bottom), title) = (self.pixels, fine(self.extent), xml(&self.title));
+        let root = format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {right} {bottom}\" role=\"img\" aria-label=\"{title}\">"
+        );
+        Chart { svg: format!("{root}\n<style>{fonts}</style>\n{}</svg>\n", self.body), title: self.title }
+    }
+}

@@ -1,0 +1,119 @@
+//! Charts of points: bandwidth against message size, and a figure over the dates of recording.
+
+use super::axis::{Axis, Plane, plain};
+use super::canvas::{Canvas, Pen};
+use super::theme::{Colour, INK};
+use super::{Chart, Style};
+use crate::analysis::comms::Comms;
+use crate::units::{counted, duration, figure, percent, quantity};
+use indexmap::IndexSet;
+use std::time::{Duration, UNIX_EPOCH};
+
+pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
+    let subtitle = format!("{} over {}", counted(comms.rows.len(), "collective"), counted(comms.ranks.len(), "rank"));
+    let mut canvas = Canvas::new(style, "Bus bandwidth by message size", &subtitle);
+    let points: Vec<_> =
+        comms.groups.iter().filter_map(|group| Some((group, (group.bytes? as f64, group.bus_gb_s?)))).collect();
+    let Some(longest) = points.first().map(|(group, _)| group.time_us) else {
+        return canvas.saying("No collective has a known size and group.");
+    };
+    let kinds: IndexSet<&str> = points.iter().map(|(group, _)| group.kind).collect();
+    canvas.legend(
+        &kinds
+            .iter()
+            .enumerate()
+            .map(|(index, kind)| ((*kind).to_owned(), Colour::of_series(index)))
+            .collect::<Vec<_>>(),
+    );
+    let basis = if comms.ranks.len() > 1 {
+        "By the shortest rank's duration"
+    } else {
+        "With one rank, times include waiting, so these are lower bounds"
+    };
+    canvas.caption(&format!("{basis}. Bus bandwidth is as nccl-tests defines it. Area shows time."));
+    let highest = points.iter().map(|&(_, (_, rate))| rate).chain(comms.link_gb_s).fold(0.0, f64::max);
+    let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| {
+        quantity(bytes, "B").replace(".00 ", " ").replace(".0 ", " ")
+    });
+    let plane = Plane::inside(canvas.free, sizes, Axis::linear(0.0, highest * 1.12, plain));
+    plane.draw_y(&mut canvas, "bus GB/s");
+    plane.draw_x(&mut canvas, &sizes.ticks(), "message size");
+    if let Some(link) = comms.link_gb_s {
+        let ends = [sizes.low, sizes.high].map(|size| plane.at((size, link)));
+        canvas.line(&ends, INK, 2.5);
+        canvas.text(
+            &format!("link {} GB/s", figure(link)),
+            (ends[0].0 + 6.0, ends[0].1 - 13.0),
+            Pen { bold: true, size: 14.0, ..Pen::BODY },
+        );
+    }
+    for (group, value) in points {
+        canvas.disc(
+            plane.at(value),
+            (22.0 * (group.time_us / longest).sqrt()).max(4.5),
+            Colour::of_series(kinds.get_index_of(group.kind).unwrap_or(0)),
+        );
+    }
+    canvas.finish()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trend {
+    Mfu,
+    StepTime,
+}
+
+const DAY: f64 = 86_400.0;
+
+fn timestamp(days: f64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs((days * DAY).clamp(0.0, 1e11) as u64))
+        .to_string()
+}
+
+/// Each point is a device, seconds since 1970, and a value.
+pub(crate) fn trend(what: Trend, points: &[(&str, f64, f64)], style: &Style) -> Chart {
+    let name = if what == Trend::Mfu { "MFU" } else { "Step time" };
+    let mut canvas = Canvas::new(
+        style,
+        &format!("{name} by date of recording"),
+        &format!("{} with a date and a value", counted(points.len(), "trace")),
+    );
+    if points.is_empty() {
+        return canvas.saying("No trace has both a date and this value.");
+    }
+    let devices: IndexSet<&str> = points.iter().map(|&(device, ..)| device).collect();
+    canvas.legend(
+        &devices
+            .iter()
+            .take(16)
+            .enumerate()
+            .map(|(index, device)| ((*device).to_owned(), Colour::of_series(index)))
+            .collect::<Vec<_>>(),
+    );
+    let (first, last) = points.iter().fold((f64::MAX, 0.0), |(first, last): (f64, f64), &(_, time, _)| {
+        (first.min(time / DAY), last.max(time / DAY))
+    });
+    let room = ((last - first) * 0.08).max(0.02);
+    let spell: fn(f64) -> String = if last - first > 6.0 {
+        |days| timestamp(days)[..10].to_owned()
+    } else {
+        |days| timestamp(days)[..16].replace('T', " ")
+    };
+    let values = points.iter().map(|&(_, _, value)| value);
+    let y = match what {
+        Trend::Mfu => Axis::linear(0.0, values.fold(0.0, f64::max) * 1.1, percent),
+        Trend::StepTime => Axis::log(values, |time| duration(time).replace(".00 ", " ").replace(".0 ", " ")),
+    };
+    let mut plane = Plane::inside(canvas.free, Axis::linear(first - room, last + room, spell), y);
+    plane.area.right -= 40.0;
+    plane.draw_y(&mut canvas, name);
+    plane.draw_x(&mut canvas, &plane.x.ticks(), "recorded, UTC");
+    for &(device, time, value) in points {
+        canvas.disc(
+            plane.at((time / DAY, value)),
+            if points.len() > 200 { 4.0 } else { 7.0 },
+            Colour::of_series(devices.get_index_of(device).unwrap_or(0)),
+        );
+    }
+    canvas.finish()
+}

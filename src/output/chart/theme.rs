@@ -1,0 +1,58 @@
+//! Colours. The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
+
+use crate::cost::Family;
+use plotters::style::RGBColor;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Theme {
+    #[default]
+    Light,
+    Dark,
+}
+
+/// On a light ground, and on a dark one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Colour(u32, u32);
+
+pub(super) const PAPER: Colour = Colour(0xFFFFFF, 0x14181F);
+pub(super) const INK: Colour = Colour(0x1B2029, 0xE9EDF2);
+pub(super) const MUTED: Colour = Colour(0x5B6573, 0x9FA9B7);
+pub(super) const GRID: Colour = Colour(0xE7EAEE, 0x2A313C);
+pub(super) const IDLE: Colour = Colour(0xC9CFD8, 0x4A5462);
+pub(super) const BLUE: Colour = Colour(0x0072B2, 0x3C9BE0);
+pub(super) const ORANGE: Colour = Colour(0xE69F00, 0xE69F00);
+pub(super) const GREEN: Colour = Colour(0x009E73, 0x1DBD91);
+pub(super) const VERMILION: Colour = Colour(0xD55E00, 0xF0732A);
+const PINK: Colour = Colour(0xCC79A7, 0xDB8FB9);
+const SKY: Colour = Colour(0x56B4E9, 0x9AD8F7);
+const INDIGO: Colour = Colour(0x332288, 0x9485E8);
+const WINE: Colour = Colour(0x882255, 0xC4558C);
+const OLIVE: Colour = Colour(0x999933, 0xC5C557);
+const GREY: Colour = Colour(0x7C8694, 0x8A94A3);
+const BROWN: Colour = Colour(0x663311, 0xB98A62);
+
+/// In the order of the families.
+const HUES: [Colour; 11] = [BLUE, SKY, VERMILION, WINE, PINK, ORANGE, GREEN, GREY, OLIVE, INDIGO, BROWN];
+
+impl Colour {
+    pub fn of_family(family: Family) -> Self {
+        HUES[family as usize]
+    }
+
+    pub fn of_series(index: usize) -> Self {
+        [BLUE, VERMILION, GREEN, PINK, ORANGE, INDIGO, SKY, OLIVE][index % 8]
+    }
+
+    pub fn on(self, theme: Theme) -> RGBColor {
+        let [_, red, green, blue] = if theme == Theme::Light { self.0 } else { self.1 }.to_be_bytes();
+        RGBColor(red, green, blue)
+    }
+}
+
+/// Rules that turn a light chart inside a page into a dark one.
+pub(crate) fn dark_mode_css() -> String {
+    let rules = |Colour(light, dark)| {
+        ["fill", "stroke"].map(|paint| format!("svg [{paint}=\"#{light:06X}\"]{{{paint}:#{dark:06X}}}")).concat()
+    };
+    [PAPER, INK, MUTED, GRID, IDLE].into_iter().chain(HUES).map(rules).collect()
+}

@@ -1,0 +1,178 @@
+//! Paragraphs and tables for people, which render alike to a terminal, Markdown and HTML.
+
+use super::text::{markdown, printable};
+use crate::units::{self, joined};
+use comfy_table::{CellAlignment, presets};
+use serde::Serialize;
+
+const UNKNOWN: &str = "-";
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Cell {
+    pub text: String,
+    /// What a page sorts by.
+    pub value: Option<f64>,
+    pub indent: usize,
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn number(value: impl Into<Option<f64>>, spell: impl Fn(f64) -> String) -> Self {
+        let value = value.into();
+        Self { text: value.map_or(UNKNOWN.to_owned(), spell), value, indent: 0 }
+    }
+
+    pub fn count(value: impl Into<Option<u64>>) -> Self {
+        let value = value.into();
+        Self::number(value.map(|count| count as f64), |_| value.unwrap_or(0).to_string())
+    }
+
+    pub fn time(micros: impl Into<Option<f64>>) -> Self {
+        Self::number(micros, units::duration)
+    }
+
+    pub fn percent(fraction: impl Into<Option<f64>>) -> Self {
+        Self::number(fraction, units::percent)
+    }
+
+    pub fn rate(value: Option<f64>) -> Self {
+        Self::number(value, units::figure)
+    }
+
+    pub fn quantity(value: impl Into<Option<u64>>, unit: &str) -> Self {
+        Self::number(value.into().map(|count| count as f64), |count| units::quantity(count, unit))
+    }
+
+    pub fn indented(self, indent: usize) -> Self {
+        Self { indent, ..self }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Column {
+    pub title: &'static str,
+    pub is_number: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// Titles are separated by `|`, and one that starts with `>` heads numbers.
+    pub fn new<const N: usize>(titles: &'static str, rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
+        let column =
+            |title: &'static str| Column { title: title.trim_start_matches('>'), is_number: title.starts_with('>') };
+        Self { columns: titles.split('|').map(column).collect(), rows: rows.into_iter().map(Vec::from).collect() }
+    }
+
+    /// Drops the columns with these titles, if `applies`.
+    pub fn without(mut self, applies: bool, titles: &[&str]) -> Self {
+        for index in (0..self.columns.len()).rev() {
+            if applies && titles.contains(&self.columns[index].title) {
+                self.columns.remove(index);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+            }
+        }
+        self
+    }
+
+    /// Drops the columns in which nothing is known.
+    pub fn compact(self) -> Self {
+        let is_blank =
+            |index: usize| self.rows.iter().all(|row| row[index].text.is_empty() || row[index].text == UNKNOWN);
+        let blank: Vec<&str> =
+            (0..self.columns.len()).filter(|&index| is_blank(index)).map(|index| self.columns[index].title).collect();
+        let has_rows = !self.rows.is_empty();
+        self.without(has_rows, &blank)
+    }
+
+    fn to_terminal(&self) -> String {
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING).set_header(self.columns.iter().map(|column| column.title));
+        table.add_rows(
+            self.rows.iter().map(|row| row.iter().map(|cell| "  ".repeat(cell.indent) + &printable(&cell.text))),
+        );
+        for (column, own) in table.column_iter_mut().zip(&self.columns) {
+            column.set_padding((0, 2)).set_cell_alignment(if own.is_number {
+                CellAlignment::Right
+            } else {
+                CellAlignment::Left
+            });
+        }
+        table.trim_fmt()
+    }
+
+    fn to_markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let titles = line(self.columns.iter().map(|column| markdown(column.title)).collect());
+        let rule =
+            line(self.columns.iter().map(|column| if column.is_number { "--:" } else { "---" }.to_owned()).collect());
+        let rows = self
+            .rows
+            .iter()
+            .map(|row| line(row.iter().map(|cell| "&emsp;".repeat(cell.indent) + &markdown(&cell.text)).collect()));
+        joined([titles, rule].into_iter().chain(rows), "\n")
+    }
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "kind", content = "body", rename_all = "snake_case")]
+pub(crate) enum Block {
+    Heading(String),
+    Lines(Vec<String>),
+    Table(Table),
+    /// A file beside the document, and what it shows.
+    Picture(String, String),
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Document(pub Vec<Block>);
+
+impl Document {
+    pub fn heading(mut self, text: impl Into<String>) -> Self {
+        self.0.push(Block::Heading(text.into()));
+        self
+    }
+
+    pub fn lines(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let lines: Vec<String> = lines.into_iter().map(Into::into).collect();
+        self.0.extend((!lines.is_empty()).then_some(Block::Lines(lines)));
+        self
+    }
+
+    pub fn table(mut self, table: Table) -> Self {
+        self.0.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
+        self
+    }
+
+    pub fn then(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
+    }
+
+    pub fn to_terminal(&self) -> String {
+        let block = |block: &Block| match block {
+            Block::Heading(text) => Some(printable(text)),
+            Block::Lines(lines) => Some(joined(lines.iter().map(|line| printable(line)), "\n")),
+            Block::Table(table) => Some(table.to_terminal()),
+            Block::Picture(..) => None,
+        };
+        joined(self.0.iter().filter_map(block), "\n\n") + "\n"
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let block = |block: &Block| match block {
+            Block::Heading(text) => format!("## {}", markdown(text)),
+            Block::Lines(lines) => joined(lines.iter().map(|line| markdown(line.trim_start())), "  \n"),
+            Block::Table(table) => table.to_markdown(),
+            Block::Picture(file, description) => format!("![{}]({file})", markdown(description)),
+        };
+        joined(self.0.iter().map(block), "\n\n") + "\n"
+    }
+}

@@ -1,0 +1,103 @@
+//! Typed Parquet tables, written a row group at a time so that memory stays flat.
+
+use super::columns::{Columns, each};
+use parquet::basic::Compression;
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::errors::Result;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::schema::parser::parse_message_type;
+use serde_json::Value;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+const ROW_GROUP_ROWS: usize = 8192;
+
+enum Values {
+    Text(Vec<ByteArray>),
+    Int(Vec<i64>),
+    Time(Vec<i64>),
+    Float(Vec<f64>),
+    Bool(Vec<bool>),
+}
+
+struct Column {
+    name: &'static str,
+    values: Values,
+    /// 1 for each row that has a value, 0 for a null.
+    levels: Vec<i16>,
+}
+
+pub(crate) struct ParquetTable<W: Write + Send> {
+    writer: SerializedFileWriter<W>,
+    columns: Vec<Column>,
+}
+
+impl<W: Write + Send> ParquetTable<W> {
+    pub fn new(out: W, columns: &[Columns]) -> Result<Self> {
+        let describe = |(name, kind): (&'static str, &str)| {
+            let (field, values) = match kind {
+                "int" => (format!("INT64 {name}"), Values::Int(Vec::new())),
+                "time" => (format!("INT64 {name} (TIMESTAMP(MILLIS,false))"), Values::Time(Vec::new())),
+                "float" => (format!("DOUBLE {name}"), Values::Float(Vec::new())),
+                "bool" => (format!("BOOLEAN {name}"), Values::Bool(Vec::new())),
+                _ => (format!("BYTE_ARRAY {name} (STRING)"), Values::Text(Vec::new())),
+            };
+            (format!("OPTIONAL {field};"), Column { name, values, levels: Vec::new() })
+        };
+        let (fields, columns): (String, Vec<Column>) = each(columns).into_iter().map(describe).unzip();
+        let schema = Arc::new(parse_message_type(&format!("message rooftrace {{ {fields} }}"))?);
+        let properties = Arc::new(WriterProperties::builder().set_compression(Compression::SNAPPY).build());
+        Ok(Self { writer: SerializedFileWriter::new(out, schema, properties)?, columns })
+    }
+
+    /// Each column's value comes from the first of `parts` that has its name.
+    pub fn push(&mut self, parts: &[&Value]) -> Result<()> {
+        for column in &mut self.columns {
+            let value = parts.iter().find_map(|part| part.get(column.name)).unwrap_or(&Value::Null);
+            let millis = |text: &str| {
+                Some(humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as i64)
+            };
+            let pushed = match &mut column.values {
+                Values::Text(values) => value.as_str().map(|text| values.push(text.into())),
+                Values::Int(values) => value.as_i64().map(|number| values.push(number)),
+                Values::Time(values) => value.as_str().and_then(millis).map(|time| values.push(time)),
+                Values::Float(values) => value.as_f64().map(|number| values.push(number)),
+                Values::Bool(values) => value.as_bool().map(|truth| values.push(truth)),
+            };
+            column.levels.push(i16::from(pushed.is_some()));
+        }
+        if self.columns[0].levels.len() >= ROW_GROUP_ROWS { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        fn write<T: DataType>(
+            out: &mut SerializedColumnWriter,
+            values: &mut Vec<T::T>,
+            levels: &[i16],
+        ) -> Result<usize> {
+            out.typed::<T>().write_batch(&std::mem::take(values), Some(levels), None)
+        }
+        let mut group = self.writer.next_row_group()?;
+        for column in &mut self.columns {
+            let Some(mut out) = group.next_column()? else { break };
+            let levels = std::mem::take(&mut column.levels);
+            match &mut column.values {
+                Values::Text(values) => write::<ByteArrayType>(&mut out, values, &levels),
+                Values::Int(values) | Values::Time(values) => write::<Int64Type>(&mut out, values, &levels),
+                Values::Float(values) => write::<DoubleType>(&mut out, values, &levels),
+                Values::Bool(values) => write::<BoolType>(&mut out, values, &levels),
+            }?;
+            out.close()?;
+        }
+        group.close().map(drop)
+    }
+
+    pub fn finish(mut self) -> Result<W> {
+        if !self.columns[0].levels.is_empty() {
+            self.flush()?;
+        }
+        self.writer.into_inner()
+    }
+}

@@ -1,0 +1,83 @@
+//! Two runs side by side.
+
+use super::utilisation;
+use crate::analysis::diff::{Diff, DiffRow, PerStep};
+use crate::analysis::gate::Metrics;
+use crate::output::document::{Cell, Document, Table};
+use crate::units::{counted, duration, figure, ratio, shortened};
+
+/// A factor is always at least 1, and the word says which way.
+fn in_words(change: &str, base: Option<f64>, new: Option<f64>, [less, more]: [&str; 2]) -> String {
+    let factor = base.zip(new).and_then(|(base, new)| ratio(base.max(new), base.min(new)));
+    match (change, factor) {
+        ("faster", Some(factor)) => format!("{factor:.2}× {less}"),
+        ("slower", Some(factor)) => format!("{factor:.2}× {more}"),
+        ("faster", None) => "vanished".to_owned(),
+        ("slower", None) => "appeared".to_owned(),
+        ("noise", _) if base == new => "same".to_owned(),
+        _ => change.to_owned(),
+    }
+}
+
+fn headline_table(base: &Metrics, new: &Metrics) -> Table {
+    let times = |run: &Metrics| [run.span_us, run.busy_us, run.exposed_comm_us, run.idle_us];
+    let names = [
+        ("span", ["faster", "slower"]),
+        ("busy", ["faster", "slower"]),
+        ("exposed communication", ["less", "more"]),
+        ("idle", ["less", "more"]),
+    ];
+    let time_rows = names.into_iter().enumerate().map(|(index, (name, words))| {
+        let per_step = |run: &Metrics| Some(PerStep { mean: times(run)[index]?, spread: run.spreads[index] });
+        let change = per_step(base).zip(per_step(new)).map_or("-", |(base, new)| base.change_to(new));
+        let (before, after) = (times(base)[index], times(new)[index]);
+        [Cell::text(name), Cell::time(before), Cell::time(after), Cell::text(in_words(change, before, after, words))]
+    });
+    let mfu = |run: &Metrics| Cell::number(run.mfu, |mfu| utilisation(mfu, false));
+    let points = Cell::number(base.mfu.zip(new.mfu).map(|(base, new)| (new - base) * 100.0), |points| {
+        format!("{points:+.1} points")
+    });
+    Table::new("per step|>base|>new|change", time_rows.chain([[Cell::text("MFU"), mfu(base), mfu(new), points]]))
+}
+
+pub(crate) fn document(diff: &Diff, top: usize) -> Document {
+    let side = |name: &str, run: &Metrics| {
+        format!(
+            "{name} {} · {} · {}",
+            run.path,
+            run.device.as_deref().unwrap_or("unknown device"),
+            counted(run.steps as usize, "step")
+        )
+    };
+    let calls = |count: f64| if count.fract() == 0.0 { count.to_string() } else { figure(count) };
+    let row = |row: &DiffRow| {
+        let counts = if row.base_calls == row.new_calls {
+            calls(row.new_calls)
+        } else {
+            format!("{} → {}", calls(row.base_calls), calls(row.new_calls))
+        };
+        let difference = Cell::number(row.change_us, |change| {
+            format!("{}{}", if change > 0.0 { "+" } else { "" }, duration(change))
+        });
+        let change = in_words(row.change, row.base_us, row.new_us, ["faster", "slower"]);
+        [
+            Cell::text(shortened(&row.label, 56)),
+            Cell::text(counts),
+            Cell::time(row.base_us),
+            Cell::time(row.new_us),
+            difference,
+            Cell::text(change),
+        ]
+    };
+    let notes = [
+        (diff.rows.len() > top).then(|| format!("The {top} largest changes of {} rows; see --top.", diff.rows.len())),
+        Some("Noise is a change under 1%, or within the spread of either run's own steps.".to_owned()),
+        (diff.base.steps.max(diff.new.steps) < 2)
+            .then(|| "With one step each, that spread is unknown; record several.".to_owned()),
+    ];
+    Document::default()
+        .lines([side("Base:", &diff.base), side("New: ", &diff.new)])
+        .table(headline_table(&diff.base, &diff.new))
+        .table(Table::new("operator|>calls|>base|>new|>difference|change", diff.rows.iter().take(top).map(row)))
+        .lines(notes.into_iter().flatten())
+}

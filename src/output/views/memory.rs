@@ -1,0 +1,69 @@
+//! Memory by module, and a checkpointing plan.
+
+use crate::analysis::memory::{Memory, MemoryRow, Plan};
+use crate::output::document::{Cell, Document, Table};
+use crate::units::{bytes, counted, duration, joined, shortened};
+
+pub(crate) fn document(memory: &Memory) -> Document {
+    let during = [
+        memory.peak_op.as_ref().map(|op| format!("in {op}")),
+        memory.peak_module.as_ref().map(|module| format!("of {}", shortened(module, 70))),
+        memory.peak_phase.map(|phase| {
+            format!("({phase}{})", memory.peak_step.map_or(String::new(), |step| format!(", step {step}")))
+        }),
+    ];
+    let lines = [
+        Some(format!("Peak: {} {}", bytes(memory.peak_bytes), joined(during.into_iter().flatten(), " "))),
+        Some(format!("Activations: {} at their peak{}", bytes(memory.activation_peak_bytes), memory.parameter_bytes.map_or(String::new(), |size| format!(" · parameters: {}", bytes(size))))),
+        memory.estimated.then(|| "Estimated from shapes, as if every forward output were kept; record with profile_memory=True to measure it.".to_owned()),
+        memory.rows.is_empty().then(|| "The trace names no modules; record with with_stack=True to see them.".to_owned()),
+    ];
+    let document = Document::default().lines(lines.into_iter().flatten());
+    if let Some(plan) = &memory.checkpoint {
+        return document.then(plan_document(memory, plan));
+    }
+    let row = |row: &MemoryRow| {
+        let name =
+            Cell::text(shortened(row.name.splitn(row.depth + 1, '/').last().unwrap_or(""), 60)).indented(row.depth);
+        [name, Cell::quantity(row.parameter_bytes, "B"), Cell::quantity(row.activation_bytes, "B")]
+    };
+    let titles = if memory.estimated {
+        "module|>parameters|>activations (estimated)"
+    } else {
+        "module|>parameters|>activations left alive"
+    };
+    document.table(Table::new(titles, memory.rows.iter().map(row)))
+}
+
+fn plan_document(memory: &Memory, plan: &Plan) -> Document {
+    let missed = plan
+        .budget_bytes
+        .filter(|_| plan.fits_budget == Some(false))
+        .map(|budget| format!("No plan fits {}; this one needs the least.", bytes(budget)));
+    if plan.segments.is_empty() {
+        let why = if plan.fits_budget == Some(true) {
+            "The activations fit the budget as they are.".to_owned()
+        } else {
+            format!("Checkpointing among these {} would not lower the peak.", counted(plan.blocks, "block"))
+        };
+        return Document::default().lines([why].into_iter().chain(missed));
+    }
+    let rows = plan.segments.iter().map(|segment| {
+        let names = segment.modules.iter().map(|path| path.rsplit('/').next().unwrap_or(path));
+        [Cell::text(joined(names, ", ")), Cell::quantity(segment.activation_bytes, "B"), Cell::time(segment.forward_us)]
+    });
+    let outcome = format!(
+        "Predicted: activations peak at {} instead of {}, all memory at {}, for {} more a step.",
+        bytes(plan.predicted_activation_peak_bytes),
+        bytes(memory.activation_peak_bytes),
+        bytes(plan.predicted_peak_bytes),
+        duration(plan.added_us)
+    );
+    Document::default()
+        .lines([format!(
+            "Of {}, wrap each row in one torch.utils.checkpoint call, with use_reentrant=False:",
+            counted(plan.blocks, "block")
+        )])
+        .table(Table::new("modules|>activations|>forward time", rows))
+        .lines([outcome].into_iter().chain(missed))
+}

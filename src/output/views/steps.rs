@@ -1,0 +1,48 @@
+//! The table of steps.
+
+use super::utilisation;
+use crate::analysis::StepRow;
+use crate::device::Device;
+use crate::output::document::{Cell, Document, Table};
+use crate::units::ratio;
+
+pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
+    let row = |row: &StepRow| {
+        let share = |time| Cell::percent(ratio(time, row.timeline.span_us));
+        let used = |fraction: Option<f64>| Cell::number(fraction, |fraction| utilisation(fraction, row.is_lower_bound));
+        [
+            row.step.map_or(Cell::text("all"), Cell::count),
+            Cell::text(row.gpu.map(|gpu| gpu.to_string()).unwrap_or_default()),
+            Cell::time(row.timeline.span_us),
+            share(row.timeline.compute_us),
+            share(row.timeline.exposed_comm_us),
+            share(row.timeline.exposed_transfer_us),
+            share(row.timeline.idle_us),
+            Cell::quantity(row.matmul_flops, ""),
+            Cell::quantity(row.recompute_matmul_flops, ""),
+            used(row.mfu),
+            used(row.hfu),
+            Cell::text(if row.is_outlier { "outlier" } else { "" }),
+        ]
+    };
+    let table = Table::new(
+        ">step|>GPU|>span|>compute|>communication|>copies|>idle|>matmul FLOPs|>recomputed|>MFU|>HFU|",
+        rows.iter().map(row),
+    )
+    .without(rows.iter().all(|row| row.gpu == rows[0].gpu), &["GPU"])
+    .without(rows.iter().all(|row| row.recompute_us == 0.0), &["recomputed"]);
+    let basis = device.map_or("peak".to_owned(), |device| format!("{} peak of the {}", device.basis, device.name));
+    let notes = [
+        Some(
+            "A step holds the work that it launched. Its span runs from the previous step's last work to its own."
+                .to_owned(),
+        ),
+        Some(format!(
+            "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {basis}. HFU includes recomputation."
+        )),
+        rows.iter()
+            .any(|row| row.is_lower_bound && row.mfu.is_some())
+            .then(|| "≥ marks a step with over 5% of its operator time unmodeled.".to_owned()),
+    ];
+    Document::default().table(table).lines(notes.into_iter().flatten())
+}

@@ -1,0 +1,100 @@
+//! A parallel map over a stream that keeps order and bounds the work in flight.
+
+use std::collections::BTreeMap;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+/// Takes a lock. A panic elsewhere already ends the run, so poisoning adds nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn default_jobs() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+struct Delivery<Out, Sink, E> {
+    next: usize,
+    waiting: BTreeMap<usize, Out>,
+    sink: Sink,
+    error: Option<E>,
+    abandoned: bool,
+}
+
+/// Runs a closure if its thread unwinds, so that the others stop waiting for it.
+struct OnPanic<F: Fn()>(F);
+
+impl<F: Fn()> Drop for OnPanic<F> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0();
+        }
+    }
+}
+
+/// Each of `jobs` threads takes its turn at `source` and then works on what it got, so that
+/// freshly inflated bytes are parsed from the cache of the core that inflated them.
+/// `sink` sees results in the order of `source`; its first error ends the run.
+pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
+    jobs: usize,
+    source: impl FnMut() -> Option<In> + Send,
+    new_state: impl Fn() -> State + Sync,
+    work: impl Fn(&mut State, In) -> Out + Sync,
+    sink: impl FnMut(Out) -> Result<(), E> + Send,
+) -> Result<(), E> {
+    let source = Mutex::new((0, source));
+    let waiting = BTreeMap::new();
+    let delivery = Mutex::new(Delivery { next: 0, waiting, sink, error: None, abandoned: false });
+    let delivered = Condvar::new();
+    let worker = || {
+        let _release = OnPanic(|| {
+            lock(&delivery).abandoned = true;
+            delivered.notify_all();
+        });
+        let mut state = new_state();
+        loop {
+            let (turn, input) = {
+                let (taken, source) = &mut *lock(&source);
+                let Some(input) = source() else { return };
+                *taken += 1;
+                (*taken - 1, input)
+            };
+            let output = work(&mut state, input);
+            let mut guard = lock(&delivery);
+            let shared = &mut *guard;
+            shared.waiting.insert(turn, output);
+            while !shared.abandoned
+                && let Some(output) = shared.waiting.remove(&shared.next)
+            {
+                shared.next += 1;
+                shared.error = (shared.sink)(output).err();
+                shared.abandoned = shared.error.is_some();
+            }
+            delivered.notify_all();
+            let too_far_ahead = |d: &mut Delivery<_, _, _>| !d.abandoned && turn > d.next + 4 * jobs;
+            let guard = delivered.wait_while(guard, too_far_ahead);
+            if guard.unwrap_or_else(PoisonError::into_inner).abandoned {
+                return;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..jobs {
+            // Where the system grants no more threads, the others do the work.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+        }
+        worker();
+    });
+    lock(&delivery).error.take().map_or(Ok(()), Err)
+}
+
+/// Runs two things side by side if there is more than one job.
+pub(crate) fn both<A: Send, B>(jobs: usize, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let beside = (jobs > 1).then(|| std::thread::Builder::new().spawn_scoped(scope, &first).ok()).flatten();
+        let second = second();
+        (
+            beside.map_or_else(&first, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            second,
+        )
+    })
+}

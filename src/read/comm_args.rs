@@ -1,0 +1,48 @@
+//! A collective's metadata, in each of its spellings.
+
+use super::tape::Value;
+use crate::trace::{CommArgs, Dtype};
+
+/// The largest group whose ranks are rebuilt from a start and a stride.
+const MAX_GROUP_SIZE: u64 = 1 << 20;
+
+pub(super) fn decode(args: Value) -> CommArgs {
+    let mut comm = CommArgs::default();
+    let (mut first_rank, mut rank_stride) = (None, None);
+    let text = |value: Value| value.text().map(str::to_owned).or_else(|| value.integer().map(|id| id.to_string()));
+    let list = |value: Value| match value.text() {
+        Some(text) => whole_list(text),
+        None => value.items().map(Value::unsigned).collect(),
+    };
+    for (key, value) in args.members() {
+        let list = || list(value).filter(|items: &Vec<u64>| !items.is_empty());
+        match key {
+            "Collective name" => comm.name = text(value),
+            "dtype" => comm.dtype = value.text().and_then(Dtype::from_name),
+            "In msg nelems" | "In msg size" => comm.in_elements = value.unsigned(),
+            "Out msg nelems" | "Out msg size" => comm.out_elements = value.unsigned(),
+            "In split size" => comm.in_splits = list(),
+            "Out split size" => comm.out_splits = list(),
+            "Process Group Name" | "Process Group ID" => comm.group_name = text(value),
+            "Group size" => comm.group_size = value.unsigned().filter(|&size| size > 0),
+            "Process Group Ranks" => comm.group_ranks = list(),
+            "Global rank start" => first_rank = value.unsigned(),
+            "Global rank stride" => rank_stride = value.unsigned().filter(|&stride| stride > 0),
+            "Rank" => comm.rank = value.unsigned(),
+            "Dst Rank" | "Src Rank" => comm.peer = value.unsigned().or(comm.peer),
+            "Seq" => comm.sequence = value.unsigned(),
+            _ => {}
+        }
+    }
+    if let (None, Some(first), Some(stride), Some(size @ ..=MAX_GROUP_SIZE)) =
+        (&comm.group_ranks, first_rank, rank_stride, comm.group_size)
+    {
+        comm.group_ranks = (0..size).map(|index| index.checked_mul(stride)?.checked_add(first)).collect();
+    }
+    comm
+}
+
+/// A list inside a string. One that the writer shortened with `...` gives `None`.
+pub(super) fn whole_list(text: &str) -> Option<Vec<u64>> {
+    serde_json::from_str(text).ok()
+}

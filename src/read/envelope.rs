@@ -1,0 +1,139 @@
+//! What surrounds the events: mending it, and reading its metadata.
+
+use super::batches::EVENTS_KEY;
+use super::boundary::{Extent, value_extent};
+use super::comm_args::whole_list;
+use super::mend::{TooDeep, mend_metadata};
+use super::problem::Problem;
+use super::repair::Damage;
+use crate::trace::{DeviceProperties, Metadata, ProcessGroup};
+use memchr::memmem;
+use serde_json::{Map, Value};
+
+/// The text before or after the events, made valid.
+pub(super) struct Side {
+    pub text: Vec<u8>,
+    pub damage: Damage,
+    pub cut_off: bool,
+    members: Map<String, Value>,
+}
+
+impl Side {
+    fn sound(text: &[u8], members: Map<String, Value>) -> Self {
+        Self { text: text.to_vec(), damage: Damage::default(), cut_off: false, members }
+    }
+
+    pub fn is_bare_array(&self) -> bool {
+        self.text.trim_ascii() == b"["
+    }
+
+    pub fn head(bytes: &[u8]) -> Result<Self, Problem> {
+        let Some(key) = memmem::rfind(bytes, EVENTS_KEY) else {
+            return Ok(Self::sound(bytes, Map::new()));
+        };
+        let closed = [bytes, b"]}"].concat();
+        if let Ok(members) = serde_json::from_slice(&closed) {
+            return Ok(Self::sound(bytes, members));
+        }
+        let (mut text, members, _) = mended(&[bytes[..key].trim_ascii_start(), b"}"].concat(), 0)?;
+        text.pop();
+        text.extend(if members.is_empty() { &b"\"traceEvents\": ["[..] } else { b", \"traceEvents\": [" });
+        Ok(Self { text, damage: Damage::at(first_fault(&closed)), cut_off: false, members })
+    }
+
+    /// `bytes` start at the closing bracket of the events, or at blanks before it.
+    pub fn tail(bytes: Option<&[u8]>, offset: u64, bare_array: bool) -> Result<Self, Problem> {
+        let closing: &[u8] = if bare_array { b"\n]\n" } else { b"\n]}\n" };
+        let Some(bytes) = bytes else {
+            return Ok(Self { cut_off: true, ..Self::sound(closing, Map::new()) });
+        };
+        if memmem::find(bytes, EVENTS_KEY).is_some() && memmem::find(bytes, b"\"ph\"").is_some() {
+            return Err(Problem::SecondTrace(offset));
+        }
+        if bare_array {
+            return Ok(match bytes.trim_ascii() {
+                b"]" => Self::sound(bytes, Map::new()),
+                _ => Self { damage: Damage::at(offset), ..Self::sound(closing, Map::new()) },
+            });
+        }
+        const OPENING: &[u8] = b"{\"\": [";
+        let opened = [OPENING, bytes].concat();
+        let is_sound_so_far = match serde_json::from_slice(&opened) {
+            Ok(members) => return Ok(Self::sound(bytes, members)),
+            Err(error) => error.is_eof(),
+        };
+        let (text, members, closed) = mended(&opened, offset)?;
+        let fault = offset + first_fault(&opened).saturating_sub(OPENING.len() as u64);
+        let damage = if is_sound_so_far && !closed { Damage::default() } else { Damage::at(fault) };
+        let text = text.strip_prefix(OPENING).filter(|rest| rest.starts_with(b"]")).unwrap_or(closing).to_vec();
+        Ok(Self { text, damage, cut_off: !closed, members })
+    }
+
+    pub fn read_into(&self, metadata: &mut Metadata) {
+        let member = |key: &str| self.members.get(key);
+        if let Some(Value::Array(devices)) = member("deviceProperties").or(member("computeProperties")) {
+            metadata.devices = devices.iter().map(device).collect();
+        }
+        if let Some(base) = member("baseTimeNanoseconds") {
+            metadata.base_time_ns = unsigned(base).and_then(|base| base.try_into().ok());
+        }
+        if let Some(info) = member("distributedInfo") {
+            metadata.rank = unsigned(&info["rank"]);
+            metadata.world_size = unsigned(&info["world_size"]);
+            metadata.groups = info["pg_config"].as_array().into_iter().flatten().map(group).collect();
+        }
+    }
+}
+
+fn mended(bytes: &[u8], offset: u64) -> Result<(Vec<u8>, Map<String, Value>, bool), Problem> {
+    let mended = mend_metadata(bytes).map_err(|TooDeep| Problem::TooDeep(offset))?;
+    // Mended text is valid, so depth is the one thing that the parser can still object to.
+    let members = serde_json::from_slice(&mended.json).map_err(|_| Problem::TooDeep(offset))?;
+    Ok((mended.json, members, mended.closed))
+}
+
+fn first_fault(bytes: &[u8]) -> u64 {
+    match (std::str::from_utf8(bytes), value_extent(bytes)) {
+        (_, Extent::Invalid(at)) | (Ok(_), Extent::Whole(at)) => at as u64,
+        (Err(error), _) => error.valid_up_to() as u64,
+        (Ok(_), Extent::Unfinished) => 0,
+    }
+}
+
+fn unsigned(value: &Value) -> Option<u64> {
+    let from_float = || value.as_f64().filter(|number| *number >= 0.0).map(|number| number as u64);
+    value.as_u64().or_else(from_float).or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(number) => number.to_string(),
+        _ => String::new(),
+    }
+}
+
+fn device(entry: &Value) -> DeviceProperties {
+    let either = |new: &str, old: &str| unsigned(&entry[new]).or(unsigned(&entry[old]));
+    DeviceProperties {
+        id: unsigned(&entry["id"]),
+        name: text(&entry["name"]),
+        memory_bytes: unsigned(&entry["totalGlobalMem"]),
+        version: either("computeMajor", "major").zip(either("computeMinor", "minor")),
+        sm_count: either("numSms", "multiProcessorCount"),
+        warp_size: unsigned(&entry["warpSize"]),
+    }
+}
+
+fn group(entry: &Value) -> ProcessGroup {
+    let ranks = match &entry["ranks"] {
+        Value::Array(ranks) => ranks.iter().map(unsigned).collect(),
+        other => whole_list(&text(other)),
+    };
+    ProcessGroup {
+        name: text(&entry["pg_name"]),
+        backend: text(&entry["backend_config"]),
+        size: unsigned(&entry["pg_size"]),
+        ranks: ranks.filter(|ranks: &Vec<u64>| !ranks.is_empty()),
+    }
+}

@@ -1,0 +1,375 @@
+//! One parsed event to one record.
+
+use super::comm_args;
+use super::inputs::RecordedInputs;
+use super::nvtx::NvtxName;
+use super::symbols::SymbolCache;
+use super::tape::{Text, Value};
+use crate::trace::*;
+use crate::units::joined;
+use std::num::NonZeroU64;
+
+/// Which vector of [`Events`] a record went to, and where.
+#[derive(Clone, Copy)]
+pub(super) enum Record {
+    Op(usize),
+    Launch(usize),
+    Gpu(usize),
+    Frame(usize),
+}
+
+/// A `B` or `E` event. They are paired once the whole file is read.
+pub(super) struct Edge {
+    pub thread: ThreadId,
+    pub time: i64,
+    pub begins: bool,
+    pub record: Option<Record>,
+}
+
+/// Counts of what the reader met, for diagnostics.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Seen {
+    pub events: usize,
+    pub python_frames: usize,
+    pub foreign: usize,
+    pub counters: usize,
+    pub without_time: usize,
+    pub negative_durations: usize,
+    pub assumed_dtypes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    pub events: Events,
+    pub edges: Vec<Edge>,
+    pub seen: Seen,
+}
+
+pub(super) struct RankTooHigh;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Category {
+    Op(OpKind),
+    Launch,
+    Gpu(GpuKind),
+    Python,
+    Memory,
+    /// Work of an accelerator that is not analysed.
+    Foreign,
+    /// Hardware counters, recorded instead of kernels.
+    Counters,
+    Other,
+}
+
+fn category(cat: &str, name: &str) -> Category {
+    const FOREIGN: [&str; 5] = ["mtia_", "xpu_", "hpu_", "glow_", "privateuse1_"];
+    match cat {
+        "python_function" => Category::Python,
+        "cpu_op" => Category::Op(OpKind::Operator),
+        "user_annotation" => Category::Op(OpKind::Annotation),
+        "cuda_runtime" | "cuda_driver" | "Runtime" | "hip_runtime" | "xpu_runtime" | "cuda_api" => Category::Launch,
+        "kernel" | "Kernel" => Category::Gpu(GpuKind::Kernel),
+        "gpu_memcpy" | "Memcpy" => Category::Gpu(GpuKind::Copy),
+        "gpu_memset" | "Memset" => Category::Gpu(GpuKind::Memset),
+        "Operator" => Category::Op(OpKind::Operator),
+        "cuda_profiler_range" => Category::Counters,
+        "gpu_user_annotation" => Category::Other,
+        _ if name == "[memory]" => Category::Memory,
+        _ if FOREIGN.iter().any(|prefix| cat.starts_with(prefix)) => Category::Foreign,
+        // Converters choose their own category; a copy of a range on the device's row is no operator.
+        _ if !cat.to_ascii_lowercase().contains("kernel") && NvtxName::parse(name).is_some() => {
+            Category::Op(OpKind::Operator)
+        }
+        _ => Category::Other,
+    }
+}
+
+/// Older formats file annotations under the operators' category.
+fn is_annotation(name: &str) -> bool {
+    const PREFIXES: [&str; 6] = ["ProfilerStep#", "nccl:", "gloo:", "hccl:", "Optimizer.", "enumerate(DataLoader)"];
+    !name.starts_with("aten::") && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+type Member<'t> = Option<(&'t str, Value<'t>)>;
+
+#[derive(Default)]
+struct Fields<'t> {
+    first_key: &'t str,
+    phase: &'t str,
+    cat: &'t str,
+    name: &'t str,
+    pid: Member<'t>,
+    tid: Member<'t>,
+    ts: Option<&'t str>,
+    dur: Option<&'t str>,
+    args: Member<'t>,
+}
+
+impl<'t> Fields<'t> {
+    fn of(event: Value<'t>) -> Self {
+        let mut fields = Self { first_key: event.members().next().map_or("", |(key, _)| key), ..Self::default() };
+        for (key, value) in event.members() {
+            match key {
+                "ph" => fields.phase = value.text().unwrap_or(""),
+                "cat" => fields.cat = value.text().unwrap_or(""),
+                "name" => fields.name = value.text().unwrap_or(""),
+                "pid" => fields.pid = Some((key, value)),
+                "tid" => fields.tid = Some((key, value)),
+                "ts" => fields.ts = Some(key),
+                "dur" => fields.dur = Some(key),
+                "args" => fields.args = Some((key, value)),
+                _ => {}
+            }
+        }
+        fields
+    }
+
+    fn args(&self) -> impl Iterator<Item = (&'t str, Value<'t>)> + use<'t> {
+        self.args.map_or(Value(&[]), |(_, args)| args).members()
+    }
+
+    fn anchor(&self, text: Text) -> Anchor {
+        text.anchor(self.first_key, self.args.map(|(key, _)| key))
+    }
+}
+
+pub(super) struct Decoder<'a> {
+    symbols: SymbolCache<'a>,
+    nvtx_dtype: Option<Dtype>,
+    fingerprint: Vec<u8>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(symbols: SymbolCache<'a>, nvtx_dtype: Option<Dtype>) -> Self {
+        Self { symbols, nvtx_dtype, fingerprint: Vec::new() }
+    }
+
+    pub fn decode(&mut self, event: Value, text: Text, out: &mut Records) -> Result<(), RankTooHigh> {
+        let fields = Fields::of(event);
+        out.seen.events += 1;
+        let is_edge = matches!(fields.phase, "B" | "E");
+        if !is_edge && !matches!(fields.phase, "X" | "i" | "I") {
+            return Ok(());
+        }
+        let mut category = if fields.phase == "E" { Category::Other } else { category(fields.cat, fields.name) };
+        out.seen.foreign += usize::from(category == Category::Foreign);
+        out.seen.counters += usize::from(category == Category::Counters);
+        out.seen.python_frames += usize::from(category == Category::Python);
+        let is_instant = !is_edge && fields.phase != "X";
+        // Built-in functions are half of all frames, and say nothing that the operator does not.
+        let is_builtin = category == Category::Python && fields.name.starts_with("<built-in");
+        if is_builtin
+            || matches!(category, Category::Foreign | Category::Counters)
+            || (is_instant && category != Category::Memory)
+        {
+            category = Category::Other;
+        }
+        if category == Category::Other && !is_edge {
+            return Ok(());
+        }
+        let duration = if fields.phase == "X" { fields.dur.and_then(|key| text.time(key)) } else { Some(0) };
+        let (Some(start), Some(duration)) = (fields.ts.and_then(|key| text.time(key)), duration) else {
+            out.seen.without_time += 1;
+            return Ok(());
+        };
+        out.seen.negative_durations += usize::from(duration < 0);
+        let span = Span { start, end: start + duration.max(0) };
+        let record = self.record(category, &fields, span, text, out)?;
+        if is_edge {
+            out.edges.push(Edge {
+                thread: self.thread(&fields, text),
+                time: start,
+                begins: fields.phase == "B",
+                record,
+            });
+        }
+        Ok(())
+    }
+
+    fn record(
+        &mut self,
+        category: Category,
+        fields: &Fields,
+        span: Span,
+        text: Text,
+        out: &mut Records,
+    ) -> Result<Option<Record>, RankTooHigh> {
+        fn push<T>(records: &mut Vec<T>, record: T) -> usize {
+            records.push(record);
+            records.len() - 1
+        }
+        Ok(match category {
+            Category::Op(kind) => {
+                let op = self.op(kind, fields, span, text, out)?;
+                Some(Record::Op(push(&mut out.events.ops, op)))
+            }
+            Category::Launch => Some(Record::Launch(push(&mut out.events.launches, self.launch(fields, span, text)))),
+            Category::Gpu(kind) => {
+                Some(Record::Gpu(push(&mut out.events.gpu, self.gpu_event(kind, fields, span, text))))
+            }
+            Category::Python => {
+                let frame = Frame { span, name: self.symbols.name(fields.name), thread: self.thread(fields, text) };
+                Some(Record::Frame(push(&mut out.events.frames, frame)))
+            }
+            Category::Memory => {
+                out.events.memory.push(self.memory_event(fields, span.start, text));
+                None
+            }
+            _ => None,
+        })
+    }
+
+    fn thread(&mut self, fields: &Fields, text: Text) -> ThreadId {
+        let label = |member: Member| member.and_then(|(key, value)| text.label(key, value)).unwrap_or(Label::number(0));
+        self.symbols.thread((label(fields.pid), label(fields.tid)))
+    }
+
+    fn op(
+        &mut self,
+        mut kind: OpKind,
+        fields: &Fields,
+        span: Span,
+        text: Text,
+        out: &mut Records,
+    ) -> Result<Op, RankTooHigh> {
+        let mut inputs = RecordedInputs::default();
+        let (mut external, mut sequence, mut comm, mut stack, mut has_forward) = (None, None, None, None, false);
+        for (key, value) in fields.args() {
+            match key {
+                "External id" | "external id" => external = external_id(text, key, value),
+                "Input Dims" | "Input dims" => inputs.dims = Some(value),
+                "Input type" => inputs.types = Some(value),
+                "Input Strides" => inputs.strides = Some(value),
+                "Concrete Inputs" => inputs.concrete = Some(value),
+                "Sequence number" => sequence = value.unsigned().map(|number| Label::number(number as i64)),
+                "Fwd thread id" => has_forward = value.unsigned().is_some_and(|thread| thread > 0),
+                "kernel_backend" => inputs.kernel_backend = Some(value),
+                "kernel_kwargs" => inputs.kernel_kwargs = Some(value),
+                "kernel_flop" => inputs.kernel_flop = Some(value),
+                "kernel_num_gb" => inputs.kernel_num_gb = Some(value),
+                "Collective name" => comm = self.comm(fields),
+                "Call stack" if stack.is_none() => stack = self.call_stack(value),
+                "Module Hierarchy" => stack = self.module_hierarchy(value).or(stack),
+                _ => {}
+            }
+        }
+        let mut name = fields.name;
+        self.fingerprint.clear();
+        let signature = if let Some(nvtx) = NvtxName::parse(name) {
+            (name, kind) = (nvtx.name, OpKind::Operator);
+            sequence = nvtx.sequence.map(Label::number);
+            external = nvtx.op_id.map(Label::number);
+            has_forward = name.contains("Backward") && !name.starts_with("aten::");
+            out.seen.assumed_dtypes += usize::from(nvtx.sizes.is_some() && self.nvtx_dtype.is_none());
+            out.events.producers.extend(
+                external.into_iter().flat_map(|op| nvtx.producers().into_iter().map(move |id| (op, Label::number(id)))),
+            );
+            self.fingerprint.extend(b"nvtx".iter().chain(nvtx.sizes.unwrap_or("").as_bytes()));
+            nvtx.sizes.map_or(Some(SignatureId::EMPTY), |_| {
+                self.symbols.signature(&self.fingerprint, || nvtx.signature(self.nvtx_dtype))
+            })
+        } else if inputs.dims.is_some() {
+            inputs.fingerprint(&mut self.fingerprint);
+            self.symbols.signature(&self.fingerprint, || inputs.decode())
+        } else {
+            Some(SignatureId::EMPTY)
+        };
+        if is_annotation(name) {
+            kind = OpKind::Annotation;
+        } else if kind == OpKind::Operator && (has_forward || name.starts_with("autograd::engine::evaluate_function")) {
+            kind = OpKind::BackwardNode;
+        }
+        let (name, thread) = (self.symbols.name(name), self.thread(fields, text));
+        let signature = signature.ok_or(RankTooHigh)?;
+        Ok(Op { span, external, sequence, name, signature, thread, comm, stack, anchor: fields.anchor(text), kind })
+    }
+
+    fn comm(&mut self, fields: &Fields) -> Option<CommId> {
+        fields.args.map(|(_, args)| self.symbols.comm(comm_args::decode(args)))
+    }
+
+    fn call_stack(&mut self, value: Value) -> Option<NameId> {
+        let innermost_first = value.text().filter(|stack| !stack.is_empty())?;
+        Some(self.symbols.name(&joined(innermost_first.rsplit(';').filter(|frame| !frame.is_empty()), ";")))
+    }
+
+    /// `TOP(Net)::forward.layer1(Linear)::forward` becomes frames named as Python's would be.
+    fn module_hierarchy(&mut self, value: Value) -> Option<NameId> {
+        let modules = value.text()?.split('.').filter_map(|part| {
+            let (attribute, rest) = part.split_once('(')?;
+            Some(format!("nn.Module: {} ({attribute})", rest.split_once(')')?.0))
+        });
+        Some(joined(modules, ";")).filter(|stack| !stack.is_empty()).map(|stack| self.symbols.name(&stack))
+    }
+
+    fn launch(&mut self, fields: &Fields, span: Span, text: Text) -> Launch {
+        let (name, thread) = (self.symbols.name(fields.name), self.thread(fields, text));
+        let mut launch = Launch { span, correlation: None, external: None, name, thread, kernel: None };
+        for (key, value) in fields.args() {
+            match key {
+                "External id" | "external id" => launch.external = external_id(text, key, value),
+                "correlation" | "correlationId" => launch.correlation = text.label(key, value),
+                "kernel" => launch.kernel = value.text().map(|kernel| self.symbols.name(kernel)),
+                _ => {}
+            }
+        }
+        launch
+    }
+
+    fn gpu_event(&mut self, kind: GpuKind, fields: &Fields, span: Span, text: Text) -> GpuEvent {
+        let small = |value: Value| value.integer().and_then(|number| i32::try_from(number).ok());
+        let mut event = GpuEvent {
+            span,
+            correlation: None,
+            external: None,
+            bytes: None,
+            name: self.symbols.name(fields.name),
+            comm: None,
+            anchor: fields.anchor(text),
+            graph_node: 0,
+            device: fields.pid.and_then(|(_, pid)| small(pid)).unwrap_or(0),
+            kind,
+        };
+        for (key, value) in fields.args() {
+            match key {
+                "External id" | "external id" => event.external = external_id(text, key, value),
+                "correlation" | "correlationId" => event.correlation = text.label(key, value),
+                "device" | "fromDevice" => event.device = small(value).unwrap_or(event.device),
+                "bytes" => event.bytes = value.unsigned().and_then(NonZeroU64::new),
+                // The upper half of a node id is its graph's id.
+                "graph node id" => event.graph_node = value.unsigned().map_or(0, |id| (id as u32).saturating_add(1)),
+                "Collective name" => event.comm = self.comm(fields),
+                _ => {}
+            }
+        }
+        event
+    }
+
+    fn memory_event(&mut self, fields: &Fields, time: i64, text: Text) -> MemoryEvent {
+        /// No one allocation is this large, and sums of smaller ones cannot overflow in practice.
+        const MAX_ALLOCATION: i128 = 1 << 42;
+        let thread = self.thread(fields, text);
+        let mut event = MemoryEvent { time, bytes: 0, address: None, total_allocated: None, thread, device: 0 };
+        let mut on_host = false;
+        for (key, value) in fields.args() {
+            match key {
+                "Bytes" => {
+                    event.bytes =
+                        value.integer().filter(|bytes| (-MAX_ALLOCATION..MAX_ALLOCATION).contains(bytes)).unwrap_or(0)
+                            as i64
+                }
+                "Addr" => event.address = text.label(key, value),
+                "Total Allocated" => event.total_allocated = value.unsigned().and_then(NonZeroU64::new),
+                "Device Type" => on_host = value.integer() == Some(0),
+                "Device Id" => event.device = value.unsigned().unwrap_or(0) as i32,
+                _ => {}
+            }
+        }
+        MemoryEvent { device: if on_host { -1 } else { event.device }, ..event }
+    }
+}
+
+/// 0 means none.
+fn external_id(text: Text, key: &str, value: Value) -> Option<Label> {
+    text.label(key, value).filter(|&id| id != Label::number(0))
+}

@@ -1,0 +1,88 @@
+//! Bytes to [`Trace`]: open, cut into batches, parse on worker threads, repair.
+//! Every era's spelling ends in this folder.
+
+mod assemble;
+mod batches;
+mod boundary;
+mod comm_args;
+mod envelope;
+mod event;
+mod folder;
+mod inputs;
+mod mend;
+mod mend_text;
+mod number;
+mod nvtx;
+mod outline;
+mod parser;
+mod problem;
+mod repair;
+mod replay;
+mod source;
+mod strip;
+mod symbols;
+mod tape;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use boundary::event_ranges;
+pub(crate) use folder::{may_be_trace, trace_files};
+pub(crate) use outline::outline;
+pub(crate) use replay::{Layout, RawBatch, Rereader};
+pub(crate) use source::{Progress, Source, decompress};
+pub(crate) use tape::AnchorKind;
+
+use crate::error::Result;
+use crate::parallel::{default_jobs, lock, ordered_map};
+use crate::trace::{Dtype, Symbols, Trace};
+use assemble::Assembler;
+use batches::Batches;
+use parser::Parser;
+use problem::Problem;
+use std::sync::Mutex;
+
+/// The largest event, and the most metadata on either side of the events.
+const MAX_EVENT_BYTES: usize = 64_000_000;
+const MAX_DEPTH: usize = 128;
+const MAX_TENSOR_RANK: usize = 64;
+
+#[derive(Clone)]
+pub(crate) struct ReadOptions {
+    pub jobs: usize,
+    pub batch_bytes: usize,
+    /// Refuse what would need repair, or is cut off.
+    pub strict: bool,
+    /// For NVTX names, which carry none.
+    pub dtype: Option<Dtype>,
+    pub progress: Option<Progress>,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        // A batch, its copy and its tape fit one core's L2 cache.
+        Self { jobs: default_jobs(), batch_bytes: 128 << 10, strict: false, dtype: None, progress: None }
+    }
+}
+
+/// Pass 1. The layout lets [`Rereader`] find the same batches again.
+pub(crate) fn read(source: &Source, options: &ReadOptions) -> Result<(Trace, Layout)> {
+    read_stream(source, options).map_err(|problem| problem.into_error(source.name()))
+}
+
+fn read_stream(source: &Source, options: &ReadOptions) -> std::result::Result<(Trace, Layout), Problem> {
+    let mut batches = Batches::new(source.open(options.progress.clone())?, options.batch_bytes);
+    let head = batches.head()?;
+    let symbols = Mutex::new(Symbols::default());
+    let new_parser = || Parser::new(&symbols, options.dtype);
+    let mut assembler = Assembler::new(head, new_parser(), options.strict)?;
+    ordered_map(
+        options.jobs,
+        || batches.next(),
+        new_parser,
+        |parser, batch| batch.map(|batch| (parser.parse(&batch), batch)),
+        |parsed| parsed.and_then(|(outcome, batch)| assembler.accept(batch, outcome)),
+    )?;
+    let (mut trace, layout) = assembler.finish(batches.was_cut_off())?;
+    trace.symbols = std::mem::take(&mut lock(&symbols));
+    Ok((trace, layout))
+}

@@ -1,0 +1,78 @@
+//! Times from their digits. An `f64` resolves only 0.25 µs at the size of an epoch timestamp.
+
+/// Times past this are folded back below it. Differences stay exact, and sums of two fit.
+const TIME_RANGE: i128 = 1 << 61;
+
+/// Microseconds as text, quoted or not, to nanoseconds. Whatever follows the number is ignored.
+pub(super) fn nanoseconds(text: &[u8]) -> Option<i64> {
+    let text = text.strip_prefix(b"\"").unwrap_or(text);
+    plain(text).or_else(|| general(text))
+}
+
+/// What Kineto writes: up to 16 digits, then up to three decimals.
+fn plain(text: &[u8]) -> Option<i64> {
+    let (mut at, mut micros) = (0, 0_u64);
+    while let Some(digit @ b'0'..=b'9') = text.get(at) {
+        micros = micros.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        at += 1;
+    }
+    if !(1..=16).contains(&at) {
+        return None;
+    }
+    let mut ns = micros * 1000;
+    if text.get(at) == Some(&b'.') {
+        at += 1;
+        for weight in [100, 10, 1] {
+            let Some(digit @ b'0'..=b'9') = text.get(at) else { break };
+            ns += weight * u64::from(digit - b'0');
+            at += 1;
+        }
+    }
+    let goes_on = matches!(text.get(at), Some(b'0'..=b'9' | b'e' | b'E' | b','));
+    let is_separator = text.get(at) == Some(&b',') && !text.get(at + 1).is_some_and(u8::is_ascii_digit);
+    ((!goes_on || is_separator) && i128::from(ns) < TIME_RANGE).then_some(ns as i64)
+}
+
+fn general(text: &[u8]) -> Option<i64> {
+    let length = text.iter().take_while(|byte| b"0123456789+-.,eE".contains(byte)).count();
+    let text = std::str::from_utf8(&text[..length]).ok()?.trim_end_matches(',');
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let fraction = &fraction[..fraction.len().min(12)];
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    let shift = i32::from(exponent.parse::<i16>().ok()?) + 3 - fraction.len() as i32;
+    let ns = match 10_i128.checked_pow(shift.unsigned_abs()) {
+        Some(scale) if shift >= 0 => digits.checked_mul(scale)?,
+        Some(scale) => digits.checked_add(digits.signum() * scale / 2)? / scale,
+        None if shift < 0 => 0,
+        None => return None,
+    };
+    Some((ns % TIME_RANGE) as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_digit_counts() {
+        for (text, want) in [
+            ("1712195495519689.047,", Some(1_712_195_495_519_689_047)),
+            ("12.71}", Some(12_710)),
+            ("\"40\"", Some(40_000)),
+            ("-1.5", Some(-1_500)),
+            ("1.5e3,", Some(1_500_000)),
+            ("2.9999999999999996", Some(3_000)),
+            ("null", None),
+            ("1e400", None),
+        ] {
+            assert_eq!(nanoseconds(text.as_bytes()), want, "{text}");
+        }
+    }
+
+    #[test]
+    fn differences_survive_times_beyond_i64() {
+        let time = |text: &str| nanoseconds(text.as_bytes()).unwrap();
+        assert_eq!(time("1712195495519689057") - time("1712195495519689047"), 10_000);
+    }
+}

@@ -1,0 +1,28 @@
+//! The little that is needed of any event to place it in or outside a stretch of time.
+
+use super::number::nanoseconds;
+use crate::trace::{Label, Span};
+use serde_json::value::RawValue;
+use std::collections::HashMap;
+
+pub(crate) struct Outline {
+    /// `None` for metadata, which holds at all times.
+    pub span: Option<Span>,
+    /// For an end of the arrow from a launch to its GPU event, their correlation.
+    pub launch: Option<Label>,
+    pub on_device: bool,
+}
+
+pub(crate) fn outline(event: &[u8]) -> Outline {
+    let fields: HashMap<String, &RawValue> = serde_json::from_slice(event).unwrap_or_default();
+    let text = |key: &str| fields.get(key).map_or("", |value| value.get().trim_matches('"'));
+    let time = |key: &str| nanoseconds(text(key).as_bytes());
+    let is_launch_flow = text("cat") == "ac2g" || text("cat").starts_with("async");
+    Outline {
+        span: time("ts")
+            .filter(|_| text("ph") != "M")
+            .map(|start| Span { start, end: start + time("dur").unwrap_or(0).max(0) }),
+        launch: text("id").parse().ok().filter(|_| is_launch_flow).map(Label::number),
+        on_device: matches!(text("cat"), "gpu_user_annotation" | "cuda_sync"),
+    }
+}

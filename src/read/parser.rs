@@ -1,0 +1,110 @@
+//! Parses one batch with reused buffers. A rejected batch is repaired and parsed again.
+
+use super::MAX_DEPTH;
+use super::batches::Batch;
+use super::boundary::skip_blanks;
+use super::event::{Decoder, RankTooHigh, Records};
+use super::problem::Problem;
+use super::repair::{Damage, repair};
+use super::strip::{may_be_annotated, without_annotations};
+use super::symbols::SymbolCache;
+use super::tape::{Text, Value};
+use crate::trace::{Dtype, Symbols};
+use simd_json::{Buffers, INPUT_PADDING, Tape};
+use std::sync::Mutex;
+
+/// What pass 2 must do to a batch again, to get the text that its anchors refer to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Rewrites {
+    pub repair: bool,
+    pub strip: bool,
+}
+
+pub(super) struct Parsed {
+    pub records: Records,
+    pub rewrites: Rewrites,
+    pub damage: Damage,
+    pub tail_at: Option<usize>,
+}
+
+/// `None` asks for the batch to be joined with the next.
+pub(super) type Outcome = Result<Option<Parsed>, Problem>;
+
+pub(super) struct TapeBuffers {
+    copy: Vec<u8>,
+    buffers: Buffers,
+    tape: Option<Tape<'static>>,
+}
+
+impl TapeBuffers {
+    pub fn new() -> Self {
+        // One more level for the brackets put around the batch.
+        Self { copy: Vec::new(), buffers: Buffers::with_max_depth(1024, MAX_DEPTH + 1), tape: None }
+    }
+
+    /// Hands `visit` the events of `text`, unless it is invalid.
+    pub fn with_events<T>(&mut self, text: &[u8], visit: impl FnOnce(Value, Text) -> T) -> Option<T> {
+        self.copy.clear();
+        self.copy.push(b'[');
+        self.copy.extend_from_slice(text);
+        if let Some(comma) = leading_comma(text) {
+            self.copy[comma + 1] = b' ';
+        }
+        self.copy.push(b']');
+        let length = self.copy.len();
+        self.copy.resize(length + INPUT_PADDING, b' ');
+        let parsed_at = self.copy.as_ptr() as usize + 1;
+        let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
+        let parsed = simd_json::fill_tape_padded(&mut self.copy, length, &mut self.buffers, &mut tape);
+        let result = parsed.ok().map(|()| visit(Value(&tape.0), Text { bytes: text, parsed_at }));
+        self.tape = Some(tape.reset());
+        result
+    }
+}
+
+pub(super) fn leading_comma(text: &[u8]) -> Option<usize> {
+    Some(skip_blanks(text, 0)).filter(|&at| text.get(at) == Some(&b','))
+}
+
+pub(super) struct Parser<'a> {
+    tape: TapeBuffers,
+    decoder: Decoder<'a>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(symbols: &'a Mutex<Symbols>, nvtx_dtype: Option<Dtype>) -> Self {
+        Self { tape: TapeBuffers::new(), decoder: Decoder::new(SymbolCache::new(symbols), nvtx_dtype) }
+    }
+
+    pub fn parse(&mut self, batch: &Batch) -> Outcome {
+        self.parse_with(batch, false)
+    }
+
+    /// With `force`, the batch is taken to end between events whatever it looks like.
+    pub fn parse_with(&mut self, batch: &Batch, force: bool) -> Outcome {
+        let starts_soundly = leading_comma(&batch.bytes).is_some() != batch.is_first;
+        if starts_soundly
+            && !batch.is_last
+            && let Some(parsed) = self.parse_valid(&batch.bytes, batch.offset)?
+        {
+            return Ok(Some(parsed));
+        }
+        let Some(repaired) = repair(batch, force)? else { return Ok(None) };
+        let mut parsed = self.parse_valid(&repaired.text, batch.offset)?.ok_or(Problem::TooDeep(batch.offset))?;
+        parsed.rewrites.repair = true;
+        Ok(Some(Parsed { damage: repaired.damage, tail_at: repaired.tail_at, ..parsed }))
+    }
+
+    fn parse_valid(&mut self, text: &[u8], offset: u64) -> Outcome {
+        let stripped =
+            may_be_annotated(text).then(|| self.tape.with_events(text, without_annotations)).flatten().flatten();
+        let decoded = self.tape.with_events(stripped.as_deref().unwrap_or(text), |events, text| {
+            let mut records = Records::default();
+            events.items().try_for_each(|event| self.decoder.decode(event, text, &mut records)).map(|()| records)
+        });
+        let Some(decoded) = decoded else { return Ok(None) };
+        let records = decoded.map_err(|RankTooHigh| Problem::RankTooHigh(offset))?;
+        let rewrites = Rewrites { repair: false, strip: stripped.is_some() };
+        Ok(Some(Parsed { records, rewrites, damage: Damage::default(), tail_at: None }))
+    }
+}

@@ -1,0 +1,98 @@
+//! Why a file is refused, and how to tell what it is instead.
+
+use super::{MAX_DEPTH, MAX_EVENT_BYTES, MAX_TENSOR_RANK};
+use crate::error::{Error, ErrorKind};
+use memchr::memmem;
+
+const RECORD_ONE: &str = "record one with torch.profiler and export_chrome_trace()";
+
+/// Offsets count decompressed bytes.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("cannot read it: {0}; check the path and its permissions")]
+    Unreadable(#[from] std::io::Error),
+    #[error("its data cannot be read past byte {0} ({1}); copy or export it again")]
+    Corrupt(u64, std::io::Error),
+    #[error("the export is empty; the profiler may have stopped before a step was recorded, so record it again")]
+    Empty,
+    #[error("it is cut off before its first whole event; export it again")]
+    CutOffEarly,
+    #[error("{0}")]
+    OtherFormat(&'static str),
+    #[error("it is a PyTorch execution trace, which has no timings, not a profiler trace; {RECORD_ONE}")]
+    ExecutionTrace,
+    #[error("it is JSON but not a profiler trace, as it has no traceEvents; {RECORD_ONE}")]
+    OtherJson,
+    #[error("it is not a profiler trace in Chrome JSON; {RECORD_ONE}")]
+    Unrecognised,
+    #[error("the event or metadata at byte {0} is over {mb} MB; is this a profiler trace?", mb = MAX_EVENT_BYTES / 1_000_000)]
+    TooLarge(u64),
+    #[error("values near byte {0} nest over {MAX_DEPTH} deep; is this a profiler trace?")]
+    TooDeep(u64),
+    #[error("a tensor near byte {0} has over {MAX_TENSOR_RANK} dimensions; is this a profiler trace?")]
+    RankTooHigh(u64),
+    #[error("by byte {0} its events are too many or too long to add up; record fewer steps")]
+    TooMuch(u64),
+    #[error("a second trace follows the first, after byte {0}; save each to its own file")]
+    SecondTrace(u64),
+    #[error("invalid JSON at byte {0}; leave out --strict to have it repaired")]
+    Invalid(u64),
+    #[error("it is cut off at byte {0}; leave out --strict to keep its whole events")]
+    CutOff(u64),
+    #[error("it changed while it was being read; try again once it is complete")]
+    Changed,
+}
+
+impl Problem {
+    pub fn into_error(self, file: &str) -> Error {
+        let sound_json = matches!(self, Self::ExecutionTrace | Self::OtherJson);
+        Error::new(if sound_json { ErrorKind::NotATrace } else { ErrorKind::Input }, file, self)
+    }
+
+    /// Says what a file without `traceEvents` is, from its first bytes.
+    pub fn identify(bytes: &[u8], whole_file: bool) -> Self {
+        let start = &bytes[..bytes.len().min(4096)];
+        let has = |text: &str| memmem::find(start, text.as_bytes()).is_some();
+        if !matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'[')) {
+            return match start {
+                _ if bytes.trim_ascii().is_empty() => Self::Empty,
+                _ => other_format(start).map_or(Self::Unrecognised, Self::OtherFormat),
+            };
+        }
+        match serde_json::from_slice::<serde::de::IgnoredAny>(bytes) {
+            _ if has("\"nodes\"") && has("\"schema\"") => Self::ExecutionTrace,
+            Ok(_) => Self::OtherJson,
+            Err(error) if error.is_eof() && whole_file => Self::CutOffEarly,
+            Err(error) if error.is_eof() && has("\"schemaVersion\"") => Self::TooLarge(0),
+            Err(error) if error.is_eof() => Self::OtherJson,
+            Err(_) => Self::Unrecognised,
+        }
+    }
+}
+
+fn other_format(start: &[u8]) -> Option<&'static str> {
+    Some(match start {
+        _ if start.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer, not the trace; run `git lfs pull`"
+        }
+        _ if start.starts_with(b"NVIDIA Tegra Profiler") || start.starts_with(b"NVR") => {
+            "it is an Nsight report; convert it to Chrome JSON, or record with torch.profiler"
+        }
+        _ if start.starts_with(b"SQLite format 3") => {
+            "it is an SQLite database, such as an Nsight or rocprof export; convert it to Chrome JSON, or record with torch.profiler"
+        }
+        [0x80, 2..=5, ..] => {
+            "it is a Python pickle, such as a memory snapshot; open that at pytorch.org/memory_viz, or record with torch.profiler and profile_memory=True"
+        }
+        _ if start.starts_with(b"PK\x03\x04") || start.get(257..262) == Some(b"ustar") => {
+            "it is an archive; run `rooftrace batch` on it, or unpack it"
+        }
+        _ if start.starts_with(b"BZh") || start.starts_with(b"\xfd7zXZ") => {
+            "it is compressed with bzip2 or xz; decompress it, or use gzip or zstd"
+        }
+        [b'\n', rest @ ..] if rest.iter().any(|&byte| byte < 9 || byte > 127) => {
+            "it is a Perfetto protobuf trace; use the JSON that PyTorch wrote, or convert it with `traceconv json`"
+        }
+        _ => return None,
+    })
+}

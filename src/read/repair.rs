@@ -1,0 +1,178 @@
+//! Makes a rejected batch valid. Sound events keep their bytes; damaged ones are mended.
+
+use super::MAX_DEPTH;
+use super::batches::Batch;
+use super::boundary::{Extent, next_boundary, skip_blanks, value_extent};
+use super::mend::{TooDeep, mend_event};
+use super::problem::Problem;
+use simd_json::{Buffers, ErrorType};
+
+/// How many places were damaged, and the first.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Damage {
+    pub count: usize,
+    pub first: Option<u64>,
+}
+
+impl Damage {
+    pub fn at(offset: u64) -> Self {
+        Self { count: 1, first: Some(offset) }
+    }
+
+    pub fn add(&mut self, later: Self) {
+        self.count += later.count;
+        self.first = self.first.or(later.first);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Repaired {
+    pub text: Vec<u8>,
+    pub damage: Damage,
+    /// Where in the batch the events end and the rest of the file begins.
+    pub tail_at: Option<usize>,
+}
+
+/// `None` when the batch seems to end inside an event or past the events, so that it must be
+/// joined with the next. With `force`, and for the last batch, there is always a result.
+pub(super) fn repair(batch: &Batch, force: bool) -> Result<Option<Repaired>, Problem> {
+    let bytes = if batch.is_last { without_padding(&batch.bytes) } else { &batch.bytes[..] };
+    let mut repairer = Repairer {
+        batch,
+        bytes,
+        may_join: !force && !batch.is_last,
+        done: Repaired::default(),
+        boundary: 0,
+        doubtful_until: 0,
+        buffers: Buffers::with_max_depth(1024, MAX_DEPTH),
+    };
+    Ok(repairer.run()?.then_some(repairer.done))
+}
+
+/// A crash can leave zeros where the file system had no data yet.
+pub(super) fn without_padding(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+}
+
+struct Repairer<'a> {
+    batch: &'a Batch,
+    bytes: &'a [u8],
+    may_join: bool,
+    done: Repaired,
+    /// The next guessed boundary, kept so that the search for it stays linear.
+    boundary: usize,
+    /// A strict reading got this far and failed, so none before it may look past a boundary.
+    doubtful_until: usize,
+    buffers: Buffers,
+}
+
+enum Step {
+    Kept(usize),
+    Mended(Vec<u8>, usize),
+    NeedsMore,
+    CutOff,
+}
+
+impl Repairer<'_> {
+    fn note_damage(&mut self, at: usize) {
+        self.done.damage.add(Damage::at(self.batch.offset + at as u64));
+    }
+
+    fn run(&mut self) -> Result<bool, Problem> {
+        let bytes = self.bytes;
+        let (mut at, mut needs_comma) = (0, !self.batch.is_first);
+        loop {
+            let Some(start) = self.next_item(at) else {
+                return Ok(true);
+            };
+            let gap = &bytes[at..start];
+            if bytes[start] == b']' {
+                let is_clean = gap.trim_ascii().is_empty();
+                if !is_clean {
+                    self.note_damage(at);
+                }
+                self.done.tail_at = Some(if is_clean { at } else { start });
+                return Ok(self.batch.is_last);
+            }
+            let step = self.event(start)?;
+            let comma: &[u8] = if needs_comma { b"," } else { b"" };
+            let (event, length) = match &step {
+                Step::NeedsMore => return Ok(false),
+                Step::CutOff => return Ok(true),
+                Step::Kept(length) => (&bytes[start..start + length], *length),
+                Step::Mended(json, length) => (&json[..], *length),
+            };
+            let gap_is_sound =
+                skip_blanks(gap, skip_blanks(gap, 0) + comma.len()) == gap.len() && gap.trim_ascii() == comma;
+            if !gap_is_sound || matches!(step, Step::Mended(..)) {
+                self.note_damage(if gap_is_sound { start } else { at });
+            }
+            self.done.text.extend(if gap_is_sound { gap } else { comma });
+            self.done.text.extend(event);
+            (at, needs_comma) = (start + length, true);
+        }
+    }
+
+    /// The next event, or the bracket that closes the events. Other text is passed over.
+    fn next_item(&mut self, mut from: usize) -> Option<usize> {
+        let entry = from;
+        while let Some(found) = memchr::memchr2(b'{', b']', &self.bytes[from..]) {
+            let at = from + found;
+            let follows = self.bytes.get(skip_blanks(self.bytes, at + 1));
+            let after_junk = self.bytes[entry..at].trim_ascii().len() > 1;
+            if self.bytes[at] == b'{'
+                || !after_junk
+                || (self.batch.is_last && matches!(follows, None | Some(b',' | b'}')))
+            {
+                return Some(at);
+            }
+            from = at + 1;
+        }
+        if !self.batch.is_last && !self.bytes[entry..].trim_ascii().is_empty() {
+            self.note_damage(entry);
+        }
+        None
+    }
+
+    fn event(&mut self, start: usize) -> Result<Step, Problem> {
+        let bytes = self.bytes;
+        let too_deep = Problem::TooDeep(self.batch.offset + start as u64);
+        let limit = if start < self.doubtful_until { self.boundary_after(start) } else { bytes.len() };
+        match value_extent(&bytes[start..limit]) {
+            Extent::Whole(length) if self.is_followed_soundly(start + length) => {
+                let mut copy = bytes[start..start + length].to_vec();
+                match simd_json::to_tape_with_buffers(&mut copy, &mut self.buffers) {
+                    Ok(_) => return Ok(Step::Kept(length)),
+                    Err(error) if *error.error() == ErrorType::DepthLimitExceeded => return Err(too_deep),
+                    Err(_) => {}
+                }
+            }
+            Extent::Unfinished if self.may_join && limit == bytes.len() => return Ok(Step::NeedsMore),
+            Extent::Unfinished => self.doubtful_until = self.doubtful_until.max(limit),
+            Extent::Invalid(length) | Extent::Whole(length) => {
+                self.doubtful_until = self.doubtful_until.max(start + length)
+            }
+        }
+        let end = self.boundary_after(start);
+        let mended = mend_event(&bytes[start..end]).map_err(|TooDeep| too_deep)?;
+        let ran_out = self.batch.is_last && end == bytes.len() && !mended.closed;
+        Ok(if ran_out { Step::CutOff } else { Step::Mended(mended.json, mended.consumed) })
+    }
+
+    /// A name that holds `"}` can end its event early in a way that is valid so far.
+    fn is_followed_soundly(&self, end: usize) -> bool {
+        let mut next = skip_blanks(self.bytes, end);
+        if self.bytes.get(next) == Some(&b',') {
+            next = skip_blanks(self.bytes, next + 1);
+        }
+        let quote_then_brace = self.bytes[..end].ends_with(b"\"}");
+        !quote_then_brace || matches!(self.bytes.get(next), None | Some(b'{' | b']' | b','))
+    }
+
+    fn boundary_after(&mut self, start: usize) -> usize {
+        if self.boundary <= start {
+            self.boundary = next_boundary(self.bytes, start).unwrap_or(self.bytes.len());
+        }
+        self.boundary
+    }
+}

@@ -1,0 +1,172 @@
+//! Where bytes come from, and their compression and encoding, which are told by content.
+
+use crate::error::{Error, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::GzDecoder;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+/// Told how many stored bytes were just read.
+pub(crate) type Progress = Arc<dyn Fn(u64) + Send + Sync>;
+
+#[derive(Clone)]
+enum Origin {
+    Path(PathBuf),
+    Stdin,
+    Memory(Arc<[u8]>),
+    /// A temporary file without a name, so that nothing is left behind.
+    Spooled(Arc<File>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Source {
+    name: String,
+    origin: Origin,
+}
+
+impl Source {
+    /// `-` is standard input.
+    pub fn from_path(path: &Path) -> Self {
+        match path.to_str() {
+            Some("-") => Self { name: "standard input".to_owned(), origin: Origin::Stdin },
+            _ => Self { name: path.display().to_string(), origin: Origin::Path(path.to_owned()) },
+        }
+    }
+
+    pub fn from_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self { name: name.to_owned(), origin: Origin::Memory(bytes.into()) }
+    }
+
+    /// Copies a stream that can be read only once to a temporary file.
+    pub fn spooled(name: &str, stream: &mut dyn Read) -> Result<Self> {
+        let file = tempfile::tempfile().and_then(|mut file| io::copy(stream, &mut file).map(|_| file));
+        let problem = |error| format!("cannot copy it to a temporary file: {error}; is it whole, and has TMPDIR room?");
+        let file = file.map_err(|error| Error::input(name, problem(error)))?;
+        Ok(Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(file)) })
+    }
+
+    /// The same input, in a form that allows a second pass.
+    pub fn rereadable(self) -> Result<Self> {
+        let once_only = match &self.origin {
+            Origin::Path(path) => path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()),
+            origin => matches!(origin, Origin::Stdin),
+        };
+        if !once_only {
+            return Ok(self);
+        }
+        let mut stream = self.stored().map_err(|error| Error::unreadable(&self.name, error))?;
+        Self::spooled(&self.name, &mut stream)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Path(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub fn stored_size(&self) -> Option<u64> {
+        match &self.origin {
+            Origin::Path(path) => path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()),
+            Origin::Stdin => None,
+            Origin::Memory(bytes) => Some(bytes.len() as u64),
+            Origin::Spooled(file) => file.metadata().ok().map(|file| file.len()),
+        }
+    }
+
+    /// The whole input as one value, for a document of our own such as a saved summary.
+    pub fn small_json(&self) -> Option<serde_json::Value> {
+        serde_json::from_reader(BufReader::new(self.open(None).ok()?.take(super::MAX_EVENT_BYTES as u64))).ok()
+    }
+
+    fn stored(&self) -> io::Result<Stream<'static>> {
+        Ok(match &self.origin {
+            Origin::Path(path) if path.is_dir() => {
+                return Err(io::Error::other("it is a folder, which only report, comms and batch take"));
+            }
+            Origin::Path(path) => Box::new(File::open(path)?),
+            Origin::Stdin => Box::new(io::stdin()),
+            Origin::Memory(bytes) => Box::new(Cursor::new(Arc::clone(bytes))),
+            Origin::Spooled(file) => {
+                (&**file).rewind()?;
+                Box::new(Arc::clone(file))
+            }
+        })
+    }
+
+    /// The text as UTF-8, without a byte-order mark.
+    pub fn open(&self, progress: Option<Progress>) -> io::Result<Stream<'static>> {
+        let stored = Box::new(Counted { inner: self.stored()?, progress });
+        // Downloads and upload tools sometimes compress a compressed trace again.
+        let (start, stream) = peek(decompress(decompress(stored)?)?)?;
+        let encoding = match start[..] {
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => None,
+            [1..=127, 0, 1..=127, 0] => encoding_rs::UTF_16LE.into(),
+            [0, 1..=127, 0, 1..=127] => encoding_rs::UTF_16BE.into(),
+            _ => return Ok(stream),
+        };
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        Ok(Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream)))
+    }
+}
+
+/// Undoes one layer of gzip or zstd, if there is one.
+pub(crate) fn decompress(stream: Stream<'_>) -> io::Result<Stream<'_>> {
+    let (magic, stream) = peek(stream)?;
+    let buffered = |stream| BufReader::with_capacity(64 << 10, stream);
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(GzipMembers(Some(GzDecoder::new(buffered(stream))))),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::with_buffer(buffered(stream))?)
+        }
+        _ => stream,
+    })
+}
+
+fn peek(mut stream: Stream<'_>) -> io::Result<(Vec<u8>, Stream<'_>)> {
+    let mut start = Vec::new();
+    match stream.by_ref().take(4).read_to_end(&mut start) {
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
+        _ => Ok((start.clone(), Box::new(Cursor::new(start).chain(stream)))),
+    }
+}
+
+/// Reads member after member and, like gzip itself, ignores padding after the last.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let more = member.get_mut().fill_buf()?.first() == Some(&0x1f);
+            self.0 = self.0.take().filter(|_| more).map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
+    }
+}
+
+struct Counted {
+    inner: Stream<'static>,
+    progress: Option<Progress>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        if let Some(progress) = &self.progress {
+            progress(count as u64);
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,173 @@
+//! One small record per useful event, in the order of the file.
+
+use super::{CommId, NameId, SignatureId, ThreadId};
+use std::num::NonZeroU64;
+
+/// A stretch of time in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Span {
+    pub fn at(time: i64) -> Self {
+        Self { start: time, end: time }
+    }
+
+    pub fn length(self) -> i64 {
+        self.end - self.start
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    /// Negative for the distance between spans that do not meet.
+    pub fn overlap(self, other: Self) -> i64 {
+        self.end.min(other.end) - self.start.max(other.start)
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    pub fn shifted(self, by: i64) -> Self {
+        Self { start: self.start.saturating_add(by), end: self.end.saturating_add(by) }
+    }
+}
+
+/// A process, thread or correlation id, however it was spelt. Numbers keep their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Label(NonZeroU64);
+
+impl Label {
+    /// Hashed text lives above this, where no counter gets.
+    const TEXT: u64 = 0b111 << 61;
+
+    pub fn number(value: i64) -> Self {
+        Self(NonZeroU64::new(value as u64 ^ (1 << 63)).unwrap_or(NonZeroU64::MIN))
+    }
+
+    pub fn hashed(hash: u64) -> Self {
+        Self(NonZeroU64::MIN | (hash << 1) | Self::TEXT)
+    }
+
+    pub fn as_number(self) -> Option<i64> {
+        (self.0.get() < Self::TEXT).then_some((self.0.get() ^ (1 << 63)) as i64)
+    }
+}
+
+/// Where in its batch an event takes an annotation: the offset just after an opening brace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Anchor(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OpKind {
+    Operator,
+    /// An autograd node, whose sequence number names a forward operator.
+    BackwardNode,
+    /// A range that user or framework code marked, such as a step.
+    Annotation,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Op {
+    pub span: Span,
+    pub external: Option<Label>,
+    pub sequence: Option<Label>,
+    pub name: NameId,
+    pub signature: SignatureId,
+    pub thread: ThreadId,
+    pub comm: Option<CommId>,
+    /// `Call stack` or `Module Hierarchy`, outermost first and joined by `;`.
+    pub stack: Option<NameId>,
+    pub anchor: Anchor,
+    pub kind: OpKind,
+}
+
+/// A call of the runtime or driver API.
+#[derive(Clone, Debug)]
+pub(crate) struct Launch {
+    pub span: Span,
+    pub correlation: Option<Label>,
+    pub external: Option<Label>,
+    pub name: NameId,
+    pub thread: ThreadId,
+    /// AMD names the kernel on the call, which is all that a graph capture records.
+    pub kernel: Option<NameId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuKind {
+    Kernel,
+    Copy,
+    Memset,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct GpuEvent {
+    pub span: Span,
+    pub correlation: Option<Label>,
+    pub external: Option<Label>,
+    /// For copies and memsets.
+    pub bytes: Option<NonZeroU64>,
+    pub name: NameId,
+    pub comm: Option<CommId>,
+    pub anchor: Anchor,
+    /// The position in its graph, counted from 1; 0 when not recorded.
+    pub graph_node: u32,
+    pub device: i32,
+    pub kind: GpuKind,
+}
+
+/// A Python function or module call.
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    pub span: Span,
+    pub name: NameId,
+    pub thread: ThreadId,
+}
+
+/// An allocation or, with negative bytes, a release.
+#[derive(Clone, Debug)]
+pub(crate) struct MemoryEvent {
+    pub time: i64,
+    pub bytes: i64,
+    pub address: Option<Label>,
+    pub total_allocated: Option<NonZeroU64>,
+    pub thread: ThreadId,
+    /// The accelerator's number, or -1 for the host.
+    pub device: i32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Events {
+    pub ops: Vec<Op>,
+    pub launches: Vec<Launch>,
+    pub gpu: Vec<GpuEvent>,
+    pub frames: Vec<Frame>,
+    pub memory: Vec<MemoryEvent>,
+    /// From NVTX names: the id of an operator, and that of one that produced an input of it.
+    pub producers: Vec<(Label, Label)>,
+}
+
+/// What `record_param_comms`, or the kernel it launched, says about a collective.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct CommArgs {
+    pub name: Option<String>,
+    pub dtype: Option<super::Dtype>,
+    pub in_elements: Option<u64>,
+    pub out_elements: Option<u64>,
+    /// Lists are `None` when absent or shortened.
+    pub in_splits: Option<Vec<u64>>,
+    pub out_splits: Option<Vec<u64>>,
+    pub group_name: Option<String>,
+    pub group_size: Option<u64>,
+    pub group_ranks: Option<Vec<u64>>,
+    /// Within the group. On a send or receive it is the peer's.
+    pub rank: Option<u64>,
+    /// The global rank of a send's or receive's other end.
+    pub peer: Option<u64>,
+    pub sequence: Option<u64>,
+}

@@ -1,0 +1,139 @@
+//! Typed indices, and the tables they index.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+
+/// The reader refuses a trace with more records of one kind, so indices always fit an id.
+pub(crate) const MAX_RECORDS: usize = u32::MAX as usize / 4;
+
+pub(crate) type FastIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
+
+pub(crate) trait Id: Copy {
+    fn from_index(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+/// Declares ids whose `Option` is also four bytes.
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(std::num::NonZeroU32);
+
+        impl $crate::trace::Id for $name {
+            fn from_index(index: usize) -> Self {
+                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+
+            fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    )*};
+}
+pub(crate) use ids;
+
+ids!(NameId, SignatureId, ThreadId, CommId, OpId, LaunchId, FrameId);
+
+impl SignatureId {
+    /// No inputs were recorded.
+    pub const EMPTY: Self = Self(NonZeroU32::MIN);
+}
+
+/// A vector indexed by one kind of id.
+#[derive(Clone, Debug)]
+pub(crate) struct IdVec<I, T>(Vec<T>, PhantomData<I>);
+
+impl<I: Id, T> IdVec<I, T> {
+    pub fn filled(value: T, length: usize) -> Self
+    where
+        T: Clone,
+    {
+        Self(vec![value; length], PhantomData)
+    }
+
+    pub fn push(&mut self, value: T) -> I {
+        self.0.push(value);
+        I::from_index(self.0.len() - 1)
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+        self.0.iter().enumerate().map(|(index, value)| (I::from_index(index), value))
+    }
+}
+
+impl<I, T> Default for IdVec<I, T> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<I, T> FromIterator<T> for IdVec<I, T> {
+    fn from_iter<Items: IntoIterator<Item = T>>(items: Items) -> Self {
+        Self(items.into_iter().collect(), PhantomData)
+    }
+}
+
+impl<I, T> Deref for IdVec<I, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<I, T> DerefMut for IdVec<I, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<I: Id, T> Index<I> for IdVec<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.0[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for IdVec<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.0[id.index()]
+    }
+}
+
+/// Stores each distinct value once.
+#[derive(Debug)]
+pub(crate) struct Interner<I, T>(IndexSet<T, FxBuildHasher>, PhantomData<I>);
+
+impl<I: Id, T: Hash + Eq> Interner<I, T> {
+    pub fn intern(&mut self, value: T) -> I {
+        I::from_index(self.0.insert_full(value).0)
+    }
+
+    pub fn find<Q: Hash + indexmap::Equivalent<T> + ?Sized>(&self, value: &Q) -> Option<I> {
+        self.0.get_index_of(value).map(I::from_index)
+    }
+
+    pub fn values(&self) -> impl ExactSizeIterator<Item = &T> {
+        self.0.iter()
+    }
+}
+
+impl<I, T> Default for Interner<I, T> {
+    fn default() -> Self {
+        Self(IndexSet::default(), PhantomData)
+    }
+}
+
+impl<I: Id, T> Index<I> for Interner<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.0[id.index()]
+    }
+}

@@ -1,0 +1,41 @@
+//! What a trace says about itself, outside its events.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct DeviceProperties {
+    pub id: Option<u64>,
+    pub name: String,
+    pub memory_bytes: Option<u64>,
+    pub version: Option<(u64, u64)>,
+    pub sm_count: Option<u64>,
+    pub warp_size: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ProcessGroup {
+    pub name: String,
+    pub backend: String,
+    pub size: Option<u64>,
+    pub ranks: Option<Vec<u64>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Metadata {
+    pub devices: Vec<DeviceProperties>,
+    /// What to add to an event's time to get wall time.
+    pub base_time_ns: Option<i64>,
+    pub rank: Option<u64>,
+    pub world_size: Option<u64>,
+    pub groups: Vec<ProcessGroup>,
+    pub has_python_stacks: bool,
+    /// The trace holds work of an accelerator that is not analysed.
+    pub has_foreign_device: bool,
+}
+
+impl Metadata {
+    /// Nanoseconds since 1970, where the trace has a base or counts from the epoch itself.
+    pub fn wall_time(&self, time: i64) -> Option<i64> {
+        const YEAR_2010_NS: i64 = 1_262_304_000_000_000_000;
+        let wall = if time >= YEAR_2010_NS { time } else { time.saturating_add(self.base_time_ns?) };
+        (wall >= YEAR_2010_NS).then_some(wall)
+    }
+}

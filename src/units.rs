@@ -1,0 +1,92 @@
+//! Decimal units, and quantities in words. Messages and tables share these spellings.
+
+pub(crate) fn micros(ns: i64) -> f64 {
+    ns as f64 / 1e3
+}
+
+/// `None` where the quotient would be infinite or meaningless.
+pub(crate) fn ratio(top: f64, bottom: f64) -> Option<f64> {
+    (bottom > 0.0).then(|| top / bottom)
+}
+
+/// Three significant digits, and never an exponent.
+pub(crate) fn figure(value: f64) -> String {
+    let decimals = match value.abs() {
+        v if v == 0.0 || v >= 99.95 => 0,
+        v if v >= 9.995 => 1,
+        v if v >= 0.1 => 2,
+        v => (1.0 - v.log10().floor()).min(9.0) as usize,
+    };
+    format!("{value:.decimals$}")
+}
+
+fn scaled(mut value: f64, prefixes: &[&str], unit: &str) -> String {
+    let mut index = 0;
+    while value.abs() >= 999.5 && index + 1 < prefixes.len() {
+        value /= 1e3;
+        index += 1;
+    }
+    let whole = index == 0 && value.fract() == 0.0;
+    let digits = if whole { format!("{value}") } else { figure(value) };
+    format!("{digits} {}{unit}", prefixes[index]).trim_end().to_owned()
+}
+
+pub(crate) fn duration(micros: f64) -> String {
+    scaled(micros, &["µ", "m", ""], "s")
+}
+
+pub(crate) fn quantity(value: f64, unit: &str) -> String {
+    scaled(value, &["", "k", "M", "G", "T", "P", "E"], unit)
+}
+
+pub(crate) fn bytes(count: u64) -> String {
+    quantity(count as f64, "B")
+}
+
+/// Whole percent, with a decimal where rounding would claim none or all.
+pub(crate) fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        p if p > 0.0 && p < 0.1 => "<0.1%".to_owned(),
+        p if p > 0.0 && p < 1.0 => format!("{p:.1}%"),
+        p if p > 99.0 && p < 100.0 => format!("{:.1}%", p.min(99.9)),
+        p => format!("{p:.0}%"),
+    }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// At most `limit` characters, keeping both ends, since generated names differ at their tails.
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
+    let length = text.chars().count();
+    if length <= limit {
+        return text.to_owned();
+    }
+    let tail = limit / 3;
+    let head = text.chars().take(limit.saturating_sub(tail + 1));
+    head.chain(['…']).chain(text.chars().skip(length - tail)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_are_decimal_with_three_digits() {
+        assert_eq!(duration(34_892.4), "34.9 ms");
+        assert_eq!(duration(999.7), "1.00 ms");
+        assert_eq!(bytes(1 << 30), "1.07 GB");
+        assert_eq!(bytes(12), "12 B");
+        assert_eq!(figure(0.00432), "0.0043");
+    }
+
+    #[test]
+    fn nearly_all_is_not_all() {
+        assert_eq!([0.0, 0.0001, 0.9999, 1.0].map(percent), ["0%", "<0.1%", "99.9%", "100%"]);
+    }
+}
