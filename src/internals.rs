@@ -1,1 +1,47 @@
+//! Single stages, for the benchmarks and the fuzzer. Nothing here is supported.
 
+use crate::analysis::Options;
+use crate::analysis::model::Model;
+use crate::error::Result;
+use crate::link::Links;
+use crate::output::annotate::{self, Compression};
+use crate::output::chart::{self, Series, Style};
+use crate::read::{self, Source};
+use crate::trace::Trace;
+use crate::{Analysis, GroupBy};
+use std::sync::Arc;
+
+/// A trace as the reader leaves it.
+pub struct Read(Trace);
+
+/// A trace and its links.
+pub struct Linked(Trace, Links);
+
+pub fn read(bytes: &Arc<[u8]>, options: &Options) -> Result<Read> {
+    read::read(&Source::from_bytes("memory", Arc::clone(bytes)), &options.read).map(|(trace, _)| Read(trace))
+}
+
+pub fn link(Read(mut trace): Read) -> Linked {
+    let links = Links::new(&mut trace);
+    Linked(trace, links)
+}
+
+/// Gives the number of calls.
+pub fn cost(Linked(trace, links): &mut Linked, options: &Options) -> usize {
+    Model::new(trace, links, options).map_or(0, |model| model.calls.len())
+}
+
+pub fn analyse(bytes: &[u8], batch_bytes: usize, options: &Options) -> Result<Analysis> {
+    let mut options = options.clone();
+    options.read.batch_bytes = batch_bytes;
+    Analysis::read(Source::from_bytes("memory", bytes), &options)
+}
+
+pub fn annotate(analysis: &Analysis, as_gzip: bool) -> Result<Vec<u8>> {
+    annotate::to_bytes(analysis, if as_gzip { Compression::Gzip } else { Compression::None })
+}
+
+pub fn roofline(analysis: &Analysis) -> String {
+    let (summary, rows) = (analysis.summary(), analysis.ops(GroupBy::Shape));
+    chart::roofline(&[Series { name: "memory", summary: &summary, rows: &rows }], &Style::default()).svg
+}

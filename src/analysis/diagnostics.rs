@@ -73,7 +73,7 @@ impl Analysis {
             ("unexplained", "for no known reason; check the device, and the formula with `rooftrace explain`"),
             ("assumption", "so an assumption overstates the work; see `rooftrace explain`"),
             ("algorithm", "as Winograd and FFT kernels do less than the nominal arithmetic"),
-            ("cache", "with data that fits the cache"),
+            ("cache", "by no more than the cache can supply"),
         ] {
             let rows: Vec<&OpRow> = by_shape.iter().filter(|row| row.above_roof == Some(cause)).collect();
             let message = format!(

@@ -144,7 +144,11 @@ impl Group {
 /// `aten::native_layer_norm` and `aten::layer_norm` do the same thing.
 pub(super) fn operation(name: &str) -> String {
     if name.starts_with("triton_") {
-        return name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_').to_owned();
+        // Its number changes from one compilation to the next.
+        let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_');
+        return name.split_once("_fused_").map_or(name.to_owned(), |(_, parts)| {
+            format!("triton {}", parts.trim_start_matches('_').replace("__", "_"))
+        });
     }
     let Some(bare) = name.strip_prefix("aten::") else { return name.to_owned() };
     let back_ends = ["native_", "cudnn_", "miopen_", "mkldnn_"];
@@ -161,7 +165,7 @@ pub(super) fn label(trace: &Trace, price: &Price) -> String {
     let largest =
         || signature.tensors().rev().map(|tensor| &tensor.dims).max_by_key(|dims| crate::trace::element_count(dims));
     let dims = match price.family {
-        Family::Elementwise | Family::Compiled => largest(),
+        Family::Elementwise | Family::Compiled | Family::Other => largest(),
         _ => signature.tensor_list(0).and_then(<[_]>::first).or_else(|| tensors.find(|dims| !dims.is_empty())),
     };
     let operation = operation(trace.name(price.name));
@@ -306,10 +310,14 @@ impl Analysis {
 
     pub(crate) fn why_above_roof(&self, tally: &Tally, call: &Call) -> Option<&'static str> {
         tally.roof_fraction().filter(|&fraction| fraction > 1.0)?;
-        let cache = self.model.processors[call.processor].device.as_ref().ok()?.cache_bytes;
+        let device = self.model.processors[call.processor].device.as_ref().ok()?;
+        // An input that the previous kernel wrote may still be in the cache, wholly or in part.
+        let cached_time =
+            device.cache_bytes.map_or(0.0, |cache| cache as f64 * tally.calls as f64 / device.memory_gb_s);
+        let price = &self.model.prices[call.price];
         let kernel = call.kernel.map(|kernel| self.trace.name(kernel).to_ascii_lowercase()).unwrap_or_default();
         let beats_compute_peak = tally.compute_floor > tally.roofed_time as f64;
-        let is_convolution = self.model.prices[call.price].family == Family::Convolution;
+        let is_convolution = price.family == Family::Convolution;
         Some(match () {
             () if beats_compute_peak
                 && is_convolution
@@ -319,7 +327,8 @@ impl Analysis {
             {
                 "algorithm"
             }
-            () if !beats_compute_peak && cache.is_some_and(|cache| tally.largest_call_bytes <= cache) => "cache",
+            () if price.varies_by_kernel => "assumption",
+            () if !beats_compute_peak && tally.floor? - cached_time <= tally.roofed_time as f64 => "cache",
             () if tally.is_inferred => "assumption",
             () => "unexplained",
         })

@@ -46,12 +46,17 @@ impl Analysis {
         let of_span = |time: f64| percent(ratio(time, timeline.span_us).unwrap_or(0.0));
         let of_work = |time: f64| percent(ratio(time, micros(tally.time)).unwrap_or(0.0));
         let perfect_kernels_save_us = tally.floor.map(|_| gap / 1e3);
-        let fusable: f64 =
-            findings.iter().filter(|finding| finding.kind == "fusion").map(|finding| finding.now_us).sum();
+        let time_of =
+            |kind| findings.iter().filter(|finding| finding.kind == kind).map(|finding| finding.now_us).sum::<f64>();
+        let (fusable, is_blocked) = (time_of("fusion"), time_of("stream_wait") > timeline.idle_us / 2.0);
         let mut message = match bound {
             "idle" if !model.on_gpu => {
                 format!("Overhead-bound: {} of the time passes outside any operator's work.", of_span(most))
             }
+            "idle" if is_blocked => format!(
+                "Idle: the GPU shows no work for {} of the time, mostly with kernels queued, so it waits for something other than the host.",
+                of_span(most)
+            ),
             "idle" => {
                 let kernels = perfect_kernels_save_us.filter(|_| open < 0.1 * timeline.busy_us).map(|saved| {
                     format!(" Perfect kernels would save only {} of {}.", duration(saved), duration(timeline.span_us))
@@ -92,7 +97,10 @@ impl Analysis {
                 of_span(timeline.exposed_transfer_us)
             );
         }
-        if bound == "idle" && self.trace.metadata.has_python_stacks {
+        if matches!(bound, "memory" | "compute") && timeline.idle_us > 0.7 * most {
+            message += &format!(" Idle time is close behind: {} of the span.", of_span(timeline.idle_us));
+        }
+        if bound == "idle" && !is_blocked && self.trace.metadata.has_python_stacks {
             message += " Recording Python stacks inflates the idle time; confirm it without with_stack.";
         }
         Verdict { bound, message, memory_bound_us: memory, compute_bound_us: compute, perfect_kernels_save_us }

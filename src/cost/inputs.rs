@@ -82,7 +82,8 @@ impl<'a> Inputs<'a> {
             .iter()
             .flat_map(|other| other.signature.tensors())
             .filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
-        let member = nearby.clone().find(|tensor| list.contains(&tensor.dims));
+        let member =
+            nearby.clone().filter(|tensor| list.contains(&tensor.dims)).min_by_key(|tensor| tensor.dtype.is_integral());
         match self.kernel_dtype {
             Some(dtype) => {
                 (member.map(|tensor| tensor.dtype).filter(|seen| seen.size() == dtype.size()).unwrap_or(dtype), false)

@@ -5,7 +5,7 @@ use super::{Cost, Count, Family::Optimizer, Inputs, Needs, Nesting, Rule, Unmode
 use crate::trace::Arg;
 
 const fn rule(names: &'static str, formula: super::rule::Formula) -> Rule {
-    Rule::new(Optimizer, names, formula).nested(Nesting::Wrapper).needing(Needs::Gradients)
+    Rule::new(Optimizer, names, formula).needing(Needs::Gradients)
 }
 
 pub(super) const RULES: &[Rule] = &[
@@ -23,7 +23,7 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 pub(super) fn foreach_rule(name: &str) -> Option<Rule> {
-    name.starts_with("aten::_foreach_").then_some(rule("", foreach))
+    name.starts_with("aten::_foreach_").then_some(rule("", foreach).nested(Nesting::Wrapper))
 }
 
 fn foreach(op: &Inputs) -> Result<Cost, Unmodeled> {

@@ -115,7 +115,9 @@ impl Collective {
         };
         let named = metadata.groups.iter().find(|group| Some(&*group.name) == self.group_name.as_deref());
         self.group_size = self.group_size.or(named.and_then(|group| group.size)).or(from_shapes);
-        if self.group_size.is_none() {
+        if self.group_size.is_none() && self.kind.is_point_to_point() {
+            self.group_size = Some(2);
+        } else if self.group_size.is_none() {
             let is_only_size =
                 !metadata.groups.is_empty() && metadata.groups.iter().all(|group| group.size == metadata.world_size);
             self.group_size = metadata.world_size;

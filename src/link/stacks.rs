@@ -209,7 +209,18 @@ impl Stacks {
 
     pub fn last_name<'t>(&self, trace: &'t Trace, path: PathId) -> &'t str {
         let name = trace.name(self.paths[path].1);
-        name.strip_prefix(MODULE_PREFIX).unwrap_or(name)
+        let is_module = self.facts[path].module == Some(path);
+        // A slash separates modules, so one that is named by its source file loses the folder.
+        name.strip_prefix(MODULE_PREFIX).unwrap_or(if is_module && name.ends_with("): forward") {
+            name.rsplit('/').next().unwrap_or(name)
+        } else {
+            name
+        })
+    }
+
+    /// Whether a path stands for one module object, and not for any that share a name or a line.
+    pub fn is_one_object(&self, trace: &Trace, module: PathId) -> bool {
+        trace.name(self.paths[module].1).starts_with(MODULE_PREFIX)
     }
 
     /// Outermost first.

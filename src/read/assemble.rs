@@ -54,15 +54,10 @@ impl<'a> Assembler<'a> {
                 self.unfinished = Some((batch, tried));
                 return Ok(());
             }
-            outcome = self.parser.parse_with(&batch, over_limit);
-            if over_limit && matches!(outcome, Ok(None)) {
-                let has_second = memchr::memmem::find(&batch.bytes, super::batches::EVENTS_KEY).is_some();
-                return Err(if has_second {
-                    Problem::SecondTrace(batch.offset)
-                } else {
-                    Problem::TooLarge(batch.offset)
-                });
+            if batch.bytes.len() > 2 * MAX_EVENT_BYTES {
+                return Err(Problem::TooLarge(batch.offset));
             }
+            outcome = self.parser.parse_with(&batch, over_limit);
         }
         match outcome? {
             Some(parsed) => self.append(&batch, parsed),

@@ -2,7 +2,7 @@
 
 use super::MAX_DEPTH;
 use super::boundary::{key_at, skip_blanks};
-use super::mend_text::{closing_quote, write_string, write_word};
+use super::mend_text::{closing_quote, starts_with_letter, write_string, write_word};
 use memchr::memchr_iter;
 
 pub(super) struct TooDeep;
@@ -188,10 +188,6 @@ impl Mender<'_> {
         write_word(&String::from_utf8_lossy(rest[..length].trim_ascii()), &mut self.out);
         true
     }
-}
-
-fn starts_with_letter(text: &[u8]) -> bool {
-    text.first().is_some_and(u8::is_ascii_alphabetic)
 }
 
 #[cfg(test)]

@@ -53,7 +53,8 @@ pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
                 let mut fit = fit_after(rest, at, place);
                 if escaped && !ends_windows_path(rest, at, place) {
                     fit = Likelihood::No;
-                } else if (fit > Likelihood::No && !seen_bare_quote) || (fit == Likelihood::Likely && open_braces == 0)
+                } else if (fit > Likelihood::No && !seen_bare_quote && !may_end_early(rest, at, place))
+                    || (fit == Likelihood::Likely && open_braces == 0)
                 {
                     fit = Likelihood::Certain;
                 } else if !seen_bare_quote
@@ -80,6 +81,17 @@ pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
         escaped = byte == b'\\' && !escaped;
     }
     best
+}
+
+/// Ending an event at a quote is a guess, which a later quote that fits better overrules.
+fn may_end_early(rest: &[u8], quote: usize, place: Place) -> bool {
+    let next = skip_blanks(rest, quote + 1);
+    let key = if rest.get(next) == Some(&b',') { skip_blanks(rest, next + 1) } else { next };
+    place == Place::Event && !key_at(rest, key).is_some_and(starts_with_letter)
+}
+
+pub(super) fn starts_with_letter(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_alphabetic)
 }
 
 /// Whether a backslash and a quote end the string, as in `"D:\runs\"`, instead of escaping.

@@ -1,10 +1,12 @@
 //! Makes a rejected batch valid. Sound events keep their bytes; damaged ones are mended.
 
 use super::MAX_DEPTH;
-use super::batches::Batch;
-use super::boundary::{Extent, next_boundary, skip_blanks, value_extent};
+use super::batches::{Batch, EVENTS_KEY};
+use super::boundary::{Extent, key_at, next_boundary, skip_blanks, value_extent};
 use super::mend::{TooDeep, mend_event};
+use super::mend_text::starts_with_letter;
 use super::problem::Problem;
+use memchr::memmem;
 use simd_json::{Buffers, ErrorType};
 
 /// How many places were damaged, and the first.
@@ -33,7 +35,7 @@ pub(super) struct Repaired {
     pub tail_at: Option<usize>,
 }
 
-/// `None` when the batch seems to end inside an event or past the events, so that it must be
+/// `None` when the batch seems to end inside an event, so that it must be
 /// joined with the next. With `force`, and for the last batch, there is always a result.
 pub(super) fn repair(batch: &Batch, force: bool) -> Result<Option<Repaired>, Problem> {
     let bytes = if batch.is_last { without_padding(&batch.bytes) } else { &batch.bytes[..] };
@@ -87,12 +89,15 @@ impl Repairer<'_> {
             };
             let gap = &bytes[at..start];
             if bytes[start] == b']' {
-                let is_clean = gap.trim_ascii().is_empty();
+                if !self.batch.is_last {
+                    return Err(Problem::SecondTrace(self.batch.offset + start as u64));
+                }
+                let is_clean = skip_blanks(gap, 0) == gap.len();
                 if !is_clean {
                     self.note_damage(at);
                 }
                 self.done.tail_at = Some(if is_clean { at } else { start });
-                return Ok(self.batch.is_last);
+                return Ok(true);
             }
             let step = self.event(start)?;
             let comma: &[u8] = if needs_comma { b"," } else { b"" };
@@ -102,8 +107,7 @@ impl Repairer<'_> {
                 Step::Kept(length) => (&bytes[start..start + length], *length),
                 Step::Mended(json, length) => (&json[..], *length),
             };
-            let gap_is_sound =
-                skip_blanks(gap, skip_blanks(gap, 0) + comma.len()) == gap.len() && gap.trim_ascii() == comma;
+            let gap_is_sound = gap.iter().filter(|byte| !b" \t\r\n".contains(byte)).eq(comma);
             if !gap_is_sound || matches!(step, Step::Mended(..)) {
                 self.note_damage(if gap_is_sound { start } else { at });
             }
@@ -118,12 +122,7 @@ impl Repairer<'_> {
         let entry = from;
         while let Some(found) = memchr::memchr2(b'{', b']', &self.bytes[from..]) {
             let at = from + found;
-            let follows = self.bytes.get(skip_blanks(self.bytes, at + 1));
-            let after_junk = self.bytes[entry..at].trim_ascii().len() > 1;
-            if self.bytes[at] == b'{'
-                || !after_junk
-                || (self.batch.is_last && matches!(follows, None | Some(b',' | b'}')))
-            {
+            if self.bytes[at] == b'{' || self.closes_events(at) {
                 return Some(at);
             }
             from = at + 1;
@@ -159,14 +158,29 @@ impl Repairer<'_> {
         Ok(if ran_out { Step::CutOff } else { Step::Mended(mended.json, mended.consumed) })
     }
 
+    /// A bracket in damaged text closes nothing, and the rest of its event shows that.
+    fn closes_events(&self, bracket: usize) -> bool {
+        const LOOKAHEAD: usize = 4096;
+        let next = skip_blanks(self.bytes, bracket + 1);
+        let rest = &self.bytes[next..self.bytes.len().min(next + LOOKAHEAD)];
+        let find = |text: &[u8]| memmem::find(rest, text);
+        let starts_second_trace = find(EVENTS_KEY).is_some_and(|key| find(b"\"ts\"").is_none_or(|time| key < time));
+        starts_second_trace || (self.batch.is_last && find(b"\"ts\":").is_none())
+    }
+
     /// A name that holds `"}` can end its event early in a way that is valid so far.
     fn is_followed_soundly(&self, end: usize) -> bool {
-        let mut next = skip_blanks(self.bytes, end);
-        if self.bytes.get(next) == Some(&b',') {
-            next = skip_blanks(self.bytes, next + 1);
+        let after = self.bytes[end..].iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',');
+        let next = end + after.count();
+        match self.bytes.get(next) {
+            _ if !self.bytes[..end - 1].trim_ascii_end().ends_with(b"\"") => true,
+            Some(b']') => self.closes_events(next),
+            Some(b'{') => {
+                key_at(self.bytes, skip_blanks(self.bytes, next + 1)).is_some_and(starts_with_letter)
+                    || (self.batch.is_last && !self.bytes[next..].contains(&b'}'))
+            }
+            other => other.is_none(),
         }
-        let quote_then_brace = self.bytes[..end].ends_with(b"\"}");
-        !quote_then_brace || matches!(self.bytes.get(next), None | Some(b'{' | b']' | b','))
     }
 
     fn boundary_after(&mut self, start: usize) -> usize {

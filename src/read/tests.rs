@@ -1,1 +1,125 @@
+//! Properties of the reader, the repair step and the second pass together.
 
+use super::Source;
+use crate::output::annotate::{Compression, to_bytes};
+use crate::{Analysis, Options};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+use std::io::Write;
+
+const CLEAN: &str = include_str!("../../testdata/cases/clean.json");
+
+fn analyse(bytes: &[u8], batch_bytes: usize, jobs: usize) -> crate::error::Result<Analysis> {
+    let mut options = Options::default().jobs(jobs);
+    options.read.batch_bytes = batch_bytes;
+    Analysis::read(Source::from_bytes("test", bytes), &options)
+}
+
+fn annotated(analysis: &Analysis) -> Vec<u8> {
+    to_bytes(analysis, Compression::None).unwrap()
+}
+
+fn files_in(folder: &str) -> Vec<Vec<u8>> {
+    let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
+}
+
+fn legal_layouts() -> Vec<String> {
+    let value: Value = serde_json::from_str(CLEAN).unwrap();
+    let lookalikes = r#""list": [{"ph": "X", "pid": 1}, {"ph": "X", "cat": "kernel", "ts": 1, "dur": 9}], "Ev Idx""#;
+    vec![
+        CLEAN.to_owned(),
+        CLEAN.replace('\n', "\r\n"),
+        value.to_string(),
+        format!("{value:#}"),
+        CLEAN.replace("\"Ev Idx\"", lookalikes),
+    ]
+}
+
+/// What the fuzzer checks.
+fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
+    let results = [analyse(bytes, 1 << 16, 1), analyse(bytes, batch_bytes, jobs)].map(|analysis| {
+        analysis.ok().map(|analysis| {
+            (serde_json::to_string(&analysis.summary()).unwrap(), String::from_utf8(annotated(&analysis)).unwrap())
+        })
+    });
+    assert_eq!(results[0], results[1]);
+    if let Some((_, once)) = &results[0] {
+        serde_json::from_str::<Value>(once).unwrap();
+        if let Ok(again) = analyse(once.as_bytes(), batch_bytes, jobs) {
+            assert!(again.trace.diagnostics.iter().all(|found| found.code != "repaired" && found.code != "truncated"));
+            assert_eq!(String::from_utf8(annotated(&again)).unwrap(), *once);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn batch_size_and_threads_never_change_the_result(case in prop::sample::select(files_in("testdata/cases")), batch_bytes in 1_usize..3000, jobs in 1_usize..5) {
+        check_any_bytes(&case, batch_bytes, jobs);
+    }
+
+    #[test]
+    fn removing_our_additions_gives_back_the_input(text in prop::sample::select(legal_layouts()), batch_bytes in 1_usize..3000) {
+        let analysis = analyse(text.as_bytes(), batch_bytes, 2).unwrap();
+        prop_assert_eq!((analysis.summary().totals.kernel_time_us, analysis.trace.diagnostics.len()), (70.0, 0));
+        let ours = regex_lite::Regex::new(r#""rooftrace":\{[^}]*\},|,\n  \{"ph": ?"[CM]", ?"cat": ?"rooftrace"[^}]*\}\}"#).unwrap();
+        prop_assert_eq!(ours.replace_all(&String::from_utf8(annotated(&analysis)).unwrap(), "").into_owned(), text);
+    }
+
+    #[test]
+    fn damage_in_one_event_never_costs_another(junk in r#"["\\{}\[\],: a\n]{1,12}"#, batch_bytes in 1_usize..3000) {
+        let text = CLEAN.replace("aten::linear", &format!("aten::{junk}linear"));
+        let totals = analyse(text.as_bytes(), batch_bytes, 2).unwrap().summary().totals;
+        prop_assert_eq!((totals.kernel_time_us, totals.matmul_flops), (70.0, Some(18_400_000_000)));
+        check_any_bytes(text.as_bytes(), batch_bytes, 2);
+    }
+}
+
+#[test]
+fn a_cut_at_any_byte_keeps_exactly_the_whole_events() {
+    let kernel_ends: Vec<(usize, f64)> = CLEAN
+        .match_indices("\"cat\": \"kernel\"")
+        .zip([40.0, 20.0, 10.0])
+        .map(|((at, _), time)| (at + CLEAN[at..].find("\n  }").unwrap() + 4, time))
+        .collect();
+    let first_event_end = CLEAN.find("\n  },").unwrap() + 4;
+    for cut in 0..CLEAN.trim_end().len() {
+        let result = analyse(&CLEAN.as_bytes()[..cut], 512, 1);
+        assert_eq!(result.is_ok(), cut >= first_event_end, "cut at {cut}");
+        let Ok(analysis) = result else { continue };
+        let want: f64 = kernel_ends.iter().filter(|&&(end, _)| end <= cut).map(|(_, time)| time).sum();
+        assert_eq!(analysis.summary().totals.kernel_time_us, want, "cut at {cut}");
+        assert_eq!(
+            analysis.trace.diagnostics.iter().map(|found| found.code).collect::<Vec<_>>(),
+            ["truncated"],
+            "cut at {cut}"
+        );
+        serde_json::from_slice::<Value>(&annotated(&analysis)).unwrap();
+    }
+}
+
+#[test]
+fn a_cut_in_compressed_data_is_reported() {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    for part in CLEAN.as_bytes().chunks(1000) {
+        gzip.write_all(part).unwrap();
+        zstd.write_all(part).and_then(|()| zstd.flush()).unwrap();
+    }
+    for whole in [gzip.finish().unwrap(), zstd.finish().unwrap()] {
+        let read: Vec<Analysis> = (0..whole.len()).filter_map(|cut| analyse(&whole[..cut], 512, 1).ok()).collect();
+        assert!(read.len() > whole.len() / 3);
+        assert!(read.iter().all(|analysis| analysis.trace.diagnostics[0].code == "truncated"
+            && serde_json::from_slice::<Value>(&annotated(analysis)).is_ok()));
+    }
+}
+
+#[test]
+fn what_the_fuzzer_found_stays_fixed() {
+    files_in("testdata/fuzz").iter().for_each(|bytes| check_any_bytes(bytes, 64, 1));
+}

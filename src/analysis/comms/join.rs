@@ -9,6 +9,10 @@ use crate::trace::{Dtype, FastIndexMap, Span};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+/// How far apart the two ends of one collective usually lie. Threads on the host wake late.
+const GPU_TOLERANCE_NS: i64 = 100_000;
+const HOST_TOLERANCE_NS: i64 = 2_000_000;
+
 /// One collective, as the ranks that recorded it saw it.
 pub(super) struct JointCall {
     /// That of its first member, on the first rank's clock.
@@ -104,7 +108,7 @@ impl Joiner<'_> {
             ))
         });
         let on_gpu = rank.calls.iter().any(|call| call.what.on_gpu);
-        clock_offset(pairs.collect(), if on_gpu { 100_000 } else { 2_000_000 })
+        clock_offset(pairs.collect(), if on_gpu { GPU_TOLERANCE_NS } else { HOST_TOLERANCE_NS })
     }
 
     /// For each of a rank's calls, its place among the calls with its key, if it is one of them.
@@ -118,7 +122,11 @@ impl Joiner<'_> {
                 let (other, kind) = (like[place].span, call.what.kind);
                 let apart = (other.end - span.end).abs();
                 // A root or a sender may finish before the others begin.
-                let slack = if kind.is_synchronising() { 20_000 } else { 5_000_000 };
+                let slack = match (kind.is_synchronising(), call.what.on_gpu) {
+                    (true, true) => 20_000,
+                    (true, false) => HOST_TOLERANCE_NS,
+                    (false, _) => 5_000_000,
+                };
                 let ends_together = !call.what.on_gpu
                     || !kind.is_synchronising()
                     || apart <= (span.length().max(other.length()) / 2).max(2_000_000);

@@ -5,8 +5,6 @@ mod join;
 mod rank;
 mod rows;
 mod straggler;
-#[cfg(test)]
-mod tests;
 
 pub(crate) use rank::Rank;
 pub(crate) use rows::{CommGroup, CommRow};

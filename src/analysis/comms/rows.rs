@@ -62,7 +62,6 @@ impl CommRow {
                 .find(|known| known.ranks.as_ref().is_some_and(is_these))
                 .filter(|_| seen > 1 && ranks.len() > seen);
             (group, group_size, group_size_assumed) = match subgroup {
-                _ if what.kind.is_point_to_point() => (group, Some(2), false),
                 Some(known) => (Some(known.name.as_str()), known.size, false),
                 None => (group, group_size, group_size != Some(seen as u64)),
             };

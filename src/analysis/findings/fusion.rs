@@ -3,10 +3,10 @@
 
 use super::Finding;
 use crate::analysis::Analysis;
-use crate::analysis::model::{Call, CallId};
+use crate::analysis::model::{Bucket, Call, CallId};
 use crate::analysis::ops::operation;
 use crate::cost::Family;
-use crate::link::{Phase, module_class};
+use crate::link::{Phase, StepId, module_class};
 use crate::trace::{FastIndexMap, FrameId, Id, IdVec, NameId, Tensor};
 use crate::units::{counted, joined, micros};
 
@@ -19,6 +19,17 @@ enum Place<'a> {
     Whole(&'a str),
     /// A run of operators, inside a module if one is known.
     Run(Vec<NameId>, Option<&'a str>),
+}
+
+/// Neighbouring calls are in one chain when all of this is equal.
+#[derive(Clone, Copy, PartialEq)]
+struct Link {
+    unit: Option<FrameId>,
+    phase: Phase,
+    step: Option<StepId>,
+    barriers_before: usize,
+    in_module: bool,
+    is_optimizer: bool,
 }
 
 #[derive(Default)]
@@ -39,30 +50,40 @@ impl Analysis {
         let Ok(device) = &self.model.processors[processor].device else { return (Vec::new(), calls) };
         let units = self.fusable_frames();
         let unit = |call: &Call| call.op.and_then(|op| units[self.links.stacks.frame[op]?]);
+        // A collective or a copy to the host needs its input whole, so no chain crosses one.
+        let mut barriers: Vec<i64> = self
+            .model
+            .work
+            .iter()
+            .filter(|work| matches!(work.bucket, Bucket::Communication | Bucket::Transfer))
+            .map(|work| work.launched)
+            .collect();
+        barriers.sort_unstable();
+        let link = |call: &Call| Link {
+            unit: unit(call),
+            phase: self.phase(call),
+            step: call.step,
+            barriers_before: call
+                .op
+                .map_or(0, |op| barriers.partition_point(|&time| time < self.trace.op(op).span.start)),
+            in_module: self.module_of(call).is_some(),
+            is_optimizer: self.model.prices[call.price].family == Family::Optimizer,
+        };
         let keys: Vec<_> = calls
             .iter()
-            .map(|&id| {
-                let call = &self.model.calls[id];
-                (
-                    id,
-                    self.is_fusable(call).then(|| {
-                        (
-                            unit(call),
-                            self.phase(call),
-                            call.step,
-                            self.module_of(call).is_some(),
-                            self.model.prices[call.price].family == Family::Optimizer,
-                        )
-                    }),
-                )
-            })
+            .map(|&id| (id, Some(&self.model.calls[id]).filter(|call| self.is_fusable(call)).map(link)))
             .collect();
 
         let mut found: FastIndexMap<(Place, bool), Chains> = FastIndexMap::default();
         let mut unchained = Vec::new();
         for run in keys.chunk_by(|a, b| a.1.is_some() && a.1 == b.1) {
-            let ([_, _, ..], Some((unit, phase, _, _, is_optimizer))) = (run, run[0].1) else {
-                unchained.push(run[0].0);
+            // Fusing mere copies saves nothing; they are better avoided.
+            let computes =
+                |&(id, _): &(CallId, _)| self.model.prices[self.model.calls[id].price].family != Family::DataMovement;
+            let Some(Link { unit, phase, is_optimizer, .. }) =
+                run[0].1.filter(|_| run.len() > 1 && run.iter().any(computes))
+            else {
+                unchained.extend(run.iter().map(|&(id, _)| id));
                 continue;
             };
             let chain: Vec<&Call> = run.iter().map(|&(id, _)| &self.model.calls[id]).collect();
@@ -72,10 +93,10 @@ impl Analysis {
                 .find(|&period| names.len().is_multiple_of(period) && names[period..] == names[..names.len() - period])
                 .unwrap_or(names.len());
             let place = match unit {
-                Some(frame) => Place::Whole(self.trace.name(self.trace.events.frames[frame.index()].name)),
+                Some(frame) => Place::Whole(frame_title(self.trace.name(self.trace.events.frames[frame.index()].name))),
                 None => Place::Run(names[..period.min(8)].to_vec(), self.common_class(&chain)),
             };
-            let place = if let Place::Whole(name) = place { Place::Whole(frame_title(name)) } else { place };
+
             let time: i64 = chain.iter().map(|call| call.time).sum();
             let bytes: f64 = chain.chunks(period).map(|part| self.fused_bytes(part)).sum();
             let chains = found.entry((place, phase == Phase::Backward)).or_default();

@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 /// Launching one kernel takes microseconds. A longer gap is the host doing something else.
 const LONG_GAP_NS: i64 = 1_000_000;
 
+/// A queued kernel starts within microseconds, unless it waits for something.
+const LONG_DELAY_NS: i64 = 100_000;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
     DataLoading,
@@ -20,6 +23,8 @@ enum Cause {
     Launching,
     /// The next kernel was already queued.
     Queued,
+    /// It was queued, and still took long to start.
+    Blocked,
 }
 
 #[derive(Default)]
@@ -48,6 +53,10 @@ impl Analysis {
         });
         let allocating =
             Intervals::union(trace.events.launches.iter().filter(|call| is_slow_call[call.name]).map(|call| call.span));
+        let is_launch = trace.by_name(|name| name.contains("Launch"));
+        let long_launches =
+            trace.events.launches.iter().filter(|call| is_launch[call.name] && call.span.length() > LONG_DELAY_NS / 2);
+        let calls = Intervals::union(long_launches.map(|call| call.span));
         let is_sync = trace.by_name(is_sync_call);
         let mut syncs: Vec<(i64, usize)> = trace
             .events
@@ -78,20 +87,27 @@ impl Analysis {
             }
             let next_sync = syncs.get(syncs.partition_point(|&(end, _)| end < gap.start));
             let sync = next_sync.filter(|&&(end, _)| end <= launched).map(|&(_, index)| LaunchId::from_index(index));
-            let is_queued = launched <= gap.start;
-            let loaded = if is_queued { 0 } else { loading.within(gap) };
-            let allocated = if is_queued { 0 } else { allocating.within(gap).min(gap.length() - loaded) };
-            let rest = gap.length() - loaded - allocated;
+            let delay = gap.end - launched.clamp(gap.start, gap.end);
+            // A graph launch, or one that loads a module, is itself the wait.
+            let delay_is_launch = calls.within(Span { start: gap.end - delay, ..gap }) > delay / 2;
+            let blocked = if delay > LONG_DELAY_NS && !delay_is_launch { delay } else { 0 };
+            let on_host = Span { end: if launched <= gap.start { gap.start } else { gap.end - blocked }, ..gap };
+            let loaded = loading.within(on_host);
+            let allocated = allocating.within(on_host).min(on_host.length() - loaded);
+            let rest = gap.length() - blocked - loaded - allocated;
             let cause = match sync {
-                _ if is_queued => Cause::Queued,
+                _ if launched <= gap.start => Cause::Queued,
                 _ if rest > LONG_GAP_NS => Cause::HostWork,
                 Some(_) => Cause::Sync,
                 None => Cause::Launching,
             };
-            for (cause, time) in [(Cause::DataLoading, loaded), (Cause::Allocation, allocated), (cause, rest)]
-                .into_iter()
-                .filter(|&(_, time)| time > 0)
-            {
+            let parts = [
+                (Cause::Blocked, blocked),
+                (Cause::DataLoading, loaded),
+                (Cause::Allocation, allocated),
+                (cause, rest),
+            ];
+            for (cause, time) in parts.into_iter().filter(|&(_, time)| time > 0) {
                 let gaps = causes.entry(cause).or_default();
                 gaps.count += 1;
                 gaps.time += time;
@@ -111,12 +127,8 @@ impl Analysis {
                 rest,
                 0.0,
             );
-            findings.push(
-                overhead.advising(
-                    "if compiled",
-                    "Run fewer, larger operators: raise the batch size, or use torch.compile.",
-                ),
-            );
+            let advice = "Run fewer, larger operators: raise the batch size, or use torch.compile.";
+            findings.extend((overhead.calls > 0).then(|| overhead.advising("if compiled", advice)));
         }
         findings
     }
@@ -136,14 +148,16 @@ impl Analysis {
                     .advising(each, "Take .item(), .cpu() and tests of tensor values out of the step, so that the host can run ahead.")
             }
             Cause::HostWork => {
-                let place = self.host_activity(gaps.longest).map_or(String::new(), |name| format!(", such as in {}", shortened(name, 60)));
-                finding("host_work", format!("idle during long host work{place}"))
+                let place = self.host_activity(gaps.longest).map(|name| format!(", as in {}", shortened(name.rsplit(['/', ' ']).next().unwrap_or(name), 40))).unwrap_or_default();
+                finding("host_work", format!("idle, host busy{place}"))
                     .advising(each, "Look at these gaps in a trace viewer; move that work out of the step, or overlap it with the GPU's.")
             }
             Cause::Launching => finding("launch_overhead", "idle, waiting for the next launch".into())
                 .advising(each, "Launch less often: CUDA graphs (torch.compile with mode=\"reduce-overhead\"), fusion, or a larger batch."),
+            Cause::Blocked => finding("stream_wait", "idle while queued work waits".into())
+                .advising(each, "It waits for an event, another process, or work that the trace did not record; look at these gaps in a trace viewer."),
             Cause::Queued => finding("kernel_gaps", "idle between kernels already queued".into())
-                .advising(each, "Run fewer, larger kernels by fusing them; long gaps here are streams waiting for each other."),
+                .advising(each, "Run fewer, larger kernels by fusing them."),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::units::{joined, micros, percent};
 /// The best kernels reach about this much of a datasheet peak, so nothing is to be had above it.
 const NEAR_ROOF: f64 = 0.7;
 /// Below this, a kernel's time is mostly the fixed cost of starting one.
-const SHORT_KERNEL_US: f64 = 3.0;
+const SHORT_KERNEL_US: f64 = 12.0;
 /// Matrix units load rows in pieces of this many bytes.
 const ALIGNMENT: u64 = 16;
 
@@ -109,25 +109,37 @@ impl Analysis {
                     ),
                 );
             }
-            _ if self.model.on_gpu && floor_us < SHORT_KERNEL_US * row.calls as f64 => {
+            _ if self.model.on_gpu && row.time_us < SHORT_KERNEL_US * row.calls as f64 => {
                 "Each call is too small to fill the device: raise the batch size, or merge calls."
             }
             Family::Reduction if square && row.name.contains("softmax") => {
                 "This looks like unfused attention: scaled_dot_product_attention never writes the scores out."
             }
-            Family::Attention if cost.dtype == Dtype::Fp32 => {
+            Family::Attention if cost.dtype == Dtype::Fp32 && self.model.on_gpu => {
                 "Run attention in bf16 or fp16, which the flash kernels need."
             }
-            Family::Attention if row.inferred => {
+            Family::Attention
+                if cost.assumptions.iter().any(|text| text.contains("lengths") || text.contains("context")) =>
+            {
                 "Its lengths are assumed, so the real gap may be smaller; check with `rooftrace explain`, then try another attention back end."
             }
             Family::Attention => "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention.",
+            Family::Convolution if !self.model.on_gpu => "Try channels_last.",
             Family::Convolution => "Try channels_last, and torch.backends.cudnn.benchmark = True.",
             Family::Matmul if row.bound == Some("memory") => {
                 "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
             }
+            Family::Matmul if !self.model.on_gpu => {
+                "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
+            }
             Family::Matmul => {
-                "Let the library search for a kernel: torch.compile with mode=\"max-autotune\", or TunableOp."
+                "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach only 50 to 85% of a datasheet peak."
+            }
+            Family::DataMovement => {
+                "Avoid the copy: keep one layout and dtype, so that contiguous(), to() and cat() have nothing to do."
+            }
+            Family::Norm if row.name.contains("batch_norm") => {
+                "Try channels_last, or let torch.compile fuse it with its neighbours."
             }
             Family::Compiled => "Tune the generated kernel: torch.compile with mode=\"max-autotune\".",
             _ => "Check for strided or broadcast inputs, or let torch.compile fuse it with its neighbours.",

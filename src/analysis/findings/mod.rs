@@ -63,7 +63,7 @@ impl Analysis {
         findings.extend(self.kernel_findings(unchained));
         findings.extend(self.idle_findings(timeline));
         findings.extend(self.exposure_findings(timeline));
-        findings.retain(|finding| finding.saves_us > timeline.span_us / 1000.0);
+        findings.retain(|finding| finding.saves_us > timeline.span_us / 400.0);
         findings.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us).then_with(|| a.place.cmp(&b.place)));
         findings
     }
@@ -78,7 +78,9 @@ impl Analysis {
                 .filter(move |(_, work)| work.bucket == bucket && work.processor == processor)
         };
         let communication = micros(of(Bucket::Communication).map(|(_, work)| work.span.length()).sum());
-        let hidden = percent(1.0 - ratio(timeline.exposed_comm_us, communication).unwrap_or(1.0));
+        let beside_compute =
+            of(Bucket::Communication).map(|(_, work)| self.model.processors[processor].compute.within(work.span));
+        let hidden = percent(ratio(micros(beside_compute.sum()), communication).unwrap_or(0.0));
         let pageable = of(Bucket::Transfer)
             .filter(|&(event, _)| self.trace.name(self.trace.events.gpu[event].name).contains("Pageable"));
         let is_pageable =

@@ -2,6 +2,8 @@
 
 use super::runs::Runs;
 use crate::analysis::Analysis;
+use crate::analysis::model::Call;
+use crate::cost::Family;
 use crate::link::{Cursor, Phase};
 use crate::trace::{Label, MemoryEvent, OpId, Span};
 use rustc_hash::FxHashMap;
@@ -52,7 +54,7 @@ impl Ledger {
             || events.iter().map(|event| event.device).filter(|&device| (device >= 0) == analysis.model.on_gpu);
         match on_device().find(|&device| Some(device) == wanted).or_else(|| on_device().next()) {
             Some(device) => Some(Self::recorded(analysis, device)),
-            None => analysis.trace.has_shapes().then(|| Self::estimated(analysis, runs)),
+            None => knows_outputs(analysis).then(|| Self::estimated(analysis, runs)),
         }
     }
 
@@ -112,7 +114,7 @@ impl Ledger {
             .filter(|&&op| links.autograd.phase[op] != Phase::Forward)
             .map(|&op| trace.op(op).span.start)
             .collect();
-        let allocation = |call: &crate::analysis::model::Call| {
+        let allocation = |call: &Call| {
             let (op, cost) = (call.op.filter(|&op| links.autograd.phase[op] == Phase::Forward)?, model.cost(call)?);
             // These allocate, and then fill their result through an operator that works in place.
             let fills_new = links.parent[op].is_some_and(|parent| {
@@ -147,4 +149,14 @@ impl Ledger {
         };
         Self::with_peak(true, model.calls.iter().filter_map(allocation).collect())
     }
+}
+
+/// Whether the outputs of most forward calls are known. A generated kernel does not mark its own.
+fn knows_outputs(analysis: &Analysis) -> bool {
+    let model = &analysis.model;
+    let forward = || model.calls.iter().filter(|call| analysis.phase(call) == Phase::Forward);
+    let is_known = |call: &&Call| model.cost(call).is_some() && model.prices[call.price].family != Family::Compiled;
+    let time = |call: &Call| call.time as f64;
+    analysis.trace.has_shapes()
+        && forward().filter(is_known).map(time).sum::<f64>() >= 0.9 * forward().map(time).sum::<f64>()
 }

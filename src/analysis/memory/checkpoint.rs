@@ -194,7 +194,11 @@ impl<'a> Planner<'a> {
                 (kept, largest) = (kept + output, largest.max(size));
                 // The last segment's activations are needed at once, and one that keeps little besides its output gains nothing.
                 if index + 1 < self.blocks.len() && size - output > output / 8 {
-                    segments.push(start..index + 1);
+                    let saves = |block: &Block| {
+                        block.run.left_alive > block.output.map_or(0, |output| self.allocations[output].0.bytes) * 9 / 8
+                    };
+                    let idle = self.blocks[start..index].iter().take_while(|block| !saves(block)).count();
+                    segments.push(start + idle..index + 1);
                 }
                 (start, size) = (index + 1, 0);
             }

@@ -50,14 +50,19 @@ impl Analysis {
         let fail = |problem: &str| Error::input(self.source.name(), problem);
         let mut runs = Runs::new(self);
         let ledger = Ledger::new(self, &runs).ok_or_else(|| {
-            fail("it has neither memory events nor shapes; record with profile_memory=True and record_shapes=True")
+            fail("it has no memory events, and too few operators with known outputs for an estimate; record with profile_memory=True")
         })?;
         runs.charge(self, &ledger.allocations);
 
         let mut modules: FastIndexMap<PathId, (u64, i64)> = FastIndexMap::default();
+        let mut in_pass: FastIndexMap<_, u64> = FastIndexMap::default();
         for run in runs.all.iter() {
+            // Calls of one object reuse its weights; calls that only share a name each have their own.
+            let sum = in_pass.entry((run.module, run.pass, self.links.steps.at(run.span.start))).or_default();
+            *sum = run.own_parameter_bytes
+                + if self.links.stacks.is_one_object(&self.trace, run.module) { 0 } else { *sum };
             let (parameters, activations) = modules.entry(run.module).or_default();
-            (*parameters, *activations) = (run.own_parameter_bytes.max(*parameters), run.left_alive.max(*activations));
+            (*parameters, *activations) = ((*sum).max(*parameters), run.left_alive.max(*activations));
         }
         let stacks = &self.links.stacks;
         let mut parameters: FastIndexMap<PathId, u64> = FastIndexMap::default();

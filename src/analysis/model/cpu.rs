@@ -18,7 +18,10 @@ impl Model {
         pricer: &mut Pricer,
         options: &Options,
     ) {
-        let device = options.device.clone().ok_or_else(|| "a trace does not describe its CPU".to_owned());
+        let device = options
+            .device
+            .clone()
+            .ok_or_else(|| "a trace does not describe its CPU (scripts/measure_peaks.py does)".to_owned());
         let processor = self.processors.push(Processor::new(None, device));
         let no_work =
             trace.by_name(|name| is_free(name) || is_communication_op(name) || name.starts_with("torch::autograd::"));

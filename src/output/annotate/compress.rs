@@ -4,7 +4,6 @@
 //! Perfetto does read many members, but allocates 32 MB for each.
 
 use crate::error::Result;
-use crate::output::atomic::OutputFile;
 use flate2::{Compress, Crc, FlushCompress};
 use std::io;
 use std::path::Path;
@@ -75,30 +74,31 @@ impl Packer {
     }
 }
 
+pub(super) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + Send + 'a;
+
 pub(super) struct Joiner<'a> {
-    file: &'a mut OutputFile,
+    sink: &'a mut Sink<'a>,
     gzip_checksum: Option<Crc>,
 }
 
 impl<'a> Joiner<'a> {
-    pub fn start(compression: Compression, file: &'a mut OutputFile) -> Result<Self> {
+    pub fn start(compression: Compression, sink: &'a mut Sink<'a>) -> Result<Self> {
         const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
         let is_gzip = compression == Compression::Gzip;
-        file.put(if is_gzip { &GZIP_HEADER } else { &[] })?;
-        Ok(Self { file, gzip_checksum: is_gzip.then(Crc::new) })
+        sink(if is_gzip { &GZIP_HEADER } else { &[] })?;
+        Ok(Self { sink, gzip_checksum: is_gzip.then(Crc::new) })
     }
 
     pub fn append(&mut self, piece: &Packed) -> Result<()> {
         if let Some(checksum) = &mut self.gzip_checksum {
             checksum.combine(&piece.checksum);
         }
-        self.file.put(&piece.bytes)
+        (self.sink)(&piece.bytes)
     }
 
     pub fn finish(self) -> Result<()> {
         const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
         let Some(checksum) = self.gzip_checksum else { return Ok(()) };
-        self.file
-            .put(&[&EMPTY_FINAL_BLOCK[..], &checksum.sum().to_le_bytes(), &checksum.amount().to_le_bytes()].concat())
+        (self.sink)(&[&EMPTY_FINAL_BLOCK[..], &checksum.sum().to_le_bytes(), &checksum.amount().to_le_bytes()].concat())
     }
 }

@@ -12,7 +12,7 @@ use crate::analysis::Analysis;
 use crate::error::{Error, Result};
 use crate::parallel::ordered_map;
 use crate::read::{AnchorKind, RawBatch, Rereader};
-use compress::{Joiner, Packer};
+use compress::{Joiner, Packer, Sink};
 use fields::{Fields, Subject};
 use std::path::{Path, PathBuf};
 use window::Window;
@@ -38,6 +38,20 @@ impl Analysis {
 }
 
 pub(crate) fn write(analysis: &Analysis, compression: Compression, file: &mut OutputFile) -> Result<()> {
+    stream(analysis, compression, &mut |bytes| file.put(bytes))
+}
+
+#[cfg(any(test, feature = "unstable-internals"))]
+pub(crate) fn to_bytes(analysis: &Analysis, compression: Compression) -> Result<Vec<u8>> {
+    let mut all = Vec::new();
+    let mut keep = |bytes: &[u8]| {
+        all.extend_from_slice(bytes);
+        Ok(())
+    };
+    stream(analysis, compression, &mut keep).map(|()| all)
+}
+
+fn stream(analysis: &Analysis, compression: Compression, sink: &mut Sink) -> Result<()> {
     let (fields, window, samples) = (Fields::new(analysis), Window::new(analysis), counters::samples(analysis));
     let device = analysis.model.device().map(|device| &device.id);
     let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": analysis.options.costs.convention});
@@ -53,7 +67,7 @@ pub(crate) fn write(analysis: &Analysis, compression: Compression, file: &mut Ou
         .chain(batches.map(|batch| batch.map(Piece::Batch)))
         .chain(samples.chunks(2048).map(|samples| Ok(Piece::Counters(samples))))
         .chain([Ok(Piece::Text([last.as_bytes(), &analysis.layout.tail].concat()))]);
-    let mut joiner = Joiner::start(compression, file)?;
+    let mut joiner = Joiner::start(compression, sink)?;
     ordered_map(
         analysis.options.read.jobs,
         || pieces.next(),

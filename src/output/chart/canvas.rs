@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 /// plotters draws at whole coordinates, so it gets a finer grid than the chart's own.
 const FINE: f64 = 4.0;
-/// Every chart is laid out this high, and scaled to the size asked for.
+/// A chart is laid out this high, unless it is very wide or tall, and scaled to the size asked for.
 const HEIGHT: f64 = 720.0;
 pub(super) const MARGIN: f64 = 32.0;
 
@@ -67,7 +67,7 @@ fn fine((x, y): Point) -> (i32, i32) {
 impl Canvas {
     pub fn new(style: &Style, title: &str, subtitle: &str) -> Self {
         let aspect = f64::from(style.size.0) / f64::from(style.size.1);
-        let width = (HEIGHT * aspect).max(860.0);
+        let width = (HEIGHT * aspect).clamp(860.0, 1280.0);
         let extent = (width, width / aspect);
         let title = style.title.clone().unwrap_or_else(|| title.to_owned());
         let free = Area { left: MARGIN, top: 94.0, right: width - MARGIN, bottom: extent.1 - 14.0 };

@@ -76,7 +76,7 @@ impl Labels {
     /// A name that fits nowhere is left out.
     pub fn name(&mut self, canvas: &mut Canvas, text: &str, centre: Point, radius: f64) {
         let pen = Pen { size: 14.0, ..Pen::BODY };
-        let text = pen.fitted(text, (self.bounds.right - self.bounds.left - 6.0).min(300.0));
+        let text = pen.fitted(text, (self.bounds.right - self.bounds.left - 6.0).min(320.0));
         let half_width = pen.width(&text) / 2.0;
         let mut best: Option<(f64, Area)> = None;
         for (reach, turn) in [5.0, 16.0, 32.0, 50.0, 72.0, 100.0, 135.0, 180.0]
@@ -99,7 +99,7 @@ impl Labels {
                 .discs
                 .iter()
                 .filter(|&&(other, size)| area.distance(other) < size + 2.0)
-                .map(|&(_, size)| 12.0 * size)
+                .map(|&(_, size)| 25.0 * size)
                 .sum();
             let crossed = along(centre, area.nearest(centre))
                 .filter(|&point| self.taken.iter().any(|other| other.distance(point) < 1.0))

@@ -11,9 +11,10 @@ use crate::device::Unit;
 use crate::output::views::ops::row_title;
 use crate::output::views::summary::{rate_with_unit, time_headline};
 use crate::units::{counted, duration, joined, percent, shortened};
+use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
 
-const MAX_RADIUS: f64 = 30.0;
+const MAX_RADIUS: f64 = 24.0;
 const MIN_RADIUS: f64 = 3.0;
 /// The axes fit the operators that take this much of the time, so that trifles do not stretch them.
 const FITTED_SHARE: f64 = 0.985;
@@ -38,18 +39,38 @@ struct Mark<'a> {
     sets_axes: bool,
 }
 
+/// Calls so small that their time is all latency would stretch the axes by many decades. They are
+/// those that move data this many times slower than the typical microsecond of the trace does.
+const CRAWLING: f64 = 30.0;
+
+fn typical_gb_s(rows: &[(usize, &OpRow)], total_us: f64) -> f64 {
+    let mut rates: Vec<(f64, f64)> = rows.iter().map(|(_, row)| (row.gb_s.unwrap_or(0.0), row.time_us)).collect();
+    rates.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut slower = 0.0;
+    let middle = rates.iter().find(|(_, time)| {
+        slower += time;
+        slower >= total_us / 2.0
+    });
+    middle.map_or(0.0, |&(rate, _)| rate)
+}
+
 fn marks<'a>(all: &[Series<'a>]) -> Vec<Mark<'a>> {
     let mut marks = Vec::new();
+    let mut columns = IndexSet::new();
     for (series, one) in all.iter().enumerate() {
-        let drawable = || one.rows.iter().enumerate().filter(|(_, row)| row.gb_s > Some(0.0));
-        let (total, mut before) = (drawable().map(|(_, row)| row.time_us).sum::<f64>(), 0.0);
+        let rows: Vec<_> = one.rows.iter().enumerate().filter(|(_, row)| row.gb_s > Some(0.0)).collect();
+        let (total, mut before) = (rows.iter().map(|(_, row)| row.time_us).sum::<f64>(), 0.0);
+        let slowest = typical_gb_s(&rows, total) / CRAWLING;
         let steps = one.summary.per_step.as_ref().map_or(1, |average| average.steps) as f64;
-        let mut placed = 0.0;
-        for (index, row) in drawable() {
+        for (index, row) in rows {
             let on_roofline = row.flop_per_byte.zip(row.tflop_s).filter(|&(_, rate)| rate > 0.0);
             // Steps of the golden ratio spread any number of marks evenly across the panel.
-            let value = on_roofline.unwrap_or((0.15 + 0.7 * ((0.5 + 0.618 * placed) % 1.0), row.gb_s.unwrap_or(0.0)));
-            placed += if on_roofline.is_some() { 0.0 } else { 1.0 };
+            let value = on_roofline.unwrap_or_else(|| {
+                let column = columns.insert_full((row.title(), &row.shapes)).0 as f64;
+                (0.15 + 0.7 * ((0.5 + 0.618 * column) % 1.0), row.gb_s.unwrap_or(0.0))
+            });
+            let keeps_pace = row.gb_s >= Some(slowest) || row.time_us > total / 10.0 || row.roof_fraction > Some(0.05);
+            let sets_axes = before < FITTED_SHARE * total && keeps_pace;
             marks.push(Mark {
                 series,
                 index,
@@ -57,7 +78,7 @@ fn marks<'a>(all: &[Series<'a>]) -> Vec<Mark<'a>> {
                 time: row.time_us / steps,
                 value,
                 has_flops: on_roofline.is_some(),
-                sets_axes: before < FITTED_SHARE * total,
+                sets_axes,
             });
             before += row.time_us;
         }
@@ -98,8 +119,9 @@ fn caption(all: &[Series], outside: &[&Mark], marks: &[Mark]) -> String {
     let notes = [
         Some("Area shows time.".to_owned()),
         (all.len() > 1).then(|| "Arrows join matching operators.".to_owned()),
-        (!outside.is_empty())
-            .then(|| format!("Off the axes: {}, {} of the time.", counted(outside.len(), "minor row"), percent(share))),
+        (!outside.is_empty()).then(|| {
+            format!("Off the axes: {} of small calls, {} of the time.", counted(outside.len(), "row"), percent(share))
+        }),
         marks
             .iter()
             .any(|mark| mark.sets_axes && mark.row.above_roof == Some("cache"))
@@ -145,14 +167,14 @@ pub(crate) fn roofline(all: &[Series], style: &Style) -> Chart {
     };
     let ridges = || roofs.iter().flat_map(Roofs::ridges);
     let x = Axis::log(
-        fitted(true).map(|(x, _)| x).chain(ridges().flat_map(|(ridge, _)| [ridge / 4.0, ridge * 4.0])),
+        fitted(true).map(|(x, _)| x).chain(ridges().flat_map(|(ridge, _)| [ridge / 4.0, ridge * 10.0])),
         plain,
     );
-    let y = Axis::log(fitted(true).chain(ridges()).map(|(_, y)| y), plain);
+    let y = Axis::log(fitted(true).map(|(_, y)| y).chain(ridges().flat_map(|(_, peak)| [peak, peak * 1.4])), plain);
     let bandwidth = Axis::log(
         fitted(false)
             .map(|(_, y)| y)
-            .chain(roofs.iter().flat_map(|roofs| [1.0, 1.25].map(|room| room * roofs.device.memory_gb_s))),
+            .chain(roofs.iter().flat_map(|roofs| [1.0, 1.6].map(|room| room * roofs.device.memory_gb_s))),
         plain,
     );
     let (shown, outside): (Vec<&Mark>, Vec<&Mark>) = marks.iter().partition(|mark| {
@@ -251,7 +273,7 @@ impl Panel<'_> {
             ];
             canvas.group("mark", &data, |canvas| canvas.disc(plane.at(mark.value), self.radius(mark), colour));
         }
-        self.draw_arrows(canvas);
+        self.draw_arrows(canvas, &mut labels);
         for mark in named {
             let title = if mark.row.label.is_some() {
                 row_title(mark.row)
@@ -265,16 +287,19 @@ impl Panel<'_> {
     }
 
     /// From each operator's longest row in one trace to its longest in the next.
-    fn draw_arrows(&self, canvas: &mut Canvas) {
-        let mut longest: BTreeMap<(&str, usize), &Mark> = BTreeMap::new();
+    fn draw_arrows(&self, canvas: &mut Canvas, labels: &mut Labels) {
+        let mut longest: BTreeMap<_, &Mark> = BTreeMap::new();
         for mark in &self.marks {
-            longest.entry((mark.row.title(), mark.series)).or_insert(mark);
+            longest
+                .entry(((mark.row.title(), mark.row.shapes.as_ref().filter(|_| !mark.has_flops)), mark.series))
+                .or_insert(mark);
         }
         for (&(title, series), from) in longest.iter().filter(|(_, mark)| mark.sets_axes) {
             let Some(to) = longest.get(&(title, series + 1)) else { continue };
             let (from, to) = (self.plane.at(from.value), self.plane.at(to.value));
             if (to.0 - from.0).hypot(to.1 - from.1) > 6.0 {
                 canvas.arrow(from, to, INK);
+                labels.avoid_line(from, to);
             }
         }
     }

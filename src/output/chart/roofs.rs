@@ -5,7 +5,7 @@ use super::canvas::{Canvas, Pen, Point};
 use super::labels::Labels;
 use super::theme::Colour;
 use crate::device::{Device, Unit};
-use crate::units::quantity;
+use crate::units::{joined, quantity};
 
 pub(super) struct Roofs<'a> {
     pub device: &'a Device,
@@ -38,10 +38,6 @@ impl<'a> Roofs<'a> {
         self.peaks.iter().map(|&(_, peak)| (peak / self.slope(), peak))
     }
 
-    fn prefix(&self) -> String {
-        if self.is_named { format!("{} ", self.device.name) } else { String::new() }
-    }
-
     fn slope_ends(&self, plane: &Plane) -> [Point; 2] {
         let first = plane.x.low.max(plane.y.low / self.slope());
         let last = self.ridges().next().map_or(plane.x.high.min(plane.y.high / self.slope()), |(ridge, _)| ridge);
@@ -58,15 +54,32 @@ impl<'a> Roofs<'a> {
 
     pub fn name(&self, canvas: &mut Canvas, plane: &Plane, labels: &mut Labels) {
         let pen = Pen { colour: self.colour, size: 14.0, bold: true, ..Pen::BODY };
+        if self.is_named {
+            // Roofs of several devices lie too close to name one by one, but the corner above them is empty.
+            let peaks = self.peaks.iter().map(|(unit, peak)| format!("{unit} {}", quantity(peak * 1e12, "FLOP/s")));
+            let text = format!(
+                "{}: {}",
+                self.device.name,
+                joined(peaks.chain([quantity(self.device.memory_gb_s * 1e9, "B/s")]), ", ")
+            );
+            return labels.write_at(
+                canvas,
+                &text,
+                pen,
+                (0..8).map(|line| (plane.area.left + 8.0, plane.area.top + 12.0 + 21.0 * f64::from(line))),
+            );
+        }
         for ((unit, peak), ridge) in self.peaks.iter().zip(self.ridges()) {
-            let text = format!("{}{unit} {}", self.prefix(), quantity(peak * 1e12, "FLOP/s"));
+            let text = format!("{unit} {}", quantity(peak * 1e12, "FLOP/s"));
             let (right, y) = plane.at((plane.x.high, ridge.1));
             let starts = (0..12).flat_map(|shift| {
                 [-13.0, 13.0].map(|rise| (right - pen.width(&text) - 2.0 - 30.0 * f64::from(shift), y + rise))
             });
-            labels.write_at(canvas, &text, pen, starts);
+            let middle_is_on_roof =
+                |&(x, _): &Point| x + pen.width(&text) / 2.0 >= plane.at(ridge).0.min(right - pen.width(&text));
+            labels.write_at(canvas, &text, pen, starts.filter(middle_is_on_roof));
         }
-        let text = format!("{}memory {}", self.prefix(), quantity(self.device.memory_gb_s * 1e9, "B/s"));
+        let text = format!("memory {}", quantity(self.device.memory_gb_s * 1e9, "B/s"));
         let [from, to] = self.slope_ends(plane);
         let beside = |part: f64| {
             (from.0 + (to.0 - from.0) * part - pen.width(&text) - 10.0, from.1 + (to.1 - from.1) * part - 10.0)

@@ -92,7 +92,7 @@ impl<'a> Report<'a> {
         let more = (rows.len() < all_rows.len())
             .then(|| format!("The longest {} of {} rows; ops.csv has all.", rows.len(), all_rows.len()));
         let operators = Document::default()
-            .table(views::ops::table(rows, &numbers(rows.len()), GroupBy::Shape, 70).compact())
+            .table(views::ops::table(rows, &numbers(rows.len()), GroupBy::Shape, 60).compact())
             .lines(views::ops::legend(rows).into_iter().chain(more));
         let has_rates = rows.iter().any(|row| row.gb_s.is_some());
         let floors = has_rates.then(|| Figure::new("operators", &chart::top_operators(&series, style)));
@@ -118,7 +118,7 @@ impl<'a> Report<'a> {
         let more = (steps.len() > MAX_STEPS)
             .then(|| format!("The first {MAX_STEPS} of {} steps; `rooftrace steps` has all.", steps.len()));
         steps.truncate(MAX_STEPS);
-        let low = Style { size: (style.size.0, style.size.1 * (steps.len() as u32 + 3).min(10) / 10), ..style.clone() };
+        let low = Style { size: (style.size.0, (210 + 56 * steps.len() as u32).min(style.size.1)), ..style.clone() };
         let document = views::steps::document(&steps, summary.device.as_ref())
             .lines(more)
             .table(first_screen::gpus_table(summary));
@@ -255,7 +255,12 @@ fn trust(summary: &Summary, comms: &Comms, assumptions: BTreeMap<&str, f64>) -> 
         .iter()
         .chain(of_job)
         .map(|found| [Cell::text(format!("{:?}", found.severity).to_lowercase()), Cell::text(&found.message)]);
-    let share = coverage.modeled_fraction.map(|share| format!("{} of operator time is modeled. Bytes are the least traffic that an operator needs, so a floor is never too high.", percent(share)));
+    let share = coverage.modeled_fraction.map(|share| {
+        format!(
+            "{} of operator time is modeled. Bytes are the least traffic that an operator needs, not measured traffic.",
+            percent(share)
+        )
+    });
     Document::default()
         .lines(share)
         .table(Table::new("kind|message", diagnostics))

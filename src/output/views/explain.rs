@@ -42,7 +42,10 @@ pub(crate) fn lines(explanation: &Explanation) -> Vec<(&'static str, String)> {
     );
     lines.extend(row.above_roof.map(|cause| {
         let why = match cause {
-            "cache" => "one call's bytes fit the last-level cache, which is faster than memory",
+            "cache" if row.fits_cache == Some(true) => {
+                "one call's bytes fit the last-level cache, which is faster than memory"
+            }
+            "cache" => "the last-level cache holds enough of one call's bytes to account for it",
             "algorithm" => "a Winograd or FFT kernel does less arithmetic than the nominal count",
             "assumption" => "an assumption above must overstate the work",
             _ => "no reason is known: the device's peaks or the formula do not fit this kernel",

@@ -50,7 +50,11 @@ fn plan_document(memory: &Memory, plan: &Plan) -> Document {
     }
     let rows = plan.segments.iter().map(|segment| {
         let names = segment.modules.iter().map(|path| path.rsplit('/').next().unwrap_or(path));
-        [Cell::text(joined(names, ", ")), Cell::quantity(segment.activation_bytes, "B"), Cell::time(segment.forward_us)]
+        let names = match names.collect::<Vec<_>>()[..] {
+            ref all @ [first, _, _, _, .., last] => format!("{first} to {last} ({})", counted(all.len(), "block")),
+            ref few => few.join(", "),
+        };
+        [Cell::text(names), Cell::quantity(segment.activation_bytes, "B"), Cell::time(segment.forward_us)]
     });
     let outcome = format!(
         "Predicted: activations peak at {} instead of {}, all memory at {}, for {} more a step.",

@@ -11,5 +11,6 @@ pub(crate) mod summary;
 
 /// MFU and HFU, to a decimal.
 fn utilisation(fraction: f64, is_lower_bound: bool) -> String {
-    format!("{}{:.1}%", if is_lower_bound { "≥" } else { "" }, fraction * 100.0)
+    let decimals = if fraction > 0.0 && fraction < 0.001 { 3 } else { 1 };
+    format!("{}{:.decimals$}%", if is_lower_bound { "≥" } else { "" }, fraction * 100.0)
 }

@@ -6,11 +6,11 @@ use crate::output::text::printable;
 use crate::units::{joined, shortened};
 use std::collections::BTreeMap;
 
-/// A kernel's name without the words that all kernels have.
+/// Without the words that all kernels have, or the path to Python's packages.
 pub(crate) fn row_title(row: &OpRow) -> String {
     ["void ", "at::native::", "(anonymous namespace)::"]
         .iter()
-        .fold(row.title().to_owned(), |name, noise| name.replace(noise, ""))
+        .fold(row.title().rsplit("-packages/").next().unwrap_or("").to_owned(), |name, noise| name.replace(noise, ""))
 }
 
 pub(crate) fn marks(row: &OpRow) -> String {
@@ -23,7 +23,7 @@ pub(crate) fn legend(rows: &[OpRow]) -> Option<String> {
     let used: String = rows.iter().map(marks).collect();
     let meanings = [
         "~ inferred",
-        "c above the roof, but fits the cache",
+        "c above the roof, through the cache",
         "! above the roof; see `rooftrace explain`",
         "? partly unmodeled",
     ];

@@ -6,6 +6,7 @@ use crate::analysis::{Finding, Summary};
 use crate::device::{Device, Unit};
 use crate::output::document::{Cell, Document, Table};
 use crate::units::{counted, duration, figure, joined, percent, quantity, ratio, shortened};
+use indexmap::IndexMap;
 
 pub(crate) fn device_line(device: &Device, unit: Option<Unit>) -> String {
     let unit = unit
@@ -49,7 +50,9 @@ pub(crate) fn time_headline(summary: &Summary) -> String {
     let shares = parts
         .into_iter()
         .filter_map(|(name, time)| Some((name, ratio(time, timeline.span_us).filter(|&share| share >= 0.005)?)));
-    let mfu = average.and_then(|average| Some(format!("MFU {}", utilisation(average.mfu?, average.is_lower_bound))));
+    let mfu = average.and_then(|average| {
+        Some(format!("MFU {}", utilisation(average.mfu.filter(|&mfu| mfu > 0.0)?, average.is_lower_bound)))
+    });
     joined([lead].into_iter().chain(shares.map(|(name, share)| format!("{name} {}", percent(share)))).chain(mfu), " · ")
 }
 
@@ -72,7 +75,7 @@ pub(crate) fn findings_table(findings: &[Finding], width: usize) -> Table {
 
 /// Findings that share their advice share its line.
 pub(crate) fn advice(findings: &[Finding]) -> Vec<String> {
-    let mut numbers: indexmap::IndexMap<&str, Vec<usize>> = indexmap::IndexMap::new();
+    let mut numbers: IndexMap<&str, Vec<usize>> = IndexMap::new();
     findings
         .iter()
         .enumerate()
@@ -91,16 +94,18 @@ pub(crate) fn coverage_lines(summary: &Summary) -> Vec<String> {
     let worth_naming = summary
         .unmodeled_ops
         .iter()
-        .take(3)
         .filter(|row| row.unmodeled_us >= 0.002 * (coverage.modeled_us + coverage.unmodeled_us));
-    let unmodeled = worth_naming.map(|row| {
-        format!(
-            "Unmodeled: {}, {}: {}",
-            shortened(&row.name, 44),
-            duration(row.unmodeled_us),
-            row.reason.as_deref().unwrap_or("")
-        )
-    });
+    let mut by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
+    for row in worth_naming.take(4) {
+        by_reason.entry(row.reason.as_deref().unwrap_or("")).or_default().push(format!(
+            "{} ({})",
+            shortened(&row_title(row), 36),
+            duration(row.unmodeled_us)
+        ));
+    }
+    let unmodeled = by_reason
+        .into_iter()
+        .map(|(reason, names)| format!("Unmodeled: {}: {reason}", joined(names.iter().take(2), ", ")));
     [format!("Coverage: {} of operator time is modeled{inferred}.", percent(fraction))]
         .into_iter()
         .chain(unmodeled)
@@ -148,7 +153,7 @@ pub(crate) fn document(summary: &Summary) -> Document {
     Document::default()
         .lines([device_headline(summary), time_headline(summary), summary.verdict.message.clone()])
         .table(gpus_table(summary))
-        .table(findings_table(findings, 56).compact())
+        .table(findings_table(findings, 60).compact())
         .lines(advice(findings))
         .table(top_table)
         .lines(legend(top).into_iter().chain(kernels).chain(coverage_lines(summary)))

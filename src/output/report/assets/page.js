@@ -76,7 +76,7 @@ function setUpTree(table) {
       button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") === "false");
       refresh();
     });
-    button.setAttribute("aria-expanded", depth(body) < 2);
+    button.setAttribute("aria-expanded", depth(body) < 1);
   });
   refresh();
 }

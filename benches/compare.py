@@ -1,0 +1,115 @@
+"""Time rooftrace end to end on synthetic input, and print Markdown tables.
+
+usage: python benches/compare.py [peers] [sizes] [archive] [ranks]      (default: peers)
+
+`peers` also times orjson and HolisticTraceAnalysis if they are installed.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import synthetic
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = ROOT / "target/release/rooftrace"
+PEERS = {
+    "json.load": ("json", "import gzip, json; t = json.load(gzip.open(path))"),
+    "orjson": ("orjson", "import gzip, orjson; t = orjson.loads(gzip.open(path).read())"),
+    "HolisticTraceAnalysis": (
+        "hta",
+        "from hta.trace_analysis import TraceAnalysis as T; "
+        "T(trace_files={0: path}, trace_dir='/').get_temporal_breakdown(visualize=False)",
+    ),
+}
+
+
+def measure(*command: object, runs: int = 3) -> tuple[float, float]:
+    """The best wall time in seconds, and the peak memory of that run in MB."""
+    results = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"failed: {command}")
+        results.append((time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6))
+    return min(results)
+
+
+def table(*titles: str) -> None:
+    print(f"\n| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 1)}")
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def peers(folder: Path) -> None:
+    trace = folder / "trace.json.gz"
+    size = synthetic.write(trace, 250e6)
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--example", "inflate"], cwd=ROOT, check=True)
+    results = {
+        "Inflating alone, the limit": measure(ROOT / "target/release/examples/inflate", trace),
+        "`summary`": measure(BINARY, trace),
+        "`summary --jobs 1`": measure(BINARY, trace, "--jobs", 1),
+        "`annotate` to gzip": measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz"),
+        "`report`": measure(BINARY, "report", trace, "-o", folder / "out"),
+    }
+    for name, (module, code) in PEERS.items():
+        if importlib.util.find_spec(module):
+            script = f"import os, sys; path = sys.argv[1]; {code}; os._exit(0)"
+            results[name] = measure(sys.executable, "-c", script, trace, runs=1 if module == "hta" else 2)
+    table(f"{size / 1e6:.0f} MB of JSON", "Seconds", "MB/s", "Peak MB", "Against `json.load`")
+    for name, (seconds, memory) in results.items():
+        speedup = results["json.load"][0] / seconds
+        row(name, f"{seconds:.2f}", f"{size / seconds / 1e6:.0f}", f"{memory:.0f}", f"{speedup:.1f}×")
+
+
+def sizes(folder: Path) -> None:
+    table("Layout", "Stacks", "MB of JSON", "`summary` seconds", "Peak MB", "`annotate` seconds", "Peak MB")
+    trace = folder / "trace.json.gz"
+    for one_line, stacks in ((False, True), (False, False), (True, True), (True, False)):
+        for wanted in (250e6, 2500e6):
+            size, runs = synthetic.write(trace, wanted, stacks, one_line), 3 if wanted < 1e9 else 1
+            summary = measure(BINARY, trace, runs=runs)
+            annotate = measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz", runs=runs)
+            cells = (f"{seconds:.2f} | {memory:.0f}" for seconds, memory in (summary, annotate))
+            row("one line" if one_line else "Kineto's", "yes" if stacks else "no", f"{size / 1e6:.0f}", *cells)
+
+
+def archive(folder: Path) -> None:
+    table("Traces of 2 MB", "`batch` seconds", "Peak MB")
+    synthetic.write(folder / "one.json.gz", 2e6)
+    for count in (200, 2000):
+        (folder / str(count)).mkdir()
+        for index in range(count):
+            os.link(folder / "one.json.gz", folder / f"{count}/{index}.json.gz")
+        seconds, memory = measure(BINARY, "batch", folder / str(count), "-o", folder / f"out{count}", runs=1)
+        row(count, f"{seconds:.1f}", f"{memory:.0f}")
+
+
+def ranks(folder: Path) -> None:
+    table("Ranks of 20 MB", "`comms` seconds", "Peak MB")
+    for rank in range(256):
+        synthetic.write(folder / f"{rank}.json.gz", 20e6, rank=rank, world=256)
+    seconds, memory = measure(BINARY, "comms", folder, runs=1)
+    row(256, f"{seconds:.1f}", f"{memory:.0f}")
+
+
+def main() -> None:
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, archive, ranks)}
+    if not set(sys.argv[1:]) <= set(benchmarks):
+        sys.exit(__doc__)
+    subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
+    for name in sys.argv[1:] or ["peers"]:
+        with tempfile.TemporaryDirectory() as folder:
+            benchmarks[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
