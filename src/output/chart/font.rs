@@ -4,7 +4,7 @@ use base64::Engine;
 use font_subset::Font;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
-use ttf_parser::Face;
+use ttf_parser::{Face, RawFace, Tag};
 
 pub(super) const FAMILY: &str = "DejaVu Sans";
 
@@ -32,25 +32,39 @@ pub(super) fn fitted(text: &str, size: f64, bold: bool, room: f64) -> String {
     lengths.find(|shown| width(shown, size, bold) <= room).unwrap_or_default()
 }
 
-static UPGRADED: LazyLock<[Option<Vec<u8>>; 2]> =
-    LazyLock::new(|| [false, true].map(|bold| with_os2_version_2(data(bold))));
+static UPGRADED: LazyLock<[Option<Vec<u8>>; 2]> = LazyLock::new(|| [false, true].map(|bold| modernised(data(bold))));
 static SUBSETTABLE: LazyLock<[Option<Font<'static>>; 2]> =
     LazyLock::new(|| UPGRADED.each_ref().map(|font| Font::opentype(font.as_ref()?).ok()));
 
-/// The subsetter refuses version 1 of the `OS/2` table. Version 2 only adds five optional fields.
-fn with_os2_version_2(font: &[u8]) -> Option<Vec<u8>> {
-    const TABLE_BYTES: usize = 96;
-    let mut table = ttf_parser::RawFace::parse(font, 0).ok()?.table(ttf_parser::Tag::from_bytes(b"OS/2"))?.to_vec();
-    table.resize(TABLE_BYTES, 0);
-    table[1] = 2;
-    let checksum = table.as_chunks().0.iter().fold(0_u32, |sum, word| sum.wrapping_add(u32::from_be_bytes(*word)));
-    let entry = memchr::memmem::find(font, b"OS/2")?;
+/// The subsetter insists on today's values for two fields that do not affect drawing.
+fn modernised(font: &[u8]) -> Option<Vec<u8>> {
     let mut font = font.to_vec();
+    // Version 2 only adds five optional fields.
+    replace_table(&mut font, b"OS/2", |table| {
+        table.resize(96, 0);
+        table[1] = 2;
+    })?;
+    // The checksum adjustment, which is left out of the checksum, and the direction hint.
+    replace_table(&mut font, b"head", |table| {
+        table[8..12].fill(0);
+        table[48..50].copy_from_slice(&[0, 2]);
+    })?;
+    Some(font)
+}
+
+/// Appends the changed table, and points the font's directory at it.
+fn replace_table(font: &mut Vec<u8>, tag: &[u8; 4], change: impl FnOnce(&mut Vec<u8>)) -> Option<()> {
+    let mut table = RawFace::parse(font, 0).ok()?.table(Tag::from_bytes(tag))?.to_vec();
+    change(&mut table);
+    let length = table.len() as u32;
+    table.resize(table.len().next_multiple_of(4), 0);
     font.resize(font.len().next_multiple_of(4), 0);
-    let fields = [checksum, font.len() as u32, TABLE_BYTES as u32].map(u32::to_be_bytes);
+    let checksum = table.as_chunks().0.iter().fold(0_u32, |sum, word| sum.wrapping_add(u32::from_be_bytes(*word)));
+    let (entry, fields) =
+        (memchr::memmem::find(font, tag)?, [checksum, font.len() as u32, length].map(u32::to_be_bytes));
     font[entry + 4..entry + 16].copy_from_slice(fields.as_flattened());
     font.extend(table);
-    Some(font)
+    Some(())
 }
 
 /// A `@font-face` rule that holds only these characters.
@@ -66,4 +80,19 @@ pub(super) fn face_rule(characters: &BTreeSet<char>, bold: bool) -> Option<Strin
         "@font-face{{font-family:'{FAMILY}';font-weight:{};src:url(data:font/ttf;base64,{encoded});unicode-range:{range}}}",
         if bold { 700 } else { 400 }
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subset_holds_the_characters_asked_for_and_few_others() {
+        for bold in [false, true] {
+            let font = modernised(data(bold)).unwrap();
+            let subset = Font::opentype(&font).unwrap().subset(&"a×µé".chars().collect()).unwrap().to_opentype();
+            let face = Face::parse(&subset, 0).unwrap();
+            assert_eq!(['×', 'é', 'b'].map(|c| face.glyph_index(c).is_some()), [true, true, false]);
+        }
+    }
 }

@@ -1,0 +1,72 @@
+"""Runs what the docs show. Needs `rooftrace` on PATH, DuckDB and PyTorch."""
+
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def blocks(language, *pages):
+    pages = [ROOT / page for page in pages] or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    return [block for page in pages for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+
+
+def rooftrace(*words):
+    return subprocess.run(["rooftrace", *map(str, words)], check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    for folder in ("testdata", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_rooftrace_command_runs():
+    lines = [line for block in blocks("sh") for line in block.splitlines()]
+    commands = [line.replace("cargo run --release --", "rooftrace") for line in lines]
+    commands = [command for command in commands if command.startswith("rooftrace")]
+    assert len(commands) > 20
+    for command in commands:
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, (command, done.stderr)
+
+
+def test_the_queries_agree_with_the_commands():
+    inputs = ["testdata/cases/clean.json", "testdata/cases/allgather_subgroup.json"]
+    rooftrace("batch", *inputs, "-o", "tables")
+    operators, utilisation, collectives = (duckdb.sql(query).fetchall() for query in blocks("sql"))
+    # Twice 16 GFLOP in 40 µs, at a peak of 989.4 TFLOP/s.
+    assert operators[0][:2] == ("aten::addmm", pytest.approx(2 * (40 - 16e9 / 989.4e6) / 1e3))
+    assert [(str(day), device) for day, device, *_ in utilisation] == [("2024-12-31", "h100-sxm")]
+    assert collectives[0][1:3] == ("all_gather", 16_000_000) and collectives[0][-1] == pytest.approx(140)
+    with open("tables/traces.csv", newline="") as file:
+        assert duckdb.sql("from 'tables/traces.parquet'").columns == next(csv.reader(file))
+
+
+def test_the_recording_snippet_gives_a_trace_with_flops():
+    subprocess.run([sys.executable, "-c", blocks("python", "docs/recording.md")[0]], check=True)
+    steps = json.loads(rooftrace("steps", *Path("traces").iterdir(), "--format", "json"))["rows"]
+    # A 64×512 batch through one 512×512 layer: the forward product, and that of the weight's gradient.
+    assert [step["matmul_flops"] for step in steps] == [2 * 2 * 64 * 512 * 512] * 3
+
+
+def test_the_settings_files_load():
+    for index, text in enumerate(blocks("toml")):
+        Path(f"{index}.toml").write_text(text)
+        option = "--formulas" if "[[operator]]" in text else "--device"
+        assert "Coverage" in rooftrace("testdata/cases/clean.json", option, f"{index}.toml")
+
+
+def test_measured_peaks_make_a_device_file():
+    subprocess.run([sys.executable, ROOT / "scripts/measure_peaks.py", "mine.toml"], check=True)
+    [device] = json.loads(rooftrace("devices", "--device", "mine.toml", "--format", "json"))["rows"]
+    assert device["basis"] == "measured" and device["tflop_s"]["fp32_vector"] > 0
