@@ -2,8 +2,8 @@
 
 use super::Analysis;
 use super::gate::Metrics;
+use super::labels::{label, operation};
 use super::model::PriceId;
-use super::ops::{label, operation};
 use crate::link::StepId;
 use crate::trace::IdVec;
 use crate::units::{micros, ratio};

@@ -7,6 +7,7 @@ pub(crate) mod explain;
 mod findings;
 pub(crate) mod gate;
 mod intervals;
+mod labels;
 pub(crate) mod memory;
 pub(crate) mod model;
 mod ops;

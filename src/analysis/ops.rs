@@ -1,17 +1,18 @@
 //! The operator table.
 
-use super::model::{Bucket, Call, CallId, Price, PriceId, ProcessorId};
+use super::labels::label;
+use super::model::{Bucket, Call, CallId, PriceId, ProcessorId};
 use super::{Analysis, Tally};
 use crate::cost::Family;
 use crate::device::Unit;
 use crate::link::Phase;
-use crate::trace::{FastIndexMap, Id, IdVec, Interner, NameId, Trace};
-use crate::units::{joined, micros, ratio};
+use crate::trace::{FastIndexMap, Id, IdVec, Interner, NameId};
+use crate::units::{micros, ratio};
 use serde::Serialize;
 use std::hash::Hash;
 
 /// What one row of the operator table stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GroupBy {
     /// An operator with one set of input shapes.
@@ -103,6 +104,9 @@ impl OpRow {
     }
 }
 
+/// Equal prices, the unit, and the kernel where that matters.
+type ShapeKey = (PriceId, Unit, Option<NameId>);
+
 /// The calls behind a row.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Group {
@@ -139,37 +143,6 @@ impl Group {
     pub fn family(&self) -> Family {
         Family::ALL.into_iter().max_by_key(|&family| self.family_time[family as usize]).unwrap_or(Family::Other)
     }
-}
-
-/// `aten::native_layer_norm` and `aten::layer_norm` do the same thing.
-pub(super) fn operation(name: &str) -> String {
-    if name.starts_with("triton_") {
-        // Its number changes from one compilation to the next.
-        let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_');
-        return name.split_once("_fused_").map_or(name.to_owned(), |(_, parts)| {
-            format!("triton {}", parts.trim_start_matches('_').replace("__", "_"))
-        });
-    }
-    let Some(bare) = name.strip_prefix("aten::") else { return name.to_owned() };
-    let back_ends = ["native_", "cudnn_", "miopen_", "mkldnn_"];
-    let bare = bare.trim_matches('_');
-    back_ends.iter().find_map(|prefix| bare.strip_prefix(prefix)).unwrap_or(bare).to_owned()
-}
-
-pub(super) fn label(trace: &Trace, price: &Price) -> String {
-    if let Some(label) = price.cost.as_ref().ok().and_then(|cost| cost.label.clone()) {
-        return label;
-    }
-    let signature = &trace.symbols.signatures[price.signature];
-    let mut tensors = signature.tensors().map(|tensor| &tensor.dims);
-    let largest =
-        || signature.tensors().rev().map(|tensor| &tensor.dims).max_by_key(|dims| crate::trace::element_count(dims));
-    let dims = match price.family {
-        Family::Elementwise | Family::Compiled | Family::Other => largest(),
-        _ => signature.tensor_list(0).and_then(<[_]>::first).or_else(|| tensors.find(|dims| !dims.is_empty())),
-    };
-    let operation = operation(trace.name(price.name));
-    dims.filter(|dims| !dims.is_empty()).map_or(operation.clone(), |dims| format!("{operation} {}", joined(dims, "×")))
 }
 
 impl Analysis {
@@ -230,11 +203,11 @@ impl Analysis {
                 distinct.intern((price.name, self.trace.symbols.signatures[price.signature].shapes(), &price.cost))
             })
             .collect();
-        let key = |call: &Call| -> (PriceId, Unit, Option<NameId>) {
+        let key = |call: &Call| -> ShapeKey {
             (same_as[call.price], call.unit, call.kernel.filter(|_| self.model.prices[call.price].varies_by_kernel))
         };
         let total = self.call_time();
-        let row = |((processor, (id, _, kernel)), group): ((ProcessorId, (PriceId, Unit, Option<NameId>)), Group)| {
+        let row = |((processor, (id, _, kernel)), group): ((ProcessorId, ShapeKey), Group)| {
             let (name, shapes, _) = &distinct[id];
             let price = group.longest.map(|(_, call)| &self.model.prices[self.model.calls[call].price]);
             let is_sliding = kernel.is_some_and(|kernel| self.trace.name(kernel).contains("Sliding"));

@@ -1,10 +1,16 @@
 //! Which traces are ranks of one job: one folder, one world size, recorded together.
 
 use serde_json::Value;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 const TOGETHER: Duration = Duration::from_secs(60);
+
+struct Job {
+    began: Option<SystemTime>,
+    /// By rank.
+    rows: BTreeMap<u64, usize>,
+}
 
 /// The folder of a job, above any that holds only one rank's or one node's files.
 fn job_folder(path: &str) -> &str {
@@ -35,23 +41,19 @@ pub(super) fn name_jobs(rows: &mut [Value]) {
     }
     for mut members in candidates.into_values() {
         members.sort();
-        let mut jobs: Vec<(Option<SystemTime>, HashSet<u64>, Vec<(u64, usize)>)> = Vec::new();
+        let mut jobs: Vec<Job> = Vec::new();
         for (time, rank, index) in members {
-            let is_recent =
-                |began: Option<SystemTime>| began.zip(time).is_none_or(|(began, time)| time <= began + TOGETHER);
+            let is_recent = |job: &Job| job.began.zip(time).is_none_or(|(began, time)| time <= began + TOGETHER);
+            let open = jobs.iter().rposition(|job| !is_recent(job)).map_or(0, |closed| closed + 1);
             // A rank that is there already belongs to a later recording.
-            let open = jobs.iter().rposition(|(began, ..)| !is_recent(*began)).map_or(0, |closed| closed + 1);
-            let position = jobs[open..]
-                .iter()
-                .position(|(_, ranks, _)| !ranks.contains(&rank))
-                .map_or(jobs.len(), |found| open + found);
-            jobs.resize_with(jobs.len().max(position + 1), || (time, HashSet::new(), Vec::new()));
-            jobs[position].1.insert(rank);
-            jobs[position].2.push((rank, index));
+            match jobs[open..].iter_mut().find(|job| !job.rows.contains_key(&rank)) {
+                Some(job) => drop(job.rows.insert(rank, index)),
+                None => jobs.push(Job { began: time, rows: BTreeMap::from([(rank, index)]) }),
+            }
         }
-        for (_, _, members) in jobs {
-            let name = members.iter().min().map(|&(_, index)| rows[index]["path"].clone()).unwrap_or_default();
-            members.iter().for_each(|&(_, index)| rows[index]["job"] = name.clone());
+        for job in jobs {
+            let name = job.rows.values().next().map(|&index| rows[index]["path"].clone()).unwrap_or_default();
+            job.rows.values().for_each(|&index| rows[index]["job"] = name.clone());
         }
     }
 }

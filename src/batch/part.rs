@@ -32,18 +32,19 @@ pub(super) struct PartHead {
 impl Part {
     /// A bad input is a row. Only a failure to write ends the run.
     pub fn of(batch: &Batch, folder: &Folder, path: &str, source: Result<Source>, options: &Options) -> Result<Self> {
-        source.and_then(|source| Self::analysed(batch, folder, path, &Analysis::read(source, options)?)).or_else(
-            |error: Error| {
-                let status = match error.kind() {
-                    ErrorKind::Input => "failed",
-                    ErrorKind::NotATrace => "skipped",
-                    _ => return Err(error),
-                };
-                let message = error.to_string();
-                let reason = message.strip_prefix(&format!("{path}: ")).unwrap_or(&message);
-                Ok(Self { trace: json!({"path": path, "status": status, "reason": reason}), ..Self::default() })
-            },
-        )
+        let analyse = || Self::analysed(batch, folder, path, &Analysis::read(source?, options)?);
+        // Even a bug that one trace sets off must not cost a night's run.
+        let bug = |_| Err(Error::input(path, "rooftrace failed on it, which is a bug; please report it"));
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(analyse)).unwrap_or_else(bug).or_else(|error: Error| {
+            let status = match error.kind() {
+                ErrorKind::Input => "failed",
+                ErrorKind::NotATrace => "skipped",
+                _ => return Err(error),
+            };
+            let message = error.to_string();
+            let reason = message.strip_prefix(&format!("{path}: ")).unwrap_or(&message);
+            Ok(Self { trace: json!({"path": path, "status": status, "reason": reason}), ..Self::default() })
+        })
     }
 
     fn analysed(batch: &Batch, folder: &Folder, path: &str, analysis: &Analysis) -> Result<Self> {

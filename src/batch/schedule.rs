@@ -70,11 +70,11 @@ pub(super) fn run(
         for _ in 0..workers {
             scope.spawn(|| std::iter::from_fn(next_task).for_each(|task| run.work(task, &options)));
         }
-        let _ = plain
-            .iter()
-            .try_for_each(|file| run.offer_file(&sender, file))
-            .continue_value()
-            .map(|()| archives.iter().try_for_each(|archive| run.offer_archive(&sender, archive)));
+        // It breaks off only after a failure to write, which the state holds.
+        let _ = plain.iter().chain(&archives).try_for_each(|file| match is_archive_name(&file.to_string_lossy()) {
+            true => run.offer_archive(&sender, file),
+            false => run.offer_file(&sender, file),
+        });
         drop(sender);
     });
     let State { mut parts, reused, error, .. } = std::mem::take(&mut *lock(&run.state));

@@ -44,7 +44,7 @@ pub(super) struct Common {
     #[arg(long, global = true, value_name = "ID|FILE")]
     pub device: Option<String>,
     /// Count FLOPs as another tool does.
-    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, global = true, default_value = "standard", value_parser = values::one_of(values::CONVENTIONS))]
     pub convention: Convention,
     /// Add or override formulas from a TOML file.
     #[arg(long, global = true, value_name = "FILE")]
@@ -188,8 +188,8 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct RowArgs {
-    /// What one row stands for.
-    #[arg(long, value_enum, default_value_t)]
+    /// What one row stands for. `module` is a tree; `class` folds it.
+    #[arg(long, default_value = "shape", value_parser = values::one_of(values::GROUPINGS))]
     pub by: GroupBy,
     /// Keep rows whose name, label, shapes or family contain this, in any letter case.
     #[arg(long, value_name = "TEXT")]

@@ -2,7 +2,30 @@
 
 use crate::output::chart::Style;
 use crate::trace::Dtype;
+use crate::{Convention, GroupBy};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::ops::RangeInclusive;
+
+// These enums are public, and deriving their parsers would make clap part of the API.
+pub(super) const CONVENTIONS: &[(&str, Convention)] =
+    &[("standard", Convention::Standard), ("pytorch", Convention::Pytorch), ("colossalai", Convention::Colossalai)];
+pub(super) const GROUPINGS: &[(&str, GroupBy)] = &[
+    ("shape", GroupBy::Shape),
+    ("name", GroupBy::Name),
+    ("family", GroupBy::Family),
+    ("kernel", GroupBy::Kernel),
+    ("module", GroupBy::Module),
+    ("class", GroupBy::Class),
+    ("source", GroupBy::Source),
+];
+
+pub(super) fn one_of<T: Copy + Default + Send + Sync>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let chosen =
+        |text: String| choices.iter().find(|(name, _)| *name == text).map(|&(_, value)| value).unwrap_or_default();
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).map(chosen)
+}
 
 pub(super) fn steps(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));

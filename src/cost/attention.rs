@@ -1,6 +1,7 @@
 //! Fused attention. The math back end and the encoder fast paths count as the products they run.
 
 use super::inputs::{consistent, times};
+use super::visibility::{Visibility, packed_pairs};
 use super::{Cost, Count, Family::Attention, Inputs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
@@ -119,34 +120,6 @@ fn descales(op: &Inputs, slot: usize) -> usize {
     if is_fp8 && op.signature.number(slot).is_none() { 3 } else { 0 }
 }
 
-/// Which keys a query sees, counted from the one on its diagonal.
-#[derive(Clone, Copy)]
-struct Visibility {
-    left: Option<u64>,
-    right: Option<u64>,
-    bottom_right: bool,
-}
-
-impl Visibility {
-    fn pairs(self, queries: u64, keys: u64) -> Count {
-        if queries.max(keys) > 1 << 40 {
-            return u64::MAX.into();
-        }
-        let (queries, keys) = (i128::from(queries), i128::from(keys));
-        // The sum of min(x, keys) over x = 1..=n.
-        let ramp = |n: i128| {
-            let rising = n.clamp(0, keys);
-            rising * (rising + 1) / 2 + (n.max(0) - rising) * keys
-        };
-        // The pairs with key <= query + diagonal.
-        let up_to = |diagonal: i128| ramp(queries + diagonal) - ramp(diagonal);
-        let shift = if self.bottom_right { keys - queries } else { 0 };
-        let seen = self.right.map_or(queries * keys, |right| up_to(shift + i128::from(right)));
-        let passed = self.left.map_or(0, |left| up_to(shift - i128::from(left) - 1));
-        u64::try_from(seen - passed).unwrap_or(u64::MAX).into()
-    }
-}
-
 fn attend(op: &Inputs, slots: Slots) -> Result<Cost, Unmodeled> {
     let right = if op.flag(slots.causal) == Some(true) { Some(0) } else { op.size(slots.window + 1) };
     cost(op, slots, Visibility { left: op.size(slots.window), right, bottom_right: slots.bottom_right })
@@ -170,32 +143,6 @@ fn layout(tensor: &Tensor, heads_first: bool, is_packed: bool) -> Result<[u64; 4
         }
         _ => return Err(Unmodeled::InconsistentShapes),
     })
-}
-
-/// The least work that fits packed sequences: one of the greatest length and the rest equal.
-/// Also says whether the shapes allow no other split.
-fn packed_pairs(
-    sees: Visibility,
-    sequences: u64,
-    [queries, keys]: [u64; 2],
-    longest: [Option<u64>; 2],
-) -> (Count, bool) {
-    let first = |total: u64, longest: Option<u64>| longest.unwrap_or(0).clamp(total.div_ceil(sequences), total);
-    let (first_q, first_k) = (first(queries, longest[0]), first(keys, longest[1]));
-    let others = sequences - 1;
-    if others == 0 {
-        return (sees.pairs(queries, keys), true);
-    }
-    let (rest_q, rest_k) = (queries - first_q, keys - first_k);
-    let (longer, extra_key) = (rest_q % others, u64::from(rest_k % others >= rest_q % others));
-    let pairs = sees.pairs(first_q, first_k)
-        + sees.pairs(rest_q / others + 1, (rest_k / others).saturating_add(extra_key)) * longer
-        + sees.pairs(rest_q / others, rest_k / others) * (others - longer);
-    (
-        pairs,
-        longest[0].and_then(|length| length.checked_mul(sequences)) == Some(queries)
-            && longest[1].and_then(|length| length.checked_mul(sequences)) == Some(keys),
-    )
 }
 
 fn cost(op: &Inputs, slots: Slots, sees: Visibility) -> Result<Cost, Unmodeled> {
@@ -246,28 +193,7 @@ fn cost(op: &Inputs, slots: Slots, sees: Visibility) -> Result<Cost, Unmodeled> 
 
 #[cfg(test)]
 mod tests {
-    use super::Visibility;
     use crate::cost::testing::{check, cost};
-
-    #[test]
-    fn pairs_match_a_count_of_the_mask() {
-        let sides = [None, Some(0), Some(2), Some(50)];
-        for (queries, keys) in [(1, 9), (7, 7), (4, 9), (9, 4), (0, 3)] {
-            for (left, right, bottom_right) in sides
-                .into_iter()
-                .flat_map(|left| sides.into_iter().flat_map(move |right| [(left, right, false), (left, right, true)]))
-            {
-                let shift = if bottom_right { keys - queries } else { 0 };
-                let sees = |query: i64, key: i64| {
-                    left.is_none_or(|left| key >= query + shift - left as i64)
-                        && right.is_none_or(|right| key <= query + shift + right as i64)
-                };
-                let counted =
-                    (0..queries).map(|query| (0..keys).filter(|&key| sees(query, key)).count() as u64).sum::<u64>();
-                assert_eq!(Visibility { left, right, bottom_right }.pairs(queries as u64, keys as u64), counted.into());
-            }
-        }
-    }
 
     #[test]
     fn each_back_end_has_its_layout_alignment_and_dtype() {

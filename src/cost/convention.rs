@@ -4,7 +4,7 @@ use super::{Cost, Count, Inputs, Nesting, Rule, Unmodeled, norm, reduction, stan
 use serde::Serialize;
 
 /// Whose FLOP counts to reproduce.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Convention {

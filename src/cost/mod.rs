@@ -20,6 +20,7 @@ mod serving;
 mod triton;
 mod user;
 mod value;
+mod visibility;
 
 pub use convention::Convention;
 pub(crate) use count::Count;

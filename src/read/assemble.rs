@@ -3,15 +3,14 @@
 use super::MAX_EVENT_BYTES;
 use super::batches::Batch;
 use super::envelope::Side;
-use super::event::{Edge, Record, Records, Seen};
 use super::parser::{Outcome, Parsed, Parser};
 use super::problem::Problem;
+use super::records::{Edge, Records, after, pair_edges};
 use super::repair::{Damage, without_padding};
 use super::replay::{BatchLayout, Layout};
 use crate::diagnostic::Diagnostic;
-use crate::trace::{Events, MAX_RECORDS, Metadata, Span, Trace};
+use crate::trace::{MAX_RECORDS, Metadata, Trace};
 use crate::units::counted;
-use rustc_hash::FxHashMap;
 
 pub(super) struct Assembler<'a> {
     parser: Parser<'a>,
@@ -151,76 +150,5 @@ impl<'a> Assembler<'a> {
         let layout =
             Layout { head: self.head.text, head_length: self.head_length, tail: tail.text, batches: self.batches };
         Ok((Trace { events, metadata, diagnostics, ..Trace::default() }, layout))
-    }
-}
-
-/// A batch's own record, as an index into everything read before it.
-fn after(all: &Events, record: Record) -> Record {
-    match record {
-        Record::Op(index) => Record::Op(all.ops.len() + index),
-        Record::Launch(index) => Record::Launch(all.launches.len() + index),
-        Record::Gpu(index) => Record::Gpu(all.gpu.len() + index),
-        Record::Frame(index) => Record::Frame(all.frames.len() + index),
-    }
-}
-
-/// Ends each `B` record at its `E`, and returns how many have none.
-fn pair_edges(mut edges: Vec<Edge>, events: &mut Events) -> usize {
-    edges.sort_by_key(|edge| edge.time);
-    let mut open: FxHashMap<_, Vec<Option<Record>>> = FxHashMap::default();
-    for edge in edges {
-        let stack = open.entry(edge.thread).or_default();
-        if edge.begins {
-            stack.push(edge.record);
-        } else if let Some(Some(record)) = stack.pop() {
-            let span: &mut Span = match record {
-                Record::Op(index) => &mut events.ops[index].span,
-                Record::Launch(index) => &mut events.launches[index].span,
-                Record::Gpu(index) => &mut events.gpu[index].span,
-                Record::Frame(index) => &mut events.frames[index].span,
-            };
-            span.end = edge.time;
-        }
-    }
-    open.values().flatten().flatten().count()
-}
-
-impl Seen {
-    fn add(&mut self, other: Self) {
-        self.events += other.events;
-        self.python_frames += other.python_frames;
-        self.foreign += other.foreign;
-        self.counters += other.counters;
-        self.without_time += other.without_time;
-        self.negative_durations += other.negative_durations;
-        self.assumed_dtypes += other.assumed_dtypes;
-    }
-
-    fn diagnostics(self, unpaired: usize) -> impl Iterator<Item = Diagnostic> {
-        let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "event"));
-        let warning = |code, count, text| Diagnostic::warning(code, count, about(count, text));
-        let note = |code, count, text| Diagnostic::note(code, count, about(count, text));
-        [
-            warning("no_time", self.without_time, "no usable ts or dur, so left out of the analysis"),
-            warning("unpaired_begin", unpaired, "begun but never ended, so taken as 0 µs long"),
-            warning("negative_duration", self.negative_durations, "a negative duration, taken as 0 µs"),
-            warning(
-                "dtype_assumed",
-                self.assumed_dtypes,
-                "NVTX names carry no dtype, so fp32 is assumed; give the real one with --dtype",
-            ),
-            note(
-                "unknown_accelerator",
-                self.foreign,
-                "from an accelerator other than an NVIDIA or AMD GPU; kept in the annotated trace, but not analysed",
-            ),
-            note(
-                "counters_only",
-                self.counters,
-                "hardware counters, which are not analysed; record without them to get kernels",
-            ),
-        ]
-        .into_iter()
-        .filter(|diagnostic| diagnostic.count > 0)
     }
 }

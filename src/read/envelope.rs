@@ -10,16 +10,18 @@ use crate::trace::{DeviceProperties, Metadata, ProcessGroup};
 use memchr::memmem;
 use serde_json::{Map, Value};
 
+type Members = Map<String, Value>;
+
 /// The text before or after the events, made valid.
 pub(super) struct Side {
     pub text: Vec<u8>,
     pub damage: Damage,
     pub cut_off: bool,
-    members: Map<String, Value>,
+    members: Members,
 }
 
 impl Side {
-    fn sound(text: &[u8], members: Map<String, Value>) -> Self {
+    fn sound(text: &[u8], members: Members) -> Self {
         Self { text: text.to_vec(), damage: Damage::default(), cut_off: false, members }
     }
 
@@ -85,7 +87,7 @@ impl Side {
     }
 }
 
-fn mended(bytes: &[u8], offset: u64) -> Result<(Vec<u8>, Map<String, Value>, bool), Problem> {
+fn mended(bytes: &[u8], offset: u64) -> Result<(Vec<u8>, Members, bool), Problem> {
     let mended = mend_metadata(bytes).map_err(|TooDeep| Problem::TooDeep(offset))?;
     // Mended text is valid, so depth is the one thing that the parser can still object to.
     let members = serde_json::from_slice(&mended.json).map_err(|_| Problem::TooDeep(offset))?;

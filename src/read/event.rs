@@ -1,94 +1,17 @@
 //! One parsed event to one record.
 
+use super::category::{Category, category, is_annotation};
 use super::comm_args;
 use super::inputs::RecordedInputs;
 use super::nvtx::NvtxName;
+use super::records::{Edge, Record, Records};
 use super::symbols::SymbolCache;
 use super::tape::{Text, Value};
 use crate::trace::*;
 use crate::units::joined;
 use std::num::NonZeroU64;
 
-/// Which vector of [`Events`] a record went to, and where.
-#[derive(Clone, Copy)]
-pub(super) enum Record {
-    Op(usize),
-    Launch(usize),
-    Gpu(usize),
-    Frame(usize),
-}
-
-/// A `B` or `E` event. They are paired once the whole file is read.
-pub(super) struct Edge {
-    pub thread: ThreadId,
-    pub time: i64,
-    pub begins: bool,
-    pub record: Option<Record>,
-}
-
-/// Counts of what the reader met, for diagnostics.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Seen {
-    pub events: usize,
-    pub python_frames: usize,
-    pub foreign: usize,
-    pub counters: usize,
-    pub without_time: usize,
-    pub negative_durations: usize,
-    pub assumed_dtypes: usize,
-}
-
-#[derive(Default)]
-pub(super) struct Records {
-    pub events: Events,
-    pub edges: Vec<Edge>,
-    pub seen: Seen,
-}
-
 pub(super) struct RankTooHigh;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Category {
-    Op(OpKind),
-    Launch,
-    Gpu(GpuKind),
-    Python,
-    Memory,
-    /// Work of an accelerator that is not analysed.
-    Foreign,
-    /// Hardware counters, recorded instead of kernels.
-    Counters,
-    Other,
-}
-
-fn category(cat: &str, name: &str) -> Category {
-    const FOREIGN: [&str; 5] = ["mtia_", "xpu_", "hpu_", "glow_", "privateuse1_"];
-    match cat {
-        "python_function" => Category::Python,
-        "cpu_op" => Category::Op(OpKind::Operator),
-        "user_annotation" => Category::Op(OpKind::Annotation),
-        "cuda_runtime" | "cuda_driver" | "Runtime" | "hip_runtime" | "xpu_runtime" | "cuda_api" => Category::Launch,
-        "kernel" | "Kernel" => Category::Gpu(GpuKind::Kernel),
-        "gpu_memcpy" | "Memcpy" => Category::Gpu(GpuKind::Copy),
-        "gpu_memset" | "Memset" => Category::Gpu(GpuKind::Memset),
-        "Operator" => Category::Op(OpKind::Operator),
-        "cuda_profiler_range" => Category::Counters,
-        "gpu_user_annotation" => Category::Other,
-        _ if name == "[memory]" => Category::Memory,
-        _ if FOREIGN.iter().any(|prefix| cat.starts_with(prefix)) => Category::Foreign,
-        // Converters choose their own category; a copy of a range on the device's row is no operator.
-        _ if !cat.to_ascii_lowercase().contains("kernel") && NvtxName::parse(name).is_some() => {
-            Category::Op(OpKind::Operator)
-        }
-        _ => Category::Other,
-    }
-}
-
-/// Older formats file annotations under the operators' category.
-fn is_annotation(name: &str) -> bool {
-    const PREFIXES: [&str; 6] = ["ProfilerStep#", "nccl:", "gloo:", "hccl:", "Optimizer.", "enumerate(DataLoader)"];
-    !name.starts_with("aten::") && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
 
 type Member<'t> = Option<(&'t str, Value<'t>)>;
 

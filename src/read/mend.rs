@@ -76,7 +76,8 @@ impl Mender<'_> {
                     let is_container = self.key().then(|| matches!(self.peek(), Some(b'{' | b'[')));
                     let whole = is_container.is_some() && self.value(place, depth)?;
                     // An event that lacks only closing braces keeps what its `args` hold.
-                    if !whole && !(self.in_event && is_container == Some(true)) {
+                    let keeps_part = self.in_event && is_container == Some(true);
+                    if !whole && !keeps_part {
                         self.out.truncate(before);
                     }
                 }

@@ -4,6 +4,7 @@
 mod assemble;
 mod batches;
 mod boundary;
+mod category;
 mod comm_args;
 mod envelope;
 mod event;
@@ -16,6 +17,7 @@ mod nvtx;
 mod outline;
 mod parser;
 mod problem;
+mod records;
 mod repair;
 mod replay;
 mod source;

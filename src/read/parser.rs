@@ -3,8 +3,9 @@
 use super::MAX_DEPTH;
 use super::batches::Batch;
 use super::boundary::skip_blanks;
-use super::event::{Decoder, RankTooHigh, Records};
+use super::event::{Decoder, RankTooHigh};
 use super::problem::Problem;
+use super::records::Records;
 use super::repair::{Damage, repair};
 use super::strip::{may_be_annotated, without_annotations};
 use super::symbols::SymbolCache;

@@ -90,7 +90,7 @@ fn other_format(start: &[u8]) -> Option<&'static str> {
         _ if start.starts_with(b"BZh") || start.starts_with(b"\xfd7zXZ") => {
             "it is compressed with bzip2 or xz; decompress it, or use gzip or zstd"
         }
-        [b'\n', rest @ ..] if rest.iter().any(|&byte| byte < 9 || byte > 127) => {
+        [b'\n', rest @ ..] if rest.iter().any(|&byte| !(9..=127).contains(&byte)) => {
             "it is a Perfetto protobuf trace; use the JSON that PyTorch wrote, or convert it with `traceconv json`"
         }
         _ => return None,

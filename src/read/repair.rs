@@ -87,6 +87,11 @@ impl Repairer<'_> {
             let Some(start) = self.next_item(at) else {
                 return Ok(true);
             };
+            // A batch might have ended here, and where one ends must change nothing.
+            if bytes[at..start].contains(&b'}') && self.boundary_after(at) <= start {
+                self.note_damage(at);
+                at = self.boundary;
+            }
             let gap = &bytes[at..start];
             if bytes[start] == b']' {
                 if !self.batch.is_last {

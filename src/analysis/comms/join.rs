@@ -118,8 +118,8 @@ impl Joiner<'_> {
             let Some((key_index, _, like)) = self.by_key.get_full(&key(rank, call)) else { continue };
             let span = call.span.shifted(-offset);
             let nearest = like.partition_point(|joint| joint.span.end < span.end);
-            for place in nearest.saturating_sub(2)..like.len().min(nearest + 2) {
-                let (other, kind) = (like[place].span, call.what.kind);
+            for (place, joint) in like.iter().enumerate().take(nearest + 2).skip(nearest.saturating_sub(2)) {
+                let (other, kind) = (joint.span, call.what.kind);
                 let apart = (other.end - span.end).abs();
                 // A root or a sender may finish before the others begin.
                 let slack = match (kind.is_synchronising(), call.what.on_gpu) {
@@ -131,7 +131,7 @@ impl Joiner<'_> {
                     || !kind.is_synchronising()
                     || apart <= (span.length().max(other.length()) / 2).max(2_000_000);
                 let same_sequence = kind.is_point_to_point()
-                    || call.sequence.zip(self.end_of(&like[place]).sequence).is_none_or(|(a, b)| a == b);
+                    || call.sequence.zip(self.end_of(joint).sequence).is_none_or(|(a, b)| a == b);
                 if span.overlap(other) >= -slack && ends_together && same_sequence {
                     pairs.push((apart, index, (key_index, place)));
                 }

@@ -3,8 +3,8 @@
 
 use super::Finding;
 use crate::analysis::Analysis;
+use crate::analysis::labels::operation;
 use crate::analysis::model::{Bucket, Call, CallId};
-use crate::analysis::ops::operation;
 use crate::cost::Family;
 use crate::link::{Phase, StepId, module_class};
 use crate::trace::{FastIndexMap, FrameId, Id, IdVec, NameId, Tensor};

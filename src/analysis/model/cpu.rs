@@ -5,7 +5,6 @@ use super::pricing::Pricer;
 use super::{Bucket, Call, CallId, Model, Processor, Work};
 use crate::analysis::Options;
 use crate::cost::is_free;
-use crate::device::Unit;
 use crate::link::{Links, is_communication_op};
 use crate::trace::{IdVec, OpId, OpKind, Span, Trace};
 
@@ -41,17 +40,7 @@ impl Model {
             let step = links.steps.at(trace.op(payer).span.start);
             let call = *of_op[payer].get_or_insert_with(|| {
                 let price = pricer.of_op(payer, None);
-                self.calls.push(Call {
-                    time: 0,
-                    price,
-                    op: Some(payer),
-                    step,
-                    processor,
-                    kernel: None,
-                    events: 0,
-                    unit: Unit::Fp32Vector,
-                    is_replayed: false,
-                })
+                self.calls.push(Call::new(price, Some(payer), step, processor))
             });
             for span in own_time {
                 self.calls[call].time += span.length();

@@ -6,7 +6,7 @@ use super::replay::{Replayed, Replays};
 use super::{Bucket, Call, CallId, Model, Processor, ProcessorId, Work};
 use crate::analysis::Options;
 use crate::cost::{Nesting, Unmodeled};
-use crate::device::{Unit, identify};
+use crate::device::identify;
 use crate::link::Links;
 use crate::trace::{GpuEvent, GpuKind, Id, IdVec, OpId, SignatureId, Trace};
 use rayon::prelude::*;
@@ -96,17 +96,7 @@ impl Model {
                 let op = if let Payer::Op(owner) = payer { Some(owner) } else { op };
                 let is_replayed = replays.of_event.contains_key(&index);
                 payers.push((payer, index));
-                self.calls.push(Call {
-                    time: 0,
-                    price: Id::from_index(0),
-                    op,
-                    step: work.step,
-                    processor: work.processor,
-                    kernel: None,
-                    events: 0,
-                    unit: Unit::Fp32Vector,
-                    is_replayed,
-                })
+                self.calls.push(Call { is_replayed, ..Call::new(Id::from_index(0), op, work.step, work.processor) })
             };
             let call = match payer {
                 Payer::Op(op) => *of_op[op].get_or_insert_with(new_call),
@@ -144,17 +134,7 @@ impl Model {
         };
         for &op in links.order.iter().filter(|&&op| of_op[op].is_none() && counts_always(op)) {
             let (step, processor) = (links.steps.at(trace.op(op).span.start), ProcessorId::from_index(0));
-            self.calls.push(Call {
-                time: 0,
-                price: pricer.of_op(op, None),
-                op: Some(op),
-                step,
-                processor,
-                kernel: None,
-                events: 0,
-                unit: Unit::Fp32Vector,
-                is_replayed: false,
-            });
+            self.calls.push(Call::new(pricer.of_op(op, None), Some(op), step, processor));
         }
     }
 }

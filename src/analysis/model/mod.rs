@@ -83,6 +83,23 @@ pub(crate) struct Call {
     pub is_replayed: bool,
 }
 
+impl Call {
+    /// With no time yet. Its unit is settled once its price is known.
+    fn new(price: PriceId, op: Option<OpId>, step: Option<StepId>, processor: ProcessorId) -> Self {
+        Self {
+            time: 0,
+            price,
+            op,
+            step,
+            processor,
+            kernel: None,
+            events: 0,
+            unit: Unit::Fp32Vector,
+            is_replayed: false,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Model {
     /// With it, `work[i]` is the trace's GPU event `i`.

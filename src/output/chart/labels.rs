@@ -76,10 +76,13 @@ impl Labels {
     /// A name that fits nowhere is left out.
     pub fn name(&mut self, canvas: &mut Canvas, text: &str, centre: Point, radius: f64) {
         let pen = Pen { size: 14.0, ..Pen::BODY };
-        let text = pen.fitted(text, (self.bounds.right - self.bounds.left - 6.0).min(320.0));
+        let room = (self.bounds.right - self.bounds.left - 6.0).min(330.0);
+        // Half a shape says nothing, so a name that is too long loses its shape first.
+        let words = text.split(' ').filter(|word| pen.width(text) <= room || !word.contains('×'));
+        let text = pen.fitted(&words.collect::<Vec<_>>().join(" "), room);
         let half_width = pen.width(&text) / 2.0;
         let mut best: Option<(f64, Area)> = None;
-        for (reach, turn) in [5.0, 16.0, 32.0, 50.0, 72.0, 100.0, 135.0, 180.0]
+        for (reach, turn) in [5.0, 16.0, 32.0, 50.0, 72.0, 100.0, 135.0, 180.0, 230.0]
             .into_iter()
             .flat_map(|reach| (0..24).map(move |turn| (reach, turn)))
         {
@@ -99,7 +102,7 @@ impl Labels {
                 .discs
                 .iter()
                 .filter(|&&(other, size)| area.distance(other) < size + 2.0)
-                .map(|&(_, size)| 25.0 * size)
+                .map(|&(_, size)| 40.0 * size)
                 .sum();
             let crossed = along(centre, area.nearest(centre))
                 .filter(|&point| self.taken.iter().any(|other| other.distance(point) < 1.0))

@@ -1,0 +1,113 @@
+//! What parsing a batch yields.
+
+use crate::diagnostic::Diagnostic;
+use crate::trace::{Events, Span, ThreadId};
+use crate::units::counted;
+use rustc_hash::FxHashMap;
+
+/// Which vector of [`Events`] a record went to, and where.
+#[derive(Clone, Copy)]
+pub(super) enum Record {
+    Op(usize),
+    Launch(usize),
+    Gpu(usize),
+    Frame(usize),
+}
+
+/// A `B` or `E` event. They are paired once the whole file is read.
+pub(super) struct Edge {
+    pub thread: ThreadId,
+    pub time: i64,
+    pub begins: bool,
+    pub record: Option<Record>,
+}
+
+/// Counts of what the reader met, for diagnostics.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Seen {
+    pub events: usize,
+    pub python_frames: usize,
+    pub foreign: usize,
+    pub counters: usize,
+    pub without_time: usize,
+    pub negative_durations: usize,
+    pub assumed_dtypes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    pub events: Events,
+    pub edges: Vec<Edge>,
+    pub seen: Seen,
+}
+
+/// A batch's own record, as an index into everything read before it.
+pub(super) fn after(all: &Events, record: Record) -> Record {
+    match record {
+        Record::Op(index) => Record::Op(all.ops.len() + index),
+        Record::Launch(index) => Record::Launch(all.launches.len() + index),
+        Record::Gpu(index) => Record::Gpu(all.gpu.len() + index),
+        Record::Frame(index) => Record::Frame(all.frames.len() + index),
+    }
+}
+
+/// Ends each `B` record at its `E`, and returns how many have none.
+pub(super) fn pair_edges(mut edges: Vec<Edge>, events: &mut Events) -> usize {
+    edges.sort_by_key(|edge| edge.time);
+    let mut open: FxHashMap<_, Vec<Option<Record>>> = FxHashMap::default();
+    for edge in edges {
+        let stack = open.entry(edge.thread).or_default();
+        if edge.begins {
+            stack.push(edge.record);
+        } else if let Some(Some(record)) = stack.pop() {
+            let span: &mut Span = match record {
+                Record::Op(index) => &mut events.ops[index].span,
+                Record::Launch(index) => &mut events.launches[index].span,
+                Record::Gpu(index) => &mut events.gpu[index].span,
+                Record::Frame(index) => &mut events.frames[index].span,
+            };
+            span.end = edge.time;
+        }
+    }
+    open.values().flatten().flatten().count()
+}
+
+impl Seen {
+    pub fn add(&mut self, other: Self) {
+        self.events += other.events;
+        self.python_frames += other.python_frames;
+        self.foreign += other.foreign;
+        self.counters += other.counters;
+        self.without_time += other.without_time;
+        self.negative_durations += other.negative_durations;
+        self.assumed_dtypes += other.assumed_dtypes;
+    }
+
+    pub fn diagnostics(self, unpaired: usize) -> impl Iterator<Item = Diagnostic> {
+        let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "event"));
+        let warning = |code, count, text| Diagnostic::warning(code, count, about(count, text));
+        let note = |code, count, text| Diagnostic::note(code, count, about(count, text));
+        [
+            warning("no_time", self.without_time, "no usable ts or dur, so left out of the analysis"),
+            warning("unpaired_begin", unpaired, "begun but never ended, so taken as 0 µs long"),
+            warning("negative_duration", self.negative_durations, "a negative duration, taken as 0 µs"),
+            warning(
+                "dtype_assumed",
+                self.assumed_dtypes,
+                "NVTX names carry no dtype, so fp32 is assumed; give the real one with --dtype",
+            ),
+            note(
+                "unknown_accelerator",
+                self.foreign,
+                "from an accelerator other than an NVIDIA or AMD GPU; kept in the annotated trace, but not analysed",
+            ),
+            note(
+                "counters_only",
+                self.counters,
+                "hardware counters, which are not analysed; record without them to get kernels",
+            ),
+        ]
+        .into_iter()
+        .filter(|diagnostic| diagnostic.count > 0)
+    }
+}
