@@ -59,13 +59,15 @@ def events(stacks: bool, rank: int, world: int) -> Iterator[list[str]]:
                 op = "record_param_comms" if name == "all_reduce" else f"aten::{name}"
                 for index, (op_name, args) in enumerate([("aten::view", inputs(shapes[:1]))] * 2 + [(op, own)]):
                     args = f'"External id": {serial + index},"Record function id": 0, {args}, "Ev Idx": {serial}'
-                    span = (time + 10 + 2 * index + jitter.random() / 2, 1 if index < 2 else 12)
+                    span = (time + 10 + 2 * index + jitter.random() / 2, 1.0 if index < 2 else 12.0)
                     out.append(SPAN.format("cpu_op", op_name, 4100, 4100, *span, args))
                 frames = [f"nn.Module: Block_{layer}", "torch/nn/modules/module.py(1743): _call_impl"]
                 frames += [f"model.py({40 + len(name)}): forward", "torch/nn/functional.py(212): call"]
                 frames += [f"<built-in method {name} of Tensor object at {serial * 48:#x}>"] * 4
                 for depth, frame in enumerate(frames if stacks else []):
-                    args = f'"Python parent id": {serial + depth - 1}, "Python id": {serial + depth}, "Ev Idx": {serial}'
+                    args = (
+                        f'"Python parent id": {serial + depth - 1}, "Python id": {serial + depth}, "Ev Idx": {serial}'
+                    )
                     span = (time + depth + jitter.random() / 2, 38 - 2 * depth)
                     out.append(SPAN.format("python_function", frame, 4100, 4100, *span, args))
                 ids = f'"External id": {serial + 2}, "correlation": {serial}'

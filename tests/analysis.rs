@@ -324,3 +324,34 @@ fn diff_compares_per_step_by_what_is_computed() {
             .contains("bert_no_shapes")
     );
 }
+
+#[test]
+fn reentrant_checkpointing_is_recomputation_too() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let mut with_gradients = tensors(BF16, &[&[1000, 1000], &[1000, 1000]]);
+    with_gradients["Sequence number"] = json!(2);
+    trace.op("CheckpointFunction", [1.0, 8.0], json!({"Sequence number": 1})).mm(2.0, [10.0, 5.0]);
+    trace.op("CheckpointFunctionBackward", [20.0, 30.0], json!({"Sequence number": 1, "Fwd thread id": 1}));
+    trace.run("aten::mm", 21.0, with_gradients, "gemm", [30.0, 5.0]);
+    trace
+        .op("MmBackward0", [30.0, 15.0], json!({"Sequence number": 2, "Fwd thread id": 2}))
+        .mm(31.0, [40.0, 5.0])
+        .mm(36.0, [45.0, 5.0]);
+    let step = &rows(&["steps", &trace.save(&scratch, "t.json")])[0];
+    assert_near(&step["mfu"], 0.75 * step["hfu"].as_f64().unwrap());
+}
+
+#[test]
+fn sparse_and_fake_products_are_not_counted_as_dense_work() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let mut args = tensors("float", &[&[100, 100], &[100, 50]]);
+    trace.op("compile_inner (dynamo_timed)", [1.0, 10.0], json!({})).op("aten::mm", [2.0, 4.0], args.clone());
+    args["Input Strides"] = json!([[], [50, 1]]);
+    trace.op("aten::mm", [20.0, 9.0], args).op("aten::neg", [30.0, 1.0], tensors("float", &[&[4]]));
+    let summary = ask(&[&trace.save(&scratch, "t.json")]);
+    assert_eq!((&summary["totals"]["flops"], &summary["totals"]["matmul_flops"]), (&json!(4), &Value::Null));
+    assert!(
+        summary["unmodeled_ops"][0]["reason"].as_str().unwrap().contains("sparse")
+            && codes(&summary).contains(&"compiling")
+    );
+}

@@ -150,3 +150,20 @@ fn collectives_that_bypass_nccl_are_communication_and_annotated() {
         );
     }
 }
+
+#[test]
+fn ranks_that_recorded_different_steps_are_not_matched() {
+    let scratch = Scratch::new();
+    let first = save(&scratch, "0.json", Rank { first_call: 20, ..Rank::default() });
+    let later = std::fs::read_to_string(save(
+        &scratch,
+        "1.json",
+        Rank { number: 1, first_call: 20, clock_us: 20_000.0, ..Rank::default() },
+    ))
+    .unwrap();
+    let job = ask(&["comms", &first, &scratch.write("1.json", later.replace("Step#5", "Step#6"))]);
+    assert!(seen(&job) == [1; 8] && codes(&job).contains(&"unmatched_rank"), "{job}");
+    assert!(
+        codes(&self::job(|rank| rank.clock_us = if rank.number == 1 { 20e6 } else { 0.0 })).contains(&"clock_offset")
+    );
+}

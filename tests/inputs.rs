@@ -189,3 +189,28 @@ fn a_hundred_thousand_nested_and_damaged_operators_are_read() {
         ask(&[&scratch.write("t.json", format!("[{}]", (0..100_000).map(event).collect::<Vec<_>>().join(",")))]);
     assert_eq!((&summary["diagnostics"][0]["count"], &summary["totals"]["flops"]), (&json!(100_000), &Value::Null));
 }
+
+#[test]
+fn begin_and_end_events_pair_by_name_in_any_order_and_with_late_args() {
+    let mut trace: Value =
+        serde_json::from_str(&clean().replace("5000000200.000, \"dur\": 50", "5000000150.000, \"dur\": 100")).unwrap();
+    let crossing = json!({"ph": "X", "cat": "python_function", "name": "f.py(1): f", "pid": 4100, "tid": 4100, "ts": 5000000120.0, "dur": 50.0});
+    let spans = trace["traceEvents"].as_array().unwrap().iter().chain([&crossing]).filter(|event| event["ph"] == "X");
+    let edges = spans.flat_map(|span| {
+        let (mut begin, mut end) = (span.clone(), span.clone());
+        (begin["ph"], begin["args"]) = (json!("B"), json!({}));
+        (end["ph"], end["ts"]) = (json!("E"), json!(span["ts"].as_f64().unwrap() + span["dur"].as_f64().unwrap()));
+        [begin, end]
+    });
+    trace["traceEvents"] = edges.rev().collect();
+    let scratch = Scratch::new();
+    assert_like_clean(&ask(&[&scratch.write("t.json", trace.to_string())]), &[], "edges");
+}
+
+#[test]
+fn a_host_event_with_a_lost_timestamp_is_placed_by_its_id() {
+    let scratch = Scratch::new();
+    for time in ["5000000100.000", "5000000110.000", "5000000130.000", "5000000200.000"] {
+        assert_like_clean(&ask(&[&scratch.write("t.json", clean().replace(time, "0"))]), &["lost_timestamp"], time);
+    }
+}

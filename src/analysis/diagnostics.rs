@@ -1,6 +1,7 @@
 //! What a reader of the results must know about how they came about.
 
-use super::model::Bucket;
+use super::intervals::Intervals;
+use super::model::{Bucket, is_compilation};
 use super::{Analysis, Coverage, OpRow};
 use crate::diagnostic::Diagnostic;
 use crate::units::{counted, duration, joined, micros};
@@ -33,6 +34,18 @@ impl Analysis {
                 format!("{why}, so rates have no roof; name one with --device ID or --device FILE.toml"),
             ));
         }
+        let compiles = trace.by_name(is_compilation);
+        let compiling = Intervals::union(trace.events.ops.iter().filter(|op| compiles[op.name]).map(|op| op.span));
+        found.extend(compiling.hull().map(|all| {
+            let time = duration(micros(compiling.within(all)));
+            warn(
+                "compiling",
+                1,
+                format!(
+                    "torch.compile spent {time} compiling during the recording, which counts as idle; warm up first"
+                ),
+            )
+        }));
         let replays = &model.replays;
         let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "graph replay"));
         found.extend([

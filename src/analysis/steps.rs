@@ -90,8 +90,7 @@ impl Analysis {
             for &(step, span) in &processor.steps {
                 let sums = sums.remove(&(id, Some(step))).unwrap_or_default();
                 let unmodeled = sums.all.time - sums.all.modeled_time;
-                // With most of the time unmodeled, finding no products says nothing.
-                let matmul_flops = sums.all.matmul_flops().filter(|&flops| flops > 0 || unmodeled <= sums.all.time / 2);
+                let matmul_flops = sums.all.matmul_flops();
                 let is_known =
                     matmul_flops.is_some() && !sums.lacks_peak && processor.device.is_ok() && model.times_are_work;
                 let utilisation = |floor: f64| ratio(floor, span.length() as f64).filter(|_| is_known);

@@ -166,7 +166,9 @@ impl Analysis {
         let kernels = || events().filter(|event| event.kind == GpuKind::Kernel);
         // Shapes and no work at all is a true zero. Work of which none is modeled is unknown.
         let nothing_ran = self.trace.has_shapes() && all.calls == 0;
-        let or_zero = |sum: Option<u64>| sum.or(nothing_ran.then_some(0));
+        let is_open = all.matmul_flops().is_none();
+        let or_zero =
+            |sum: Option<u64>| sum.or(nothing_ran.then_some(0)).filter(|&sum| sum > 0 || nothing_ran || !is_open);
         Totals {
             kernels: kernels().count() as u64,
             kernel_time_us: micros(kernels().map(|event| event.span.length()).sum()),

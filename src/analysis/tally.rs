@@ -1,7 +1,7 @@
 //! Sums over calls. A rate is total work over total time, never a mean of rates.
 
 use super::model::{Call, Model, Roof, Share};
-use crate::cost::Cost;
+use crate::cost::{Cost, Unmodeled};
 use crate::units::ratio;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,10 @@ pub(crate) struct Tally {
     /// The bytes of those calls.
     flops_bytes: u128,
     matmul_flops: u128,
+    /// Some product has no cost.
+    misses_product: bool,
+    /// Of calls without a cost that are not PyTorch's own, and so could be anything.
+    opaque_time: i64,
     bytes: Option<u128>,
     pub modeled_time: i64,
     pub largest_call_bytes: u64,
@@ -40,6 +44,10 @@ impl Tally {
     pub fn add_part(&mut self, model: &Model, call: Option<&Call>, time: i64, share: Share) {
         self.calls += 1;
         self.time += time;
+        if let Some(price) = call.map(|call| &model.prices[call.price]).filter(|price| price.cost.is_err()) {
+            self.misses_product |= price.family.is_product() && !matches!(price.cost, Err(Unmodeled::Wrapper));
+            self.opaque_time += if price.is_aten { 0 } else { time };
+        }
         let Some((call, cost)) = call.and_then(|call| Some((call, model.cost(call)?))) else { return };
         if cost.flops.is_some() {
             *self.flops.get_or_insert(0) += u128::from(share.flops);
@@ -75,8 +83,10 @@ impl Tally {
         Self::fitting(self.flops)
     }
 
+    /// Finding no products says nothing if the calls without a cost could well hold some.
     pub fn matmul_flops(&self) -> Option<u64> {
-        Self::fitting(self.bytes.and(Some(self.matmul_flops)))
+        let is_open = self.misses_product || self.opaque_time > self.time / 2;
+        Self::fitting(self.bytes.and(Some(self.matmul_flops))).filter(|&flops| flops > 0 || !is_open)
     }
 
     pub fn bytes(&self) -> Option<u64> {

@@ -31,6 +31,9 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Elementwise, "eq ne lt le gt ge logical_and logical_or logical_xor", |op| map(op, 2, Gives::Bool)),
     Rule::new(Elementwise, "where _s_where clamp", |op| map(op, 3, Gives::Same)),
     Rule::new(Elementwise, "addcmul addcdiv lerp", |op| Ok(several_per_element(map(op, 3, Gives::Same)?, 3, "3 per output element"))),
+    Rule::new(Elementwise, "_prelu_kernel_backward", |op| Ok(map(op, 3, Gives::Same)?.writes(op.tensor(0)?.dense_bytes()))),
+    Rule::new(Elementwise, "_transform_bias_rescale_qkv", |op| map(op, 2, Gives::Same)),
+    Rule::new(Elementwise, "addr", outer_product),
     Rule::new(Elementwise, "elu_backward", |op| map(op, 6, Gives::Same)),
     Rule::new(Elementwise, "complex polar", |op| map(op, 2, Gives::Complex)),
     Rule::new(Elementwise, "native_dropout _fused_dropout", |op| Ok(map(op, 1, Gives::Same)?.writes(op.tensor(0)?.numel()))),
@@ -95,6 +98,12 @@ fn common_dtype(operands: &[&Tensor], has_float_scalar: bool) -> Dtype {
 
 fn several_per_element(cost: Cost, count: u64, formula: &'static str) -> Cost {
     Cost { flops: cost.flops.map(|flops| flops * count), formula: formula.into(), ..cost }
+}
+
+fn outer_product(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let (addend, outputs) = (op.tensor(0)?, op.tensor(1)?.numel() * op.tensor(2)?.numel());
+    let cost = Cost::new("2 per output element", addend.dtype).flops(outputs * 2).reads(op.bytes_of(0..3)?);
+    Ok(cost.writes(addend.dtype.bytes(outputs)).in_place(op.is_in_place()))
 }
 
 /// One half of the input gates the other.

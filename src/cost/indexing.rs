@@ -12,6 +12,7 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(DataMovement, "_index_put_impl", index_put).needing(Needs::Children),
     Rule::new(DataMovement, "scatter scatter_add scatter_reduce", |op| scatter(op, op.tensor(2)?.numel())),
     Rule::new(DataMovement, "index_copy index_add index_reduce", |op| scatter(op, op.tensor(3)?.numel())),
+    Rule::new(DataMovement, "index_fill", index_fill),
     Rule::new(DataMovement, "embedding_dense_backward", embedding_backward),
     Rule::new(DataMovement, "_embedding_bag _embedding_bag_forward_only", embedding_bag),
 ];
@@ -84,6 +85,11 @@ fn scatter(op: &Inputs, elements: Count) -> Result<Cost, Unmodeled> {
     let table = op.tensor(0)?;
     let sources = op.bytes_of([3])?.min(table.dtype.bytes(elements));
     Ok(scattered(table, elements, op.name.contains("add") || op.name.contains("reduce"), op.bytes_of([2])? + sources))
+}
+
+fn index_fill(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let (table, dim) = (op.tensor(0)?, op.signature.int(1).ok_or(Unmodeled::NotRecorded("its dim"))?);
+    scatter(op, table.numel() / table.length(dim)? * op.tensor(2)?.numel())
 }
 
 /// The table of zeros that it adds into comes from an operator of its own.

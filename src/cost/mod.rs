@@ -82,6 +82,14 @@ impl CostModel {
         let cost = match self.user.evaluate(inputs) {
             Some(cost) => cost?,
             None if inputs.signature.args.is_empty() => return Err(Unmodeled::NoShapes),
+            // oneDNN's own layout has no strides either, but is dense.
+            None if inputs.signature.has_sparse_tensor
+                && !inputs.name.contains("mkldnn")
+                && !inputs.name.contains("conv")
+                && self.convention != Convention::Pytorch =>
+            {
+                return Err(Unmodeled::NotRecorded("how many elements a sparse tensor stores"));
+            }
             None => self.convention.adjust(inputs, (rule.formula)(inputs)?)?,
         };
         cost.assuming_if(inputs.signature.dtype_assumed, "the trace records no dtypes, so fp32 is assumed").checked()

@@ -1,6 +1,6 @@
 //! Copies, fills and concatenation, which do no arithmetic; and views, which move nothing.
 
-use super::inputs::LIST_DTYPE_ASSUMED;
+use super::inputs::{LIST_DTYPE_ASSUMED, slid};
 use super::{Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::trace::Dtype;
 
@@ -13,10 +13,15 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(DataMovement, "zero", fill).nested(Nesting::Wrapper),
     Rule::new(DataMovement, "cat _cat", concatenate).needing(Needs::Neighbours),
     Rule::new(DataMovement, "arange", arange),
+    Rule::new(DataMovement, "im2col", unfolded),
+    Rule::new(DataMovement, "col2im", |op| {
+        folded(op, op.tensor(0)?.numel() / op.tensor(0)?.length(-1)? / Count::of(&op.sizes(2).unwrap_or_default()))
+    }),
+    Rule::new(DataMovement, "unfold_backward", |op| folded(op, 1.into())),
     Rule::new(DataMovement, "repeat_interleave", repeat_interleave).nested(Nesting::Everything),
     Rule::new(
         DataMovement,
-        "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
+        "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
         pad,
     ),
     Rule::new(
@@ -32,7 +37,9 @@ pub(crate) fn is_free(name: &str) -> bool {
     const FREE: &str = "alias as_strided cudnn_is_acceptable chunk contiguous detach diagonal dropout empty empty_like empty_strided expand expand_as flatten is_nonzero
         is_pinned is_same_size item lift_fresh mT movedim narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resize_as
         resolve_conj resolve_neg result_type select set slice split split_with_sizes squeeze swapaxes t to transpose type_as unbind unflatten unfold
-        unsafe_chunk unsafe_split unsqueeze view view_as view_as_complex view_as_real _has_compatible_shallow_copy_type _reshape_alias _unsafe_view";
+        unsafe_chunk unsafe_split unsqueeze view view_as view_as_complex view_as_real _has_compatible_shallow_copy_type _reshape_alias _unsafe_view
+        broadcast_tensors broadcast_to dense_dim is_coalesced scalar_tensor sparse_dim _coalesced _fw_primal
+        _has_same_storage_numel _indices _values";
     let bare = name.strip_prefix("aten::").unwrap_or(name);
     FREE.split_whitespace().any(|free| free == bare || bare.strip_suffix('_') == Some(free))
 }
@@ -86,6 +93,29 @@ fn repeat_interleave(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(moved(x.dtype).reads(x.stored_bytes()).writes(x.dense_bytes() * repeats))
 }
 
+/// Each position of a sliding window becomes a column.
+fn unfolded(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let x = op.tensor(0)?;
+    let [Some(window), Some(dilation), Some(padding), Some(stride)] = [1, 2, 3, 4].map(|slot| op.per_axis(slot, 2))
+    else {
+        return Err(Unmodeled::NotRecorded("its window and stride"));
+    };
+    let mut outputs = x.numel();
+    for axis in 0..2 {
+        let length = x.length(axis as i64 - 2)?;
+        outputs =
+            outputs / length * window[axis] * slid(length, window[axis], stride[axis], padding[axis], dilation[axis])?;
+    }
+    Ok(moved(x.dtype).reads(x.stored_bytes()).writes(x.dtype.bytes(outputs)))
+}
+
+/// Overlapping windows are summed into `planes` results of the size in the second argument.
+fn folded(op: &Inputs, planes: Count) -> Result<Cost, Unmodeled> {
+    let (x, size) = (op.tensor(0)?, op.sizes(1).ok_or(Unmodeled::NotRecorded("its output size"))?);
+    let cost = Cost::new("1 per input element", x.dtype).flops(x.numel());
+    Ok(cost.reads(x.stored_bytes()).writes(x.dtype.bytes(planes * Count::of(&size))))
+}
+
 fn pad(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (x, padding) = (op.tensor(0)?, op.signature.ints(1).ok_or(Unmodeled::NotRecorded("its padding"))?);
     let mut dims = x.dims.clone();
@@ -105,6 +135,8 @@ mod tests {
             ("copy_", "f32[4,8] bf16[4,8] 0", 0, 32 * 6),
             ("copy_", "f32[4,8] f32[4,8]/[0,1] 0", 0, (32 + 8) * 4),
             ("fill_", "bf16[32] 0", 0, 64),
+            ("im2col", "f32[1,2,4,4] [3,3] [1,1] [0,0] [1,1]", 0, (32 + 18 * 4) * 4),
+            ("col2im", "f32[1,18,4] [4,4] [3,3] [1,1] [0,0] [1,1]", 72, (72 + 32) * 4),
             ("arange", "0 10 3 int64[0]", 0, 32),
             ("reflection_pad2d", "f32[1,4,4] [1,1,2,0]", 0, (16 + 36) * 4),
         ]);

@@ -26,6 +26,7 @@ pub(super) const RULES: &[Rule] = &[
          _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
         upsample_backward,
     ),
+Rule::new(Reduction, "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler", grid_sample),
 ];
 
 fn spatial_axes(name: &str) -> usize {
@@ -96,6 +97,17 @@ fn upsample(op: &Inputs) -> Result<Cost, Unmodeled> {
     let cost = Cost::new("a multiply-add for each tap of each output element; 0 for nearest", x.dtype)
         .flops(outputs * per_output);
     Ok(cost.reads(x.stored_bytes().min(x.dtype.bytes(touched))).writes(x.dtype.bytes(outputs)))
+}
+
+fn grid_sample(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let (x, grid) = (op.tensor(0)?, op.tensor(1)?);
+    let outputs = grid.numel() / grid.length(-1)? * x.length(1)?;
+    let mode =
+        ["linear", "nearest", "cubic"].get(op.size(2).unwrap_or(0) as usize).ok_or(Unmodeled::UnexpectedArguments)?;
+    let per_output = flops_per_sample(&format!("{mode} {}", op.name));
+    let cost = Cost::new("a multiply-add for each tap of each output element; 0 for nearest", x.dtype)
+        .flops(outputs * per_output);
+    Ok(cost.reads(grid.stored_bytes() + x.stored_bytes().min(x.dtype.bytes(outputs))).writes(x.dtype.bytes(outputs)))
 }
 
 fn upsample_backward(op: &Inputs) -> Result<Cost, Unmodeled> {

@@ -12,10 +12,11 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "linalg_vector_norm norm", |op| reduce(op, 2, Keeps::Values(1))),
     Rule::new(Reduction, "all any", |op| reduce(op, 1, Keeps::Truth)),
     Rule::new(Reduction, "argmax argmin", |op| reduce(op, 1, Keeps::Index)),
-    Rule::new(Reduction, "max min", extreme),
+    Rule::new(Reduction, "max min median nanmedian", extreme),
     Rule::new(Reduction, "cumsum cumprod logcumsumexp", scan),
     Rule::new(Reduction, "sort", |op| select(op, op.tensor(0)?.numel())),
     Rule::new(Reduction, "topk", top),
+    Rule::new(Reduction, "equal nonzero masked_select", search),
     Rule::new(Reduction, "_softmax _log_softmax softmax log_softmax _safe_softmax _masked_softmax", softmax),
     Rule::new(Reduction, "_softmax_backward_data _log_softmax_backward_data", softmax_backward),
     Rule::new(Reduction, "nll_loss_forward nll_loss2d_forward", picked_loss),
@@ -85,6 +86,13 @@ fn extreme(op: &Inputs) -> Result<Cost, Unmodeled> {
         Some(_) => reduce(op, 1, Keeps::ValueAndIndex),
         None => reduce(op, 1, Keeps::Values(1)),
     }
+}
+
+/// How much these write depends on the data, so only what they read is counted.
+fn search(op: &Inputs) -> Result<Cost, Unmodeled> {
+    let x = op.tensor(0)?;
+    let cost = Cost::new("1 per input element", x.dtype).flops(x.numel()).reads(op.bytes_of(0..2)?);
+    Ok(cost.assuming_if(op.name != "aten::equal", "the size of its result is not recorded, and is left out"))
 }
 
 fn scan(op: &Inputs) -> Result<Cost, Unmodeled> {

@@ -51,15 +51,17 @@ impl Autograd {
                 if let Some(forward) = forward.filter(|_| op.signature != SignatureId::EMPTY) {
                     links.node.entry(forward).or_insert(id);
                 }
-            } else if let Some(key) = key(outer_phase != Phase::Forward) {
-                // Only an operator run with gradients on has a number. Inside a backward node that
-                // is recomputation if the same call ran before; `create_graph` makes new calls.
+            } else {
+                // Only an operator run with gradients on has a number. Inside a backward node that is
+                // recomputation if the same call ran before; `create_graph` makes new calls.
                 match outer_phase {
                     Phase::Forward => drop(seen_forward.insert((op.name, op.signature))),
-                    _ if seen_forward.contains(&(op.name, op.signature)) => phase = Phase::Recompute,
+                    _ if op.sequence.is_some() && seen_forward.contains(&(op.name, op.signature)) => {
+                        phase = Phase::Recompute
+                    }
                     _ => {}
                 }
-                makers.insert(key, id);
+                makers.extend(key(outer_phase != Phase::Forward).map(|key| (key, id)));
             }
             (links.phase[id], links.forward[id]) = (phase, forward);
         }

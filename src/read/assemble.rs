@@ -2,10 +2,12 @@
 
 use super::MAX_EVENT_BYTES;
 use super::batches::Batch;
+use super::edges::pair_edges;
 use super::envelope::Side;
+use super::lost_time::place_lost_events;
 use super::parser::{Outcome, Parsed, Parser};
 use super::problem::Problem;
-use super::records::{Edge, Records, after, pair_edges};
+use super::records::{Edge, Records, after};
 use super::repair::{Damage, without_padding};
 use super::replay::{BatchLayout, Layout};
 use crate::diagnostic::Diagnostic;
@@ -117,6 +119,7 @@ impl<'a> Assembler<'a> {
             _ => {}
         }
         let unpaired = pair_edges(edges, &mut events);
+        let misplaced = place_lost_events(&mut events);
         // With this bound, no later sum of durations can overflow.
         let spans = events.ops.iter().map(|op| op.span).chain(events.gpu.iter().map(|event| event.span));
         if spans.map(|span| i128::from(span.length())).sum::<i128>() > i128::from(i64::MAX / 4) {
@@ -146,7 +149,7 @@ impl<'a> Assembler<'a> {
             );
             diagnostics.push(Diagnostic::warning("truncated", 1, message));
         }
-        diagnostics.extend(seen.diagnostics(unpaired));
+        diagnostics.extend(seen.diagnostics(unpaired, misplaced));
         let layout =
             Layout { head: self.head.text, head_length: self.head_length, tail: tail.text, batches: self.batches };
         Ok((Trace { events, metadata, diagnostics, ..Trace::default() }, layout))

@@ -4,7 +4,7 @@ use super::category::{Category, category, is_annotation};
 use super::comm_args;
 use super::inputs::RecordedInputs;
 use super::nvtx::NvtxName;
-use super::records::{Edge, Record, Records};
+use super::records::{Edge, LateArgs, Record, Records};
 use super::symbols::SymbolCache;
 use super::tape::{Text, Value};
 use crate::trace::*;
@@ -99,12 +99,21 @@ impl<'a> Decoder<'a> {
         let span = Span { start, end: start + duration.max(0) };
         let record = self.record(category, &fields, span, text, out)?;
         if is_edge {
-            out.edges.push(Edge {
-                thread: self.thread(&fields, text),
-                time: start,
-                begins: fields.phase == "B",
-                record,
-            });
+            let (begins, name) =
+                (fields.phase == "B", (!fields.name.is_empty()).then(|| self.symbols.name(fields.name)));
+            let late_args = if !begins && fields.args().next().is_some() {
+                let Op { signature, sequence, external, .. } =
+                    self.op(OpKind::Operator, &fields, span, text, &mut Records::default())?;
+                Some(LateArgs {
+                    signature,
+                    sequence,
+                    external,
+                    correlation: self.launch(&fields, span, text).correlation,
+                })
+            } else {
+                None
+            };
+            out.edges.push(Edge { thread: self.thread(&fields, text), time: start, begins, name, record, late_args });
         }
         Ok(())
     }

@@ -44,7 +44,15 @@ impl RecordedInputs<'_> {
             Arg::TensorList(list) => list.iter().all(|dims| dims.len() <= MAX_TENSOR_RANK),
             _ => true,
         };
-        args.iter().all(within_limit).then(|| Signature { args, triton: self.triton(), dtype_assumed: false })
+        let lacks_strides = |arg: &Arg| matches!(arg, Arg::Tensor(tensor) if tensor.strides.len() != tensor.dims.len());
+        let has_sparse_tensor =
+            self.strides.is_some_and(|strides| strides.items().count() == args.len()) && args.iter().any(lacks_strides);
+        args.iter().all(within_limit).then(|| Signature {
+            args,
+            triton: self.triton(),
+            dtype_assumed: false,
+            has_sparse_tensor,
+        })
     }
 
     fn triton(&self) -> Option<TritonArgs> {

@@ -103,7 +103,12 @@ fn ends_windows_path(rest: &[u8], quote: usize, place: Place) -> bool {
             rest.get(skip_blanks(rest, next + 1)) == Some(&b'"') && is_unescaped_path()
         }
         Some(b',') => key_at(rest, skip_blanks(rest, next + 1)).is_some(),
-        Some(b'}' | b']') => rest[quote..next].contains(&b'\n') || is_unescaped_path(),
+        Some(b'}' | b']') => {
+            let comma = skip_blanks(rest, next + 1);
+            let key_follows = rest.get(comma) == Some(&b',')
+                && key_at(rest, skip_blanks(rest, comma + 1)).is_some_and(starts_with_letter);
+            key_follows || rest[quote..next].contains(&b'\n') || is_unescaped_path()
+        }
         _ => false,
     }
 }

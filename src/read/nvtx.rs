@@ -58,8 +58,8 @@ impl<'a> NvtxName<'a> {
         };
         Some(Signature {
             args: sizes.into_iter().map(arg).collect::<Option<_>>()?,
-            triton: None,
             dtype_assumed: dtype.is_none(),
+            ..Signature::default()
         })
     }
 }

@@ -1,9 +1,8 @@
 //! What parsing a batch yields.
 
 use crate::diagnostic::Diagnostic;
-use crate::trace::{Events, Span, ThreadId};
+use crate::trace::{Events, Label, NameId, SignatureId, ThreadId};
 use crate::units::counted;
-use rustc_hash::FxHashMap;
 
 /// Which vector of [`Events`] a record went to, and where.
 #[derive(Clone, Copy)]
@@ -19,7 +18,17 @@ pub(super) struct Edge {
     pub thread: ThreadId,
     pub time: i64,
     pub begins: bool,
+    pub name: Option<NameId>,
     pub record: Option<Record>,
+    pub late_args: Option<LateArgs>,
+}
+
+/// The `args` of an `E` event, which add to those of its `B`.
+pub(super) struct LateArgs {
+    pub signature: SignatureId,
+    pub sequence: Option<Label>,
+    pub external: Option<Label>,
+    pub correlation: Option<Label>,
 }
 
 /// Counts of what the reader met, for diagnostics.
@@ -51,27 +60,6 @@ pub(super) fn after(all: &Events, record: Record) -> Record {
     }
 }
 
-/// Ends each `B` record at its `E`, and returns how many have none.
-pub(super) fn pair_edges(mut edges: Vec<Edge>, events: &mut Events) -> usize {
-    edges.sort_by_key(|edge| edge.time);
-    let mut open: FxHashMap<_, Vec<Option<Record>>> = FxHashMap::default();
-    for edge in edges {
-        let stack = open.entry(edge.thread).or_default();
-        if edge.begins {
-            stack.push(edge.record);
-        } else if let Some(Some(record)) = stack.pop() {
-            let span: &mut Span = match record {
-                Record::Op(index) => &mut events.ops[index].span,
-                Record::Launch(index) => &mut events.launches[index].span,
-                Record::Gpu(index) => &mut events.gpu[index].span,
-                Record::Frame(index) => &mut events.frames[index].span,
-            };
-            span.end = edge.time;
-        }
-    }
-    open.values().flatten().flatten().count()
-}
-
 impl Seen {
     pub fn add(&mut self, other: Self) {
         self.events += other.events;
@@ -83,12 +71,13 @@ impl Seen {
         self.assumed_dtypes += other.assumed_dtypes;
     }
 
-    pub fn diagnostics(self, unpaired: usize) -> impl Iterator<Item = Diagnostic> {
+    pub fn diagnostics(self, unpaired: usize, misplaced: usize) -> impl Iterator<Item = Diagnostic> {
         let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "event"));
         let warning = |code, count, text| Diagnostic::warning(code, count, about(count, text));
         let note = |code, count, text| Diagnostic::note(code, count, about(count, text));
         [
             warning("no_time", self.without_time, "no usable ts or dur, so left out of the analysis"),
+            warning("lost_timestamp", misplaced, "a time of 0 on the host, so placed by External id, or else left out"),
             warning("unpaired_begin", unpaired, "begun but never ended, so taken as 0 µs long"),
             warning("negative_duration", self.negative_durations, "a negative duration, taken as 0 µs"),
             warning(

@@ -43,6 +43,8 @@ pub(crate) struct Signature {
     pub triton: Option<TritonArgs>,
     /// The source (an NVTX name) has no dtypes, so the tensors carry an assumed one.
     pub dtype_assumed: bool,
+    /// A tensor has no strides although others would, so its dims overstate what it stores.
+    pub has_sparse_tensor: bool,
 }
 
 impl Signature {

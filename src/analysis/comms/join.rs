@@ -12,6 +12,12 @@ use std::sync::Arc;
 /// How far apart the two ends of one collective usually lie. Threads on the host wake late.
 const GPU_TOLERANCE_NS: i64 = 100_000;
 const HOST_TOLERANCE_NS: i64 = 2_000_000;
+/// Clocks this far apart are more likely two runs than one.
+const SUSPECT_OFFSET_NS: i64 = 1_000_000_000;
+
+fn tolerance(call: &RankCall) -> i64 {
+    if call.what.on_gpu { GPU_TOLERANCE_NS } else { HOST_TOLERANCE_NS }
+}
 
 /// One collective, as the ranks that recorded it saw it.
 pub(super) struct JointCall {
@@ -107,8 +113,7 @@ impl Joiner<'_> {
                 like,
             ))
         });
-        let on_gpu = rank.calls.iter().any(|call| call.what.on_gpu);
-        clock_offset(pairs.collect(), if on_gpu { GPU_TOLERANCE_NS } else { HOST_TOLERANCE_NS })
+        clock_offset(pairs.collect(), rank.calls.iter().map(tolerance).min()?)
     }
 
     /// For each of a rank's calls, its place among the calls with its key, if it is one of them.
@@ -147,16 +152,29 @@ impl Joiner<'_> {
         matches
     }
 
-    /// Whether most of the calls that should have a match do.
+    /// Whether most of the calls that should have a match do. Steps repeat, so other steps and other
+    /// runs line up at some offset too; the larger it is, the more it has to prove.
     fn lines_up(&self, rank: &Rank, offset: i64, matches: &[Option<usize>]) -> bool {
+        let like = |call| self.by_key.get(&key(rank, call)).map_or(&[][..], Vec::as_slice);
         let expected = rank.calls.iter().filter(|call| {
-            let like = self.by_key.get(&key(rank, call)).map_or(&[][..], Vec::as_slice);
-            like.first()
-                .zip(like.last())
-                .is_some_and(|(first, last)| first.span.hull(last.span).overlap(call.span.shifted(-offset)) > 0)
+            let recorded = like(call).first().zip(like(call).last()).map(|(first, last)| first.span.hull(last.span));
+            recorded.is_some_and(|recorded| recorded.overlap(call.span.shifted(-offset)) > 0)
         });
-        let found = matches.iter().flatten().count();
-        found > 0 && found * 2 >= expected.count()
+        let pairs: Vec<(&RankCall, End)> = rank
+            .calls
+            .iter()
+            .zip(matches)
+            .filter_map(|(call, &place)| Some((call, self.end_of(&like(call)[place?]))))
+            .collect();
+        let in_other_steps =
+            pairs.iter().filter(|(call, other)| call.step.zip(other.step).is_some_and(|(a, b)| a != b)).count();
+        let steps = rank.calls.chunk_by(|a, b| a.step == b.step).count() as i64;
+        let skips_steps = in_other_steps * 2 > pairs.len() && offset.abs() > rank.window.length() / steps / 2;
+        let is_close =
+            |(call, other): &&(&RankCall, End)| (call.span.end - offset - other.time).abs() <= tolerance(call);
+        let is_proven =
+            offset.abs() < SUSPECT_OFFSET_NS || pairs.iter().filter(is_close).count() * 4 >= pairs.len() * 3;
+        !pairs.is_empty() && pairs.len() * 2 >= expected.count() && is_proven && !skips_steps
     }
 
     fn add(&mut self, index: usize, offset: i64, matches: &[Option<usize>]) {
@@ -209,6 +227,18 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
             rank_ranges(&strangers)
         );
         diagnostics.push(Diagnostic::warning("unmatched_rank", strangers.len(), message));
+    }
+    let is_suspect = |(rank, offset): &(&Rank, &Option<i64>)| {
+        rank.has_wall_time && offset.is_some_and(|offset| offset.abs() >= SUSPECT_OFFSET_NS)
+    };
+    let suspects: Vec<u64> =
+        ranks.iter().zip(&offsets).filter(is_suspect).filter_map(|(rank, _)| rank.number).collect();
+    if !suspects.is_empty() {
+        let message = format!(
+            "rank {} lines up only if its clock is over a second off; check that it is from the same run",
+            rank_ranges(&suspects)
+        );
+        diagnostics.push(Diagnostic::warning("clock_offset", suspects.len(), message));
     }
     let mut calls: Vec<JointCall> = Vec::new();
     let mut partial = 0;

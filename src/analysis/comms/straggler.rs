@@ -58,9 +58,9 @@ impl Blame {
             / matched as f64;
         let share = held as f64 / all_held.max(1) as f64;
         // Ranks start recording at different moments, so one long wait alone proves nothing.
-        let longest = worst.leads.iter().max().copied().filter(|_| calls >= 4).unwrap_or(0);
-        let (steady, all_steady, time) =
-            ((held - longest) as f64, (all_held - longest).max(1) as f64, mean_time - longest as f64);
+        let longest = |rank: &RankBlame| rank.leads.iter().max().copied().filter(|_| calls >= 4).unwrap_or(0);
+        let all_steady = (all_held - self.0.iter().map(longest).sum::<i64>()).max(1) as f64;
+        let (steady, time) = ((held - longest(worst)) as f64, mean_time - longest(worst) as f64);
         // Halfway between an even share and all of it.
         let stands_out = share.min(steady / all_steady) >= (1.0 + 1.0 / matched as f64) / 2.0;
         let matters = steady >= 0.1 * time && steady >= 0.005 * ranks[index].window.length() as f64;
@@ -77,7 +77,7 @@ impl Blame {
             (
                 None,
                 format!(
-                    "No straggler: no rank keeps the others waiting call after call. The most is rank {name}, with {held} over {calls} matched calls."
+                    "No straggler: no rank stands out call after call. Rank {name} holds the others up most: {held} over {calls} matched calls."
                 ),
             )
         }

@@ -119,9 +119,7 @@ impl Analysis {
     fn is_fusable(&self, call: &Call) -> bool {
         let price = &self.model.prices[call.price];
         let is_plain = !price.family.is_product() && !matches!(price.family, Family::Compiled | Family::Other);
-        is_plain
-            && self.trace.name(price.name).starts_with("aten::")
-            && self.model.roof(call).is_some_and(|roof| !roof.is_compute_bound())
+        is_plain && price.is_aten && self.model.roof(call).is_some_and(|roof| !roof.is_compute_bound())
     }
 
     /// For each frame, the outermost one around it that runs several operators, all fusable.
@@ -202,7 +200,8 @@ impl Analysis {
             (chains.kernels as f64 / chains.count as f64).round() as usize,
             if self.model.on_gpu { "kernel" } else { "operator" },
         );
-        let place = format!("{name}{}, {each} each", if is_backward { " backward" } else { "" });
+        let place =
+            format!("{name}{}, {each} each", if is_backward && !name.contains("backward") { " backward" } else { "" });
         let advice = match chains.is_optimizer {
             true => "Pass fused=True to the optimizer.",
             false => "Compile this part with torch.compile, or call a fused kernel for it.",

@@ -18,10 +18,14 @@ const ALIGNMENT: u64 = 16;
 impl Analysis {
     pub(super) fn kernel_findings(&self, calls: Vec<CallId>) -> Vec<Finding> {
         let Some(device) = self.model.device() else { return Vec::new() };
-        let fast_unit = [Unit::Tf32, Unit::Fp16]
+        // On GeForce cards TF32 is no faster than fp32.
+        let is_faster = |&(_, peak): &(Unit, f64)| {
+            self.model.on_gpu && Some(peak / 1.5) > device.peak_tflop_s(device.available(Unit::Fp32Matrix))
+        };
+        let fast_unit = [Unit::Tf32, Unit::Bf16, Unit::Fp16]
             .into_iter()
-            .find_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
-            .filter(|_| self.model.on_gpu);
+            .filter_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
+            .find(is_faster);
         let (on_slow_units, others): (Vec<CallId>, Vec<CallId>) = calls.into_iter().partition(|&id| {
             let call = &self.model.calls[id];
             let is_fp32_product =
@@ -71,7 +75,7 @@ impl Analysis {
             Unit::Tf32 => {
                 "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes further."
             }
-            _ => "Use autocast to fp16, with channels_last for convolutions.",
+            _ => "Use torch.autocast, with channels_last for any convolutions.",
         };
         Finding::new(
             "precision",

@@ -22,11 +22,21 @@ impl Model {
             .clone()
             .ok_or_else(|| "a trace does not describe its CPU (scripts/measure_peaks.py does)".to_owned());
         let processor = self.processors.push(Processor::new(None, device));
-        let no_work =
-            trace.by_name(|name| is_free(name) || is_communication_op(name) || name.starts_with("torch::autograd::"));
+        let no_work = trace.by_name(|name| {
+            is_free(name)
+                || is_communication_op(name)
+                || name.starts_with("torch::autograd::")
+                || name == "CheckpointFunction"
+        });
         let mut of_op: IdVec<OpId, Option<CallId>> = IdVec::filled(None, trace.events.ops.len());
+        // The compiler runs operators on fake tensors, which hold no data.
+        let (compiles, mut is_fake) = (trace.by_name(is_compilation), IdVec::filled(false, of_op.len()));
         for &id in &links.order {
             let op = trace.op(id);
+            is_fake[id] = compiles[op.name] || links.parent[id].is_some_and(|parent| is_fake[parent]);
+            if is_fake[id] {
+                continue;
+            }
             let own_time = own_spans(trace, links, id);
             // An operator that mostly waits for those inside it is a wrapper, and the rest is dispatch.
             let is_overhead = || {
@@ -66,6 +76,10 @@ impl Model {
             });
         }
     }
+}
+
+pub(crate) fn is_compilation(name: &str) -> bool {
+    name.ends_with("(dynamo_timed)")
 }
 
 /// The parts of an operator's span that none of its children covers.

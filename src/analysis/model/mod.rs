@@ -9,6 +9,7 @@ mod replay;
 mod roof;
 mod shares;
 
+pub(crate) use cpu::is_compilation;
 pub(crate) use pricing::{Price, PriceId};
 pub(crate) use processor::{Processor, ProcessorId};
 pub(crate) use replay::{Captures, ReplayCounts};

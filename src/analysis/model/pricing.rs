@@ -14,6 +14,8 @@ pub(crate) struct Price {
     pub name: NameId,
     pub signature: SignatureId,
     pub family: Family,
+    /// One of PyTorch's own operators.
+    pub is_aten: bool,
     pub cost: Result<Cost, Unmodeled>,
     /// Calls with these inputs do different work, which only their kernels tell apart.
     pub varies_by_kernel: bool,
@@ -253,6 +255,7 @@ impl<'a> Pricer<'a> {
                 name: case.name,
                 signature: case.signature,
                 family,
+                is_aten: name.starts_with("aten::"),
                 cost,
                 varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::Batch),
             }

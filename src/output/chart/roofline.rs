@@ -274,7 +274,14 @@ impl Panel<'_> {
             canvas.group("mark", &data, |canvas| canvas.disc(plane.at(mark.value), self.radius(mark), colour));
         }
         self.draw_arrows(canvas, &mut labels);
+        let mut places: Vec<Point> = Vec::new();
         for mark in named {
+            // A third name for what looks like one mark would only add clutter.
+            let (x, y) = plane.at(mark.value);
+            if places.iter().filter(|place| (place.0 - x).hypot(place.1 - y) < 14.0).count() >= 2 {
+                continue;
+            }
+            places.push((x, y));
             let title = if mark.row.label.is_some() {
                 row_title(mark.row)
             } else {

@@ -35,7 +35,7 @@ pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
     let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| {
         quantity(bytes, "B").replace(".00 ", " ").replace(".0 ", " ")
     });
-    let plane = Plane::inside(canvas.free, sizes, Axis::linear(0.0, highest * 1.12, plain));
+    let plane = Plane::inside(canvas.free, sizes, Axis::linear(highest * -0.05, highest * 1.12, plain));
     plane.draw_y(&mut canvas, "bus GB/s");
     plane.draw_x(&mut canvas, &sizes.ticks(), "message size");
     if let Some(link) = comms.link_gb_s {
@@ -70,8 +70,8 @@ fn timestamp(days: f64) -> String {
         .to_string()
 }
 
-/// Each point is a device, seconds since 1970, and a value.
-pub(crate) fn trend(what: Trend, points: &[(&str, f64, f64)], style: &Style) -> Chart {
+/// Each point is one of `devices`, seconds since 1970, and a value.
+pub(crate) fn trend(what: Trend, points: &[(&str, f64, f64)], devices: &IndexSet<&str>, style: &Style) -> Chart {
     let name = if what == Trend::Mfu { "MFU" } else { "Step time" };
     let mut canvas = Canvas::new(
         style,
@@ -81,7 +81,7 @@ pub(crate) fn trend(what: Trend, points: &[(&str, f64, f64)], style: &Style) -> 
     if points.is_empty() {
         return canvas.saying("No trace has both a date and this value.");
     }
-    let devices: IndexSet<&str> = points.iter().map(|&(device, ..)| device).collect();
+
     canvas.legend(
         &devices
             .iter()

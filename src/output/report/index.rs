@@ -28,6 +28,7 @@ pub(crate) fn index_page(traces: &[Value], operators: &BTreeMap<String, ArchiveO
         Cell::text(shortened(row[key].as_str().unwrap_or(""), if key == "reason" { 400 } else { 80 }))
     };
     let (mut read, unread): (Vec<&Value>, Vec<&Value>) = traces.iter().partition(|row| row["span_us"].is_number());
+    let devices = read.iter().map(|row| row["device"].as_str().unwrap_or("unknown")).collect();
     let chart = |name, what, key: &str| {
         let point = |row: &'_ Value| {
             let time = humantime::parse_rfc3339(row["recorded_at"].as_str()?)
@@ -42,7 +43,7 @@ pub(crate) fn index_page(traces: &[Value], operators: &BTreeMap<String, ArchiveO
                 point(row).map(|(time, value)| (row["device"].as_str().unwrap_or("unknown"), time, value))
             })
             .collect();
-        Figure::new(name, &trend(what, &points, &Style { size: (1280, 500), ..Style::default() }))
+        Figure::new(name, &trend(what, &points, &devices, &Style { size: (1280, 500), ..Style::default() }))
     };
     let figures = [chart("mfu", Trend::Mfu, "mfu"), chart("step-time", Trend::StepTime, "step_us")];
 

@@ -11,6 +11,7 @@ pub(crate) mod summary;
 
 /// MFU and HFU, to a decimal.
 fn utilisation(fraction: f64, is_lower_bound: bool) -> String {
-    let decimals = if fraction > 0.0 && fraction < 0.001 { 3 } else { 1 };
-    format!("{}{:.decimals$}%", if is_lower_bound { "≥" } else { "" }, fraction * 100.0)
+    let percent =
+        if fraction < 0.001 { crate::units::figure(fraction * 100.0) } else { format!("{:.1}", fraction * 100.0) };
+    format!("{}{percent}%", if is_lower_bound { "≥" } else { "" })
 }
