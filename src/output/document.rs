@@ -39,7 +39,7 @@ impl Cell {
     }
 
     pub fn rate(value: Option<f64>) -> Self {
-        Self::number(value, units::figure)
+        Self::number(value, |rate| if rate > 0.0 && rate < 0.001 { "<0.001".to_owned() } else { units::figure(rate) })
     }
 
     pub fn quantity(value: impl Into<Option<u64>>, unit: &str) -> Self {

@@ -2,7 +2,7 @@
 
 use super::MAX_DEPTH;
 use super::batches::{Batch, EVENTS_KEY};
-use super::boundary::{Extent, key_at, next_boundary, skip_blanks, value_extent};
+use super::boundary::{Extent, event_ranges, key_at, next_boundary, skip_blanks, value_extent};
 use super::mend::{TooDeep, mend_event};
 use super::mend_text::starts_with_letter;
 use super::problem::Problem;
@@ -85,7 +85,8 @@ impl Repairer<'_> {
         let (mut at, mut needs_comma) = (0, !self.batch.is_first);
         loop {
             let Some(start) = self.next_item(at) else {
-                return Ok(true);
+                // The next batch takes it for granted that an event came before it.
+                return Ok(needs_comma || !self.may_join);
             };
             // A batch might have ended here, and where one ends must change nothing.
             if bytes[at..start].contains(&b'}') && self.boundary_after(at) <= start {
@@ -143,7 +144,7 @@ impl Repairer<'_> {
         let too_deep = Problem::TooDeep(self.batch.offset + start as u64);
         let limit = if start < self.doubtful_until { self.boundary_after(start) } else { bytes.len() };
         match value_extent(&bytes[start..limit]) {
-            Extent::Whole(length) if self.is_followed_soundly(start + length) => {
+            Extent::Whole(length) if self.is_followed_soundly(start + length) || self.is_valid_to_boundary(start) => {
                 let mut copy = bytes[start..start + length].to_vec();
                 match simd_json::to_tape_with_buffers(&mut copy, &mut self.buffers) {
                     Ok(_) => return Ok(Step::Kept(length)),
@@ -186,6 +187,13 @@ impl Repairer<'_> {
             }
             other => other.is_none(),
         }
+    }
+
+    /// Such a stretch could be a batch of its own, and would then be read as it is.
+    fn is_valid_to_boundary(&mut self, start: usize) -> bool {
+        const LOOKAHEAD: usize = 4096;
+        let text = &self.bytes[start..self.boundary_after(start)];
+        text.len() <= LOOKAHEAD && event_ranges(text).last().is_some_and(|event| event.end == text.len())
     }
 
     fn boundary_after(&mut self, start: usize) -> usize {

@@ -127,6 +127,9 @@ impl Analysis {
             {
                 "Its lengths are assumed, so the real gap may be smaller; check with `rooftrace explain`, then try another attention back end."
             }
+            Family::Attention if !self.model.on_gpu => {
+                "Try another back end with torch.nn.attention.sdpa_kernel, or bf16 if this CPU has it."
+            }
             Family::Attention => "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention.",
             Family::Convolution if !self.model.on_gpu => "Try channels_last.",
             Family::Convolution => "Try channels_last, and torch.backends.cudnn.benchmark = True.",

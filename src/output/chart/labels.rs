@@ -61,13 +61,15 @@ impl Labels {
             && self.lines.iter().all(|&point| area.distance(point) > 2.0)
     }
 
-    /// Writes `text` from the first of `starts` where it fits.
+    /// Writes `text` from the first of `starts` where it covers least.
     pub fn write_at(&mut self, canvas: &mut Canvas, text: &str, pen: Pen, starts: impl IntoIterator<Item = Point>) {
         let around =
             |(x, y): Point| Area { left: x, right: x + pen.width(text), top: y - HALF_HEIGHT, bottom: y + HALF_HEIGHT };
         let free: Vec<Area> = starts.into_iter().map(around).filter(|&area| self.is_free(area)).collect();
-        let is_clear = |area: &&Area| self.discs.iter().all(|&(centre, radius)| area.distance(centre) > radius);
-        if let Some(&area) = free.iter().find(is_clear).or(free.first()) {
+        let covered = |area: &Area| {
+            self.discs.iter().map(|&(centre, radius)| (radius - area.distance(centre)).max(0.0)).sum::<f64>()
+        };
+        if let Some(&area) = free.iter().min_by(|a, b| covered(a).total_cmp(&covered(b))) {
             canvas.text(text, (area.left, area.top + HALF_HEIGHT), pen);
             self.taken.push(area);
         }

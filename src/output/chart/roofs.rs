@@ -73,7 +73,7 @@ impl<'a> Roofs<'a> {
             let text = format!("{unit} {}", quantity(peak * 1e12, "FLOP/s"));
             let (right, y) = plane.at((plane.x.high, ridge.1));
             let starts = (0..12).flat_map(|shift| {
-                [-13.0, 13.0].map(|rise| (right - pen.width(&text) - 2.0 - 30.0 * f64::from(shift), y + rise))
+                [-13.0, 13.0, 22.0].map(|rise| (right - pen.width(&text) - 2.0 - 30.0 * f64::from(shift), y + rise))
             });
             let middle_is_on_roof =
                 |&(x, _): &Point| x + pen.width(&text) / 2.0 >= plane.at(ridge).0.min(right - pen.width(&text));

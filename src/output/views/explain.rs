@@ -22,7 +22,12 @@ pub(crate) fn lines(explanation: &Explanation) -> Vec<(&'static str, String)> {
         let flops = call.flops.map_or("unknown".to_owned(), |flops| flops.to_string());
         lines.push(("each call", format!("{flops} FLOPs and {} bytes in {}", call.bytes, duration(call.time_us))));
         let compute = call.compute_floor_us.zip(call.peak_tflop_s).map(|(time, peak)| {
-            format!("{} of arithmetic at {} TFLOP/s {}, and ", duration(time), figure(peak), call.unit)
+            format!(
+                "{} of arithmetic at {} TFLOP/s {}, and ",
+                duration(time),
+                figure(peak),
+                call.unit.replace('_', " ")
+            )
         });
         let memory = call
             .memory_floor_us
