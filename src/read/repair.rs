@@ -171,7 +171,7 @@ impl Repairer<'_> {
         let rest = &self.bytes[next..self.bytes.len().min(next + LOOKAHEAD)];
         let find = |text: &[u8]| memmem::find(rest, text);
         let starts_second_trace = find(EVENTS_KEY).is_some_and(|key| find(b"\"ts\"").is_none_or(|time| key < time));
-        starts_second_trace || (self.batch.is_last && find(b"\"ts\":").is_none())
+        starts_second_trace || (self.batch.is_last && find(b"\"ts\":").is_none() && next_boundary(rest, 0).is_none())
     }
 
     /// A name that holds `"}` can end its event early in a way that is valid so far.
