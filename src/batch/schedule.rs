@@ -93,13 +93,13 @@ fn stamp(file: &Path) -> String {
     )
 }
 
-/// A fifth of the JSON's size, which compression shrinks about twenty times, and the buffers.
+/// Half the JSON's size, the most measured, and the buffers. Compression shrinks JSON about twenty times.
 fn memory_needed(path: &str, stored_bytes: u64) -> u64 {
     (8 << 20)
         + if path.to_ascii_lowercase().ends_with(".json") {
-            stored_bytes / 5
+            stored_bytes / 2
         } else {
-            stored_bytes.saturating_mul(4).min(1 << 50)
+            stored_bytes.saturating_mul(10).min(1 << 50)
         }
 }
 
