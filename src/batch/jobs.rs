@@ -26,36 +26,51 @@ fn job_folder(path: &str) -> &str {
     }
 }
 
-/// Sets `job` in each row of the `traces` table: the path of the job's lowest rank.
-pub(super) fn name_jobs(rows: &mut [Value]) {
-    type Member = (Option<SystemTime>, u64, usize);
-    let mut candidates: BTreeMap<(String, u64), Vec<Member>> = BTreeMap::new();
-    for (index, row) in rows.iter_mut().enumerate().filter(|(_, row)| row["span_us"].is_number()) {
-        row["job"] = row["path"].clone();
-        if let (Some(path), Some(rank), Some(world @ 2..)) =
-            (row["path"].as_str(), row["rank"].as_u64(), row["world_size"].as_u64())
+/// When a trace was recorded, its rank, and its row.
+type Member = (Option<SystemTime>, u64, usize);
+
+/// Takes the rows of the `traces` table in order.
+#[derive(Default)]
+pub(super) struct Jobs {
+    /// By folder and world size.
+    candidates: BTreeMap<(String, u64), Vec<Member>>,
+    leaders: Vec<Option<usize>>,
+}
+
+impl Jobs {
+    pub fn add(&mut self, row: &Value) {
+        let (index, is_analysed) = (self.leaders.len(), row["span_us"].is_number());
+        self.leaders.push(is_analysed.then_some(index));
+        if let (true, Some(path), Some(rank), Some(world @ 2..)) =
+            (is_analysed, row["path"].as_str(), row["rank"].as_u64(), row["world_size"].as_u64())
         {
             let time = row["recorded_at"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
-            candidates.entry((job_folder(path).to_owned(), world)).or_default().push((time, rank, index));
+            self.candidates.entry((job_folder(path).to_owned(), world)).or_default().push((time, rank, index));
         }
     }
-    for mut members in candidates.into_values() {
-        members.sort();
-        let mut jobs: Vec<Job> = Vec::new();
-        for (time, rank, index) in members {
-            let is_recent = |job: &Job| job.began.zip(time).is_none_or(|(began, time)| time <= began + TOGETHER);
-            let open = jobs.iter().rposition(|job| !is_recent(job)).map_or(0, |closed| closed + 1);
-            // A rank that is there already belongs to a later recording.
-            match jobs[open..].iter_mut().find(|job| !job.rows.contains_key(&rank)) {
-                Some(job) => drop(job.rows.insert(rank, index)),
-                None => jobs.push(Job { began: time, rows: BTreeMap::from([(rank, index)]) }),
-            }
+
+    /// For each row that was analysed, the row of its job's lowest rank, whose path names the job.
+    pub fn leaders(mut self) -> Vec<Option<usize>> {
+        for job in self.candidates.into_values().flat_map(split_into_jobs) {
+            job.rows.values().for_each(|&index| self.leaders[index] = job.rows.values().next().copied());
         }
-        for job in jobs {
-            let name = job.rows.values().next().map(|&index| rows[index]["path"].clone()).unwrap_or_default();
-            job.rows.values().for_each(|&index| rows[index]["job"] = name.clone());
+        self.leaders
+    }
+}
+
+fn split_into_jobs(mut members: Vec<Member>) -> Vec<Job> {
+    members.sort();
+    let mut jobs: Vec<Job> = Vec::new();
+    for (time, rank, index) in members {
+        let is_recent = |job: &Job| job.began.zip(time).is_none_or(|(began, time)| time <= began + TOGETHER);
+        let open = jobs.iter().rposition(|job| !is_recent(job)).map_or(0, |closed| closed + 1);
+        // A rank that is there already belongs to a later recording.
+        match jobs[open..].iter_mut().find(|job| !job.rows.contains_key(&rank)) {
+            Some(job) => drop(job.rows.insert(rank, index)),
+            None => jobs.push(Job { began: time, rows: BTreeMap::from([(rank, index)]) }),
         }
     }
+    jobs
 }
 
 #[cfg(test)]
@@ -66,9 +81,10 @@ mod tests {
     #[test]
     fn ranks_group_by_folder_and_time() {
         let row = |path, rank, minute| json!({"path": path, "rank": rank, "world_size": 2, "span_us": 1, "recorded_at": format!("2025-01-01T00:{minute}:00Z")});
-        let mut rows =
+        let rows =
             [row("a/rank0/t", 0, "00"), row("a/rank1/t", 1, "00"), row("a/rank1/u", 1, "30"), row("b/t", 1, "00")];
-        name_jobs(&mut rows);
-        assert_eq!(rows.map(|row| row["job"].clone()), ["a/rank0/t", "a/rank0/t", "a/rank1/u", "b/t"]);
+        let mut jobs = Jobs::default();
+        rows.iter().chain([&json!({"path": "a/bad"})]).for_each(|row| jobs.add(row));
+        assert_eq!(jobs.leaders(), [Some(0), Some(0), Some(2), Some(3), None]);
     }
 }

@@ -11,6 +11,7 @@ mod merge;
 mod part;
 mod schedule;
 mod shard;
+mod tables;
 
 pub(crate) use merge::merge;
 pub(crate) use shard::Shard;
@@ -59,7 +60,7 @@ impl Batch {
         let failures = manifest.parts.iter().filter_map(|part| part.failure.clone()).collect();
         let outcome = Outcome { files: manifest.parts.len(), reused, failures };
         if self.shard.count == 1 {
-            merge::write_tables(&folder, vec![manifest], true)?;
+            tables::write_tables(&folder, vec![manifest], true)?;
         }
         Ok(outcome)
     }

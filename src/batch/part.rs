@@ -11,6 +11,7 @@ use crate::output::report::{self, short_name};
 use crate::read::Source;
 use crate::units::joined;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,9 +19,23 @@ use std::time::{Duration, UNIX_EPOCH};
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Part {
     pub trace: Value,
-    pub steps: Value,
-    pub ops: Value,
-    pub collectives: Value,
+    pub steps: StoredRows,
+    pub ops: StoredRows,
+    pub collectives: StoredRows,
+}
+
+/// Rows as JSON text, which is a tenth the size of their values. A failed trace has none.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct StoredRows(Option<Vec<Box<RawValue>>>);
+
+impl StoredRows {
+    fn of(rows: &[impl Serialize]) -> Self {
+        Self(rows.iter().map(|row| to_raw_value(row).ok()).collect())
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Value> {
+        self.0.iter().flatten().filter_map(|row| serde_json::from_str(row.get()).ok())
+    }
 }
 
 /// A part's first field alone, which is much quicker to read.
@@ -69,9 +84,9 @@ impl Part {
         }
         Ok(Self {
             trace,
-            steps: json!(analysis.steps()),
-            ops: json!(analysis.ops(GroupBy::Shape)),
-            collectives: json!(comms.rows),
+            steps: StoredRows::of(&analysis.steps()),
+            ops: StoredRows::of(&analysis.ops(GroupBy::Shape)),
+            collectives: StoredRows::of(&comms.rows),
         })
     }
 }

@@ -3,6 +3,7 @@
 use super::text::spreadsheet;
 use serde::Serialize;
 use serde_json::Value;
+use std::io::{self, Write};
 
 /// Names separated by blanks, each with `:int`, `:float`, `:bool` or `:time` unless it is text.
 pub(crate) type Columns = &'static str;
@@ -40,17 +41,37 @@ pub(crate) fn each(columns: &[Columns]) -> Vec<(&'static str, &'static str)> {
         .collect()
 }
 
-pub(crate) fn csv<T: Serialize>(columns: &[Columns], rows: impl IntoIterator<Item = T>) -> String {
-    let names: Vec<&str> = each(columns).into_iter().map(|(name, _)| name).collect();
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    // Writing records of one length to memory cannot fail.
-    let _ = writer.write_record(&names);
-    for row in rows {
-        let row = serde_json::to_value(row).unwrap_or_default();
-        let _ =
-            writer.write_record(names.iter().map(|name| field(name.split('.').fold(&row, |value, key| &value[key]))));
+pub(crate) struct CsvTable<W: Write> {
+    writer: csv::Writer<W>,
+    names: Vec<&'static str>,
+}
+
+impl<W: Write> CsvTable<W> {
+    pub fn new(out: W, columns: &[Columns]) -> io::Result<Self> {
+        let names: Vec<&str> = each(columns).into_iter().map(|(name, _)| name).collect();
+        let mut writer = csv::Writer::from_writer(out);
+        writer.write_record(&names)?;
+        Ok(Self { writer, names })
     }
-    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+
+    pub fn push(&mut self, row: &Value) -> io::Result<()> {
+        let fields = self.names.iter().map(|name| field(name.split('.').fold(row, |value, key| &value[key])));
+        Ok(self.writer.write_record(fields)?)
+    }
+
+    pub fn finish(self) -> io::Result<W> {
+        self.writer.into_inner().map_err(csv::IntoInnerError::into_error)
+    }
+}
+
+pub(crate) fn csv<T: Serialize>(columns: &[Columns], rows: impl IntoIterator<Item = T>) -> String {
+    let write = || {
+        let mut table = CsvTable::new(Vec::new(), columns)?;
+        rows.into_iter().try_for_each(|row| table.push(&serde_json::to_value(row)?))?;
+        table.finish()
+    };
+    // Writing records of one length to memory cannot fail.
+    String::from_utf8(write().unwrap_or_default()).unwrap_or_default()
 }
 
 fn field(value: &Value) -> String {

@@ -3,16 +3,23 @@
 use super::text::{markdown, printable};
 use crate::units::{self, joined};
 use comfy_table::{CellAlignment, presets};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 const UNKNOWN: &str = "-";
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default)]
 pub(crate) struct Cell {
     pub text: String,
     /// What a page sorts by.
     pub value: Option<f64>,
     pub indent: usize,
+}
+
+/// A page holds thousands, and a template's lists are far smaller than its maps.
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.text, self.value, self.indent).serialize(serializer)
+    }
 }
 
 impl Cell {

@@ -1,21 +1,23 @@
 //! Typed Parquet tables, written a row group at a time so that memory stays flat.
 
 use super::columns::{Columns, each};
+use crate::trace::FastIndexMap;
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
-use parquet::errors::Result;
+use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 use serde_json::Value;
-use std::io::Write;
+use std::io::{Result, Write};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 const ROW_GROUP_ROWS: usize = 8192;
 
 enum Values {
-    Text(Vec<ByteArray>),
+    /// Text repeats from row to row, so each distinct one is kept once.
+    Text(FastIndexMap<Box<str>, ()>, Vec<u32>),
     Int(Vec<i64>),
     Time(Vec<i64>),
     Float(Vec<f64>),
@@ -42,7 +44,7 @@ impl<W: Write + Send> ParquetTable<W> {
                 "time" => (format!("INT64 {name} (TIMESTAMP(MILLIS,false))"), Values::Time(Vec::new())),
                 "float" => (format!("DOUBLE {name}"), Values::Float(Vec::new())),
                 "bool" => (format!("BOOLEAN {name}"), Values::Bool(Vec::new())),
-                _ => (format!("BYTE_ARRAY {name} (STRING)"), Values::Text(Vec::new())),
+                _ => (format!("BYTE_ARRAY {name} (STRING)"), Values::Text(FastIndexMap::default(), Vec::new())),
             };
             (format!("OPTIONAL {field};"), Column { name, values, levels: Vec::new() })
         };
@@ -60,7 +62,10 @@ impl<W: Write + Send> ParquetTable<W> {
                 Some(humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as i64)
             };
             let pushed = match &mut column.values {
-                Values::Text(values) => value.as_str().map(|text| values.push(text.into())),
+                Values::Text(distinct, values) => value.as_str().map(|text| {
+                    let index = distinct.get_index_of(text).unwrap_or_else(|| distinct.insert_full(text.into(), ()).0);
+                    values.push(index as u32);
+                }),
                 Values::Int(values) => value.as_i64().map(|number| values.push(number)),
                 Values::Time(values) => value.as_str().and_then(millis).map(|time| values.push(time)),
                 Values::Float(values) => value.as_f64().map(|number| values.push(number)),
@@ -76,7 +81,7 @@ impl<W: Write + Send> ParquetTable<W> {
             out: &mut SerializedColumnWriter,
             values: &mut Vec<T::T>,
             levels: &[i16],
-        ) -> Result<usize> {
+        ) -> std::result::Result<usize, ParquetError> {
             out.typed::<T>().write_batch(&std::mem::take(values), Some(levels), None)
         }
         let mut group = self.writer.next_row_group()?;
@@ -84,20 +89,24 @@ impl<W: Write + Send> ParquetTable<W> {
             let Some(mut out) = group.next_column()? else { break };
             let levels = std::mem::take(&mut column.levels);
             match &mut column.values {
-                Values::Text(values) => write::<ByteArrayType>(&mut out, values, &levels),
+                Values::Text(distinct, values) => {
+                    let texts: Vec<ByteArray> = distinct.drain(..).map(|(text, ())| (*text).into()).collect();
+                    let mut values = values.drain(..).map(|index| texts[index as usize].clone()).collect();
+                    write::<ByteArrayType>(&mut out, &mut values, &levels)
+                }
                 Values::Int(values) | Values::Time(values) => write::<Int64Type>(&mut out, values, &levels),
                 Values::Float(values) => write::<DoubleType>(&mut out, values, &levels),
                 Values::Bool(values) => write::<BoolType>(&mut out, values, &levels),
             }?;
             out.close()?;
         }
-        group.close().map(drop)
+        Ok(group.close().map(drop)?)
     }
 
     pub fn finish(mut self) -> Result<W> {
         if !self.columns[0].levels.is_empty() {
             self.flush()?;
         }
-        self.writer.into_inner()
+        Ok(self.writer.into_inner()?)
     }
 }

@@ -1,4 +1,4 @@
-//! The page that sums up an archive.
+//! The page that sums up an archive. It keeps only what it will show, however many rows it is given.
 
 use super::page;
 use super::sections::Figure;
@@ -6,92 +6,166 @@ use crate::error::Result;
 use crate::output::chart::{Style, Trend, trend};
 use crate::output::document::{Cell, Table};
 use crate::units::{counted, joined, ratio, shortened};
-use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::UNIX_EPOCH;
 
 const MAX_ROWS: usize = 1000;
+const MAX_OPERATORS: usize = 100;
 const MAX_POINTS: usize = 4000;
 
 /// One operator, summed over an archive.
 #[derive(Default)]
-pub(crate) struct ArchiveOperator {
-    pub traces: u64,
-    pub calls: u64,
-    pub time_us: f64,
+struct OperatorSums {
+    traces: u64,
+    latest_trace: usize,
+    calls: u64,
+    time_us: f64,
     /// Above its floor.
-    pub recoverable_us: f64,
+    recoverable_us: f64,
 }
 
-/// `traces` are rows of the `traces` table.
-pub(crate) fn index_page(traces: &[Value], operators: &BTreeMap<String, ArchiveOperator>) -> Result<String> {
-    let text = |row: &Value, key: &str| {
-        Cell::text(shortened(row[key].as_str().unwrap_or(""), if key == "reason" { 400 } else { 80 }))
-    };
-    let (mut read, unread): (Vec<&Value>, Vec<&Value>) = traces.iter().partition(|row| row["span_us"].is_number());
-    let devices = read.iter().map(|row| row["device"].as_str().unwrap_or("unknown")).collect();
-    let chart = |name, what, key: &str| {
-        let point = |row: &'_ Value| {
-            let time = humantime::parse_rfc3339(row["recorded_at"].as_str()?)
-                .ok()?
-                .duration_since(std::time::UNIX_EPOCH)
-                .ok()?;
-            Some((time.as_secs_f64(), row[key].as_f64().filter(|&value| value > 0.0)?))
-        };
-        let sample = read.iter().step_by(read.len() / MAX_POINTS + 1);
-        let points: Vec<_> = sample
-            .filter_map(|row| {
-                point(row).map(|(time, value)| (row["device"].as_str().unwrap_or("unknown"), time, value))
-            })
-            .collect();
-        Figure::new(name, &trend(what, &points, &devices, &Style { size: (1280, 500), ..Style::default() }))
-    };
-    let figures = [chart("mfu", Trend::Mfu, "mfu"), chart("step-time", Trend::StepTime, "step_us")];
+struct RankedTrace {
+    recoverable_us: f64,
+    cells: [Cell; 9],
+    links: [(&'static str, Option<String>); 2],
+}
 
-    let recoverable = |row: &Value| row["recoverable_us"].as_f64().unwrap_or(0.0);
-    read.sort_by(|a, b| recoverable(b).total_cmp(&recoverable(a)));
-    let trace_row = |row: &&Value| {
-        let share = Cell::percent(ratio(recoverable(row), row["span_us"].as_f64().unwrap_or(0.0)));
-        let (step, mfu) = (Cell::time(row["step_us"].as_f64()), Cell::percent(row["mfu"].as_f64()));
-        [
+struct Point {
+    device: String,
+    seconds_since_1970: f64,
+    mfu: Option<f64>,
+    step_us: Option<f64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Index {
+    files: usize,
+    analysed: usize,
+    /// The charts show one trace in this many.
+    stride: usize,
+    statuses: BTreeMap<String, usize>,
+    devices: BTreeSet<String>,
+    /// The most recoverable time first.
+    ranked: Vec<RankedTrace>,
+    unread: Vec<[Cell; 3]>,
+    points: Vec<Point>,
+    operators: BTreeMap<String, OperatorSums>,
+}
+
+#[derive(Serialize)]
+struct Page {
+    name: &'static str,
+    facts: [String; 1],
+    traces: Table,
+    links: Vec<[(&'static str, Option<String>); 2]>,
+    operators: Table,
+    unread: Table,
+    figures: [Figure; 2],
+}
+
+fn text(row: &Value, key: &str) -> Cell {
+    Cell::text(shortened(row[key].as_str().unwrap_or(""), if key == "reason" { 400 } else { 80 }))
+}
+
+impl Index {
+    /// For an archive of which this many traces were analysed.
+    pub fn new(analysed: usize) -> Self {
+        Self { stride: analysed / MAX_POINTS + 1, ..Self::default() }
+    }
+
+    /// Takes a row of the `traces` table.
+    pub fn add_trace(&mut self, row: &Value) {
+        self.files += 1;
+        *self.statuses.entry(row["status"].as_str().unwrap_or("").to_owned()).or_default() += 1;
+        let Some(span_us) = row["span_us"].as_f64() else {
+            let has_room = self.unread.len() < MAX_ROWS;
+            return self.unread.extend(has_room.then(|| ["path", "status", "reason"].map(|key| text(row, key))));
+        };
+        let device = row["device"].as_str().unwrap_or("unknown").to_owned();
+        let (mfu, step_us) = (row["mfu"].as_f64(), row["step_us"].as_f64());
+        let time = row["recorded_at"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
+        if self.analysed.is_multiple_of(self.stride)
+            && let Some(time) = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+        {
+            self.points.push(Point { device: device.clone(), seconds_since_1970: time.as_secs_f64(), mfu, step_us });
+        }
+        self.analysed += 1;
+        self.devices.insert(device);
+
+        let recoverable_us = row["recoverable_us"].as_f64().unwrap_or(0.0);
+        let cells = [
             text(row, "path"),
             text(row, "device"),
             text(row, "status"),
-            step,
-            mfu,
+            Cell::time(step_us),
+            Cell::percent(mfu),
             text(row, "bound"),
-            Cell::time(recoverable(row)),
-            share,
+            Cell::time(recoverable_us),
+            Cell::percent(ratio(recoverable_us, span_us)),
             text(row, "top_finding"),
-        ]
-    };
-    let links: Vec<Value> =
-        read.iter().take(MAX_ROWS).map(|row| json!([["report", row["report"]], ["trace", row["annotated"]]])).collect();
-    let mut ranked: Vec<(&String, &ArchiveOperator)> = operators.iter().collect();
-    ranked.sort_by(|a, b| b.1.recoverable_us.total_cmp(&a.1.recoverable_us));
-    let operator_row = |(name, sums): (&String, &ArchiveOperator)| {
-        [
-            Cell::text(shortened(name, 80)),
-            Cell::count(sums.traces),
-            Cell::count(sums.calls),
-            Cell::time(sums.time_us),
-            Cell::time(sums.recoverable_us),
-        ]
-    };
-    let mut statuses: BTreeMap<&str, usize> = BTreeMap::new();
-    traces.iter().for_each(|row| *statuses.entry(row["status"].as_str().unwrap_or("")).or_default() += 1);
-    let cut = if read.len().max(unread.len()) > MAX_ROWS {
-        format!(". Tables here stop at {MAX_ROWS} rows; traces.csv has all.")
-    } else {
-        String::new()
-    };
-    let page = json!({
-        "name": "Trace archive",
-        "facts": [format!("{}: {}{cut}", counted(traces.len(), "file"), joined(statuses.iter().map(|(status, count)| format!("{count} {status}")), ", "))],
-        "traces": Table::new("path|device|status|>step|>MFU|bound|>recoverable|>of span|first fix", read.iter().take(MAX_ROWS).map(trace_row)),
-        "links": links,
-        "operators": Table::new("operator|>traces|>calls|>time|>above its floor", ranked.into_iter().take(100).map(operator_row)),
-        "unread": Table::new("path|status|why", unread.iter().take(MAX_ROWS).map(|row| [text(row, "path"), text(row, "status"), text(row, "reason")])),
-        "figures": figures,
-    });
-    page::render("index.html", &page)
+        ];
+        let links = [("report", "report"), ("trace", "annotated")]
+            .map(|(name, key)| (name, row[key].as_str().map(str::to_owned)));
+        let place = self.ranked.partition_point(|other| other.recoverable_us >= recoverable_us);
+        self.ranked.insert(place, RankedTrace { recoverable_us, cells, links });
+        self.ranked.truncate(MAX_ROWS);
+    }
+
+    /// Takes a row of the `ops` table that belongs to the latest trace.
+    pub fn add_operator(&mut self, row: &Value) {
+        let (Some(name), Some(time), Some(floor)) =
+            (row["name"].as_str(), row["time_us"].as_f64(), row["floor_us"].as_f64())
+        else {
+            return;
+        };
+        let sums = self.operators.entry(name.to_owned()).or_default();
+        sums.traces += u64::from(std::mem::replace(&mut sums.latest_trace, self.files) != self.files);
+        sums.calls += row["calls"].as_u64().unwrap_or(0);
+        sums.time_us += time;
+        sums.recoverable_us += (time - floor).max(0.0);
+    }
+
+    fn figure(&self, name: &'static str, what: Trend, value: fn(&Point) -> Option<f64>) -> Figure {
+        let placed = self.points.iter().filter_map(|point| {
+            Some((point.device.as_str(), point.seconds_since_1970, value(point).filter(|&value| value > 0.0)?))
+        });
+        let (points, devices): (Vec<_>, _) = (placed.collect(), self.devices.iter().map(String::as_str).collect());
+        Figure::new(name, &trend(what, &points, &devices, &Style { size: (1280, 500), ..Style::default() }))
+    }
+
+    fn operator_table(&self) -> Table {
+        let mut ranked: Vec<(&String, &OperatorSums)> = self.operators.iter().collect();
+        ranked.sort_by(|a, b| b.1.recoverable_us.total_cmp(&a.1.recoverable_us));
+        let rows = ranked.into_iter().take(MAX_OPERATORS).map(|(name, sums)| {
+            [
+                Cell::text(shortened(name, 80)),
+                Cell::count(sums.traces),
+                Cell::count(sums.calls),
+                Cell::time(sums.time_us),
+                Cell::time(sums.recoverable_us),
+            ]
+        });
+        Table::new("operator|>traces|>calls|>time|>above its floor", rows)
+    }
+
+    fn headline(&self) -> String {
+        let statuses = joined(self.statuses.iter().map(|(status, count)| format!("{count} {status}")), ", ");
+        let is_cut = self.analysed.max(self.files - self.analysed) > MAX_ROWS;
+        let cut = is_cut.then(|| format!(". Tables here stop at {MAX_ROWS} rows; traces.csv has all."));
+        format!("{}: {statuses}{}", counted(self.files, "file"), cut.unwrap_or_default())
+    }
+
+    pub fn into_page(self) -> Result<String> {
+        let figures = [
+            self.figure("mfu", Trend::Mfu, |point| point.mfu),
+            self.figure("step-time", Trend::StepTime, |point| point.step_us),
+        ];
+        let (facts, operators) = ([self.headline()], self.operator_table());
+        let (rows, links): (Vec<_>, _) = self.ranked.into_iter().map(|trace| (trace.cells, trace.links)).unzip();
+        let traces = Table::new("path|device|status|>step|>MFU|bound|>recoverable|>of span|first fix", rows);
+        let unread = Table::new("path|status|why", self.unread);
+        page::render("index.html", &Page { name: "Trace archive", facts, traces, links, operators, unread, figures })
+    }
 }

@@ -4,7 +4,7 @@ mod index;
 mod page;
 mod sections;
 
-pub(crate) use index::{ArchiveOperator, index_page};
+pub(crate) use index::Index;
 
 use super::annotate::{self, Compression};
 use super::atomic::OutputFile;
