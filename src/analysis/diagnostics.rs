@@ -9,77 +9,93 @@ use crate::units::{counted, duration, joined, micros};
 impl Analysis {
     /// Those that need no operator table, for commands that make none.
     pub(crate) fn input_diagnostics(&self) -> Vec<Diagnostic> {
-        let (trace, model) = (&self.trace, &self.model);
-        let mut found = trace.diagnostics.clone();
-        let warn = Diagnostic::warning;
-        if self.links.order.is_empty() {
-            found.push(warn("no_operators", 1, "no operators were recorded, so there are no FLOPs or bytes; add ProfilerActivity.CPU and record_shapes=True".to_owned()));
-        } else if !trace.has_shapes() {
-            found.push(warn(
-                "no_shapes",
-                self.links.order.len(),
-                "no shapes were recorded, so there are no FLOPs or bytes; set record_shapes=True".to_owned(),
-            ));
-        }
-        if !model.times_are_work {
-            found.push(warn(
-                "no_device_work",
-                1,
-                "no GPU kernels were recorded, so times are the host's, and no rates are given".to_owned(),
-            ));
-        } else if let Some(why) = model.processors.iter().find_map(|processor| processor.device.as_ref().err()) {
-            found.push(warn(
-                "unknown_device",
-                1,
-                format!("{why}, so rates have no roof; name one with --device ID or --device FILE.toml"),
-            ));
-        }
-        let compiles = trace.by_name(is_compilation);
-        let compiling = Intervals::union(trace.events.ops.iter().filter(|op| compiles[op.name]).map(|op| op.span));
-        found.extend(compiling.hull().map(|all| {
-            let time = duration(micros(compiling.within(all)));
-            warn(
-                "compiling",
-                1,
-                format!(
-                    "torch.compile spent {time} compiling during the recording, which counts as idle; warm up first"
-                ),
-            )
-        }));
-        let replays = &model.replays;
-        let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "graph replay"));
-        found.extend([
-            warn("no_capture", replays.without_capture, about(replays.without_capture, "no shapes; profile the capture, or one eager step, with record_shapes=True and pass it with --capture")),
-            warn("capture_mismatch", replays.mismatched, about(replays.mismatched, "no capture has the same kernels, so no shapes; capture the same model, batch size and versions")),
-            warn("capture_ambiguous", replays.ambiguous, about(replays.ambiguous, "captures of different shapes have the same kernels, so no shapes; pass only the one that was replayed")),
-            Diagnostic::note("capture_matched", replays.matched, about(replays.matched, "shapes are inferred from the captured operators")),
-        ]);
-        let unused = self.options.costs.user.unused(model.prices.iter().map(|price| trace.name(price.name)));
-        found.push(warn(
-            "unused_formula",
-            unused.len(),
-            format!(
-                "no counted operator matches the formula for {}; see `rooftrace ops --by name`",
-                joined(&unused, ", ")
-            ),
-        ));
-        let outside = || model.work.iter().filter(|work| work.bucket.is_timed() && work.step.is_none());
-        let time = duration(micros(outside().map(|work| work.span.length()).sum()));
-        found.push(Diagnostic::note(
-            "outside_steps",
-            outside().count(),
-            format!("{time} of work was launched outside any step, and is in no step's row"),
-        ));
+        let mut found = self.trace.diagnostics.clone();
+        found.extend([self.missing_inputs(), self.missing_roof(), self.compilation()].into_iter().flatten());
+        found.extend(self.replay_diagnostics());
+        found.extend([self.unused_formulas(), self.work_outside_steps()]);
         found.retain(|diagnostic| diagnostic.count > 0);
         found
     }
 
+    fn missing_inputs(&self) -> Option<Diagnostic> {
+        let (code, count, what, remedy) = match self.trace.events.operators.len() {
+            0 => ("no_operators", 1, "operators", "add ProfilerActivity.CPU and record_shapes=True"),
+            count if !self.trace.has_shapes() => ("no_shapes", count, "shapes", "set record_shapes=True"),
+            _ => return None,
+        };
+        Some(Diagnostic::warning(
+            code,
+            count,
+            format!("no {what} were recorded, so there are no FLOPs or bytes; {remedy}"),
+        ))
+    }
+
+    fn missing_roof(&self) -> Option<Diagnostic> {
+        if !self.model.times_are_work {
+            let message = "no GPU kernels were recorded, so times are the host's, and no rates are given";
+            return Some(Diagnostic::warning("no_device_work", 1, message));
+        }
+        let why = self.model.processors.iter().find_map(|processor| processor.device.as_ref().err())?;
+        let message = format!("{why}, so rates have no roof; name one with --device ID or --device FILE.toml");
+        Some(Diagnostic::warning("unknown_device", 1, message))
+    }
+
+    fn compilation(&self) -> Option<Diagnostic> {
+        let trace = &self.trace;
+        let compiles = Some(trace.by_name(is_compilation)).filter(|compiles| compiles.contains(&true))?;
+        let compiling = Intervals::union(
+            trace.events.ops.ids().select(|op| compiles[trace.op(op).name].then(|| trace.op(op).span)),
+        );
+        let time = duration(micros(compiling.within(compiling.hull()?)));
+        let message =
+            format!("torch.compile spent {time} compiling during the recording, which counts as idle; warm up first");
+        Some(Diagnostic::warning("compiling", 1, message))
+    }
+
+    fn replay_diagnostics(&self) -> [Diagnostic; 4] {
+        const NO_CAPTURE: &str = "no shapes; profile the capture, or one eager step, with record_shapes=True \
+                                  and pass it with --capture";
+        const MISMATCH: &str = "no capture has the same kernels, so no shapes; capture the same model, \
+                                batch size and versions";
+        const AMBIGUOUS: &str = "captures of different shapes have the same kernels, so no shapes; \
+                                 pass only the one that was replayed";
+        let replays = &self.model.replays;
+        let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "graph replay"));
+        let warning = |code, count, text| Diagnostic::warning(code, count, about(count, text));
+        let matched = about(replays.matched, "shapes are inferred from the captured operators");
+        [
+            warning("no_capture", replays.without_capture, NO_CAPTURE),
+            warning("capture_mismatch", replays.mismatched, MISMATCH),
+            warning("capture_ambiguous", replays.ambiguous, AMBIGUOUS),
+            Diagnostic::note("capture_matched", replays.matched, matched),
+        ]
+    }
+
+    fn unused_formulas(&self) -> Diagnostic {
+        let unused = self.options.costs.user.unused(self.model.prices.iter().map(|price| self.trace.name(price.name)));
+        let names = joined(&unused, ", ");
+        let message = format!("no counted operator matches the formula for {names}; see `rooftrace ops --by name`");
+        Diagnostic::warning("unused_formula", unused.len(), message)
+    }
+
+    fn work_outside_steps(&self) -> Diagnostic {
+        let (count, time) = self.model.work.ids().sum(|id| {
+            let work = self.model.work.get(id);
+            (work.bucket.is_timed() && work.step.is_none()).then_some((1, work.span.length()))
+        });
+        let time = duration(micros(time));
+        Diagnostic::note(
+            "outside_steps",
+            count,
+            format!("{time} of work was launched outside any step, and is in no step's row"),
+        )
+    }
+
     pub(super) fn diagnostics(&self, by_shape: &[OpRow], coverage: &Coverage) -> Vec<Diagnostic> {
         let mut found = self.input_diagnostics();
-        let early = self.model.work.iter().filter(|work| work.bucket == Bucket::BeforeRecording).count();
         found.push(Diagnostic::note(
             "before_recording",
-            early,
+            self.model.count_in(Bucket::BeforeRecording),
             format!("left out: {} launched before recording began", duration(coverage.before_recording_us)),
         ));
         for (cause, why) in [

@@ -5,7 +5,7 @@ use super::gate::Metrics;
 use super::labels::{label, operation};
 use super::model::PriceId;
 use crate::link::StepId;
-use crate::trace::IdVec;
+use crate::trace::{FastIndexMap, IdVec};
 use crate::units::{micros, ratio};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,15 +62,14 @@ impl Analysis {
         let steps: Vec<StepId> = model.processors[processor].steps.iter().map(|&(step, _)| step).collect();
         let name = |price| if with_shapes { label(&self.trace, price) } else { self.operation_of(price) };
         let labels: IdVec<PriceId, String> = model.prices.iter().map(name).collect();
-        let mut sums: BTreeMap<&str, (u64, BTreeMap<StepId, i64>)> = BTreeMap::new();
-        for call in model.calls.iter().filter(|call| call.processor == processor) {
-            if let Some(step) = call.step {
+        let sums = self.fold_calls(|sums: &mut FastIndexMap<&str, (u64, FastIndexMap<StepId, i64>)>, _, call| {
+            if let Some(step) = call.step.filter(|_| call.processor == processor) {
                 let (calls, times) = sums.entry(&labels[call.price]).or_default();
                 *calls += 1;
                 *times.entry(step).or_default() += call.time;
             }
-        }
-        let per_step = |(label, (calls, times)): (&str, (u64, BTreeMap<StepId, i64>))| {
+        });
+        let per_step = |(label, (calls, times)): (&str, (u64, FastIndexMap<StepId, i64>))| {
             let times = steps.iter().map(|step| micros(times.get(step).copied().unwrap_or(0)));
             (label.to_owned(), (calls as f64 / steps.len().max(1) as f64, PerStep::of(times)))
         };

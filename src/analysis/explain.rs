@@ -1,10 +1,13 @@
 //! The working behind a row of the operator table.
 
-use super::model::CallId;
+use super::model::Call;
 use super::{Analysis, GroupBy, OpRow};
 use crate::error::{Error, Result};
-use crate::trace::{FastIndexMap, IdVec, NameId};
+use crate::parallel::Merge;
+use crate::trace::{FastIndexMap, Label, NameId};
 use crate::units::{joined, micros};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -74,30 +77,30 @@ impl Analysis {
 
     /// `rows` are by shape.
     pub(crate) fn explain(&self, rows: Vec<OpRow>) -> Vec<Explanation> {
-        let mut row_of: IdVec<CallId, Option<u32>> = IdVec::filled(None, self.model.calls.len());
-        for (index, row) in rows.iter().enumerate() {
-            row.group.calls.iter().for_each(|&call| row_of[call] = Some(index as u32));
-        }
-        let mut kernels: Vec<FastIndexMap<NameId, (u64, i64)>> = vec![FastIndexMap::default(); rows.len()];
-        for (event, work) in self.trace.events.gpu.iter().zip(&self.model.work) {
-            if let Some(index) = work.call.and_then(|call| row_of[call]) {
-                let (calls, time) = kernels[index as usize].entry(event.name).or_default();
-                (*calls, *time) = (*calls + 1, *time + event.span.length());
+        let (model, gpu) = (&self.model, &self.trace.events.gpu);
+        let key = |call: Call| (call.processor, self.shape_key(&call));
+        let row_of: FxHashMap<_, usize> =
+            rows.iter().enumerate().filter_map(|(index, row)| Some((key(row.group.longest(self)?), index))).collect();
+        let sums = gpu.ids().fold(|sums: &mut FastIndexMap<(usize, NameId), (u64, i64)>, id| {
+            if let Some(&index) = model.work.get(id).call.and_then(|call| row_of.get(&key(model.calls.get(call)))) {
+                sums.entry((index, gpu.get(id).name)).or_default().merge((1, gpu.get(id).span.length()));
             }
-        }
+        });
+        let mut kernels: Vec<FastIndexMap<NameId, (u64, i64)>> = vec![FastIndexMap::default(); rows.len()];
+        sums.into_iter().for_each(|((index, name), sum)| _ = kernels[index].insert(name, sum));
         rows.into_iter().zip(kernels).filter_map(|(row, kernels)| self.explanation(row, kernels)).collect()
     }
 
     fn explanation(&self, row: OpRow, mut kernels: FastIndexMap<NameId, (u64, i64)>) -> Option<Explanation> {
         let (trace, model) = (&self.trace, &self.model);
-        let call = &model.calls[row.group.longest?.1];
+        let call = &row.group.longest(self)?;
         let (cost, roof, device) =
             (model.cost(call), model.roof(call), model.processors[call.processor].device.as_ref().ok());
         kernels.sort_by(|&a_name, a, &b_name, b| (b.1, trace.name(a_name)).cmp(&(a.1, trace.name(b_name))));
         let own_id = call.op.and_then(|op| trace.op(op).external);
         let producers = trace.events.producers.iter().filter(|&&(consumer, _)| Some(consumer) == own_id);
-        let producers =
-            producers.filter_map(|&(_, producer)| trace.events.ops.iter().find(|op| op.external == Some(producer)));
+        let op_with = |id: Label| trace.events.ops.ids().par_iter().find_first(|&op| trace.op(op).external == Some(id));
+        let producers = producers.filter_map(|&(_, producer)| op_with(producer));
         Some(Explanation {
             inputs: joined(&trace.symbols.signatures[model.prices[call.price].signature].args, " "),
             formula: cost.map(|cost| cost.formula.to_string()),
@@ -112,7 +115,7 @@ impl Analysis {
                 compute_floor_us: roof.filter(|_| cost.flops.is_some()).map(|roof| roof.compute / 1e3),
                 memory_floor_us: roof.map(|roof| roof.memory / 1e3),
             }),
-            producers: producers.map(|op| trace.name(op.name).to_owned()).collect(),
+            producers: producers.map(|op| trace.op_name(op).to_owned()).collect(),
             kernels: kernels
                 .iter()
                 .map(|(&name, &(calls, time))| KernelTime {

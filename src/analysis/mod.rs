@@ -6,6 +6,7 @@ pub(crate) mod diff;
 pub(crate) mod explain;
 mod findings;
 pub(crate) mod gate;
+mod group;
 mod intervals;
 mod labels;
 pub(crate) mod memory;
@@ -31,9 +32,10 @@ pub use verdict::Verdict;
 
 use crate::error::{Error, Result};
 use crate::link::Links;
+use crate::parallel::{Merge, in_pool};
 use crate::read::{self, Layout, Source};
-use crate::trace::Trace;
-use model::Model;
+use crate::trace::{Op, Trace};
+use model::{Call, CallId, Model};
 use std::path::Path;
 
 /// One trace, read, linked and costed.
@@ -53,26 +55,32 @@ impl Analysis {
     }
 
     pub(crate) fn read(source: Source, options: &Options) -> Result<Self> {
-        let (trace, layout) = read::read(&source, &options.read)?;
-        Self::of(source, trace, layout, options)
+        in_pool(options.read.jobs, || {
+            let (mut trace, layout) = read::read(&source, &options.read)?;
+            let links = Links::new(&mut trace);
+            let model =
+                Model::new(&mut trace, &links, options).map_err(|problem| Error::input(source.name(), problem))?;
+            Ok(Self { source, layout, options: options.clone(), trace, links, model })
+        })
     }
 
-    pub(crate) fn of(source: Source, mut trace: Trace, layout: Layout, options: &Options) -> Result<Self> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(options.read.jobs).build();
-        let pool =
-            pool.map_err(|error| Error::input(source.name(), format!("cannot start threads: {error}; try --jobs 1")))?;
-        let (links, model) = pool.install(|| {
-            let links = Links::new(&mut trace);
-            let model = Model::new(&mut trace, &links, options);
-            (links, model)
-        });
-        let model = model.map_err(|problem| Error::input(source.name(), problem))?;
-        Ok(Self { source, layout, options: options.clone(), trace, links, model })
+    /// Every public method runs its work through this.
+    pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        in_pool(self.options.read.jobs, work)
+    }
+
+    /// Sums over the calls, on all threads.
+    fn fold_calls<Sum: Merge + Default + Send>(&self, add: impl Fn(&mut Sum, CallId, &Call) + Sync) -> Sum {
+        self.model.calls.ids().fold(|sum, id| add(sum, id, &self.model.calls.get(id)))
+    }
+
+    pub(crate) fn first_operator(&self) -> Option<Op> {
+        self.trace.events.operators.iter().next().map(|op| self.trace.op(op))
     }
 
     /// When the first recorded work began, in nanoseconds since 1970.
     pub(crate) fn recorded_at(&self) -> Option<i64> {
-        let first_op = self.links.order.first().map(|&op| self.trace.op(op).span);
+        let first_op = self.first_operator().map(|op| op.span);
         self.trace.metadata.wall_time(self.model.processors[self.main_processor()].window.or(first_op)?.start)
     }
 }

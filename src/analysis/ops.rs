@@ -1,12 +1,13 @@
 //! The operator table.
 
+use super::group::Group;
 use super::labels::label;
 use super::model::{Bucket, Call, CallId, PriceId, ProcessorId};
 use super::{Analysis, Tally};
 use crate::cost::Family;
 use crate::device::Unit;
 use crate::link::Phase;
-use crate::trace::{FastIndexMap, Id, IdVec, Interner, NameId};
+use crate::trace::{FastIndexMap, Id, NameId};
 use crate::units::{micros, ratio};
 use serde::Serialize;
 use std::hash::Hash;
@@ -107,50 +108,16 @@ impl OpRow {
 /// Equal prices, the unit, and the kernel where that matters.
 type ShapeKey = (PriceId, Unit, Option<NameId>);
 
-/// The calls behind a row.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Group {
-    pub tally: Tally,
-    /// The longest call, and the longest without a cost.
-    pub longest: Option<(i64, CallId)>,
-    longest_unmodeled: Option<(i64, CallId)>,
-    family_time: [i64; Family::ALL.len()],
-    backward_time: i64,
-    pub calls: Vec<CallId>,
-}
-
-impl Group {
-    pub(super) fn add(&mut self, analysis: &Analysis, id: CallId) {
-        let call = &analysis.model.calls[id];
-        self.tally.add(&analysis.model, call);
-        self.describe(analysis, id, call.time);
-    }
-
-    fn describe(&mut self, analysis: &Analysis, id: CallId, time: i64) {
-        let call = &analysis.model.calls[id];
-        let price = &analysis.model.prices[call.price];
-        let keep_longer = |best: &mut Option<(i64, CallId)>| {
-            *best = best.filter(|&(longest, _)| longest >= time).or(Some((time, id)))
-        };
-        keep_longer(&mut self.longest);
-        if price.cost.is_err() {
-            keep_longer(&mut self.longest_unmodeled);
-        }
-        self.family_time[price.family as usize] += time.max(1);
-        self.backward_time += if analysis.phase(call) == Phase::Forward { 0 } else { time };
-    }
-
-    pub fn family(&self) -> Family {
-        Family::ALL.into_iter().max_by_key(|&family| self.family_time[family as usize]).unwrap_or(Family::Other)
-    }
-}
-
 impl Analysis {
     /// The operator table, longest first; the module tree comes in its own order.
     pub fn ops(&self, by: GroupBy) -> Vec<OpRow> {
+        self.in_pool(|| self.sorted_rows(by))
+    }
+
+    fn sorted_rows(&self, by: GroupBy) -> Vec<OpRow> {
         let price = |call: &Call| &self.model.prices[call.price];
         let mut rows = match by {
-            GroupBy::Shape => self.rows_by_shape(self.model.calls.entries().map(|(id, _)| id)),
+            GroupBy::Shape => self.rows_by_shape(|_, _| true),
             GroupBy::Name => self.rows_by(|call| price(call).name, |&name| self.trace.name(name).to_owned()),
             GroupBy::Family => self.rows_by(|call| price(call).family, |family| family.name().to_owned()),
             GroupBy::Kernel if self.model.on_gpu => self.rows_by_kernel(),
@@ -166,71 +133,63 @@ impl Analysis {
     }
 
     pub(crate) fn phase(&self, call: &Call) -> Phase {
-        call.op.map_or(Phase::Forward, |op| self.links.autograd.phase[op])
+        call.op.map_or(Phase::Forward, |op| self.links.autograd.phase(op))
     }
 
-    fn grouped<K: Hash + Eq>(
+    /// In the order of their first calls. A call without a key is left out.
+    pub(super) fn grouped<K: Hash + Eq + Send>(
         &self,
-        calls: impl Iterator<Item = CallId>,
-        key: impl Fn(&Call) -> K,
+        key: impl Fn(CallId, &Call) -> Option<K> + Sync,
     ) -> FastIndexMap<(ProcessorId, K), Group> {
-        let mut groups: FastIndexMap<_, Group> = FastIndexMap::default();
-        for id in calls {
-            let call = &self.model.calls[id];
-            let group = groups.entry((call.processor, key(call))).or_default();
-            group.add(self, id);
-            group.calls.push(id);
-        }
-        groups
+        self.fold_calls(|groups: &mut FastIndexMap<_, Group>, id, call| {
+            if let Some(key) = key(id, call) {
+                groups.entry((call.processor, key)).or_default().add(self, id, call);
+            }
+        })
     }
 
-    pub(super) fn rows_by<K: Hash + Eq>(&self, key: impl Fn(&Call) -> K, name: impl Fn(&K) -> String) -> Vec<OpRow> {
-        let groups = self.grouped(self.model.calls.entries().map(|(id, _)| id), key);
-        let total = self.call_time();
+    pub(super) fn rows_by<K: Hash + Eq + Send>(
+        &self,
+        key: impl Fn(&Call) -> K + Sync,
+        name: impl Fn(&K) -> String,
+    ) -> Vec<OpRow> {
+        let (groups, total) = (self.grouped(|_, call| Some(key(call))), self.model.call_time());
         groups.into_iter().map(|((processor, key), group)| self.row(name(&key), processor, group, total)).collect()
     }
 
-    pub(super) fn call_time(&self) -> i64 {
-        self.model.calls.iter().map(|call| call.time).sum()
+    pub(super) fn shape_key(&self, call: &Call) -> ShapeKey {
+        let price = &self.model.prices[call.price];
+        (price.same_as, call.unit, call.kernel.filter(|_| price.varies_by_kernel))
     }
 
-    /// Calls that differ only in scalars or strides that leave the cost alone share a row.
-    pub(super) fn rows_by_shape(&self, calls: impl Iterator<Item = CallId>) -> Vec<OpRow> {
-        let mut distinct: Interner<PriceId, _> = Interner::default();
-        let prices = self.model.prices.iter();
-        let same_as: IdVec<PriceId, PriceId> = prices
-            .map(|price| {
-                distinct.intern((price.name, self.trace.symbols.signatures[price.signature].shapes(), &price.cost))
-            })
-            .collect();
-        let key = |call: &Call| -> ShapeKey {
-            (same_as[call.price], call.unit, call.kernel.filter(|_| self.model.prices[call.price].varies_by_kernel))
-        };
-        let total = self.call_time();
+    pub(super) fn rows_by_shape(&self, is_wanted: impl Fn(CallId, &Call) -> bool + Sync) -> Vec<OpRow> {
         let row = |((processor, (id, _, kernel)), group): ((ProcessorId, ShapeKey), Group)| {
-            let (name, shapes, _) = &distinct[id];
-            let price = group.longest.map(|(_, call)| &self.model.prices[self.model.calls[call].price]);
+            let price = &self.model.prices[group.longest(self).map_or(id, |call| call.price)];
             let is_sliding = kernel.is_some_and(|kernel| self.trace.name(kernel).contains("Sliding"));
-            let label = price.map(|price| label(&self.trace, price) + if is_sliding { ", sliding window" } else { "" });
             OpRow {
-                label,
-                shapes: Some(shapes.clone()).filter(|shapes| !shapes.is_empty()),
-                ..self.row(self.trace.name(*name).to_owned(), processor, group, total)
+                label: Some(label(&self.trace, price) + if is_sliding { ", sliding window" } else { "" }),
+                shapes: Some(self.trace.symbols.signatures[price.signature].shapes())
+                    .filter(|shapes| !shapes.is_empty()),
+                ..self.row(self.trace.name(price.name).to_owned(), processor, group, self.model.call_time())
             }
         };
-        self.grouped(calls, key).into_iter().map(row).collect()
+        self.grouped(|id, call| is_wanted(id, call).then(|| self.shape_key(call))).into_iter().map(row).collect()
     }
 
     fn rows_by_kernel(&self) -> Vec<OpRow> {
-        let mut groups: FastIndexMap<(ProcessorId, NameId, Option<Bucket>), Group> = FastIndexMap::default();
-        let events = self.trace.events.gpu.iter().zip(&self.model.work).zip(self.model.shares(&self.trace));
-        for ((event, work), share) in events.filter(|((_, work), _)| work.bucket.is_timed()) {
-            let group = groups
-                .entry((work.processor, event.name, Some(work.bucket).filter(|_| work.call.is_none())))
-                .or_default();
-            group.tally.add_part(&self.model, work.call.map(|call| &self.model.calls[call]), work.span.length(), share);
-            work.call.inspect(|&call| group.describe(self, call, work.span.length()));
-        }
+        let (trace, model) = (&self.trace, &self.model);
+        let groups = model.work.ids().fold(|groups: &mut FastIndexMap<_, Group>, event| {
+            let work = model.work.get(event);
+            if !work.bucket.is_timed() {
+                return;
+            }
+            let key =
+                (work.processor, trace.events.gpu.get(event).name, Some(work.bucket).filter(|_| work.call.is_none()));
+            let (group, call) = (groups.entry(key).or_default(), work.call.map(|call| model.calls.get(call)));
+            let share = call.map(|call| model.share(trace, &call, event)).unwrap_or_default();
+            group.tally.add_part(model, call.as_ref(), work.span.length(), share);
+            work.call.zip(call).inspect(|(id, call)| group.describe(self, *id, call, work.span.length()));
+        });
         let total = groups.values().map(|group| group.tally.time).sum();
         let row = |((processor, name, bucket), group): ((ProcessorId, NameId, Option<Bucket>), Group)| {
             let row = self.row(self.trace.name(name).to_owned(), processor, group, total);
@@ -244,16 +203,16 @@ impl Analysis {
 
     pub(super) fn row(&self, name: String, processor: ProcessorId, group: Group, total_time: i64) -> OpRow {
         let (model, tally) = (&self.model, &group.tally);
-        let longest = group.longest.map(|(_, call)| &model.calls[call]);
+        let longest = group.longest(self);
         let cache = model.processors[processor].device.as_ref().ok().and_then(|device| device.cache_bytes);
         let fits_cache = cache.filter(|_| tally.bytes().is_some()).map(|cache| tally.largest_call_bytes <= cache);
-        let unmodeled = group.longest_unmodeled.map(|(_, call)| &model.prices[model.calls[call].price]);
+        let unmodeled = group.longest_unmodeled(self).map(|call| &model.prices[call.price]);
         OpRow {
             name,
             label: None,
             shapes: None,
             family: group.family().name(),
-            dtype: longest.and_then(|call| model.cost(call)).map(|cost| cost.dtype.name()),
+            dtype: longest.and_then(|call| model.cost(&call)).map(|cost| cost.dtype.name()),
             gpu: model.processors[processor].gpu,
             calls: tally.calls,
             time_us: micros(tally.time),
@@ -272,7 +231,7 @@ impl Analysis {
             roof_fraction: tally.roof_fraction(),
             bound: tally.bound(),
             fits_cache,
-            above_roof: longest.and_then(|call| self.why_above_roof(tally, call)),
+            above_roof: longest.and_then(|call| self.why_above_roof(tally, &call)),
             inferred: tally.is_inferred,
             reason: unmodeled.and_then(|price| price.cost.as_ref().err()).map(ToString::to_string),
             unit: longest.map(|call| call.unit),
@@ -307,7 +266,6 @@ impl Analysis {
         })
     }
 
-    /// The first processor's id, for rows that no call gives one.
     pub(super) fn main_processor(&self) -> ProcessorId {
         self.model.busiest().unwrap_or(ProcessorId::from_index(0))
     }

@@ -4,6 +4,7 @@ use super::model::Captures;
 use crate::cost::{Convention, CostModel, UserFormulas};
 use crate::device::Device;
 use crate::error::Result;
+use crate::parallel::{MAX_JOBS, in_pool};
 use crate::read::ReadOptions;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -41,7 +42,8 @@ impl Options {
     /// Takes the shapes of replayed graphs from a trace of their capture, or a folder of them.
     /// Set any formulas and convention first.
     pub fn capture(self, path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { captures: Arc::new(Captures::open(path.as_ref(), &self)?), ..self })
+        let path = path.as_ref();
+        Ok(Self { captures: Arc::new(in_pool(self.read.jobs, || Captures::open(path, &self))?), ..self })
     }
 
     /// Keeps only the work launched in these profiler steps.
@@ -51,7 +53,7 @@ impl Options {
 
     /// Sets the number of threads.
     pub fn jobs(mut self, jobs: usize) -> Self {
-        self.read.jobs = jobs.clamp(1, 1024);
+        self.read.jobs = jobs.clamp(1, MAX_JOBS);
         self
     }
 
@@ -59,5 +61,9 @@ impl Options {
     pub fn strict(mut self, strict: bool) -> Self {
         self.read.strict = strict;
         self
+    }
+
+    pub(crate) fn has_step(&self, number: Option<u64>) -> bool {
+        self.steps.as_ref().is_none_or(|chosen| number.is_some_and(|number| chosen.contains(&number)))
     }
 }

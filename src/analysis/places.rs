@@ -1,9 +1,10 @@
 //! Time by place in the user's model: modules, classes, source lines and whole stacks.
 
+use super::group::Group;
 use super::model::{Call, ProcessorId};
-use super::ops::Group;
 use super::{Analysis, OpRow};
 use crate::link::{PathId, Phase, module_class};
+use crate::parallel::Merge;
 use crate::trace::FastIndexMap;
 use std::collections::BTreeMap;
 
@@ -22,30 +23,30 @@ impl Analysis {
     }
 
     pub(super) fn module_name(&self, module: Option<PathId>) -> String {
-        module.map_or(NO_MODULE.to_owned(), |_| self.links.stacks.names(&self.trace, module).join("/"))
+        module.map_or(NO_MODULE.to_owned(), |_| self.links.stacks.paths.names(&self.trace, module).join("/"))
     }
 
     pub(crate) fn has_modules(&self) -> bool {
-        self.model.calls.iter().any(|call| self.module_of(call).is_some())
+        self.model.calls.any(|call| self.module_of(&call).is_some())
     }
 
     pub(crate) fn has_sources(&self) -> bool {
-        self.model.calls.iter().filter_map(|call| call.op).any(|op| self.links.stacks.source(op).is_some())
+        self.model.calls.any(|call| call.op.is_some_and(|op| self.links.stacks.source(op).is_some()))
     }
 
     /// Each module before those inside it, and siblings in the order in which they first ran.
     pub(super) fn module_tree(&self) -> Vec<OpRow> {
         let mut groups: FastIndexMap<(ProcessorId, Option<PathId>), Group> = FastIndexMap::default();
-        for (id, call) in self.model.calls.entries() {
-            let module = self.module_of(call);
-            for outer in self.links.stacks.lineage(module).map(Some).chain(module.is_none().then_some(None)) {
-                groups.entry((call.processor, outer)).or_default().add(self, id);
+        for ((processor, module), own) in self.grouped(|_, call| Some(self.module_of(call))) {
+            for outer in self.links.stacks.paths.lineage(module).map(Some).chain(module.is_none().then_some(None)) {
+                groups.entry((processor, outer)).or_default().merge(own.clone());
             }
         }
         let position = |&(processor, module): &(ProcessorId, Option<PathId>)| {
             let mut path: Vec<usize> = self
                 .links
                 .stacks
+                .paths
                 .lineage(module)
                 .filter_map(|outer| groups.get_index_of(&(processor, Some(outer))))
                 .collect();
@@ -53,7 +54,7 @@ impl Analysis {
             (processor, module.is_none(), path)
         };
         let positions: Vec<_> = groups.keys().map(position).collect();
-        let total = self.call_time();
+        let total = self.model.call_time();
         let in_order: BTreeMap<_, _> = positions.into_iter().zip(groups).collect();
         let row = |((_, _, path), ((processor, module), group)): ((_, _, Vec<usize>), (_, Group))| OpRow {
             depth: path.len().saturating_sub(1),
@@ -65,7 +66,7 @@ impl Analysis {
     pub(super) fn rows_by_class(&self) -> Vec<OpRow> {
         let class = |call: &Call| {
             self.module_of(call)
-                .map_or(NO_MODULE, |module| module_class(self.links.stacks.last_name(&self.trace, module)))
+                .map_or(NO_MODULE, |module| module_class(self.links.stacks.paths.last_name(&self.trace, module)))
         };
         self.rows_by(class, |class| (*class).to_owned())
     }
@@ -77,8 +78,7 @@ impl Analysis {
 
     /// Each distinct stack, outermost frame first and the operator last, with its weight.
     pub(crate) fn stacks(&self, weight: StackWeight, modules_only: bool) -> BTreeMap<Vec<&str>, u128> {
-        let mut sums: FastIndexMap<_, u128> = FastIndexMap::default();
-        for call in self.model.calls.iter() {
+        let sums = self.fold_calls(|sums: &mut FastIndexMap<_, u128>, _, call| {
             let path = call
                 .op
                 .and_then(|op| if modules_only { self.links.stacks.module(op) } else { self.links.stacks.path(op) });
@@ -86,10 +86,10 @@ impl Analysis {
                 StackWeight::Time => call.time as u128,
                 StackWeight::Flops => self.model.cost(call).and_then(|cost| cost.flop_count()).unwrap_or(0).into(),
             };
-        }
+        });
         let mut stacks = BTreeMap::new();
         for ((phase, path, name), sum) in sums.into_iter().filter(|&(_, sum)| sum > 0) {
-            let mut frames = self.links.stacks.names(&self.trace, path);
+            let mut frames = self.links.stacks.paths.names(&self.trace, path);
             frames.extend(match phase {
                 Phase::Forward => None,
                 Phase::Backward => Some("(backward)"),

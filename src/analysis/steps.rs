@@ -3,8 +3,9 @@
 use super::model::ProcessorId;
 use super::{Analysis, Tally, Timeline};
 use crate::link::{Phase, StepId};
+use crate::parallel::Merge;
+use crate::trace::FastIndexMap;
 use crate::units::{micros, ratio};
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 /// The work launched in one profiler step, on one device.
@@ -65,30 +66,26 @@ struct StepSums {
     lacks_peak: bool,
 }
 
+impl Merge for StepSums {
+    fn merge(&mut self, later: Self) {
+        self.all.merge(later.all);
+        self.recomputed.merge(later.recomputed);
+        self.model_floor += later.model_floor;
+        self.hardware_floor += later.hardware_floor;
+        self.lacks_peak |= later.lacks_peak;
+    }
+}
+
 impl Analysis {
     /// One row for each step that has work, and each GPU.
     pub fn steps(&self) -> Vec<StepRow> {
         let model = &self.model;
-        let mut sums: FxHashMap<(ProcessorId, Option<StepId>), StepSums> = FxHashMap::default();
-        for call in model.calls.iter() {
-            let step = sums.entry((call.processor, call.step)).or_default();
-            let is_recomputed = self.phase(call) == Phase::Recompute;
-            step.all.add(model, call);
-            if is_recomputed {
-                step.recomputed.add(model, call);
-            }
-            if let Some(flops @ 1..) = model.cost(call).map(|cost| cost.matmul_flop_count()) {
-                let floor = model.roof_of(call, flops, 0).map(|roof| roof.compute);
-                step.lacks_peak |= floor.is_none();
-                step.hardware_floor += floor.unwrap_or(0.0);
-                step.model_floor += floor.filter(|_| !is_recomputed).unwrap_or(0.0);
-            }
-        }
+        let mut sums = self.in_pool(|| self.step_sums());
         let mut rows = Vec::new();
         for (id, processor) in model.processors.entries().filter(|(_, processor)| processor.window.is_some()) {
             let first = rows.len();
             for &(step, span) in &processor.steps {
-                let sums = sums.remove(&(id, Some(step))).unwrap_or_default();
+                let sums = sums.swap_remove(&(id, Some(step))).unwrap_or_default();
                 let unmodeled = sums.all.time - sums.all.modeled_time;
                 let matmul_flops = sums.all.matmul_flops();
                 let is_known =
@@ -112,6 +109,24 @@ impl Analysis {
             mark_outliers(&mut rows[first..]);
         }
         rows
+    }
+
+    fn step_sums(&self) -> FastIndexMap<(ProcessorId, Option<StepId>), StepSums> {
+        let model = &self.model;
+        self.fold_calls(|sums: &mut FastIndexMap<_, StepSums>, _, call| {
+            let step = sums.entry((call.processor, call.step)).or_default();
+            let is_recomputed = self.phase(call) == Phase::Recompute;
+            step.all.add(model, call);
+            if is_recomputed {
+                step.recomputed.add(model, call);
+            }
+            if let Some(flops @ 1..) = model.cost(call).map(|cost| cost.matmul_flop_count()) {
+                let floor = model.roof_of(call, flops, 0).map(|roof| roof.compute);
+                step.lacks_peak |= floor.is_none();
+                step.hardware_floor += floor.unwrap_or(0.0);
+                step.model_floor += floor.filter(|_| !is_recomputed).unwrap_or(0.0);
+            }
+        })
     }
 
     pub(super) fn step_average(&self, rows: &[StepRow]) -> Option<StepAverage> {

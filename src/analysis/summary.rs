@@ -5,7 +5,6 @@ use super::{Analysis, Finding, GroupBy, OpRow, StepAverage, Tally, Timeline, Ver
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
-use crate::parallel::both;
 use crate::trace::{FastIndexMap, GpuKind};
 use crate::units::{micros, ratio};
 use serde::Serialize;
@@ -109,18 +108,21 @@ pub struct Gpu {
 impl Analysis {
     /// The verdict, the fixes, and how far to trust them.
     pub fn summary(&self) -> Summary {
+        self.in_pool(|| self.summarise())
+    }
+
+    fn summarise(&self) -> Summary {
         let model = &self.model;
         let timeline = model.processors[self.main_processor()].timeline().unwrap_or_default();
         let tables = || (self.ops(GroupBy::Shape), self.ops(GroupBy::Name), self.steps());
-        let ((by_shape, by_name, steps), findings) = both(self.options.read.jobs, tables, || self.findings(timeline));
-        let mut all = Tally::default();
-        let mut product_time: FastIndexMap<Unit, i64> = FastIndexMap::default();
-        for call in model.calls.iter() {
-            all.add(model, call);
-            if model.cost(call).is_some_and(|cost| cost.matmul_flop_count() > 0) {
-                *product_time.entry(call.unit).or_default() += call.time;
-            }
-        }
+        let ((by_shape, by_name, steps), findings) = rayon::join(tables, || self.findings(timeline));
+        let (all, product_time) =
+            self.fold_calls(|(all, product_time): &mut (Tally, FastIndexMap<Unit, i64>), _, call| {
+                all.add(model, call);
+                if model.cost(call).is_some_and(|cost| cost.matmul_flop_count() > 0) {
+                    *product_time.entry(call.unit).or_default() += call.time;
+                }
+            });
         let coverage = self.coverage(&all);
         let diagnostics = self.diagnostics(&by_shape, &coverage);
         let mut unmodeled_ops: Vec<OpRow> = by_name.into_iter().filter(|row| row.unmodeled_us > 0.0).collect();
@@ -154,25 +156,21 @@ impl Analysis {
     }
 
     fn totals(&self, all: &Tally) -> Totals {
-        let events = || {
-            self.trace
-                .events
-                .gpu
-                .iter()
-                .zip(&self.model.work)
-                .filter(|(_, work)| work.bucket != Bucket::Excluded)
-                .map(|(event, _)| event)
-        };
-        let kernels = || events().filter(|event| event.kind == GpuKind::Kernel);
+        let gpu = &self.trace.events.gpu;
+        let (gpu_time, (kernels, kernel_time)) = gpu.ids().sum(|id| {
+            let (time, is_kernel) = (gpu.get(id).span.length(), gpu.get(id).kind == GpuKind::Kernel);
+            (self.model.work.get(id).bucket != Bucket::Excluded)
+                .then_some((time, if is_kernel { (1, time) } else { (0, 0) }))
+        });
         // Shapes and no work at all is a true zero. Work of which none is modeled is unknown.
         let nothing_ran = self.trace.has_shapes() && all.calls == 0;
         let is_open = all.matmul_flops().is_none();
         let or_zero =
             |sum: Option<u64>| sum.or(nothing_ran.then_some(0)).filter(|&sum| sum > 0 || nothing_ran || !is_open);
         Totals {
-            kernels: kernels().count() as u64,
-            kernel_time_us: micros(kernels().map(|event| event.span.length()).sum()),
-            gpu_time_us: micros(events().map(|event| event.span.length()).sum()),
+            kernels,
+            kernel_time_us: micros(kernel_time),
+            gpu_time_us: micros(gpu_time),
             flops: or_zero(all.flops()),
             matmul_flops: or_zero(all.matmul_flops()),
             bytes: or_zero(all.bytes()),
@@ -180,9 +178,7 @@ impl Analysis {
     }
 
     fn coverage(&self, all: &Tally) -> Coverage {
-        let mut times = [0; Bucket::Excluded as usize + 1];
-        self.model.work.iter().for_each(|work| times[work.bucket as usize] += work.span.length());
-        let time = |bucket: Bucket| micros(times[bucket as usize]);
+        let time = |bucket: Bucket| micros(self.model.time_in(bucket));
         Coverage {
             modeled_us: time(Bucket::Modeled),
             communication_us: time(Bucket::Communication),

@@ -1,7 +1,8 @@
 //! Sums over calls. A rate is total work over total time, never a mean of rates.
 
 use super::model::{Call, Model, Roof, Share};
-use crate::cost::{Cost, Unmodeled};
+use crate::cost::Unmodeled;
+use crate::parallel::Merge;
 use crate::units::ratio;
 
 #[derive(Clone, Debug, Default)]
@@ -30,14 +31,31 @@ pub(crate) struct Tally {
     pub is_inferred: bool,
 }
 
+impl Merge for Tally {
+    fn merge(&mut self, later: Self) {
+        self.calls += later.calls;
+        self.time += later.time;
+        self.flops.merge(later.flops);
+        self.flops_time += later.flops_time;
+        self.flops_bytes += later.flops_bytes;
+        self.matmul_flops += later.matmul_flops;
+        self.misses_product |= later.misses_product;
+        self.opaque_time += later.opaque_time;
+        self.bytes.merge(later.bytes);
+        self.modeled_time += later.modeled_time;
+        self.largest_call_bytes = self.largest_call_bytes.max(later.largest_call_bytes);
+        self.floor.merge(later.floor);
+        self.compute_floor += later.compute_floor;
+        self.roofed_time += later.roofed_time;
+        self.compute_bound_time += later.compute_bound_time;
+        self.inferred_time += later.inferred_time;
+        self.is_inferred |= later.is_inferred;
+    }
+}
+
 impl Tally {
     pub fn add(&mut self, model: &Model, call: &Call) {
-        let whole = |cost: &Cost| Share {
-            flops: cost.flop_count().unwrap_or(0),
-            matmul_flops: cost.matmul_flop_count(),
-            bytes: cost.byte_count(),
-        };
-        self.add_part(model, Some(call), call.time, model.cost(call).map(whole).unwrap_or_default());
+        self.add_part(model, Some(call), call.time, model.cost(call).map(Share::whole).unwrap_or_default());
     }
 
     /// One GPU event, with its share of its call's cost.

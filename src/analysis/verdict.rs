@@ -24,11 +24,12 @@ pub struct Verdict {
 impl Analysis {
     pub(super) fn verdict(&self, timeline: Timeline, findings: &[Finding]) -> Verdict {
         let (model, processor) = (&self.model, self.main_processor());
-        let (mut tally, mut gap) = (Tally::default(), 0.0);
-        for call in model.calls.iter().filter(|call| call.processor == processor) {
-            tally.add(model, call);
-            gap += model.roof(call).map_or(0.0, |roof| (call.time as f64 - roof.floor()).max(0.0));
-        }
+        let (tally, gap) = self.fold_calls(|(tally, gap): &mut (Tally, f64), _, call| {
+            if call.processor == processor {
+                tally.add(model, call);
+                *gap += model.roof(call).map_or(0.0, |roof| (call.time as f64 - roof.floor()).max(0.0));
+            }
+        });
         let [compute, memory, open] =
             [tally.compute_bound_time, tally.roofed_time - tally.compute_bound_time, tally.time - tally.roofed_time]
                 .map(micros);

@@ -5,7 +5,7 @@ use super::folder::{Folder, PartName, digest};
 use super::part::{Part, PartHead};
 use super::{Advance, Batch};
 use crate::error::{Error, Result};
-use crate::parallel::lock;
+use crate::parallel::{in_pool, lock};
 use crate::read::Source;
 use rustc_hash::FxHashMap;
 use std::io::{self, Read};
@@ -68,7 +68,8 @@ pub(super) fn run(
     let next_task = || lock(&receiver).recv().ok();
     std::thread::scope(|scope| {
         for _ in 0..workers {
-            scope.spawn(|| std::iter::from_fn(next_task).for_each(|task| run.work(task, &options)));
+            let work = || std::iter::from_fn(next_task).for_each(|task| run.work(task, &options));
+            scope.spawn(move || in_pool(jobs / workers, work));
         }
         // It breaks off only after a failure to write, which the state holds.
         let _ = plain.iter().chain(&archives).try_for_each(|file| match is_archive_name(&file.to_string_lossy()) {

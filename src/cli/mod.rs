@@ -9,6 +9,7 @@ mod tables;
 mod values;
 
 use crate::error::{ErrorKind, Result};
+use crate::parallel::{MAX_JOBS, default_jobs, in_pool};
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use console::Console;
@@ -31,7 +32,8 @@ pub fn run() -> ExitCode {
     let _ = ctrlc::set_handler(|| crate::output::atomic::abandon_and_exit(INTERRUPTED));
     let console = Console::new(cli.common);
     let command = cli.command.unwrap_or(Command::Summary { trace: cli.trace.unwrap_or_default() });
-    let status = dispatch(&console, command).unwrap_or_else(|error| {
+    let jobs = console.common.jobs.map_or_else(default_jobs, |jobs| usize::from(jobs).min(MAX_JOBS));
+    let status = in_pool(jobs, || dispatch(&console, command)).unwrap_or_else(|error| {
         let status = match error.kind() {
             ErrorKind::ClosedPipe => return Status::Done,
             ErrorKind::Usage => Status::Usage,

@@ -1,7 +1,8 @@
 //! Backward operators, the forward operators they belong to, and recomputation.
 
-use crate::trace::{IdVec, Label, NameId, OpId, OpKind, SignatureId, Trace};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::Tree;
+use crate::parallel::{Merge, merged};
+use crate::trace::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Phase {
@@ -11,60 +12,118 @@ pub(crate) enum Phase {
     /// Forward work that activation checkpointing runs again during the backward pass.
     Recompute,
 }
+row!(Phase[Forward, Backward, Recompute]);
 
+#[derive(Clone, Copy)]
+struct Role {
+    phase: Phase,
+    forward: Option<OpId>,
+}
+row!(Role { phase, forward });
+
+const OUTSIDE: Role = Role { phase: Phase::Forward, forward: None };
+
+/// A process, a sequence number, and whether it was given out during the backward pass. Each
+/// thread counts for itself, so recomputed operators are kept apart.
+type Number = (Label, Label, bool);
+
+/// What can only be known from all stretches together.
+#[derive(Default)]
+struct Survey {
+    numbered: Vec<(Number, OpId)>,
+    first_forward: FastIndexMap<(NameId, SignatureId), OpId>,
+}
+
+impl Merge for Survey {
+    fn merge(&mut self, mut later: Self) {
+        self.numbered.append(&mut later.numbered);
+        later.first_forward.into_iter().for_each(|(call, op)| _ = self.first_forward.entry(call).or_insert(op));
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Autograd {
-    pub phase: IdVec<OpId, Phase>,
-    /// For an operator inside a backward node, the forward operator that made the node.
-    pub forward: IdVec<OpId, Option<OpId>>,
-    /// For a forward operator, its backward node.
-    pub node: FxHashMap<OpId, OpId>,
+    /// Empty for a trace without a backward pass.
+    roles: Packed<OpId, Role>,
+    nodes: Lookup<OpId, OpId>,
 }
 
 impl Autograd {
-    pub fn new(trace: &Trace, order: &[OpId], parent: &IdVec<OpId, Option<OpId>>) -> Self {
-        let mut links = Self {
-            phase: IdVec::filled(Phase::Forward, parent.len()),
-            forward: IdVec::filled(None, parent.len()),
-            node: FxHashMap::default(),
-        };
-        if !trace.events.ops.iter().any(|op| op.kind == OpKind::BackwardNode) {
-            return links;
+    pub(super) fn new(trace: &Trace, tree: &Tree) -> Self {
+        if !trace.events.ops.any(|op| op.kind == OpKind::BackwardNode) {
+            return Self::default();
         }
-        // Of the operators that share a sequence number, the last to start made the node. Each
-        // thread counts for itself, so recomputed operators are kept apart.
-        let mut makers: FxHashMap<(Label, Label, bool), OpId> = FxHashMap::default();
-        let mut seen_forward: FxHashSet<(NameId, SignatureId)> = FxHashSet::default();
-        for &id in order {
-            let op = trace.op(id);
-            let (outer_phase, outer_forward) =
-                parent[id].map_or((Phase::Forward, None), |outer| (links.phase[outer], links.forward[outer]));
-            let key = |recomputed| Some((trace.symbols.threads[op.thread].0, op.sequence?, recomputed));
-            let (mut phase, mut forward) = (outer_phase, outer_forward);
-            if op.kind == OpKind::BackwardNode {
-                phase = Phase::Backward;
-                let repeats_parent = parent[id]
-                    .is_some_and(|outer| trace.op(outer).kind == op.kind && trace.op(outer).sequence == op.sequence);
-                if !repeats_parent {
-                    let maker = |recomputed| makers.get(&key(recomputed)?).copied();
-                    forward = maker(true).filter(|_| outer_phase != Phase::Forward).or(maker(false));
-                }
-                if let Some(forward) = forward.filter(|_| op.signature != SignatureId::EMPTY) {
-                    links.node.entry(forward).or_insert(id);
-                }
-            } else {
+        let Survey { numbered, first_forward } = merged(&tree.stretches, &|stretch| survey(trace, tree, stretch));
+        let numbered = Lookup::new(numbered);
+        let role = |id: OpId, outer: Option<Role>| {
+            let (op, outer) = (trace.op(id), outer.unwrap_or(OUTSIDE));
+            if op.kind != OpKind::BackwardNode {
                 // Only an operator run with gradients on has a number. Inside a backward node that is
                 // recomputation if the same call ran before; `create_graph` makes new calls.
-                match outer_phase {
-                    Phase::Forward => drop(seen_forward.insert((op.name, op.signature))),
-                    _ if op.sequence.is_some() && seen_forward.contains(&(op.name, op.signature)) => {
-                        phase = Phase::Recompute
-                    }
-                    _ => {}
-                }
-                makers.extend(key(outer_phase != Phase::Forward).map(|key| (key, id)));
+                let ran_before = || first_forward.get(&(op.name, op.signature)).is_some_and(|&first| first < id);
+                let is_recomputed = outer.phase != Phase::Forward && op.sequence.is_some() && ran_before();
+                return Role { phase: if is_recomputed { Phase::Recompute } else { outer.phase }, ..outer };
             }
-            (links.phase[id], links.forward[id]) = (phase, forward);
-        }
-        links
+            let parent = tree.parent(id).map(|parent| trace.op(parent));
+            if parent.is_some_and(|parent| parent.kind == op.kind && parent.sequence == op.sequence) {
+                return Role { phase: Phase::Backward, ..outer };
+            }
+            // Of the operators that share a sequence number, the last to start made the node.
+            let maker = |in_backward| numbered.last_before(number(trace, id, in_backward)?, id);
+            let recomputed = (outer.phase != Phase::Forward).then(|| maker(true)).flatten();
+            Role { phase: Phase::Backward, forward: recomputed.or_else(|| maker(false)) }
+        };
+        let roles = Packed::from_pieces(&tree.stretches, |stretch| tree.inherit(stretch, role));
+        let has_inputs = |op: Op| op.kind == OpKind::BackwardNode && op.signature != SignatureId::EMPTY;
+        let nodes = roles.ids().select(|id| roles.get(id).forward.filter(|_| has_inputs(trace.op(id))).zip(Some(id)));
+        Self { roles, nodes: Lookup::new(nodes) }
     }
+
+    #[inline]
+    fn role(&self, op: OpId) -> Role {
+        if self.roles.is_empty() { OUTSIDE } else { self.roles.get(op) }
+    }
+
+    pub fn phase(&self, op: OpId) -> Phase {
+        self.role(op).phase
+    }
+
+    /// For an operator inside a backward node, the forward operator that made the node.
+    pub fn forward(&self, op: OpId) -> Option<OpId> {
+        self.role(op).forward
+    }
+
+    /// For a forward operator, its backward node.
+    pub fn node(&self, op: OpId) -> Option<OpId> {
+        self.nodes.first(op)
+    }
+
+    pub fn reaches_forward(&self) -> bool {
+        self.roles.any(|role| role.forward.is_some())
+    }
+
+    pub fn recomputes(&self) -> bool {
+        self.roles.any(|role| role.phase == Phase::Recompute)
+    }
+}
+
+fn number(trace: &Trace, op: OpId, in_backward: bool) -> Option<Number> {
+    let sequence = trace.op(op).sequence?;
+    Some((trace.symbols.threads[trace.op(op).thread].0, sequence, in_backward))
+}
+
+fn survey(trace: &Trace, tree: &Tree, stretch: Ids<OpId>) -> Survey {
+    let mut survey = Survey::default();
+    tree.inherit(stretch, |id, outer: Option<bool>| {
+        let (op, in_backward) = (trace.op(id), outer.unwrap_or(false));
+        if op.kind == OpKind::BackwardNode {
+            return true;
+        }
+        survey.numbered.extend(number(trace, id, in_backward).zip(Some(id)));
+        if !in_backward {
+            survey.first_forward.entry((op.name, op.signature)).or_insert(id);
+        }
+        in_backward
+    });
+    survey
 }

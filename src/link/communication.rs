@@ -1,9 +1,6 @@
 //! Which kernels are communication, and what each of a collective's many names means.
 
-use super::Links;
-use crate::trace::{GpuKind, Trace};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum CollectiveKind {
     AllReduce,
     AllGather,
@@ -16,6 +13,7 @@ pub(crate) enum CollectiveKind {
     Send,
     Recv,
     Barrier,
+    #[default]
     Unknown,
 }
 
@@ -96,7 +94,7 @@ fn letters(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
-fn is_communication_kernel(name: &str) -> bool {
+pub(super) fn is_communication_kernel(name: &str) -> bool {
     const LIBRARIES: [&str; 6] = ["nccl", "rccl", "msccl", "nvshmem", "deep_ep", "quickreduce"];
     const OPERATIONS: [&str; 8] = [
         "allreduce",
@@ -120,7 +118,7 @@ fn is_communication_kernel(name: &str) -> bool {
 }
 
 /// Operators that run a collective without NCCL, and do nothing else.
-fn is_bypass_op(name: &str) -> bool {
+pub(super) fn is_bypass_op(name: &str) -> bool {
     let in_namespace =
         ["symm_mem::", "_C_custom_ar::", "sgl_kernel::", "aiter::"].iter().any(|prefix| name.starts_with(prefix));
     let moves_data = matches!(CollectiveKind::from_name(name), Some(kind) if kind.is_synchronising());
@@ -132,16 +130,4 @@ pub(crate) fn is_communication_op(name: &str) -> bool {
         || name.starts_with("c10d::")
         || name.starts_with("_c10d_functional::")
         || is_bypass_op(name)
-}
-
-/// For each GPU event. A copy that stages a collective is ordinary work.
-pub(crate) fn communication_kernels(trace: &Trace, links: &Links) -> Vec<bool> {
-    let (by_kernel, by_op) = (trace.by_name(is_communication_kernel), trace.by_name(is_bypass_op));
-    let events = trace.events.gpu.iter().zip(&links.gpu);
-    events
-        .map(|(event, link)| {
-            event.kind == GpuKind::Kernel
-                && (by_kernel[event.name] || link.op.is_some_and(|op| by_op[trace.op(op).name]))
-        })
-        .collect()
 }

@@ -1,7 +1,8 @@
 //! CUDA and HIP graphs: the launches that a capture recorded, and the kernels of each replay.
 
 use super::Links;
-use crate::trace::{FastIndexMap, GpuKind, Id, IdVec, LaunchId, NameId, OpId, Trace};
+use crate::trace::{GpuKind, LaunchId, Lookup, Marks, NameId, OpId, Trace, WorkId};
+use rayon::prelude::*;
 
 pub(crate) struct CapturedLaunch {
     /// Only AMD records it.
@@ -17,23 +18,23 @@ pub(crate) fn is_sync_call(name: &str) -> bool {
 /// The kernel launches of each capture, in order. Captured launches run nothing, so those
 /// without a GPU event are the captured ones, also where the capture's own calls are missing.
 pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>> {
-    let mut ran = IdVec::filled(false, trace.events.launches.len());
-    links.gpu.iter().filter_map(|link| link.launch).for_each(|launch| ran[launch] = true);
+    let (launches, ran) = (&trace.events.launches, Marks::new(trace.events.launches.len()));
+    links.gpu.ids().par_iter().filter_map(|event| links.gpu.get(event).launch).for_each(|launch| ran.set(launch));
     let launches_kernel = trace.by_name(|name| name.contains("Launch") && name.contains("Kernel"));
     let bounds_capture =
         trace.by_name(|name| ["BeginCapture", "EndCapture", "GraphInstantiate"].iter().any(|part| name.contains(part)));
     let mut graphs = vec![Vec::new()];
     let mut is_bounded = false;
-    for &id in &links.launch_order {
-        let launch = &trace.events.launches[id.index()];
+    for id in launches.ids().iter() {
+        let launch = launches.get(id);
         if bounds_capture[launch.name] {
             is_bounded = trace.name(launch.name).contains("BeginCapture");
             graphs.push(Vec::new());
         } else if launches_kernel[launch.name]
             && let Some(graph) = graphs.last_mut()
         {
-            match ran[id] {
-                false => graph.push(CapturedLaunch { kernel: launch.kernel, op: links.launch_op[id] }),
+            match ran.has(id) {
+                false => graph.push(CapturedLaunch { kernel: launch.kernel, op: links.launches.get(id).op }),
                 true if !is_bounded && !graph.is_empty() => graphs.push(Vec::new()),
                 true => {}
             }
@@ -43,20 +44,37 @@ pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>>
     graphs
 }
 
+fn is_graph_launch(name: &str) -> bool {
+    name.contains("GraphLaunch")
+}
+
+/// The kernels that ran outside any graph, in the order of their launch.
+pub(crate) fn eager_launches(trace: &Trace, links: &Links) -> Vec<CapturedLaunch> {
+    let in_graph = trace.by_name(is_graph_launch);
+    let mut launched = links.gpu.ids().select(|id| {
+        let launch = trace.events.launches.get(links.gpu.get(id).launch?);
+        (trace.events.gpu.get(id).kind == GpuKind::Kernel && !in_graph[launch.name]).then_some((launch.span.start, id))
+    });
+    launched.par_sort_unstable();
+    let captured = |(_, id)| CapturedLaunch { kernel: Some(trace.events.gpu.get(id).name), op: links.gpu.get(id).op };
+    launched.into_par_iter().map(captured).collect()
+}
+
 /// For each graph launch, its GPU events: kernels first, in the order of their graph's nodes.
-pub(crate) fn replays(trace: &Trace, links: &Links) -> FastIndexMap<LaunchId, Vec<usize>> {
-    let launches_graph = trace.by_name(|name| name.contains("GraphLaunch"));
-    let mut replays: FastIndexMap<LaunchId, Vec<usize>> = FastIndexMap::default();
-    for (index, link) in links.gpu.iter().enumerate() {
-        if let Some(launch) = link.launch.filter(|launch| launches_graph[trace.events.launches[launch.index()].name]) {
-            replays.entry(launch).or_default().push(index);
-        }
+pub(crate) fn replays(trace: &Trace, links: &Links) -> Vec<(LaunchId, Vec<WorkId>)> {
+    let in_graph = trace.by_name(is_graph_launch);
+    if !in_graph.contains(&true) {
+        return Vec::new();
     }
-    for events in replays.values_mut() {
-        events.sort_by_key(|&index| {
-            let event = &trace.events.gpu[index];
+    let launches_graph = |&launch: &LaunchId| in_graph[trace.events.launches.get(launch).name];
+    let replayed = links.gpu.ids().select(|id| links.gpu.get(id).launch.filter(launches_graph).zip(Some(id)));
+    let replay = |entries: &[(LaunchId, WorkId)]| {
+        let mut events: Vec<WorkId> = entries.iter().map(|&(_, id)| id).collect();
+        events.sort_by_cached_key(|&id| {
+            let event = trace.events.gpu.get(id);
             (event.kind != GpuKind::Kernel, event.graph_node, event.span.start)
         });
-    }
-    replays
+        (entries[0].0, events)
+    };
+    Lookup::new(replayed).groups().map(replay).collect()
 }

@@ -1,91 +1,118 @@
 //! GPU event to API call to operator. A kernel's own time never decides a link.
 
-use super::nesting::Cursor;
-use crate::trace::{GpuEvent, Id, IdVec, Label, Launch, LaunchId, OpId, Trace};
+use super::communication::{is_bypass_op, is_communication_kernel};
+use super::spans::Spans;
+use crate::trace::*;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-use std::sync::OnceLock;
+use std::cell::LazyCell;
 
-#[derive(Clone, Copy, Debug, Default)]
+/// What an API call lies inside.
+#[derive(Clone, Copy)]
+pub(crate) struct LaunchLink {
+    pub op: Option<OpId>,
+    pub annotation: Option<OpId>,
+}
+row!(LaunchLink { op, annotation });
+
+#[derive(Clone, Copy)]
 pub(crate) struct GpuLink {
     pub launch: Option<LaunchId>,
     pub op: Option<OpId>,
     pub before_recording: bool,
+    /// A copy that stages a collective is ordinary work.
+    pub is_communication: bool,
+}
+row!(GpuLink { launch, op, before_recording, is_communication });
+
+/// Operators by `External id`. Most traces never need it, so it is built on first use.
+type ByExternalId<F> = LazyCell<Lookup<Label, OpId>, F>;
+
+pub(super) fn link(
+    trace: &Trace,
+    annotations: &Spans<OpId, Op>,
+) -> (Packed<LaunchId, LaunchLink>, Packed<WorkId, GpuLink>) {
+    let by_id = LazyCell::new(|| Lookup::new(trace.events.operators.select(|op| trace.op(op).external.zip(Some(op)))));
+    let mut launches = by_time(trace, annotations);
+    settle_doubts(trace, &mut launches, &by_id);
+    let gpu = link_events(trace, &launches, &by_id);
+    (launches, gpu)
 }
 
-pub(super) struct LaunchLinks {
-    pub order: Vec<LaunchId>,
-    pub op: IdVec<LaunchId, Option<OpId>>,
-    pub annotation: IdVec<LaunchId, Option<OpId>>,
-    pub gpu: Vec<GpuLink>,
+fn by_time(trace: &Trace, annotations: &Spans<OpId, Op>) -> Packed<LaunchId, LaunchLink> {
+    let (launches, operators) = (&trace.events.launches, Spans::new(&trace.events.ops, trace.events.operators));
+    Packed::from_pieces(&launches.ids().pieces(), |piece| {
+        let (mut in_ops, mut in_annotations) = (operators.cursor(), annotations.cursor());
+        let link = |id| {
+            let Launch { thread, span, .. } = launches.get(id);
+            LaunchLink { op: in_ops.innermost(thread, span), annotation: in_annotations.innermost(thread, span) }
+        };
+        piece.iter().map(link).collect()
+    })
 }
 
-/// Looks operators up by `External id`. Most traces never need it, so it is built on first use.
-struct ByExternalId<'a> {
-    trace: &'a Trace,
-    order: &'a [OpId],
-    index: OnceLock<FxHashMap<Label, OpId>>,
-}
-
-impl ByExternalId<'_> {
-    fn get(&self, id: Option<Label>) -> Option<OpId> {
-        let id = id?;
-        let build = || self.order.iter().filter_map(|&op| Some((self.trace.op(op).external?, op))).collect();
-        self.index.get_or_init(build).get(&id).copied()
-    }
-
-    /// Time decides; the id settles only a tie at an edge, or a call on a thread without operators.
-    fn settle(&self, launch: &Launch, by_time: Option<OpId>, thread_has_ops: bool) -> Option<OpId> {
-        let is_tie = |op: OpId| {
-            let op = self.trace.op(op);
+/// Time decides; the id settles only a tie at an edge, or a call on a thread without operators.
+fn settle_doubts(
+    trace: &Trace,
+    links: &mut Packed<LaunchId, LaunchLink>,
+    by_id: &ByExternalId<impl FnOnce() -> Lookup<Label, OpId>>,
+) {
+    let has_ops = Marks::new(trace.symbols.threads.len());
+    trace.events.operators.par_iter().for_each(|op| has_ops.set(trace.op(op).thread));
+    let label_if_doubtful = |launch: Launch, by_time: Option<OpId>| {
+        let is_tie = |op: Op| {
             op.external != launch.external && (op.span.start == launch.span.start || op.span.end == launch.span.end)
         };
         // For two years the id was a copy of the correlation, which can name an unrelated operator.
-        let is_copy = launch.external == launch.correlation;
-        if is_copy || (thread_has_ops && !by_time.is_some_and(is_tie)) {
-            return by_time;
-        }
-        let fits = |&op: &OpId| {
-            let op = self.trace.op(op);
-            op.span.contains(launch.span) && (!thread_has_ops || op.thread == launch.thread)
-        };
-        self.get(launch.external).filter(fits).or(by_time)
+        let label = launch.external.filter(|_| launch.external != launch.correlation);
+        label.filter(|_| !has_ops.has(launch.thread) || by_time.is_some_and(|op| is_tie(trace.op(op))))
+    };
+    let launches = &trace.events.launches;
+    if !launches.ids().any(|id| label_if_doubtful(launches.get(id), links.get(id).op).is_some()) {
+        return;
     }
+    let by_id: &Lookup<Label, OpId> = by_id;
+    links.update(|id, link| {
+        let launch = launches.get(id);
+        let fits =
+            |op: Op| op.span.contains(launch.span) && (!has_ops.has(launch.thread) || op.thread == launch.thread);
+        let named = label_if_doubtful(launch, link.op).and_then(|label| by_id.last(label));
+        LaunchLink { op: named.filter(|&op| fits(trace.op(op))).or(link.op), ..link }
+    });
 }
 
-pub(super) fn link(trace: &Trace, ops: &[OpId], annotations: &[OpId]) -> LaunchLinks {
-    let launches = &trace.events.launches;
-    let mut order: Vec<LaunchId> = (0..launches.len()).map(LaunchId::from_index).collect();
-    order.par_sort_by_key(|id| (launches[id.index()].span.start, launches[id.index()].correlation));
-    let mut has_ops = IdVec::filled(false, trace.symbols.threads.values().len());
-    ops.iter().for_each(|&op| has_ops[trace.op(op).thread] = true);
-
-    let by_id = ByExternalId { trace, order: ops, index: OnceLock::new() };
-    let place = |op: OpId| (trace.op(op).thread, trace.op(op).span);
-    let (mut in_ops, mut in_annotations) = (Cursor::new(ops, place), Cursor::new(annotations, place));
-    let (mut op, mut annotation) = (IdVec::filled(None, order.len()), IdVec::filled(None, order.len()));
-    let mut by_correlation = FxHashMap::with_capacity_and_hasher(order.len(), Default::default());
-    for &id in &order {
-        let launch = &launches[id.index()];
-        op[id] = by_id.settle(launch, in_ops.innermost((launch.thread, launch.span)), has_ops[launch.thread]);
-        annotation[id] = in_annotations.innermost((launch.thread, launch.span));
-        if let Some(correlation) = launch.correlation {
-            by_correlation.entry(correlation).or_insert(id);
-        }
-    }
-
-    let first_recorded = by_correlation.keys().min().copied();
-    let link_event = |event: &GpuEvent| match event.correlation.and_then(|id| by_correlation.get(&id)) {
-        Some(&launch) => GpuLink { launch: Some(launch), op: op[launch], before_recording: false },
-        None if event.correlation.is_some_and(|id| id.as_number().is_some() && Some(id) < first_recorded) => {
-            GpuLink { before_recording: true, ..GpuLink::default() }
-        }
-        None => {
-            let began_in_time = |&op: &OpId| trace.op(op).span.start <= event.span.end;
-            let id = event.external.filter(|_| event.external != event.correlation);
-            GpuLink { op: by_id.get(id).filter(began_in_time), ..GpuLink::default() }
-        }
+fn link_events(
+    trace: &Trace,
+    launch_links: &Packed<LaunchId, LaunchLink>,
+    by_id: &ByExternalId<impl FnOnce() -> Lookup<Label, OpId>>,
+) -> Packed<WorkId, GpuLink> {
+    let Events { launches, gpu, .. } = &trace.events;
+    let by_correlation = Lookup::new(launches.ids().select(|id| launches.get(id).correlation.zip(Some(id))));
+    let first_recorded = by_correlation.entries().first().map(|&(correlation, _)| correlation);
+    let (by_kernel, by_op) = (trace.by_name(is_communication_kernel), trace.by_name(is_bypass_op));
+    let communicates = |id: WorkId, op: Option<OpId>| {
+        let event = gpu.get(id);
+        event.kind == GpuKind::Kernel && (by_kernel[event.name] || op.is_some_and(|op| by_op[trace.op(op).name]))
     };
-    let gpu = trace.events.gpu.par_iter().with_min_len(4096).map(link_event).collect();
-    LaunchLinks { order, op, annotation, gpu }
+    let mut links = Packed::from_fn(gpu.len(), |id| {
+        let correlation = gpu.get(id).correlation;
+        let launch = correlation.and_then(|label| by_correlation.first(label));
+        let op = launch.and_then(|launch| launch_links.get(launch).op);
+        let before_recording = correlation.and_then(Label::as_number).is_some() && correlation < first_recorded;
+        GpuLink { launch, op, before_recording, is_communication: communicates(id, op) }
+    });
+    drop(by_correlation);
+
+    let label_if_orphan = |id: WorkId, link: GpuLink| {
+        let is_orphan = link.launch.is_none() && !link.before_recording;
+        is_orphan.then(|| gpu.get(id)).filter(|event| event.external != event.correlation)?.external
+    };
+    if links.ids().any(|id| label_if_orphan(id, links.get(id)).is_some()) {
+        let by_id: &Lookup<Label, OpId> = by_id;
+        links.update(|id, link| {
+            let Some(label) = label_if_orphan(id, link) else { return link };
+            let op = by_id.last(label).filter(|&op| trace.op(op).span.start <= gpu.get(id).span.end);
+            GpuLink { op, is_communication: communicates(id, op), ..link }
+        });
+    }
+    links
 }

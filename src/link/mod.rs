@@ -4,40 +4,33 @@
 mod autograd;
 mod collectives;
 mod communication;
+mod description;
 mod graphs;
 mod launches;
-mod nesting;
+mod paths;
+mod spans;
 mod stacks;
 mod steps;
+mod tree;
 
 pub(crate) use autograd::{Autograd, Phase};
-pub(crate) use collectives::{Collective, collectives};
-pub(crate) use communication::{CollectiveKind, communication_kernels, is_communication_op};
-pub(crate) use graphs::{CapturedLaunch, captures, is_sync_call, replays};
-pub(crate) use launches::GpuLink;
-pub(crate) use stacks::{PathId, Stacks, module_class};
+pub(crate) use collectives::{Collective, Subject, collectives};
+pub(crate) use communication::{CollectiveKind, is_communication_op};
+pub(crate) use description::Description;
+pub(crate) use graphs::{CapturedLaunch, captures, eager_launches, is_sync_call, replays};
+pub(crate) use launches::{GpuLink, LaunchLink};
+pub(crate) use paths::{PathId, module_class};
+pub(crate) use spans::Spans;
+pub(crate) use stacks::Stacks;
 pub(crate) use steps::{StepId, Steps};
+pub(crate) use tree::{Tree, stretches_between};
 
-use crate::trace::{IdVec, LaunchId, OpId, OpKind, Trace};
-pub(crate) use nesting::Cursor;
+use crate::trace::{LaunchId, Packed, Trace, WorkId};
 
 pub(crate) struct Links {
-    /// Operators by start time, parents before their children.
-    pub order: Vec<OpId>,
-    /// Annotations likewise. They nest among themselves, apart from operators.
-    pub annotations: Vec<OpId>,
-    pub parent: IdVec<OpId, Option<OpId>>,
-    first_child: IdVec<OpId, Option<OpId>>,
-    /// Outermost operators of one thread count as siblings.
-    next_sibling: IdVec<OpId, Option<OpId>>,
-    /// The innermost annotation around each operator.
-    pub annotation: IdVec<OpId, Option<OpId>>,
-    /// API calls by start time.
-    pub launch_order: Vec<LaunchId>,
-    pub launch_op: IdVec<LaunchId, Option<OpId>>,
-    pub launch_annotation: IdVec<LaunchId, Option<OpId>>,
-    /// One for each GPU event.
-    pub gpu: Vec<GpuLink>,
+    pub tree: Tree,
+    pub launches: Packed<LaunchId, LaunchLink>,
+    pub gpu: Packed<WorkId, GpuLink>,
     pub autograd: Autograd,
     pub stacks: Stacks,
     pub steps: Steps,
@@ -47,67 +40,20 @@ impl Links {
     /// The trace gains the names of frames that only a `Call stack` spells out.
     pub fn new(trace: &mut Trace) -> Self {
         stacks::intern_recorded_frames(trace);
-        let trace = &*trace;
-        let ((order, annotations), frames) = rayon::join(
-            || {
-                nesting::ops_in_time(trace)
-                    .into_iter()
-                    .partition::<Vec<_>, _>(|&op| trace.op(op).kind != OpKind::Annotation)
-            },
-            || stacks::FrameTree::new(trace),
-        );
-        let place = |op: OpId| (trace.op(op).thread, trace.op(op).span);
-        let mut parent = IdVec::filled(None, trace.events.ops.len());
-        nesting::nest(&order, place, &mut parent);
-        nesting::nest(&annotations, place, &mut parent);
-        let (launches, (annotation, autograd, stacks, (first_child, next_sibling))) = rayon::join(
-            || launches::link(trace, &order, &annotations),
-            || {
-                let mut annotation = IdVec::filled(None, parent.len());
-                let mut cursor = Cursor::new(&annotations, place);
-                order.iter().for_each(|&op| annotation[op] = cursor.innermost(place(op)));
-                let autograd = Autograd::new(trace, &order, &parent);
-                let stacks = Stacks::new(
-                    trace,
-                    frames,
-                    &stacks::Ops {
-                        order: &order,
-                        annotations: &annotations,
-                        parent: &parent,
-                        annotation: &annotation,
-                        autograd: &autograd,
-                    },
-                );
-                (annotation, autograd, stacks, nesting::families(trace, &order, &parent))
-            },
-        );
-        Self {
-            steps: Steps::new(trace, &annotations),
-            order,
-            annotations,
-            parent,
-            first_child,
-            next_sibling,
-            annotation,
-            launch_order: launches.order,
-            launch_op: launches.op,
-            launch_annotation: launches.annotation,
-            gpu: launches.gpu,
-            autograd,
-            stacks,
+        let annotations = Spans::new(&trace.events.ops, trace.events.annotations);
+        let (launches, gpu) = launches::link(trace, &annotations);
+        let tree = Tree::new(trace, &annotations);
+        let autograd = Autograd::new(trace, &tree);
+        let stacks = Stacks::new(trace, &tree, &autograd);
+        Self { tree, launches, gpu, autograd, stacks, steps: Steps::new(trace) }
+    }
+
+    /// When the host asked for a GPU event, as far as the trace tells.
+    pub fn launched(&self, trace: &Trace, event: WorkId) -> i64 {
+        match self.gpu.get(event) {
+            GpuLink { launch: Some(launch), .. } => trace.events.launches.get(launch).span.start,
+            GpuLink { op: Some(op), .. } => trace.op(op).span.start,
+            _ => trace.events.gpu.get(event).span.start,
         }
-    }
-
-    pub fn children(&self, op: OpId) -> impl Iterator<Item = OpId> {
-        std::iter::successors(self.first_child[op], |&child| self.next_sibling[child])
-    }
-
-    pub fn later_siblings(&self, op: OpId) -> impl Iterator<Item = OpId> {
-        std::iter::successors(self.next_sibling[op], |&sibling| self.next_sibling[sibling])
-    }
-
-    /// `op` and what encloses it, innermost first. Bounded, so that absurd nesting stays linear.
-    pub fn lineage(&self, op: Option<OpId>) -> impl Iterator<Item = OpId> {
-        std::iter::successors(op, |&inner| self.parent[inner]).take(32)
     }
 }

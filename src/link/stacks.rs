@@ -1,36 +1,13 @@
 //! Where in the user's code an operator ran: its stack, module and source line.
 
 use super::autograd::{Autograd, Phase};
-use super::nesting::{Cursor, nest};
-use crate::trace::{FrameId, Id, IdVec, Interner, NameId, OpId, Span, Trace, ids};
-use rayon::slice::ParallelSliceMut;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::cmp::Reverse;
-use std::sync::Arc;
-
-ids!(PathId);
-
-const MODULE_PREFIX: &str = "nn.Module: ";
-/// Deeper stacks are cut, so that everything that walks one stays linear.
-const MAX_STACK_DEPTH: u16 = 512;
-
-/// `nn.Module: Linear_3` and `Linear_3` give `Linear`.
-pub(crate) fn module_class(name: &str) -> &str {
-    let name = name.strip_prefix(MODULE_PREFIX).unwrap_or(name);
-    match (name.split_once(" ("), name.rsplit_once('_')) {
-        (Some((class, _)), _) => class,
-        (_, Some((class, count))) if count.bytes().all(|byte| byte.is_ascii_digit()) => class,
-        _ => name,
-    }
-}
-
-/// A frame outside PyTorch, Triton and the plumbing of Python's library.
-fn is_user_code(frame: &str) -> bool {
-    const PLUMBING: [&str; 7] =
-        ["torch/", "triton/", "contextlib.py", "functools.py", "threading.py", "runpy.py", "<frozen"];
-    let inside = |part: &&str| frame.starts_with(part) || frame.contains(&format!("-packages/{part}"));
-    frame.contains("): ") && !frame.starts_with(MODULE_PREFIX) && !PLUMBING.iter().any(inside)
-}
+use super::paths::{PathId, Paths, Role};
+use super::{Spans, Tree};
+use crate::parallel::{Memo, lock, unlocked};
+use crate::trace::*;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
 
 /// An annotation that the user wrote, not one of the framework's.
 fn is_user_range(name: &str) -> bool {
@@ -38,195 +15,153 @@ fn is_user_range(name: &str) -> bool {
 }
 
 pub(super) fn intern_recorded_frames(trace: &mut Trace) {
-    let stacks: FxHashSet<NameId> = trace.events.ops.iter().filter_map(|op| op.stack).collect();
-    for stack in stacks {
+    let is_stack = Marks::new(trace.symbols.names.len());
+    trace.events.ops.ids().par_iter().filter_map(|op| trace.op(op).stack).for_each(|stack| is_stack.set(stack));
+    for stack in trace.symbols.names.ids().iter().filter(|&name| is_stack.has(name)) {
         for frame in Arc::clone(&trace.symbols.names[stack]).split(';') {
             trace.symbols.names.intern(frame.into());
         }
     }
 }
 
-pub(super) struct FrameTree {
-    order: Vec<FrameId>,
-    parent: IdVec<FrameId, Option<FrameId>>,
-}
-
-impl FrameTree {
-    pub fn new(trace: &Trace) -> Self {
-        let frames = &trace.events.frames;
-        let mut order: Vec<FrameId> = (0..frames.len()).map(FrameId::from_index).collect();
-        order.par_sort_by_key(|id| (frames[id.index()].span.start, Reverse(frames[id.index()].span.end)));
-        let mut parent = IdVec::filled(None, frames.len());
-        nest(&order, |id| (frames[id.index()].thread, frames[id.index()].span), &mut parent);
-        Self { order, parent }
-    }
-}
-
-pub(super) struct Ops<'a> {
-    pub order: &'a [OpId],
-    pub annotations: &'a [OpId],
-    pub parent: &'a IdVec<OpId, Option<OpId>>,
-    pub annotation: &'a IdVec<OpId, Option<OpId>>,
-    pub autograd: &'a Autograd,
-}
-
 #[derive(Clone, Copy, Default)]
-struct PathFacts {
+struct Site {
+    /// The innermost Python frame.
+    frame: Option<FrameId>,
+    path: Option<PathId>,
     module: Option<PathId>,
-    source: Option<NameId>,
-    depth: u16,
 }
+row!(Site { frame, path, module });
 
-#[derive(Clone, Copy)]
-struct Role {
-    is_module: bool,
-    is_source: bool,
-}
-
-/// Stacks and module paths share one trie. A backward operator has its forward operator's.
+/// A backward operator has the site of its forward operator.
 pub(crate) struct Stacks {
-    paths: Interner<PathId, (Option<PathId>, NameId)>,
-    facts: IdVec<PathId, PathFacts>,
-    path: IdVec<OpId, Option<PathId>>,
-    module: IdVec<OpId, Option<PathId>>,
-    /// The innermost Python frame of each operator.
-    pub frame: IdVec<OpId, Option<FrameId>>,
-    pub frame_parent: IdVec<FrameId, Option<FrameId>>,
+    pub paths: Paths,
+    /// Empty when the trace has no stacks, and no ranges of the user's.
+    sites: Packed<OpId, Site>,
+    frame_parent: Packed<FrameId, Option<FrameId>>,
 }
 
 impl Stacks {
-    pub(super) fn new(trace: &Trace, frames: FrameTree, ops: &Ops) -> Self {
-        let count = ops.parent.len();
-        let mut stacks = Self {
-            paths: Interner::default(),
-            facts: IdVec::default(),
-            path: IdVec::filled(None, count),
-            module: IdVec::filled(None, count),
-            frame: IdVec::filled(None, count),
-            frame_parent: frames.parent,
-        };
-        let names_modules = trace.symbols.names.values().any(|name| name.starts_with(MODULE_PREFIX));
-        let roles = trace.by_name(|name| Role {
-            is_module: if names_modules { name.starts_with(MODULE_PREFIX) } else { name.ends_with("): forward") },
-            is_source: is_user_code(name),
-        });
-        let frame = |id: FrameId| &trace.events.frames[id.index()];
-        let mut frame_path = IdVec::filled(None, frames.order.len());
-        for &id in &frames.order {
-            let outer = stacks.frame_parent[id].and_then(|outer| frame_path[outer]);
-            frame_path[id] = stacks.extended(outer, frame(id).name, roles[frame(id).name]);
+    pub(super) fn new(trace: &Trace, tree: &Tree, autograd: &Autograd) -> Self {
+        let Events { ops, frames, operators, .. } = &trace.events;
+        let spans = Spans::new(frames, frames.ids());
+        let frame_parent = Packed::from_pieces(&frames.ids().pieces(), |piece| spans.parents_in(piece));
+        let mut stacks = Self { paths: Paths::default(), sites: Packed::default(), frame_parent };
+        if !frames.is_empty() || ops.any(|op| op.stack.is_some()) {
+            (stacks.paths, stacks.sites) = stacks.trace_paths(trace, tree, &spans);
         }
-        let mut cursor = Cursor::new(&frames.order, |id| (frame(id).thread, frame(id).span));
-        let mut recorded: FxHashMap<NameId, Option<PathId>> = FxHashMap::default();
-        for &id in ops.order {
-            let op = trace.op(id);
-            // Frames cross the edges of operators by a little, so the start alone decides.
-            stacks.frame[id] = cursor.innermost((op.thread, Span::at(op.span.start)));
-            stacks.path[id] = match op.stack {
-                Some(stack) => *recorded.entry(stack).or_insert_with(|| {
-                    let names = trace.name(stack).split(';').filter_map(|name| trace.symbols.names.find(name));
-                    names.fold(None, |outer, name| stacks.extended(outer, name, roles[name]))
-                }),
-                None => stacks.frame[id]
-                    .and_then(|frame| frame_path[frame])
-                    .or(ops.parent[id].and_then(|outer| stacks.path[outer])),
+        let ranges = (!stacks.paths.has_modules()).then(|| stacks.annotations_as_modules(trace, tree));
+        if !stacks.paths.has_modules() && stacks.sites.is_empty() {
+            return stacks;
+        }
+        let own = |op: OpId| {
+            let Site { frame, path, .. } = stacks.site(op);
+            let module = match &ranges {
+                Some(ranges) => tree.annotation(op).and_then(|range| ranges[trace.events.annotations.offset(range)]),
+                None => path.and_then(|path| stacks.paths.module(path)),
             };
-            stacks.module[id] = stacks.path[id].and_then(|path| stacks.facts[path].module);
-        }
-        if stacks.module.iter().all(Option::is_none) {
-            stacks.take_annotations_as_modules(trace, ops);
-        }
-        stacks.credit_forward(ops);
-        stacks
+            Site { frame, path: path.or(module), module }
+        };
+        let sites = credited_to_forward(*operators, &stacks.paths, autograd, own);
+        Self { sites, ..stacks }
     }
 
-    fn extended(&mut self, outer: Option<PathId>, name: NameId, role: Role) -> Option<PathId> {
-        let above = outer.map_or(PathFacts::default(), |outer| self.facts[outer]);
-        if above.depth >= MAX_STACK_DEPTH {
-            return outer;
-        }
-        let path = self.paths.intern((outer, name));
-        if path.index() == self.facts.len() {
-            let source = if role.is_source { Some(name) } else { above.source };
-            self.facts.push(PathFacts { module: above.module, source, depth: above.depth + 1 });
-            if role.is_module {
-                self.facts[path].module =
-                    if above.module == outer { Some(path) } else { self.extended(above.module, name, role) };
-            }
-        }
-        Some(path)
+    /// Each operator's frame and path.
+    fn trace_paths(&self, trace: &Trace, tree: &Tree, frames: &Spans<FrameId, Frame>) -> (Paths, Packed<OpId, Site>) {
+        let (paths, roles) = (Mutex::new(Paths::default()), Role::of_frames(trace));
+        let (known_steps, known_stacks) = (Memo::new(), Memo::new());
+        let extended =
+            |outer, name| known_steps.get((outer, name), |_| lock(&paths).extended(outer, name, roles[name]));
+        let of_recorded = |&stack: &NameId| {
+            trace.name(stack).split(';').filter_map(|name| trace.symbols.names.find(name)).fold(None, extended)
+        };
+        let sites = Packed::from_pieces(&tree.stretches, |stretch| {
+            let (mut known, mut unknown) = (FxHashMap::<FrameId, Option<PathId>>::default(), Vec::new());
+            let mut of_frame = |frame: FrameId| {
+                let outer = self.frames_from(Some(frame)).find_map(|frame| {
+                    let path = known.get(&frame).copied();
+                    unknown.extend(path.is_none().then_some(frame));
+                    path
+                });
+                unknown.drain(..).rev().fold(outer.flatten(), |outer, frame| {
+                    *known.entry(frame).or_insert(extended(outer, trace.events.frames.get(frame).name))
+                })
+            };
+            let mut cursor = frames.cursor();
+            tree.inherit(stretch, |id, outer: Option<Site>| {
+                let op = trace.op(id);
+                // Frames cross the edges of operators by a little, so the start alone decides.
+                let frame = cursor.innermost(op.thread, Span::at(op.span.start));
+                let path = match op.stack {
+                    Some(stack) => known_stacks.get(stack, of_recorded),
+                    None => frame.and_then(&mut of_frame).or(outer.and_then(|outer| outer.path)),
+                };
+                Site { frame, path, module: None }
+            })
+        });
+        (unlocked(paths), sites)
     }
 
-    fn take_annotations_as_modules(&mut self, trace: &Trace, ops: &Ops) {
-        for &id in ops.annotations {
-            let outer = ops.parent[id].and_then(|outer| self.module[outer]);
-            let role = Role { is_module: true, is_source: false };
-            self.module[id] =
-                if is_user_range(trace.op_name(id)) { self.extended(outer, trace.op(id).name, role) } else { outer };
-        }
-        for &id in ops.order {
-            self.module[id] = ops.annotation[id].and_then(|annotation| self.module[annotation]);
-            self.path[id] = self.path[id].or(self.module[id]);
-        }
-    }
-
-    fn credit_forward(&mut self, ops: &Ops) {
-        // A recomputed module is called without its parents; its name, unique to it, finds them.
-        let mut by_name: FxHashMap<NameId, PathId> = FxHashMap::default();
-        for &id in ops.order {
-            let own = self.module[id].map(|module| (self.paths[module].1, module));
-            match (ops.autograd.phase[id], own, ops.autograd.forward[id]) {
-                (Phase::Forward, Some((name, module)), _) => drop(by_name.insert(name, module)),
-                (Phase::Forward, ..) | (_, _, None) => {}
-                (Phase::Recompute, Some((name, module)), _) => {
-                    self.module[id] = Some(*by_name.get(&name).unwrap_or(&module))
-                }
-                (_, _, Some(forward)) => {
-                    self.module[id] = self.module[forward];
-                    self.path[id] = self.path[forward];
-                    self.frame[id] = self.frame[forward];
-                }
-            }
-        }
-    }
-
-    pub fn path(&self, op: OpId) -> Option<PathId> {
-        self.path[op]
-    }
-
-    pub fn module(&self, op: OpId) -> Option<PathId> {
-        self.module[op]
-    }
-
-    pub fn source(&self, op: OpId) -> Option<NameId> {
-        self.facts[self.path[op]?].source
-    }
-
-    /// `path` and those that enclose it, innermost first.
-    pub fn lineage(&self, path: Option<PathId>) -> impl Iterator<Item = PathId> {
-        std::iter::successors(path, |&inner| self.paths[inner].0)
-    }
-
-    pub fn last_name<'t>(&self, trace: &'t Trace, path: PathId) -> &'t str {
-        let name = trace.name(self.paths[path].1);
-        let is_module = self.facts[path].module == Some(path);
-        // A slash separates modules, so one that is named by its source file loses the folder.
-        name.strip_prefix(MODULE_PREFIX).unwrap_or(if is_module && name.ends_with("): forward") {
-            name.rsplit('/').next().unwrap_or(name)
-        } else {
-            name
+    /// One for each annotation.
+    fn annotations_as_modules(&mut self, trace: &Trace, tree: &Tree) -> Vec<Option<PathId>> {
+        let is_users = trace.by_name(is_user_range);
+        tree.inherit(trace.events.annotations, |id, outer: Option<Option<PathId>>| {
+            let (outer, name) = (outer.flatten(), trace.op(id).name);
+            if is_users[name] { self.paths.extended(outer, name, Role::MODULE) } else { outer }
         })
     }
 
-    /// Whether a path stands for one module object, and not for any that share a name or a line.
-    pub fn is_one_object(&self, trace: &Trace, module: PathId) -> bool {
-        trace.name(self.paths[module].1).starts_with(MODULE_PREFIX)
+    #[inline]
+    fn site(&self, op: OpId) -> Site {
+        if self.sites.is_empty() { Site::default() } else { self.sites.get(op) }
     }
 
-    /// Outermost first.
-    pub fn names<'t>(&self, trace: &'t Trace, path: Option<PathId>) -> Vec<&'t str> {
-        let mut names: Vec<&str> = self.lineage(path).map(|path| self.last_name(trace, path)).collect();
-        names.reverse();
-        names
+    pub fn path(&self, op: OpId) -> Option<PathId> {
+        self.site(op).path
     }
+
+    pub fn module(&self, op: OpId) -> Option<PathId> {
+        self.site(op).module
+    }
+
+    pub fn source(&self, op: OpId) -> Option<NameId> {
+        self.paths.source(self.path(op)?)
+    }
+
+    /// The Python frames around an operator, innermost first.
+    pub fn frames(&self, op: Option<OpId>) -> impl Iterator<Item = FrameId> {
+        self.frames_from(op.and_then(|op| self.site(op).frame))
+    }
+
+    fn frames_from(&self, frame: Option<FrameId>) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(frame, |&inner| self.frame_parent.get(inner))
+    }
+}
+
+fn credited_to_forward(
+    operators: Ids<OpId>,
+    paths: &Paths,
+    autograd: &Autograd,
+    own: impl Fn(OpId) -> Site + Sync,
+) -> Packed<OpId, Site> {
+    /// Gradients of gradients lead back in as many steps as their order.
+    const MAX_STEPS_BACK: usize = 32;
+    // A recomputed module is called without its parents; its name, unique to it, finds them.
+    let forward_module = |op: OpId| own(op).module.filter(|_| autograd.phase(op) == Phase::Forward);
+    let entering = |op: OpId| {
+        let before = op.index().checked_sub(1).map(OpId::from_index).and_then(forward_module);
+        forward_module(op).filter(|&module| Some(module) != before).map(|module| (paths.last(module), op))
+    };
+    let by_name = Lookup::new(if autograd.recomputes() { operators.select(entering) } else { Vec::new() });
+    Packed::from_fn(operators.len(), |mut op| {
+        for _ in 0..MAX_STEPS_BACK {
+            let Some(forward) = autograd.forward(op) else { break };
+            if let Some(module) = (autograd.phase(op) == Phase::Recompute).then(|| own(op).module).flatten() {
+                let called = by_name.last_before(paths.last(module), op).and_then(forward_module);
+                return Site { module: called.or(Some(module)), ..own(op) };
+            }
+            op = forward;
+        }
+        own(op)
+    })
 }

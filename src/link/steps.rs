@@ -16,12 +16,12 @@ pub(crate) struct Step {
 pub(crate) struct Steps(pub IdVec<StepId, Step>);
 
 impl Steps {
-    pub(super) fn new(trace: &Trace, annotations: &[OpId]) -> Self {
-        let marked = |&op: &OpId| {
+    pub(super) fn new(trace: &Trace) -> Self {
+        let marked = |op: OpId| {
             let number = trace.op_name(op).strip_prefix("ProfilerStep#")?.trim().parse().ok()?;
             Some(Step { number: Some(number), span: trace.op(op).span })
         };
-        let mut steps: Vec<Step> = annotations.iter().filter_map(marked).collect();
+        let mut steps: Vec<Step> = trace.events.annotations.select(marked);
         // Traces merged from several processes mark each step once in each.
         steps.dedup_by(|later, earlier| {
             let same = later.number == earlier.number && later.span.start <= earlier.span.end;
@@ -39,5 +39,9 @@ impl Steps {
         let index = self.0.partition_point(|step| step.span.start <= time).checked_sub(1)?;
         let id = crate::trace::Id::from_index(index);
         (index + 1 < self.0.len() || time <= self.0[id].span.end).then_some(id)
+    }
+
+    pub fn number_at(&self, time: i64) -> Option<u64> {
+        self.0[self.at(time)?].number
     }
 }

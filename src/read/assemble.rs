@@ -2,16 +2,14 @@
 
 use super::MAX_EVENT_BYTES;
 use super::batches::Batch;
-use super::edges::pair_edges;
 use super::envelope::Side;
-use super::lost_time::place_lost_events;
 use super::parser::{Outcome, Parsed, Parser};
 use super::problem::Problem;
-use super::records::{Edge, Records, after};
 use super::repair::{Damage, without_padding};
 use super::replay::{BatchLayout, Layout};
+use super::tables::Tables;
 use crate::diagnostic::Diagnostic;
-use crate::trace::{MAX_RECORDS, Metadata, Trace};
+use crate::trace::{Events, Ids, Metadata, Trace};
 use crate::units::counted;
 
 pub(super) struct Assembler<'a> {
@@ -22,7 +20,7 @@ pub(super) struct Assembler<'a> {
     tail: Option<Side>,
     /// Batches that were cut at a wrong guess, and their length when last tried.
     unfinished: Option<(Batch, usize)>,
-    all: Records,
+    all: Tables,
     damage: Damage,
     batches: Vec<BatchLayout>,
     length: u64,
@@ -39,7 +37,7 @@ impl<'a> Assembler<'a> {
             head_length: head_bytes.len(),
             tail: None,
             unfinished: None,
-            all: Records::default(),
+            all: Tables::default(),
             batches: Vec::new(),
             length: 0,
         })
@@ -84,45 +82,30 @@ impl<'a> Assembler<'a> {
         {
             return Err(Problem::Invalid(offset));
         }
-        let (all, Records { mut events, edges, seen }) = (&mut self.all.events, parsed.records);
+        let (all, records) = (&mut self.all, parsed.records);
         self.batches.push(BatchLayout {
             length: batch.bytes.len(),
             is_last: batch.is_last,
-            opens_events: self.all.seen.events == 0,
+            opens_events: all.seen.events == 0,
             rewrites: parsed.rewrites,
-            ops: all.ops.len()..all.ops.len() + events.ops.len(),
-            gpu: all.gpu.len()..all.gpu.len() + events.gpu.len(),
+            ops: Ids::new(all.ops.len()..all.ops.len() + records.ops.len()),
+            gpu: Ids::new(all.gpu.len()..all.gpu.len() + records.gpu.len()),
         });
-        self.all.edges.extend(
-            edges.into_iter().map(|edge| Edge { record: edge.record.map(|record| after(all, record)), ..edge }),
-        );
-        all.ops.append(&mut events.ops);
-        all.launches.append(&mut events.launches);
-        all.gpu.append(&mut events.gpu);
-        all.frames.append(&mut events.frames);
-        all.memory.append(&mut events.memory);
-        all.producers.append(&mut events.producers);
-        self.all.seen.add(seen);
-        let longest =
-            [all.ops.len(), all.launches.len(), all.gpu.len(), all.frames.len(), all.memory.len()].into_iter().max();
-        if longest > Some(MAX_RECORDS) { Err(Problem::TooMuch(batch.offset)) } else { Ok(()) }
+        all.append(records);
+        if all.is_overfull() { Err(Problem::TooMuch(batch.offset)) } else { Ok(()) }
     }
 
     pub fn finish(self, stream_cut_off: bool) -> Result<(Trace, Layout), Problem> {
         let tail = self.tail.ok_or(Problem::CutOffEarly)?;
-        let Records { mut events, edges, seen } = self.all;
         let cut_off = stream_cut_off || tail.cut_off;
-        match (cut_off, seen.events) {
+        match (cut_off, self.all.seen.events) {
             (true, 0) => return Err(Problem::CutOffEarly),
             (false, 0) => return Err(Problem::Empty),
             (true, _) if self.strict => return Err(Problem::CutOff(self.length)),
             _ => {}
         }
-        let unpaired = pair_edges(edges, &mut events);
-        let misplaced = place_lost_events(&mut events);
-        // With this bound, no later sum of durations can overflow.
-        let spans = events.ops.iter().map(|op| op.span).chain(events.gpu.iter().map(|event| event.span));
-        if spans.map(|span| i128::from(span.length())).sum::<i128>() > i128::from(i64::MAX / 4) {
+        let (events, ops_in_file, seen) = self.all.finish();
+        if could_overflow(&events) {
             return Err(Problem::TooMuch(self.length));
         }
         let mut metadata = Metadata {
@@ -149,9 +132,21 @@ impl<'a> Assembler<'a> {
             );
             diagnostics.push(Diagnostic::warning("truncated", 1, message));
         }
-        diagnostics.extend(seen.diagnostics(unpaired, misplaced));
-        let layout =
-            Layout { head: self.head.text, head_length: self.head_length, tail: tail.text, batches: self.batches };
+        diagnostics.extend(seen.diagnostics());
+        let layout = Layout {
+            head: self.head.text,
+            head_length: self.head_length,
+            tail: tail.text,
+            batches: self.batches,
+            ops_in_file,
+        };
         Ok((Trace { events, metadata, diagnostics, ..Trace::default() }, layout))
     }
+}
+
+/// Below this bound, no later sum of durations can overflow.
+fn could_overflow(events: &Events) -> bool {
+    let on_host = events.ops.ids().sum(|id| Some(events.ops.get(id).span.length() as u128));
+    let on_gpu = events.gpu.ids().sum(|id| Some(events.gpu.get(id).span.length() as u128));
+    on_host + on_gpu > i64::MAX as u128 / 4
 }

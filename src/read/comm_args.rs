@@ -1,14 +1,15 @@
 //! A collective's metadata, in each of its spellings.
 
 use super::tape::Value;
-use crate::trace::{CommArgs, Dtype};
+use crate::trace::{CommArgs, Dtype, Label};
 
 /// The largest group whose ranks are rebuilt from a start and a stride.
 const MAX_GROUP_SIZE: u64 = 1 << 20;
 
-pub(super) fn decode(args: Value) -> CommArgs {
+/// Also gives the call's number.
+pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
     let mut comm = CommArgs::default();
-    let (mut first_rank, mut rank_stride) = (None, None);
+    let (mut first_rank, mut rank_stride, mut sequence) = (None, None, None);
     let text = |value: Value| value.text().map(str::to_owned).or_else(|| value.integer().map(|id| id.to_string()));
     let list = |value: Value| match value.text() {
         Some(text) => whole_list(text),
@@ -23,14 +24,14 @@ pub(super) fn decode(args: Value) -> CommArgs {
             "Out msg nelems" | "Out msg size" => comm.out_elements = value.unsigned(),
             "In split size" => comm.in_splits = list(),
             "Out split size" => comm.out_splits = list(),
-            "Process Group Name" | "Process Group ID" => comm.group_name = text(value),
+            "Process Group Name" | "Process Group ID" => comm.group_name = text(value).map(Into::into),
             "Group size" => comm.group_size = value.unsigned().filter(|&size| size > 0),
-            "Process Group Ranks" => comm.group_ranks = list(),
+            "Process Group Ranks" => comm.group_ranks = list().map(Into::into),
             "Global rank start" => first_rank = value.unsigned(),
             "Global rank stride" => rank_stride = value.unsigned().filter(|&stride| stride > 0),
             "Rank" => comm.rank = value.unsigned(),
             "Dst Rank" | "Src Rank" => comm.peer = value.unsigned().or(comm.peer),
-            "Seq" => comm.sequence = value.unsigned(),
+            "Seq" => sequence = value.unsigned().map(|number| Label::number(number as i64)),
             _ => {}
         }
     }
@@ -39,7 +40,7 @@ pub(super) fn decode(args: Value) -> CommArgs {
     {
         comm.group_ranks = (0..size).map(|index| index.checked_mul(stride)?.checked_add(first)).collect();
     }
-    comm
+    (comm, sequence)
 }
 
 /// A list inside a string. One that the writer shortened with `...` gives `None`.

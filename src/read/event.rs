@@ -133,18 +133,16 @@ impl<'a> Decoder<'a> {
         Ok(match category {
             Category::Op(kind) => {
                 let op = self.op(kind, fields, span, text, out)?;
-                Some(Record::Op(push(&mut out.events.ops, op)))
+                Some(Record::Op(push(&mut out.ops, op)))
             }
-            Category::Launch => Some(Record::Launch(push(&mut out.events.launches, self.launch(fields, span, text)))),
-            Category::Gpu(kind) => {
-                Some(Record::Gpu(push(&mut out.events.gpu, self.gpu_event(kind, fields, span, text))))
-            }
+            Category::Launch => Some(Record::Launch(push(&mut out.launches, self.launch(fields, span, text)))),
+            Category::Gpu(kind) => Some(Record::Gpu(push(&mut out.gpu, self.gpu_event(kind, fields, span, text)))),
             Category::Python => {
                 let frame = Frame { span, name: self.symbols.name(fields.name), thread: self.thread(fields, text) };
-                Some(Record::Frame(push(&mut out.events.frames, frame)))
+                Some(Record::Frame(push(&mut out.frames, frame)))
             }
             Category::Memory => {
-                out.events.memory.push(self.memory_event(fields, span.start, text));
+                out.memory.push(self.memory_event(fields, span.start, text));
                 None
             }
             _ => None,
@@ -165,7 +163,8 @@ impl<'a> Decoder<'a> {
         out: &mut Records,
     ) -> Result<Op, RankTooHigh> {
         let mut inputs = RecordedInputs::default();
-        let (mut external, mut sequence, mut comm, mut stack, mut has_forward) = (None, None, None, None, false);
+        let (mut external, mut sequence, mut comm, mut stack, mut has_forward) =
+            (None, None, Comm::default(), None, false);
         for (key, value) in fields.args() {
             match key {
                 "External id" | "external id" => external = external_id(text, key, value),
@@ -193,7 +192,7 @@ impl<'a> Decoder<'a> {
             external = nvtx.op_id.map(Label::number);
             has_forward = name.contains("Backward") && !name.starts_with("aten::");
             out.seen.assumed_dtypes += usize::from(nvtx.sizes.is_some() && self.nvtx_dtype.is_none());
-            out.events.producers.extend(
+            out.producers.extend(
                 external.into_iter().flat_map(|op| nvtx.producers().into_iter().map(move |id| (op, Label::number(id)))),
             );
             self.fingerprint.extend(b"nvtx".iter().chain(nvtx.sizes.unwrap_or("").as_bytes()));
@@ -216,8 +215,11 @@ impl<'a> Decoder<'a> {
         Ok(Op { span, external, sequence, name, signature, thread, comm, stack, anchor: fields.anchor(text), kind })
     }
 
-    fn comm(&mut self, fields: &Fields) -> Option<CommId> {
-        fields.args.map(|(_, args)| self.symbols.comm(comm_args::decode(args)))
+    fn comm(&mut self, fields: &Fields) -> Comm {
+        let Some((args, sequence)) = fields.args.map(|(_, args)| comm_args::decode(args)) else {
+            return Comm::default();
+        };
+        Comm { args: Some(self.symbols.comm(args)), sequence }
     }
 
     fn call_stack(&mut self, value: Value) -> Option<NameId> {
@@ -256,7 +258,7 @@ impl<'a> Decoder<'a> {
             external: None,
             bytes: None,
             name: self.symbols.name(fields.name),
-            comm: None,
+            comm: Comm::default(),
             anchor: fields.anchor(text),
             graph_node: 0,
             device: fields.pid.and_then(|(_, pid)| small(pid)).unwrap_or(0),

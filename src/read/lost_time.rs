@@ -1,41 +1,55 @@
 //! Host events whose timestamp was lost and written as 0. Time decides nesting, so they cannot stay there.
 
-use crate::trace::{Events, Label, OpKind, Span};
-use rustc_hash::FxHashMap;
+use crate::trace::{Events, FastIndexMap, Label, Launch, Lookup, Op, OpKind, Span};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 /// In a trace that really starts at 0, the next event follows well within this.
 const LONGEST_PAUSE_NS: i64 = 60_000_000_000;
 
 /// Moves an API call to its operator, and an operator to its API calls. Returns how many there were.
 pub(super) fn place_lost_events(events: &mut Events) -> usize {
-    let starts = || events.ops.iter().map(|op| op.span.start).chain(events.launches.iter().map(|call| call.span.start));
-    let lost = starts().filter(|&start| start == 0).count();
-    let first = starts().filter(|&start| start != 0).min().filter(|&first| lost > 0 && first > LONGEST_PAUSE_NS);
-    let Some(first) = first else { return 0 };
+    let Events { ops, launches, gpu, .. } = events;
+    let lost_ops = ops.ids().select(|id| (ops.get(id).span.start == 0).then(|| ops.get(id).external));
+    let lost_calls = launches.ids().select(|id| (launches.get(id).span.start == 0).then(|| launches.get(id)));
+    let lost = lost_ops.len() + lost_calls.len();
+    if lost == 0 {
+        return 0;
+    }
+    let op_starts = ops.ids().par_iter().map(|id| ops.get(id).span.start);
+    let starts = op_starts.chain(launches.ids().par_iter().map(|id| launches.get(id).span.start));
+    let Some(first) = starts.filter(|&start| start != 0).min().filter(|&first| first > LONGEST_PAUSE_NS) else {
+        return 0;
+    };
 
-    let timed_ops = events.ops.iter().filter(|op| op.span.start != 0);
-    let ops: FxHashMap<Label, _> =
-        timed_ops.filter_map(|op| Some((op.external?, (op.span.start, op.thread)))).collect();
-    let kernels: FxHashMap<Label, i64> =
-        events.gpu.iter().filter_map(|event| Some((event.correlation?, event.span.start))).collect();
-    let mut calls: FxHashMap<Label, Span> = FxHashMap::default();
-    for call in &mut events.launches {
-        let id = call.external.filter(|_| call.external != call.correlation);
-        if call.span.start == 0 {
-            let at_kernel = call.correlation.and_then(|id| kernels.get(&id)).map_or(first, |&start| start.max(first));
-            let (start, thread) = id.and_then(|id| ops.get(&id)).copied().unwrap_or((at_kernel, call.thread));
-            (call.span, call.thread) = (Span::at(start), thread);
+    let op_of = |call: Launch| call.external.filter(|_| call.external != call.correlation);
+    let wanted: FxHashSet<Label> =
+        lost_calls.iter().flat_map(|call| [call.external, call.correlation]).chain(lost_ops).flatten().collect();
+    let if_wanted = |label: Option<Label>| label.filter(|label| wanted.contains(label));
+    let timed_op = |id| if_wanted(ops.get(id).external).filter(|_| ops.get(id).span.start != 0).zip(Some(id));
+    let timed_ops = Lookup::new(ops.ids().select(timed_op));
+    let kernels = Lookup::new(gpu.ids().select(|id| if_wanted(gpu.get(id).correlation).zip(Some(id))));
+    launches.update(|_, call| {
+        if call.span.start != 0 {
+            return call;
         }
-        if let Some(id) = id {
-            calls.entry(id).and_modify(|span| *span = span.hull(call.span)).or_insert(call.span);
+        let kernel = call.correlation.and_then(|label| kernels.last(label));
+        let at_kernel = kernel.map_or(first, |kernel| gpu.get(kernel).span.start.max(first));
+        let op = op_of(call).and_then(|label| timed_ops.last(label)).map(|op| ops.get(op));
+        let (start, thread) = op.map_or((at_kernel, call.thread), |op| (op.span.start, op.thread));
+        Launch { span: Span::at(start), thread, ..call }
+    });
+    let calls = launches.ids().fold(|calls: &mut FastIndexMap<Label, Span>, id| {
+        let call = launches.get(id);
+        if let Some(label) = if_wanted(op_of(call)) {
+            calls.entry(label).and_modify(|span| *span = span.hull(call.span)).or_insert(call.span);
         }
-    }
-    for op in events.ops.iter_mut().filter(|op| op.span.start == 0) {
+    });
+    ops.update(|_, op| match op.external.and_then(|label| calls.get(&label)) {
+        _ if op.span.start != 0 => op,
+        Some(&span) => Op { span, ..op },
         // As a range of no length, an operator is in no tree and has no cost.
-        (op.span, op.kind) = op
-            .external
-            .and_then(|id| calls.get(&id))
-            .map_or((Span::at(first - 1), OpKind::Annotation), |&span| (span, op.kind));
-    }
+        None => Op { span: Span::at(first - 1), kind: OpKind::Annotation, ..op },
+    });
     lost
 }

@@ -25,6 +25,7 @@ mod replay;
 mod source;
 mod strip;
 mod symbols;
+mod tables;
 mod tape;
 #[cfg(test)]
 mod tests;

@@ -1,11 +1,11 @@
 //! What parsing a batch yields.
 
 use crate::diagnostic::Diagnostic;
-use crate::trace::{Events, Label, NameId, SignatureId, ThreadId};
+use crate::trace::{Frame, GpuEvent, Label, Launch, MemoryEvent, NameId, Op, SignatureId, ThreadId};
 use crate::units::counted;
 
-/// Which vector of [`Events`] a record went to, and where.
-#[derive(Clone, Copy)]
+/// A kind of record, and how many of that kind come before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Record {
     Op(usize),
     Launch(usize),
@@ -24,6 +24,7 @@ pub(super) struct Edge {
 }
 
 /// The `args` of an `E` event, which add to those of its `B`.
+#[derive(Clone, Copy)]
 pub(super) struct LateArgs {
     pub signature: SignatureId,
     pub sequence: Option<Label>,
@@ -41,23 +42,21 @@ pub(super) struct Seen {
     pub without_time: usize,
     pub negative_durations: usize,
     pub assumed_dtypes: usize,
+    /// These two are counted once the whole file is read.
+    pub unpaired: usize,
+    pub misplaced: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Records {
-    pub events: Events,
+    pub ops: Vec<Op>,
+    pub launches: Vec<Launch>,
+    pub gpu: Vec<GpuEvent>,
+    pub frames: Vec<Frame>,
+    pub memory: Vec<MemoryEvent>,
+    pub producers: Vec<(Label, Label)>,
     pub edges: Vec<Edge>,
     pub seen: Seen,
-}
-
-/// A batch's own record, as an index into everything read before it.
-pub(super) fn after(all: &Events, record: Record) -> Record {
-    match record {
-        Record::Op(index) => Record::Op(all.ops.len() + index),
-        Record::Launch(index) => Record::Launch(all.launches.len() + index),
-        Record::Gpu(index) => Record::Gpu(all.gpu.len() + index),
-        Record::Frame(index) => Record::Frame(all.frames.len() + index),
-    }
 }
 
 impl Seen {
@@ -71,14 +70,18 @@ impl Seen {
         self.assumed_dtypes += other.assumed_dtypes;
     }
 
-    pub fn diagnostics(self, unpaired: usize, misplaced: usize) -> impl Iterator<Item = Diagnostic> {
+    pub fn diagnostics(self) -> impl Iterator<Item = Diagnostic> {
         let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "event"));
         let warning = |code, count, text| Diagnostic::warning(code, count, about(count, text));
         let note = |code, count, text| Diagnostic::note(code, count, about(count, text));
         [
             warning("no_time", self.without_time, "no usable ts or dur, so left out of the analysis"),
-            warning("lost_timestamp", misplaced, "a time of 0 on the host, so placed by External id, or else left out"),
-            warning("unpaired_begin", unpaired, "begun but never ended, so taken as 0 µs long"),
+            warning(
+                "lost_timestamp",
+                self.misplaced,
+                "a time of 0 on the host, so placed by External id, or else left out",
+            ),
+            warning("unpaired_begin", self.unpaired, "begun but never ended, so taken as 0 µs long"),
             warning("negative_duration", self.negative_durations, "a negative duration, taken as 0 µs"),
             warning(
                 "dtype_assumed",

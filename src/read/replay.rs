@@ -6,9 +6,10 @@ use super::problem::Problem;
 use super::repair::repair;
 use super::source::{Progress, Source, Stream};
 use super::strip::without_annotations;
+use super::tables::OpsInFile;
 use crate::error::Result;
+use crate::trace::{Ids, OpId, WorkId};
 use std::io::Read;
-use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub(super) struct BatchLayout {
@@ -17,11 +18,10 @@ pub(super) struct BatchLayout {
     /// No event precedes it, so it must not open with a comma.
     pub opens_events: bool,
     pub rewrites: Rewrites,
-    pub ops: Range<usize>,
-    pub gpu: Range<usize>,
+    pub ops: Ids<u32>,
+    pub gpu: Ids<WorkId>,
 }
 
-#[derive(Debug, Default)]
 pub(crate) struct Layout {
     /// Valid text up to the bracket that opens the events.
     pub head: Vec<u8>,
@@ -29,6 +29,7 @@ pub(crate) struct Layout {
     pub tail: Vec<u8>,
     pub(super) head_length: usize,
     pub(super) batches: Vec<BatchLayout>,
+    pub(super) ops_in_file: OpsInFile,
 }
 
 pub(crate) struct Rereader<'a> {
@@ -67,8 +68,8 @@ impl<'a> Iterator for Rereader<'a> {
 
 impl RawBatch<'_> {
     /// The operators and the GPU events whose anchors lie in this batch.
-    pub fn records(&self) -> (Range<usize>, Range<usize>) {
-        (self.layout.ops.clone(), self.layout.gpu.clone())
+    pub fn records(&self, whole: &Layout) -> (Vec<OpId>, Ids<WorkId>) {
+        (self.layout.ops.iter().map(|place| whole.ops_in_file.get(place)).collect(), self.layout.gpu)
     }
 
     /// Whole events as valid JSON, free of earlier annotations.

@@ -1,7 +1,9 @@
-//! One small record per useful event, in the order of the file.
+//! One small record per useful event.
 
-use super::{CommId, NameId, SignatureId, ThreadId};
+use super::{CommId, FrameId, Ids, LaunchId, NameId, OpId, Packed, Row, SignatureId, ThreadId, WorkId, row};
+use crate::parallel::Merge;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 /// A stretch of time in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,9 +39,30 @@ impl Span {
     }
 }
 
+impl Merge for Span {
+    fn merge(&mut self, later: Self) {
+        *self = self.hull(later);
+    }
+}
+
+impl Row for Span {
+    #[inline(always)]
+    fn write(self, column: &mut impl FnMut(u64)) {
+        self.start.write(column);
+        column(self.end.wrapping_sub(self.start) as u64);
+    }
+
+    #[inline(always)]
+    fn read(column: &mut impl FnMut() -> u64) -> Self {
+        let start = i64::read(column);
+        Self { start, end: start.wrapping_add(column() as i64) }
+    }
+}
+
 /// A process, thread or correlation id, however it was spelt. Numbers keep their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Label(NonZeroU64);
+row!(Label(NonZeroU64));
 
 impl Label {
     /// Hashed text lives above this, where no counter gets.
@@ -61,6 +84,7 @@ impl Label {
 /// Where in its batch an event takes an annotation: the offset just after an opening brace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Anchor(pub u32);
+row!(Anchor, |anchor| anchor.0.into(), |word| Self(word as u32));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OpKind {
@@ -70,8 +94,17 @@ pub(crate) enum OpKind {
     /// A range that user or framework code marked, such as a step.
     Annotation,
 }
+row!(OpKind[Operator, BackwardNode, Annotation]);
 
-#[derive(Clone, Debug)]
+/// What an event says about a collective. Its number differs for each call, so it is not interned.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Comm {
+    pub args: Option<CommId>,
+    pub sequence: Option<Label>,
+}
+row!(Comm { args, sequence });
+
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Op {
     pub span: Span,
     pub external: Option<Label>,
@@ -79,15 +112,16 @@ pub(crate) struct Op {
     pub name: NameId,
     pub signature: SignatureId,
     pub thread: ThreadId,
-    pub comm: Option<CommId>,
+    pub comm: Comm,
     /// `Call stack` or `Module Hierarchy`, outermost first and joined by `;`.
     pub stack: Option<NameId>,
     pub anchor: Anchor,
     pub kind: OpKind,
 }
+row!(Op { span, external, sequence, name, signature, thread, comm, stack, anchor, kind });
 
 /// A call of the runtime or driver API.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Launch {
     pub span: Span,
     pub correlation: Option<Label>,
@@ -97,6 +131,7 @@ pub(crate) struct Launch {
     /// AMD names the kernel on the call, which is all that a graph capture records.
     pub kernel: Option<NameId>,
 }
+row!(Launch { span, correlation, external, name, thread, kernel });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GpuKind {
@@ -104,8 +139,9 @@ pub(crate) enum GpuKind {
     Copy,
     Memset,
 }
+row!(GpuKind[Kernel, Copy, Memset]);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct GpuEvent {
     pub span: Span,
     pub correlation: Option<Label>,
@@ -113,24 +149,26 @@ pub(crate) struct GpuEvent {
     /// For copies and memsets.
     pub bytes: Option<NonZeroU64>,
     pub name: NameId,
-    pub comm: Option<CommId>,
+    pub comm: Comm,
     pub anchor: Anchor,
     /// The position in its graph, counted from 1; 0 when not recorded.
     pub graph_node: u32,
     pub device: i32,
     pub kind: GpuKind,
 }
+row!(GpuEvent { span, correlation, external, bytes, name, comm, anchor, graph_node, device, kind });
 
 /// A Python function or module call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
     pub span: Span,
     pub name: NameId,
     pub thread: ThreadId,
 }
+row!(Frame { span, name, thread });
 
 /// An allocation or, with negative bytes, a release.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryEvent {
     pub time: i64,
     pub bytes: i64,
@@ -140,16 +178,22 @@ pub(crate) struct MemoryEvent {
     /// The accelerator's number, or -1 for the host.
     pub device: i32,
 }
+row!(MemoryEvent { time, bytes, address, total_allocated, thread, device });
 
-#[derive(Clone, Debug, Default)]
+/// GPU events are in the order of the file, and the others in order of their starts.
+#[derive(Default)]
 pub(crate) struct Events {
-    pub ops: Vec<Op>,
-    pub launches: Vec<Launch>,
-    pub gpu: Vec<GpuEvent>,
-    pub frames: Vec<Frame>,
-    pub memory: Vec<MemoryEvent>,
+    /// The operators, parents before their children, and then the annotations likewise.
+    pub ops: Packed<OpId, Op>,
+    pub operators: Ids<OpId>,
+    pub annotations: Ids<OpId>,
+    pub launches: Packed<LaunchId, Launch>,
+    pub gpu: Packed<WorkId, GpuEvent>,
+    pub frames: Packed<FrameId, Frame>,
+    pub memory: Packed<u32, MemoryEvent>,
     /// From NVTX names: the id of an operator, and that of one that produced an input of it.
     pub producers: Vec<(Label, Label)>,
+    pub has_shapes: bool,
 }
 
 /// What `record_param_comms`, or the kernel it launched, says about a collective.
@@ -162,12 +206,11 @@ pub(crate) struct CommArgs {
     /// Lists are `None` when absent or shortened.
     pub in_splits: Option<Vec<u64>>,
     pub out_splits: Option<Vec<u64>>,
-    pub group_name: Option<String>,
+    pub group_name: Option<Arc<str>>,
     pub group_size: Option<u64>,
-    pub group_ranks: Option<Vec<u64>>,
+    pub group_ranks: Option<Arc<[u64]>>,
     /// Within the group. On a send or receive it is the peer's.
     pub rank: Option<u64>,
     /// The global rank of a send's or receive's other end.
     pub peer: Option<u64>,
-    pub sequence: Option<u64>,
 }

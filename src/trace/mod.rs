@@ -2,18 +2,35 @@
 
 mod dtype;
 mod events;
-mod ids;
 mod metadata;
 mod signature;
+mod store;
 
 pub(crate) use dtype::Dtype;
 pub(crate) use events::*;
-pub(crate) use ids::*;
 pub(crate) use metadata::*;
 pub(crate) use signature::*;
+pub(crate) use store::*;
 
 use crate::diagnostic::Diagnostic;
 use std::sync::Arc;
+
+ids!(
+    NameId,
+    SignatureId,
+    ThreadId,
+    CommId,
+    OpId,
+    LaunchId,
+    FrameId,
+    /// A GPU event or, in a trace without any, a stretch of one operator's own time.
+    WorkId,
+);
+
+impl SignatureId {
+    /// No inputs were recorded.
+    pub const EMPTY: Self = Self(std::num::NonZeroU32::MIN);
+}
 
 #[derive(Default)]
 pub(crate) struct Trace {
@@ -45,8 +62,9 @@ impl Trace {
         &self.symbols.names[id]
     }
 
-    pub fn op(&self, id: OpId) -> &Op {
-        &self.events.ops[id.index()]
+    #[inline(always)]
+    pub fn op(&self, id: OpId) -> Op {
+        self.events.ops.get(id)
     }
 
     pub fn op_name(&self, id: OpId) -> &str {
@@ -57,16 +75,12 @@ impl Trace {
         &self.symbols.signatures[self.op(id).signature]
     }
 
-    pub fn op_ids(&self) -> impl DoubleEndedIterator<Item = OpId> + use<> {
-        (0..self.events.ops.len()).map(OpId::from_index)
-    }
-
     /// Evaluates `classify` once per distinct name instead of once per event.
     pub fn by_name<T>(&self, classify: impl Fn(&str) -> T) -> IdVec<NameId, T> {
         self.symbols.names.values().map(|name| classify(name)).collect()
     }
 
     pub fn has_shapes(&self) -> bool {
-        self.events.ops.iter().any(|op| op.signature != SignatureId::EMPTY)
+        self.events.has_shapes
     }
 }

@@ -68,7 +68,7 @@ fn key(rank: &Rank, call: &RankCall) -> Key {
         ),
         dtype: what.dtype,
         // The sizes of an uneven all-to-all differ from rank to rank.
-        bytes: what.bytes.filter(|_| what.kind != Kind::AllToAll),
+        bytes: what.bytes().filter(|_| what.kind != Kind::AllToAll),
         route,
         on_gpu: what.on_gpu,
     }

@@ -12,7 +12,7 @@ pub(crate) use rows::{CommGroup, CommRow};
 use super::{Analysis, Options};
 use crate::diagnostic::Diagnostic;
 use crate::error::{ErrorKind, Result};
-use crate::parallel::ordered_map;
+use crate::parallel::{in_pool, ordered_map};
 use crate::read::{Source, trace_files};
 use crate::units::{joined, micros};
 use serde::Serialize;
@@ -64,7 +64,8 @@ impl Comms {
             || pending.next(),
             || (),
             |(), (file, in_folder)| {
-                (Analysis::read(Source::from_path(file), &each).map(|analysis| Rank::of(&analysis)), *in_folder)
+                let rank = || Analysis::read(Source::from_path(file), &each).map(|analysis| Rank::of(&analysis));
+                (in_pool(each.read.jobs, rank), *in_folder)
             },
             |(rank, in_folder)| {
                 match rank {

@@ -4,30 +4,14 @@ use super::rank_ranges;
 use crate::analysis::Analysis;
 use crate::device::Device;
 use crate::diagnostic::Diagnostic;
-use crate::link::CollectiveKind;
-use crate::trace::{Dtype, ProcessGroup, Span};
+use crate::link::Description;
+use crate::trace::{ProcessGroup, Span};
 use crate::units::joined;
-use rustc_hash::FxHashSet;
+use rayon::prelude::*;
 use std::sync::Arc;
 
 /// Recordings further apart than this are not of one job. Clocks differ by far less.
 const SAME_JOB_NS: i64 = 60_000_000_000;
-
-/// What repeats from step to step, and so is stored once.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Description {
-    pub kind: CollectiveKind,
-    pub dtype: Option<Dtype>,
-    pub bytes: Option<u64>,
-    pub in_elements: Option<u64>,
-    pub out_elements: Option<u64>,
-    pub group_name: Option<Arc<str>>,
-    pub group_size: Option<u64>,
-    pub group_size_assumed: bool,
-    pub group_ranks: Option<Arc<[u64]>>,
-    pub peer: Option<u64>,
-    pub on_gpu: bool,
-}
 
 #[derive(Clone)]
 pub(super) struct RankCall {
@@ -62,30 +46,14 @@ impl Rank {
         let window =
             model.collectives.iter().map(|call| call.span).chain(main.window).reduce(Span::hull).unwrap_or_default();
         let to_wall = metadata.wall_time(window.start).map(|wall| wall - window.start);
-        let mut known: FxHashSet<Arc<Description>> = FxHashSet::default();
-        let calls = model.collectives.iter().map(|call| {
-            let what = Arc::new(Description {
-                kind: call.kind,
-                dtype: call.dtype,
-                bytes: call.bytes(),
-                in_elements: call.in_elements,
-                out_elements: call.out_elements,
-                group_name: call.group_name.clone(),
-                group_size: call.group_size,
-                group_size_assumed: call.group_size_assumed,
-                group_ranks: call.group_ranks.clone(),
-                peer: call.peer,
-                on_gpu: !call.kernels.is_empty(),
-            });
-            let what = known.get(&what).cloned().unwrap_or(what);
-            known.insert(Arc::clone(&what));
-            let processor = call.kernels.first().map_or(main, |&event| &model.processors[model.work[event].processor]);
-            let step = analysis.links.steps.at(call.launched).and_then(|step| analysis.links.steps.0[step].number);
+        let calls = model.collectives.par_iter().with_min_len(1024).map(|call| {
+            let processor =
+                call.first_kernel().map_or(main, |event| &model.processors[model.work.get(event).processor]);
             RankCall {
-                what,
+                what: Arc::clone(&call.what),
                 span: call.span.shifted(to_wall.unwrap_or(0)),
                 hidden: processor.compute.within(call.span),
-                step,
+                step: analysis.links.steps.number_at(call.launched),
                 sequence: call.sequence,
             }
         });

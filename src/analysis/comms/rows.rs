@@ -47,7 +47,7 @@ impl CommRow {
         let mean = |sum: i64| micros(sum) / seen as f64;
         let (shortest, last) = calls.clone().map(|(rank, call)| (call.span.length(), rank)).min().unwrap_or_default();
         let time_us = mean(calls.clone().map(|(_, call)| call.span.length()).sum());
-        let bytes = calls.clone().filter_map(|(_, call)| call.what.bytes).max();
+        let bytes = calls.clone().filter_map(|(_, call)| call.what.bytes()).max();
 
         let (mut group, mut group_size, mut group_size_assumed) =
             (what.group_name.as_deref(), what.group_size, what.group_size_assumed);

@@ -1,13 +1,14 @@
-//! Runs of memory-bound operators, which one fused kernel could do by reading their inputs and
-//! writing their outputs once.
+//! What one fused kernel could save on a chain, by reading its inputs and writing its outputs once.
 
 use super::Finding;
+use super::chains::{ChainFinder, Link};
 use crate::analysis::Analysis;
 use crate::analysis::labels::operation;
-use crate::analysis::model::{Bucket, Call, CallId};
+use crate::analysis::model::{Call, CallId};
 use crate::cost::Family;
-use crate::link::{Phase, StepId, module_class};
-use crate::trace::{FastIndexMap, FrameId, Id, IdVec, NameId, Tensor};
+use crate::link::{Phase, module_class};
+use crate::parallel::{Merge, merged};
+use crate::trace::{FastIndexMap, Ids, Marks, NameId, Tensor};
 use crate::units::{counted, joined, micros};
 
 /// Sizes are remembered for this many operators back, which keeps long runs linear.
@@ -21,17 +22,6 @@ enum Place<'a> {
     Run(Vec<NameId>, Option<&'a str>),
 }
 
-/// Neighbouring calls are in one chain when all of this is equal.
-#[derive(Clone, Copy, PartialEq)]
-struct Link {
-    unit: Option<FrameId>,
-    phase: Phase,
-    step: Option<StepId>,
-    barriers_before: usize,
-    in_module: bool,
-    is_optimizer: bool,
-}
-
 #[derive(Default)]
 struct Chains {
     count: u64,
@@ -41,125 +31,64 @@ struct Chains {
     is_optimizer: bool,
 }
 
+impl Merge for Chains {
+    fn merge(&mut self, later: Self) {
+        self.count += later.count;
+        self.kernels += later.kernels;
+        self.time += later.time;
+        self.floor += later.floor;
+        self.is_optimizer = later.is_optimizer;
+    }
+}
+
 impl Analysis {
-    /// Also gives the calls of the busiest device that are in no chain.
-    pub(super) fn fusion_findings(&self) -> (Vec<Finding>, Vec<CallId>) {
-        let processor = self.main_processor();
-        let calls: Vec<CallId> =
-            self.model.calls.entries().filter(|(_, call)| call.processor == processor).map(|(id, _)| id).collect();
-        let Ok(device) = &self.model.processors[processor].device else { return (Vec::new(), calls) };
-        let units = self.fusable_frames();
-        let unit = |call: &Call| call.op.and_then(|op| units[self.links.stacks.frame[op]?]);
-        // A collective or a copy to the host needs its input whole, so no chain crosses one.
-        let mut barriers: Vec<i64> = self
-            .model
-            .work
-            .iter()
-            .filter(|work| matches!(work.bucket, Bucket::Communication | Bucket::Transfer))
-            .map(|work| work.launched)
-            .collect();
-        barriers.sort_unstable();
-        let link = |call: &Call| Link {
-            unit: unit(call),
-            phase: self.phase(call),
-            step: call.step,
-            barriers_before: call
-                .op
-                .map_or(0, |op| barriers.partition_point(|&time| time < self.trace.op(op).span.start)),
-            in_module: self.module_of(call).is_some(),
-            is_optimizer: self.model.prices[call.price].family == Family::Optimizer,
-        };
-        let keys: Vec<_> = calls
-            .iter()
-            .map(|&id| (id, Some(&self.model.calls[id]).filter(|call| self.is_fusable(call)).map(link)))
-            .collect();
-
-        let mut found: FastIndexMap<(Place, bool), Chains> = FastIndexMap::default();
-        let mut unchained = Vec::new();
-        for run in keys.chunk_by(|a, b| a.1.is_some() && a.1 == b.1) {
-            // Fusing mere copies saves nothing; they are better avoided.
-            let computes =
-                |&(id, _): &(CallId, _)| self.model.prices[self.model.calls[id].price].family != Family::DataMovement;
-            let Some(Link { unit, phase, is_optimizer, .. }) =
-                run[0].1.filter(|_| run.len() > 1 && run.iter().any(computes))
-            else {
-                unchained.extend(run.iter().map(|&(id, _)| id));
-                continue;
-            };
-            let chain: Vec<&Call> = run.iter().map(|&(id, _)| &self.model.calls[id]).collect();
-            let names: Vec<NameId> = chain.iter().map(|call| self.model.prices[call.price].name).collect();
-            // The same steps applied to several tensors in turn have an input and an output each.
-            let period = (2..=names.len().min(MEMORY))
-                .find(|&period| names.len().is_multiple_of(period) && names[period..] == names[..names.len() - period])
-                .unwrap_or(names.len());
-            let place = match unit {
-                Some(frame) => Place::Whole(frame_title(self.trace.name(self.trace.events.frames[frame.index()].name))),
-                None => Place::Run(names[..period.min(8)].to_vec(), self.common_class(&chain)),
-            };
-
-            let time: i64 = chain.iter().map(|call| call.time).sum();
-            let bytes: f64 = chain.chunks(period).map(|part| self.fused_bytes(part)).sum();
-            let chains = found.entry((place, phase == Phase::Backward)).or_default();
-            chains.count += 1;
-            chains.kernels += chain.iter().map(|call| u64::from(call.events.max(1))).sum::<u64>();
-            chains.time += time;
-            chains.floor += (bytes / device.memory_gb_s).min(time as f64);
-            chains.is_optimizer = is_optimizer;
-        }
-        (
-            found
-                .iter()
-                .map(|((place, is_backward), chains)| self.chain_finding(place, *is_backward, chains))
-                .collect(),
-            unchained,
-        )
-    }
-
-    /// Generated kernels and other libraries' fused ones are fused already.
-    fn is_fusable(&self, call: &Call) -> bool {
-        let price = &self.model.prices[call.price];
-        let is_plain = !price.family.is_product() && !matches!(price.family, Family::Compiled | Family::Other);
-        is_plain && price.is_aten && self.model.roof(call).is_some_and(|roof| !roof.is_compute_bound())
-    }
-
-    /// For each frame, the outermost one around it that runs several operators, all fusable.
-    fn fusable_frames(&self) -> IdVec<FrameId, Option<FrameId>> {
-        let (stacks, count) = (&self.links.stacks, self.trace.events.frames.len());
-        // Saturating counts of fusable calls; `None` once any other is seen.
-        let mut inside: IdVec<FrameId, Option<u8>> = IdVec::filled(Some(0), count);
-        let innermost = |call: &Call| stacks.frame[call.op?];
-        for call in self.model.calls.iter().filter(|call| self.phase(call) != Phase::Backward) {
-            let is_fusable = self.is_fusable(call);
-            for frame in std::iter::successors(innermost(call), |&frame| stacks.frame_parent[frame]) {
-                let updated = inside[frame].filter(|_| is_fusable).map(|calls| (calls + 1).min(2));
-                if std::mem::replace(&mut inside[frame], updated) == updated {
-                    break;
+    /// Marks the calls that the findings cover.
+    pub(super) fn fusion_findings(&self, chained: &Marks<CallId>) -> Vec<Finding> {
+        let Some(device) = self.model.device() else { return Vec::new() };
+        let finder = ChainFinder::new(self);
+        let found = merged(&self.model.calls.ids().pieces(), &|piece: Ids<CallId>| {
+            let mut found: FastIndexMap<(Place, bool), Chains> = FastIndexMap::default();
+            finder.for_each_in(piece, |link, ids| {
+                let chain: Vec<Call> = ids.iter().map(|&id| self.model.calls.get(id)).collect();
+                // Fusing mere copies saves nothing; they are better avoided.
+                if chain.iter().any(|call| self.model.prices[call.price].family != Family::DataMovement) {
+                    let (place, chains) = self.measure_chain(link, &chain, device.memory_gb_s);
+                    found.entry((place, link.phase == Phase::Backward)).or_default().merge(chains);
+                    ids.iter().for_each(|&id| chained.set(id));
                 }
-            }
-        }
-        let mut units = IdVec::filled(None, count);
-        let is_plumbing = self.trace.by_name(|name| name.starts_with("torch/") || name.contains("/torch/"));
-        for frame in self.model.calls.iter().filter_map(innermost) {
-            let outward = std::iter::successors(Some(frame), |&frame| stacks.frame_parent[frame])
-                .take(MEMORY)
-                .take_while(|&frame| inside[frame].is_some());
-            units[frame] = outward
-                .filter(|&frame| inside[frame] == Some(2) && !is_plumbing[self.trace.events.frames[frame.index()].name])
-                .last();
-        }
-        units
+            });
+            found
+        });
+        found.iter().map(|((place, is_backward), chains)| self.chain_finding(place, *is_backward, chains)).collect()
     }
 
-    fn common_class(&self, chain: &[&Call]) -> Option<&str> {
-        let stacks = &self.links.stacks;
-        let last: Vec<_> = stacks.lineage(self.module_of(chain.last()?)).collect();
-        let shared = stacks.lineage(self.module_of(chain.first()?)).find(|module| last.contains(module))?;
-        Some(module_class(stacks.last_name(&self.trace, shared)))
+    fn measure_chain(&self, link: Link, chain: &[Call], memory_gb_s: f64) -> (Place<'_>, Chains) {
+        let names: Vec<NameId> = chain.iter().map(|call| self.model.prices[call.price].name).collect();
+        // The same steps applied to several tensors in turn have an input and an output each.
+        let period = (2..=names.len().min(MEMORY))
+            .find(|&period| names.len().is_multiple_of(period) && names[period..] == names[..names.len() - period])
+            .unwrap_or(names.len());
+        let place = match link.unit {
+            Some(frame) => Place::Whole(frame_title(self.trace.name(self.trace.events.frames.get(frame).name))),
+            None => Place::Run(names[..period.min(8)].to_vec(), self.common_class(chain)),
+        };
+        let time: i64 = chain.iter().map(|call| call.time).sum();
+        let bytes: f64 = chain.chunks(period).map(|part| self.fused_bytes(part)).sum();
+        let kernels = chain.iter().map(|call| u64::from(call.events.max(1))).sum();
+        let floor = (bytes / memory_gb_s).min(time as f64);
+        (place, Chains { count: 1, kernels, time, floor, is_optimizer: link.is_optimizer })
+    }
+
+    fn common_class(&self, chain: &[Call]) -> Option<&str> {
+        let paths = &self.links.stacks.paths;
+        let last: Vec<_> = paths.lineage(self.module_of(chain.last()?)).collect();
+        let shared = paths.lineage(self.module_of(chain.first()?)).find(|module| last.contains(module))?;
+        Some(module_class(paths.last_name(&self.trace, shared)))
     }
 
     /// A trace names no tensors, so sizes stand in: an input the size of an earlier input or
     /// output is taken to be that tensor. This can only lower the floor.
-    fn fused_bytes(&self, chain: &[&Call]) -> f64 {
+    fn fused_bytes(&self, chain: &[Call]) -> f64 {
         let mut known: Vec<u64> = Vec::new();
         let (mut total, mut last_written) = (0.0, 0);
         for (position, call) in chain.iter().enumerate() {

@@ -1,11 +1,11 @@
 //! Operators that run far below what the hardware allows.
 
 use super::Finding;
-use crate::analysis::model::CallId;
+use crate::analysis::model::{Call, CallId};
 use crate::analysis::{Analysis, OpRow};
 use crate::cost::Family;
 use crate::device::Unit;
-use crate::trace::Dtype;
+use crate::trace::{Dtype, Marks};
 use crate::units::{joined, micros, percent};
 
 /// The best kernels reach about this much of a datasheet peak, so nothing is to be had above it.
@@ -16,7 +16,8 @@ const SHORT_KERNEL_US: f64 = 12.0;
 const ALIGNMENT: u64 = 16;
 
 impl Analysis {
-    pub(super) fn kernel_findings(&self, calls: Vec<CallId>) -> Vec<Finding> {
+    /// For the calls of the busiest device that are in no chain.
+    pub(super) fn kernel_findings(&self, chained: &Marks<CallId>) -> Vec<Finding> {
         let Some(device) = self.model.device() else { return Vec::new() };
         // On GeForce cards TF32 is no faster than fp32.
         let is_faster = |&(_, peak): &(Unit, f64)| {
@@ -26,19 +27,24 @@ impl Analysis {
             .into_iter()
             .filter_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
             .find(is_faster);
-        let (on_slow_units, others): (Vec<CallId>, Vec<CallId>) = calls.into_iter().partition(|&id| {
-            let call = &self.model.calls[id];
+        let processor = self.main_processor();
+        let is_open = |id: CallId, call: &Call| call.processor == processor && !chained.has(id);
+        let is_on_slow_units = |call: &Call| {
             let is_fp32_product =
                 self.model.cost(call).is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0);
             fast_unit.is_some()
                 && is_fp32_product
                 && call.unit != Unit::Tf32
                 && self.model.roof(call).is_some_and(|roof| roof.is_compute_bound())
-        });
+        };
         let mut findings: Vec<Finding> = Vec::new();
         // Rows that differ only in strides or operand order are one thing to fix.
         let mut by_place = rustc_hash::FxHashMap::default();
-        for finding in self.rows_by_shape(others.into_iter()).iter().filter_map(|row| self.row_finding(row)) {
+        for finding in self
+            .rows_by_shape(|id, call| is_open(id, call) && !is_on_slow_units(call))
+            .iter()
+            .filter_map(|row| self.row_finding(row))
+        {
             let index = *by_place.entry((finding.kind, finding.place.clone())).or_insert(findings.len());
             match findings.get_mut(index) {
                 Some(same) => {
@@ -57,39 +63,38 @@ impl Analysis {
         findings
             .iter_mut()
             .for_each(|finding| finding.note = format!("{} of roof", percent(finding.floor_us / finding.now_us)));
-        findings.extend(fast_unit.map(|(unit, peak)| self.precision_finding(&on_slow_units, unit, peak)));
+        let is_slow = |id: CallId, call: &Call| is_open(id, call) && is_on_slow_units(call);
+        findings.extend(fast_unit.map(|(unit, peak)| self.precision_finding(is_slow, unit, peak)));
         findings
     }
 
-    fn precision_finding(&self, calls: &[CallId], unit: Unit, peak_tflop_s: f64) -> Finding {
-        let (mut time, mut floor) = (0, 0.0);
+    fn precision_finding(
+        &self,
+        is_slow: impl Fn(CallId, &Call) -> bool + Sync,
+        unit: Unit,
+        peak_tflop_s: f64,
+    ) -> Finding {
         // Half precision also halves the bytes.
         let traffic = if unit == Unit::Tf32 { 1.0 } else { 0.5 };
-        for call in calls.iter().map(|&id| &self.model.calls[id]) {
-            let compute =
-                self.model.cost(call).map_or(0, |cost| cost.matmul_flop_count()) as f64 / (peak_tflop_s * 1e3);
-            time += call.time;
-            floor += compute.max(self.model.roof(call).unwrap_or_default().memory * traffic).min(call.time as f64);
-        }
+        let (calls, (time, floor)) = self.model.calls.ids().sum(|id| {
+            let call = &Some(self.model.calls.get(id)).filter(|call| is_slow(id, call))?;
+            let compute = self.model.cost(call)?.matmul_flop_count() as f64 / (peak_tflop_s * 1e3);
+            let floor = compute.max(self.model.roof(call)?.memory * traffic).min(call.time as f64);
+            Some((1, (call.time, floor)))
+        });
         let advice = match unit {
             Unit::Tf32 => {
                 "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes further."
             }
             _ => "Use torch.autocast, with channels_last for any convolutions.",
         };
-        Finding::new(
-            "precision",
-            "fp32 products off the fast matrix units",
-            calls.len() as u64,
-            micros(time),
-            floor / 1e3,
-        )
-        .advising(format!("with {}", unit.label()), advice)
+        Finding::new("precision", "fp32 products off the fast matrix units", calls, micros(time), floor / 1e3)
+            .advising(format!("with {}", unit.label()), advice)
     }
 
     fn row_finding(&self, row: &OpRow) -> Option<Finding> {
         let floor_us = row.floor_us.filter(|_| row.roof_fraction.is_some_and(|fraction| fraction < NEAR_ROOF))?;
-        let call = &self.model.calls[row.group.longest?.1];
+        let call = &row.group.longest(self)?;
         let cost = self.model.cost(call)?;
         let finding = |kind, advice: &str| {
             Some(Finding::new(kind, row.title(), row.calls, row.time_us, floor_us).advising("", advice))

@@ -2,12 +2,15 @@
 //! idle time, exposed communication and exposed copies are disjoint, and each call is in at most
 //! one fusable chain or else in one row.
 
+mod chains;
 mod fusion;
+mod gaps;
 mod idle;
 mod kernels;
 
-use super::model::Bucket;
+use super::model::{Bucket, Work};
 use super::{Analysis, Timeline};
+use crate::trace::{Marks, WorkId};
 use crate::units::{micros, percent, ratio};
 use serde::Serialize;
 
@@ -59,40 +62,46 @@ impl Analysis {
         if !self.model.times_are_work {
             return Vec::new();
         }
-        let (mut findings, unchained) = self.fusion_findings();
-        findings.extend(self.kernel_findings(unchained));
+        let chained = Marks::new(self.model.calls.len());
+        let mut findings = self.fusion_findings(&chained);
+        findings.extend(self.kernel_findings(&chained));
         findings.extend(self.idle_findings(timeline));
-        findings.extend(self.exposure_findings(timeline));
+        findings.extend([self.communication_finding(timeline), self.transfer_finding(timeline)]);
         findings.retain(|finding| finding.saves_us > timeline.span_us / 400.0);
         findings.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us).then_with(|| a.place.cmp(&b.place)));
         findings
     }
 
-    fn exposure_findings(&self, timeline: Timeline) -> [Finding; 2] {
+    /// For the busiest device's work in a bucket: its count, its time, and the sum of `part`.
+    fn sum_work(&self, bucket: Bucket, part: impl Fn(WorkId, Work) -> i64 + Sync) -> (u64, [f64; 2]) {
         let processor = self.main_processor();
-        let of = |bucket| {
-            self.model
-                .work
-                .iter()
-                .enumerate()
-                .filter(move |(_, work)| work.bucket == bucket && work.processor == processor)
+        let (count, times): (u64, [i64; 2]) = self.model.work.ids().sum(|id| {
+            let work = self.model.work.get(id);
+            (work.bucket == bucket && work.processor == processor).then(|| (1, [work.span.length(), part(id, work)]))
+        });
+        (count, times.map(micros))
+    }
+
+    fn communication_finding(&self, timeline: Timeline) -> Finding {
+        let compute = &self.model.processors[self.main_processor()].compute;
+        let (count, [time, hidden]) = self.sum_work(Bucket::Communication, |_, work| compute.within(work.span));
+        let advice = "Run `rooftrace comms` on all ranks to tell waiting from transfer; then start collectives \
+                      earlier, or give each more compute to hide behind.";
+        let place = "collectives with no compute beside them";
+        Finding::new("exposed_communication", place, count, timeline.exposed_comm_us, 0.0)
+            .advising(format!("{} hidden now", percent(ratio(hidden, time).unwrap_or(0.0))), advice)
+    }
+
+    fn transfer_finding(&self, timeline: Timeline) -> Finding {
+        let is_pageable = |id| self.trace.name(self.trace.events.gpu.get(id).name).contains("Pageable");
+        let (count, [_, pageable]) =
+            self.sum_work(Bucket::Transfer, |id, work| if is_pageable(id) { work.span.length() } else { 0 });
+        let copy = match pageable > timeline.exposed_transfer_us / 2.0 {
+            true => "Most use pageable memory: pin it (pin_memory=True), and copy",
+            false => "Copy",
         };
-        let communication = micros(of(Bucket::Communication).map(|(_, work)| work.span.length()).sum());
-        let beside_compute =
-            of(Bucket::Communication).map(|(_, work)| self.model.processors[processor].compute.within(work.span));
-        let hidden = percent(ratio(micros(beside_compute.sum()), communication).unwrap_or(0.0));
-        let pageable = of(Bucket::Transfer)
-            .filter(|&(event, _)| self.trace.name(self.trace.events.gpu[event].name).contains("Pageable"));
-        let is_pageable =
-            micros(pageable.map(|(_, work)| work.span.length()).sum()) > timeline.exposed_transfer_us / 2.0;
-        let pin = if is_pageable { "Most use pageable memory: pin it (pin_memory=True), and copy" } else { "Copy" };
-        [
-            Finding::new("exposed_communication", "collectives with no compute beside them", of(Bucket::Communication).count() as u64, timeline.exposed_comm_us, 0.0).advising(
-                format!("{hidden} hidden now"),
-                "Run `rooftrace comms` on all ranks to tell waiting from transfer; then start collectives earlier, or give each more compute to hide behind.",
-            ),
-            Finding::new("transfer", "copies between host and device", of(Bucket::Transfer).count() as u64, timeline.exposed_transfer_us, 0.0)
-                .advising("if overlapped", format!("{pin} with non_blocking=True on a side stream, or keep the data on the device.")),
-        ]
+        let advice = format!("{copy} with non_blocking=True on a side stream, or keep the data on the device.");
+        Finding::new("transfer", "copies between host and device", count, timeline.exposed_transfer_us, 0.0)
+            .advising("if overlapped", advice)
     }
 }

@@ -4,8 +4,8 @@ use super::runs::Runs;
 use crate::analysis::Analysis;
 use crate::analysis::model::Call;
 use crate::cost::Family;
-use crate::link::{Cursor, Phase};
-use crate::trace::{Label, MemoryEvent, OpId, Span};
+use crate::link::{Phase, Spans};
+use crate::trace::{Label, OpId, Span};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
@@ -67,20 +67,19 @@ impl Ledger {
 
     fn recorded(analysis: &Analysis, device: i32) -> Self {
         let trace = &analysis.trace;
-        let mut events: Vec<&MemoryEvent> = trace
+        let events = trace
             .events
             .memory
             .iter()
-            .filter(|event| event.device == device && analysis.is_in_chosen_steps(event.time))
-            .collect();
-        events.sort_by_key(|event| event.time);
-        let mut cursor = Cursor::new(&analysis.links.order, |op| (trace.op(op).thread, trace.op(op).span));
+            .filter(|event| event.device == device && analysis.is_in_chosen_steps(event.time));
+        let operators = Spans::new(&trace.events.ops, trace.events.operators);
+        let mut cursor = operators.cursor();
         let mut allocations: Vec<Allocation> = Vec::new();
         // Old traces give no address; a release then frees the latest allocation of its size.
         let mut alive: FxHashMap<(Option<Label>, i64), Vec<usize>> = FxHashMap::default();
         let mut highest = None;
         for event in events {
-            let op = cursor.innermost((event.thread, Span::at(event.time)));
+            let op = cursor.innermost(event.thread, Span::at(event.time));
             let same = alive.entry((event.address, event.bytes.abs())).or_default();
             if event.bytes > 0 {
                 same.push(allocations.len());
@@ -108,16 +107,12 @@ impl Ledger {
     /// until the outermost module returns.
     fn estimated(analysis: &Analysis, runs: &Runs) -> Self {
         let (trace, links, model) = (&analysis.trace, &analysis.links, &analysis.model);
-        let backward_starts: Vec<i64> = links
-            .order
-            .iter()
-            .filter(|&&op| links.autograd.phase[op] != Phase::Forward)
-            .map(|&op| trace.op(op).span.start)
-            .collect();
+        let in_backward = |op: OpId| links.autograd.phase(op) != Phase::Forward;
+        let backward_starts = trace.events.operators.select(|op| in_backward(op).then(|| trace.op(op).span.start));
         let allocation = |call: &Call| {
-            let (op, cost) = (call.op.filter(|&op| links.autograd.phase[op] == Phase::Forward)?, model.cost(call)?);
+            let (op, cost) = (call.op.filter(|&op| links.autograd.phase(op) == Phase::Forward)?, model.cost(call)?);
             // These allocate, and then fill their result through an operator that works in place.
-            let fills_new = links.parent[op].is_some_and(|parent| {
+            let fills_new = links.tree.parent(op).is_some_and(|parent| {
                 matches!(
                     trace.op_name(parent),
                     "aten::_to_copy" | "aten::clone" | "aten::zeros" | "aten::ones" | "aten::full"
@@ -132,9 +127,10 @@ impl Ledger {
                 .copied()
                 .filter(|&start| start < step_end);
             let node = links
+                .tree
                 .lineage(Some(op))
-                .find_map(|maker| links.autograd.node.get(&maker))
-                .map(|&node| trace.op(node).span.end);
+                .find_map(|maker| links.autograd.node(maker))
+                .map(|node| trace.op(node).span.end);
             let freed = node
                 .or(next_backward)
                 .or(outermost.map(|run| runs.all[run].span.end))
@@ -147,16 +143,19 @@ impl Ledger {
                 op: Some(op),
             })
         };
-        Self::with_peak(true, model.calls.iter().filter_map(allocation).collect())
+        Self::with_peak(true, model.calls.ids().select(|id| allocation(&model.calls.get(id))))
     }
 }
 
 /// Whether the outputs of most forward calls are known. A generated kernel does not mark its own.
 fn knows_outputs(analysis: &Analysis) -> bool {
     let model = &analysis.model;
-    let forward = || model.calls.iter().filter(|call| analysis.phase(call) == Phase::Forward);
-    let is_known = |call: &&Call| model.cost(call).is_some() && model.prices[call.price].family != Family::Compiled;
-    let time = |call: &Call| call.time as f64;
-    analysis.trace.has_shapes()
-        && forward().filter(is_known).map(time).sum::<f64>() >= 0.9 * forward().map(time).sum::<f64>()
+    let [known, all] = analysis.fold_calls(|[known, all]: &mut [i64; 2], _, call| {
+        if analysis.phase(call) == Phase::Forward {
+            let is_known = model.cost(call).is_some() && model.prices[call.price].family != Family::Compiled;
+            *known += if is_known { call.time } else { 0 };
+            *all += call.time;
+        }
+    });
+    analysis.trace.has_shapes() && known as f64 >= 0.9 * all as f64
 }

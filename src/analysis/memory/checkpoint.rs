@@ -4,7 +4,6 @@
 use super::allocations::{Allocation, Change, Ledger, peak};
 use super::runs::{Run, RunId, Runs};
 use crate::analysis::Analysis;
-use crate::link::Phase;
 use crate::trace::Span;
 use crate::units::micros;
 use serde::Serialize;
@@ -124,14 +123,14 @@ fn line_up(runs: &Runs, pass: usize) -> Vec<RunId> {
 impl<'a> Planner<'a> {
     fn new(analysis: &Analysis, runs: &'a Runs, ledger: &Ledger) -> Result<Self, &'static str> {
         let (trace, links) = (&analysis.trace, &analysis.links);
-        if links.autograd.forward.iter().all(Option::is_none) {
+        if !links.autograd.reaches_forward() {
             return Err("it has no backward pass, so there is nothing to checkpoint; record a training step");
         }
-        if links.autograd.phase.contains(&Phase::Recompute) {
+        if links.autograd.recomputes() {
             return Err("it already recomputes activations; record a step without checkpointing to plan from");
         }
         // The last forward pass that a backward pass follows, which is past any warm-up.
-        let last_forward = links.order.iter().rev().find_map(|&op| runs.of_op[links.autograd.forward[op]?]);
+        let last_forward = trace.events.operators.iter().rev().find_map(|op| runs.of_op[links.autograd.forward(op)?]);
         let pass = runs.all[last_forward.ok_or("it names no modules; record with with_stack=True")?].pass;
         let ids = line_up(runs, pass);
         let mut blocks: Vec<Block> =
@@ -147,9 +146,9 @@ impl<'a> Planner<'a> {
                 blocks[index].forward_time += call.time;
             }
         }
-        for &op in &links.order {
+        for op in trace.events.operators.iter() {
             if let Some(index) =
-                links.autograd.forward[op].and_then(|forward| block_at(&blocks, trace.op(forward).span.start))
+                links.autograd.forward(op).and_then(|forward| block_at(&blocks, trace.op(forward).span.start))
             {
                 let span = trace.op(op).span;
                 blocks[index].backward = Some(blocks[index].backward.map_or(span, |known| known.hull(span)));

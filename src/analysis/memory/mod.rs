@@ -60,19 +60,19 @@ impl Analysis {
             // Calls of one object reuse its weights; calls that only share a name each have their own.
             let sum = in_pass.entry((run.module, run.pass, self.links.steps.at(run.span.start))).or_default();
             *sum = run.own_parameter_bytes
-                + if self.links.stacks.is_one_object(&self.trace, run.module) { 0 } else { *sum };
+                + if self.links.stacks.paths.is_one_object(&self.trace, run.module) { 0 } else { *sum };
             let (parameters, activations) = modules.entry(run.module).or_default();
             (*parameters, *activations) = ((*sum).max(*parameters), run.left_alive.max(*activations));
         }
         let stacks = &self.links.stacks;
         let mut parameters: FastIndexMap<PathId, u64> = FastIndexMap::default();
         for (&module, &(own, _)) in &modules {
-            stacks.lineage(Some(module)).for_each(|outer| *parameters.entry(outer).or_default() += own);
+            stacks.paths.lineage(Some(module)).for_each(|outer| *parameters.entry(outer).or_default() += own);
         }
         let has_shapes = self.trace.has_shapes();
         let row = |(&module, &(_, activations)): (&PathId, &(u64, i64))| {
             let mut position: Vec<usize> =
-                stacks.lineage(Some(module)).filter_map(|outer| modules.get_index_of(&outer)).collect();
+                stacks.paths.lineage(Some(module)).filter_map(|outer| modules.get_index_of(&outer)).collect();
             position.reverse();
             let parameter_bytes = parameters.get(&module).copied().filter(|_| has_shapes);
             (
@@ -98,6 +98,7 @@ impl Analysis {
         // An allocation happens in a helper such as `empty`, deep inside the operator that asked.
         let peak_op = ledger.peak_op.map(|op| {
             self.links
+                .tree
                 .lineage(Some(op))
                 .take_while(|&outer| self.trace.op_name(outer).starts_with("aten::"))
                 .last()
@@ -108,13 +109,12 @@ impl Analysis {
             peak_bytes,
             peak_op: peak_op.map(|op| self.trace.op_name(op).to_owned()),
             peak_module: peak_op.and_then(|op| stacks.module(op)).map(|module| self.module_name(Some(module))),
-            peak_phase: peak_op.map(|op| match self.links.autograd.phase[op] {
+            peak_phase: peak_op.map(|op| match self.links.autograd.phase(op) {
                 Phase::Forward => "forward",
                 Phase::Backward => "backward",
                 Phase::Recompute => "recompute",
             }),
-            peak_step: peak_op
-                .and_then(|op| self.links.steps.0[self.links.steps.at(self.trace.op(op).span.start)?].number),
+            peak_step: peak_op.and_then(|op| self.links.steps.number_at(self.trace.op(op).span.start)),
             activation_peak_bytes: activation_peak as u64,
             parameter_bytes,
             rows: rows.into_values().collect(),
@@ -124,14 +124,13 @@ impl Analysis {
 
     /// Without modules, anything that an operator allocates outside the backward pass counts.
     fn is_activation(&self, allocation: &Allocation, runs: &Runs) -> bool {
-        allocation.op.is_some_and(|op| match self.links.autograd.phase[op] {
+        allocation.op.is_some_and(|op| match self.links.autograd.phase(op) {
             Phase::Forward => runs.all.is_empty() || runs.of_op[op].is_some(),
             phase => phase == Phase::Recompute,
         })
     }
 
     fn is_in_chosen_steps(&self, time: i64) -> bool {
-        let number = || self.links.steps.0[self.links.steps.at(time)?].number;
-        self.options.steps.as_ref().is_none_or(|chosen| number().is_some_and(|number| chosen.contains(&number)))
+        self.options.steps.is_none() || self.options.has_step(self.links.steps.number_at(time))
     }
 }

@@ -34,19 +34,19 @@ impl Runs {
         let mut runs = Self { all: IdVec::default(), of_op: IdVec::filled(None, trace.events.ops.len()) };
         let mut open: FxHashMap<ThreadId, Vec<RunId>> = FxHashMap::default();
         let (mut pass, mut in_backward) = (0, false);
-        for &id in links.order.iter().filter(|&&op| analysis.is_in_chosen_steps(trace.op(op).span.start)) {
+        for id in trace.events.operators.iter().filter(|&op| analysis.is_in_chosen_steps(trace.op(op).span.start)) {
             let op = trace.op(id);
-            if links.autograd.phase[id] != Phase::Forward {
+            if links.autograd.phase(id) != Phase::Forward {
                 open.drain().flat_map(|(_, stack)| stack).for_each(|run| runs.all[run].span.end = op.span.start);
                 in_backward = true;
                 continue;
             }
-            let mut path: Vec<PathId> = links.stacks.lineage(links.stacks.module(id)).collect();
+            let mut path: Vec<PathId> = links.stacks.paths.lineage(links.stacks.module(id)).collect();
             path.reverse();
             let is_optimizer = path.first().is_some_and(|&root| {
                 ["Optimizer.", "enumerate(DataLoader)"]
                     .iter()
-                    .any(|prefix| links.stacks.last_name(trace, root).starts_with(prefix))
+                    .any(|prefix| links.stacks.paths.last_name(trace, root).starts_with(prefix))
             });
             path.truncate(if is_optimizer { 0 } else { path.len() });
             let stack = open.entry(op.thread).or_default();
@@ -79,7 +79,7 @@ impl Runs {
                 run.input_bytes = run.input_bytes.or_else(|| signature.tensors().next()?.byte_count());
             }
             runs.of_op[id] = stack.last().copied();
-            let is_outermost = links.parent[id].is_none_or(|parent| !trace.op_name(parent).starts_with("aten::"));
+            let is_outermost = links.tree.parent(id).is_none_or(|parent| !trace.op_name(parent).starts_with("aten::"));
             if let Some(&run) = stack.last().filter(|_| is_outermost) {
                 runs.all[run].own_parameter_bytes += parameter_bytes(trace.name(op.name), signature).min(1 << 42);
             }
@@ -91,7 +91,7 @@ impl Runs {
         for allocation in allocations {
             let mut run = allocation
                 .op
-                .filter(|&op| analysis.links.autograd.phase[op] == Phase::Forward)
+                .filter(|&op| analysis.links.autograd.phase(op) == Phase::Forward)
                 .and_then(|op| self.of_op[op]);
             while let Some(outer) = run.map(|run| &mut self.all[run]).filter(|run| allocation.freed > run.span.end) {
                 outer.left_alive += allocation.bytes;

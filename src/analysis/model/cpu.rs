@@ -1,80 +1,98 @@
 //! Work and calls of a trace without GPU events, timed by the operators themselves.
 
-use super::ownership::Ownership;
 use super::pricing::Pricer;
-use super::{Bucket, Call, CallId, Model, Processor, Work};
+use super::{Bucket, Call, CallId, Model, Processor, ProcessorId, Work};
 use crate::analysis::Options;
 use crate::cost::is_free;
-use crate::link::{Links, is_communication_op};
-use crate::trace::{IdVec, OpId, OpKind, Span, Trace};
+use crate::link::{Collective, Links, is_communication_op};
+use crate::parallel::waves;
+use crate::trace::{Id, IdVec, Ids, NameId, OpId, OpKind, Packer, Span, Trace};
+use rayon::prelude::*;
+
+/// What a name says about its operator.
+struct Nature {
+    does_no_work: bool,
+    compiles: bool,
+}
 
 impl Model {
-    pub(super) fn add_cpu_work(
-        &mut self,
-        trace: &Trace,
-        links: &Links,
-        ownership: &Ownership,
-        pricer: &mut Pricer,
-        options: &Options,
-    ) {
-        let device = options
-            .device
-            .clone()
-            .ok_or_else(|| "a trace does not describe its CPU (scripts/measure_peaks.py does)".to_owned());
-        let processor = self.processors.push(Processor::new(None, device));
-        let no_work = trace.by_name(|name| {
-            is_free(name)
+    pub(super) fn add_cpu_work(&mut self, pricer: Pricer, options: &Options) {
+        let unknown = || "a trace does not describe its CPU (scripts/measure_peaks.py does)".to_owned();
+        let processor = self.processors.push(Processor::new(None, options.device.clone().ok_or_else(unknown)));
+        let natures = pricer.trace.by_name(|name| Nature {
+            does_no_work: is_free(name)
                 || is_communication_op(name)
                 || name.starts_with("torch::autograd::")
-                || name == "CheckpointFunction"
+                || name == "CheckpointFunction",
+            compiles: is_compilation(name),
         });
-        let mut of_op: IdVec<OpId, Option<CallId>> = IdVec::filled(None, trace.events.ops.len());
+        let (mut calls, mut work) = (Packer::default(), Packer::default());
+        let stretches = pricer.optimizer.keeping_groups_whole(&pricer.links.tree.stretches);
+        for wave in waves(&stretches, |stretch| self.cpu_work_in(stretch, &pricer, &natures, processor)) {
+            let (new_calls, mut new_work): (Vec<_>, Vec<_>) = wave.into_iter().unzip();
+            let earlier = new_calls.iter().scan(calls.len(), |sum, new| Some(std::mem::replace(sum, *sum + new.len())));
+            new_work.par_iter_mut().zip(earlier.collect::<Vec<usize>>()).for_each(|(rows, earlier)| {
+                let ids = rows.iter_mut().filter_map(|work| work.call.as_mut());
+                ids.for_each(|call| *call = CallId::from_index(earlier + call.index()));
+            });
+            calls.extend_all(&new_calls);
+            work.extend_all(&new_work);
+        }
+        let communication = |&Collective { span, launched, .. }: &Collective| {
+            let step = pricer.links.steps.at(launched);
+            Work { span, launched, call: None, step, processor, bucket: Bucket::Communication }
+        };
+        work.extend(&self.collectives.iter().map(communication).collect::<Vec<_>>());
+        (self.calls, self.work, self.prices) = (calls.finish(), work.finish(), pricer.finish());
+    }
+
+    /// The work names its calls by their place within the stretch.
+    fn cpu_work_in(
+        &self,
+        stretch: Ids<OpId>,
+        pricer: &Pricer,
+        natures: &IdVec<NameId, Nature>,
+        processor: ProcessorId,
+    ) -> (Vec<Call>, Vec<Work>) {
+        let Pricer { trace, links, ownership, .. } = *pricer;
+        let (mut calls, mut work, mut own_time) = (Vec::<Call>::new(), Vec::new(), Vec::new());
+        let mut of_op: Vec<Option<(CallId, Bucket)>> = vec![None; stretch.len()];
         // The compiler runs operators on fake tensors, which hold no data.
-        let (compiles, mut is_fake) = (trace.by_name(is_compilation), IdVec::filled(false, of_op.len()));
-        for &id in &links.order {
-            let op = trace.op(id);
-            is_fake[id] = compiles[op.name] || links.parent[id].is_some_and(|parent| is_fake[parent]);
-            if is_fake[id] {
+        let is_fake =
+            links.tree.inherit(stretch, |id, outer| outer == Some(true) || natures[trace.op(id).name].compiles);
+        for id in stretch.iter().filter(|&id| !is_fake[stretch.offset(id)]) {
+            let (op, owner) = (trace.op(id), pricer.owner(id));
+            if owner.is_none() && (natures[op.name].does_no_work || op.kind == OpKind::BackwardNode) {
                 continue;
             }
-            let own_time = own_spans(trace, links, id);
+            find_own_spans(trace, links, id, &mut own_time);
+            let own: i64 = own_time.iter().map(|span| span.length()).sum();
             // An operator that mostly waits for those inside it is a wrapper, and the rest is dispatch.
-            let is_overhead = || {
-                let wraps = links.children(id).any(|child| !no_work[trace.op(child).name]);
-                let own: i64 = own_time.iter().map(|span| span.length()).sum();
-                no_work[op.name]
-                    || op.kind == OpKind::BackwardNode
-                    || (wraps && (ownership.rules[op.name].is_some() || own < 100_000 || own < op.span.length() / 2))
+            let is_wrapper = || {
+                (ownership.rules[op.name].is_some() || own < 100_000 || own < op.span.length() / 2)
+                    && links.tree.children(id).any(|child| !natures[trace.op(child).name].does_no_work)
             };
-            let Some(payer) = pricer.owner(id).or_else(|| (!is_overhead()).then_some(id)) else { continue };
-            let step = links.steps.at(trace.op(payer).span.start);
-            let call = *of_op[payer].get_or_insert_with(|| {
-                let price = pricer.of_op(payer, None);
-                self.calls.push(Call::new(price, Some(payer), step, processor))
+            let Some(payer) = owner.or_else(|| (!is_wrapper()).then_some(id)) else { continue };
+            let (call, bucket) = *of_op[stretch.offset(payer)].get_or_insert_with(|| {
+                let (quote, step) = (pricer.of_op(payer, None), links.steps.at(trace.op(payer).span.start));
+                calls.push(self.new_call(quote, Some(payer), step, processor));
+                (
+                    CallId::from_index(calls.len() - 1),
+                    if quote.unit.is_some() { Bucket::Modeled } else { Bucket::Unmodeled },
+                )
             });
-            for span in own_time {
-                self.calls[call].time += span.length();
-                self.work.push(Work {
-                    span,
-                    launched: span.start,
-                    call: Some(call),
-                    step,
-                    processor,
-                    bucket: Bucket::Unmodeled,
-                });
-            }
-        }
-        for call in &self.collectives {
-            let step = links.steps.at(call.launched);
-            self.work.push(Work {
-                span: call.span,
-                launched: call.launched,
-                call: None,
+            calls[call.index()].time += own;
+            let (step, call) = (calls[call.index()].step, Some(call));
+            work.extend(own_time.drain(..).map(|span| Work {
+                span,
+                launched: span.start,
+                call,
                 step,
                 processor,
-                bucket: Bucket::Communication,
-            });
+                bucket,
+            }));
         }
+        (calls, work)
     }
 }
 
@@ -83,15 +101,15 @@ pub(crate) fn is_compilation(name: &str) -> bool {
 }
 
 /// The parts of an operator's span that none of its children covers.
-fn own_spans(trace: &Trace, links: &Links, op: OpId) -> Vec<Span> {
+fn find_own_spans(trace: &Trace, links: &Links, op: OpId, spans: &mut Vec<Span>) {
     let whole = trace.op(op).span;
-    let (mut spans, mut from) = (Vec::new(), whole.start);
-    for child in links.children(op).map(|child| trace.op(child).span).chain([Span::at(whole.end)]) {
+    let mut from = whole.start;
+    spans.clear();
+    for child in links.tree.children(op).map(|child| trace.op(child).span).chain([Span::at(whole.end)]) {
         let end = child.start.min(whole.end);
         if end > from {
             spans.push(Span { start: from, end });
         }
         from = from.max(child.end);
     }
-    spans
 }

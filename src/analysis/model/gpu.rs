@@ -1,17 +1,16 @@
 //! Work and calls of a trace with GPU events.
 
-use super::ownership::Ownership;
 use super::pricing::{Basis, Case, Pricer};
 use super::replay::{Replayed, Replays};
-use super::{Bucket, Call, CallId, Model, Processor, ProcessorId, Work};
+use super::{Bucket, Call, CallId, Model, Processor, ProcessorId, Work, shares};
 use crate::analysis::Options;
 use crate::cost::{Nesting, Unmodeled};
 use crate::device::identify;
 use crate::link::Links;
-use crate::trace::{GpuEvent, GpuKind, Id, IdVec, OpId, SignatureId, Trace};
+use crate::trace::*;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::num::NonZeroU64;
 
 /// A copy that leaves its device.
 fn is_transfer(name: &str) -> bool {
@@ -22,119 +21,174 @@ fn is_transfer(name: &str) -> bool {
 }
 
 /// What a GPU event is counted under.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Payer {
     Op(OpId),
-    /// One of the calls that replays were matched to.
-    Replayed(usize),
-    Itself(usize),
+    /// A replayed operator, by its first kernel.
+    Replayed(WorkId),
+    Itself(WorkId),
+}
+
+/// Everything about a GPU event that does not depend on its call.
+struct Placer<'a> {
+    trace: &'a Trace,
+    links: &'a Links,
+    /// Of the GPUs, in order.
+    numbers: Vec<i32>,
+    transfers: IdVec<NameId, bool>,
+}
+
+impl<'a> Placer<'a> {
+    fn new(trace: &'a Trace, links: &'a Links) -> Self {
+        let gpu = &trace.events.gpu;
+        let counts = gpu.ids().fold(|counts: &mut FastIndexMap<i32, usize>, id| {
+            *counts.entry(gpu.get(id).device).or_default() += 1;
+        });
+        let mut numbers: Vec<i32> = counts.into_keys().collect();
+        numbers.sort_unstable();
+        Self { trace, links, numbers, transfers: trace.by_name(is_transfer) }
+    }
+
+    fn bucket(&self, id: WorkId) -> Bucket {
+        let (event, link) = (self.trace.events.gpu.get(id), self.links.gpu.get(id));
+        match event.kind {
+            _ if link.before_recording => Bucket::BeforeRecording,
+            _ if link.is_communication => Bucket::Communication,
+            GpuKind::Copy if self.transfers[event.name] => Bucket::Transfer,
+            _ => Bucket::Unmodeled,
+        }
+    }
+
+    #[inline]
+    fn work(&self, id: WorkId) -> Work {
+        let (event, launched, bucket) =
+            (self.trace.events.gpu.get(id), self.links.launched(self.trace, id), self.bucket(id));
+        let step = self.links.steps.at(launched).filter(|_| bucket != Bucket::BeforeRecording);
+        let processor = ProcessorId::from_index(self.numbers.partition_point(|&gpu| gpu < event.device));
+        Work { span: event.span, launched, call: None, step, processor, bucket }
+    }
+
+    fn launch_order(&self, id: WorkId) -> impl Ord + use<> {
+        let event = self.trace.events.gpu.get(id);
+        (self.links.launched(self.trace, id), event.span, event.correlation, id)
+    }
+
+    /// `events` are those of one payer, and not empty.
+    fn first_launched(&self, events: &[(Payer, WorkId)]) -> WorkId {
+        best_of(events, |id| self.launch_order(id))
+    }
+}
+
+fn best_of<Key: Ord>(events: &[(Payer, WorkId)], key: impl Fn(WorkId) -> Key) -> WorkId {
+    let among_several = (events.len() > 1).then(|| events.iter().map(|&(_, id)| id).min_by_key(|&id| key(id)));
+    among_several.flatten().unwrap_or(events[0].1)
+}
+
+/// The size by which a copy or memset is costed when no formula covers it.
+fn own_size(trace: &Trace, event: GpuEvent) -> Option<NonZeroU64> {
+    event.bytes.filter(|_| event.kind != GpuKind::Kernel && trace.has_shapes())
+}
+
+fn payer(id: WorkId, pricer: &Pricer, replays: &Replays) -> Payer {
+    let (trace, op) = (pricer.trace, pricer.links.gpu.get(id).op);
+    match (replays.of(id), op.and_then(|op| pricer.owner(op)), op) {
+        (Some(Replayed::Call { first_kernel, .. }), ..) => Payer::Replayed(first_kernel),
+        (None, Some(owner), _) => Payer::Op(owner),
+        (None, None, Some(op)) if own_size(trace, trace.events.gpu.get(id)).is_none() => Payer::Op(op),
+        _ => Payer::Itself(id),
+    }
+}
+
+/// The profiler's convention counts an operator whether or not it launched anything.
+fn counted_without_work(pricer: &Pricer, paid: &Lookup<Payer, WorkId>) -> Vec<OpId> {
+    let Pricer { trace, ownership, .. } = *pricer;
+    ownership.counted(trace, |rule| rule.nesting == Nesting::Always, |op| paid.first(Payer::Op(op)).is_none())
 }
 
 impl Model {
-    pub(super) fn add_gpu_work(&mut self, trace: &Trace, links: &Links, is_communication: &[bool], options: &Options) {
-        let numbers: Vec<i32> = trace
-            .events
-            .gpu
-            .iter()
-            .fold(BTreeSet::new(), |mut all, event| {
-                all.insert(event.device);
-                all
-            })
-            .into_iter()
-            .collect();
+    pub(super) fn add_gpu_work(&mut self, pricer: Pricer, replays: Replays, options: &Options) {
+        let (trace, placer) = (pricer.trace, Placer::new(pricer.trace, pricer.links));
         let device = |gpu| options.device.clone().map_or_else(|| identify(&trace.metadata.devices, gpu), Ok);
-        self.processors = numbers.iter().map(|&gpu| Processor::new(Some(gpu), device(gpu))).collect();
-        let transfers = trace.by_name(is_transfer);
-        let work = |(index, event): (usize, &GpuEvent)| {
-            let link = links.gpu[index];
-            let launch = link.launch.map(|launch| trace.events.launches[launch.index()].span.start);
-            let launched = launch.or(link.op.map(|op| trace.op(op).span.start)).unwrap_or(event.span.start);
-            let bucket = match event.kind {
-                _ if link.before_recording => Bucket::BeforeRecording,
-                _ if is_communication[index] => Bucket::Communication,
-                GpuKind::Copy if transfers[event.name] => Bucket::Transfer,
-                _ => Bucket::Unmodeled,
-            };
-            let step = links.steps.at(launched).filter(|_| !link.before_recording);
-            let processor = ProcessorId::from_index(numbers.partition_point(|&gpu| gpu < event.device));
-            Work { span: event.span, launched, call: None, step, processor, bucket }
-        };
-        self.work = trace.events.gpu.par_iter().with_min_len(4096).enumerate().map(work).collect();
+        self.processors = placer.numbers.iter().map(|&gpu| Processor::new(Some(gpu), device(gpu))).collect();
+        self.is_layout_kernel = trace.by_name(shares::is_layout_kernel);
+        let call_of_event = self.add_gpu_calls(&placer, &pricer, replays);
+        self.prices = pricer.finish();
+        self.work = Packed::from_fn(trace.events.gpu.len(), |id| {
+            let (work, call) = (placer.work(id), call_of_event.get(id));
+            let has_cost = call.is_some_and(|call| self.prices[self.calls.get(call).price].cost.is_ok());
+            Work { call, bucket: if has_cost { Bucket::Modeled } else { work.bucket }, ..work }
+        });
     }
 
-    pub(super) fn add_gpu_calls(
-        &mut self,
-        trace: &Trace,
-        links: &Links,
-        ownership: &Ownership,
-        replays: &Replays,
-        pricer: &mut Pricer,
-    ) {
-        let events = &trace.events.gpu;
-        let mut order: Vec<u32> =
-            (0..events.len() as u32).filter(|&index| self.work[index as usize].bucket == Bucket::Unmodeled).collect();
-        order.par_sort_by_key(|&index| {
-            (self.work[index as usize].launched, events[index as usize].span, events[index as usize].correlation)
-        });
-        let has_shapes = trace.has_shapes();
-        let own_size = |event: &GpuEvent| event.bytes.filter(|_| event.kind != GpuKind::Kernel && has_shapes);
-
-        // Each call's payer, and its main event.
-        let mut payers: IdVec<CallId, (Payer, usize)> = IdVec::default();
-        let mut of_op: IdVec<OpId, Option<CallId>> = IdVec::filled(None, trace.events.ops.len());
-        let mut of_replay: FxHashMap<usize, CallId> = FxHashMap::default();
-        for index in order.into_iter().map(|index| index as usize) {
-            let (event, op) = (&events[index], links.gpu[index].op);
-            let payer = match (replays.of_event.get(&index), op.and_then(|op| pricer.owner(op)), op) {
-                (Some(Replayed::Call(call)), ..) => Payer::Replayed(*call),
-                (None, Some(owner), _) => Payer::Op(owner),
-                (None, None, Some(op)) if own_size(event).is_none() => Payer::Op(op),
-                _ => Payer::Itself(index),
-            };
-            let mut new_call = || {
-                let work = &self.work[index];
-                let op = if let Payer::Op(owner) = payer { Some(owner) } else { op };
-                let is_replayed = replays.of_event.contains_key(&index);
-                payers.push((payer, index));
-                self.calls.push(Call { is_replayed, ..Call::new(Id::from_index(0), op, work.step, work.processor) })
-            };
-            let call = match payer {
-                Payer::Op(op) => *of_op[op].get_or_insert_with(new_call),
-                Payer::Replayed(call) => *of_replay.entry(call).or_insert_with(new_call),
-                Payer::Itself(_) => new_call(),
-            };
-            self.work[index].call = Some(call);
-            self.calls[call].time += event.span.length();
-            self.calls[call].events += 1;
-            let rank = |event: &GpuEvent| (event.kind == GpuKind::Kernel, event.span.length());
-            if rank(event) > rank(&events[payers[call].1]) {
-                payers[call].1 = index;
-            }
-        }
-        for (call, &(payer, main)) in self.calls.iter_mut().zip(payers.iter()) {
-            let event = &events[main];
-            call.kernel = Some(event.name);
-            call.price = match payer {
-                Payer::Op(op) => pricer.of_op(op, call.kernel),
-                Payer::Replayed(index) => pricer.of_case(replays.cases[index].clone()),
-                Payer::Itself(_) => {
-                    let reason = if call.is_replayed { Unmodeled::GraphReplay } else { Unmodeled::NoOperator };
-                    let basis = own_size(event).map_or(Basis::Unknown(reason), |count| Basis::Bytes {
-                        count: count.get(),
-                        is_copy: event.kind == GpuKind::Copy,
-                    });
-                    pricer.of_case(Case { name: event.name, signature: SignatureId::EMPTY, basis })
-                }
-            };
-        }
-        // The profiler's convention counts an operator whether or not it launched anything.
-        let counts_always = |op: OpId| {
-            ownership.rules[trace.op(op).name].is_some_and(|rule| rule.nesting == Nesting::Always)
-                && ownership.owner[op] == Some(op)
+    /// Gives each event's call.
+    fn add_gpu_calls(&mut self, placer: &Placer, pricer: &Pricer, replays: Replays) -> Packed<WorkId, Option<CallId>> {
+        let Placer { trace, links, .. } = *placer;
+        let with_payer = |id| (placer.bucket(id) == Bucket::Unmodeled).then(|| (payer(id, pricer, &replays), id));
+        let paid = Lookup::new(trace.events.gpu.ids().select(with_payer));
+        let entries = paid.entries();
+        let events_at = |place: u32| {
+            let rest = &entries[place.index()..];
+            &rest[..rest.iter().take_while(|(payer, _)| *payer == rest[0].0).count()]
         };
-        for &op in links.order.iter().filter(|&&op| of_op[op].is_none() && counts_always(op)) {
-            let (step, processor) = (links.steps.at(trace.op(op).span.start), ProcessorId::from_index(0));
-            self.calls.push(Call::new(pricer.of_op(op, None), Some(op), step, processor));
+        let first_launched = |place: u32| placer.first_launched(events_at(place));
+        let starts = Ids::below(entries.len()).select(|place: u32| {
+            let starts_call = place == 0 || entries[place.index() - 1].0 != entries[place.index()].0;
+            starts_call.then(|| Timed::new(links.launched(trace, first_launched(place)), place))
+        });
+        let places: Packed<CallId, u32> =
+            in_order(starts, |tied| tied.sort_by_cached_key(|start| placer.launch_order(first_launched(start.id))));
+
+        self.events_of_calls = Packed::from_fn(entries.len(), |place: u32| entries[place.index()].1);
+        let idle = counted_without_work(pricer, &paid);
+        self.calls =
+            Packed::from_fn(places.len() + idle.len(), |id: CallId| match id.index().checked_sub(places.len()) {
+                None => self.gpu_call(placer, pricer, &replays, places.get(id), events_at(places.get(id))),
+                Some(index) => {
+                    let (op, processor) = (idle[index], ProcessorId::from_index(0));
+                    self.new_call(pricer.of_op(op, None), Some(op), links.steps.at(trace.op(op).span.start), processor)
+                }
+            });
+        let members = |call| events_at(places.get(call)).iter().map(move |&(_, event)| (event, call));
+        Packed::scattered(trace.events.gpu.len(), places.ids().par_iter().flat_map_iter(members), |call| call)
+    }
+
+    fn gpu_call(
+        &self,
+        placer: &Placer,
+        pricer: &Pricer,
+        replays: &Replays,
+        place: u32,
+        events: &[(Payer, WorkId)],
+    ) -> Call {
+        let (trace, gpu) = (placer.trace, &placer.trace.events.gpu);
+        let rank = |id| Reverse((gpu.get(id).kind == GpuKind::Kernel, gpu.get(id).span.length()));
+        let main = gpu.get(best_of(events, |id| (rank(id), placer.launch_order(id))));
+        let first = placer.first_launched(events);
+        let (replayed, launched_by) = (replays.of(first), placer.links.gpu.get(first).op);
+        let (quote, op) = match (events[0].0, replayed) {
+            (Payer::Op(op), _) => (pricer.of_op(op, Some(main.name)), Some(op)),
+            (_, Some(Replayed::Call { case, .. })) => {
+                (pricer.of_case(replays.cases[case].clone(), Some(main.name)), launched_by)
+            }
+            _ => {
+                let reason = if replayed.is_some() { Unmodeled::GraphReplay } else { Unmodeled::NoOperator };
+                let by_size =
+                    |count: NonZeroU64| Basis::Bytes { count: count.get(), is_copy: main.kind == GpuKind::Copy };
+                let basis = own_size(trace, main).map_or(Basis::Unknown(reason), by_size);
+                (
+                    pricer.of_case(Case { name: main.name, signature: SignatureId::EMPTY, basis }, Some(main.name)),
+                    launched_by,
+                )
+            }
+        };
+        let Work { step, processor, .. } = placer.work(first);
+        Call {
+            time: events.iter().map(|&(_, id)| gpu.get(id).span.length()).sum(),
+            kernel: Some(main.name),
+            events: events.len() as u32,
+            is_replayed: replayed.is_some(),
+            division: self.division(trace, place, events.len(), quote.is_product),
+            ..self.new_call(quote, op, step, processor)
         }
     }
 }

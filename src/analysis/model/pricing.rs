@@ -1,11 +1,16 @@
 //! Gathers the context that a formula asks for, and evaluates each distinct case once.
 
+use super::optimizer::OptimizerCalls;
 use super::ownership::Ownership;
+use super::roof::{is_tf32_kernel, unit_for};
 use crate::cost::{Cost, CostModel, Family, Inputs, Needs, Related, Unmodeled};
-use crate::link::{Links, Phase};
-use crate::trace::{Arg, Dtype, IdVec, Interner, NameId, OpId, OpKind, SignatureId, Trace, ids};
+use crate::device::Unit;
+use crate::link::Links;
+use crate::parallel::{Memo, lock, unlocked};
+use crate::trace::*;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use std::sync::Mutex;
 
 ids!(PriceId);
 
@@ -19,6 +24,17 @@ pub(crate) struct Price {
     pub cost: Result<Cost, Unmodeled>,
     /// Calls with these inputs do different work, which only their kernels tell apart.
     pub varies_by_kernel: bool,
+    /// One id for all prices that differ only in scalars or strides that leave the cost alone.
+    pub same_as: PriceId,
+}
+
+/// What a call needs to know of its price, while prices are still being gathered.
+#[derive(Clone, Copy)]
+pub(super) struct Quote {
+    pub price: PriceId,
+    /// `None` without a cost.
+    pub unit: Option<Unit>,
+    pub is_product: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,40 +61,37 @@ pub(super) struct Case {
 
 const MAX_CHILDREN: usize = 256;
 
-/// The events related to `op`, but for gradients, which [`Pricer`] keeps track of.
+/// The events related to `op`, but for gradients, which [`OptimizerCalls`] keeps track of.
 pub(super) fn related(trace: &Trace, links: &Links, op: OpId, needs: Needs) -> Vec<OpId> {
+    let tree = &links.tree;
     let has_tensor = |&other: &OpId| trace.op_signature(other).tensors().next().is_some();
     match needs {
         Needs::Nothing | Needs::Gradients => Vec::new(),
-        Needs::Parent => links.parent[op].into_iter().collect(),
-        Needs::Children => links.children(op).take(MAX_CHILDREN).collect(),
-        Needs::Batch => batch_annotation(trace, links, links.annotation[op]).into_iter().collect(),
+        Needs::Parent => tree.parent(op).into_iter().collect(),
+        Needs::Children => tree.children(op).take(MAX_CHILDREN).collect(),
+        Needs::Batch => batch_annotation(trace, links, tree.annotation(op)).into_iter().collect(),
         Needs::Neighbours => {
-            let position = links.order.partition_point(|&other| trace.op(other).span.start < trace.op(op).span.start);
-            let before = links.order[..position].iter().rev().take(4).copied();
-            links
-                .children(op)
-                .take(4)
-                .chain(before)
-                .chain(links.later_siblings(op).take(2))
-                .filter(has_tensor)
-                .collect()
+            let (earlier, _) =
+                Ids::below(op.index()).partition(|other| trace.op(other).span.start < trace.op(op).span.start);
+            let near =
+                tree.children(op).take(4).chain(earlier.iter().rev().take(4)).chain(tree.later_siblings(op).take(2));
+            near.filter(has_tensor).collect()
         }
         Needs::Consumers if !trace.op_signature(op).args.contains(&Arg::Unrecorded) => Vec::new(),
         Needs::Consumers => {
-            let wrappers = || links.lineage(Some(op)).take_while(|&outer| trace.op_name(outer).starts_with("aten::"));
+            let wrappers = || tree.lineage(Some(op)).take_while(|&outer| trace.op_name(outer).starts_with("aten::"));
             let inner = std::iter::successors(Some(op), |&outer| {
-                links.children(outer).find(|&child| trace.op(child).sequence.is_some())
+                tree.children(outer).find(|&child| trace.op(child).sequence.is_some())
             });
-            let node = inner.take(8).chain(wrappers()).find_map(|maker| links.autograd.node.get(&maker).copied());
-            let next = links.later_siblings(wrappers().last().unwrap_or(op)).take(4);
-            [links.parent[op].unwrap_or(op)].into_iter().chain(node).chain(next).collect()
+            let node = inner.take(8).chain(wrappers()).find_map(|maker| links.autograd.node(maker));
+            let next = tree.later_siblings(wrappers().last().unwrap_or(op)).take(4);
+            [tree.parent(op).unwrap_or(op)].into_iter().chain(node).chain(next).collect()
         }
     }
 }
 
 pub(super) fn batch_annotation(trace: &Trace, links: &Links, innermost: Option<OpId>) -> Option<OpId> {
-    links.lineage(innermost).find(|&range| trace.op_name(range).starts_with("execute_"))
+    links.tree.lineage(innermost).find(|&range| trace.op_name(range).starts_with("execute_"))
 }
 
 /// The element type in the name of a kernel that works on a list of tensors.
@@ -98,168 +111,120 @@ pub(super) fn kernel_dtype(name: &str) -> Option<Dtype> {
     SPELLINGS.iter().filter_map(|&(spelling, dtype)| Some((name.find(spelling)?, dtype))).min().map(|(_, dtype)| dtype)
 }
 
-/// The operators over shapeless lists that follow one backward pass.
-#[derive(Default)]
-struct OptimizerStep {
-    gradients: Vec<OpId>,
-    calls: FxHashMap<NameId, Vec<OpId>>,
-}
-
+/// Many threads ask it at once, so its ids depend on their timing.
 pub(super) struct Pricer<'a> {
-    trace: &'a Trace,
-    links: &'a Links,
-    ownership: &'a Ownership,
+    pub trace: &'a Trace,
+    pub links: &'a Links,
+    pub ownership: &'a Ownership,
+    pub optimizer: OptimizerCalls,
     costs: &'a CostModel,
-    cases: Interner<PriceId, Case>,
-    /// For a shapeless list operator that covers every parameter, the gradients before it.
-    gradients: FxHashMap<OpId, Vec<OpId>>,
-    /// A fused optimizer runs once for each parameter group; the first call stands for all.
-    merged: FxHashMap<OpId, OpId>,
+    /// What each name says as a kernel's: whether it uses TF32, and the element type of its lists.
+    kernels: IdVec<NameId, (bool, Option<Dtype>)>,
+    prices: Mutex<FastIndexMap<Case, Price>>,
+    quotes: Memo<(Case, bool), Quote>,
 }
 
 impl<'a> Pricer<'a> {
     pub fn new(trace: &'a Trace, links: &'a Links, ownership: &'a Ownership, costs: &'a CostModel) -> Self {
-        let mut pricer = Self {
+        Self {
             trace,
             links,
             ownership,
+            optimizer: OptimizerCalls::new(trace, links, ownership),
             costs,
-            cases: Interner::default(),
-            gradients: FxHashMap::default(),
-            merged: FxHashMap::default(),
-        };
-        pricer.find_optimizer_steps();
-        pricer
-    }
-
-    fn find_optimizer_steps(&mut self) {
-        let (trace, links) = (self.trace, self.links);
-        let accumulates = trace.by_name(|name| name == "torch::autograd::AccumulateGrad");
-        let mut steps = vec![OptimizerStep::default()];
-        let mut last_sequence = None;
-        for &id in &links.order {
-            let op = trace.op(id);
-            // A backward pass visits its nodes in falling order, so a rise starts another.
-            if op.kind == OpKind::BackwardNode
-                && op.sequence.is_some()
-                && links.parent[id].is_none()
-                && std::mem::replace(&mut last_sequence, op.sequence) < op.sequence
-            {
-                steps.pop_if(|step| step.calls.is_empty());
-                steps.push(OptimizerStep::default());
-            }
-            let Some(step) = steps.last_mut() else { continue };
-            let wants_gradients = || {
-                self.ownership.rules[op.name].is_some_and(|rule| rule.needs == Needs::Gradients)
-                    && self.ownership.owner[id] == Some(id)
-            };
-            let in_optimizer =
-                || links.lineage(links.annotation[id]).any(|range| trace.op_name(range).starts_with("Optimizer.step"));
-            if accumulates[op.name] {
-                step.gradients.push(id);
-            } else if wants_gradients()
-                && links.autograd.phase[id] == Phase::Forward
-                && (in_optimizer() || trace.name(op.name).contains("_fused_"))
-            {
-                step.calls.entry(op.name).or_default().push(id);
-            }
-        }
-        for step in steps.iter().filter(|step| !step.gradients.is_empty()) {
-            let is_shapeless = |&call: &OpId| trace.op_signature(call).tensor_list(0).is_some_and(<[_]>::is_empty);
-            for (&name, calls) in
-                step.calls.iter().filter(|(name, calls)| calls.len() == 1 || trace.name(**name).contains("_fused_"))
-            {
-                if let Some(&first) = calls.iter().find(|call| is_shapeless(call)) {
-                    self.gradients.insert(first, step.gradients.clone());
-                    self.merged.extend(
-                        calls.iter().filter(|_| trace.name(name).contains("_fused_")).map(|&call| (call, first)),
-                    );
-                }
-            }
+            kernels: trace.by_name(|name| (is_tf32_kernel(name), kernel_dtype(name))),
+            prices: Mutex::default(),
+            quotes: Memo::new(),
         }
     }
 
     /// The operator that is charged for work done inside `op`, if any has a formula.
     pub fn owner(&self, op: OpId) -> Option<OpId> {
-        self.ownership.owner[op].map(|owner| *self.merged.get(&owner).unwrap_or(&owner))
+        self.ownership.owner.get(op).map(|owner| *self.optimizer.merged.get(&owner).unwrap_or(&owner))
     }
 
-    pub fn of_case(&mut self, case: Case) -> PriceId {
-        self.cases.intern(case)
+    pub fn of_case(&self, case: Case, kernel: Option<NameId>) -> Quote {
+        self.quotes.get((case, kernel.is_some_and(|kernel| self.kernels[kernel].0)), |(case, uses_tf32)| {
+            let mut prices = lock(&self.prices);
+            let index = match prices.get_index_of(case) {
+                Some(index) => index,
+                None => {
+                    drop(prices);
+                    let price = self.evaluate(case);
+                    prices = lock(&self.prices);
+                    prices.insert_full(case.clone(), price).0
+                }
+            };
+            let Price { cost, family, .. } = &prices[index];
+            let unit = cost.as_ref().ok().map(|cost| unit_for(cost, *uses_tf32));
+            Quote { price: PriceId::from_index(index), unit, is_product: family.is_product() }
+        })
     }
 
-    pub fn of_op(&mut self, id: OpId, kernel: Option<NameId>) -> PriceId {
+    pub fn of_op(&self, id: OpId, kernel: Option<NameId>) -> Quote {
         let (trace, op) = (self.trace, self.trace.op(id));
         let basis = match self.ownership.rules[op.name] {
-            Some(_) if self.ownership.owner[id] != Some(id) => Basis::Unknown(Unmodeled::Wrapper),
+            Some(_) if self.ownership.owner.get(id) != Some(id) => Basis::Unknown(Unmodeled::Wrapper),
             rule => {
                 let needs = rule.map_or(Needs::Nothing, |rule| rule.needs);
                 let over_lists = matches!(needs, Needs::Neighbours | Needs::Gradients);
-                let events = self
-                    .gradients
-                    .get(&id)
-                    .filter(|_| over_lists)
-                    .cloned()
-                    .unwrap_or_else(|| related(trace, self.links, id, needs));
+                let gradients = over_lists.then(|| self.optimizer.gradients.get(&id)).flatten();
+                let events = gradients.map_or_else(|| related(trace, self.links, id, needs), |all| all.to_vec());
                 Basis::Formula {
                     related: events
                         .into_iter()
                         .map(|other| (trace.op(other).name, trace.op(other).signature))
                         .collect(),
-                    kernel_dtype: kernel.filter(|_| over_lists).and_then(|kernel| kernel_dtype(trace.name(kernel))),
+                    kernel_dtype: kernel.filter(|_| over_lists).and_then(|kernel| self.kernels[kernel].1),
                     is_replayed: false,
                 }
             }
         };
-        self.of_case(Case { name: op.name, signature: op.signature, basis })
+        self.of_case(Case { name: op.name, signature: op.signature, basis }, kernel)
+    }
+
+    fn evaluate(&self, case: &Case) -> Price {
+        let (trace, costs) = (self.trace, self.costs);
+        let (name, signature) = (trace.name(case.name), &*trace.symbols.signatures[case.signature]);
+        let cost = match &case.basis {
+            Basis::Unknown(reason) => Err(reason.clone()),
+            Basis::Bytes { count, is_copy } => Cost::of_bytes(*count, *is_copy),
+            Basis::Formula { is_replayed: false, .. } if !trace.has_shapes() => Err(Unmodeled::NoShapes),
+            Basis::Formula { related, kernel_dtype, is_replayed } => {
+                let spelt_out = |&(name, signature): &(NameId, SignatureId)| Related {
+                    name: trace.name(name),
+                    signature: &trace.symbols.signatures[signature],
+                };
+                let related: Vec<Related> = related.iter().map(spelt_out).collect();
+                let assumption = "a graph replay records no shapes; these are the captured operator's";
+                let cost = costs.evaluate(&Inputs { name, signature, related: &related, kernel_dtype: *kernel_dtype });
+                cost.map(|cost| if *is_replayed { cost.assuming(assumption) } else { cost })
+            }
+        };
+        let is_kernel_alone = matches!(case.basis, Basis::Unknown(Unmodeled::NoOperator | Unmodeled::GraphReplay));
+        let rule = costs.rule(name).filter(|_| !is_kernel_alone);
+        Price {
+            name: case.name,
+            signature: case.signature,
+            family: match case.basis {
+                Basis::Bytes { .. } => Family::DataMovement,
+                _ => rule.map_or(Family::Other, |rule| rule.family),
+            },
+            is_aten: name.starts_with("aten::"),
+            cost,
+            varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::Batch),
+            same_as: PriceId::from_index(0),
+        }
     }
 
     pub fn finish(self) -> IdVec<PriceId, Price> {
-        let (trace, costs) = (self.trace, self.costs);
-        let has_shapes = trace.has_shapes();
-        let cases: Vec<&Case> = self.cases.values().collect();
-        let price = |case: &&Case| {
-            let (name, signature) = (trace.name(case.name), &*trace.symbols.signatures[case.signature]);
-            let cost = match &case.basis {
-                Basis::Unknown(reason) => Err(reason.clone()),
-                Basis::Bytes { count, is_copy } => Cost::of_bytes(*count, *is_copy),
-                Basis::Formula { is_replayed: false, .. } if !has_shapes => Err(Unmodeled::NoShapes),
-                Basis::Formula { related, kernel_dtype, is_replayed } => {
-                    let related: Vec<Related> = related
-                        .iter()
-                        .map(|&(name, signature)| Related {
-                            name: trace.name(name),
-                            signature: &trace.symbols.signatures[signature],
-                        })
-                        .collect();
-                    let cost =
-                        costs.evaluate(&Inputs { name, signature, related: &related, kernel_dtype: *kernel_dtype });
-                    cost.map(|cost| {
-                        if *is_replayed {
-                            cost.assuming("a graph replay records no shapes; these are the captured operator's")
-                        } else {
-                            cost
-                        }
-                    })
-                }
-            };
-            let rule = costs
-                .rule(name)
-                .filter(|_| !matches!(case.basis, Basis::Unknown(Unmodeled::NoOperator | Unmodeled::GraphReplay)));
-            let family = if matches!(case.basis, Basis::Bytes { .. }) {
-                Family::DataMovement
-            } else {
-                rule.map_or(Family::Other, |rule| rule.family)
-            };
-            Price {
-                name: case.name,
-                signature: case.signature,
-                family,
-                is_aten: name.starts_with("aten::"),
-                cost,
-                varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::Batch),
-            }
-        };
-        cases.par_iter().with_min_len(256).map(price).collect::<Vec<_>>().into_iter().collect()
+        let mut prices: IdVec<PriceId, Price> = unlocked(self.prices).into_values().collect();
+        let shapes = |price: &Price| self.trace.symbols.signatures[price.signature].shapes();
+        let shapes: Vec<String> = prices.par_iter().with_min_len(256).map(shapes).collect();
+        let mut firsts = FxHashMap::default();
+        let keys = prices.entries().zip(shapes).map(|((id, price), shapes)| (id, (price.name, shapes, &price.cost)));
+        let same_as: Vec<PriceId> = keys.map(|(id, key)| *firsts.entry(key).or_insert(id)).collect();
+        prices.iter_mut().zip(same_as).for_each(|(price, first)| price.same_as = first);
+        prices
     }
 }

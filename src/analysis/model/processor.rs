@@ -4,9 +4,8 @@ use super::{Bucket, Model};
 use crate::analysis::intervals::Intervals;
 use crate::device::Device;
 use crate::link::StepId;
-use crate::trace::{IdVec, Span, ids};
-use rayon::prelude::*;
-use std::collections::BTreeMap;
+use crate::trace::{FastIndexMap, Id, Ids, Span, Timed, ids, in_order};
+use std::sync::Arc;
 
 ids!(ProcessorId);
 
@@ -19,29 +18,30 @@ pub(crate) struct Processor {
     pub steps: Vec<(StepId, Span)>,
     /// `None` when none of its work was recorded or chosen.
     pub window: Option<Span>,
-    pub compute: Intervals,
-    pub compute_or_communication: Intervals,
-    pub busy: Intervals,
+    /// Its part of [`Model::work_in_time`].
+    pub work: Ids<u32>,
+    pub compute: Arc<Intervals>,
+    pub compute_or_communication: Arc<Intervals>,
+    pub busy: Arc<Intervals>,
 }
 
 impl Processor {
     pub(super) fn new(gpu: Option<i32>, device: Result<Device, String>) -> Self {
-        let (compute, compute_or_communication, busy) = Default::default();
-        Self { gpu, device, steps: Vec::new(), window: None, compute, compute_or_communication, busy }
+        let (work, compute, compute_or_communication, busy) = Default::default();
+        Self { gpu, device, steps: Vec::new(), window: None, work, compute, compute_or_communication, busy }
     }
 }
 
 impl Model {
     pub(super) fn measure_steps(&mut self) {
-        let mut hulls: BTreeMap<(ProcessorId, StepId), Span> = BTreeMap::new();
-        for work in self.work.iter().filter(|work| work.is_on_timeline()) {
-            if let Some(step) = work.step {
-                hulls
-                    .entry((work.processor, step))
-                    .and_modify(|hull| *hull = hull.hull(work.span))
-                    .or_insert(work.span);
+        let mut hulls = self.work.ids().fold(|hulls: &mut FastIndexMap<(ProcessorId, StepId), Span>, id| {
+            let work = self.work.get(id);
+            if let Some(step) = work.step.filter(|_| work.is_on_timeline()) {
+                let hull = hulls.entry((work.processor, step)).or_insert(work.span);
+                *hull = hull.hull(work.span);
             }
-        }
+        });
+        hulls.sort_unstable_keys();
         for ((processor, step), hull) in hulls {
             let steps = &mut self.processors[processor].steps;
             let start = steps.last().map_or(hull.start, |(_, previous)| previous.end);
@@ -50,22 +50,40 @@ impl Model {
     }
 
     pub(super) fn measure_timelines(&mut self, by_steps: bool) {
-        let mut spans: IdVec<ProcessorId, Vec<(Span, Bucket)>> = self.processors.iter().map(|_| Vec::new()).collect();
-        for work in self.work.iter().filter(|work| work.is_on_timeline()) {
-            spans[work.processor].push((work.span, work.bucket));
-        }
-        self.processors.par_iter_mut().zip(spans.par_iter_mut()).for_each(|(processor, spans)| {
-            spans.par_sort_by_key(|(span, _)| span.start);
+        let work = &self.work;
+        self.buckets = work.ids().fold(|buckets: &mut [(usize, i64); _], id| {
+            let (count, time) = &mut buckets[work.get(id).bucket as usize];
+            (*count, *time) = (*count + 1, *time + work.get(id).span.length());
+        });
+        let entries = work.ids().select(|id| {
+            let work = work.get(id);
+            work.is_on_timeline().then(|| Timed { group: work.processor.index() as u32, time: work.span.start, id })
+        });
+        self.work_in_time =
+            in_order(entries, |tied| tied.sort_by_key(|entry| (work.get(entry.id).span, work.get(entry.id).launched)));
+        let (order, mut rest) = (&self.work_in_time, self.work_in_time.ids());
+        let [communicates, transfers] =
+            [Bucket::Communication, Bucket::Transfer].map(|bucket| self.count_in(bucket) > 0);
+        for (index, processor) in self.processors.iter_mut().enumerate() {
+            (processor.work, rest) = rest.partition(|place| work.get(order.get(place)).processor.index() == index);
+            let places = processor.work;
             let without = |left_out: &[Bucket]| {
-                Intervals::union(spans.iter().filter(|(_, bucket)| !left_out.contains(bucket)).map(|&(span, _)| span))
+                Arc::new(Intervals::of_ordered(places, |place| {
+                    let work = work.get(order.get(place));
+                    (!left_out.contains(&work.bucket)).then_some(work.span)
+                }))
             };
-            processor.compute = without(&[Bucket::Communication, Bucket::Transfer]);
-            processor.compute_or_communication = without(&[Bucket::Transfer]);
             processor.busy = without(&[]);
+            processor.compute_or_communication =
+                if transfers { without(&[Bucket::Transfer]) } else { Arc::clone(&processor.busy) };
+            processor.compute = match communicates {
+                true => without(&[Bucket::Communication, Bucket::Transfer]),
+                false => Arc::clone(&processor.compute_or_communication),
+            };
             // A chosen step includes the wait for its first work.
             let waits = processor.steps.iter().map(|&(_, span)| span).filter(|_| by_steps);
             processor.window = processor.busy.hull().map(|hull| waits.fold(hull, Span::hull));
-        });
+        }
     }
 
     /// The processor that the headline figures describe.

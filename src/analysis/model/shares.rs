@@ -1,7 +1,9 @@
 //! Divides a call's cost among its GPU events by duration, so that the parts add up exactly.
 
-use super::{CallId, Model};
-use crate::trace::{GpuKind, IdVec, Trace};
+use super::{Call, Model};
+use crate::cost::Cost;
+use crate::trace::{GpuKind, Id, Ids, Trace, WorkId, row};
+use std::cmp::Reverse;
 
 /// One GPU event's part of its call.
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,8 +13,27 @@ pub(crate) struct Share {
     pub bytes: u64,
 }
 
+impl Share {
+    pub fn whole(cost: &Cost) -> Self {
+        Self { flops: cost.flop_count().unwrap_or(0), matmul_flops: cost.matmul_flop_count(), bytes: cost.byte_count() }
+    }
+
+    fn part(self, time: i64, of: i64) -> Self {
+        let part = |whole: u64| (u128::from(whole) * time as u128).checked_div(of as u128).unwrap_or(0) as u64;
+        Self { flops: part(self.flops), matmul_flops: part(self.matmul_flops), bytes: part(self.bytes) }
+    }
+
+    fn less(self, part: Self) -> Self {
+        Self {
+            flops: self.flops - part.flops,
+            matmul_flops: self.matmul_flops - part.matmul_flops,
+            bytes: self.bytes - part.bytes,
+        }
+    }
+}
+
 /// Kernels that only prepare a product's operands.
-fn is_layout_kernel(name: &str) -> bool {
+pub(super) fn is_layout_kernel(name: &str) -> bool {
     const MARKS: [&str; 9] = [
         "nchwtonhwc",
         "nhwctonchw",
@@ -29,62 +50,48 @@ fn is_layout_kernel(name: &str) -> bool {
     MARKS.iter().any(|mark| own_name.contains(mark))
 }
 
-#[derive(Clone, Copy, Default)]
-struct Division {
-    weight: i64,
-    /// The longest event that is no helper, which takes the remainder.
-    main: Option<((bool, i64), usize)>,
-    given: Share,
+/// Empty for a call with one event.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Division {
+    /// Where its events begin among those of all calls.
+    place: u32,
+    /// The time of the events that are no helpers.
+    weight: u64,
+    /// The longest of those, which takes the remainder.
+    main: Option<WorkId>,
 }
+row!(Division { place, weight, main });
 
 impl Model {
-    /// One for each GPU event.
-    pub fn shares(&self, trace: &Trace) -> Vec<Share> {
-        let is_layout = trace.by_name(is_layout_kernel);
-        let costed = || {
-            trace.events.gpu.iter().zip(&self.work).enumerate().filter_map(|(index, (event, work))| {
-                let (id, call) = (work.call?, &self.calls[work.call?]);
-                let is_helper = event.kind == GpuKind::Memset
-                    || (is_layout[event.name] && self.prices[call.price].family.is_product());
-                Some((index, id, self.cost(call)?, (!is_helper, event.span.length())))
-            })
-        };
-        let mut divisions: IdVec<CallId, Division> = IdVec::filled(Division::default(), self.calls.len());
-        for (index, call, _, rank @ (does_work, time)) in costed() {
-            let division = &mut divisions[call];
-            division.weight += if does_work { time } else { 0 };
-            if division.main.is_none_or(|(best, _)| rank > best) {
-                division.main = Some((rank, index));
-            }
+    fn events_at(&self, place: u32, count: usize) -> impl Iterator<Item = WorkId> + Clone {
+        Ids::new(place.index()..place.index() + count).iter().map(|place| self.events_of_calls.get(place))
+    }
+
+    /// `None` for a helper.
+    fn working_time(&self, trace: &Trace, id: WorkId, is_product: bool) -> Option<i64> {
+        let event = trace.events.gpu.get(id);
+        let is_helper = event.kind == GpuKind::Memset || (is_product && self.is_layout_kernel[event.name]);
+        (!is_helper).then(|| event.span.length())
+    }
+
+    pub(super) fn division(&self, trace: &Trace, place: u32, count: usize, is_product: bool) -> Division {
+        if count < 2 {
+            return Division::default();
         }
-        let mut shares = vec![Share::default(); trace.events.gpu.len()];
-        for (index, call, cost, (does_work, time)) in costed() {
-            let Division { weight, main, given } = &mut divisions[call];
-            if does_work && *weight > 0 && main.is_some_and(|(_, main)| main != index) {
-                let part = |whole: u64| (u128::from(whole) * time as u128 / *weight as u128) as u64;
-                let share = Share {
-                    flops: part(cost.flop_count().unwrap_or(0)),
-                    matmul_flops: part(cost.matmul_flop_count()),
-                    bytes: part(cost.byte_count()),
-                };
-                *given = Share {
-                    flops: given.flops + share.flops,
-                    matmul_flops: given.matmul_flops + share.matmul_flops,
-                    bytes: given.bytes + share.bytes,
-                };
-                shares[index] = share;
-            }
+        let (events, time) = (self.events_at(place, count), |id| self.working_time(trace, id, is_product));
+        let main = events.clone().min_by_key(|&id| Reverse((time(id), trace.events.gpu.get(id).span.length())));
+        Division { place, weight: events.filter_map(time).sum::<i64>() as u64, main }
+    }
+
+    /// `event` is one of the call's.
+    pub fn share(&self, trace: &Trace, call: &Call, event: WorkId) -> Share {
+        let (whole, Division { place, weight, main }) = (self.cost(call).map(Share::whole), call.division);
+        let (Some(whole), Some(main)) = (whole, main) else { return whole.unwrap_or_default() };
+        let is_product = self.prices[call.price].family.is_product();
+        let part = |id| whole.part(self.working_time(trace, id, is_product).unwrap_or(0), weight as i64);
+        if event != main {
+            return part(event);
         }
-        for (call, division) in self.calls.iter().zip(divisions.iter()) {
-            if let (Some(cost), Some((_, main))) = (self.cost(call), division.main) {
-                let Share { flops, matmul_flops, bytes } = division.given;
-                shares[main] = Share {
-                    flops: cost.flop_count().unwrap_or(0) - flops,
-                    matmul_flops: cost.matmul_flop_count() - matmul_flops,
-                    bytes: cost.byte_count() - bytes,
-                };
-            }
-        }
-        shares
+        self.events_at(place, call.events as usize).filter(|&id| id != main).map(part).fold(whole, Share::less)
     }
 }

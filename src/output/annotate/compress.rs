@@ -29,18 +29,18 @@ impl Compression {
     }
 }
 
-pub(super) struct Packed {
+pub(super) struct Compressed {
     bytes: Vec<u8>,
     checksum: Crc,
 }
 
-pub(super) enum Packer {
+pub(super) enum Compressor {
     None,
     Gzip(Compress),
     Zstd(zstd::bulk::Compressor<'static>),
 }
 
-impl Packer {
+impl Compressor {
     pub fn new(compression: Compression) -> Self {
         match compression {
             Compression::None => Self::None,
@@ -49,7 +49,7 @@ impl Packer {
         }
     }
 
-    pub fn pack(&mut self, text: Vec<u8>) -> io::Result<Packed> {
+    pub fn compress(&mut self, text: Vec<u8>) -> io::Result<Compressed> {
         let mut checksum = Crc::new();
         let bytes = match self {
             Self::None => text,
@@ -70,7 +70,7 @@ impl Packer {
                 }
             }
         };
-        Ok(Packed { bytes, checksum })
+        Ok(Compressed { bytes, checksum })
     }
 }
 
@@ -89,7 +89,7 @@ impl<'a> Joiner<'a> {
         Ok(Self { sink, gzip_checksum: is_gzip.then(Crc::new) })
     }
 
-    pub fn append(&mut self, piece: &Packed) -> Result<()> {
+    pub fn append(&mut self, piece: &Compressed) -> Result<()> {
         if let Some(checksum) = &mut self.gzip_checksum {
             checksum.combine(&piece.checksum);
         }

@@ -2,6 +2,10 @@
 
 use super::fields::rounded;
 use crate::analysis::Analysis;
+use crate::analysis::model::{Bucket, Processor, Share};
+use crate::trace::{Span, WorkId};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::io::Write;
 
 /// Past this many changes, a track shows means over equal stretches, so that viewers stay quick.
@@ -15,40 +19,69 @@ pub(super) struct Sample {
     value: f64,
 }
 
+/// A time, the change in how much work is running, and in each rate.
+type Change = (i64, i64, [f64; 2]);
+
+/// It starts no parallel work, so other threads can safely wait for it.
 pub(super) fn samples(analysis: &Analysis) -> Vec<Sample> {
     let (trace, model) = (&analysis.trace, &analysis.model);
-    let shares = model.shares(trace);
-    let host = analysis.links.order.first().and_then(|&op| trace.symbols.threads[trace.op(op).thread].0.as_number());
+    let host = analysis.first_operator().and_then(|op| trace.symbols.threads[op.thread].0.as_number());
     let mut samples = Vec::new();
-    for (id, processor) in model.processors.entries().filter(|_| model.times_are_work) {
-        let mut changes: Vec<(i64, i64, [f64; 2])> = Vec::new();
-        for (index, work) in model
-            .work
-            .iter()
-            .enumerate()
-            .filter(|(_, work)| work.processor == id && work.is_on_timeline() && work.span.length() > 0)
-        {
-            let Some((call, cost)) =
-                work.call.map(|call| &model.calls[call]).and_then(|call| Some((call, model.cost(call)?)))
-            else {
-                continue;
-            };
-            let whole = (cost.flop_count().unwrap_or(0), cost.byte_count(), call.time);
-            let (flops, bytes, time) =
-                shares.get(index).map_or(whole, |share| (share.flops, share.bytes, work.span.length()));
-            let rates = [flops as f64 / time as f64 / 1e3, bytes as f64 / time as f64];
-            changes.extend([(work.span.start, 1, rates), (work.span.end, -1, rates.map(|rate| -rate))]);
+    for processor in model.processors.iter().filter(|_| model.times_are_work) {
+        let spans = costed_work(analysis, processor).map(|(_, span)| (1, span));
+        if let Some((count, hull)) = spans.reduce(|all, one| (all.0 + one.0, all.1.hull(one.1))) {
+            let shortest = if 2 * count > MAX_SAMPLES { hull.length() / MAX_SAMPLES as i64 } else { 0 };
+            let pid = processor.gpu.map(i64::from).or(host).unwrap_or(0);
+            track_samples(changes(analysis, processor), hull, shortest, pid, &mut samples);
         }
-        changes.sort_by_key(|&(time, ..)| time);
-        track_samples(&changes, processor.gpu.map(i64::from).or(host).unwrap_or(0), &mut samples);
     }
     samples
 }
 
-/// Each change is a time, the change in how much work is running, and in each rate.
-fn track_samples(changes: &[(i64, i64, [f64; 2])], pid: i64, samples: &mut Vec<Sample>) {
-    let (Some(&(first, ..)), Some(&(last, ..))) = (changes.first(), changes.last()) else { return };
-    let shortest = if changes.len() > MAX_SAMPLES { (last - first) / MAX_SAMPLES as i64 } else { 0 };
+/// In order of time.
+fn costed_work(analysis: &Analysis, processor: &Processor) -> impl Iterator<Item = (WorkId, Span)> {
+    let model = &analysis.model;
+    processor.work.iter().filter_map(|place| {
+        let id = model.work_in_time.get(place);
+        let work = model.work.get(id);
+        (work.bucket == Bucket::Modeled && work.span.length() > 0).then_some((id, work.span))
+    })
+}
+
+fn rates(analysis: &Analysis, id: WorkId) -> Option<[f64; 2]> {
+    let (model, work) = (&analysis.model, analysis.model.work.get(id));
+    let call = &model.calls.get(work.call?);
+    let (share, time) = match model.on_gpu {
+        true => (model.share(&analysis.trace, call, id), work.span.length()),
+        false => (Share::whole(model.cost(call)?), call.time),
+    };
+    Some([share.flops as f64 / time as f64 / 1e3, share.bytes as f64 / time as f64])
+}
+
+/// In order of time.
+fn changes(analysis: &Analysis, processor: &Processor) -> impl Iterator<Item = Change> {
+    let mut ahead = costed_work(analysis, processor).peekable();
+    let mut running: BinaryHeap<(Reverse<i64>, [u64; 2])> = BinaryHeap::new();
+    std::iter::from_fn(move || {
+        let next_end = running.peek().map_or(i64::MAX, |&(Reverse(end), _)| end);
+        let Some((id, span)) = ahead.next_if(|(_, span)| span.start < next_end) else {
+            return running.pop().map(|(Reverse(end), rates)| (end, -1, rates.map(|bits| -f64::from_bits(bits))));
+        };
+        let rates = rates(analysis, id).unwrap_or_default();
+        running.push((Reverse(span.end), rates.map(f64::to_bits)));
+        Some((span.start, 1, rates))
+    })
+}
+
+/// No sample stands for `shortest` or less, but the last.
+fn track_samples(
+    changes: impl Iterator<Item = Change>,
+    hull: Span,
+    shortest: i64,
+    pid: i64,
+    samples: &mut Vec<Sample>,
+) {
+    let Span { start: first, end: last } = hull;
     let mut shown = [f64::NAN; 2];
     let mut show = |time: i64, values: [f64; 2]| {
         for (track, value) in values.map(|value| rounded(value.max(0.0))).into_iter().enumerate() {
@@ -58,7 +91,7 @@ fn track_samples(changes: &[(i64, i64, [f64; 2])], pid: i64, samples: &mut Vec<S
         }
     };
     let (mut since, mut previous, mut running, mut rates, mut done) = (first, first, 0, [0.0; 2], [0.0; 2]);
-    for &(time, count, change) in changes {
+    for (time, count, change) in changes {
         done = [0, 1].map(|track| done[track] + rates[track] * (time - previous) as f64);
         if time - since > shortest || (time == last && time > since) {
             show(since, done.map(|work| work / (time - since) as f64));

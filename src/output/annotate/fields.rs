@@ -1,31 +1,26 @@
 //! What `args.rooftrace` holds. Unknown values are left out.
 
-use crate::analysis::model::{Bucket, Call, CallId, PriceId, Share};
+use crate::analysis::model::{Bucket, Call, CallId, PriceId};
 use crate::analysis::{Analysis, Tally};
-use crate::link::Collective;
-use crate::trace::{Dtype, Id, IdVec, OpId};
+use crate::link::{Collective, Subject};
+use crate::trace::{Dtype, Id, IdVec, Ids, OpId, Packed, WorkId, ids};
 use crate::units::{micros, ratio};
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-/// An index into the trace's operators or GPU events.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Subject {
-    Op(usize),
-    Gpu(usize),
-}
+ids!(CollectiveId);
 
 pub(super) struct Fields<'a> {
     analysis: &'a Analysis,
-    shares: Vec<Share>,
-    call_of_op: IdVec<OpId, Option<CallId>>,
+    call_of_op: Packed<OpId, Option<CallId>>,
     shapes: IdVec<PriceId, String>,
-    collectives: FxHashMap<Subject, &'a Collective>,
+    collective_of_op: Packed<OpId, Option<CollectiveId>>,
+    collective_of_event: Packed<WorkId, Option<CollectiveId>>,
 }
 
 pub(super) enum Annotation<'a> {
-    /// A call, or with an index one of its GPU events.
-    Cost(&'a Fields<'a>, &'a Call, Option<usize>),
+    /// A call, or one of its GPU events.
+    Cost(&'a Fields<'a>, Call, Option<WorkId>),
     Collective(&'a Collective),
     Uncosted {
         bucket: Bucket,
@@ -37,45 +32,46 @@ pub(super) enum Annotation<'a> {
 impl<'a> Fields<'a> {
     pub fn new(analysis: &'a Analysis) -> Self {
         let (trace, model) = (&analysis.trace, &analysis.model);
-        let mut call_of_op = IdVec::filled(None, trace.events.ops.len());
-        for (id, call) in model.calls.entries().filter(|(_, call)| !call.is_replayed) {
+        let own_op = |id: CallId| {
+            let call = Some(model.calls.get(id)).filter(|call| !call.is_replayed)?;
             // A copy costed by its own size is not the cost of the operator around it.
-            if let Some(op) = call.op.filter(|&op| trace.op(op).name == model.prices[call.price].name) {
-                call_of_op[op] = Some(id);
-            }
-        }
-        let subjects = |call: &'a Collective| {
-            let ops = call.ops.iter().map(|op| Subject::Op(op.index()));
-            ops.chain(call.kernels.iter().map(|&event| Subject::Gpu(event))).map(move |subject| (subject, call))
+            call.op.filter(|&op| trace.op(op).name == model.prices[call.price].name).zip(Some(id))
         };
+        let members = Ids::below(model.collectives.len()).par_iter().flat_map_iter(|id: CollectiveId| {
+            model.collectives[id.index()].events.iter().map(move |&event| (event, id))
+        });
+        let ops = members.clone().filter_map(|(event, id)| event.op().zip(Some(id)));
+        let kernels = members.filter_map(|(event, id)| event.gpu().zip(Some(id)));
         Self {
             analysis,
-            shares: model.shares(trace),
-            call_of_op,
+            call_of_op: Packed::scattered(
+                trace.events.ops.len(),
+                model.calls.ids().par_iter().filter_map(own_op),
+                |id| id,
+            ),
             shapes: model.prices.iter().map(|price| trace.symbols.signatures[price.signature].shapes()).collect(),
-            collectives: model.collectives.iter().flat_map(subjects).collect(),
+            collective_of_op: Packed::scattered(trace.events.ops.len(), ops, |id| id),
+            collective_of_event: Packed::scattered(trace.events.gpu.len(), kernels, |id| id),
         }
     }
 
     pub fn of(&self, subject: Subject) -> Option<Annotation<'_>> {
         let model = &self.analysis.model;
-        if let Some(collective) = self.collectives.get(&subject) {
-            return Some(Annotation::Collective(collective));
+        let collective = |id: CollectiveId| Annotation::Collective(&model.collectives[id.index()]);
+        let cost = |call: CallId| Annotation::Cost(self, model.calls.get(call), subject.gpu());
+        match subject {
+            Subject::Op(op) => {
+                self.collective_of_op.get(op).map(collective).or_else(|| self.call_of_op.get(op).map(cost))
+            }
+            Subject::Gpu(event) => self.collective_of_event.get(event).map(collective).or_else(|| {
+                let work = Some(model.work.get(event)).filter(|work| work.bucket != Bucket::Excluded)?;
+                let bytes = self.analysis.trace.events.gpu.get(event).bytes.map(u64::from);
+                Some(
+                    work.call
+                        .map_or(Annotation::Uncosted { bucket: work.bucket, bytes, time: work.span.length() }, cost),
+                )
+            }),
         }
-        Some(match subject {
-            Subject::Op(index) => Annotation::Cost(self, &model.calls[self.call_of_op[OpId::from_index(index)]?], None),
-            Subject::Gpu(index) => match &model.work[index] {
-                work if work.bucket == Bucket::Excluded => return None,
-                work => work.call.map_or_else(
-                    || Annotation::Uncosted {
-                        bucket: work.bucket,
-                        bytes: self.analysis.trace.events.gpu[index].bytes.map(u64::from),
-                        time: work.span.length(),
-                    },
-                    |call| Annotation::Cost(self, &model.calls[call], Some(index)),
-                ),
-            },
-        })
     }
 }
 
@@ -89,16 +85,21 @@ fn put<M: SerializeMap>(map: &mut M, key: &str, value: Option<impl Serialize>) -
     value.map_or(Ok(()), |value| map.serialize_entry(key, &value))
 }
 
-fn put_cost<M: SerializeMap>(map: &mut M, fields: &Fields, call: &Call, event: Option<usize>) -> Result<(), M::Error> {
+fn put_cost<M: SerializeMap>(map: &mut M, fields: &Fields, call: &Call, event: Option<WorkId>) -> Result<(), M::Error> {
     let (analysis, model) = (fields.analysis, &fields.analysis.model);
     let price = &model.prices[call.price];
     let mut tally = Tally::default();
     match event {
-        Some(event) => tally.add_part(model, Some(call), model.work[event].span.length(), fields.shares[event]),
+        Some(event) => tally.add_part(
+            model,
+            Some(call),
+            model.work.get(event).span.length(),
+            model.share(&analysis.trace, call, event),
+        ),
         None => tally.add(model, call),
     }
     let rate = |rate: Option<f64>| rate.filter(|_| model.times_are_work).map(rounded);
-    let is_own_name = event.is_none_or(|event| analysis.trace.events.gpu[event].name == price.name);
+    let is_own_name = event.is_none_or(|event| analysis.trace.events.gpu.get(event).name == price.name);
     put(map, "op", (!is_own_name).then(|| analysis.trace.name(price.name)))?;
     put(map, "shapes", Some(&fields.shapes[call.price]).filter(|shapes| !shapes.is_empty()))?;
     put(map, "dtype", model.cost(call).map(|cost| cost.dtype.name()))?;
@@ -116,24 +117,25 @@ fn put_cost<M: SerializeMap>(map: &mut M, fields: &Fields, call: &Call, event: O
 }
 
 fn put_collective<M: SerializeMap>(map: &mut M, call: &Collective) -> Result<(), M::Error> {
-    let algorithm = call.bytes().and_then(|bytes| ratio(bytes as f64, call.span.length() as f64));
-    map.serialize_entry("kind", call.kind.name())?;
-    put(map, "dtype", call.dtype.map(Dtype::name))?;
-    put(map, "bytes", call.bytes())?;
-    put(map, "in_elements", call.in_elements)?;
-    put(map, "out_elements", call.out_elements)?;
-    put(map, "in_splits", call.in_splits.as_ref())?;
-    put(map, "out_splits", call.out_splits.as_ref())?;
-    put(map, "group", call.group_name.as_deref())?;
-    put(map, "group_size", call.group_size)?;
-    put(map, "group_size_assumed", call.group_size_assumed.then_some(true))?;
-    put(map, "group_ranks", call.group_ranks.as_deref())?;
-    put(map, "peer", call.peer)?;
+    let (what, splits) = (&call.what, call.splits.as_ref());
+    let algorithm = what.bytes().and_then(|bytes| ratio(bytes as f64, call.span.length() as f64));
+    map.serialize_entry("kind", what.kind.name())?;
+    put(map, "dtype", what.dtype.map(Dtype::name))?;
+    put(map, "bytes", what.bytes())?;
+    put(map, "in_elements", what.in_elements)?;
+    put(map, "out_elements", what.out_elements)?;
+    put(map, "in_splits", splits.and_then(|splits| splits.inputs.as_ref()))?;
+    put(map, "out_splits", splits.and_then(|splits| splits.outputs.as_ref()))?;
+    put(map, "group", what.group_name.as_deref())?;
+    put(map, "group_size", what.group_size)?;
+    put(map, "group_size_assumed", what.group_size_assumed.then_some(true))?;
+    put(map, "group_ranks", what.group_ranks.as_deref())?;
+    put(map, "peer", what.peer)?;
     put(map, "algorithm_gb_s", algorithm.map(rounded))?;
     put(
         map,
         "bus_gb_s",
-        algorithm.zip(call.kind.bus_factor(call.group_size)).map(|(rate, factor)| rounded(rate * factor)),
+        algorithm.zip(what.kind.bus_factor(what.group_size)).map(|(rate, factor)| rounded(rate * factor)),
     )
 }
 
@@ -141,7 +143,7 @@ impl Serialize for Annotation<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         match *self {
-            Self::Cost(fields, call, event) => put_cost(&mut map, fields, call, event)?,
+            Self::Cost(fields, call, event) => put_cost(&mut map, fields, &call, event)?,
             Self::Collective(call) => put_collective(&mut map, call)?,
             Self::Uncosted { bucket, bytes, time } => {
                 map.serialize_entry("bucket", bucket.name())?;

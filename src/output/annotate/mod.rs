@@ -10,11 +10,13 @@ pub(crate) use compress::Compression;
 use super::atomic::OutputFile;
 use crate::analysis::Analysis;
 use crate::error::{Error, Result};
+use crate::link::Subject;
 use crate::parallel::ordered_map;
 use crate::read::{AnchorKind, RawBatch, Rereader};
-use compress::{Joiner, Packer, Sink};
-use fields::{Fields, Subject};
+use compress::{Compressor, Joiner, Sink};
+use fields::Fields;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use window::Window;
 
 /// The version of what is added. A reader needs no migration: annotating replaces it all.
@@ -52,7 +54,19 @@ pub(crate) fn to_bytes(analysis: &Analysis, compression: Compression) -> Result<
 }
 
 fn stream(analysis: &Analysis, compression: Compression, sink: &mut Sink) -> Result<()> {
-    let (fields, window, samples) = (Fields::new(analysis), Window::new(analysis), counters::samples(analysis));
+    // The counters come last, so one thread works them out while the others begin on the events.
+    let samples = OnceLock::new();
+    let samples = || &samples.get_or_init(|| counters::samples(analysis))[..];
+    analysis.in_pool(|| rayon::join(|| stream_with(analysis, compression, samples, sink), samples).0)
+}
+
+fn stream_with<'a>(
+    analysis: &'a Analysis,
+    compression: Compression,
+    samples: impl FnOnce() -> &'a [counters::Sample] + Send,
+    sink: &mut Sink,
+) -> Result<()> {
+    let (fields, window) = (Fields::new(analysis), Window::new(analysis));
     let device = analysis.model.device().map(|device| &device.id);
     let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": analysis.options.costs.convention});
     let version_event = format!(
@@ -65,31 +79,33 @@ fn stream(analysis: &Analysis, compression: Compression, sink: &mut Sink) -> Res
     let batches = Rereader::open(&analysis.source, &analysis.layout, analysis.options.read.progress.clone())?;
     let mut pieces = std::iter::once(Ok(Piece::Text([&analysis.layout.head, first.as_bytes()].concat())))
         .chain(batches.map(|batch| batch.map(Piece::Batch)))
-        .chain(samples.chunks(2048).map(|samples| Ok(Piece::Counters(samples))))
+        .chain(
+            std::iter::once_with(samples).flat_map(|all| all.chunks(2048)).map(|samples| Ok(Piece::Counters(samples))),
+        )
         .chain([Ok(Piece::Text([last.as_bytes(), &analysis.layout.tail].concat()))]);
     let mut joiner = Joiner::start(compression, sink)?;
     ordered_map(
         analysis.options.read.jobs,
         || pieces.next(),
-        || Packer::new(compression),
-        |packer, piece: Result<Piece>| {
+        || Compressor::new(compression),
+        |compressor, piece: Result<Piece>| {
             let text = match piece? {
                 Piece::Text(text) => text,
                 Piece::Counters(samples) => counters::events(samples),
                 Piece::Batch(batch) => annotated(analysis, &fields, window.as_ref(), batch)?,
             };
-            packer.pack(text).map_err(|error| Error::unwritable("the annotated trace", &error))
+            compressor.compress(text).map_err(|error| Error::unwritable("the annotated trace", &error))
         },
-        |packed| joiner.append(&packed?),
+        |compressed| joiner.append(&compressed?),
     )?;
     joiner.finish()
 }
 
 fn annotated(analysis: &Analysis, fields: &Fields, window: Option<&Window>, batch: RawBatch) -> Result<Vec<u8>> {
-    let (events, (ops, gpu)) = (&analysis.trace.events, batch.records());
+    let (events, (ops, gpu)) = (&analysis.trace.events, batch.records(&analysis.layout));
     let text = batch.into_text()?;
-    let ops = ops.map(|index| (events.ops[index].anchor, Subject::Op(index)));
-    let mut subjects: Vec<_> = ops.chain(gpu.map(|index| (events.gpu[index].anchor, Subject::Gpu(index)))).collect();
+    let ops = ops.into_iter().map(|id| (events.ops.get(id).anchor, Subject::Op(id)));
+    let mut subjects: Vec<_> = ops.chain(gpu.iter().map(|id| (events.gpu.get(id).anchor, Subject::Gpu(id)))).collect();
     subjects.sort_by_key(|(anchor, _)| anchor.offset());
 
     let mut out = Vec::with_capacity(text.len() + text.len() / 4);

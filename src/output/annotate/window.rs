@@ -1,10 +1,9 @@
 //! Which events a trace narrowed with `--step` keeps.
 
-use super::fields::Subject;
 use crate::analysis::Analysis;
+use crate::link::Subject;
 use crate::read::{event_ranges, outline};
-use crate::trace::{Anchor, Label, Span};
-use rustc_hash::FxHashSet;
+use crate::trace::{Anchor, Label, Lookup, Span};
 use std::ops::Range;
 
 pub(super) struct Window<'a> {
@@ -12,7 +11,7 @@ pub(super) struct Window<'a> {
     host: Span,
     /// The device runs the same steps later.
     device: Span,
-    launches: FxHashSet<Label>,
+    launches: Lookup<Label, ()>,
 }
 
 impl<'a> Window<'a> {
@@ -21,31 +20,24 @@ impl<'a> Window<'a> {
         let steps =
             analysis.links.steps.0.iter().filter(|step| step.number.is_some_and(|number| chosen.contains(&number)));
         let host = steps.map(|step| step.span).reduce(Span::hull)?;
-        let kept = || {
-            analysis
-                .trace
-                .events
-                .gpu
-                .iter()
-                .zip(&analysis.model.work)
-                .filter(|(_, work)| work.bucket.is_timed())
-                .map(|(event, _)| event)
-        };
-        let device = kept().map(|event| event.span).reduce(Span::hull).unwrap_or(host);
-        Some(Self { analysis, host, device, launches: kept().filter_map(|event| event.correlation).collect() })
+        let gpu = &analysis.trace.events.gpu;
+        let kept = |id| analysis.model.work.get(id).bucket.is_timed().then(|| gpu.get(id));
+        let device = gpu.ids().sum(|id| Some(kept(id).map(|event| event.span))).unwrap_or(host);
+        let launches = Lookup::new(gpu.ids().select(|id| Some((kept(id)?.correlation?, ()))));
+        Some(Self { analysis, host, device, launches })
     }
 
     /// `subjects` are in the order of their anchors.
     pub fn kept_events(&self, text: &[u8], subjects: &[(Anchor, Subject)]) -> Vec<Range<usize>> {
         let is_kept = |range: &Range<usize>| {
             let next = subjects.get(subjects.partition_point(|(anchor, _)| anchor.offset() < range.start));
-            if let Some(&(_, Subject::Gpu(index))) = next.filter(|(anchor, _)| anchor.offset() < range.end) {
-                return self.analysis.model.work[index].bucket.is_timed();
+            if let Some(&(_, Subject::Gpu(event))) = next.filter(|(anchor, _)| anchor.offset() < range.end) {
+                return self.analysis.model.work.get(event).bucket.is_timed();
             }
             let event = outline(&text[range.clone()]);
             let meets = |window: Span| event.span.is_none_or(|span| span.overlap(window) > 0 || window.contains(span));
             match event.launch {
-                Some(launch) => self.launches.contains(&launch),
+                Some(launch) => self.launches.first(launch).is_some(),
                 None => meets(if event.on_device { self.device } else { self.host }),
             }
         };

@@ -66,7 +66,6 @@ pub(crate) fn write(
         let mut file = create(ANNOTATED)?;
         annotate::write(analysis, Compression::Gzip, &mut file).map(|()| file)
     };
-    let (pages, annotated) =
-        crate::parallel::both(analysis.options.read.jobs, pages, || folder.with_annotated.then(annotated).transpose());
+    let (pages, annotated) = rayon::join(pages, || folder.with_annotated.then(annotated).transpose());
     pages?.into_iter().chain(annotated?).try_for_each(OutputFile::commit)
 }

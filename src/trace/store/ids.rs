@@ -1,10 +1,10 @@
-//! Typed indices, and the tables they index.
+//! Typed indices, and the plain tables they index.
 
+use super::{Ids, Row};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use std::hash::Hash;
 use std::marker::PhantomData;
-use std::num::NonZeroU32;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 /// The reader refuses a trace with more records of one kind, so indices always fit an id.
@@ -12,9 +12,20 @@ pub(crate) const MAX_RECORDS: usize = u32::MAX as usize / 4;
 
 pub(crate) type FastIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 
-pub(crate) trait Id: Copy {
+pub(crate) trait Id: Row + Ord {
     fn from_index(index: usize) -> Self;
     fn index(self) -> usize;
+}
+
+/// A place in a list that is not a table of records.
+impl Id for u32 {
+    fn from_index(index: usize) -> Self {
+        index as Self
+    }
+
+    fn index(self) -> usize {
+        self as usize
+    }
 }
 
 /// Declares ids whose `Option` is also four bytes.
@@ -33,16 +44,11 @@ macro_rules! ids {
                 self.0.get() as usize - 1
             }
         }
+
+        $crate::trace::row!($name(std::num::NonZeroU32));
     )*};
 }
 pub(crate) use ids;
-
-ids!(NameId, SignatureId, ThreadId, CommId, OpId, LaunchId, FrameId);
-
-impl SignatureId {
-    /// No inputs were recorded.
-    pub const EMPTY: Self = Self(NonZeroU32::MIN);
-}
 
 /// A vector indexed by one kind of id.
 #[derive(Clone, Debug)]
@@ -117,6 +123,14 @@ impl<I: Id, T: Hash + Eq> Interner<I, T> {
 
     pub fn find<Q: Hash + indexmap::Equivalent<T> + ?Sized>(&self, value: &Q) -> Option<I> {
         self.0.get_index_of(value).map(I::from_index)
+    }
+
+    pub fn ids(&self) -> Ids<I> {
+        Ids::below(self.0.len())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = &T> {

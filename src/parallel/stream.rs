@@ -1,16 +1,8 @@
 //! A parallel map over a stream that keeps order and bounds the work in flight.
 
+use super::lock;
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-
-/// Takes a lock. A panic elsewhere already ends the run, so poisoning adds nothing.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) fn default_jobs() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
+use std::sync::{Condvar, Mutex, PoisonError};
 
 struct Delivery<Out, Sink, E> {
     next: usize,
@@ -85,16 +77,4 @@ pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
         worker();
     });
     lock(&delivery).error.take().map_or(Ok(()), Err)
-}
-
-/// Runs two things side by side if there is more than one job.
-pub(crate) fn both<A: Send, B>(jobs: usize, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
-        let beside = (jobs > 1).then(|| std::thread::Builder::new().spawn_scoped(scope, &first).ok()).flatten();
-        let second = second();
-        (
-            beside.map_or_else(&first, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            second,
-        )
-    })
 }

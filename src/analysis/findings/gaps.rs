@@ -1,0 +1,126 @@
+//! The gaps in a device's work, by what the host was doing.
+
+use crate::analysis::Analysis;
+use crate::analysis::intervals::Intervals;
+use crate::link::is_sync_call;
+use crate::parallel::{Merge, merged};
+use crate::trace::{FastIndexMap, Ids, LaunchId, Span, Trace};
+use rayon::prelude::*;
+
+/// Launching one kernel takes microseconds. A longer gap is the host doing something else.
+const LONG_GAP_NS: i64 = 1_000_000;
+
+/// A queued kernel starts within microseconds, unless it waits for something.
+const LONG_DELAY_NS: i64 = 100_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Cause {
+    DataLoading,
+    Allocation,
+    Sync,
+    HostWork,
+    Launching,
+    /// The next kernel was already queued.
+    Queued,
+    /// It was queued, and still took long to start.
+    Blocked,
+}
+
+#[derive(Default)]
+pub(super) struct Gaps {
+    pub count: u64,
+    pub time: i64,
+    pub longest: Span,
+    /// The synchronising call before the longest gap.
+    pub sync: Option<LaunchId>,
+}
+
+impl Merge for Gaps {
+    fn merge(&mut self, later: Self) {
+        self.count += later.count;
+        self.time += later.time;
+        if later.longest.length() > self.longest.length() {
+            (self.longest, self.sync) = (later.longest, later.sync);
+        }
+    }
+}
+
+/// When the host did what can hold a device up.
+struct Host {
+    loading: Intervals,
+    allocating: Intervals,
+    launching_slowly: Intervals,
+    /// By their ends.
+    syncs: Vec<(i64, LaunchId)>,
+}
+
+impl Host {
+    fn new(trace: &Trace) -> Self {
+        const SLOW_CALLS: [&str; 5] = ["Malloc", "Free", "HostAlloc", "ModuleLoad", "LibraryLoad"];
+        let launches = &trace.events.launches;
+        let calls = |is_named: fn(&str) -> bool, least_time: i64| {
+            let is_named = trace.by_name(is_named);
+            launches.ids().select(|id| {
+                let call = launches.get(id);
+                (is_named[call.name] && call.span.length() >= least_time).then_some((call.span, id))
+            })
+        };
+        let union = |calls: Vec<(Span, LaunchId)>| Intervals::union(calls.into_iter().map(|(span, _)| span).collect());
+        let is_loader = trace.by_name(|name| name.starts_with("enumerate(DataLoader)"));
+        let loading = trace.events.annotations.select(|id| is_loader[trace.op(id).name].then(|| trace.op(id).span));
+        let mut syncs: Vec<_> = calls(is_sync_call, 0).into_iter().map(|(span, id)| (span.end, id)).collect();
+        syncs.par_sort_unstable();
+        Self {
+            loading: Intervals::union(loading),
+            allocating: union(calls(|name| SLOW_CALLS.iter().any(|part| name.contains(part)), 0)),
+            launching_slowly: union(calls(|name| name.contains("Launch"), LONG_DELAY_NS / 2 + 1)),
+            syncs,
+        }
+    }
+
+    /// Divides a gap among its causes. The work that ends it was `launched` then.
+    fn blame(&self, gap: Span, launched: i64, causes: &mut FastIndexMap<Cause, Gaps>) {
+        let next_sync = self.syncs.get(self.syncs.partition_point(|&(end, _)| end < gap.start));
+        let sync = next_sync.filter(|&&(end, _)| end <= launched).map(|&(_, id)| id);
+        let delay = gap.end - launched.clamp(gap.start, gap.end);
+        // A graph launch, or one that loads a module, is itself the wait.
+        let delay_is_launch = || self.launching_slowly.within(Span { start: gap.end - delay, ..gap }) > delay / 2;
+        let blocked = if delay > LONG_DELAY_NS && !delay_is_launch() { delay } else { 0 };
+        let on_host = Span { end: if launched <= gap.start { gap.start } else { gap.end - blocked }, ..gap };
+        let loaded = self.loading.within(on_host);
+        let allocated = self.allocating.within(on_host).min(on_host.length() - loaded);
+        let rest = gap.length() - blocked - loaded - allocated;
+        let cause = match sync {
+            _ if launched <= gap.start => Cause::Queued,
+            _ if rest > LONG_GAP_NS => Cause::HostWork,
+            Some(_) => Cause::Sync,
+            None => Cause::Launching,
+        };
+        let parts =
+            [(Cause::Blocked, blocked), (Cause::DataLoading, loaded), (Cause::Allocation, allocated), (cause, rest)];
+        for (cause, time) in parts.into_iter().filter(|&(_, time)| time > 0) {
+            causes.entry(cause).or_default().merge(Gaps { count: 1, time, longest: gap, sync });
+        }
+    }
+}
+
+/// Those of the busiest device, in the order of [`Cause`].
+pub(super) fn gaps_by_cause(analysis: &Analysis) -> FastIndexMap<Cause, Gaps> {
+    let (model, host) = (&analysis.model, Host::new(&analysis.trace));
+    let processor = &model.processors[analysis.main_processor()];
+    let (start, id) = (processor.window.map_or(0, |window| window.start), |place| model.work_in_time.get(place));
+    let pieces = processor.work.pieces_with_reach(|place| Some(model.work.get(id(place)).span.end));
+    let mut causes = merged(&pieces, &|(piece, reach): (Ids<u32>, i64)| {
+        let (mut causes, mut busy_until) = (FastIndexMap::default(), reach.max(start));
+        for place in piece.iter() {
+            let work = model.work.get(id(place));
+            if work.span.start > busy_until {
+                host.blame(Span { start: busy_until, end: work.span.start }, work.launched, &mut causes);
+            }
+            busy_until = busy_until.max(work.span.end);
+        }
+        causes
+    });
+    causes.sort_unstable_keys();
+    causes
+}

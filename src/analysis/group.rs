@@ -1,0 +1,60 @@
+//! The calls behind a row of the operator table.
+
+use super::model::{Call, CallId};
+use super::{Analysis, Tally};
+use crate::cost::Family;
+use crate::link::Phase;
+use crate::parallel::Merge;
+use std::cmp::Reverse;
+
+/// The earliest of the longest calls.
+type Longest = Option<(i64, Reverse<CallId>)>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Group {
+    pub tally: Tally,
+    longest: Longest,
+    longest_unmodeled: Longest,
+    family_time: [i64; Family::ALL.len()],
+    pub(super) backward_time: i64,
+}
+
+impl Merge for Group {
+    fn merge(&mut self, later: Self) {
+        self.tally.merge(later.tally);
+        self.longest = self.longest.max(later.longest);
+        self.longest_unmodeled = self.longest_unmodeled.max(later.longest_unmodeled);
+        self.family_time.merge(later.family_time);
+        self.backward_time += later.backward_time;
+    }
+}
+
+impl Group {
+    pub(super) fn add(&mut self, analysis: &Analysis, id: CallId, call: &Call) {
+        self.tally.add(&analysis.model, call);
+        self.describe(analysis, id, call, call.time);
+    }
+
+    /// Everything but the tally, for `time` of the call.
+    pub(super) fn describe(&mut self, analysis: &Analysis, id: CallId, call: &Call, time: i64) {
+        let (price, own) = (&analysis.model.prices[call.price], Some((time, Reverse(id))));
+        self.longest = self.longest.max(own);
+        if price.cost.is_err() {
+            self.longest_unmodeled = self.longest_unmodeled.max(own);
+        }
+        self.family_time[price.family as usize] += time.max(1);
+        self.backward_time += if analysis.phase(call) == Phase::Forward { 0 } else { time };
+    }
+
+    pub(super) fn longest(&self, analysis: &Analysis) -> Option<Call> {
+        self.longest.map(|(_, Reverse(id))| analysis.model.calls.get(id))
+    }
+
+    pub(super) fn longest_unmodeled(&self, analysis: &Analysis) -> Option<Call> {
+        self.longest_unmodeled.map(|(_, Reverse(id))| analysis.model.calls.get(id))
+    }
+
+    pub fn family(&self) -> Family {
+        Family::ALL.into_iter().max_by_key(|&family| self.family_time[family as usize]).unwrap_or(Family::Other)
+    }
+}

@@ -1,0 +1,143 @@
+//! The operators of a captured graph, and the kernels that could be a replay of them.
+
+use super::ownership::Ownership;
+use super::pricing::related;
+use crate::analysis::Options;
+use crate::cost::{CostModel, Needs};
+use crate::error::{Error, Result};
+use crate::link::{CapturedLaunch, Links, captures, eager_launches};
+use crate::read::{self, Source, trace_files};
+use crate::trace::{OpId, Signature, Trace};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(super) type Event = (Arc<str>, Arc<Signature>);
+
+/// An operator, free of the trace that it came from.
+#[derive(Clone, PartialEq)]
+pub(super) struct CapturedOp {
+    pub event: Event,
+    pub needs: Needs,
+    pub related: Vec<Event>,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct Graph {
+    /// For each kernel: its name, if recorded, and an index into `ops`.
+    pub nodes: Vec<(Option<Arc<str>>, Option<usize>)>,
+    pub ops: Vec<CapturedOp>,
+}
+
+/// The graphs of the traces given with `--capture`.
+#[derive(Default)]
+pub(crate) struct Captures(pub(super) Vec<Graph>);
+
+impl Captures {
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        let mut graphs = Vec::new();
+        for file in trace_files(path)? {
+            let (mut trace, _) = match read::read(&Source::from_path(&file), &options.read) {
+                Err(error) if path.is_dir() && error.kind() == crate::ErrorKind::NotATrace => continue,
+                other => other?,
+            };
+            let links = Links::new(&mut trace);
+            let ownership = Ownership::new(&trace, &links, &options.costs, true);
+            let mut found = captures(&trace, &links);
+            if found.is_empty() {
+                // An eager run of the same code serves as well.
+                found.push(eager_launches(&trace, &links));
+            }
+            graphs.extend(found.iter().map(|launches| Graph::new(&trace, &links, &ownership, launches)));
+        }
+        graphs.retain(|graph| !graph.ops.is_empty());
+        if graphs.is_empty() {
+            return Err(Error::input(
+                path.display(),
+                "it holds no captured operators; profile the capture itself, with record_shapes=True",
+            ));
+        }
+        Ok(Self(graphs))
+    }
+}
+
+impl Graph {
+    pub fn new(trace: &Trace, links: &Links, ownership: &Ownership, launches: &[CapturedLaunch]) -> Self {
+        let event = |op: OpId| {
+            (
+                Arc::clone(&trace.symbols.names[trace.op(op).name]),
+                Arc::clone(&trace.symbols.signatures[trace.op(op).signature]),
+            )
+        };
+        let (mut graph, mut known) = (Self::default(), FxHashMap::default());
+        for launch in launches {
+            let index = launch.op.map(|op| ownership.owner.get(op).unwrap_or(op)).map(|op| {
+                *known.entry(op).or_insert_with(|| {
+                    let needs = ownership.rules[trace.op(op).name].map_or(Needs::Nothing, |rule| rule.needs);
+                    graph.ops.push(CapturedOp {
+                        event: event(op),
+                        needs,
+                        related: related(trace, links, op, needs).into_iter().map(event).collect(),
+                    });
+                    graph.ops.len() - 1
+                })
+            });
+            graph.nodes.push((launch.kernel.map(|name| Arc::clone(&trace.symbols.names[name])), index));
+        }
+        graph
+    }
+
+    /// Each stretch of this graph that the kernels could be a replay of.
+    pub fn matches<'a>(&'a self, kernels: &'a [&str], costs: &'a CostModel) -> impl Iterator<Item = Graph> + 'a {
+        let is_named = self.nodes.iter().all(|(name, _)| name.is_some());
+        let fits = move |window: &&[(Option<Arc<str>>, Option<usize>)]| {
+            window.iter().zip(kernels).all(|((name, op), kernel)| match name {
+                Some(name) => **name == **kernel,
+                None => op.is_none_or(|op| could_launch(&self.ops[op].event.0, kernel, costs)),
+            })
+        };
+        // Without names, only the whole of a capture is evidence enough.
+        let windows =
+            self.nodes.windows(kernels.len().max(1)).filter(move |_| is_named || self.nodes.len() == kernels.len());
+        windows.filter(fits).take(64).map(|window| {
+            let (mut part, mut known) = (Self::default(), FxHashMap::default());
+            for (_, op) in window {
+                let index = op.map(|op| {
+                    *known.entry(op).or_insert_with(|| {
+                        part.ops.push(self.ops[op].clone());
+                        part.ops.len() - 1
+                    })
+                });
+                part.nodes.push((None, index));
+            }
+            part
+        })
+    }
+
+    /// The batch size that it was captured for: its operators' commonest leading dim.
+    pub fn tokens(&self) -> Option<u64> {
+        let mut leading: Vec<u64> = self
+            .ops
+            .iter()
+            .filter_map(|op| op.event.1.tensors().find(|tensor| tensor.dims.len() > 1))
+            .map(|tensor| tensor.dims[0])
+            .collect();
+        leading.sort_unstable();
+        leading.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| run[0])
+    }
+}
+
+/// NVIDIA's launch calls do not name their kernel, so a match can only be checked for sense.
+fn could_launch(op: &str, kernel: &str, costs: &CostModel) -> bool {
+    let lower = kernel.to_ascii_lowercase();
+    let is_product_kernel =
+        ["gemm", "nvjet", "cijk_", "fmha", "flash_fwd", "flash_bwd"].iter().any(|mark| lower.contains(mark));
+    match costs.rule(op).map(|rule| rule.family.is_product()) {
+        _ if op.starts_with("triton_") || kernel.starts_with("triton_") => {
+            op.starts_with(kernel) || kernel.starts_with(op)
+        }
+        Some(true) => !lower.contains("elementwise_kernel"),
+        Some(false) => !is_product_kernel,
+        None => true,
+    }
+}

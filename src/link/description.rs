@@ -1,0 +1,170 @@
+//! What a collective moved, and among whom, from the up to five events that describe it.
+
+use super::communication::CollectiveKind as Kind;
+use crate::trace::{Arg, CommArgs, Dtype, GpuEvent, OpId, Signature, Trace, element_count};
+use std::sync::Arc;
+
+/// What repeats from step to step, and so is stored once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Description {
+    pub kind: Kind,
+    pub dtype: Option<Dtype>,
+    pub in_elements: Option<u64>,
+    pub out_elements: Option<u64>,
+    pub group_name: Option<Arc<str>>,
+    pub group_size: Option<u64>,
+    pub group_size_assumed: bool,
+    pub group_ranks: Option<Arc<[u64]>>,
+    /// The global rank at the other end of a send or receive.
+    pub peer: Option<u64>,
+    pub on_gpu: bool,
+}
+
+impl Description {
+    /// The message size as nccl-tests defines it.
+    pub fn bytes(&self) -> Option<u64> {
+        let times_group = |elements: Option<u64>| elements?.checked_mul(self.group_size?);
+        let elements = match (self.kind, self.in_elements, self.out_elements) {
+            (Kind::Barrier, ..) => return Some(0),
+            (Kind::AllGather, input, None) => times_group(input),
+            (Kind::ReduceScatter, None, output) => times_group(output),
+            // Only the root holds the whole buffer; the other ranks record their own part.
+            (Kind::Gather | Kind::Scatter, input, output) => {
+                times_group([input, output].into_iter().flatten().filter(|&count| count > 0).min())
+            }
+            (_, input, output) => input.max(output),
+        };
+        elements?.checked_mul(self.dtype?.size()?)
+    }
+}
+
+/// Of an uneven all-to-all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Splits {
+    pub inputs: Option<Vec<u64>>,
+    pub outputs: Option<Vec<u64>>,
+}
+
+#[derive(Default)]
+pub(super) struct Described {
+    pub what: Description,
+    pub splits: Splits,
+    pub sequence: Option<u64>,
+}
+
+impl Described {
+    /// `ops` are innermost, and so most exact, first.
+    pub fn by(trace: &Trace, kernel: Option<GpuEvent>, ops: &[OpId]) -> Self {
+        let mut call = Self::default();
+        call.what.on_gpu = kernel.is_some();
+        for comm in kernel.map(|kernel| kernel.comm).into_iter().chain(ops.iter().map(|&op| trace.op(op).comm)) {
+            comm.args.inspect(|&args| call.take_args(&trace.symbols.comms[args]));
+            call.sequence = call.sequence.or_else(|| Some(comm.sequence?.as_number()? as u64));
+        }
+        if call.what.kind == Kind::Unknown {
+            let by_op = ops.iter().find_map(|&op| Kind::from_name(trace.op_name(op)));
+            call.what.kind = by_op.or_else(|| Kind::from_bypass_kernel(trace.name(kernel?.name))).unwrap_or_default();
+        }
+        for &op in ops {
+            let (name, signature) = (trace.op_name(op), trace.op_signature(op));
+            if name != "record_param_comms" {
+                call.take_shapes(name, signature);
+            }
+            // The call names its peer within the group, which is the global rank only in the world.
+            if matches!(name, "c10d::send" | "c10d::recv_") && call.what.peer.is_none() {
+                let in_group = signature.int(2).and_then(|rank| u64::try_from(rank).ok());
+                call.what.peer = in_group.and_then(|rank| {
+                    call.what.group_ranks.as_ref().map_or(Some(rank), |ranks| ranks.get(rank as usize).copied())
+                });
+            }
+        }
+        call.settle_group(trace);
+        call
+    }
+
+    fn take_args(&mut self, args: &CommArgs) {
+        if self.what.kind == Kind::Unknown {
+            self.what.kind = args.name.as_deref().and_then(Kind::from_name).unwrap_or(Kind::Unknown);
+        }
+        // A record with no sizes, such as a `wait`, calls its dtype Byte and its group one rank.
+        if args.in_elements.max(args.out_elements).is_some_and(|count| count > 0) {
+            self.what.dtype = self.what.dtype.or(args.dtype);
+            self.what.in_elements = self.what.in_elements.or(args.in_elements);
+            self.what.out_elements = self.what.out_elements.or(args.out_elements);
+        }
+        self.splits.inputs = self.splits.inputs.take().or_else(|| args.in_splits.clone());
+        self.splits.outputs = self.splits.outputs.take().or_else(|| args.out_splits.clone());
+        self.what.group_name = self.what.group_name.take().or_else(|| args.group_name.clone());
+        self.what.group_size = self.what.group_size.or(args.group_size);
+        self.what.group_ranks = self.what.group_ranks.take().or_else(|| args.group_ranks.clone());
+        if self.what.kind.is_point_to_point() {
+            let in_group = || self.what.group_ranks.as_ref()?.get(args.rank? as usize).copied();
+            self.what.peer = self.what.peer.or(args.peer).or_else(in_group);
+        }
+    }
+
+    fn take_shapes(&mut self, name: &str, signature: &Signature) {
+        let elements = |slot: usize| match signature.args.get(slot)? {
+            Arg::Tensor(tensor) => element_count(&tensor.dims),
+            Arg::TensorList(list) if !list.is_empty() => {
+                list.iter().try_fold(0_u64, |sum, dims| sum.checked_add(element_count(dims)?))
+            }
+            _ => None,
+        };
+        let output_first = name.starts_with("c10d::")
+            && matches!(
+                self.what.kind,
+                Kind::AllGather | Kind::ReduceScatter | Kind::AllToAll | Kind::Gather | Kind::Scatter
+            );
+        // vLLM's and SGLang's operators lead with a handle.
+        let first = (0..signature.args.len()).find(|&slot| elements(slot).is_some()).unwrap_or(0);
+        let (input, output) = if output_first { (elements(1), elements(0)) } else { (elements(first), None) };
+        if input.or(output).is_some() {
+            self.what.dtype = self.what.dtype.or(signature.tensors().next().map(|tensor| tensor.dtype));
+        }
+        self.what.in_elements = self.what.in_elements.or(input);
+        self.what.out_elements = self.what.out_elements.or(output);
+        if name == "c10d::alltoall_base_" {
+            let splits = |slot| {
+                signature
+                    .ints(slot)
+                    .filter(|list| !list.is_empty())
+                    .map(|list| list.iter().map(|&rows| rows as u64).collect())
+            };
+            self.splits.outputs = self.splits.outputs.take().or_else(|| splits(3));
+            self.splits.inputs = self.splits.inputs.take().or_else(|| splits(4));
+        }
+    }
+
+    fn settle_group(&mut self, trace: &Trace) {
+        let metadata = &trace.metadata;
+        let from_shapes = match (self.what.kind, self.what.in_elements, self.what.out_elements) {
+            (Kind::AllGather, Some(part @ 1..), Some(whole)) | (Kind::ReduceScatter, Some(whole), Some(part @ 1..))
+                if whole % part == 0 =>
+            {
+                Some(whole / part)
+            }
+            (Kind::AllToAll, ..) => self.splits.inputs.as_ref().map(|splits| splits.len() as u64),
+            _ => None,
+        };
+        let named = metadata.groups.iter().find(|group| Some(&*group.name) == self.what.group_name.as_deref());
+        self.what.group_size = self.what.group_size.or(named.and_then(|group| group.size)).or(from_shapes);
+        if self.what.group_size.is_none() && self.what.kind.is_point_to_point() {
+            self.what.group_size = Some(2);
+        } else if self.what.group_size.is_none() {
+            let is_only_size =
+                !metadata.groups.is_empty() && metadata.groups.iter().all(|group| group.size == metadata.world_size);
+            self.what.group_size = metadata.world_size;
+            self.what.group_size_assumed = self.what.group_size.is_some() && !is_only_size;
+        }
+        if self.what.group_ranks.is_none() {
+            self.what.group_ranks = named.and_then(|group| group.ranks.as_deref()).map(Arc::from);
+        }
+        if !matches!(
+            self.what.kind,
+            Kind::AllGather | Kind::ReduceScatter | Kind::AllToAll | Kind::Gather | Kind::Scatter | Kind::Unknown
+        ) {
+            self.what.out_elements = self.what.out_elements.or(self.what.in_elements);
+        }
+    }
+}

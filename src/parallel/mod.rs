@@ -1,0 +1,67 @@
+//! Ways to share work among threads, none of which lets the number of threads change a result.
+
+mod memo;
+mod merge;
+mod stream;
+
+pub(crate) use memo::Memo;
+pub(crate) use merge::Merge;
+pub(crate) use stream::ordered_map;
+
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) const MAX_JOBS: usize = 1024;
+
+/// Takes a lock. A panic elsewhere already ends the run, so poisoning adds nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn unlocked<T>(mutex: Mutex<T>) -> T {
+    mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn default_jobs() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Runs `work` so that the parallel iterators inside it use `jobs` threads.
+pub(crate) fn in_pool<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send) -> T {
+    /// As large as a main thread's.
+    const STACK_BYTES: usize = 8 << 20;
+    if rayon::current_thread_index().is_some() && rayon::current_num_threads() == jobs {
+        return work();
+    }
+    // Where the system grants no more threads, this one does the work.
+    let alone = |_| ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
+    match ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES).build().or_else(alone) {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
+    }
+}
+
+/// Maps a few pieces for each thread at a time, so that only their results are held at once.
+pub(crate) fn waves<P: Copy + Sync, R: Send>(
+    pieces: &[P],
+    make: impl Fn(P) -> R + Sync,
+) -> impl Iterator<Item = Vec<R>> {
+    let length = 4 * rayon::current_num_threads();
+    pieces.chunks(length).map(move |wave| wave.par_iter().with_max_len(1).map(|&piece| make(piece)).collect())
+}
+
+/// Merges the pieces' results in a tree whose shape depends only on their number, so that sums of
+/// floats come out the same at any number of threads.
+pub(crate) fn merged<P: Copy + Sync, A: Merge + Default + Send>(pieces: &[P], make: &(impl Fn(P) -> A + Sync)) -> A {
+    match *pieces {
+        [] => A::default(),
+        [only] => make(only),
+        _ => {
+            let (earlier, later) = pieces.split_at(pieces.len() / 2);
+            let (mut all, later) = rayon::join(|| merged(earlier, make), || merged(later, make));
+            all.merge(later);
+            all
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! A set of ids that many threads add to.
+
+use super::Id;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub(crate) struct Marks<I>(Vec<AtomicBool>, PhantomData<I>);
+
+impl<I: Id> Marks<I> {
+    pub fn new(length: usize) -> Self {
+        Self((0..length).map(|_| AtomicBool::new(false)).collect(), PhantomData)
+    }
+
+    pub fn set(&self, id: I) {
+        // Reading first spares the other cores' caches.
+        if !self.has(id) {
+            self.0[id.index()].store(true, Relaxed);
+        }
+    }
+
+    pub fn has(&self, id: I) -> bool {
+        self.0[id.index()].load(Relaxed)
+    }
+}
