@@ -10,6 +10,7 @@ use crate::link::Phase;
 use crate::trace::{FastIndexMap, Id, NameId};
 use crate::units::{micros, ratio};
 use serde::Serialize;
+use std::cmp::Ordering;
 use std::hash::Hash;
 
 /// What one row of the operator table stands for.
@@ -103,6 +104,11 @@ impl OpRow {
     pub(crate) fn title(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.name)
     }
+
+    pub(super) fn table_order(&self, other: &Self) -> Ordering {
+        let by_name = || (&self.name, &self.shapes, self.gpu).cmp(&(&other.name, &other.shapes, other.gpu));
+        other.time_us.total_cmp(&self.time_us).then_with(by_name)
+    }
 }
 
 /// Equal prices, the unit, and the kernel where that matters.
@@ -126,9 +132,7 @@ impl Analysis {
             GroupBy::Class => self.rows_by_class(),
             GroupBy::Source => self.rows_by_source(),
         };
-        rows.sort_by(|a, b| {
-            b.time_us.total_cmp(&a.time_us).then_with(|| (&a.name, &a.shapes, a.gpu).cmp(&(&b.name, &b.shapes, b.gpu)))
-        });
+        rows.sort_by(OpRow::table_order);
         rows
     }
 

@@ -1,13 +1,16 @@
 //! Everything on the first screen.
 
-use super::model::Bucket;
+use super::group::Group;
+use super::model::{Bucket, ProcessorId};
 use super::{Analysis, Finding, GroupBy, OpRow, StepAverage, Tally, Timeline, Verdict};
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
+use crate::parallel::Merge;
 use crate::trace::{FastIndexMap, GpuKind};
 use crate::units::{micros, ratio};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 const TOP_ROWS: usize = 10;
 
@@ -114,20 +117,13 @@ impl Analysis {
     fn summarise(&self) -> Summary {
         let model = &self.model;
         let timeline = model.processors[self.main_processor()].timeline().unwrap_or_default();
-        let tables = || (self.ops(GroupBy::Shape), self.ops(GroupBy::Name), self.steps());
-        let ((by_shape, by_name, steps), findings) = rayon::join(tables, || self.findings(timeline));
-        let (all, product_time) =
-            self.fold_calls(|(all, product_time): &mut (Tally, FastIndexMap<Unit, i64>), _, call| {
-                all.add(model, call);
-                if model.cost(call).is_some_and(|cost| cost.matmul_flop_count() > 0) {
-                    *product_time.entry(call.unit).or_default() += call.time;
-                }
-            });
+        let tables = || (self.ops(GroupBy::Shape), self.steps());
+        let ((by_shape, steps), findings) = rayon::join(tables, || self.findings(timeline));
+        let all = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
         let coverage = self.coverage(&all);
         let diagnostics = self.diagnostics(&by_shape, &coverage);
-        let mut unmodeled_ops: Vec<OpRow> = by_name.into_iter().filter(|row| row.unmodeled_us > 0.0).collect();
-        unmodeled_ops.sort_by(|a, b| b.unmodeled_us.total_cmp(&a.unmodeled_us));
-        unmodeled_ops.truncate(TOP_ROWS);
+        let verdict = self.verdict(timeline, &by_shape, &findings);
+        let (unmodeled_ops, main_unit) = (self.most_unmodeled(&by_shape), main_unit(&by_shape));
         let mut top_ops = if all.bytes().is_some() { by_shape } else { self.ops(GroupBy::Kernel) };
         top_ops.truncate(TOP_ROWS);
         let gpus = model.processors.iter().filter_map(|processor| {
@@ -144,15 +140,29 @@ impl Analysis {
             coverage,
             timeline,
             per_step: self.step_average(&steps),
-            verdict: self.verdict(timeline, &findings),
+            verdict,
             findings,
             top_ops,
             unmodeled_ops,
             diagnostics,
             gpus: gpus.collect(),
-            main_unit: product_time.into_iter().max_by_key(|&(_, time)| time).map(|(unit, _)| unit),
+            main_unit,
             step_numbers: steps.iter().filter_map(|row| row.step).collect(),
         }
+    }
+
+    fn most_unmodeled(&self, by_shape: &[OpRow]) -> Vec<OpRow> {
+        let mut groups: FastIndexMap<(ProcessorId, &str), Group> = FastIndexMap::default();
+        for (row, call) in by_shape.iter().filter_map(|row| Some((row, row.group.longest(self)?))) {
+            groups.entry((call.processor, &row.name)).or_default().merge(row.group.clone());
+        }
+        let total = self.model.call_time();
+        let rows =
+            groups.into_iter().map(|((processor, name), group)| self.row(name.to_owned(), processor, group, total));
+        let mut rows: Vec<OpRow> = rows.filter(|row| row.unmodeled_us > 0.0).collect();
+        rows.sort_by(|a, b| b.unmodeled_us.total_cmp(&a.unmodeled_us).then_with(|| a.table_order(b)));
+        rows.truncate(TOP_ROWS);
+        rows
     }
 
     fn totals(&self, all: &Tally) -> Totals {
@@ -189,4 +199,12 @@ impl Analysis {
             modeled_fraction: ratio(time(Bucket::Modeled), time(Bucket::Modeled) + time(Bucket::Unmodeled)),
         }
     }
+}
+
+fn main_unit(by_shape: &[OpRow]) -> Option<Unit> {
+    let mut times: BTreeMap<Unit, i64> = BTreeMap::new();
+    for row in by_shape.iter().filter(|row| row.matmul_flops > Some(0)) {
+        *times.entry(row.unit?).or_default() += row.group.tally.time;
+    }
+    times.into_iter().max_by_key(|&(_, time)| time).map(|(unit, _)| unit)
 }

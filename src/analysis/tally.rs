@@ -25,6 +25,8 @@ pub(crate) struct Tally {
     /// In nanoseconds, for the calls that have a roof.
     pub floor: Option<f64>,
     pub compute_floor: f64,
+    /// What running each of those at its roof would save.
+    pub above_floor: f64,
     pub roofed_time: i64,
     pub compute_bound_time: i64,
     pub inferred_time: i64,
@@ -46,6 +48,7 @@ impl Merge for Tally {
         self.largest_call_bytes = self.largest_call_bytes.max(later.largest_call_bytes);
         self.floor.merge(later.floor);
         self.compute_floor += later.compute_floor;
+        self.above_floor += later.above_floor;
         self.roofed_time += later.roofed_time;
         self.compute_bound_time += later.compute_bound_time;
         self.inferred_time += later.inferred_time;
@@ -54,6 +57,12 @@ impl Merge for Tally {
 }
 
 impl Tally {
+    pub fn sum<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        parts.for_each(|part| all.merge(part.clone()));
+        all
+    }
+
     pub fn add(&mut self, model: &Model, call: &Call) {
         self.add_part(model, Some(call), call.time, model.cost(call).map(Share::whole).unwrap_or_default());
     }
@@ -88,6 +97,7 @@ impl Tally {
     fn add_roof(&mut self, roof: Roof, time: i64) {
         *self.floor.get_or_insert(0.0) += roof.floor();
         self.compute_floor += roof.compute;
+        self.above_floor += (time as f64 - roof.floor()).max(0.0);
         self.roofed_time += time;
         self.compute_bound_time += if roof.is_compute_bound() { time } else { 0 };
     }

@@ -1,6 +1,6 @@
 //! What bounds the run.
 
-use super::{Analysis, Finding, Tally, Timeline};
+use super::{Analysis, Finding, OpRow, Tally, Timeline};
 use crate::units::{duration, micros, percent, ratio};
 use serde::Serialize;
 
@@ -22,14 +22,10 @@ pub struct Verdict {
 }
 
 impl Analysis {
-    pub(super) fn verdict(&self, timeline: Timeline, findings: &[Finding]) -> Verdict {
-        let (model, processor) = (&self.model, self.main_processor());
-        let (tally, gap) = self.fold_calls(|(tally, gap): &mut (Tally, f64), _, call| {
-            if call.processor == processor {
-                tally.add(model, call);
-                *gap += model.roof(call).map_or(0.0, |roof| (call.time as f64 - roof.floor()).max(0.0));
-            }
-        });
+    /// `rows` hold each call once.
+    pub(super) fn verdict(&self, timeline: Timeline, rows: &[OpRow], findings: &[Finding]) -> Verdict {
+        let (model, gpu) = (&self.model, self.model.processors[self.main_processor()].gpu);
+        let tally = Tally::sum(rows.iter().filter(|row| row.gpu == gpu).map(|row| &row.group.tally));
         let [compute, memory, open] =
             [tally.compute_bound_time, tally.roofed_time - tally.compute_bound_time, tally.time - tally.roofed_time]
                 .map(micros);
@@ -46,7 +42,7 @@ impl Analysis {
 
         let of_span = |time: f64| percent(ratio(time, timeline.span_us).unwrap_or(0.0));
         let of_work = |time: f64| percent(ratio(time, micros(tally.time)).unwrap_or(0.0));
-        let perfect_kernels_save_us = tally.floor.map(|_| gap / 1e3);
+        let perfect_kernels_save_us = tally.floor.map(|_| tally.above_floor / 1e3);
         let time_of =
             |kind| findings.iter().filter(|finding| finding.kind == kind).map(|finding| finding.now_us).sum::<f64>();
         let (fusable, is_blocked) = (time_of("fusion"), time_of("stream_wait") > timeline.idle_us / 2.0);

@@ -5,11 +5,15 @@ use super::{Id, Ids, Row};
 use crate::parallel::waves;
 use rayon::prelude::*;
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const BLOCK_ROWS: usize = 512;
 const MAX_COLUMNS: usize = 16;
+
+/// A field is read with one 8-byte load, so a wider one has to begin on a byte.
+const MAX_UNALIGNED_WIDTH: u32 = 56;
 
 #[derive(Clone, Copy)]
 struct Column {
@@ -36,14 +40,16 @@ impl Block {
                 (*base, *most, count) = (word.wrapping_sub(1).min(*base), word.max(*most), count + 1);
             });
         }
+        let widths = ranges.map(|(base, most)| u64::BITS - most.saturating_sub(base).leading_zeros());
+        let alignment = if widths.iter().any(|&width| width > MAX_UNALIGNED_WIDTH) { 8 } else { 1 };
         let mut row_bits = 0;
-        let columns = ranges.map(|(base, most)| {
-            let width = u64::BITS - most.saturating_sub(base).leading_zeros();
+        let columns: [Column; MAX_COLUMNS] = std::array::from_fn(|index| {
+            let width = widths[index].next_multiple_of(alignment);
             row_bits += width;
-            Column { base, mask: ((1_u128 << width) - 1) as u64, first_bit: row_bits - width, width }
+            Column { base: ranges[index].0, mask: ((1_u128 << width) - 1) as u64, first_bit: row_bits - width, width }
         });
         // The spare bytes let the last field be read and written like any other.
-        let mut bytes = vec![0; rows.len() * row_bits as usize / 8 + size_of::<u128>()];
+        let mut bytes = vec![0; rows.len() * row_bits as usize / 8 + size_of::<u64>()];
         let (mut at, mut pending, mut filled) = (0, 0_u64, 0);
         for row in rows {
             let mut index = 0;
@@ -66,9 +72,9 @@ impl Block {
     fn word(&self, row: usize, column: usize) -> Option<u64> {
         let column = self.columns.get(column)?;
         let bit = row * self.row_bits + column.first_bit as usize;
-        let window = u128::from_le_bytes(*self.bytes.get(bit / 8..bit / 8 + size_of::<u128>())?.first_chunk()?);
-        let stored = (window >> (bit % 8)) as u64 & column.mask;
-        Some(if stored == 0 { 0 } else { column.base.wrapping_add(stored) })
+        let window = u64::from_le_bytes(*self.bytes.get(bit / 8..bit / 8 + size_of::<u64>())?.first_chunk()?);
+        let stored = window >> (bit % 8) & column.mask;
+        Some(select_unpredictable(stored == 0, 0, column.base.wrapping_add(stored)))
     }
 
     #[inline(always)]
