@@ -94,14 +94,11 @@ fn stamp(file: &Path) -> String {
     )
 }
 
-/// Half the JSON's size, the most measured, and the buffers. Compression shrinks JSON about twenty times.
+/// A fifth of the JSON's size, which no measured trace reaches, and the buffers.
 fn memory_needed(path: &str, stored_bytes: u64) -> u64 {
-    (8 << 20)
-        + if path.to_ascii_lowercase().ends_with(".json") {
-            stored_bytes / 2
-        } else {
-            stored_bytes.saturating_mul(10).min(1 << 50)
-        }
+    const USUAL_COMPRESSION: u64 = 20;
+    let is_plain = path.to_ascii_lowercase().ends_with(".json");
+    (8 << 20) + stored_bytes.min(1 << 50) * if is_plain { 1 } else { USUAL_COMPRESSION } / 5
 }
 
 impl Run<'_> {

@@ -107,9 +107,13 @@ impl Console {
         self.bar.bar.finish_and_clear();
     }
 
-    pub fn print(&self, text: &str) -> Result<()> {
+    fn standard_output(&self) -> Result<OutputFile> {
         self.end_progress();
-        OutputFile::create(Path::new("-"), &[])?.holding(text)?.commit()
+        OutputFile::create(Path::new("-"), &[])
+    }
+
+    pub fn print(&self, text: &str) -> Result<()> {
+        self.standard_output()?.holding(text)?.commit()
     }
 
     pub fn is_for_people(&self) -> bool {
@@ -124,7 +128,7 @@ impl Console {
         document: impl FnOnce() -> Document,
     ) -> Result<()> {
         self.print(&match self.common.format {
-            Format::Json => crate::output::json(json),
+            Format::Json => return self.standard_output()?.holding_json(json)?.commit(),
             Format::Csv => csv(),
             Format::Table => document().to_terminal(),
             Format::Md => document().to_markdown(),

@@ -8,7 +8,8 @@ use crate::device::{Device, built_in};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::columns::{self, csv};
-use crate::output::{Rows, views};
+use crate::output::json::Rows;
+use crate::output::views;
 use std::path::{Path, PathBuf};
 
 pub(super) fn summary(console: &Console, trace: &Path) -> Result<()> {

@@ -199,10 +199,12 @@ fn gradients(
     let pass = if transposed { input.pass(weight) } else { output.pass(weight) };
     let what =
         ["conv bias grad", "conv weight grad", "conv input grad", "conv backward"][(2 * inputs + weights) as usize];
+    // Beside the other gradients, that of the bias is a reduction with an operator of its own.
+    let bias = if of_input || of_weight { Count::ZERO } else { grad.dtype.bytes(Count::from(output.channels)) };
     Ok(Cost::new("one forward pass for each of the input and weight gradients asked for", x.dtype.max(weight.dtype))
         .products(pass * (inputs + weights))
         .reads(grad.stored_bytes() + weight.stored_bytes() * inputs + x.stored_bytes() * weights)
-        .writes(x.dense_bytes() * inputs + weight.dense_bytes() * weights)
+        .writes(x.dense_bytes() * inputs + weight.dense_bytes() * weights + bias)
         .labelled(label(what, &input, &output, weight)))
 }
 
@@ -230,6 +232,7 @@ mod tests {
         let args = |mask| format!("f32[1,4,8] f32[1,4,10] f32[4,2,3] [0] [1] [0] [1] 0 [0] 2 {mask}");
         check(&[
             ("convolution_backward", &args("[0,1,0]"), 2 * 8 * 24, (32 + 40 + 24) * 4),
+            ("convolution_backward", &args("[0,0,1]"), 0, (32 + 4) * 4),
             ("convolution_backward", &args("[1,1,1]"), 4 * 8 * 24, (32 + 2 * 40 + 2 * 24) * 4),
         ]);
     }

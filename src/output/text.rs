@@ -1,5 +1,7 @@
 //! Text from a trace stays text: never an escape sequence, markup or a spreadsheet formula.
 
+use std::io::{self, Write};
+
 /// Control characters, and those that reorder or hide what is around them.
 fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -20,13 +22,26 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
-/// JSON escapes only the ASCII controls by itself.
-pub(super) fn json_for_terminal(json: String) -> String {
-    let needs_escape = |c: char| c >= '\u{7f}' && is_unprintable(c);
-    if !json.contains(needs_escape) {
-        return json;
+/// JSON escapes only the ASCII controls by itself. Each write must hold whole characters.
+pub(super) struct JsonForTerminal<W>(pub W);
+
+impl<W: Write> Write for JsonForTerminal<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        if json.iter().all(|&byte| byte < 0x7f) {
+            return self.0.write_all(json).map(|()| json.len());
+        }
+        for c in String::from_utf8_lossy(json).chars() {
+            match c >= '\u{7f}' && is_unprintable(c) {
+                true => write!(self.0, "\\u{:04x}", c as u32)?,
+                false => write!(self.0, "{c}")?,
+            }
+        }
+        Ok(json.len())
     }
-    json.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 pub(super) fn markdown(text: &str) -> String {

@@ -6,6 +6,7 @@ use crate::analysis::model::Call;
 use crate::cost::Family;
 use crate::link::{Phase, Spans};
 use crate::trace::{Label, OpId, Span};
+use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
@@ -30,7 +31,7 @@ impl Allocation {
 /// The highest running total, and its time.
 pub(super) fn peak(changes: impl Iterator<Item = Change>) -> (i64, i64) {
     let mut changes: Vec<Change> = changes.collect();
-    changes.sort_unstable();
+    changes.par_sort_unstable();
     let totals = changes.iter().scan(0_i64, |total, &(time, _, bytes)| {
         *total = total.saturating_add(bytes);
         Some((*total, time))
@@ -80,7 +81,8 @@ impl Ledger {
         let mut highest = None;
         for event in events {
             let op = cursor.innermost(event.thread, Span::at(event.time));
-            let same = alive.entry((event.address, event.bytes.abs())).or_default();
+            let key = (event.address, event.bytes.abs());
+            let same = alive.entry(key).or_default();
             if event.bytes > 0 {
                 same.push(allocations.len());
                 allocations.push(Allocation { bytes: event.bytes, made: event.time, freed: i64::MAX, op });
@@ -88,6 +90,9 @@ impl Ledger {
                 allocations[index].freed = event.time;
             } else {
                 allocations.push(Allocation { bytes: -event.bytes, made: i64::MIN, freed: event.time, op: None });
+            }
+            if same.is_empty() {
+                alive.remove(&key);
             }
             if let Some(total) =
                 event.total_allocated.filter(|total| highest.is_none_or(|(most, _)| total.get() > most))

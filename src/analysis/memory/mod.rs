@@ -89,9 +89,8 @@ impl Analysis {
         let parameter_bytes =
             Some(modules.values().map(|&(own, _)| own).sum()).filter(|_| has_shapes && !modules.is_empty());
 
-        let activations: Vec<&Allocation> =
-            ledger.allocations.iter().filter(|allocation| self.is_activation(allocation, &runs)).collect();
-        let activation_peak = peak(activations.iter().flat_map(|allocation| allocation.changes())).0;
+        let activations = ledger.allocations.iter().filter(|allocation| self.is_activation(allocation, &runs));
+        let activation_peak = peak(activations.flat_map(Allocation::changes)).0;
         let peak_bytes =
             ledger.peak_bytes.saturating_add(if ledger.is_estimated { parameter_bytes.unwrap_or(0) } else { 0 });
         let plan = checkpoint.map(|budget| checkpoint::plan(self, &runs, &ledger, peak_bytes, budget));

@@ -33,7 +33,7 @@ impl Runs {
         let (trace, links) = (&analysis.trace, &analysis.links);
         let mut runs = Self { all: IdVec::default(), of_op: IdVec::filled(None, trace.events.ops.len()) };
         let mut open: FxHashMap<ThreadId, Vec<RunId>> = FxHashMap::default();
-        let (mut pass, mut in_backward) = (0, false);
+        let (mut pass, mut in_backward, mut path) = (0, false, Vec::new());
         for id in trace.events.operators.iter().filter(|&op| analysis.is_in_chosen_steps(trace.op(op).span.start)) {
             let op = trace.op(id);
             if links.autograd.phase(id) != Phase::Forward {
@@ -41,7 +41,8 @@ impl Runs {
                 in_backward = true;
                 continue;
             }
-            let mut path: Vec<PathId> = links.stacks.paths.lineage(links.stacks.module(id)).collect();
+            path.clear();
+            path.extend(links.stacks.paths.lineage(links.stacks.module(id)));
             path.reverse();
             let is_optimizer = path.first().is_some_and(|&root| {
                 ["Optimizer.", "enumerate(DataLoader)"]

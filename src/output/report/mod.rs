@@ -9,7 +9,7 @@ pub(crate) use index::Index;
 use super::annotate::{self, Compression};
 use super::atomic::OutputFile;
 use super::chart::{Picture, Style};
-use super::{columns, json};
+use super::columns;
 use crate::analysis::comms::Comms;
 use crate::analysis::{Analysis, GroupBy, Summary};
 use crate::error::Result;
@@ -51,10 +51,10 @@ pub(crate) fn write(
             create(PAGE)?.holding(page::report(&report)?)?,
             create("report.md")?.holding(report.to_markdown())?,
             create("ops.csv")?.holding(columns::csv(&[columns::OPS], &rows))?,
-            create("summary.json")?.holding(json(summary))?,
+            create("summary.json")?.holding_json(summary)?,
         ];
         if !comms.rows.is_empty() {
-            files.push(create("comms.json")?.holding(json(comms))?);
+            files.push(create("comms.json")?.holding_json(comms)?);
         }
         for figure in report.sections.iter().flat_map(|section| &section.figures) {
             files.push(create(&format!("{}.svg", figure.name))?.holding(&figure.svg)?);
