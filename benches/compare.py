@@ -1,6 +1,6 @@
 """Time rooftrace end to end on synthetic input, and print Markdown tables.
 
-usage: python benches/compare.py [peers] [sizes] [archive] [ranks]      (default: peers)
+usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks]      (default: peers)
 
 `peers` also times orjson and HolisticTraceAnalysis if they are installed.
 """
@@ -28,7 +28,7 @@ PEERS = {
 }
 
 
-def measure(*command: object, runs: int = 3) -> tuple[float, float]:
+def measure(*command: object, runs: int = 5) -> tuple[float, float]:
     """The best wall time in seconds, and the peak memory of that run in MB."""
     results = []
     for _ in range(runs):
@@ -63,23 +63,32 @@ def peers(folder: Path) -> None:
     for name, (module, code) in PEERS.items():
         if importlib.util.find_spec(module):
             script = f"import os, sys; path = sys.argv[1]; {code}; os._exit(0)"
-            results[name] = measure(sys.executable, "-c", script, trace, runs=1 if module == "hta" else 2)
+            results[name] = measure(sys.executable, "-c", script, trace, runs=1 if module == "hta" else 5)
     table(f"{size / 1e6:.0f} MB of JSON", "Seconds", "MB/s", "Peak MB", "Against `json.load`")
     for name, (seconds, memory) in results.items():
         speedup = results["json.load"][0] / seconds
         row(name, f"{seconds:.2f}", f"{size / seconds / 1e6:.0f}", f"{memory:.0f}", f"{speedup:.1f}×")
 
 
-def sizes(folder: Path) -> None:
+def growth(folder: Path, cases: list[tuple[float, bool, bool]]) -> None:
+    """Each case is a size in bytes, whether it has stacks, and whether it is on one line."""
     table("Layout", "Stacks", "MB of JSON", "`summary` seconds", "Peak MB", "`annotate` seconds", "Peak MB")
     trace = folder / "trace.json.gz"
-    for one_line, stacks in ((False, True), (False, False), (True, True), (True, False)):
-        for wanted in (250e6, 2500e6):
-            size, runs = synthetic.write(trace, wanted, stacks, one_line), 3 if wanted < 1e9 else 1
-            summary = measure(BINARY, trace, runs=runs)
-            annotate = measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz", runs=runs)
-            cells = (f"{seconds:.2f} | {memory:.0f}" for seconds, memory in (summary, annotate))
-            row("one line" if one_line else "Kineto's", "yes" if stacks else "no", f"{size / 1e6:.0f}", *cells)
+    for wanted, stacks, one_line in cases:
+        size, runs = synthetic.write(trace, wanted, stacks, one_line), 5 if wanted < 1e9 else 2
+        summary = measure(BINARY, trace, runs=runs)
+        annotate = measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz", runs=runs)
+        cells = (f"{seconds:.2f} | {memory:.0f}" for seconds, memory in (summary, annotate))
+        row("one line" if one_line else "Kineto's", "yes" if stacks else "no", f"{size / 1e6:.0f}", *cells)
+
+
+def sizes(folder: Path) -> None:
+    kinds = ((True, False), (False, False), (True, True), (False, True))
+    growth(folder, [(size, stacks, one_line) for stacks, one_line in kinds for size in (250e6, 2500e6)])
+
+
+def huge(folder: Path) -> None:
+    growth(folder, [(10e9, False, False)])
 
 
 def archive(folder: Path) -> None:
@@ -102,7 +111,7 @@ def ranks(folder: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, archive, ranks)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks)}
     if not set(sys.argv[1:]) <= set(benchmarks):
         sys.exit(__doc__)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)

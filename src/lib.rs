@@ -43,3 +43,10 @@ pub use cost::Convention;
 pub use device::Device;
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{Error, ErrorKind};
+
+/// Property tests meet the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

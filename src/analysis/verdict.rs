@@ -51,7 +51,8 @@ impl Analysis {
                 format!("Overhead-bound: {} of the time passes outside any operator's work.", of_span(most))
             }
             "idle" if is_blocked => format!(
-                "Idle: the GPU shows no work for {} of the time, mostly with kernels queued, so it waits for something other than the host.",
+                "Idle: the GPU shows no work for {} of the time, mostly with kernels queued, so it waits for \
+                 something other than the host.",
                 of_span(most)
             ),
             "idle" => {

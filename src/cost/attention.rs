@@ -187,7 +187,11 @@ fn cost(op: &Inputs, slots: Slots, sees: Visibility) -> Result<Cost, Unmodeled> 
     let window = sees.left.map(|left| format!(" window {left}")).unwrap_or_default();
     Ok(cost
         .labelled(format!("{what} {}{keys}{causal}{window}", times(&[batch, heads, queries, head_size])))
-        .assuming_if(!exact, "the packed sequences' lengths are not recorded; one is taken at the maximum and the rest as equal, which is the least work possible")
+        .assuming_if(
+            !exact,
+            "the packed sequences' lengths are not recorded; one is taken at the maximum and the rest as equal, \
+             which is the least work possible",
+        )
         .assuming_if(op.is_unrecorded(slots.causal), "is_causal is not recorded; every pair is counted"))
 }
 

@@ -10,24 +10,38 @@ const fn forward_rule(names: &'static str, formula: super::rule::Formula) -> Rul
 }
 
 pub(super) const RULES: &[Rule] = &[
-    forward_rule("convolution _convolution convolution_overrideable", |op| forward(op, Slots { transposed: Transposed::Flag(6), output_padding: 7, ..STRIDE_FIRST })).nested(Nesting::Whole),
+    forward_rule("convolution _convolution convolution_overrideable", |op| {
+        forward(op, Slots { transposed: Transposed::Flag(6), output_padding: 7, ..STRIDE_FIRST })
+    })
+    .nested(Nesting::Whole),
     forward_rule("conv1d conv2d conv3d cudnn_convolution_relu miopen_convolution_relu", |op| forward(op, STRIDE_FIRST)),
-    forward_rule("cudnn_convolution_add_relu miopen_convolution_add_relu", |op| forward(op, Slots { stride: 5, padding: 6, dilation: 7, ..STRIDE_FIRST })),
-    forward_rule("conv_transpose1d conv_transpose2d conv_transpose3d", |op| forward(op, Slots { transposed: Transposed::Yes, output_padding: 5, dilation: 7, ..STRIDE_FIRST })),
+    forward_rule("cudnn_convolution_add_relu miopen_convolution_add_relu", |op| {
+        forward(op, Slots { stride: 5, padding: 6, dilation: 7, ..STRIDE_FIRST })
+    }),
+    forward_rule("conv_transpose1d conv_transpose2d conv_transpose3d", |op| {
+        forward(op, Slots { transposed: Transposed::Yes, output_padding: 5, dilation: 7, ..STRIDE_FIRST })
+    }),
     forward_rule("cudnn_convolution", |op| forward(op, Slots { padding: 2, stride: 3, dilation: 4, ..STRIDE_FIRST })),
-    forward_rule("cudnn_convolution_transpose", |op| forward(op, Slots { transposed: Transposed::Yes, padding: 2, output_padding: 3, stride: 4, dilation: 5 })),
+    forward_rule("cudnn_convolution_transpose", |op| {
+        forward(op, Slots { transposed: Transposed::Yes, padding: 2, output_padding: 3, stride: 4, dilation: 5 })
+    }),
     forward_rule(
         "miopen_convolution miopen_depthwise_convolution mkldnn_convolution mkldnn::_convolution_pointwise",
         |op| forward(op, Slots { padding: 3, stride: 4, ..STRIDE_FIRST }),
     ),
-    forward_rule("miopen_convolution_transpose", |op| forward(op, Slots { transposed: Transposed::Yes, padding: 3, output_padding: 4, stride: 5, dilation: 6 })),
-    forward_rule("_conv_depthwise2d conv_depthwise3d", |op| forward(op, Slots { stride: 4, padding: 5, dilation: 6, ..STRIDE_FIRST })),
+    forward_rule("miopen_convolution_transpose", |op| {
+        forward(op, Slots { transposed: Transposed::Yes, padding: 3, output_padding: 4, stride: 5, dilation: 6 })
+    }),
+    forward_rule("_conv_depthwise2d conv_depthwise3d", |op| {
+        forward(op, Slots { stride: 4, padding: 5, dilation: 6, ..STRIDE_FIRST })
+    }),
     Rule::new(Convolution, "convolution_backward", |op| backward(op, 7, 10)).nested(Nesting::Whole),
     Rule::new(Convolution, "convolution_backward_overrideable", |op| backward(op, 6, 9)).nested(Nesting::Whole),
     Rule::new(
         Convolution,
-        "cudnn_convolution_backward_input cudnn_convolution_backward_weight miopen_convolution_backward_input miopen_convolution_backward_weight
-         cudnn_convolution_transpose_backward_input cudnn_convolution_transpose_backward_weight",
+        "cudnn_convolution_backward_input cudnn_convolution_backward_weight miopen_convolution_backward_input \
+         miopen_convolution_backward_weight cudnn_convolution_transpose_backward_input \
+         cudnn_convolution_transpose_backward_weight",
         one_gradient,
     )
     .needing(Needs::Parent),
@@ -123,7 +137,11 @@ fn forward(op: &Inputs, slots: Slots) -> Result<Cost, Unmodeled> {
         .reads(read + op.bytes_of(1..5)?)
         .writes(x.dtype.bytes(Count::of(spatial) * channels * input.batch))
         .labelled(label(if transposed { "transposed conv" } else { "conv" }, &input, &output, weight))
-        .assuming_if(computed.is_none(), "stride and padding are not recorded; the output's shape is that of its gradient, or of the next operator's input"))
+        .assuming_if(
+            computed.is_none(),
+            "stride and padding are not recorded; the output's shape is that of its gradient, or of the next \
+             operator's input",
+        ))
 }
 
 /// Every back end takes `groups` as its first integer after the output padding.

@@ -7,36 +7,44 @@ use crate::trace::{Arg, Dtype, Tensor};
 pub(super) const RULES: &[Rule] = &[
     Rule::new(
         Elementwise,
-        "abs neg sign sgn floor ceil round trunc frac square nan_to_num bitwise_not conj_physical tril triu relu relu6 leaky_relu elu selu celu
-         gelu silu mish hardtanh hardsigmoid hardswish hardshrink softshrink softplus threshold log_sigmoid_forward",
+        "abs neg sign sgn floor ceil round trunc frac square nan_to_num bitwise_not conj_physical tril triu relu \
+         relu6 leaky_relu elu selu celu gelu silu mish hardtanh hardsigmoid hardswish hardshrink softshrink \
+         softplus threshold log_sigmoid_forward",
         |op| map(op, 1, Gives::Same),
     ),
     Rule::new(
         Elementwise,
-        "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid logit
-         erf erfc erfinv lgamma digamma sinc",
+        "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh \
+         acosh atanh sigmoid logit erf erfc erfinv lgamma digamma sinc",
         |op| map(op, 1, Gives::Float),
     ),
     Rule::new(Elementwise, "isnan isinf isposinf isneginf isfinite signbit logical_not", |op| map(op, 1, Gives::Bool)),
     Rule::new(
         Elementwise,
-        "add sub rsub mul pow remainder fmod floor_divide maximum minimum fmax fmin clamp_min clamp_max copysign bitwise_and bitwise_or
-         bitwise_xor bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ _prelu_kernel masked_fill _masked_scale
-         threshold_backward gelu_backward silu_backward mish_backward sigmoid_backward tanh_backward leaky_relu_backward hardtanh_backward
-         hardsigmoid_backward hardswish_backward hardshrink_backward softshrink_backward softplus_backward logit_backward log_sigmoid_backward
-         native_dropout_backward",
+        "add sub rsub mul pow remainder fmod floor_divide maximum minimum fmax fmin clamp_min clamp_max copysign \
+         bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ \
+         _prelu_kernel masked_fill _masked_scale threshold_backward gelu_backward silu_backward mish_backward \
+         sigmoid_backward tanh_backward leaky_relu_backward hardtanh_backward hardsigmoid_backward \
+         hardswish_backward hardshrink_backward softshrink_backward softplus_backward logit_backward \
+         log_sigmoid_backward native_dropout_backward",
         |op| map(op, 2, Gives::Same),
     ),
     Rule::new(Elementwise, "div true_divide atan2 hypot xlogy logaddexp", |op| map(op, 2, Gives::Float)),
     Rule::new(Elementwise, "eq ne lt le gt ge logical_and logical_or logical_xor", |op| map(op, 2, Gives::Bool)),
     Rule::new(Elementwise, "where _s_where clamp", |op| map(op, 3, Gives::Same)),
-    Rule::new(Elementwise, "addcmul addcdiv lerp", |op| Ok(several_per_element(map(op, 3, Gives::Same)?, 3, "3 per output element"))),
-    Rule::new(Elementwise, "_prelu_kernel_backward", |op| Ok(map(op, 3, Gives::Same)?.writes(op.tensor(0)?.dense_bytes()))),
+    Rule::new(Elementwise, "addcmul addcdiv lerp", |op| {
+        Ok(several_per_element(map(op, 3, Gives::Same)?, 3, "3 per output element"))
+    }),
+    Rule::new(Elementwise, "_prelu_kernel_backward", |op| {
+        Ok(map(op, 3, Gives::Same)?.writes(op.tensor(0)?.dense_bytes()))
+    }),
     Rule::new(Elementwise, "_transform_bias_rescale_qkv", |op| map(op, 2, Gives::Same)),
     Rule::new(Elementwise, "addr", outer_product),
     Rule::new(Elementwise, "elu_backward", |op| map(op, 6, Gives::Same)),
     Rule::new(Elementwise, "complex polar", |op| map(op, 2, Gives::Complex)),
-    Rule::new(Elementwise, "native_dropout _fused_dropout", |op| Ok(map(op, 1, Gives::Same)?.writes(op.tensor(0)?.numel()))),
+    Rule::new(Elementwise, "native_dropout _fused_dropout", |op| {
+        Ok(map(op, 1, Gives::Same)?.writes(op.tensor(0)?.numel()))
+    }),
     Rule::new(Elementwise, "glu", |op| gated(op.tensor(0)?)),
 ];
 

@@ -151,7 +151,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 150, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(150))]
         #[test]
         fn no_formula_panics_on_any_inputs(words in prop::collection::vec(prop::sample::select(vec![
             "_", "?", "0", "1", "-1", "2", "9223372036854775807", "-9223372036854775808", "0.5", "[]", "[0]", "[1,1]", "[-7,9223372036854775807]",

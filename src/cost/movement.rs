@@ -21,7 +21,8 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(DataMovement, "repeat_interleave", repeat_interleave).nested(Nesting::Everything),
     Rule::new(
         DataMovement,
-        "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
+        "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d \
+         replication_pad3d",
         pad,
     ),
     Rule::new(
@@ -34,12 +35,14 @@ pub(super) const RULES: &[Rule] = &[
 
 /// Views and allocations. On a CPU their time is the framework's overhead, not work.
 pub(crate) fn is_free(name: &str) -> bool {
-    const FREE: &str = "alias as_strided cudnn_is_acceptable chunk contiguous detach diagonal dropout empty empty_like empty_strided expand expand_as flatten is_nonzero
-        is_pinned is_same_size item lift_fresh mT movedim narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resize_as
-        resolve_conj resolve_neg result_type select set slice split split_with_sizes squeeze swapaxes t to transpose type_as unbind unflatten unfold
-        unsafe_chunk unsafe_split unsqueeze view view_as view_as_complex view_as_real _has_compatible_shallow_copy_type _reshape_alias _unsafe_view
-        broadcast_tensors broadcast_to dense_dim is_coalesced scalar_tensor sparse_dim _coalesced _fw_primal
-        _has_same_storage_numel _indices _values";
+    const FREE: &str = "alias as_strided cudnn_is_acceptable chunk contiguous detach diagonal dropout empty empty_like \
+         empty_strided expand expand_as flatten is_nonzero is_pinned is_same_size item lift_fresh mT movedim \
+         narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resize_as \
+         resolve_conj resolve_neg result_type select set slice split split_with_sizes squeeze swapaxes t to \
+         transpose type_as unbind unflatten unfold unsafe_chunk unsafe_split unsqueeze view view_as \
+         view_as_complex view_as_real _has_compatible_shallow_copy_type _reshape_alias _unsafe_view \
+         broadcast_tensors broadcast_to dense_dim is_coalesced scalar_tensor sparse_dim _coalesced _fw_primal \
+         _has_same_storage_numel _indices _values";
     let bare = name.strip_prefix("aten::").unwrap_or(name);
     FREE.split_whitespace().any(|free| free == bare || bare.strip_suffix('_') == Some(free))
 }

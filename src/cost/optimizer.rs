@@ -57,7 +57,8 @@ fn over_lists(op: &Inputs, formula: &'static str, flops: u64, reads: u64, writes
         None => return Err(Unmodeled::NotRecorded(LIST_SHAPES)),
         Some(first) => {
             let cost = Cost::new(formula, op.kernel_dtype.unwrap_or(first.dtype));
-            let assumption = "its lists record no shapes; they are taken to hold every gradient that the last backward pass accumulated, unsharded";
+            let assumption = "its lists record no shapes; they are taken to hold every gradient that the last \
+                 backward pass accumulated, unsharded";
             (gradients().map(|gradient| gradient.numel()).sum::<Count>(), cost.assuming(assumption))
         }
     };

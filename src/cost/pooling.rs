@@ -5,28 +5,38 @@ use super::{Cost, Count, Family::Reduction, Inputs, Needs, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
-    Rule::new(Reduction, "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", pool).needing(Needs::Consumers),
-    Rule::new(Reduction, "_adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_max_pool2d adaptive_max_pool3d", |op| pooled(op, resized(op)?)),
     Rule::new(
         Reduction,
-        "max_pool2d_with_indices_backward max_pool3d_with_indices_backward avg_pool2d_backward avg_pool3d_backward _adaptive_avg_pool2d_backward
-         _adaptive_avg_pool3d_backward adaptive_max_pool2d_backward adaptive_max_pool3d_backward",
+        "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d",
+        pool,
+    )
+    .needing(Needs::Consumers),
+    Rule::new(Reduction, "_adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_max_pool2d adaptive_max_pool3d", |op| {
+        pooled(op, resized(op)?)
+    }),
+    Rule::new(
+        Reduction,
+        "max_pool2d_with_indices_backward max_pool3d_with_indices_backward avg_pool2d_backward avg_pool3d_backward \
+         _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward adaptive_max_pool2d_backward \
+         adaptive_max_pool3d_backward",
         pool_backward,
     ),
     Rule::new(
         Reduction,
-        "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-         upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d _upsample_bilinear2d_aa _upsample_bicubic2d_aa",
+        "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d \
+         _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d \
+         upsample_trilinear3d upsample_bicubic2d _upsample_bilinear2d_aa _upsample_bicubic2d_aa",
         upsample,
     ),
     Rule::new(
         Reduction,
-        "upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward _upsample_nearest_exact2d_backward
-         upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward upsample_bicubic2d_backward
-         _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
+        "upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward \
+         _upsample_nearest_exact2d_backward upsample_linear1d_backward upsample_bilinear2d_backward \
+         upsample_trilinear3d_backward upsample_bicubic2d_backward _upsample_bilinear2d_aa_backward \
+         _upsample_bicubic2d_aa_backward",
         upsample_backward,
     ),
-Rule::new(Reduction, "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler", grid_sample),
+    Rule::new(Reduction, "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler", grid_sample),
 ];
 
 fn spatial_axes(name: &str) -> usize {

@@ -25,7 +25,8 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "binary_cross_entropy", |op| pairwise_loss(op, 3)),
     Rule::new(
         Reduction,
-        "mse_loss_backward smooth_l1_loss_backward huber_loss_backward soft_margin_loss_backward binary_cross_entropy_backward",
+        "mse_loss_backward smooth_l1_loss_backward huber_loss_backward soft_margin_loss_backward \
+         binary_cross_entropy_backward",
         |op| map(op, 3, Gives::Same),
     ),
 ];

@@ -9,42 +9,62 @@ use regex_lite::Regex;
 use std::sync::LazyLock;
 
 pub(super) const RULES: &[Rule] = &[
-    Rule::new(Family::Attention, "vllm::unified_attention_with_output vllm::unified_attention", paged_attention).nested(Nesting::Whole).needing(Needs::Batch),
-    Rule::new(Family::Matmul, "vllm::moe_forward vllm::moe_forward_shared", experts_from_views).needing(Needs::Children),
+    Rule::new(Family::Attention, "vllm::unified_attention_with_output vllm::unified_attention", paged_attention)
+        .nested(Nesting::Whole)
+        .needing(Needs::Batch),
+    Rule::new(Family::Matmul, "vllm::moe_forward vllm::moe_forward_shared", experts_from_views)
+        .needing(Needs::Children),
     Rule::new(
         Family::Matmul,
-        "vllm::inplace_fused_experts vllm::outplace_fused_experts vllm::rocm_aiter_fused_moe sglang::inplace_fused_experts
-         sglang::outplace_fused_experts aiter::fused_moe_",
+        "vllm::inplace_fused_experts vllm::outplace_fused_experts vllm::rocm_aiter_fused_moe \
+         sglang::inplace_fused_experts sglang::outplace_fused_experts aiter::fused_moe_",
         |op| experts(op.tensor(0)?, [op.tensor(1)?, op.tensor(2)?], op.tensor(4)?.length(-1)?),
     )
     .nested(Nesting::Everything),
-    Rule::new(Family::Matmul, "_C::cutlass_scaled_mm", |op| Ok(super::matmul::product(op, 1, Some(op.tensor(0)?.dtype))?.reads(op.bytes_of(3..6)?))),
-    Rule::new(Family::Norm, "_C::rms_norm aiter::rmsnorm sgl_kernel::rmsnorm sgl_kernel::gemma_rmsnorm _C::rms_norm_static_fp8_quant", |op| rms_norm(op, &[1, 2], &[0])),
+    Rule::new(Family::Matmul, "_C::cutlass_scaled_mm", |op| {
+        Ok(super::matmul::product(op, 1, Some(op.tensor(0)?.dtype))?.reads(op.bytes_of(3..6)?))
+    }),
+    Rule::new(
+        Family::Norm,
+        "_C::rms_norm aiter::rmsnorm sgl_kernel::rmsnorm sgl_kernel::gemma_rmsnorm _C::rms_norm_static_fp8_quant",
+        |op| rms_norm(op, &[1, 2], &[0]),
+    ),
     Rule::new(Family::Norm, "aiter::rms_norm aiter::rmsnorm2d_fwd", |op| rms_norm(op, &[0, 1], &[0])),
-    Rule::new(Family::Norm, "_C::fused_add_rms_norm sgl_kernel::fused_add_rmsnorm sgl_kernel::gemma_fused_add_rmsnorm", |op| rms_norm(op, &[0, 1, 2], &[0, 1])),
-    Rule::new(Family::Norm, "aiter::add_rmsnorm aiter::rmsnorm2d_fwd_with_add aiter::rmsnorm2d_fwd_with_add_ck", |op| rms_norm(op, &[1, 2, 4], &[0, 3])),
+    Rule::new(
+        Family::Norm,
+        "_C::fused_add_rms_norm sgl_kernel::fused_add_rmsnorm sgl_kernel::gemma_fused_add_rmsnorm",
+        |op| rms_norm(op, &[0, 1, 2], &[0, 1]),
+    ),
+    Rule::new(
+        Family::Norm,
+        "aiter::add_rmsnorm aiter::rmsnorm2d_fwd_with_add aiter::rmsnorm2d_fwd_with_add_ck",
+        |op| rms_norm(op, &[1, 2, 4], &[0, 3]),
+    ),
     Rule::new(Family::Norm, "_C::fused_add_rms_norm_static_fp8_quant", |op| rms_norm(op, &[1, 2, 3], &[0, 2])),
     Rule::new(
         Family::Elementwise,
-        "_C::silu_and_mul _C::mul_and_silu _C::gelu_and_mul _C::gelu_tanh_and_mul sgl_kernel::silu_and_mul sgl_kernel::gelu_and_mul
-         sgl_kernel::gelu_tanh_and_mul aiter::silu_and_mul aiter::gelu_and_mul",
+        "_C::silu_and_mul _C::mul_and_silu _C::gelu_and_mul _C::gelu_tanh_and_mul sgl_kernel::silu_and_mul \
+         sgl_kernel::gelu_and_mul sgl_kernel::gelu_tanh_and_mul aiter::silu_and_mul aiter::gelu_and_mul",
         |op| gated(op.tensor(1)?),
     ),
     Rule::new(Family::Elementwise, "_C::rotary_embedding sgl_kernel::rotary_embedding", rotary),
     Rule::new(
         Family::Elementwise,
-        "_C::static_scaled_fp8_quant _C::dynamic_scaled_fp8_quant _C::dynamic_per_token_scaled_fp8_quant _C::static_scaled_int8_quant
-         _C::dynamic_scaled_int8_quant aiter::static_per_tensor_quant aiter::dynamic_per_tensor_quant aiter::dynamic_per_token_scaled_quant",
+        "_C::static_scaled_fp8_quant _C::dynamic_scaled_fp8_quant _C::dynamic_per_token_scaled_fp8_quant \
+         _C::static_scaled_int8_quant _C::dynamic_scaled_int8_quant aiter::static_per_tensor_quant \
+         aiter::dynamic_per_tensor_quant aiter::dynamic_per_token_scaled_quant",
         |op| quantise(op, 1, 0),
     ),
     Rule::new(
         Family::Elementwise,
-        "_C::per_token_group_fp8_quant sgl_kernel::sgl_per_tensor_quant_fp8 sgl_kernel::sgl_per_token_quant_fp8 sgl_kernel::sgl_per_token_group_quant_fp8",
+        "_C::per_token_group_fp8_quant sgl_kernel::sgl_per_tensor_quant_fp8 sgl_kernel::sgl_per_token_quant_fp8 \
+         sgl_kernel::sgl_per_token_group_quant_fp8",
         |op| quantise(op, 0, 1),
     ),
     Rule::new(
         Family::DataMovement,
-        "_C_cache_ops::reshape_and_cache _C_cache_ops::reshape_and_cache_flash aiter::reshape_and_cache aiter::reshape_and_cache_flash sglang::store_cache",
+        "_C_cache_ops::reshape_and_cache _C_cache_ops::reshape_and_cache_flash aiter::reshape_and_cache \
+         aiter::reshape_and_cache_flash sglang::store_cache",
         cache_write,
     ),
 ];
@@ -100,8 +120,15 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         .products(batch.causal_pairs * heads * per_head * 2)
         .reads(q.dtype.bytes(batch.queries * heads * size) + cache_dtype.bytes(batch.keys * key_heads * per_head))
         .writes(op.optional(3)?.unwrap_or(v).dtype.bytes(batch.queries * heads * value_size))
-        .labelled(format!("paged attention {}×{heads}×{size} on {} keys", batch.queries.get().unwrap_or(0), batch.keys.get().unwrap_or(0)))
-        .assuming("every layer is charged the whole context; one with a sliding window does less, and can show above the roof")
+        .labelled(format!(
+            "paged attention {}×{heads}×{size} on {} keys",
+            batch.queries.get().unwrap_or(0),
+            batch.keys.get().unwrap_or(0)
+        ))
+        .assuming(
+            "every layer is charged the whole context; one with a sliding window does less, and can show above the \
+             roof",
+        )
         .assuming_if(!batch.is_exact, "the annotation gives no key lengths; nothing is taken to be cached"))
 }
 
@@ -132,7 +159,12 @@ fn experts(hidden: &Tensor, [up, down]: [&Tensor; 2], top_k: u64) -> Result<Cost
 fn experts_from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (hidden, count) = (op.tensor(0)?, op.tensor(1)?.length(-1)?);
     let width = hidden.length(-1)?;
-    let is_weight = |tensor: &&Tensor| matches!(tensor.dims[..], [experts, rows, columns] if experts == count && rows.min(columns) >= width / 16 && rows.max(columns) >= width / 2);
+    let is_weight = |tensor: &&Tensor| match tensor.dims[..] {
+        [experts, rows, columns] => {
+            experts == count && rows.min(columns) >= width / 16 && rows.max(columns) >= width / 2
+        }
+        _ => false,
+    };
     let mut weights: Vec<&Tensor> =
         op.related.iter().filter_map(|child| child.signature.tensor(0)).filter(is_weight).collect();
     weights.dedup();

@@ -119,7 +119,8 @@ impl Formula {
             };
             if let Some(name) = compiled.undeclared_variables(false).into_iter().filter(|name| !is_known(name)).min() {
                 return Err(fail(&format!(
-                    "`{name}` is unknown; use inputs[i].dims[j], .numel, .itemsize, .bytes or .value, or add it to `constants`"
+                    "`{name}` is unknown; use inputs[i].dims[j], .numel, .itemsize, .bytes or .value, or add it to \
+                     `constants`"
                 )));
             }
             Ok(Expression { text: text.clone(), place: fail("").to_string() })

@@ -174,7 +174,6 @@ mod tests {
     use super::*;
     use crate::trace::{FrameId, NameId};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use std::cmp::Reverse;
 
     /// Each move calls a function, or returns from one, on one of two threads.
@@ -194,7 +193,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(100))]
 
         #[test]
         fn a_sweep_from_any_point_agrees_with_a_search(moves in prop::collection::vec(any::<(bool, bool)>(), 0..100)) {

@@ -79,10 +79,12 @@ fn other_format(start: &[u8]) -> Option<&'static str> {
             "it is an Nsight report; convert it to Chrome JSON, or record with torch.profiler"
         }
         _ if start.starts_with(b"SQLite format 3") => {
-            "it is an SQLite database, such as an Nsight or rocprof export; convert it to Chrome JSON, or record with torch.profiler"
+            "it is an SQLite database, such as an Nsight or rocprof export; convert it to Chrome JSON, or record \
+             with torch.profiler"
         }
         [0x80, 2..=5, ..] => {
-            "it is a Python pickle, such as a memory snapshot; open that at pytorch.org/memory_viz, or record with torch.profiler and profile_memory=True"
+            "it is a Python pickle, such as a memory snapshot; open that at pytorch.org/memory_viz, or record with \
+             torch.profiler and profile_memory=True"
         }
         _ if start.starts_with(b"PK\x03\x04") || start.get(257..262) == Some(b"ustar") => {
             "it is an archive; run `rooftrace batch` on it, or unpack it"

@@ -4,7 +4,6 @@ use super::Source;
 use crate::output::annotate::{Compression, to_bytes};
 use crate::{Analysis, Options};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use std::io::Write;
 
@@ -56,7 +55,7 @@ fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(200))]
 
     #[test]
     fn batch_size_and_threads_never_change_the_result(case in prop::sample::select(files_in("testdata/cases")), batch_bytes in 1_usize..3000, jobs in 1_usize..5) {

@@ -223,7 +223,8 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
     if !strangers.is_empty() {
         strangers.sort_unstable();
         let message = format!(
-            "the collectives of rank {} do not line up with the others', so they are not matched; is it the same job and steps?",
+            "the collectives of rank {} do not line up with the others', so they are not matched; is it the same \
+             job and steps?",
             rank_ranges(&strangers)
         );
         diagnostics.push(Diagnostic::warning("unmatched_rank", strangers.len(), message));
@@ -249,7 +250,8 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
     }
     if partial > 0 {
         let message = format!(
-            "{partial} calls are missing on some ranks, which began or stopped recording at another step or lost a kernel; see ranks_seen"
+            "{partial} calls are missing on some ranks, which began or stopped recording at another step or lost a \
+             kernel; see ranks_seen"
         );
         diagnostics.push(Diagnostic::note("partly_matched", partial, message));
     }

@@ -112,7 +112,8 @@ pub(super) fn one_job(mut ranks: Vec<Rank>, diagnostics: &mut Vec<Diagnostic>) -
     let present: Vec<u64> = ranks.iter().filter_map(|rank| rank.number).collect();
     if let Some(world) = anchor.world_size.filter(|&world| world > present.len() as u64) {
         let message = format!(
-            "only ranks {} of {world} are here; a missing one may be later still, and then transfer times are overstated",
+            "only ranks {} of {world} are here; a missing one may be later still, and then transfer times are \
+             overstated",
             rank_ranges(&present)
         );
         diagnostics.push(Diagnostic::note("missing_ranks", world as usize - present.len(), message));

@@ -44,10 +44,12 @@ impl Blame {
             let why = match ranks {
                 _ if ranks.iter().all(|rank| rank.calls.is_empty()) => "No collectives were recorded.",
                 [_] => {
-                    "With one rank, times include waiting for the others, so bandwidths are lower bounds. Pass all ranks to tell the two apart."
+                    "With one rank, times include waiting for the others, so bandwidths are lower bounds. Pass all \
+                     ranks to tell the two apart."
                 }
                 _ => {
-                    "No call could be matched across these ranks, so times include waiting, and bandwidths are lower bounds."
+                    "No call could be matched across these ranks, so times include waiting, and bandwidths are \
+                     lower bounds."
                 }
             };
             return (None, why.to_owned());
@@ -68,7 +70,8 @@ impl Blame {
         let name = number.unwrap_or_default();
         if stands_out && matters {
             let evidence = format!(
-                "Rank {name} is the straggler: it came last to {} of {calls} matched calls, and all the others waited {held} for it alone, {} of all such waiting.",
+                "Rank {name} is the straggler: it came last to {} of {calls} matched calls, and all the others \
+                 waited {held} for it alone, {} of all such waiting.",
                 worst.leads.len(),
                 percent(share)
             );
@@ -77,7 +80,8 @@ impl Blame {
             (
                 None,
                 format!(
-                    "No straggler: no rank stands out call after call. Rank {name} holds the others up most: {held} over {calls} matched calls."
+                    "No straggler: no rank stands out call after call. Rank {name} holds the others up most: \
+                     {held} over {calls} matched calls."
                 ),
             )
         }

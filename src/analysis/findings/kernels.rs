@@ -130,7 +130,8 @@ impl Analysis {
             Family::Attention
                 if cost.assumptions.iter().any(|text| text.contains("lengths") || text.contains("context")) =>
             {
-                "Its lengths are assumed, so the real gap may be smaller; check with `rooftrace explain`, then try another attention back end."
+                "Its lengths are assumed, so the real gap may be smaller; check with `rooftrace explain`, then try \
+                 another attention back end."
             }
             Family::Attention if !self.model.on_gpu => {
                 "Try another back end with torch.nn.attention.sdpa_kernel, or bf16 if this CPU has it."
@@ -145,7 +146,8 @@ impl Analysis {
                 "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
             }
             Family::Matmul => {
-                "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach only 50 to 85% of a datasheet peak."
+                "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach only 50 \
+                 to 85% of a datasheet peak."
             }
             Family::DataMovement => {
                 "Avoid the copy: keep one layout and dtype, so that contiguous(), to() and cat() have nothing to do."

@@ -191,7 +191,8 @@ impl<'a> Planner<'a> {
             if size as f64 > budget || parent_ends {
                 let output = block.output.map_or(0, |output| self.allocations[output].0.bytes);
                 (kept, largest) = (kept + output, largest.max(size));
-                // The last segment's activations are needed at once, and one that keeps little besides its output gains nothing.
+                // The last segment's activations are needed at once, and one that keeps little
+                // besides its output gains nothing.
                 if index + 1 < self.blocks.len() && size - output > output / 8 {
                     let saves = |block: &Block| {
                         block.run.left_alive > block.output.map_or(0, |output| self.allocations[output].0.bytes) * 9 / 8

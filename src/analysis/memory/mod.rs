@@ -50,7 +50,10 @@ impl Analysis {
         let fail = |problem: &str| Error::input(self.source.name(), problem);
         let mut runs = Runs::new(self);
         let ledger = Ledger::new(self, &runs).ok_or_else(|| {
-            fail("it has no memory events, and too few operators with known outputs for an estimate; record with profile_memory=True")
+            fail(
+                "it has no memory events, and too few operators with known outputs for an estimate; record with \
+                 profile_memory=True",
+            )
         })?;
         runs.charge(self, &ledger.allocations);
 

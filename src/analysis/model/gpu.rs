@@ -99,6 +99,17 @@ fn payer(id: WorkId, pricer: &Pricer, replays: &Replays) -> Payer {
     }
 }
 
+fn case_without_op(trace: &Trace, event: GpuEvent, replayed: Option<Replayed>, replays: &Replays) -> Case {
+    let reason = match replayed {
+        Some(Replayed::Call { case, .. }) => return replays.cases[case].clone(),
+        Some(Replayed::Unmatched) => Unmodeled::GraphReplay,
+        None => Unmodeled::NoOperator,
+    };
+    let by_size = |count: NonZeroU64| Basis::Bytes { count: count.get(), is_copy: event.kind == GpuKind::Copy };
+    let basis = own_size(trace, event).map_or(Basis::Unknown(reason), by_size);
+    Case { name: event.name, signature: SignatureId::EMPTY, basis }
+}
+
 /// The profiler's convention counts an operator whether or not it launched anything.
 fn counted_without_work(pricer: &Pricer, paid: &Lookup<Payer, WorkId>) -> Vec<OpId> {
     let Pricer { trace, ownership, .. } = *pricer;
@@ -126,6 +137,7 @@ impl Model {
         let with_payer = |id| (placer.bucket(id) == Bucket::Unmodeled).then(|| (payer(id, pricer, &replays), id));
         let paid = Lookup::new(trace.events.gpu.ids().select(with_payer));
         let entries = paid.entries();
+        // A call is known by the place where its events begin, until the calls are put in order.
         let events_at = |place: u32| {
             let rest = &entries[place.index()..];
             &rest[..rest.iter().take_while(|(payer, _)| *payer == rest[0].0).count()]
@@ -165,21 +177,9 @@ impl Model {
         let main = gpu.get(best_of(events, |id| (rank(id), placer.launch_order(id))));
         let first = placer.first_launched(events);
         let (replayed, launched_by) = (replays.of(first), placer.links.gpu.get(first).op);
-        let (quote, op) = match (events[0].0, replayed) {
-            (Payer::Op(op), _) => (pricer.of_op(op, Some(main.name)), Some(op)),
-            (_, Some(Replayed::Call { case, .. })) => {
-                (pricer.of_case(replays.cases[case].clone(), Some(main.name)), launched_by)
-            }
-            _ => {
-                let reason = if replayed.is_some() { Unmodeled::GraphReplay } else { Unmodeled::NoOperator };
-                let by_size =
-                    |count: NonZeroU64| Basis::Bytes { count: count.get(), is_copy: main.kind == GpuKind::Copy };
-                let basis = own_size(trace, main).map_or(Basis::Unknown(reason), by_size);
-                (
-                    pricer.of_case(Case { name: main.name, signature: SignatureId::EMPTY, basis }, Some(main.name)),
-                    launched_by,
-                )
-            }
+        let (quote, op) = match events[0].0 {
+            Payer::Op(op) => (pricer.of_op(op, Some(main.name)), Some(op)),
+            _ => (pricer.of_case(case_without_op(trace, main, replayed, replays), Some(main.name)), launched_by),
         };
         let Work { step, processor, .. } = placer.work(first);
         Call {

@@ -68,7 +68,8 @@ fn stream_with<'a>(
 ) -> Result<()> {
     let (fields, window) = (Fields::new(analysis), Window::new(analysis));
     let device = analysis.model.device().map(|device| &device.id);
-    let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": analysis.options.costs.convention});
+    let convention = analysis.options.costs.convention;
+    let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": convention});
     let version_event = format!(
         "\n  {{\"ph\": \"M\", \"cat\": \"rooftrace\", \"name\": \"rooftrace_format\", \"pid\": 0, \"tid\": 0, \"args\": {args}}}"
     );

@@ -26,7 +26,8 @@ pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
             include_str!("assets/page.css"),
             dark_mode_css()
         );
-        let values = context! { page => Serde(page), style, script => include_str!("assets/page.js"), version => env!("CARGO_PKG_VERSION") };
+        let (script, version) = (include_str!("assets/page.js"), env!("CARGO_PKG_VERSION"));
+        let values = context! { page => Serde(page), style, script, version };
         environment.get_template(template)?.render(values)
     };
     fill().map_err(|error| Error::new(ErrorKind::Output, template, format!("cannot fill the page: {error}")))

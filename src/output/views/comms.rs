@@ -51,9 +51,16 @@ pub(crate) fn document(comms: &Comms) -> Document {
     );
     let titles = "kind|group|>ranks|>size|>calls|>time|>transfer|>waiting|>bus GB/s|>of link|>hidden";
     let notes = [
-        (comms.groups.len() > MAX_GROUPS).then(|| format!("The longest {MAX_GROUPS} of {} rows; --format json has all.", comms.groups.len())),
+        (comms.groups.len() > MAX_GROUPS)
+            .then(|| format!("The longest {MAX_GROUPS} of {} rows; --format json has all.", comms.groups.len())),
         comms.groups.iter().any(|group| group.group_size_assumed).then(|| "? marks an assumed group size.".to_owned()),
-        comms.link_gb_s.map(|link| format!("The link is the GPU's own, {} GB/s each way; a network between nodes is slower. Hidden is the time that compute ran too.", figure(link))),
+        comms.link_gb_s.map(|link| {
+            format!(
+                "The link is the GPU's own, {} GB/s each way; a network between nodes is slower. Hidden is the time \
+             that compute ran too.",
+                figure(link)
+            )
+        }),
     ];
     let mut ranks: Vec<&RankRow> = comms.ranks.iter().filter(|_| comms.ranks.len() > 1).collect();
     let too_many = (ranks.len() > MAX_RANKS).then(|| {

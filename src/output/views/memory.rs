@@ -14,9 +14,20 @@ pub(crate) fn document(memory: &Memory) -> Document {
     ];
     let lines = [
         Some(format!("Peak: {} {}", bytes(memory.peak_bytes), joined(during.into_iter().flatten(), " "))),
-        Some(format!("Activations: {} at their peak{}", bytes(memory.activation_peak_bytes), memory.parameter_bytes.map_or(String::new(), |size| format!(" · parameters: {}", bytes(size))))),
-        memory.estimated.then(|| "Estimated from shapes, as if every forward output were kept; record with profile_memory=True to measure it.".to_owned()),
-        memory.rows.is_empty().then(|| "The trace names no modules; record with with_stack=True to see them.".to_owned()),
+        Some(format!(
+            "Activations: {} at their peak{}",
+            bytes(memory.activation_peak_bytes),
+            memory.parameter_bytes.map_or(String::new(), |size| format!(" · parameters: {}", bytes(size)))
+        )),
+        memory.estimated.then(|| {
+            "Estimated from shapes, as if every forward output were kept; record with profile_memory=True to \
+             measure it."
+                .to_owned()
+        }),
+        memory
+            .rows
+            .is_empty()
+            .then(|| "The trace names no modules; record with with_stack=True to see them.".to_owned()),
     ];
     let document = Document::default().lines(lines.into_iter().flatten());
     if let Some(plan) = &memory.checkpoint {

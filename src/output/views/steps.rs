@@ -38,7 +38,8 @@ pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
                 .to_owned(),
         ),
         Some(format!(
-            "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {basis}. HFU includes recomputation."
+            "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {basis}. HFU includes \
+             recomputation."
         )),
         rows.iter()
             .any(|row| row.is_lower_bound && row.mfu.is_some())

@@ -215,7 +215,6 @@ mod tests {
     use super::*;
     use crate::trace::row;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     #[derive(Clone, Copy, Debug, PartialEq)]
     struct Sample {
@@ -238,7 +237,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(40))]
 
         #[test]
         fn every_way_of_building_gives_back_the_rows(pieces in prop::collection::vec(piece(), 0..4)) {

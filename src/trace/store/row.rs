@@ -36,7 +36,11 @@ macro_rules! row {
         );
     };
     ($name:ident($inner:ty)) => {
-        $crate::trace::row!($name, |id| id.0.get().into(), |word| Self(<$inner>::new(word as _).unwrap_or(<$inner>::MIN)));
+        $crate::trace::row!(
+            $name,
+            |id| id.0.get().into(),
+            |word| Self(<$inner>::new(word as _).unwrap_or(<$inner>::MIN))
+        );
         $crate::trace::row!(
             Option<$name>,
             |id| id.map_or(0, |id| id.0.get().into()),
