@@ -17,6 +17,7 @@ import synthetic
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = ROOT / "target/release/rooftrace"
+ROUNDS = 10
 PEERS = {
     "json.load": ("json", "import gzip, json; t = json.load(gzip.open(path))"),
     "orjson": ("orjson", "import gzip, orjson; t = orjson.loads(gzip.open(path).read())"),
@@ -28,7 +29,7 @@ PEERS = {
 }
 
 
-def measure(*command: object, runs: int = 5) -> tuple[float, float]:
+def measure(*command: object, runs: int) -> tuple[float, float]:
     """The best wall time in seconds, and the peak memory of that run in MB."""
     results = []
     for _ in range(runs):
@@ -53,17 +54,21 @@ def peers(folder: Path) -> None:
     trace = folder / "trace.json.gz"
     size = synthetic.write(trace, 250e6)
     subprocess.run(["cargo", "build", "--quiet", "--release", "--example", "inflate"], cwd=ROOT, check=True)
-    results = {
-        "Inflating alone, the limit": measure(ROOT / "target/release/examples/inflate", trace),
-        "`summary`": measure(BINARY, trace),
-        "`summary --jobs 1`": measure(BINARY, trace, "--jobs", 1),
-        "`annotate` to gzip": measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz"),
-        "`report`": measure(BINARY, "report", trace, "-o", folder / "out"),
+    commands: dict[str, list[object]] = {
+        "Inflating alone, the limit": [ROOT / "target/release/examples/inflate", trace],
+        "`summary`": [BINARY, trace],
+        "`summary --jobs 1`": [BINARY, trace, "--jobs", 1],
+        "`annotate` to gzip": [BINARY, "annotate", trace, "-o", folder / "out.json.gz"],
+        "`report`": [BINARY, "report", trace, "-o", folder / "out"],
     }
     for name, (module, code) in PEERS.items():
         if importlib.util.find_spec(module):
-            script = f"import os, sys; path = sys.argv[1]; {code}; os._exit(0)"
-            results[name] = measure(sys.executable, "-c", script, trace, runs=1 if module == "hta" else 5)
+            commands[name] = [sys.executable, "-c", f"import os, sys; path = sys.argv[1]; {code}; os._exit(0)", trace]
+    results = {name: measure(*command, runs=1) for name, command in commands.items()}
+    commands.pop("HolisticTraceAnalysis", None)
+    # Taking turns lets a slow spell of the machine cost every tool alike.
+    for name, command in list(commands.items()) * (ROUNDS - 1):
+        results[name] = min(results[name], measure(*command, runs=1))
     table(f"{size / 1e6:.0f} MB of JSON", "Seconds", "MB/s", "Peak MB", "Against `json.load`")
     for name, (seconds, memory) in results.items():
         speedup = results["json.load"][0] / seconds

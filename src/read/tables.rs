@@ -75,14 +75,14 @@ fn sort<I: Id, T: Row, Tie: Ord>(
     time: impl Fn(T) -> i64 + Sync,
     tie: impl Fn(T) -> Tie + Sync,
 ) {
-    let entries = table.ids().par_iter().map(|id| Timed::new(time(table.get(id)), id)).collect();
-    let order = in_order(entries, |tied| tied.sort_by_key(|entry| tie(table.get(entry.id))));
+    let key = |id| Some((0, time(table.get(id))));
+    let order = in_order(table.ids(), key, |tied| tied.sort_by_key(|entry| tie(table.get(entry.id))));
     rearrange(table, &order);
 }
 
 fn sort_ops(ops: &mut Packed<OpId, Op>) -> OpsInFile {
-    let entry = |id| Timed { group: (ops.get(id).kind == OpKind::Annotation).into(), time: ops.get(id).span.start, id };
-    let order = in_order(ops.ids().par_iter().map(entry).collect(), |tied| {
+    let key = |id| Some(((ops.get(id).kind == OpKind::Annotation).into(), ops.get(id).span.start));
+    let order = in_order(ops.ids(), key, |tied| {
         // External ids rise in the order in which operators began, whatever the order of the file.
         // A 0 µs operator may precede a longer one with the same start, without being its child.
         let by_id_alone = tied.iter().any(|entry| ops.get(entry.id).span.length() == 0)

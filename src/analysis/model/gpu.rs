@@ -143,12 +143,13 @@ impl Model {
             &rest[..rest.iter().take_while(|(payer, _)| *payer == rest[0].0).count()]
         };
         let first_launched = |place: u32| placer.first_launched(events_at(place));
-        let starts = Ids::below(entries.len()).select(|place: u32| {
+        let launched = |place: u32| {
             let starts_call = place == 0 || entries[place.index() - 1].0 != entries[place.index()].0;
-            starts_call.then(|| Timed::new(links.launched(trace, first_launched(place)), place))
+            starts_call.then(|| (0, links.launched(trace, first_launched(place))))
+        };
+        let places: Packed<CallId, u32> = in_order(Ids::below(entries.len()), launched, |tied| {
+            tied.sort_by_cached_key(|start| placer.launch_order(first_launched(start.id)))
         });
-        let places: Packed<CallId, u32> =
-            in_order(starts, |tied| tied.sort_by_cached_key(|start| placer.launch_order(first_launched(start.id))));
 
         self.events_of_calls = Packed::from_fn(entries.len(), |place: u32| entries[place.index()].1);
         let idle = counted_without_work(pricer, &paid);

@@ -4,7 +4,7 @@ use super::{Bucket, Model};
 use crate::analysis::intervals::Intervals;
 use crate::device::Device;
 use crate::link::StepId;
-use crate::trace::{FastIndexMap, Id, Ids, Span, Timed, ids, in_order};
+use crate::trace::{FastIndexMap, Id, Ids, Span, ids, in_order};
 use std::sync::Arc;
 
 ids!(ProcessorId);
@@ -55,12 +55,13 @@ impl Model {
             let (count, time) = &mut buckets[work.get(id).bucket as usize];
             (*count, *time) = (*count + 1, *time + work.get(id).span.length());
         });
-        let entries = work.ids().select(|id| {
+        let key = |id| {
             let work = work.get(id);
-            work.is_on_timeline().then(|| Timed { group: work.processor.index() as u32, time: work.span.start, id })
+            work.is_on_timeline().then(|| (work.processor.index() as u32, work.span.start))
+        };
+        self.work_in_time = in_order(work.ids(), key, |tied| {
+            tied.sort_by_key(|entry| (work.get(entry.id).span, work.get(entry.id).launched))
         });
-        self.work_in_time =
-            in_order(entries, |tied| tied.sort_by_key(|entry| (work.get(entry.id).span, work.get(entry.id).launched)));
         let (order, mut rest) = (&self.work_in_time, self.work_in_time.ids());
         let [communicates, transfers] =
             [Bucket::Communication, Bucket::Transfer].map(|bucket| self.count_in(bucket) > 0);

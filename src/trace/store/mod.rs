@@ -11,7 +11,7 @@ mod row;
 pub(crate) use ids::*;
 pub(crate) use lookup::Lookup;
 pub(crate) use marks::Marks;
-pub(crate) use order::{Timed, in_order};
+pub(crate) use order::in_order;
 pub(crate) use packed::{Packed, Packer};
 pub(crate) use range::Ids;
 pub(crate) use row::{Row, row};

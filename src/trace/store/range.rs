@@ -1,7 +1,7 @@
 //! A range of ids, and sweeps over it on all threads.
 
 use super::Id;
-use crate::parallel::{Merge, merged, waves};
+use crate::parallel::{Merge, concatenated, merged};
 use rayon::prelude::*;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -80,10 +80,7 @@ impl<I: Id> Ids<I> {
 
     /// `filter_map`, in order.
     pub fn select<T: Send>(self, pick: impl Fn(I) -> Option<T> + Sync) -> Vec<T> {
-        let mut all = Vec::new();
-        let of_piece = |piece: Self| piece.iter().filter_map(&pick).collect::<Vec<T>>();
-        waves(&self.pieces(), of_piece).flatten().for_each(|mut picked| all.append(&mut picked));
-        all
+        concatenated(&self.pieces(), |piece| piece.iter().filter_map(&pick).collect())
     }
 
     pub fn fold<A: Merge + Default + Send>(self, add: impl Fn(&mut A, I) + Sync) -> A {
