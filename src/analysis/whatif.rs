@@ -114,7 +114,7 @@ impl<'a> Factors<'a> {
 impl Change for Vec<Factors<'_>> {
     fn own(&self, rank: usize, node: &Node) -> f64 {
         let factors = &self[rank];
-        f64::from(node.own)
+        node.own as f64
             * match node.activity {
                 Activity::Compute => node.work.and_then(|work| factors.of_work(work)).unwrap_or(1.0),
                 Activity::Communication => factors.communication,

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 /// The others keep what the critical path alone says, which can only be more.
 const MOST_REPLAYS: usize = 8;
 /// Between the kernels of a graph.
-const LEAST_GAP_NS: f32 = 1e3;
+const LEAST_GAP_NS: i64 = 1_000;
 /// Of the span: what two fixes must gain together, beyond what each does alone, to be worth a word.
 const NOTABLE_SHARE: f64 = 0.03;
 
@@ -105,8 +105,8 @@ impl<'a> Fixed<'a> {
 
 impl Change for Fixed<'_> {
     fn own(&self, rank: usize, node: &Node) -> f64 {
-        let (rank, own) = (&self.ranks[rank], f64::from(node.own));
-        let is_long = !rank.view.ledger.on_gpu || (node.own > LONG_GAP_NS as f32 && self.tells_long_work_apart);
+        let (rank, own) = (&self.ranks[rank], node.own as f64);
+        let is_long = !rank.view.ledger.on_gpu || (node.own > LONG_GAP_NS && self.tells_long_work_apart);
         if node.activity == Activity::Communication {
             let fixed = node.collective.map(|id| rank.collectives[id.index()]).filter(|&(kind, _)| self.has(kind));
             return fixed.map_or(own, |(_, least)| least.min(own));
@@ -131,14 +131,14 @@ impl Change for Fixed<'_> {
             node.activity,
         ) {
             (Some(remedy), Activity::Compute) => own * remedy.on_device,
-            (Some(remedy), Activity::Host) if node.own <= LONG_GAP_NS as f32 => own * remedy.on_host,
+            (Some(remedy), Activity::Host) if node.own <= LONG_GAP_NS => own * remedy.on_host,
             _ => own,
         }
     }
 
     fn gap(&self, node: &Node) -> f64 {
-        let kind = if node.gap > LONG_DELAY_NS as f32 { FindingKind::StreamWait } else { FindingKind::KernelGaps };
-        if self.has(kind) { node.gap.min(LEAST_GAP_NS) } else { node.gap }.into()
+        let kind = if node.gap > LONG_DELAY_NS { FindingKind::StreamWait } else { FindingKind::KernelGaps };
+        (if self.has(kind) { node.gap.min(LEAST_GAP_NS) } else { node.gap }) as f64
     }
 
     fn drops_syncs(&self) -> bool {
@@ -159,7 +159,8 @@ pub(super) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut 
     let mut order: Vec<usize> = (0..findings.len()).filter(|&index| likely[index] > 0.0).collect();
     order.sort_by(|&a, &b| likely[b].total_cmp(&likely[a]));
     order.truncate(MOST_REPLAYS);
-    let gains: Vec<f64> = order.par_iter().map(|&index| gain_us(vec![index])).collect();
+    let side_by_side = |some: &[usize]| -> Vec<f64> { some.par_iter().map(|&index| gain_us(vec![index])).collect() };
+    let gains: Vec<f64> = order.chunks(graph.replays_at_once()).flat_map(side_by_side).collect();
     order.iter().zip(&gains).for_each(|(&index, gain)| likely[index] = gain.clamp(0.0, findings[index].saves_us));
 
     // The best fix, and the one that it hides most of.
@@ -190,7 +191,7 @@ fn on_path(graph: &Graph, ranks: &[Covered], findings: &[Finding]) -> Vec<f64> {
     for Segment { rank, node, .. } in graph.as_recorded().path() {
         for index in by_kind.iter().copied().chain(ranks[rank].finding_of(node.work)) {
             removed[index] +=
-                f64::from(node.own) + f64::from(node.gap) - alone[index].own(rank, &node) - alone[index].gap(&node);
+                node.own as f64 + node.gap as f64 - alone[index].own(rank, &node) - alone[index].gap(&node);
         }
     }
     let bound = |((removed, fixed), finding): ((f64, &Fixed), &Finding)| match fixed.drops_syncs() {

@@ -2,10 +2,10 @@
 
 use super::host::Host;
 use super::streams::{StreamKey, Streams, TOLERANCE_NS};
-use super::{Activity, Ended, Graph, Meeting};
+use super::{Activity, CollectiveId, Ended, Graph, Meeting, Nodes};
 use crate::names::Tag;
 use crate::run::{Bucket, View};
-use crate::trace::{IdVec, Label, Launch, Lookup, NameId, Span, ThreadId, Wait, WaitKind, WorkId};
+use crate::trace::{Id, IdVec, Ids, Label, Launch, Lookup, NameId, Span, ThreadId, Wait, WaitKind, WorkId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -35,7 +35,7 @@ enum CallKind {
 }
 
 struct Builder<'a> {
-    graph: &'a mut Graph,
+    nodes: &'a mut Nodes,
     view: &'a View,
     host: Host<'a>,
     streams: Streams,
@@ -45,7 +45,9 @@ struct Builder<'a> {
     recorded_waits: Lookup<Label, u32>,
     /// When each event was recorded, by the correlation of that call.
     recorded_at: FxHashMap<Label, i64>,
-    meetings: FxHashMap<WorkId, Meeting>,
+    /// By their first kernels.
+    collectives: Lookup<WorkId, CollectiveId>,
+    meetings: Vec<Option<Meeting>>,
     sources: Vec<Ended>,
     /// When the main threads launched work, in order.
     main_launches: Vec<i64>,
@@ -57,8 +59,9 @@ struct Builder<'a> {
 pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (Vec<Ended>, Vec<Option<Meeting>>) {
     let (trace, ledger) = (&view.trace, &view.ledger);
     let (launches, waits) = (&trace.events.launches, &trace.events.waits);
+    let with_first_kernel = |id: CollectiveId| Some((ledger.collectives[id.index()].first_kernel()?, id));
     let mut builder = Builder {
-        graph,
+        nodes: &mut graph.nodes,
         view,
         before_wait: host.last,
         host,
@@ -67,7 +70,8 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
         is_pageable: Tag::PageableCopy.among(trace),
         recorded_waits: Lookup::new(waits.ids().select(|id| waits.get(id).correlation.zip(Some(id)))),
         recorded_at: FxHashMap::default(),
-        meetings: FxHashMap::default(),
+        collectives: Lookup::new(Ids::below(ledger.collectives.len()).select(with_first_kernel)),
+        meetings: vec![None; ledger.collectives.len()],
         sources: Vec::new(),
         main_launches: Vec::new(),
     };
@@ -94,10 +98,8 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
         }
         builder.add_launch(launch.map(|id| launches.get(id)), group.iter().map(|&(_, id)| id));
     }
-    builder.graph.inferred_waits += builder.streams.inferred;
-    let (ends, meetings) = (builder.streams.last_of_each().map(|(_, last)| last), &builder.meetings);
-    let meeting = |kernel| meetings.get(&kernel).copied();
-    (ends.collect(), ledger.collectives.iter().map(|call| call.first_kernel().and_then(meeting)).collect())
+    graph.inferred_waits += builder.streams.inferred;
+    (builder.streams.last_of_each().map(|(_, last)| last).collect(), builder.meetings)
 }
 
 fn call_kind(name: &str) -> CallKind {
@@ -164,9 +166,9 @@ impl Builder<'_> {
             (kind, wait) => {
                 let awaited = self.awaited_by_host(call.span, kind, wait);
                 if !awaited.is_empty() {
-                    self.host.work_until(self.graph, call.span.start, None);
+                    self.host.work_until(self.nodes, call.span.start, None);
                     self.before_wait = self.host.last;
-                    self.host.wait(self.graph, call.span, &awaited);
+                    self.host.wait(self.nodes, call.span, &awaited);
                 }
             }
         }
@@ -215,17 +217,17 @@ impl Builder<'_> {
             && call.span.length() > SLOW_LAUNCH_NS
             && self.streams.queued_at(self.host.clock(call.span.start)) >= FULL_QUEUE;
         if let Some(room) = is_held_back.then(|| self.ended_during(call.span)).flatten() {
-            self.host.wait(self.graph, call.span, &[room]);
+            self.host.wait(self.nodes, call.span, &[room]);
         }
         // A graph's kernels start while its launch is still running, and a copy may wait for its stream in the call.
         let waits_for_stream = is_blocking && self.ended_during(Span { end: event.span.start, ..call.span }).is_some();
         let issued =
             if waits_for_stream { call.span.start } else { event.span.start.clamp(call.span.start, call.span.end) };
-        self.host.work_until(self.graph, issued, Some(first));
+        self.host.work_until(self.nodes, issued, Some(first));
         let ended = self.add_work(first, Some(self.host.last));
         work.for_each(|later| _ = self.add_work(later, Some(self.host.last)));
         if is_blocking {
-            self.host.wait(self.graph, call.span, &[ended]);
+            self.host.wait(self.nodes, call.span, &[ended]);
         }
     }
 
@@ -247,12 +249,13 @@ impl Builder<'_> {
         let sources = on_gpu.chain(launch.map(|launch| (launch, LAUNCH_LATENCY_NS)));
         let ended = match work.bucket {
             Bucket::Communication => {
-                let (meeting, ended) = self.graph.add_meeting(Some(id), start, own, sources);
-                self.meetings.insert(id, meeting);
+                let collective = self.collectives.first(id);
+                let (meeting, ended) = self.nodes.add_meeting(Some(id), collective, start, own, sources);
+                collective.inspect(|collective| self.meetings[collective.index()] = Some(meeting));
                 ended
             }
-            Bucket::Transfer => self.graph.add(Activity::Transfer, Some(id), start, own, sources),
-            _ => self.graph.add(Activity::Compute, Some(id), start, own, sources),
+            Bucket::Transfer => self.nodes.add(Activity::Transfer, Some(id), start, own, sources),
+            _ => self.nodes.add(Activity::Compute, Some(id), start, own, sources),
         };
         self.streams.push(key, work.launched, ended, communicates);
         ended

@@ -1,6 +1,6 @@
 //! The host's time, as one chain. Python runs one thread at a time, and the main thread waits while autograd's works.
 
-use super::{Activity, Ended, Graph};
+use super::{Activity, Ended, Nodes};
 use crate::names::Tag;
 use crate::run::{Processor, View};
 use crate::trace::{Intervals, Span, WorkId};
@@ -17,7 +17,7 @@ pub(super) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(graph: &mut Graph, view: &'a View, processor: &'a Processor, window: Span) -> Self {
+    pub fn new(nodes: &mut Nodes, view: &'a View, processor: &'a Processor, window: Span) -> Self {
         let (trace, launches) = (&view.trace, &view.trace.events.launches);
         let allocates = Tag::DriverAllocation.among(trace);
         let allocating = launches.ids().select(|id| allocates[launches.get(id).name].then(|| launches.get(id).span));
@@ -27,7 +27,7 @@ impl<'a> Host<'a> {
             window,
             loading: &view.stages.data,
             allocating: Intervals::union(allocating),
-            last: graph.add(Activity::Junction, None, 0, 0, []),
+            last: nodes.add(Activity::Junction, None, 0, 0, []),
             now: window.start,
         }
     }
@@ -37,7 +37,7 @@ impl<'a> Host<'a> {
     }
 
     /// The host works until `time`, towards launching `work`.
-    pub fn work_until(&mut self, graph: &mut Graph, time: i64, work: Option<WorkId>) {
+    pub fn work_until(&mut self, nodes: &mut Nodes, time: i64, work: Option<WorkId>) {
         let span = Span { start: self.now, end: time.max(self.now) };
         let (stalls, end) = (&self.view.stalls, self.clock(span.end));
         let parts = [
@@ -49,15 +49,15 @@ impl<'a> Host<'a> {
         ];
         for (activity, time) in parts {
             if let own @ 1.. = time.min(end - self.last.time) {
-                self.last = graph.add(activity, work, self.last.time, own, [(self.last, 0)]);
+                self.last = nodes.add(activity, work, self.last.time, own, [(self.last, 0)]);
             }
         }
         self.now = span.end;
     }
 
     /// The host is in `call` until all of `awaited` have ended. What remains of the call is its own time.
-    pub fn wait(&mut self, graph: &mut Graph, call: Span, awaited: &[Ended]) {
-        self.work_until(graph, call.start, None);
+    pub fn wait(&mut self, nodes: &mut Nodes, call: Span, awaited: &[Ended]) {
+        self.work_until(nodes, call.start, None);
         let returned = self.now.max(call.end);
         let end = self.clock(returned);
         let resumed = awaited.iter().map(|ended| ended.time).fold(self.last.time, i64::max).min(end);
@@ -66,8 +66,8 @@ impl<'a> Host<'a> {
         let stalled = self.view.stalls.cold.within(rest) + self.view.stalls.profiler.within(rest);
         let sources = [self.last].into_iter().chain(awaited.iter().copied()).map(|source| (source, 0));
         (self.last, self.now) =
-            (graph.add(Activity::Sync, None, resumed, rest.length() - stalled, sources), rest.start);
-        self.work_until(graph, returned, None);
+            (nodes.add(Activity::Sync, None, resumed, rest.length() - stalled, sources), rest.start);
+        self.work_until(nodes, returned, None);
     }
 }
 

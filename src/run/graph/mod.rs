@@ -7,69 +7,18 @@ mod cpu;
 mod gpu;
 mod host;
 mod meetings;
+mod nodes;
 mod replay;
 mod streams;
 
+pub(crate) use nodes::{Activity, Node};
 pub(crate) use replay::{Change, Replay, Segment};
 
 use super::View;
 use super::job::JointCall;
 use crate::link::Collective;
-use crate::trace::{Id, IdVec, Ids, WorkId, ids};
-
-ids!(NodeId, CollectiveId);
-
-/// What a node's own time goes into.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Activity {
-    Host,
-    DataLoading,
-    ColdStart,
-    Profiler,
-    Allocation,
-    /// The host returns from waiting for the device.
-    Sync,
-    /// Others meet here, and it takes no time.
-    Junction,
-    Compute,
-    Transfer,
-    Communication,
-}
-
-impl Activity {
-    /// As opposed to the host's time around it.
-    pub fn is_work(self) -> bool {
-        matches!(self, Self::Compute | Self::Transfer | Self::Communication)
-    }
-}
-
-/// Times are in nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Node {
-    pub activity: Activity,
-    /// The work that it is or, on the host, that it leads up to.
-    pub work: Option<WorkId>,
-    /// For a transfer, its place among its rank's collectives.
-    pub collective: Option<CollectiveId>,
-    pub own: f32,
-    /// From the end of the source of its first edge to its start.
-    pub gap: f32,
-    first_edge: u32,
-}
-
-/// A node's first edge is the one that it waited for, and has no slack.
-#[derive(Clone, Copy)]
-struct Edge {
-    source: NodeId,
-    slack: f32,
-}
-
-/// A node, and when it ended on its rank's clock.
-#[derive(Clone, Copy, PartialEq)]
-struct Ended {
-    node: NodeId,
-    time: i64,
-}
+use crate::trace::{Id, Ids};
+use nodes::{CollectiveId, Edge, Ended, NodeId, Nodes};
 
 /// The two nodes of a collective, and the duration that its rank recorded.
 #[derive(Clone, Copy)]
@@ -100,8 +49,7 @@ pub(crate) struct Graph {
     pub inferred_waits: usize,
     /// Those with no other rank's to compare, so that all of their time counts as transfer.
     pub lone_collectives: usize,
-    nodes: IdVec<NodeId, Node>,
-    edges: Vec<Edge>,
+    nodes: Nodes,
     /// Sources first. Empty where the nodes' own order is such.
     order: Vec<NodeId>,
 }
@@ -126,12 +74,9 @@ impl Graph {
         let (processor, own) = (&view.ledger.processors[id], &chosen.ledger.processors[id]);
         let (window, part, first) = (processor.window?, own.window?, self.nodes.len());
         let clock = |time| host::clock(&processor.holes.left_out, window, time);
-        let host = host::Host::new(self, view, processor, window);
+        let host = host::Host::new(&mut self.nodes, view, processor, window);
         let (mut ends, mut meetings) =
-            if view.ledger.on_gpu { gpu::add(self, view, host) } else { cpu::add(self, view, host) };
-        for (place, meeting) in meetings.iter().enumerate() {
-            meeting.inspect(|it| self.nodes[it.transfer].collective = Some(CollectiveId::from_index(place)));
-        }
+            if view.ledger.on_gpu { gpu::add(self, view, host) } else { cpu::add(&mut self.nodes, view, host) };
         let mut start = None;
         if chosen.selection.steps.is_some() {
             let ended_by = |time: i64| self.last_work(view, Ids::new(first..self.nodes.len()), time, clock);
@@ -154,14 +99,14 @@ impl Graph {
         ends.sort_by_key(|ended| ended.time > latest);
         ends.iter_mut().for_each(|ended| ended.time = ended.time.min(latest));
         let last = ends.iter().map(|ended| ended.time).max().unwrap_or(0);
-        self.add(Activity::Junction, None, last, 0, ends.into_iter().map(|ended| (ended, 0))).node
+        self.nodes.add(Activity::Junction, None, last, 0, ends.into_iter().map(|ended| (ended, 0))).node
     }
 
     /// The last few of `nodes` to end by `time`, among which is the last of each busy stream.
     fn last_work(&self, view: &View, nodes: Ids<NodeId>, time: i64, clock: impl Fn(i64) -> i64) -> Vec<Ended> {
         const ENOUGH: usize = 256;
         let ended = |node: NodeId| {
-            let work = self.nodes[node].work.filter(|_| self.nodes[node].activity.is_work())?;
+            let work = self.nodes.get(node).work.filter(|_| self.nodes.get(node).activity.is_work())?;
             Some(view.ledger.work.get(work).span.end)
                 .filter(|&end| end <= time)
                 .map(|end| Ended { node, time: clock(end) })
@@ -170,44 +115,6 @@ impl Graph {
         found.sort_by_key(|ended| std::cmp::Reverse(ended.time));
         found.truncate(ENOUGH);
         found
-    }
-
-    /// Each source comes with the least time that passes between its end and this node's start.
-    fn add(
-        &mut self,
-        activity: Activity,
-        work: Option<WorkId>,
-        start: i64,
-        own: i64,
-        sources: impl IntoIterator<Item = (Ended, i64)>,
-    ) -> Ended {
-        let first = self.edges.len();
-        let (mut least, mut gap) = (i64::MAX, 0);
-        for (source, latency) in sources {
-            let slack = start.saturating_sub(source.time).saturating_sub(latency);
-            self.edges.push(Edge { source: source.node, slack: slack.max(0) as f32 });
-            if slack < least {
-                (least, gap) = (slack, start.saturating_sub(source.time));
-                self.edges[first..].rotate_right(1);
-            }
-        }
-        if let Some(critical) = self.edges.get_mut(first) {
-            critical.slack = 0.0;
-        }
-        let node = self.nodes.push(Node {
-            activity,
-            work,
-            collective: None,
-            own: own as f32,
-            gap: gap as f32,
-            first_edge: first as u32,
-        });
-        Ended { node, time: start.saturating_add(own) }
-    }
-
-    fn edges_of(&self, node: NodeId) -> &[Edge] {
-        let end = self.nodes.get(node.index() + 1).map_or(self.edges.len(), |next| next.first_edge as usize);
-        &self.edges[self.nodes[node].first_edge as usize..end]
     }
 
     /// The junctions between ranks count with the last.

@@ -9,7 +9,7 @@ pub(crate) trait Change {
     fn own(&self, rank: usize, node: &Node) -> f64;
 
     fn gap(&self, node: &Node) -> f64 {
-        node.gap.into()
+        node.gap as f64
     }
 
     /// Whether the host goes on without waiting for the device.
@@ -22,7 +22,7 @@ pub(crate) struct Unchanged;
 
 impl Change for Unchanged {
     fn own(&self, _: usize, node: &Node) -> f64 {
-        node.own.into()
+        node.own as f64
     }
 }
 
@@ -42,7 +42,14 @@ pub(crate) struct Replay<'a, C> {
     shifts: Vec<f64>,
 }
 
+/// Replays that run side by side hold at most so many shifts together.
+const MOST_SHIFTS: usize = 1 << 21;
+
 impl Graph {
+    pub fn replays_at_once(&self) -> usize {
+        (MOST_SHIFTS / self.nodes.len().max(1)).max(1)
+    }
+
     pub fn as_recorded(&self) -> Replay<'_, Unchanged> {
         Replay { graph: self, change: &Unchanged, shifts: Vec::new() }
     }
@@ -51,9 +58,9 @@ impl Graph {
         let mut replay = Replay { graph: self, change, shifts: vec![0.0; self.nodes.len()] };
         let in_own_order = Ids::below(if self.order.is_empty() { self.nodes.len() } else { 0 });
         for id in in_own_order.iter().chain(self.order.iter().copied()) {
-            let node = &self.nodes[id];
-            let start = replay.latest_source(id).map_or(0.0, |(_, shift)| shift);
-            replay.shifts[id.index()] = start + change.own(self.rank_of(id), node) - f64::from(node.own);
+            let node = &self.nodes.get(id);
+            let start = replay.latest_source(node).map_or(0.0, |(_, shift)| shift);
+            replay.shifts[id.index()] = start + change.own(self.rank_of(id), node) - node.own as f64;
         }
         replay
     }
@@ -65,20 +72,16 @@ impl<C: Change> Replay<'_, C> {
     }
 
     /// With how much later it lets the node start.
-    fn latest_source(&self, id: NodeId) -> Option<(NodeId, f64)> {
-        let (node, edges) = (&self.graph.nodes[id], self.graph.edges_of(id));
-        let shift = |edge: &Edge| (edge.source, self.shift(edge.source) - f64::from(edge.slack));
+    #[inline(always)]
+    fn latest_source(&self, node: &Node) -> Option<(NodeId, f64)> {
+        let nodes = &self.graph.nodes;
+        let shift = |edge: Edge| (edge.source, self.shift(edge.source) - edge.slack as f64);
         if node.activity == Activity::Sync && self.change.drops_syncs() {
-            return edges.iter().filter(|edge| !self.graph.nodes[edge.source].activity.is_work()).map(shift).next();
+            return nodes.sources_of(node).find(|edge| !nodes.get(edge.source).activity.is_work()).map(shift);
         }
-        let (source, critical) = shift(edges.first()?);
-        let critical = (source, critical + self.change.gap(node) - f64::from(node.gap));
-        Some(
-            edges[1..]
-                .iter()
-                .map(shift)
-                .fold(critical, |latest, other| if other.1 > latest.1 { other } else { latest }),
-        )
+        let recorded = (node.source?, self.shift(node.source?) + self.change.gap(node) - node.gap as f64);
+        let later = |latest: (_, f64), other: (_, f64)| if other.1 > latest.1 { other } else { latest };
+        Some(if self.shifts.is_empty() { recorded } else { nodes.edges_of(node).map(shift).fold(recorded, later) })
     }
 
     /// The longest rank's end, and its span.
@@ -101,9 +104,10 @@ impl<C: Change> Replay<'_, C> {
     /// began to record later.
     pub fn path(&self) -> impl Iterator<Item = Segment> {
         let (mut left, mut overlap) = (self.span(), 0.0);
-        let sources = std::iter::successors(self.end().map(|(end, _)| end), |&id| Some(self.latest_source(id)?.0));
-        sources.take(self.graph.nodes.len()).map_while(move |id| {
-            let (node, rank) = (self.graph.nodes[id], self.graph.rank_of(id));
+        let mut next = self.end().map(|(end, _)| end);
+        (0..self.graph.nodes.len()).map_while(move |_| {
+            let (node, rank) = (self.graph.nodes.get(next?), self.graph.rank_of(next?));
+            next = self.latest_source(&node).map(|(source, _)| source);
             let was_left = left;
             // Work that starts before its source has ended covers part of that.
             let [own, gap] = [self.change.own(rank, &node), self.change.gap(&node)].map(|time| {

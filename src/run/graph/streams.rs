@@ -11,13 +11,15 @@ const JUST_AFTER_NS: i64 = 20_000;
 pub(super) const TOLERANCE_NS: i64 = 5_000;
 /// Older collectives that nothing waited for are forgotten.
 const MOST_OPEN: usize = 256;
+/// Of one stream. No queue is this deep, so older work has ended long before anything waits for it.
+const MOST_REMEMBERED: usize = 1 << 16;
 
 pub(super) type StreamKey = (ProcessorId, Option<Label>);
 
 #[derive(Default)]
 struct Stream {
     /// Each with when it was launched.
-    work: Vec<(i64, Ended)>,
+    work: VecDeque<(i64, Ended)>,
     /// What its next work has been told to wait for.
     awaited: Vec<Ended>,
 }
@@ -36,7 +38,7 @@ pub(super) struct Streams {
 
 impl Streams {
     pub fn last(&self, key: StreamKey) -> Option<Ended> {
-        Some(self.all.get(&key)?.work.last()?.1)
+        Some(self.all.get(&key)?.work.back()?.1)
     }
 
     pub fn last_of_each(&self) -> impl Iterator<Item = (StreamKey, Ended)> {
@@ -74,7 +76,7 @@ impl Streams {
     /// Adds the work that precedes the next on a stream, and what that was told to wait for.
     pub fn add_sources(&mut self, key: StreamKey, sources: &mut Vec<Ended>) {
         let stream = self.all.entry(key).or_default();
-        sources.extend(stream.work.last().map(|&(_, ended)| ended));
+        sources.extend(stream.work.back().map(|&(_, ended)| ended));
         sources.append(&mut stream.awaited);
     }
 
@@ -103,7 +105,11 @@ impl Streams {
     }
 
     pub fn push(&mut self, key: StreamKey, launched: i64, ended: Ended, communicates: bool) {
-        self.all.entry(key).or_default().work.push((launched, ended));
+        let work = &mut self.all.entry(key).or_default().work;
+        if work.len() == MOST_REMEMBERED {
+            work.pop_front();
+        }
+        work.push_back((launched, ended));
         if !communicates {
             self.current = Some(key);
         } else if self.current != Some(key) {

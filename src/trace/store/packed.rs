@@ -180,6 +180,28 @@ impl<I: Id, T: Row> Packer<I, T> {
         self.table.length
     }
 
+    pub fn push(&mut self, row: T) -> I {
+        self.pending.push(row);
+        if self.pending.len() == BLOCK_ROWS {
+            self.table.blocks.push(Block::of(&self.pending));
+            self.pending.clear();
+        }
+        self.table.length += 1;
+        I::from_index(self.table.length - 1)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: I) -> T {
+        let row = id.index() % BLOCK_ROWS;
+        self.table.blocks.get(id.index() / BLOCK_ROWS).map_or_else(|| self.pending[row], |block| block.row(row))
+    }
+
+    pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
+        let unpacked = Ids::new(self.len() - self.pending.len()..self.len());
+        unpacked.iter().zip(&mut self.pending).for_each(|(id, row)| *row = changed(id, *row));
+        self.table.update(changed);
+    }
+
     /// On this thread.
     pub fn extend(&mut self, rows: &[T]) {
         let full = self.full_blocks(rows);
@@ -247,7 +269,11 @@ mod tests {
             let slices: Vec<&[Sample]> = pieces.iter().map(Vec::as_slice).collect();
             let mut updated = Packed::from_fn(rows.len(), |_: u32| rows[0]);
             updated.update(|id, _| rows[id as usize]);
-            for table in [packer.finish(), Packed::from_pieces(&slices, <[_]>::to_vec), updated] {
+            let mut pushed = Packer::default();
+            let ids: Vec<u32> = rows.iter().map(|_| pushed.push(rows[0])).collect();
+            pushed.update(|id, _| rows[id as usize]);
+            prop_assert!(ids.iter().all(|&id| pushed.get(id) == rows[id as usize]));
+            for table in [packer.finish(), pushed.finish(), Packed::from_pieces(&slices, <[_]>::to_vec), updated] {
                 prop_assert_eq!(&table.iter().collect::<Vec<_>>(), &rows);
             }
         }
