@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
+use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 const MARKER: &str = "rooftrace-batch.json";
@@ -86,8 +87,8 @@ pub(super) fn writer_of(file: &Path) -> Option<&Path> {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let bytes = std::fs::read(path).map_err(|error| Error::unreadable(path.display(), &error))?;
-    serde_json::from_slice(&bytes).map_err(|error| {
+    let file = std::fs::File::open(path).map_err(|error| Error::unreadable(path.display(), &error))?;
+    serde_json::from_reader(BufReader::new(file)).map_err(|error| {
         let problem = format!("it is damaged, or not rooftrace's ({error}); move it away and run the batch again");
         Error::input(path.display(), problem)
     })
@@ -183,7 +184,12 @@ impl Folder {
     }
 
     fn write(&self, path: &Path, value: &impl Serialize, tag: &str) -> Result<()> {
-        OutputFile::tagged(path, &[], tag)?.holding(serde_json::to_vec(value).unwrap_or_default())?.commit()
+        let mut file = OutputFile::tagged(path, &[], tag)?;
+        let mut text = BufWriter::new(&mut file);
+        let written = serde_json::to_writer(&mut text, value).map_err(std::io::Error::from).and_then(|()| text.flush());
+        drop(text);
+        written.map_err(|error| file.error(&error))?;
+        file.commit()
     }
 
     fn names_in(&self, inside: &str) -> impl Iterator<Item = String> + use<> {
@@ -209,7 +215,7 @@ impl Folder {
         paths.iter().rev().filter_map(filed_rightly).collect()
     }
 
-    pub fn write_part(&self, file: &str, part: &Part, shard: Shard) -> Result<()> {
+    pub fn write_part(&self, file: &str, part: &Part<impl Serialize>, shard: Shard) -> Result<()> {
         self.write(&self.path.join(PARTS).join(file), part, &shard.tag())
     }
 

@@ -9,36 +9,43 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::open::Analysis;
 use crate::output::report;
 use crate::read::Source;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 /// The rows have the fields of the JSON that the other commands print.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Part {
+pub(super) struct Part<Rows = StoredRows> {
     pub trace: TraceRow,
-    pub steps: StoredRows,
-    pub ops: StoredRows,
-    pub collectives: StoredRows,
+    pub steps: Rows,
+    pub ops: Rows,
+    pub collectives: Rows,
 }
 
-/// Rows as JSON text without their nulls, which is a tenth the size of their values. A failed trace has none.
+/// Rows as JSON text, which is a tenth the size of their values. A failed trace has none.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct StoredRows(Option<Vec<Box<RawValue>>>);
 
 impl StoredRows {
-    fn of(rows: impl IntoIterator<Item = impl Serialize>) -> Self {
-        let known = |row| {
-            let mut fields = serde_json::to_value(row).ok()?;
-            fields.as_object_mut()?.retain(|_, value| !value.is_null());
-            to_raw_value(&fields).ok()
-        };
-        Self(rows.into_iter().map(known).collect())
-    }
-
     pub fn rows(&self) -> impl Iterator<Item = Value> {
         self.0.iter().flatten().filter_map(|row| serde_json::from_str(row.get()).ok())
     }
+}
+
+/// Makes each row as it is written, and leaves its nulls out.
+struct FreshRows<'a>(&'a dyn Fn() -> Box<dyn Iterator<Item = Value> + 'a>);
+
+impl Serialize for FreshRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0().map(|mut row| {
+            row.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            row
+        }))
+    }
+}
+
+fn values<'a>(rows: impl IntoIterator<Item = impl Serialize> + 'a) -> Box<dyn Iterator<Item = Value> + 'a> {
+    Box::new(rows.into_iter().map(|row| serde_json::json!(row)))
 }
 
 /// A part's first field alone, which is much quicker to read.
@@ -49,9 +56,9 @@ pub(super) struct PartHead {
 
 impl Part {
     /// A bad input is a row. Only a failure to write ends the run.
-    pub fn of(batch: &Batch, folder: &Folder, name: &PartName, source: Result<Source>) -> Result<Self> {
+    pub fn write(batch: &Batch, folder: &Folder, name: &PartName, source: Result<Source>) -> Result<TraceRow> {
         let path = &name.path;
-        let analyse = || Self::analysed(batch, folder, name, &Analysis::read(source?, &batch.options)?);
+        let analyse = || Self::write_analysed(batch, folder, name, &Analysis::read(source?, &batch.options)?);
         let analyse = || batch.options.pool.install(analyse);
         // Even a bug that one trace sets off must not cost a night's run.
         let bug = |_| Err(Error::input(path, "rooftrace failed on it, which is a bug; please report it"));
@@ -61,11 +68,12 @@ impl Part {
                 ErrorKind::NotATrace => Status::Skipped,
                 _ => return Err(error),
             };
-            Ok(Self { trace: TraceRow::unread(path, status, error.told_of(path)), ..Self::default() })
+            let part = Self { trace: TraceRow::unread(path, status, error.told_of(path)), ..Self::default() };
+            folder.write_part(&name.file, &part, batch.shard).map(|()| part.trace)
         })
     }
 
-    fn analysed(batch: &Batch, folder: &Folder, name: &PartName, analysis: &Analysis) -> Result<Self> {
+    fn write_analysed(batch: &Batch, folder: &Folder, name: &PartName, analysis: &Analysis) -> Result<TraceRow> {
         let path = &name.path;
         let summary = analysis.summary();
         let comms = analysis.comms();
@@ -84,11 +92,12 @@ impl Part {
             trace.report = batch.with_reports.then(|| format!("{relative}/{}", report::PAGE));
             trace.annotated = batch.with_annotated.then(|| format!("{relative}/{}", report::ANNOTATED));
         }
-        Ok(Self {
+        let part = Part {
             trace,
-            steps: StoredRows::of(analysis.steps()),
-            ops: StoredRows::of(rows_by_shape(&analysis.view, |_, _| true)),
-            collectives: StoredRows::of(&comms.rows),
-        })
+            steps: FreshRows(&|| values(analysis.steps())),
+            ops: FreshRows(&|| values(rows_by_shape(&analysis.view, |_, _| true))),
+            collectives: FreshRows(&|| values(&comms.rows)),
+        };
+        folder.write_part(&name.file, &part, batch.shard).map(|()| part.trace)
     }
 }

@@ -212,8 +212,7 @@ impl Run<'_> {
     }
 
     fn work(&self, Task { name, source, memory }: Task) {
-        let part = Part::of(self.batch, self.folder, &name, source);
-        match part.and_then(|part| self.folder.write_part(&name.file, &part, self.batch.shard).map(|()| part.trace)) {
+        match Part::write(self.batch, self.folder, &name, source) {
             Ok(row) => {
                 let reason = row.reason.unwrap_or_default();
                 let failure = (row.status == Status::Failed).then(|| format!("{}: {reason}", name.path));
