@@ -1,5 +1,7 @@
 //! The columns of a row type, taken from its fields so that the two cannot drift apart.
 
+use serde_json::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ColumnType {
     Text,
@@ -14,6 +16,11 @@ pub(crate) enum ColumnType {
 pub(crate) struct Column {
     pub name: String,
     pub kind: ColumnType,
+}
+
+/// The value of a column in a row's JSON.
+pub(crate) fn cell<'a>(row: &'a Value, column: &str) -> Option<&'a Value> {
+    column.split('.').try_fold(row, Value::get)
 }
 
 /// A row, or a field of one.

@@ -370,3 +370,60 @@ fn sparse_and_fake_products_are_not_counted_as_dense_work() {
             && codes(&summary).contains(&"compiling")
     );
 }
+
+#[test]
+fn a_kernel_of_no_duration_says_nothing_about_its_unit() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    for (at, time) in [(1000.0, 400.0), (2000.0, 0.0)] {
+        trace.run("aten::mm", at, tensors("float", &[&[2000, 2000], &[2000, 2000]]), "sgemm", [at + 10.0, time]);
+    }
+    assert_eq!(rows(&["explain", &trace.save(&scratch, "t.json"), "mm"])[0]["per_call"]["unit"], "fp32_vector");
+}
+
+#[test]
+fn iterations_that_touch_are_still_steps() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    for at in [1000.0, 2000.0, 3000.0] {
+        trace.range("execute_context_0(0)_generation_5(5)", [at, 1000.0]).mm(at + 5.0, [at + 30.0, 400.0]);
+    }
+    assert_eq!(column(&rows(&["steps", &trace.save(&scratch, "t.json")]), "step"), json!([1, 2, 3]));
+}
+
+#[test]
+fn a_second_gpu_adds_nothing_to_the_findings_of_the_first() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let [scores, queries, keys]: [&[u64]; 3] = [&[8, 1024, 1024], &[8, 1024, 64], &[8, 64, 1024]];
+    let attention =
+        [("aten::bmm", vec![queries, keys]), ("aten::_softmax", vec![scores]), ("aten::bmm", vec![scores, queries])];
+    trace.range("ProfilerStep#1", [100.0, 2000.0]);
+    for ((name, dims), at) in attention.iter().zip([110.0, 130.0, 150.0]) {
+        for gpu in 0..2 {
+            trace.device = gpu;
+            trace.run(name, at + 8.0 * gpu as f64, tensors(BF16, dims), "k", [15.0 * at - 1450.0, 300.0 - gpu as f64]);
+        }
+    }
+    let path = trace.save(&scratch, "t.json");
+    let summary = ask(&[&path]);
+    let found = summary["findings"].as_array().unwrap().iter().find(|found| found["kind"] == "unfused_attention");
+    assert_eq!(found.unwrap()["now_us"], 300.0);
+    assert!(stdout(&[&path]).contains("Step 1:"));
+}
+
+#[test]
+fn a_rule_on_a_family_counts_the_kernels_of_unknown_operators() {
+    let scratch = Scratch::new();
+    let [base, new] = [100.0, 400.0].map(|time| {
+        let mut trace = Synthetic::new();
+        trace.run("my::op", 100.0, tensors(BF16, &[&[512, 512]]), "sm90_xmma_gemm_bf16bf16_bf16f32", [110.0, time]);
+        trace.mm(120.0, [600.0, 50.0]).save(&scratch, &format!("{time}.json"))
+    });
+    assert!(stderr(&["diff", &base, &new, "--fail-if", "op:matmul>+50%"], 3).contains("+200.0%"));
+}
+
+#[test]
+fn a_saved_summary_keeps_its_lower_bound() {
+    let (scratch, trace) = (Scratch::new(), "testdata/cases/cuda_graph_replay.json");
+    let saved = scratch.write("summary.json", stdout(&[trace, "--format", "json"]));
+    let printed = stdout(&["diff", &saved, trace]);
+    assert_eq!(printed.lines().find(|line| line.trim().starts_with("MFU")).unwrap().matches('≥').count(), 2);
+}

@@ -137,3 +137,14 @@ fn a_folder_of_format_1_still_merges() {
     run(&["merge", &scratch.path("batch-1")], 0);
     assert_eq!(listed(&scratch.path("batch-1"), "matmul_flops"), ["16400000000", "18400000000"]);
 }
+
+#[test]
+fn another_rank_of_a_merged_trace_is_worked_out_afresh() {
+    let scratch = Scratch::new();
+    let (merged, out) = (scratch.path("merged.json"), scratch.path("out"));
+    run(&["annotate", "testdata/jobs/ddp-host", "-o", &merged], 0);
+    for rank in ["0", "1"] {
+        run(&["batch", &merged, "-o", &out, "--rank", rank], 0);
+        assert_eq!(listed(&out, "rank"), [rank]);
+    }
+}

@@ -167,3 +167,41 @@ fn ranks_that_recorded_different_steps_are_not_matched() {
         codes(&self::job(|rank| rank.clock_us = if rank.number == 1 { 20e6 } else { 0.0 })).contains(&"clock_offset")
     );
 }
+
+/// A collective of 16 kB that lasts 100 µs.
+fn add_call(trace: &mut Synthetic, at: f64, mut args: Value) {
+    for (key, value) in [("dtype", json!("Float")), ("In msg nelems", json!(4096)), ("Out msg nelems", json!(4096))] {
+        args[key] = value;
+    }
+    trace.run("record_param_comms", at, args, "ncclDevKernel_Generic", [at + 10.0, 100.0]);
+}
+
+#[test]
+fn a_few_all_reduces_among_many_sends_still_give_the_clock_offset() {
+    let scratch = Scratch::new();
+    for rank in 0..2_u32 {
+        let (mut trace, mut time) = (Synthetic::new(), 1e6 + 3e5 * f64::from(rank));
+        trace.root["distributedInfo"] = json!({"rank": rank, "world_size": 2});
+        for call in 1..=702_u32 {
+            time += f64::from(300 + call * call * 37 % 601);
+            let mut args = match (call % 234, rank) {
+                (0, _) => json!({"Collective name": "allreduce"}),
+                (_, 0) => json!({"Collective name": "send", "Dst Rank": 1}),
+                _ => json!({"Collective name": "recv", "Src Rank": 0}),
+            };
+            args["Group size"] = json!(2);
+            add_call(&mut trace, time, args);
+        }
+        trace.save(&scratch, &format!("job/{rank}.json"));
+    }
+    assert_eq!(seen(&ask(&["comms", &scratch.path("job")])), [2; 702]);
+}
+
+#[test]
+fn a_peer_within_a_group_is_found_through_the_listed_groups() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let group = json!({"pg_name": "3", "pg_size": 2, "ranks": [2, 6]});
+    trace.root["distributedInfo"] = json!({"rank": 2, "world_size": 8, "pg_config": [group]});
+    add_call(&mut trace, 100.0, json!({"Collective name": "send", "Process Group Name": "3", "Rank": 1}));
+    assert_eq!(rows(&["comms", &trace.save(&scratch, "t.json")])[0]["peer"], 6);
+}

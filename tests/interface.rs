@@ -20,7 +20,16 @@ fn fields(value: &Value, prefix: &str, names: &mut BTreeSet<String>) {
     }
 }
 
-const QUESTIONS: [&[&str]; 12] = [
+const JOB: &str = "testdata/jobs/ddp-host";
+const SERVING: &str = "testdata/serving/decode.json.gz";
+const MODEL: &str = "testdata/serving/config.json";
+
+const QUESTIONS: [&[&str]; 17] = [
+    &["summary", JOB],
+    &["summary", SERVING, "--model", MODEL],
+    &["comms", JOB],
+    &["memory", "testdata/jobs/memory.json.gz"],
+    &["diff", JOB, "testdata/jobs/ddp-more-work"],
     &["summary", "testdata/cases/cuda_graph_replay.json"],
     &["ops", CLEAN],
     &["explain", CLEAN, "mm"],
@@ -57,12 +66,12 @@ fn current_names() -> BTreeSet<String> {
     run(&["batch", CLEAN, "-o", &scratch.path("out")], 0);
     let csv = std::fs::read_to_string(scratch.path("out/traces.csv")).unwrap();
     names.extend(csv.lines().next().unwrap().split(',').map(|column| format!("csv batch {column}")));
-    let annotated: Value = serde_json::from_str(&stdout(&["annotate", COLLECTIVE, "-o", "-"])).unwrap();
-    annotated["traceEvents"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|event| fields(&event["args"]["rooftrace"], "args rooftrace", &mut names));
+    for input in [&[COLLECTIVE][..], &[SERVING, "--model", MODEL], &[SERVING], &[JOB]] {
+        let annotated: Value = serde_json::from_str(&stdout(&[&["annotate", "-o", "-"], input].concat())).unwrap();
+        for event in annotated["traceEvents"].as_array().unwrap() {
+            fields(&event["args"]["rooftrace"], "args rooftrace", &mut names);
+        }
+    }
     names
 }
 
@@ -83,7 +92,8 @@ fn csv_columns_are_the_json_fields() {
         QUESTIONS.iter().filter(|question| !["summary", "explain", "whatif", "devices"].contains(&question[0]))
     {
         let document = ask(question);
-        let keys = document["rows"][0].as_object().unwrap().keys().map(String::as_str);
+        let Some(first) = document["rows"][0].as_object() else { continue };
+        let keys = first.keys().map(String::as_str);
         let keys: Vec<&str> = keys.filter(|key| !["grid", "block"].contains(key)).collect();
         assert_eq!(document["schema_version"], 1);
         assert_eq!(stdout(&[question, &["--format", "csv"][..]].concat()).lines().next().unwrap(), keys.join(","));

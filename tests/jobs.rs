@@ -248,3 +248,37 @@ fn compiling_in_a_later_step_is_recompilation() {
         .mm(8200.0, [8210.0, 10.0]);
     assert_eq!(finding(&ask(&[&trace.save(&scratch, "t.json")]), "recompilation")["now_us"], 8000.0);
 }
+
+/// One product and one allocation on each rank; on the last, both are `times` as large.
+fn job_with_heavy_last_rank(scratch: &Scratch, ranks: u64, times: u64) -> String {
+    for rank in 0..ranks {
+        let (mut trace, times) = (Synthetic::new(), if rank == ranks - 1 { times } else { 1 });
+        trace.root["distributedInfo"] = json!({"rank": rank, "world_size": ranks});
+        trace.range("ProfilerStep#1", [100.0, 2000.0]).mm(110.0, [120.0, 100.0 * times as f64]);
+        let bytes = times * 1_000_000_000;
+        let args = json!({"Device Type": 1, "Device Id": 0, "Addr": 1, "Bytes": bytes, "Total Allocated": bytes});
+        trace.event("cpu_instant_event", "[memory]", [111.0, 0.0], args);
+        trace.save(scratch, &format!("{times}/{rank}.json"));
+    }
+    scratch.path(&times.to_string())
+}
+
+#[test]
+fn rules_see_every_rank_of_a_job_too_large_to_keep() {
+    let scratch = Scratch::new();
+    let [base, new] = [1, 5].map(|times| job_with_heavy_last_rank(&scratch, 90, times));
+    let rules = ["op:mm>+50%", "phase:forward>1s", "peak_memory>2GB"].map(|rule| ["--fail-if", rule]).concat();
+    let printed = run(&[&["diff", &base, &new, "--format", "json"], &rules[..]].concat(), 3).stdout;
+    let diff: Value = serde_json::from_slice(&printed).unwrap();
+    assert_eq!(column(diff["rules"].as_array().unwrap(), "tripped"), json!([true, false, true]));
+    assert_eq!((&diff["rules"][0]["value"], &diff["rules"][2]["value"]), (&json!(500.0), &json!(5e9)));
+    assert_eq!(ask(&[&new])["peak_memory_bytes"], 5_000_000_000_u64);
+}
+
+#[test]
+fn a_chart_of_jobs_counts_steps_and_not_ranks() {
+    let scratch = Scratch::new();
+    let [base, new] = [1, 5].map(|times| job_with_heavy_last_rank(&scratch, 4, times));
+    run(&["plot", &base, &new, "--chart", "steps", "-o", &scratch.path("steps.svg")], 0);
+    assert!(std::fs::read_to_string(scratch.path("steps.svg")).unwrap().contains("5, 1 step<"));
+}

@@ -29,3 +29,14 @@ fn an_error_keeps_its_path_and_its_cause() {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
     assert_eq!(cause.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
 }
+
+#[test]
+fn threads_can_annotate_one_stream_at_once() {
+    let (scratch, file) = (Scratch::new(), std::fs::File::open(SAMPLE).unwrap());
+    let analysis = rooftrace::Analysis::from_reader("sample", file, &rooftrace::Options::default().jobs(4)).unwrap();
+    let paths = ["a.json", "b.json", "c.json"].map(|name| scratch.path(name));
+    std::thread::scope(|scope| {
+        paths.iter().for_each(|path| _ = scope.spawn(|| analysis.annotate(path.clone()).unwrap()))
+    });
+    assert!(paths.iter().all(|path| std::fs::read(path).unwrap() == std::fs::read(&paths[0]).unwrap()));
+}

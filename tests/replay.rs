@@ -184,3 +184,24 @@ fn a_chosen_step_takes_what_it_takes_in_the_whole_run() {
     }
     assert_eq!(rows(&["steps", &path, "--step", "1"])[0]["idle_us"], rows(&["steps", &path])[1]["idle_us"]);
 }
+
+#[test]
+fn choosing_every_step_changes_no_likely_saving() {
+    let savings = |args: &[&str]| column(ask(args)["findings"].as_array().unwrap(), "likely_saves_us");
+    for trace in [SAMPLE, "testdata/serving/decode.json.gz", "testdata/jobs/ddp-host"] {
+        assert_eq!(savings(&[trace, "--step", "0-1000"]), savings(&[trace]), "{trace}");
+    }
+}
+
+#[test]
+fn a_wait_for_the_device_awaits_a_stream_that_has_long_been_idle() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    trace.launch(100.0, "early", [110.0, 1000.0]);
+    trace.root["traceEvents"][0]["args"]["stream"] = json!(8);
+    trace.launch(9000.0, "late", [9010.0, 10.0]);
+    trace.event("cuda_runtime", "cudaDeviceSynchronize", [9005.0, 20.0], json!({"correlation": 1}));
+    trace.launch(9030.0, "last", [9040.0, 500.0]);
+    // The early kernel now ends 10 ms after its start, and 500 µs of work follow the wait.
+    let span_us = number(&predicted(&trace.save(&scratch, "t.json"), "early=10")["predicted_span_us"]);
+    assert!((10_500.0..10_560.0).contains(&span_us), "{span_us}");
+}

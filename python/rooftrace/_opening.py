@@ -58,13 +58,12 @@ def open(
     requests: int | None = None,
     tensor_parallel: int | None = None,
     expert_parallel: int | None = None,
-    fp8_cache: bool | None = None,
+    kv_cache_dtype: str | None = None,
 ) -> Run:
     """Reads a trace, a folder of one job's ranks, a binary file object, or a profiler that has stopped.
 
     `device` is a built-in id or a device file. `model` is a Hugging Face model, its configuration, its config.json or
-    the folder of that. `fp8_cache` says whether the KV cache is in FP8. The other arguments are the command's options
-    of the same names.
+    the folder of that. The other arguments are the command's options of the same names.
     """
     configuration = _configuration(model)
     paths = {
@@ -75,13 +74,13 @@ def open(
     }
     counts = {"jobs": jobs, "context": context, "tokens": tokens, "requests": requests}
     counts |= {"tensor_parallel": tensor_parallel, "expert_parallel": expert_parallel}
+    dtypes = {"dtype": dtype, "kv_cache_dtype": kv_cache_dtype}
     keywords: Keywords = {
         **{name: None if path is None else _arguments.path(name, path) for name, path in paths.items()},
         **{name: None if count is None else _arguments.whole(name, count, 1) for name, count in counts.items()},
+        **{name: None if word is None else _arguments.word(name, word) for name, word in dtypes.items()},
         "convention": _arguments.word("convention", convention),
-        "dtype": None if dtype is None else _arguments.word("dtype", dtype),
         "strict": bool(strict),
-        "fp8_cache": None if fp8_cache is None else bool(fp8_cache),
     }
 
     if isinstance(source, str | PathLike):

@@ -35,11 +35,12 @@ class Run:
         self._reopen = reopen
         self._selection = selection
         self._process = os.getpid()
+        self._answers: dict[str, _native.Answer] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         if self._reopen is None:
             raise Error("only a run that was opened by its path can be pickled; its results always can")
-        return {**self.__dict__, "_opened": None, "_process": None}
+        return {**self.__dict__, "_opened": None, "_answers": {}, "_process": None}
 
     @property
     def _here(self) -> _native.Run:
@@ -52,17 +53,23 @@ class Run:
         return self._opened
 
     def __repr__(self) -> str:
-        return repr(Table(self._here.ask("summary")))
+        return repr(Table(self._kept("summary")))
 
     def _repr_html_(self) -> str:
-        return self._table("summary")._repr_html_()
+        return Table(warn_of(self._kept("summary"), 1))._repr_html_()
+
+    def _kept(self, question: str) -> _native.Answer:
+        """For those that are asked without the user's asking, and so again and again."""
+        if question not in self._answers:
+            self._answers[question] = self._here.ask(question)
+        return self._answers[question]
 
     def _table(self, question: str, *words: str) -> Table:
         return Table(warn_of(self._here.ask(question, *words), 2))
 
     def _warn_of_input(self) -> None:
         """Charts and files carry no warnings of their own, and the steps' are those of the whole input."""
-        warn_of(self._here.ask("steps"), 2)
+        warn_of(self._kept("steps"), 2)
 
     def select(
         self, steps: int | range | tuple[int, int] | None = None, gpu: int | None = None, rank: int | None = None

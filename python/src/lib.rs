@@ -36,7 +36,7 @@ struct Keywords {
     requests: Option<NonZeroU32>,
     tensor_parallel: Option<NonZeroU32>,
     expert_parallel: Option<NonZeroU32>,
-    fp8_cache: Option<bool>,
+    kv_cache_dtype: Option<String>,
 }
 
 impl Keywords {
@@ -44,7 +44,7 @@ impl Keywords {
         let mut run = Deployment::default();
         (run.context, run.tokens, run.requests) = (self.context, self.tokens, self.requests);
         (run.tensor_parallel, run.expert_parallel) = (self.tensor_parallel, self.expert_parallel);
-        run.fp8_cache = self.fp8_cache;
+        let run = self.kv_cache_dtype.as_deref().into_iter().try_fold(run, Deployment::kv_cache_dtype)?;
         let options = interrupt.watched_by(Options::default()).convention(self.convention.parse()?).strict(self.strict);
         let options = self.jobs.into_iter().fold(options.deployment(run), Options::jobs);
         let options = self.dtype.as_deref().into_iter().try_fold(options, Options::dtype)?;

@@ -39,6 +39,11 @@ def test_the_public_names_are_the_pinned_ones() -> None:
     assert list(public_names()) == (Path(__file__).parent / "interface.txt").read_text().splitlines()
 
 
+def test_a_prediction_keeps_its_attributes() -> None:
+    names = {name for name in vars(rooftrace.open(CLEAN).whatif(host=0.5)) if not name.startswith("_")}
+    assert names == {"span_us", "predicted_span_us", "step_us", "predicted_step_us", "predicted_limit"}
+
+
 def test_the_stubs_agree_with_the_extension(tmp_path: Path) -> None:
     words = [sys.executable, "-m", "mypy.stubtest", "rooftrace._native", "--mypy-config-file", "mypy.ini"]
     # Checking PyTorch's own annotations would take a minute.

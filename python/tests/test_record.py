@@ -19,6 +19,7 @@ import pytest
 import rooftrace
 import torch
 from rooftrace._recording import export, profiling, ranges
+from rooftrace._recording.ranges import count_tokens
 from torch import nn
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
@@ -322,6 +323,37 @@ def test_a_script_with_two_optimizers_and_workers() -> None:
     optimizers = ["Optimizer.step#SGD.step", "Optimizer.step#Adam.step"]
     for step in STEPS:
         assert [name for name in trace.inside(step) if "DataLoader" not in name] == CALLED * 2 + optimizers
+
+
+def test_an_optimizer_that_steps_more_often_than_another_leaves_no_step_empty() -> None:
+    body = """
+        model = Net()
+        often, rarely = torch.optim.SGD(model.embed.parameters()), torch.optim.SGD(model.layers.parameters())
+        for optimizer in [often, often, often, rarely] * 4:
+            model(ids).sum().backward()
+            optimizer.step()
+    """
+    options = ["--steps-from", "optimizer", "--tokens-per-step", "7", "--warmup", "1", "--steps", "6"]
+    done = record_script(body, *options, "--memory", "--with-stack", "--no-capture", "--no-summary")
+    trace = Trace("traces/rank0.json.gz")
+    assert all("Optimizer.step#SGD.step" in trace.inside(step) for step in trace.steps) and len(trace.steps) == 6
+    assert trace.metadata["tokens_per_step"] == 7 and "Coverage" not in done.stderr
+
+
+def test_a_teacher_and_its_student_share_their_tokens(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("HOME", os.path.abspath("home"))
+    models = [Net(), Net()]
+    with rooftrace.record("~/traces", models) as recorder:
+        for _ in range(7):
+            for model in models:
+                model(torch.zeros(2, 6, dtype=torch.int64))
+            recorder.step()
+    assert recorder.path == Path("home/traces/rank0.json.gz").absolute()
+    assert Trace(recorder.path).metadata["tokens_per_step"] == 12
+
+
+def test_labels_are_no_tokens() -> None:
+    assert count_tokens((torch.rand(4, 3, 8, 8),), {"labels": torch.zeros(4, dtype=torch.int64)}) == 0
 
 
 def test_a_script_without_an_optimizer() -> None:

@@ -42,7 +42,7 @@ fn warm_part(view: &View, processor: &Processor, connecting: &Intervals) -> Opti
     let is_warm = |span: Span| span.length() > 0 && cold_part(view, processor, connecting, span).0 < LARGE_SHARE / 5.0;
     let first_warm = processor.steps.iter().rposition(|&(_, span)| !is_warm(span)).map_or(0, |cold| cold + 1);
     let (warm, whole) = (&processor.steps[first_warm..], processor.window?);
-    let number = |step| view.links.steps.0[step].number;
+    let number = |step| view.links.steps.all[step].number;
     if let Some((first, last)) = warm.first().zip(warm.last())
         && let Some((from, to)) = number(first.0).zip(number(last.0))
     {

@@ -56,11 +56,11 @@ fn borrowed_shapes(lent: usize, left: usize) -> Diagnostic {
 fn inferred_steps(view: &View) -> Option<Diagnostic> {
     let message =
         format!("no steps were marked, so they are inferred from {}", view.links.steps.evidence()?.in_words());
-    Some(Diagnostic::note(Code::StepsInferred, view.links.steps.0.len(), message))
+    Some(Diagnostic::note(Code::StepsInferred, view.links.steps.all.len(), message))
 }
 
 fn lost_records(view: &View) -> Option<Diagnostic> {
-    let (lost, steps) = (&view.lost, &view.links.steps.0);
+    let (lost, steps) = (&view.lost, &view.links.steps.all);
     let numbers = lost.steps.iter().map(|step| step.and_then(|step| steps[step].number));
     let touched: Vec<Option<u64>> = numbers.filter(|&number| view.selection.has_step(number)).collect();
     if touched.is_empty() {
@@ -113,7 +113,7 @@ fn replay_diagnostics(view: &View) -> [Diagnostic; 4] {
         true => format!("no shapes; give the model's config.json with {}", Control::Model),
         false => format!(
             "no shapes; profile the capture, or one eager step, with record_shapes=True and pass it with {}",
-            Control::Capture
+            Control::ShapesFrom
         ),
     };
     const MISMATCH: &str = "no capture has the same kernels, so no shapes; capture the same model, \

@@ -10,9 +10,8 @@ use crate::parallel::Merge;
 use crate::run::Call;
 use crate::run::View;
 use crate::table::{no_column, table_row};
-use crate::trace::{FastIndexMap, Label, NameId};
+use crate::trace::{FastIndexMap, Label, Lookup, NameId, OpId, Trace};
 use crate::units::{joined, micros};
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -84,19 +83,35 @@ pub(crate) fn explain(view: &View, rows: Vec<OpRow>) -> Vec<Explanation> {
     });
     let mut kernels: Vec<FastIndexMap<NameId, (u64, i64)>> = vec![FastIndexMap::default(); rows.len()];
     sums.into_iter().for_each(|((index, name), sum)| _ = kernels[index].insert(name, sum));
-    rows.into_iter().zip(kernels).filter_map(|(row, kernels)| explanation(view, row, kernels)).collect()
+    let producers = producers(&view.trace);
+    rows.into_iter().zip(kernels).filter_map(|(row, kernels)| explanation(view, row, kernels, &producers)).collect()
 }
 
-fn explanation(view: &View, row: OpRow, mut kernels: FastIndexMap<NameId, (u64, i64)>) -> Option<Explanation> {
+/// By an operator's id, those that made its inputs, in their order.
+fn producers(trace: &Trace) -> Lookup<Label, (usize, OpId)> {
+    if trace.events.producers.is_empty() {
+        return Lookup::default();
+    }
+    let ops = Lookup::new(trace.events.ops.ids().select(|op| trace.op(op).external.zip(Some(op))));
+    let pairs = trace.events.producers.iter().enumerate();
+    Lookup::new(
+        pairs.filter_map(|(place, &(consumer, producer))| Some((consumer, (place, ops.first(producer)?)))).collect(),
+    )
+}
+
+fn explanation(
+    view: &View,
+    row: OpRow,
+    mut kernels: FastIndexMap<NameId, (u64, i64)>,
+    producers: &Lookup<Label, (usize, OpId)>,
+) -> Option<Explanation> {
     let (trace, ledger) = (&view.trace, &view.ledger);
     let call = &row.group.longest(view)?;
     let (cost, roof, device) =
         (ledger.cost(call), ledger.roof(call), ledger.processors[call.processor].device.as_ref().ok());
     kernels.sort_by(|&a_name, a, &b_name, b| (b.1, trace.name(a_name)).cmp(&(a.1, trace.name(b_name))));
     let own_id = call.op.and_then(|op| trace.op(op).external);
-    let producers = trace.events.producers.iter().filter(|&&(consumer, _)| Some(consumer) == own_id);
-    let op_with = |id: Label| trace.events.ops.ids().par_iter().find_first(|&op| trace.op(op).external == Some(id));
-    let producers = producers.filter_map(|&(_, producer)| op_with(producer));
+    let producers = own_id.into_iter().flat_map(|id| producers.all(id));
     Some(Explanation {
         inputs: joined(&trace.symbols.signatures[ledger.prices[call.price].signature].args, " "),
         formula: cost.map(|cost| cost.formula.to_string()),
@@ -111,7 +126,7 @@ fn explanation(view: &View, row: OpRow, mut kernels: FastIndexMap<NameId, (u64, 
             compute_floor_us: roof.filter(|_| cost.flops.is_some()).map(|roof| roof.compute / 1e3),
             memory_floor_us: roof.map(|roof| roof.memory / 1e3),
         }),
-        producers: producers.map(|op| trace.op_name(op).to_owned()).collect(),
+        producers: producers.map(|(_, op)| trace.op_name(op).to_owned()).collect(),
         kernels: kernels
             .iter()
             .map(|(&name, &(calls, time))| KernelTime {

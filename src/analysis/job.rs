@@ -5,7 +5,7 @@ use super::lanes::PlacedRank;
 use super::lateness::straggler;
 use super::phases::{PhaseRow, mean_phases, phases};
 use super::steps::{step_average, steps};
-use super::summary::{coverage, summary_within, totals};
+use super::summary::{coverage, totals};
 use super::{Coverage, StepAverage, StepRow, Summary, Tally, Timeline, Totals, input_diagnostics};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic, Severity};
@@ -37,6 +37,7 @@ pub(crate) struct Digest {
     totals: Totals,
     coverage: Coverage,
     main_gpu: Option<i32>,
+    peak_memory_bytes: Option<u64>,
     steps: Vec<StepRow>,
     phases: Vec<PhaseRow>,
     diagnostics: Vec<Diagnostic>,
@@ -60,6 +61,7 @@ impl Digest {
         Self {
             summary,
             main_gpu,
+            peak_memory_bytes: super::memory::recorded_peak(view),
             totals: totals(view, &all),
             coverage: coverage(view, &all),
             steps,
@@ -87,31 +89,41 @@ impl Ranks {
         Self { comms: Comms::of(&job), job, digests }
     }
 
-    /// `shown` is the rank that is described in full.
-    pub fn summary(&self, shown: &View) -> Summary {
-        let mut summary = summary_within(shown, self.comms.network.clone(), || self.graph());
+    /// Makes the summary of the rank that is `shown` that of the job.
+    pub fn complete(&self, summary: &mut Summary, shown: &View) {
         for other in self.others(shown) {
             summary.totals.add(&other.totals);
             summary.coverage.add(&other.coverage);
         }
+        summary.peak_memory_bytes = self.peak_memory_bytes();
         summary.ranks = self.digests.iter().map(|digest| digest.summary.clone()).collect();
         summary.straggler = straggler(&summary.ranks, &self.comms, shown.ledger.on_gpu);
         self.add_diagnostics(shown, &mut summary.diagnostics);
-        summary
     }
 
-    /// Of the ranks that were kept whole.
-    pub fn graph(&self) -> Graph {
-        Graph::new(&Vec::from_iter(self.digests.iter().map(|digest| digest.view.as_ref())), &self.job.calls)
+    pub fn peak_memory_bytes(&self) -> Option<u64> {
+        self.digests.iter().filter_map(|digest| digest.peak_memory_bytes).max()
     }
 
-    /// Those that were kept whole, on the clock of `shown`.
+    pub fn place_of(&self, view: &View) -> usize {
+        self.digests.iter().position(|digest| digest.summary.rank == view.trace.metadata.rank).unwrap_or(0)
+    }
+
+    /// For each rank; `None` unless it was kept whole, or is `shown`.
+    fn views<'a>(&'a self, shown: &'a View) -> Vec<Option<&'a View>> {
+        let mut views = Vec::from_iter(self.digests.iter().map(|digest| digest.view.as_ref()));
+        views[self.place_of(shown)] = Some(shown);
+        views
+    }
+
+    pub fn graph(&self, shown: &View) -> Graph {
+        Graph::new(&self.views(shown), &self.job.calls)
+    }
+
+    /// On the clock of `shown`.
     pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
-        let own = self.digests.iter().position(|digest| digest.summary.rank == shown.trace.metadata.rank).unwrap_or(0);
-        let place = |(index, digest): (usize, &'a Digest)| {
-            Some((if index == own { shown } else { digest.view.as_ref()? }, self.job.shift(index, own)))
-        };
-        self.digests.iter().enumerate().filter_map(place).collect()
+        let (own, views) = (self.place_of(shown), self.views(shown).into_iter());
+        views.enumerate().filter_map(|(index, view)| Some((view?, self.job.shift(index, own)))).collect()
     }
 
     pub fn steps(&self) -> Vec<StepRow> {
@@ -130,7 +142,7 @@ impl Ranks {
         self.digests.iter().flat_map(|digest| digest.phases.iter().cloned()).collect()
     }
 
-    pub fn others(&self, shown: &View) -> impl Iterator<Item = &Digest> {
+    fn others(&self, shown: &View) -> impl Iterator<Item = &Digest> {
         self.digests.iter().filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
     }
 

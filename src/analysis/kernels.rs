@@ -38,11 +38,10 @@ table_row! {
 }
 
 /// Some at a time, in the order in which each device ran them.
-pub(crate) fn kernels(view: &View) -> impl Iterator<Item = Vec<KernelRow>> {
+pub(crate) fn kernels(view: View) -> impl Iterator<Item = Vec<KernelRow>> {
     const AT_ONCE: usize = 4096;
-    let order = &view.ledger.work_in_time;
-    let pieces: Vec<Ids<u32>> = order.ids().split(AT_ONCE);
-    pieces.into_iter().map(|piece| piece.select(|place| Some(row(view, order.get(place)))))
+    let pieces: Vec<Ids<u32>> = view.ledger.work_in_time.ids().split(AT_ONCE);
+    pieces.into_iter().map(move |piece| piece.select(|place| Some(row(&view, view.ledger.work_in_time.get(place)))))
 }
 
 fn row(view: &View, id: WorkId) -> KernelRow {
@@ -73,7 +72,7 @@ fn row(view: &View, id: WorkId) -> KernelRow {
         rank: trace.metadata.rank,
         gpu: ledger.processors[work.processor].gpu,
         stream: event.and_then(|event| event.stream?.as_number()?.try_into().ok()),
-        step: work.step.and_then(|step| view.links.steps.0[step].number),
+        step: work.step.and_then(|step| view.links.steps.all[step].number),
         phase: view.stage_of(id).name(),
         operator,
         label: price.map(|price| price.label(trace)),

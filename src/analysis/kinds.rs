@@ -1,6 +1,7 @@
 //! Kinds of step: an engine's prefills and decodes, or else the steps that run the same operators.
 
 use super::StepRow;
+use super::steps::over_time;
 use crate::link::StepId;
 use crate::names::{BatchKind, Family, Role};
 use crate::run::{ProcessorId, View};
@@ -80,7 +81,7 @@ pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> FxHashMap<S
 }
 
 fn fitted_tokens(view: &View, step: StepId) -> impl Iterator<Item = u64> {
-    let (all, span) = (&view.fit.tokens, view.links.steps.0[step].span);
+    let (all, span) = (&view.fit.tokens, view.links.steps.all[step].span);
     let inside = all[all.partition_point(|&(time, _)| time < span.start)..].iter();
     inside.take_while(move |&&(time, _)| time <= span.end).map(|&(_, tokens)| tokens)
 }
@@ -131,11 +132,14 @@ fn bubbles(view: &View, id: ProcessorId) -> impl Iterator<Item = (StepId, i64)> 
     })
 }
 
+fn is_engines(kind: &str) -> bool {
+    BatchKind::ALL.iter().any(|&known| kind == known)
+}
+
 /// `rows` are of one device. The commonest kind comes first.
 pub(super) fn step_kinds<'a>(rows: impl Iterator<Item = &'a StepRow>) -> Vec<StepKind> {
     let mut by_kind: FastIndexMap<&str, Vec<&StepRow>> = FastIndexMap::default();
     rows.for_each(|row| by_kind.entry(&row.kind).or_default().push(row));
-    let is_engines = |kind: &str| BatchKind::ALL.iter().any(|&known| kind == known);
     // An engine also runs iterations with nothing in them.
     let has_engine = by_kind.keys().any(|kind| is_engines(kind));
     by_kind.retain(|kind, _| !has_engine || is_engines(kind));
@@ -150,9 +154,7 @@ impl StepKind {
         let time_us: f64 = spans.iter().sum();
         let tokens: Option<Vec<f64>> = rows.iter().map(|row| row.tokens.map(|tokens| tokens as f64)).collect();
         let rate = |time_us: Option<f64>| ratio(tokens.as_ref()?.iter().sum::<f64>() * 1e6, time_us?);
-        let share = |of: fn(&StepRow) -> Option<f64>| {
-            ratio(rows.iter().map(|row| Some(of(row)? * row.timeline.span_us)).sum::<Option<f64>>()?, time_us)
-        };
+        let share = |of| over_time(rows.iter().copied(), of);
         Self {
             kind: kind.to_owned(),
             steps: rows.len(),
@@ -171,6 +173,6 @@ impl StepKind {
     }
 
     pub(crate) fn is_engines(&self) -> bool {
-        BatchKind::ALL.iter().any(|&known| self.kind.as_str() == known)
+        is_engines(&self.kind)
     }
 }

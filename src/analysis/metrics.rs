@@ -1,13 +1,12 @@
 //! The headline figures of a run, and whether they changed by more than noise.
 
 use super::StepRow;
-use crate::error::{Error, Result};
+use super::steps::over_time;
 use crate::run::View;
-use crate::trace::{FastIndexMap, Span};
+use crate::trace::FastIndexMap;
 use crate::units::ratio;
 use crate::vocabulary::vocabulary;
 use serde::Serialize;
-use serde_json::Value;
 use std::hash::Hash;
 
 vocabulary! {
@@ -68,7 +67,7 @@ impl PerStep {
     }
 }
 
-/// Raised whenever a change of definition moves the headline figures. Summaries without it are of version 1: there,
+/// Of the headline figures' definitions; `diff` must know how to compare with each. Summaries without it have 1: there,
 /// a run began with its first work, spans left nothing out, and only the profiler's markers made steps.
 pub(super) const DEFINITIONS: u32 = 2;
 
@@ -86,6 +85,9 @@ pub(crate) struct Metrics {
     pub tokens_per_s: Option<f64>,
     /// Only where the allocator's events were recorded.
     pub peak_memory_bytes: Option<u64>,
+    /// Of the MFU.
+    #[serde(skip)]
+    pub is_lower_bound: bool,
     /// Empty for a saved summary.
     #[serde(skip)]
     pub each_step: Vec<StepRow>,
@@ -94,15 +96,11 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    /// `steps` are those to compare: of the view's busiest device, or of each rank's.
+    /// `steps` are those to compare: of the view's busiest device, or of each rank's. They do not give the memory.
     pub fn of(view: &View, steps: Vec<StepRow>) -> Self {
         let sum = |of: &dyn Fn(&StepRow) -> Option<f64>| steps.iter().map(of).sum::<Option<f64>>();
         let mean = |metric: Metric| ratio(sum(&|step| metric.of_step(step))?, steps.len() as f64);
         let time_us = sum(&|step| Some(step.timeline.span_us));
-        let per_time = |amount: Option<f64>| ratio(amount?, time_us?);
-        // A step that ran no operator, only a copy for instance, adds time and no FLOPs.
-        let floors =
-            sum(&|step| Some(step.mfu.or((step.timeline.compute_us == 0.0).then_some(0.0))? * step.timeline.span_us));
         Self {
             path: view.origin.name.clone(),
             device: view.ledger.device().map(|device| device.id.clone()),
@@ -111,68 +109,15 @@ impl Metrics {
             busy_us: mean(Metric::Busy),
             exposed_comm_us: mean(Metric::ExposedComm),
             idle_us: mean(Metric::Idle),
-            mfu: per_time(floors).filter(|_| steps.iter().any(|step| step.mfu.is_some())),
-            tokens_per_s: per_time(sum(&|step| Some(step.tokens? as f64 * 1e6))),
-            peak_memory_bytes: super::memory::recorded_peak(view),
+            mfu: over_time(steps.iter(), |step| step.mfu),
+            tokens_per_s: sum(&|step| Some(step.tokens? as f64 * 1e6))
+                .zip(time_us)
+                .and_then(|(tokens, time)| ratio(tokens, time)),
+            peak_memory_bytes: None,
+            is_lower_bound: steps.iter().any(|step| step.is_lower_bound),
             has_old_definitions: false,
             each_step: steps,
         }
-    }
-
-    /// As release 0.1.1 measured them, to compare with a summary that it saved.
-    pub fn by_old_definitions(self, view: &View) -> Self {
-        let processor = &view.ledger.processors[view.main_processor()];
-        let marked = processor.steps.iter().filter(|&&(step, _)| view.links.steps.is_profilers(step));
-        let (steps, window) = match marked.clone().map(|&(_, span)| span).reduce(Span::hull) {
-            Some(all) => (marked.count(), Some(Span { start: all.start.max(processor.first_work), ..all })),
-            None => (1, processor.busy.hull().zip(processor.window).map(|(work, window)| work.clipped(window))),
-        };
-        let Some(all) = window.map(|window| processor.divided(window, window.length())) else { return self };
-        let per_step = |time: f64| Some(time / steps as f64);
-        let product_us = self.mfu.zip(self.span_us).map(|(mfu, span_us)| mfu * span_us * self.steps as f64);
-        Self {
-            steps: steps as u64,
-            span_us: per_step(all.span_us),
-            busy_us: per_step(all.busy_us),
-            exposed_comm_us: per_step(all.exposed_comm_us),
-            idle_us: per_step(all.idle_us),
-            mfu: product_us.and_then(|time| ratio(time, all.span_us)),
-            has_old_definitions: true,
-            each_step: Vec::new(),
-            ..self
-        }
-    }
-
-    /// `None` unless the document is one that `summary` wrote.
-    pub fn from_summary(path: &str, summary: &Value) -> Option<Result<Self>> {
-        let version = summary["schema_version"].as_u64().filter(|_| summary["timeline"].is_object())?;
-        if version > 1 {
-            return Some(Err(Error::input(
-                path,
-                format!("it has schema version {version}; upgrade rooftrace to read it"),
-            )));
-        }
-        let own = summary.get("per_step").unwrap_or(&summary["timeline"]);
-        let ranks: Vec<&Value> =
-            summary["ranks"].as_array().into_iter().flatten().map(|rank| &rank["per_step"]).collect();
-        let ranks = if ranks.is_empty() { vec![own] } else { ranks };
-        let mean = |field: &str| {
-            Some(ranks.iter().map(|step| step[field].as_f64()).sum::<Option<f64>>()? / ranks.len() as f64)
-        };
-        Some(Ok(Self {
-            path: path.to_owned(),
-            device: summary["device"]["id"].as_str().map(str::to_owned),
-            steps: own["steps"].as_u64().unwrap_or(1),
-            span_us: mean("span_us"),
-            busy_us: mean("busy_us"),
-            exposed_comm_us: mean("exposed_comm_us"),
-            idle_us: mean("idle_us"),
-            mfu: mean("mfu"),
-            tokens_per_s: mean("tokens_per_s"),
-            peak_memory_bytes: summary["peak_memory_bytes"].as_u64(),
-            each_step: Vec::new(),
-            has_old_definitions: summary["definitions"].is_null(),
-        }))
     }
 
     pub fn get(&self, metric: Metric) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! Questions: functions from a view of a run, or a job, to typed rows. Nothing here knows a file or a format.
+//! Questions: functions from a view of a run, or a job, to typed rows. Nothing here opens a file or prints.
 
 pub(crate) mod archive;
 mod cold;
@@ -36,7 +36,7 @@ pub use lateness::Straggler;
 pub use launch::LaunchGeometry;
 pub use mix::WorkShare;
 pub(crate) use ops::{
-    AboveRoof, Answer, Query, RowFinder, SortKey, StackWeight, condensed_by_shape, module_tree, ops, rows_by_shape,
+    AboveRoof, Matches, Query, RowFinder, SortKey, StackWeight, condensed_by_shape, module_tree, ops, rows_by_shape,
     stacks, why_above_roof,
 };
 pub use ops::{GroupBy, OpRow};
@@ -44,8 +44,8 @@ pub use phases::PhaseRow;
 pub(crate) use phases::phases;
 pub use steps::{StepAverage, StepRow};
 pub(crate) use steps::{main_steps, steps};
-pub(crate) use summary::summary;
 pub use summary::{Coverage, Gpu, Summary, Totals};
+pub(crate) use summary::{Groundwork, summary};
 pub(crate) use tally::Tally;
 pub use timeline::Timeline;
 pub use verdict::Verdict;

@@ -182,7 +182,7 @@ impl<'a> Parts<'a> {
         let (blocked, recorded) = (self.blocked(processor), host_extent(view).or(processor.window).unwrap_or_default());
         let row = |(step, on_device): (StepId, Span), place: usize| {
             let sums = sums.get(&(step, place)).copied().unwrap_or_default();
-            let on_host = view.links.steps.0[step].span.clipped(recorded);
+            let on_host = view.links.steps.all[step].span.clipped(recorded);
             let working = |span: Span| span.length() - blocked.within(span);
             let host = self
                 .during(place, |during| during.map_or(working(on_host), |it| it.parts_in(on_host).map(working).sum()));
@@ -193,7 +193,7 @@ impl<'a> Parts<'a> {
             let least = if place < Stage::ALL.len() { 0 } else { on_host.length() / 100 };
             (host > least || sums.launches + sums.collectives > 0).then(|| PhaseRow {
                 rank: view.trace.metadata.rank,
-                step: view.links.steps.0[step].number,
+                step: view.links.steps.all[step].number,
                 phase: self.name(place),
                 is_range: place >= Stage::ALL.len(),
                 host_us: micros(host),

@@ -113,7 +113,7 @@ impl Merge for StepSums {
 pub(crate) fn steps(view: &View) -> Vec<StepRow> {
     let ledger = &view.ledger;
     let mut sums = step_sums(view);
-    let mut rows = Vec::new();
+    let mut rows = Vec::with_capacity(ledger.processors.iter().map(|processor| processor.steps.len()).sum());
     for (id, processor) in ledger.processors.entries().filter(|(_, processor)| processor.window.is_some()) {
         let (first, mut descriptions) = (rows.len(), describe_steps(view, id));
         for &(step, span) in &processor.steps {
@@ -137,7 +137,7 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
                 tokens_per_s: tokens.and_then(|tokens| ratio(tokens as f64 * 1e9, processor.span_of(span) as f64)),
                 mbu: memory_time.and_then(|time| ratio(time, processor.span_of(span) as f64)),
                 floor_us: device.and(sums.all.floor).map(|floor| floor / 1e3),
-                step: view.links.steps.0[step].number,
+                step: view.links.steps.all[step].number,
                 gpu: processor.gpu,
                 timeline: processor.timeline_of(span),
                 unmodeled_us: micros(unmodeled),
@@ -167,7 +167,8 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
 
 /// Those of the busiest device.
 pub(crate) fn main_steps(view: &View, mut rows: Vec<StepRow>) -> Vec<StepRow> {
-    rows.retain(|row| row.gpu == view.ledger.processors[view.main_processor()].gpu);
+    let gpu = view.ledger.processors[view.main_processor()].gpu;
+    rows.retain(|row| row.gpu == gpu);
     rows
 }
 
@@ -189,19 +190,23 @@ fn step_sums(view: &View) -> FastIndexMap<(ProcessorId, Option<StepId>), StepSum
     })
 }
 
+/// A rate over several steps. One that ran no operator, only a copy for instance, adds time and no work.
+pub(super) fn over_time<'a>(
+    steps: impl Iterator<Item = &'a StepRow> + Clone,
+    rate: fn(&StepRow) -> Option<f64>,
+) -> Option<f64> {
+    steps.clone().find_map(rate)?;
+    let work =
+        |step: &StepRow| Some(rate(step).or((step.timeline.compute_us == 0.0).then_some(0.0))? * step.timeline.span_us);
+    ratio(steps.clone().map(work).sum::<Option<f64>>()?, steps.map(|step| step.timeline.span_us).sum())
+}
+
 pub(super) fn step_average(view: &View, rows: &[StepRow]) -> Option<StepAverage> {
     let gpu = view.ledger.processors[view.ledger.busiest()?].gpu;
     let rows: Vec<&StepRow> = rows.iter().filter(|row| row.gpu == gpu).collect();
     let mean = |part: fn(&Timeline) -> f64| rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64;
     let span_us = mean(|timeline| timeline.span_us);
-    // A step that ran no operator, only a copy for instance, adds time and no FLOPs.
-    let weighted = |share: fn(&StepRow) -> Option<f64>| {
-        let floors = rows.iter().map(|row| {
-            share(row).or((row.timeline.compute_us == 0.0).then_some(0.0)).map(|share| share * row.timeline.span_us)
-        });
-        ratio(floors.sum::<Option<f64>>()?, span_us * rows.len() as f64)
-            .filter(|_| rows.iter().any(|row| share(row).is_some()))
-    };
+    let weighted = |rate| over_time(rows.iter().copied(), rate);
     (!rows.is_empty()).then(|| StepAverage {
         steps: rows.len(),
         timeline: Timeline {

@@ -1,26 +1,21 @@
 //! Everything on the first screen.
 
-use super::comms::Comms;
+use super::diagnostics::diagnostics;
+use super::findings::{findings, rank_by_likely_saving};
 use super::kinds::{StepKind, step_kinds};
 use super::metrics::DEFINITIONS;
-use super::ops::{Group, Layers, condensed_by_shape};
+use super::ops::{Group, Layers, ops, row};
 use super::path::Causes;
-use super::{Finding, GroupBy, OpRow, StepAverage, Tally, Timeline, Verdict};
+use super::steps::step_average;
+use super::verdict::verdict;
+use super::{Finding, GroupBy, OpRow, StepAverage, StepRow, Tally, Timeline, Verdict};
 use super::{Network, RankSummary, Straggler};
-use crate::analysis::diagnostics::diagnostics;
-use crate::analysis::findings::findings;
-use crate::analysis::ops::ops;
-use crate::analysis::ops::row;
-use crate::analysis::steps::step_average;
-use crate::analysis::steps::steps;
-use crate::analysis::verdict::verdict;
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
 use crate::parallel::Merge;
 use crate::run::View;
 use crate::run::graph::Graph;
-use crate::run::job::Job;
 use crate::run::{Bucket, ProcessorId};
 use crate::trace::{FastIndexMap, GpuKind};
 use crate::units::{micros, ratio};
@@ -81,7 +76,7 @@ pub struct Summary {
     pub network: Option<Network>,
     /// For a job in which one rank, or one link, holds the others up.
     pub straggler: Option<Straggler>,
-    /// Of the allocator's events, where they were recorded.
+    /// Of the allocator's events, where they were recorded; for a job, the highest rank's.
     pub peak_memory_bytes: Option<u64>,
     /// With a model's configuration: its median layers.
     #[serde(skip)]
@@ -89,7 +84,7 @@ pub struct Summary {
     /// The unit that does most of the products.
     #[serde(skip)]
     pub(crate) main_unit: Option<Unit>,
-    /// Those of the steps with work, if the trace numbers them.
+    /// Those of the busiest GPU's steps, if the trace numbers them.
     #[serde(skip)]
     pub(crate) step_numbers: Vec<u64>,
 }
@@ -158,32 +153,33 @@ pub struct Gpu {
     pub timeline: Timeline,
 }
 
-/// The verdict, the fixes, and how far to trust them.
-pub(crate) fn summary(view: &View) -> Summary {
-    let comms = (!view.ledger.collectives.is_empty()).then(|| Comms::of(&Job::of_one(view)));
-    summary_within(view, comms.and_then(|comms| comms.network), || Graph::of_one(view))
+/// What other questions need too, and so is made once.
+pub(crate) struct Groundwork<'a> {
+    /// Of the rank, or of its whole job.
+    pub graph: &'a Graph,
+    /// Condensed.
+    pub by_shape: &'a [OpRow],
+    pub steps: &'a [StepRow],
 }
 
-/// `graph` gives that of the rank, or of its whole job.
-pub(super) fn summary_within(view: &View, network: Option<Network>, graph: impl FnOnce() -> Graph + Send) -> Summary {
-    let ledger = &view.ledger;
+/// The verdict, the fixes, and how far to trust them.
+pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundwork) -> Summary {
+    let (ledger, Groundwork { graph, by_shape, steps }) = (&view.ledger, groundwork);
     let main = &ledger.processors[view.main_processor()];
     let timeline = main.timeline().unwrap_or_default();
-    let tables = || {
-        let steps = steps(view);
-        (condensed_by_shape(view), Layers::of(view, &steps), steps)
-    };
-    let (graph, (by_shape, layers, steps)) = rayon::join(graph, tables);
-    let (findings, causes) =
-        rayon::join(|| findings(view, timeline, &steps, network.as_ref(), &graph), || Causes::of(&graph.as_recorded()));
-    drop(graph);
+    let (mut findings, (causes, layers)) = rayon::join(
+        || findings(view, steps, network.as_ref()),
+        || (Causes::of(&graph.as_recorded()), Layers::of(view, steps)),
+    );
+    rank_by_likely_saving(graph, view, &mut findings);
+    let main_steps = || steps.iter().filter(|row| row.gpu == main.gpu);
     let all = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
     let coverage = coverage(view, &all);
-    let diagnostics = diagnostics(view, &by_shape, &coverage);
-    let verdict = verdict(view, timeline, &by_shape, &findings, causes);
-    let (unmodeled_ops, main_unit) = (most_unmodeled(view, &by_shape), main_unit(&by_shape));
-    let mut top_ops = if by_shape.is_empty() { ops(view, GroupBy::Kernel) } else { by_shape };
-    top_ops.truncate(TOP_ROWS);
+    let diagnostics = diagnostics(view, by_shape, &coverage);
+    let verdict = verdict(view, timeline, by_shape, &findings, causes);
+    let (unmodeled_ops, main_unit) = (most_unmodeled(view, by_shape), main_unit(by_shape));
+    let by_kernel = if by_shape.is_empty() { ops(view, GroupBy::Kernel) } else { Vec::new() };
+    let top_ops = by_shape.iter().chain(&by_kernel).take(TOP_ROWS).cloned().collect();
     let gpus = ledger.processors.iter().filter_map(|processor| {
         Some(Gpu { gpu: processor.gpu?, device: processor.device.clone().ok(), timeline: processor.timeline()? })
     });
@@ -197,7 +193,7 @@ pub(super) fn summary_within(view: &View, network: Option<Network>, graph: impl 
         totals: totals(view, &all),
         coverage,
         timeline,
-        per_step: step_average(view, &steps),
+        per_step: step_average(view, steps),
         verdict,
         findings,
         top_ops,
@@ -209,13 +205,13 @@ pub(super) fn summary_within(view: &View, network: Option<Network>, graph: impl 
         definitions: DEFINITIONS,
         layers: layers.as_ref().and_then(Layers::count),
         model: view.fit.model_name.clone(),
-        step_kinds: step_kinds(steps.iter().filter(|row| row.gpu == main.gpu)),
+        step_kinds: step_kinds(main_steps()),
         layer_rows: layers.filter(|_| view.fit.model_name.is_some()).map(|it| it.rows(view)).unwrap_or_default(),
         network,
         straggler: None,
         peak_memory_bytes: super::memory::recorded_peak(view),
         main_unit,
-        step_numbers: steps.iter().filter_map(|row| row.step).collect(),
+        step_numbers: main_steps().filter_map(|row| row.step).collect(),
     }
 }
 

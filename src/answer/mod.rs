@@ -7,7 +7,6 @@ pub use table::{Column, Values};
 use crate::analysis::diff::Diff;
 use crate::analysis::explain::{explain, rows_matching};
 use crate::analysis::kernels::KernelRow;
-use crate::analysis::memory::memory;
 use crate::analysis::path::critical_path;
 use crate::analysis::whatif::whatif;
 use crate::analysis::{GroupBy, Query};
@@ -163,7 +162,7 @@ impl Analysis {
                     Answer::new(&found, &[&found], views::path::prediction(&found), &found.diagnostics)
                 }
                 Question::Memory => {
-                    let memory = memory(view, None)?;
+                    let memory = self.memory(None)?;
                     Answer::new(&memory, &memory.rows, views::memory::document(&memory), &memory.diagnostics)
                 }
             })
@@ -172,12 +171,12 @@ impl Analysis {
 
     fn kernel_table(&self) -> Result<Answer> {
         let (mut columns, mut first, mut count) = (table::empty::<KernelRow>(), None, 0);
-        self.each_kernel(|rows| {
+        for rows in self.kernel_rows() {
+            let rows = rows?;
             table::extend(&mut columns, &rows);
             count += rows.len();
             first.get_or_insert(rows);
-            Ok(())
-        })?;
+        }
         let document = views::kernels::document(&first.unwrap_or_default(), count);
         Ok(Answer { columns, ..Answer::of_rows::<KernelRow>(&[], document, &self.diagnostics()) })
     }

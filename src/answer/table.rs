@@ -1,6 +1,6 @@
 //! Rows as typed columns, for data frames.
 
-use crate::table::{ColumnType, Columns};
+use crate::table::{ColumnType, Columns, cell};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub struct Column {
     pub values: Values,
 }
 
-/// `None` means unknown.
+/// `None` means unknown. There will be no other types, so a match needs no further arm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Values {
     /// Names and words.
@@ -44,7 +44,7 @@ pub(super) fn empty<Row: Columns>() -> Vec<Column> {
 pub(super) fn extend<Row: Serialize + Sync>(columns: &mut [Column], rows: &[Row]) {
     let rows: Vec<Value> = rows.par_iter().map(|row| serde_json::to_value(row).unwrap_or_default()).collect();
     columns.par_iter_mut().for_each(|Column { name, values }| {
-        let cells = rows.iter().map(|row| &row[&*name]);
+        let cells = rows.iter().map(|row| cell(row, name).unwrap_or(&Value::Null));
         match values {
             Values::Text(all) => {
                 all.extend(cells.map(|cell| (!cell.is_null()).then(|| crate::output::csv::text_of(cell))))

@@ -52,7 +52,7 @@ pub(super) fn digest(parts: &[&str]) -> String {
 /// Where a trace's report and annotated copy go, relative to the folder.
 pub(super) fn extras_of(path: &str) -> String {
     // The digest keeps equal base names apart, and nothing in a name can leave the folder.
-    let name = crate::output::report::short_name(path);
+    let name = crate::open::short_name(path);
     let stem: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(60).collect();
     format!("{EXTRAS}/{stem}-{}", &digest(&[path])[..EXTRAS_DIGITS])
 }
@@ -203,6 +203,10 @@ impl Folder {
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
         self.write(&self.manifest_path(manifest.shard), manifest, &manifest.shard.tag())
+    }
+
+    pub fn manifest(&self, shard: Shard) -> Option<Manifest> {
+        read::<Manifest>(&self.manifest_path(shard)).ok().filter(|manifest| manifest.shard == shard)
     }
 
     /// Newest first. The shard of one that cannot be read counts as missing.

@@ -1,13 +1,13 @@
 //! Which traces are ranks of one job: one folder, one world size, recorded together.
 
 use crate::analysis::archive::TraceRow;
-use crate::run::job::Recording;
+use crate::run::job::JobTraits;
 use crate::trace::Span;
 use std::collections::BTreeMap;
 
 /// The rows of one job.
-struct Members {
-    first: Recording,
+struct JobRows {
+    first: JobTraits,
     by_rank: BTreeMap<u64, usize>,
 }
 
@@ -25,8 +25,8 @@ fn job_folder(path: &str) -> &str {
     }
 }
 
-struct Member {
-    recording: Recording,
+struct RankRow {
+    traits: JobTraits,
     rank: u64,
     row: usize,
 }
@@ -35,7 +35,7 @@ struct Member {
 #[derive(Default)]
 pub(super) struct Jobs {
     /// By folder and world size.
-    candidates: BTreeMap<(String, u64), Vec<Member>>,
+    candidates: BTreeMap<(String, u64), Vec<RankRow>>,
     leaders: Vec<Option<usize>>,
 }
 
@@ -47,8 +47,8 @@ impl Jobs {
             let began = row.key.recorded_at.as_ref().and_then(|time| i64::try_from(time.since_1970()?.as_nanos()).ok());
             let length = (span_us * 1e3) as i64;
             let wall_time = began.map(|start| Span { start, end: start.saturating_add(length) });
-            let member = Member { recording: Recording { world_size: Some(world), wall_time }, rank, row: index };
-            self.candidates.entry((job_folder(&row.key.path).to_owned(), world)).or_default().push(member);
+            let listed = RankRow { traits: JobTraits { world_size: Some(world), wall_time }, rank, row: index };
+            self.candidates.entry((job_folder(&row.key.path).to_owned(), world)).or_default().push(listed);
         }
     }
 
@@ -61,15 +61,15 @@ impl Jobs {
     }
 }
 
-fn split_into_jobs(mut members: Vec<Member>) -> Vec<Members> {
-    members.sort_by_key(|member| (member.recording.wall_time.map(|span| span.start), member.rank, member.row));
-    let mut jobs: Vec<Members> = Vec::new();
-    for Member { recording, rank, row } in members {
-        let open = jobs.iter().rposition(|job| !job.first.may_share_job(recording)).map_or(0, |closed| closed + 1);
+fn split_into_jobs(mut rows: Vec<RankRow>) -> Vec<JobRows> {
+    rows.sort_by_key(|listed| (listed.traits.wall_time.map(|span| span.start), listed.rank, listed.row));
+    let mut jobs: Vec<JobRows> = Vec::new();
+    for RankRow { traits, rank, row } in rows {
+        let open = jobs.iter().rposition(|job| !job.first.may_share_job(traits)).map_or(0, |closed| closed + 1);
         // A rank that is there already belongs to a later recording.
         match jobs[open..].iter_mut().find(|job| !job.by_rank.contains_key(&rank)) {
             Some(job) => drop(job.by_rank.insert(rank, row)),
-            None => jobs.push(Members { first: recording, by_rank: BTreeMap::from([(rank, row)]) }),
+            None => jobs.push(JobRows { first: traits, by_rank: BTreeMap::from([(rank, row)]) }),
         }
     }
     jobs

@@ -73,11 +73,12 @@ impl Batch {
         refuse_missing(&found, has_other_results)?;
         folder.claim(self.shard)?;
         let locks = Locks::for_batch(&self.output, self.shard)?;
-        let earlier = folder.manifests().into_iter().find(|manifest| manifest.shard == self.shard);
+        let earlier = folder.manifest(self.shard);
         folder.begin(self.shard);
         let done = schedule::run(self, &folder, &found.files, progress)?;
-        let failures: Option<Vec<&String>> = done.parts.iter().map(|part| part.failure.as_ref()).collect();
-        if let Some([first, ..]) = failures.as_deref().filter(|_| has_other_results && locks.is_alone) {
+        let have_all_failed = done.parts.iter().all(|part| part.failure.is_some());
+        let first_failure = done.parts.first().and_then(|part| part.failure.as_ref());
+        if let Some(first) = first_failure.filter(|_| have_all_failed && has_other_results && locks.is_alone) {
             earlier.iter().try_for_each(|manifest| folder.write_manifest(manifest))?;
             let problem = format!("its results were kept, since no input could be read: {first}");
             return Err(Error::input(self.output.display(), problem));

@@ -42,7 +42,7 @@ struct State {
     error: Option<Error>,
 }
 
-struct Run<'a> {
+struct Scheduler<'a> {
     batch: &'a Batch,
     folder: &'a Folder,
     settings: String,
@@ -57,7 +57,7 @@ pub(super) fn run(
     files: &[PathBuf],
     progress: &(dyn Fn(Advance) + Sync),
 ) -> Result<Done> {
-    let run = Run {
+    let run = Scheduler {
         batch,
         folder,
         settings: batch.settings(),
@@ -119,7 +119,7 @@ fn memory_needed(path: &str, stored_bytes: u64) -> u64 {
     (8 << 20) + stored_bytes.min(1 << 50) * if is_plain { 1 } else { USUAL_COMPRESSION } / 5
 }
 
-impl Run<'_> {
+impl Scheduler<'_> {
     fn offer_file(&self, sender: &SyncSender<Task>, file: &Path) -> ControlFlow<()> {
         let path = file.display().to_string();
         match stamped(file) {

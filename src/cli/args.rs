@@ -100,7 +100,7 @@ pub(super) struct ModelArgs {
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     pub expert_parallel: Option<NonZeroU32>,
     /// The dtype of the KV cache [default: from its kernels, or the model's].
-    #[arg(long, global = true, hide_short_help = true, value_name = "DTYPE", value_parser = values::is_fp8)]
+    #[arg(long, global = true, hide_short_help = true, value_name = "DTYPE", value_parser = crate::model::is_fp8_cache)]
     pub kv_cache_dtype: Option<bool>,
 }
 

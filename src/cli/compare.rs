@@ -7,7 +7,7 @@ use super::files::files_read;
 use crate::analysis::diff::{Diff, Side};
 use crate::analysis::metrics::Metrics;
 use crate::diagnostic::Diagnostic;
-use crate::disk::OutputFile;
+use crate::disk::{OutputFile, ending};
 use crate::error::{Error, ErrorKind, Result};
 use crate::open::{Analysis, Options};
 use crate::output::csv::csv;
@@ -59,7 +59,7 @@ impl Input {
 }
 
 fn page_file(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
-    if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) {
+    if ending(path) != "html" {
         return Err(Error::usage(format!("{}: a page's name ends in .html; for data, use --format", path.display())));
     }
     OutputFile::create(path, inputs)

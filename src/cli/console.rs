@@ -108,14 +108,14 @@ impl Console {
     }
 
     pub fn analyse(&self, trace: &Path) -> Result<Analysis> {
-        self.analyse_all(&[trace.to_owned()], 1)
+        self.analyse_all(&[trace.to_owned()])
     }
 
-    /// A trace, or the ranks of a job. With one pass, a pipe is not kept for another.
-    pub fn analyse_all(&self, inputs: &[PathBuf], passes: u64) -> Result<Analysis> {
-        let options = self.options(inputs, passes)?;
+    /// A trace, or the ranks of a job. A pipe is read once, and not kept.
+    pub fn analyse_all(&self, inputs: &[PathBuf]) -> Result<Analysis> {
+        let options = self.options(inputs, 1)?;
         let analysis = match inputs {
-            [only] if passes == 1 && !only.is_dir() => Analysis::read(Source::from_path(only), &options),
+            [only] if !only.is_dir() => Analysis::read(Source::from_path(only), &options),
             _ => Analysis::open_all(inputs, &options),
         }?;
         self.warn_of_unused_options(&[&analysis]);

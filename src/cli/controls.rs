@@ -7,7 +7,7 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::Device => "--device",
         Control::DeviceIdOrFile => "--device ID or --device FILE.toml",
         Control::Formulas => "--formulas",
-        Control::Capture => "--shapes-from",
+        Control::ShapesFrom => "--shapes-from",
         Control::Model => "--model",
         Control::Context => "--context",
         Control::Tokens => "--tokens",

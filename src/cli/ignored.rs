@@ -11,7 +11,7 @@ const COUNTING: &[&str] = &["convention", "formulas", "shapes_from", "model"];
 const DEPLOYMENT: &[&str] = &["context", "tokens", "requests", "tensor_parallel", "expert_parallel", "kv_cache_dtype"];
 const READING: &[&str] = &["step", "gpu", "rank", "dtype", "strict"];
 
-/// The long names of the flags that the user typed, as opposed to defaults.
+/// The ids of the flags that the user typed, as opposed to defaults.
 pub(super) struct TypedFlags(Vec<String>);
 
 impl TypedFlags {

@@ -4,7 +4,7 @@ use super::args::Format;
 use super::console::Console;
 use super::files::files_read;
 use crate::analysis::kernels::KernelRow;
-use crate::disk::OutputFile;
+use crate::disk::{OutputFile, ending};
 use crate::error::{Error, Result};
 use crate::open::Analysis;
 use crate::output::csv::CsvTable;
@@ -12,6 +12,7 @@ use crate::output::json::Rows;
 use crate::output::parquet::ParquetTable;
 use crate::output::views;
 use crate::table::Columns;
+use serde::ser::{Error as _, Serialize, SerializeSeq, Serializer};
 use serde_json::Value;
 use std::io;
 use std::path::Path;
@@ -19,9 +20,10 @@ use std::path::Path;
 pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) -> Result<()> {
     let output = output.or((console.common.format == Format::Csv).then_some(Path::new("-")));
     let Some(output) = output else { return show(console, trace) };
-    let is_parquet = match output.extension().map(|ending| ending.to_ascii_lowercase()) {
-        Some(ending) if ending == "parquet" => true,
-        ending if ending.as_ref().is_some_and(|ending| ending == "csv") || output == Path::new("-") => false,
+    let is_parquet = match ending(output).as_str() {
+        "parquet" => true,
+        "csv" => false,
+        _ if output == Path::new("-") => false,
         _ => return Err(Error::usage(format!("{}: a table's name ends in .csv or .parquet", output.display()))),
     };
     let inputs = [trace.to_owned()];
@@ -32,7 +34,9 @@ pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) ->
     console.end_progress();
     let failed = |error: io::Error| Error::unwritable(output.display(), &error);
     let each_row = |push: &mut dyn FnMut(&Value) -> io::Result<()>| {
-        analysis.each_kernel(|rows| rows.iter().try_for_each(|row| push(&serde_json::to_value(row)?)).map_err(failed))
+        analysis
+            .kernel_rows()
+            .try_for_each(|rows| rows?.iter().try_for_each(|row| push(&serde_json::to_value(row)?)).map_err(failed))
     };
     if is_parquet {
         let mut table = ParquetTable::new(&mut file, KernelRow::columns()).map_err(failed)?;
@@ -48,18 +52,29 @@ pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) ->
     Ok(())
 }
 
-fn show(console: &Console, trace: &Path) -> Result<()> {
-    let (analysis, mut rows, mut count) = (console.analyse(trace)?, Vec::new(), 0);
-    analysis.each_kernel(|more| {
-        count += more.len();
-        if !console.is_for_people() || rows.len() < views::kernels::SHOWN {
-            rows.extend(more);
+/// Makes the rows as they are written.
+struct AllRows<'a>(&'a Analysis);
+
+impl Serialize for AllRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        for rows in self.0.kernel_rows() {
+            rows.map_err(S::Error::custom)?.iter().try_for_each(|row| list.serialize_element(row))?;
         }
-        Ok(())
-    })?;
+        list.end()
+    }
+}
+
+fn show(console: &Console, trace: &Path) -> Result<()> {
+    let (analysis, mut first, mut count) = (console.analyse(trace)?, Vec::new(), 0);
+    for rows in analysis.kernel_rows().take_while(|_| console.is_for_people()) {
+        let rows = rows?;
+        count += rows.len();
+        first.extend(rows.into_iter().take(views::kernels::SHOWN - first.len()));
+    }
     let diagnostics = analysis.diagnostics();
-    console.show(&Rows { rows: &rows, diagnostics: &diagnostics }, String::new, || {
-        views::kernels::document(&rows, count)
+    console.show(&Rows { rows: AllRows(&analysis), diagnostics: &diagnostics }, String::new, || {
+        views::kernels::document(&first, count)
     })?;
     console.warn(&diagnostics);
     Ok(())

@@ -37,8 +37,15 @@ pub fn run() -> ExitCode {
 
 /// The same on these, of which the first is the program. Gives the exit status.
 pub fn run_with(arguments: Vec<OsString>) -> u8 {
-    let matches = Cli::command().get_matches_from(&arguments);
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let parsed = Cli::command().try_get_matches_from(&arguments);
+    let (cli, matches) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
+        // Help and the version end here too.
+        Err(error) => {
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
     signals::handle();
     Control::spell_with(controls::spelling);
     let typed = TypedFlags::of(&matches);

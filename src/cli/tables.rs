@@ -35,10 +35,10 @@ fn show_rows<T: serde::Serialize + crate::table::Columns>(
 pub(super) fn ops(console: &Console, args: &OpsArgs) -> Result<()> {
     let analysis = console.analyse(&args.trace)?;
     let query = Query { sort: args.sort, depth: args.depth, ..args.rows.query() };
-    let answer = query.ask(&analysis.view);
+    let matches = query.ask(&analysis.view);
     let diagnostics =
-        analysis.diagnostics_of_rank().into_iter().chain(query.missing_places(&analysis.view, &answer)).collect();
-    show_rows(console, diagnostics, &answer.rows, || views::ops::document(&answer, query.by))
+        analysis.diagnostics_of_rank().into_iter().chain(query.missing_places(&analysis.view, &matches)).collect();
+    show_rows(console, diagnostics, &matches.rows, || views::ops::document(&matches, query.by))
 }
 
 pub(super) fn explain(console: &Console, trace: &Path, op: &str, top: Option<usize>) -> Result<()> {
@@ -63,7 +63,7 @@ pub(super) fn phases(console: &Console, trace: &Path) -> Result<()> {
 }
 
 pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
-    let analysis = console.analyse_all(inputs, 1)?;
+    let analysis = console.analyse_all(inputs)?;
     let path = analysis::path::critical_path(analysis.graph(), analysis.diagnostics());
     console.show(&path, || csv(&path.rows), || views::path::document(&path))?;
     console.warn(&path.diagnostics);
@@ -71,7 +71,7 @@ pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
 }
 
 pub(super) fn whatif(console: &Console, inputs: &[PathBuf], scales: &[Scale]) -> Result<()> {
-    let analysis = console.analyse_all(inputs, 1)?;
+    let analysis = console.analyse_all(inputs)?;
     let name = inputs[0].display().to_string();
     let prediction = analysis::whatif::whatif(analysis.graph(), scales, &name, analysis.diagnostics())?;
     console.show(&prediction, || csv(&[&prediction]), || views::path::prediction(&prediction))?;
@@ -87,7 +87,7 @@ pub(super) fn stacks(console: &Console, trace: &Path, weight: StackWeight, modul
 }
 
 pub(super) fn comms(console: &Console, inputs: &[PathBuf]) -> Result<()> {
-    let analysis = console.analyse_all(inputs, 1)?;
+    let analysis = console.analyse_all(inputs)?;
     let comms = analysis.comms();
     console.show(&comms, || csv(&comms.rows), || views::comms::document(&comms))?;
     console.warn(&comms.diagnostics);
@@ -112,8 +112,7 @@ fn trace_and_budget(args: &MemoryArgs) -> Result<(&Path, Option<Option<u64>>)> {
 pub(super) fn memory(console: &Console, args: MemoryArgs) -> Result<()> {
     let (trace, checkpoint) = trace_and_budget(&args)?;
     let analysis = console.analyse(trace)?;
-    let mut memory = analysis::memory::memory(&analysis.view, checkpoint)?;
-    memory.diagnostics.extend(analysis.ranks.as_ref().and_then(|ranks| ranks.one_shown(&analysis.view)));
+    let mut memory = analysis.memory(checkpoint)?;
     let depth = args.depth.unwrap_or(if console.is_for_people() { 3 } else { usize::MAX });
     memory.rows.retain(|row| row.depth() < depth);
     console.show(&memory, || csv(&memory.rows), || views::memory::document(&memory))?;

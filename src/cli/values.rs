@@ -21,15 +21,6 @@ pub(super) fn dtype(text: &str) -> Result<Dtype, &'static str> {
     Dtype::from_name(text).ok_or("give a dtype such as bf16, fp16 or fp32")
 }
 
-/// Engines add the format: `fp8_e4m3`.
-pub(super) fn is_fp8(text: &str) -> Result<bool, &'static str> {
-    match text.split('_').next().and_then(Dtype::from_name) {
-        Some(Dtype::Fp8) => Ok(true),
-        Some(Dtype::Bf16 | Dtype::Fp16) => Ok(false),
-        _ => Err("give fp8, bf16 or fp16; for auto, leave it out"),
-    }
-}
-
 pub(super) fn bytes(text: &str) -> Result<u64, &'static str> {
     crate::units::parse_bytes(text).ok_or("give a size such as 500MB, 20GB or 16GiB")
 }

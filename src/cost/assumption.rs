@@ -97,6 +97,6 @@ impl Assumption {
     /// Whether the lengths of the sequences that attention ran over are in doubt.
     pub fn is_about_lengths(&self) -> bool {
         use Assumption::*;
-        matches!(self, PackedLengths | WholeSequences | WholeContext | NothingCached | AllPagesInUse)
+        matches!(self, MeanLengths | PackedLengths | WholeSequences | WholeContext | NothingCached | AllPagesInUse)
     }
 }

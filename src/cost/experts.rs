@@ -39,8 +39,7 @@ impl Layer<'_> {
         consistent((1..=all).contains(&top_k) && down.dims.first() == Some(&experts))?;
         let values_per_expert = (up.numel() + down.numel()) / experts * (1 + u64::from(is_packed));
         let routed_here = Count::from(tokens) * top_k * experts;
-        let picked_by_any = 1.0 - (1.0 - top_k as f64 / all as f64).powf(tokens as f64);
-        let active = (experts as f64 * picked_by_any).round() as u64;
+        let active = (experts as f64 * share_in_use(top_k, all, tokens)).round() as u64;
         Ok(Cost::new(
             "2·tokens·top_k·(one expert's weights); the weights of each expert in use are read once",
             self.dtype,
@@ -111,6 +110,11 @@ fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
         }
         _ => Err(Unmodeled::NoExpertWeights),
     }
+}
+
+/// Of all `experts`, if each token picks `top_k` of them at random.
+pub(super) fn share_in_use(top_k: u64, experts: u64, tokens: u64) -> f64 {
+    1.0 - (1.0 - top_k as f64 / experts as f64).powf(tokens as f64)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Matrix products. A multiply-add is two FLOPs, and the addend's own additions are not counted.
 
 use super::rule::{Work, weight_and_bias};
-use super::shapes::{broadcast, consistent, times};
+use super::shapes::{LIST_SHAPES, broadcast, consistent, times};
 use super::{Assumption, Cost, Count, Family::Matmul, Inputs, Needs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
@@ -170,7 +170,7 @@ fn grouped(op: &Inputs) -> Result<Cost, Unmodeled> {
 /// Each matrix of one list times its partner in the other.
 fn over_lists(op: &Inputs) -> Result<Cost, Unmodeled> {
     let lists = op.tensor_list("self").zip(op.tensor_list("mat2")).filter(|(left, _)| !left.is_empty());
-    let (left, right) = lists.ok_or(Unmodeled::NotRecorded("the shapes in a list of over 30 tensors"))?;
+    let (left, right) = lists.ok_or(Unmodeled::NotRecorded(LIST_SHAPES))?;
     consistent(left.len() == right.len())?;
     let (dtype, is_assumed) = op.list_dtype(left);
     let (mut flops, mut inputs, mut outputs) = (Count::ZERO, Count::ZERO, Count::ZERO);

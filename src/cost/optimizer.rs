@@ -1,6 +1,7 @@
 //! Operators over lists of tensors: `_foreach_*` and the fused optimizers.
 
 use super::rule::Formula;
+use super::shapes::LIST_SHAPES;
 use super::{Assumption, Cost, Count, Family::Optimizer, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::{Kind, Tag};
 
@@ -53,8 +54,6 @@ fn add(op: &Inputs) -> Result<Cost, Unmodeled> {
     }
     elementwise(op)
 }
-
-const LIST_SHAPES: &str = "the shapes in a list of over 30 tensors";
 
 /// Each of `reads` and `writes` lists has the shapes of the first.
 fn over_lists(op: &Inputs, formula: &'static str, flops: u64, reads: u64, writes: u64) -> Result<Cost, Unmodeled> {

@@ -1,11 +1,9 @@
 //! Pooling and upsampling.
 
-use super::shapes::{consistent, slid};
+use super::shapes::{INDEX_BYTES, consistent, slid};
 use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::spatial_axes;
 use crate::trace::Tensor;
-
-const INDEX_BYTES: u64 = 8;
 
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "max_pool1d max_pool2d max_pool3d avg_pool2d avg_pool3d", |op| pool(op, 0))

@@ -1,6 +1,7 @@
 //! Reductions, scans, sorts, softmax and losses.
 
 use super::elementwise::{Gives, map};
+use super::shapes::INDEX_BYTES;
 use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
@@ -72,8 +73,8 @@ fn reduce(op: &Inputs, keeps: Keeps) -> Result<Cost, Unmodeled> {
         Keeps::Values(count) => value * count,
         Keeps::Total => total_dtype(op, x).bytes(1.into()),
         Keeps::Truth => 1.into(),
-        Keeps::Index => 8.into(),
-        Keeps::ValueAndIndex => value + 8,
+        Keeps::Index => INDEX_BYTES.into(),
+        Keeps::ValueAndIndex => value + INDEX_BYTES,
     };
     let cost = one_pass(x).writes(per_output * outputs.unwrap_or(1.into()));
     Ok(cost.assuming_if(outputs.is_none(), Assumption::ReducesToOne))
@@ -102,7 +103,7 @@ fn scan(op: &Inputs) -> Result<Cost, Unmodeled> {
 /// Keeps this many values, with their indices.
 fn select(op: &Inputs, kept: Count) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(one_pass(x).writes(x.dtype.bytes(kept) + kept * 8))
+    Ok(one_pass(x).writes(x.dtype.bytes(kept) + kept * INDEX_BYTES))
 }
 
 fn top(op: &Inputs) -> Result<Cost, Unmodeled> {

@@ -34,6 +34,13 @@ pub(crate) enum Needs {
     Gradients,
 }
 
+impl Needs {
+    /// No dtype is recorded for a list of tensors, but its kernel's name has it.
+    pub fn kernel_dtype(self) -> bool {
+        matches!(self, Self::Neighbours | Self::Gradients)
+    }
+}
+
 pub(crate) type Formula = fn(&Inputs) -> Result<Cost, Unmodeled>;
 
 /// The bytes of the model's parameters among a call's arguments.

@@ -4,6 +4,11 @@ use super::{Count, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 use crate::units::joined;
 
+/// PyTorch's indices are int64.
+pub(super) const INDEX_BYTES: u64 = 8;
+/// What the profiler leaves out.
+pub(super) const LIST_SHAPES: &str = "the shapes in a list of over 30 tensors";
+
 impl Dtype {
     pub(super) fn bytes(self, elements: Count) -> Count {
         elements * self.size().unwrap_or(u64::MAX)

@@ -1,10 +1,8 @@
 //! Distances, searches in sorted tables, histograms and sampling.
 
-use super::shapes::{broadcast, consistent};
+use super::shapes::{INDEX_BYTES, broadcast, consistent};
 use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
-
-const INDEX_BYTES: u64 = 8;
 
 pub(super) const RULES: &[Rule] = &[
     // Many Euclidean distances are found through a product, which then counts in its place.

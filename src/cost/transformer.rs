@@ -1,5 +1,6 @@
 //! The cost of each part of a transformer's pass, from its configuration and its batch.
 
+use super::experts::share_in_use;
 use super::{Assumption, Cost, Count, Family, Unmodeled};
 use crate::model::{Attention, Latent, Layer, Model, Weights};
 use crate::names::Batch;
@@ -208,8 +209,7 @@ impl PassSizes<'_> {
         let tokens = Count::from(self.rows) * ranks / self.tensor_parallel;
         // Padding is one token over and over, which picks no further experts.
         let distinct = Count::from(self.batch.tokens().unwrap_or(self.rows)) * ranks / self.tensor_parallel;
-        let picked =
-            1.0 - (1.0 - experts.per_token as f64 / experts.count as f64).powf(distinct.get().unwrap_or(0) as f64);
+        let picked = share_in_use(experts.per_token, experts.count, distinct.get().unwrap_or(0));
         let active = (experts.count as f64 * picked).round() as u64;
         let (matrices, rows_read, rows_written) = match part {
             Part::ExpertsUp => (2, 1, 0),

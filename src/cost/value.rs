@@ -33,7 +33,7 @@ pub(crate) enum Unmodeled {
     CompiledGraph,
     #[error("launched outside any operator")]
     NoOperator,
-    #[error("replayed from a graph, which records no shapes; see {}", Control::Capture)]
+    #[error("replayed from a graph, which records no shapes; see {}", Control::ShapesFrom)]
     GraphReplay,
     #[error("its own work, beside the operators inside it that are counted")]
     Wrapper,

@@ -80,9 +80,7 @@ impl Device {
         let path = Path::new(choice);
         match listed {
             Some(device) => Ok(device.clone()),
-            None if path.exists() || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) => {
-                file::read(path)
-            }
+            None if path.exists() || crate::disk::ending(path) == "toml" => file::read(path),
             None => Err(Error::usage(format!(
                 "no device is called '{choice}'; see {}, or give a device file",
                 Control::Devices

@@ -13,3 +13,8 @@ pub(crate) use checksum::checksum;
 pub(crate) use listing::{may_be_trace, trace_files, without_reports};
 pub(crate) use lock::{Access, Lock};
 pub(crate) use own_files::{OwnFiles, Product};
+
+/// Of a file's name, in small letters; empty without one.
+pub(crate) fn ending(path: &std::path::Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}

@@ -43,7 +43,7 @@ pub(crate) fn collectives(trace: &Trace, links: &Links) -> Vec<Collective> {
     let known = Memo::new();
     let describe = |Evidence { ops, records, kernels, span, launched }: Evidence| {
         let kernel = kernels.first().map(|&kernel| trace.events.gpu.get(kernel));
-        let Described { what, splits, sequence } = Described::by(trace, kernel, &ops, &records);
+        let Described { what, splits, sequence, .. } = Described::by(trace, kernel, &ops, &records);
         Collective {
             what: known.get(what, |what| Arc::new(what.clone())),
             splits: (splits != Splits::default()).then(|| Box::new(splits)),

@@ -1,8 +1,13 @@
 //! What a collective moved, and among whom, from the up to five events that describe it.
 
 use crate::names::{CollectiveKind as Kind, Tag};
-use crate::trace::{Arg, CommArgs, Dtype, GpuEvent, OpId, Signature, Trace, element_count};
+use crate::trace::{Arg, CommArgs, Dtype, GpuEvent, OpId, RankList, Signature, Trace, element_count};
 use std::sync::Arc;
+
+/// Of c10d's operators: `send(tensors, group, peer, tag)` and `alltoall_base_(output, input, group, splits, splits)`.
+const PEER_SLOT: usize = 2;
+const OUTPUT_SPLITS_SLOT: usize = 3;
+const INPUT_SPLITS_SLOT: usize = 4;
 
 /// What repeats from step to step, and so is stored once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,7 +19,7 @@ pub(crate) struct Description {
     pub group_name: Option<Arc<str>>,
     pub group_size: Option<u64>,
     pub group_size_assumed: bool,
-    pub group_ranks: Option<Arc<[u64]>>,
+    pub group_ranks: Option<RankList>,
     /// The global rank at the other end of a send or receive.
     pub peer: Option<u64>,
     pub on_gpu: bool,
@@ -52,6 +57,7 @@ pub(super) struct Described {
     pub what: Description,
     pub splits: Splits,
     pub sequence: Option<u64>,
+    peer_in_group: Option<u64>,
 }
 
 impl Described {
@@ -76,15 +82,11 @@ impl Described {
             if !Tag::CollectiveRecord.fits(name) {
                 call.take_shapes(name, signature);
             }
-            // The call names its peer within the group, which is the global rank only in the world.
-            if Tag::PointToPointCall.fits(name) && call.what.peer.is_none() {
-                let in_group = signature.int(2).and_then(|rank| u64::try_from(rank).ok());
-                call.what.peer = in_group.and_then(|rank| {
-                    call.what.group_ranks.as_ref().map_or(Some(rank), |ranks| ranks.get(rank as usize).copied())
-                });
-            }
         }
         call.settle_group(trace);
+        let point_to_point = ops.iter().filter(|&&op| Tag::PointToPointCall.fits(trace.op_name(op)));
+        let mut peers = point_to_point.filter_map(|&op| u64::try_from(trace.op_signature(op).int(PEER_SLOT)?).ok());
+        call.settle_peer(peers.next());
         call
     }
 
@@ -125,8 +127,8 @@ impl Described {
         self.what.group_size = self.what.group_size.or(args.group_size);
         self.what.group_ranks = self.what.group_ranks.take().or_else(|| args.group_ranks.clone());
         if self.what.kind.is_point_to_point() {
-            let in_group = || self.what.group_ranks.as_ref()?.get(args.rank? as usize).copied();
-            self.what.peer = self.what.peer.or(args.peer).or_else(in_group);
+            self.what.peer = self.what.peer.or(args.peer);
+            self.peer_in_group = self.peer_in_group.or(args.rank);
         }
     }
 
@@ -168,9 +170,17 @@ impl Described {
                     .filter(|list| !list.is_empty())
                     .map(|list| list.iter().map(|&rows| rows as u64).collect())
             };
-            self.splits.outputs = self.splits.outputs.take().or_else(|| splits(3));
-            self.splits.inputs = self.splits.inputs.take().or_else(|| splits(4));
+            self.splits.outputs = self.splits.outputs.take().or_else(|| splits(OUTPUT_SPLITS_SLOT));
+            self.splits.inputs = self.splits.inputs.take().or_else(|| splits(INPUT_SPLITS_SLOT));
         }
+    }
+
+    /// A call names its peer within the group, which is the global rank only in the world.
+    fn settle_peer(&mut self, named_by_call: Option<u64>) {
+        self.what.peer = self.what.peer.or(match &self.what.group_ranks {
+            Some(ranks) => self.peer_in_group.or(named_by_call).and_then(|member| ranks.get(member)),
+            None => named_by_call,
+        });
     }
 
     fn settle_group(&mut self, trace: &Trace) {
@@ -184,7 +194,7 @@ impl Described {
             (Kind::AllToAll, ..) => self.splits.inputs.as_ref().map(|splits| splits.len() as u64),
             _ => None,
         };
-        let named = metadata.groups.iter().find(|group| Some(&*group.name) == self.what.group_name.as_deref());
+        let named = metadata.group(self.what.group_name.as_deref());
         self.what.group_size = self.what.group_size.or(named.and_then(|group| group.size)).or(from_shapes);
         if self.what.group_size.is_none() && self.what.kind.is_point_to_point() {
             self.what.group_size = Some(2);
@@ -195,7 +205,7 @@ impl Described {
             self.what.group_size_assumed = self.what.group_size.is_some() && !is_only_size;
         }
         if self.what.group_ranks.is_none() {
-            self.what.group_ranks = named.and_then(|group| group.ranks.as_deref()).map(Arc::from);
+            self.what.group_ranks = named.and_then(|group| group.ranks.clone());
         }
         if !matches!(
             self.what.kind,

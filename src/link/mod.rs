@@ -31,6 +31,7 @@ pub(crate) use steps::{StepId, Steps};
 pub(crate) use tree::{Tree, stretches_between};
 
 use crate::trace::{LaunchId, Packed, Trace, WorkId};
+pub(crate) use unmarked::LEAST_LAYERS;
 
 pub(crate) struct Links {
     pub tree: Tree,

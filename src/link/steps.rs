@@ -15,8 +15,11 @@ pub(crate) struct Step {
     pub span: Span,
 }
 
-/// In order of time, and what they were inferred from.
-pub(crate) struct Steps(pub IdVec<StepId, Step>, Option<Evidence>);
+pub(crate) struct Steps {
+    /// In order of time.
+    pub all: IdVec<StepId, Step>,
+    evidence: Option<Evidence>,
+}
 
 /// The span of a step that nothing bounds.
 pub(super) const ALL_TIME: Span = Span { start: i64::MIN / 2, end: i64::MAX / 2 };
@@ -37,42 +40,42 @@ impl Steps {
         if steps.is_empty() {
             steps.push(Step { number: None, span: ALL_TIME });
         }
-        Self(steps.into_iter().collect(), None)
+        Self { all: steps.into_iter().collect(), evidence: None }
     }
 
     /// `None` if the trace has markers, or if in doubt.
     pub(super) fn inferred(trace: &Trace, links: &Links) -> Option<Self> {
-        links.steps.0.iter().all(|step| step.number.is_none()).then_some(())?;
+        links.steps.all.iter().all(|step| step.number.is_none()).then_some(())?;
         let (edges, evidence) = inferred_steps(trace, links)?;
         let step = |(pair, number): (&[i64], u64)| Step {
             number: Some(number),
             span: Span { start: pair[0], end: pair[1].saturating_sub(1) },
         };
-        Some(Self(edges.windows(2).zip(1..).map(step).collect(), Some(evidence)))
+        Some(Self { all: edges.windows(2).zip(1..).map(step).collect(), evidence: Some(evidence) })
     }
 
     /// `None` unless they are inferred.
     pub fn evidence(&self) -> Option<Evidence> {
-        self.1
+        self.evidence
     }
 
     /// The few microseconds between two markers belong to the earlier step.
     pub fn at(&self, time: i64) -> Option<StepId> {
-        let index = self.0.partition_point(|step| step.span.start <= time).checked_sub(1)?;
+        let index = self.all.partition_point(|step| step.span.start <= time).checked_sub(1)?;
         let id = crate::trace::Id::from_index(index);
-        (index + 1 < self.0.len() || time <= self.0[id].span.end).then_some(id)
+        (index + 1 < self.all.len() || time <= self.all[id].span.end).then_some(id)
     }
 
     /// `None` where no marker says when the step began.
     pub fn marked_start(&self, step: StepId) -> Option<i64> {
-        self.is_profilers(step).then(|| self.0[step].span.start)
+        self.is_profilers(step).then(|| self.all[step].span.start)
     }
 
     pub fn is_profilers(&self, step: StepId) -> bool {
-        self.1.is_none() && self.0[step].number.is_some()
+        self.evidence.is_none() && self.all[step].number.is_some()
     }
 
     pub fn number_at(&self, time: i64) -> Option<u64> {
-        self.0[self.at(time)?].number
+        self.all[self.at(time)?].number
     }
 }

@@ -8,7 +8,7 @@ use crate::trace::{GpuKind, NameId, Span, Trace};
 use rayon::prelude::*;
 
 /// A model has at least this many layers.
-const LEAST_LAYERS: usize = 3;
+pub(crate) const LEAST_LAYERS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Evidence {
@@ -44,7 +44,16 @@ pub(super) fn inferred_steps(trace: &Trace, links: &Links) -> Option<(Vec<i64>, 
 
 /// Of the operators and ranges with a tag, in order, without those inside another.
 fn spans_of(trace: &Trace, tag: Tag) -> Vec<Span> {
-    trace.time_in(&tag.among(trace)).iter().collect()
+    let (ops, is_tagged) = (&trace.events.ops, tag.among(trace));
+    let mut spans = ops.ids().select(|id| is_tagged[ops.get(id).name].then(|| ops.get(id).span));
+    spans.par_sort_unstable();
+    // Those that merely touch stay apart.
+    spans.dedup_by(|later, earlier| {
+        let is_inside = later.start < earlier.end;
+        *earlier = if is_inside { earlier.hull(*later) } else { *earlier };
+        is_inside
+    });
+    spans
 }
 
 fn starts_of(trace: &Trace, tag: Tag) -> Vec<i64> {

@@ -27,10 +27,15 @@ impl Model {
         let problem = |text: String| Error::input(path.display(), text);
         let root: Value = serde_json::from_str(SettingsFile::open(&path)?.text())
             .map_err(|error| problem(format!("{error}; give the model's Hugging Face config.json")))?;
-        Self::described_by(&root, &path).map_err(problem)
+        Self::described_by(&root, &path.display().to_string(), name_of(&root, &path)).map_err(problem)
     }
 
-    pub fn described_by(root: &Value, path: &Path) -> Problem<Self> {
+    /// From the configuration inside a trace, whose own name says nothing about the model.
+    pub fn recorded(root: &Value, trace: &str) -> Problem<Self> {
+        Self::described_by(root, trace, stated_name(root).map(str::to_owned))
+    }
+
+    fn described_by(root: &Value, path: &str, name: Option<String>) -> Problem<Self> {
         // A model that also takes pictures keeps its decoder apart.
         let config = Config(Some(&root["text_config"]).filter(|text| text.is_object()).unwrap_or(root));
         let kind = config.model_type()?;
@@ -49,8 +54,8 @@ impl Model {
             })
         };
         Ok(Self {
-            name: name_of(root, path).unwrap_or_else(|| kind.to_owned()),
-            path: path.display().to_string(),
+            name: name.unwrap_or_else(|| kind.to_owned()),
+            path: path.to_owned(),
             layers: (0..count).map(layer).collect::<Problem<_>>()?,
             hidden,
             vocabulary: config.size(&["vocab_size"])?,
@@ -66,14 +71,17 @@ impl Model {
     }
 }
 
+fn stated_name(root: &Value) -> Option<&str> {
+    root["_name_or_path"].as_str()?.rsplit('/').find(|part| !part.is_empty())
+}
+
 /// By its file, its folder, or the repository that a snapshot of the hub's cache belongs to.
 fn name_of(root: &Value, path: &Path) -> Option<String> {
     let path = std::path::absolute(path).ok()?;
     let mut folders = path.ancestors().skip(1).filter_map(|folder| folder.file_name()?.to_str());
     let cached = folders.clone().find_map(|folder| folder.strip_prefix("models--")?.rsplit("--").next());
-    let stated = root["_name_or_path"].as_str().and_then(|name| name.rsplit('/').find(|part| !part.is_empty()));
     let own = path.file_stem()?.to_str().filter(|&stem| stem != "config");
-    own.or(cached).or(stated).or_else(|| folders.next()).map(str::to_owned)
+    own.or(cached).or(stated_name(root)).or_else(|| folders.next()).map(str::to_owned)
 }
 
 struct Config<'a>(&'a Value);

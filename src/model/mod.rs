@@ -5,6 +5,7 @@ mod quantisation;
 
 pub(crate) use quantisation::{Storage, Weights};
 
+use crate::error::{Error, Result};
 use crate::trace::Dtype;
 use std::num::NonZeroU32;
 
@@ -59,7 +60,8 @@ pub(crate) struct Experts {
     pub has_shared_gate: bool,
 }
 
-/// How a model was run. The first three replace what the trace suggests; the others count only where it is silent.
+/// How a model was run. Parallelism and the cache's dtype replace what the trace suggests; the sizes count only where
+/// it is silent.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Deployment {
@@ -68,13 +70,31 @@ pub struct Deployment {
     /// How many ranks split the experts.
     pub expert_parallel: Option<NonZeroU32>,
     /// Whether the KV cache is in FP8, or else in the model's own dtype.
-    pub fp8_cache: Option<bool>,
+    pub(crate) fp8_cache: Option<bool>,
     /// The mean context length of a request.
     pub context: Option<NonZeroU32>,
     /// Of each pass.
     pub tokens: Option<NonZeroU32>,
     /// Of each pass.
     pub requests: Option<NonZeroU32>,
+}
+
+impl Deployment {
+    /// Sets the dtype of the KV cache: `fp8`, `bf16` or `fp16`.
+    pub fn kv_cache_dtype(self, name: &str) -> Result<Self> {
+        let is_fp8 =
+            is_fp8_cache(name).map_err(|advice| Error::usage(format!("'{name}' is no cache's dtype; {advice}")))?;
+        Ok(Self { fp8_cache: Some(is_fp8), ..self })
+    }
+}
+
+/// Engines add the format: `fp8_e4m3`.
+pub(crate) fn is_fp8_cache(dtype: &str) -> std::result::Result<bool, &'static str> {
+    match dtype.split('_').next().and_then(Dtype::from_name) {
+        Some(Dtype::Fp8) => Ok(true),
+        Some(Dtype::Bf16 | Dtype::Fp16) => Ok(false),
+        _ => Err("give fp8, bf16 or fp16; for auto, leave it out"),
+    }
 }
 
 pub(crate) fn count(given: Option<NonZeroU32>) -> Option<u64> {

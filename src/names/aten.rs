@@ -63,12 +63,15 @@ pub(super) fn operation(aten_name: &str) -> &str {
     BACK_ENDS.iter().find_map(|prefix| bare.strip_prefix(prefix)).unwrap_or(bare)
 }
 
-/// How many tensors the size of the parameters an optimizer's fused operator reads and writes.
-pub(crate) fn optimizer_passes(step_range: &str) -> u64 {
+/// How many tensors the size of the parameters an optimizer keeps.
+pub(crate) fn optimizer_states(step_range: &str) -> u64 {
     let optimizer = step_range.to_ascii_lowercase();
-    // Each reads its gradient, and reads and writes the parameter and its states.
-    let states = if optimizer.contains("adam") { 2 } else { u64::from(!optimizer.contains("sgd")) };
-    3 + 2 * states
+    if optimizer.contains("adam") { 2 } else { u64::from(!optimizer.contains("sgd")) }
+}
+
+/// Its fused operator reads the gradient, and reads and writes the parameter and its states.
+pub(crate) fn optimizer_passes(step_range: &str) -> u64 {
+    3 + 2 * optimizer_states(step_range)
 }
 
 /// The element type in the name of a kernel that works on a list of tensors.

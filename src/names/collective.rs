@@ -75,6 +75,7 @@ impl CollectiveKind {
             (&["alltoall", "alltoallv", "all to all", "all to allv", "all 2 all", "a 2 a"], CollectiveKind::AllToAll),
             (&["broadcast"], CollectiveKind::Broadcast),
             (&["barrier"], CollectiveKind::Barrier),
+            // NCCL runs sends, receives and all-to-alls in a kernel of this name.
             (&["sendrecv", "send recv"], CollectiveKind::Unknown),
             (&["reduce"], CollectiveKind::Reduce),
             (&["gather"], CollectiveKind::Gather),
@@ -99,6 +100,11 @@ impl CollectiveKind {
 
     pub fn is_point_to_point(self) -> bool {
         matches!(self, Self::Send | Self::Recv)
+    }
+
+    /// That, or a batch of such calls.
+    pub fn is_pairwise(self) -> bool {
+        self.is_point_to_point() || self == Self::SendRecv
     }
 
     /// No rank can finish before the last one has begun.

@@ -30,7 +30,9 @@ mod vllm;
 mod words;
 
 pub(crate) use arguments::Arguments;
-pub(crate) use aten::{aten_name, list_element_dtype, optimizer_passes, spatial_axes, without_engine};
+pub(crate) use aten::{
+    aten_name, list_element_dtype, optimizer_passes, optimizer_states, spatial_axes, without_engine,
+};
 pub(crate) use batch::{Batch, BatchKind};
 pub(crate) use collective::CollectiveKind;
 pub(crate) use cuda::directed_copy;

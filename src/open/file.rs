@@ -23,7 +23,10 @@ impl File {
         let origin =
             Origin { name: source.name().to_owned(), checksum: layout.checksum(), is_annotated: layout.is_annotated() };
         let (traces, places) = match trace.split() {
-            Some((parts, places)) => (parts, Some(places)),
+            Some((parts, places)) => {
+                drop(trace);
+                (parts, Some(places))
+            }
             None => (vec![trace], None),
         };
         let run = |trace| {
@@ -59,7 +62,7 @@ fn with_recording(trace: &Trace, source: &Source, options: &Options) -> Settings
         settings = file.and_then(|file| options.clone().capture(file).ok()).map_or(settings, |own| own.settings);
     }
     if settings.model.is_none() && !trace.has_shapes() && !trace.events.gpu.is_empty() {
-        settings.model = Model::described_by(&recording.config, Path::new(source.name())).ok().map(Arc::new);
+        settings.model = Model::recorded(&recording.config, source.name()).ok().map(Arc::new);
     }
     settings
 }

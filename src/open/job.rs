@@ -131,7 +131,7 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
     }
     match first_error {
         Some(error) if candidates.is_empty() => Err(error),
-        _ => with_rank_shown(members, Ranks::new(candidates, skipped), options),
+        _ => with_rank_shown(members, Ranks::new(candidates, skipped).into(), options),
     }
 }
 
@@ -152,12 +152,11 @@ fn without_captures(members: &[Member], options: &Options) -> Option<(Vec<Member
 }
 
 /// The selected rank is shown in full; or else the straggler, or the lowest.
-fn with_rank_shown(members: Vec<Member>, mut ranks: Ranks, options: &Options) -> Result<Analysis> {
+pub(super) fn with_rank_shown(members: Vec<Member>, ranks: Arc<Ranks>, options: &Options) -> Result<Analysis> {
     let wanted = options.selection.rank.or(ranks.comms.straggler);
     let index = ranks.job.ranks.iter().position(|rank| wanted.is_none() || rank.number == wanted);
     let index = index.ok_or_else(|| no_such_rank(&members))?;
     let (file, view) = rank_at(&members, &ranks, index, options)?;
-    ranks.digests[index].view = Some(view.clone());
     Ok(Analysis { members, ranks: Some(ranks), ..Analysis::new(options, file, view) })
 }
 
@@ -184,7 +183,11 @@ fn rank_at(members: &[Member], ranks: &Ranks, index: usize, options: &Options) -
 impl Analysis {
     /// By its place among the job's ranks.
     pub(crate) fn rank_at(&self, index: usize) -> Result<(Arc<File>, View)> {
-        rank_at(&self.members, self.ranks.as_ref().ok_or_else(|| self.no_such_rank())?, index, &self.options)
+        let ranks = self.ranks.as_ref().ok_or_else(|| self.no_such_rank())?;
+        if index == ranks.place_of(&self.view) {
+            return Ok((Arc::clone(&self.file), self.view.clone()));
+        }
+        rank_at(&self.members, ranks, index, &self.options)
     }
 
     pub(crate) fn no_such_rank(&self) -> Error {

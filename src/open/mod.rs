@@ -2,21 +2,24 @@
 
 mod file;
 mod job;
+mod name;
 mod options;
 
-use crate::analysis::diff::Side;
-use crate::run::graph::Graph;
 pub(crate) use file::File;
+pub(crate) use name::short_name;
 pub use options::Options;
 
 use crate::analysis::comms::Comms;
+use crate::analysis::diff::Side;
 use crate::analysis::job::Ranks;
 use crate::analysis::kernels::{KernelRow, kernels};
 use crate::analysis::lanes::{Lanes, lanes};
-use crate::analysis::{self, GroupBy, OpRow, PhaseRow, StepRow, Summary};
+use crate::analysis::memory::{Memory, memory, recorded_peak};
+use crate::analysis::{self, Groundwork, GroupBy, OpRow, PhaseRow, StepRow, Summary};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::read::Source;
+use crate::run::graph::Graph;
 use crate::run::job::Job;
 use crate::run::{Selection, View};
 use job::Member;
@@ -33,8 +36,10 @@ pub struct Analysis {
     pub(crate) file: Arc<File>,
     pub(crate) view: View,
     members: Vec<Member>,
-    pub(crate) ranks: Option<Ranks>,
+    pub(crate) ranks: Option<Arc<Ranks>>,
     graph: OnceLock<Graph>,
+    by_shape: OnceLock<Vec<OpRow>>,
+    own_steps: OnceLock<Vec<StepRow>>,
     diagnostics: OnceLock<Vec<Diagnostic>>,
 }
 
@@ -75,8 +80,8 @@ impl Analysis {
     }
 
     fn new(options: &Options, file: Arc<File>, view: View) -> Self {
-        let (members, ranks, graph, diagnostics) = Default::default();
-        Self { options: options.clone(), file, view, members, ranks, graph, diagnostics }
+        let (members, ranks, graph, by_shape, own_steps, diagnostics) = Default::default();
+        Self { options: options.clone(), file, view, members, ranks, graph, by_shape, own_steps, diagnostics }
     }
 
     /// Reads a trace from a stream, through a temporary file. `name` stands for it in messages and results.
@@ -91,7 +96,9 @@ impl Analysis {
             return Err(Error::input(&self.view.origin.name, "it has no such rank; open the folder of all ranks"));
         }
         let options = Options { selection: Selection { steps, gpu, rank }, ..self.options.clone() };
-        self.ask(|_| match self.ranks {
+        let has_same_work = Selection { rank, ..self.options.selection.clone() } == options.selection;
+        self.ask(|_| match &self.ranks {
+            Some(ranks) if has_same_work => job::with_rank_shown(self.members.clone(), Arc::clone(ranks), &options),
             Some(_) => job::open(self.members.clone(), &options),
             None => Self::of_file(Arc::clone(&self.file), &options),
         })
@@ -99,7 +106,23 @@ impl Analysis {
 
     /// The verdict, the fixes, and how far to trust them.
     pub fn summary(&self) -> Summary {
-        self.ask(|view| self.ranks.as_ref().map_or_else(|| analysis::summary(view), |ranks| ranks.summary(view)))
+        self.ask(|view| {
+            let network = self.comms().network.clone();
+            let (graph, (by_shape, steps)) = rayon::join(|| self.graph(), || (self.by_shape(), self.own_steps()));
+            let mut summary = analysis::summary(view, network, Groundwork { graph, by_shape, steps });
+            self.ranks.iter().for_each(|ranks| ranks.complete(&mut summary, view));
+            summary
+        })
+    }
+
+    /// Condensed.
+    pub(crate) fn by_shape(&self) -> &[OpRow] {
+        kept(&self.by_shape, || self.ask(analysis::condensed_by_shape)).as_slice()
+    }
+
+    /// Of a job, those of the rank that is shown.
+    fn own_steps(&self) -> &[StepRow] {
+        kept(&self.own_steps, || self.ask(analysis::steps)).as_slice()
     }
 
     /// The operator table, longest first; the module tree comes in its own order. Of a job, it is one rank's.
@@ -109,12 +132,12 @@ impl Analysis {
 
     /// One row for each step that has work, and each GPU of each rank.
     pub fn steps(&self) -> Vec<StepRow> {
-        self.ranks.as_ref().map_or_else(|| self.ask(analysis::steps), Ranks::steps)
+        self.ranks.as_deref().map_or_else(|| self.ask(analysis::steps), Ranks::steps)
     }
 
     /// One row for each phase and range of each step, and each rank.
     pub fn phases(&self) -> Vec<PhaseRow> {
-        self.ranks.as_ref().map_or_else(|| self.ask(analysis::phases), Ranks::phases)
+        self.ranks.as_deref().map_or_else(|| self.ask(analysis::phases), Ranks::phases)
     }
 
     pub(crate) fn comms(&self) -> Cow<'_, Comms> {
@@ -124,30 +147,49 @@ impl Analysis {
         }
     }
 
-    pub(crate) fn side(&self) -> Side<'_> {
-        let own = || self.ask(|view| analysis::main_steps(view, analysis::steps(view)));
-        let job = self.ranks.iter().filter(|_| self.options.selection.rank.is_none());
-        let others = job.flat_map(|ranks| ranks.others(&self.view)).filter_map(|rank| rank.view.as_ref());
-        Side::Trace(&self.view, self.ranks.as_ref().map_or_else(own, Ranks::main_steps), others.collect())
+    /// With `checkpoint`, also a plan: within a budget in bytes, if given.
+    pub(crate) fn memory(&self, checkpoint: Option<Option<u64>>) -> Result<Memory> {
+        let mut memory = self.ask(|view| memory(view, checkpoint))?;
+        memory.diagnostics.extend(self.ranks.as_ref().and_then(|ranks| ranks.one_shown(&self.view)));
+        Ok(memory)
     }
 
-    /// Visits the rows of each rank, some at a time.
-    pub(crate) fn each_kernel(&self, mut visit: impl FnMut(Vec<KernelRow>) -> Result<()>) -> Result<()> {
-        let Some(ranks) = self.ranks.as_ref().filter(|_| self.options.selection.rank.is_none()) else {
-            return kernels(&self.view).try_for_each(visit);
-        };
-        (0..ranks.digests.len()).try_for_each(|index| kernels(&self.rank_at(index)?.1).try_for_each(&mut visit))
+    pub(crate) fn side(&self) -> Side<'_> {
+        let (view, job) = (&self.view, self.ranks.as_deref());
+        let whole_job = job.filter(|_| self.options.selection.rank.is_none());
+        let others = whole_job.into_iter().flat_map(|ranks| {
+            let own = ranks.place_of(view);
+            (0..ranks.digests.len()).filter(move |&index| index != own)
+        });
+        Side::Trace {
+            view,
+            steps: job.map_or_else(|| analysis::main_steps(view, self.ask(analysis::steps)), Ranks::main_steps),
+            peak_memory_bytes: whole_job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
+            other_ranks: Box::new(others.map(|index| Ok(self.rank_at(index)?.1))),
+        }
+    }
+
+    /// Those of each rank, some at a time.
+    pub(crate) fn kernel_rows(&self) -> impl Iterator<Item = Result<Vec<KernelRow>>> {
+        let job = self.ranks.as_ref().filter(|_| self.options.selection.rank.is_none());
+        let view = move |index| job.map_or_else(|| Ok(self.view.clone()), |_| Ok(self.rank_at(index)?.1));
+        (0..job.map_or(1, |ranks| ranks.digests.len())).map(view).flat_map(|view| {
+            let failure = view.as_ref().err().cloned();
+            view.into_iter().flat_map(kernels).map(Ok).chain(failure.map(Err))
+        })
     }
 
     pub(crate) fn lanes(&self) -> Option<Lanes<'_>> {
         let (view, graph) = (&self.view, self.graph());
         let ranks = self.ranks.as_ref().map_or_else(|| vec![(view, 0)], |ranks| ranks.placed(view));
         let all_ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.digests.len());
-        self.ask(|_| lanes(view, analysis::main_steps(view, analysis::steps(view)), &ranks, all_ranks, graph))
+        self.ask(|_| lanes(view, analysis::main_steps(view, self.own_steps().to_vec()), &ranks, all_ranks, graph))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
-        kept(&self.graph, || self.ask(|view| self.ranks.as_ref().map_or_else(|| Graph::of_one(view), Ranks::graph)))
+        kept(&self.graph, || {
+            self.ask(|view| self.ranks.as_ref().map_or_else(|| Graph::of_one(view), |ranks| ranks.graph(view)))
+        })
     }
 
     /// Those about the input, for results that span all of it.

@@ -127,6 +127,6 @@ impl Options {
         let read = (self.read.dtype, self.read.strict);
         let Settings { device, costs, captures, model, deployment } = &self.settings;
         let costs = (costs.convention, costs.user.fingerprint(), &captures.checksums);
-        format!("{:?}", (read, costs, device, model, deployment, &self.selection.steps, self.selection.gpu))
+        format!("{:?}", (read, costs, device, model, deployment, &self.selection))
     }
 }

@@ -1,7 +1,7 @@
 //! Rows as CSV. The columns are the JSON fields of the same names.
 
 use super::text::spreadsheet;
-use crate::table::{Column, Columns};
+use crate::table::{Column, Columns, cell};
 use serde::Serialize;
 use serde_json::Value;
 use std::borrow::Borrow;
@@ -20,8 +20,8 @@ impl<W: Write> CsvTable<W> {
     }
 
     pub fn push(&mut self, row: &Value) -> io::Result<()> {
-        let cell = |column: &Column| field(column.name.split('.').fold(row, |value, key| &value[key]));
-        Ok(self.writer.write_record(self.columns.iter().map(cell))?)
+        let text = |column: &Column| cell(row, &column.name).map(field).unwrap_or_default();
+        Ok(self.writer.write_record(self.columns.iter().map(text))?)
     }
 
     pub fn finish(self) -> io::Result<W> {

@@ -19,7 +19,7 @@ struct Versioned<'a, T> {
 /// A document that is only a table.
 #[derive(Serialize)]
 pub(crate) struct Rows<'a, T> {
-    pub rows: &'a [T],
+    pub rows: T,
     pub diagnostics: &'a [Diagnostic],
 }
 

@@ -59,7 +59,7 @@ impl<W: Write + Send> ParquetTable<W> {
     /// Each column's value comes from the first of `parts` that has its name.
     pub fn push(&mut self, parts: &[&Value]) -> Result<()> {
         for column in &mut self.columns {
-            let value = parts.iter().find_map(|part| part.get(&column.name)).unwrap_or(&Value::Null);
+            let value = parts.iter().find_map(|part| table::cell(part, &column.name)).unwrap_or(&Value::Null);
             let millis = |text: &str| {
                 Some(humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as i64)
             };

@@ -1,7 +1,7 @@
 //! A collective's metadata, in each of its spellings.
 
 use super::tape::Value;
-use crate::trace::{CommArgs, Dtype, Label};
+use crate::trace::{CommArgs, Dtype, Label, RankList};
 
 /// The largest group whose ranks are rebuilt from a start and a stride.
 const MAX_GROUP_SIZE: u64 = 1 << 20;
@@ -26,7 +26,7 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
             "Out split size" => comm.out_splits = list(),
             "Process Group Name" | "Process Group ID" => comm.group_name = text(value).map(Into::into),
             "Group size" => comm.group_size = value.unsigned().filter(|&size| size > 0),
-            "Process Group Ranks" => comm.group_ranks = list().map(Into::into),
+            "Process Group Ranks" => comm.group_ranks = list().and_then(RankList::of),
             "Global rank start" => first_rank = value.unsigned(),
             "Global rank stride" => rank_stride = value.unsigned().filter(|&stride| stride > 0),
             "Rank" => comm.rank = value.unsigned(),
@@ -38,7 +38,7 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
     if let (None, Some(first), Some(stride), Some(size @ ..=MAX_GROUP_SIZE)) =
         (&comm.group_ranks, first_rank, rank_stride, comm.group_size)
     {
-        comm.group_ranks = (0..size).map(|index| index.checked_mul(stride)?.checked_add(first)).collect();
+        comm.group_ranks = RankList::even(first, stride, size);
     }
     (comm, sequence)
 }

@@ -6,6 +6,7 @@ use super::comm_args::whole_list;
 use super::mend::{TooDeep, mend_metadata};
 use super::problem::Problem;
 use super::repair::Damage;
+use crate::trace::RankList;
 use crate::trace::{DeviceProperties, Metadata, ProcessGroup, Recording};
 use memchr::memmem;
 use serde::Deserialize;
@@ -145,8 +146,7 @@ fn group(entry: &Value) -> ProcessGroup {
     ProcessGroup {
         name: text(&entry["pg_name"]),
         description: text(&entry["pg_desc"]),
-        backend: text(&entry["backend_config"]),
         size: unsigned(&entry["pg_size"]),
-        ranks: ranks.filter(|ranks: &Vec<u64>| !ranks.is_empty()),
+        ranks: ranks.and_then(RankList::of),
     }
 }

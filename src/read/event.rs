@@ -14,7 +14,7 @@ use crate::units::joined;
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
 
-pub(super) struct RankTooHigh;
+pub(super) struct TooManyDims;
 
 type Member<'t> = Option<(&'t str, Value<'t>)>;
 
@@ -80,7 +80,7 @@ impl<'a> Decoder<'a> {
         Self { symbols, given_dtype, fingerprint: Vec::new(), kinds: FxHashMap::default() }
     }
 
-    pub fn decode(&mut self, event: Value, text: Text, out: &mut Records) -> Result<(), RankTooHigh> {
+    pub fn decode(&mut self, event: Value, text: Text, out: &mut Records) -> Result<(), TooManyDims> {
         let fields = Fields::of(event);
         out.seen.events += 1;
         let is_edge = matches!(fields.phase, "B" | "E");
@@ -143,7 +143,7 @@ impl<'a> Decoder<'a> {
         span: Span,
         text: Text,
         out: &mut Records,
-    ) -> Result<Option<Record>, RankTooHigh> {
+    ) -> Result<Option<Record>, TooManyDims> {
         fn push<T>(records: &mut Vec<T>, record: T) -> usize {
             records.push(record);
             records.len() - 1
@@ -206,7 +206,7 @@ impl<'a> Decoder<'a> {
         span: Span,
         text: Text,
         out: &mut Records,
-    ) -> Result<Op, RankTooHigh> {
+    ) -> Result<Op, TooManyDims> {
         let mut inputs = RecordedInputs::default();
         let (mut external, mut sequence, mut comm, mut stack, mut has_forward) =
             (None, None, Comm::default(), None, false);
@@ -262,7 +262,7 @@ impl<'a> Decoder<'a> {
         if kind == OpKind::Operator && has_forward {
             kind = OpKind::BackwardNode;
         }
-        let signature = signature.ok_or(RankTooHigh)?;
+        let signature = signature.ok_or(TooManyDims)?;
         Ok(Op { span, external, sequence, name: id, signature, thread, comm, stack, kind })
     }
 

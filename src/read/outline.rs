@@ -2,10 +2,8 @@
 
 use super::number::nanoseconds;
 use crate::trace::{Label, Span};
-use rustc_hash::FxBuildHasher;
 use serde_json::value::RawValue;
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 
 pub(crate) struct Outline {
     /// `None` for metadata, which holds at all times.
@@ -33,8 +31,7 @@ pub(crate) fn outline(event: &[u8]) -> Outline {
 pub(crate) fn text_label(json: &str) -> Label {
     match json.trim_matches('"').parse() {
         Ok(number) => Label::number(number),
-        Err(_) => serde_json::from_str(json)
-            .map_or(Label::number(0), |text: String| Label::hashed(FxBuildHasher.hash_one(&*text))),
+        Err(_) => serde_json::from_str(json).map_or(Label::number(0), |text: String| Label::text(&text)),
     }
 }
 

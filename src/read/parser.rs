@@ -3,7 +3,7 @@
 use super::MAX_DEPTH;
 use super::batches::Batch;
 use super::boundary::skip_blanks;
-use super::event::{Decoder, RankTooHigh};
+use super::event::{Decoder, TooManyDims};
 use super::problem::Problem;
 use super::records::Records;
 use super::repair::{Damage, repair};
@@ -76,8 +76,8 @@ pub(super) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(symbols: &'a Mutex<Symbols>, nvtx_dtype: Option<Dtype>) -> Self {
-        Self { tape: TapeBuffers::new(), decoder: Decoder::new(SymbolCache::new(symbols), nvtx_dtype) }
+    pub fn new(symbols: &'a Mutex<Symbols>, given_dtype: Option<Dtype>) -> Self {
+        Self { tape: TapeBuffers::new(), decoder: Decoder::new(SymbolCache::new(symbols), given_dtype) }
     }
 
     pub fn parse(&mut self, batch: &Batch) -> Outcome {
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
             events.items().try_for_each(|event| self.decoder.decode(event, text, &mut records)).map(|()| records)
         });
         let Some(decoded) = decoded else { return Ok(None) };
-        let records = decoded.map_err(|RankTooHigh| Problem::RankTooHigh(offset))?;
+        let records = decoded.map_err(|TooManyDims| Problem::TooManyDims(offset))?;
         let rewrites = Rewrites { repair: false, strip: stripped.is_some() };
         Ok(Some(Parsed { records, rewrites, damage: Damage::default(), tail_at: None, checksum: 0 }))
     }

@@ -37,7 +37,7 @@ pub(super) enum Problem {
     #[error("values near byte {0} nest over {MAX_DEPTH} deep; is this a profiler trace?")]
     TooDeep(u64),
     #[error("a tensor near byte {0} has over {MAX_TENSOR_RANK} dimensions; is this a profiler trace?")]
-    RankTooHigh(u64),
+    TooManyDims(u64),
     #[error("by byte {0} its events are too many or too long to add up; record fewer steps")]
     TooMuch(u64),
     #[error("a second trace follows the first, after byte {0}; save each to its own file")]

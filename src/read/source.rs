@@ -1,13 +1,14 @@
 //! Where bytes come from, and their compression and encoding, which are told by content.
 
 use crate::error::{Error, Result};
+use crate::parallel::lock;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::GzDecoder;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
 
@@ -20,7 +21,7 @@ enum Origin {
     Stdin,
     Memory(Arc<[u8]>),
     /// A temporary file without a name, so that nothing is left behind.
-    Spooled(Arc<File>),
+    Spooled(Arc<Mutex<File>>),
 }
 
 #[derive(Clone)]
@@ -47,7 +48,7 @@ impl Source {
         let file = tempfile::tempfile().and_then(|mut file| io::copy(stream, &mut file).map(|_| file));
         let problem = |error| format!("cannot copy it to a temporary file: {error}; is it whole, and has TMPDIR room?");
         let file = file.map_err(|error| Error::input(name, problem(error)))?;
-        Ok(Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(file)) })
+        Ok(Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(Mutex::new(file))) })
     }
 
     /// Whether it is a pipe or standard input, whose name says nothing of what it holds.
@@ -88,7 +89,7 @@ impl Source {
             Origin::Path(path) => path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()),
             Origin::Stdin => None,
             Origin::Memory(bytes) => Some(bytes.len() as u64),
-            Origin::Spooled(file) => file.metadata().ok().map(|file| file.len()),
+            Origin::Spooled(file) => lock(file).metadata().ok().map(|file| file.len()),
         }
     }
 
@@ -104,10 +105,7 @@ impl Source {
             Origin::Path(path) => Box::new(File::open(path)?),
             Origin::Stdin => Box::new(io::stdin()),
             Origin::Memory(bytes) => Box::new(Cursor::new(Arc::clone(bytes))),
-            Origin::Spooled(file) => {
-                (&**file).rewind()?;
-                Box::new(Arc::clone(file))
-            }
+            Origin::Spooled(file) => Box::new(SharedFile { file: Arc::clone(file), position: 0 }),
         })
     }
 
@@ -124,6 +122,20 @@ impl Source {
         };
         let mut decoder = DecodeReaderBytesBuilder::new();
         Ok(Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream)))
+    }
+}
+
+/// Each reader has its own position, since several threads may write outputs of one analysis.
+struct SharedFile {
+    file: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        file.seek(io::SeekFrom::Start(self.position))?;
+        file.read(buffer).inspect(|&count| self.position += count as u64)
     }
 }
 

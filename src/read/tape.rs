@@ -2,9 +2,7 @@
 
 use super::boundary::skip_blanks;
 use crate::trace::Label;
-use rustc_hash::FxBuildHasher;
 use simd_json::{Node, StaticNode};
-use std::hash::BuildHasher;
 
 /// One value: its node and those of everything inside it.
 #[derive(Clone, Copy)]
@@ -128,7 +126,7 @@ impl Text<'_> {
         };
         match number {
             Some(number) => Some(Label::number(number as i64)),
-            None => value.text().map(|text| Label::hashed(FxBuildHasher.hash_one(text))),
+            None => value.text().map(Label::text),
         }
     }
 }

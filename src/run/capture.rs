@@ -10,27 +10,29 @@ use crate::trace::{OpId, Signature, Trace};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-pub(super) type Event = (Arc<str>, Arc<Signature>);
+pub(super) type NamedInputs = (Arc<str>, Arc<Signature>);
 
 /// An operator, free of the trace that it came from.
 #[derive(Clone, PartialEq)]
 pub(super) struct CapturedOp {
-    pub event: Event,
+    pub event: NamedInputs,
     pub needs: Needs,
-    pub related: Vec<Event>,
+    pub related: Vec<NamedInputs>,
 }
 
 #[derive(Default, PartialEq)]
-pub(super) struct Graph {
+pub(super) struct CapturedGraph {
     /// For each kernel: its name, if recorded, and an index into `ops`.
     pub nodes: Vec<(Option<Arc<str>>, Option<usize>)>,
     pub ops: Vec<CapturedOp>,
+    /// For a part: the batch size that it was captured for.
+    pub tokens: Option<u64>,
 }
 
 /// The graphs of other traces, which recorded their capture.
 #[derive(Default)]
 pub(crate) struct Captures {
-    pub(super) graphs: Vec<Graph>,
+    pub(super) graphs: Vec<CapturedGraph>,
     pub(super) lender: Lender,
     /// Of each trace that was read.
     pub checksums: Vec<u64>,
@@ -45,7 +47,7 @@ impl Captures {
             // An eager run of the same code serves as well.
             found.push(eager_launches(&trace, &links));
         }
-        let graphs = found.iter().map(|launches| Graph::new(&trace, &links, &ownership, launches));
+        let graphs = found.iter().map(|launches| CapturedGraph::new(&trace, &links, &ownership, launches));
         self.graphs.extend(graphs.filter(|graph| !graph.ops.is_empty()));
         self.lender.add(&trace, &links, &ownership, costs);
         self.checksums.push(checksum);
@@ -56,7 +58,7 @@ impl Captures {
     }
 }
 
-impl Graph {
+impl CapturedGraph {
     pub fn new(trace: &Trace, links: &Links, ownership: &Ownership, launches: &[CapturedLaunch]) -> Self {
         let event = |op: OpId| {
             (
@@ -113,11 +115,10 @@ impl Graph {
             });
             part.nodes.push((None, index));
         }
-        part
+        Self { tokens: part.commonest_leading_dim(), ..part }
     }
 
-    /// The batch size that it was captured for: its operators' commonest leading dim.
-    pub fn tokens(&self) -> Option<u64> {
+    fn commonest_leading_dim(&self) -> Option<u64> {
         let mut leading: Vec<u64> = self
             .ops
             .iter()

@@ -1,7 +1,7 @@
 //! Work and calls of a trace with GPU events.
 
 use super::Settings;
-use super::graph_replay::{Replayed, Replays};
+use super::borrowed::{Borrowed, CostSource};
 use super::kernels::Kernels;
 use super::pricing::{Basis, Case, Pricer};
 use super::{Bucket, Call, CallId, Ledger, Price, Processor, ProcessorId, Work};
@@ -20,8 +20,8 @@ use std::sync::Arc;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Payer {
     Op(OpId),
-    /// A replayed operator or a part of the model, by its first kernel.
-    Replayed(WorkId),
+    /// A source operator or a part of the model, by its first kernel.
+    Borrowed(WorkId),
     Itself(WorkId),
 }
 
@@ -96,11 +96,11 @@ fn own_size(trace: &Trace, event: GpuEvent) -> Option<NonZeroU64> {
     event.bytes.filter(|_| event.kind != GpuKind::Kernel && trace.has_shapes())
 }
 
-fn payer(id: WorkId, placer: &Placer, pricer: &Pricer, replays: &Replays) -> Payer {
+fn payer(id: WorkId, placer: &Placer, pricer: &Pricer, borrowed: &Borrowed) -> Payer {
     let (trace, op) = (pricer.trace, pricer.links.gpu.get(id).op);
-    match (replays.of(id), op.and_then(|op| pricer.owner(op)), op) {
-        (Some(Replayed::Call { first_kernel, .. } | Replayed::Configured { first_kernel, .. }), ..) => {
-            Payer::Replayed(first_kernel)
+    match (borrowed.of(id), op.and_then(|op| pricer.owner(op)), op) {
+        (Some(CostSource::Call { first_kernel, .. } | CostSource::Configured { first_kernel, .. }), ..) => {
+            Payer::Borrowed(first_kernel)
         }
         (None, Some(owner), _) => Payer::Op(owner),
         // A whole graph says less about a kernel than the kernel's own name.
@@ -115,12 +115,14 @@ fn case_without_op(
     trace: &Trace,
     event: GpuEvent,
     launched_by: Option<OpId>,
-    replayed: Option<Replayed>,
-    replays: &Replays,
+    source: Option<CostSource>,
+    borrowed: &Borrowed,
 ) -> Case {
-    let reason = match replayed {
-        Some(Replayed::Call { case, .. } | Replayed::Configured { case, .. }) => return replays.cases[case].clone(),
-        Some(Replayed::Unmatched) => Unmodeled::GraphReplay,
+    let reason = match source {
+        Some(CostSource::Call { case, .. } | CostSource::Configured { case, .. }) => {
+            return borrowed.cases[case].clone();
+        }
+        Some(CostSource::Unmatched) => Unmodeled::GraphReplay,
         None if launched_by.is_some() => Unmodeled::CompiledGraph,
         None => Unmodeled::NoOperator,
     };
@@ -136,13 +138,13 @@ fn counted_without_work(pricer: &Pricer, paid: &Lookup<Payer, WorkId>) -> Vec<Op
 }
 
 impl Ledger {
-    pub(super) fn add_gpu_work(&mut self, pricer: Pricer, replays: Replays, settings: &Settings, has_model: bool) {
+    pub(super) fn add_gpu_work(&mut self, pricer: Pricer, borrowed: Borrowed, settings: &Settings, has_model: bool) {
         let (trace, placer) = (pricer.trace, Placer::new(pricer.trace, pricer.links));
         let device = |gpu| settings.device.clone().map_or_else(|| identify(&trace.metadata.devices, gpu), Ok);
         self.processors = placer.numbers.iter().map(|&gpu| Processor::new(Some(gpu), device(gpu))).collect();
         self.is_layout_kernel = Tag::LayoutKernel.among(trace).into();
         self.kernels = Arc::new(Kernels::new(trace));
-        let call_of_event = self.add_gpu_calls(&placer, &pricer, replays);
+        let call_of_event = self.add_gpu_calls(&placer, &pricer, borrowed);
         let mut prices = pricer.finish();
         // These reasons ask for what was given.
         let asks_for_model =
@@ -162,10 +164,15 @@ impl Ledger {
     }
 
     /// Gives each event's call.
-    fn add_gpu_calls(&mut self, placer: &Placer, pricer: &Pricer, replays: Replays) -> Packed<WorkId, Option<CallId>> {
+    fn add_gpu_calls(
+        &mut self,
+        placer: &Placer,
+        pricer: &Pricer,
+        borrowed: Borrowed,
+    ) -> Packed<WorkId, Option<CallId>> {
         let Placer { trace, links, .. } = *placer;
         let with_payer =
-            |id| (placer.bucket(id) == Bucket::Unmodeled).then(|| (payer(id, placer, pricer, &replays), id));
+            |id| (placer.bucket(id) == Bucket::Unmodeled).then(|| (payer(id, placer, pricer, &borrowed), id));
         let paid = Lookup::new(trace.events.gpu.ids().select(with_payer));
         let entries = paid.entries();
         // A call is known by the place where its events begin, until the calls are put in order.
@@ -184,14 +191,20 @@ impl Ledger {
 
         self.events_of_calls = Packed::from_fn(entries.len(), |place: u32| entries[place.index()].1).into();
         let idle = counted_without_work(pricer, &paid);
-        self.calls =
-            Packed::from_fn(places.len() + idle.len(), |id: CallId| match id.index().checked_sub(places.len()) {
-                None => self.gpu_call(placer, pricer, &replays, places.get(id), events_at(places.get(id))),
-                Some(index) => {
-                    let (op, processor) = (idle[index], ProcessorId::from_index(0));
-                    self.new_call(pricer.of_op(op, None), Some(op), links.steps.at(trace.op(op).span.start), processor)
-                }
-            });
+        let launching =
+            |id: CallId| self.gpu_call(placer, pricer, &borrowed, places.get(id), events_at(places.get(id)));
+        // An operator that launched nothing goes with the GPU of the last launch before it.
+        let without_work = |op: OpId| {
+            let start = trace.op(op).span.start;
+            let (earlier, _) =
+                places.ids().partition(|id| links.launched(trace, first_launched(places.get(id))) <= start);
+            let last = earlier.iter().next_back().or(places.ids().iter().next());
+            let processor = last.map_or(ProcessorId::from_index(0), |id| launching(id).processor);
+            self.new_call(pricer.of_op(op, None), Some(op), links.steps.at(start), processor)
+        };
+        self.calls = Packed::from_fn(places.len() + idle.len(), |id: CallId| {
+            id.index().checked_sub(places.len()).map_or_else(|| launching(id), |index| without_work(idle[index]))
+        });
         let members = |call| events_at(places.get(call)).iter().map(move |&(_, event)| (event, call));
         Packed::scattered(trace.events.gpu.len(), places.ids().par_iter().flat_map_iter(members), |call| call)
     }
@@ -200,7 +213,7 @@ impl Ledger {
         &self,
         placer: &Placer,
         pricer: &Pricer,
-        replays: &Replays,
+        borrowed: &Borrowed,
         place: u32,
         events: &[(Payer, WorkId)],
     ) -> Call {
@@ -208,14 +221,14 @@ impl Ledger {
         let rank = |id| Reverse((gpu.get(id).kind == GpuKind::Kernel, gpu.get(id).span.length()));
         let main = gpu.get(best_of(events, |id| (rank(id), placer.launch_order(id))));
         let first = placer.first_launched(events);
-        let (replayed, launched_by) = (replays.of(first), placer.links.gpu.get(first).op);
+        let (source, launched_by) = (borrowed.of(first), placer.links.gpu.get(first).op);
         let (quote, op) = match events[0].0 {
-            Payer::Op(op) => match replays.lent_to(op) {
+            Payer::Op(op) => match borrowed.lent_to(op) {
                 Some(case) => (pricer.of_case(case, Some(main.name)), Some(op)),
                 None => (pricer.of_op(op, Some(main.name)), Some(op)),
             },
             _ => (
-                pricer.of_case(case_without_op(trace, main, launched_by, replayed, replays), Some(main.name)),
+                pricer.of_case(case_without_op(trace, main, launched_by, source, borrowed), Some(main.name)),
                 launched_by,
             ),
         };
@@ -232,7 +245,7 @@ impl Ledger {
             least_bytes: least_bytes.flatten().unwrap_or(0),
             kernel: Some(main.name),
             events: events.len() as u32,
-            is_replayed: replayed.is_some_and(|how| !matches!(how, Replayed::Configured { is_replayed: false, .. })),
+            is_replayed: source.is_some_and(|how| !matches!(how, CostSource::Configured { is_replayed: false, .. })),
             division: self.division(trace, place, events.len(), quote.is_product),
             ..self.new_call(quote, op, step, processor)
         }

@@ -1,96 +1,24 @@
 //! Gives the kernels of a replayed graph the operators that were captured. A graph that does not
 //! match, kernel for kernel, stays without shapes.
 
-use super::capture::{CapturedOp, Event, Graph};
+use super::Settings;
+use super::borrowed::{BatchNote, Borrowed, CaseId, CostSource, imported};
+use super::capture::CapturedGraph;
 use super::ownership::Ownership;
-use super::pricing::{Basis, Case, batch_annotation};
-use super::{Fit, Settings};
-use crate::cost::Needs;
+use super::pricing::{Case, batch_annotation};
 use crate::link::{CapturedLaunch, Links, captures, eager_launches, replays};
-use crate::names::{Batch, Tag, list_element_dtype};
+use crate::names::{Batch, Tag};
 use crate::trace::*;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::rc::Rc;
-use std::sync::Arc;
-
-ids!(CaseId);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Replayed {
-    Call {
-        first_kernel: WorkId,
-        case: CaseId,
-    },
-    /// It has a cost from the model's configuration, and may not be in a graph at all.
-    Configured {
-        first_kernel: WorkId,
-        case: CaseId,
-        is_replayed: bool,
-    },
-    Unmatched,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct ReplayCounts {
-    /// Of the kernels outside graphs, those that have another trace's shapes and those left without.
-    /// `None` if there were none to borrow, or no need.
-    pub lending: Option<(usize, usize)>,
-    // Numbers of graph launches.
-    pub matched: usize,
-    pub ambiguous: usize,
-    pub mismatched: usize,
-    pub without_capture: usize,
-}
-
-impl ReplayCounts {
-    pub fn any(&self) -> bool {
-        self.matched + self.ambiguous + self.mismatched + self.without_capture > 0
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Replays {
-    pub of_event: Lookup<WorkId, Replayed>,
-    pub lent: Lookup<OpId, CaseId>,
-    pub cases: Interner<CaseId, Case>,
-    pub counts: ReplayCounts,
-}
-
-impl Replays {
-    pub fn of(&self, event: WorkId) -> Option<Replayed> {
-        self.of_event.first(event)
-    }
-
-    pub fn take_from(&mut self, fit: &Fit) {
-        if fit.calls.entries().is_empty() {
-            return;
-        }
-        let cases: Vec<CaseId> = fit.cases.values().map(|case| self.cases.intern(case.clone())).collect();
-        let configured = fit.calls.entries().iter().map(|&(event, (first_kernel, case))| {
-            (
-                event,
-                Replayed::Configured { first_kernel, case: cases[case.index()], is_replayed: self.of(event).is_some() },
-            )
-        });
-        let others = self.of_event.entries().iter().filter(|&&(event, _)| fit.calls.first(event).is_none());
-        self.of_event = Lookup::new(configured.chain(others.copied()).collect());
-    }
-
-    pub fn lent_to(&self, op: OpId) -> Option<Case> {
-        self.lent.first(op).map(|case| self.cases[case].clone())
-    }
-}
-
-/// The annotation that describes a server's batch.
-type BatchNote = Option<(NameId, SignatureId)>;
 
 /// For each kernel of a replay: the position of its operator's first kernel, and its case.
 type Plan = Vec<Option<(usize, CaseId)>>;
 
-pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Ownership, settings: &Settings) -> Replays {
-    let (mut result, launches) = (Replays::default(), replays(trace, links));
+pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Ownership, settings: &Settings) -> Borrowed {
+    let (mut result, launches) = (Borrowed::default(), replays(trace, links));
     if launches.is_empty() {
         return result;
     }
@@ -121,14 +49,14 @@ pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Owners
             None => &mut result.counts.without_capture,
         } += 1;
     }
-    let mut of_event: Vec<(WorkId, Replayed)> = Vec::new();
+    let mut of_event: Vec<(WorkId, CostSource)> = Vec::new();
     for ((_, events), plan) in launches.iter().zip(plan_of_launch) {
         let call = |position: usize| *plans[plan].as_ref()?.get(position)?;
-        let replayed = |(first, case): (usize, CaseId)| Replayed::Call { first_kernel: events[first], case };
+        let replayed = |(first, case): (usize, CaseId)| CostSource::Call { first_kernel: events[first], case };
         of_event
-            .extend(events.iter().enumerate().map(|(at, &id)| (id, call(at).map_or(Replayed::Unmatched, replayed))));
+            .extend(events.iter().enumerate().map(|(at, &id)| (id, call(at).map_or(CostSource::Unmatched, replayed))));
     }
-    Replays { of_event: Lookup::new(of_event), ..result }
+    Borrowed { of_event: Lookup::new(of_event), ..result }
 }
 
 /// For each distinct series of kernels, the graphs that it could be. Also tells if any was captured.
@@ -138,24 +66,24 @@ fn candidates<'k>(
     ownership: &Ownership,
     settings: &Settings,
     kernels: &'k [Vec<NameId>],
-) -> (FxHashMap<&'k [NameId], Rc<[Graph]>>, bool) {
-    let own = |launches: &Vec<CapturedLaunch>| Graph::new(trace, links, ownership, launches);
-    let own_captures: Vec<Graph> = captures(trace, links).iter().map(own).collect();
+) -> (FxHashMap<&'k [NameId], Rc<[CapturedGraph]>>, bool) {
+    let own = |launches: &Vec<CapturedLaunch>| CapturedGraph::new(trace, links, ownership, launches);
+    let own_captures: Vec<CapturedGraph> = captures(trace, links).iter().map(own).collect();
     let warm_up = LazyCell::new(|| own(&eager_launches(trace, links)));
     // A server captures one graph for each batch size. They match alike, and their replays share the candidates.
-    let mut alike: FastIndexMap<_, Vec<&Graph>> = FastIndexMap::default();
+    let mut alike: FastIndexMap<_, Vec<&CapturedGraph>> = FastIndexMap::default();
     settings
         .captures
         .graphs
         .iter()
         .chain(&own_captures)
         .for_each(|graph| alike.entry(graph.outline()).or_default().push(graph));
-    let mut shared: FxHashMap<_, Rc<[Graph]>> = FxHashMap::default();
+    let mut shared: FxHashMap<_, Rc<[CapturedGraph]>> = FxHashMap::default();
     let mut candidates = FxHashMap::default();
     for kernels in kernels {
         candidates.entry(&kernels[..]).or_insert_with(|| {
             let names: Vec<&str> = kernels.iter().map(|&name| trace.name(name)).collect();
-            let starts = |graph: &Graph| graph.matches(&names, &settings.costs).collect::<Vec<_>>();
+            let starts = |graph: &CapturedGraph| graph.matches(&names, &settings.costs).collect::<Vec<_>>();
             let of_outlines = alike.values().map(|graphs| starts(graphs[0])).enumerate();
             let found: Vec<_> = of_outlines.filter(|(_, starts)| !starts.is_empty()).collect();
             if found.is_empty() {
@@ -175,17 +103,20 @@ fn candidates<'k>(
     (candidates, !settings.captures.graphs.is_empty() || (recorded_capture && !own_captures.is_empty()))
 }
 
-fn distinct_parts<'a>(starts: impl IntoIterator<Item = (&'a Graph, &'a Vec<usize>)>, length: usize) -> Rc<[Graph]> {
+fn distinct_parts<'a>(
+    starts: impl IntoIterator<Item = (&'a CapturedGraph, &'a Vec<usize>)>,
+    length: usize,
+) -> Rc<[CapturedGraph]> {
     let parts =
         starts.into_iter().flat_map(|(graph, starts)| starts.iter().map(move |&start| graph.part(start, length)));
-    let mut parts: Vec<Graph> = parts.filter(|part| !part.ops.is_empty()).collect();
+    let mut parts: Vec<CapturedGraph> = parts.filter(|part| !part.ops.is_empty()).collect();
     parts.dedup_by(|a, b| a.nodes == b.nodes && a.ops.iter().map(|op| &op.event).eq(b.ops.iter().map(|op| &op.event)));
     parts.into()
 }
 
 fn plan(
     trace: &mut Trace,
-    graph: &Graph,
+    graph: &CapturedGraph,
     kernels: &[NameId],
     batch: BatchNote,
     cases: &mut Interner<CaseId, Case>,
@@ -198,26 +129,13 @@ fn plan(
     graph.nodes.iter().enumerate().map(call).collect()
 }
 
-/// The trace gains the operator's names and signatures.
-pub(super) fn imported(trace: &mut Trace, op: &CapturedOp, kernel: NameId, batch: BatchNote) -> Case {
-    let kernel_dtype =
-        list_element_dtype(trace.name(kernel)).filter(|_| matches!(op.needs, Needs::Neighbours | Needs::Gradients));
-    let Symbols { names, signatures, .. } = &mut trace.symbols;
-    let mut import =
-        |(name, signature): &Event| (names.intern(Arc::clone(name)), signatures.intern(Arc::clone(signature)));
-    let (name, signature) = import(&op.event);
-    let related =
-        if op.needs == Needs::Batch { batch.into_iter().collect() } else { op.related.iter().map(import).collect() };
-    Case { name, signature, basis: Basis::Formula { related, kernel_dtype, is_replayed: true } }
-}
-
 /// Servers capture one graph for each batch size, and pad a batch up to the next.
-fn choose(found: &[Graph], tokens: Option<u64>) -> Option<&Graph> {
+fn choose(found: &[CapturedGraph], tokens: Option<u64>) -> Option<&CapturedGraph> {
     if let [only] = found {
         return Some(only);
     }
     let tokens = tokens?;
-    let size = found.iter().filter_map(Graph::tokens).filter(|&size| size >= tokens).min()?;
-    let mut fitting = found.iter().filter(|graph| graph.tokens() == Some(size));
+    let size = found.iter().filter_map(|graph| graph.tokens).filter(|&size| size >= tokens).min()?;
+    let mut fitting = found.iter().filter(|graph| graph.tokens == Some(size));
     fitting.next().filter(|_| fitting.next().is_none())
 }

@@ -1,7 +1,7 @@
 //! Gives a trace without shapes those of another, where the same kernels ran in the same order with the same grids.
 
-use super::capture::{CapturedOp, Graph};
-use super::graph_replay::{CaseId, Replayed, Replays, imported};
+use super::borrowed::{Borrowed, CaseId, CostSource, imported};
+use super::capture::{CapturedGraph, CapturedOp};
 use super::ownership::Ownership;
 use super::pricing::batch_annotation;
 use crate::cost::{Context, CostModel, Event, Needs};
@@ -63,7 +63,7 @@ impl Lender {
             return;
         }
         let launches = eager_launches(trace, links);
-        let (series, graph) = (Series::new(trace, &launches), Graph::new(trace, links, ownership, &launches));
+        let (series, graph) = (Series::new(trace, &launches), CapturedGraph::new(trace, links, ownership, &launches));
         let first = self.ops.len();
         self.ops.extend(graph.ops.iter().map(|op| (op.clone(), digest(op, costs))));
         for (place, &(_, op)) in graph.nodes.iter().enumerate() {
@@ -85,7 +85,7 @@ fn digest(op: &CapturedOp, costs: &CostModel) -> u64 {
     FxBuildHasher.hash_one((&op.event.0, op.event.1.shapes(), cost))
 }
 
-impl Replays {
+impl Borrowed {
     /// The trace gains the lender's names and signatures.
     pub(super) fn borrow_shapes(&mut self, trace: &mut Trace, links: &Links, ownership: &Ownership, lender: &Lender) {
         if trace.has_shapes() || lender.loans.is_empty() {
@@ -117,7 +117,7 @@ impl Replays {
                 None => {
                     open = if loan.is_first { Some((event, case)) } else { previous };
                     let Some((first_kernel, case)) = open else { continue };
-                    of_event.push((event, Replayed::Call { first_kernel, case }));
+                    of_event.push((event, CostSource::Call { first_kernel, case }));
                 }
             }
             lent += 1;

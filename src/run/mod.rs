@@ -1,6 +1,7 @@
 //! One rank's trace, linked and costed; a view of some of its steps; and the ranks of a job.
 //! Nothing here opens a file.
 
+mod borrowed;
 mod capture;
 mod cpu;
 mod fitting;
@@ -24,11 +25,12 @@ mod roof;
 mod shares;
 mod stages;
 mod stalls;
+mod transfer;
 mod view;
 
+pub(crate) use borrowed::ReplayCounts;
 pub(crate) use capture::Captures;
 pub(crate) use fitting::Fit;
-pub(crate) use graph_replay::ReplayCounts;
 pub(crate) use iterations::{Engine, Iterations};
 pub(crate) use ledger::{Bucket, Call, CallId, Ledger, Work};
 pub(crate) use passes::{Pass, PassFinder, Piece};
@@ -93,6 +95,7 @@ impl Run {
         let mut whole = Ledger::new(&mut trace, &links, settings, &fit);
         if let Some(model) = &settings.model {
             fit = Fit::new(&mut trace, &links, &whole, &iterations, (model, settings.deployment));
+            drop(whole);
             // Tables by name must also cover the names that the trace has gained.
             whole = Ledger::new(&mut trace, &links, settings, &fit);
         }

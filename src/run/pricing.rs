@@ -62,7 +62,7 @@ pub(super) enum Basis {
     Formula {
         related: Vec<(NameId, SignatureId)>,
         kernel_dtype: Option<Dtype>,
-        is_replayed: bool,
+        is_borrowed: bool,
     },
     /// A copy or memset, by its own size.
     Bytes {
@@ -182,7 +182,7 @@ impl<'a> Pricer<'a> {
             Some(_) if self.ownership.owner.get(id) != Some(id) => Basis::Unknown(Unmodeled::Wrapper),
             rule => {
                 let needs = rule.map_or(Needs::Nothing, |rule| rule.needs);
-                let over_lists = matches!(needs, Needs::Neighbours | Needs::Gradients);
+                let over_lists = needs.kernel_dtype();
                 let gradients = over_lists.then(|| self.optimizer.gradients.get(&id)).flatten();
                 let events = gradients.map_or_else(|| related(trace, self.links, id, needs), |all| all.to_vec());
                 Basis::Formula {
@@ -191,7 +191,7 @@ impl<'a> Pricer<'a> {
                         .map(|other| (trace.op(other).name, trace.op(other).signature))
                         .collect(),
                     kernel_dtype: kernel.filter(|_| over_lists).and_then(|kernel| self.kernels[kernel].1),
-                    is_replayed: false,
+                    is_borrowed: false,
                 }
             }
         };
@@ -210,12 +210,12 @@ impl<'a> Pricer<'a> {
                 Err(Unmodeled::Wrapper)
             }
             Basis::Bytes { count, is_copy } => Cost::of_bytes(*count, *is_copy),
-            Basis::Formula { is_replayed: false, .. } if !trace.has_shapes() => Err(Unmodeled::NoShapes),
-            Basis::Formula { related, kernel_dtype, is_replayed } => {
+            Basis::Formula { is_borrowed: false, .. } if !trace.has_shapes() => Err(Unmodeled::NoShapes),
+            Basis::Formula { related, kernel_dtype, is_borrowed } => {
                 let related: Vec<Event> =
                     related.iter().map(|&(name, signature)| event(trace, name, signature)).collect();
                 let cost = costs.evaluate(own, Context { related: &related, kernel_dtype: *kernel_dtype });
-                cost.map(|cost| if *is_replayed { cost.assuming(Assumption::CapturedShapes) } else { cost })
+                cost.map(|cost| if *is_borrowed { cost.assuming(Assumption::CapturedShapes) } else { cost })
             }
         };
         let is_kernel_alone = matches!(

@@ -18,7 +18,7 @@ impl View {
         let mut groups: FastIndexMap<&Option<Arc<str>>, Vec<&Collective>> = FastIndexMap::default();
         self.ledger.collectives.iter().for_each(|call| groups.entry(&call.what.group_name).or_default().push(call));
         let purpose = |(name, mut calls): (&Option<Arc<str>>, Vec<&Collective>)| {
-            let listed = self.trace.metadata.groups.iter().find(|group| Some(&*group.name) == name.as_deref());
+            let listed = self.trace.metadata.group(name.as_deref());
             let described = listed.and_then(|group| Purpose::described_as(&group.description));
             calls.retain(|call| call.what.bytes().is_none_or(|bytes| bytes >= LEAST_BYTES));
             let is_sharded = calls.iter().any(|call| sharding.has(call.launched));

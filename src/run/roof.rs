@@ -2,11 +2,12 @@
 
 use super::{Call, Ledger};
 use crate::cost::{Cost, Count, Family};
-use crate::device::{Device, Unit};
-use crate::link::Description;
-use crate::names::CollectiveKind as Kind;
+use crate::device::Unit;
 use crate::trace::Dtype;
 use rustc_hash::FxHashSet;
+
+/// Cards run above their rated clocks, but nothing makes a kernel this much faster than its roof.
+pub(super) const IMPOSSIBLE_SHARE: f64 = 1.3;
 
 /// In nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,8 +45,6 @@ pub(super) fn unit_for(cost: &Cost, kernel_is_tf32: bool) -> Unit {
 impl Ledger {
     /// A rate that only the TF32 units could reach says that they ran, whatever the kernel is called.
     pub(super) fn correct_units(&mut self) {
-        /// Cards run above their rated clocks, but not this far.
-        const BEYOND_ANY_CLOCK: f64 = 1.3;
         let is_fp32_product = |call: &Call| {
             // A convolution can also do less arithmetic than it is charged.
             self.prices[call.price].family != Family::Convolution
@@ -55,7 +54,9 @@ impl Ledger {
         let is_too_fast = |call: &Call| {
             let has_tf32 =
                 self.processors[call.processor].device.as_ref().is_ok_and(|it| it.peak_tflop_s(Unit::Tf32).is_some());
-            has_tf32 && self.roof(call).is_some_and(|roof| roof.compute > BEYOND_ANY_CLOCK * call.time as f64)
+            has_tf32
+                && call.time > 0
+                && self.roof(call).is_some_and(|roof| roof.compute > IMPOSSIBLE_SHARE * call.time as f64)
         };
         let candidates = self.calls.ids().select(|id| is_fp32_product(&self.calls.get(id)).then_some(id));
         let calls = candidates.iter().map(|&id| self.calls.get(id));
@@ -91,44 +92,5 @@ impl Ledger {
             None => return None,
         };
         Some(Roof { compute, memory: bytes as f64 / device.memory_gb_s })
-    }
-}
-
-impl Device {
-    /// What the transfer takes within one node, in nanoseconds; `None` without a link rate, a size or a group's size.
-    pub(crate) fn attainable_collective(&self, what: &Description) -> Option<f64> {
-        let is_pair = what.kind.is_point_to_point() || what.kind == Kind::SendRecv;
-        let ranks = if is_pair { 2 } else { what.group_size.filter(|&size| size > 1)? };
-        let link_gb_s = self.link_peak_gb_s(Some(ranks)).filter(|_| what.on_gpu)?;
-        let bus_bytes = what.bytes()? as f64 * what.kind.bus_factor(Some(ranks))?;
-        // The hops of a ring, unless every peer is sent to at once.
-        let steps = match what.kind {
-            Kind::AllReduce => 2.0 * (ranks - 1) as f64,
-            Kind::AllToAll | Kind::Gather | Kind::Scatter => 1.0,
-            _ => (ranks - 1) as f64,
-        };
-        Some(self.attainable.collective(bus_bytes / link_gb_s, steps))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_all_reduce_goes_round_its_ring_twice() {
-        let device = Device::named("h100-sxm").unwrap();
-        let what = Description {
-            kind: Kind::AllReduce,
-            dtype: Some(Dtype::Fp32),
-            in_elements: Some(900_000),
-            group_size: Some(8),
-            on_gpu: true,
-            ..Description::default()
-        };
-        // 3.6 MB, times 2·7/8, at 450 GB/s.
-        assert_eq!(device.attainable_collective(&what), Some(device.attainable.collective(14_000.0, 14.0)));
-        assert_eq!(device.attainable_collective(&Description { group_size: None, ..what.clone() }), None);
-        assert_eq!(device.attainable_collective(&Description { on_gpu: false, ..what }), None);
     }
 }

@@ -99,12 +99,6 @@ impl View {
     }
 
     pub fn stage_of(&self, id: WorkId) -> Stage {
-        let work = self.ledger.work.get(id);
-        let op = if self.ledger.on_gpu {
-            self.links.gpu.get(id).op
-        } else {
-            work.call.and_then(|call| self.ledger.calls.get(call).op)
-        };
-        self.stage(op, work.launched)
+        self.stage(self.ledger.op_of(&self.links, id), self.ledger.work.get(id).launched)
     }
 }

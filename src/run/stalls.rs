@@ -83,7 +83,7 @@ fn first_launches(trace: &Trace, links: &Links) -> FxHashSet<LaunchId> {
 }
 
 fn is_in_later_step(trace: &Trace, links: &Links, call: LaunchId) -> bool {
-    links.steps.0.get(1).is_some_and(|second| trace.events.launches.get(call).span.start >= second.span.start)
+    links.steps.all.get(1).is_some_and(|second| trace.events.launches.get(call).span.start >= second.span.start)
 }
 
 /// The caching allocator fills its pool in the first step.

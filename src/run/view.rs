@@ -58,6 +58,10 @@ impl View {
         self.selection.steps.as_ref().and_then(|_| whole()).unwrap_or_else(|| self.clone())
     }
 
+    pub fn is_of_same_run(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.run, &other.run)
+    }
+
     /// The one that the headline figures describe.
     pub fn main_processor(&self) -> ProcessorId {
         self.ledger.busiest().unwrap_or(ProcessorId::from_index(0))
@@ -107,7 +111,7 @@ impl View {
 
 fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, String> {
     let (whole, steps) = (&*run.whole, &run.links.steps);
-    let is_chosen_step = |step: Option<StepId>| selection.has_step(step.and_then(|step| steps.0[step].number));
+    let is_chosen_step = |step: Option<StepId>| selection.has_step(step.and_then(|step| steps.all[step].number));
     if selection.steps.is_some() && !whole.work.any(|work| work.bucket.is_timed() && is_chosen_step(work.step)) {
         return Err(no_such_step(run));
     }
@@ -156,7 +160,8 @@ fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, Str
 fn no_such_step(run: &Run) -> String {
     let with_work: BTreeSet<StepId> =
         run.whole.processors.iter().flat_map(|processor| &processor.steps).map(|&(step, _)| step).collect();
-    let numbers: Vec<u64> = with_work.into_iter().filter_map(|step| run.links.steps.0[step].number).take(20).collect();
+    let numbers: Vec<u64> =
+        with_work.into_iter().filter_map(|step| run.links.steps.all[step].number).take(20).collect();
     if numbers.is_empty() {
         format!("it has no step markers; leave out {}, or call prof.step() while recording", Control::Steps)
     } else {

@@ -117,8 +117,21 @@ impl Dtype {
         match (self.min(other), self.max(other)) {
             (Self::Fp16, Self::Bf16) => Self::Fp32,
             (Self::U8, Self::I8) => Self::I16,
-            (Self::Fp64, Self::Complex64) => Self::Complex128,
+            (Self::Bf16 | Self::Fp32, Self::Complex32) => Self::Complex64,
+            (Self::Fp64, Self::Complex32 | Self::Complex64) => Self::Complex128,
             (_, wider) => wider,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Dtype::*;
+
+    /// As `torch.promote_types` gives them.
+    #[test]
+    fn a_complex_type_widens_to_hold_a_real_one() {
+        let promoted = [Fp16, Bf16, Fp32, Fp64].map(|real| real.promote(Complex32));
+        assert_eq!(promoted, [Complex32, Complex64, Complex64, Complex128]);
     }
 }

@@ -4,6 +4,8 @@ use super::{
     CommId, FrameId, GeometryId, Ids, LaunchId, NameId, OpId, Packed, Row, SignatureId, ThreadId, WorkId, row,
 };
 use crate::parallel::Merge;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -82,8 +84,8 @@ impl Label {
         Self(NonZeroU64::new(value as u64 ^ (1 << 63)).unwrap_or(NonZeroU64::MIN))
     }
 
-    pub fn hashed(hash: u64) -> Self {
-        Self(NonZeroU64::MIN | (hash << 1) | Self::TEXT)
+    pub fn text(text: &str) -> Self {
+        Self(NonZeroU64::MIN | (FxBuildHasher.hash_one(text) << 1) | Self::TEXT)
     }
 
     pub fn as_number(self) -> Option<i64> {
@@ -283,7 +285,7 @@ pub(crate) struct CommArgs {
     pub out_splits: Option<Vec<u64>>,
     pub group_name: Option<Arc<str>>,
     pub group_size: Option<u64>,
-    pub group_ranks: Option<Arc<[u64]>>,
+    pub group_ranks: Option<super::RankList>,
     /// Within the group. On a send or receive it is the peer's.
     pub rank: Option<u64>,
     /// The global rank of a send's or receive's other end.

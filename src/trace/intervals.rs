@@ -49,6 +49,10 @@ impl Intervals {
         self.spans.iter()
     }
 
+    pub fn length(&self) -> i64 {
+        length_of(&self.spans, self.spans.ids())
+    }
+
     pub fn has(&self, time: i64) -> bool {
         self.parts_in(Span { start: time, end: time.saturating_add(1) }).next().is_some()
     }

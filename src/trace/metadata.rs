@@ -28,9 +28,8 @@ impl DeviceProperties {
 pub(crate) struct ProcessGroup {
     pub name: String,
     pub description: String,
-    pub backend: String,
     pub size: Option<u64>,
-    pub ranks: Option<Vec<u64>>,
+    pub ranks: Option<super::RankList>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,6 +50,10 @@ pub(crate) struct Metadata {
 }
 
 impl Metadata {
+    pub fn group(&self, name: Option<&str>) -> Option<&ProcessGroup> {
+        self.groups.iter().find(|group| Some(&*group.name) == name)
+    }
+
     pub fn properties_of(&self, gpu: i32) -> Option<&DeviceProperties> {
         DeviceProperties::among(&self.devices, gpu)
     }

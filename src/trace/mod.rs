@@ -5,6 +5,7 @@ mod dtype;
 mod events;
 mod intervals;
 mod metadata;
+mod rank_list;
 mod recording;
 mod signature;
 mod split;
@@ -15,6 +16,7 @@ pub(crate) use dtype::Dtype;
 pub(crate) use events::*;
 pub(crate) use intervals::Intervals;
 pub(crate) use metadata::*;
+pub(crate) use rank_list::RankList;
 pub(crate) use recording::Recording;
 pub(crate) use signature::*;
 pub(crate) use split::Places;
@@ -111,6 +113,16 @@ impl Trace {
             return Intervals::default();
         }
         Intervals::union(frames.ids().select(|id| is_marked[frames.get(id).name].then(|| frames.get(id).span)))
+    }
+
+    /// The same for calls of the GPU's runtime, of those that take at least so long.
+    pub fn time_in_calls(&self, is_marked: &IdVec<NameId, bool>, least_time: i64) -> Intervals {
+        let calls = &self.events.launches;
+        if !is_marked.contains(&true) {
+            return Intervals::default();
+        }
+        let span = |id| is_marked[calls.get(id).name].then(|| calls.get(id).span);
+        Intervals::union(calls.ids().select(|id| span(id).filter(|span| span.length() >= least_time)))
     }
 
     pub fn has_shapes(&self) -> bool {

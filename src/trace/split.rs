@@ -78,6 +78,7 @@ impl Trace {
                 memory: memory.next()?,
                 waits: waits.next()?,
                 overheads: overheads.next()?,
+                producers: events.producers.clone(),
                 ..Events::default()
             };
             events.survey_ops();
@@ -134,13 +135,16 @@ impl Trace {
         let mut turns: FastIndexMap<(ThreadId, Option<Label>, NameId), usize> = FastIndexMap::default();
         let owner = |event: GpuEvent| {
             let of_row = owners[&self.process(event.thread)];
+            if !shares_rows {
+                return of_row;
+            }
             let mut candidates: Vec<(Part, i64)> =
                 launchers(event).filter(|&(host, _)| host == of_row || !has_row[host as usize]).collect();
             candidates.dedup_by_key(|&mut (host, _)| host);
             if is_by_time {
                 candidates.sort_by_key(|&(_, launched)| launched);
             }
-            if !shares_rows || candidates.is_empty() {
+            if candidates.is_empty() {
                 return of_row;
             }
             let turn = turns.entry((event.thread, event.correlation, event.name)).or_default();
@@ -158,9 +162,7 @@ fn divided<I: Id, T: Row>(table: &Packed<I, T>, count: usize, owner: impl Fn(I, 
     let mut packers: Vec<Packer<I, T>> = (0..count).map(|_| Packer::default()).collect();
     let place = |id: I| {
         let (row, part) = (table.get(id), owner(id, table.get(id)));
-        let packer = &mut packers[part as usize];
-        packer.extend(&[row]);
-        (part, I::from_index(packer.len() - 1))
+        (part, packers[part as usize].push(row))
     };
     let places = table.ids().iter().map(place).collect();
     (packers.into_iter().map(Packer::finish).collect(), places)

@@ -3,15 +3,15 @@
 import math
 import sys
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
+from .. import _arguments
 from .._native import Error
 
 
-def count(name: str, value: object, least: int) -> int:
-    if not isinstance(value, int) or value < least:
-        raise Error(f"{name} is a whole number from {least} on, not {value!r}")
-    return value
+def folder(value: object) -> Path:
+    return Path(_arguments.path("folder", value)).absolute()
 
 
 def tokens(value: float | None) -> float | None:

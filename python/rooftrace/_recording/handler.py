@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from . import arguments
@@ -22,7 +21,7 @@ def trace_handler(
 
     It runs after the steps, so it can neither name modules' calls nor count tokens.
     """
-    asked, models, tokens = Path(folder).absolute(), arguments.models(model), arguments.tokens(tokens_per_step)
+    asked, models, tokens = arguments.folder(folder), arguments.models(model), arguments.tokens(tokens_per_step)
 
     def on_trace_ready(profiler: Any) -> None:
         try:

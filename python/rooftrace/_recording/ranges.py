@@ -1,6 +1,7 @@
 """Opens a profiler range around each module's forward, and counts the tokens that the root is given."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ class Range:
 
 class ModuleRanges:
     def __init__(self) -> None:
-        self.tokens = 0
+        self._tokens_by_root: Counter[int] = Counter()
         self.error: Exception | None = None
         """Hooks run inside the user's forward, so they keep an error for the recorder to find."""
         self._named: dict[int, Named] = {}
@@ -54,6 +55,11 @@ class ModuleRanges:
                 self._undo.append(module.register_forward_pre_hook(_before, prepend=True, with_kwargs=True).remove)
                 self._undo.append(module.register_forward_hook(_after, always_call=True).remove)
 
+    @property
+    def tokens(self) -> int:
+        """A teacher and its student are given the same ones."""
+        return max(self._tokens_by_root.values(), default=0)
+
     def detach(self) -> None:
         global _active
         if _active is self:
@@ -71,7 +77,7 @@ class ModuleRanges:
             if entry is not None:
                 self._open.setdefault(threading.get_ident(), []).append((id(module), Range(entry.label)))
                 if entry.is_root:
-                    self.tokens += count_tokens(args, kwargs)
+                    self._tokens_by_root[id(module)] += count_tokens(args, kwargs)
         except Exception as error:
             self.error = error
 
@@ -89,7 +95,9 @@ def count_tokens(args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
 
     given = [kwargs, *args, *kwargs.values()]
     by_name = [value.get("input_ids") for value in given if isinstance(value, dict)]
-    for value in by_name + given:
+    # One number for each sample is a label or a time step.
+    sequences = [value for value in given if isinstance(value, torch.Tensor) and value.dim() > 1]
+    for value in by_name + sequences:
         # Bytes are pixels or masks. An embedding takes only these two types.
         if isinstance(value, torch.Tensor) and value.dtype in (torch.int32, torch.int64):
             return int(value.numel())

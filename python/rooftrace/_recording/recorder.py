@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .. import _arguments
 from . import arguments, compiler, profiling
 from .folder import rank_and_size
 from .messages import reason, say, warn
@@ -35,10 +36,10 @@ def record(
     """
     models = arguments.models(model)
     plan = Plan(
-        folder=Path(folder).absolute(),
+        folder=arguments.folder(folder),
         models=lambda: models,
-        warmup=arguments.count("warmup", warmup, 0),
-        steps=arguments.count("steps", steps, 1),
+        warmup=_arguments.whole("warmup", warmup, 0),
+        steps=_arguments.whole("steps", steps, 1),
         tokens_per_step=arguments.tokens(tokens_per_step),
         memory=memory,
         with_stack=with_stack,

@@ -1,7 +1,7 @@
 //! Is the network slow? Transfer against waiting, and against what is attainable at each size.
 
 use super::CommRow;
-use crate::names::{CollectiveKind as Kind, Purpose};
+use crate::names::Purpose;
 use crate::run::job::Job;
 use crate::trace::{FastIndexMap, Intervals, Span};
 use crate::units::{duration, joined, median, percent, ranges, ratio};
@@ -117,16 +117,14 @@ fn waiting_us(job: &Job, rows: &[CommRow], steady: &[usize]) -> f64 {
             });
         }
     }
-    let all: i64 = waits.into_iter().map(|spans| Intervals::union(spans).iter().map(Span::length).sum::<i64>()).sum();
+    let all: i64 = waits.into_iter().map(|spans| Intervals::union(spans).length()).sum();
     all as f64 / 1e3 / job.ranks.len() as f64
 }
 
 fn bubble(job: &Job) -> f64 {
     let shares = job.ranks.iter().filter_map(|rank| {
-        let calls =
-            rank.calls.iter().filter(|call| call.what.kind.is_point_to_point() || call.what.kind == Kind::SendRecv);
-        let during: i64 =
-            Intervals::union(calls.clone().map(|call| call.span).collect()).iter().map(Span::length).sum();
+        let calls = rank.calls.iter().filter(|call| call.what.kind.is_pairwise());
+        let during: i64 = Intervals::union(calls.clone().map(|call| call.span).collect()).length();
         let (hidden, all) = calls.fold((0, 0), |(hidden, all), call| (hidden + call.hidden, all + call.span.length()));
         ratio(during as f64 * (1.0 - ratio(hidden as f64, all as f64)?), rank.window.length() as f64)
     });

@@ -3,9 +3,11 @@
 use crate::names::CollectiveKind;
 use crate::run::job::{JointCall, Rank};
 use crate::table::table_row;
+use crate::trace::RankList;
 use crate::trace::{Dtype, FastIndexMap};
 use crate::units::{micros, ratio};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 table_row! {
     #[derive(Clone, Debug, Serialize)]
@@ -56,26 +58,24 @@ impl CommRow {
         let (mut group, mut group_size, mut group_size_assumed) =
             (what.group_name.as_deref(), what.group_size, what.group_size_assumed);
         if group_size_assumed {
-            let members: Vec<u64> = calls.clone().filter_map(|(rank, _)| ranks[rank].number).collect();
-            let is_these =
-                |listed: &Vec<u64>| listed.len() == seen && members.iter().all(|member| listed.contains(member));
             // The ranks that took part show the group, provided that the others could be seen not to.
-            let subgroup = ranks[rank]
-                .groups
-                .iter()
-                .find(|known| known.ranks.as_ref().is_some_and(is_these))
-                .filter(|_| seen > 1 && ranks.len() > seen);
-            (group, group_size, group_size_assumed) = match subgroup {
+            let subgroup = (seen > 1 && ranks.len() > seen).then(|| {
+                let members: BTreeSet<u64> = calls.clone().filter_map(|(rank, _)| ranks[rank].number).collect();
+                let is_these = |listed: &RankList| listed.iter().take(seen + 1).collect::<BTreeSet<_>>() == members;
+                ranks[rank].groups.iter().find(|known| known.ranks.as_ref().is_some_and(is_these))
+            });
+            (group, group_size, group_size_assumed) = match subgroup.flatten() {
                 Some(known) => (Some(known.name.as_str()), known.size, false),
                 None => (group, group_size, group_size != Some(seen as u64)),
             };
         }
         let algorithm_gb_s = bytes.filter(|&bytes| bytes > 0).and_then(|bytes| ratio(bytes as f64, shortest as f64));
         let bus_gb_s = algorithm_gb_s.zip(what.kind.bus_factor(group_size)).map(|(rate, factor)| rate * factor);
-        let link =
-            ranks[rank].device.as_ref().filter(|_| what.on_gpu).and_then(|device| {
-                device.link_peak_gb_s(if what.kind.is_point_to_point() { Some(2) } else { group_size })
-            });
+        let link = ranks[rank]
+            .device
+            .as_ref()
+            .filter(|_| what.on_gpu)
+            .and_then(|device| device.link_peak_gb_s(if what.kind.is_pairwise() { Some(2) } else { group_size }));
         Self {
             kind: what.kind.name(),
             group: group.map(str::to_owned),

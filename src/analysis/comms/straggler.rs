@@ -1,7 +1,6 @@
 //! Who waits for whom. Ranks leave a collective together, so the one with the shortest duration
 //! arrived last. Only durations are compared, so clock offsets cannot mislead.
 
-use crate::names::CollectiveKind as Kind;
 use crate::run::job::{JointCall, Rank};
 use crate::trace::{Intervals, Span};
 use crate::units::{duration, micros, percent, ranges};
@@ -52,10 +51,7 @@ impl Blame {
                 waits[rank].push(Span { end: call.span.end - shortest, ..call.span });
                 blame[rank].matched_calls += 1;
             }
-            if joint
-                .calls(ranks)
-                .all(|(_, call)| !call.what.kind.is_point_to_point() && call.what.kind != Kind::SendRecv)
-            {
+            if joint.calls(ranks).all(|(_, call)| !call.what.kind.is_pairwise()) {
                 let (is_steady, middle) = (joint.is_steady(ranks), durations.len() / 2);
                 blame[last].alone.add(durations[1].0 - shortest, arrival, is_steady);
                 for &(own, rank, arrival) in &durations[..middle] {
@@ -64,10 +60,7 @@ impl Blame {
             }
         }
         // Several calls of one rank can wait at the same time.
-        blame
-            .iter_mut()
-            .zip(waits)
-            .for_each(|(rank, waits)| rank.waiting = Intervals::union(waits).iter().map(Span::length).sum());
+        blame.iter_mut().zip(waits).for_each(|(rank, waits)| rank.waiting = Intervals::union(waits).length());
         Self(blame)
     }
 

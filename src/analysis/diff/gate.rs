@@ -1,6 +1,6 @@
 //! Rules such as `busy>+5%` and `phase:backward>20ms`, which hold a run against another, or against a limit.
 
-use super::Run;
+use super::Compared;
 use crate::analysis::metrics::Metric;
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -11,9 +11,9 @@ use std::str::FromStr;
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     text: String,
-    subject: Subject,
+    pub(super) subject: Subject,
     trips_above: bool,
-    limit: Limit,
+    limit: Threshold,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +26,7 @@ pub(super) enum Subject {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Limit {
+enum Threshold {
     /// A fraction of the base's value.
     Change(f64),
     Value(f64),
@@ -64,14 +64,14 @@ impl Subject {
         }
     }
 
-    fn limit(&self, text: &str) -> Option<Limit> {
+    fn limit(&self, text: &str) -> Option<Threshold> {
         let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
         if let Some(percent) = text.strip_suffix('%') {
-            return Some(Limit::Change(number(percent)? / 100.0));
+            return Some(Threshold::Change(number(percent)? / 100.0));
         }
         // A sign would suggest a change.
         (!text.starts_with(['+', '-'])).then_some(())?;
-        Some(Limit::Value(match self {
+        Some(Threshold::Value(match self {
             Self::Headline(Metric::Mfu) => number(text).filter(|&share| share <= 1.0)?,
             Self::Headline(Metric::TokensPerS) => number(text)?,
             Self::Headline(Metric::PeakMemory) => parse_bytes(text)? as f64,
@@ -105,22 +105,22 @@ impl Rule {
         !matches!(self.subject, Subject::Headline(_))
     }
 
-    pub(super) fn check(&self, base: &Run, new: &Run) -> Result<RuleResult> {
+    pub(super) fn check(&self, base: &Compared, new: &Compared) -> Result<RuleResult> {
         let (before, after) = (base.value(&self.subject), new.value(&self.subject));
         // What only one trace runs takes no time in the other.
         let is_part = self.is_about_a_part() && before.or(after).is_some();
-        let known = |value: Option<f64>, run: &Run| {
-            value.or((is_part && run.view.is_some()).then_some(0.0)).ok_or_else(|| self.unknown(run))
+        let known = |value: Option<f64>, run: &Compared| {
+            value.or((is_part && run.rank.is_some()).then_some(0.0)).ok_or_else(|| self.unknown(run))
         };
         let (before, after) = (known(before, base), known(after, new));
         let (before, after) = match self.limit {
-            Limit::Change(_) => (Some(before?), after?),
-            Limit::Value(_) => (before.ok(), after?),
+            Threshold::Change(_) => (Some(before?), after?),
+            Threshold::Value(_) => (before.ok(), after?),
         };
         let change = before.map(|before| if before == after { 0.0 } else { (after - before) / before });
         let (value, limit) = match self.limit {
-            Limit::Change(limit) => (change.unwrap_or(0.0), limit),
-            Limit::Value(limit) => (after, limit),
+            Threshold::Change(limit) => (change.unwrap_or(0.0), limit),
+            Threshold::Value(limit) => (after, limit),
         };
         Ok(RuleResult {
             rule: self.text.clone(),
@@ -128,11 +128,11 @@ impl Rule {
             tripped: if self.trips_above { value > limit } else { value < limit },
             value: after,
             subject: self.subject.clone(),
-            is_relative: matches!(self.limit, Limit::Change(_)),
+            is_relative: matches!(self.limit, Threshold::Change(_)),
         })
     }
 
-    fn unknown(&self, run: &Run) -> Error {
+    fn unknown(&self, run: &Compared) -> Error {
         let (name, remedy) = match &self.subject {
             Subject::Headline(Metric::Mfu) => (
                 "mfu",
@@ -143,7 +143,7 @@ impl Rule {
                 ("tokens_per_s", "the trace does not say how many tokens a step has".to_owned())
             }
             Subject::Headline(metric) => (metric.name(), "it has no timed work".to_owned()),
-            Subject::Operator(name) | Subject::Phase(name) if run.view.is_none() => {
+            Subject::Operator(name) | Subject::Phase(name) if run.rank.is_none() => {
                 (&name[..], "give the trace itself".to_owned())
             }
             Subject::Operator(name) | Subject::Phase(name) => {

@@ -1,7 +1,9 @@
 //! Two runs side by side, per step, and like with like.
 
+mod compared;
 mod gate;
 mod operators;
+mod saved;
 mod structure;
 
 pub(crate) use gate::Rule;
@@ -10,12 +12,11 @@ pub(crate) use structure::StructureRow;
 
 use super::StepRow;
 use super::metrics::{Change, Metric, Metrics};
-use super::phases::{PhaseRow, mean_phases, phases};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::Result;
-use crate::link::StepId;
 use crate::run::View;
 use crate::trace::FastIndexMap;
+use compared::{Compared, RankSteps};
 use gate::{RuleResult, Subject};
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -36,84 +37,30 @@ pub(crate) struct Diff {
 
 /// One of the two runs, as it was given.
 pub(crate) enum Side<'a> {
-    /// With the steps of its busiest device or, for a job, of each rank's; and the other ranks that rules apply to.
-    Trace(&'a View, Vec<StepRow>, Vec<&'a View>),
+    Trace {
+        view: &'a View,
+        /// Of its busiest device or, for a job, of each rank's.
+        steps: Vec<StepRow>,
+        peak_memory_bytes: Option<u64>,
+        /// Those that rules apply to as well. Some may have to be read again.
+        other_ranks: Box<dyn Iterator<Item = Result<View>> + 'a>,
+    },
     /// A summary, which has no operators.
     Saved(&'a Metrics),
 }
 
-/// The steps of one side that are compared.
-struct Run<'a> {
-    view: Option<&'a View>,
-    metrics: Metrics,
-    /// Of the view's own, each with a number that it shares with those like it.
-    steps: FastIndexMap<StepId, usize>,
-    phases: Vec<PhaseRow>,
-    /// Empty unless a rule needs them.
-    other_ranks: Vec<Run<'a>>,
-}
-
 /// An engine's kind of iteration, and its tokens if those are to agree too.
-type Batch = (String, Option<u64>);
-
-impl<'a> Run<'a> {
-    fn new(side: Side<'a>, batch: Option<&Batch>, is_against_old: bool, rules: &[Rule]) -> Self {
-        let (view, mut rows, others) = match side {
-            Side::Trace(view, rows, others) => (view, rows, others),
-            Side::Saved(metrics) => {
-                return Self {
-                    view: None,
-                    metrics: metrics.clone(),
-                    steps: FastIndexMap::default(),
-                    phases: Vec::new(),
-                    other_ranks: Vec::new(),
-                };
-            }
-        };
-        rows.retain(|row| {
-            batch.is_none_or(|(kind, tokens)| row.kind == *kind && tokens.is_none_or(|_| row.tokens == *tokens))
-        });
-        let rows_of = |view: &View| -> Vec<StepRow> {
-            rows.iter().filter(|row| row.rank == view.trace.metadata.rank).cloned().collect()
-        };
-        let others = others.into_iter().filter(|_| rules.iter().any(Rule::is_about_a_part));
-        let other_ranks =
-            others.map(|rank| Self::new(Side::Trace(rank, rows_of(rank), Vec::new()), None, false, &[])).collect();
-        let of_job = rows.iter().any(|row| row.rank != view.trace.metadata.rank).then(|| rows_of(view));
-        let own: &[StepRow] = of_job.as_deref().unwrap_or(&rows);
-        let steps: FastIndexMap<_, _> = own.iter().map(|row| row.id).zip(super::metrics::likenesses(own)).collect();
-        let numbers: rustc_hash::FxHashSet<_> = own.iter().map(|row| row.step).collect();
-        let mut by_step = phases(view);
-        by_step.retain(|row| numbers.contains(&row.step));
-        let metrics = match is_against_old {
-            true => Metrics::of(view, of_job.unwrap_or(rows)).by_old_definitions(view),
-            false => Metrics::of(view, rows),
-        };
-        Self { view: Some(view), metrics, phases: mean_phases(&by_step, steps.len()), steps, other_ranks }
-    }
-
-    /// An operator's or a phase's is the slowest rank's, since the others wait for that.
-    fn value(&self, subject: &Subject) -> Option<f64> {
-        let slowest =
-            |of: &dyn Fn(&Self) -> Option<f64>| self.other_ranks.iter().chain([self]).filter_map(of).reduce(f64::max);
-        match subject {
-            Subject::Headline(metric) => self.metrics.get(*metric),
-            Subject::Operator(name) => slowest(&|rank| operators::time_of(rank, name)),
-            Subject::Phase(name) => slowest(&|rank| {
-                let row = rank.phases.iter().find(|row| row.phase.eq_ignore_ascii_case(name))?;
-                Some(row.host_us.max(row.time_us))
-            }),
-        }
-    }
-}
+type Workload = (String, Option<u64>);
 
 impl Diff {
     /// `diagnostics` are those of the two inputs.
     pub fn of(base: Side, new: Side, rules: &[Rule], mut diagnostics: Vec<Diagnostic>) -> Result<Self> {
         let is_old = [&base, &new].map(|side| matches!(side, Side::Saved(metrics) if metrics.has_old_definitions));
         let batch = shared_batch(&base, &new, &mut diagnostics);
-        let (base, new) =
-            (Run::new(base, batch.as_ref(), is_old[1], rules), Run::new(new, batch.as_ref(), is_old[0], rules));
+        let (base, new) = (
+            Compared::new(base, batch.as_ref(), is_old[1], rules)?,
+            Compared::new(new, batch.as_ref(), is_old[0], rules)?,
+        );
         if is_old[0] != is_old[1] {
             diagnostics.push(definitions_differ(base.metrics.has_old_definitions == new.metrics.has_old_definitions));
         }
@@ -133,16 +80,17 @@ impl Diff {
             Some((metric.field(), change))
         };
         let changes = Metric::ALL.into_iter().filter_map(change).collect();
-        let (rows, structure) = (operators::rows(&base, &new), structure::rows(&base, &new));
+        let tables = |(base, new)| (operators::rows(base, new), structure::rows(base, new));
+        let (rows, structure) = base.rank.as_ref().zip(new.rank.as_ref()).map(tables).unwrap_or_default();
         Ok(Self { base: base.metrics, new: new.metrics, rows, rules, changes, diagnostics, structure })
     }
 }
 
 /// Where two engines' traces hold different batches: the one that both have most of, with the same tokens if possible.
-fn shared_batch(base: &Side, new: &Side, diagnostics: &mut Vec<Diagnostic>) -> Option<Batch> {
-    let (Side::Trace(_, base, _), Side::Trace(_, new, _)) = (base, new) else { return None };
+fn shared_batch(base: &Side, new: &Side, diagnostics: &mut Vec<Diagnostic>) -> Option<Workload> {
+    let (Side::Trace { steps: base, .. }, Side::Trace { steps: new, .. }) = (base, new) else { return None };
     let counts = |rows: &[StepRow], by_tokens: bool| {
-        let mut counts: FastIndexMap<Batch, usize> = FastIndexMap::default();
+        let mut counts: FastIndexMap<Workload, usize> = FastIndexMap::default();
         for row in rows.iter().filter(|row| row.requests.is_some()) {
             *counts.entry((row.kind.clone(), row.tokens.filter(|_| by_tokens))).or_default() += 1;
         }

@@ -1,15 +1,14 @@
 //! Operators match by what they compute, never by kernel name.
 
-use super::Run;
+use super::RankSteps;
 use crate::analysis::metrics::{Change, PerStep};
 use crate::link::StepId;
 use crate::names::{aten_name, operation};
-use crate::run::{Price, PriceId, View};
+use crate::run::{Price, PriceId};
 use crate::table::{column_type, table_row};
 use crate::trace::{FastIndexMap, IdVec};
 use crate::units::{micros, ratio};
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
 
 table_row! {
     #[derive(Serialize)]
@@ -27,8 +26,9 @@ table_row! {
 }
 column_type!(Text: Change);
 
-/// Calls and time per step on the busiest device, by label.
-fn by_label(run: &Run, view: &View, with_shapes: bool) -> BTreeMap<String, (f64, PerStep)> {
+/// Calls and time per step on the busiest device, in the order of the labels.
+fn by_label(run: &RankSteps, with_shapes: bool) -> Vec<(String, (f64, PerStep))> {
+    let view = run.view;
     let (ledger, processor, steps) = (&view.ledger, view.main_processor(), run.steps.len().max(1) as f64);
     let name = |price: &Price| match price {
         _ if with_shapes => price.label(&view.trace),
@@ -57,49 +57,52 @@ fn by_label(run: &Run, view: &View, with_shapes: bool) -> BTreeMap<String, (f64,
 }
 
 /// Of the operators with this name, label or family, in a step.
-pub(super) fn time_of(run: &Run, wanted: &str) -> Option<f64> {
-    let view = run.view?;
+pub(super) fn time_of(run: &RankSteps, wanted: &str) -> Option<f64> {
+    let view = run.view;
     let is_meant = |price: &Price| {
         let name = view.trace.name(price.name);
-        name == wanted
-            || aten_name(name) == Some(wanted)
-            || wanted == price.family
-            || price.label(&view.trace) == wanted
+        name == wanted || aten_name(name) == Some(wanted) || price.label(&view.trace) == wanted
     };
     let (meant, main): (IdVec<PriceId, bool>, _) =
         (view.ledger.prices.iter().map(is_meant).collect(), view.main_processor());
     let time: Option<i64> = view.ledger.calls.ids().sum(|id| {
         let call = view.ledger.calls.get(id);
-        (meant[call.price] && call.processor == main && run.steps.contains_key(&call.step?)).then_some(Some(call.time))
+        let is_meant = meant[call.price] || wanted == view.ledger.family(&call);
+        (is_meant && call.processor == main && run.steps.contains_key(&call.step?)).then_some(Some(call.time))
     });
     ratio(micros(time?), run.steps.len() as f64)
 }
 
 /// Largest change first.
-pub(super) fn rows(base: &Run, new: &Run) -> Vec<DiffRow> {
-    let Some((first, second)) = base.view.zip(new.view) else { return Vec::new() };
-    let with_shapes = [first, second].iter().all(|view| view.trace.has_shapes() || view.fit.model_name.is_some());
-    let (before, after) = (by_label(base, first, with_shapes), by_label(new, second, with_shapes));
-    let row = |label: &String| {
-        let (base, new) = (before.get(label), after.get(label));
+pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
+    let with_shapes = [base, new].iter().all(|run| run.view.trace.has_shapes() || run.view.fit.model_name.is_some());
+    let row = |label: String, base: Option<(f64, PerStep)>, new: Option<(f64, PerStep)>| {
         let (base_us, new_us) = (base.map(|(_, time)| time.mean), new.map(|(_, time)| time.mean));
         DiffRow {
-            label: label.clone(),
-            base_calls: base.map_or(0.0, |&(calls, _)| calls),
-            new_calls: new.map_or(0.0, |&(calls, _)| calls),
+            label,
+            base_calls: base.map_or(0.0, |(calls, _)| calls),
+            new_calls: new.map_or(0.0, |(calls, _)| calls),
             base_us,
             new_us,
             change_us: new_us.unwrap_or(0.0) - base_us.unwrap_or(0.0),
             time_ratio: new_us.zip(base_us).and_then(|(new, base)| ratio(new, base)),
             change: match (base, new) {
-                (Some((_, base)), Some((_, new))) => base.change_to(*new),
+                (Some((_, base)), Some((_, new))) => base.change_to(new),
                 (Some(_), None) => Change::Vanished,
                 (None, _) => Change::Appeared,
             },
         }
     };
-    let mut rows: Vec<DiffRow> =
-        before.keys().chain(after.keys()).collect::<BTreeSet<_>>().into_iter().map(row).collect();
-    rows.sort_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()));
+    let (before, mut after) = (by_label(base, with_shapes), by_label(new, with_shapes).into_iter().peekable());
+    let mut rows = Vec::with_capacity(before.len());
+    for (label, base) in before {
+        while let Some((label, new)) = after.next_if(|(other, _)| *other < label) {
+            rows.push(row(label, None, Some(new)));
+        }
+        let new = after.next_if(|(other, _)| *other == label);
+        rows.push(row(label, Some(base), new.map(|(_, new)| new)));
+    }
+    rows.extend(after.map(|(label, new)| row(label, None, Some(new))));
+    rows.sort_unstable_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()).then_with(|| a.label.cmp(&b.label)));
     rows
 }

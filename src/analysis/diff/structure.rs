@@ -1,6 +1,6 @@
 //! What a step launches, and in which phase.
 
-use super::Run;
+use super::RankSteps;
 use crate::run::Stage;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -18,8 +18,8 @@ pub(crate) struct StructureRow {
 /// Launches have no kind of collective, and so come first.
 type Counts = BTreeMap<(Option<&'static str>, Stage), f64>;
 
-fn counts(run: &Run) -> Option<Counts> {
-    let (view, mut counts) = (run.view?, Counts::new());
+fn counts(run: &RankSteps) -> Counts {
+    let (view, mut counts) = (run.view, Counts::new());
     for stage in Stage::ALL.into_iter().filter(|_| view.ledger.on_gpu) {
         counts.extend(run.phases.iter().find(|row| &*row.phase == stage).map(|row| ((None, stage), row.launches)));
     }
@@ -28,11 +28,11 @@ fn counts(run: &Run) -> Option<Counts> {
         *counts.entry((Some(call.what.kind.name()), view.stages.at(call.launched))).or_default() +=
             1.0 / run.steps.len() as f64;
     }
-    Some(counts)
+    counts
 }
 
-pub(super) fn rows(base: &Run, new: &Run) -> Vec<StructureRow> {
-    let Some((before, after)) = counts(base).zip(counts(new)) else { return Vec::new() };
+pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
+    let (before, after) = (counts(base), counts(new));
     let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
     let row = |key: (Option<&'static str>, Stage)| {
         let [base, new] = [&before, &after].map(|counts| (counts.get(&key).unwrap_or(&0.0) * 1e3).round() / 1e3);

@@ -12,6 +12,9 @@ use crate::units::{micros, percent, ratio};
 
 /// For each of the view's collectives, the kind of finding that it belongs to.
 pub(super) fn kinds_of_collectives(view: &View) -> Vec<FindingKind> {
+    if view.ledger.collectives.is_empty() {
+        return Vec::new();
+    }
     let (calls, stages, purposes) = (&view.ledger.collectives, &view.stages, view.purposes());
     let purpose = |call: &Collective| purposes.get(&call.what.group_name).map(|&(purpose, _)| purpose);
     let reductions = Reductions::new(view, &purposes);
@@ -40,10 +43,9 @@ pub(super) fn kinds_of_collectives(view: &View) -> Vec<FindingKind> {
 }
 
 pub(super) fn communication_findings(view: &View, timeline: Timeline, network: Option<&Network>) -> Vec<Finding> {
-    let (processor, kinds) = (&view.ledger.processors[view.main_processor()], kinds_of_collectives(view));
-    let is_own = |call: &&Collective| {
-        call.first_kernel().is_none_or(|id| view.ledger.work.get(id).processor == view.main_processor())
-    };
+    let main = view.main_processor();
+    let (processor, kinds) = (&view.ledger.processors[main], kinds_of_collectives(view));
+    let is_own = |call: &&Collective| call.first_kernel().is_none_or(|id| view.ledger.work.get(id).processor == main);
     let (mut left_us, window) = (timeline.exposed_comm_us, processor.window.unwrap_or_default());
     let finding = |kind: FindingKind| {
         let calls = view.ledger.collectives.iter().zip(&kinds).filter(|&(_, &own)| own == kind).map(|(call, _)| call);

@@ -3,8 +3,7 @@
 use crate::names::Tag;
 use crate::parallel::{Merge, merged};
 use crate::run::{Stalls, View};
-use crate::trace::Intervals;
-use crate::trace::{FastIndexMap, Ids, LaunchId, Span, Trace, WorkId};
+use crate::trace::{FastIndexMap, Ids, Intervals, LaunchId, Span, WorkId};
 use rayon::prelude::*;
 
 /// Launching one kernel takes microseconds. A longer gap is the host doing something else.
@@ -14,7 +13,7 @@ pub(super) const LONG_GAP_NS: i64 = 1_000_000;
 pub(super) const LONG_DELAY_NS: i64 = 100_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Cause {
+pub(super) enum GapCause {
     ColdStart,
     Profiler,
     DataLoading,
@@ -33,6 +32,8 @@ pub(super) struct Gaps {
     pub count: u64,
     pub time: i64,
     pub longest: Span,
+    /// Of this cause's part of the first gap. The parts of a gap lie one after the other.
+    pub start: i64,
     /// The synchronising call before the longest gap.
     pub sync: Option<LaunchId>,
     /// The work that ends it.
@@ -50,39 +51,32 @@ impl Merge for Gaps {
 }
 
 /// When the host did what can hold a device up.
-struct Host {
-    loading: Intervals,
+struct Host<'a> {
+    loading: &'a Intervals,
     allocating: Intervals,
     launching_slowly: Intervals,
     /// By their ends.
     syncs: Vec<(i64, LaunchId)>,
 }
 
-impl Host {
-    fn new(trace: &Trace) -> Self {
-        let launches = &trace.events.launches;
-        let calls = |tags: &[Tag], least_time: i64| {
-            let is_named = trace.by_name(|name| tags.iter().any(|tag| tag.fits(name)));
-            launches.ids().select(|id| {
-                let call = launches.get(id);
-                (is_named[call.name] && call.span.length() >= least_time).then_some((call.span, id))
-            })
-        };
-        let union = |calls: Vec<(Span, LaunchId)>| Intervals::union(calls.into_iter().map(|(span, _)| span).collect());
-        let is_loader = Tag::DataLoading.among(trace);
-        let loading = trace.events.annotations.select(|id| is_loader[trace.op(id).name].then(|| trace.op(id).span));
-        let mut syncs: Vec<_> = calls(&[Tag::SyncCall], 0).into_iter().map(|(span, id)| (span.end, id)).collect();
+impl<'a> Host<'a> {
+    fn new(view: &'a View) -> Self {
+        let (trace, launches) = (&view.trace, &view.trace.events.launches);
+        let is_sync = Tag::SyncCall.among(trace);
+        let mut syncs =
+            launches.ids().select(|id| is_sync[launches.get(id).name].then(|| (launches.get(id).span.end, id)));
         syncs.par_sort_unstable();
+        let allocates = trace.by_name(|name| Tag::DriverAllocation.fits(name) || Tag::CodeLoading.fits(name));
         Self {
-            loading: Intervals::union(loading),
-            allocating: union(calls(&[Tag::DriverAllocation, Tag::CodeLoading], 0)),
-            launching_slowly: union(calls(&[Tag::Launch], LONG_DELAY_NS / 2 + 1)),
+            loading: &view.stages.data,
+            allocating: trace.time_in_calls(&allocates, 0),
+            launching_slowly: trace.time_in_calls(&Tag::Launch.among(trace), LONG_DELAY_NS / 2 + 1),
             syncs,
         }
     }
 
     /// Divides a gap among its causes. The `next` work, which ends it, was `launched` then.
-    fn blame(&self, gap: Span, next: WorkId, launched: i64, add: &mut impl FnMut(Cause, Gaps)) {
+    fn blame(&self, gap: Span, next: WorkId, launched: i64, add: &mut impl FnMut(GapCause, Gaps)) {
         let next_sync = self.syncs.get(self.syncs.partition_point(|&(end, _)| end < gap.start));
         let sync = next_sync.filter(|&&(end, _)| end <= launched).map(|&(_, id)| id);
         let delay = gap.end - launched.clamp(gap.start, gap.end);
@@ -94,35 +88,42 @@ impl Host {
         let allocated = self.allocating.within(on_host).min(on_host.length() - loaded);
         let rest = gap.length() - blocked - loaded - allocated;
         let cause = match sync {
-            _ if launched <= gap.start => Cause::Queued,
-            _ if rest > LONG_GAP_NS => Cause::HostWork,
-            Some(_) => Cause::Sync,
-            None => Cause::Launching,
+            _ if launched <= gap.start => GapCause::Queued,
+            _ if rest > LONG_GAP_NS => GapCause::HostWork,
+            Some(_) => GapCause::Sync,
+            None => GapCause::Launching,
         };
-        let parts =
-            [(Cause::Blocked, blocked), (Cause::DataLoading, loaded), (Cause::Allocation, allocated), (cause, rest)];
+        let parts = [
+            (GapCause::DataLoading, loaded),
+            (GapCause::Allocation, allocated),
+            (cause, rest),
+            (GapCause::Blocked, blocked),
+        ];
+        let mut start = gap.start;
         for (cause, time) in parts.into_iter().filter(|&(_, time)| time > 0) {
-            add(cause, Gaps { count: 1, time, longest: gap, sync, next: Some(next) });
+            add(cause, Gaps { count: 1, time, longest: gap, start, sync, next: Some(next) });
+            start += time;
         }
     }
 }
 
 /// Adds the parts of a gap that are a cold start's or the profiler's, and gives the others.
-fn beside_stalls<'a, Add: FnMut(Cause, Gaps)>(
+fn beside_stalls<'a, Add: FnMut(GapCause, Gaps)>(
     stalls: &'a Stalls,
     gap: Span,
     add: &mut Add,
 ) -> impl Iterator<Item = Span> + use<'a, Add> {
-    for (cause, during) in [(Cause::ColdStart, &stalls.cold), (Cause::Profiler, &stalls.profiler)] {
+    for (cause, during) in [(GapCause::ColdStart, &stalls.cold), (GapCause::Profiler, &stalls.profiler)] {
         if let time @ 1.. = during.within(gap) {
-            add(cause, Gaps { count: 1, time, longest: gap, ..Gaps::default() });
+            let start = during.parts_in(gap).next().unwrap_or(gap).start;
+            add(cause, Gaps { count: 1, time, longest: gap, start, ..Gaps::default() });
         }
     }
     stalls.cold.gaps_in(gap).flat_map(|rest| stalls.profiler.gaps_in(rest))
 }
 
-/// Those of the busiest device, in the order of [`Cause`].
-pub(super) fn gaps_by_cause(view: &View) -> FastIndexMap<Cause, Gaps> {
+/// Those of the busiest device, in the order of [`GapCause`].
+pub(super) fn gaps_by_cause(view: &View) -> FastIndexMap<GapCause, Gaps> {
     let mut causes =
         fold_gaps(view, |causes: &mut FastIndexMap<_, Gaps>, cause, gap| causes.entry(cause).or_default().merge(gap));
     causes.sort_unstable_keys();
@@ -130,8 +131,11 @@ pub(super) fn gaps_by_cause(view: &View) -> FastIndexMap<Cause, Gaps> {
 }
 
 /// `add` gets each cause's part of each gap.
-pub(super) fn fold_gaps<Sum: Merge + Default + Send>(view: &View, add: impl Fn(&mut Sum, Cause, Gaps) + Sync) -> Sum {
-    let (ledger, host) = (&view.ledger, Host::new(&view.trace));
+pub(super) fn fold_gaps<Sum: Merge + Default + Send>(
+    view: &View,
+    add: impl Fn(&mut Sum, GapCause, Gaps) + Sync,
+) -> Sum {
+    let (ledger, host) = (&view.ledger, Host::new(view));
     let processor = &ledger.processors[view.main_processor()];
     let (start, id) = (processor.window.map_or(0, |window| window.start), |place| ledger.work_in_time.get(place));
     let is_pageable = Tag::PageableCopy.among(&view.trace);

@@ -1,7 +1,7 @@
 //! What to do about each cause of idle time.
 
 use super::done::Done;
-use super::gaps::{Cause, Gaps, fold_gaps, gaps_by_cause};
+use super::gaps::{GapCause, Gaps, fold_gaps, gaps_by_cause};
 use super::whereabouts::{caller_of, host_activity, name_of_work};
 use super::{Finding, FindingKind};
 use crate::analysis::Timeline;
@@ -13,7 +13,7 @@ use crate::units::{duration, micros, shortened};
 /// As many characters as the first screen shows.
 const PLACE_WIDTH: usize = 66;
 
-impl Cause {
+impl GapCause {
     fn kind_and_place(self) -> (FindingKind, &'static str) {
         match self {
             Self::ColdStart => (FindingKind::ColdStart, "cold start: loading, compiling and setting up"),
@@ -65,7 +65,7 @@ impl Cause {
 
 pub(super) fn idle_findings(view: &View, timeline: Timeline, done: Done) -> Vec<Finding> {
     let mut causes = gaps_by_cause(view);
-    causes.retain(|&cause, _| view.ledger.on_gpu || cause <= Cause::DataLoading);
+    causes.retain(|&cause, _| view.ledger.on_gpu || cause <= GapCause::DataLoading);
     let mut findings: Vec<Finding> = causes.iter().map(|(&cause, gaps)| gap_finding(view, cause, gaps, done)).collect();
     if let Some(cold) =
         findings.iter_mut().find(|finding| finding.kind == FindingKind::ColdStart).filter(|it| recompiles(view, it))
@@ -89,9 +89,9 @@ pub(super) fn idle_findings(view: &View, timeline: Timeline, done: Done) -> Vec<
 /// The gaps of the busiest device that touch `window`, each with the kind of finding that counts it.
 pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Span)> {
     fold_gaps(view, |found: &mut Vec<_>, cause, gap| {
-        let is_dispatch = !view.ledger.on_gpu && cause > Cause::DataLoading;
+        let is_dispatch = !view.ledger.on_gpu && cause > GapCause::DataLoading;
         let kind = if is_dispatch { FindingKind::HostWork } else { cause.kind_and_place().0 };
-        let span = Span { start: gap.longest.end - gap.time, ..gap.longest };
+        let span = Span { start: gap.start, end: gap.start + gap.time };
         found.extend((span.overlap(window) > 0).then_some((kind, span)));
     })
 }
@@ -101,21 +101,21 @@ fn recompiles(view: &View, cold: &Finding) -> bool {
     let (trace, processor) = (&view.trace, &view.ledger.processors[view.main_processor()]);
     let later = || {
         let first_run = trace.time_in(&Tag::CompiledGraph.among(trace)).hull()?.start;
-        let start = view.links.steps.0[view.links.steps.at(first_run)?].span.end;
+        let start = view.links.steps.all[view.links.steps.at(first_run)?].span.end;
         let window = Span { start, ..processor.window? }.clipped(processor.window?);
         Some(processor.idle_in(&trace.time_in(&Tag::Compilation.among(trace)), window))
     };
     later().is_some_and(|time| micros(time) > cold.now_us / 4.0)
 }
 
-fn gap_finding(view: &View, cause: Cause, gaps: &Gaps, done: Done) -> Finding {
+fn gap_finding(view: &View, cause: GapCause, gaps: &Gaps, done: Done) -> Finding {
     const UNNAMED: &str = "No operator or range covers that time; record with with_stack=True to get the source line.";
     let ((kind, place), mut advice) = (cause.kind_and_place(), cause.advice(done));
     let next = || gaps.next.map(|work| name_of_work(view, work));
     let example = match cause {
-        Cause::Sync => Some(("such as", gaps.sync.map_or("a copy", |call| caller_of(view, call)))),
-        Cause::Blocked => Some("as does").zip(next()),
-        Cause::HostWork => Some("as in").zip(host_activity(view, gaps.longest)).or_else(|| {
+        GapCause::Sync => Some(("such as", gaps.sync.map_or("a copy", |call| caller_of(view, call)))),
+        GapCause::Blocked => Some("as does").zip(next()),
+        GapCause::HostWork => Some("as in").zip(host_activity(view, gaps.longest)).or_else(|| {
             advice = UNNAMED;
             Some("as before").zip(next())
         }),

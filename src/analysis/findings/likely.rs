@@ -5,11 +5,12 @@ use super::gaps::{LONG_DELAY_NS, LONG_GAP_NS};
 use super::{Finding, FindingKind};
 use crate::link::Collective;
 use crate::run::graph::{Activity, Change, Graph, Node, Segment};
-use crate::run::{CallId, View};
+use crate::run::{CallId, Price, View};
 use crate::trace::{Id, WorkId};
 use crate::units::{micros, ratio};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// The others keep what the critical path alone says, which can only be more.
 const MOST_REPLAYS: usize = 8;
@@ -45,27 +46,14 @@ struct Covered<'a> {
 }
 
 impl<'a> Covered<'a> {
-    /// The findings are `shown`'s. On another rank they cover the same operators with the same inputs.
+    /// The findings are `shown`'s. On another rank, and in other steps, they cover the same operators with the same inputs.
     fn new(view: &'a View, shown: &View, findings: &[Finding]) -> Self {
-        let covered =
-            || findings.iter().zip(0..).flat_map(|(it, index)| it.remedy.calls.iter().map(move |&id| (id, index)));
-        let mut of_call = vec![None; view.ledger.calls.len()];
-        if std::sync::Arc::ptr_eq(&view.ledger, &shown.ledger) {
-            covered().for_each(|(call, index)| of_call[call.index()] = Some(index));
-        } else {
-            let key = |view: &View, price| {
-                let crate::run::Price { name, signature, .. } = view.ledger.prices[price];
-                (view.trace.name(name).to_owned(), view.trace.symbols.signatures[signature].shapes())
-            };
-            let by_price: FxHashMap<_, u32> =
-                covered().map(|(id, index)| (shown.ledger.calls.get(id).price, index)).collect();
-            let mut by_key: FxHashMap<_, u32> = FxHashMap::default();
-            for (price, index) in by_price {
-                by_key.entry(key(shown, price)).and_modify(|first| *first = index.min(*first)).or_insert(index);
-            }
-            let own: Vec<_> = view.ledger.prices.entries().map(|(id, _)| by_key.get(&key(view, id)).copied()).collect();
-            of_call = view.ledger.calls.iter().map(|call| own[call.price.index()]).collect();
+        let mut of_shown = vec![None; shown.ledger.calls.len()];
+        for (finding, index) in findings.iter().zip(0..) {
+            finding.remedy.calls.iter().for_each(|call| of_shown[call.index()] = Some(index));
         }
+        let of_call =
+            if Arc::ptr_eq(&view.ledger, &shown.ledger) { of_shown } else { carried_over(&of_shown, shown, view) };
         let fixed = |(call, kind): (&Collective, FindingKind)| {
             let attainable = view.ledger.device().and_then(|device| device.attainable_collective(&call.what));
             (kind, attainable.filter(|_| kind == FindingKind::ExposedCommunication).unwrap_or(0.0))
@@ -78,6 +66,28 @@ impl<'a> Covered<'a> {
     fn finding_of(&self, work: Option<WorkId>) -> Option<usize> {
         Some(self.findings[self.view.ledger.work.get(work?).call?.index()]? as usize)
     }
+}
+
+/// For each of `view`'s calls, the finding of the same call in `shown`, or else of one like it.
+fn carried_over(of_shown: &[Option<u32>], shown: &View, view: &View) -> Vec<Option<u32>> {
+    let key = |view: &View, price| {
+        let Price { name, signature, .. } = view.ledger.prices[price];
+        (view.trace.name(name).to_owned(), view.trace.symbols.signatures[signature].shapes())
+    };
+    let covered = shown.ledger.calls.iter().zip(of_shown);
+    let by_price: FxHashMap<_, u32> = covered.filter_map(|(call, &finding)| Some((call.price, finding?))).collect();
+    let mut by_key: FxHashMap<_, u32> = FxHashMap::default();
+    for (price, index) in by_price {
+        by_key.entry(key(shown, price)).and_modify(|first| *first = index.min(*first)).or_insert(index);
+    }
+    let of_price: Vec<_> = view.ledger.prices.entries().map(|(id, _)| by_key.get(&key(view, id)).copied()).collect();
+    let mut of_call: Vec<_> = view.ledger.calls.iter().map(|call| of_price[call.price.index()]).collect();
+    if view.is_of_same_run(shown) {
+        let same =
+            view.ledger.work.iter().zip(shown.ledger.work.iter()).filter_map(|(own, other)| own.call.zip(other.call));
+        same.for_each(|(own, other)| of_call[own.index()] = of_shown[other.index()]);
+    }
+    of_call
 }
 
 /// Some findings, fixed together on every rank.
@@ -147,7 +157,7 @@ impl Change for Fixed<'_> {
 }
 
 /// Fills in each likely saving, and puts the largest first. The findings are those of `shown`.
-pub(super) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut [Finding]) {
+pub(crate) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut [Finding]) {
     if findings.is_empty() || graph.ranks.is_empty() {
         return;
     }

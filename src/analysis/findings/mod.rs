@@ -18,6 +18,7 @@ mod serving;
 mod whereabouts;
 
 pub(super) use idle::idle_stretches;
+pub(super) use likely::rank_by_likely_saving;
 
 use super::{Network, StepRow, Timeline};
 use crate::analysis::findings::fusion::fusion_findings;
@@ -27,14 +28,13 @@ use crate::names::Tag;
 use crate::run::Bucket;
 use crate::run::CallId;
 use crate::run::View;
-use crate::run::graph::Graph;
 use crate::table::table_row;
 use crate::trace::Marks;
 use crate::units::{micros, ratio};
 use crate::vocabulary::vocabulary;
 use by_name::findings_by_name;
 use done::Done;
-use likely::{Remedy, rank_by_likely_saving};
+use likely::Remedy;
 use serde::Serialize;
 
 vocabulary! {
@@ -120,7 +120,7 @@ impl Finding {
         }
     }
 
-    /// For two rows that are one thing to fix.
+    /// For two rows that are one thing to fix. The advice stays that of the first, which is the longer.
     fn absorb(&mut self, other: Self) {
         let attainable_us = self.now_us * self.remedy.on_device + other.now_us * other.remedy.on_device;
         self.remedy.on_device = attainable_us / (self.now_us + other.now_us);
@@ -129,7 +129,6 @@ impl Finding {
         self.now_us += other.now_us;
         self.floor_us += other.floor_us;
         self.saves_us = self.now_us - self.floor_us;
-        self.advice = other.advice;
     }
 
     /// Its `calls` could take `attainable_us`, and their launches `on_host` times as long as now.
@@ -143,14 +142,9 @@ impl Finding {
     }
 }
 
-/// For the busiest device, largest likely saving first.
-pub(super) fn findings(
-    view: &View,
-    timeline: Timeline,
-    steps: &[StepRow],
-    network: Option<&Network>,
-    graph: &Graph,
-) -> Vec<Finding> {
+/// For the busiest device, and yet without their likely savings.
+pub(super) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>) -> Vec<Finding> {
+    let timeline = view.ledger.processors[view.main_processor()].timeline().unwrap_or_default();
     if !view.ledger.times_are_work {
         return Vec::new();
     }
@@ -170,7 +164,6 @@ pub(super) fn findings(
     findings.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us).then_with(|| a.place.cmp(&b.place)));
     findings.extend(serving::small_batch(view, steps));
     findings.iter_mut().for_each(|finding| engine::advise_for_engine(view, finding, done));
-    rank_by_likely_saving(graph, view, &mut findings);
     findings
 }
 

@@ -53,22 +53,29 @@ impl Finder<'_> {
         if is_wanted.contains(&true) { ids.select(wanted) } else { Vec::new() }
     }
 
+    /// Those of the same device before `id`, nearest first; and from `id` on.
+    fn neighbours(&self, id: CallId, reach: usize) -> [Vec<CallId>; 2] {
+        let (processor, ledger) = (self.call(id).processor, &self.view.ledger);
+        let is_own = |&other: &CallId| self.call(other).processor == processor;
+        // Other devices' calls lie between them.
+        let most = reach * ledger.processors.len();
+        let before = Ids::below(id.index()).iter().rev().take(most).filter(is_own);
+        let after = Ids::new(id.index()..ledger.calls.len()).iter().take(most).filter(is_own);
+        [before.take(reach).collect(), after.take(reach).collect()]
+    }
+
     /// The calls between the products before and after `id`, if those are within `reach`; and the two products.
-    fn between_products(&self, id: CallId, reach: usize) -> Option<(Ids<CallId>, [CallId; 2])> {
-        let before = Ids::below(id.index()).iter().rev().take(reach).find(|&other| self.is_product(other))?;
-        let after = Ids::new(id.index()..self.view.ledger.calls.len())
-            .iter()
-            .take(reach)
-            .find(|&other| self.is_product(other))?;
-        Some((Ids::new(before.index() + 1..after.index()), [before, after]))
+    fn between_products(&self, id: CallId, reach: usize) -> Option<(Vec<CallId>, [CallId; 2])> {
+        let [before, after] = self.neighbours(id, reach);
+        let [first, last] = [&before, &after].map(|calls| calls.iter().position(|&other| self.is_product(other)));
+        let (first, last) = first.zip(last)?;
+        Some((before[..first].iter().rev().chain(&after[..last]).copied().collect(), [before[first], after[last]]))
     }
 
     /// The calls on either side of a loss, as far as the next product or the end of the recording.
     fn around_loss(&self, id: CallId) -> impl Iterator<Item = CallId> {
-        let is_pass = |&other: &CallId| !self.is_product(other);
-        let before = Ids::below(id.index()).iter().rev().take(MOST_AROUND_LOSS).take_while(is_pass);
-        before
-            .chain(Ids::new(id.index()..self.view.ledger.calls.len()).iter().take(MOST_AROUND_LOSS).take_while(is_pass))
+        let sides = self.neighbours(id, MOST_AROUND_LOSS).into_iter();
+        sides.flat_map(|calls| calls.into_iter().take_while(|&other| !self.is_product(other)))
     }
 
     fn finding(&self, kind: FindingKind, place: &str, mut calls: Vec<CallId>, floor: f64) -> Finding {
@@ -89,7 +96,7 @@ impl Finder<'_> {
             (!is_loss[self.call(id).price] && products.iter().all(|&product| is_batched[self.call(product).price]))
                 .then_some(between)
         });
-        let calls = passes.flat_map(Ids::iter).collect();
+        let calls = passes.flatten().collect();
         self.finding(FindingKind::UnfusedAttention, "attention written as product, softmax, product", calls, 0.0)
             .advising("if fused", "Call scaled_dot_product_attention, or flex_attention for a mask of your own: neither writes the scores out.")
     }
@@ -107,11 +114,7 @@ impl Finder<'_> {
             losses.iter().filter_map(|&id| tensors(self.call(id).price).filter_map(size).max()).collect();
         let forward: Vec<CallId> =
             losses.iter().copied().filter(|&id| view.phase(&self.call(id)) == Phase::Forward).collect();
-        let groups: Vec<Vec<CallId>> = forward
-            .iter()
-            .filter_map(|&id| self.between_products(id, MOST_AROUND_LOSS))
-            .map(|(it, _)| it.iter().collect())
-            .collect();
+        let groups: Vec<_> = forward.iter().filter_map(|&id| self.between_products(id, MOST_AROUND_LOSS)).collect();
         let time = |&id: &CallId| self.call(id).time;
         let (calls, floor) = if view.trace.has_shapes() {
             let touches = |(id, price): (PriceId, &Price)| {
@@ -131,13 +134,13 @@ impl Finder<'_> {
         } else {
             // Only a vocabulary's passes take as long as the product that makes them.
             let least = if ledger.on_gpu { LEAST_GPU_SOFTMAX_NS } else { LEAST_CPU_SOFTMAX_NS };
-            let long = |calls: &&Vec<CallId>| {
-                calls.iter().map(time).sum::<i64>() > self.call(CallId::from_index(calls[0].index() - 1)).time
+            let long = |(calls, [product, _]): &&(Vec<CallId>, [CallId; 2])| {
+                calls.iter().map(time).sum::<i64>() > time(product)
                     && calls.iter().any(|id| is_loss[self.call(*id).price] && time(id) >= least)
             };
-            (groups.iter().filter(|calls| !calls.is_empty()).filter(long).flatten().copied().collect(), None)
+            (groups.iter().filter(long).flat_map(|(calls, _)| calls).copied().collect(), None)
         };
-        let passes = groups.iter().filter_map(|calls| calls.first()).collect::<FxHashSet<_>>().len().max(1);
+        let passes = groups.iter().filter_map(|(calls, _)| calls.first()).collect::<FxHashSet<_>>().len().max(1);
         let calls = if calls.len() >= LEAST_PASSES * passes { calls } else { Vec::new() };
         let longest = calls.iter().map(time).max().unwrap_or(0) as f64;
         let advice = "Fuse the loss with the head's product (a linear cross-entropy, as in Liger or Cut Cross-Entropy), and keep the \

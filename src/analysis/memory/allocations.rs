@@ -131,7 +131,7 @@ impl Usage {
             let is_in_model = visits.is_in_model(view, op);
             let made = trace.op(op).span.start;
             let outermost = std::iter::successors(visits.of_op[op], |&visit| visits.all[visit].parent).last();
-            let step_end = call.step.map_or(i64::MAX, |step| links.steps.0[step].span.end);
+            let step_end = call.step.map_or(i64::MAX, |step| links.steps.all[step].span.end);
             let next_backward = backward_starts
                 .get(backward_starts.partition_point(|&start| start <= made))
                 .copied()

@@ -17,7 +17,7 @@ pub(crate) struct Plan {
     /// How many blocks were lined up.
     pub blocks: usize,
     /// Wrap each in one `torch.utils.checkpoint` call.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Recomputed>,
     pub predicted_activation_peak_bytes: u64,
     pub predicted_peak_bytes: u64,
     /// For one step: the measured forward time of the segments.
@@ -27,7 +27,7 @@ pub(crate) struct Plan {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Segment {
+pub(crate) struct Recomputed {
     pub modules: Vec<String>,
     pub activation_bytes: u64,
     pub forward_us: f64,
@@ -84,7 +84,7 @@ pub(super) fn plan(
     let segment = |range: &Range<usize>| {
         let blocks = &planner.blocks[range.clone()];
         let paths: Vec<_> = blocks.iter().map(|block| module_path(view, Some(block.visit.module))).collect();
-        Segment {
+        Recomputed {
             modules: paths.iter().map(|path| path.join("/")).collect(),
             own_names: paths.iter().filter_map(|path| path.last().cloned()).collect(),
             activation_bytes: blocks.iter().map(|block| block.visit.left_alive).sum::<i64>() as u64,

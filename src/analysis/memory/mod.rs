@@ -2,24 +2,24 @@
 
 mod allocations;
 mod checkpoint;
+mod modules;
 mod over_time;
 mod visits;
 mod weights;
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::table::table_row;
 pub(crate) use allocations::recorded_peak;
 pub(crate) use checkpoint::Plan;
+pub(crate) use modules::MemoryRow;
 pub(crate) use over_time::MemorySample;
 
 use crate::analysis::ops::module_path;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
-use crate::link::{PathId, Phase};
+use crate::link::Phase;
 use crate::names::Tag;
 use crate::run::View;
-use crate::trace::FastIndexMap;
 use allocations::{Allocation, Usage, peak};
-use rustc_hash::FxHashSet;
+use modules::by_module;
 use serde::Serialize;
 use visits::Visits;
 
@@ -46,26 +46,6 @@ pub(crate) struct Memory {
     pub over_time: Vec<MemorySample>,
 }
 
-table_row! {
-    /// A module with those inside it.
-    #[derive(Serialize)]
-    pub(crate) struct MemoryRow {
-        pub name: String,
-        /// Of the weights that its operators take; `None` without shapes.
-        pub parameter_bytes: Option<u64>,
-        /// What its forward pass allocates and leaves alive, in the call that leaves most.
-        pub activation_bytes: u64,
-        #[serde(skip)]
-        pub modules: Vec<String>,
-    }
-}
-
-impl MemoryRow {
-    pub fn depth(&self) -> usize {
-        self.modules.len() - 1
-    }
-}
-
 /// With `checkpoint`, also plans which blocks to recompute, within a budget in bytes if given.
 pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Memory> {
     let fail = |problem: &str| Error::input(&view.origin.name, problem);
@@ -77,59 +57,7 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         )
     })?;
     visits.charge(view, &usage.allocations);
-
-    let mut modules: FastIndexMap<PathId, (u64, i64)> = FastIndexMap::default();
-    let mut in_pass: FastIndexMap<_, u64> = FastIndexMap::default();
-    for visit in visits.all.iter() {
-        // Calls of one object reuse its weights; calls that only share a name each have their own.
-        let sum = in_pass.entry((visit.module, visit.pass, view.links.steps.at(visit.span.start))).or_default();
-        *sum = visit.own_parameter_bytes
-            + if view.links.stacks.paths.is_one_object(&view.trace, visit.module) { 0 } else { *sum };
-        let (parameters, activations) = modules.entry(visit.module).or_default();
-        (*parameters, *activations) = ((*sum).max(*parameters), visit.left_alive.max(*activations));
-    }
-    let stacks = &view.links.stacks;
-    let recorded = &view.trace.metadata.recording.modules;
-    for (&module, (own, _)) in modules.iter_mut().filter(|_| !recorded.is_empty()) {
-        *own =
-            recorded.get(stacks.paths.last_name(&view.trace, module)).map_or(0, |it| it.parameter_bytes.min(1 << 48));
-    }
-    let mut parameters: FastIndexMap<PathId, u64> = FastIndexMap::default();
-    for (&module, &(own, _)) in &modules {
-        stacks.paths.lineage(Some(module)).for_each(|outer| *parameters.entry(outer).or_default() += own);
-    }
-    // Generated kernels do not say which of their arguments are weights.
-    let is_compiled =
-        Tag::CompiledGraph.among(&view.trace).contains(&true) || Tag::Generated.among(&view.trace).contains(&true);
-    // Nor does a bare product, as in `x @ self.w`.
-    let multiplying: FxHashSet<PathId> =
-        visits.all.iter().filter(|visit| visit.multiplies).map(|visit| visit.module).collect();
-    let if_known = |bytes: u64, multiplies: bool| {
-        (!recorded.is_empty() || (view.trace.has_shapes() && (bytes > 0 || !(is_compiled || multiplies))))
-            .then_some(bytes)
-    };
-    let row = |(&module, &(_, activations)): (&PathId, &(u64, i64))| {
-        let mut position: Vec<usize> =
-            stacks.paths.lineage(Some(module)).filter_map(|outer| modules.get_index_of(&outer)).collect();
-        position.reverse();
-        let parameter_bytes = parameters.get(&module).and_then(|&bytes| if_known(bytes, multiplying.contains(&module)));
-        (
-            position.clone(),
-            MemoryRow {
-                name: module_path(view, Some(module)).join("/"),
-                parameter_bytes,
-                activation_bytes: activations as u64,
-                modules: module_path(view, Some(module)),
-            },
-        )
-    };
-    let rows: std::collections::BTreeMap<Vec<usize>, MemoryRow> = modules.iter().map(row).collect();
-    let parameter_bytes =
-        if_known(modules.values().map(|&(own, _)| own).sum(), !multiplying.is_empty()).filter(|_| !modules.is_empty());
-
-    // A compiled module shows none of those inside it.
-    let parameter_bytes =
-        recorded.values().map(|it| it.parameter_bytes.min(1 << 48)).reduce(u64::saturating_add).or(parameter_bytes);
+    let (rows, parameter_bytes) = by_module(view, &visits);
     let kinds = over_time::Kinds::new(view);
     let is_kept = |allocation: &&Allocation| usage.is_estimated || kinds.of(allocation) == over_time::Kind::Activations;
     let activations =
@@ -147,7 +75,7 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
             .unwrap_or(op)
     });
     let mut diagnostics = view.trace.diagnostics.clone();
-    let (over_time, is_divided) = over_time::samples(view, &usage, parameter_bytes);
+    let (over_time, is_divided) = over_time::samples(view, &usage, &kinds, parameter_bytes);
     if is_divided {
         let message = "weights and optimizer state were there before recording, so their sizes are inferred from the operators' arguments";
         diagnostics.push(Diagnostic::note(Code::MemoryInferred, 1, message));
@@ -161,7 +89,9 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         estimated: usage.is_estimated,
         peak_bytes,
         peak_op: peak_op.map(|op| view.trace.op_name(op).to_owned()),
-        peak_module: peak_op.and_then(|op| stacks.module(op)).map(|module| module_path(view, Some(module)).join("/")),
+        peak_module: peak_op
+            .and_then(|op| view.links.stacks.module(op))
+            .map(|module| module_path(view, Some(module)).join("/")),
         peak_phase: peak_op.map(|op| match view.links.autograd.phase(op) {
             Phase::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
             Phase::Backward => "backward",
@@ -170,7 +100,7 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         peak_step: peak_op.and_then(|op| view.links.steps.number_at(view.trace.op(op).span.start)),
         activation_peak_bytes: activation_peak as u64,
         parameter_bytes,
-        rows: rows.into_values().collect(),
+        rows,
         checkpoint: plan.transpose().map_err(fail)?,
         includes_earlier: usage.includes_earlier,
         diagnostics,

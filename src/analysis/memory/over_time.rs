@@ -1,7 +1,7 @@
 //! Memory over time, by what it holds. A tensor's kind follows from the phase that made it, and from how long it lived.
 
 use super::allocations::{Allocation, Usage, events_on, recorded_device};
-use crate::names::{Tag, optimizer_passes};
+use crate::names::{Tag, optimizer_states};
 use crate::run::{Stage, View};
 use crate::table::table_row;
 use crate::trace::{Intervals, Span};
@@ -99,11 +99,16 @@ impl<'a> Kinds<'a> {
 }
 
 /// Empty for an estimate. Also tells whether older memory was divided by the size of the parameters.
-pub(super) fn samples(view: &View, usage: &Usage, parameter_bytes: Option<u64>) -> (Vec<MemorySample>, bool) {
+pub(super) fn samples(
+    view: &View,
+    usage: &Usage,
+    kinds: &Kinds,
+    parameter_bytes: Option<u64>,
+) -> (Vec<MemorySample>, bool) {
     let Some(device) = recorded_device(view).filter(|_| !usage.is_estimated) else { return (Vec::new(), false) };
-    let kinds = Kinds::new(view);
     let of_one = |allocation: &Allocation| {
-        allocation.changes().map(|(time, order, bytes)| (time, order, bytes, kinds.of(allocation)))
+        let kind = kinds.of(allocation);
+        allocation.changes().map(move |(time, order, bytes)| (time, order, bytes, kind))
     };
     let mut changes: Vec<_> =
         usage.allocations.iter().flat_map(of_one).filter(|&(time, ..)| time != i64::MAX).collect();
@@ -171,7 +176,7 @@ pub(super) fn samples(view: &View, usage: &Usage, parameter_bytes: Option<u64>) 
 fn standing(view: &View, bytes: i64, parameter_bytes: Option<u64>) -> [i64; 6] {
     let weights = parameter_bytes.map(|size| size.min(1 << 56) as i64).filter(|&size| size <= bytes).unwrap_or(0);
     let optimizer = view.trace.symbols.names.values().filter(|name| Tag::OptimizerStep.fits(name));
-    let states = optimizer.map(|name| (optimizer_passes(name) as i64 - 3) / 2).min().unwrap_or(0) * weights;
+    let states = optimizer.map(|name| optimizer_states(name) as i64).min().unwrap_or(0) * weights;
     let states = if weights + states <= bytes { states } else { 0 };
     [weights, 0, states, 0, 0, bytes - weights - states]
 }

@@ -1,4 +1,4 @@
-//! The table by shape. Dynamic shapes make a row of nearly every call, so a long table is never held whole.
+//! The table by shape. Dynamic shapes make a row of nearly every call, so a long table comes one row at a time.
 
 use super::{Group, OpRow, grouped, row};
 use crate::cost::Part;

@@ -17,7 +17,7 @@ pub(crate) use finder::RowFinder;
 pub(crate) use group::Group;
 pub(crate) use layers::Layers;
 pub(crate) use places::{StackWeight, module_path, module_tree, stacks};
-pub(crate) use query::{Answer, Query, SortKey};
+pub(crate) use query::{Matches, Query, SortKey};
 pub use row::OpRow;
 pub(super) use row::row;
 

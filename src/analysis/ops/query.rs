@@ -1,7 +1,8 @@
 //! Filtering, sorting and cutting the operator table.
 
-use super::{GroupBy, OpRow, RowFinder, ops};
-use crate::analysis::summary;
+use super::{GroupBy, OpRow, RowFinder, ops, rows_by_shape};
+use crate::analysis::findings::findings;
+use crate::analysis::steps;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
 use std::collections::BTreeSet;
@@ -47,7 +48,7 @@ pub(crate) struct Query {
     pub depth: Option<usize>,
 }
 
-pub(crate) struct Answer {
+pub(crate) struct Matches {
     pub rows: Vec<OpRow>,
     /// Their places in the whole table, from 1.
     pub numbers: Vec<usize>,
@@ -55,15 +56,20 @@ pub(crate) struct Answer {
 }
 
 impl Query {
-    pub fn ask(&self, view: &View) -> Answer {
+    pub fn ask(&self, view: &View) -> Matches {
         let is_shallow =
             |row: &OpRow| self.by != GroupBy::Module || self.depth.is_none_or(|levels| row.depth() < levels);
-        let mut rows: Vec<(usize, OpRow)> = (1..).zip(ops(view, self.by).into_iter().filter(is_shallow)).collect();
-        let all_rows = rows.len();
+        let mut all = match self.by {
+            GroupBy::Shape => rows_by_shape(view, |_, _| true),
+            by => Box::new(ops(view, by).into_iter().filter(is_shallow)),
+        };
+        let needed = self.top.filter(|_| self.filter.is_none() && self.sort.is_none()).unwrap_or(usize::MAX);
+        let mut rows: Vec<(usize, OpRow)> = (1..).zip(all.by_ref().take(needed)).collect();
+        let all_rows = rows.len() + all.count();
         if let Some(text) = &self.filter {
-            let matches = |row: &OpRow| row.mentions(text) || row.family.eq_ignore_ascii_case(text);
-            match rows.iter().any(|(_, row)| matches(row)) {
-                true => rows.retain(|(_, row)| matches(row)),
+            let is_wanted = |row: &OpRow| row.mentions(text) || row.family.eq_ignore_ascii_case(text);
+            match rows.iter().any(|(_, row)| is_wanted(row)) {
+                true => rows.retain(|(_, row)| is_wanted(row)),
                 false => self.keep_known_as(view, text, &mut rows),
             }
         }
@@ -71,13 +77,16 @@ impl Query {
             rows.sort_by(|(_, a), (_, b)| key.of(b).total_cmp(&key.of(a)).then_with(|| a.name.cmp(&b.name)));
         }
         rows.truncate(self.top.unwrap_or(usize::MAX));
+        // Each kind of layer has a table of its own.
+        rows.sort_by(|(_, a), (_, b)| a.layer_kind.cmp(&b.layer_kind));
         let (numbers, rows) = rows.into_iter().unzip();
-        Answer { rows, numbers, all_rows }
+        Matches { rows, numbers, all_rows }
     }
 
     /// Keeps the rows of the modules and fixes that mention `text`.
     fn keep_known_as(&self, view: &View, text: &str, rows: &mut Vec<(usize, OpRow)>) {
-        let (by_shape, findings, text) = (ops(view, GroupBy::Shape), summary(view).findings, text.to_lowercase());
+        let (by_shape, findings, text) =
+            (ops(view, GroupBy::Shape), findings(view, &steps(view), None), text.to_lowercase());
         let finder = RowFinder::new(view, &by_shape);
         let named = finder.other_names(&findings).into_iter().filter(|(_, name)| name.to_lowercase().contains(&text));
         let places: BTreeSet<usize> = named.map(|(place, _)| place).collect();
@@ -89,10 +98,10 @@ impl Query {
     }
 
     /// Says so when the trace lacks what the rows are grouped by.
-    pub fn missing_places(&self, view: &View, answer: &Answer) -> Option<Diagnostic> {
+    pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
         if self.by == GroupBy::Layer {
             let message = "no layers were found: nothing with products repeats inside a step";
-            return answer.all_rows.eq(&0).then(|| Diagnostic::note(Code::NoLayers, 1, message));
+            return matches.all_rows.eq(&0).then(|| Diagnostic::note(Code::NoLayers, 1, message));
         }
         let is_placeless = match self.by {
             GroupBy::Module | GroupBy::Class => !view.has_modules(),

@@ -27,7 +27,7 @@ pub(crate) fn kernel_titles(names: &[&str]) -> Vec<String> {
     for (shared, mut kernels) in namesakes {
         tell_apart(&mut kernels, 0, DETAILS);
         for kernel in kernels {
-            let details = shortened(&kernel.details.join(","), DETAIL_WIDTH);
+            let details = cut_to(&kernel.details.join(","), DETAIL_WIDTH);
             let details = if details.is_empty() { details } else { format!(" <{details}>") };
             let mut title = if details.is_empty() { shared.clone() } else { kernel.title.within(FULL_WIDTH, &details) };
             let number = numbers.entry(title.clone()).or_insert(1_usize);
@@ -43,7 +43,7 @@ pub(crate) fn kernel_titles(names: &[&str]) -> Vec<String> {
 
 struct Title {
     function: String,
-    /// What stays when the function is shortened.
+    /// What stays when the function is cut_to.
     ending: String,
 }
 
@@ -55,7 +55,7 @@ impl Title {
         {
             let (operators, number) = operators.rsplit_once('_').unwrap_or((operators, ""));
             let function = format!("{kind} {}", operators.trim_start_matches('_').replace("__", "_"));
-            return Self { function, ending: format!(" {}", shortened(number, 12)).trim_end().to_owned() };
+            return Self { function, ending: format!(" {}", cut_to(number, 12)).trim_end().to_owned() };
         }
         let own = [aten::title, rocm::title, cublas::title].iter().find_map(|title| title(subject));
         let function = own.unwrap_or_else(|| unqualified(subject));
@@ -65,7 +65,7 @@ impl Title {
 
     fn within(&self, width: usize, details: &str) -> String {
         let room = width.saturating_sub(self.ending.chars().count() + details.chars().count());
-        format!("{}{}{details}", shortened(&self.function, room), self.ending)
+        format!("{}{}{details}", cut_to(&self.function, room), self.ending)
     }
 }
 
@@ -87,7 +87,7 @@ fn unqualified(subject: &str) -> String {
     last.to_owned()
 }
 
-fn shortened(text: &str, width: usize) -> String {
+fn cut_to(text: &str, width: usize) -> String {
     if text.chars().nth(width).is_none() {
         return text.to_owned();
     }

@@ -21,9 +21,9 @@ pub(crate) enum Compression {
 
 impl Compression {
     pub fn of(path: &Path) -> Self {
-        match path.extension().map(|ending| ending.to_string_lossy().to_ascii_lowercase()).as_deref() {
-            Some("gz") => Self::Gzip,
-            Some("zst" | "zstd") => Self::Zstd,
+        match crate::disk::ending(path).as_str() {
+            "gz" => Self::Gzip,
+            "zst" | "zstd" => Self::Zstd,
             _ => Self::None,
         }
     }

@@ -124,7 +124,7 @@ fn track_samples(
 pub(super) fn events(samples: &[Sample]) -> Vec<u8> {
     let mut text = Vec::new();
     for &Sample { time, ref pid, track, value } in samples {
-        let (time, name) = (super::merge::micros(time), TRACKS[track]);
+        let (time, name) = (super::merge::timestamp(time), TRACKS[track]);
         let _ = write!(
             text,
             ",\n  {{\"ph\":\"C\",\"cat\":\"rooftrace\",\"name\":\"{name}\",\"pid\":{pid},\"ts\":{time},\"args\":{{\"achieved\":{value}}}}}"

@@ -164,7 +164,7 @@ fn put_collective<M: SerializeMap>(map: &mut M, call: &Collective) -> Result<(),
     put(map, "group", what.group_name.as_deref())?;
     put(map, "group_size", what.group_size)?;
     put(map, "group_size_assumed", what.group_size_assumed.then_some(true))?;
-    put(map, "group_ranks", what.group_ranks.as_deref())?;
+    put(map, "group_ranks", what.group_ranks.as_ref())?;
     put(map, "peer", what.peer)?;
     put(map, "algorithm_gb_s", algorithm.map(rounded))?;
     put(

@@ -81,7 +81,7 @@ impl<'a> Placement<'a> {
         }
         // A lost timestamp is written as 0.
         let start = nanoseconds(text("ts").trim_matches('"').as_bytes()).filter(|&time| time != 0);
-        let start = start.and_then(|time| RawValue::from_string(micros(time.saturating_add(self.shift))).ok());
+        let start = start.and_then(|time| RawValue::from_string(timestamp(time.saturating_add(self.shift))).ok());
         let args = serde_json::from_str::<IndexMap<Cow<str>, &RawValue>>(text("args")).map(borrowed).ok().and_then(
             |mut args| {
                 let changes = ID_ARGS.map(|key| Some((key, self.own_id(args.get(key)?)?)));
@@ -128,7 +128,7 @@ fn borrowed<'a>(fields: IndexMap<Cow<'a, str>, &'a RawValue>) -> Object<'a> {
     fields.into_iter().map(|(key, value)| (key, Cow::Borrowed(value))).collect()
 }
 
-pub(super) fn micros(time: i64) -> String {
+pub(super) fn timestamp(time: i64) -> String {
     format!("{}{}.{:03}", if time < 0 { "-" } else { "" }, time.unsigned_abs() / 1000, time.unsigned_abs() % 1000)
 }
 
@@ -147,7 +147,7 @@ pub(super) fn flows(job: &Job, slices: &[Vec<Option<Slice>>]) -> Vec<u8> {
             let leaves = from.span.start + 1;
             id += 1;
             for (phase, slice, time) in [("s", from, leaves), ("f", to, leaves.max(to.span.start) + 1)] {
-                let (Slice { pid, tid, .. }, time) = (slice, micros(time));
+                let (Slice { pid, tid, .. }, time) = (slice, timestamp(time));
                 let _ = write!(
                     text,
                     ",\n  {{\"ph\":\"{phase}\",\"cat\":\"collective\",\"name\":\"collective\",\"id\":{id},\"pid\":{pid},\"tid\":{tid},\"ts\":{time},\"bp\":\"e\"}}"

@@ -20,7 +20,7 @@ impl<'a> Window<'a> {
     pub fn new(file: &'a File, views: &'a [Option<View>]) -> Option<Self> {
         let (mut host, mut device, mut launches) = (None, None, Vec::new());
         for view in views.iter().flatten().filter(|view| view.selection.steps.is_some()) {
-            let steps = view.links.steps.0.iter().filter(|step| view.selection.has_step(step.number));
+            let steps = view.links.steps.all.iter().filter(|step| view.selection.has_step(step.number));
             steps.for_each(|step| host.merge(Some(step.span)));
             let gpu = &view.trace.events.gpu;
             let kept = |id| view.ledger.work.get(id).bucket.is_timed().then(|| gpu.get(id));

@@ -131,3 +131,8 @@ impl Plane {
         );
     }
 }
+
+/// `2.00 MB` becomes `2 MB`.
+pub(super) fn round_tick(amount: &str) -> String {
+    amount.replace(".00 ", " ").replace(".0 ", " ")
+}

@@ -106,7 +106,7 @@ pub(crate) fn step_times(series: &Series, steps: &[StepRow], style: &Style) -> C
     let longest = steps
         .chunks(stride)
         .filter_map(|some| some.iter().max_by(|a, b| a.timeline.span_us.total_cmp(&b.timeline.span_us)));
-    let thinned = if stride > 1 { format!(" Each bar is the longest of {stride} steps.") } else { String::new() };
+    let thinned = if stride > 1 { format!(" Each bar is the longest of {stride}.") } else { String::new() };
     let canvas = Canvas::new(style, &format!("Where the time goes in {}", series.name), &time_headline(series.summary));
     draw(
         canvas,

@@ -10,6 +10,7 @@ use crate::analysis::metrics::{Change, Metrics};
 use crate::output::views::ops::row_title;
 use crate::units::{counted, duration, joined, ratio};
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 
 const DIFF_NAMES: [&str; 2] = ["base", "new"];
 
@@ -48,7 +49,9 @@ pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Ch
     let of_kind = |(kind, steps): (&&str, &Vec<Vec<&StepRow>>)| {
         let present = runs.iter().zip(steps).filter(|(_, steps)| !steps.is_empty());
         let means = present.map(|((series, _), steps)| {
-            (format!("{}, {}", series.name, counted(steps.len(), kind)), mean_parts(steps))
+            // A job has a row for each rank.
+            let count = steps.iter().map(|row| row.step).collect::<FxHashSet<_>>().len();
+            (format!("{}, {}", series.name, counted(count, kind)), mean_parts(steps))
         });
         step_bars(means).collect::<Vec<_>>()
     };

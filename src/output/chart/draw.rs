@@ -4,7 +4,7 @@ use super::comparison::{operators_of_runs, steps_of_runs};
 use super::{Chart, Picture, Series, Style, bandwidth, memory_over_time, roofline, step_times, top_operators, waiting};
 use super::{families, timeline};
 use crate::analysis::memory::memory;
-use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary, condensed_by_shape};
+use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary};
 use crate::control::Control;
 use crate::disk::OutputFile;
 use crate::error::{Error, Result};
@@ -52,8 +52,9 @@ impl Plotted {
         // A module's row includes those inside it, so a chart of all would show time twice.
         let by = if query.by == GroupBy::Module { GroupBy::Class } else { query.by };
         let is_whole = by == GroupBy::Shape && query.filter.is_none() && query.top.is_none();
-        let rows = analysis
-            .ask(|view| if is_whole { condensed_by_shape(view) } else { Query { by, ..query.clone() }.ask(view).rows });
+        let rows = analysis.ask(|view| {
+            if is_whole { analysis.by_shape().to_vec() } else { Query { by, ..query.clone() }.ask(view).rows }
+        });
         if let Some(filter) = query.filter.as_ref().filter(|_| rows.is_empty()) {
             return Err(Error::input(
                 &analysis.view.origin.name,

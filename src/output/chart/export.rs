@@ -16,10 +16,10 @@ pub(crate) enum Picture {
 impl Picture {
     /// Standard output gets SVG.
     pub fn of(path: &Path) -> Result<Self> {
-        match path.extension().map(|ending| ending.to_string_lossy().to_ascii_lowercase()).as_deref() {
-            Some("svg") => Ok(Self::Svg),
-            Some("png") => Ok(Self::Png),
-            Some("pdf") => Ok(Self::Pdf),
+        match crate::disk::ending(path).as_str() {
+            "svg" => Ok(Self::Svg),
+            "png" => Ok(Self::Png),
+            "pdf" => Ok(Self::Pdf),
             _ if path == Path::new("-") => Ok(Self::Svg),
             _ => Err(Error::usage(format!("{}: a chart's name ends in .svg, .png or .pdf", path.display()))),
         }

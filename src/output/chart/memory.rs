@@ -1,5 +1,6 @@
 //! Memory over time, stacked by what it holds.
 
+use super::axis::round_tick;
 use super::axis::{Axis, Plane};
 use super::canvas::Canvas;
 use super::theme::{BLUE, GREEN, IDLE, INK, ORANGE, PINK, VERMILION};
@@ -28,7 +29,7 @@ pub(crate) fn memory_over_time(name: &str, memory: &Memory, style: &Style) -> Ch
         .caption(&format!("A tensor's kind is inferred from the phase that made it, and how long it lived.{remarks}"));
     let highest =
         samples.iter().map(|sample| sample.allocated_bytes.max(sample.reserved_bytes.unwrap_or(0))).max().unwrap_or(0);
-    let spell = |count| quantity(count, "B").replace(".00 ", " ").replace(".0 ", " ");
+    let spell = |count| round_tick(&quantity(count, "B"));
     let plane = Plane::inside(
         canvas.free,
         Axis::linear(0.0, last.at_us, duration),

@@ -1,5 +1,6 @@
 //! Charts of points: bandwidth against message size, and a figure over the dates of recording.
 
+use super::axis::round_tick;
 use super::axis::{Axis, Plane, plain};
 use super::canvas::{Canvas, Pen};
 use super::theme::{Colour, GREY, INK, Marker};
@@ -32,9 +33,7 @@ pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
     };
     canvas.caption(&format!("{basis}. Bus bandwidth is as nccl-tests defines it. Area shows time."));
     let highest = points.iter().map(|&(_, (_, rate))| rate).chain(comms.link_gb_s).fold(0.0, f64::max);
-    let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| {
-        quantity(bytes, "B").replace(".00 ", " ").replace(".0 ", " ")
-    });
+    let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| round_tick(&quantity(bytes, "B")));
     let plane = Plane::inside(canvas.free, sizes, Axis::linear(highest * -0.05, highest * 1.12, plain));
     plane.draw_y(&mut canvas, "bus GB/s");
     plane.draw_x(&mut canvas, &sizes.ticks(), "message size");
@@ -111,7 +110,7 @@ pub(crate) fn trend(what: Trend, points: &[TrendPoint], devices: &IndexSet<&str>
     let values = points.iter().map(|point| point.value);
     let y = match what {
         Trend::Mfu => Axis::linear(0.0, values.fold(0.0, f64::max) * 1.1, |share| plain(share * 100.0) + "%"),
-        Trend::StepTime => Axis::log(values, |time| duration(time).replace(".00 ", " ").replace(".0 ", " ")),
+        Trend::StepTime => Axis::log(values, |time| round_tick(&duration(time))),
     };
     let mut plane = Plane::inside(canvas.free, Axis::linear(first - room, last + room, spell), y);
     plane.area.right -= 40.0;

@@ -1,13 +1,12 @@
 //! The page of a `diff`.
 
 use super::section::{Figure, Section};
-use super::{page, short_name, trust};
-use crate::analysis::condensed_by_shape;
+use super::{page, trust};
 use crate::analysis::diff::Diff;
 use crate::diagnostic::Severity;
 use crate::error::Result;
-use crate::open::Analysis;
-use crate::output::chart::{self, LINKED_ROWS, Series, Style};
+use crate::open::{Analysis, short_name};
+use crate::output::chart::{self, LINKED_ROWS, Series};
 use crate::output::document::Document;
 use crate::output::views::diff as view;
 use serde::Serialize;
@@ -23,7 +22,7 @@ struct Page {
 
 /// Both runs on one roofline, if each has rates.
 fn overlay(base: &Analysis, new: &Analysis) -> Option<Figure> {
-    let runs = [("base", base), ("new", new)].map(|(name, run)| (name, run.summary(), run.ask(condensed_by_shape)));
+    let runs = [("base", base), ("new", new)].map(|(name, run)| (name, run.summary(), run.by_shape()));
     let series = runs.each_ref().map(|(name, summary, rows)| Series { name, summary, rows });
     let have_rates = series.iter().all(Series::has_rates);
     have_rates.then(|| Figure::new("roofline", |style| chart::roofline(&series, &style.for_roofline())))
@@ -31,9 +30,7 @@ fn overlay(base: &Analysis, new: &Analysis) -> Option<Figure> {
 
 /// `traces` are the sides that are no saved summaries.
 pub(crate) fn diff_page(diff: &Diff, traces: &[&Analysis]) -> Result<String> {
-    let draw_steps = |style: &Style| chart::steps_of_diff(diff, &style.for_rows(2));
-    let steps = draw_steps(&Style::default())
-        .map(|wide| Figure::new("steps", |style| draw_steps(style).unwrap_or(wide.clone())));
+    let steps = Figure::if_drawn("steps", |style| chart::steps_of_diff(diff, &style.for_rows(2)));
     let bars = 2 * diff.rows.len().min(8);
     let operators =
         (bars > 0).then(|| Figure::new("operators", |style| chart::operators_of_diff(diff, &style.for_rows(bars))));

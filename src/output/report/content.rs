@@ -6,7 +6,7 @@ use super::zoomable::Zoomable;
 use super::{sections, trust};
 use crate::analysis::comms::Comms;
 use crate::analysis::explain::explain;
-use crate::analysis::{OpRow, RowFinder, Summary};
+use crate::analysis::{RowFinder, Summary};
 use crate::diagnostic::Severity;
 use crate::open::Analysis;
 use crate::output::chart::{self, LINKED_ROWS, Series, Style};
@@ -64,15 +64,19 @@ fn facts(summary: &Summary) -> Vec<String> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(name: &'a str, analysis: &Analysis, summary: &'a Summary, all_rows: &[OpRow], comms: &Comms) -> Self {
+    pub fn new(name: &'a str, analysis: &Analysis, summary: &'a Summary, comms: &Comms) -> Self {
+        let all_rows = analysis.by_shape();
         let (rows, series) = (&all_rows[..all_rows.len().min(LINKED_ROWS)], Series { name, summary, rows: all_rows });
         let (findings, finder) = (first_findings(summary), RowFinder::new(&analysis.view, rows));
         let (explanations, lanes, steps) = (explain(&analysis.view, rows.to_vec()), analysis.lanes(), analysis.steps());
 
         let mut unshown = Vec::new();
         let mut shown_if = |is_of_use: bool, figure: Figure| {
+            if is_of_use {
+                return Some(figure);
+            }
             unshown.push(figure);
-            unshown.pop_if(|_| is_of_use)
+            None
         };
         let roofline = shown_if(summary.top_ops.iter().any(|row| row.time_us > 0.0), sections::roofline(&series));
         let steps_figure = shown_if(!steps.is_empty(), sections::steps_figure(&series, &steps));

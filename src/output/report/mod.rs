@@ -17,7 +17,7 @@ use super::annotate::{self, Compression};
 use super::chart::Picture;
 use super::csv::csv_of;
 use crate::analysis::comms::Comms;
-use crate::analysis::{OpRow, Summary, condensed_by_shape, rows_by_shape};
+use crate::analysis::{OpRow, Summary, rows_by_shape};
 use crate::disk::{OutputFile, OwnFiles, Product};
 use crate::error::Result;
 use crate::open::Analysis;
@@ -29,14 +29,6 @@ pub(crate) const ANNOTATED: &str = "annotated.json.gz";
 /// What every report has. Other charts and `comms.json` depend on the trace.
 pub(crate) const FILES: [&str; 8] =
     [PAGE, "report.md", "ops.csv", "summary.json", "roofline.svg", "roofline.png", "steps.svg", ANNOTATED];
-
-/// A file's name without its folder and endings.
-pub(crate) fn short_name(path: &str) -> &str {
-    let name = path.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or(path);
-    [".gz", ".zst", ".json", ".trace", ".pt"]
-        .iter()
-        .fold(name, |name, ending| name.strip_suffix(ending).unwrap_or(name))
-}
 
 impl Analysis {
     /// Writes `report.html`, charts, tables and the annotated trace to a folder, in which it replaces only its own files.
@@ -59,20 +51,6 @@ pub(crate) fn write(folder: &OwnFiles, title: Option<&str>, analysis: &Analysis)
     Ok(summary)
 }
 
-impl Analysis {
-    /// Its file's or, for a job, its folder's. One rank of a job has both, since every job has a `rank0`.
-    pub(crate) fn name(&self) -> String {
-        let (own, source) = (short_name(self.file.source.name()), Path::new(self.file.source.name()));
-        let file = self.file.source.path().and_then(|_| std::path::absolute(source).ok());
-        let folder = file.as_deref().unwrap_or(source).parent().and_then(|folder| folder.file_name()?.to_str());
-        match folder.filter(|_| self.file.runs.len() == 1) {
-            Some(folder) if self.ranks.is_some() => folder.to_owned(),
-            Some(folder) if own.to_lowercase().starts_with("rank") => format!("{folder}/{own}"),
-            _ => own.to_owned(),
-        }
-    }
-}
-
 /// `comms` may span a whole job, of which `analysis` is one rank. The files are yet to be committed.
 pub(crate) fn pages(
     folder: &OwnFiles,
@@ -81,8 +59,7 @@ pub(crate) fn pages(
     summary: &Summary,
     comms: &Comms,
 ) -> Result<Vec<OutputFile>> {
-    let rows = analysis.ask(condensed_by_shape);
-    let report = Report::new(name, analysis, summary, &rows, comms);
+    let report = Report::new(name, analysis, summary, comms);
     let mut files = vec![
         folder.create(PAGE)?.holding(page::render("report.html", &report)?)?,
         folder.create("report.md")?.holding(report.to_markdown())?,

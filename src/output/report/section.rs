@@ -18,7 +18,11 @@ impl Figure {
         Self { name, chart, narrow: Some(narrow) }
     }
 
-    /// For one that a script redraws to fit, or that no page shows.
+    pub fn if_drawn(name: &'static str, draw: impl Fn(&Style) -> Option<Chart>) -> Option<Self> {
+        Some(Self { name, chart: draw(&Style::default())?, narrow: draw(&Style::narrow()) })
+    }
+
+    /// For one that a script redraws to fit.
     pub fn wide(name: &'static str, chart: Chart) -> Self {
         Self { name, chart, narrow: None }
     }

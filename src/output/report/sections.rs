@@ -104,7 +104,7 @@ pub(super) fn steps_figure(series: &Series, steps: &[StepRow]) -> Figure {
 
 pub(super) fn steps(analysis: &Analysis, series: &Series, steps: &[StepRow], figure: Option<Figure>) -> Section {
     let more = (steps.len() > MOST_STEPS)
-        .then(|| format!("The first {MOST_STEPS} of {} steps; {} has all.", steps.len(), Control::StepTable));
+        .then(|| format!("The first {MOST_STEPS} of {} rows; {} has all.", steps.len(), Control::StepTable));
     let section = Section::new("steps", "Steps");
     if steps.is_empty() {
         return section;

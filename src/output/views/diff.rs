@@ -34,9 +34,7 @@ pub(crate) fn headline_table(Diff { base, new, changes, .. }: &Diff) -> Table {
         let change = change.map_or("-".to_owned(), |change| in_words(change, before, after, words));
         [Cell::text(name), Cell::time(before), Cell::time(after), Cell::text(change)]
     });
-    let mfu = |run: &Metrics| {
-        Cell::number(run.mfu, |mfu| utilisation(mfu, run.each_step.iter().any(|step| step.is_lower_bound)))
-    };
+    let mfu = |run: &Metrics| Cell::number(run.mfu, |mfu| utilisation(mfu, run.is_lower_bound));
     let points = Cell::number(base.mfu.zip(new.mfu).map(|(base, new)| (new - base) * 100.0), |points| {
         format!("{points:+.1} points")
     });

@@ -1,6 +1,6 @@
 //! The operator table, and folded stacks.
 
-use crate::analysis::{AboveRoof, Answer, GroupBy, LaunchGeometry, OpRow};
+use crate::analysis::{AboveRoof, GroupBy, LaunchGeometry, Matches, OpRow};
 use crate::control::Control;
 use crate::names::without_noise;
 use crate::output::document::{Cell, Document, Table};
@@ -133,7 +133,7 @@ pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize
         .without(true, if is_place { &["TFLOP/s", "GB/s", "bound"] } else { &["MACs"] })
 }
 
-pub(crate) fn document(Answer { rows, numbers, all_rows }: &Answer, by: GroupBy) -> Document {
+pub(crate) fn document(Matches { rows, numbers, all_rows }: &Matches, by: GroupBy) -> Document {
     let more = (rows.len() < *all_rows).then(|| format!("{} of {all_rows} rows.", rows.len()));
     tables(rows, numbers, by).lines(legend(rows).into_iter().chain(more))
 }
@@ -144,7 +144,9 @@ pub(crate) fn layers_document(rows: &[OpRow]) -> Document {
 
 /// One for each kind of layer.
 fn tables(rows: &[OpRow], numbers: &[usize], by: GroupBy) -> Document {
+    let mut later_numbers = numbers;
     let add = |document: Document, part: &[OpRow]| {
+        let numbers = later_numbers.split_off(..part.len()).unwrap_or_default();
         let heading = part[0]
             .layer_kind
             .as_ref()

@@ -6,7 +6,7 @@ use crate::analysis::{FindingKind, OpRow, StepKind, Summary};
 use crate::names::Family;
 use crate::output::document::{Cell, Document, Table};
 use crate::units::{counted, duration, grouped, joined, ratio, shortened};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 /// Of a layer's time: smaller parts are summed, unless they multiply.
 const VISIBLE_SHARE: f64 = 0.03;
@@ -57,7 +57,8 @@ struct PartSums {
     time_us: f64,
     floor_us: Option<f64>,
     layers: u64,
-    marks: String,
+    lacks_floor: bool,
+    marks: IndexSet<char>,
     is_product: bool,
 }
 
@@ -78,7 +79,8 @@ pub(crate) fn layer_table(summary: &Summary, rows: &[OpRow]) -> Document {
             sums.floor_us =
                 row.floor_us.map(|floor| sums.floor_us.unwrap_or(0.0) + floor * count as f64).or(sums.floor_us);
             sums.layers += if seen.contains(&name) { 0 } else { count };
-            sums.marks = marks(row);
+            sums.lacks_floor |= row.floor_us.is_none();
+            sums.marks.extend(marks(row).chars());
             sums.is_product = row.part.is_some() && Family::from_name(row.family).is_some_and(Family::is_product);
             seen.push(name);
             all_time += row.time_us * count as f64;
@@ -94,13 +96,14 @@ pub(crate) fn layer_table(summary: &Summary, rows: &[OpRow]) -> Document {
     });
     let rest_name = format!("{} more", small.len());
     let row = |(name, sums): (&String, &PartSums)| {
+        let is_partial = sums.lacks_floor && sums.floor_us.is_some() && !sums.marks.contains(&'?');
         [
             Cell::text(shortened(name, 44)),
             Cell::text(if sums.layers < all_layers { counted(sums.layers as usize, "layer") } else { String::new() }),
             Cell::time(sums.time_us / sums.layers as f64),
             Cell::percent(ratio(sums.time_us, all_time)),
             Cell::percent(sums.floor_us.and_then(|floor| ratio(floor, sums.time_us))),
-            Cell::text(&sums.marks),
+            Cell::text(String::from_iter(sums.marks.iter().copied().chain(is_partial.then_some('?')))),
         ]
     };
     let rows = large.into_iter().chain(rest.as_ref().map(|rest| (&rest_name, rest))).map(row);

@@ -3,8 +3,9 @@
 mod parts;
 mod sizes;
 
-use super::graph_replay::CaseId;
+use super::borrowed::CaseId;
 use super::pricing::{Basis, Case};
+use super::roof::{IMPOSSIBLE_SHARE, unit_for};
 use super::{Iterations, Ledger, Pass, PassFinder, Piece, ProcessorId};
 use crate::control::Control;
 use crate::cost::{Assumption, Cost, Part, PassSizes};
@@ -20,8 +21,6 @@ use std::sync::Arc;
 
 /// Libraries pad a dimension by less.
 const PADDING: f64 = 1.1;
-/// No clock and no cache make a kernel this much faster than its roof.
-const IMPOSSIBLE_SHARE: f64 = 1.3;
 
 #[derive(Default)]
 pub(crate) struct Fit {
@@ -48,6 +47,7 @@ struct Fitter<'a> {
     /// By their first kernels.
     collectives: FxHashMap<WorkId, &'a Description>,
     is_blas: IdVec<NameId, bool>,
+    recorded_tokens: Option<u64>,
     /// By [`Part`].
     names: [NameId; Part::ALL.len()],
 }
@@ -81,7 +81,8 @@ impl Fit {
         let collectives =
             ledger.collectives.iter().filter_map(|call| Some((call.first_kernel()?, &*call.what))).collect();
         let is_blas = Tag::BlasKernel.among(trace);
-        Fitter { trace, links, ledger, iterations, model, deployment, collectives, is_blas, names }
+        let recorded_tokens = sizes::recorded_tokens(trace, links);
+        Fitter { trace, links, ledger, iterations, model, deployment, collectives, is_blas, recorded_tokens, names }
             .fit()
             .unwrap_or_else(|why| {
                 let message = format!("{} does not fit, and gives no costs: {why}", model.path);
@@ -96,11 +97,11 @@ impl Fitter<'_> {
             return Err("the trace has no GPU kernels; on a CPU, record with record_shapes=True".to_owned());
         }
         let finder = PassFinder::new(self.trace, self.links, self.ledger, self.iterations);
-        let (mut found, mut misfits, mut layers) = (Found::default(), Vec::new(), [0, 0]);
+        let (mut found, mut misfits, mut fitted_layers) = (Found::default(), Vec::new(), 0);
         for (processor, _) in self.ledger.processors.entries() {
             for pass in finder.passes(processor, |_| true) {
                 let placed = parts::place(self.model, &pass, self.batch_of(&pass).kind);
-                layers[usize::from(placed.is_ok())] += pass.layers.len();
+                fitted_layers += if placed.is_ok() { pass.layers.len() } else { 0 };
                 match placed {
                     Ok(layout) => self.add_pass(processor, &pass, &layout, &mut found)?,
                     Err(why) => misfits.push((pass.layers.len(), why)),
@@ -109,7 +110,7 @@ impl Fitter<'_> {
         }
         // A pass that was cut off, or a draft model's, is no evidence against it.
         let misfit = misfits.iter().max_by_key(|(layers, _)| layers).map(|(_, why)| why.as_str());
-        if layers[1] == 0 || layers[0] > layers[1] {
+        if fitted_layers == 0 || misfits.iter().map(|(layers, _)| layers).sum::<usize>() > fitted_layers {
             return Err(misfit.unwrap_or("no layers were found among the kernels").to_owned());
         }
         found.tokens.sort_unstable();
@@ -168,7 +169,6 @@ impl Fitter<'_> {
             found.uncounted += 1;
             return Ok(());
         };
-        let launched = self.ledger.work.get(pass.work_of(pass.layers[0].units.start)[0]).launched;
         if !self.model.heads.is_multiple_of(sizes.tensor_parallel) {
             let (heads, ranks) = (self.model.heads, sizes.tensor_parallel);
             return Err(format!(
@@ -190,7 +190,7 @@ impl Fitter<'_> {
         found.lacks_requests |= sizes.batch.requests().is_none();
         found.lacks_sums |=
             sizes.tensor_parallel > 1 && pass.find(Piece::Collective, pass.layers[1].units.clone()).next().is_none();
-        found.tokens.push((launched, sizes.batch.tokens().unwrap_or(sizes.rows)));
+        found.tokens.push((self.launched(pass), sizes.batch.tokens().unwrap_or(sizes.rows)));
         let (mut cases, mut lacks_context) = (FxHashMap::default(), false);
         for placed in &layout.parts {
             let (part, kernel) = (placed.part, pass.units[placed.units[0]].name);
@@ -260,7 +260,7 @@ impl Fitter<'_> {
             return Ok(());
         };
         let time = events.iter().map(|&event| self.ledger.work.get(event).span.length()).sum::<i64>() as f64;
-        let peak = device.peak_tflop_s(device.available(super::roof::unit_for(cost, true)));
+        let peak = device.peak_tflop_s(device.available(unit_for(cost, true)));
         let compute = peak.map_or(0.0, |peak| cost.matmul_flop_count() as f64 / (peak * 1e3));
         let memory = cost.byte_count().saturating_sub(device.cache_bytes.unwrap_or(0)) as f64 / device.memory_gb_s;
         match compute.max(memory) / time {

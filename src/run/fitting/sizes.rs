@@ -3,17 +3,27 @@
 use super::Fitter;
 use super::parts::Layout;
 use crate::cost::{Part, PassSizes};
+use crate::link::Links;
 use crate::model::count;
 use crate::names::{Batch, BatchKind, CollectiveKind, Tag};
 use crate::run::iterations::{first_axis, is_replayed};
 use crate::run::{Engine, Pass, Piece};
-use crate::trace::{Dtype, WorkId};
+use crate::trace::{Dtype, Trace, WorkId};
 use crate::units::joined;
 
+/// The recorder counts those of a step, which may hold several passes.
+pub(super) fn recorded_tokens(trace: &Trace, links: &Links) -> Option<u64> {
+    let lookups = || trace.time_in(&Tag::TokenLookup.among(trace)).iter().count();
+    trace.metadata.recording.tokens().filter(|_| lookups() == links.steps.all.len())
+}
+
 impl<'a> Fitter<'a> {
+    pub(super) fn launched(&self, pass: &Pass) -> i64 {
+        self.ledger.work.get(pass.work_of(pass.layers[0].units.start)[0]).launched
+    }
+
     pub(super) fn batch_of(&self, pass: &Pass) -> Batch {
-        let launched = self.ledger.work.get(pass.work_of(pass.layers[0].units.start)[0]).launched;
-        self.iterations.index_at(launched).map(|index| self.iterations.all[index].batch).unwrap_or_default()
+        self.iterations.index_at(self.launched(pass)).map(|index| self.iterations.all[index].batch).unwrap_or_default()
     }
 
     /// With the reasoning, in words. `None` if nothing gives the number of tokens.
@@ -44,8 +54,7 @@ impl<'a> Fitter<'a> {
             Some(self.recorded(product)?.matmul_flop_count() / (sizes.matrix(first.part)?.elements() * 2).get()?.max(1))
         };
         let by_shape = by_shape().filter(|&rows| rows > 0);
-        let tokens =
-            sizes.batch.tokens().or(by_grid).or(by_shape).or(count(told.tokens)).or_else(|| self.recorded_tokens())?;
+        let tokens = sizes.batch.tokens().or(by_grid).or(by_shape).or(count(told.tokens)).or(self.recorded_tokens)?;
         let is_padded = in_graph(product) && self.iterations.engine.is_some();
         // Anything else would be a sign of another model, which the check of shapes reports.
         let is_padding = |rows: &u64| (tokens..=tokens.saturating_mul(2).max(16)).contains(rows);
@@ -70,12 +79,6 @@ impl<'a> Fitter<'a> {
             None => None,
         };
         Some((sizes, joined(reasons, "; ")))
-    }
-
-    /// The recorder counts those of a step, which may hold several passes.
-    fn recorded_tokens(&self) -> Option<u64> {
-        let lookups = self.trace.time_in(&Tag::TokenLookup.among(self.trace)).iter().count();
-        self.trace.metadata.recording.tokens().filter(|_| lookups == self.links.steps.0.len())
     }
 
     /// The next of the batch sizes that the engine captures by default.

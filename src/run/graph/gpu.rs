@@ -96,10 +96,11 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
         while let Some(call) = calls.next_if(|call| call.span.start <= launched) {
             builder.add_call(call);
         }
+        builder.streams.forget_idle(builder.host.clock(launched));
         builder.add_launch(launch.map(|id| launches.get(id)), group.iter().map(|&(_, id)| id));
     }
     graph.inferred_waits += builder.streams.inferred;
-    (builder.streams.last_of_each().map(|(_, last)| last).collect(), builder.meetings)
+    (builder.streams.last_of_each().collect(), builder.meetings)
 }
 
 fn call_kind(name: &str) -> CallKind {
@@ -174,7 +175,7 @@ impl Builder<'_> {
         }
     }
 
-    fn awaited_by_host(&self, call: Span, kind: CallKind, wait: Option<Wait>) -> Vec<Ended> {
+    fn awaited_by_host(&mut self, call: Span, kind: CallKind, wait: Option<Wait>) -> Vec<Ended> {
         let end = self.host.clock(call.end);
         let mut awaited: Vec<Ended> = match wait.map(|wait| (wait.kind, wait)) {
             Some((WaitKind::HostForStream, wait)) => {
@@ -182,7 +183,7 @@ impl Builder<'_> {
             }
             Some((WaitKind::HostForEvent, wait)) => Vec::from_iter(self.awaited_event(wait)),
             _ if kind == CallKind::Polls => Vec::new(),
-            _ if kind == CallKind::WaitsForDevice => self.streams.last_of_each().map(|(_, last)| last).collect(),
+            _ if kind == CallKind::WaitsForDevice => self.streams.take_unsynced(end + TOLERANCE_NS),
             _ => Vec::from_iter(self.streams.last_of_current()),
         };
         awaited.retain(|ended| ended.time <= end + TOLERANCE_NS);

@@ -18,15 +18,12 @@ pub(super) struct Host<'a> {
 
 impl<'a> Host<'a> {
     pub fn new(nodes: &mut Nodes, view: &'a View, processor: &'a Processor, window: Span) -> Self {
-        let (trace, launches) = (&view.trace, &view.trace.events.launches);
-        let allocates = Tag::DriverAllocation.among(trace);
-        let allocating = launches.ids().select(|id| allocates[launches.get(id).name].then(|| launches.get(id).span));
         Self {
             view,
             left_out: &processor.holes.left_out,
             window,
             loading: &view.stages.data,
-            allocating: Intervals::union(allocating),
+            allocating: view.trace.time_in_calls(&Tag::DriverAllocation.among(&view.trace), 0),
             last: nodes.add(Activity::Junction, None, 0, 0, []),
             now: window.start,
         }

@@ -3,7 +3,7 @@
 use super::Ended;
 use crate::run::ProcessorId;
 use crate::trace::{FastIndexMap, Label};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 /// Work that starts this soon after another stream's ends, and late for any other reason, waited for it.
 const JUST_AFTER_NS: i64 = 20_000;
@@ -13,6 +13,8 @@ pub(super) const TOLERANCE_NS: i64 = 5_000;
 const MOST_OPEN: usize = 256;
 /// Of one stream. No queue is this deep, so older work has ended long before anything waits for it.
 const MOST_REMEMBERED: usize = 1 << 16;
+/// Work that ended so long before a launch has no bearing on when later work starts.
+const LONG_AGO_NS: i64 = 1_000_000;
 
 pub(super) type StreamKey = (ProcessorId, Option<Label>);
 
@@ -24,9 +26,28 @@ struct Stream {
     awaited: Vec<Ended>,
 }
 
+impl Stream {
+    fn last(&self) -> Option<Ended> {
+        self.work.back().map(|&(_, ended)| ended)
+    }
+
+    /// How much of its work has ended by `time`.
+    fn ended_by(&self, time: i64) -> usize {
+        match self.last() {
+            Some(last) if last.time <= time => self.work.len(),
+            _ => self.work.partition_point(|(_, ended)| ended.time <= time),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Streams {
     all: FastIndexMap<StreamKey, Stream>,
+    /// The places of those whose last work did not end long ago, and of those that the host has yet to wait for.
+    /// Graphs run on hundreds of streams, too many to visit for each kernel.
+    recent: BTreeSet<usize>,
+    unsynced: BTreeSet<usize>,
+    forgot_at: i64,
     /// That of the latest launch that was no collective.
     current: Option<StreamKey>,
     /// Collectives that nothing has waited for yet, oldest first.
@@ -38,11 +59,30 @@ pub(super) struct Streams {
 
 impl Streams {
     pub fn last(&self, key: StreamKey) -> Option<Ended> {
-        Some(self.all.get(&key)?.work.back()?.1)
+        self.all.get(&key)?.last()
     }
 
-    pub fn last_of_each(&self) -> impl Iterator<Item = (StreamKey, Ended)> {
-        self.all.keys().filter_map(|&key| Some((key, self.last(key)?)))
+    pub fn last_of_each(&self) -> impl Iterator<Item = Ended> {
+        self.all.values().filter_map(Stream::last)
+    }
+
+    /// What a wait for the whole device, which returns at `time`, awaits and no earlier one did.
+    pub fn take_unsynced(&mut self, time: i64) -> Vec<Ended> {
+        self.unsynced.extend(self.current.and_then(|key| self.all.get_index_of(&key)));
+        let has_ended = |&place: &usize| self.all[place].last().is_some_and(|last| last.time <= time);
+        self.unsynced.extract_if(.., has_ended).filter_map(|place| self.all[place].last()).collect()
+    }
+
+    /// The host has got to `time`.
+    pub fn forget_idle(&mut self, time: i64) {
+        if time - self.forgot_at > LONG_AGO_NS {
+            self.recent.retain(|&place| self.all[place].last().is_some_and(|last| last.time > time - LONG_AGO_NS));
+            self.forgot_at = time;
+        }
+    }
+
+    fn recent(&self) -> impl Iterator<Item = &Stream> {
+        self.recent.iter().map(|&place| &self.all[place])
     }
 
     pub fn last_of_current(&self) -> Option<Ended> {
@@ -55,18 +95,16 @@ impl Streams {
         Some(work[work.partition_point(|&(launched, _)| launched <= time).checked_sub(1)?].1)
     }
 
-    /// On any stream, the last work to end by `time`.
+    /// On any stream, the last work to end by `time`, unless that was long ago.
     pub fn ended_by(&self, time: i64) -> Option<Ended> {
-        let last = |stream: &Stream| {
-            Some(stream.work[stream.work.partition_point(|(_, ended)| ended.time <= time).checked_sub(1)?].1)
-        };
-        self.all.values().filter_map(last).max_by_key(|ended| ended.time)
+        let last = |stream: &Stream| Some(stream.work[stream.ended_by(time).checked_sub(1)?].1);
+        self.recent().filter_map(last).max_by_key(|ended| ended.time)
     }
 
     /// How much work is still to end at `time`.
     pub fn queued_at(&self, time: i64) -> usize {
-        let queued = |stream: &Stream| stream.work.len() - stream.work.partition_point(|(_, ended)| ended.time <= time);
-        self.all.values().map(queued).sum()
+        let queued = |stream: &Stream| stream.work.len() - stream.ended_by(time);
+        self.recent().map(queued).sum()
     }
 
     pub fn make_wait(&mut self, key: StreamKey, source: Ended) {
@@ -76,7 +114,7 @@ impl Streams {
     /// Adds the work that precedes the next on a stream, and what that was told to wait for.
     pub fn add_sources(&mut self, key: StreamKey, sources: &mut Vec<Ended>) {
         let stream = self.all.entry(key).or_default();
-        sources.extend(stream.work.back().map(|&(_, ended)| ended));
+        sources.extend(stream.last());
         sources.append(&mut stream.awaited);
     }
 
@@ -105,7 +143,10 @@ impl Streams {
     }
 
     pub fn push(&mut self, key: StreamKey, launched: i64, ended: Ended, communicates: bool) {
-        let work = &mut self.all.entry(key).or_default().work;
+        let stream = self.all.entry(key);
+        self.recent.insert(stream.index());
+        self.unsynced.insert(stream.index());
+        let work = &mut stream.or_default().work;
         if work.len() == MOST_REMEMBERED {
             work.pop_front();
         }

@@ -17,21 +17,23 @@ pub(super) struct End {
 
 /// Each item is one of a rank's calls, and the calls like it that it could be. `tolerance` is
 /// how far apart two true ends may lie.
-pub(super) fn clock_offset(mut calls: Vec<(End, Vec<End>)>, tolerance: i64) -> Option<i64> {
+pub(super) fn clock_offset(
+    mut calls: Vec<(End, impl ExactSizeIterator<Item = End> + Clone)>,
+    tolerance: i64,
+) -> Option<i64> {
     // Calls that repeat faster than the tolerance would blur into each other.
-    let gaps = calls
-        .iter()
-        .take(SAMPLE)
-        .flat_map(|(_, like)| like.windows(2).take(SAMPLE).map(|pair| (pair[1].time - pair[0].time) as f64));
+    let gaps = calls.iter().take(SAMPLE).flat_map(|(_, like)| {
+        like.clone().zip(like.clone().skip(1)).take(SAMPLE).map(|(one, next)| (next.time - one.time) as f64)
+    });
     let tolerance = median(gaps.collect()).map_or(tolerance, |gap| tolerance.min(gap as i64 / 4)).max(1000);
     calls.sort_by_key(|(_, like)| like.len());
     let mut votes: Vec<(i64, f64)> = Vec::new();
-    for (own, like) in &calls {
+    for (own, like) in calls {
         if votes.len() > MAX_PAIRS {
             break;
         }
         let differ = |a: Option<u64>, b: Option<u64>| a.zip(b).is_some_and(|(a, b)| a != b);
-        let possible = like.iter().filter(|other| !differ(own.sequence, other.sequence));
+        let possible = like.filter(|other| !differ(own.sequence, other.sequence));
         votes.extend(
             possible.map(|other| {
                 (own.time.saturating_sub(other.time), if differ(own.step, other.step) { 0.5 } else { 1.0 })

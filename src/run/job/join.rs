@@ -7,12 +7,16 @@ use crate::link::Pace;
 use crate::names::CollectiveKind as Kind;
 use crate::trace::{Dtype, FastIndexMap, Span};
 use crate::units::ranges;
+use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// How far apart the two ends of one collective usually lie. Threads on the host wake late.
 const GPU_TOLERANCE_NS: i64 = 100_000;
 const HOST_TOLERANCE_NS: i64 = 2_000_000;
+/// How far from overlapping two sides of one call can be. A root or a sender may finish before the others begin.
+const GPU_SLACK_NS: i64 = 20_000;
+const ONE_WAY_SLACK_NS: i64 = 5_000_000;
 /// Clocks this far apart are more likely two runs than one.
 const SUSPECT_OFFSET_NS: i64 = 1_000_000_000;
 
@@ -49,7 +53,10 @@ pub(super) struct Joint {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     kind: Kind,
-    group: (Option<Arc<str>>, Option<u64>, Option<u64>),
+    group_name: Option<Arc<str>>,
+    group_size: Option<u64>,
+    /// Two groups can share a name, but not a name and their first rank.
+    first_rank: Option<u64>,
     dtype: Option<Dtype>,
     bytes: Option<u64>,
     /// The sender and the receiver.
@@ -67,12 +74,9 @@ fn key(rank: &Rank, call: &RankCall) -> Key {
     };
     Key {
         kind: if route.is_some() { Kind::Send } else { what.kind },
-        // Two groups can share a name, but not a name and their first rank.
-        group: (
-            what.group_name.clone(),
-            what.group_size.filter(|_| route.is_none()),
-            what.group_ranks.as_ref().and_then(|ranks| ranks.first().copied()),
-        ),
+        group_name: what.group_name.clone(),
+        group_size: what.group_size.filter(|_| route.is_none()),
+        first_rank: what.group_ranks.as_ref().and_then(|ranks| ranks.get(0)),
         dtype: what.dtype,
         // The sizes of an uneven all-to-all differ from rank to rank.
         bytes: what.bytes().filter(|_| what.kind != Kind::AllToAll),
@@ -98,39 +102,26 @@ impl Joiner<'_> {
         }
     }
 
-    fn shares_a_group(&self, rank: &Rank) -> bool {
-        rank.calls.iter().any(|call| self.by_key.contains_key(&key(rank, call)))
-    }
-
     fn offset_of(&self, rank: &Rank) -> Option<i64> {
         /// Steps repeat, so more calls than this add little.
         const MAX_CALLS: usize = 256;
-        let informative = |call: &&RankCall| {
-            call.what.kind.is_synchronising()
-                || !rank.calls.iter().take(MAX_CALLS).any(|call| call.what.kind.is_synchronising())
-        };
-        let sample = rank
-            .calls
-            .iter()
-            .filter(|call| !call.what.is_one_sided)
-            .filter(informative)
-            .step_by(rank.calls.len() / MAX_CALLS + 1);
-        let pairs = sample.filter_map(|call| {
-            let like = self.by_key.get(&key(rank, call))?.iter().map(|joint| self.end_of(joint)).collect();
-            Some((
-                End {
-                    time: call.span.end,
-                    step: call.step,
-                    sequence: call.sequence.filter(|_| !call.what.kind.is_point_to_point()),
-                },
-                like,
-            ))
+        let two_sided = rank.calls.iter().filter(|call| !call.what.is_one_sided);
+        let mut calls: Vec<(&RankCall, &[JointCall])> =
+            two_sided.filter_map(|call| Some((call, &self.by_key.get(&key(rank, call))?[..]))).collect();
+        // Only these are sure to end together. One alone proves nothing.
+        if calls.iter().filter(|(call, _)| call.what.kind.is_synchronising()).count() > 1 {
+            calls.retain(|(call, _)| call.what.kind.is_synchronising());
+        }
+        let sample = calls.iter().step_by(calls.len() / MAX_CALLS + 1).map(|&(call, like)| {
+            let sequence = call.sequence.filter(|_| !call.what.kind.is_point_to_point());
+            (End { time: call.span.end, step: call.step, sequence }, like.iter().map(|joint| self.end_of(joint)))
         });
-        clock_offset(pairs.collect(), rank.calls.iter().map(tolerance).min()?)
+        clock_offset(sample.collect(), rank.calls.iter().map(tolerance).min()?)
     }
 
     /// For each of a rank's calls, its place among the calls with its key, if it is one of them.
     fn matches(&self, rank: &Rank, offset: i64) -> Vec<Option<usize>> {
+        // How far apart their ends are, the call, and the key and place of the joint one.
         let mut pairs: Vec<(i64, usize, (usize, usize))> = Vec::new();
         let mut one_sided: FastIndexMap<Key, Vec<usize>> = FastIndexMap::default();
         for (index, call) in rank.calls.iter().enumerate().filter(|(_, call)| call.what.is_one_sided) {
@@ -149,15 +140,14 @@ impl Joiner<'_> {
             for (place, joint) in like.iter().enumerate().take(nearest + 2).skip(nearest.saturating_sub(2)) {
                 let (other, kind) = (joint.span, call.what.kind);
                 let apart = (other.end - span.end).abs();
-                // A root or a sender may finish before the others begin.
                 let slack = match (kind.is_synchronising(), call.what.on_gpu) {
-                    (true, true) => 20_000,
+                    (true, true) => GPU_SLACK_NS,
                     (true, false) => HOST_TOLERANCE_NS,
-                    (false, _) => 5_000_000,
+                    (false, _) => ONE_WAY_SLACK_NS,
                 };
                 let ends_together = !call.what.on_gpu
                     || !kind.is_synchronising()
-                    || apart <= (span.length().max(other.length()) / 2).max(2_000_000);
+                    || apart <= (span.length().max(other.length()) / 2).max(HOST_TOLERANCE_NS);
                 let same_sequence = kind.is_point_to_point()
                     || call.sequence.zip(self.end_of(joint).sequence).is_none_or(|(a, b)| a == b);
                 if span.overlap(other) >= -slack && ends_together && same_sequence {
@@ -166,7 +156,7 @@ impl Joiner<'_> {
             }
         }
         pairs.sort_unstable();
-        let (mut matches, mut taken) = (vec![None; rank.calls.len()], rustc_hash::FxHashSet::default());
+        let (mut matches, mut taken) = (vec![None; rank.calls.len()], FxHashSet::default());
         for (_, index, joint) in pairs {
             if matches[index].is_none() && taken.insert(joint) {
                 matches[index] = Some(joint.1);
@@ -202,15 +192,19 @@ impl Joiner<'_> {
 
     fn add(&mut self, index: usize, offset: i64, matches: &[Option<usize>]) {
         let rank = &self.ranks[index];
+        let mut grown = FxHashSet::default();
         for (position, call) in rank.calls.iter().enumerate() {
-            let like = self.by_key.entry(key(rank, call)).or_default();
+            let like = self.by_key.entry(key(rank, call));
             let member = (index as u32, position as u32);
             match matches.get(position).copied().flatten() {
-                Some(place) => like[place].members.push(member),
-                None => like.push(JointCall { span: call.span.shifted(-offset), members: vec![member] }),
+                Some(place) => like.or_default()[place].members.push(member),
+                None => {
+                    grown.insert(like.index());
+                    like.or_default().push(JointCall { span: call.span.shifted(-offset), members: vec![member] });
+                }
             }
         }
-        self.by_key.values_mut().for_each(|like| like.sort_by_key(|joint| joint.span.end));
+        grown.into_iter().for_each(|key| self.by_key[key].sort_by_key(|joint| joint.span.end));
     }
 }
 
@@ -219,9 +213,11 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
     let mut offsets = vec![None; ranks.len()];
     let mut strangers = Vec::new();
     let mut waiting: VecDeque<usize> = (0..ranks.len()).filter(|&index| !ranks[index].calls.is_empty()).collect();
+    let keys: Vec<FxHashSet<Key>> =
+        ranks.iter().map(|rank| rank.calls.iter().map(|call| key(rank, call)).collect()).collect();
     while !waiting.is_empty() {
         // Ranks that share no group with those joined so far wait for one that links them.
-        let linked = waiting.iter().position(|&index| joiner.shares_a_group(&ranks[index]));
+        let linked = waiting.iter().position(|&index| keys[index].iter().any(|key| joiner.by_key.contains_key(key)));
         let Some(index) = waiting.remove(linked.unwrap_or(0)) else { break };
         let rank = &ranks[index];
         let attempt = |offset: i64| {

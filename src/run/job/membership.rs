@@ -10,12 +10,12 @@ const SAME_JOB_NS: i64 = 60_000_000_000;
 
 /// What a trace says about the job that it is from.
 #[derive(Clone, Copy)]
-pub(crate) struct Recording {
+pub(crate) struct JobTraits {
     pub world_size: Option<u64>,
     pub wall_time: Option<Span>,
 }
 
-impl Recording {
+impl JobTraits {
     /// What either leaves open is no evidence against it.
     pub fn may_share_job(self, other: Self) -> bool {
         let same_world = self.world_size.zip(other.world_size).is_none_or(|(a, b)| a == b);
@@ -46,7 +46,7 @@ pub(super) fn one_job(mut ranks: Vec<Rank>, diagnostics: &mut Vec<Diagnostic>) -
     let company = |rank: &Rank| {
         let mut numbers: Vec<_> = ranks
             .iter()
-            .filter(|other| rank.recording().may_share_job(other.recording()))
+            .filter(|other| rank.traits().may_share_job(other.traits()))
             .map(|other| other.number)
             .collect();
         numbers.dedup();
@@ -54,7 +54,7 @@ pub(super) fn one_job(mut ranks: Vec<Rank>, diagnostics: &mut Vec<Diagnostic>) -
     };
     let Some(anchor) = ranks.iter().rev().max_by_key(|rank| company(rank)).cloned() else { return ranks };
     let (mut ranks, others): (Vec<Rank>, Vec<Rank>) =
-        ranks.into_iter().partition(|rank| anchor.recording().may_share_job(rank.recording()));
+        ranks.into_iter().partition(|rank| anchor.traits().may_share_job(rank.traits()));
     leave_out(Code::OtherJob, others, "from another job, by world size or time of recording");
     // An annotated copy may hold only some of its original's steps.
     ranks.sort_by_key(|rank| (rank.number, rank.origin.is_annotated, rank.window.start.abs_diff(anchor.window.start)));

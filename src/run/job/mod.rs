@@ -6,7 +6,7 @@ mod membership;
 mod rank;
 
 pub(crate) use join::JointCall;
-pub(crate) use membership::Recording;
+pub(crate) use membership::JobTraits;
 pub(crate) use rank::Rank;
 
 use crate::diagnostic::Diagnostic;

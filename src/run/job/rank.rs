@@ -1,6 +1,6 @@
 //! One rank, reduced to what a job needs of it.
 
-use super::Recording;
+use super::JobTraits;
 use crate::device::Device;
 use crate::diagnostic::Diagnostic;
 use crate::link::{Description, Pace};
@@ -80,13 +80,13 @@ impl Rank {
             steps: main.steps.len().max(1),
             is_one_step_of_many: view.selection.steps.is_some()
                 && main.steps.len() == 1
-                && view.links.steps.0.len() > 1,
+                && view.links.steps.all.len() > 1,
             to_wall: to_wall.unwrap_or(0),
             diagnostics: view.trace.diagnostics.clone(),
         }
     }
 
-    pub(super) fn recording(&self) -> Recording {
-        Recording { world_size: self.world_size, wall_time: self.has_wall_time.then_some(self.window) }
+    pub(super) fn traits(&self) -> JobTraits {
+        JobTraits { world_size: self.world_size, wall_time: self.has_wall_time.then_some(self.window) }
     }
 }

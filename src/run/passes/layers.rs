@@ -1,6 +1,7 @@
 //! Divides a pass into layers: around its attention or, without any, by what repeats.
 
 use super::{Pass, Piece};
+use crate::link::LEAST_LAYERS;
 use crate::link::repetitions;
 use std::ops::Range;
 
@@ -94,7 +95,6 @@ impl Pass {
     }
 
     fn repeating(&self) -> Vec<Layer> {
-        const LEAST_LAYERS: usize = 3;
         let names: Vec<_> = self.units.iter().map(|unit| unit.name).collect();
         let multiplies =
             |start: usize, period: usize| self.find(Piece::Product, start..start + period).next().is_some();

@@ -117,7 +117,7 @@ impl<'a> PassFinder<'a> {
     fn unit_of(&self, id: WorkId) -> Option<(Piece, NameId)> {
         let (ledger, work) = (self.ledger, self.ledger.work.get(id));
         let call = work.call.map(|call| ledger.calls.get(call));
-        let op = if ledger.on_gpu { self.links.gpu.get(id).op } else { call.and_then(|call| call.op) };
+        let op = ledger.op_of(self.links, id);
         op.is_none_or(|op| self.links.autograd.phase(op) == Phase::Forward).then_some(())?;
         let price = call.map(|call| &ledger.prices[call.price]);
         let name = if ledger.on_gpu { self.trace.events.gpu.get(id).name } else { price?.name };

@@ -23,7 +23,9 @@ impl<'a> Roofs<'a> {
         peaks.sort_by(|a, b| b.1.total_cmp(&a.1));
         peaks.dedup_by(|later, earlier| {
             let same = later.1 == earlier.1;
-            earlier.0 = if same { format!("{}, {}", earlier.0, later.0) } else { std::mem::take(&mut earlier.0) };
+            if same {
+                earlier.0 = format!("{}, {}", earlier.0, later.0);
+            }
             same
         });
         Self { device, peaks, colour, is_named }
