@@ -167,7 +167,7 @@ impl<'a> Inputs<'a> {
     pub(super) fn list_dtype(&self, list: &[Vec<u64>]) -> (Dtype, bool) {
         let tensors = self.context.related.iter().flat_map(|other| other.signature.tensors());
         let mut nearby = tensors.filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
-        let members = nearby.clone().filter(|tensor| list.contains(&tensor.dims));
+        let members = nearby.clone().filter(|tensor| list.iter().any(|dims| dims[..] == *tensor.dims));
         let member = members.min_by_key(|tensor| tensor.dtype.is_integral()).map(|tensor| tensor.dtype);
         match self.context.kernel_dtype {
             // A kernel that only moves elements names a type of their size.

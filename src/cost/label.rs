@@ -10,10 +10,15 @@ pub(crate) fn label(event: Event, family: Family, cost: Option<&Cost>) -> String
     if let Some(label) = cost.and_then(|cost| cost.label.clone()) {
         return label;
     }
-    let mut tensors = event.signature.tensors().map(|tensor| &tensor.dims);
+    let mut tensors = event.signature.tensors().map(|tensor| &*tensor.dims);
     let dims = match family {
         Family::Elementwise | Family::Compiled | Family::Other => tensors.rev().max_by_key(|dims| element_count(dims)),
-        _ => event.signature.tensor_list(0).and_then(<[_]>::first).or_else(|| tensors.find(|dims| !dims.is_empty())),
+        _ => event
+            .signature
+            .tensor_list(0)
+            .and_then(<[_]>::first)
+            .map(Vec::as_slice)
+            .or_else(|| tensors.find(|dims| !dims.is_empty())),
     };
     match dims {
         Some(dims) if !dims.is_empty() => format!("{} {}", operation(event.name), times(dims)),

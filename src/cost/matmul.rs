@@ -78,7 +78,7 @@ impl Product {
             .reads(a.stored_bytes() + b.stored_bytes());
         cost.depth = Some(k);
         if self.m > 1 && self.n > 1 {
-            cost.leading_dims = vec![leading_dim(a), leading_dim(b), self.n];
+            cost.leading_dims = [leading_dim(a), leading_dim(b), self.n];
         }
         cost.labelled(format!("matmul {batch}{}", times(&[self.m, self.n, k])))
     }

@@ -56,8 +56,8 @@ pub(crate) struct Cost {
     /// What is computed, in words that no back end changes: `matmul 8×64×32`.
     pub label: Option<String>,
     pub assumptions: Vec<Assumption>,
-    /// The sizes along which a product's matrices are laid out, which fast kernels need aligned.
-    pub leading_dims: Vec<u64>,
+    /// The sizes along which a product's matrices are laid out, which fast kernels need aligned. Else 0.
+    pub leading_dims: [u64; 3],
     /// The length of a matrix product's sums, K.
     pub depth: Option<u64>,
 }
@@ -74,7 +74,7 @@ impl Cost {
             formula: formula.into(),
             label: None,
             assumptions: Vec::new(),
-            leading_dims: Vec::new(),
+            leading_dims: [0; 3],
             depth: None,
         }
     }

@@ -168,10 +168,10 @@ fn on_host(trace: &Trace, links: &Links) -> Vec<Evidence> {
 fn runs_as(trace: &Trace, call: OpId, range: OpId) -> bool {
     let kinds = (Kind::from_name(trace.op_name(call)), Kind::from_name(trace.op_name(range)));
     let args = &trace.op_signature(call).args;
-    let holds = |dims: &Vec<u64>| {
+    let holds = |dims: &[u64]| {
         args.iter().take(2).any(|arg| match arg {
             Arg::Tensor(tensor) => element_count(&tensor.dims) == element_count(dims),
-            Arg::TensorList(list) => list.is_empty() || list.contains(dims),
+            Arg::TensorList(list) => list.is_empty() || list.iter().any(|member| member == dims),
             _ => kinds.0 == Some(Kind::ReduceScatter),
         })
     };

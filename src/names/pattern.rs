@@ -62,9 +62,9 @@ impl Pattern {
             Self::Is(spellings) => spellings.contains(&name.text),
             Self::Starts(spellings) => spellings.iter().any(|part| name.text.starts_with(part)),
             Self::Ends(spellings) => spellings.iter().any(|part| name.text.ends_with(part)),
-            Self::Has(spellings) => spellings.iter().any(|part| name.text.contains(part)),
-            Self::HasLetters(spellings) => spellings.iter().any(|part| name.lower_case().contains(part)),
-            Self::HeadHasLetters(spellings) => spellings.iter().any(|part| name.head().contains(part)),
+            Self::Has(spellings) => spellings.iter().any(|part| contains(name.text, part)),
+            Self::HasLetters(spellings) => spellings.iter().any(|part| contains(name.lower_case(), part)),
+            Self::HeadHasLetters(spellings) => spellings.iter().any(|part| contains(name.head(), part)),
             Self::HeadHasWords(spellings) => spellings.iter().any(|words| name.head_words().has(words)),
             Self::CallEnds(spellings) => {
                 let call = name.text.split('_').next().unwrap_or("");
@@ -76,4 +76,9 @@ impl Pattern {
             Self::Test(holds) => holds(name.text),
         }
     }
+}
+
+/// On a short name, `str::contains` spends most of its time setting up.
+pub(super) fn contains(text: &str, part: &str) -> bool {
+    memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }

@@ -1,5 +1,7 @@
 //! A name as its words, so that `small_reduce` holds no `all_reduce`.
 
+use super::pattern::contains;
+
 /// In lower case, each between two blanks.
 pub(super) struct Words(String);
 
@@ -25,7 +27,8 @@ impl Words {
     /// `words` follow each other, separated by blanks.
     pub fn has(&self, words: &str) -> bool {
         let is_blank = |index: usize| self.0.as_bytes()[index] == b' ';
-        self.0.match_indices(words).any(|(start, _)| is_blank(start - 1) && is_blank(start + words.len()))
+        contains(&self.0, words)
+            && self.0.match_indices(words).any(|(start, _)| is_blank(start - 1) && is_blank(start + words.len()))
     }
 }
 

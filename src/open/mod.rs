@@ -9,7 +9,7 @@ pub(crate) use file::File;
 pub(crate) use name::short_name;
 pub use options::Options;
 
-use crate::analysis::comms::Comms;
+use crate::analysis::comms::{Comms, Network};
 use crate::analysis::diff::Side;
 use crate::analysis::job::Ranks;
 use crate::analysis::kernels::{KernelRow, kernels};
@@ -107,7 +107,8 @@ impl Analysis {
     /// The verdict, the fixes, and how far to trust them.
     pub fn summary(&self) -> Summary {
         self.ask(|view| {
-            let network = self.comms().network.clone();
+            let own_network = || Network::of(&Job::of_one(view));
+            let network = self.ranks.as_ref().map_or_else(own_network, |ranks| ranks.comms.network.clone());
             let (graph, (by_shape, steps)) = rayon::join(|| self.graph(), || (self.by_shape(), self.own_steps()));
             let mut summary = analysis::summary(view, network, Groundwork { graph, by_shape, steps });
             self.ranks.iter().for_each(|ranks| ranks.complete(&mut summary, view));

@@ -59,7 +59,7 @@ impl RecordedInputs<'_> {
             self.strides.is_some_and(|strides| strides.items().count() == args.len()) && args.iter().any(lacks_strides);
         args.iter().all(within_limit).then(|| Signature {
             args,
-            triton: self.triton(),
+            triton: self.triton().map(Box::new),
             dtype_assumed: false,
             has_sparse_tensor,
         })
@@ -89,7 +89,11 @@ fn sizes(dims: Value) -> Vec<u64> {
 
 /// No dims stand for scalars, None and 0-dim tensors alike.
 pub(super) fn untyped(dims: Vec<u64>, dtype: Dtype) -> Arg {
-    if dims.is_empty() { Arg::Unrecorded } else { Arg::Tensor(Tensor { dtype, dims, strides: Vec::new() }) }
+    if dims.is_empty() {
+        Arg::Unrecorded
+    } else {
+        Arg::Tensor(Tensor { dtype, dims: dims.into(), strides: Box::default() })
+    }
 }
 
 fn argument(dims: Value, kind: Option<&str>, strides: Option<Value>, concrete: &str) -> Arg {
@@ -108,7 +112,11 @@ fn argument(dims: Value, kind: Option<&str>, strides: Option<Value>, concrete: &
                 let strides = strides.into_iter().flat_map(Value::items).filter_map(Value::integer);
                 let strides: Vec<i64> = strides.map(|stride| stride as i64).collect();
                 let strides = if strides.len() == dims.len() { strides } else { Vec::new() };
-                Arg::Tensor(Tensor { dtype: dtype.unwrap_or(Dtype::Unknown), dims, strides })
+                Arg::Tensor(Tensor {
+                    dtype: dtype.unwrap_or(Dtype::Unknown),
+                    dims: dims.into(),
+                    strides: strides.into(),
+                })
             }
         },
     }

@@ -7,9 +7,9 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tensor {
     pub dtype: Dtype,
-    pub dims: Vec<u64>,
+    pub dims: Box<[u64]>,
     /// Empty when not recorded.
-    pub strides: Vec<i64>,
+    pub strides: Box<[i64]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +40,7 @@ pub(crate) struct TritonArgs {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Signature {
     pub args: Vec<Arg>,
-    pub triton: Option<TritonArgs>,
+    pub triton: Option<Box<TritonArgs>>,
     /// The source (an NVTX name) has no dtypes, so the tensors carry an assumed one.
     pub dtype_assumed: bool,
     /// A tensor has no strides although others would, so its dims overstate what it stores.

@@ -2,8 +2,8 @@
 
 use super::CommRow;
 use crate::names::Purpose;
-use crate::run::job::Job;
-use crate::trace::{FastIndexMap, Intervals, Span};
+use crate::run::job::{Job, JointCall};
+use crate::trace::{FastIndexMap, Intervals};
 use crate::units::{duration, joined, median, percent, ranges, ratio};
 use serde::Serialize;
 
@@ -45,19 +45,24 @@ pub struct ProcessGroupUse {
 }
 
 impl Network {
-    /// `rows` are those of the job's calls.
-    pub(super) fn of(job: &Job, rows: &[CommRow]) -> Option<Self> {
-        let is_in_step = |&index: &usize| job.calls[index].calls(&job.ranks).any(|(_, call)| call.step.is_some());
-        let mut steady: Vec<usize> = (0..rows.len()).filter(|&index| job.calls[index].is_steady(&job.ranks)).collect();
+    /// It makes the calls' rows one at a time, since a summary has no other use for them.
+    pub(crate) fn of(job: &Job) -> Option<Self> {
+        let is_in_step = |joint: &&JointCall| joint.calls(&job.ranks).any(|(_, call)| call.step.is_some());
+        let mut steady: Vec<&JointCall> = job.calls.iter().filter(|joint| joint.is_steady(&job.ranks)).collect();
         if steady.iter().any(is_in_step) {
             steady.retain(is_in_step);
         }
-        let (steps, is_matched) = (job.ranks.first()?.steps as f64, rows.iter().any(|row| row.ranks_seen > 1));
         // A call that the other ranks did not record includes its waiting.
-        let best = || steady.iter().map(|&index| &rows[index]).filter(|row| !is_matched || row.ranks_seen > 1);
-        let per_rank = |row: &CommRow| row.ranks_seen as f64 / job.ranks.len() as f64 / steps;
-        let with_roof = best().filter_map(|row| Some([row.attainable_us?, row.transfer_us]));
-        let [attainable, transfer] = with_roof.fold([0.0; 2], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
+        let is_matched = job.calls.iter().any(|joint| joint.members.len() > 1);
+        steady.retain(|joint| !is_matched || joint.members.len() > 1);
+        let matched = if is_matched { &steady[..] } else { &[] };
+        let steps = job.ranks.first().filter(|_| !steady.is_empty())?.steps as f64;
+        let (mut transfer_us, mut attainable, mut with_roof) = (0.0, 0.0, 0.0);
+        for row in steady.iter().map(|joint| CommRow::of(joint, &job.ranks)) {
+            transfer_us += row.transfer_us * (row.ranks_seen as f64 / job.ranks.len() as f64 / steps);
+            attainable += row.attainable_us.unwrap_or(0.0);
+            with_roof += row.attainable_us.map_or(0.0, |_| row.transfer_us);
+        }
         let purposes: FastIndexMap<_, _> = job.ranks.iter().flat_map(|rank| &rank.purposes).collect();
         let process_groups = purposes.into_iter().map(|(name, &(purpose, inferred))| ProcessGroupUse {
             group: name.as_deref().map(str::to_owned),
@@ -66,12 +71,12 @@ impl Network {
         });
         let mut network = Self {
             message: String::new(),
-            transfer_us: best().map(|row| row.transfer_us * per_rank(row)).reduce(|a, b| a + b)?,
-            waiting_us: is_matched.then(|| waiting_us(job, rows, &steady) / steps),
-            attainable_fraction: ratio(attainable, transfer),
+            transfer_us,
+            waiting_us: is_matched.then(|| waiting_us(job, matched) / steps),
+            attainable_fraction: ratio(attainable, with_roof),
             bubble_fraction: None,
             process_groups: process_groups.collect(),
-            slow_link: slow_link(job, rows, &steady),
+            slow_link: slow_link(job, matched),
         };
         network.bubble_fraction =
             network.process_groups.iter().any(|it| it.purpose == Purpose::Pipeline).then(|| bubble(job));
@@ -79,7 +84,7 @@ impl Network {
         Some(network)
     }
 
-    pub(crate) fn is_slow(&self) -> bool {
+    pub(in crate::analysis) fn is_slow(&self) -> bool {
         self.attainable_fraction.is_some_and(|fraction| fraction < SLOW)
     }
 
@@ -107,15 +112,10 @@ impl Network {
 }
 
 /// Of the mean rank. Waits that overlap count once.
-fn waiting_us(job: &Job, rows: &[CommRow], steady: &[usize]) -> f64 {
+fn waiting_us(job: &Job, matched: &[&JointCall]) -> f64 {
     let mut waits = vec![Vec::new(); job.ranks.len()];
-    for &index in steady.iter().filter(|&&index| rows[index].ranks_seen > 1) {
-        for (rank, call) in job.calls[index].calls(&job.ranks) {
-            waits[rank].push(Span {
-                end: (call.span.end - (rows[index].transfer_us * 1e3) as i64).max(call.span.start),
-                ..call.span
-            });
-        }
+    for (rank, span) in matched.iter().flat_map(|joint| joint.waits(&job.ranks)) {
+        waits[rank].push(span);
     }
     let all: i64 = waits.into_iter().map(|spans| Intervals::union(spans).length()).sum();
     all as f64 / 1e3 / job.ranks.len() as f64
@@ -132,13 +132,11 @@ fn bubble(job: &Job) -> f64 {
 }
 
 /// Within one collective all ranks are equally slow, so only other ranks' calls of the same size can show it.
-fn slow_link(job: &Job, rows: &[CommRow], steady: &[usize]) -> Option<String> {
+fn slow_link(job: &Job, matched: &[&JointCall]) -> Option<String> {
     let mut sizes: FastIndexMap<_, FastIndexMap<Vec<u64>, Vec<f64>>> = FastIndexMap::default();
-    for (&index, row) in
-        steady.iter().map(|index| (index, &rows[*index])).filter(|(_, row)| row.ranks_seen > 1 && row.bytes.is_some())
-    {
-        let mut members: Vec<u64> =
-            job.calls[index].calls(&job.ranks).filter_map(|(rank, _)| job.ranks[rank].number).collect();
+    let rows = matched.iter().map(|joint| (joint, CommRow::of(joint, &job.ranks)));
+    for (joint, row) in rows.filter(|(_, row)| row.bytes.is_some()) {
+        let mut members: Vec<u64> = joint.calls(&job.ranks).filter_map(|(rank, _)| job.ranks[rank].number).collect();
         members.sort_unstable();
         sizes
             .entry((row.kind, row.bytes, row.group_size, row.ranks_seen))

@@ -2,7 +2,7 @@
 //! arrived last. Only durations are compared, so clock offsets cannot mislead.
 
 use crate::run::job::{JointCall, Rank};
-use crate::trace::{Intervals, Span};
+use crate::trace::Intervals;
 use crate::units::{duration, micros, percent, ranges};
 
 #[derive(Clone, Default)]
@@ -47,8 +47,8 @@ impl Blame {
                 joint.calls(ranks).map(|(rank, call)| (call.span.length(), rank, call.span.start)).collect();
             durations.sort_unstable();
             let (shortest, last, arrival) = durations[0];
-            for (rank, call) in joint.calls(ranks) {
-                waits[rank].push(Span { end: call.span.end - shortest, ..call.span });
+            for (rank, span) in joint.waits(ranks) {
+                waits[rank].push(span);
                 blame[rank].matched_calls += 1;
             }
             if joint.calls(ranks).all(|(_, call)| !call.what.kind.is_pairwise()) {

@@ -37,6 +37,12 @@ impl JointCall {
         self.members.iter().map(|&(rank, call)| (rank as usize, &ranks[rank as usize].calls[call as usize]))
     }
 
+    /// For each rank, the part of its call beyond the shortest rank's, which is all transfer.
+    pub fn waits<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = (usize, Span)> {
+        let shortest = self.calls(ranks).map(|(_, call)| call.span.length()).min().unwrap_or(0);
+        self.calls(ranks).map(move |(rank, call)| (rank, Span { end: call.span.end - shortest, ..call.span }))
+    }
+
     /// On no rank is it one of a group's slow first calls.
     pub fn is_steady(&self, ranks: &[Rank]) -> bool {
         self.calls(ranks).all(|(_, call)| call.pace == Pace::Steady)
