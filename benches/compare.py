@@ -1,8 +1,8 @@
 """Time rooftrace end to end on synthetic input, and print Markdown tables.
 
-usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks]      (default: peers)
+usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks] [axes] [whatif]      (default: peers)
 
-`peers` also times orjson and HolisticTraceAnalysis if they are installed.
+`peers` also times orjson and HolisticTraceAnalysis if they are installed. `whatif` needs the Python package.
 """
 
 import importlib.util
@@ -11,13 +11,30 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import synthetic
+from axes import AXES
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = ROOT / "target/release/rooftrace"
 ROUNDS = 5
+COMMANDS = [
+    "summary {0}",
+    "path {0}",
+    "whatif {0} --scale matmul=0.5",
+    "steps --by phase {0}",
+    "ops --by layer {0}",
+    "ops --by module {0}",
+    "comms {0}",
+    "kernels {0} -o {0}.parquet",
+    "diff {0} {0} --fail-if op:mm>+5%",
+    "report {0} -o {0}.report",
+]
 PEERS = {
     "json.load": ("json", "import gzip, json; t = json.load(gzip.open(path))"),
     "orjson": ("orjson", "import gzip, orjson; t = orjson.loads(gzip.open(path).read())"),
@@ -75,25 +92,59 @@ def peers(folder: Path) -> None:
         row(name, f"{seconds:.2f}", f"{size / seconds / 1e6:.0f}", f"{memory:.0f}", f"{speedup:.1f}×")
 
 
-def growth(folder: Path, cases: list[tuple[float, bool, bool]]) -> None:
-    """Each case is a size in bytes, whether it has stacks, and whether it is on one line."""
-    table("Layout", "Stacks", "MB of JSON", "`summary` seconds", "Peak MB", "`annotate` seconds", "Peak MB")
+def growth(folder: Path, cases: list[tuple[float, bool]]) -> None:
+    """Each case is a size in bytes, and whether it has stacks."""
+    table("Stacks", "MB of JSON", "`summary` seconds", "Peak MB", "`annotate` seconds", "Peak MB")
     trace = folder / "trace.json.gz"
-    for wanted, stacks, one_line in cases:
-        size, runs = synthetic.write(trace, wanted, stacks, one_line), 5 if wanted < 1e9 else 2
+    for wanted, stacks in cases:
+        size, runs = synthetic.write(trace, wanted, stacks), 5 if wanted < 1e9 else 2
         summary = measure(BINARY, trace, runs=runs)
         annotate = measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz", runs=runs)
         cells = (f"{seconds:.2f} | {memory:.0f}" for seconds, memory in (summary, annotate))
-        row("one line" if one_line else "Kineto's", "yes" if stacks else "no", f"{size / 1e6:.0f}", *cells)
+        row("yes" if stacks else "no", f"{size / 1e6:.0f}", *cells)
 
 
 def sizes(folder: Path) -> None:
-    kinds = ((True, False), (False, False), (True, True), (False, True))
-    growth(folder, [(size, stacks, one_line) for stacks, one_line in kinds for size in (250e6, 2500e6)])
+    growth(folder, [(size, stacks) for stacks in (True, False) for size in (250e6, 2500e6)])
 
 
 def huge(folder: Path) -> None:
-    growth(folder, [(10e9, False, False)])
+    growth(folder, [(10e9, False)])
+
+
+def axes(folder: Path) -> None:
+    table("Input", "MB", "`summary` seconds", "Peak MB", "Steepest command", "Times as long", "Largest peak MB")
+    for write, count in AXES.items():
+        # A child's peak memory starts at ours, so the traces are made in another process.
+        with ProcessPoolExecutor(1) as pool:
+            small, large = pool.map(write, [folder / f"{write.__name__}-{end}" for end in "ab"], [count // 10, count])
+        results = {}
+        for command in COMMANDS:
+            before, after = (measure(BINARY, *command.format(path).split(), runs=2) for path in (small, large))
+            results[command.split(" {")[0]] = (after[0] / before[0], *after)
+        steepest = max(results, key=results.__getitem__)
+        size = sum(file.stat().st_size for file in (large.iterdir() if large.is_dir() else [large]))
+        _, seconds, memory = results["summary"]
+        cells = [f"{size / 1e6:.0f}", f"{seconds:.2f}", f"{memory:.0f}", f"`{steepest}`", f"{results[steepest][0]:.0f}"]
+        row(f"{count:,} {write.__name__}", *cells, f"{max(peak for _, _, peak in results.values()):.0f}")
+
+
+def whatif(folder: Path) -> None:
+    import rooftrace
+
+    def seconds(work: Callable[[], object]) -> float:
+        return timeit.timeit(work, number=1)
+
+    table("Stacks", "`open` seconds", "First `whatif`", "Each later one")
+    trace = folder / "trace.json.gz"
+    for stacks in (True, False):
+        synthetic.write(trace, 250e6, stacks)
+        rounds = []
+        for _ in range(ROUNDS):
+            start = time.perf_counter()
+            predict = partial(rooftrace.open(trace).whatif, matmul=0.5)
+            rounds.append((time.perf_counter() - start, seconds(predict), seconds(predict)))
+        row("yes" if stacks else "no", *(f"{min(times):.3f}" for times in zip(*rounds, strict=True)))
 
 
 def archive(folder: Path) -> None:
@@ -116,7 +167,7 @@ def ranks(folder: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks, axes, whatif)}
     if not set(sys.argv[1:]) <= set(benchmarks):
         sys.exit(__doc__)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)

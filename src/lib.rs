@@ -15,8 +15,7 @@
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
-// Much that the command asks for has no other caller.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "only the command calls much of it"))]
 
 mod analysis;
 mod answer;

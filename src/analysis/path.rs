@@ -4,7 +4,7 @@ use super::Limit;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::link::Pace;
 use crate::names::operation;
-use crate::run::graph::{Activity, Change, Graph, Replay, Segment};
+use crate::run::graph::{Activity, Graph, Replay, Scenario, Segment};
 use crate::run::{Stage, View};
 use crate::table::table_row;
 use crate::trace::{FastIndexMap, Id, NameId, WorkId};
@@ -80,7 +80,7 @@ impl Cause {
 }
 
 impl Causes {
-    pub fn of(replay: &Replay<impl Change>) -> Self {
+    pub fn of(replay: &Replay<impl Scenario>) -> Self {
         let (mut times, mut cold, mut start_up) = ([0.0; Cause::ALL.len()], 0.0, 0.0);
         let (of_gaps, mut ranks) = (replay.graph().cause_of_gaps() as usize, None);
         for Segment { rank, node, own, gap } in replay.path() {

@@ -4,7 +4,7 @@ use super::path::{Causes, assumptions};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::names::{Family, aten_name};
-use crate::run::graph::{Activity, Change, Graph, Node};
+use crate::run::graph::{Activity, Graph, Node, Scenario};
 use crate::run::{PriceId, View};
 use crate::table::{no_column, table_row};
 use crate::trace::{IdVec, WorkId};
@@ -111,7 +111,7 @@ impl<'a> Factors<'a> {
     }
 }
 
-impl Change for Vec<Factors<'_>> {
+impl Scenario for Vec<Factors<'_>> {
     fn own(&self, rank: usize, node: &Node) -> f64 {
         let factors = &self[rank];
         node.own as f64
@@ -138,11 +138,11 @@ pub(crate) fn whatif(
             "it times no work, so there is nothing to replay; record the GPU's activity too",
         ));
     };
-    let mut change: Vec<Factors> = graph.ranks.iter().map(|rank| Factors::new(&rank.view)).collect();
+    let mut scenario: Vec<Factors> = graph.ranks.iter().map(|rank| Factors::new(&rank.view)).collect();
     for scale in scales {
         let is_meant =
             |factors: &&mut Factors| scale.rank.is_none_or(|rank| factors.view.trace.metadata.rank == Some(rank));
-        match change.iter_mut().filter(is_meant).map(|factors| factors.apply(scale)).max() {
+        match scenario.iter_mut().filter(is_meant).map(|factors| factors.apply(scale)).max() {
             Some(true) => {}
             Some(false) => return Err(Error::usage(no_such_name(&longest.view, &scale.what))),
             None => {
@@ -152,7 +152,7 @@ pub(crate) fn whatif(
             }
         }
     }
-    let replay = graph.replay(&change);
+    let replay = graph.replay(&scenario);
     let (span_us, predicted_span_us, causes) = (micros(graph.span()), replay.span().round() / 1e3, Causes::of(&replay));
     let limit = |causes: Causes| causes.limit(graph.is_on_gpu()).map(|(limit, _)| limit.name());
     let steps = longest.steps.max(1);

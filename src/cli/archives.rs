@@ -24,6 +24,10 @@ pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
         with_annotated: args.annotate,
         memory_budget: args.memory,
     };
+    if console.common.rank.is_some() {
+        console
+            .warn_of(&["--rank chooses only within merged traces; each rank's own file still gets a row".to_owned()]);
+    }
     console.bar.count_files();
     let outcome = batch.run(&|advance| match advance {
         Advance::Found(count) => console.bar.expect(count),

@@ -4,7 +4,7 @@ use super::collectives::kinds_of_collectives;
 use super::gaps::{LONG_DELAY_NS, LONG_GAP_NS};
 use super::{Finding, FindingKind};
 use crate::link::Collective;
-use crate::run::graph::{Activity, Change, Graph, Node, Segment};
+use crate::run::graph::{Activity, Graph, Node, Scenario, Segment};
 use crate::run::{CallId, Price, View};
 use crate::trace::{Id, WorkId};
 use crate::units::{micros, ratio};
@@ -113,7 +113,7 @@ impl<'a> Fixed<'a> {
     }
 }
 
-impl Change for Fixed<'_> {
+impl Scenario for Fixed<'_> {
     fn own(&self, rank: usize, node: &Node) -> f64 {
         let (rank, own) = (&self.ranks[rank], node.own as f64);
         let is_long = !rank.view.ledger.on_gpu || (node.own > LONG_GAP_NS && self.tells_long_work_apart);

@@ -20,17 +20,17 @@ pub(super) struct Allocation {
 }
 
 /// A time, an order within that instant, and bytes gained or lost.
-pub(super) type Change = (i64, i64, i64);
+pub(super) type Delta = (i64, i64, i64);
 
 impl Allocation {
-    pub fn changes(&self) -> [Change; 2] {
+    pub fn changes(&self) -> [Delta; 2] {
         [(self.made, 0, self.bytes), (self.freed, i64::from(self.freed == self.made), -self.bytes)]
     }
 }
 
 /// The highest running total, and its time.
-pub(super) fn peak(changes: impl Iterator<Item = Change>) -> (i64, i64) {
-    let mut changes: Vec<Change> = changes.collect();
+pub(super) fn peak(changes: impl Iterator<Item = Delta>) -> (i64, i64) {
+    let mut changes: Vec<Delta> = changes.collect();
     changes.par_sort_unstable();
     let totals = changes.iter().scan(0_i64, |total, &(time, _, bytes)| {
         *total = total.saturating_add(bytes);

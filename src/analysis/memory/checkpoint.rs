@@ -1,7 +1,7 @@
 //! Which blocks to checkpoint, by the greedy search of Chen et al. 2016 (arXiv 1604.06174,
 //! algorithm 3). Each candidate is judged by replaying the trace's own allocations under it.
 
-use super::allocations::{Allocation, Change, Usage, peak};
+use super::allocations::{Allocation, Delta, Usage, peak};
 use super::visits::{Visit, VisitId, Visits};
 use crate::analysis::memory::is_activation;
 use crate::analysis::ops::module_path;
@@ -246,7 +246,7 @@ impl<'a> Planner<'a> {
             let place = spans.partition_point(|(forward, ..)| forward.start <= time).checked_sub(1)?;
             Some(&spans[place]).filter(|(forward, ..)| time < forward.end)
         };
-        let mut changes: Vec<Change> = Vec::new();
+        let mut changes: Vec<Delta> = Vec::new();
         for (index, &(mut allocation, _)) in
             self.allocations.iter().enumerate().filter(|(_, (_, is_activation))| *is_activation || !activations_only)
         {

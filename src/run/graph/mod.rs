@@ -12,7 +12,7 @@ mod replay;
 mod streams;
 
 pub(crate) use nodes::{Activity, Node};
-pub(crate) use replay::{Change, Replay, Segment};
+pub(crate) use replay::{Replay, Scenario, Segment};
 
 use super::View;
 use super::job::JointCall;

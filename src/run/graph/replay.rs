@@ -4,7 +4,7 @@ use super::{Activity, Edge, Graph, Node, NodeId, RankGraph};
 use crate::trace::{Id, Ids};
 
 /// `rank` is a place among the graph's ranks.
-pub(crate) trait Change {
+pub(crate) trait Scenario {
     /// The node's new own time.
     fn own(&self, rank: usize, node: &Node) -> f64;
 
@@ -18,9 +18,9 @@ pub(crate) trait Change {
     }
 }
 
-pub(crate) struct Unchanged;
+pub(crate) struct AsRecorded;
 
-impl Change for Unchanged {
+impl Scenario for AsRecorded {
     fn own(&self, _: usize, node: &Node) -> f64 {
         node.own as f64
     }
@@ -37,7 +37,7 @@ pub(crate) struct Segment {
 
 pub(crate) struct Replay<'a, C> {
     graph: &'a Graph,
-    change: &'a C,
+    scenario: &'a C,
     /// How much later each node ends. Empty if nothing changed.
     shifts: Vec<f64>,
 }
@@ -50,23 +50,23 @@ impl Graph {
         (MOST_SHIFTS / self.nodes.len().max(1)).max(1)
     }
 
-    pub fn as_recorded(&self) -> Replay<'_, Unchanged> {
-        Replay { graph: self, change: &Unchanged, shifts: Vec::new() }
+    pub fn as_recorded(&self) -> Replay<'_, AsRecorded> {
+        Replay { graph: self, scenario: &AsRecorded, shifts: Vec::new() }
     }
 
-    pub fn replay<'a, C: Change>(&'a self, change: &'a C) -> Replay<'a, C> {
-        let mut replay = Replay { graph: self, change, shifts: vec![0.0; self.nodes.len()] };
+    pub fn replay<'a, C: Scenario>(&'a self, scenario: &'a C) -> Replay<'a, C> {
+        let mut replay = Replay { graph: self, scenario, shifts: vec![0.0; self.nodes.len()] };
         let in_own_order = Ids::below(if self.order.is_empty() { self.nodes.len() } else { 0 });
         for id in in_own_order.iter().chain(self.order.iter().copied()) {
             let node = &self.nodes.get(id);
             let start = replay.latest_source(node).map_or(0.0, |(_, shift)| shift);
-            replay.shifts[id.index()] = start + change.own(self.rank_of(id), node) - node.own as f64;
+            replay.shifts[id.index()] = start + scenario.own(self.rank_of(id), node) - node.own as f64;
         }
         replay
     }
 }
 
-impl<C: Change> Replay<'_, C> {
+impl<C: Scenario> Replay<'_, C> {
     fn shift(&self, node: NodeId) -> f64 {
         self.shifts.get(node.index()).copied().unwrap_or(0.0)
     }
@@ -76,10 +76,10 @@ impl<C: Change> Replay<'_, C> {
     fn latest_source(&self, node: &Node) -> Option<(NodeId, f64)> {
         let nodes = &self.graph.nodes;
         let shift = |edge: Edge| (edge.source, self.shift(edge.source) - edge.slack as f64);
-        if node.activity == Activity::Sync && self.change.drops_syncs() {
+        if node.activity == Activity::Sync && self.scenario.drops_syncs() {
             return nodes.sources_of(node).find(|edge| !nodes.get(edge.source).activity.is_work()).map(shift);
         }
-        let recorded = (node.source?, self.shift(node.source?) + self.change.gap(node) - node.gap as f64);
+        let recorded = (node.source?, self.shift(node.source?) + self.scenario.gap(node) - node.gap as f64);
         let later = |latest: (_, f64), other: (_, f64)| if other.1 > latest.1 { other } else { latest };
         Some(if self.shifts.is_empty() { recorded } else { nodes.edges_of(node).map(shift).fold(recorded, later) })
     }
@@ -110,7 +110,7 @@ impl<C: Change> Replay<'_, C> {
             next = self.latest_source(&node).map(|(source, _)| source);
             let was_left = left;
             // Work that starts before its source has ended covers part of that.
-            let [own, gap] = [self.change.own(rank, &node), self.change.gap(&node)].map(|time| {
+            let [own, gap] = [self.scenario.own(rank, &node), self.scenario.gap(&node)].map(|time| {
                 let part = (time - overlap).clamp(0.0, left);
                 (overlap, left) = ((overlap - time).max(0.0), left - part);
                 part

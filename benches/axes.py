@@ -1,0 +1,144 @@
+"""Synthetic traces that grow along one axis. Each function writes one of the given size, and returns its path."""
+
+import json
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+H100 = {"id": 0, "name": "NVIDIA H100 80GB HBM3", "numSms": 132}
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.events: list[dict[str, Any]] = []
+        self.now = 5e9
+
+    def add(self, cat: str, name: str, start: float, length: float, args: dict[str, Any]) -> None:
+        pid, tid = (0, args["stream"]) if cat == "kernel" else (100, 100)
+        place = {"pid": pid, "tid": tid, "ts": start, "dur": length}
+        self.events.append({"ph": "X", "cat": cat, "name": name, **place, "args": args})
+
+    def launch(self, operator: str, args: dict[str, Any], kernel: str, stream: int = 7) -> None:
+        serial = len(self.events) + 1
+        self.add("cpu_op", operator, self.now, 8, {"External id": serial, **args})
+        self.add("cuda_runtime", "cudaLaunchKernel", self.now + 2, 2, {"correlation": serial})
+        self.add("kernel", kernel, self.now + 40, 8, {"correlation": serial, "device": 0, "stream": stream})
+        self.now += 12
+
+    def run(self, operator: str, dims: list[list[int]], kernel: str, stream: int = 7) -> None:
+        self.launch(operator, {"Input type": ["c10::BFloat16"] * len(dims), "Input Dims": dims}, kernel, stream)
+
+    def product(self, m: int = 512, n: int = 1024, stream: int = 7) -> None:
+        self.run("aten::mm", [[m, 1024], [1024, n]], "sm90_gemm_bf16", stream)
+
+    def all_reduce(self, first_rank: int, size: int) -> None:
+        group = {"Process Group Name": f"{first_rank}+{size}", "Group size": size}
+        members = {"Global rank start": first_rank, "Global rank stride": 1}
+        message = {"Collective name": "allreduce", "dtype": "Float", "In msg nelems": 4096, "Out msg nelems": 4096}
+        self.launch("record_param_comms", group | members | message, "ncclDevKernel_AllReduce", stream=20)
+
+    @contextmanager
+    def inside(self, cat: str, name: str) -> Iterator[None]:
+        self.now += 1
+        start = self.now - 0.5
+        yield
+        self.add(cat, name, start, self.now - start, {})
+        self.now += 1
+
+    def steps(self, count: int) -> Iterator[int]:
+        for number in range(count):
+            with self.inside("user_annotation", f"ProfilerStep#{number}"):
+                yield number
+
+    def save(self, path: Path, **metadata: object) -> Path:
+        path.write_text(json.dumps({"deviceProperties": [H100], **metadata, "traceEvents": self.events}))
+        return path
+
+
+def steps(path: Path, count: int) -> Path:
+    trace = Trace()
+    for _ in trace.steps(count):
+        trace.product()
+        trace.run("aten::relu", [[512, 1024]], "relu_kernel")
+        trace.all_reduce(0, 8)
+    return trace.save(path)
+
+
+def shapes(path: Path, count: int) -> Path:
+    trace = Trace()
+    for step in trace.steps(count // 5):
+        for layer in range(5):
+            trace.product(m=100 + step, n=1024 << layer)
+    return trace.save(path)
+
+
+def streams(path: Path, count: int) -> Path:
+    trace = Trace()
+    for _ in trace.steps(10):
+        for stream in range(count):
+            trace.product(stream=100 + stream)
+            if stream % 4 == 0:
+                trace.add("cuda_runtime", "cudaDeviceSynchronize", trace.now, 40, {})
+                trace.now += 45
+    return trace.save(path)
+
+
+def layers(path: Path, count: int) -> Path:
+    trace = Trace()
+    for _ in trace.steps(3):
+        for layer in range(count):
+            with trace.inside("python_function", f"nn.Module: Block_{layer}"):
+                trace.run("aten::rms_norm", [[512, 1024]], "rms_norm_kernel")
+                trace.product(n=3072)
+                trace.run("aten::_scaled_dot_product_flash_attention", [[1, 8, 512, 128]] * 3, "flash_fwd_kernel")
+                trace.product()
+                trace.run("aten::silu", [[512, 1024]], "silu_kernel")
+                trace.product()
+    return trace.save(path)
+
+
+def findings(path: Path, count: int) -> Path:
+    """Each module has a misaligned product and a chain to fuse, with kernels of their own."""
+    trace = Trace()
+    for _ in trace.steps(2):
+        for module in range(count):
+            with trace.inside("python_function", f"nn.Module: Part{module}_0"):
+                trace.product(m=513 + 8 * module, n=1001)
+                for name in ("mul", "add"):
+                    trace.run(f"aten::{name}", [[64 + module, 64]] * 2, f"{name}_kernel_{module}")
+    return trace.save(path)
+
+
+def groups(path: Path, count: int) -> Path:
+    trace = Trace()
+    for group in list(range(count)) * 4:
+        trace.product()
+        trace.all_reduce(2 * group, 2)
+    return trace.save(path)
+
+
+def ranks(folder: Path, count: int) -> Path:
+    folder.mkdir()
+    for rank in range(count):
+        trace, pauses = Trace(), random.Random(0)
+        for _ in trace.steps(18):
+            trace.product()
+            for first_rank, size in ((0, count), (rank - rank % 2, 2)):
+                trace.now += pauses.randint(100, 900)
+                trace.all_reduce(first_rank, size)
+        trace.save(folder / f"{rank}.json", distributedInfo={"rank": rank, "world_size": count})
+    return folder
+
+
+# Sizes that make tens of megabytes.
+AXES: dict[Callable[[Path, int], Path], int] = {
+    steps: 20_000,
+    shapes: 100_000,
+    streams: 5_000,
+    layers: 3_000,
+    findings: 10_000,
+    groups: 5_000,
+    ranks: 1_000,
+}
