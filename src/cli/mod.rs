@@ -1,5 +1,7 @@
 //! Arguments, progress and exit codes. The only code that prints.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod archives;
 mod args;
 mod compare;
@@ -46,6 +48,8 @@ pub fn run_with(arguments: Vec<OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::release_large_blocks();
     signals::handle();
     Control::spell_with(controls::spelling);
     let typed = TypedFlags::of(&matches);

@@ -81,8 +81,12 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn decode(&mut self, event: Value, text: Text, out: &mut Records) -> Result<(), TooManyDims> {
-        let fields = Fields::of(event);
         out.seen.events += 1;
+        // Many of the events of a trace without stacks are flows, and say so first.
+        if event.members().next().is_some_and(|(key, value)| key == "ph" && matches!(value.text(), Some("s" | "f"))) {
+            return Ok(());
+        }
+        let fields = Fields::of(event);
         let is_edge = matches!(fields.phase, "B" | "E");
         if fields.phase == "M" && fields.name == "process_name" {
             let name = fields.args().find(|(key, _)| *key == "name").and_then(|(_, name)| name.text());

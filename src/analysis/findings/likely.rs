@@ -6,7 +6,7 @@ use super::{Finding, FindingKind};
 use crate::link::Collective;
 use crate::run::graph::{Activity, Graph, Node, Scenario, Segment};
 use crate::run::{CallId, Price, View};
-use crate::trace::{Id, WorkId};
+use crate::trace::{Id, WorkId, ids};
 use crate::units::{micros, ratio};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,8 @@ const MOST_REPLAYS: usize = 8;
 const LEAST_GAP_NS: i64 = 1_000;
 /// Of the span: what two fixes must gain together, beyond what each does alone, to be worth a word.
 const NOTABLE_SHARE: f64 = 0.03;
+
+ids!(FindingId);
 
 /// The calls that a fix changes, and what their times are multiplied by.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +41,7 @@ impl Remedy {
 /// One rank, and for each of its calls the finding that covers it.
 struct Covered<'a> {
     view: &'a View,
-    findings: Vec<Option<u32>>,
+    findings: Vec<Option<FindingId>>,
     has_host_work: bool,
     /// For each collective: the kind of finding that has it, and the nanoseconds that it takes once that is fixed.
     collectives: Vec<(FindingKind, f64)>,
@@ -49,13 +51,14 @@ impl<'a> Covered<'a> {
     /// The findings are `shown`'s. On another rank, and in other steps, they cover the same operators with the same inputs.
     fn new(view: &'a View, shown: &View, findings: &[Finding]) -> Self {
         let mut of_shown = vec![None; shown.ledger.calls.len()];
-        for (finding, index) in findings.iter().zip(0..) {
-            finding.remedy.calls.iter().for_each(|call| of_shown[call.index()] = Some(index));
+        for (index, finding) in findings.iter().enumerate() {
+            finding.remedy.calls.iter().for_each(|call| of_shown[call.index()] = Some(FindingId::from_index(index)));
         }
         let of_call =
             if Arc::ptr_eq(&view.ledger, &shown.ledger) { of_shown } else { carried_over(&of_shown, shown, view) };
+        let device = view.ledger.device();
         let fixed = |(call, kind): (&Collective, FindingKind)| {
-            let attainable = view.ledger.device().and_then(|device| device.attainable_collective(&call.what));
+            let attainable = device.and_then(|device| device.attainable_collective(&call.what));
             (kind, attainable.filter(|_| kind == FindingKind::ExposedCommunication).unwrap_or(0.0))
         };
         let collectives = view.ledger.collectives.iter().zip(kinds_of_collectives(view)).map(fixed).collect();
@@ -64,19 +67,20 @@ impl<'a> Covered<'a> {
     }
 
     fn finding_of(&self, work: Option<WorkId>) -> Option<usize> {
-        Some(self.findings[self.view.ledger.work.get(work?).call?.index()]? as usize)
+        Some(self.findings[self.view.ledger.work.get(work?).call?.index()]?.index())
     }
 }
 
 /// For each of `view`'s calls, the finding of the same call in `shown`, or else of one like it.
-fn carried_over(of_shown: &[Option<u32>], shown: &View, view: &View) -> Vec<Option<u32>> {
+fn carried_over(of_shown: &[Option<FindingId>], shown: &View, view: &View) -> Vec<Option<FindingId>> {
     let key = |view: &View, price| {
         let Price { name, signature, .. } = view.ledger.prices[price];
         (view.trace.name(name).to_owned(), view.trace.symbols.signatures[signature].shapes())
     };
     let covered = shown.ledger.calls.iter().zip(of_shown);
-    let by_price: FxHashMap<_, u32> = covered.filter_map(|(call, &finding)| Some((call.price, finding?))).collect();
-    let mut by_key: FxHashMap<_, u32> = FxHashMap::default();
+    let by_price: FxHashMap<_, FindingId> =
+        covered.filter_map(|(call, &finding)| Some((call.price, finding?))).collect();
+    let mut by_key: FxHashMap<_, FindingId> = FxHashMap::default();
     for (price, index) in by_price {
         by_key.entry(key(shown, price)).and_modify(|first| *first = index.min(*first)).or_insert(index);
     }

@@ -193,7 +193,10 @@ impl<I: Id, T: Row> Packer<I, T> {
     #[inline(always)]
     pub fn get(&self, id: I) -> T {
         let row = id.index() % BLOCK_ROWS;
-        self.table.blocks.get(id.index() / BLOCK_ROWS).map_or_else(|| self.pending[row], |block| block.row(row))
+        match self.table.blocks.get(id.index() / BLOCK_ROWS) {
+            Some(block) => block.row(row),
+            None => self.pending[row],
+        }
     }
 
     pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
