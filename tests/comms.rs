@@ -205,3 +205,20 @@ fn a_peer_within_a_group_is_found_through_the_listed_groups() {
     add_call(&mut trace, 100.0, json!({"Collective name": "send", "Process Group Name": "3", "Rank": 1}));
     assert_eq!(rows(&["comms", &trace.save(&scratch, "t.json")])[0]["peer"], 6);
 }
+
+#[test]
+fn broadcasts_that_lag_are_no_clock_offset() {
+    let scratch = Scratch::new();
+    for rank in 0..2_u32 {
+        let mut trace = Synthetic::new();
+        trace.root["distributedInfo"] = json!({"rank": rank, "world_size": 2});
+        add_call(&mut trace, 1000.0, json!({"Collective name": "allreduce", "Group size": 2}));
+        for call in 1..=40 {
+            let time = f64::from(20_000 * call + call * call * 37 % 601 + 3000 * rank);
+            add_call(&mut trace, time, json!({"Collective name": "broadcast", "Group size": 2}));
+        }
+        trace.save(&scratch, &format!("job/{rank}.json"));
+    }
+    let job = ask(&["comms", &scratch.path("job")]);
+    assert_eq!((seen(&job), &job["ranks"][1]["clock_offset_us"]), (vec![2; 41], &json!(0.0)));
+}

@@ -252,10 +252,10 @@ fn compiling_in_a_later_step_is_recompilation() {
 /// One product and one allocation on each rank; on the last, both are `times` as large.
 fn job_with_heavy_last_rank(scratch: &Scratch, ranks: u64, times: u64) -> String {
     for rank in 0..ranks {
-        let (mut trace, times) = (Synthetic::new(), if rank == ranks - 1 { times } else { 1 });
+        let (mut trace, scale) = (Synthetic::new(), if rank == ranks - 1 { times } else { 1 });
         trace.root["distributedInfo"] = json!({"rank": rank, "world_size": ranks});
-        trace.range("ProfilerStep#1", [100.0, 2000.0]).mm(110.0, [120.0, 100.0 * times as f64]);
-        let bytes = times * 1_000_000_000;
+        trace.range("ProfilerStep#1", [100.0, 2000.0]).mm(110.0, [120.0, 100.0 * scale as f64]);
+        let bytes = scale * 1_000_000_000;
         let args = json!({"Device Type": 1, "Device Id": 0, "Addr": 1, "Bytes": bytes, "Total Allocated": bytes});
         trace.event("cpu_instant_event", "[memory]", [111.0, 0.0], args);
         trace.save(scratch, &format!("{times}/{rank}.json"));
@@ -273,6 +273,15 @@ fn rules_see_every_rank_of_a_job_too_large_to_keep() {
     assert_eq!(column(diff["rules"].as_array().unwrap(), "tripped"), json!([true, false, true]));
     assert_eq!((&diff["rules"][0]["value"], &diff["rules"][2]["value"]), (&json!(500.0), &json!(5e9)));
     assert_eq!(ask(&[&new])["peak_memory_bytes"], 5_000_000_000_u64);
+}
+
+#[test]
+fn a_job_has_one_peak_whichever_rank_is_shown() {
+    let scratch = Scratch::new();
+    let job = job_with_heavy_last_rank(&scratch, 2, 5);
+    let saved = scratch.write("summary.json", stdout(&[&job, "--rank", "0", "--format", "json"]));
+    let diff = ask(&["diff", &job, &saved, "--rank", "0"]);
+    assert!(["base", "new"].iter().all(|side| diff[side]["peak_memory_bytes"] == 5_000_000_000_u64));
 }
 
 #[test]

@@ -308,6 +308,7 @@ def test_a_script_with_two_optimizers_and_workers() -> None:
             model, unused = Net(), nn.Linear(99, 99)
             model(ids)
             first, second = torch.optim.SGD(model.embed.parameters()), torch.optim.Adam(model.layers.parameters())
+            never_stepped = torch.optim.SGD(model.parameters())
             schedule = torch.optim.lr_scheduler.StepLR(first, 1)
             for method, batches in (("spawn", 4), ("fork", 3)):
                 data = torch.utils.data.DataLoader([ids] * batches, None, num_workers=1, multiprocessing_context=method)

@@ -14,6 +14,7 @@ use crate::output::views;
 use crate::table::Columns;
 use serde::ser::{Error as _, Serialize, SerializeSeq, Serializer};
 use serde_json::Value;
+use std::cell::OnceCell;
 use std::io;
 use std::path::Path;
 
@@ -53,13 +54,18 @@ pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) ->
 }
 
 /// Makes the rows as they are written.
-struct AllRows<'a>(&'a Analysis);
+struct AllRows<'a> {
+    analysis: &'a Analysis,
+    /// Of reading a rank again, which a serialiser would report as its own.
+    failure: OnceCell<Error>,
+}
 
 impl Serialize for AllRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(None)?;
-        for rows in self.0.kernel_rows() {
-            rows.map_err(S::Error::custom)?.iter().try_for_each(|row| list.serialize_element(row))?;
+        for rows in self.analysis.kernel_rows() {
+            let rows = rows.map_err(|error| S::Error::custom(self.failure.get_or_init(|| error)))?;
+            rows.iter().try_for_each(|row| list.serialize_element(row))?;
         }
         list.end()
     }
@@ -73,9 +79,10 @@ fn show(console: &Console, trace: &Path) -> Result<()> {
         first.extend(rows.into_iter().take(views::kernels::SHOWN - first.len()));
     }
     let diagnostics = analysis.diagnostics();
-    console.show(&Rows { rows: AllRows(&analysis), diagnostics: &diagnostics }, String::new, || {
-        views::kernels::document(&first, count)
-    })?;
+    let rows = AllRows { analysis: &analysis, failure: OnceCell::new() };
+    let document = || views::kernels::document(&first, count);
+    let shown = console.show(&Rows { rows: &rows, diagnostics: &diagnostics }, String::new, document);
+    rows.failure.into_inner().map_or(shown, Err)?;
     console.warn(&diagnostics);
     Ok(())
 }

@@ -165,7 +165,7 @@ impl Analysis {
         Side::Trace {
             view,
             steps: job.map_or_else(|| analysis::main_steps(view, self.ask(analysis::steps)), Ranks::main_steps),
-            peak_memory_bytes: whole_job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
+            peak_memory_bytes: job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
             other_ranks: Box::new(others.map(|index| Ok(self.rank_at(index)?.1))),
         }
     }

@@ -66,6 +66,7 @@ class OptimizerSteps:
             return
         if optimizer in self._stepped:  # The others sit steps out, and are no longer waited for.
             self._awaited = self._stepped.copy()
+            self._stepped.clear()
         self._awaited.add(optimizer)
         self._stepped.add(optimizer)
         if self._awaited <= self._stepped:

@@ -9,7 +9,7 @@ use crate::run::{CallId, Price, View};
 use crate::trace::{Id, WorkId, ids};
 use crate::units::{micros, ratio};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// The others keep what the critical path alone says, which can only be more.
@@ -78,8 +78,7 @@ fn carried_over(of_shown: &[Option<FindingId>], shown: &View, view: &View) -> Ve
         (view.trace.name(name).to_owned(), view.trace.symbols.signatures[signature].shapes())
     };
     let covered = shown.ledger.calls.iter().zip(of_shown);
-    let by_price: FxHashMap<_, FindingId> =
-        covered.filter_map(|(call, &finding)| Some((call.price, finding?))).collect();
+    let by_price: FxHashSet<_> = covered.filter_map(|(call, &finding)| Some((call.price, finding?))).collect();
     let mut by_key: FxHashMap<_, FindingId> = FxHashMap::default();
     for (price, index) in by_price {
         by_key.entry(key(shown, price)).and_modify(|first| *first = index.min(*first)).or_insert(index);

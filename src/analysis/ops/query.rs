@@ -77,8 +77,6 @@ impl Query {
             rows.sort_by(|(_, a), (_, b)| key.of(b).total_cmp(&key.of(a)).then_with(|| a.name.cmp(&b.name)));
         }
         rows.truncate(self.top.unwrap_or(usize::MAX));
-        // Each kind of layer has a table of its own.
-        rows.sort_by(|(_, a), (_, b)| a.layer_kind.cmp(&b.layer_kind));
         let (numbers, rows) = rows.into_iter().unzip();
         Matches { rows, numbers, all_rows }
     }

@@ -6,6 +6,7 @@ use crate::names::without_noise;
 use crate::output::document::{Cell, Document, Table};
 use crate::output::text::printable;
 use crate::units::{counted, duration, figure, joined, percent, quantity, ratio, shortened};
+use indexmap::IndexMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) fn row_title(row: &OpRow) -> String {
@@ -144,17 +145,18 @@ pub(crate) fn layers_document(rows: &[OpRow]) -> Document {
 
 /// One for each kind of layer.
 fn tables(rows: &[OpRow], numbers: &[usize], by: GroupBy) -> Document {
-    let mut later_numbers = numbers;
-    let add = |document: Document, part: &[OpRow]| {
-        let numbers = later_numbers.split_off(..part.len()).unwrap_or_default();
-        let heading = part[0]
-            .layer_kind
-            .as_ref()
-            .zip(part[0].layer_count)
-            .map(|(kind, count)| format!("The median of {} of kind {kind}", counted(count as usize, "layer")));
-        document.lines(heading).table(table(part, numbers, by, 56).compact())
-    };
-    rows.chunk_by(|a, b| a.layer_kind == b.layer_kind).fold(Document::default(), add)
+    if by != GroupBy::Layer && !rows.is_empty() {
+        return Document::default().table(table(rows, numbers, by, 56).compact());
+    }
+    let mut kinds: IndexMap<_, (Vec<OpRow>, Vec<usize>)> = IndexMap::new();
+    for (row, &number) in rows.iter().zip(numbers) {
+        kinds.entry(row.layer_kind.as_ref().zip(row.layer_count)).or_default().extend([(row.clone(), number)]);
+    }
+    kinds.into_iter().fold(Document::default(), |document, (kind, (rows, numbers))| {
+        let heading =
+            kind.map(|(kind, count)| format!("The median of {} of kind {kind}", counted(count as usize, "layer")));
+        document.lines(heading).table(table(&rows, &numbers, by, 56).compact())
+    })
 }
 
 /// The input of flame-graph tools: frames joined by `;`, a blank and a weight.

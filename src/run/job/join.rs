@@ -108,16 +108,13 @@ impl Joiner<'_> {
         }
     }
 
-    fn offset_of(&self, rank: &Rank) -> Option<i64> {
+    /// By those of its calls that are `wanted`.
+    fn offset_of(&self, rank: &Rank, is_wanted: impl Fn(&RankCall) -> bool) -> Option<i64> {
         /// Steps repeat, so more calls than this add little.
         const MAX_CALLS: usize = 256;
-        let two_sided = rank.calls.iter().filter(|call| !call.what.is_one_sided);
-        let mut calls: Vec<(&RankCall, &[JointCall])> =
+        let two_sided = rank.calls.iter().filter(|call| !call.what.is_one_sided && is_wanted(call));
+        let calls: Vec<(&RankCall, &[JointCall])> =
             two_sided.filter_map(|call| Some((call, &self.by_key.get(&key(rank, call))?[..]))).collect();
-        // Only these are sure to end together. One alone proves nothing.
-        if calls.iter().filter(|(call, _)| call.what.kind.is_synchronising()).count() > 1 {
-            calls.retain(|(call, _)| call.what.kind.is_synchronising());
-        }
         let sample = calls.iter().step_by(calls.len() / MAX_CALLS + 1).map(|&(call, like)| {
             let sequence = call.sequence.filter(|_| !call.what.kind.is_point_to_point());
             (End { time: call.span.end, step: call.step, sequence }, like.iter().map(|joint| self.end_of(joint)))
@@ -196,6 +193,22 @@ impl Joiner<'_> {
         !pairs.is_empty() && pairs.len() * 2 >= expected.count() && is_proven && !skips_steps
     }
 
+    /// The offset at which it lines up, and its matches there.
+    fn aligned(&self, rank: &Rank) -> Option<(i64, Vec<Option<usize>>)> {
+        let attempt = |offset: i64| {
+            Some((offset, self.matches(rank, offset))).filter(|(offset, matches)| self.lines_up(rank, *offset, matches))
+        };
+        // Only synchronising calls are sure to end together. The others' steady lag would pass for an offset.
+        let synchronises = |call: &RankCall| call.what.kind.is_synchronising();
+        let can_synchronise =
+            rank.calls.iter().any(|call| synchronises(call) && self.by_key.contains_key(&key(rank, call)));
+        let by_any_calls = || self.offset_of(rank, |_| true).and_then(attempt);
+        match can_synchronise {
+            true => self.offset_of(rank, synchronises).and_then(attempt).or_else(|| attempt(0)).or_else(by_any_calls),
+            false => by_any_calls().or_else(|| attempt(0)),
+        }
+    }
+
     fn add(&mut self, index: usize, offset: i64, matches: &[Option<usize>]) {
         let rank = &self.ranks[index];
         let mut grown = FxHashSet::default();
@@ -226,11 +239,7 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
         let linked = waiting.iter().position(|&index| keys[index].iter().any(|key| joiner.by_key.contains_key(key)));
         let Some(index) = waiting.remove(linked.unwrap_or(0)) else { break };
         let rank = &ranks[index];
-        let attempt = |offset: i64| {
-            Some((offset, joiner.matches(rank, offset)))
-                .filter(|(offset, matches)| joiner.lines_up(rank, *offset, matches))
-        };
-        match joiner.offset_of(rank).and_then(attempt).or_else(|| attempt(0)) {
+        match joiner.aligned(rank) {
             Some((offset, matches)) => {
                 joiner.add(index, offset, &matches);
                 offsets[index] = Some(offset);
