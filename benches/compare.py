@@ -171,7 +171,8 @@ def main() -> None:
     if not set(sys.argv[1:]) <= set(benchmarks):
         sys.exit(__doc__)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
-    for name in sys.argv[1:] or ["peers"]:
+    # A child's peak memory starts at ours, which `whatif` raises, so that runs last.
+    for name in sorted(sys.argv[1:] or ["peers"], key=list(benchmarks).index):
         with tempfile.TemporaryDirectory() as folder:
             benchmarks[name](Path(folder))
 
