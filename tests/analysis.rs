@@ -427,3 +427,13 @@ fn a_saved_summary_keeps_its_lower_bound() {
     let printed = stdout(&["diff", &saved, trace]);
     assert_eq!(printed.lines().find(|line| line.trim().starts_with("MFU")).unwrap().matches('≥').count(), 2);
 }
+
+#[test]
+fn an_operator_that_launched_nothing_goes_with_the_gpu_in_use() {
+    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    trace.mm(100.0, [110.0, 50.0]).device = 1;
+    trace.mm(200.0, [210.0, 50.0]).op("aten::mm", [300.0, 4.0], tensors(BF16, &[&[10, 10], &[10, 10]]));
+    let path = trace.save(&scratch, "t.json");
+    let flops = ["0", "1"].map(|gpu| ask(&[&path, "--convention", "pytorch", "--gpu", gpu])["totals"]["flops"].clone());
+    assert_eq!(flops, [2_000_000_000, 2_000_002_000]);
+}

@@ -178,3 +178,15 @@ impl Config<'_> {
         Ok(self.optional(&["sliding_window"])?.filter(|_| slides))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recorded_model_is_not_named_after_its_trace() {
+        let mut root: Value = serde_json::from_str(include_str!("../../testdata/serving/config.json")).unwrap();
+        root["_name_or_path"] = "maker/small-model".into();
+        assert_eq!(Model::recorded(&root, "traces/rank0.json.gz").unwrap().name, "small-model");
+    }
+}

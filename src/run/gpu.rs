@@ -20,7 +20,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Payer {
     Op(OpId),
-    /// A source operator or a part of the model, by its first kernel.
+    /// A replayed operator or a part of the model, by its first kernel.
     Borrowed(WorkId),
     Itself(WorkId),
 }

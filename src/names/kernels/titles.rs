@@ -43,7 +43,7 @@ pub(crate) fn kernel_titles(names: &[&str]) -> Vec<String> {
 
 struct Title {
     function: String,
-    /// What stays when the function is cut_to.
+    /// What stays when the function is shortened.
     ending: String,
 }
 

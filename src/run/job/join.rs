@@ -108,7 +108,7 @@ impl Joiner<'_> {
         }
     }
 
-    /// By those of its calls that are `wanted`.
+    /// By the wanted ones of its calls.
     fn offset_of(&self, rank: &Rank, is_wanted: impl Fn(&RankCall) -> bool) -> Option<i64> {
         /// Steps repeat, so more calls than this add little.
         const MAX_CALLS: usize = 256;
