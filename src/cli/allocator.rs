@@ -5,7 +5,7 @@
 pub(super) fn release_large_blocks() {
     const LARGE: libc::c_int = 4 << 20;
     for threshold in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
-        // SAFETY: it takes two integers, and no other thread has started.
+        // SAFETY: it takes two integers, and holds the allocator's lock while it sets them.
         unsafe { libc::mallopt(threshold, LARGE) };
     }
 }

@@ -73,10 +73,12 @@ impl Serialize for AllRows<'_> {
 
 fn show(console: &Console, trace: &Path) -> Result<()> {
     let (analysis, mut first, mut count) = (console.analyse(trace)?, Vec::new(), 0);
-    for rows in analysis.kernel_rows().take_while(|_| console.is_for_people()) {
-        let rows = rows?;
-        count += rows.len();
-        first.extend(rows.into_iter().take(views::kernels::SHOWN - first.len()));
+    if console.is_for_people() {
+        for rows in analysis.kernel_rows() {
+            let rows = rows?;
+            count += rows.len();
+            first.extend(rows.into_iter().take(views::kernels::SHOWN - first.len()));
+        }
     }
     let diagnostics = analysis.diagnostics();
     let rows = AllRows { analysis: &analysis, failure: OnceCell::new() };

@@ -35,8 +35,8 @@ pub(crate) enum Needs {
 }
 
 impl Needs {
-    /// No dtype is recorded for a list of tensors, but its kernel's name has it.
-    pub fn kernel_dtype(self) -> bool {
+    /// Its operator works on lists of tensors, whose dtype only its kernel's name gives.
+    pub fn is_over_lists(self) -> bool {
         matches!(self, Self::Neighbours | Self::Gradients)
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn inferred_steps(trace: &Trace, links: &Links) -> Option<(Vec<i64>, 
         |edges: Vec<i64>, evidence| (edges.len() > 2 && edges.is_sorted_by(|a, b| a < b)).then_some((edges, evidence));
     let backward = starts_of(trace, Tag::InBackwardPass);
     let series = std::cell::LazyCell::new(|| Series::new(trace, links));
-    let iterations = spans_of(trace, Tag::EngineIteration).iter().map(|span| span.start).collect();
+    let iterations = outermost(trace, Tag::EngineIteration).iter().map(|span| span.start).collect();
     several(from_starts(iterations), Evidence::Iterations)
         .or_else(|| several(by_optimizer(trace, &backward), Evidence::OptimizerSteps))
         .or_else(|| several(series.by_repetition(trace, &backward)?, Evidence::Repetition))
@@ -43,9 +43,8 @@ pub(super) fn inferred_steps(trace: &Trace, links: &Links) -> Option<(Vec<i64>, 
 }
 
 /// Of the operators and ranges with a tag, in order, without those inside another.
-fn spans_of(trace: &Trace, tag: Tag) -> Vec<Span> {
-    let (ops, is_tagged) = (&trace.events.ops, tag.among(trace));
-    let mut spans = ops.ids().select(|id| is_tagged[ops.get(id).name].then(|| ops.get(id).span));
+fn outermost(trace: &Trace, tag: Tag) -> Vec<Span> {
+    let mut spans = trace.spans_of(&tag.among(trace));
     spans.par_sort_unstable();
     // Those that merely touch stay apart.
     spans.dedup_by(|later, earlier| {
@@ -57,8 +56,7 @@ fn spans_of(trace: &Trace, tag: Tag) -> Vec<Span> {
 }
 
 fn starts_of(trace: &Trace, tag: Tag) -> Vec<i64> {
-    let (ops, is_tagged) = (&trace.events.ops, tag.among(trace));
-    let mut starts = ops.ids().select(|id| is_tagged[ops.get(id).name].then(|| ops.get(id).span.start));
+    let mut starts: Vec<i64> = trace.spans_of(&tag.among(trace)).iter().map(|span| span.start).collect();
     starts.par_sort_unstable();
     starts
 }
@@ -74,7 +72,7 @@ fn any_between(times: &[i64], start: i64, end: i64) -> bool {
 
 /// Several optimizers in a row end one step. A backward pass after the last is an unfinished step.
 fn by_optimizer(trace: &Trace, backward: &[i64]) -> Vec<i64> {
-    let ranges = spans_of(trace, Tag::OptimizerStep);
+    let ranges = outermost(trace, Tag::OptimizerStep);
     let ends = ranges.windows(2).filter(|pair| any_between(backward, pair[0].end, pair[1].start));
     let last = ranges.last().map(|last| last.end).filter(|&end| any_between(backward, end, ALL_TIME.end));
     [ALL_TIME.start].into_iter().chain(ends.map(|pair| pair[0].end)).chain([last.unwrap_or(ALL_TIME.end)]).collect()
@@ -95,9 +93,9 @@ impl Series {
             is_own.then(|| (links.launched(trace, id), id))
         });
         kernels.par_sort_unstable_by_key(|&(time, id)| (time, gpu.get(id).graph_node, gpu.get(id).span.start, id));
-        let outermost = |op| links.tree.parent(op).is_none().then(|| (trace.op(op).name, trace.op(op).span.start));
+        let if_outermost = |op| links.tree.parent(op).is_none().then(|| (trace.op(op).name, trace.op(op).span.start));
         let (names, times) = match gpu.is_empty() {
-            true => trace.events.operators.select(outermost).into_iter().unzip(),
+            true => trace.events.operators.select(if_outermost).into_iter().unzip(),
             false => kernels.into_iter().map(|(time, id)| (gpu.get(id).name, time)).unzip(),
         };
         Self { names, times }
@@ -111,7 +109,7 @@ impl Series {
         let is_in_each = |times: &[i64]| edges.windows(2).skip(1).all(|pair| any_between(times, pair[0], pair[1]));
         let starts_passes = |tag| {
             // Such an operator begins just before the kernel that begins a stretch.
-            let ends: Vec<i64> = spans_of(trace, tag).iter().map(|span| span.end).collect();
+            let ends: Vec<i64> = outermost(trace, tag).iter().map(|span| span.end).collect();
             ends.len() >= found.count && is_in_each(&ends[..])
         };
         let are_passes = (is_in_each(backward) && self.has_forward_part(trace, found))

@@ -133,7 +133,7 @@ impl Analysis {
 
     /// One row for each step that has work, and each GPU of each rank.
     pub fn steps(&self) -> Vec<StepRow> {
-        self.ranks.as_deref().map_or_else(|| self.ask(analysis::steps), Ranks::steps)
+        self.ranks.as_deref().map_or_else(|| self.own_steps().to_vec(), Ranks::steps)
     }
 
     /// One row for each phase and range of each step, and each rank.

@@ -85,7 +85,7 @@ pub(super) type BatchNote = Option<(NameId, SignatureId)>;
 
 /// The trace gains the operator's names and signatures.
 pub(super) fn imported(trace: &mut Trace, op: &CapturedOp, kernel: NameId, batch: BatchNote) -> Case {
-    let kernel_dtype = list_element_dtype(trace.name(kernel)).filter(|_| op.needs.kernel_dtype());
+    let kernel_dtype = list_element_dtype(trace.name(kernel)).filter(|_| op.needs.is_over_lists());
     let Symbols { names, signatures, .. } = &mut trace.symbols;
     let mut import =
         |(name, signature): &NamedInputs| (names.intern(Arc::clone(name)), signatures.intern(Arc::clone(signature)));

@@ -176,12 +176,12 @@ impl Ledger {
         }
     }
 
-    #[inline]
     /// The operator that launched the work or, on a CPU, does it.
     pub fn op_of(&self, links: &Links, work: WorkId) -> Option<OpId> {
         if self.on_gpu { links.gpu.get(work).op } else { self.calls.get(self.work.get(work).call?).op }
     }
 
+    #[inline]
     pub fn cost(&self, call: &Call) -> Option<&Cost> {
         self.prices[call.price].cost.as_ref().ok()
     }

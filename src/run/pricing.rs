@@ -182,7 +182,7 @@ impl<'a> Pricer<'a> {
             Some(_) if self.ownership.owner.get(id) != Some(id) => Basis::Unknown(Unmodeled::Wrapper),
             rule => {
                 let needs = rule.map_or(Needs::Nothing, |rule| rule.needs);
-                let over_lists = needs.kernel_dtype();
+                let over_lists = needs.is_over_lists();
                 let gradients = over_lists.then(|| self.optimizer.gradients.get(&id)).flatten();
                 let events = gradients.map_or_else(|| related(trace, self.links, id, needs), |all| all.to_vec());
                 Basis::Formula {

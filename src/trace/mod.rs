@@ -98,34 +98,41 @@ impl Trace {
         self.symbols.names.values().map(|name| classify(name)).collect()
     }
 
-    /// The time inside the operators and ranges whose names are marked.
+    /// Of the operators and ranges whose names are marked.
+    pub fn spans_of(&self, is_marked: &IdVec<NameId, bool>) -> Vec<Span> {
+        marked_spans(&self.events.ops, is_marked, |op| (op.name, op.span))
+    }
+
+    /// The time inside those.
     pub fn time_in(&self, is_marked: &IdVec<NameId, bool>) -> Intervals {
-        if !is_marked.contains(&true) {
-            return Intervals::default();
-        }
-        Intervals::union(self.events.ops.ids().select(|op| is_marked[self.op(op).name].then(|| self.op(op).span)))
+        Intervals::union(self.spans_of(is_marked))
     }
 
     /// The same for Python frames.
     pub fn time_in_frames(&self, is_marked: &IdVec<NameId, bool>) -> Intervals {
-        let frames = &self.events.frames;
-        if !is_marked.contains(&true) {
-            return Intervals::default();
-        }
-        Intervals::union(frames.ids().select(|id| is_marked[frames.get(id).name].then(|| frames.get(id).span)))
+        Intervals::union(marked_spans(&self.events.frames, is_marked, |frame| (frame.name, frame.span)))
     }
 
     /// The same for calls of the GPU's runtime, of those that take at least so long.
     pub fn time_in_calls(&self, is_marked: &IdVec<NameId, bool>, least_time: i64) -> Intervals {
-        let calls = &self.events.launches;
-        if !is_marked.contains(&true) {
-            return Intervals::default();
-        }
-        let span = |id| is_marked[calls.get(id).name].then(|| calls.get(id).span);
-        Intervals::union(calls.ids().select(|id| span(id).filter(|span| span.length() >= least_time)))
+        let mut spans = marked_spans(&self.events.launches, is_marked, |call| (call.name, call.span));
+        spans.retain(|span| span.length() >= least_time);
+        Intervals::union(spans)
     }
 
     pub fn has_shapes(&self) -> bool {
         self.events.has_shapes
     }
+}
+
+fn marked_spans<I: Id, T: Row>(
+    table: &Packed<I, T>,
+    is_marked: &IdVec<NameId, bool>,
+    name_and_span: impl Fn(T) -> (NameId, Span) + Sync,
+) -> Vec<Span> {
+    if !is_marked.contains(&true) {
+        return Vec::new();
+    }
+    // Reading the row again for its span lets the others be read for their names alone.
+    table.ids().select(|id| is_marked[name_and_span(table.get(id)).0].then(|| name_and_span(table.get(id)).1))
 }

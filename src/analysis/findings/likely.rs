@@ -10,6 +10,7 @@ use crate::trace::{Id, WorkId, ids};
 use crate::units::{micros, ratio};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
 use std::sync::Arc;
 
 /// The others keep what the critical path alone says, which can only be more.
@@ -41,7 +42,7 @@ impl Remedy {
 /// One rank, and for each of its calls the finding that covers it.
 struct Covered<'a> {
     view: &'a View,
-    findings: Vec<Option<FindingId>>,
+    findings: Cow<'a, [Option<FindingId>]>,
     has_host_work: bool,
     /// For each collective: the kind of finding that has it, and the nanoseconds that it takes once that is fixed.
     collectives: Vec<(FindingKind, f64)>,
@@ -49,13 +50,11 @@ struct Covered<'a> {
 
 impl<'a> Covered<'a> {
     /// The findings are `shown`'s. On another rank, and in other steps, they cover the same operators with the same inputs.
-    fn new(view: &'a View, shown: &View, findings: &[Finding]) -> Self {
-        let mut of_shown = vec![None; shown.ledger.calls.len()];
-        for (index, finding) in findings.iter().enumerate() {
-            finding.remedy.calls.iter().for_each(|call| of_shown[call.index()] = Some(FindingId::from_index(index)));
-        }
-        let of_call =
-            if Arc::ptr_eq(&view.ledger, &shown.ledger) { of_shown } else { carried_over(&of_shown, shown, view) };
+    fn new(view: &'a View, shown: &View, of_shown: &'a [Option<FindingId>], findings: &[Finding]) -> Self {
+        let of_call = match Arc::ptr_eq(&view.ledger, &shown.ledger) {
+            true => Cow::Borrowed(of_shown),
+            false => Cow::Owned(carried_over(of_shown, shown, view)),
+        };
         let device = view.ledger.device();
         let fixed = |(call, kind): (&Collective, FindingKind)| {
             let attainable = device.and_then(|device| device.attainable_collective(&call.what));
@@ -164,7 +163,12 @@ pub(crate) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut 
     if findings.is_empty() || graph.ranks.is_empty() {
         return;
     }
-    let ranks: Vec<Covered> = graph.ranks.par_iter().map(|rank| Covered::new(&rank.view, shown, findings)).collect();
+    let mut of_shown = vec![None; shown.ledger.calls.len()];
+    for (index, finding) in findings.iter().enumerate() {
+        finding.remedy.calls.iter().for_each(|call| of_shown[call.index()] = Some(FindingId::from_index(index)));
+    }
+    let ranks: Vec<Covered> =
+        graph.ranks.par_iter().map(|rank| Covered::new(&rank.view, shown, &of_shown, findings)).collect();
     let fixed = |chosen: Vec<usize>| Fixed::new(&ranks, findings, chosen);
     let gain_us = |chosen: Vec<usize>| (graph.span() as f64 - graph.replay(&fixed(chosen)).span()).round() / 1e3;
 

@@ -119,7 +119,7 @@ fn typical(steps: Vec<StepRow>) -> Option<(StepRow, usize)> {
     let busy_us = |rows: &[StepRow]| rows.iter().map(|row| row.timeline.busy_us).sum::<f64>();
     let like = kinds.into_values().max_by(|a, b| a.len().cmp(&b.len()).then(busy_us(a).total_cmp(&busy_us(b))))?;
     let (count, middle) = (like.len(), median(like.iter().map(|row| row.timeline.span_us).collect())?);
-    // The last may be cut off, but of two steps the first is the likelier to be cold.
+    // Of two steps, though, the first is the likelier to be cold.
     let is_avoided = |row: &StepRow| row.is_outlier || if count > 2 { row.id == last } else { row.id != last };
     let oddness = |row: &StepRow| (is_avoided(row), (row.timeline.span_us - middle).abs().round() as i64);
     Some((like.into_iter().min_by_key(oddness)?, count))

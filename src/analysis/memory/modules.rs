@@ -67,14 +67,10 @@ pub(super) fn by_module(view: &View, visits: &Visits) -> (Vec<MemoryRow>, Option
             stacks.paths.lineage(Some(module)).filter_map(|outer| modules.get_index_of(&outer)).collect();
         position.reverse();
         let parameter_bytes = parameters.get(&module).and_then(|&bytes| if_known(bytes, multiplying.contains(&module)));
+        let modules = module_path(view, Some(module));
         (
             position,
-            MemoryRow {
-                name: module_path(view, Some(module)).join("/"),
-                parameter_bytes,
-                activation_bytes: activations as u64,
-                modules: module_path(view, Some(module)),
-            },
+            MemoryRow { name: modules.join("/"), parameter_bytes, activation_bytes: activations as u64, modules },
         )
     };
     let rows: std::collections::BTreeMap<Vec<usize>, MemoryRow> = modules.iter().map(row).collect();

@@ -37,7 +37,7 @@ impl JointCall {
         self.members.iter().map(|&(rank, call)| (rank as usize, &ranks[rank as usize].calls[call as usize]))
     }
 
-    /// For each rank, the part of its call beyond the shortest rank's, which is all transfer.
+    /// For each rank, how long it waited. The shortest rank's call is all transfer.
     pub fn waits<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = (usize, Span)> {
         let shortest = self.calls(ranks).map(|(_, call)| call.span.length()).min().unwrap_or(0);
         self.calls(ranks).map(move |(rank, call)| (rank, Span { end: call.span.end - shortest, ..call.span }))
@@ -231,22 +231,22 @@ pub(super) fn join(ranks: &[Rank], diagnostics: &mut Vec<Diagnostic>) -> Joint {
     let mut joiner = Joiner { ranks, by_key: FastIndexMap::default() };
     let mut offsets = vec![None; ranks.len()];
     let mut strangers = Vec::new();
-    let mut waiting: VecDeque<usize> = (0..ranks.len()).filter(|&index| !ranks[index].calls.is_empty()).collect();
-    let keys: Vec<FxHashSet<Key>> =
-        ranks.iter().map(|rank| rank.calls.iter().map(|call| key(rank, call)).collect()).collect();
+    let mut with_calls = (0..ranks.len()).filter(|&index| !ranks[index].calls.is_empty());
+    if let Some(first) = with_calls.next() {
+        joiner.add(first, 0, &[]);
+        offsets[first] = Some(0);
+    }
+    let keys_of = |index: usize| ranks[index].calls.iter().map(|call| key(&ranks[index], call)).collect();
+    let mut waiting: VecDeque<(usize, FxHashSet<Key>)> = with_calls.map(|index| (index, keys_of(index))).collect();
     while !waiting.is_empty() {
         // Ranks that share no group with those joined so far wait for one that links them.
-        let linked = waiting.iter().position(|&index| keys[index].iter().any(|key| joiner.by_key.contains_key(key)));
-        let Some(index) = waiting.remove(linked.unwrap_or(0)) else { break };
+        let linked = waiting.iter().position(|(_, keys)| keys.iter().any(|key| joiner.by_key.contains_key(key)));
+        let Some((index, _)) = waiting.remove(linked.unwrap_or(0)) else { break };
         let rank = &ranks[index];
         match joiner.aligned(rank) {
             Some((offset, matches)) => {
                 joiner.add(index, offset, &matches);
                 offsets[index] = Some(offset);
-            }
-            None if joiner.by_key.is_empty() => {
-                joiner.add(index, 0, &[]);
-                offsets[index] = Some(0);
             }
             None => {
                 joiner.add(index, 0, &[]);
