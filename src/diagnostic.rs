@@ -94,17 +94,17 @@ impl Diagnostic {
         Self { code: code.name(), severity: Severity::Warning, count: count as u64, message: message.into() }
     }
 
-    /// Those in a saved document that say that its figures are too low.
-    pub(crate) fn saved_losses(document: &serde_json::Value) -> Vec<Self> {
-        let loss = |saved: &serde_json::Value| {
-            let code = [Code::Truncated, Code::LostRecords].into_iter().find(|code| saved["code"] == code.name())?;
-            Some(Self::warning(code, saved["count"].as_u64()? as usize, saved["message"].as_str()?))
-        };
-        document["diagnostics"].as_array().into_iter().flatten().filter_map(loss).collect()
+    /// Whether it says that the file itself is damaged or incomplete.
+    pub(crate) fn is_of_damage(&self) -> bool {
+        [Code::Repaired, Code::Truncated, Code::LostRecords].into_iter().any(|code| self.code == code)
     }
 
-    /// Where several inputs have theirs shown together.
+    /// Names the input, for when the diagnostics of several are shown together.
     pub(crate) fn about(self, input: &str) -> Self {
+        // The message may already begin with the input, or with a file in its folder.
+        if self.message.strip_prefix(input).is_some_and(|rest| rest.starts_with([':', '/', '\\'])) {
+            return self;
+        }
         Self { message: format!("{input}: {}", self.message), ..self }
     }
 

@@ -32,6 +32,7 @@ mod error;
 #[cfg(feature = "unstable-internals")]
 #[doc(hidden)]
 pub mod internals;
+mod limits;
 mod link;
 mod model;
 mod named;

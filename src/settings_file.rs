@@ -1,16 +1,17 @@
 //! Small files that people write: devices and formulas in TOML, and a model's configuration.
 
 use crate::error::{Error, Result};
+use crate::limits::read_at_most;
 use serde::de::DeserializeOwned;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 /// The newest version of both formats.
 const FORMAT_VERSION: u32 = 1;
-const MAX_MEGABYTES: usize = 16;
+/// A formula takes about 200 bytes, and parsed TOML a hundred times the memory of its text.
+pub(crate) const MAX_TOML_BYTES: u64 = 1_000_000;
 
 pub(crate) struct SettingsFile {
     name: String,
@@ -19,15 +20,14 @@ pub(crate) struct SettingsFile {
 
 impl SettingsFile {
     /// Reads UTF-8, or UTF-16 with a byte-order mark.
-    pub fn open(path: &Path) -> Result<Self> {
-        let limit = MAX_MEGABYTES * 1_000_000;
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
+    pub fn open(path: &Path, max_bytes: u64) -> Result<Self> {
+        let bytes = File::open(path)
+            .and_then(|file| read_at_most(file, max_bytes))
             .map_err(|error| Error::unreadable(path.display(), &error))?;
-        if bytes.len() > limit {
-            return Err(Error::input(path.display(), format!("it is over {MAX_MEGABYTES} MB; is it the right file?")));
-        }
+        let Some(bytes) = bytes else {
+            let problem = format!("it is over {} MB; is it the right file?", max_bytes / 1_000_000);
+            return Err(Error::input(path.display(), problem));
+        };
         let (text, _, is_invalid) = encoding_rs::UTF_8.decode(&bytes);
         let file = Self::from_text(path.display().to_string(), &text);
         if is_invalid || text.contains('\0') {

@@ -51,20 +51,57 @@ fn a_mistyped_input_changes_nothing() {
 fn a_report_replaces_the_whole_of_the_last_and_nothing_else() {
     let scratch = Scratch::new();
     let output = scratch.path("out");
-    for is_unrecorded in [false, true] {
-        run(&["report", WITH_COLLECTIVES, "-o", &output], 0);
-        assert!(scratch.list("out").contains(&"comms.json".to_owned()));
-        if is_unrecorded {
-            fs::remove_file(scratch.path("out/.rooftrace.report.json")).unwrap();
-        }
-        let notes = scratch.write("out/waiting.svg", "mine");
-        run(&["report", CLEAN, "-o", &output], 0);
-        assert!(!scratch.list("out").iter().any(|name| name == "comms.json" || name == "bandwidth.svg"));
-        assert_eq!(text(&notes), "mine");
-    }
+    run(&["report", WITH_COLLECTIVES, "-o", &output], 0);
+    assert!(scratch.list("out").contains(&"comms.json".to_owned()));
+    let notes = scratch.write("out/waiting.svg", "mine");
+    run(&["report", CLEAN, "-o", &output], 0);
+    assert!(!scratch.list("out").iter().any(|name| name == "comms.json" || name == "bandwidth.svg"));
+    assert_eq!(text(&notes), "mine");
+
     let summary = scratch.write("other/summary.json", "mine");
     assert!(stderr(&["report", CLEAN, "-o", &scratch.path("other")], 1).contains("would replace summary.json"));
     assert_eq!((text(&summary), scratch.list("other").len()), ("mine".to_owned(), 1));
+}
+
+#[test]
+fn a_report_without_its_record_is_someone_elses() {
+    let scratch = Scratch::new();
+    let output = scratch.path("out");
+    run(&["report", CLEAN, "-o", &output], 0);
+    fs::remove_file(scratch.path("out/.rooftrace.report.json")).unwrap();
+    let edited = text(&scratch.path("out/report.md")) + "mine";
+    let file = scratch.write("out/report.md", &edited);
+    assert!(stderr(&["report", CLEAN, "-o", &output], 1).contains("would replace report.html, report.md"));
+    assert_eq!(text(&file), edited);
+}
+
+#[test]
+fn a_batch_folder_without_records_opens_and_keeps_edited_files() {
+    for is_merge in [true, false] {
+        let scratch = Scratch::new();
+        let output = scratch.path("out");
+        let batch = ["batch", CLEAN, "-o", &output, "--report"];
+        run(&batch, 0);
+        let report = format!("out/traces/{}", scratch.list("out/traces")[0]);
+        fs::remove_file(scratch.path("out/.rooftrace.tables.json")).unwrap();
+        fs::remove_file(scratch.path(&format!("{report}/.rooftrace.report.json"))).unwrap();
+        let table = text(&scratch.path("out/traces.csv"));
+        scratch.write("out/traces.csv", format!("{table}mine"));
+        scratch.write("out/traces.csv.old", "older");
+        scratch.write(&format!("{report}/report.md"), "my notes");
+
+        let merge = ["merge", &output];
+        assert!(stderr(if is_merge { &merge } else { &batch }, 0).contains("kept as traces.csv.old.old;"));
+        assert_eq!(text(&scratch.path("out/traces.csv")), table);
+        assert_eq!(text(&scratch.path("out/traces.csv.old")), "older");
+        assert_eq!(text(&scratch.path("out/traces.csv.old.old")), format!("{table}mine"));
+        let notes = if is_merge { "report.md" } else { "report.md.old" };
+        assert_eq!(text(&scratch.path(&format!("{report}/{notes}"))), "my notes");
+
+        // There is a record again, so a later edit is refused as usual.
+        scratch.write("out/traces.csv", "mine again");
+        assert!(stderr(&merge, 1).contains("would replace traces.csv"));
+    }
 }
 
 #[test]

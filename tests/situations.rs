@@ -69,19 +69,6 @@ fn the_first_step_starts_at_its_marker() {
 }
 
 #[test]
-fn a_baseline_of_the_first_release_is_compared_by_its_definitions() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
-    trace.range("ProfilerStep#1", [1.0, 900.0]).mm(800.0, [810.0, 100.0]);
-    let path = trace.save(&scratch, "t.json");
-    let mut baseline = ask(&[&path]);
-    assert_eq!(baseline["per_step"]["span_us"], 909.0);
-    baseline.as_object_mut().unwrap().remove("definitions");
-    (baseline["per_step"]["span_us"], baseline["per_step"]["idle_us"]) = (json!(100.0), json!(0.0));
-    let diff = ask(&["diff", &scratch.write("base.json", baseline.to_string()), &path, "--fail-if", "span>+1%"]);
-    assert!(codes(&diff).contains(&"old_definitions"));
-}
-
-#[test]
 fn a_launch_belongs_to_its_operator_whatever_the_clocks_say() {
     assert_products(&[("launch_outlives_operator.json", 1 << 38), ("launch_starts_in_sibling.json", 1 << 31)]);
     assert_eq!(summary("launch_outlives_operator.json")["coverage"]["unmodeled_us"], 0.0);

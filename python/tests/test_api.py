@@ -310,3 +310,37 @@ def test_an_input_is_never_overwritten(tmp_path: Path) -> None:
     with pytest.raises(rooftrace.Error, match="also an input"):
         rooftrace.open(trace).annotate(trace)
     assert trace.read_bytes() == CLEAN.read_bytes()
+
+
+def test_every_call_warns_of_an_unreadable_rank_and_no_rule_passes(tmp_path: Path) -> None:
+    job = shutil.copytree(JOB, tmp_path / "job")
+    (job / "rank1.json.gz").write_bytes(b"")
+    run = rooftrace.open(job)
+    calls: list[Callable[[], object]] = [
+        run.summary,
+        run.ops,
+        run.kernels,
+        run.steps,
+        run.comms,
+        run.path,
+        run.memory,
+        run.plot,
+        lambda: run.explain("1"),
+        lambda: run.whatif(host=0.5),
+        lambda: run.annotate(tmp_path / "annotated.json"),
+        lambda: run.report(tmp_path / "report"),
+        lambda: rooftrace.diff(run, run),
+    ]
+    for call in calls:
+        with pytest.warns(rooftrace.TraceWarning) as caught:
+            call()
+        assert any("rank1.json.gz" in str(warning.message) for warning in caught)
+    with pytest.raises(rooftrace.Error, match=r"no rule can be checked.*rank1\.json\.gz"):
+        rooftrace.diff(JOB, job, fail_if="busy>+50%")
+    with pytest.raises(rooftrace.Error, match=r"rank1\.json\.gz"):
+        rooftrace.open(job, strict=True)
+
+
+def test_an_endless_file_object_is_refused() -> None:
+    with open("/dev/zero", "rb") as zeros, pytest.raises(rooftrace.Error, match="not a profiler trace"):
+        rooftrace.open(zeros)

@@ -2,12 +2,14 @@
 
 import gzip
 import io
+import json
 import multiprocessing
 import os
 import pickle
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import methodcaller
 from pathlib import Path
@@ -56,6 +58,52 @@ def test_a_pickled_run_keeps_its_options_in_another_folder(tmp_path: Path, monke
     pickled = pickle.dumps(run)
     monkeypatch.chdir(tmp_path.parent)
     assert list(pickle.loads(pickled).steps()) == list(run.steps())
+
+
+@pytest.mark.filterwarnings("ignore::rooftrace.TraceWarning")
+def test_a_run_works_after_a_change_of_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    # Only 80 ranks stay in memory, so the last is read again for each question.
+    trace = json.loads(CLEAN.read_text())
+    (tmp_path / "job").mkdir()
+    for rank in range(81):
+        trace["distributedInfo"] = {"rank": rank, "world_size": 81}
+        (tmp_path / f"job/rank{rank:02}.json").write_text(json.dumps(trace))
+    shutil.copy(CPU, tmp_path / "device.toml")
+    monkeypatch.chdir(tmp_path)
+    run = rooftrace.open("job", device="device.toml")
+    monkeypatch.chdir(tmp_path / "job")
+
+    assert run.select(rank=80).summary().to_dict()["path"] == "job/rank80.json"
+    assert len(run.kernels()) == 81 * 3
+    assert not rooftrace.diff(run, run, fail_if="op:aten::mm>+1%").to_dict()["rules"][0]["tripped"]
+    run.annotate("../annotated.json")
+    assert "<title>job" in run.report("../report").read_text()
+    for own_input in ("rank80.json", "../device.toml"):
+        with pytest.raises(rooftrace.Error, match="also an input"):
+            run.annotate(own_input)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts in /proc")
+def test_open_runs_hold_no_threads_or_files() -> None:
+    code = """
+import os, sys, time, rooftrace
+
+def held():
+    return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+
+before = held()
+runs = [rooftrace.open(sys.argv[1], jobs=2) for _ in range(100)]
+for _ in range(100):
+    with open(sys.argv[1], "rb") as file:
+        runs.append(rooftrace.open(file))
+kernels = sum(len(run.kernels()) for run in runs)
+# Threads end just after their call has returned. The deadline only ends a hang.
+deadline = time.monotonic() + 60
+while held() != before and time.monotonic() < deadline:
+    time.sleep(0.01)
+print(kernels, held() == before)
+"""
+    assert python(code, CLEAN) == "600 True\n"
 
 
 def test_a_run_without_a_path_is_not_pickled() -> None:

@@ -3,6 +3,7 @@
 use super::comms::Comms;
 use super::lanes::PlacedRank;
 use super::lateness::straggler;
+use super::mean_step::{WorkloadMean, workload_means};
 use super::phases::{PhaseRow, mean_phases, phases};
 use super::steps::{step_average, steps};
 use super::summary::{coverage, totals};
@@ -29,13 +30,16 @@ pub struct RankSummary {
     pub per_step: Option<StepAverage>,
     /// Of its mean step.
     pub phases: Vec<PhaseRow>,
+    /// As in [`Summary`].
+    pub(crate) workloads: Vec<WorkloadMean>,
 }
 
 /// A rank's results, which outlast its trace.
 pub(crate) struct Digest {
-    summary: RankSummary,
+    pub summary: RankSummary,
     totals: Totals,
     coverage: Coverage,
+    on_gpu: bool,
     main_gpu: Option<i32>,
     peak_memory_bytes: Option<u64>,
     steps: Vec<StepRow>,
@@ -49,17 +53,19 @@ impl Digest {
     pub fn of(view: &View) -> Self {
         let all = view.fold_calls(|all: &mut Tally, _, call| all.add(&view.ledger, call));
         let (steps, phases) = (steps(view), phases(view));
+        let main_gpu = view.ledger.processors[view.main_processor()].gpu;
         let summary = RankSummary {
             rank: view.trace.metadata.rank,
             path: view.origin.name.clone(),
             timeline: view.ledger.processors[view.main_processor()].timeline().unwrap_or_default(),
             per_step: step_average(view, &steps),
             phases: mean_phases(&phases, view.ledger.processors[view.main_processor()].steps.len()),
+            workloads: workload_means(steps.iter().filter(|row| row.gpu == main_gpu)),
         };
         let diagnostics = input_diagnostics(view);
-        let main_gpu = view.ledger.processors[view.main_processor()].gpu;
         Self {
             summary,
+            on_gpu: view.ledger.on_gpu,
             main_gpu,
             peak_memory_bytes: super::memory::recorded_peak(view),
             totals: totals(view, &all),
@@ -80,12 +86,13 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    pub fn new(candidates: Vec<(Rank, Digest)>, diagnostics: Vec<Diagnostic>) -> Self {
+    pub fn new(candidates: Vec<(Rank, Digest)>) -> Self {
         let (mut ranks, mut digests): (Vec<Rank>, Vec<Option<Digest>>) =
             candidates.into_iter().map(|(rank, digest)| (rank, Some(digest))).unzip();
         ranks.iter_mut().enumerate().for_each(|(index, rank)| rank.candidate = index);
-        let job = Job::new(ranks, diagnostics);
-        let digests = job.ranks.iter().filter_map(|rank| digests[rank.candidate].take()).collect();
+        let mut job = Job::new(ranks);
+        let digests: Vec<Digest> = job.ranks.iter().filter_map(|rank| digests[rank.candidate].take()).collect();
+        job.diagnostics.extend(ranks_without_gpu_work(&digests));
         Self { comms: Comms::of(&job), job, digests }
     }
 
@@ -146,8 +153,12 @@ impl Ranks {
         self.digests.iter().filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
     }
 
-    /// The job's own, and each warning that only other ranks have, once.
+    /// `found` are those of the rank that is shown. Adds the job's own, and once each warning that only other ranks have.
     pub fn add_diagnostics(&self, shown: &View, found: &mut Vec<Diagnostic>) {
+        // The user named a folder, and has to be told which of its files is damaged.
+        for diagnostic in found.iter_mut().filter(|diagnostic| diagnostic.is_of_damage()) {
+            *diagnostic = diagnostic.clone().about(&shown.origin.name);
+        }
         found.extend(self.job.diagnostics.iter().cloned());
         for other in self.others(shown) {
             for warning in other.diagnostics.iter().filter(|one| one.severity == Severity::Warning) {
@@ -165,6 +176,21 @@ impl Ranks {
         let message = format!("this is rank {rank} of the job's {count}; choose another with {}", Control::Rank);
         (count > 1).then(|| Diagnostic::note(Code::OneRankShown, 1, message))
     }
+}
+
+/// Warns if some ranks are timed on their GPU and others on their CPU, since a mean over both says nothing.
+fn ranks_without_gpu_work(digests: &[Digest]) -> Option<Diagnostic> {
+    let first = digests.iter().find(|digest| !digest.on_gpu)?;
+    let count = digests.iter().filter(|digest| !digest.on_gpu).count();
+    if count == digests.len() {
+        return None;
+    }
+    let message = format!(
+        "{count} of the job's {} ranks recorded no GPU kernels, so the job's figures mix CPU and GPU times; record \
+         ProfilerActivity.CUDA on every rank",
+        digests.len()
+    );
+    Some(Diagnostic::warning(Code::NoDeviceWork, count, message).about(&first.summary.path))
 }
 
 impl Totals {

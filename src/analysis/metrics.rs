@@ -1,10 +1,7 @@
 //! The headline figures of a run, and whether they changed by more than noise.
 
 use super::StepRow;
-use super::steps::over_time;
-use crate::run::View;
 use crate::trace::FastIndexMap;
-use crate::units::ratio;
 use crate::vocabulary::vocabulary;
 use serde::Serialize;
 use std::hash::Hash;
@@ -67,8 +64,7 @@ impl PerStep {
     }
 }
 
-/// Of the headline figures' definitions; `diff` must know how to compare with each. Summaries without it have 1: there,
-/// a run began with its first work, spans left nothing out, and only the profiler's markers made steps.
+/// The version of the headline figures' definitions. `diff/soundness.rs` says which figures each version changed.
 pub(super) const DEFINITIONS: u32 = 2;
 
 /// Per step and, for a job, of its mean rank.
@@ -91,35 +87,9 @@ pub(crate) struct Metrics {
     /// Empty for a saved summary.
     #[serde(skip)]
     pub each_step: Vec<StepRow>,
-    #[serde(skip)]
-    pub has_old_definitions: bool,
 }
 
 impl Metrics {
-    /// `steps` are those to compare: of the view's busiest device, or of each rank's. They do not give the memory.
-    pub fn of(view: &View, steps: Vec<StepRow>) -> Self {
-        let sum = |of: &dyn Fn(&StepRow) -> Option<f64>| steps.iter().map(of).sum::<Option<f64>>();
-        let mean = |metric: Metric| ratio(sum(&|step| metric.of_step(step))?, steps.len() as f64);
-        let time_us = sum(&|step| Some(step.timeline.span_us));
-        Self {
-            path: view.origin.name.clone(),
-            device: view.ledger.device().map(|device| device.id.clone()),
-            steps: steps.iter().filter(|step| step.rank == view.trace.metadata.rank).count() as u64,
-            span_us: mean(Metric::Span),
-            busy_us: mean(Metric::Busy),
-            exposed_comm_us: mean(Metric::ExposedComm),
-            idle_us: mean(Metric::Idle),
-            mfu: over_time(steps.iter(), |step| step.mfu),
-            tokens_per_s: sum(&|step| Some(step.tokens? as f64 * 1e6))
-                .zip(time_us)
-                .and_then(|(tokens, time)| ratio(tokens, time)),
-            peak_memory_bytes: None,
-            is_lower_bound: steps.iter().any(|step| step.is_lower_bound),
-            has_old_definitions: false,
-            each_step: steps,
-        }
-    }
-
     pub fn get(&self, metric: Metric) -> Option<f64> {
         match metric {
             Metric::Span => self.span_us,

@@ -13,6 +13,7 @@ mod kinds;
 pub(crate) mod lanes;
 mod lateness;
 mod launch;
+pub(crate) mod mean_step;
 pub(crate) mod memory;
 pub(crate) mod metrics;
 mod mix;

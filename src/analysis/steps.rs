@@ -204,24 +204,33 @@ pub(super) fn over_time<'a>(
 pub(super) fn step_average(view: &View, rows: &[StepRow]) -> Option<StepAverage> {
     let gpu = view.ledger.processors[view.ledger.busiest()?].gpu;
     let rows: Vec<&StepRow> = rows.iter().filter(|row| row.gpu == gpu).collect();
-    let mean = |part: fn(&Timeline) -> f64| rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64;
-    let span_us = mean(|timeline| timeline.span_us);
-    let weighted = |rate| over_time(rows.iter().copied(), rate);
-    (!rows.is_empty()).then(|| StepAverage {
-        steps: rows.len(),
-        timeline: Timeline {
-            span_us,
-            busy_us: mean(|timeline| timeline.busy_us),
-            compute_us: mean(|timeline| timeline.compute_us),
-            exposed_comm_us: mean(|timeline| timeline.exposed_comm_us),
-            exposed_transfer_us: mean(|timeline| timeline.exposed_transfer_us),
-            idle_us: mean(|timeline| timeline.idle_us),
-        },
-        mfu: weighted(|row| row.mfu),
-        hfu: weighted(|row| row.hfu),
-        tokens_per_s: weighted(|row| row.tokens_per_s),
-        is_lower_bound: rows.iter().any(|row| row.is_lower_bound),
-    })
+    StepAverage::of(&rows)
+}
+
+impl StepAverage {
+    /// `None` without any step.
+    pub(super) fn of(rows: &[&StepRow]) -> Option<Self> {
+        if rows.is_empty() {
+            return None;
+        }
+        let mean =
+            |part: fn(&Timeline) -> f64| rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64;
+        Some(Self {
+            steps: rows.len(),
+            timeline: Timeline {
+                span_us: mean(|timeline| timeline.span_us),
+                busy_us: mean(|timeline| timeline.busy_us),
+                compute_us: mean(|timeline| timeline.compute_us),
+                exposed_comm_us: mean(|timeline| timeline.exposed_comm_us),
+                exposed_transfer_us: mean(|timeline| timeline.exposed_transfer_us),
+                idle_us: mean(|timeline| timeline.idle_us),
+            },
+            mfu: over_time(rows.iter().copied(), |row| row.mfu),
+            hfu: over_time(rows.iter().copied(), |row| row.hfu),
+            tokens_per_s: over_time(rows.iter().copied(), |row| row.tokens_per_s),
+            is_lower_bound: rows.iter().any(|row| row.is_lower_bound),
+        })
+    }
 }
 
 /// Over 20% from the median, and over five times the median deviation.

@@ -3,6 +3,7 @@
 use super::diagnostics::diagnostics;
 use super::findings::{findings, rank_by_likely_saving};
 use super::kinds::{StepKind, step_kinds};
+use super::mean_step::{WorkloadMean, workload_means};
 use super::metrics::DEFINITIONS;
 use super::ops::{Group, Layers, ops, row};
 use super::path::Causes;
@@ -78,6 +79,8 @@ pub struct Summary {
     pub straggler: Option<Straggler>,
     /// Of the allocator's events, where they were recorded; for a job, the highest rank's.
     pub peak_memory_bytes: Option<u64>,
+    /// For an engine: the mean iteration of each kind and size, so that `diff` can compare like with like.
+    pub(crate) workloads: Vec<WorkloadMean>,
     /// With a model's configuration: its median layers.
     #[serde(skip)]
     pub(crate) layer_rows: Vec<OpRow>,
@@ -187,7 +190,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         path: view.origin.name.clone(),
         rank: view.trace.metadata.rank,
         world_size: view.trace.metadata.world_size,
-        timed_on: if ledger.on_gpu { "gpu" } else { "cpu" },
+        timed_on: timed_on(view),
         convention: view.costs.convention,
         device: ledger.device().cloned(),
         totals: totals(view, &all),
@@ -210,9 +213,14 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         network,
         straggler: None,
         peak_memory_bytes: super::memory::recorded_peak(view),
+        workloads: workload_means(main_steps()),
         main_unit,
         step_numbers: main_steps().filter_map(|row| row.step).collect(),
     }
+}
+
+pub(super) fn timed_on(view: &View) -> &'static str {
+    if view.ledger.on_gpu { "gpu" } else { "cpu" }
 }
 
 fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {

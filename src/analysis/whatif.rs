@@ -20,7 +20,10 @@ pub(crate) struct Scale {
     factor: f64,
 }
 
+/// For one factor, and for all that apply to the same work multiplied together.
 const MAX_FACTOR: f64 = 1e6;
+/// Each scale is matched against every operator of every rank.
+const MAX_SCALES: usize = 1000;
 
 impl std::str::FromStr for Scale {
     type Err = String;
@@ -103,6 +106,12 @@ impl<'a> Factors<'a> {
         found
     }
 
+    /// The most that any part is multiplied by so far.
+    fn largest(&self) -> f64 {
+        let parts = [self.communication, self.transfer, self.data, self.host];
+        parts.iter().chain(&self.families).chain(self.prices.iter()).copied().fold(0.0, f64::max)
+    }
+
     fn of_work(&self, work: WorkId) -> Option<f64> {
         let ledger = &self.view.ledger;
         let call = ledger.calls.get(ledger.work.get(work).call?);
@@ -132,6 +141,10 @@ pub(crate) fn whatif(
     input: &str,
     mut diagnostics: Vec<Diagnostic>,
 ) -> Result<Prediction> {
+    if scales.len() > MAX_SCALES {
+        let problem = format!("there are over {MAX_SCALES} scales; let a family or a pattern with * stand for several");
+        return Err(Error::usage(problem));
+    }
     let Some(longest) = graph.ranks.iter().max_by_key(|rank| rank.span) else {
         return Err(Error::input(
             input,
@@ -150,6 +163,10 @@ pub(crate) fn whatif(
                 let choices = if ranks.is_empty() { String::new() } else { format!(", or pick from [{ranks}]") };
                 return Err(Error::usage(format!("{input} has no such rank; leave it out{choices}")));
             }
+        }
+        if scenario.iter().any(|factors| factors.largest() > MAX_FACTOR) {
+            let problem = format!("the factors for '{}' multiply to over a million; give smaller ones", scale.what);
+            return Err(Error::usage(problem));
         }
     }
     let replay = graph.replay(&scenario);

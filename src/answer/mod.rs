@@ -12,7 +12,7 @@ use crate::analysis::whatif::whatif;
 use crate::analysis::{GroupBy, Query};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::error::{Error, Result};
-use crate::open::Analysis;
+use crate::open::{Analysis, Scope};
 use crate::output::document::Document;
 use crate::output::json::{self, Rows};
 use crate::output::views;
@@ -128,8 +128,11 @@ impl Analysis {
                 &Question::Ops(by) => {
                     let query = Query { by, ..Query::default() };
                     let found = query.ask(view);
-                    let diagnostics: Vec<_> =
-                        self.diagnostics_of_rank().into_iter().chain(query.missing_places(view, &found)).collect();
+                    let diagnostics: Vec<_> = self
+                        .diagnostics(Scope::ShownRank)
+                        .into_iter()
+                        .chain(query.missing_places(view, &found))
+                        .collect();
                     Answer::of_rows(&found.rows, views::ops::document(&found, by), &diagnostics)
                 }
                 Question::Explain(wanted) => {
@@ -137,28 +140,33 @@ impl Analysis {
                     Answer::of_rows(
                         &rows,
                         views::explain::document(&rows[..rows.len().min(3)], rows.len()),
-                        &self.diagnostics_of_rank(),
+                        &self.diagnostics(Scope::ShownRank),
                     )
                 }
                 Question::Kernels => self.kernel_table()?,
                 Question::Steps => {
                     let rows = self.steps();
-                    Answer::of_rows(&rows, views::steps::document(&rows, view.ledger.device()), &self.diagnostics())
+                    Answer::of_rows(
+                        &rows,
+                        views::steps::document(&rows, view.ledger.device()),
+                        &self.diagnostics(Scope::AllRanks),
+                    )
                 }
                 Question::Phases => {
                     let rows = self.phases();
-                    Answer::of_rows(&rows, views::job::phases_document(&rows), &self.diagnostics())
+                    Answer::of_rows(&rows, views::job::phases_document(&rows), &self.diagnostics(Scope::AllRanks))
                 }
                 Question::Comms => {
                     let comms = self.comms();
                     Answer::new(&comms, &comms.rows, views::comms::document(&comms), &comms.diagnostics)
                 }
                 Question::Path => {
-                    let path = critical_path(self.graph(), self.diagnostics());
+                    let path = critical_path(self.graph(), self.diagnostics(Scope::AllRanks));
                     Answer::new(&path, &path.rows, views::path::document(&path), &path.diagnostics)
                 }
                 Question::WhatIf(scales) => {
-                    let found = whatif(self.graph(), &parsed(scales)?, &view.origin.name, self.diagnostics())?;
+                    let found =
+                        whatif(self.graph(), &parsed(scales)?, &view.origin.name, self.diagnostics(Scope::AllRanks))?;
                     Answer::new(&found, &[&found], views::path::prediction(&found), &found.diagnostics)
                 }
                 Question::Memory => {
@@ -178,16 +186,13 @@ impl Analysis {
             first.get_or_insert(rows);
         }
         let document = views::kernels::document(&first.unwrap_or_default(), count);
-        Ok(Answer { columns, ..Answer::of_rows::<KernelRow>(&[], document, &self.diagnostics()) })
+        Ok(Answer { columns, ..Answer::of_rows::<KernelRow>(&[], document, &self.diagnostics(Scope::AllRanks)) })
     }
 
-    /// What changed from this run to the `new` one. The JSON says which `rules`, such as `busy>+5%`, trip.
+    /// What changed from this run to the `new` one. The JSON says which `rules`, such as `busy>+5%`, trip. With rules,
+    /// it fails if a run is too damaged, or lacks too much, for them to be checked.
     pub fn diff(&self, new: &Self, rules: &[String]) -> Result<Answer> {
-        let about = |run: &Self| {
-            Vec::from_iter(run.diagnostics_of_rank().into_iter().map(|one| one.about(&run.view.origin.name)))
-        };
-        let diff =
-            self.ask(|_| Diff::of(self.side(), new.side(), &parsed(rules)?, [about(self), about(new)].concat()))?;
+        let diff = self.ask(|_| Diff::of(self.side(), new.side(), &parsed(rules)?))?;
         Ok(Answer::new(&diff, &diff.rows, views::diff::document(&diff, 20), &diff.diagnostics))
     }
 }

@@ -5,6 +5,7 @@ use super::given::Given;
 use super::part::Part;
 use crate::disk::{OutputFile, OwnFiles, Product, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
+use crate::units;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -13,6 +14,8 @@ use std::path::{Path, PathBuf};
 
 const MARKER: &str = "rooftrace-batch.json";
 const FORMAT_VERSION: u32 = 1;
+/// For a part or a manifest. A part has about 600 bytes for each shape of each operator, and a manifest 200 for each trace.
+const MAX_FILE_BYTES: u64 = 2_000_000_000;
 const PARTS: &str = "parts";
 const SHARDS: &str = "shards";
 /// Reports and annotated traces, a folder for each input.
@@ -87,7 +90,17 @@ pub(super) fn writer_of(file: &Path) -> Option<&Path> {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let file = std::fs::File::open(path).map_err(|error| Error::unreadable(path.display(), &error))?;
+    let unreadable = |error| Error::unreadable(path.display(), &error);
+    let metadata = path.metadata().map_err(unreadable)?;
+    // Opening a pipe would wait for its other end.
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        let problem = format!(
+            "a batch's own file is a plain file of at most {}; move it away and run the batch again",
+            units::bytes(MAX_FILE_BYTES)
+        );
+        return Err(Error::input(path.display(), problem));
+    }
+    let file = std::fs::File::open(path).map_err(unreadable)?;
     serde_json::from_reader(BufReader::new(file)).map_err(|error| {
         let problem = format!("it is damaged, or not rooftrace's ({error}); move it away and run the batch again");
         Error::input(path.display(), problem)
@@ -124,7 +137,8 @@ impl Folder {
     }
 
     pub fn has_tables(&self) -> bool {
-        !self.tables().paths().is_empty()
+        let tables = self.tables();
+        tables.must_set_aside() || !tables.paths().is_empty()
     }
 
     /// Marks the folder as a batch's, unless this shard or its tables would replace a file of the user's.
@@ -146,7 +160,10 @@ impl Folder {
     }
 
     pub fn tables(&self) -> OwnFiles<'_> {
-        OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG)
+        let tables = OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG);
+        // A batch's tables have no record if release 0.1.1 wrote them, or if they were copied without hidden files.
+        let had_tables = self.is_marked() && self.path.join("traces.parquet").exists();
+        if had_tables { tables.setting_aside_unrecorded() } else { tables }
     }
 
     /// Clears away what a killed run left of the tables.

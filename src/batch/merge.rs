@@ -44,7 +44,7 @@ pub(crate) fn merge(path: &Path, allow_missing: bool) -> Result<Outcome> {
         }
         warnings.push(complaint);
     }
-    write_tables(&folder, &manifests)?;
+    warnings.extend(write_tables(&folder, &manifests)?);
     if missing.is_empty() && locks.is_alone {
         folder.keep_only(&manifests);
     }

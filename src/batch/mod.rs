@@ -86,18 +86,15 @@ impl Batch {
         let manifests =
             [Manifest { shard: self.shard, settings: self.settings(), given: Some(given), parts: done.parts }];
         folder.write_manifest(&manifests[0])?;
+        let mut warnings = [found.warnings, done.warnings].concat();
         if locks.is_alone {
-            tables::write_tables(&folder, &manifests)?;
+            warnings.extend(tables::write_tables(&folder, &manifests)?);
             // An unfinished run's parts may be what a mistyped input stood for.
             if found.missing.is_empty() {
                 folder.keep_only(&manifests);
             }
         }
-        Ok(Outcome {
-            reused: done.reused,
-            warnings: [found.warnings, done.warnings].concat(),
-            ..Outcome::of(&manifests)
-        })
+        Ok(Outcome { reused: done.reused, warnings, ..Outcome::of(&manifests) })
     }
 
     fn settings(&self) -> String {

@@ -82,7 +82,9 @@ impl Part {
             let (relative, tag) = (extras_of(path), batch.shard.tag());
             let place = folder.path.join(&relative);
             remove_leftovers(&place, &tag);
-            let own = OwnFiles::new(&place, Product::Report, &batch.options.files).tagged(&tag);
+            // A batch named this folder, so only a batch can have filled it.
+            let own =
+                OwnFiles::new(&place, Product::Report, &batch.options.files).tagged(&tag).setting_aside_unrecorded();
             let (pages, annotated) = rayon::join(
                 || batch.with_reports.then(|| report::pages(&own, &analysis.name(), analysis, &summary, &comms)),
                 || batch.with_annotated.then(|| report::annotated(&own, analysis)),

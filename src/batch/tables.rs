@@ -14,7 +14,8 @@ use crate::table::{Column, Columns};
 use serde_json::Value;
 use std::io;
 
-pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<()> {
+/// Gives a warning if earlier tables had to be set aside.
+pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<Option<String>> {
     let mut parts: Vec<&PartName> = manifests.iter().flat_map(|manifest| &manifest.parts).collect();
     parts.sort_by_key(|part| &part.path);
     let mut jobs = Jobs::default();
@@ -53,5 +54,13 @@ pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<()
         files.push(table.finish().map_err(fail)?);
     }
     files.push(create("index.html")?.holding(index.into_page()?)?);
-    own.commit(files, "")
+    let set_aside = own.commit(files, "")?;
+    if set_aside.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "{}: it had no record of its files, so the earlier ones are kept as {}; delete them unless you edited them",
+        folder.path.display(),
+        set_aside.join(", ")
+    )))
 }

@@ -5,11 +5,15 @@ use super::args::BatchArgs;
 use super::console::Console;
 use crate::batch::{self, Advance, Batch, Outcome, Shard};
 use crate::error::{Error, Result};
-use crate::units::counted;
-use std::io::{self, Read};
+use crate::limits::read_at_most;
+use crate::read::Source;
+use crate::units::{self, counted, grouped};
 use std::path::{Path, PathBuf};
 
 const FAILURES_SHOWN: usize = 10;
+/// Every path stays in memory until the tables are written.
+const MAX_LISTED_PATHS: usize = 1_000_000;
+const MAX_LIST_BYTES: u64 = 256_000_000;
 
 pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
     args.inputs.extend(args.list.as_deref().map(listed_paths).transpose()?.unwrap_or_default());
@@ -56,14 +60,29 @@ fn conclude(console: &Console, outcome: &Outcome, next: &str) -> Status {
 }
 
 fn listed_paths(list: &Path) -> Result<Vec<PathBuf>> {
-    let mut text = String::new();
-    crate::read::Source::from_path(list).open(None).and_then(|mut stream| stream.read_to_string(&mut text)).map_err(
-        |error| match error.kind() {
-            io::ErrorKind::InvalidData => Error::input(list.display(), "it is not valid UTF-8 text; save it as UTF-8"),
-            _ => Error::unreadable(list.display(), &error),
-        },
-    )?;
-    let lines = text.split(['\n', '\r', '\0']).map(|line| line.trim().trim_matches('"'));
-    let is_comment = |line: &str| line.starts_with('#') && !Path::new(line).exists();
-    Ok(lines.filter(|line| !line.is_empty() && !is_comment(line)).map(PathBuf::from).collect())
+    let too_long = || {
+        let problem = format!(
+            "a list may have at most {} paths in {}; name their folders instead",
+            grouped(MAX_LISTED_PATHS as f64),
+            units::bytes(MAX_LIST_BYTES)
+        );
+        Error::input(list.display(), problem)
+    };
+    let bytes = Source::from_path(list).open(None).and_then(|stream| read_at_most(stream, MAX_LIST_BYTES));
+    let bytes = bytes.map_err(|error| Error::unreadable(list.display(), &error))?.ok_or_else(too_long)?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::input(list.display(), "it is not valid UTF-8 text; save it as UTF-8"))?;
+    let mut paths = Vec::new();
+    for line in text.split(['\n', '\r', '\0']) {
+        let line = line.trim().trim_matches('"');
+        let is_comment = line.starts_with('#') && !Path::new(line).exists();
+        if line.is_empty() || is_comment {
+            continue;
+        }
+        if paths.len() == MAX_LISTED_PATHS {
+            return Err(too_long());
+        }
+        paths.push(PathBuf::from(line));
+    }
+    Ok(paths)
 }

@@ -4,21 +4,20 @@ use super::Status;
 use super::args::DiffArgs;
 use super::console::Console;
 use super::files::files_read;
-use crate::analysis::diff::{Diff, Side};
-use crate::analysis::metrics::Metrics;
-use crate::diagnostic::Diagnostic;
+use crate::analysis::diff::{Diff, RunFigures, Side};
 use crate::disk::{OutputFile, ending};
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{self, MAX_SUMMARY_BYTES, MAX_SUMMARY_VALUES};
 use crate::open::{Analysis, Options};
 use crate::output::csv::csv;
 use crate::output::{report, views};
 use crate::read::Source;
+use crate::units;
 use std::path::{Path, PathBuf};
 
 enum Input {
     Trace(Box<Analysis>),
-    /// With the warnings that it was saved with.
-    Summary(Box<Metrics>, Vec<Diagnostic>),
+    Summary(Box<RunFigures>),
 }
 
 impl Input {
@@ -30,9 +29,10 @@ impl Input {
         match Analysis::read(source.clone(), options) {
             Ok(analysis) => Ok(Self::Trace(analysis.into())),
             Err(error) if error.kind() == ErrorKind::NotATrace => {
-                let summary = source.small_json().unwrap_or_default();
-                let metrics = Metrics::from_summary(source.name(), &summary).ok_or(error)??;
-                Ok(Self::Summary(metrics.into(), Diagnostic::saved_losses(&summary)))
+                match RunFigures::of_saved_summary(source.name(), &summary_text(&source)?)? {
+                    Some(figures) => Ok(Self::Summary(figures.into())),
+                    None => Err(error),
+                }
             }
             Err(error) => Err(error),
         }
@@ -45,17 +45,26 @@ impl Input {
     fn side(&self) -> Side<'_> {
         match self {
             Self::Trace(analysis) => analysis.side(),
-            Self::Summary(metrics, _) => Side::Saved(metrics),
+            Self::Summary(figures) => Side { figures: RunFigures::clone(figures), trace: None },
         }
     }
+}
 
-    fn diagnostics(&self) -> Vec<Diagnostic> {
-        let (path, found) = match self {
-            Self::Trace(analysis) => (&analysis.view.origin.name, analysis.diagnostics_of_rank()),
-            Self::Summary(metrics, saved) => (&metrics.path, saved.clone()),
-        };
-        found.into_iter().map(|one| one.about(path)).collect()
+/// The text of an input that is JSON but no trace, if it is small enough to be a summary.
+fn summary_text(source: &Source) -> Result<Vec<u8>> {
+    let too_large = |limit: String| {
+        let problem =
+            format!("it is no profiler trace, and a saved summary may not have {limit}; is it the right file?");
+        Error::input(source.name(), problem)
+    };
+    let text = source.open(None).and_then(|stream| limits::read_at_most(stream, MAX_SUMMARY_BYTES));
+    let Some(text) = text.map_err(|error| Error::unreadable(source.name(), &error))? else {
+        return Err(too_large(format!("over {}", units::bytes(MAX_SUMMARY_BYTES))));
+    };
+    if limits::has_more_values(&text, MAX_SUMMARY_VALUES) {
+        return Err(too_large(format!("over {} values", units::grouped(MAX_SUMMARY_VALUES as f64))));
     }
+    Ok(text)
 }
 
 fn page_file(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
@@ -79,7 +88,7 @@ pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
         console.no_effect(&["top"], "a saved summary has no operators to compare");
     }
     console.warn_of_unused_options(&traces);
-    let mut diff = Diff::of(base.side(), new.side(), &args.fail_if, [base.diagnostics(), new.diagnostics()].concat())?;
+    let mut diff = Diff::of(base.side(), new.side(), &args.fail_if)?;
     if let Some((file, path)) = page.zip(args.output.as_ref()) {
         file.holding(report::diff_page(&diff, &traces)?)?.commit()?;
         console.tell(&format!("Wrote {}", path.display()));
@@ -91,7 +100,7 @@ pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
     console.warn(&diff.diagnostics);
     for rule in diff.rules.iter().filter(|rule| rule.tripped) {
         let change = match rule.change_fraction {
-            _ if !rule.is_relative => format!("the value is {}", crate::units::figure(rule.value)),
+            _ if !rule.is_relative => format!("the value is {}", units::figure(rule.value)),
             Some(change) => format!("the change is {:+.1}%", change * 100.0),
             None => "it rose from zero".to_owned(),
         };

@@ -4,7 +4,7 @@ use super::args::{AnnotateArgs, PlotArgs, ReportArgs};
 use super::console::Console;
 use crate::disk::{OutputFile, OwnFiles, Product, trace_files};
 use crate::error::{Error, Result};
-use crate::open::{Analysis, Options};
+use crate::open::{Analysis, Options, Scope};
 use crate::output::annotate::{self, Compression, Extent};
 use crate::output::chart::{ChartKind, Picture, Plotted, Style};
 use crate::output::csv::csv;
@@ -33,7 +33,8 @@ pub(super) fn annotate(console: &Console, args: &AnnotateArgs) -> Result<()> {
     }
     annotate::write(&analysis, &extent, Compression::of(output), &mut file)?;
     file.commit()?;
-    console.warn(&if extent.ranks.is_empty() { analysis.diagnostics_of_rank() } else { analysis.diagnostics() });
+    let scope = if extent.ranks.is_empty() { Scope::ShownRank } else { Scope::AllRanks };
+    console.warn(&analysis.diagnostics(scope));
     Ok(())
 }
 
@@ -68,9 +69,9 @@ pub(super) fn plot(console: &Console, args: &PlotArgs) -> Result<()> {
             ));
         }
         console.warn(&match args.chart {
-            ChartKind::Bandwidth | ChartKind::Waiting => analysis.comms().diagnostics.clone(),
-            ChartKind::Timeline => analysis.diagnostics(),
-            _ => analysis.diagnostics_of_rank(),
+            ChartKind::Bandwidth | ChartKind::Waiting => analysis.comms().diagnostics,
+            ChartKind::Timeline => analysis.diagnostics(Scope::AllRanks),
+            _ => analysis.diagnostics(Scope::ShownRank),
         });
         args.chart.of_one(&analysis, &style)?
     };

@@ -6,7 +6,7 @@ use super::files::files_read;
 use crate::analysis::kernels::KernelRow;
 use crate::disk::{OutputFile, ending};
 use crate::error::{Error, Result};
-use crate::open::Analysis;
+use crate::open::{Analysis, Scope};
 use crate::output::csv::CsvTable;
 use crate::output::json::Rows;
 use crate::output::parquet::ParquetTable;
@@ -49,7 +49,7 @@ pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) ->
         table.finish().map_err(failed)?;
     }
     file.commit()?;
-    console.warn(&analysis.diagnostics());
+    console.warn(&analysis.diagnostics(Scope::AllRanks));
     Ok(())
 }
 
@@ -80,7 +80,7 @@ fn show(console: &Console, trace: &Path) -> Result<()> {
             first.extend(rows.into_iter().take(views::kernels::SHOWN - first.len()));
         }
     }
-    let diagnostics = analysis.diagnostics();
+    let diagnostics = analysis.diagnostics(Scope::AllRanks);
     let rows = AllRows { analysis: &analysis, failure: OnceCell::new() };
     let document = || views::kernels::document(&first, count);
     let shown = console.show(&Rows { rows: &rows, diagnostics: &diagnostics }, String::new, document);

@@ -8,6 +8,7 @@ use crate::analysis::{self, Query, StackWeight};
 use crate::device::{Device, built_in};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
+use crate::open::Scope;
 use crate::output::csv::csv;
 use crate::output::json::Rows;
 use crate::output::views;
@@ -36,8 +37,11 @@ pub(super) fn ops(console: &Console, args: &OpsArgs) -> Result<()> {
     let analysis = console.analyse(&args.trace)?;
     let query = Query { sort: args.sort, depth: args.depth, ..args.rows.query() };
     let matches = query.ask(&analysis.view);
-    let diagnostics =
-        analysis.diagnostics_of_rank().into_iter().chain(query.missing_places(&analysis.view, &matches)).collect();
+    let diagnostics = analysis
+        .diagnostics(Scope::ShownRank)
+        .into_iter()
+        .chain(query.missing_places(&analysis.view, &matches))
+        .collect();
     show_rows(console, diagnostics, &matches.rows, || views::ops::document(&matches, query.by))
 }
 
@@ -47,24 +51,26 @@ pub(super) fn explain(console: &Console, trace: &Path, op: &str, top: Option<usi
     let matching = rows.len();
     rows.truncate(top.unwrap_or(if console.is_for_people() { 3 } else { usize::MAX }));
     let rows = analysis::explain::explain(&analysis.view, rows);
-    show_rows(console, analysis.diagnostics_of_rank(), &rows, || views::explain::document(&rows, matching))
+    show_rows(console, analysis.diagnostics(Scope::ShownRank), &rows, || views::explain::document(&rows, matching))
 }
 
 pub(super) fn steps(console: &Console, trace: &Path) -> Result<()> {
     let analysis = console.analyse(trace)?;
     let rows = analysis.steps();
-    show_rows(console, analysis.diagnostics(), &rows, || views::steps::document(&rows, analysis.view.ledger.device()))
+    show_rows(console, analysis.diagnostics(Scope::AllRanks), &rows, || {
+        views::steps::document(&rows, analysis.view.ledger.device())
+    })
 }
 
 pub(super) fn phases(console: &Console, trace: &Path) -> Result<()> {
     let analysis = console.analyse(trace)?;
     let rows = analysis.phases();
-    show_rows(console, analysis.diagnostics(), &rows, || views::job::phases_document(&rows))
+    show_rows(console, analysis.diagnostics(Scope::AllRanks), &rows, || views::job::phases_document(&rows))
 }
 
 pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
     let analysis = console.analyse_all(inputs)?;
-    let path = analysis::path::critical_path(analysis.graph(), analysis.diagnostics());
+    let path = analysis::path::critical_path(analysis.graph(), analysis.diagnostics(Scope::AllRanks));
     console.show(&path, || csv(&path.rows), || views::path::document(&path))?;
     console.warn(&path.diagnostics);
     Ok(())
@@ -73,7 +79,7 @@ pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
 pub(super) fn whatif(console: &Console, inputs: &[PathBuf], scales: &[Scale]) -> Result<()> {
     let analysis = console.analyse_all(inputs)?;
     let name = inputs[0].display().to_string();
-    let prediction = analysis::whatif::whatif(analysis.graph(), scales, &name, analysis.diagnostics())?;
+    let prediction = analysis::whatif::whatif(analysis.graph(), scales, &name, analysis.diagnostics(Scope::AllRanks))?;
     console.show(&prediction, || csv(&[&prediction]), || views::path::prediction(&prediction))?;
     console.warn(&prediction.diagnostics);
     Ok(())
@@ -82,7 +88,7 @@ pub(super) fn whatif(console: &Console, inputs: &[PathBuf], scales: &[Scale]) ->
 pub(super) fn stacks(console: &Console, trace: &Path, weight: StackWeight, modules_only: bool) -> Result<()> {
     let analysis = console.analyse(trace)?;
     console.print(&views::ops::folded(&analysis::stacks(&analysis.view, weight, modules_only)))?;
-    console.warn(&analysis.diagnostics_of_rank());
+    console.warn(&analysis.diagnostics(Scope::ShownRank));
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use super::attainable::{Attainable, Figure};
 use super::{Device, Unit, built_in, cache_bytes};
 use crate::control::Control;
 use crate::error::Result;
-use crate::settings_file::SettingsFile;
+use crate::settings_file::{MAX_TOML_BYTES, SettingsFile};
 use crate::units::figure;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -93,7 +93,7 @@ impl DeviceFile {
 }
 
 pub(super) fn read(path: &Path) -> Result<Device> {
-    let source = SettingsFile::open(path)?;
+    let source = SettingsFile::open(path, MAX_TOML_BYTES)?;
     let file: DeviceFile = source.parse()?;
     for (rate, scale) in [(&file.memory_gb_s, GB_S), (&file.link_gb_s, GB_S), (&file.cache_mib, MIB)] {
         rate.iter().try_for_each(|rate| scale.check(rate, &source))?;

@@ -24,7 +24,8 @@ pub(crate) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
     let mut files: Vec<PathBuf> = entries
         .iter()
         .map(std::fs::DirEntry::path)
-        .filter(|file| file.is_file() && may_be_trace(&file.to_string_lossy()))
+        // A link that leads nowhere is listed, so that reading it says which rank is missing.
+        .filter(|file| (file.is_file() || !file.exists()) && may_be_trace(&file.to_string_lossy()))
         .collect();
     files.sort();
     if files.is_empty() {

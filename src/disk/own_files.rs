@@ -5,8 +5,8 @@
 use super::atomic::OutputFile;
 use super::destination::{is_input, refuse_input, refuse_read_only};
 use super::lock::{Access, Lock};
-use super::unrecorded;
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::read_at_most;
 use crate::units::joined;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,6 +15,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 const FORMAT_VERSION: u32 = 1;
+/// A record lists about twenty files, in under 2 kB.
+const MAX_RECORD_BYTES: u64 = 100_000;
 
 /// Each has its own record, so that both can share a folder.
 #[derive(Clone, Copy)]
@@ -37,16 +39,23 @@ pub(crate) struct OwnFiles<'a> {
     product: Product,
     inputs: &'a [PathBuf],
     tag: &'a str,
+    sets_aside: bool,
 }
 
 impl<'a> OwnFiles<'a> {
     pub fn new(folder: &'a Path, product: Product, inputs: &'a [PathBuf]) -> Self {
-        Self { folder, product, inputs, tag: "" }
+        Self { folder, product, inputs, tag: "", sets_aside: false }
     }
 
     /// Marks its temporary files, as [`OutputFile::tagged`] does.
     pub fn tagged(self, tag: &'a str) -> Self {
         Self { tag, ..self }
+    }
+
+    /// For a folder that a batch is known to have filled. If it has no record, nothing says whether its files were
+    /// edited. So those in the way are renamed, where they would otherwise be refused.
+    pub fn setting_aside_unrecorded(self) -> Self {
+        Self { sets_aside: true, ..self }
     }
 
     /// A file that appears with [`Self::commit`].
@@ -60,8 +69,8 @@ impl<'a> OwnFiles<'a> {
         self.refuse_others(names, &self.proven()?)
     }
 
-    /// Puts the files in place of all that we wrote here before.
-    pub fn commit(&self, files: Vec<OutputFile>, made_from: &str) -> Result<()> {
+    /// Puts the files in place of all that we wrote here before. Gives the new names of any that were set aside.
+    pub fn commit(&self, files: Vec<OutputFile>, made_from: &str) -> Result<Vec<String>> {
         let _lock = self.lock();
         let earlier = self.proven()?;
         let names: Vec<String> = files.iter().map(OutputFile::name).collect();
@@ -75,6 +84,12 @@ impl<'a> OwnFiles<'a> {
             let sum = file.temporary_path().map(checksum).transpose().map_err(|error| file.error(&error))?;
             written.insert(name, Vec::from_iter(sum));
         }
+        let mut set_aside = Vec::new();
+        if self.must_set_aside() {
+            for (name, sums) in &written {
+                set_aside.extend(self.set_aside(name, sums)?);
+            }
+        }
         // Both generations stay proven until the last rename, wherever the process is killed.
         let mut both = written.clone();
         for (name, sum) in earlier {
@@ -85,7 +100,28 @@ impl<'a> OwnFiles<'a> {
         for path in stale {
             std::fs::remove_file(&path).map_err(|error| Error::unwritable(path.display(), &error))?;
         }
-        self.write_record(written, made_from)
+        self.write_record(written, made_from)?;
+        Ok(set_aside)
+    }
+
+    /// Whether files in the way would be renamed, since there is no record of them.
+    pub fn must_set_aside(&self) -> bool {
+        self.sets_aside && !self.record_path().exists()
+    }
+
+    /// Gives the file a free name that ends in `.old`, unless it is absent or equals its replacement.
+    fn set_aside(&self, name: &str, replacement_sums: &[String]) -> Result<Option<String>> {
+        let path = self.folder.join(name);
+        if !path.is_file() || checksum(&path).is_ok_and(|sum| replacement_sums.contains(&sum)) {
+            return Ok(None);
+        }
+        let mut new_name = format!("{name}.old");
+        while self.folder.join(&new_name).symlink_metadata().is_ok() {
+            new_name.push_str(".old");
+        }
+        std::fs::rename(&path, self.folder.join(&new_name))
+            .map_err(|error| Error::unwritable(path.display(), &error))?;
+        Ok(Some(new_name))
     }
 
     /// The paths of those that are as we wrote them.
@@ -116,11 +152,18 @@ impl<'a> OwnFiles<'a> {
         if !path.exists() {
             return Ok(None);
         }
-        let bytes = std::fs::read(&path).map_err(|error| Error::unreadable(path.display(), &error))?;
-        let problem = match serde_json::from_slice::<Record>(&bytes) {
-            Ok(record) if record.format_version <= FORMAT_VERSION => return Ok(Some(record)),
-            Ok(record) => format!("it has format version {}; upgrade rooftrace", record.format_version),
-            Err(error) => format!("it is damaged ({error}); delete it"),
+        // Opening a pipe would wait for its other end.
+        let bytes = if path.is_file() {
+            File::open(&path).and_then(|file| read_at_most(file, MAX_RECORD_BYTES))
+        } else {
+            Ok(None)
+        };
+        let bytes = bytes.map_err(|error| Error::unreadable(path.display(), &error))?;
+        let problem = match bytes.as_deref().map(serde_json::from_slice::<Record>) {
+            Some(Ok(record)) if record.format_version <= FORMAT_VERSION => return Ok(Some(record)),
+            Some(Ok(record)) => format!("it has format version {}; upgrade rooftrace", record.format_version),
+            Some(Err(error)) => format!("it is damaged ({error}); delete it"),
+            None => format!("a record is a plain file of at most {} kB; delete it", MAX_RECORD_BYTES / 1000),
         };
         Err(Error::new(ErrorKind::Output, path.display(), format!("{problem}, or choose another folder")))
     }
@@ -133,18 +176,20 @@ impl<'a> OwnFiles<'a> {
 
     /// The checksum of each file that is as we wrote it, by name.
     fn proven(&self) -> Result<BTreeMap<String, String>> {
-        let present = |name: &str| {
-            let path = self.folder.join(name);
+        let mut proven = BTreeMap::new();
+        for (name, sums) in self.record()?.unwrap_or_default().files {
+            let path = self.folder.join(&name);
             // A record that came with someone else's folder must not reach outside it.
-            let is_inside = path.file_name().is_some_and(|last| last == name);
-            if is_inside && path.is_file() { Some((name.to_owned(), checksum(&path).ok()?)) } else { None }
-        };
-        Ok(match self.record()? {
-            Some(Record { files, .. }) => {
-                files.keys().filter_map(|name| present(name)).filter(|(name, sum)| files[name].contains(sum)).collect()
+            let is_inside = path.file_name().is_some_and(|last| *last == *name);
+            if is_inside
+                && path.is_file()
+                && let Ok(sum) = checksum(&path)
+                && sums.contains(&sum)
+            {
+                proven.insert(name, sum);
             }
-            None => unrecorded::files(self.folder, self.product).into_iter().filter_map(present).collect(),
-        })
+        }
+        Ok(proven)
     }
 
     fn refuse_others(&self, names: &[&str], proven: &BTreeMap<String, String>) -> Result<()> {
@@ -154,7 +199,9 @@ impl<'a> OwnFiles<'a> {
             refuse_input(&path, self.inputs)?;
             // An empty file holds nothing to lose; a shell makes one for `> out/summary.json`.
             let is_taken = path.metadata().is_ok_and(|file| !file.is_file() || file.len() > 0);
-            if is_taken && !proven.contains_key(name) {
+            // The new file would go where a link leads, so renaming the link would save nothing.
+            let can_move = self.must_set_aside() && path.is_file() && !path.is_symlink();
+            if is_taken && !proven.contains_key(name) && !can_move {
                 others.push(name);
             } else {
                 refuse_read_only(&path)?;
@@ -164,8 +211,8 @@ impl<'a> OwnFiles<'a> {
             return Ok(());
         }
         let problem = format!(
-            "this would replace {}, which rooftrace did not write, or which changed since; move {} away, or choose \
-             another folder",
+            "this would replace {}, which rooftrace has no record of writing, or which changed since; move {} away, \
+             or choose another folder",
             joined(&others, ", "),
             if others.len() == 1 { "it" } else { "them" }
         );

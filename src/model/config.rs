@@ -2,15 +2,21 @@
 
 use super::{Attention, Experts, Latent, Layer, Model, Storage};
 use crate::error::{Error, Result};
+use crate::limits::has_more_values;
 use crate::settings_file::SettingsFile;
 use crate::trace::Dtype;
+use crate::units::grouped;
 use serde_json::Value;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// Each has one attention and one feed-forward part to a layer, and nothing else that multiplies.
 const MODEL_TYPES: &str = "llama mistral ministral ministral3 mixtral qwen2 qwen2_moe qwen2_vl_text qwen2_5_vl_text \
     qwen3 qwen3_moe qwen3_vl_text qwen3_vl_moe_text gpt_oss deepseek_v2 deepseek_v3 kimi_k2 glm4 glm4_moe gemma gemma2 \
     gemma3_text phi3 granite olmo2 olmo3 olmoe smollm3 starcoder2 seed_oss";
+/// The largest configurations list each expert of each layer that is not quantised: 100,000 names in 5 MB.
+const MAX_CONFIG_BYTES: u64 = 16_000_000;
+const MAX_CONFIG_VALUES: usize = 1_000_000;
 const MOST_LAYERS: u64 = 4096;
 const LARGEST_SIZE: u64 = 1 << 24;
 
@@ -25,7 +31,12 @@ impl Model {
     pub fn open(path: &Path) -> Result<Self> {
         let path = Self::file_at(path);
         let problem = |text: String| Error::input(path.display(), text);
-        let root: Value = serde_json::from_str(SettingsFile::open(&path)?.text())
+        let file = SettingsFile::open(&path, MAX_CONFIG_BYTES)?;
+        if has_more_values(file.text().as_bytes(), MAX_CONFIG_VALUES) {
+            let limit = grouped(MAX_CONFIG_VALUES as f64);
+            return Err(problem(format!("it has over {limit} values; give the model's Hugging Face config.json")));
+        }
+        let root: Value = serde_json::from_str(file.text())
             .map_err(|error| problem(format!("{error}; give the model's Hugging Face config.json")))?;
         Self::described_by(&root, &path.display().to_string(), name_of(&root, &path)).map_err(problem)
     }
@@ -47,10 +58,11 @@ impl Model {
         if count > MOST_LAYERS {
             return Err(format!("num_hidden_layers is over {MOST_LAYERS}, the most that is read"));
         }
+        let dense_layers = config.dense_layers();
         let layer = |index| {
             Ok(Layer {
                 window: config.window(kind, index)?,
-                has_experts: experts.is_some() && config.is_sparse(index)?,
+                has_experts: experts.is_some() && !dense_layers.contains(&index) && config.is_sparse(index)?,
             })
         };
         Ok(Self {
@@ -147,10 +159,14 @@ impl Config<'_> {
         Ok(Some(Experts { count, per_token, inner, shared_inner, has_shared_gate: kind == "qwen2_moe" }))
     }
 
+    /// Those that are listed as having no experts.
+    fn dense_layers(&self) -> HashSet<u64> {
+        self.0["mlp_only_layers"].as_array().into_iter().flatten().filter_map(Value::as_u64).collect()
+    }
+
+    /// Whether the model's pattern of layers gives this one experts.
     fn is_sparse(&self, layer: u64) -> Problem<bool> {
-        let is_listed = self.0["mlp_only_layers"].as_array().is_some_and(|dense| dense.contains(&layer.into()));
-        Ok(!is_listed
-            && layer >= self.optional(&["first_k_dense_replace"])?.unwrap_or(0)
+        Ok(layer >= self.optional(&["first_k_dense_replace"])?.unwrap_or(0)
             && layer.is_multiple_of(self.optional(&["moe_layer_freq"])?.unwrap_or(1))
             && (layer + 1).is_multiple_of(self.optional(&["decoder_sparse_step"])?.unwrap_or(1)))
     }

@@ -1,13 +1,20 @@
 //! One file, and the runs in it.
 
 use super::Options;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::read::{self, Layout, Source};
 use crate::run::{Origin, Run, Selection, Settings, View};
-use crate::trace::{Places, Subject, Trace};
+use crate::trace::{FastIndexMap, Places, Subject, Trace};
+use crate::units::grouped;
 use std::path::Path;
 use std::sync::Arc;
+
+/// Each process of a merged file gets a copy of all its names, so memory grows with the square of their number.
+const MAX_MERGED_PROCESSES: usize = 1024;
+
+/// Several questions sweep the trace once for each GPU.
+const MAX_GPUS: usize = 1024;
 
 pub(crate) struct File {
     pub source: Source,
@@ -22,7 +29,9 @@ impl File {
         let (trace, layout) = read::read(&source, &options.read)?;
         let origin =
             Origin { name: source.name().to_owned(), checksum: layout.checksum(), is_annotated: layout.is_annotated() };
-        let (traces, places) = match trace.split() {
+        let hosts = trace.hosts();
+        check_size(&trace, hosts.len(), source.name())?;
+        let (traces, places) = match trace.split(&hosts) {
             Some((parts, places)) => {
                 drop(trace);
                 (parts, Some(places))
@@ -51,6 +60,24 @@ impl File {
     pub fn place(&self, subject: Subject) -> (usize, Subject) {
         self.places.as_ref().map_or((0, subject), |places| places.of(subject))
     }
+}
+
+/// Refuses a file that holds the work of too many processes or GPUs.
+fn check_size(trace: &Trace, processes: usize, name: &str) -> Result<()> {
+    let events = &trace.events.gpu;
+    let events_by_gpu = events.ids().fold(|counts: &mut FastIndexMap<i32, usize>, id| {
+        *counts.entry(events.get(id).device).or_default() += 1;
+    });
+    for (count, limit, what) in
+        [(processes, MAX_MERGED_PROCESSES, "processes"), (events_by_gpu.len(), MAX_GPUS, "GPUs")]
+    {
+        if count > limit {
+            let limit = grouped(limit as f64);
+            let problem = format!("it has work of over {limit} {what}; give a folder with one trace for each rank");
+            return Err(Error::input(name, problem));
+        }
+    }
+    Ok(())
 }
 
 /// What the recorder stored stands in for options that are not given. What cannot be used leaves the usual warnings.

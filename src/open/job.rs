@@ -1,18 +1,19 @@
 //! Reads the ranks of a job.
 
 use super::file::File;
+use super::left_out::lost_ranks;
 use super::{Analysis, Options};
 use crate::analysis::job::{Digest, Ranks};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::disk::trace_files;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::names::Tag;
 use crate::read::Source;
 use crate::run::View;
 use crate::run::job::Rank;
 use rayon::prelude::*;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A job keeps whole traces while they add up to no more events than this, and only the results of the rest.
@@ -21,7 +22,12 @@ const KEPT_EVENTS: usize = 4_000_000;
 const LEAST_EVENTS: usize = 50_000;
 
 /// A file, and the ranks that it holds.
-type Reduced = (Arc<File>, Vec<(Rank, Digest)>);
+struct Reduced {
+    file: Arc<File>,
+    ranks: Vec<(Rank, Digest)>,
+    /// For each rank of a merged file that lacks the selected steps or GPU, an error that says so.
+    lacking: Vec<Error>,
+}
 
 /// A trace that may be a rank of a job.
 #[derive(Clone)]
@@ -81,13 +87,21 @@ impl Member {
     fn ranks(&mut self, options: &Options) -> Result<Reduced> {
         let file = self.file(options)?;
         self.graphs = Graphs::of(&file);
-        let reduced = |view: View| {
-            let (rank, mut digest) = (Rank::of(&view), Digest::of(&view));
+        let mut ranks = Vec::new();
+        let mut lacking = Vec::new();
+        for (run, view) in file.runs.iter().zip(file.views(&options.selection)?) {
+            let Some(view) = view else {
+                let number = run.trace.metadata.rank.unwrap_or_default();
+                let problem = format!("its rank {number} has no work in what is selected; see {}", Control::StepTable);
+                lacking.push(Error::input(&run.origin.name, problem));
+                continue;
+            };
+            let rank = Rank::of(&view);
+            let mut digest = Digest::of(&view);
             digest.view = Some(view);
-            (rank, digest)
-        };
-        let ranks = file.views(&options.selection)?.into_iter().flatten().map(reduced).collect();
-        Ok((file, ranks))
+            ranks.push((rank, digest));
+        }
+        Ok(Reduced { file, ranks, lacking })
     }
 }
 
@@ -101,12 +115,15 @@ fn events_in(file: &File) -> usize {
 
 /// Beside those that are kept, no more traces are in memory at once than there are threads.
 pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analysis> {
-    let (mut candidates, mut skipped, mut first_error, mut kept_events) = (Vec::new(), Vec::new(), None, 0);
+    let mut candidates = Vec::new();
+    let mut errors = Vec::new();
+    let mut kept_events = 0;
     for wave in members.chunks_mut(options.pool.size()) {
         let read: Vec<_> = wave.par_iter_mut().map(|member| member.ranks(options)).collect();
         for (member, outcome) in wave.iter_mut().zip(read) {
             match outcome {
-                Ok((file, mut ranks)) => {
+                Ok(Reduced { file, mut ranks, lacking }) => {
+                    errors.extend(lacking);
                     kept_events += events_in(&file);
                     if member.kept.is_some() || kept_events <= KEPT_EVENTS || candidates.is_empty() {
                         member.kept = Some(file);
@@ -115,12 +132,7 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
                     }
                     candidates.append(&mut ranks);
                 }
-                Err(error) if member.in_folder => {
-                    if error.kind() != ErrorKind::NotATrace {
-                        skipped.push(Diagnostic::warning(Code::UnreadableRank, 1, format!("left out {error}")));
-                    }
-                    first_error.get_or_insert(error);
-                }
+                Err(error) if member.in_folder => errors.push(error),
                 Err(error) => return Err(error),
             }
         }
@@ -129,10 +141,19 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
         drop((members, candidates));
         return open(replays, &options);
     }
-    match first_error {
-        Some(error) if candidates.is_empty() => Err(error),
-        _ => with_rank_shown(members, Ranks::new(candidates, skipped).into(), options),
+    if candidates.is_empty()
+        && let Some(error) = errors.first()
+    {
+        return Err(error.clone());
     }
+    let mut ranks = Ranks::new(candidates);
+    for error in lost_ranks(errors, &ranks.job) {
+        if options.read.strict {
+            return Err(error);
+        }
+        ranks.job.diagnostics.push(Diagnostic::warning(Code::UnreadableRank, 1, format!("left out {error}")));
+    }
+    with_rank_shown(members, ranks.into(), options)
 }
 
 /// Beside replays, a trace that only captures graphs is no rank, but the source of their shapes. Gives the other
@@ -192,6 +213,16 @@ impl Analysis {
 
     pub(crate) fn no_such_rank(&self) -> Error {
         no_such_rank(&self.members)
+    }
+
+    /// The file or folder that it was opened from, as the user named it.
+    pub(super) fn input_name(&self) -> String {
+        let file = self.file.source.name();
+        let is_folder = self.members.iter().any(|member| member.in_folder);
+        match Path::new(file).parent() {
+            Some(folder) if is_folder => folder.display().to_string(),
+            _ => file.to_owned(),
+        }
     }
 
     /// No output may replace them.

@@ -1,20 +1,23 @@
 //! From files and options to runs and jobs, and the public face of the questions.
 
+mod diagnostics;
 mod file;
 mod job;
+mod left_out;
 mod name;
 mod options;
 
+pub(crate) use diagnostics::Scope;
 pub(crate) use file::File;
 pub(crate) use name::short_name;
 pub use options::Options;
 
 use crate::analysis::comms::{Comms, Network};
-use crate::analysis::diff::Side;
+use crate::analysis::diff::{RunFigures, Side, TraceSide};
 use crate::analysis::job::Ranks;
 use crate::analysis::kernels::{KernelRow, kernels};
 use crate::analysis::lanes::{Lanes, lanes};
-use crate::analysis::memory::{Memory, memory, recorded_peak};
+use crate::analysis::memory::{Memory, memory};
 use crate::analysis::{self, Groundwork, GroupBy, OpRow, PhaseRow, StepRow, Summary};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
@@ -23,7 +26,6 @@ use crate::run::graph::Graph;
 use crate::run::job::Job;
 use crate::run::{Selection, View};
 use job::Member;
-use std::borrow::Cow;
 use std::io::Read;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -141,33 +143,41 @@ impl Analysis {
         self.ranks.as_deref().map_or_else(|| self.ask(analysis::phases), Ranks::phases)
     }
 
-    pub(crate) fn comms(&self) -> Cow<'_, Comms> {
-        match &self.ranks {
-            Some(ranks) => Cow::Borrowed(&ranks.comms),
-            None => Cow::Owned(self.ask(|view| Comms::of(&Job::of_one(view)))),
-        }
+    pub(crate) fn comms(&self) -> Comms {
+        let mut comms = match &self.ranks {
+            Some(ranks) => ranks.comms.clone(),
+            None => self.ask(|view| Comms::of(&Job::of_one(view))),
+        };
+        comms.diagnostics = self.diagnostics_without_costs(Scope::AllRanks, comms.diagnostics);
+        comms
     }
 
     /// With `checkpoint`, also a plan: within a budget in bytes, if given.
     pub(crate) fn memory(&self, checkpoint: Option<Option<u64>>) -> Result<Memory> {
         let mut memory = self.ask(|view| memory(view, checkpoint))?;
-        memory.diagnostics.extend(self.ranks.as_ref().and_then(|ranks| ranks.one_shown(&self.view)));
+        memory.diagnostics = self.diagnostics_without_costs(Scope::ShownRank, memory.diagnostics);
         Ok(memory)
     }
 
+    /// This run as one side of a comparison.
     pub(crate) fn side(&self) -> Side<'_> {
-        let (view, job) = (&self.view, self.ranks.as_deref());
-        let whole_job = job.filter(|_| self.options.selection.rank.is_none());
-        let others = whole_job.into_iter().flat_map(|ranks| {
-            let own = ranks.place_of(view);
-            (0..ranks.digests.len()).filter(move |&index| index != own)
-        });
-        Side::Trace {
-            view,
-            steps: job.map_or_else(|| analysis::main_steps(view, self.ask(analysis::steps)), Ranks::main_steps),
-            peak_memory_bytes: job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
-            other_ranks: Box::new(others.map(|index| Ok(self.rank_at(index)?.1))),
+        let view = &self.view;
+        let job = self.ranks.as_deref();
+        let steps = match job {
+            Some(job) => job.main_steps(),
+            None => analysis::main_steps(view, self.own_steps().to_vec()),
+        };
+        // Rules on operators and phases apply to every rank, unless the options choose one.
+        let mut others = Vec::new();
+        if let Some(job) = job
+            && self.options.selection.rank.is_none()
+        {
+            let own = job.place_of(view);
+            others.extend((0..job.digests.len()).filter(|&index| index != own));
         }
+        let other_ranks = Box::new(others.into_iter().map(|index| Ok(self.rank_at(index)?.1)));
+        let figures = RunFigures::of_trace(self.input_name(), view, job, &steps, self.diagnostics(Scope::ShownRank));
+        Side { figures, trace: Some(TraceSide { view, steps, other_ranks }) }
     }
 
     /// Those of each rank, some at a time.
@@ -191,24 +201,6 @@ impl Analysis {
         kept(&self.graph, || {
             self.ask(|view| self.ranks.as_ref().map_or_else(|| Graph::of_one(view), |ranks| ranks.graph(view)))
         })
-    }
-
-    /// Those about the input, for results that span all of it.
-    pub(crate) fn diagnostics(&self) -> Vec<Diagnostic> {
-        let mut found = self.input_diagnostics();
-        self.ranks.iter().for_each(|ranks| ranks.add_diagnostics(&self.view, &mut found));
-        found
-    }
-
-    fn input_diagnostics(&self) -> Vec<Diagnostic> {
-        kept(&self.diagnostics, || self.ask(analysis::input_diagnostics)).clone()
-    }
-
-    /// The same, for results that describe one rank.
-    pub(crate) fn diagnostics_of_rank(&self) -> Vec<Diagnostic> {
-        let mut found = self.input_diagnostics();
-        found.extend(self.ranks.as_ref().and_then(|ranks| ranks.one_shown(&self.view)));
-        found
     }
 
     /// On the threads that the options chose.

@@ -15,8 +15,7 @@ impl Analysis {
     /// Its file's or, for a job, its folder's. One rank of a job has both, since every job has a `rank0`.
     pub(crate) fn name(&self) -> String {
         let (own, source) = (short_name(self.file.source.name()), Path::new(self.file.source.name()));
-        let file = self.file.source.path().and_then(|_| std::path::absolute(source).ok());
-        let folder = file.as_deref().unwrap_or(source).parent().and_then(|folder| folder.file_name()?.to_str());
+        let folder = self.file.source.path().unwrap_or(source).parent().and_then(|folder| folder.file_name()?.to_str());
         match folder.filter(|_| self.file.runs.len() == 1) {
             Some(folder) if self.ranks.is_some() => folder.to_owned(),
             Some(folder) if own.to_lowercase().starts_with("rank") => format!("{folder}/{own}"),

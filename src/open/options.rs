@@ -2,7 +2,7 @@
 
 use crate::cost::{Convention, UserFormulas};
 use crate::device::Device;
-use crate::disk::trace_files;
+use crate::disk::{anchored, trace_files};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Deployment, Model};
 use crate::parallel::Pool;
@@ -27,7 +27,7 @@ pub struct Options {
 impl Options {
     /// Uses the peaks of a built-in device, by id, or of a device file, by path.
     pub fn device(mut self, id_or_path: &str) -> Result<Self> {
-        self.files.push(id_or_path.into());
+        self.files.push(anchored(Path::new(id_or_path)));
         self.settings.device = Some(Device::named(id_or_path)?);
         Ok(self)
     }
@@ -41,7 +41,7 @@ impl Options {
     /// Adds the formulas in a file, which override built-in ones.
     pub fn formulas(mut self, path: impl AsRef<Path>) -> Result<Self> {
         self.settings.costs.user = UserFormulas::open(path.as_ref())?;
-        self.files.push(path.as_ref().to_owned());
+        self.files.push(anchored(path.as_ref()));
         Ok(self)
     }
 
@@ -68,7 +68,7 @@ impl Options {
             added.or_else(
                 |error: Error| if path.is_dir() && error.kind() == ErrorKind::NotATrace { Ok(()) } else { Err(error) },
             )?;
-            self.files.push(file);
+            self.files.push(anchored(&file));
         }
         if captures.is_empty() {
             let problem =
@@ -82,7 +82,7 @@ impl Options {
     /// Costs a transformer's kernels from its Hugging Face `config.json`, or the folder that holds it.
     pub fn model(mut self, path: impl AsRef<Path>) -> Result<Self> {
         self.settings.model = Some(Arc::new(Model::open(path.as_ref())?));
-        self.files.push(Model::file_at(path.as_ref()));
+        self.files.push(anchored(&Model::file_at(path.as_ref())));
         Ok(self)
     }
 
@@ -111,7 +111,7 @@ impl Options {
         self
     }
 
-    /// Sets the number of threads.
+    /// Sets the number of threads. They run only during a call, so an [`Analysis`](crate::Analysis) at rest holds none.
     pub fn jobs(self, jobs: usize) -> Self {
         Self { pool: Pool::new(jobs), ..self }
     }

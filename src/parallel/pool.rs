@@ -1,17 +1,21 @@
 //! The threads of a run.
+//!
+//! They exist only while there is work. A program may so keep any number of runs open, and one that forks between two
+//! calls leaves its child no threads to wait for.
 
+use super::lock;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, Weak};
 
 const MAX_THREADS: usize = 1024;
 /// As large as a main thread's.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Its clones share the threads, which start on first use.
+/// Calls that are under way at the same time, on it or on its clones, share the threads.
 #[derive(Clone)]
 pub(crate) struct Pool {
     size: usize,
-    threads: Arc<OnceLock<Option<ThreadPool>>>,
+    running: Arc<Mutex<Weak<ThreadPool>>>,
 }
 
 impl Default for Pool {
@@ -22,7 +26,7 @@ impl Default for Pool {
 
 impl Pool {
     pub fn new(size: usize) -> Self {
-        Self { size: size.clamp(1, MAX_THREADS), threads: Arc::default() }
+        Self { size: size.clamp(1, MAX_THREADS), running: Arc::default() }
     }
 
     pub fn size(&self) -> usize {
@@ -31,14 +35,25 @@ impl Pool {
 
     /// Runs `work` so that all parallel work inside it uses these threads.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let start = || {
-            // Where the system grants no more threads, this one does the work.
-            let alone = |_| ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
-            ThreadPoolBuilder::new().num_threads(self.size).stack_size(STACK_BYTES).build().or_else(alone).ok()
-        };
-        match self.threads.get_or_init(start) {
+        match self.threads() {
             Some(threads) => threads.install(work),
             None => work(),
         }
+    }
+
+    /// Starts them unless they are running. They end when the last holder lets go.
+    fn threads(&self) -> Option<Arc<ThreadPool>> {
+        let mut running = lock(&self.running);
+        if let Some(threads) = running.upgrade() {
+            return Some(threads);
+        }
+        let threads = match ThreadPoolBuilder::new().num_threads(self.size).stack_size(STACK_BYTES).build() {
+            Ok(threads) => threads,
+            // Where the system grants no more threads, this one does the work.
+            Err(_) => ThreadPoolBuilder::new().num_threads(1).use_current_thread().build().ok()?,
+        };
+        let threads = Arc::new(threads);
+        *running = Arc::downgrade(&threads);
+        Some(threads)
     }
 }

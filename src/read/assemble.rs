@@ -115,8 +115,8 @@ impl<'a> Assembler<'a> {
         if self.builder.is_overfull() { Err(Problem::TooMuch(batch.offset)) } else { Ok(()) }
     }
 
-    pub fn finish(self, stream_cut_off: bool) -> Result<(Trace, Layout), Problem> {
-        let tail = self.tail.ok_or(Problem::CutOffEarly)?;
+    pub fn finish(mut self, stream_cut_off: bool) -> Result<(Trace, Layout), Problem> {
+        let mut tail = self.tail.ok_or(Problem::CutOffEarly)?;
         let cut_off = stream_cut_off || tail.cut_off;
         match (cut_off, self.seen.events) {
             (true, 0) => return Err(Problem::CutOffEarly),
@@ -141,8 +141,8 @@ impl<'a> Assembler<'a> {
             has_untyped_inputs: seen.untyped_inputs > 0,
             ..Metadata::default()
         };
-        self.head.read_into(&mut metadata);
-        tail.read_into(&mut metadata);
+        self.head.move_into(&mut metadata)?;
+        tail.move_into(&mut metadata)?;
 
         let mut diagnostics = Vec::new();
         if let Damage { count, first: Some(first) } = self.damage {

@@ -1,9 +1,9 @@
 //! Cuts a stream into its head and batches of whole events.
 
-use super::MAX_EVENT_BYTES;
 use super::boundary::{key_at, last_boundary, skip_blanks};
 use super::problem::Problem;
 use super::source::Stream;
+use super::{MAX_EVENT_BYTES, MAX_TRACE_BYTES};
 use memchr::memmem;
 use std::io::{ErrorKind, Read};
 
@@ -86,6 +86,9 @@ impl Batches {
     }
 
     fn cut(&mut self) -> Result<Batch, Problem> {
+        if self.offset > MAX_TRACE_BYTES {
+            return Err(Problem::TooLong);
+        }
         let (length, is_last) = loop {
             self.fill()?;
             match last_boundary(&self.pending) {
@@ -131,4 +134,19 @@ fn is_nested(head: &[u8]) -> bool {
     // A head that merely lacks a closing brace looks the same, but for Kineto's indentation.
     let at_top_level_indent = memmem::rfind(head, b"\n  \"traceEvents\"").is_some_and(|at| head.len() - at < 24);
     closed.is_err_and(|error| error.is_eof()) && !at_top_level_indent
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_of_events_ends_at_the_limit() {
+        let events = b",{\"ph\":\"M\"}".repeat(100);
+        let mut batches = Batches::new(Box::new(std::io::Cursor::new(events)), 64);
+        batches.offset = MAX_TRACE_BYTES;
+        assert!(matches!(batches.next(), Some(Ok(_))));
+        assert!(matches!(batches.next(), Some(Err(Problem::TooLong))));
+        assert!(batches.next().is_none());
+    }
 }

@@ -6,6 +6,7 @@ use super::comm_args::whole_list;
 use super::mend::{TooDeep, mend_metadata};
 use super::problem::Problem;
 use super::repair::Damage;
+use super::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE};
 use crate::trace::RankList;
 use crate::trace::{DeviceProperties, Metadata, ProcessGroup, Recording};
 use memchr::memmem;
@@ -35,6 +36,7 @@ impl Side {
         let Some(key) = memmem::rfind(bytes, EVENTS_KEY) else {
             return Ok(Self::sound(bytes, Map::new()));
         };
+        Problem::check_values(bytes, MAX_METADATA_VALUES, 0)?;
         let closed = [bytes, b"]}"].concat();
         if let Ok(members) = serde_json::from_slice(&closed) {
             return Ok(Self::sound(bytes, members));
@@ -60,6 +62,7 @@ impl Side {
                 _ => Self { damage: Damage::at(offset), ..Self::sound(closing, Map::new()) },
             });
         }
+        Problem::check_values(bytes, MAX_METADATA_VALUES, offset)?;
         const OPENING: &[u8] = b"{\"\": [";
         let opened = [OPENING, bytes].concat();
         let is_sound_so_far = match serde_json::from_slice(&opened) {
@@ -73,29 +76,49 @@ impl Side {
         Ok(Self { text, damage, cut_off: !closed, members })
     }
 
-    pub fn read_into(&self, metadata: &mut Metadata) {
-        let member = |key: &str| self.members.get(key);
-        if let Some(Value::Array(devices)) = member("deviceProperties").or(member("computeProperties")) {
-            metadata.devices = devices.iter().map(device).collect();
+    /// Moves what the analysis needs to `metadata`. Only the text is left.
+    pub fn move_into(&mut self, metadata: &mut Metadata) -> Result<(), Problem> {
+        let mut members = std::mem::take(&mut self.members);
+        if let Some(Value::Array(devices)) = members.get("deviceProperties").or(members.get("computeProperties")) {
+            metadata.devices = read_list(devices, "GPUs", device)?;
         }
-        if let Some(base) = member("baseTimeNanoseconds") {
+        if let Some(base) = members.get("baseTimeNanoseconds") {
             metadata.base_time_ns = unsigned(base).and_then(|base| base.try_into().ok());
         }
-        if let Some(own) = member("rooftrace_recording") {
-            let version = own["version"].as_u64().unwrap_or(u64::MAX);
-            let known = Recording::deserialize(own).ok().filter(|_| version <= Recording::VERSION);
-            metadata.recording = known.unwrap_or(Recording { version: u64::MAX, ..Recording::default() }).into();
+        if let Some(stored) = members.swap_remove("rooftrace_recording") {
+            metadata.recording = recording(stored).into();
         }
-        if let Some(info) = member("distributedInfo") {
+        if let Some(info) = members.get("distributedInfo") {
             metadata.rank = unsigned(&info["rank"]);
             metadata.world_size = unsigned(&info["world_size"]);
-            metadata.groups = info["pg_config"].as_array().into_iter().flatten().map(group).collect();
+            if metadata.world_size > Some(MAX_WORLD_SIZE) {
+                return Err(Problem::WorldTooLarge);
+            }
+            let groups = info["pg_config"].as_array().map_or(&[][..], Vec::as_slice);
+            metadata.groups = read_list(groups, "process groups", group)?;
         }
+        Ok(())
+    }
+}
+
+fn read_list<T>(entries: &[Value], what: &'static str, read: fn(&Value) -> T) -> Result<Vec<T>, Problem> {
+    if entries.len() > MAX_LISTED {
+        return Err(Problem::TooManyListed { what });
+    }
+    Ok(entries.iter().map(read).collect())
+}
+
+fn recording(stored: Value) -> Recording {
+    let version = stored["version"].as_u64().unwrap_or(u64::MAX);
+    match Recording::deserialize(stored) {
+        Ok(recording) if version <= Recording::VERSION => recording,
+        _ => Recording { version: u64::MAX, ..Recording::default() },
     }
 }
 
 fn mended(bytes: &[u8], offset: u64) -> Result<(Vec<u8>, Members, bool), Problem> {
     let mended = mend_metadata(bytes).map_err(|TooDeep| Problem::TooDeep(offset))?;
+    Problem::check_values(&mended.json, MAX_METADATA_VALUES, offset)?;
     // Mended text is valid, so depth is the one thing that the parser can still object to.
     let members = serde_json::from_slice(&mended.json).map_err(|_| Problem::TooDeep(offset))?;
     Ok((mended.json, members, mended.closed))

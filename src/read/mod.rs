@@ -25,6 +25,7 @@ mod records;
 mod repair;
 mod reread;
 mod source;
+mod spool;
 mod strip;
 mod symbols;
 mod tape;
@@ -50,6 +51,16 @@ use std::sync::Mutex;
 
 /// The largest event, and the most metadata on either side of the events.
 const MAX_EVENT_BYTES: usize = 64_000_000;
+/// The most values in one event. A fused optimizer step over 10,000 tensors has about 200,000.
+const MAX_EVENT_VALUES: usize = 4_000_000;
+/// The most values in the metadata on either side of the events. The recorder stores four for each module.
+const MAX_METADATA_VALUES: usize = 1_000_000;
+/// Events that are not analysed take no memory, so only this ends a stream of them. It is about two billion events.
+const MAX_TRACE_BYTES: u64 = 500_000_000_000;
+/// The GPUs and process groups that one trace lists. Each is searched for, so the lists must stay short.
+const MAX_LISTED: usize = 4096;
+/// Far beyond any cluster, and small enough to multiply a tensor's size by.
+const MAX_WORLD_SIZE: u64 = 1 << 24;
 const MAX_DEPTH: usize = 128;
 const MAX_TENSOR_RANK: usize = 64;
 

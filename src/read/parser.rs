@@ -1,6 +1,5 @@
 //! Parses one batch with reused buffers. A rejected batch is repaired and parsed again.
 
-use super::MAX_DEPTH;
 use super::batches::Batch;
 use super::boundary::skip_blanks;
 use super::event::{Decoder, TooManyDims};
@@ -10,6 +9,7 @@ use super::repair::{Damage, repair};
 use super::strip::{may_be_annotated, without_annotations};
 use super::symbols::SymbolCache;
 use super::tape::{Text, Value};
+use super::{MAX_DEPTH, MAX_EVENT_VALUES};
 use crate::trace::{Dtype, Symbols};
 use simd_json::{Buffers, INPUT_PADDING, Tape};
 use std::sync::Mutex;
@@ -86,15 +86,23 @@ impl<'a> Parser<'a> {
 
     /// With `force`, the batch is taken to end between events whatever it looks like.
     pub fn parse_with(&mut self, batch: &Batch, force: bool) -> Outcome {
+        // Only a huge event makes a batch large enough to pass this limit.
+        Problem::check_values(&batch.bytes, MAX_EVENT_VALUES, batch.offset)?;
         let checksum = xxh3_64(&batch.bytes);
         let starts_soundly = leading_comma(&batch.bytes).is_some() != batch.is_first;
+        // The parser reserves memory for every token before it checks any, and junk can have a token in each byte.
+        // Repair checks each event first, and changes none that is sound.
+        let could_flood_parser = batch.bytes.len() > MAX_EVENT_VALUES;
         if starts_soundly
+            && !could_flood_parser
             && !batch.is_last
             && let Some(parsed) = self.parse_valid(&batch.bytes, batch.offset)?
         {
             return Ok(Some(Parsed { checksum, ..parsed }));
         }
         let Some(repaired) = repair(batch, force)? else { return Ok(None) };
+        // Mending puts in the commas that were missing.
+        Problem::check_values(&repaired.text, MAX_EVENT_VALUES, batch.offset)?;
         let mut parsed = self.parse_valid(&repaired.text, batch.offset)?.ok_or(Problem::TooDeep(batch.offset))?;
         parsed.rewrites.repair = true;
         Ok(Some(Parsed { damage: repaired.damage, tail_at: repaired.tail_at, checksum, ..parsed }))

@@ -1,8 +1,10 @@
 //! Why a file is refused, and how to tell what it is instead.
 
-use super::{MAX_DEPTH, MAX_EVENT_BYTES, MAX_TENSOR_RANK};
+use super::{MAX_DEPTH, MAX_EVENT_BYTES, MAX_LISTED, MAX_TENSOR_RANK, MAX_TRACE_BYTES, MAX_WORLD_SIZE};
 use crate::control::Control;
 use crate::error::{Error, ErrorKind};
+use crate::limits::has_more_values;
+use crate::units::{bytes, grouped};
 use memchr::memmem;
 
 const RECORD_ONE: &str = "record one with torch.profiler and export_chrome_trace()";
@@ -34,6 +36,14 @@ pub(super) enum Problem {
     Unrecognised,
     #[error("the event or metadata at byte {0} is over {mb} MB; is this a profiler trace?", mb = MAX_EVENT_BYTES / 1_000_000)]
     TooLarge(u64),
+    #[error("the event or metadata near byte {offset} has over {} values; is this a profiler trace?", grouped(*.limit as f64))]
+    TooManyValues { offset: u64, limit: usize },
+    #[error("it is over {} of JSON; record fewer steps", bytes(MAX_TRACE_BYTES))]
+    TooLong,
+    #[error("its metadata lists over {} {what}; is this a profiler trace?", grouped(MAX_LISTED as f64))]
+    TooManyListed { what: &'static str },
+    #[error("its world_size is over {}; correct its distributedInfo", grouped(MAX_WORLD_SIZE as f64))]
+    WorldTooLarge,
     #[error("values near byte {0} nest over {MAX_DEPTH} deep; is this a profiler trace?")]
     TooDeep(u64),
     #[error("a tensor near byte {0} has over {MAX_TENSOR_RANK} dimensions; is this a profiler trace?")]
@@ -51,6 +61,14 @@ pub(super) enum Problem {
 }
 
 impl Problem {
+    /// Refuses JSON text before a parser makes values of it. `offset` is where it starts.
+    pub fn check_values(text: &[u8], limit: usize, offset: u64) -> Result<(), Self> {
+        if has_more_values(text, limit) {
+            return Err(Self::TooManyValues { offset, limit });
+        }
+        Ok(())
+    }
+
     pub fn into_error(self, file: &str) -> Error {
         match self {
             Self::Unreadable(error) if error.kind() == std::io::ErrorKind::IsADirectory => {

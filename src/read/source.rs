@@ -1,5 +1,6 @@
 //! Where bytes come from, and their compression and encoding, which are told by content.
 
+use crate::disk::anchored;
 use crate::error::{Error, Result};
 use crate::parallel::lock;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -17,6 +18,7 @@ pub(crate) type Progress = Arc<dyn Fn(u64) -> ControlFlow<()> + Send + Sync>;
 
 #[derive(Clone)]
 enum Origin {
+    /// It leads to the same file after the working folder has changed.
     Path(PathBuf),
     Stdin,
     Memory(Arc<[u8]>),
@@ -35,7 +37,7 @@ impl Source {
     pub fn from_path(path: &Path) -> Self {
         match path.to_str() {
             Some("-") => Self { name: "standard input".to_owned(), origin: Origin::Stdin },
-            _ => Self { name: path.display().to_string(), origin: Origin::Path(path.to_owned()) },
+            _ => Self { name: path.display().to_string(), origin: Origin::Path(anchored(path)) },
         }
     }
 
@@ -43,12 +45,9 @@ impl Source {
         Self { name: name.to_owned(), origin: Origin::Memory(bytes.into()) }
     }
 
-    /// Copies a stream that can be read only once to a temporary file.
-    pub fn spooled(name: &str, stream: &mut dyn Read) -> Result<Self> {
-        let file = tempfile::tempfile().and_then(|mut file| io::copy(stream, &mut file).map(|_| file));
-        let problem = |error| format!("cannot copy it to a temporary file: {error}; is it whole, and has TMPDIR room?");
-        let file = file.map_err(|error| Error::input(name, problem(error)))?;
-        Ok(Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(Mutex::new(file))) })
+    /// An open file that has no path.
+    pub(super) fn from_file(name: &str, file: File) -> Self {
+        Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(Mutex::new(file))) }
     }
 
     /// Whether it is a pipe or standard input, whose name says nothing of what it holds.
@@ -91,11 +90,6 @@ impl Source {
             Origin::Memory(bytes) => Some(bytes.len() as u64),
             Origin::Spooled(file) => lock(file).metadata().ok().map(|file| file.len()),
         }
-    }
-
-    /// The whole input as one value, for a document of our own such as a saved summary.
-    pub fn small_json(&self) -> Option<serde_json::Value> {
-        serde_json::from_reader(BufReader::new(self.open(None).ok()?.take(super::MAX_EVENT_BYTES as u64))).ok()
     }
 
     /// The bytes as they are, compressed or not.

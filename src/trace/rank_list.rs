@@ -25,6 +25,13 @@ impl RankList {
         even.filter(|even| even.iter().eq(ranks.iter().copied())).or_else(|| Some(Self(Form::Uneven(ranks.into()))))
     }
 
+    pub fn size(&self) -> u64 {
+        match &self.0 {
+            Form::Even { size, .. } => *size,
+            Form::Uneven(ranks) => ranks.len() as u64,
+        }
+    }
+
     /// The global rank of the member with this rank in the group.
     pub fn get(&self, member: u64) -> Option<u64> {
         match &self.0 {

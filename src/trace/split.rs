@@ -40,7 +40,7 @@ impl Trace {
     }
 
     /// The processes that ran operators, in the order of their ranks.
-    fn hosts(&self) -> Vec<Label> {
+    pub fn hosts(&self) -> Vec<Label> {
         let events = &self.events;
         let mut hosts = self.processes_of(events.operators, |op| self.op(op).thread);
         if hosts.len() != 1 && !events.launches.is_empty() {
@@ -52,11 +52,13 @@ impl Trace {
         hosts
     }
 
-    /// A trace for each process, or `None` if there is only one.
-    pub fn split(&self) -> Option<(Vec<Self>, Places)> {
-        let hosts = Some(self.hosts()).filter(|hosts| hosts.len() > 1)?;
+    /// A trace for each of its [`hosts`](Self::hosts), or `None` if there is only one.
+    pub fn split(&self, hosts: &[Label]) -> Option<(Vec<Self>, Places)> {
+        if hosts.len() < 2 {
+            return None;
+        }
         let mut owners: BTreeMap<Label, Part> = hosts.iter().copied().zip(0..).collect();
-        let of_gpu_event = self.claim_gpu_rows(&hosts, &mut owners);
+        let of_gpu_event = self.claim_gpu_rows(hosts, &mut owners);
         let owner = |thread: ThreadId| owners.get(&self.process(thread)).copied().unwrap_or(0);
 
         let (events, count) = (&self.events, hosts.len());
@@ -86,7 +88,7 @@ impl Trace {
             let metadata = Metadata { rank: Some(rank), world_size, ..self.metadata.clone() };
             Some(Self { events, symbols: self.symbols.clone(), metadata, diagnostics: self.diagnostics.clone() })
         };
-        let parts = self.rank_numbers(&hosts).into_iter().map(part).collect::<Option<_>>()?;
+        let parts = self.rank_numbers(hosts).into_iter().map(part).collect::<Option<_>>()?;
         Some((parts, Places { ops: op_places, gpu: gpu_places }))
     }
 

@@ -49,8 +49,10 @@ pub(crate) struct RankRow {
 }
 
 impl Comms {
+    /// Its diagnostics are only those about the collectives; the caller adds those about the input.
     pub fn of(job: &Job) -> Self {
-        let (ranks, mut diagnostics) = (&job.ranks, job.diagnostics.clone());
+        let ranks = &job.ranks;
+        let mut diagnostics = Vec::new();
         let rows: Vec<CommRow> = job.calls.iter().map(|call| CommRow::of(call, ranks)).collect();
         let blame = straggler::Blame::of(&job.calls, ranks);
         let network = Network::of(job);
@@ -63,9 +65,6 @@ impl Comms {
                 assumed,
                 format!("{assumed} calls record no group, so the world size is assumed for their bus bandwidth"),
             ));
-        }
-        for rank in ranks {
-            diagnostics.extend(rank.diagnostics.iter().map(|found| found.clone().about(&rank.origin.name)));
         }
         let row = |(index, rank): (usize, &Rank)| {
             let share = &blame.0[index];

@@ -1,8 +1,9 @@
 //! The steps of one side that are compared, and the values that rules ask for.
 
 use super::gate::{Rule, Subject};
-use super::{Side, Workload, operators};
+use super::{RunFigures, Side, operators};
 use crate::analysis::StepRow;
+use crate::analysis::mean_step::Workload;
 use crate::analysis::metrics::{Metrics, likenesses};
 use crate::analysis::phases::{PhaseRow, mean_phases, phases};
 use crate::error::Result;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashSet;
 pub(super) struct Compared<'a> {
     /// `None` for a saved summary.
     pub rank: Option<RankSteps<'a>>,
+    pub figures: RunFigures,
     pub metrics: Metrics,
     /// Of the operators and phases that rules name, on each rank that has them.
     parts: Vec<(Subject, f64)>,
@@ -52,27 +54,24 @@ impl<'a> RankSteps<'a> {
 }
 
 impl<'a> Compared<'a> {
-    pub fn new(side: Side<'a>, workload: Option<&Workload>, is_against_old: bool, rules: &[Rule]) -> Result<Self> {
-        let (view, mut rows, peak_memory_bytes, other_ranks) = match side {
-            Side::Trace { view, steps, peak_memory_bytes, other_ranks } => {
-                (view, steps, peak_memory_bytes, other_ranks)
-            }
-            Side::Saved(metrics) => return Ok(Self { rank: None, metrics: metrics.clone(), parts: Vec::new() }),
+    pub fn new(side: Side<'a>, workload: Option<&Workload>, rules: &[Rule]) -> Result<Self> {
+        let Side { figures, trace } = side;
+        let mut metrics = figures.metrics(workload);
+        let Some(mut trace) = trace else {
+            return Ok(Self { rank: None, figures, metrics, parts: Vec::new() });
         };
-        rows.retain(|row| {
-            workload.is_none_or(|(kind, tokens)| row.kind == *kind && tokens.is_none_or(|_| row.tokens == *tokens))
-        });
-        let rank = RankSteps::new(view, &rows);
+        if let Some(workload) = workload {
+            trace.steps.retain(|step| workload.includes(step));
+        }
+        let rank = RankSteps::new(trace.view, &trace.steps);
         let mut parts = rank.parts(rules);
         if rules.iter().any(Rule::is_about_a_part) {
-            for other in other_ranks {
-                parts.extend(RankSteps::new(&other?, &rows).parts(rules));
+            for other in trace.other_ranks {
+                parts.extend(RankSteps::new(&other?, &trace.steps).parts(rules));
             }
         }
-        rows.retain(|row| !is_against_old || row.rank == view.trace.metadata.rank);
-        let metrics = Metrics { peak_memory_bytes, ..Metrics::of(view, rows) };
-        let metrics = if is_against_old { metrics.by_old_definitions(view) } else { metrics };
-        Ok(Self { rank: Some(rank), metrics, parts })
+        metrics.each_step = trace.steps;
+        Ok(Self { rank: Some(rank), figures, metrics, parts })
     }
 
     /// An operator's or a phase's is the slowest rank's, since the others wait for that.

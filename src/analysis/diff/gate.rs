@@ -1,12 +1,17 @@
 //! Rules such as `busy>+5%` and `phase:backward>20ms`, which hold a run against another, or against a limit.
 
-use super::Compared;
+use super::{Compared, RunFigures, soundness};
 use crate::analysis::metrics::Metric;
 use crate::control::Control;
+use crate::diagnostic::Code;
 use crate::error::{Error, Result};
+use crate::names::Family;
 use crate::units::{parse_bytes, parse_duration};
 use serde::Serialize;
 use std::str::FromStr;
+
+/// With each of these, some kernels have no operator, so an operator may have run more often than the trace shows.
+const HIDING_OPERATORS: [Code; 4] = [Code::NoOperators, Code::NoCapture, Code::CaptureMismatch, Code::CaptureAmbiguous];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -106,17 +111,15 @@ impl Rule {
     }
 
     pub(super) fn check(&self, base: &Compared, new: &Compared) -> Result<RuleResult> {
-        let (before, after) = (base.value(&self.subject), new.value(&self.subject));
-        // What only one trace runs takes no time in the other.
-        let is_part = self.is_about_a_part() && before.or(after).is_some();
-        let known = |value: Option<f64>, run: &Compared| {
-            value.or((is_part && run.rank.is_some()).then_some(0.0)).ok_or_else(|| self.unknown(run))
+        if let Subject::Headline(metric) = self.subject {
+            soundness::check_definition(metric, &base.figures, &new.figures)?;
+        }
+        let before = match self.value_in(base, new) {
+            Ok(value) => Some(value),
+            Err(_) if matches!(self.limit, Threshold::Value(_)) => None,
+            Err(error) => return Err(error),
         };
-        let (before, after) = (known(before, base), known(after, new));
-        let (before, after) = match self.limit {
-            Threshold::Change(_) => (Some(before?), after?),
-            Threshold::Value(_) => (before.ok(), after?),
-        };
+        let after = self.value_in(new, base)?;
         let change = before.map(|before| if before == after { 0.0 } else { (after - before) / before });
         let (value, limit) = match self.limit {
             Threshold::Change(limit) => (change.unwrap_or(0.0), limit),
@@ -132,27 +135,60 @@ impl Rule {
         })
     }
 
-    fn unknown(&self, run: &Compared) -> Error {
-        let (name, remedy) = match &self.subject {
-            Subject::Headline(Metric::Mfu) => (
-                "mfu",
-                format!("record with record_shapes=True, and give {} if the device is unknown", Control::Device),
-            ),
-            Subject::Headline(Metric::PeakMemory) => ("peak_memory", "record with profile_memory=True".to_owned()),
-            Subject::Headline(Metric::TokensPerS) => {
-                ("tokens_per_s", "the trace does not say how many tokens a step has".to_owned())
-            }
-            Subject::Headline(metric) => (metric.name(), "it has no timed work".to_owned()),
+    /// The value of the rule's subject in `run`, or why it is unknown.
+    fn value_in(&self, run: &Compared, other: &Compared) -> Result<f64> {
+        let value = run.value(&self.subject);
+        let is_in_neither = value.is_none() && other.value(&self.subject).is_none();
+        let (name, known) = match &self.subject {
+            Subject::Headline(metric) => (metric.name(), value.ok_or_else(|| remedy_for_unknown(*metric, run))),
             Subject::Operator(name) | Subject::Phase(name) if run.rank.is_none() => {
-                (&name[..], "give the trace itself".to_owned())
+                (name.as_str(), Err("give the trace itself".to_owned()))
             }
-            Subject::Operator(name) | Subject::Phase(name) => {
-                (&name[..], format!("neither run has that name; see {}", Control::Ops))
+            Subject::Operator(name) | Subject::Phase(name) if is_in_neither => {
+                (name.as_str(), Err(format!("neither run has that name; see {}", Control::Ops)))
             }
+            Subject::Operator(name) => (name.as_str(), operator_time(name, value, &run.figures, &other.figures)),
+            // A range that was renamed, or not recorded, would pass for ever if it counted as no time.
+            Subject::Phase(name) => (name.as_str(), value.ok_or("only the other run has that phase or range".into())),
         };
-        Error::input(
-            &run.metrics.path,
-            format!("its {name} is unknown, and the rule '{}' needs it; {remedy}", self.text),
-        )
+        known.map_err(|remedy| {
+            let problem = format!("its {name} is unknown, and the rule '{}' needs it; {remedy}", self.text);
+            Error::input(&run.figures.input, problem)
+        })
+    }
+}
+
+/// `shown` is the time that the trace shows for the operator. The error says why that cannot be trusted.
+fn operator_time(
+    name: &str,
+    shown: Option<f64>,
+    run: &RunFigures,
+    other: &RunFigures,
+) -> std::result::Result<f64, String> {
+    let hidden = run.diagnostic(&HIDING_OPERATORS);
+    let Some(time) = shown else {
+        // An operator that only the other run calls takes no time in this one. But a label needs shapes to be found.
+        return match hidden.or(run.diagnostic(&[Code::NoShapes])) {
+            Some(reason) => Err(reason.message.clone()),
+            None => Ok(0.0),
+        };
+    };
+    // A kernel's family is known from its own name, and two runs that both hide operators still compare.
+    let is_comparable = Family::from_name(name).is_some() || other.diagnostic(&HIDING_OPERATORS).is_some();
+    match hidden {
+        Some(reason) if !is_comparable => Err(reason.message.clone()),
+        _ => Ok(time),
+    }
+}
+
+fn remedy_for_unknown(metric: Metric, run: &Compared) -> String {
+    match metric {
+        Metric::PeakMemory => "record with profile_memory=True".to_owned(),
+        _ if run.metrics.span_us.is_none() && run.figures.ranks.len() > 1 => {
+            format!("a rank has no timed work in the steps that are compared; see {}", Control::StepTable)
+        }
+        Metric::Mfu => format!("record with record_shapes=True, and give {} if the device is unknown", Control::Device),
+        Metric::TokensPerS => "the trace does not say how many tokens a step has".to_owned(),
+        Metric::Span | Metric::Busy | Metric::ExposedComm | Metric::Idle => "it has no timed work".to_owned(),
     }
 }

@@ -1,67 +1,93 @@
-//! The side of a comparison that is a saved summary.
+//! The side of a comparison that is a saved summary. Only the fields that a comparison needs are kept.
 
-use crate::analysis::metrics::Metrics;
+use super::figures::{RankFigures, RunFigures};
+use crate::analysis::mean_step::{MeanStep, WorkloadMean};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::{Error, Result};
-use crate::run::View;
-use crate::trace::Span;
-use crate::units::ratio;
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-impl Metrics {
-    /// As release 0.1.1 measured them, to compare with a summary that it saved.
-    pub fn by_old_definitions(self, view: &View) -> Self {
-        let processor = &view.ledger.processors[view.main_processor()];
-        let marked = processor.steps.iter().filter(|&&(step, _)| view.links.steps.is_profilers(step));
-        let (steps, window) = match marked.clone().map(|&(_, span)| span).reduce(Span::hull) {
-            Some(all) => (marked.count(), Some(Span { start: all.start.max(processor.first_work), ..all })),
-            None => (1, processor.busy.hull().zip(processor.window).map(|(work, window)| work.clipped(window))),
+/// The newest that is read.
+const SCHEMA_VERSION: u64 = 1;
+/// Summaries did not yet name their definitions when the first ones were in use.
+const FIRST_DEFINITIONS: u32 = 1;
+
+/// The fields by which a summary is told from other JSON.
+#[derive(Deserialize)]
+struct Signature {
+    schema_version: u64,
+    #[serde(rename = "timeline")]
+    _timeline: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+struct SavedSummary {
+    rank: Option<u64>,
+    world_size: Option<u64>,
+    timed_on: String,
+    device: Option<SavedDevice>,
+    per_step: Option<MeanStep>,
+    diagnostics: Vec<SavedDiagnostic>,
+    #[serde(default)]
+    ranks: Vec<RankFigures>,
+    definitions: Option<u32>,
+    peak_memory_bytes: Option<u64>,
+    #[serde(default)]
+    workloads: Vec<WorkloadMean>,
+}
+
+#[derive(Deserialize)]
+struct SavedDevice {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct SavedDiagnostic {
+    code: String,
+    severity: String,
+    count: u64,
+    message: String,
+}
+
+impl SavedDiagnostic {
+    /// `None` for those that do not bear on a comparison, and for codes that only a later release knows.
+    fn restored(self) -> Option<Diagnostic> {
+        let code = Code::ALL.into_iter().find(|code| code.name() == self.code)?;
+        let severity = match code {
+            // These concern the rows of the operator table, which a comparison does not use.
+            Code::AboveRoof | Code::NoPeak => return None,
+            Code::StepsInferred => Severity::Note,
+            _ if self.severity == "note" => return None,
+            _ => Severity::Warning,
         };
-        let Some(all) = window.map(|window| processor.divided(window, window.length())) else { return self };
-        let per_step = |time: f64| Some(time / steps as f64);
-        let product_us = self.mfu.zip(self.span_us).map(|(mfu, span_us)| mfu * span_us * self.steps as f64);
-        Self {
-            steps: steps as u64,
-            span_us: per_step(all.span_us),
-            busy_us: per_step(all.busy_us),
-            exposed_comm_us: per_step(all.exposed_comm_us),
-            idle_us: per_step(all.idle_us),
-            mfu: product_us.and_then(|time| ratio(time, all.span_us)),
-            has_old_definitions: true,
-            each_step: Vec::new(),
-            ..self
-        }
+        Some(Diagnostic { code: code.name(), severity, count: self.count, message: self.message })
     }
+}
 
-    /// `None` unless the document is one that `summary` wrote.
-    pub fn from_summary(path: &str, summary: &Value) -> Option<Result<Self>> {
-        let version = summary["schema_version"].as_u64().filter(|_| summary["timeline"].is_object())?;
-        if version > 1 {
-            return Some(Err(Error::input(
-                path,
-                format!("it has schema version {version}; upgrade rooftrace to read it"),
-            )));
+impl RunFigures {
+    /// `None` unless the text is a document that `summary` wrote.
+    pub fn of_saved_summary(path: &str, text: &[u8]) -> Result<Option<Self>> {
+        let Ok(signature) = serde_json::from_slice::<Signature>(text) else { return Ok(None) };
+        if signature.schema_version > SCHEMA_VERSION {
+            let problem = format!("it has schema version {}; upgrade rooftrace to read it", signature.schema_version);
+            return Err(Error::input(path, problem));
         }
-        let own = summary.get("per_step").unwrap_or(&summary["timeline"]);
-        let ranks: Vec<&Value> =
-            summary["ranks"].as_array().into_iter().flatten().map(|rank| &rank["per_step"]).collect();
-        let ranks = if ranks.is_empty() { vec![own] } else { ranks };
-        let mean = |field: &str| {
-            Some(ranks.iter().map(|step| step[field].as_f64()).sum::<Option<f64>>()? / ranks.len() as f64)
-        };
-        Some(Ok(Self {
+        let summary: SavedSummary = serde_json::from_slice(text)
+            .map_err(|error| Error::input(path, format!("the summary is damaged ({error}); save it again")))?;
+        let mut ranks = summary.ranks;
+        if ranks.is_empty() {
+            ranks.push(RankFigures { rank: summary.rank, per_step: summary.per_step, workloads: summary.workloads });
+        }
+        Ok(Some(Self {
+            input: path.to_owned(),
             path: path.to_owned(),
-            device: summary["device"]["id"].as_str().map(str::to_owned),
-            steps: own["steps"].as_u64().unwrap_or(1),
-            span_us: mean("span_us"),
-            busy_us: mean("busy_us"),
-            exposed_comm_us: mean("exposed_comm_us"),
-            idle_us: mean("idle_us"),
-            mfu: mean("mfu"),
-            tokens_per_s: mean("tokens_per_s"),
-            peak_memory_bytes: summary["peak_memory_bytes"].as_u64(),
-            is_lower_bound: ranks.iter().any(|step| step["is_lower_bound"] == true),
-            each_step: Vec::new(),
-            has_old_definitions: summary["definitions"].is_null(),
+            device: summary.device.map(|device| device.id),
+            timed_on: summary.timed_on,
+            world_size: summary.world_size,
+            definitions: summary.definitions.unwrap_or(FIRST_DEFINITIONS),
+            peak_memory_bytes: summary.peak_memory_bytes,
+            ranks,
+            diagnostics: summary.diagnostics.into_iter().filter_map(SavedDiagnostic::restored).collect(),
         }))
     }
 }

@@ -47,6 +47,7 @@ pub(crate) struct Memory {
 }
 
 /// With `checkpoint`, also plans which blocks to recompute, within a budget in bytes if given.
+/// Its diagnostics are only those about memory; the caller adds those about the input.
 pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Memory> {
     let fail = |problem: &str| Error::input(&view.origin.name, problem);
     let mut visits = Visits::new(view);
@@ -74,7 +75,7 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
             .last()
             .unwrap_or(op)
     });
-    let mut diagnostics = view.trace.diagnostics.clone();
+    let mut diagnostics = Vec::new();
     let (over_time, is_divided) = over_time::samples(view, &usage, &kinds, parameter_bytes);
     if is_divided {
         let message = "weights and optimizer state were there before recording, so their sizes are inferred from the operators' arguments";

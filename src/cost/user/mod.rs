@@ -7,15 +7,19 @@ mod value;
 
 use super::{Assumption, Cost, Count, Event, Family, Nesting, Rule, Unmodeled};
 use crate::error::Result;
-use crate::settings_file::SettingsFile;
+use crate::settings_file::{MAX_TOML_BYTES, SettingsFile};
 use crate::trace::Dtype;
 use expression::Node;
 use glob::{MatchOptions, Pattern};
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use std::path::Path;
 use std::sync::Arc;
 use toml::Spanned;
 use value::Value;
+
+/// Every operator is matched against every formula. PyTorch itself has fewer operators than this.
+const MAX_FORMULAS: usize = 4000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,13 +72,17 @@ pub(crate) struct UserFormulas {
 
 impl UserFormulas {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::parse(&SettingsFile::open(path)?)
+        Self::parse(&SettingsFile::open(path, MAX_TOML_BYTES)?)
     }
 
     fn parse(source: &SettingsFile) -> Result<Self> {
         let entries = source.parse::<FormulaFile>()?.operator;
         if entries.is_empty() {
             return Err(source.error_at(0, "there is no formula; each starts with [[operator]]"));
+        }
+        if let Some(extra) = entries.get(MAX_FORMULAS) {
+            let problem = format!("there are over {MAX_FORMULAS} formulas; let a pattern with * stand for several");
+            return Err(source.error_at(extra.name.span().start, &problem));
         }
         let formulas = entries.into_iter().map(|entry| Formula::new(entry, source)).collect::<Result<_>>()?;
         Ok(Self { formulas, checksum: xxhash_rust::xxh3::xxh3_64(source.text().as_bytes()) })
@@ -94,13 +102,10 @@ impl UserFormulas {
 
     /// The patterns that match none of these names.
     pub fn unused<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
-        let used: Vec<&Pattern> = names.filter_map(|name| self.find(name)).map(|formula| &formula.pattern).collect();
-        self.formulas
-            .iter()
-            .map(|formula| &formula.pattern)
-            .filter(|pattern| !used.contains(pattern))
-            .map(Pattern::as_str)
-            .collect()
+        let names: FxHashSet<&str> = names.collect();
+        let used: FxHashSet<&str> =
+            names.into_iter().filter_map(|name| self.find(name)).map(|formula| formula.pattern.as_str()).collect();
+        self.formulas.iter().map(|formula| formula.pattern.as_str()).filter(|pattern| !used.contains(pattern)).collect()
     }
 
     pub(super) fn rule(&self, name: &str) -> Option<Rule> {

@@ -10,6 +10,9 @@ use crate::units::{micros, ratio};
 use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+/// Every event of a collective repeats its group's ranks, so a longer list would make most of the file.
+const MAX_LISTED_RANKS: u64 = 4096;
+
 ids!(CollectiveId);
 
 pub(super) struct Fields<'a> {
@@ -164,7 +167,8 @@ fn put_collective<M: SerializeMap>(map: &mut M, call: &Collective) -> Result<(),
     put(map, "group", what.group_name.as_deref())?;
     put(map, "group_size", what.group_size)?;
     put(map, "group_size_assumed", what.group_size_assumed.then_some(true))?;
-    put(map, "group_ranks", what.group_ranks.as_ref())?;
+    let listed_ranks = what.group_ranks.as_ref().filter(|ranks| ranks.size() <= MAX_LISTED_RANKS);
+    put(map, "group_ranks", listed_ranks)?;
     put(map, "peer", what.peer)?;
     put(map, "algorithm_gb_s", algorithm.map(rounded))?;
     put(

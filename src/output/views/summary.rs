@@ -3,6 +3,7 @@
 use super::ops::{bandwidth, distinct_titles, legend, marks, row_title};
 use super::path::before_and_after;
 use super::{job, serving, utilisation};
+use crate::analysis::mean_step::MeanStep;
 use crate::analysis::{Finding, FindingKind, OpRow, RankSummary, StepAverage, Summary, Timeline};
 use crate::device::{Device, Unit};
 use crate::diagnostic::Code;
@@ -104,11 +105,9 @@ fn times_in_words(summary: &Summary, ranks: &[RankSummary], steps: usize) -> Str
     let shares = parts
         .into_iter()
         .filter_map(|(name, time)| Some((name, ratio(time, sum(|it| it.span_us)).filter(|&share| share >= 0.005)?)));
-    let mfu =
-        ranks.iter().map(|(_, average)| (*average)?.mfu).sum::<Option<f64>>().filter(|&sum| sum > 0.0).map(|sum| {
-            let is_lower_bound = ranks.iter().any(|(_, average)| average.is_some_and(|it| it.is_lower_bound));
-            format!("MFU {}", utilisation(sum / ranks.len() as f64, is_lower_bound))
-        });
+    let mean_steps: Vec<Option<MeanStep>> = ranks.iter().map(|(_, average)| average.map(MeanStep::from)).collect();
+    let job = MeanStep::of_job(&mean_steps);
+    let mfu = job.mfu.filter(|&mfu| mfu > 0.0).map(|mfu| format!("MFU {}", utilisation(mfu, job.is_lower_bound)));
     joined([lead].into_iter().chain(shares.map(|(name, share)| format!("{name} {}", percent(share)))).chain(mfu), " · ")
 }
 

@@ -30,13 +30,14 @@ impl Job {
     }
 
     /// Of the largest set of `candidates` that were recorded together.
-    pub fn new(candidates: Vec<Rank>, mut diagnostics: Vec<Diagnostic>) -> Self {
+    pub fn new(candidates: Vec<Rank>) -> Self {
+        let mut diagnostics = Vec::new();
         let ranks = membership::one_job(candidates, &mut diagnostics);
         let join::Joint { calls, offsets } = join::join(&ranks, &mut diagnostics);
         Self { ranks, calls, offsets, diagnostics }
     }
 
     pub fn of_one(view: &super::View) -> Self {
-        Self::new(vec![Rank::of(view)], Vec::new())
+        Self::new(vec![Rank::of(view)])
     }
 }

@@ -2,7 +2,6 @@
 
 use super::JobTraits;
 use crate::device::Device;
-use crate::diagnostic::Diagnostic;
 use crate::link::{Description, Pace};
 use crate::run::{Origin, Purposes, View};
 use crate::trace::{ProcessGroup, Span};
@@ -42,7 +41,6 @@ pub(crate) struct Rank {
     pub is_one_step_of_many: bool,
     /// What turns the trace's times into those of its calls.
     pub to_wall: i64,
-    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Rank {
@@ -82,7 +80,6 @@ impl Rank {
                 && main.steps.len() == 1
                 && view.links.steps.all.len() > 1,
             to_wall: to_wall.unwrap_or(0),
-            diagnostics: view.trace.diagnostics.clone(),
         }
     }
 
