@@ -61,6 +61,8 @@ pub use device::Device;
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{Error, ErrorKind};
 pub use model::Deployment;
+#[doc(hidden)]
+pub use model::used_fields as used_model_fields;
 pub use open::{Analysis, Options};
 #[cfg(feature = "charts")]
 pub use output::chart::{Chart, ChartKind};

@@ -152,6 +152,20 @@ fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| rooftrace::run_cli_with(arguments))
 }
 
+/// Raises unless this is a built-in id or a sound device file.
+#[pyfunction]
+fn check_device(id_or_path: &str) -> PyResult<()> {
+    Options::default().device(id_or_path).map_err(raised)?;
+    Ok(())
+}
+
+/// The JSON of a Hugging Face configuration, with only the fields that rooftrace reads.
+#[pyfunction]
+fn model_fields(configuration: &str) -> PyResult<String> {
+    let whole = serde_json::from_str(configuration).map_err(|error| Error::new_err(error.to_string()))?;
+    Ok(rooftrace::used_model_fields(&whole).to_string())
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -159,5 +173,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Run>()?;
     module.add_class::<Answer>()?;
     module.add_class::<Chart>()?;
+    module.add_function(wrap_pyfunction!(check_device, module)?)?;
+    module.add_function(wrap_pyfunction!(model_fields, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)
 }

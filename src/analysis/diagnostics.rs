@@ -2,6 +2,7 @@
 
 use super::AboveRoof;
 use super::cold::cold_start;
+use super::tokens::padding_note;
 use super::{Coverage, OpRow};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
@@ -21,6 +22,8 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
     found.extend(replay_diagnostics(view).into_iter().filter(|_| view.fit.model_name.is_none()));
     found.extend(view.fit.diagnostics.iter().cloned());
     found.extend([unread_recording(view), unused_formulas(view), work_outside_steps(view)]);
+    found.extend(unfinished_step(view));
+    found.extend(padding_note(view));
     found.retain(|diagnostic| diagnostic.count > 0);
     found
 }
@@ -140,6 +143,14 @@ fn unread_recording(view: &View) -> Diagnostic {
         (view.trace.metadata.recording.version > Recording::VERSION).into(),
         message,
     )
+}
+
+fn unfinished_step(view: &View) -> Option<Diagnostic> {
+    if !view.leaves_out_unfinished_step() {
+        return None;
+    }
+    let message = "left out: the work after the last whole step, since the recording ended inside the next one";
+    Some(Diagnostic::note(Code::UnfinishedStep, 1, message))
 }
 
 fn unused_formulas(view: &View) -> Diagnostic {

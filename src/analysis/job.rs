@@ -3,10 +3,11 @@
 use super::comms::Comms;
 use super::lanes::PlacedRank;
 use super::lateness::straggler;
-use super::mean_step::{WorkloadMean, workload_means};
+use super::mean_step::{MeanStep, WorkloadMean, workload_means};
 use super::phases::{PhaseRow, mean_phases, phases};
 use super::steps::{step_average, steps};
 use super::summary::{coverage, totals};
+use super::tokens::{job_note, one_rank_note};
 use super::{Coverage, StepAverage, StepRow, Summary, Tally, Timeline, Totals, input_diagnostics};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic, Severity};
@@ -15,6 +16,7 @@ use crate::run::graph::Graph;
 use crate::run::job::{Job, Rank};
 use crate::units::ratio;
 use serde::Serialize;
+use std::collections::HashSet;
 
 /// One rank of a job.
 #[derive(Clone, Debug, Serialize)]
@@ -40,6 +42,8 @@ pub(crate) struct Digest {
     totals: Totals,
     coverage: Coverage,
     on_gpu: bool,
+    /// How many the job has, as this rank's process groups show it.
+    replicas: Option<u64>,
     main_gpu: Option<i32>,
     peak_memory_bytes: Option<u64>,
     steps: Vec<StepRow>,
@@ -66,6 +70,7 @@ impl Digest {
         Self {
             summary,
             on_gpu: view.ledger.on_gpu,
+            replicas: view.replicas(),
             main_gpu,
             peak_memory_bytes: super::memory::recorded_peak(view),
             totals: totals(view, &all),
@@ -105,7 +110,61 @@ impl Ranks {
         summary.peak_memory_bytes = self.peak_memory_bytes();
         summary.ranks = self.digests.iter().map(|digest| digest.summary.clone()).collect();
         summary.straggler = straggler(&summary.ranks, &self.comms, shown.ledger.on_gpu);
+        self.complete_tokens(summary, shown);
         self.add_diagnostics(shown, &mut summary.diagnostics);
+    }
+
+    /// How many batches the job works on at once. One rank alone stands only for itself.
+    pub fn replicas(&self) -> Option<u64> {
+        if self.digests.len() == 1 {
+            return Some(1);
+        }
+        // A rank that shows no sign of sharing its batch gives the highest number, and `None` sorts first.
+        self.digests.iter().map(|digest| digest.replicas).min()?
+    }
+
+    /// Makes the tokens per second those of the job. Tokens in a step stay those of the rank that is shown.
+    fn complete_tokens(&self, summary: &mut Summary, shown: &View) {
+        summary.replicas = self.replicas();
+        if let Some(per_step) = &mut summary.per_step {
+            per_step.tokens_per_s = self.tokens_per_s(|_| true);
+        }
+        let own_steps = &self.digests[self.place_of(shown)].steps;
+        let has_one_kind = summary.step_kinds.len() == 1;
+        for kind in &mut summary.step_kinds {
+            // Each rank gives its own letters to its kinds of step, so those are matched by the steps' numbers.
+            let numbers: HashSet<Option<u64>> =
+                own_steps.iter().filter(|step| step.kind == kind.kind).map(|step| step.step).collect();
+            kind.tokens_per_s = if kind.is_engines() {
+                self.tokens_per_s(|step| step.kind == kind.kind)
+            } else {
+                self.tokens_per_s(|step| has_one_kind || numbers.contains(&step.step))
+            };
+            let at_the_roof = kind.most_tokens_per_s.zip(summary.replicas);
+            kind.most_tokens_per_s = at_the_roof.map(|(rate, replicas)| rate * replicas as f64);
+        }
+    }
+
+    /// The job's, over the chosen steps of the ranks that have any.
+    fn tokens_per_s(&self, is_chosen: impl Fn(&StepRow) -> bool) -> Option<f64> {
+        let mut ranks = Vec::new();
+        for digest in &self.digests {
+            let steps: Vec<&StepRow> =
+                digest.steps.iter().filter(|step| step.gpu == digest.main_gpu && is_chosen(step)).collect();
+            if !steps.is_empty() || digest.steps.is_empty() {
+                ranks.push(StepAverage::of(&steps).as_ref().map(MeanStep::from));
+            }
+        }
+        MeanStep::of_job(&ranks, self.replicas()).tokens_per_s
+    }
+
+    /// Says whose tokens per second an answer gives, if it has any.
+    pub fn tokens_note(&self, shown: &View) -> Option<Diagnostic> {
+        if self.digests.len() == 1 {
+            return one_rank_note(shown);
+        }
+        let has_tokens = self.digests.iter().flat_map(|digest| &digest.steps).any(|step| step.tokens.is_some());
+        has_tokens.then(|| job_note(self.replicas(), self.digests.len()))
     }
 
     pub fn peak_memory_bytes(&self) -> Option<u64> {

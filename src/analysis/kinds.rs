@@ -5,7 +5,7 @@ use super::steps::over_time;
 use crate::link::StepId;
 use crate::names::{BatchKind, Family, Role};
 use crate::run::{ProcessorId, View};
-use crate::trace::{FastIndexMap, Span};
+use crate::trace::{FastIndexMap, RecordedStep, Span};
 use crate::units::{median, micros, ratio};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
@@ -26,9 +26,9 @@ pub struct StepKind {
     pub median_us: f64,
     /// Of fewer than a hundred, the longest.
     pub p99_us: f64,
-    /// The median; `None` unless all are known.
+    /// The median, on one rank; `None` unless all are known.
     pub tokens: Option<f64>,
-    /// Over all of them.
+    /// Over all of them. For a job, it is the whole job's.
     pub tokens_per_s: Option<f64>,
     /// The same, if each modeled kernel ran at its roof and nothing else took time.
     pub most_tokens_per_s: Option<f64>,
@@ -64,13 +64,17 @@ pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> FxHashMap<S
     let mut letters: FastIndexMap<u64, ()> = FastIndexMap::default();
     for &(step, _) in steps {
         let own = batches.get(&step).map_or(&[][..], Vec::as_slice);
+        let recording = &view.trace.metadata.recording;
+        let number = view.links.steps.all[step].number;
+        let recorded = recording.step(number);
         let kind = own.iter().filter_map(|batch| batch.kind).reduce(|a, b| if a == b { a } else { BatchKind::Mixed });
+        let kind = kind.or_else(|| recorded.and_then(recorded_kind));
         let digest = digests.as_ref().and_then(|all| all.get(&step)).map_or(0, |&sum| sum as u64);
         let kind = kind.map_or_else(|| letter(letters.insert_full(digest, ()).0), |kind| kind.name().to_owned());
         let fitted = || sum(&mut fitted_tokens(view, step).map(Some));
         let tokens =
-            sum(&mut own.iter().map(|batch| batch.tokens())).or(view.trace.metadata.recording.tokens()).or_else(fitted);
-        let requests = sum(&mut own.iter().map(|batch| batch.requests()));
+            sum(&mut own.iter().map(|batch| batch.tokens())).or(recording.tokens_of_step(number)).or_else(fitted);
+        let requests = sum(&mut own.iter().map(|batch| batch.requests())).or_else(|| recorded?.requests);
         described.insert(step, Description { kind, requests, tokens, bubble_us: None });
     }
     if !batches.is_empty() {
@@ -78,6 +82,10 @@ pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> FxHashMap<S
             .for_each(|(step, time)| described.entry(step).or_default().bubble_us = Some(micros(time)));
     }
     described
+}
+
+fn recorded_kind(step: &RecordedStep) -> Option<BatchKind> {
+    BatchKind::ALL.into_iter().find(|kind| step.kind.as_deref() == Some(kind.name()))
 }
 
 fn fitted_tokens(view: &View, step: StepId) -> impl Iterator<Item = u64> {

@@ -39,8 +39,9 @@ impl From<&StepAverage> for MeanStep {
 
 impl MeanStep {
     /// The one definition of a job's figures: each is the mean over the ranks, which count equally however many steps
-    /// they recorded. `None` stands for a rank without steps, and leaves every figure unknown.
-    pub fn of_job(ranks: &[Option<Self>]) -> Self {
+    /// they recorded. `None` stands for a rank without steps, and leaves every figure unknown. Only tokens per second
+    /// are those of all the job's data-parallel `replicas` together.
+    pub fn of_job(ranks: &[Option<Self>], replicas: Option<u64>) -> Self {
         let known = ranks.iter().flatten();
         Self {
             steps: known.clone().map(|rank| rank.steps).max().unwrap_or(0),
@@ -49,10 +50,17 @@ impl MeanStep {
             exposed_comm_us: mean_over_ranks(ranks, |rank| rank.exposed_comm_us),
             idle_us: mean_over_ranks(ranks, |rank| rank.idle_us),
             mfu: mean_over_ranks(ranks, |rank| rank.mfu),
-            tokens_per_s: mean_over_ranks(ranks, |rank| rank.tokens_per_s),
+            tokens_per_s: tokens_per_s_of_job(ranks, replicas),
             is_lower_bound: known.clone().any(|rank| rank.is_lower_bound),
         }
     }
+}
+
+/// Ranks without tokens are passed over, since only the first stage of a pipeline is given any.
+fn tokens_per_s_of_job(ranks: &[Option<MeanStep>], replicas: Option<u64>) -> Option<f64> {
+    let mut counted = ranks.to_vec();
+    counted.retain(|rank| rank.as_ref().is_none_or(|rank| rank.tokens_per_s.is_some()));
+    Some(mean_over_ranks(&counted, |rank| rank.tokens_per_s)? * replicas? as f64)
 }
 
 /// It is unknown if any rank's figure is, since the rank that is left out could be the slow one.

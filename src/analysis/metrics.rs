@@ -84,6 +84,9 @@ pub(crate) struct Metrics {
     /// Of the MFU.
     #[serde(skip)]
     pub is_lower_bound: bool,
+    /// The data-parallel replicas whose tokens per second are summed.
+    #[serde(skip)]
+    pub replicas: Option<u64>,
     /// Empty for a saved summary.
     #[serde(skip)]
     pub each_step: Vec<StepRow>,
@@ -103,8 +106,11 @@ impl Metrics {
     }
 
     pub fn per_step(&self, metric: Metric) -> Option<PerStep> {
-        let values = self.each_step.iter().zip(likenesses(&self.each_step));
-        Some(PerStep::of(self.get(metric)?, values.filter_map(|(step, like)| Some((like, metric.of_step(step)?)))))
+        // A step's tokens are one rank's, and the headline figure is the whole job's.
+        let scale = if metric == Metric::TokensPerS { self.replicas? as f64 } else { 1.0 };
+        let steps = self.each_step.iter().zip(likenesses(&self.each_step));
+        let values = steps.filter_map(|(step, like)| Some((like, metric.of_step(step)? * scale)));
+        Some(PerStep::of(self.get(metric)?, values))
     }
 }
 

@@ -24,6 +24,7 @@ mod steps;
 mod summary;
 mod tally;
 mod timeline;
+pub(crate) mod tokens;
 mod verdict;
 pub(crate) mod whatif;
 

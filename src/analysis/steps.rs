@@ -85,7 +85,7 @@ pub struct StepAverage {
     pub hfu: Option<f64>,
     /// As in [`StepRow`], for any of them.
     pub is_lower_bound: bool,
-    /// Over all of them.
+    /// Over all of them. In the summary of a job, it is the whole job's; in its list of ranks, each rank's own.
     pub tokens_per_s: Option<f64>,
 }
 

@@ -65,6 +65,9 @@ pub struct Summary {
     pub unrecorded_us: f64,
     /// For a job; the timeline, verdict and operators are then those of `rank`.
     pub ranks: Vec<RankSummary>,
+    /// How many batches are worked on at once: a job's data-parallel replicas, or 1 for a single trace. `None` if the
+    /// traces do not tell.
+    pub replicas: Option<u64>,
     /// Which definitions of spans and steps the figures follow.
     pub definitions: u32,
     /// How many layers a pass of the model has; `None` unless it is one even stack of them.
@@ -205,6 +208,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         gpus: gpus.collect(),
         unrecorded_us: micros(main.window.map_or(0, |window| main.holes.unrecorded.within(window))),
         ranks: Vec::new(),
+        replicas: Some(1),
         definitions: DEFINITIONS,
         layers: layers.as_ref().and_then(Layers::count),
         model: view.fit.model_name.clone(),

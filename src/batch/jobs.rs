@@ -47,7 +47,8 @@ impl Jobs {
             let began = row.key.recorded_at.as_ref().and_then(|time| i64::try_from(time.since_1970()?.as_nanos()).ok());
             let length = (span_us * 1e3) as i64;
             let wall_time = began.map(|start| Span { start, end: start.saturating_add(length) });
-            let listed = RankRow { traits: JobTraits { world_size: Some(world), wall_time }, rank, row: index };
+            let listed =
+                RankRow { traits: JobTraits { id: None, world_size: Some(world), wall_time }, rank, row: index };
             self.candidates.entry((job_folder(&row.key.path).to_owned(), world)).or_default().push(listed);
         }
     }

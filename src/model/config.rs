@@ -41,9 +41,9 @@ impl Model {
         Self::described_by(&root, &path.display().to_string(), name_of(&root, &path)).map_err(problem)
     }
 
-    /// From the configuration inside a trace, whose own name says nothing about the model.
+    /// From the configuration inside a trace, which does not keep the model's name.
     pub fn recorded(root: &Value, trace: &str) -> Problem<Self> {
-        Self::described_by(root, trace, stated_name(root).map(str::to_owned))
+        Self::described_by(root, trace, None)
     }
 
     fn described_by(root: &Value, path: &str, name: Option<String>) -> Problem<Self> {
@@ -201,8 +201,7 @@ mod tests {
 
     #[test]
     fn a_recorded_model_is_not_named_after_its_trace() {
-        let mut root: Value = serde_json::from_str(include_str!("../../testdata/serving/config.json")).unwrap();
-        root["_name_or_path"] = "maker/small-model".into();
-        assert_eq!(Model::recorded(&root, "traces/rank0.json.gz").unwrap().name, "small-model");
+        let root: Value = serde_json::from_str(include_str!("../../testdata/serving/config.json")).unwrap();
+        assert_eq!(Model::recorded(&root, "traces/rank0.json.gz").unwrap().name, root["model_type"]);
     }
 }

@@ -1,8 +1,10 @@
 //! A decoder-only transformer's sizes, as its Hugging Face configuration gives them.
 
 mod config;
+mod fields;
 mod quantisation;
 
+pub use fields::used_fields;
 pub(crate) use quantisation::{Storage, Weights};
 
 use crate::error::{Error, Result};

@@ -18,8 +18,16 @@ pub(super) const NAMES: Library = &[
 const MODULE: &str = "nn.Module: ";
 
 fn is_plumbing(frame: &str) -> bool {
-    const PLUMBING: [&str; 7] =
-        ["torch/", "triton/", "contextlib.py", "functools.py", "threading.py", "runpy.py", "<frozen"];
+    const PLUMBING: [&str; 8] = [
+        "rooftrace/_recording/",
+        "torch/",
+        "triton/",
+        "contextlib.py",
+        "functools.py",
+        "threading.py",
+        "runpy.py",
+        "<frozen",
+    ];
     PLUMBING.iter().any(|part| frame.starts_with(part) || frame.contains(&format!("-packages/{part}")))
 }
 
@@ -72,6 +80,7 @@ mod tests {
             ("torch/nn/modules/linear.py(124): forward", &[ForwardFunction, TorchFrame], &[UserFrame]),
             ("lib/python3.11/site-packages/triton/runtime/jit.py(330): <lambda>", &[], &[UserFrame]),
             ("triton/runtime/autotuner.py(135): _bench", &[CompilerFrame], &[UserFrame]),
+            ("rooftrace/_recording/patches.py(33): watched", &[], &[UserFrame]),
             ("train.py(31): step", &[UserFrame], &[ForwardFunction, TorchFrame]),
         ]);
     }

@@ -2,10 +2,12 @@
 
 use super::{Analysis, kept};
 use crate::analysis::input_diagnostics;
+use crate::analysis::tokens::one_rank_note;
 use crate::diagnostic::{Code, Diagnostic};
 
-/// These say only why FLOPs or roofs are missing, or where they come from.
-const ABOUT_COSTS: [Code; 10] = [
+/// These say only why FLOPs, roofs or tokens are missing, or where they come from.
+const ABOUT_COSTS: [Code; 11] = [
+    Code::PaddingCounted,
     Code::NoOperators,
     Code::NoShapes,
     Code::UnknownDevice,
@@ -39,7 +41,15 @@ impl Analysis {
         found
     }
 
-    /// The same for an answer that has no FLOPs or roofs, followed by its `own`.
+    /// For an answer with tokens per second of the whole input: says whose they are.
+    pub(super) fn tokens_note(&self) -> Option<Diagnostic> {
+        match &self.ranks {
+            Some(ranks) => ranks.tokens_note(&self.view),
+            None => one_rank_note(&self.view),
+        }
+    }
+
+    /// The diagnostics for an answer that has no FLOPs or roofs, followed by its `own`.
     pub(super) fn diagnostics_without_costs(&self, scope: Scope, own: Vec<Diagnostic>) -> Vec<Diagnostic> {
         let mut found = self.diagnostics(scope);
         found.retain(|diagnostic| ABOUT_COSTS.into_iter().all(|code| diagnostic.code != code));

@@ -114,6 +114,7 @@ impl Analysis {
             let (graph, (by_shape, steps)) = rayon::join(|| self.graph(), || (self.by_shape(), self.own_steps()));
             let mut summary = analysis::summary(view, network, Groundwork { graph, by_shape, steps });
             self.ranks.iter().for_each(|ranks| ranks.complete(&mut summary, view));
+            summary.diagnostics.extend(self.tokens_note());
             summary
         })
     }
@@ -176,7 +177,9 @@ impl Analysis {
             others.extend((0..job.digests.len()).filter(|&index| index != own));
         }
         let other_ranks = Box::new(others.into_iter().map(|index| Ok(self.rank_at(index)?.1)));
-        let figures = RunFigures::of_trace(self.input_name(), view, job, &steps, self.diagnostics(Scope::ShownRank));
+        let mut diagnostics = self.diagnostics(Scope::ShownRank);
+        diagnostics.extend(self.tokens_note());
+        let figures = RunFigures::of_trace(self.input_name(), view, job, &steps, diagnostics);
         Side { figures, trace: Some(TraceSide { view, steps, other_ranks }) }
     }
 

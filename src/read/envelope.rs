@@ -6,6 +6,7 @@ use super::comm_args::whole_list;
 use super::mend::{TooDeep, mend_metadata};
 use super::problem::Problem;
 use super::repair::Damage;
+use super::stored_config;
 use super::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE};
 use crate::trace::RankList;
 use crate::trace::{DeviceProperties, Metadata, ProcessGroup, Recording};
@@ -86,6 +87,7 @@ impl Side {
             metadata.base_time_ns = unsigned(base).and_then(|base| base.try_into().ok());
         }
         if let Some(stored) = members.swap_remove("rooftrace_recording") {
+            self.text = stored_config::remove_from_text(&self.text);
             metadata.recording = recording(stored).into();
         }
         if let Some(info) = members.get("distributedInfo") {
@@ -108,10 +110,14 @@ fn read_list<T>(entries: &[Value], what: &'static str, read: fn(&Value) -> T) ->
     Ok(entries.iter().map(read).collect())
 }
 
-fn recording(stored: Value) -> Recording {
+fn recording(mut stored: Value) -> Recording {
+    stored_config::remove_from_recording(&mut stored);
     let version = stored["version"].as_u64().unwrap_or(u64::MAX);
     match Recording::deserialize(stored) {
-        Ok(recording) if version <= Recording::VERSION => recording,
+        Ok(mut recording) if version <= Recording::VERSION => {
+            recording.steps.sort_by_key(|step| step.step);
+            recording
+        }
         _ => Recording { version: u64::MAX, ..Recording::default() },
     }
 }

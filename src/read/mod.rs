@@ -26,6 +26,7 @@ mod repair;
 mod reread;
 mod source;
 mod spool;
+mod stored_config;
 mod strip;
 mod symbols;
 mod tape;

@@ -21,6 +21,7 @@ mod pretence;
 mod pricing;
 mod processor;
 mod purposes;
+mod replicas;
 mod roof;
 mod shares;
 mod stages;

@@ -45,12 +45,20 @@ impl Deref for View {
 }
 
 impl View {
-    pub fn new(run: Arc<Run>, selection: Selection) -> Result<Self> {
+    pub fn new(run: Arc<Run>, mut selection: Selection) -> Result<Self> {
+        if selection.steps.is_none() {
+            selection.steps = whole_steps(&run);
+        }
         let ledger = match selection {
             Selection { steps: None, gpu: None, .. } => Arc::clone(&run.whole),
             _ => Arc::new(narrowed(&run, &selection).map_err(|problem| Error::input(&run.origin.name, problem))?),
         };
         Ok(Self { run, selection, ledger })
+    }
+
+    /// Whether it leaves out a step that the recorder could not finish, and nothing else.
+    pub fn leaves_out_unfinished_step(&self) -> bool {
+        self.selection.steps.is_some() && self.selection.steps == whole_steps(&self.run)
     }
 
     pub fn with_all_steps(&self) -> Self {
@@ -107,6 +115,16 @@ impl View {
         let first_op = self.first_operator().map(|op| op.span);
         self.trace.metadata.wall_time(self.ledger.processors[self.main_processor()].window.or(first_op)?.start)
     }
+}
+
+/// Where the recorder had to stop inside a step, the steps that it finished stand for the recording. What follows them
+/// may be a long evaluation, which would otherwise set the verdict.
+fn whole_steps(run: &Run) -> Option<RangeInclusive<u64>> {
+    let (first, last) = run.trace.metadata.recording.whole_steps?;
+    let is_whole = |step: StepId| run.links.steps.all[step].number.is_some_and(|it| (first..=last).contains(&it));
+    let have_work = run.whole.work.any(|work| work.bucket.is_timed() && work.step.is_some_and(is_whole));
+    let work_follows = run.whole.work.any(|work| work.bucket.is_timed() && !work.step.is_some_and(is_whole));
+    (have_work && work_follows).then_some(first..=last)
 }
 
 fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, String> {

@@ -17,7 +17,7 @@ pub(crate) use events::*;
 pub(crate) use intervals::Intervals;
 pub(crate) use metadata::*;
 pub(crate) use rank_list::RankList;
-pub(crate) use recording::Recording;
+pub(crate) use recording::{RecordedStep, Recording};
 pub(crate) use signature::*;
 pub(crate) use split::Places;
 pub(crate) use store::*;

@@ -3,15 +3,25 @@
 use serde::Deserialize;
 use std::collections::HashMap;
 
+/// A step with more tokens than this is damage, and sums of such counts could overflow.
+const MAX_TOKENS: u64 = 1_000_000_000_000_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Recording {
     pub version: u64,
+    /// An id that the ranks of one job share, and no other job has.
+    pub job: Option<String>,
     /// By the name of their ranges.
     pub modules: HashMap<String, RecordedModule>,
-    /// Hugging Face's.
+    /// The fields of a Hugging Face configuration that we read.
     pub config: serde_json::Value,
+    /// What the user gave, or else the mean of `steps`.
     pub tokens_per_step: Option<f64>,
+    /// The steps whose tokens the recorder counted, in the order of their numbers.
+    pub steps: Vec<RecordedStep>,
+    /// The first and last step that ended, if the trace goes on into one that did not.
+    pub whole_steps: Option<(u64, u64)>,
     /// A file in the folder `captures` beside the trace.
     pub capture: Option<String>,
 }
@@ -24,11 +34,42 @@ pub(crate) struct RecordedModule {
     pub parameter_bytes: u64,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct RecordedStep {
+    pub step: u64,
+    /// Padding is included.
+    pub tokens: u64,
+    /// `None` if the model was given no attention mask to count it from.
+    pub padding_tokens: Option<u64>,
+    /// `prefill`, `decode` or `mixed`, if the model was generating.
+    pub kind: Option<String>,
+    pub requests: Option<u64>,
+}
+
 impl Recording {
     /// The newest that is read.
     pub const VERSION: u64 = 1;
 
-    pub fn tokens(&self) -> Option<u64> {
-        self.tokens_per_step.filter(|tokens| (1.0..1e15).contains(tokens)).map(|tokens| tokens.round() as u64)
+    pub fn step(&self, number: Option<u64>) -> Option<&RecordedStep> {
+        let index = self.steps.binary_search_by_key(&number?, |step| step.step).ok()?;
+        Some(&self.steps[index]).filter(|step| step.tokens <= MAX_TOKENS)
+    }
+
+    /// Where steps were counted, a step without a count has unknown tokens; it does not get the mean.
+    pub fn tokens_of_step(&self, number: Option<u64>) -> Option<u64> {
+        if self.steps.is_empty() {
+            return self.tokens_of_every_step();
+        }
+        self.step(number).map(|step| step.tokens)
+    }
+
+    /// `None` unless all steps have the same number of tokens.
+    pub fn tokens_of_every_step(&self) -> Option<u64> {
+        if self.steps.iter().any(|step| step.tokens != self.steps[0].tokens) {
+            return None;
+        }
+        let tokens = self.tokens_per_step?;
+        (1.0..MAX_TOKENS as f64).contains(&tokens).then_some(tokens.round() as u64)
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct RunFigures {
     pub(super) device: Option<String>,
     pub(super) timed_on: String,
     pub(super) world_size: Option<u64>,
+    /// `None` leaves the tokens per second unknown.
+    pub(super) replicas: Option<u64>,
     pub(super) definitions: u32,
     pub(super) peak_memory_bytes: Option<u64>,
     /// A trace that stands alone is one rank.
@@ -78,6 +80,7 @@ impl RunFigures {
             device: view.ledger.device().map(|device| device.id.clone()),
             timed_on: timed_on(view).to_owned(),
             world_size: view.trace.metadata.world_size,
+            replicas: job.map_or(Some(1), Ranks::replicas),
             definitions: DEFINITIONS,
             peak_memory_bytes: job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
             ranks,
@@ -88,7 +91,7 @@ impl RunFigures {
     /// The headline figures over all steps, or over an engine's iterations of one workload.
     pub(super) fn metrics(&self, workload: Option<&Workload>) -> Metrics {
         let ranks: Vec<Option<MeanStep>> = self.ranks.iter().map(|rank| rank.mean_step(workload)).collect();
-        let mean = MeanStep::of_job(&ranks);
+        let mean = MeanStep::of_job(&ranks, self.replicas);
         Metrics {
             path: self.path.clone(),
             device: self.device.clone(),
@@ -101,6 +104,7 @@ impl RunFigures {
             tokens_per_s: mean.tokens_per_s,
             peak_memory_bytes: self.peak_memory_bytes,
             is_lower_bound: mean.is_lower_bound,
+            replicas: self.replicas,
             each_step: Vec::new(),
         }
     }

@@ -188,7 +188,11 @@ fn remedy_for_unknown(metric: Metric, run: &Compared) -> String {
             format!("a rank has no timed work in the steps that are compared; see {}", Control::StepTable)
         }
         Metric::Mfu => format!("record with record_shapes=True, and give {} if the device is unknown", Control::Device),
-        Metric::TokensPerS => "the trace does not say how many tokens a step has".to_owned(),
+        Metric::TokensPerS => {
+            "it does not say how many tokens a step has, or how many ranks share them; if an earlier release saved it, \
+             save the baseline again"
+                .to_owned()
+        }
         Metric::Span | Metric::Busy | Metric::ExposedComm | Metric::Idle => "it has no timed work".to_owned(),
     }
 }

@@ -4,8 +4,9 @@ use super::figures::{RankFigures, RunFigures};
 use crate::analysis::mean_step::{MeanStep, WorkloadMean};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::{Error, Result};
-use serde::Deserialize;
+use crate::names::BatchKind;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 
 /// The newest that is read.
 const SCHEMA_VERSION: u64 = 1;
@@ -30,10 +31,35 @@ struct SavedSummary {
     diagnostics: Vec<SavedDiagnostic>,
     #[serde(default)]
     ranks: Vec<RankFigures>,
+    #[serde(default, deserialize_with = "present")]
+    replicas: Option<Option<u64>>,
+    #[serde(default)]
+    step_kinds: Vec<SavedKind>,
     definitions: Option<u32>,
     peak_memory_bytes: Option<u64>,
     #[serde(default)]
     workloads: Vec<WorkloadMean>,
+}
+
+/// Tells a field that is null from one that is missing.
+fn present<'de, D: Deserializer<'de>>(field: D) -> std::result::Result<Option<Option<u64>>, D::Error> {
+    Option::deserialize(field).map(Some)
+}
+
+impl SavedSummary {
+    /// A summary from release 0.2.0 does not state them. They are then known only for one trace, and for an engine.
+    fn replicas(&self) -> Option<u64> {
+        if let Some(stated) = self.replicas {
+            return stated;
+        }
+        let is_engine = self.step_kinds.iter().any(|saved| BatchKind::ALL.iter().any(|kind| saved.kind == kind.name()));
+        (self.ranks.len() <= 1 || is_engine).then_some(1)
+    }
+}
+
+#[derive(Deserialize)]
+struct SavedKind {
+    kind: String,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +100,7 @@ impl RunFigures {
         }
         let summary: SavedSummary = serde_json::from_slice(text)
             .map_err(|error| Error::input(path, format!("the summary is damaged ({error}); save it again")))?;
+        let replicas = summary.replicas();
         let mut ranks = summary.ranks;
         if ranks.is_empty() {
             ranks.push(RankFigures { rank: summary.rank, per_step: summary.per_step, workloads: summary.workloads });
@@ -84,6 +111,7 @@ impl RunFigures {
             device: summary.device.map(|device| device.id),
             timed_on: summary.timed_on,
             world_size: summary.world_size,
+            replicas,
             definitions: summary.definitions.unwrap_or(FIRST_DEFINITIONS),
             peak_memory_bytes: summary.peak_memory_bytes,
             ranks,

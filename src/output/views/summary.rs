@@ -106,7 +106,7 @@ fn times_in_words(summary: &Summary, ranks: &[RankSummary], steps: usize) -> Str
         .into_iter()
         .filter_map(|(name, time)| Some((name, ratio(time, sum(|it| it.span_us)).filter(|&share| share >= 0.005)?)));
     let mean_steps: Vec<Option<MeanStep>> = ranks.iter().map(|(_, average)| average.map(MeanStep::from)).collect();
-    let job = MeanStep::of_job(&mean_steps);
+    let job = MeanStep::of_job(&mean_steps, summary.replicas);
     let mfu = job.mfu.filter(|&mfu| mfu > 0.0).map(|mfu| format!("MFU {}", utilisation(mfu, job.is_lower_bound)));
     joined([lead].into_iter().chain(shares.map(|(name, share)| format!("{name} {}", percent(share)))).chain(mfu), " · ")
 }

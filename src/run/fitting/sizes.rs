@@ -14,7 +14,7 @@ use crate::units::joined;
 /// The recorder counts those of a step, which may hold several passes.
 pub(super) fn recorded_tokens(trace: &Trace, links: &Links) -> Option<u64> {
     let lookups = || trace.time_in(&Tag::TokenLookup.among(trace)).iter().count();
-    trace.metadata.recording.tokens().filter(|_| lookups() == links.steps.all.len())
+    trace.metadata.recording.tokens_of_every_step().filter(|_| lookups() == links.steps.all.len())
 }
 
 impl<'a> Fitter<'a> {

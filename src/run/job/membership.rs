@@ -11,6 +11,8 @@ const SAME_JOB_NS: i64 = 60_000_000_000;
 /// What a trace says about the job that it is from.
 #[derive(Clone, Copy)]
 pub(crate) struct JobTraits {
+    /// A digest of the id that our recorder gave the job.
+    pub id: Option<u64>,
     pub world_size: Option<u64>,
     pub wall_time: Option<Span>,
 }
@@ -18,6 +20,11 @@ pub(crate) struct JobTraits {
 impl JobTraits {
     /// What either leaves open is no evidence against it.
     pub fn may_share_job(self, other: Self) -> bool {
+        if let (Some(own), Some(others)) = (self.id, other.id)
+            && own != others
+        {
+            return false;
+        }
         let same_world = self.world_size.zip(other.world_size).is_none_or(|(a, b)| a == b);
         same_world && self.wall_time.zip(other.wall_time).is_none_or(|(a, b)| a.overlap(b) >= -SAME_JOB_NS)
     }
@@ -55,7 +62,7 @@ pub(super) fn one_job(mut ranks: Vec<Rank>, diagnostics: &mut Vec<Diagnostic>) -
     let Some(anchor) = ranks.iter().rev().max_by_key(|rank| company(rank)).cloned() else { return ranks };
     let (mut ranks, others): (Vec<Rank>, Vec<Rank>) =
         ranks.into_iter().partition(|rank| anchor.traits().may_share_job(rank.traits()));
-    leave_out(Code::OtherJob, others, "from another job, by world size or time of recording");
+    leave_out(Code::OtherJob, others, "from another job, by world size, time of recording or the recorder's id");
     // An annotated copy may hold only some of its original's steps.
     ranks.sort_by_key(|rank| (rank.number, rank.origin.is_annotated, rank.window.start.abs_diff(anchor.window.start)));
     let mut previous = None;

@@ -7,6 +7,7 @@ use crate::run::{Origin, Purposes, View};
 use crate::trace::{ProcessGroup, Span};
 use rayon::prelude::*;
 use std::sync::Arc;
+use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone)]
 pub(crate) struct RankCall {
@@ -27,6 +28,8 @@ pub(crate) struct Rank {
     pub candidate: usize,
     pub number: Option<u64>,
     pub world_size: Option<u64>,
+    /// As in [`JobTraits`].
+    pub job_id: Option<u64>,
     pub groups: Vec<ProcessGroup>,
     pub device: Option<Device>,
     /// Of its recorded work, on the same clock as its calls.
@@ -68,6 +71,7 @@ impl Rank {
             candidate: 0,
             number: metadata.rank,
             world_size: metadata.world_size,
+            job_id: metadata.recording.job.as_ref().map(|id| xxh3_64(id.as_bytes())),
             groups: metadata.groups.iter().filter(|group| group.size < metadata.world_size).cloned().collect(),
             device: ledger.device().cloned(),
             window: window.shifted(to_wall.unwrap_or(0)),
@@ -84,6 +88,6 @@ impl Rank {
     }
 
     pub(super) fn traits(&self) -> JobTraits {
-        JobTraits { world_size: self.world_size, wall_time: self.has_wall_time.then_some(self.window) }
+        JobTraits { id: self.job_id, world_size: self.world_size, wall_time: self.has_wall_time.then_some(self.window) }
     }
 }
