@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import math
 import platform
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 try:
@@ -15,23 +17,65 @@ except ModuleNotFoundError as error:
     raise SystemExit(f"error: measuring needs PyTorch ({error}); pip install torch") from None
 
 
+# Each figure is the best of at least this many runs, which together take at least a second.
+LEAST_RUNS = 3
+# A matmul grows only while one of the next size should take less than this. A consumer GPU reaches 0.05 to 0.2 TFLOP/s
+# in fp64, so at the largest size a single one would take it 5 to 20 s. A CPU without fp16 instructions is slower still.
+LONGEST_MATMUL_SECONDS = 0.25
+GPU_SIZES = (512, 1024, 2048, 4096, 8192)
+CPU_SIZES = (128, 256, 512, 1536)
+# On a GPU, a run repeats short work to hide the launch, up to this many times and for about this long.
+MOST_REPEATS = 10
+RUN_SECONDS = 0.05
+# Without Tensor Cores for TF32, the setting changes nothing but noise, which is below this.
+TF32_LEAST_GAIN = 1.3
+
+
+def report(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def seconds_of(work: Callable[[], object], repeats: int, device: torch.device) -> float:
+    """The mean of so many calls in a row."""
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return (time.perf_counter() - start) / repeats
+
+
 def best_seconds(work: Callable[[], object], device: torch.device) -> float:
     """The fastest of a second's worth of runs, each long enough to hide the launch."""
-    repeats = 10 if device.type == "cuda" else 1
+    repeats = 1
+    if device.type == "cuda":
+        seconds_of(work, 1, device)  # The first call loads the kernel.
+        repeats = min(MOST_REPEATS, math.ceil(RUN_SECONDS / seconds_of(work, 1, device)))
     times: list[float] = []
-    while len(times) < 3 or sum(times) * repeats < 1:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times.append((time.perf_counter() - start) / repeats)
+    while len(times) < LEAST_RUNS or sum(times) * repeats < 1:
+        times.append(seconds_of(work, repeats, device))
     return min(times)
 
 
-def product_tflop_s(dtype: torch.dtype, size: int, device: torch.device) -> float:
+def matmul_tflop_s(dtype: torch.dtype, size: int, device: torch.device) -> float:
     a, b, out = (torch.randn(size, size, device=device).to(dtype) for _ in range(3))
     return 2 * size**3 / best_seconds(lambda: torch.mm(a, b, out=out), device) / 1e12
+
+
+def best_over_sizes(tflop_s_at: Callable[[int], float], sizes: Sequence[int]) -> float:
+    """Tries ever larger matmuls, for as long as the rate so far says that the next will be quick."""
+    best = tflop_s_at(sizes[0])
+    for size in sizes[1:]:
+        if 2 * size**3 / (best * 1e12) > LONGEST_MATMUL_SECONDS:
+            break
+        best = max(best, tflop_s_at(size))
+    return best
+
+
+def peak_tflop_s(unit: str, dtype: torch.dtype, device: torch.device) -> float:
+    report(f"Measuring {unit} matmuls")
+    sizes = GPU_SIZES if device.type == "cuda" else CPU_SIZES
+    return best_over_sizes(lambda size: matmul_tflop_s(dtype, size, device), sizes)
 
 
 def memory_gb_s(device: torch.device) -> float:
@@ -45,8 +89,10 @@ def describe(device: torch.device) -> tuple[str, float | None]:
     """The device's name, and its last-level cache in MiB."""
     if device.type == "cuda":
         properties = torch.cuda.get_device_properties(device)
-        # On AMD the L2 is not the last level.
-        return properties.name, None if torch.version.hip else properties.L2_cache_size / 2**20
+        # On AMD the L2 is not the last level, and PyTorch 2.4 does not give its size.
+        if torch.version.hip or not hasattr(properties, "L2_cache_size"):
+            return properties.name, None
+        return properties.name, properties.L2_cache_size / 2**20
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
@@ -56,18 +102,20 @@ def describe(device: torch.device) -> tuple[str, float | None]:
 
 
 def measure(device: torch.device) -> dict[str, float]:
-    on_gpu = device.type == "cuda"
     units = {"fp64_vector": torch.float64, "fp32_vector": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
     rates = {}
     for unit, dtype in units.items():
-        # A CPU without half-precision instructions would take minutes over a large product.
-        is_slow = not on_gpu and product_tflop_s(dtype, 128, device) < 0.005
-        sizes = [4096, 8192] if on_gpu else [256] if is_slow else [512, 1536]
-        rates[unit] = max(product_tflop_s(dtype, size, device) for size in sizes)
-    if on_gpu:
+        try:
+            rates[unit] = peak_tflop_s(unit, dtype, device)
+        except RuntimeError as error:
+            # Older GPUs have no bf16. Without fp32 there would be nothing to write.
+            if dtype == torch.float32:
+                raise
+            report(f"Leaving out {unit}: {error}")
+    if device.type == "cuda":
         torch.set_float32_matmul_precision("high")
-        tf32 = product_tflop_s(torch.float32, 8192, device)
-        if tf32 > 1.3 * rates["fp32_vector"]:
+        tf32 = peak_tflop_s("tf32", torch.float32, device)
+        if tf32 > TF32_LEAST_GAIN * rates["fp32_vector"]:
             rates["tf32"] = tf32
     return rates
 
@@ -92,7 +140,7 @@ def least_us(device: torch.device) -> float:
 
 
 def attention_efficiency(rates: dict[str, float], device: torch.device) -> float:
-    """The share of the products' measured peak that long causal attention reaches."""
+    """The share of the matmuls' measured peak that long causal attention reaches."""
     on_gpu = device.type == "cuda"
     unit, dtype = ("fp16", torch.float16) if on_gpu else ("fp32_vector", torch.float32)
     heads, tokens = (32, 4096) if on_gpu else (8, 1024)
@@ -116,10 +164,12 @@ def main() -> None:
     device = torch.device(args.device)
     name, cache = describe(device)
     lines = ["version = 1", f"name = {json.dumps(name)}", 'basis = "measured"']
+    report("Measuring memory bandwidth")
     lines.append(f"memory_gb_s = {memory_gb_s(device):.1f}")
     lines += [f"cache_mib = {cache:g}"] if cache else []
     rates = measure(device)
     lines += ["", "[tflop_s]", *(f"{unit} = {rate:.4g}" for unit, rate in rates.items())]
+    report("Measuring the smallest operator, and attention")
     lines += ["", "[attainable]", f"least_us = {least_us(device):.3g}"]
     lines.append(f"attention_compute_efficiency = {attention_efficiency(rates, device):.3g}")
     args.output.write_text("\n".join(lines) + "\n", encoding="utf-8")

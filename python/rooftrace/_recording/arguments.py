@@ -1,17 +1,27 @@
 """Checks a call before any training has run: these mistakes are the caller's, so they raise."""
 
 import math
+import os
 import sys
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from .. import _arguments
+from .. import _arguments, _native
 from .._native import Error
 
 
 def folder(value: object) -> Path:
     return Path(_arguments.path("folder", value)).absolute()
+
+
+def device(value: object) -> str | None:
+    """A built-in id, or the path of a device file. The program may change its folder before the path is used."""
+    if value is None:
+        return None
+    id_or_path = _arguments.path("device", value)
+    _native.check_device(id_or_path)
+    return os.path.abspath(id_or_path) if os.path.exists(id_or_path) else id_or_path
 
 
 def tokens(value: float | None) -> float | None:

@@ -1,21 +1,35 @@
-"""Keeps the recorder out of torch.compile's sight, without importing the compiler for a program that has none."""
+"""Keeps the recorder out of torch.compile's sight, without importing the compiler for a program that has none.
+
+Between two graphs, Dynamo compiles every Python function that is called, and so it would compile ours. Each function
+that the user's program can call is therefore marked with `hide`, and does its work through `call_unseen`.
+"""
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
-def hide(function: Callable[..., Any], *, callees: bool = True) -> None:
-    """Between two graphs, Dynamo compiles every Python function that is called, and so would compile ours."""
-    frames = sys.modules.get("torch._dynamo.eval_frame")
-    if frames is None:
-        return
-    if hasattr(frames, "set_code_exec_strategy"):
-        action = frames.FrameAction
-        strategy = frames.FrameExecStrategy(action.SKIP, action.SKIP if callees else action.DEFAULT)
-        frames.set_code_exec_strategy(function.__code__, strategy)
-    else:
-        frames.skip_code(function.__code__)
+def hide(function: Callable[..., Any]) -> None:
+    """Dynamo runs this function as plain Python. It still sees the functions that this one calls."""
+    frames = sys.modules["torch"]._C._dynamo.eval_frame
+    for code in (function.__code__, call_unseen.__code__):
+        if hasattr(frames, "set_code_exec_strategy"):
+            actions = frames._FrameAction
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(actions.SKIP, actions.DEFAULT))
+        else:
+            frames.skip_code(code)
+
+
+def call_unseen(action: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+    """Calls `action` with Dynamo switched off."""
+    set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+    callback = set_eval_frame(None)
+    try:
+        return action(*args, **kwargs)
+    finally:
+        set_eval_frame(callback)
 
 
 def has_compiled() -> bool:

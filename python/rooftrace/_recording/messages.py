@@ -4,9 +4,17 @@ import sys
 import warnings
 from contextlib import suppress
 
+from .job import current_rank
+
 
 def say(text: str) -> None:
     show(f"rooftrace: {text}")
+
+
+def say_once_for_job(text: str) -> None:
+    """For what every rank would say alike."""
+    if current_rank() == 0:
+        say(text)
 
 
 def show(text: str) -> None:

@@ -4,18 +4,38 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .. import _native
+from .arguments import whole_if_possible
+from .job import Job
 from .naming import Named, class_name
 
 KEY = "rooftrace_recording"
 VERSION = 1
 
 
-def describe(named: Sequence[Named], tokens_per_step: float | None, capture: str | None) -> dict[str, Any]:
+def describe(
+    named: Sequence[Named],
+    job: Job,
+    *,
+    tokens_per_step: float | None,
+    steps: list[dict[str, Any]],
+    capture: str | None,
+    whole_steps: range | None = None,
+) -> dict[str, Any]:
+    """`tokens_per_step` is what the user gave, and `steps` is what was counted.
+
+    `whole_steps` is given if the trace goes on into a step that never ended.
+    """
+    if tokens_per_step is None and steps:
+        tokens_per_step = whole_if_possible(sum(step["tokens"] for step in steps) / len(steps))
     return {
         "version": VERSION,
+        "job": job.id,  # Other ranks look for it in the first bytes of the file.
         "modules": _modules(named),
         "config": _config(named),
         "tokens_per_step": tokens_per_step,
+        "steps": steps,
+        "whole_steps": [whole_steps[0], whole_steps[-1]] if whole_steps else None,
         "capture": capture,
     }
 
@@ -41,10 +61,17 @@ def _modules(named: Sequence[Named]) -> dict[str, dict[str, Any]]:
             counted.update(map(id, [flat, *(flat._params or [])]))
         for parameter in entry.module.parameters(recurse=False):
             if not torch.nn.parameter.is_lazy(parameter):
-                shard = getattr(parameter, "_local_tensor", parameter)
-                add(entry.module, parameter, 0 if shard.is_meta else shard.numel(), parameter.numel())
+                add(entry.module, parameter, *_local_and_full_elements(parameter))
                 counted.add(id(parameter))
     return {entry.name: rows[id(entry.module)] for entry in named}
+
+
+def _local_and_full_elements(parameter: Any) -> tuple[int, int]:
+    # DeepSpeed's ZeRO 3 empties the parameter between its uses, and keeps this rank's shard beside it.
+    if getattr(parameter, "ds_tensor", None) is not None:
+        return parameter.ds_tensor.ds_numel, parameter.ds_numel
+    shard = getattr(parameter, "_local_tensor", parameter)
+    return (0 if shard.is_meta else shard.numel()), parameter.numel()
 
 
 def _flat_parameters(entry: Named) -> Iterator[Any]:
@@ -56,10 +83,15 @@ def _flat_parameters(entry: Named) -> Iterator[Any]:
 
 
 def _config(named: Sequence[Named]) -> Any:
-    """That of the outermost Hugging Face model, which may sit inside a class of the user's."""
+    """The sizes of the outermost Hugging Face model, which may sit inside a class of the user's.
+
+    A configuration can also hold local paths and access tokens, so only the fields that rooftrace reads are kept.
+    """
     for entry in named:
         config = getattr(entry.module, "config", None)
         if config is not None and hasattr(config, "to_dict") and hasattr(config, "model_type"):
             # JSON has no infinity, which Mamba's configuration holds.
-            return json.loads(json.dumps(config.to_dict(), default=str), parse_constant=lambda _: None)
+            text = json.dumps(config.to_dict(), default=str, skipkeys=True)
+            whole = json.loads(text, parse_constant=lambda _: None)
+            return json.loads(_native.model_fields(json.dumps(whole)))
     return None

@@ -32,6 +32,10 @@ class Named:
         return self.layers[-1]
 
     @cached_property
+    def has_parameters(self) -> bool:
+        return next(self.module.parameters(), None) is not None
+
+    @cached_property
     def label(self) -> str:
         """What the profiler is told. It garbles all but plain ASCII, so other names are put back on export."""
         if self.name.isascii() and self.name.isprintable() and not {'"', "\\"} & set(self.name):

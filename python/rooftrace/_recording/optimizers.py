@@ -1,70 +1,124 @@
-"""Steps, as a script's optimizers take them."""
+"""Steps, as a script's optimizers take them.
 
-import functools
-import gc
+A step ends when every optimizer in use has stepped. Four things complicate that:
+
+- One optimizer may drive others. GradScaler and DeepSpeed's engine do too, and they skip the optimizer when gradients
+  overflow. So only the outermost call counts, whether or not it reaches an optimizer.
+- An optimizer may step several times for one backward pass, once for each parameter group. So we count its calls
+  between two backward passes, and expect as many the next time.
+- Optimizers may step inside the backward pass, one for each parameter. Together they count as one, when the pass ends.
+- An optimizer may sit steps out, or never step. Once another has stepped twice without it, it is not waited for.
+"""
+
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import compiler
+from . import backward
+from .patches import Patches
+
+
+class _InBackward:
+    """Stands for all the optimizers that step inside the backward pass."""
 
 
 class OptimizerSteps:
-    """A step ends when every optimizer in use has stepped."""
-
     def __init__(self, on_made: Callable[[], None], on_step: Callable[[], None], guard: Callable[..., None]) -> None:
-        self._on_made, self._on_step, self._guard = on_made, on_step, guard
-        self._made: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.made: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._on_made = on_made
+        self._on_step = on_step
+        self._guard = guard
         self._awaited: weakref.WeakSet[Any] = weakref.WeakSet()
         self._stepped: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._wrappers: set[Callable[..., Any]] = set()
+        self._calls_since_backward: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._usual_calls: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._has_seen_backward = False
+        self._in_backward = _InBackward()
+        self._has_stepped_in_backward = False
         self._depth = 0
+        self._patches = Patches()
+        self._step_patches = Patches()
+        self._watched_steps: set[Callable[..., Any]] = set()
 
-    def made(self, optimizer: Any) -> None:
-        self._made.add(optimizer)
-        self._awaited.add(optimizer)
-        # PyTorch's step hooks run inside its `Optimizer.step` range, where a step cannot end.
-        kind = type(optimizer)
-        if kind.step not in self._wrappers:
-            kind.step = self._wrap(kind.step)
-            self._wrappers.add(kind.step)
-        self._on_made()
-
-    def models(self) -> list[Any]:
-        """The outermost modules that hold what is trained; or the largest, if the optimizers train copies."""
+    def watch(self) -> None:
         import torch
 
-        modules = [thing for thing in gc.get_objects() if issubclass(type(thing), torch.nn.Module)]
-        modules = [module for module in modules if "_modules" in vars(module)]
-        children = {id(child) for module in modules for child in module.children()}
-        roots = sorted((module for module in modules if id(module) not in children), key=_size, reverse=True)
-        groups = [group for optimizer in self._made for group in optimizer.param_groups]
-        trained = {id(parameter) for group in groups for parameter in group["params"]}
-        return [root for root in roots if not trained.isdisjoint(map(id, root.parameters()))] or roots[:1]
+        self._patches.watch(torch.optim.Optimizer, "__init__", after=self._after_init)
+        self._patches.watch(
+            torch.amp.GradScaler, "step", before=self._enter, after=self._after_scaler, failed=self._leave
+        )
+        backward.watch(self._patches, before=self._before_backward, after=self._after_backward)
+        # A replayed graph may hold the backward pass.
+        self._patches.watch(torch.cuda.CUDAGraph, "replay", before=self._before_backward)
 
-    def _wrap(self, step: Callable[..., Any]) -> Callable[..., Any]:
-        from torch.compiler import is_dynamo_compiling
+    def watch_deepspeed(self, engine_class: Any) -> None:
+        # The engine's public step() is also called for each accumulated batch.
+        if hasattr(engine_class, "_take_model_step"):
+            self._watch_step(engine_class, "_take_model_step")
 
-        @functools.wraps(step)
-        def counted_step(optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling():
-                return step(optimizer, *args, **kwargs)
-            self._depth += 1
-            try:
-                result = step(optimizer, *args, **kwargs)
-            finally:
-                self._depth -= 1
-            self._guard(self._has_stepped, optimizer)
-            return result
+    def stop(self) -> None:
+        self._patches.undo()
+        # Compiled code may be guarded on these functions, and putting the old ones back would compile it again.
+        self._step_patches.silence()
 
-        compiler.hide(counted_step, callees=False)
-        return counted_step
+    def _watch_step(self, kind: Any, name: str) -> None:
+        if getattr(kind, name) not in self._watched_steps:
+            self._step_patches.watch(kind, name, before=self._enter, after=self._after_step, failed=self._leave)
+            self._watched_steps.add(getattr(kind, name))
+
+    def _after_init(self, optimizer: Any, /, *args: object, **kwargs: object) -> None:
+        self._guard(self._add, optimizer)
+
+    def _add(self, optimizer: Any) -> None:
+        self.made.add(optimizer)
+        self._awaited.add(optimizer)
+        # PyTorch's step hooks run inside its `Optimizer.step` range, where a step cannot end.
+        self._watch_step(type(optimizer), "step")
+        self._on_made()
+
+    def _enter(self, /, *args: object, **kwargs: object) -> None:
+        self._depth += 1
+
+    def _leave(self, /, *args: object, **kwargs: object) -> None:
+        self._depth -= 1
+
+    def _after_step(self, optimizer: Any, /, *args: object, **kwargs: object) -> None:
+        self._leave()
+        self._guard(self._has_stepped, optimizer)
+
+    def _after_scaler(self, scaler: Any, /, *args: object, **kwargs: object) -> None:
+        self._after_step(args[0] if args else kwargs.get("optimizer"))
+
+    def _before_backward(self, /, *args: object, **kwargs: object) -> None:
+        if not backward.is_running():
+            self._has_seen_backward = True
+            self._usual_calls.update(self._calls_since_backward)
+            self._calls_since_backward.clear()
+
+    def _after_backward(self, /, *args: object, **kwargs: object) -> None:
+        if self._has_stepped_in_backward and not backward.is_running():
+            self._has_stepped_in_backward = False
+            self._guard(self._has_stepped, self._in_backward)
 
     def _has_stepped(self, optimizer: Any) -> None:
-        if self._depth > 0:  # One optimizer drives another, or calls its base class.
+        if backward.is_running():
             self._awaited.discard(optimizer)
-            return
-        if optimizer in self._stepped:  # The others sit steps out, and are no longer waited for.
+            self._has_stepped_in_backward = True
+        elif self._depth > 0:
+            self._awaited.discard(optimizer)
+        elif self._is_last_call(optimizer):
+            self._has_finished(optimizer)
+
+    def _is_last_call(self, optimizer: Any) -> bool:
+        """Whether this call is the last that the optimizer usually makes for one backward pass."""
+        if not self._has_seen_backward:  # The script gets its gradients in some other way.
+            return True
+        calls = self._calls_since_backward.get(optimizer, 0) + 1
+        self._calls_since_backward[optimizer] = calls
+        return calls == self._usual_calls.get(optimizer, 1)
+
+    def _has_finished(self, optimizer: Any) -> None:
+        if optimizer in self._stepped:
             self._awaited = self._stepped.copy()
             self._stepped.clear()
         self._awaited.add(optimizer)
@@ -72,9 +126,3 @@ class OptimizerSteps:
         if self._awaited <= self._stepped:
             self._stepped.clear()
             self._on_step()
-
-
-def _size(module: Any) -> int:
-    import torch
-
-    return sum(parameter.numel() for parameter in module.parameters() if not torch.nn.parameter.is_lazy(parameter))

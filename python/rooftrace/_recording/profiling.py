@@ -1,16 +1,15 @@
-"""One run of PyTorch's profiler, which can be ended from any state."""
+"""One session of PyTorch's profiler, which can be ended from any state."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
+from . import forks, glibc, other_profilers
 from .export import Export
 from .ranges import Range
 
-
-def on_gpu() -> bool:
-    import torch
-
-    return bool(torch.cuda.is_available())
+# Parts of the names of CUDA's and HIP's calls.
+GRAPH_CALLS = ("GraphLaunch", "BeginCapture")
 
 
 def is_capturing() -> bool:
@@ -30,22 +29,35 @@ class Profiling:
     def __init__(self, *, memory: bool = False, with_stack: bool = False) -> None:
         import torch
 
-        if torch._C._autograd._profiler_enabled():
-            raise RuntimeError("another profiler is running; give it rooftrace.trace_handler instead")
+        other_profilers.refuse_if_running()
+        forks.note_that_the_profiler_is_used()
         Profiling.is_being_made = True
         try:
             self._profiler = torch.profiler.profile(record_shapes=True, profile_memory=memory, with_stack=with_stack)
+            self._profiler.prepare_trace()
         finally:
             Profiling.is_being_made = False
-        self._profiler.prepare_trace()
+        session: Any = self._profiler.profiler
+        # PyTorch 2.4 makes a Python object of every event as it stops. That is slow and large, and we need none.
+        session._parse_kineto_results = _no_events
+        self._session = session
+        self._memory = memory
+        self._with_stack = with_stack
         self._is_started = False
         self._is_stopped = False
         self._step: Range | None = None
 
-    def begin_step(self, name: str) -> None:
+    @property
+    def is_running(self) -> bool:
+        return self._is_started and not self._is_stopped
+
+    def start(self) -> None:
         if not self._is_started:
             self._profiler.start_trace()
             self._is_started = True
+
+    def begin_step(self, name: str) -> None:
+        self.start()
         self._step = Range(name)
 
     def end_step(self) -> None:
@@ -53,19 +65,54 @@ class Profiling:
         if step is not None:
             step.close()
 
-    def export(self) -> Export:
-        self._stop()
-        return Export(self._profiler)
-
-    def abandon(self) -> None:
-        with suppress(Exception):
-            self._stop()
-
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self._is_stopped:
             return
         self._is_stopped = True
         self.end_step()
-        if not self._is_started:  # A prepared profiler is released only by starting and stopping it.
-            self._profiler.start_trace()
+        self.start()  # A prepared profiler is released only by starting and stopping it.
         self._profiler.stop_trace()
+
+    def release(self) -> None:
+        """Stops if it has not yet, and frees the events."""
+        with suppress(Exception):
+            self.stop()
+        self._session.kineto_results = None
+        self._session.entered = False  # Or it would pass for a profiler that has yet to start.
+        glibc.release_free_memory()
+
+    def has_graph_calls(self) -> bool:
+        self.stop()
+        names = {event.name() for event in self._session.kineto_results.events()}
+        return any(call in name for name in names for call in GRAPH_CALLS)
+
+    def export(self) -> Export:
+        self.stop()
+        return Export(self._profiler)
+
+    def can_be_left_in_child(self) -> bool:
+        """A child can mute operators and Python frames, but only a full stop mutes allocations."""
+        return not (self.is_running and self._memory and self._traces_a_device())
+
+    def leave_in_child(self) -> None:
+        """A forked child inherits the running profiler, and would record into its own memory for good."""
+        import torch
+
+        # The profiler belongs to one thread, and the child has only the thread that forked.
+        if not self.is_running or not torch._C._autograd._profiler_enabled():
+            return
+        if self._traces_a_device():
+            # A full stop calls into CUPTI and the driver, which a forked child must not do.
+            torch._C._autograd._enable_record_function(False)
+            if self._with_stack:
+                sys.setprofile(None)
+        else:
+            torch._C._autograd._disable_profiler()
+        torch.autograd.profiler._run_on_profiler_stop()
+
+    def _traces_a_device(self) -> bool:
+        return self._session.use_device is not None
+
+
+def _no_events(*args: object, **kwargs: object) -> list[Any]:
+    return []
