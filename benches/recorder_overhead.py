@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import resource
 import statistics
 import tempfile
 import time
@@ -34,6 +35,12 @@ def llama(width: int, tokens: int) -> tuple[Any, Callable[[], None]]:
     return model, step
 
 
+def cpu_seconds() -> float:
+    """Includes the process that prints the first screen."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def run(step: Callable[[], None], options: dict[str, Any] | None, samples: dict[str, list[float]]) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
@@ -42,13 +49,13 @@ def run(step: Callable[[], None], options: dict[str, Any] | None, samples: dict[
             recorder = stack.enter_context(rooftrace.record(folder, warmup=WARMUP, steps=STEPS, **options))
         pauses = 0.0
         for phase in PHASES:
-            start = time.process_time()
+            start = cpu_seconds()
             step()
-            middle = time.process_time()
+            middle = cpu_seconds()
             if recorder is not None:
                 recorder.step()
             samples[phase].append((middle - start) * 1e3)
-            pauses += time.process_time() - middle
+            pauses += cpu_seconds() - middle
         samples["pauses"].append(pauses * 1e3)
         samples["size"].append(recorder.path.stat().st_size / 1e3 if recorder and recorder.path else 0)
 

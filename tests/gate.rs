@@ -360,3 +360,17 @@ fn an_engines_summary_is_compared_by_like_iterations_too() {
     only_decode.range("execute_context_0(0)_generation_8(8)", [1000.0, 990.0]).mm(1010.0, [1020.0, 100.0]);
     assert_refused(&scratch, &only_prefill, &only_decode.save(&scratch, "decode.json"), &[], "share no kind");
 }
+
+#[test]
+fn a_damaged_or_empty_baseline_is_named_as_such() {
+    let scratch = Scratch::new();
+    let whole = stdout(&["summary", CLEAN, "--format", "json"]);
+    for (text, complaint) in [
+        (whole[..whole.len() / 2].to_owned(), "the summary is damaged"),
+        (whole.replacen("null", "NaN", 1), "the summary is damaged"),
+        (String::new(), "save the summary"),
+    ] {
+        let baseline = scratch.write("baseline.json", text);
+        assert!(stderr(&["diff", &baseline, CLEAN, "--fail-if", "busy>+1%"], 1).contains(complaint));
+    }
+}

@@ -13,6 +13,7 @@ use crate::output::csv::csv;
 use crate::output::{report, views};
 use crate::read::Source;
 use crate::units;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 enum Input {
@@ -26,15 +27,23 @@ impl Input {
             return Ok(Self::Trace(Analysis::open(path, options)?.into()));
         }
         let source = Source::from_path(path).rereadable()?;
-        match Analysis::read(source.clone(), options) {
-            Ok(analysis) => Ok(Self::Trace(analysis.into())),
-            Err(error) if error.kind() == ErrorKind::NotATrace => {
-                match RunFigures::of_saved_summary(source.name(), &summary_text(&source)?)? {
-                    Some(figures) => Ok(Self::Summary(figures.into())),
-                    None => Err(error),
-                }
-            }
-            Err(error) => Err(error),
+        let error = match Analysis::read(source.clone(), options) {
+            Ok(analysis) => return Ok(Self::Trace(analysis.into())),
+            Err(error) => error,
+        };
+        let opening = opening_of(&source);
+        let is_meant_as_summary = opening.contains("\"schema_version\"");
+        if source.stored_size() == Some(0) {
+            return Err(Error::input(source.name(), "it is empty; save the summary, or export the trace, again"));
+        }
+        if error.kind() != ErrorKind::NotATrace && !is_meant_as_summary {
+            return Err(error);
+        }
+        let text = summary_text(&source)?;
+        match RunFigures::of_saved_summary(source.name(), &text) {
+            Ok(figures) => Ok(Self::Summary(figures.into())),
+            Err(damage) if is_meant_as_summary || RunFigures::is_saved_summary(&text) => Err(damage),
+            Err(_) => Err(error),
         }
     }
 
@@ -48,6 +57,15 @@ impl Input {
             Self::Summary(figures) => Side { figures: RunFigures::clone(figures), trace: None },
         }
     }
+}
+
+/// The first bytes of an input's text, in which our own documents state their version.
+fn opening_of(source: &Source) -> String {
+    const OPENING_BYTES: u64 = 200;
+    let mut opening = Vec::new();
+    // The caller already has the error of an input that cannot be read.
+    let _ = source.open(None).and_then(|stream| stream.take(OPENING_BYTES).read_to_end(&mut opening));
+    String::from_utf8_lossy(&opening).into_owned()
 }
 
 /// The text of an input that is JSON but no trace, if it is small enough to be a summary.

@@ -2,6 +2,7 @@
 
 use super::figures::{RankFigures, RunFigures};
 use crate::analysis::mean_step::{MeanStep, WorkloadMean};
+use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::{Error, Result};
 use crate::names::BatchKind;
@@ -91,21 +92,28 @@ impl SavedDiagnostic {
 }
 
 impl RunFigures {
-    /// `None` unless the text is a document that `summary` wrote.
-    pub fn of_saved_summary(path: &str, text: &[u8]) -> Result<Option<Self>> {
-        let Ok(signature) = serde_json::from_slice::<Signature>(text) else { return Ok(None) };
+    /// Whether the text is a document that `summary` wrote.
+    pub fn is_saved_summary(text: &[u8]) -> bool {
+        serde_json::from_slice::<Signature>(text).is_ok()
+    }
+
+    pub fn of_saved_summary(path: &str, text: &[u8]) -> Result<Self> {
+        let damaged = |error| {
+            let advice = format!("save it again, as the summary in {}", Control::Json);
+            Error::input(path, format!("the summary is damaged ({error}); {advice}"))
+        };
+        let signature: Signature = serde_json::from_slice(text).map_err(damaged)?;
         if signature.schema_version > SCHEMA_VERSION {
             let problem = format!("it has schema version {}; upgrade rooftrace to read it", signature.schema_version);
             return Err(Error::input(path, problem));
         }
-        let summary: SavedSummary = serde_json::from_slice(text)
-            .map_err(|error| Error::input(path, format!("the summary is damaged ({error}); save it again")))?;
+        let summary: SavedSummary = serde_json::from_slice(text).map_err(damaged)?;
         let replicas = summary.replicas();
         let mut ranks = summary.ranks;
         if ranks.is_empty() {
             ranks.push(RankFigures { rank: summary.rank, per_step: summary.per_step, workloads: summary.workloads });
         }
-        Ok(Some(Self {
+        Ok(Self {
             input: path.to_owned(),
             path: path.to_owned(),
             device: summary.device.map(|device| device.id),
@@ -116,6 +124,6 @@ impl RunFigures {
             peak_memory_bytes: summary.peak_memory_bytes,
             ranks,
             diagnostics: summary.diagnostics.into_iter().filter_map(SavedDiagnostic::restored).collect(),
-        }))
+        })
     }
 }
