@@ -80,6 +80,10 @@ impl Control {
 
 impl fmt::Display for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(SPELLING.get().map_or(self.in_library(), |spelling| spelling(*self)))
+        f.write_str(
+            SPELLING
+                .get()
+                .map_or(self.in_library(), |spelling| spelling(*self)),
+        )
     }
 }

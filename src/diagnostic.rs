@@ -94,24 +94,41 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn warning(code: Code, count: usize, message: impl Into<String>) -> Self {
-        Self { code: code.name(), severity: Severity::Warning, count: count as u64, message: message.into() }
+        Self {
+            code: code.name(),
+            severity: Severity::Warning,
+            count: count as u64,
+            message: message.into(),
+        }
     }
 
     /// Whether it says that the file itself is damaged or incomplete.
     pub(crate) fn is_of_damage(&self) -> bool {
-        [Code::Repaired, Code::Truncated, Code::LostRecords].into_iter().any(|code| self.code == code)
+        [Code::Repaired, Code::Truncated, Code::LostRecords]
+            .into_iter()
+            .any(|code| self.code == code)
     }
 
     /// Names the input, for when the diagnostics of several are shown together.
     pub(crate) fn about(self, input: &str) -> Self {
         // The message may already begin with the input, or with a file in its folder.
-        if self.message.strip_prefix(input).is_some_and(|rest| rest.starts_with([':', '/', '\\'])) {
+        if self
+            .message
+            .strip_prefix(input)
+            .is_some_and(|rest| rest.starts_with([':', '/', '\\']))
+        {
             return self;
         }
-        Self { message: format!("{input}: {}", self.message), ..self }
+        Self {
+            message: format!("{input}: {}", self.message),
+            ..self
+        }
     }
 
     pub(crate) fn note(code: Code, count: usize, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, ..Self::warning(code, count, message) }
+        Self {
+            severity: Severity::Note,
+            ..Self::warning(code, count, message)
+        }
     }
 }

@@ -61,18 +61,31 @@ impl Error {
 
     /// The message, which leaves out the file if that is the given one.
     pub(crate) fn told_of(&self, file: &str) -> String {
-        if self.file.as_deref() == Some(file) { self.problem.clone() } else { self.to_string() }
+        if self.file.as_deref() == Some(file) {
+            self.problem.clone()
+        } else {
+            self.to_string()
+        }
     }
 
     pub(crate) fn new(kind: ErrorKind, file: impl Display, problem: impl Display) -> Self {
-        Self { kind, file: Some(file.to_string()), problem: problem.to_string(), source: None }
+        Self {
+            kind,
+            file: Some(file.to_string()),
+            problem: problem.to_string(),
+            source: None,
+        }
     }
 
     fn caused_by(self, error: &io::Error) -> Self {
-        let copy = error
-            .raw_os_error()
-            .map_or_else(|| io::Error::new(error.kind(), error.to_string()), io::Error::from_raw_os_error);
-        Self { source: Some(Arc::new(AssertUnwindSafe(copy))), ..self }
+        let copy = error.raw_os_error().map_or_else(
+            || io::Error::new(error.kind(), error.to_string()),
+            io::Error::from_raw_os_error,
+        );
+        Self {
+            source: Some(Arc::new(AssertUnwindSafe(copy))),
+            ..self
+        }
     }
 
     pub(crate) fn input(file: impl Display, problem: impl Display) -> Self {
@@ -85,7 +98,9 @@ impl Error {
                 "there is no such file; check the path".to_owned()
             }
             io::ErrorKind::IsADirectory => "it is a folder; name one file in it".to_owned(),
-            io::ErrorKind::PermissionDenied => format!("cannot read it: {error}; check its permissions"),
+            io::ErrorKind::PermissionDenied => {
+                format!("cannot read it: {error}; check its permissions")
+            }
             _ => format!("cannot read it: {error}; check that it is whole, or copy it again"),
         };
         Self::input(file, problem).caused_by(error)
@@ -101,6 +116,11 @@ impl Error {
     }
 
     pub(crate) fn usage(problem: impl Display) -> Self {
-        Self { kind: ErrorKind::Usage, file: None, problem: problem.to_string(), source: None }
+        Self {
+            kind: ErrorKind::Usage,
+            file: None,
+            problem: problem.to_string(),
+            source: None,
+        }
     }
 }

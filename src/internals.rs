@@ -19,7 +19,10 @@ pub struct Linked(Trace, Links);
 
 pub fn read(bytes: &Arc<[u8]>, options: &Options) -> Result<Read> {
     let source = Source::from_bytes("memory", Arc::clone(bytes));
-    options.pool.install(|| read::read(&source, &options.read)).map(|(trace, _)| Read(trace))
+    options
+        .pool
+        .install(|| read::read(&source, &options.read))
+        .map(|(trace, _)| Read(trace))
 }
 
 pub fn link(Read(mut trace): Read) -> Linked {
@@ -29,7 +32,9 @@ pub fn link(Read(mut trace): Read) -> Linked {
 
 /// Gives the number of calls.
 pub fn cost(Linked(trace, links): &mut Linked, options: &Options) -> usize {
-    Ledger::new(trace, links, &options.settings, &Default::default()).calls.len()
+    Ledger::new(trace, links, &options.settings, &Default::default())
+        .calls
+        .len()
 }
 
 pub fn analyse(bytes: &[u8], batch_bytes: usize, options: &Options) -> Result<Analysis> {
@@ -39,10 +44,25 @@ pub fn analyse(bytes: &[u8], batch_bytes: usize, options: &Options) -> Result<An
 }
 
 pub fn annotate(analysis: &Analysis, as_gzip: bool) -> Result<Vec<u8>> {
-    annotate::to_bytes(analysis, if as_gzip { Compression::Gzip } else { Compression::None })
+    annotate::to_bytes(
+        analysis,
+        if as_gzip {
+            Compression::Gzip
+        } else {
+            Compression::None
+        },
+    )
 }
 
 pub fn roofline(analysis: &Analysis) -> String {
     let (summary, rows) = (analysis.summary(), analysis.ops(GroupBy::Shape));
-    chart::roofline(&[Series { name: "memory", summary: &summary, rows: &rows }], &Style::default()).svg
+    chart::roofline(
+        &[Series {
+            name: "memory",
+            summary: &summary,
+            rows: &rows,
+        }],
+        &Style::default(),
+    )
+    .svg
 }

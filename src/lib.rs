@@ -15,7 +15,14 @@
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "only the command calls much of it"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "only the command calls much of it"
+    )
+)]
 
 mod analysis;
 mod answer;
@@ -49,8 +56,9 @@ mod units;
 mod vocabulary;
 
 pub use analysis::{
-    Coverage, Finding, Gpu, GroupBy, LaunchGeometry, Network, OpRow, PhaseRow, ProcessGroupUse, RankSummary,
-    StepAverage, StepKind, StepRow, Straggler, Summary, Timeline, Totals, Verdict, WorkShare,
+    Coverage, Finding, Gpu, GroupBy, LaunchGeometry, Network, OpRow, PhaseRow, ProcessGroupUse,
+    RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline, Totals, Verdict,
+    WorkShare,
 };
 pub use answer::{Answer, Column, Question, Values};
 #[cfg(feature = "cli")]
@@ -71,5 +79,10 @@ pub use output::chart::{Chart, ChartKind};
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -25,6 +25,9 @@ pub(crate) fn has_more_values(text: &[u8], limit: usize) -> bool {
     if text.len() <= limit {
         return false;
     }
-    let count: usize = [b',', b'[', b'{'].into_iter().map(|byte| memchr::memchr_iter(byte, text).count()).sum();
+    let count: usize = [b',', b'[', b'{']
+        .into_iter()
+        .map(|byte| memchr::memchr_iter(byte, text).count())
+        .sum();
     count > limit
 }

@@ -10,7 +10,9 @@ pub(crate) trait Named: Copy + 'static {
     fn named(wanted: &str) -> Result<Self, Error> {
         let choices = || joined(Self::NAMES.iter().map(|&(name, _)| name), ", ");
         let found = Self::NAMES.iter().find(|&&(name, _)| name == wanted);
-        found.map(|&(_, value)| value).ok_or_else(|| Error::usage(format!("'{wanted}' is none of {}", choices())))
+        found
+            .map(|&(_, value)| value)
+            .ok_or_else(|| Error::usage(format!("'{wanted}' is none of {}", choices())))
     }
 }
 

@@ -25,20 +25,32 @@ impl SettingsFile {
             .and_then(|file| read_at_most(file, max_bytes))
             .map_err(|error| Error::unreadable(path.display(), &error))?;
         let Some(bytes) = bytes else {
-            let problem = format!("it is over {} MB; is it the right file?", max_bytes / 1_000_000);
+            let problem = format!(
+                "it is over {} MB; is it the right file?",
+                max_bytes / 1_000_000
+            );
             return Err(Error::input(path.display(), problem));
         };
         let (text, _, is_invalid) = encoding_rs::UTF_8.decode(&bytes);
         let file = Self::from_text(path.display().to_string(), &text);
         if is_invalid || text.contains('\0') {
-            let offset = file.text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
-            return Err(file.error_at(offset, "this is not valid UTF-8 text; save the file as UTF-8"));
+            let offset = file
+                .text
+                .find([char::REPLACEMENT_CHARACTER, '\0'])
+                .unwrap_or(0);
+            return Err(file.error_at(
+                offset,
+                "this is not valid UTF-8 text; save the file as UTF-8",
+            ));
         }
         Ok(file)
     }
 
     pub fn from_text(name: String, text: &str) -> Self {
-        Self { name, text: text.replace("\r\n", "\n").replace('\r', "\n") }
+        Self {
+            name,
+            text: text.replace("\r\n", "\n").replace('\r', "\n"),
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -55,7 +67,8 @@ impl SettingsFile {
         self.fold_keys(root.get_mut())?;
         match self.deserialize::<Versioned>(root.clone())?.version {
             Some(version) if version > FORMAT_VERSION => {
-                let problem = format!("it has format version {version}; upgrade rooftrace to read it");
+                let problem =
+                    format!("it has format version {version}; upgrade rooftrace to read it");
                 Err(Error::input(&self.name, problem))
             }
             _ => self.deserialize(root),
@@ -70,7 +83,10 @@ impl SettingsFile {
         for (key, mut value) in std::mem::take(table) {
             self.fold_keys_inside(value.get_mut())?;
             let folded = Spanned::new(key.span(), key.get_ref().to_lowercase().into());
-            match (table.get_mut(&folded).map(Spanned::get_mut), value.get_ref()) {
+            match (
+                table.get_mut(&folded).map(Spanned::get_mut),
+                value.get_ref(),
+            ) {
                 (None, _) => drop(table.insert(folded, value)),
                 // `[[Operator]]` and `[[operator]]` are one list, in the file's order.
                 (Some(DeValue::Array(earlier)), DeValue::Array(more))
@@ -80,8 +96,10 @@ impl SettingsFile {
                     earlier.sort_by_key(|item| item.span().start);
                 }
                 _ => {
-                    let problem =
-                        format!("`{}` is given twice, as letter case does not count; keep one", key.get_ref());
+                    let problem = format!(
+                        "`{}` is given twice, as letter case does not count; keep one",
+                        key.get_ref()
+                    );
                     return Err(self.error_at(key.span().start, &problem));
                 }
             }
@@ -92,7 +110,9 @@ impl SettingsFile {
     fn fold_keys_inside(&self, value: &mut DeValue) -> Result<()> {
         match value {
             DeValue::Table(table) => self.fold_keys(table),
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fold_keys_inside(item.get_mut())),
+            DeValue::Array(items) => items
+                .iter_mut()
+                .try_for_each(|item| self.fold_keys_inside(item.get_mut())),
             _ => Ok(()),
         }
     }
@@ -102,7 +122,12 @@ impl SettingsFile {
     }
 
     pub fn error_at(&self, offset: usize, problem: &str) -> Error {
-        let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset.min(self.text.len())]).count() + 1;
-        Error::input(&self.name, format!("line {line}: {}", problem.replace('\n', "; ")))
+        let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset.min(self.text.len())])
+            .count()
+            + 1;
+        Error::input(
+            &self.name,
+            format!("line {line}: {}", problem.replace('\n', "; ")),
+        )
     }
 }

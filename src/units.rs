@@ -26,7 +26,14 @@ pub(crate) fn grouped(value: f64) -> String {
         return figure(value);
     }
     let digits = format!("{value:.0}");
-    joined(digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy), ",")
+    joined(
+        digits
+            .as_bytes()
+            .rchunks(3)
+            .rev()
+            .map(String::from_utf8_lossy),
+        ",",
+    )
 }
 
 fn scaled(mut value: f64, prefixes: &[&str], unit: &str) -> String {
@@ -36,8 +43,14 @@ fn scaled(mut value: f64, prefixes: &[&str], unit: &str) -> String {
         index += 1;
     }
     let whole = index == 0 && value.fract() == 0.0;
-    let digits = if whole { format!("{value}") } else { figure(value) };
-    format!("{digits} {}{unit}", prefixes[index]).trim_end().to_owned()
+    let digits = if whole {
+        format!("{value}")
+    } else {
+        figure(value)
+    };
+    format!("{digits} {}{unit}", prefixes[index])
+        .trim_end()
+        .to_owned()
 }
 
 pub(crate) fn duration(micros: f64) -> String {
@@ -55,18 +68,34 @@ pub(crate) fn bytes(count: u64) -> String {
 /// `500MB` or `16GiB`
 pub(crate) fn parse_bytes(text: &str) -> Option<u64> {
     let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| "kmgtb".contains(c)).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| "kmgtb".contains(c))
+            .unwrap_or(text.len()),
+    );
     let unit = unit.trim().trim_end_matches('b');
-    let power = ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('i'))?;
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| *prefix == unit.trim_end_matches('i'))?;
     let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
-    number.trim().parse().ok().filter(|size: &f64| *size > 0.0).map(|size| (size * base.powi(power as i32)) as u64)
+    number
+        .trim()
+        .parse()
+        .ok()
+        .filter(|size: &f64| *size > 0.0)
+        .map(|size| (size * base.powi(power as i32)) as u64)
 }
 
 /// `50ms`, in microseconds.
 pub(crate) fn parse_duration(text: &str) -> Option<f64> {
     let units = [("us", 1.0), ("µs", 1.0), ("ms", 1e3), ("s", 1e6)];
-    let (number, scale) = units.into_iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
-    number.parse::<f64>().ok().filter(|number| number.is_finite()).map(|number| number * scale)
+    let (number, scale) = units
+        .into_iter()
+        .find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
+    number
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite())
+        .map(|number| number * scale)
 }
 
 /// Whole percent, with a decimal where rounding would claim none or all.
@@ -84,7 +113,11 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 pub(crate) fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// At most `limit` characters, keeping both ends, since generated names differ at their tails.
@@ -95,7 +128,9 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
     }
     let tail = limit / 3;
     let head = text.chars().take(limit.saturating_sub(tail + 1));
-    head.chain(['…']).chain(text.chars().skip(length - tail)).collect()
+    head.chain(['…'])
+        .chain(text.chars().skip(length - tail))
+        .collect()
 }
 
 pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
@@ -128,6 +163,9 @@ mod tests {
 
     #[test]
     fn nearly_all_is_not_all() {
-        assert_eq!([0.0, 0.0001, 0.9999, 1.0].map(percent), ["0%", "<0.1%", "99.9%", "100%"]);
+        assert_eq!(
+            [0.0, 0.0001, 0.9999, 1.0].map(percent),
+            ["0%", "<0.1%", "99.9%", "100%"]
+        );
     }
 }

@@ -48,11 +48,31 @@ mod tests {
     /// A line may be added to the file, but never removed.
     #[test]
     fn names_are_pinned() {
-        let current =
-            lines!(AboveRoof, Bound, Bucket, Change, Code, CollectiveKind, Family, FindingKind, Limit, Role, Unit);
+        let current = lines!(
+            AboveRoof,
+            Bound,
+            Bucket,
+            Change,
+            Code,
+            CollectiveKind,
+            Family,
+            FindingKind,
+            Limit,
+            Role,
+            Unit
+        );
         let pinned: Vec<&str> = include_str!("../testdata/vocabulary.txt").lines().collect();
-        let gone: Vec<_> = pinned.iter().filter(|line| !current.iter().any(|name| name == *line)).collect();
-        let unpinned: Vec<_> = current.iter().filter(|name| !pinned.contains(&name.as_str())).collect();
-        assert!(gone.is_empty() && unpinned.is_empty(), "gone: {gone:?}; not pinned: {unpinned:?}");
+        let gone: Vec<_> = pinned
+            .iter()
+            .filter(|line| !current.iter().any(|name| name == *line))
+            .collect();
+        let unpinned: Vec<_> = current
+            .iter()
+            .filter(|name| !pinned.contains(&name.as_str()))
+            .collect();
+        assert!(
+            gone.is_empty() && unpinned.is_empty(),
+            "gone: {gone:?}; not pinned: {unpinned:?}"
+        );
     }
 }

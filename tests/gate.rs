@@ -11,8 +11,16 @@ use std::fs;
 
 /// It holds for any two runs here, so only a refusal can make `diff` fail.
 const LOOSE_RULE: &str = "busy>+1000%";
-const FIGURES: [&str; 8] =
-    ["steps", "span_us", "busy_us", "exposed_comm_us", "idle_us", "mfu", "tokens_per_s", "peak_memory_bytes"];
+const FIGURES: [&str; 8] = [
+    "steps",
+    "span_us",
+    "busy_us",
+    "exposed_comm_us",
+    "idle_us",
+    "mfu",
+    "tokens_per_s",
+    "peak_memory_bytes",
+];
 
 /// Each step takes 1,000 µs, and ends with a matmul of 2 GFLOP that takes `busy_us`.
 fn trace_of(steps: u64, busy_us: f64) -> Synthetic {
@@ -41,7 +49,10 @@ fn job(scratch: &Scratch, name: &str, ranks: &[u64], world_size: u64) -> String 
 }
 
 fn saved(scratch: &Scratch, input: &str, options: &[&str]) -> String {
-    scratch.write("saved.json", stdout(&[&["summary", input, "--format", "json"], options].concat()))
+    scratch.write(
+        "saved.json",
+        stdout(&[&["summary", input, "--format", "json"], options].concat()),
+    )
 }
 
 /// The rule is refused whichever side the broken run is on, and also through its saved summary.
@@ -50,7 +61,10 @@ fn assert_refused(scratch: &Scratch, sound: &str, broken: &str, options: &[&str]
     let summary = saved(scratch, broken, options);
     for broken in [broken, &summary] {
         for sides in [[sound, broken], [broken, sound]] {
-            let message = stderr(&[&["diff", "--fail-if", LOOSE_RULE], &sides[..], options].concat(), 1);
+            let message = stderr(
+                &[&["diff", "--fail-if", LOOSE_RULE], &sides[..], options].concat(),
+                1,
+            );
             assert!(message.contains(reason), "{message}");
         }
     }
@@ -63,7 +77,13 @@ fn a_rule_is_refused_for_each_kind_of_unreadable_rank() {
     let scratch = Scratch::new();
     let sound = job(&scratch, "sound", &[0, 1], 2);
     let broken = job(&scratch, "broken", &[0], 2);
-    for contents in ["", "garbage", r#"{"traceEvents": [{"ph"#, r#"{"traceEvents": []}"#, "{}"] {
+    for contents in [
+        "",
+        "garbage",
+        r#"{"traceEvents": [{"ph"#,
+        r#"{"traceEvents": []}"#,
+        "{}",
+    ] {
         let file = scratch.write("broken/rank1.json", contents);
         assert_refused(&scratch, &sound, &broken, &[], &file);
         // Both sides lack the same rank here, so only the file itself shows the fault.
@@ -83,7 +103,14 @@ fn other_json_beside_the_ranks_is_no_fault() {
     for name in ["config.json", "summary.json", "rank0_execution.json"] {
         scratch.write(&format!("job/{name}"), "{}");
     }
-    let diff = ask(&["diff", &partial, &partial, "--strict", "--fail-if", LOOSE_RULE]);
+    let diff = ask(&[
+        "diff",
+        &partial,
+        &partial,
+        "--strict",
+        "--fail-if",
+        LOOSE_RULE,
+    ]);
     assert_eq!(diff["new"]["busy_us"], (100.0 + 200.0) / 2.0);
 }
 
@@ -93,7 +120,8 @@ fn every_command_warns_of_an_unreadable_rank_and_is_strict_about_it() {
     scratch.copy_folder("testdata/oracle/gloo-4-ranks", "job");
     let empty = scratch.write("job/rank-1.json.gz", "");
     let job = scratch.path("job");
-    let [annotated, chart, report] = ["out.json", "out.svg", "report"].map(|name| scratch.path(name));
+    let [annotated, chart, report] =
+        ["out.json", "out.svg", "report"].map(|name| scratch.path(name));
     let with_json: [&[&str]; 13] = [
         &["summary"],
         &["ops"],
@@ -121,18 +149,47 @@ fn every_command_warns_of_an_unreadable_rank_and_is_strict_about_it() {
     for words in with_json.iter().chain(&without_json) {
         let args = [&[words[0], &job], &words[1..]].concat();
         let output = run(&[&args[..], &["--format", "json"]].concat(), 0);
-        assert!(String::from_utf8_lossy(&output.stderr).contains(&empty), "{words:?}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(&empty),
+            "{words:?}"
+        );
         if with_json.contains(words) {
-            assert!(codes(&serde_json::from_slice(&output.stdout).unwrap()).contains(&"unreadable_rank"), "{words:?}");
+            assert!(
+                codes(&serde_json::from_slice(&output.stdout).unwrap())
+                    .contains(&"unreadable_rank"),
+                "{words:?}"
+            );
         }
-        assert!(stderr(&[&args[..], &["--strict"]].concat(), 1).contains(&empty), "{words:?}");
+        assert!(
+            stderr(&[&args[..], &["--strict"]].concat(), 1).contains(&empty),
+            "{words:?}"
+        );
     }
 
     let analysis = Analysis::open(&job, &Options::default()).unwrap();
-    for question in [Question::Ops(GroupBy::Name), Question::Explain("1".into()), Question::Memory, Question::Comms] {
-        assert!(analysis.answer(&question).unwrap().warnings().concat().contains(&empty), "{question:?}");
+    for question in [
+        Question::Ops(GroupBy::Name),
+        Question::Explain("1".into()),
+        Question::Memory,
+        Question::Comms,
+    ] {
+        assert!(
+            analysis
+                .answer(&question)
+                .unwrap()
+                .warnings()
+                .concat()
+                .contains(&empty),
+            "{question:?}"
+        );
     }
-    assert!(analysis.diff(&analysis, &[LOOSE_RULE.to_owned()]).unwrap_err().to_string().contains(&empty));
+    assert!(
+        analysis
+            .diff(&analysis, &[LOOSE_RULE.to_owned()])
+            .unwrap_err()
+            .to_string()
+            .contains(&empty)
+    );
 }
 
 #[test]
@@ -142,7 +199,13 @@ fn a_rule_is_refused_if_any_rank_is_cut_off_or_lost_records() {
     let broken = job(&scratch, "broken", &[0, 1], 2);
     let text = fs::read_to_string(scratch.path("broken/rank1.json")).unwrap();
     let cut = scratch.write("broken/rank1.json", &text[..text.len() - 1]);
-    assert_refused(&scratch, &sound, &broken, &[], &format!("{cut}: the file is cut off"));
+    assert_refused(
+        &scratch,
+        &sound,
+        &broken,
+        &[],
+        &format!("{cut}: the file is cut off"),
+    );
     assert_refused(&scratch, &cut, &cut, &[], "cut off");
     assert!(codes(&ask(&["comms", &broken, "--rank", "0"])).contains(&"truncated"));
 
@@ -150,13 +213,30 @@ fn a_rule_is_refused_if_any_rank_is_cut_off_or_lost_records() {
     trace.call("cudaLaunchKernel", 2500.0, &[]);
     trace.save(&scratch, "broken/rank1.json");
     assert_refused(&scratch, &sound, &broken, &[], "in step 2 are too low");
-    let whole_step = ask(&["diff", &sound, &broken, "--step", "1", "--fail-if", "busy>+1%"]);
+    let whole_step = ask(&[
+        "diff",
+        &sound,
+        &broken,
+        "--step",
+        "1",
+        "--fail-if",
+        "busy>+1%",
+    ]);
     assert_eq!(whole_step["new"]["busy_us"], 150.0);
 }
 
 #[test]
 fn a_repaired_trace_passes() {
-    run(&["diff", CLEAN, "testdata/cases/trailing_comma.json", "--fail-if", LOOSE_RULE], 0);
+    run(
+        &[
+            "diff",
+            CLEAN,
+            "testdata/cases/trailing_comma.json",
+            "--fail-if",
+            LOOSE_RULE,
+        ],
+        0,
+    );
 }
 
 #[test]
@@ -168,7 +248,13 @@ fn a_rule_needs_the_same_ranks_on_both_sides() {
     let only_first = job(&scratch, "only-first", &[0], 3);
     assert_refused(&scratch, &whole, &first_two, &[], "only ranks 0, 1 of 3");
     assert_refused(&scratch, &whole, &only_first, &[], "only rank 0 of 3");
-    assert_refused(&scratch, &last_two, &first_two, &[], "the same ranks on both sides");
+    assert_refused(
+        &scratch,
+        &last_two,
+        &first_two,
+        &[],
+        "the same ranks on both sides",
+    );
 
     // The slow rank's file is there, but claims the number of another rank.
     as_rank(trace_of(2, 300.0), 1, 3).save(&scratch, "first-two/rank2.json");
@@ -176,8 +262,15 @@ fn a_rule_needs_the_same_ranks_on_both_sides() {
 
     let smaller = job(&scratch, "smaller", &[0, 1], 2);
     let [rank0, rank2] = ["whole/rank0.json", "whole/rank2.json"].map(|name| scratch.path(name));
-    for (base, new, change) in [(&last_two, &last_two, 0.0), (&whole, &smaller, -0.25), (&rank0, &rank2, 2.0)] {
-        assert_eq!(ask(&["diff", base, new, "--fail-if", LOOSE_RULE])["rules"][0]["change_fraction"], change);
+    for (base, new, change) in [
+        (&last_two, &last_two, 0.0),
+        (&whole, &smaller, -0.25),
+        (&rank0, &rank2, 2.0),
+    ] {
+        assert_eq!(
+            ask(&["diff", base, new, "--fail-if", LOOSE_RULE])["rules"][0]["change_fraction"],
+            change
+        );
     }
 }
 
@@ -204,7 +297,13 @@ fn a_rule_is_refused_if_a_rank_lacks_the_selected_steps() {
 
     let merged = scratch.path("merged.json");
     run(&["annotate", &short, "-o", &merged], 0);
-    assert_refused(&scratch, &merged, &merged, &["--step", "2"], "its rank 1 has no work");
+    assert_refused(
+        &scratch,
+        &merged,
+        &merged,
+        &["--step", "2"],
+        "its rank 1 has no work",
+    );
 }
 
 #[test]
@@ -213,9 +312,19 @@ fn a_rule_is_refused_if_the_gpu_work_is_missing() {
     let mut on_cpu = Synthetic::new();
     on_cpu.root["deviceProperties"] = json!([]);
     on_cpu.range("ProfilerStep#1", [1000.0, 1000.0]);
-    on_cpu.op("aten::mm", [1010.0, 4.0], tensors(BF16, &[&[1000, 1000], &[1000, 1000]]));
+    on_cpu.op(
+        "aten::mm",
+        [1010.0, 4.0],
+        tensors(BF16, &[&[1000, 1000], &[1000, 1000]]),
+    );
     let on_gpu = trace_of(2, 100.0).save(&scratch, "gpu.json");
-    assert_refused(&scratch, &on_gpu, &on_cpu.save(&scratch, "cpu.json"), &[], "no GPU kernels");
+    assert_refused(
+        &scratch,
+        &on_gpu,
+        &on_cpu.save(&scratch, "cpu.json"),
+        &[],
+        "no GPU kernels",
+    );
 
     let sound = job(&scratch, "sound", &[0, 1], 2);
     let broken = job(&scratch, "broken", &[0], 2);
@@ -233,20 +342,50 @@ fn a_part_that_the_trace_cannot_show_is_unknown_and_not_zero() {
     let mut kernels_only = Synthetic::new();
     kernels_only.launch(1011.0, "gemm", [1100.0, 900.0]);
     let kernels_only = kernels_only.save(&scratch, "kernels.json");
-    assert!(stderr(&["diff", &base, &kernels_only, "--fail-if", "op:aten::mm>+5%"], 1).contains("no operators"));
+    assert!(
+        stderr(
+            &["diff", &base, &kernels_only, "--fail-if", "op:aten::mm>+5%"],
+            1
+        )
+        .contains("no operators")
+    );
 
     // The matmul that is still launched on its own hides that another now runs inside a graph.
     let mut graphed = trace_of(1, 100.0);
-    graphed.call("cudaGraphLaunch", 1100.0, &[("sm90_xmma_gemm_bf16bf16", [1105.0, 500.0])]);
+    graphed.call(
+        "cudaGraphLaunch",
+        1100.0,
+        &[("sm90_xmma_gemm_bf16bf16", [1105.0, 500.0])],
+    );
     let graphed = graphed.save(&scratch, "graphed.json");
-    assert!(stderr(&["diff", &base, &graphed, "--fail-if", "op:aten::mm>+5%"], 1).contains("graph replay"));
-    assert!(stderr(&["diff", &base, &graphed, "--fail-if", "op:matmul>+5%"], 3).contains("+500.0%"));
+    assert!(
+        stderr(
+            &["diff", &base, &graphed, "--fail-if", "op:aten::mm>+5%"],
+            1
+        )
+        .contains("graph replay")
+    );
+    assert!(
+        stderr(&["diff", &base, &graphed, "--fail-if", "op:matmul>+5%"], 3).contains("+500.0%")
+    );
 
     let mut fused = Synthetic::new();
-    fused.run("aten::relu", 1010.0, tensors(BF16, &[&[1000]]), "relu", [1100.0, 50.0]);
+    fused.run(
+        "aten::relu",
+        1010.0,
+        tensors(BF16, &[&[1000]]),
+        "relu",
+        [1100.0, 50.0],
+    );
     let fused = fused.save(&scratch, "fused.json");
-    assert_eq!(ask(&["diff", &base, &fused, "--fail-if", "op:aten::mm>+5%"])["rules"][0]["value"], 0.0);
-    assert!(stderr(&["diff", &base, &fused, "--fail-if", "phase:encode>+5%"], 1).contains("only the other run"));
+    assert_eq!(
+        ask(&["diff", &base, &fused, "--fail-if", "op:aten::mm>+5%"])["rules"][0]["value"],
+        0.0
+    );
+    assert!(
+        stderr(&["diff", &base, &fused, "--fail-if", "phase:encode>+5%"], 1)
+            .contains("only the other run")
+    );
 }
 
 #[test]
@@ -270,7 +409,10 @@ fn a_summary_with_missing_or_senseless_fields_passes_no_rule() {
         let mut summary = sound.clone();
         *summary.pointer_mut(pointer).unwrap() = value;
         let edited = scratch.write("edited.json", summary.to_string());
-        assert!(stderr(&["diff", &edited, &job, "--fail-if", LOOSE_RULE], 1).contains(&edited), "{pointer}");
+        assert!(
+            stderr(&["diff", &edited, &job, "--fail-if", LOOSE_RULE], 1).contains(&edited),
+            "{pointer}"
+        );
     }
 }
 
@@ -281,7 +423,9 @@ fn a_baseline_of_the_first_release_serves_only_for_unchanged_figures() {
     assert!(codes(&diff).contains(&"old_definitions"));
     assert_eq!(diff["new"]["span_us"], ask(&[CLEAN])["per_step"]["span_us"]);
     for rule in ["span>+1%", "idle>+1%", "mfu<-1%"] {
-        assert!(stderr(&["diff", old, CLEAN, "--fail-if", rule], 1).contains("save the baseline again"));
+        assert!(
+            stderr(&["diff", old, CLEAN, "--fail-if", rule], 1).contains("save the baseline again")
+        );
     }
     run(&["diff", old, old, "--fail-if", "span>+1%"], 0);
 }
@@ -291,7 +435,8 @@ fn each_rank_counts_once_however_many_steps_it_has() {
     let scratch = Scratch::new();
     as_rank(trace_of(3, 100.0), 0, 2).save(&scratch, "job/rank0.json");
     let mut slow = Synthetic::new();
-    slow.range("ProfilerStep#1", [1000.0, 4000.0]).mm(4495.0, [4500.0, 500.0]);
+    slow.range("ProfilerStep#1", [1000.0, 4000.0])
+        .mm(4495.0, [4500.0, 500.0]);
     as_rank(slow, 1, 2).save(&scratch, "job/rank1.json");
     let job = scratch.path("job");
     let diff = ask(&["diff", &saved(&scratch, &job, &[]), &job]);
@@ -299,48 +444,86 @@ fn each_rank_counts_once_however_many_steps_it_has() {
     for side in ["base", "new"] {
         assert_near(&diff[side]["busy_us"], (100.0 + 500.0) / 2.0);
         assert_near(&diff[side]["span_us"], (1000.0 + 4000.0) / 2.0);
-        assert_near(&diff[side]["mfu"], (matmul_at_peak_us / 1000.0 + matmul_at_peak_us / 4000.0) / 2.0);
+        assert_near(
+            &diff[side]["mfu"],
+            (matmul_at_peak_us / 1000.0 + matmul_at_peak_us / 4000.0) / 2.0,
+        );
     }
 }
 
 /// The figures of `input` are the same from the trace as from its summary. It may have no summary with these options.
 fn assert_same_as_summary(input: &str, options: &Options, flags: &[&str]) {
-    let Ok(analysis) = Analysis::open(input, options) else { return };
+    let Ok(analysis) = Analysis::open(input, options) else {
+        return;
+    };
     let scratch = Scratch::new();
-    let summary = scratch.write("summary.json", analysis.answer(&Question::Summary).unwrap().json());
-    let of_traces: Value = serde_json::from_str(analysis.diff(&analysis, &[]).unwrap().json()).unwrap();
+    let summary = scratch.write(
+        "summary.json",
+        analysis.answer(&Question::Summary).unwrap().json(),
+    );
+    let of_traces: Value =
+        serde_json::from_str(analysis.diff(&analysis, &[]).unwrap().json()).unwrap();
     let with_summary = ask(&[&["diff", &summary, input], flags].concat());
     for figure in FIGURES {
         for side in ["base", "new"] {
-            assert_eq!(with_summary[side][figure], of_traces["base"][figure], "{figure} of {input} {flags:?}");
+            assert_eq!(
+                with_summary[side][figure], of_traces["base"][figure],
+                "{figure} of {input} {flags:?}"
+            );
         }
     }
 }
 
 #[test]
 fn every_trace_and_job_has_the_figures_of_its_summary() {
-    let folders = ["cases", "checkpoint", "fixes", "jobs", "replay", "serving", "sharded", "situations"];
+    let folders = [
+        "cases",
+        "checkpoint",
+        "fixes",
+        "jobs",
+        "replay",
+        "serving",
+        "sharded",
+        "situations",
+    ];
     for folder in folders {
         for entry in walkdir::WalkDir::new(format!("testdata/{folder}")).min_depth(1) {
             let path = entry.unwrap().into_path();
             let is_job = path.is_dir();
-            let is_rank = path.file_name().unwrap().to_str().unwrap().starts_with("rank");
+            let is_rank = path
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with("rank");
             if is_job || !is_rank {
                 assert_same_as_summary(path.to_str().unwrap(), &Options::default(), &[]);
             }
         }
     }
-    assert_same_as_summary("testdata/oracle/gloo-4-ranks", &Options::default(), &["--rank", "3"]);
-    assert_same_as_summary("testdata/jobs/ddp-host", &Options::default().steps(11..=11), &["--step", "11"]);
+    assert_same_as_summary(
+        "testdata/oracle/gloo-4-ranks",
+        &Options::default(),
+        &["--rank", "3"],
+    );
+    assert_same_as_summary(
+        "testdata/jobs/ddp-host",
+        &Options::default().steps(11..=11),
+        &["--step", "11"],
+    );
 }
 
 /// An engine's trace with one prefill of 900 µs, and then decodes of 8 tokens.
 fn engine(decodes: u64, decode_us: f64) -> Synthetic {
     let mut trace = Synthetic::new();
-    trace.range("execute_context_1(512)_generation_0(0)", [1000.0, 990.0]).mm(1010.0, [1020.0, 900.0]);
+    trace
+        .range("execute_context_1(512)_generation_0(0)", [1000.0, 990.0])
+        .mm(1010.0, [1020.0, 900.0]);
     for decode in 0..decodes {
         let start = 2000.0 + 1000.0 * decode as f64;
-        trace.range("execute_context_0(0)_generation_8(8)", [start, 990.0]).mm(start + 10.0, [start + 20.0, decode_us]);
+        trace
+            .range("execute_context_0(0)_generation_8(8)", [start, 990.0])
+            .mm(start + 10.0, [start + 20.0, decode_us]);
     }
     trace
 }
@@ -357,8 +540,16 @@ fn an_engines_summary_is_compared_by_like_iterations_too() {
 
     let only_prefill = engine(0, 0.0).save(&scratch, "prefill.json");
     let mut only_decode = Synthetic::new();
-    only_decode.range("execute_context_0(0)_generation_8(8)", [1000.0, 990.0]).mm(1010.0, [1020.0, 100.0]);
-    assert_refused(&scratch, &only_prefill, &only_decode.save(&scratch, "decode.json"), &[], "share no kind");
+    only_decode
+        .range("execute_context_0(0)_generation_8(8)", [1000.0, 990.0])
+        .mm(1010.0, [1020.0, 100.0]);
+    assert_refused(
+        &scratch,
+        &only_prefill,
+        &only_decode.save(&scratch, "decode.json"),
+        &[],
+        "share no kind",
+    );
 }
 
 #[test]
@@ -366,11 +557,16 @@ fn a_damaged_or_empty_baseline_is_named_as_such() {
     let scratch = Scratch::new();
     let whole = stdout(&["summary", CLEAN, "--format", "json"]);
     for (text, complaint) in [
-        (whole[..whole.len() / 2].to_owned(), "the summary is damaged"),
+        (
+            whole[..whole.len() / 2].to_owned(),
+            "the summary is damaged",
+        ),
         (whole.replacen("null", "NaN", 1), "the summary is damaged"),
         (String::new(), "save the summary"),
     ] {
         let baseline = scratch.write("baseline.json", text);
-        assert!(stderr(&["diff", &baseline, CLEAN, "--fail-if", "busy>+1%"], 1).contains(complaint));
+        assert!(
+            stderr(&["diff", &baseline, CLEAN, "--fail-if", "busy>+1%"], 1).contains(complaint)
+        );
     }
 }

@@ -14,13 +14,21 @@ const SERVING: &str = "testdata/serving/decode.json.gz";
 
 /// A gzip of `start`, then `unit` so many million times, then `end`.
 fn repeated(start: &str, unit: &str, millions: usize, end: &str) -> Vec<u8> {
-    [gzip(start.as_bytes()), gzip(unit.repeat(1_000_000).as_bytes()).repeat(millions), gzip(end.as_bytes())].concat()
+    [
+        gzip(start.as_bytes()),
+        gzip(unit.repeat(1_000_000).as_bytes()).repeat(millions),
+        gzip(end.as_bytes()),
+    ]
+    .concat()
 }
 
 #[track_caller]
 fn assert_refused(args: &[&str], file: &str, limit: &str) {
     let message = stderr(args, 1);
-    assert!(message.contains(file) && message.contains(limit), "{message}");
+    assert!(
+        message.contains(file) && message.contains(limit),
+        "{message}"
+    );
 }
 
 #[test]
@@ -30,11 +38,22 @@ fn metadata_and_events_have_a_limit_on_their_values() {
     let tail = format!(r#"{{"traceEvents":[{EVENT}],"mine":["#);
     let event = r#"{"traceEvents":[{"ph":"X","args":{"Input Dims":["#;
     let cases = [
-        (repeated(head, "[0],", 1, &format!(r#"0]}},"traceEvents":[{EVENT}]}}"#)), "1,000,000 values"),
+        (
+            repeated(
+                head,
+                "[0],",
+                1,
+                &format!(r#"0]}},"traceEvents":[{EVENT}]}}"#),
+            ),
+            "1,000,000 values",
+        ),
         (repeated(&tail, "0,", 1, "0]}"), "1,000,000 values"),
         // These values have no commas until they are mended.
         (repeated(&tail, "\"\"\n", 2, "]}"), "1,000,000 values"),
-        (repeated(event, "0,", 4, &format!("0]}}}},{EVENT}]}}")), "4,000,000 values"),
+        (
+            repeated(event, "0,", 4, &format!("0]}}}},{EVENT}]}}")),
+            "4,000,000 values",
+        ),
     ];
     for (bytes, limit) in cases {
         let file = scratch.write("trace.json.gz", bytes);
@@ -51,7 +70,8 @@ fn a_recording_of_100_000_modules_opens() {
         modules.insert(format!("model.layers.{index}"), module);
     }
     let mut trace = Synthetic::new();
-    trace.mm(10.0, [20.0, 100.0]).root["rooftrace_recording"] = json!({"version": 1, "modules": modules});
+    trace.mm(10.0, [20.0, 100.0]).root["rooftrace_recording"] =
+        json!({"version": 1, "modules": modules});
     let summary = ask(&[&trace.save(&scratch, "trace.json")]);
     assert_eq!(summary["totals"]["matmul_flops"], 2_000_000_000_u64);
     assert!(!codes(&summary).contains(&"unread_recording"));
@@ -62,8 +82,16 @@ fn what_a_trace_says_about_its_job_is_bounded() {
     let scratch = Scratch::new();
     let too_many = vec![json!({}); 4097];
     let cases = [
-        ("distributedInfo", json!({"rank": 0, "world_size": u64::MAX}), "16,777,216"),
-        ("distributedInfo", json!({"pg_config": too_many}), "4,096 process groups"),
+        (
+            "distributedInfo",
+            json!({"rank": 0, "world_size": u64::MAX}),
+            "16,777,216",
+        ),
+        (
+            "distributedInfo",
+            json!({"pg_config": too_many}),
+            "4,096 process groups",
+        ),
         ("deviceProperties", json!(too_many), "4,096 GPUs"),
     ];
     for (key, value, limit) in cases {
@@ -73,7 +101,9 @@ fn what_a_trace_says_about_its_job_is_bounded() {
         assert_refused(&[&file], &file, limit);
     }
 
-    let processes: Vec<String> = (0..1025).map(|pid| EVENT.replace("\"pid\":1", &format!("\"pid\":{pid}"))).collect();
+    let processes: Vec<String> = (0..1025)
+        .map(|pid| EVENT.replace("\"pid\":1", &format!("\"pid\":{pid}")))
+        .collect();
     let merged = scratch.write("merged.json", format!("[{}]", processes.join(",")));
     assert_refused(&[&merged], &merged, "1,024 processes");
 
@@ -93,10 +123,20 @@ fn a_large_groups_ranks_are_not_repeated_on_each_event() {
         let mut trace = Synthetic::new();
         let args = json!({"Collective name": "allreduce", "In msg nelems": 8, "Out msg nelems": 8, "dtype": "Float",
             "Group size": size, "Global rank start": 0, "Global rank stride": 1});
-        trace.run("record_param_comms", 10.0, args, "ncclDevKernel_AllReduce_Sum_f32_RING_LL", [20.0, 100.0]);
+        trace.run(
+            "record_param_comms",
+            10.0,
+            args,
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+            [20.0, 100.0],
+        );
         let annotated = stdout(&["annotate", &trace.save(&scratch, "trace.json"), "-o", "-"]);
         let annotated: Value = serde_json::from_str(&annotated).unwrap();
-        let kernel = annotated["traceEvents"].as_array().unwrap().iter().find(|event| event["cat"] == "kernel");
+        let kernel = annotated["traceEvents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|event| event["cat"] == "kernel");
         let fields = &kernel.unwrap()["args"]["rooftrace"];
         assert_eq!(fields["group_size"], size);
         assert_eq!(fields["group_ranks"].as_array().map(Vec::len), listed);
@@ -107,9 +147,10 @@ fn a_large_groups_ranks_are_not_repeated_on_each_event() {
 fn a_saved_summary_has_limits_that_4096_ranks_stay_below() {
     let scratch = Scratch::new();
     let start = r#"{"schema_version":1,"timeline":{},"ranks":["#;
-    for (bytes, limit) in
-        [(repeated(start, "0,", 8, "0]}"), "8,000,000 values"), (repeated(start, " ", 257, "]}"), "256 MB")]
-    {
+    for (bytes, limit) in [
+        (repeated(start, "0,", 8, "0]}"), "8,000,000 values"),
+        (repeated(start, " ", 257, "]}"), "256 MB"),
+    ] {
         let file = scratch.write("summary.json.gz", bytes);
         assert_refused(&["diff", &file, CLEAN], &file, limit);
     }
@@ -126,7 +167,10 @@ fn a_saved_summary_has_limits_that_4096_ranks_stay_below() {
     }
     summary["ranks"] = json!(ranks);
     let file = scratch.write("large.json", format!("{summary:#}"));
-    assert_eq!(ask(&["diff", &file, CLEAN])["base"]["busy_us"], 4095.0 / 2.0);
+    assert_eq!(
+        ask(&["diff", &file, CLEAN])["base"]["busy_us"],
+        4095.0 / 2.0
+    );
 }
 
 #[test]
@@ -148,12 +192,20 @@ fn an_endless_file_is_refused_as_any_input() {
     for (args, limit) in cases {
         assert_refused(args, zeros, limit);
     }
-    assert_refused(&["batch", zeros, "-o", &output], zeros, "not a profiler trace");
+    assert_refused(
+        &["batch", zeros, "-o", &output],
+        zeros,
+        "not a profiler trace",
+    );
 }
 
 #[test]
 fn an_endless_pipe_that_begins_like_a_trace_is_not_copied_for_long() {
-    let mut child = command(&["diff", "-", CLEAN]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command(&["diff", "-", CLEAN])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut pipe = child.stdin.take().unwrap();
     pipe.write_all(br#"{"traceEvents": [{"name": ""#).unwrap();
     let megabyte = vec![b'a'; 1_000_000];
@@ -170,13 +222,30 @@ fn an_endless_pipe_that_begins_like_a_trace_is_not_copied_for_long() {
 #[test]
 fn a_pipe_too_long_for_memory_is_read_whole() {
     let scratch = Scratch::new();
-    let padded = format!("[{}{EVENT}]", format!("{EVENT},{}", " ".repeat(1_000_000)).repeat(5));
+    let padded = format!(
+        "[{}{EVENT}]",
+        format!("{EVENT},{}", " ".repeat(1_000_000)).repeat(5)
+    );
     let output = scratch.path("out.json");
-    let mut child =
-        command(&["annotate", "-", "-o", &output]).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(padded.as_bytes()).unwrap();
+    let mut child = command(&["annotate", "-", "-o", &output])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(padded.as_bytes())
+        .unwrap();
     assert!(child.wait().unwrap().success());
-    assert_eq!(std::fs::read_to_string(output).unwrap().matches("cpu_op").count(), 6);
+    assert_eq!(
+        std::fs::read_to_string(output)
+            .unwrap()
+            .matches("cpu_op")
+            .count(),
+        6
+    );
 }
 
 #[test]
@@ -192,17 +261,30 @@ fn lists_in_a_configuration_are_bounded() {
     config["num_hidden_layers"] = json!(4096);
     config["num_experts"] = json!(8);
     config["num_experts_per_tok"] = json!(2);
-    run(&[SERVING, "--model", &scratch.write("config.json", config.to_string())], 0);
+    run(
+        &[
+            SERVING,
+            "--model",
+            &scratch.write("config.json", config.to_string()),
+        ],
+        0,
+    );
 }
 
 #[test]
 fn factors_scales_rules_and_formulas_are_bounded() {
-    let scales = |scale: &'static str, count: usize| [vec!["whatif", CLEAN], ["--scale", scale].repeat(count)].concat();
+    let scales = |scale: &'static str, count: usize| {
+        [vec!["whatif", CLEAN], ["--scale", scale].repeat(count)].concat()
+    };
     for scale in ["*=1000000", "matmul=1000000", "host=1000000"] {
         assert!(stderr(&scales(scale, 2), 2).contains("over a million"));
     }
     assert!(stderr(&scales("host=1", 1001), 2).contains("1000 scales"));
-    let rules = [vec!["diff", CLEAN, CLEAN], ["--fail-if", "busy>+5%"].repeat(1001)].concat();
+    let rules = [
+        vec!["diff", CLEAN, CLEAN],
+        ["--fail-if", "busy>+5%"].repeat(1001),
+    ]
+    .concat();
     assert!(stderr(&rules, 2).contains("1000 rules"));
 
     // An operator's factor and its family's multiply, and a matmul of 10 s then outlasts 2⁶³ ns.
@@ -210,27 +292,54 @@ fn factors_scales_rules_and_formulas_are_bounded() {
     let mut trace = Synthetic::new();
     trace.mm(10.0, [20.0, 1e7]).mm(20.0, [20.0 + 1e7, 1e7]);
     let trace = trace.save(&scratch, "trace.json");
-    let prediction = ask(&["whatif", &trace, "--scale", "*=1000000", "--scale", "matmul=1000000"]);
+    let prediction = ask(&[
+        "whatif",
+        &trace,
+        "--scale",
+        "*=1000000",
+        "--scale",
+        "matmul=1000000",
+    ]);
     assert_near(&prediction["predicted_span_us"], 2e7 * 1e12);
 
-    let formulas = scratch.write("formulas.toml", "[[operator]]\nname = 'a'\nbytes = 1\n".repeat(4001));
-    assert_refused(&[CLEAN, "--formulas", &formulas], &formulas, "4000 formulas");
+    let formulas = scratch.write(
+        "formulas.toml",
+        "[[operator]]\nname = 'a'\nbytes = 1\n".repeat(4001),
+    );
+    assert_refused(
+        &[CLEAN, "--formulas", &formulas],
+        &formulas,
+        "4000 formulas",
+    );
 }
 
 #[test]
 fn our_own_files_are_bounded_too() {
     let scratch = Scratch::new();
     let record = scratch.write("report/.rooftrace.report.json", " ".repeat(100_001));
-    assert_refused(&["report", CLEAN, "-o", &scratch.path("report")], &record, "100 kB");
+    assert_refused(
+        &["report", CLEAN, "-o", &scratch.path("report")],
+        &record,
+        "100 kB",
+    );
 
     let batch = scratch.path("batch");
     run(&["batch", CLEAN, "-o", &batch], 0);
     let part = scratch.path(&format!("batch/parts/{}", scratch.list("batch/parts")[0]));
-    std::fs::File::options().write(true).open(&part).unwrap().set_len(2_000_000_001).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(&part)
+        .unwrap()
+        .set_len(2_000_000_001)
+        .unwrap();
     assert_refused(&["merge", &batch], &part, "2.00 GB");
 
     let list = scratch.write("list.gz", repeated("", "a\n", 1, "a\n"));
-    assert_refused(&["batch", "--list", &list, "-o", &batch], &list, "1,000,000 paths");
+    assert_refused(
+        &["batch", "--list", &list, "-o", &batch],
+        &list,
+        "1,000,000 paths",
+    );
 }
 
 #[test]
@@ -240,6 +349,13 @@ fn a_tar_cannot_fill_memory_with_a_name() {
     header.set_entry_type(tar::EntryType::GNULongName);
     header.set_size(4_000_000_000);
     header.set_cksum();
-    let archive = scratch.write("traces.tar.gz", [gzip(header.as_bytes()), repeated("", "a", 4000, "")].concat());
-    assert_refused(&["batch", &archive, "-o", &scratch.path("out")], &archive, "16 MB of headers");
+    let archive = scratch.write(
+        "traces.tar.gz",
+        [gzip(header.as_bytes()), repeated("", "a", 4000, "")].concat(),
+    );
+    assert_refused(
+        &["batch", &archive, "-o", &scratch.path("out")],
+        &archive,
+        "16 MB of headers",
+    );
 }

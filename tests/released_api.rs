@@ -284,12 +284,28 @@ fn values(value: Values) {
 
 #[test]
 fn a_program_written_for_it_still_runs() -> Result<(), Error> {
-    let _ = [Convention::Standard, Convention::Pytorch, Convention::Colossalai];
+    let _ = [
+        Convention::Standard,
+        Convention::Pytorch,
+        Convention::Colossalai,
+    ];
     let _ = (Severity::Warning, Severity::Note);
-    let _ = [ErrorKind::Input, ErrorKind::NotATrace, ErrorKind::Output, ErrorKind::ClosedPipe, ErrorKind::Usage];
-    let _ = Options::default().formulas("examples/moe.toml")?.steps(3..=3).capture("testdata/cases/clean.json");
-    let options =
-        Options::default().device("testdata/sample-cpu.toml")?.convention(Convention::Standard).jobs(1).strict(true);
+    let _ = [
+        ErrorKind::Input,
+        ErrorKind::NotATrace,
+        ErrorKind::Output,
+        ErrorKind::ClosedPipe,
+        ErrorKind::Usage,
+    ];
+    let _ = Options::default()
+        .formulas("examples/moe.toml")?
+        .steps(3..=3)
+        .capture("testdata/cases/clean.json");
+    let options = Options::default()
+        .device("testdata/sample-cpu.toml")?
+        .convention(Convention::Standard)
+        .jobs(1)
+        .strict(true);
     let analysis = Analysis::open("testdata/sample.json.gz", &options)?;
     let _: (Summary, Vec<StepRow>) = (analysis.summary(), analysis.steps());
     for by in [
@@ -307,7 +323,9 @@ fn a_program_written_for_it_still_runs() -> Result<(), Error> {
     let copy = std::env::temp_dir().join(format!("rooftrace-api-{}.json", std::process::id()));
     analysis.annotate(&copy)?;
     assert!(std::fs::remove_file(&copy).is_ok());
-    let missing: Option<ErrorKind> = Analysis::open(&copy, &options).err().map(|error| error.kind());
+    let missing: Option<ErrorKind> = Analysis::open(&copy, &options)
+        .err()
+        .map(|error| error.kind());
     assert!(missing.is_some());
     Ok(())
 }
@@ -315,7 +333,9 @@ fn a_program_written_for_it_still_runs() -> Result<(), Error> {
 #[test]
 fn a_program_that_asks_questions_still_runs() -> Result<(), Error> {
     let _ = [GroupBy::Layer, GroupBy::Phase];
-    let _ = Options::default().dtype("bf16")?.shapes_from("testdata/cases/clean.json")?;
+    let _ = Options::default()
+        .dtype("bf16")?
+        .shapes_from("testdata/cases/clean.json")?;
     let options = Options::default()
         .model("testdata/serving/config.json")?
         .deployment(Deployment::default().kv_cache_dtype("bf16")?)
@@ -330,20 +350,55 @@ fn a_program_that_asks_questions_still_runs() -> Result<(), Error> {
     let _: fn(&Analysis, &'static str) -> Result<(), Error> = Analysis::report;
     let _: fn(&Chart, &'static str) -> Result<(), Error> = Chart::save;
     use Question::*;
-    let _ = [Summary, Ops(GroupBy::Name), Explain(String::new()), Kernels, Steps, Phases, Comms, Path, Memory];
-    for answer in [analysis.answer(&WhatIf(vec!["host=0.5".to_owned()]))?, analysis.diff(&analysis, &[])?] {
-        let _: (&str, &str, &[String], String) = (answer.html(), answer.json(), answer.warnings(), answer.to_string());
+    let _ = [
+        Summary,
+        Ops(GroupBy::Name),
+        Explain(String::new()),
+        Kernels,
+        Steps,
+        Phases,
+        Comms,
+        Path,
+        Memory,
+    ];
+    for answer in [
+        analysis.answer(&WhatIf(vec!["host=0.5".to_owned()]))?,
+        analysis.diff(&analysis, &[])?,
+    ] {
+        let _: (&str, &str, &[String], String) = (
+            answer.html(),
+            answer.json(),
+            answer.warnings(),
+            answer.to_string(),
+        );
         let columns: &[Column] = answer.columns();
         assert!(!columns.is_empty());
     }
-    let _ = [ChartKind::Steps, ChartKind::Operators, ChartKind::Bandwidth, ChartKind::Waiting, ChartKind::Memory];
-    let _ = [ChartKind::Families, ChartKind::Timeline, "roofline".parse()?];
+    let _ = [
+        ChartKind::Steps,
+        ChartKind::Operators,
+        ChartKind::Bandwidth,
+        ChartKind::Waiting,
+        ChartKind::Memory,
+    ];
+    let _ = [
+        ChartKind::Families,
+        ChartKind::Timeline,
+        "roofline".parse()?,
+    ];
     assert!(analysis.plot(ChartKind::Roofline)?.svg().contains("<svg"));
     Ok(())
 }
 
 fn traits() {
     fn is_shared<T: Send + Sync + 'static>() {}
-    fn is_plain<T: Clone + std::fmt::Debug + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
-    let _ = (is_shared::<Analysis>, is_shared::<Options>, is_shared::<Error>, is_plain::<Error>, is_plain::<Summary>);
+    fn is_plain<T: Clone + std::fmt::Debug + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {
+    }
+    let _ = (
+        is_shared::<Analysis>,
+        is_shared::<Options>,
+        is_shared::<Error>,
+        is_plain::<Error>,
+        is_plain::<Summary>,
+    );
 }

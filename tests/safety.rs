@@ -19,11 +19,21 @@ fn text(path: &str) -> String {
 fn a_batch_keeps_what_it_did_not_write() {
     let scratch = Scratch::new();
     let like_a_part = format!("out/parts/{}.json", "a".repeat(32));
-    let mine =
-        ["out/parts/model.safetensors", "out/shards/0-of-9.json", &like_a_part].map(|name| scratch.write(name, "mine"));
+    let mine = [
+        "out/parts/model.safetensors",
+        "out/shards/0-of-9.json",
+        &like_a_part,
+    ]
+    .map(|name| scratch.write(name, "mine"));
     let page = scratch.write("out/index.html", "mine");
-    assert!(stderr(&["batch", CLEAN, "-o", &scratch.path("out")], 1).contains("would replace index.html"));
-    assert_eq!((text(&page), scratch.list("out").len()), ("mine".to_owned(), 3));
+    assert!(
+        stderr(&["batch", CLEAN, "-o", &scratch.path("out")], 1)
+            .contains("would replace index.html")
+    );
+    assert_eq!(
+        (text(&page), scratch.list("out").len()),
+        ("mine".to_owned(), 3)
+    );
 
     fs::remove_file(&page).unwrap();
     run(&["batch", CLEAN, "-o", &scratch.path("out")], 0);
@@ -39,10 +49,19 @@ fn a_mistyped_input_changes_nothing() {
     let scratch = Scratch::new();
     let output = scratch.path("out");
     run(&["batch", CLEAN, WITH_COLLECTIVES, "-o", &output], 0);
-    let state = || (text(&scratch.path("out/traces.csv")), scratch.list("out/parts"), scratch.list("out/shards"));
+    let state = || {
+        (
+            text(&scratch.path("out/traces.csv")),
+            scratch.list("out/parts"),
+            scratch.list("out/shards"),
+        )
+    };
     let before = state();
     for inputs in [&["typo"][..], &[CLEAN, "typo.json"], &["typo/*.json"]] {
-        assert!(stderr(&[&["batch", "-o", &output], inputs].concat(), 1).contains("nothing was changed"));
+        assert!(
+            stderr(&[&["batch", "-o", &output], inputs].concat(), 1)
+                .contains("nothing was changed")
+        );
         assert_eq!(state(), before);
     }
 }
@@ -55,12 +74,23 @@ fn a_report_replaces_the_whole_of_the_last_and_nothing_else() {
     assert!(scratch.list("out").contains(&"comms.json".to_owned()));
     let notes = scratch.write("out/waiting.svg", "mine");
     run(&["report", CLEAN, "-o", &output], 0);
-    assert!(!scratch.list("out").iter().any(|name| name == "comms.json" || name == "bandwidth.svg"));
+    assert!(
+        !scratch
+            .list("out")
+            .iter()
+            .any(|name| name == "comms.json" || name == "bandwidth.svg")
+    );
     assert_eq!(text(&notes), "mine");
 
     let summary = scratch.write("other/summary.json", "mine");
-    assert!(stderr(&["report", CLEAN, "-o", &scratch.path("other")], 1).contains("would replace summary.json"));
-    assert_eq!((text(&summary), scratch.list("other").len()), ("mine".to_owned(), 1));
+    assert!(
+        stderr(&["report", CLEAN, "-o", &scratch.path("other")], 1)
+            .contains("would replace summary.json")
+    );
+    assert_eq!(
+        (text(&summary), scratch.list("other").len()),
+        ("mine".to_owned(), 1)
+    );
 }
 
 #[test]
@@ -71,7 +101,10 @@ fn a_report_without_its_record_is_someone_elses() {
     fs::remove_file(scratch.path("out/.rooftrace.report.json")).unwrap();
     let edited = text(&scratch.path("out/report.md")) + "mine";
     let file = scratch.write("out/report.md", &edited);
-    assert!(stderr(&["report", CLEAN, "-o", &output], 1).contains("would replace report.html, report.md"));
+    assert!(
+        stderr(&["report", CLEAN, "-o", &output], 1)
+            .contains("would replace report.html, report.md")
+    );
     assert_eq!(text(&file), edited);
 }
 
@@ -91,12 +124,25 @@ fn a_batch_folder_without_records_opens_and_keeps_edited_files() {
         scratch.write(&format!("{report}/report.md"), "my notes");
 
         let merge = ["merge", &output];
-        assert!(stderr(if is_merge { &merge } else { &batch }, 0).contains("kept as traces.csv.old.old;"));
+        assert!(
+            stderr(if is_merge { &merge } else { &batch }, 0)
+                .contains("kept as traces.csv.old.old;")
+        );
         assert_eq!(text(&scratch.path("out/traces.csv")), table);
         assert_eq!(text(&scratch.path("out/traces.csv.old")), "older");
-        assert_eq!(text(&scratch.path("out/traces.csv.old.old")), format!("{table}mine"));
-        let notes = if is_merge { "report.md" } else { "report.md.old" };
-        assert_eq!(text(&scratch.path(&format!("{report}/{notes}"))), "my notes");
+        assert_eq!(
+            text(&scratch.path("out/traces.csv.old.old")),
+            format!("{table}mine")
+        );
+        let notes = if is_merge {
+            "report.md"
+        } else {
+            "report.md.old"
+        };
+        assert_eq!(
+            text(&scratch.path(&format!("{report}/{notes}"))),
+            "my notes"
+        );
 
         // There is a record again, so a later edit is refused as usual.
         scratch.write("out/traces.csv", "mine again");
@@ -132,7 +178,11 @@ fn overwriting_respects_modes_and_links() {
 
     symlink("target.json", scratch.path("link.json")).unwrap();
     run(&["annotate", CLEAN, "-o", &scratch.path("link.json")], 0);
-    assert!(fs::symlink_metadata(scratch.path("link.json")).unwrap().is_symlink());
+    assert!(
+        fs::symlink_metadata(scratch.path("link.json"))
+            .unwrap()
+            .is_symlink()
+    );
     assert_eq!(text(&scratch.path("target.json")), text(&private));
 }
 
@@ -141,8 +191,17 @@ fn standard_output_is_added_to() {
     let scratch = Scratch::new();
     let log = scratch.write("log", "earlier\n");
     let appending = File::options().append(true).open(&log).unwrap();
-    assert!(command(&["annotate", CLEAN, "-o", "/dev/stdout"]).stdout(appending).status().unwrap().success());
-    assert_eq!(text(&log), format!("earlier\n{}", stdout(&["annotate", CLEAN, "-o", "-"])));
+    assert!(
+        command(&["annotate", CLEAN, "-o", "/dev/stdout"])
+            .stdout(appending)
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(
+        text(&log),
+        format!("earlier\n{}", stdout(&["annotate", CLEAN, "-o", "-"]))
+    );
 }
 
 #[test]
@@ -159,7 +218,10 @@ fn a_hang_up_ends_a_run_unless_it_is_ignored() {
         while scratch.list("").is_empty() {
             std::thread::yield_now();
         }
-        Command::new("sh").args(["-c", &format!("kill -HUP {}", child.id())]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -HUP {}", child.id())])
+            .status()
+            .unwrap();
         let mut input = child.stdin.take().unwrap();
         if status == 0 {
             input.write_all(&fs::read(CLEAN).unwrap()).unwrap();

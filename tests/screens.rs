@@ -12,10 +12,23 @@ const SCREENS: &[(&str, &[&str])] = &[
     ("graph-replay", &["testdata/cases/cuda_graph_replay.json"]),
     ("collective", &["testdata/cases/allgather_subgroup.json"]),
     ("old-format", &["testdata/cases/old_schema.json"]),
-    ("serving", &["testdata/serving/decode.json.gz", "--model", "testdata/serving"]),
-    ("serving-without-model", &["testdata/serving/decode.json.gz"]),
+    (
+        "serving",
+        &[
+            "testdata/serving/decode.json.gz",
+            "--model",
+            "testdata/serving",
+        ],
+    ),
+    (
+        "serving-without-model",
+        &["testdata/serving/decode.json.gz"],
+    ),
     ("job", &["testdata/replay/data-parallel"]),
-    ("steps", &["steps", SAMPLE, "--device", "testdata/sample-cpu.toml"]),
+    (
+        "steps",
+        &["steps", SAMPLE, "--device", "testdata/sample-cpu.toml"],
+    ),
 ];
 
 #[test]

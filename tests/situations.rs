@@ -22,13 +22,22 @@ fn sum(rows: &[Value], key: &str) -> f64 {
 }
 
 fn finding_kinds(summary: &Value) -> Vec<&str> {
-    summary["findings"].as_array().unwrap().iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+    summary["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["kind"].as_str().unwrap())
+        .collect()
 }
 
 #[track_caller]
 fn assert_products(cases: &[(&str, u64)]) {
     for (situation, flops) in cases {
-        assert_eq!(summary(situation)["totals"]["matmul_flops"], *flops, "{situation}");
+        assert_eq!(
+            summary(situation)["totals"]["matmul_flops"],
+            *flops,
+            "{situation}"
+        );
     }
 }
 
@@ -39,26 +48,47 @@ fn ranks_merged_into_one_file_keep_their_own_work() {
     let of_second: Vec<Value> = steps.into_iter().filter(|row| row["gpu"] == 1).collect();
     assert_eq!(sum(&of_second, "matmul_flops"), (1u64 << 38) as f64);
     for row in table("steps", "merged_nodes_same_gpu_number.json.gz") {
-        assert!(row["matmul_flops"].as_u64().unwrap() <= 3 << 38 && row["mfu"].as_f64() <= Some(1.0));
+        assert!(
+            row["matmul_flops"].as_u64().unwrap() <= 3 << 38 && row["mfu"].as_f64() <= Some(1.0)
+        );
     }
 }
 
 #[test]
 fn lost_records_are_noticed_and_mark_their_steps() {
-    for situation in ["graph_replays_lost.json", "kernels_lost_at_start.json", "gpu_buffer_full.json"] {
-        assert!(codes(&summary(situation)).contains(&"lost_records"), "{situation}");
+    for situation in [
+        "graph_replays_lost.json",
+        "kernels_lost_at_start.json",
+        "gpu_buffer_full.json",
+    ] {
+        assert!(
+            codes(&summary(situation)).contains(&"lost_records"),
+            "{situation}"
+        );
     }
-    assert!(table("steps", "kernels_lost_at_start.json").iter().any(|row| row["has_lost_records"] == true));
+    assert!(
+        table("steps", "kernels_lost_at_start.json")
+            .iter()
+            .any(|row| row["has_lost_records"] == true)
+    );
     assert!(!codes(&summary("backward_thread_accumulation.json")).contains(&"lost_records"));
 }
 
 #[test]
 fn a_hole_while_the_host_waits_is_not_idle_time() {
     let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
-    trace.mm(1.0, [10.0, 100.0]).event("cuda_runtime", "cudaDeviceSynchronize", [20.0, 50_090.0], json!({}));
+    trace.mm(1.0, [10.0, 100.0]).event(
+        "cuda_runtime",
+        "cudaDeviceSynchronize",
+        [20.0, 50_090.0],
+        json!({}),
+    );
     trace.mm(50_110.0, [50_120.0, 100.0]);
     let summary = ask(&[&trace.save(&scratch, "t.json")]);
-    assert_eq!((&summary["unrecorded_us"], &summary["timeline"]["idle_us"]), (&json!(50_000.0), &json!(10.0)));
+    assert_eq!(
+        (&summary["unrecorded_us"], &summary["timeline"]["idle_us"]),
+        (&json!(50_000.0), &json!(10.0))
+    );
 }
 
 #[test]
@@ -70,8 +100,14 @@ fn the_first_step_starts_at_its_marker() {
 
 #[test]
 fn a_launch_belongs_to_its_operator_whatever_the_clocks_say() {
-    assert_products(&[("launch_outlives_operator.json", 1 << 38), ("launch_starts_in_sibling.json", 1 << 31)]);
-    assert_eq!(summary("launch_outlives_operator.json")["coverage"]["unmodeled_us"], 0.0);
+    assert_products(&[
+        ("launch_outlives_operator.json", 1 << 38),
+        ("launch_starts_in_sibling.json", 1 << 31),
+    ]);
+    assert_eq!(
+        summary("launch_outlives_operator.json")["coverage"]["unmodeled_us"],
+        0.0
+    );
 }
 
 #[test]
@@ -82,17 +118,33 @@ fn communication_is_told_by_words_and_not_by_letters() {
         ("deepep_other_namespace.json", 600.0),
         ("small_reduce_kernel.json", 0.0),
     ] {
-        assert_eq!(summary(situation)["coverage"]["communication_us"], time, "{situation}");
+        assert_eq!(
+            summary(situation)["coverage"]["communication_us"],
+            time,
+            "{situation}"
+        );
     }
 }
 
 #[test]
 fn copies_and_syncs_are_known_in_every_spelling() {
-    assert_eq!(summary("cuspy_memcpy.json")["coverage"]["transfer_us"], 16_000.0);
-    assert_eq!(summary("mostly_host_copies.json")["verdict"]["bound"], "transfer");
+    assert_eq!(
+        summary("cuspy_memcpy.json")["coverage"]["transfer_us"],
+        16_000.0
+    );
+    assert_eq!(
+        summary("mostly_host_copies.json")["verdict"]["bound"],
+        "transfer"
+    );
     assert!(finding_kinds(&summary("sync_call_with_suffix.json")).contains(&"synchronisation"));
-    assert_eq!(summary("stream_sync_on_gpu_row.json")["timeline"]["exposed_comm_us"], 600.0);
-    assert_eq!(summary("profiler_overhead.json")["totals"]["gpu_time_us"], 400.0);
+    assert_eq!(
+        summary("stream_sync_on_gpu_row.json")["timeline"]["exposed_comm_us"],
+        600.0
+    );
+    assert_eq!(
+        summary("profiler_overhead.json")["totals"]["gpu_time_us"],
+        400.0
+    );
 }
 
 #[test]
@@ -105,19 +157,33 @@ fn collectives_have_their_size_wherever_it_is_recorded() {
         ("sglang_gather_scatter.json", vec![1 << 26; 2]),
         ("aiter_dummy.json", vec![1 << 25]),
     ] {
-        assert_eq!(column(&table("comms", situation), "bytes"), json!(sizes), "{situation}");
+        assert_eq!(
+            column(&table("comms", situation), "bytes"),
+            json!(sizes),
+            "{situation}"
+        );
     }
 }
 
 #[test]
 fn waiting_is_counted_once_and_for_sends_too() {
     for situation in ["pipeline_send_recv", "pipeline_batched_send_recv"] {
-        let waiting = ask(&["comms", &path(situation)])["ranks"][1]["waiting_us"].as_f64().unwrap();
+        let waiting = ask(&["comms", &path(situation)])["ranks"][1]["waiting_us"]
+            .as_f64()
+            .unwrap();
         assert!((waiting / 4150.0 - 1.0).abs() < 0.01, "{situation}");
     }
     // Rank 0 has some collective open for 1.73 s.
-    assert!(ask(&["comms", &path("late_loader")])["ranks"][0]["waiting_us"].as_f64().unwrap() < 1.74e6);
-    assert_eq!(ask(&["comms", &path("late_profiler_start")])["straggler"], Value::Null);
+    assert!(
+        ask(&["comms", &path("late_loader")])["ranks"][0]["waiting_us"]
+            .as_f64()
+            .unwrap()
+            < 1.74e6
+    );
+    assert_eq!(
+        ask(&["comms", &path("late_profiler_start")])["straggler"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -131,26 +197,44 @@ fn each_version_has_its_own_schema() {
         ("vllm_fused_experts.json", 2 * 4096 * 2 * 3 * 14336 * 4096),
     ]);
     // A rank with an eighth of the experts.
-    assert_near(&summary("moe_ep.json")["totals"]["matmul_flops"], 360_777_252_864.0);
-    assert_near(&summary("scaled_mm_torch24.json")["totals"]["bytes"], 274_726_920.0);
+    assert_near(
+        &summary("moe_ep.json")["totals"]["matmul_flops"],
+        360_777_252_864.0,
+    );
+    assert_near(
+        &summary("scaled_mm_torch24.json")["totals"]["bytes"],
+        274_726_920.0,
+    );
 }
 
 #[test]
 fn what_is_not_recorded_is_never_exact() {
-    for situation in ["unknown_attention_schema.json", "fa2_old_window.json", "fa3_kvcache.json"] {
+    for situation in [
+        "unknown_attention_schema.json",
+        "fa2_old_window.json",
+        "fa3_kvcache.json",
+    ] {
         let row = &table("ops", situation)[0];
-        assert!(row["inferred"] == true || row["flops"].is_null(), "{situation}");
+        assert!(
+            row["inferred"] == true || row["flops"].is_null(),
+            "{situation}"
+        );
     }
 }
 
 #[test]
 fn products_are_held_to_the_unit_that_ran() {
     for (situation, share) in [("moe_fp8.json", 0.365), ("nvjet_sm100_sss.json", 0.7)] {
-        let got = table("ops", situation)[0]["roof_fraction"].as_f64().unwrap();
+        let got = table("ops", situation)[0]["roof_fraction"]
+            .as_f64()
+            .unwrap();
         assert!((got / share - 1.0).abs() < 0.03, "{situation}");
     }
     let template = summary("template_tf32.json");
-    assert!(template["per_step"]["mfu"].as_f64().unwrap() <= 1.0 && !finding_kinds(&template).contains(&"precision"));
+    assert!(
+        template["per_step"]["mfu"].as_f64().unwrap() <= 1.0
+            && !finding_kinds(&template).contains(&"precision")
+    );
 }
 
 #[test]
@@ -166,14 +250,23 @@ fn work_that_did_not_run_is_not_counted() {
         ("gradient_penalty_tied.json.gz", 0.0),
         ("lora_checkpoint.json.gz", 475_136.0),
     ] {
-        assert_eq!(sum(&table("steps", situation), "recompute_matmul_flops"), flops, "{situation}");
+        assert_eq!(
+            sum(&table("steps", situation), "recompute_matmul_flops"),
+            flops,
+            "{situation}"
+        );
     }
 }
 
 #[test]
 fn a_compiled_graph_on_a_cpu_is_work() {
     // Of 549 ms outside operators, 455 are inside compiled graphs.
-    assert!(summary("compiled_on_cpu.json.gz")["timeline"]["idle_us"].as_f64().unwrap() < 150e3);
+    assert!(
+        summary("compiled_on_cpu.json.gz")["timeline"]["idle_us"]
+            .as_f64()
+            .unwrap()
+            < 150e3
+    );
 }
 
 #[test]
@@ -188,14 +281,24 @@ fn a_sharded_rank_has_its_own_parameters_and_arithmetic() {
         // The hidden layer, before and after its activation.
         assert_eq!(memory["activation_peak_bytes"], 2 * 8 * hidden * 4, "{way}");
         assert_eq!(ask(&[&trace])["totals"]["matmul_flops"], flops, "{way}");
-        assert_eq!(ask(&[&format!("testdata/sharded/{way}")])["totals"]["matmul_flops"], 2 * flops, "{way}");
+        assert_eq!(
+            ask(&[&format!("testdata/sharded/{way}")])["totals"]["matmul_flops"],
+            2 * flops,
+            "{way}"
+        );
     }
 }
 
 #[test]
 fn every_document_says_that_its_input_was_cut_off() {
     let cut = "testdata/cases/cut_mid_event.json";
-    for args in [&["summary", cut][..], &["ops", cut], &["steps", cut], &["comms", cut], &["diff", CLEAN, cut]] {
+    for args in [
+        &["summary", cut][..],
+        &["ops", cut],
+        &["steps", cut],
+        &["comms", cut],
+        &["diff", CLEAN, cut],
+    ] {
         assert!(codes(&ask(args)).contains(&"truncated"), "{args:?}");
     }
 }
@@ -223,11 +326,20 @@ fn a_mode_that_fakes_its_result_did_no_work() {
     let square = tensors("float", &[&[100, 100], &[100, 100]]);
     let mut trace = Synthetic::new();
     for at in [0.0, 1000.0] {
-        trace.op("aten::mm", [at, 900.0], square.clone()).op("PythonDispatchMode", [at + 1.0, 800.0], square.clone());
+        trace.op("aten::mm", [at, 900.0], square.clone()).op(
+            "PythonDispatchMode",
+            [at + 1.0, 800.0],
+            square.clone(),
+        );
         trace.op("aten::mm", [at + 2.0, 500.0], square.clone());
     }
-    trace.op("aten::empty_strided", [1600.0, 5.0], json!({})).op("aten::detach", [1610.0, 1.0], json!({}));
-    assert_eq!(asked(&trace, &["summary"])["totals"]["matmul_flops"], 2 * 100 * 100 * 100);
+    trace
+        .op("aten::empty_strided", [1600.0, 5.0], json!({}))
+        .op("aten::detach", [1610.0, 1.0], json!({}));
+    assert_eq!(
+        asked(&trace, &["summary"])["totals"]["matmul_flops"],
+        2 * 100 * 100 * 100
+    );
 }
 
 #[test]
@@ -235,7 +347,11 @@ fn what_no_cpu_could_do_has_no_cost() {
     // 2 TFLOP in a millisecond, and in a second.
     for (time, flops) in [(1e3, Value::Null), (1e6, json!(2_000_000_000_000_u64))] {
         let mut trace = Synthetic::new();
-        trace.op("aten::mm", [0.0, time], tensors("float", &[&[10_000, 10_000], &[10_000, 10_000]]));
+        trace.op(
+            "aten::mm",
+            [0.0, time],
+            tensors("float", &[&[10_000, 10_000], &[10_000, 10_000]]),
+        );
         assert_eq!(only_row(&trace, &[])["flops"], flops);
     }
 }
@@ -248,8 +364,15 @@ fn idle_launches_are_a_capture_only_if_a_replay_fits() {
         for launch in 0..idle {
             trace.call("cudaLaunchKernel", 20.0 + 5.0 * f64::from(launch), &[]);
         }
-        trace.call("cudaGraphLaunch", 200.0, &[("first", [210.0, 10.0]), ("second", [220.0, 10.0])]);
-        assert_eq!(codes(&asked(&trace, &["summary"])).contains(&"lost_records"), is_lost);
+        trace.call(
+            "cudaGraphLaunch",
+            200.0,
+            &[("first", [210.0, 10.0]), ("second", [220.0, 10.0])],
+        );
+        assert_eq!(
+            codes(&asked(&trace, &["summary"])).contains(&"lost_records"),
+            is_lost
+        );
     }
 }
 
@@ -258,7 +381,11 @@ fn a_stopped_recording_is_noticed_when_sizes_change() {
     let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 100.0]).mm(20.0, [110.0, 100.0]);
     for rows in [300, 400, 500] {
-        trace.op("aten::mm", [rows as f64, 4.0], tensors(BF16, &[&[rows, 1000], &[1000, 1000]]));
+        trace.op(
+            "aten::mm",
+            [rows as f64, 4.0],
+            tensors(BF16, &[&[rows, 1000], &[1000, 1000]]),
+        );
     }
     assert!(codes(&asked(&trace, &["summary"])).contains(&"lost_records"));
 }
@@ -266,19 +393,31 @@ fn a_stopped_recording_is_noticed_when_sizes_change() {
 fn counted_template(name: &str, mut args: Value) -> Value {
     args["kernel_backend"] = json!("triton");
     (args["kernel_flop"], args["kernel_num_gb"]) = (json!(2_000_000_000), json!(0.000_001));
-    only_row(Synthetic::new().run(name, 1.0, args, name, [10.0, 10.0]), &[])
+    only_row(
+        Synthetic::new().run(name, 1.0, args, name, [10.0, 10.0]),
+        &[],
+    )
 }
 
 #[test]
 fn a_template_is_held_to_the_precision_of_its_operands() {
-    let mut args = tensors("c10::Float8_e4m3fn", &[&[1000, 1000], &[1000, 1000], &[1000, 1000]]);
+    let mut args = tensors(
+        "c10::Float8_e4m3fn",
+        &[&[1000, 1000], &[1000, 1000], &[1000, 1000]],
+    );
     args["Input type"][2] = json!(BF16);
-    assert_near(&counted_template("triton_tem_fused__scaled_mm_0", args)["roof_fraction"], 200.0 / 1978.9);
+    assert_near(
+        &counted_template("triton_tem_fused__scaled_mm_0", args)["roof_fraction"],
+        200.0 / 1978.9,
+    );
 }
 
 #[test]
 fn flex_attention_is_counted_without_its_mask() {
-    let row = counted_template("triton_tem_fused_flex_attention_0", tensors(BF16, &[&[1_u64, 5, 1000, 100][..]; 4]));
+    let row = counted_template(
+        "triton_tem_fused_flex_attention_0",
+        tensors(BF16, &[&[1_u64, 5, 1000, 100][..]; 4]),
+    );
     assert_eq!(
         json!([row["family"], row["inferred"], row["flops"]]),
         json!(["attention", true, 4 * 5 * 1000 * 1000 * 100])
@@ -288,13 +427,21 @@ fn flex_attention_is_counted_without_its_mask() {
 #[test]
 fn a_first_step_that_only_waits_is_part_of_the_run() {
     let mut trace = Synthetic::new();
-    trace.range("ProfilerStep#1", [0.0, 1000.0]).range("ProfilerStep#2", [1000.0, 200.0]).mm(1001.0, [1010.0, 100.0]);
-    trace.range("ProfilerStep#3", [1200.0, 200.0]).mm(1201.0, [1210.0, 100.0]);
+    trace
+        .range("ProfilerStep#1", [0.0, 1000.0])
+        .range("ProfilerStep#2", [1000.0, 200.0])
+        .mm(1001.0, [1010.0, 100.0]);
+    trace
+        .range("ProfilerStep#3", [1200.0, 200.0])
+        .mm(1201.0, [1210.0, 100.0]);
     let span = |trace: &Synthetic, args: &[&str]| asked(trace, args)["timeline"]["span_us"].clone();
     assert_eq!(span(&trace, &["summary"]), 1310.0);
     assert_eq!(span(&trace, &["summary", "--step", "3"]), 200.0);
     // A step whose kernels were lost did not wait.
-    assert_eq!(span(trace.call("cudaLaunchKernel", 5.0, &[]), &["summary"]), 310.0);
+    assert_eq!(
+        span(trace.call("cudaLaunchKernel", 5.0, &[]), &["summary"]),
+        310.0
+    );
 }
 
 #[test]
@@ -314,24 +461,42 @@ fn ranks_that_share_a_row_keep_their_kernels_when_sorted_by_time() {
 }
 
 fn module(trace: &mut Synthetic, name: &str, span: [f64; 2]) {
-    trace.event("python_function", &format!("nn.Module: {name}"), span, json!({}));
+    trace.event(
+        "python_function",
+        &format!("nn.Module: {name}"),
+        span,
+        json!({}),
+    );
 }
 
 fn allocate(trace: &mut Synthetic, at: u64, bytes: u64) {
     let args = json!({"Device Type": 0, "Device Id": -1, "Addr": at, "Bytes": bytes});
     let event = json!({"ph": "i", "cat": "cpu_instant_event", "name": "[memory]", "pid": 50, "tid": 50, "ts": at, "args": args});
-    trace.root["traceEvents"].as_array_mut().unwrap().push(event);
+    trace.root["traceEvents"]
+        .as_array_mut()
+        .unwrap()
+        .push(event);
 }
 
 #[test]
 fn parameters_are_counted_or_unknown() {
-    let cell = tensors("float", &[&[8, 64], &[8, 64], &[192, 64], &[192, 64], &[192], &[192]]);
+    let cell = tensors(
+        "float",
+        &[&[8, 64], &[8, 64], &[192, 64], &[192, 64], &[192], &[192]],
+    );
     let product = tensors("float", &[&[8, 64], &[64, 64]]);
-    for (name, args, bytes) in [("aten::gru_cell", cell, json!(4 * 2 * 192 * 65)), ("aten::mm", product, Value::Null)] {
+    for (name, args, bytes) in [
+        ("aten::gru_cell", cell, json!(4 * 2 * 192 * 65)),
+        ("aten::mm", product, Value::Null),
+    ] {
         let mut trace = Synthetic::new();
         module(&mut trace, "Layer_0", [0.0, 100.0]);
         allocate(trace.op(name, [10.0, 50.0], args), 20, 2048);
-        assert_eq!(asked(&trace, &["memory"])["parameter_bytes"], bytes, "{name}");
+        assert_eq!(
+            asked(&trace, &["memory"])["parameter_bytes"],
+            bytes,
+            "{name}"
+        );
     }
 }
 
@@ -341,7 +506,11 @@ fn operators_between_modules_hold_activations() {
     module(&mut trace, "Layer_0", [0.0, 90.0]);
     module(&mut trace, "Layer_1", [200.0, 90.0]);
     for at in [10, 110, 210] {
-        allocate(trace.op("aten::relu", [at as f64, 50.0], tensors("float", &[&[250]])), at + 10, 1000);
+        allocate(
+            trace.op("aten::relu", [at as f64, 50.0], tensors("float", &[&[250]])),
+            at + 10,
+            1000,
+        );
     }
     assert_eq!(asked(&trace, &["memory"])["activation_peak_bytes"], 3000);
 }
@@ -355,7 +524,10 @@ fn mxfp4_experts_run_on_the_narrow_units_unless_swiglu_keeps_them_wide() {
             "Input type": [BF16, fp4, fp4, "float", "int", "", "Scalar", "Scalar"],
             "Concrete Inputs": ["", "", "", "", "", "", activation, "3"],
         });
-        let row = only_row(Synthetic::new().run("aiter::fused_moe_", 1.0, args, "moe", [10.0, 10.0]), &[]);
+        let row = only_row(
+            Synthetic::new().run("aiter::fused_moe_", 1.0, args, "moe", [10.0, 10.0]),
+            &[],
+        );
         assert_eq!(row["flops"], 2 * 64 * 2 * (64 * 128 + 128 * 32));
         row["dtype"].clone()
     };
@@ -365,8 +537,15 @@ fn mxfp4_experts_run_on_the_narrow_units_unless_swiglu_keeps_them_wide() {
 #[test]
 fn a_mangled_name_communicates_too() {
     let mut trace = Synthetic::new();
-    trace.launch(1.0, "_ZN4dpsk2ep12internode_ll8dispatchILb1ELi7168EEEvPv", [10.0, 100.0]);
-    assert_eq!(asked(&trace, &["summary"])["coverage"]["communication_us"], 100.0);
+    trace.launch(
+        1.0,
+        "_ZN4dpsk2ep12internode_ll8dispatchILb1ELi7168EEEvPv",
+        [10.0, 100.0],
+    );
+    assert_eq!(
+        asked(&trace, &["summary"])["coverage"]["communication_us"],
+        100.0
+    );
 }
 
 #[test]
@@ -378,12 +557,18 @@ fn memory_that_is_freed_does_not_stand_through_a_pause() {
         for (time, bytes) in [(2.0, 1000), (4.0, -1000)] {
             let args = json!({"Bytes": bytes, "Addr": 64, "Device Type": 1, "Device Id": 0, "Total Allocated": i32::max(bytes, 0)});
             let event = json!({"ph": "i", "cat": "cpu_instant_event", "name": "[memory]", "pid": 50, "tid": 50, "ts": at + time, "args": args});
-            trace.root["traceEvents"].as_array_mut().unwrap().push(event);
+            trace.root["traceEvents"]
+                .as_array_mut()
+                .unwrap()
+                .push(event);
         }
     }
     let memory = asked(&trace, &["memory"]);
     let samples = memory["over_time"].as_array().unwrap();
-    assert_eq!(column(samples, "allocated_bytes"), json!([1000, 0, 1000, 0, 1000, 0]));
+    assert_eq!(
+        column(samples, "allocated_bytes"),
+        json!([1000, 0, 1000, 0, 1000, 0])
+    );
     assert_eq!(column(&samples[..3], "at_us"), json!([0.0, 2.0, 50_000.0]));
 }
 
@@ -392,19 +577,44 @@ fn only_a_vocabulary_has_logits() {
     let logits = |operators: &[(&str, f64)], args: Value| {
         let (mut trace, mut at) = (Synthetic::new(), 100.0);
         for (&(name, time), index) in operators.iter().zip(0..) {
-            trace.run(name, 5.0 * f64::from(index), args.clone(), "kernel", [at, time]);
+            trace.run(
+                name,
+                5.0 * f64::from(index),
+                args.clone(),
+                "kernel",
+                [at, time],
+            );
             at += time;
         }
         let summary = asked(&trace, &["summary"]);
-        let found = summary["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "logits");
+        let found = summary["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|finding| finding["kind"] == "logits");
         found.map(|finding| json!([finding["calls"], finding["now_us"]]))
     };
     let (product, layer) = (("aten::mm", 500.0), ("aten::gelu", 400.0));
-    let loss = [("aten::tanh", 300.0), ("aten::_log_softmax", 300.0), ("aten::neg", 300.0)];
-    let model = [&[product, layer, product, layer, product][..], &loss, &[product]].concat();
+    let loss = [
+        ("aten::tanh", 300.0),
+        ("aten::_log_softmax", 300.0),
+        ("aten::neg", 300.0),
+    ];
+    let model = [
+        &[product, layer, product, layer, product][..],
+        &loss,
+        &[product],
+    ]
+    .concat();
     // The layers are as wide as the vocabulary.
-    assert_eq!(logits(&model, tensors(BF16, &[&[8192, 8192], &[8192, 8192]])), Some(json!([3, 900.0])));
+    assert_eq!(
+        logits(&model, tensors(BF16, &[&[8192, 8192], &[8192, 8192]])),
+        Some(json!([3, 900.0]))
+    );
     assert_eq!(logits(&model, json!({})), Some(json!([3, 900.0])));
-    let tiny: Vec<_> = model.iter().map(|&(name, time)| (name, time / 60.0)).collect();
+    let tiny: Vec<_> = model
+        .iter()
+        .map(|&(name, time)| (name, time / 60.0))
+        .collect();
     assert_eq!(logits(&tiny, json!({})), None);
 }

@@ -13,7 +13,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use waiting::Interrupt;
 
-pyo3::create_exception!(rooftrace, Error, pyo3::exceptions::PyException, "An input, output or option cannot be used.");
+pyo3::create_exception!(
+    rooftrace,
+    Error,
+    pyo3::exceptions::PyException,
+    "An input, output or option cannot be used."
+);
 
 fn raised(error: rooftrace::Error) -> PyErr {
     Error::new_err(error.to_string())
@@ -44,14 +49,34 @@ impl Keywords {
         let mut run = Deployment::default();
         (run.context, run.tokens, run.requests) = (self.context, self.tokens, self.requests);
         (run.tensor_parallel, run.expert_parallel) = (self.tensor_parallel, self.expert_parallel);
-        let run = self.kv_cache_dtype.as_deref().into_iter().try_fold(run, Deployment::kv_cache_dtype)?;
-        let options = interrupt.watched_by(Options::default()).convention(self.convention.parse()?).strict(self.strict);
-        let options = self.jobs.into_iter().fold(options.deployment(run), Options::jobs);
-        let options = self.dtype.as_deref().into_iter().try_fold(options, Options::dtype)?;
-        let options = self.device.as_deref().into_iter().try_fold(options, Options::device)?;
+        let run = self
+            .kv_cache_dtype
+            .as_deref()
+            .into_iter()
+            .try_fold(run, Deployment::kv_cache_dtype)?;
+        let options = interrupt
+            .watched_by(Options::default())
+            .convention(self.convention.parse()?)
+            .strict(self.strict);
+        let options = self
+            .jobs
+            .into_iter()
+            .fold(options.deployment(run), Options::jobs);
+        let options = self
+            .dtype
+            .as_deref()
+            .into_iter()
+            .try_fold(options, Options::dtype)?;
+        let options = self
+            .device
+            .as_deref()
+            .into_iter()
+            .try_fold(options, Options::device)?;
         let options = self.formulas.iter().try_fold(options, Options::formulas)?;
         let options = self.model.iter().try_fold(options, Options::model)?;
-        self.shapes_from.iter().try_fold(options, Options::shapes_from)
+        self.shapes_from
+            .iter()
+            .try_fold(options, Options::shapes_from)
     }
 }
 
@@ -92,23 +117,40 @@ impl Run {
     #[staticmethod]
     fn open(py: Python, path: PathBuf, keywords: Keywords) -> PyResult<Self> {
         let interrupt = Interrupt::default();
-        let analysis = interrupt.wait_for(py, || Analysis::open(&path, &keywords.options(&interrupt)?))?;
-        Ok(Self { analysis: Arc::new(analysis), interrupt })
+        let analysis =
+            interrupt.wait_for(py, || Analysis::open(&path, &keywords.options(&interrupt)?))?;
+        Ok(Self {
+            analysis: Arc::new(analysis),
+            interrupt,
+        })
     }
 
     #[staticmethod]
     fn read(py: Python, name: &str, file: Py<PyAny>, keywords: Keywords) -> PyResult<Self> {
         let interrupt = Interrupt::default();
         let reader = BufReader::with_capacity(1 << 20, interrupt.watching(FileObject(file)));
-        let analysis =
-            interrupt.wait_for(py, || Analysis::from_reader(name, reader, &keywords.options(&interrupt)?))?;
-        Ok(Self { analysis: Arc::new(analysis), interrupt })
+        let analysis = interrupt.wait_for(py, || {
+            Analysis::from_reader(name, reader, &keywords.options(&interrupt)?)
+        })?;
+        Ok(Self {
+            analysis: Arc::new(analysis),
+            interrupt,
+        })
     }
 
-    fn select(&self, py: Python, steps: Option<(u64, u64)>, gpu: Option<i32>, rank: Option<u64>) -> PyResult<Self> {
+    fn select(
+        &self,
+        py: Python,
+        steps: Option<(u64, u64)>,
+        gpu: Option<i32>,
+        rank: Option<u64>,
+    ) -> PyResult<Self> {
         let steps = steps.map(|(first, last)| first..=last);
         let analysis = self.compute(py, move |analysis| analysis.select(steps, gpu, rank))?;
-        Ok(Self { analysis: Arc::new(analysis), interrupt: self.interrupt.clone() })
+        Ok(Self {
+            analysis: Arc::new(analysis),
+            interrupt: self.interrupt.clone(),
+        })
     }
 
     #[pyo3(signature = (question, *words))]
@@ -126,16 +168,19 @@ impl Run {
             "memory" => Question::Memory,
             _ => return Err(Error::new_err(format!("'{question}' is no question"))),
         };
-        self.compute(py, move |analysis| analysis.answer(&question)).map(Answer)
+        self.compute(py, move |analysis| analysis.answer(&question))
+            .map(Answer)
     }
 
     fn diff(&self, py: Python, new: &Self, rules: Vec<String>) -> PyResult<Answer> {
         let new = Arc::clone(&new.analysis);
-        self.compute(py, move |analysis| analysis.diff(&new, &rules)).map(Answer)
+        self.compute(py, move |analysis| analysis.diff(&new, &rules))
+            .map(Answer)
     }
 
     fn plot(&self, py: Python, kind: String) -> PyResult<Chart> {
-        self.compute(py, move |analysis| analysis.plot(kind.parse()?)).map(Chart)
+        self.compute(py, move |analysis| analysis.plot(kind.parse()?))
+            .map(Chart)
     }
 
     fn report(&self, py: Python, folder: PathBuf) -> PyResult<()> {
@@ -162,7 +207,8 @@ fn check_device(id_or_path: &str) -> PyResult<()> {
 /// The JSON of a Hugging Face configuration, with only the fields that rooftrace reads.
 #[pyfunction]
 fn model_fields(configuration: &str) -> PyResult<String> {
-    let whole = serde_json::from_str(configuration).map_err(|error| Error::new_err(error.to_string()))?;
+    let whole =
+        serde_json::from_str(configuration).map_err(|error| Error::new_err(error.to_string()))?;
     Ok(rooftrace::used_model_fields(&whole).to_string())
 }
 

@@ -3,7 +3,8 @@
 use super::{Error, raised};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, RecordBatch, RecordBatchIterator,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, RecordBatch,
+    RecordBatchIterator,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
@@ -31,12 +32,15 @@ impl Answer {
     }
 
     fn __len__(&self) -> usize {
-        self.0.columns().first().map_or(0, |column| match &column.values {
-            Values::Text(all) => all.len(),
-            Values::Int(all) => all.len(),
-            Values::Float(all) => all.len(),
-            Values::Bool(all) => all.len(),
-        })
+        self.0
+            .columns()
+            .first()
+            .map_or(0, |column| match &column.values {
+                Values::Text(all) => all.len(),
+                Values::Int(all) => all.len(),
+                Values::Float(all) => all.len(),
+                Values::Bool(all) => all.len(),
+            })
     }
 
     fn text(&self) -> String {
@@ -78,10 +82,18 @@ impl Answer {
                 Values::Bool(all) => Arc::new(BooleanArray::from_iter(all)),
             }
         };
-        let columns = self.0.columns().iter().map(|column| (&column.name, array(&column.values), true));
+        let columns = self
+            .0
+            .columns()
+            .iter()
+            .map(|column| (&column.name, array(&column.values), true));
         let batch = RecordBatch::try_from_iter_with_nullable(columns).map_err(failed)?;
         let reader = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
+        PyCapsule::new_with_value(
+            py,
+            FFI_ArrowArrayStream::new(Box::new(reader)),
+            c"arrow_array_stream",
+        )
     }
 }
 

@@ -26,7 +26,13 @@ impl Interrupt {
 
     pub fn watched_by(&self, options: Options) -> Options {
         let own = self.clone();
-        options.progress(move |_| if own.is_raised() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        options.progress(move |_| {
+            if own.is_raised() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
     }
 
     pub fn watching<R: Read>(&self, reader: R) -> Watched<R> {
@@ -34,7 +40,11 @@ impl Interrupt {
     }
 
     /// For work that must have ended when the call returns, since it writes files or reads the caller's.
-    pub fn wait_for<T: Send>(&self, py: Python, work: impl FnOnce() -> Outcome<T> + Send) -> PyResult<T> {
+    pub fn wait_for<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce() -> Outcome<T> + Send,
+    ) -> PyResult<T> {
         let (sender, receiver) = mpsc::channel();
         thread::scope(|scope| {
             scope.spawn(move || sender.send(work()));
@@ -54,10 +64,21 @@ impl Interrupt {
     }
 
     /// Python handles signals only on its main thread, which is why the work runs on another.
-    fn receive<T: Send>(&self, py: Python, receiver: Receiver<Outcome<T>>, patience: Duration) -> PyResult<T> {
+    fn receive<T: Send>(
+        &self,
+        py: Python,
+        receiver: Receiver<Outcome<T>>,
+        patience: Duration,
+    ) -> PyResult<T> {
         let receiver = Mutex::new(receiver);
         let within = |limit| {
-            py.detach(|| receiver.lock().map_or(Err(RecvTimeoutError::Disconnected), |it| it.recv_timeout(limit)))
+            py.detach(|| {
+                receiver
+                    .lock()
+                    .map_or(Err(RecvTimeoutError::Disconnected), |it| {
+                        it.recv_timeout(limit)
+                    })
+            })
         };
         let interrupt = loop {
             match within(CHECK_EVERY) {
@@ -83,6 +104,10 @@ pub struct Watched<R>(R, Interrupt);
 
 impl<R: Read> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_raised() { Err(io::Error::other("it was stopped")) } else { self.0.read(buffer) }
+        if self.1.is_raised() {
+            Err(io::Error::other("it was stopped"))
+        } else {
+            self.0.read(buffer)
+        }
     }
 }

@@ -30,7 +30,10 @@ column_type!(Time: Timestamp);
 
 impl Timestamp {
     pub fn since_1970(&self) -> Option<Duration> {
-        humantime::parse_rfc3339(&self.0).ok()?.duration_since(UNIX_EPOCH).ok()
+        humantime::parse_rfc3339(&self.0)
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .ok()
     }
 }
 
@@ -83,26 +86,52 @@ table_row! {
 
 impl TraceRow {
     pub fn unread(path: &str, status: Status, reason: String) -> Self {
-        let key = TraceKey { path: path.to_owned(), ..TraceKey::default() };
-        Self { key, status, reason: Some(reason), ..Self::default() }
+        let key = TraceKey {
+            path: path.to_owned(),
+            ..TraceKey::default()
+        };
+        Self {
+            key,
+            status,
+            reason: Some(reason),
+            ..Self::default()
+        }
     }
 
     pub fn of(path: &str, view: &View, summary: &Summary) -> Self {
-        let damage = [(Code::Truncated, Status::Truncated), (Code::Repaired, Status::Repaired)]
-            .into_iter()
-            .find_map(|(code, status)| Some((status, summary.diagnostics.iter().find(|found| found.code == code)?)));
-        let warnings = summary.diagnostics.iter().filter(|found| found.severity == Severity::Warning);
-        let recorded_at = view.recorded_at().map(|wall| UNIX_EPOCH + Duration::from_nanos(wall as u64));
+        let damage = [
+            (Code::Truncated, Status::Truncated),
+            (Code::Repaired, Status::Repaired),
+        ]
+        .into_iter()
+        .find_map(|(code, status)| {
+            Some((
+                status,
+                summary
+                    .diagnostics
+                    .iter()
+                    .find(|found| found.code == code)?,
+            ))
+        });
+        let warnings = summary
+            .diagnostics
+            .iter()
+            .filter(|found| found.severity == Severity::Warning);
+        let recorded_at = view
+            .recorded_at()
+            .map(|wall| UNIX_EPOCH + Duration::from_nanos(wall as u64));
         let step = summary.per_step.as_ref();
         // Without roofs, no findings does not mean that there is nothing to gain.
-        let is_judged = !summary.findings.is_empty() || summary.verdict.perfect_kernels_save_us.is_some();
+        let is_judged =
+            !summary.findings.is_empty() || summary.verdict.perfect_kernels_save_us.is_some();
         Self {
             key: TraceKey {
                 path: path.to_owned(),
                 job: None,
                 rank: summary.rank,
                 device: summary.device.as_ref().map(|device| device.id.clone()),
-                recorded_at: recorded_at.map(|time| Timestamp(humantime::format_rfc3339_seconds(time).to_string())),
+                recorded_at: recorded_at
+                    .map(|time| Timestamp(humantime::format_rfc3339_seconds(time).to_string())),
             },
             status: damage.map_or(Status::Ok, |(status, _)| status),
             reason: damage.map(|(_, found)| found.message.clone()),
@@ -121,13 +150,23 @@ impl TraceRow {
             mfu: step.and_then(|step| step.mfu),
             modeled_fraction: summary.coverage.modeled_fraction,
             bound: Some(summary.verdict.bound.to_owned()),
-            top_finding: summary.findings.first().map(|finding| finding.place.clone()),
-            recoverable_us: is_judged.then(|| summary.findings.iter().fold(0.0, |sum, finding| sum + finding.saves_us)),
+            top_finding: summary
+                .findings
+                .first()
+                .map(|finding| finding.place.clone()),
+            recoverable_us: is_judged.then(|| {
+                summary
+                    .findings
+                    .iter()
+                    .fold(0.0, |sum, finding| sum + finding.saves_us)
+            }),
             warnings: Some(joined(warnings.map(|found| found.code), " ")),
             report: None,
             annotated: None,
             limit: summary.verdict.limit.map(str::to_owned),
-            is_lower_bound: step.filter(|step| step.mfu.is_some()).map(|step| step.is_lower_bound),
+            is_lower_bound: step
+                .filter(|step| step.mfu.is_some())
+                .map(|step| step.is_lower_bound),
         }
     }
 }

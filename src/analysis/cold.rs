@@ -12,8 +12,16 @@ const LARGE_SHARE: f64 = 0.1;
 
 pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
     let processor = &view.ledger.processors[view.ledger.busiest()?];
-    let start_up = view.ledger.collectives.iter().filter(|call| call.pace == Pace::StartUp);
-    let connecting = Intervals::union(start_up.flat_map(|call| processor.compute.gaps_in(call.span)).collect());
+    let start_up = view
+        .ledger
+        .collectives
+        .iter()
+        .filter(|call| call.pace == Pace::StartUp);
+    let connecting = Intervals::union(
+        start_up
+            .flat_map(|call| processor.compute.gaps_in(call.span))
+            .collect(),
+    );
     let (share, time) = cold_part(view, processor, &connecting, processor.window?);
     (share >= LARGE_SHARE && view.ledger.times_are_work).then(|| {
         let message = format!(
@@ -28,7 +36,12 @@ pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
 }
 
 /// As a share of the window, and in nanoseconds. `connecting` is the exposed time of start-up collectives.
-fn cold_part(view: &View, processor: &Processor, connecting: &Intervals, window: Span) -> (f64, i64) {
+fn cold_part(
+    view: &View,
+    processor: &Processor,
+    connecting: &Intervals,
+    window: Span,
+) -> (f64, i64) {
     let time = processor.idle_in(&view.stalls.cold, window) + connecting.within(window);
     (time as f64 / processor.span_of(window).max(1) as f64, time)
 }
@@ -39,8 +52,14 @@ fn warm_part(view: &View, processor: &Processor, connecting: &Intervals) -> Opti
         let timeline = processor.timeline_of(window);
         percent(timeline.idle_us / timeline.span_us)
     };
-    let is_warm = |span: Span| span.length() > 0 && cold_part(view, processor, connecting, span).0 < LARGE_SHARE / 5.0;
-    let first_warm = processor.steps.iter().rposition(|&(_, span)| !is_warm(span)).map_or(0, |cold| cold + 1);
+    let is_warm = |span: Span| {
+        span.length() > 0 && cold_part(view, processor, connecting, span).0 < LARGE_SHARE / 5.0
+    };
+    let first_warm = processor
+        .steps
+        .iter()
+        .rposition(|&(_, span)| !is_warm(span))
+        .map_or(0, |cold| cold + 1);
     let (warm, whole) = (&processor.steps[first_warm..], processor.window?);
     let number = |step| view.links.steps.all[step].number;
     if let Some((first, last)) = warm.first().zip(warm.last())
@@ -48,11 +67,27 @@ fn warm_part(view: &View, processor: &Processor, connecting: &Intervals) -> Opti
     {
         let window = first.1.hull(last.1);
         let each = duration(micros(processor.span_of(window)) / warm.len() as f64);
-        let steps = if from == to { from.to_string() } else { format!("{from}-{to}") };
-        return Some(format!("a warm step takes {each} and is {} idle: see {} {steps}", idle(window), Control::Steps));
+        let steps = if from == to {
+            from.to_string()
+        } else {
+            format!("{from}-{to}")
+        };
+        return Some(format!(
+            "a warm step takes {each} and is {} idle: see {} {steps}",
+            idle(window),
+            Control::Steps
+        ));
     }
-    let rest = Span { start: view.stalls.cold.parts_in(whole).last()?.end, ..whole };
+    let rest = Span {
+        start: view.stalls.cold.parts_in(whole).last()?.end,
+        ..whole
+    };
     let holds_much_work = processor.compute.within(rest) > processor.compute.within(whole) / 4;
-    holds_much_work
-        .then(|| format!("the {} after it are {} idle", duration(micros(processor.span_of(rest))), idle(rest)))
+    holds_much_work.then(|| {
+        format!(
+            "the {} after it are {} idle",
+            duration(micros(processor.span_of(rest))),
+            idle(rest)
+        )
+    })
 }

@@ -61,9 +61,14 @@ impl Digest {
         let summary = RankSummary {
             rank: view.trace.metadata.rank,
             path: view.origin.name.clone(),
-            timeline: view.ledger.processors[view.main_processor()].timeline().unwrap_or_default(),
+            timeline: view.ledger.processors[view.main_processor()]
+                .timeline()
+                .unwrap_or_default(),
             per_step: step_average(view, &steps),
-            phases: mean_phases(&phases, view.ledger.processors[view.main_processor()].steps.len()),
+            phases: mean_phases(
+                &phases,
+                view.ledger.processors[view.main_processor()].steps.len(),
+            ),
             workloads: workload_means(steps.iter().filter(|row| row.gpu == main_gpu)),
         };
         let diagnostics = input_diagnostics(view);
@@ -92,13 +97,26 @@ pub(crate) struct Ranks {
 
 impl Ranks {
     pub fn new(candidates: Vec<(Rank, Digest)>) -> Self {
-        let (mut ranks, mut digests): (Vec<Rank>, Vec<Option<Digest>>) =
-            candidates.into_iter().map(|(rank, digest)| (rank, Some(digest))).unzip();
-        ranks.iter_mut().enumerate().for_each(|(index, rank)| rank.candidate = index);
+        let (mut ranks, mut digests): (Vec<Rank>, Vec<Option<Digest>>) = candidates
+            .into_iter()
+            .map(|(rank, digest)| (rank, Some(digest)))
+            .unzip();
+        ranks
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, rank)| rank.candidate = index);
         let mut job = Job::new(ranks);
-        let digests: Vec<Digest> = job.ranks.iter().filter_map(|rank| digests[rank.candidate].take()).collect();
+        let digests: Vec<Digest> = job
+            .ranks
+            .iter()
+            .filter_map(|rank| digests[rank.candidate].take())
+            .collect();
         job.diagnostics.extend(ranks_without_gpu_work(&digests));
-        Self { comms: Comms::of(&job), job, digests }
+        Self {
+            comms: Comms::of(&job),
+            job,
+            digests,
+        }
     }
 
     /// Makes the summary of the rank that is `shown` that of the job.
@@ -108,7 +126,11 @@ impl Ranks {
             summary.coverage.add(&other.coverage);
         }
         summary.peak_memory_bytes = self.peak_memory_bytes();
-        summary.ranks = self.digests.iter().map(|digest| digest.summary.clone()).collect();
+        summary.ranks = self
+            .digests
+            .iter()
+            .map(|digest| digest.summary.clone())
+            .collect();
         summary.straggler = straggler(&summary.ranks, &self.comms, shown.ledger.on_gpu);
         self.complete_tokens(summary, shown);
         self.add_diagnostics(shown, &mut summary.diagnostics);
@@ -133,8 +155,11 @@ impl Ranks {
         let has_one_kind = summary.step_kinds.len() == 1;
         for kind in &mut summary.step_kinds {
             // Each rank gives its own letters to its kinds of step, so those are matched by the steps' numbers.
-            let numbers: HashSet<Option<u64>> =
-                own_steps.iter().filter(|step| step.kind == kind.kind).map(|step| step.step).collect();
+            let numbers: HashSet<Option<u64>> = own_steps
+                .iter()
+                .filter(|step| step.kind == kind.kind)
+                .map(|step| step.step)
+                .collect();
             kind.tokens_per_s = if kind.is_engines() {
                 self.tokens_per_s(|step| step.kind == kind.kind)
             } else {
@@ -149,8 +174,11 @@ impl Ranks {
     fn tokens_per_s(&self, is_chosen: impl Fn(&StepRow) -> bool) -> Option<f64> {
         let mut ranks = Vec::new();
         for digest in &self.digests {
-            let steps: Vec<&StepRow> =
-                digest.steps.iter().filter(|step| step.gpu == digest.main_gpu && is_chosen(step)).collect();
+            let steps: Vec<&StepRow> = digest
+                .steps
+                .iter()
+                .filter(|step| step.gpu == digest.main_gpu && is_chosen(step))
+                .collect();
             if !steps.is_empty() || digest.steps.is_empty() {
                 ranks.push(StepAverage::of(&steps).as_ref().map(MeanStep::from));
             }
@@ -163,16 +191,26 @@ impl Ranks {
         if self.digests.len() == 1 {
             return one_rank_note(shown);
         }
-        let has_tokens = self.digests.iter().flat_map(|digest| &digest.steps).any(|step| step.tokens.is_some());
+        let has_tokens = self
+            .digests
+            .iter()
+            .flat_map(|digest| &digest.steps)
+            .any(|step| step.tokens.is_some());
         has_tokens.then(|| job_note(self.replicas(), self.digests.len()))
     }
 
     pub fn peak_memory_bytes(&self) -> Option<u64> {
-        self.digests.iter().filter_map(|digest| digest.peak_memory_bytes).max()
+        self.digests
+            .iter()
+            .filter_map(|digest| digest.peak_memory_bytes)
+            .max()
     }
 
     pub fn place_of(&self, view: &View) -> usize {
-        self.digests.iter().position(|digest| digest.summary.rank == view.trace.metadata.rank).unwrap_or(0)
+        self.digests
+            .iter()
+            .position(|digest| digest.summary.rank == view.trace.metadata.rank)
+            .unwrap_or(0)
     }
 
     /// For each rank; `None` unless it was kept whole, or is `shown`.
@@ -189,38 +227,62 @@ impl Ranks {
     /// On the clock of `shown`.
     pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
         let (own, views) = (self.place_of(shown), self.views(shown).into_iter());
-        views.enumerate().filter_map(|(index, view)| Some((view?, self.job.shift(index, own)))).collect()
+        views
+            .enumerate()
+            .filter_map(|(index, view)| Some((view?, self.job.shift(index, own))))
+            .collect()
     }
 
     pub fn steps(&self) -> Vec<StepRow> {
-        self.digests.iter().flat_map(|digest| digest.steps.iter().cloned()).collect()
+        self.digests
+            .iter()
+            .flat_map(|digest| digest.steps.iter().cloned())
+            .collect()
     }
 
     /// Those of each rank's busiest device.
     pub fn main_steps(&self) -> Vec<StepRow> {
         self.digests
             .iter()
-            .flat_map(|digest| digest.steps.iter().filter(|row| row.gpu == digest.main_gpu).cloned())
+            .flat_map(|digest| {
+                digest
+                    .steps
+                    .iter()
+                    .filter(|row| row.gpu == digest.main_gpu)
+                    .cloned()
+            })
             .collect()
     }
 
     pub fn phases(&self) -> Vec<PhaseRow> {
-        self.digests.iter().flat_map(|digest| digest.phases.iter().cloned()).collect()
+        self.digests
+            .iter()
+            .flat_map(|digest| digest.phases.iter().cloned())
+            .collect()
     }
 
     fn others(&self, shown: &View) -> impl Iterator<Item = &Digest> {
-        self.digests.iter().filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
+        self.digests
+            .iter()
+            .filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
     }
 
     /// `found` are those of the rank that is shown. Adds the job's own, and once each warning that only other ranks have.
     pub fn add_diagnostics(&self, shown: &View, found: &mut Vec<Diagnostic>) {
         // The user named a folder, and has to be told which of its files is damaged.
-        for diagnostic in found.iter_mut().filter(|diagnostic| diagnostic.is_of_damage()) {
+        for diagnostic in found
+            .iter_mut()
+            .filter(|diagnostic| diagnostic.is_of_damage())
+        {
             *diagnostic = diagnostic.clone().about(&shown.origin.name);
         }
         found.extend(self.job.diagnostics.iter().cloned());
         for other in self.others(shown) {
-            for warning in other.diagnostics.iter().filter(|one| one.severity == Severity::Warning) {
+            for warning in other
+                .diagnostics
+                .iter()
+                .filter(|one| one.severity == Severity::Warning)
+            {
                 if found.iter().all(|known| known.code != warning.code) {
                     found.push(warning.clone().about(&other.summary.path));
                 }
@@ -232,7 +294,10 @@ impl Ranks {
     /// For results that describe one rank.
     pub fn one_shown(&self, shown: &View) -> Option<Diagnostic> {
         let (rank, count) = (shown.trace.metadata.rank?, self.digests.len());
-        let message = format!("this is rank {rank} of the job's {count}; choose another with {}", Control::Rank);
+        let message = format!(
+            "this is rank {rank} of the job's {count}; choose another with {}",
+            Control::Rank
+        );
         (count > 1).then(|| Diagnostic::note(Code::OneRankShown, 1, message))
     }
 }

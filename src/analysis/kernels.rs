@@ -41,25 +41,46 @@ table_row! {
 pub(crate) fn kernels(view: View) -> impl Iterator<Item = Vec<KernelRow>> {
     const AT_ONCE: usize = 4096;
     let pieces: Vec<Ids<u32>> = view.ledger.work_in_time.ids().split(AT_ONCE);
-    pieces.into_iter().map(move |piece| piece.select(|place| Some(row(&view, view.ledger.work_in_time.get(place)))))
+    pieces.into_iter().map(move |piece| {
+        piece.select(|place| Some(row(&view, view.ledger.work_in_time.get(place))))
+    })
 }
 
 fn row(view: &View, id: WorkId) -> KernelRow {
     let (trace, ledger, work) = (&view.trace, &view.ledger, view.ledger.work.get(id));
-    let (event, call) = (ledger.on_gpu.then(|| trace.events.gpu.get(id)), work.call.map(|call| ledger.calls.get(call)));
+    let (event, call) = (
+        ledger.on_gpu.then(|| trace.events.gpu.get(id)),
+        work.call.map(|call| ledger.calls.get(call)),
+    );
     let share = call.map(|call| match ledger.on_gpu {
         true => ledger.share(trace, &call, id),
-        false => ledger.cost(&call).map(Share::whole).unwrap_or_default().part(work.span.length(), call.time),
+        false => ledger
+            .cost(&call)
+            .map(Share::whole)
+            .unwrap_or_default()
+            .part(work.span.length(), call.time),
     });
     let mut tally = Tally::default();
-    tally.add_part(ledger, call.as_ref(), work.span.length(), share.unwrap_or_default());
-    let price = call.map(|call| &ledger.prices[call.price]).filter(|price| !price.is_kernel);
+    tally.add_part(
+        ledger,
+        call.as_ref(),
+        work.span.length(),
+        share.unwrap_or_default(),
+    );
+    let price = call
+        .map(|call| &ledger.prices[call.price])
+        .filter(|price| !price.is_kernel);
     let link = ledger.on_gpu.then(|| view.links.gpu.get(id));
-    let op = call.and_then(|call| call.op).or(link.and_then(|link| link.op));
-    let operator = price
-        .map(|price| price.name)
-        .filter(|&name| event.is_none_or(|event| event.name != name) || op.is_some_and(|op| trace.op(op).name == name));
-    let operator = operator.or(op.map(|op| trace.op(op).name)).map(|name| trace.name(name).to_owned());
+    let op = call
+        .and_then(|call| call.op)
+        .or(link.and_then(|link| link.op));
+    let operator = price.map(|price| price.name).filter(|&name| {
+        event.is_none_or(|event| event.name != name)
+            || op.is_some_and(|op| trace.op(op).name == name)
+    });
+    let operator = operator
+        .or(op.map(|op| trace.op(op).name))
+        .map(|name| trace.name(name).to_owned());
     KernelRow {
         name: event
             .map(|event| trace.name(event.name))
@@ -67,7 +88,9 @@ fn row(view: &View, id: WorkId) -> KernelRow {
             .unwrap_or(Bucket::Communication.name())
             .to_owned(),
         start_us: micros(work.span.start),
-        launched_at_us: link.and_then(|link| link.launch).map(|_| micros(work.launched)),
+        launched_at_us: link
+            .and_then(|link| link.launch)
+            .map(|_| micros(work.launched)),
         time_us: micros(work.span.length()),
         rank: trace.metadata.rank,
         gpu: ledger.processors[work.processor].gpu,
@@ -76,8 +99,14 @@ fn row(view: &View, id: WorkId) -> KernelRow {
         phase: view.stage_of(id).name(),
         operator,
         label: price.map(|price| price.label(trace)),
-        module: op.and_then(|op| view.links.stacks.module(op)).map(|module| module_path(view, Some(module)).join("/")),
-        family: call.map(|call| ledger.family_in(&call, event.map(|event| event.name)).name()),
+        module: op
+            .and_then(|op| view.links.stacks.module(op))
+            .map(|module| module_path(view, Some(module)).join("/")),
+        family: call.map(|call| {
+            ledger
+                .family_in(&call, event.map(|event| event.name))
+                .name()
+        }),
         bucket: work.bucket.name(),
         flops: tally.flops(),
         matmul_flops: tally.matmul_flops(),

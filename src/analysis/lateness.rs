@@ -50,19 +50,44 @@ struct Comparison<'a> {
 type Measure<'a> = &'a dyn Fn(&PhaseRow) -> f64;
 
 pub(super) fn straggler(ranks: &[RankSummary], comms: &Comms, on_gpu: bool) -> Option<Straggler> {
-    let Some(late) = ranks.iter().find(|rank| comms.straggler.is_some() && rank.rank == comms.straggler) else {
+    let Some(late) = ranks
+        .iter()
+        .find(|rank| comms.straggler.is_some() && rank.rank == comms.straggler)
+    else {
         let message = comms.network.as_ref()?.slow_link.clone()?;
-        return Some(Straggler { rank: None, cause: LateCause::Link.name(), phase: None, extra_us: None, message });
+        return Some(Straggler {
+            rank: None,
+            cause: LateCause::Link.name(),
+            phase: None,
+            extra_us: None,
+            message,
+        });
     };
-    let others = ranks.iter().filter(|rank| rank.rank.is_none_or(|number| !comms.late_ranks.contains(&number)));
+    let others = ranks.iter().filter(|rank| {
+        rank.rank
+            .is_none_or(|number| !comms.late_ranks.contains(&number))
+    });
     let mut also_late = comms.late_ranks[1..].to_vec();
     also_late.sort_unstable();
-    Some(Comparison { late, others: others.collect(), also_late, on_gpu }.explain())
+    Some(
+        Comparison {
+            late,
+            others: others.collect(),
+            also_late,
+            on_gpu,
+        }
+        .explain(),
+    )
 }
 
 impl Comparison<'_> {
     fn of_others(&self, phase: &str, measure: Measure) -> Vec<f64> {
-        let own = |rank: &&RankSummary| rank.phases.iter().find(|row| row.phase == phase).map_or(0.0, measure);
+        let own = |rank: &&RankSummary| {
+            rank.phases
+                .iter()
+                .find(|row| row.phase == phase)
+                .map_or(0.0, measure)
+        };
         self.others.iter().map(own).collect()
     }
 
@@ -72,41 +97,84 @@ impl Comparison<'_> {
 
     /// The phase, or the range, in which the late rank has most beyond the others.
     fn worst(&self, is_range: bool, measure: Measure) -> Option<(&PhaseRow, f64)> {
-        let rows = self.late.phases.iter().filter(|row| row.is_range == is_range);
-        rows.map(|row| (row, self.extra(row, measure))).max_by(|a, b| a.1.total_cmp(&b.1))
+        let rows = self
+            .late
+            .phases
+            .iter()
+            .filter(|row| row.is_range == is_range);
+        rows.map(|row| (row, self.extra(row, measure)))
+            .max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     fn in_all(&self, measure: Measure) -> f64 {
-        self.late.phases.iter().filter(|row| !row.is_range).map(|row| self.extra(row, measure)).sum()
+        self.late
+            .phases
+            .iter()
+            .filter(|row| !row.is_range)
+            .map(|row| self.extra(row, measure))
+            .sum()
     }
 
     /// `13.9 ms in backward, against 9.1 ms to 10.2 ms on the others`
     fn evidence(&self, phase: &PhaseRow, extra: f64, measure: Measure) -> String {
         // A range says more than its phase, if it holds most of the difference.
-        let range = self.worst(true, measure).filter(|&(_, own)| (0.6 * extra..1.5 * extra).contains(&own));
+        let range = self
+            .worst(true, measure)
+            .filter(|&(_, own)| (0.6 * extra..1.5 * extra).contains(&own));
         let row = range.map_or(phase, |(row, _)| row);
         let others = self.of_others(&row.phase, measure);
-        format!("{} in {}, against {} on the others", duration(measure(row)), row.phase, spread(&others))
+        format!(
+            "{} in {}, against {} on the others",
+            duration(measure(row)),
+            row.phase,
+            spread(&others)
+        )
     }
 
     fn explain(&self) -> Straggler {
         let on_device: Measure = &|row| row.time_us;
         // On a CPU, the host does the computing too.
-        let on_host: Measure = &|row| if self.on_gpu { row.host_us } else { row.host_us - row.time_us };
-        let span_us = |rank: &RankSummary| rank.per_step.as_ref().map_or(rank.timeline, |step| step.timeline).span_us;
-        let step_us = self.others.iter().map(|rank| span_us(rank)).fold(span_us(self.late), f64::max);
+        let on_host: Measure = &|row| {
+            if self.on_gpu {
+                row.host_us
+            } else {
+                row.host_us - row.time_us
+            }
+        };
+        let span_us = |rank: &RankSummary| {
+            rank.per_step
+                .as_ref()
+                .map_or(rank.timeline, |step| step.timeline)
+                .span_us
+        };
+        let step_us = self
+            .others
+            .iter()
+            .map(|rank| span_us(rank))
+            .fold(span_us(self.late), f64::max);
         // A slow host matters only where it leaves the device idle.
-        let is_host = self.in_all(on_host).min(self.in_all(&|row| row.idle_us).max(0.0)) > self.in_all(on_device);
+        let is_host = self
+            .in_all(on_host)
+            .min(self.in_all(&|row| row.idle_us).max(0.0))
+            > self.in_all(on_device);
         let measure = if is_host { on_host } else { on_device };
-        let found = self.worst(false, measure).filter(|&(_, extra)| extra > 0.005 * step_us);
+        let found = self
+            .worst(false, measure)
+            .filter(|&(_, extra)| extra > 0.005 * step_us);
         let (cause, reason) = match found {
             Some((row, extra)) => {
                 let (cause, words) = self.cause_in(row, is_host);
-                (cause, format!("{words}: {}", self.evidence(row, extra, measure)))
+                (
+                    cause,
+                    format!("{words}: {}", self.evidence(row, extra, measure)),
+                )
             }
             None => (LateCause::Unknown, "and no phase shows why".to_owned()),
         };
-        let lead = format!("Rank {} is late {reason}.", self.late.rank.unwrap_or_default());
+        let lead = format!(
+            "Rank {} is late {reason}.",
+            self.late.rank.unwrap_or_default()
+        );
         Straggler {
             rank: self.late.rank,
             cause: cause.name(),
@@ -131,7 +199,8 @@ impl Comparison<'_> {
     }
 
     fn cause_in(&self, row: &PhaseRow, is_host: bool) -> (LateCause, &'static str) {
-        let has_more = |measure: Measure| measure(row) > SAME_WORK * (measure(row) - self.extra(row, measure));
+        let has_more =
+            |measure: Measure| measure(row) > SAME_WORK * (measure(row) - self.extra(row, measure));
         match row {
             _ if is_host && &*row.phase == Stage::Data => (LateCause::Data, "for its data"),
             _ if is_host => (LateCause::Host, "for its host"),
@@ -141,16 +210,24 @@ impl Comparison<'_> {
             {
                 (LateCause::MoreWork, "as it has more work")
             }
-            PhaseRow { bytes: Some(_), .. } => (LateCause::SlowerKernels, "as equal shapes run slower on it"),
-            _ => {
-                (LateCause::Unknown, "as its kernels are slower or, for all that a trace without shapes shows, larger")
+            PhaseRow { bytes: Some(_), .. } => {
+                (LateCause::SlowerKernels, "as equal shapes run slower on it")
             }
+            _ => (
+                LateCause::Unknown,
+                "as its kernels are slower or, for all that a trace without shapes shows, larger",
+            ),
         }
     }
 
     fn all_hosts(&self, step_us: f64) -> Option<String> {
-        let need =
-            |rank: &&RankSummary| rank.phases.iter().filter(|row| !row.is_range).map(|row| row.host_us).sum::<f64>();
+        let need = |rank: &&RankSummary| {
+            rank.phases
+                .iter()
+                .filter(|row| !row.is_range)
+                .map(|row| row.host_us)
+                .sum::<f64>()
+        };
         let needs: Vec<f64> = self.others.iter().map(need).collect();
         let share = median(needs.clone())? / step_us;
         (self.on_gpu && share > NEARLY_ALL).then(|| {
@@ -164,6 +241,11 @@ impl Comparison<'_> {
 }
 
 fn spread(times_us: &[f64]) -> String {
-    let [least, most] = [f64::min, f64::max].map(|pick| duration(times_us.iter().copied().reduce(pick).unwrap_or(0.0)));
-    if least == most { most } else { format!("{least} to {most}") }
+    let [least, most] = [f64::min, f64::max]
+        .map(|pick| duration(times_us.iter().copied().reduce(pick).unwrap_or(0.0)));
+    if least == most {
+        most
+    } else {
+        format!("{least} to {most}")
+    }
 }

@@ -64,7 +64,10 @@ fn tokens_per_s_of_job(ranks: &[Option<MeanStep>], replicas: Option<u64>) -> Opt
 }
 
 /// It is unknown if any rank's figure is, since the rank that is left out could be the slow one.
-fn mean_over_ranks(ranks: &[Option<MeanStep>], figure: fn(&MeanStep) -> Option<f64>) -> Option<f64> {
+fn mean_over_ranks(
+    ranks: &[Option<MeanStep>],
+    figure: fn(&MeanStep) -> Option<f64>,
+) -> Option<f64> {
     let mut sum = 0.0;
     for rank in ranks {
         let rank = rank.as_ref()?;
@@ -88,7 +91,9 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub fn includes(&self, step: &StepRow) -> bool {
-        step.requests.is_some() && step.kind == self.kind && (self.tokens.is_none() || step.tokens == self.tokens)
+        step.requests.is_some()
+            && step.kind == self.kind
+            && (self.tokens.is_none() || step.tokens == self.tokens)
     }
 }
 
@@ -103,15 +108,30 @@ pub(crate) struct WorkloadMean {
 pub(crate) fn workload_means<'a>(steps: impl Iterator<Item = &'a StepRow>) -> Vec<WorkloadMean> {
     let mut by_workload: BTreeMap<Workload, Vec<&StepRow>> = BTreeMap::new();
     for step in steps.filter(|step| step.requests.is_some()) {
-        by_workload.entry(Workload { kind: step.kind.clone(), tokens: None }).or_default().push(step);
+        by_workload
+            .entry(Workload {
+                kind: step.kind.clone(),
+                tokens: None,
+            })
+            .or_default()
+            .push(step);
         if step.tokens.is_some() {
-            by_workload.entry(Workload { kind: step.kind.clone(), tokens: step.tokens }).or_default().push(step);
+            by_workload
+                .entry(Workload {
+                    kind: step.kind.clone(),
+                    tokens: step.tokens,
+                })
+                .or_default()
+                .push(step);
         }
     }
     let mut means = Vec::new();
     for (workload, steps) in by_workload {
         if let Some(average) = StepAverage::of(&steps) {
-            means.push(WorkloadMean { workload, per_step: MeanStep::from(&average) });
+            means.push(WorkloadMean {
+                workload,
+                per_step: MeanStep::from(&average),
+            });
         }
     }
     means

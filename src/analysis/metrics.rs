@@ -46,7 +46,11 @@ impl PerStep {
             let own_mean = values.iter().sum::<f64>() / values.len() as f64;
             values.iter().map(move |value| value - own_mean)
         });
-        Self { mean, below: -deviations.clone().fold(0.0, f64::min), above: deviations.fold(0.0, f64::max) }
+        Self {
+            mean,
+            below: -deviations.clone().fold(0.0, f64::min),
+            above: deviations.fold(0.0, f64::max),
+        }
     }
 
     /// A change is noise if it is under 1%, or if the runs' steps overlap and either spreads wider than it.
@@ -107,7 +111,11 @@ impl Metrics {
 
     pub fn per_step(&self, metric: Metric) -> Option<PerStep> {
         // A step's tokens are one rank's, and the headline figure is the whole job's.
-        let scale = if metric == Metric::TokensPerS { self.replicas? as f64 } else { 1.0 };
+        let scale = if metric == Metric::TokensPerS {
+            self.replicas? as f64
+        } else {
+            1.0
+        };
         let steps = self.each_step.iter().zip(likenesses(&self.each_step));
         let values = steps.filter_map(|(step, like)| Some((like, metric.of_step(step)? * scale)));
         Some(PerStep::of(self.get(metric)?, values))
@@ -117,14 +125,25 @@ impl Metrics {
 /// For each step, a number that it shares with those of its rank, kind and amount of work.
 pub(super) fn likenesses(steps: &[StepRow]) -> Vec<usize> {
     let mut sizes: FastIndexMap<_, usize> = FastIndexMap::default();
-    steps.iter().for_each(|step| *sizes.entry((step.rank, step.kind.as_str())).or_default() += 1);
+    steps
+        .iter()
+        .for_each(|step| *sizes.entry((step.rank, step.kind.as_str())).or_default() += 1);
     let mut known: FastIndexMap<_, ()> = FastIndexMap::default();
     // Where routing makes each step a kind of its own, they are still each other's only measure.
     let kind = |step: &StepRow| {
-        Some(step.kind.clone()).filter(|kind| sizes[&(step.rank, kind.as_str())] > 1 || steps.len() < 3)
+        Some(step.kind.clone())
+            .filter(|kind| sizes[&(step.rank, kind.as_str())] > 1 || steps.len() < 3)
     };
-    let work = |step: &StepRow| (step.tokens, step.matmul_flops.filter(|_| step.tokens.is_none()));
-    steps.iter().map(|step| known.insert_full((step.rank, kind(step), work(step)), ()).0).collect()
+    let work = |step: &StepRow| {
+        (
+            step.tokens,
+            step.matmul_flops.filter(|_| step.tokens.is_none()),
+        )
+    };
+    steps
+        .iter()
+        .map(|step| known.insert_full((step.rank, kind(step), work(step)), ()).0)
+        .collect()
 }
 
 impl Metric {

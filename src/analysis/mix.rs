@@ -26,25 +26,43 @@ pub struct WorkShare {
 /// Largest first.
 pub(super) fn work_mix(view: &View) -> Vec<WorkShare> {
     let (ledger, processor) = (&view.ledger, view.main_processor());
-    let sampling = view.trace.time_in_frames(&Tag::SamplerFrame.among(&view.trace));
+    let sampling = view
+        .trace
+        .time_in_frames(&Tag::SamplerFrame.among(&view.trace));
     let times = ledger.work.ids().fold(
         |times: &mut FastIndexMap<(&'static str, &'static str), [i64; Family::ALL.len()]>, id| {
             let work = ledger.work.get(id);
-            let Some(call) = work.call.filter(|_| work.processor == processor) else { return };
+            let Some(call) = work.call.filter(|_| work.processor == processor) else {
+                return;
+            };
             let kernel = ledger.on_gpu.then(|| view.trace.events.gpu.get(id).name);
             let family = ledger.family_in(&ledger.calls.get(call), kernel);
-            let role =
-                kernel.and_then(|kernel| ledger.kernels.facts(kernel)?.role).filter(|&role| role != Role::Helper);
-            let role = sampling.has(work.launched).then_some(Role::Sampling).or(role);
-            let kind = role.map_or((family.name(), in_words(family)), |role| (role.name(), role.in_words()));
+            let role = kernel
+                .and_then(|kernel| ledger.kernels.facts(kernel)?.role)
+                .filter(|&role| role != Role::Helper);
+            let role = sampling
+                .has(work.launched)
+                .then_some(Role::Sampling)
+                .or(role);
+            let kind = role.map_or((family.name(), in_words(family)), |role| {
+                (role.name(), role.in_words())
+            });
             times.entry(kind).or_default()[family as usize] += work.span.length();
         },
     );
     let all = times.values().flatten().sum::<i64>() as f64;
     let share = |((name, words), by_family): (_, [i64; Family::ALL.len()])| {
         let time = Some(by_family.iter().sum::<i64>()).filter(|&time| time > 0)?;
-        let family = Family::ALL.into_iter().max_by_key(|&family| by_family[family as usize])?;
-        Some(WorkShare { name, words, family, time_us: micros(time), time_fraction: time as f64 / all })
+        let family = Family::ALL
+            .into_iter()
+            .max_by_key(|&family| by_family[family as usize])?;
+        Some(WorkShare {
+            name,
+            words,
+            family,
+            time_us: micros(time),
+            time_fraction: time as f64 / all,
+        })
     };
     let mut shares: Vec<WorkShare> = times.into_iter().filter_map(share).collect();
     shares.sort_by(|a, b| b.time_us.total_cmp(&a.time_us).then(a.name.cmp(b.name)));
@@ -61,6 +79,12 @@ fn in_words(family: Family) -> &'static str {
 
 /// `experts 51%, matmul 34%, sampling 7%`
 pub(super) fn largest_in_words(mix: &[WorkShare]) -> String {
-    let largest = mix.iter().take(3).filter(|share| share.time_fraction >= 0.02);
-    joined(largest.map(|share| format!("{} {}", share.words, percent(share.time_fraction))), ", ")
+    let largest = mix
+        .iter()
+        .take(3)
+        .filter(|share| share.time_fraction >= 0.02);
+    joined(
+        largest.map(|share| format!("{} {}", share.words, percent(share.time_fraction))),
+        ", ",
+    )
 }

@@ -38,8 +38,8 @@ pub use lateness::Straggler;
 pub use launch::LaunchGeometry;
 pub use mix::WorkShare;
 pub(crate) use ops::{
-    AboveRoof, Matches, Query, RowFinder, SortKey, StackWeight, condensed_by_shape, module_tree, ops, rows_by_shape,
-    stacks, why_above_roof,
+    AboveRoof, Matches, Query, RowFinder, SortKey, StackWeight, condensed_by_shape, module_tree,
+    ops, rows_by_shape, stacks, why_above_roof,
 };
 pub use ops::{GroupBy, OpRow};
 pub use phases::PhaseRow;

@@ -72,9 +72,11 @@ impl Cause {
             Activity::Transfer => Self::Transfer,
             Activity::Communication | Activity::Junction => Self::Communication,
             Activity::DataLoading => Self::DataLoading,
-            Activity::Host | Activity::Sync | Activity::ColdStart | Activity::Profiler | Activity::Allocation => {
-                Self::Host
-            }
+            Activity::Host
+            | Activity::Sync
+            | Activity::ColdStart
+            | Activity::Profiler
+            | Activity::Allocation => Self::Host,
         }
     }
 }
@@ -83,21 +85,48 @@ impl Causes {
     pub fn of(replay: &Replay<impl Scenario>) -> Self {
         let (mut times, mut cold, mut start_up) = ([0.0; Cause::ALL.len()], 0.0, 0.0);
         let (of_gaps, mut ranks) = (replay.graph().cause_of_gaps() as usize, None);
-        for Segment { rank, node, own, gap } in replay.path() {
+        for Segment {
+            rank,
+            node,
+            own,
+            gap,
+        } in replay.path()
+        {
             times[Cause::of(node.activity) as usize] += own;
             times[of_gaps] += gap;
-            cold += if node.activity == Activity::ColdStart { own } else { 0.0 };
-            let pace = node.collective.map(|id| replay.graph().ranks[rank].view.ledger.collectives[id.index()].pace);
-            start_up += if pace == Some(Pace::StartUp) { own } else { 0.0 };
+            cold += if node.activity == Activity::ColdStart {
+                own
+            } else {
+                0.0
+            };
+            let pace = node
+                .collective
+                .map(|id| replay.graph().ranks[rank].view.ledger.collectives[id.index()].pace);
+            start_up += if pace == Some(Pace::StartUp) {
+                own
+            } else {
+                0.0
+            };
             ranks = Some((ranks.map_or(rank, |(last, _)| last), rank));
         }
         let rest = (replay.span() - times.iter().sum::<f64>()).max(0.0).floor();
-        let unrecorded = if ranks.is_some_and(|(last, first)| last != first) { rest } else { 0.0 };
+        let unrecorded = if ranks.is_some_and(|(last, first)| last != first) {
+            rest
+        } else {
+            0.0
+        };
         times[Cause::Host as usize] += unrecorded;
         times[of_gaps] += rest - unrecorded;
-        let [compute_us, communication_us, transfer_us, data_loading_us, host_us, launch_us] =
-            times.map(|time| time.round() / 1e3);
-        let [cold_us, unrecorded_us, start_up_us] = [cold, unrecorded, start_up].map(|time| time / 1e3);
+        let [
+            compute_us,
+            communication_us,
+            transfer_us,
+            data_loading_us,
+            host_us,
+            launch_us,
+        ] = times.map(|time| time.round() / 1e3);
+        let [cold_us, unrecorded_us, start_up_us] =
+            [cold, unrecorded, start_up].map(|time| time / 1e3);
         Self {
             compute_us,
             communication_us,
@@ -112,8 +141,23 @@ impl Causes {
     }
 
     pub fn each(&self) -> impl Iterator<Item = (Cause, f64)> {
-        let Self { compute_us, communication_us, transfer_us, data_loading_us, host_us, launch_us, .. } = *self;
-        Cause::ALL.into_iter().zip([compute_us, communication_us, transfer_us, data_loading_us, host_us, launch_us])
+        let Self {
+            compute_us,
+            communication_us,
+            transfer_us,
+            data_loading_us,
+            host_us,
+            launch_us,
+            ..
+        } = *self;
+        Cause::ALL.into_iter().zip([
+            compute_us,
+            communication_us,
+            transfer_us,
+            data_loading_us,
+            host_us,
+            launch_us,
+        ])
     }
 
     pub fn span_us(&self) -> f64 {
@@ -122,22 +166,38 @@ impl Causes {
 
     /// With its time. On a CPU, the host does the computing too.
     pub fn limit(&self, on_gpu: bool) -> Option<(Limit, f64)> {
-        let (on_device, on_host) = (self.compute_us + self.launch_us, self.host_us - self.cold_us - self.unrecorded_us);
+        let (on_device, on_host) = (
+            self.compute_us + self.launch_us,
+            self.host_us - self.cold_us - self.unrecorded_us,
+        );
         let parts = [
             (Limit::WarmUp, self.cold_us + self.start_up_us),
             (Limit::Transfer, self.transfer_us),
-            (Limit::Communication, self.communication_us - self.start_up_us),
+            (
+                Limit::Communication,
+                self.communication_us - self.start_up_us,
+            ),
             (Limit::DataLoading, self.data_loading_us),
-            (Limit::Host, if on_gpu { on_host } else { on_host + on_device }),
+            (
+                Limit::Host,
+                if on_gpu { on_host } else { on_host + on_device },
+            ),
             (Limit::Gpu, if on_gpu { on_device } else { 0.0 }),
         ];
-        parts.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, time)| time > 0.0)
+        parts
+            .into_iter()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .filter(|&(_, time)| time > 0.0)
     }
 }
 
 impl Graph {
     fn cause_of_gaps(&self) -> Cause {
-        if self.is_on_gpu() { Cause::Launch } else { Cause::Host }
+        if self.is_on_gpu() {
+            Cause::Launch
+        } else {
+            Cause::Host
+        }
     }
 
     pub(super) fn is_on_gpu(&self) -> bool {
@@ -154,8 +214,12 @@ enum Subject {
 }
 
 fn subject(view: &View, activity: Activity, work: Option<WorkId>) -> Subject {
-    let call = work.and_then(|work| view.ledger.work.get(work).call).map(|call| view.ledger.calls.get(call));
-    let price = call.map(|call| &view.ledger.prices[call.price]).filter(|price| !price.is_kernel);
+    let call = work
+        .and_then(|work| view.ledger.work.get(work).call)
+        .map(|call| view.ledger.calls.get(call));
+    let price = call
+        .map(|call| &view.ledger.prices[call.price])
+        .filter(|price| !price.is_kernel);
     match (activity, price, work.filter(|_| view.ledger.on_gpu)) {
         (Activity::DataLoading, ..) => Subject::Fixed("the data loader"),
         (Activity::ColdStart, ..) => Subject::Fixed("cold start"),
@@ -174,12 +238,28 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
     let mut times: FastIndexMap<(usize, Subject, &str, Cause), f64> = FastIndexMap::default();
     // What has no work of its own goes with the phase that follows it.
     let mut phase = Stage::Forward.name();
-    for Segment { rank, node, own, gap } in replay.path() {
-        phase = node.work.map_or(phase, |work| graph.ranks[rank].view.stage_of(work).name());
+    for Segment {
+        rank,
+        node,
+        own,
+        gap,
+    } in replay.path()
+    {
+        phase = node
+            .work
+            .map_or(phase, |work| graph.ranks[rank].view.stage_of(work).name());
         let subject = subject(&graph.ranks[rank].view, node.activity, node.work);
-        let own_phase = if node.activity == Activity::DataLoading { Stage::Data.name() } else { phase };
-        *times.entry((rank, subject, own_phase, Cause::of(node.activity))).or_default() += own;
-        *times.entry((rank, subject, phase, graph.cause_of_gaps())).or_default() += gap;
+        let own_phase = if node.activity == Activity::DataLoading {
+            Stage::Data.name()
+        } else {
+            phase
+        };
+        *times
+            .entry((rank, subject, own_phase, Cause::of(node.activity)))
+            .or_default() += own;
+        *times
+            .entry((rank, subject, phase, graph.cause_of_gaps()))
+            .or_default() += gap;
     }
     let mut sums: FastIndexMap<(&'static str, String, Cause), f64> = FastIndexMap::default();
     for ((rank, subject, phase, cause), time) in times.into_iter().filter(|&(_, time)| time > 0.0) {
@@ -196,24 +276,51 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
         }
     }
     let causes = Causes::of(&replay);
-    for by in ["operator", "phase", "rank"].into_iter().filter(|_| causes.unrecorded_us > 0.0) {
-        sums.insert((by, "a rank not yet recording".to_owned(), Cause::Host), causes.unrecorded_us * 1e3);
+    for by in ["operator", "phase", "rank"]
+        .into_iter()
+        .filter(|_| causes.unrecorded_us > 0.0)
+    {
+        sums.insert(
+            (by, "a rank not yet recording".to_owned(), Cause::Host),
+            causes.unrecorded_us * 1e3,
+        );
     }
     let row = |((by, name, cause), time): ((_, _, Cause), f64)| {
         let time_us = time.round() / 1e3;
-        PathRow { by, name, cause: cause.name(), time_us, time_fraction: ratio(time_us, span_us) }
+        PathRow {
+            by,
+            name,
+            cause: cause.name(),
+            time_us,
+            time_fraction: ratio(time_us, span_us),
+        }
     };
     let mut rows: Vec<PathRow> = sums.into_iter().map(row).collect();
-    rows.sort_by(|a, b| a.by.cmp(b.by).then(b.time_us.total_cmp(&a.time_us)).then_with(|| a.name.cmp(&b.name)));
+    rows.sort_by(|a, b| {
+        a.by.cmp(b.by)
+            .then(b.time_us.total_cmp(&a.time_us))
+            .then_with(|| a.name.cmp(&b.name))
+    });
     diagnostics.extend(assumptions(graph));
-    let limit = causes.limit(graph.is_on_gpu()).map(|(limit, _)| limit.name());
-    CriticalPath { span_us, limit, causes, rows, diagnostics }
+    let limit = causes
+        .limit(graph.is_on_gpu())
+        .map(|(limit, _)| limit.name());
+    CriticalPath {
+        span_us,
+        limit,
+        causes,
+        rows,
+        diagnostics,
+    }
 }
 
 /// What a path or a prediction rests on.
 pub(super) fn assumptions(graph: &Graph) -> impl Iterator<Item = Diagnostic> {
     let metadata = || graph.ranks.iter().map(|rank| &rank.view.trace.metadata);
-    let world = metadata().filter_map(|metadata| metadata.world_size).max().unwrap_or(0);
+    let world = metadata()
+        .filter_map(|metadata| metadata.world_size)
+        .max()
+        .unwrap_or(0);
     let waits = format!(
         "the order of calls and timing stand in for {} between streams; enable_cuda_sync_events records them",
         counted(graph.inferred_waits, "wait")

@@ -76,31 +76,60 @@ impl Merge for Sums {
 impl<'a> Parts<'a> {
     pub fn new(view: &'a View) -> Self {
         let trace = &view.trace;
-        let not_users =
-            [Tag::FrameworkRange, Tag::EngineIteration, Tag::CompiledGraph, Tag::Compilation, Tag::DataLoading];
+        let not_users = [
+            Tag::FrameworkRange,
+            Tag::EngineIteration,
+            Tag::CompiledGraph,
+            Tag::Compilation,
+            Tag::DataLoading,
+        ];
         let is_users = trace.by_name(|name| {
-            !not_users.iter().any(|tag| tag.fits(name)) && !trace.metadata.recording.modules.contains_key(name)
+            !not_users.iter().any(|tag| tag.fits(name))
+                && !trace.metadata.recording.modules.contains_key(name)
         });
-        let spans = trace.events.annotations.fold(|spans: &mut FastIndexMap<NameId, Vec<Span>>, id| {
-            if is_users[trace.op(id).name] {
-                spans.entry(trace.op(id).name).or_default().push(trace.op(id).span);
-            }
-        });
+        let spans =
+            trace
+                .events
+                .annotations
+                .fold(|spans: &mut FastIndexMap<NameId, Vec<Span>>, id| {
+                    if is_users[trace.op(id).name] {
+                        spans
+                            .entry(trace.op(id).name)
+                            .or_default()
+                            .push(trace.op(id).span);
+                    }
+                });
         let mut ranges: Vec<(NameId, Vec<Span>)> = spans.into_iter().collect();
-        ranges.sort_by_cached_key(|(_, spans)| -spans.iter().map(|span| span.length()).sum::<i64>());
+        ranges
+            .sort_by_cached_key(|(_, spans)| -spans.iter().map(|span| span.length()).sum::<i64>());
         ranges.truncate(MOST_RANGES);
         ranges.sort_by_key(|(_, spans)| spans[0].start);
-        Self { view, ranges: ranges.into_iter().map(|(name, spans)| (name, Intervals::union(spans))).collect() }
+        Self {
+            view,
+            ranges: ranges
+                .into_iter()
+                .map(|(name, spans)| (name, Intervals::union(spans)))
+                .collect(),
+        }
     }
 
     /// The places of those that hold what is launched at `time`, in `stage`.
     fn holding(&self, stage: Stage, time: i64) -> impl Iterator<Item = usize> {
-        let ranges = self.ranges.iter().zip(Stage::ALL.len()..).filter(move |((_, during), _)| during.has(time));
-        [stage as usize].into_iter().chain(ranges.map(|(_, place)| place))
+        let ranges = self
+            .ranges
+            .iter()
+            .zip(Stage::ALL.len()..)
+            .filter(move |((_, during), _)| during.has(time));
+        [stage as usize]
+            .into_iter()
+            .chain(ranges.map(|(_, place)| place))
     }
 
     pub fn holding_work(&self, work: WorkId) -> impl Iterator<Item = usize> {
-        self.holding(self.view.stage_of(work), self.view.ledger.work.get(work).launched)
+        self.holding(
+            self.view.stage_of(work),
+            self.view.ledger.work.get(work).launched,
+        )
     }
 
     pub fn len(&self) -> usize {
@@ -108,9 +137,15 @@ impl<'a> Parts<'a> {
     }
 
     pub fn name(&self, place: usize) -> String {
-        let Some(range) = place.checked_sub(Stage::ALL.len()) else { return Stage::ALL[place].name().to_owned() };
+        let Some(range) = place.checked_sub(Stage::ALL.len()) else {
+            return Stage::ALL[place].name().to_owned();
+        };
         let name = self.view.trace.name(self.ranges[range].0);
-        if Stage::ALL.iter().any(|&stage| name == stage) { format!("{name} (range)") } else { name.to_owned() }
+        if Stage::ALL.iter().any(|&stage| name == stage) {
+            format!("{name} (range)")
+        } else {
+            name.to_owned()
+        }
     }
 
     /// `measure` gives an amount during some intervals, or during all time.
@@ -132,26 +167,40 @@ impl<'a> Parts<'a> {
 
     fn sums(&self) -> FastIndexMap<(StepId, usize), Sums> {
         let (view, ledger, main) = (self.view, &self.view.ledger, self.view.main_processor());
-        let mut sums = ledger.work.ids().fold(|sums: &mut FastIndexMap<_, Sums>, id| {
-            let work = ledger.work.get(id);
-            let (Some(step), Some(call), true) = (work.step, work.call, work.processor == main) else { return };
-            let (call, time) = (ledger.calls.get(call), work.span.length());
-            let costs = ledger.cost(&call).map(Share::whole).map(|whole| {
-                [whole.bytes, whole.matmul_flops]
-                    .map(|count| count as f64 * ratio(time as f64, call.time as f64).unwrap_or(0.0))
+        let mut sums = ledger
+            .work
+            .ids()
+            .fold(|sums: &mut FastIndexMap<_, Sums>, id| {
+                let work = ledger.work.get(id);
+                let (Some(step), Some(call), true) = (work.step, work.call, work.processor == main)
+                else {
+                    return;
+                };
+                let (call, time) = (ledger.calls.get(call), work.span.length());
+                let costs = ledger.cost(&call).map(Share::whole).map(|whole| {
+                    [whole.bytes, whole.matmul_flops].map(|count| {
+                        count as f64 * ratio(time as f64, call.time as f64).unwrap_or(0.0)
+                    })
+                });
+                let own = Sums {
+                    time,
+                    lead: (work.span.start - work.launched).max(0) as f64,
+                    launches: 1,
+                    costs,
+                    ..Sums::default()
+                };
+                self.holding_work(id)
+                    .for_each(|place| sums.entry((step, place)).or_default().merge(own));
             });
+        for call in &ledger.collectives {
+            let Some(step) = view.links.steps.at(call.launched) else {
+                continue;
+            };
             let own = Sums {
-                time,
-                lead: (work.span.start - work.launched).max(0) as f64,
-                launches: 1,
-                costs,
+                communication: call.span.length(),
+                collectives: 1,
                 ..Sums::default()
             };
-            self.holding_work(id).for_each(|place| sums.entry((step, place)).or_default().merge(own));
-        });
-        for call in &ledger.collectives {
-            let Some(step) = view.links.steps.at(call.launched) else { continue };
-            let own = Sums { communication: call.span.length(), collectives: 1, ..Sums::default() };
             let places = self.holding(view.stages.at(call.launched), call.launched);
             places.for_each(|place| sums.entry((step, place)).or_default().merge(own));
         }
@@ -163,7 +212,11 @@ impl<'a> Parts<'a> {
         let (trace, launches) = (&self.view.trace, &self.view.trace.events.launches);
         if !self.view.ledger.on_gpu {
             let calls = self.view.ledger.collectives.iter();
-            return Intervals::union(calls.flat_map(|call| processor.compute.gaps_in(call.span)).collect());
+            return Intervals::union(
+                calls
+                    .flat_map(|call| processor.compute.gaps_in(call.span))
+                    .collect(),
+            );
         }
         let [syncs, launches_work] = [Tag::SyncCall, Tag::Launch].map(|tag| tag.among(trace));
         let waits = launches.ids().select(|id| {
@@ -172,25 +225,40 @@ impl<'a> Parts<'a> {
             let is_held_back = launches_work[call.name] && call.span.length() > FULL_QUEUE_NS;
             (syncs[call.name] || is_held_back).then_some(call.span)
         });
-        Intervals::union(waits.into_iter().flat_map(|span| processor.busy.parts_in(span)).collect())
+        Intervals::union(
+            waits
+                .into_iter()
+                .flat_map(|span| processor.busy.parts_in(span))
+                .collect(),
+        )
     }
 
     /// For each step, the phases with any time, and the ranges with work or 1% of the host's time.
     pub fn rows(&self) -> Vec<PhaseRow> {
         let (view, sums) = (self.view, self.sums());
         let processor = &view.ledger.processors[view.main_processor()];
-        let (blocked, recorded) = (self.blocked(processor), host_extent(view).or(processor.window).unwrap_or_default());
+        let (blocked, recorded) = (
+            self.blocked(processor),
+            host_extent(view).or(processor.window).unwrap_or_default(),
+        );
         let row = |(step, on_device): (StepId, Span), place: usize| {
             let sums = sums.get(&(step, place)).copied().unwrap_or_default();
             let on_host = view.links.steps.all[step].span.clipped(recorded);
             let working = |span: Span| span.length() - blocked.within(span);
-            let host = self
-                .during(place, |during| during.map_or(working(on_host), |it| it.parts_in(on_host).map(working).sum()));
+            let host = self.during(place, |during| {
+                during.map_or(working(on_host), |it| {
+                    it.parts_in(on_host).map(working).sum()
+                })
+            });
             let idle = self.during(place, |during| match during {
                 Some(during) => processor.idle_in(during, on_device),
                 None => processor.span_of(on_device) - processor.busy.within(on_device),
             });
-            let least = if place < Stage::ALL.len() { 0 } else { on_host.length() / 100 };
+            let least = if place < Stage::ALL.len() {
+                0
+            } else {
+                on_host.length() / 100
+            };
             (host > least || sums.launches + sums.collectives > 0).then(|| PhaseRow {
                 rank: view.trace.metadata.rank,
                 step: view.links.steps.all[step].number,
@@ -200,7 +268,8 @@ impl<'a> Parts<'a> {
                 time_us: micros(sums.time),
                 idle_us: micros(idle),
                 communication_us: micros(sums.communication),
-                lead_us: ratio(sums.lead / 1e3, sums.launches as f64).filter(|_| view.ledger.on_gpu),
+                lead_us: ratio(sums.lead / 1e3, sums.launches as f64)
+                    .filter(|_| view.ledger.on_gpu),
                 launches: sums.launches as f64,
                 collectives: sums.collectives as f64,
                 bytes: sums.costs.map(|[bytes, _]| bytes.round()),
@@ -208,7 +277,11 @@ impl<'a> Parts<'a> {
             })
         };
         let places = 0..self.len();
-        processor.steps.iter().flat_map(|&step| places.clone().filter_map(move |place| row(step, place))).collect()
+        processor
+            .steps
+            .iter()
+            .flat_map(|&step| places.clone().filter_map(move |place| row(step, place)))
+            .collect()
     }
 }
 
@@ -217,8 +290,14 @@ fn host_extent(view: &View) -> Option<Span> {
     let (events, trace) = (&view.trace.events, &view.trace);
     let of_ops = events.ops.ids().sum(|id| Some(Some(trace.op(id).span)));
     let launches = events.launches.ids();
-    let ends = launches.iter().next().into_iter().chain(launches.iter().next_back());
-    ends.map(|id| events.launches.get(id).span).chain::<Option<Span>>(of_ops).reduce(Span::hull)
+    let ends = launches
+        .iter()
+        .next()
+        .into_iter()
+        .chain(launches.iter().next_back());
+    ends.map(|id| events.launches.get(id).span)
+        .chain::<Option<Span>>(of_ops)
+        .reduce(Span::hull)
 }
 
 pub(crate) fn phases(view: &View) -> Vec<PhaseRow> {
@@ -228,10 +307,14 @@ pub(crate) fn phases(view: &View) -> Vec<PhaseRow> {
 /// The sums of each phase's `rows`, over `steps`.
 pub(super) fn mean_phases(rows: &[PhaseRow], steps: usize) -> Vec<PhaseRow> {
     let mut by_name: FastIndexMap<&str, Vec<&PhaseRow>> = FastIndexMap::default();
-    rows.iter().for_each(|row| by_name.entry(&row.phase).or_default().push(row));
+    rows.iter()
+        .for_each(|row| by_name.entry(&row.phase).or_default().push(row));
     let mean = |rows: Vec<&PhaseRow>| {
-        let known = |of: fn(&PhaseRow) -> Option<f64>| rows.iter().filter_map(|row| of(row)).reduce(|a, b| a + b);
-        let mean = |of: fn(&PhaseRow) -> f64| rows.iter().map(|row| of(row)).sum::<f64>() / steps as f64;
+        let known = |of: fn(&PhaseRow) -> Option<f64>| {
+            rows.iter().filter_map(|row| of(row)).reduce(|a, b| a + b)
+        };
+        let mean =
+            |of: fn(&PhaseRow) -> f64| rows.iter().map(|row| of(row)).sum::<f64>() / steps as f64;
         let launches = mean(|row| row.launches);
         PhaseRow {
             step: None,
@@ -239,7 +322,8 @@ pub(super) fn mean_phases(rows: &[PhaseRow], steps: usize) -> Vec<PhaseRow> {
             time_us: mean(|row| row.time_us),
             idle_us: mean(|row| row.idle_us),
             communication_us: mean(|row| row.communication_us),
-            lead_us: known(|row| Some(row.lead_us? * row.launches)).and_then(|sum| ratio(sum, launches * steps as f64)),
+            lead_us: known(|row| Some(row.lead_us? * row.launches))
+                .and_then(|sum| ratio(sum, launches * steps as f64)),
             launches,
             collectives: mean(|row| row.collectives),
             bytes: known(|row| row.bytes).map(|sum| sum / steps as f64),
@@ -248,6 +332,11 @@ pub(super) fn mean_phases(rows: &[PhaseRow], steps: usize) -> Vec<PhaseRow> {
         }
     };
     let mut means: Vec<PhaseRow> = by_name.into_values().map(mean).collect();
-    means.sort_by_key(|row| Stage::ALL.iter().position(|&stage| &*row.phase == stage).unwrap_or(usize::MAX));
+    means.sort_by_key(|row| {
+        Stage::ALL
+            .iter()
+            .position(|&stage| &*row.phase == stage)
+            .unwrap_or(usize::MAX)
+    });
     means
 }

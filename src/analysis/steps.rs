@@ -113,28 +113,52 @@ impl Merge for StepSums {
 pub(crate) fn steps(view: &View) -> Vec<StepRow> {
     let ledger = &view.ledger;
     let mut sums = step_sums(view);
-    let mut rows = Vec::with_capacity(ledger.processors.iter().map(|processor| processor.steps.len()).sum());
-    for (id, processor) in ledger.processors.entries().filter(|(_, processor)| processor.window.is_some()) {
+    let mut rows = Vec::with_capacity(
+        ledger
+            .processors
+            .iter()
+            .map(|processor| processor.steps.len())
+            .sum(),
+    );
+    for (id, processor) in ledger
+        .processors
+        .entries()
+        .filter(|(_, processor)| processor.window.is_some())
+    {
         let (first, mut descriptions) = (rows.len(), describe_steps(view, id));
         for &(step, span) in &processor.steps {
             let sums = sums.swap_remove(&(id, Some(step))).unwrap_or_default();
             let unmodeled = sums.all.time - sums.all.modeled_time;
             let has_lost_records = view.lost.steps.contains(&Some(step));
             let matmul_flops = sums.all.matmul_flops();
-            let is_known =
-                matmul_flops.is_some() && !sums.lacks_peak && processor.device.is_ok() && ledger.times_are_work;
-            let utilisation = |floor: f64| ratio(floor, processor.span_of(span) as f64).filter(|_| is_known);
-            let Description { kind, requests, tokens, bubble_us } = descriptions.remove(&step).unwrap_or_default();
-            let device =
-                processor.device.as_ref().ok().filter(|_| ledger.times_are_work && unmodeled * 2 < sums.all.time);
-            let memory_time = device.zip(sums.all.bytes()).map(|(device, bytes)| bytes as f64 / device.memory_gb_s);
+            let is_known = matmul_flops.is_some()
+                && !sums.lacks_peak
+                && processor.device.is_ok()
+                && ledger.times_are_work;
+            let utilisation =
+                |floor: f64| ratio(floor, processor.span_of(span) as f64).filter(|_| is_known);
+            let Description {
+                kind,
+                requests,
+                tokens,
+                bubble_us,
+            } = descriptions.remove(&step).unwrap_or_default();
+            let device = processor
+                .device
+                .as_ref()
+                .ok()
+                .filter(|_| ledger.times_are_work && unmodeled * 2 < sums.all.time);
+            let memory_time = device
+                .zip(sums.all.bytes())
+                .map(|(device, bytes)| bytes as f64 / device.memory_gb_s);
             rows.push(StepRow {
                 id: step,
                 kind,
                 requests,
                 tokens,
                 bubble_us,
-                tokens_per_s: tokens.and_then(|tokens| ratio(tokens as f64 * 1e9, processor.span_of(span) as f64)),
+                tokens_per_s: tokens
+                    .and_then(|tokens| ratio(tokens as f64 * 1e9, processor.span_of(span) as f64)),
                 mbu: memory_time.and_then(|time| ratio(time, processor.span_of(span) as f64)),
                 floor_us: device.and(sums.all.floor).map(|floor| floor / 1e3),
                 step: view.links.steps.all[step].number,
@@ -144,7 +168,8 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
                 recompute_us: micros(sums.recomputed.time),
                 flops: sums.all.flops().filter(|_| matmul_flops.is_some()),
                 matmul_flops,
-                recompute_matmul_flops: matmul_flops.map(|_| sums.recomputed.matmul_flops().unwrap_or(0)),
+                recompute_matmul_flops: matmul_flops
+                    .map(|_| sums.recomputed.matmul_flops().unwrap_or(0)),
                 mfu: utilisation(sums.model_floor),
                 hfu: utilisation(sums.hardware_floor),
                 is_lower_bound: unmodeled > sums.all.time / 20 || has_lost_records,
@@ -158,7 +183,10 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
         let mut alike: FastIndexMap<String, Vec<&mut StepRow>> = FastIndexMap::default();
         // An engine's prefills are no outliers among its decodes.
         for row in &mut rows[first..] {
-            alike.entry(row.requests.map(|_| row.kind.clone()).unwrap_or_default()).or_default().push(row);
+            alike
+                .entry(row.requests.map(|_| row.kind.clone()).unwrap_or_default())
+                .or_default()
+                .push(row);
         }
         alike.values_mut().for_each(|rows| mark_outliers(rows));
     }
@@ -196,9 +224,16 @@ pub(super) fn over_time<'a>(
     rate: fn(&StepRow) -> Option<f64>,
 ) -> Option<f64> {
     steps.clone().find_map(rate)?;
-    let work =
-        |step: &StepRow| Some(rate(step).or((step.timeline.compute_us == 0.0).then_some(0.0))? * step.timeline.span_us);
-    ratio(steps.clone().map(work).sum::<Option<f64>>()?, steps.map(|step| step.timeline.span_us).sum())
+    let work = |step: &StepRow| {
+        Some(
+            rate(step).or((step.timeline.compute_us == 0.0).then_some(0.0))?
+                * step.timeline.span_us,
+        )
+    };
+    ratio(
+        steps.clone().map(work).sum::<Option<f64>>()?,
+        steps.map(|step| step.timeline.span_us).sum(),
+    )
 }
 
 pub(super) fn step_average(view: &View, rows: &[StepRow]) -> Option<StepAverage> {
@@ -213,8 +248,9 @@ impl StepAverage {
         if rows.is_empty() {
             return None;
         }
-        let mean =
-            |part: fn(&Timeline) -> f64| rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64;
+        let mean = |part: fn(&Timeline) -> f64| {
+            rows.iter().map(|row| part(&row.timeline)).sum::<f64>() / rows.len() as f64
+        };
         Some(Self {
             steps: rows.len(),
             timeline: Timeline {
@@ -235,10 +271,13 @@ impl StepAverage {
 
 /// Over 20% from the median, and over five times the median deviation.
 fn mark_outliers(rows: &mut [&mut StepRow]) {
-    let Some(middle) = median(rows.iter().map(|row| row.timeline.span_us).collect()).filter(|_| rows.len() >= 3) else {
+    let Some(middle) =
+        median(rows.iter().map(|row| row.timeline.span_us).collect()).filter(|_| rows.len() >= 3)
+    else {
         return;
     };
     let deviation = |row: &StepRow| (row.timeline.span_us - middle).abs();
     let usual = median(rows.iter().map(|row| deviation(row)).collect()).unwrap_or(0.0);
-    rows.iter_mut().for_each(|row| row.is_outlier = deviation(row) > (0.2 * middle).max(5.0 * usual));
+    rows.iter_mut()
+        .for_each(|row| row.is_outlier = deviation(row) > (0.2 * middle).max(5.0 * usual));
 }

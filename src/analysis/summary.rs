@@ -98,7 +98,10 @@ pub struct Summary {
 impl Summary {
     /// For a job, the longest rank's.
     pub(crate) fn span_us(&self) -> f64 {
-        self.ranks.iter().map(|rank| rank.timeline.span_us).fold(self.timeline.span_us, f64::max)
+        self.ranks
+            .iter()
+            .map(|rank| rank.timeline.span_us)
+            .fold(self.timeline.span_us, f64::max)
     }
 }
 
@@ -170,7 +173,14 @@ pub(crate) struct Groundwork<'a> {
 
 /// The verdict, the fixes, and how far to trust them.
 pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundwork) -> Summary {
-    let (ledger, Groundwork { graph, by_shape, steps }) = (&view.ledger, groundwork);
+    let (
+        ledger,
+        Groundwork {
+            graph,
+            by_shape,
+            steps,
+        },
+    ) = (&view.ledger, groundwork);
     let main = &ledger.processors[view.main_processor()];
     let timeline = main.timeline().unwrap_or_default();
     let (mut findings, (causes, layers)) = rayon::join(
@@ -184,10 +194,23 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     let diagnostics = diagnostics(view, by_shape, &coverage);
     let verdict = verdict(view, timeline, by_shape, &findings, causes);
     let (unmodeled_ops, main_unit) = (most_unmodeled(view, by_shape), main_unit(by_shape));
-    let by_kernel = if by_shape.is_empty() { ops(view, GroupBy::Kernel) } else { Vec::new() };
-    let top_ops = by_shape.iter().chain(&by_kernel).take(TOP_ROWS).cloned().collect();
+    let by_kernel = if by_shape.is_empty() {
+        ops(view, GroupBy::Kernel)
+    } else {
+        Vec::new()
+    };
+    let top_ops = by_shape
+        .iter()
+        .chain(&by_kernel)
+        .take(TOP_ROWS)
+        .cloned()
+        .collect();
     let gpus = ledger.processors.iter().filter_map(|processor| {
-        Some(Gpu { gpu: processor.gpu?, device: processor.device.clone().ok(), timeline: processor.timeline()? })
+        Some(Gpu {
+            gpu: processor.gpu?,
+            device: processor.device.clone().ok(),
+            timeline: processor.timeline()?,
+        })
     });
     Summary {
         path: view.origin.name.clone(),
@@ -206,14 +229,20 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         unmodeled_ops,
         diagnostics,
         gpus: gpus.collect(),
-        unrecorded_us: micros(main.window.map_or(0, |window| main.holes.unrecorded.within(window))),
+        unrecorded_us: micros(
+            main.window
+                .map_or(0, |window| main.holes.unrecorded.within(window)),
+        ),
         ranks: Vec::new(),
         replicas: Some(1),
         definitions: DEFINITIONS,
         layers: layers.as_ref().and_then(Layers::count),
         model: view.fit.model_name.clone(),
         step_kinds: step_kinds(main_steps()),
-        layer_rows: layers.filter(|_| view.fit.model_name.is_some()).map(|it| it.rows(view)).unwrap_or_default(),
+        layer_rows: layers
+            .filter(|_| view.fit.model_name.is_some())
+            .map(|it| it.rows(view))
+            .unwrap_or_default(),
         network,
         straggler: None,
         peak_memory_bytes: super::memory::recorded_peak(view),
@@ -229,17 +258,40 @@ pub(super) fn timed_on(view: &View) -> &'static str {
 
 fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
     let mut groups: FastIndexMap<(ProcessorId, &str), Group> = FastIndexMap::default();
-    for (row, call) in by_shape.iter().filter_map(|row| Some((row, row.group.longest(view)?))) {
-        groups.entry((call.processor, &row.name)).or_default().merge(row.group.clone());
+    for (row, call) in by_shape
+        .iter()
+        .filter_map(|row| Some((row, row.group.longest(view)?)))
+    {
+        groups
+            .entry((call.processor, &row.name))
+            .or_default()
+            .merge(row.group.clone());
     }
     let total = view.ledger.call_time();
-    let rows = groups.into_iter().map(|((processor, name), group): (_, Group)| {
-        let price = group.longest(view).map(|call| &view.ledger.prices[call.price]).filter(|price| price.is_kernel);
-        let label = price.map(|price| view.ledger.kernels.title(&view.trace, price.name).to_owned());
-        OpRow { label, ..row(view, name.to_owned(), processor, group, total) }
-    });
+    let rows = groups
+        .into_iter()
+        .map(|((processor, name), group): (_, Group)| {
+            let price = group
+                .longest(view)
+                .map(|call| &view.ledger.prices[call.price])
+                .filter(|price| price.is_kernel);
+            let label = price.map(|price| {
+                view.ledger
+                    .kernels
+                    .title(&view.trace, price.name)
+                    .to_owned()
+            });
+            OpRow {
+                label,
+                ..row(view, name.to_owned(), processor, group, total)
+            }
+        });
     let mut rows: Vec<OpRow> = rows.filter(|row| row.unmodeled_us > 0.0).collect();
-    rows.sort_by(|a, b| b.unmodeled_us.total_cmp(&a.unmodeled_us).then_with(|| a.table_order(b)));
+    rows.sort_by(|a, b| {
+        b.unmodeled_us
+            .total_cmp(&a.unmodeled_us)
+            .then_with(|| a.table_order(b))
+    });
     rows.truncate(TOP_ROWS);
     rows
 }
@@ -247,14 +299,20 @@ fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
 pub(super) fn totals(view: &View, all: &Tally) -> Totals {
     let gpu = &view.trace.events.gpu;
     let (gpu_time, (kernels, kernel_time)) = gpu.ids().sum(|id| {
-        let (time, is_kernel) = (gpu.get(id).span.length(), gpu.get(id).kind == GpuKind::Kernel);
+        let (time, is_kernel) = (
+            gpu.get(id).span.length(),
+            gpu.get(id).kind == GpuKind::Kernel,
+        );
         (view.ledger.work.get(id).bucket != Bucket::Excluded)
             .then_some((time, if is_kernel { (1, time) } else { (0, 0) }))
     });
     // Shapes and no work at all is a true zero. Work of which none is modeled is unknown.
     let nothing_ran = view.trace.has_shapes() && all.calls == 0;
     let is_open = all.matmul_flops().is_none();
-    let or_zero = |sum: Option<u64>| sum.or(nothing_ran.then_some(0)).filter(|&sum| sum > 0 || nothing_ran || !is_open);
+    let or_zero = |sum: Option<u64>| {
+        sum.or(nothing_ran.then_some(0))
+            .filter(|&sum| sum > 0 || nothing_ran || !is_open)
+    };
     Totals {
         kernels,
         kernel_time_us: micros(kernel_time),
@@ -274,7 +332,10 @@ pub(super) fn coverage(view: &View, all: &Tally) -> Coverage {
         unmodeled_us: time(Bucket::Unmodeled),
         before_recording_us: time(Bucket::BeforeRecording),
         inferred_us: micros(all.inferred_time),
-        modeled_fraction: ratio(time(Bucket::Modeled), time(Bucket::Modeled) + time(Bucket::Unmodeled)),
+        modeled_fraction: ratio(
+            time(Bucket::Modeled),
+            time(Bucket::Modeled) + time(Bucket::Unmodeled),
+        ),
     }
 }
 
@@ -283,5 +344,8 @@ fn main_unit(by_shape: &[OpRow]) -> Option<Unit> {
     for row in by_shape.iter().filter(|row| row.matmul_flops > Some(0)) {
         *times.entry(row.unit?).or_default() += row.group.tally.time;
     }
-    times.into_iter().max_by_key(|&(_, time)| time).map(|(unit, _)| unit)
+    times
+        .into_iter()
+        .max_by_key(|&(_, time)| time)
+        .map(|(unit, _)| unit)
 }

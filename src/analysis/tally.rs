@@ -71,21 +71,32 @@ impl Tally {
     }
 
     pub fn add(&mut self, ledger: &Ledger, call: &Call) {
-        self.add_part(ledger, Some(call), call.time, ledger.cost(call).map(Share::whole).unwrap_or_default());
+        self.add_part(
+            ledger,
+            Some(call),
+            call.time,
+            ledger.cost(call).map(Share::whole).unwrap_or_default(),
+        );
     }
 
     /// One GPU event, with its share of its call's cost.
     pub fn add_part(&mut self, ledger: &Ledger, call: Option<&Call>, time: i64, share: Share) {
         self.calls += 1;
         self.time += time;
-        if let Some(price) = call.map(|call| &ledger.prices[call.price]).filter(|price| price.cost.is_err()) {
-            self.misses_product |= price.family.is_product() && !matches!(price.cost, Err(Unmodeled::Wrapper));
+        if let Some(price) = call
+            .map(|call| &ledger.prices[call.price])
+            .filter(|price| price.cost.is_err())
+        {
+            self.misses_product |=
+                price.family.is_product() && !matches!(price.cost, Err(Unmodeled::Wrapper));
             self.opaque_time += if price.is_aten { 0 } else { time };
         }
         if let Some(call) = call.filter(|call| call.least_bytes > 0 && call.time == time) {
             *self.least_bytes.get_or_insert(0) += u128::from(call.least_bytes);
         }
-        let Some((call, cost)) = call.and_then(|call| Some((call, ledger.cost(call)?))) else { return };
+        let Some((call, cost)) = call.and_then(|call| Some((call, ledger.cost(call)?))) else {
+            return;
+        };
         if cost.flops.is_some() {
             *self.flops.get_or_insert(0) += u128::from(share.flops);
             self.flops_time += time;
@@ -102,8 +113,13 @@ impl Tally {
         if let Some(roof) = ledger.roof_of(call, share.flops, share.bytes) {
             self.add_roof(roof, time);
             // The bytes are divided by time. Following them keeps each part above its own floor.
-            let part = ratio(share.bytes as f64, cost.byte_count() as f64).or(ratio(time as f64, call.time as f64));
-            self.attainable.merge(ledger.attainable(call).map(|whole| whole * part.unwrap_or(1.0)));
+            let part = ratio(share.bytes as f64, cost.byte_count() as f64)
+                .or(ratio(time as f64, call.time as f64));
+            self.attainable.merge(
+                ledger
+                    .attainable(call)
+                    .map(|whole| whole * part.unwrap_or(1.0)),
+            );
         }
     }
 
@@ -117,7 +133,8 @@ impl Tally {
 
     /// `None` also for a sum past 63 bits, which no output could hold.
     fn fitting(sum: Option<u128>) -> Option<u64> {
-        sum.filter(|&sum| sum <= i64::MAX as u128).map(|sum| sum as u64)
+        sum.filter(|&sum| sum <= i64::MAX as u128)
+            .map(|sum| sum as u64)
     }
 
     pub fn flops(&self) -> Option<u64> {
@@ -127,7 +144,8 @@ impl Tally {
     /// Finding no products says nothing if the calls without a cost could well hold some.
     pub fn matmul_flops(&self) -> Option<u64> {
         let is_open = self.misses_product || self.opaque_time > self.time / 2;
-        Self::fitting(self.bytes.and(Some(self.matmul_flops))).filter(|&flops| flops > 0 || !is_open)
+        Self::fitting(self.bytes.and(Some(self.matmul_flops)))
+            .filter(|&flops| flops > 0 || !is_open)
     }
 
     pub fn bytes(&self) -> Option<u64> {
@@ -139,7 +157,10 @@ impl Tally {
     }
 
     pub fn least_gb_s(&self) -> Option<f64> {
-        ratio(self.least_bytes? as f64, (self.time - self.modeled_time) as f64)
+        ratio(
+            self.least_bytes? as f64,
+            (self.time - self.modeled_time) as f64,
+        )
     }
 
     pub fn flop_per_byte(&self) -> Option<f64> {
@@ -165,6 +186,12 @@ impl Tally {
         } else {
             Some(self.compute_floor) == self.floor
         };
-        self.floor.map(|_| if is_compute { Bound::Compute } else { Bound::Memory })
+        self.floor.map(|_| {
+            if is_compute {
+                Bound::Compute
+            } else {
+                Bound::Memory
+            }
+        })
     }
 }

@@ -39,7 +39,8 @@ impl Processor {
 
     pub(super) fn divided(&self, window: Span, span: i64) -> Timeline {
         let [compute, with_communication, busy] =
-            [&self.compute, &self.compute_or_communication, &self.busy].map(|union| union.within(window));
+            [&self.compute, &self.compute_or_communication, &self.busy]
+                .map(|union| union.within(window));
         Timeline {
             span_us: micros(span),
             busy_us: micros(busy),

@@ -13,7 +13,8 @@ pub(super) fn padding_note(view: &View) -> Option<Diagnostic> {
             continue;
         }
         let Some(padding_tokens) = step.padding_tokens else {
-            let message = "tokens are counted from the shape of the model's input, so any padding counts too";
+            let message =
+                "tokens are counted from the shape of the model's input, so any padding counts too";
             return Some(Diagnostic::note(Code::PaddingCounted, 1, message));
         };
         tokens += step.tokens as f64;
@@ -22,8 +23,10 @@ pub(super) fn padding_note(view: &View) -> Option<Diagnostic> {
     if padding == 0.0 {
         return None;
     }
-    let message =
-        format!("tokens and tokens/s count padding, which is {} by the attention mask", percent(padding / tokens));
+    let message = format!(
+        "tokens and tokens/s count padding, which is {} by the attention mask",
+        percent(padding / tokens)
+    );
     Some(Diagnostic::note(Code::PaddingCounted, 1, message))
 }
 
@@ -31,7 +34,9 @@ pub(super) fn padding_note(view: &View) -> Option<Diagnostic> {
 pub(crate) fn one_rank_note(view: &View) -> Option<Diagnostic> {
     let world_size = view.trace.metadata.world_size.filter(|&size| size > 1)?;
     view.trace.metadata.recording.tokens_per_step?;
-    let message = format!("tokens/s is that of one rank of {world_size}; give the folder of all ranks for the job's");
+    let message = format!(
+        "tokens/s is that of one rank of {world_size}; give the folder of all ranks for the job's"
+    );
     Some(Diagnostic::note(Code::JobTokens, 1, message))
 }
 

@@ -31,13 +31,22 @@ impl std::str::FromStr for Scale {
     fn from_str(text: &str) -> std::result::Result<Self, String> {
         const FORM: &str = "write it as matmul=0.5, or for one rank as host@3=0.5";
         let (what, factor) = text.rsplit_once('=').ok_or(FORM)?;
-        let factor = factor.trim().parse().ok().filter(|factor| (0.0..=MAX_FACTOR).contains(factor));
-        let factor = factor.ok_or("the factor is a number from 0 to a million; 0.5 halves the time")?;
+        let factor = factor
+            .trim()
+            .parse()
+            .ok()
+            .filter(|factor| (0.0..=MAX_FACTOR).contains(factor));
+        let factor =
+            factor.ok_or("the factor is a number from 0 to a million; 0.5 halves the time")?;
         let (what, rank) = match what.rsplit_once('@') {
             Some((what, rank)) => (what, Some(rank.trim().parse().map_err(|_| FORM)?)),
             None => (what, None),
         };
-        Ok(Self { what: what.trim().to_owned(), rank, factor })
+        Ok(Self {
+            what: what.trim().to_owned(),
+            rank,
+            factor,
+        })
     }
 }
 
@@ -73,7 +82,15 @@ struct Factors<'a> {
 impl<'a> Factors<'a> {
     fn new(view: &'a View) -> Self {
         let (families, prices) = ([1.0; _], IdVec::filled(1.0, view.ledger.prices.len()));
-        Self { view, communication: 1.0, transfer: 1.0, data: 1.0, host: 1.0, families, prices }
+        Self {
+            view,
+            communication: 1.0,
+            transfer: 1.0,
+            data: 1.0,
+            host: 1.0,
+            families,
+            prices,
+        }
     }
 
     /// Tells whether the name means anything here.
@@ -92,13 +109,26 @@ impl<'a> Factors<'a> {
 
     fn apply_to_operators(&mut self, what: &str, factor: f64) -> bool {
         let (view, pattern) = (self.view, Pattern::new(what).ok());
-        let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
-        let fits = |name: &str| name == what || pattern.as_ref().is_some_and(|it| it.matches_with(name, any_case));
+        let any_case = MatchOptions {
+            case_sensitive: false,
+            ..MatchOptions::new()
+        };
+        let fits = |name: &str| {
+            name == what
+                || pattern
+                    .as_ref()
+                    .is_some_and(|it| it.matches_with(name, any_case))
+        };
         let mut found = false;
         for (id, price) in view.ledger.prices.entries() {
             let name = view.trace.name(price.name);
-            let title = price.is_kernel.then(|| view.ledger.kernels.title(&view.trace, price.name));
-            if fits(name) || aten_name(name).or(title).is_some_and(fits) || fits(&price.label(&view.trace)) {
+            let title = price
+                .is_kernel
+                .then(|| view.ledger.kernels.title(&view.trace, price.name));
+            if fits(name)
+                || aten_name(name).or(title).is_some_and(fits)
+                || fits(&price.label(&view.trace))
+            {
                 self.prices[id] *= factor;
                 found = true;
             }
@@ -109,13 +139,20 @@ impl<'a> Factors<'a> {
     /// The most that any part is multiplied by so far.
     fn largest(&self) -> f64 {
         let parts = [self.communication, self.transfer, self.data, self.host];
-        parts.iter().chain(&self.families).chain(self.prices.iter()).copied().fold(0.0, f64::max)
+        parts
+            .iter()
+            .chain(&self.families)
+            .chain(self.prices.iter())
+            .copied()
+            .fold(0.0, f64::max)
     }
 
     fn of_work(&self, work: WorkId) -> Option<f64> {
         let ledger = &self.view.ledger;
         let call = ledger.calls.get(ledger.work.get(work).call?);
-        let kernel = ledger.on_gpu.then(|| self.view.trace.events.gpu.get(work).name);
+        let kernel = ledger
+            .on_gpu
+            .then(|| self.view.trace.events.gpu.get(work).name);
         Some(self.prices[call.price] * self.families[ledger.family_in(&call, kernel) as usize])
     }
 }
@@ -125,7 +162,10 @@ impl Scenario for Vec<Factors<'_>> {
         let factors = &self[rank];
         node.own as f64
             * match node.activity {
-                Activity::Compute => node.work.and_then(|work| factors.of_work(work)).unwrap_or(1.0),
+                Activity::Compute => node
+                    .work
+                    .and_then(|work| factors.of_work(work))
+                    .unwrap_or(1.0),
                 Activity::Communication => factors.communication,
                 Activity::Transfer => factors.transfer,
                 Activity::DataLoading => factors.data,
@@ -142,7 +182,9 @@ pub(crate) fn whatif(
     mut diagnostics: Vec<Diagnostic>,
 ) -> Result<Prediction> {
     if scales.len() > MAX_SCALES {
-        let problem = format!("there are over {MAX_SCALES} scales; let a family or a pattern with * stand for several");
+        let problem = format!(
+            "there are over {MAX_SCALES} scales; let a family or a pattern with * stand for several"
+        );
         return Err(Error::usage(problem));
     }
     let Some(longest) = graph.ranks.iter().max_by_key(|rank| rank.span) else {
@@ -151,27 +193,65 @@ pub(crate) fn whatif(
             "it times no work, so there is nothing to replay; record the GPU's activity too",
         ));
     };
-    let mut scenario: Vec<Factors> = graph.ranks.iter().map(|rank| Factors::new(&rank.view)).collect();
+    let mut scenario: Vec<Factors> = graph
+        .ranks
+        .iter()
+        .map(|rank| Factors::new(&rank.view))
+        .collect();
     for scale in scales {
-        let is_meant =
-            |factors: &&mut Factors| scale.rank.is_none_or(|rank| factors.view.trace.metadata.rank == Some(rank));
-        match scenario.iter_mut().filter(is_meant).map(|factors| factors.apply(scale)).max() {
+        let is_meant = |factors: &&mut Factors| {
+            scale
+                .rank
+                .is_none_or(|rank| factors.view.trace.metadata.rank == Some(rank))
+        };
+        match scenario
+            .iter_mut()
+            .filter(is_meant)
+            .map(|factors| factors.apply(scale))
+            .max()
+        {
             Some(true) => {}
             Some(false) => return Err(Error::usage(no_such_name(&longest.view, &scale.what))),
             None => {
-                let ranks = joined(graph.ranks.iter().filter_map(|rank| rank.view.trace.metadata.rank), ", ");
-                let choices = if ranks.is_empty() { String::new() } else { format!(", or pick from [{ranks}]") };
-                return Err(Error::usage(format!("{input} has no such rank; leave it out{choices}")));
+                let ranks = joined(
+                    graph
+                        .ranks
+                        .iter()
+                        .filter_map(|rank| rank.view.trace.metadata.rank),
+                    ", ",
+                );
+                let choices = if ranks.is_empty() {
+                    String::new()
+                } else {
+                    format!(", or pick from [{ranks}]")
+                };
+                return Err(Error::usage(format!(
+                    "{input} has no such rank; leave it out{choices}"
+                )));
             }
         }
-        if scenario.iter().any(|factors| factors.largest() > MAX_FACTOR) {
-            let problem = format!("the factors for '{}' multiply to over a million; give smaller ones", scale.what);
+        if scenario
+            .iter()
+            .any(|factors| factors.largest() > MAX_FACTOR)
+        {
+            let problem = format!(
+                "the factors for '{}' multiply to over a million; give smaller ones",
+                scale.what
+            );
             return Err(Error::usage(problem));
         }
     }
     let replay = graph.replay(&scenario);
-    let (span_us, predicted_span_us, causes) = (micros(graph.span()), replay.span().round() / 1e3, Causes::of(&replay));
-    let limit = |causes: Causes| causes.limit(graph.is_on_gpu()).map(|(limit, _)| limit.name());
+    let (span_us, predicted_span_us, causes) = (
+        micros(graph.span()),
+        replay.span().round() / 1e3,
+        Causes::of(&replay),
+    );
+    let limit = |causes: Causes| {
+        causes
+            .limit(graph.is_on_gpu())
+            .map(|(limit, _)| limit.name())
+    };
     let steps = longest.steps.max(1);
     diagnostics.extend(assumptions(graph));
     Ok(Prediction {
@@ -189,8 +269,18 @@ pub(crate) fn whatif(
 
 fn no_such_name(view: &View, what: &str) -> String {
     let longest = super::ops(view, super::GroupBy::Name);
-    let operators = joined(longest.iter().take(3).map(|row| crate::units::shortened(&row.name, 40)), ", ");
-    let examples = if operators.is_empty() { operators } else { format!(", such as {operators}") };
+    let operators = joined(
+        longest
+            .iter()
+            .take(3)
+            .map(|row| crate::units::shortened(&row.name, 40)),
+        ", ",
+    );
+    let examples = if operators.is_empty() {
+        operators
+    } else {
+        format!(", such as {operators}")
+    };
     format!(
         "nothing is called '{what}'; choose comm, transfer, data, host, a family ({}), or an operator or a pattern with *\
          {examples}",

@@ -69,19 +69,29 @@ impl Answer {
     ) -> Self {
         let mut columns = table::empty::<Row>();
         table::extend(&mut columns, rows);
-        let (warnings, notes): (Vec<_>, Vec<_>) =
-            diagnostics.iter().partition(|found| found.severity == Severity::Warning);
-        let document = document.cut_to(SHOWN_ROWS).lines(notes.iter().map(|note| format!("note: {}", note.message)));
+        let (warnings, notes): (Vec<_>, Vec<_>) = diagnostics
+            .iter()
+            .partition(|found| found.severity == Severity::Warning);
+        let document = document
+            .cut_to(SHOWN_ROWS)
+            .lines(notes.iter().map(|note| format!("note: {}", note.message)));
         Self {
             text: document.to_terminal(),
             html: document.to_html(),
             json: json::to_string(body),
             columns,
-            warnings: warnings.into_iter().map(|found| found.message.clone()).collect(),
+            warnings: warnings
+                .into_iter()
+                .map(|found| found.message.clone())
+                .collect(),
         }
     }
 
-    fn of_rows<Row: Serialize + Columns + Sync>(rows: &[Row], document: Document, diagnostics: &[Diagnostic]) -> Self {
+    fn of_rows<Row: Serialize + Columns + Sync>(
+        rows: &[Row],
+        document: Document,
+        diagnostics: &[Diagnostic],
+    ) -> Self {
         Self::new(&Rows { rows, diagnostics }, rows, document, diagnostics)
     }
 
@@ -113,7 +123,13 @@ impl fmt::Display for Answer {
 }
 
 fn parsed<T: std::str::FromStr<Err = String>>(texts: &[String]) -> Result<Vec<T>> {
-    texts.iter().map(|text| text.parse().map_err(|why| Error::usage(format!("'{text}': {why}")))).collect()
+    texts
+        .iter()
+        .map(|text| {
+            text.parse()
+                .map_err(|why| Error::usage(format!("'{text}': {why}")))
+        })
+        .collect()
 }
 
 impl Analysis {
@@ -123,10 +139,18 @@ impl Analysis {
             Ok(match question {
                 Question::Summary => {
                     let summary = self.summary();
-                    Answer::new(&summary, &summary.findings, views::summary::document(&summary), &summary.diagnostics)
+                    Answer::new(
+                        &summary,
+                        &summary.findings,
+                        views::summary::document(&summary),
+                        &summary.diagnostics,
+                    )
                 }
                 &Question::Ops(by) => {
-                    let query = Query { by, ..Query::default() };
+                    let query = Query {
+                        by,
+                        ..Query::default()
+                    };
                     let found = query.ask(view);
                     let diagnostics: Vec<_> = self
                         .diagnostics(Scope::ShownRank)
@@ -154,24 +178,52 @@ impl Analysis {
                 }
                 Question::Phases => {
                     let rows = self.phases();
-                    Answer::of_rows(&rows, views::job::phases_document(&rows), &self.diagnostics(Scope::AllRanks))
+                    Answer::of_rows(
+                        &rows,
+                        views::job::phases_document(&rows),
+                        &self.diagnostics(Scope::AllRanks),
+                    )
                 }
                 Question::Comms => {
                     let comms = self.comms();
-                    Answer::new(&comms, &comms.rows, views::comms::document(&comms), &comms.diagnostics)
+                    Answer::new(
+                        &comms,
+                        &comms.rows,
+                        views::comms::document(&comms),
+                        &comms.diagnostics,
+                    )
                 }
                 Question::Path => {
                     let path = critical_path(self.graph(), self.diagnostics(Scope::AllRanks));
-                    Answer::new(&path, &path.rows, views::path::document(&path), &path.diagnostics)
+                    Answer::new(
+                        &path,
+                        &path.rows,
+                        views::path::document(&path),
+                        &path.diagnostics,
+                    )
                 }
                 Question::WhatIf(scales) => {
-                    let found =
-                        whatif(self.graph(), &parsed(scales)?, &view.origin.name, self.diagnostics(Scope::AllRanks))?;
-                    Answer::new(&found, &[&found], views::path::prediction(&found), &found.diagnostics)
+                    let found = whatif(
+                        self.graph(),
+                        &parsed(scales)?,
+                        &view.origin.name,
+                        self.diagnostics(Scope::AllRanks),
+                    )?;
+                    Answer::new(
+                        &found,
+                        &[&found],
+                        views::path::prediction(&found),
+                        &found.diagnostics,
+                    )
                 }
                 Question::Memory => {
                     let memory = self.memory(None)?;
-                    Answer::new(&memory, &memory.rows, views::memory::document(&memory), &memory.diagnostics)
+                    Answer::new(
+                        &memory,
+                        &memory.rows,
+                        views::memory::document(&memory),
+                        &memory.diagnostics,
+                    )
                 }
             })
         })
@@ -186,13 +238,21 @@ impl Analysis {
             first.get_or_insert(rows);
         }
         let document = views::kernels::document(&first.unwrap_or_default(), count);
-        Ok(Answer { columns, ..Answer::of_rows::<KernelRow>(&[], document, &self.diagnostics(Scope::AllRanks)) })
+        Ok(Answer {
+            columns,
+            ..Answer::of_rows::<KernelRow>(&[], document, &self.diagnostics(Scope::AllRanks))
+        })
     }
 
     /// What changed from this run to the `new` one. The JSON says which `rules`, such as `busy>+5%`, trip. With rules,
     /// it fails if a run is too damaged, or lacks too much, for them to be checked.
     pub fn diff(&self, new: &Self, rules: &[String]) -> Result<Answer> {
         let diff = self.ask(|_| Diff::of(self.side(), new.side(), &parsed(rules)?))?;
-        Ok(Answer::new(&diff, &diff.rows, views::diff::document(&diff, 20), &diff.diagnostics))
+        Ok(Answer::new(
+            &diff,
+            &diff.rows,
+            views::diff::document(&diff, 20),
+            &diff.diagnostics,
+        ))
     }
 }

@@ -36,19 +36,27 @@ pub(super) fn empty<Row: Columns>() -> Vec<Column> {
             ColumnType::Float => Values::Float(Vec::new()),
             ColumnType::Bool => Values::Bool(Vec::new()),
         };
-        Column { name: own.name, values }
+        Column {
+            name: own.name,
+            values,
+        }
     };
     Row::columns().into_iter().map(column).collect()
 }
 
 pub(super) fn extend<Row: Serialize + Sync>(columns: &mut [Column], rows: &[Row]) {
-    let rows: Vec<Value> = rows.par_iter().map(|row| serde_json::to_value(row).unwrap_or_default()).collect();
+    let rows: Vec<Value> = rows
+        .par_iter()
+        .map(|row| serde_json::to_value(row).unwrap_or_default())
+        .collect();
     columns.par_iter_mut().for_each(|Column { name, values }| {
-        let cells = rows.iter().map(|row| cell(row, name).unwrap_or(&Value::Null));
+        let cells = rows
+            .iter()
+            .map(|row| cell(row, name).unwrap_or(&Value::Null));
         match values {
-            Values::Text(all) => {
-                all.extend(cells.map(|cell| (!cell.is_null()).then(|| crate::output::csv::text_of(cell))))
-            }
+            Values::Text(all) => all.extend(
+                cells.map(|cell| (!cell.is_null()).then(|| crate::output::csv::text_of(cell))),
+            ),
             Values::Int(all) => all.extend(cells.map(Value::as_i64)),
             Values::Float(all) => all.extend(cells.map(Value::as_f64)),
             Values::Bool(all) => all.extend(cells.map(Value::as_bool)),

@@ -18,7 +18,9 @@ const MAX_MEMBERS: usize = 1_000_000;
 
 pub(super) fn is_archive_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".zip"].iter().any(|ending| name.ends_with(ending))
+    [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".zip"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 /// Takes a member's name, its size, and its bytes or why they cannot be had.
@@ -42,10 +44,15 @@ fn is_wanted(name: &str) -> bool {
 /// `index` counts all members before this one.
 fn check_member(index: usize, name: &str) -> io::Result<()> {
     if index >= MAX_MEMBERS {
-        return Err(io::Error::other(format!("it has over {} members", grouped(MAX_MEMBERS as f64))));
+        return Err(io::Error::other(format!(
+            "it has over {} members",
+            grouped(MAX_MEMBERS as f64)
+        )));
     }
     if name.len() > MAX_NAME_BYTES {
-        return Err(io::Error::other(format!("a member's name is over {MAX_NAME_BYTES} bytes")));
+        return Err(io::Error::other(format!(
+            "a member's name is over {MAX_NAME_BYTES} bytes"
+        )));
     }
     Ok(())
 }
@@ -61,7 +68,9 @@ impl<R: Read> Read for BoundedTar<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.position > self.bound.get() {
             let limit = MAX_TAR_HEADER_BYTES / 1_000_000;
-            return Err(io::Error::other(format!("it has over {limit} MB of headers or padding in one place")));
+            return Err(io::Error::other(format!(
+                "it has over {limit} MB of headers or padding in one place"
+            )));
         }
         let count = self.inner.read(buffer)?;
         self.position += count as u64;
@@ -71,7 +80,11 @@ impl<R: Read> Read for BoundedTar<R> {
 
 fn visit_tar(file: Stored, visit: &mut Visit) -> io::Result<()> {
     let bound = Rc::new(Cell::new(MAX_TAR_HEADER_BYTES));
-    let bytes = BoundedTar { inner: decompress(Box::new(file))?, position: 0, bound: Rc::clone(&bound) };
+    let bytes = BoundedTar {
+        inner: decompress(Box::new(file))?,
+        position: 0,
+        bound: Rc::clone(&bound),
+    };
     let mut archive = tar::Archive::new(bytes);
     for (index, member) in archive.entries()?.enumerate() {
         let mut member = member?;
@@ -79,8 +92,17 @@ fn visit_tar(file: Stored, visit: &mut Visit) -> io::Result<()> {
         check_member(index, &name)?;
         let kind = member.header().entry_type();
         // The size of a sparse file includes its holes, which the archive does not store.
-        let stored_bytes = if kind.is_gnu_sparse() { member.header().entry_size()? } else { member.size() };
-        bound.set(member.raw_file_position().saturating_add(stored_bytes).saturating_add(MAX_TAR_HEADER_BYTES));
+        let stored_bytes = if kind.is_gnu_sparse() {
+            member.header().entry_size()?
+        } else {
+            member.size()
+        };
+        bound.set(
+            member
+                .raw_file_position()
+                .saturating_add(stored_bytes)
+                .saturating_add(MAX_TAR_HEADER_BYTES),
+        );
         let is_file = kind.is_file() || kind.is_gnu_sparse();
         if is_file && is_wanted(&name) && visit(&name, member.size(), Ok(&mut member)).is_break() {
             return Ok(());
@@ -93,7 +115,9 @@ fn visit_tar(file: Stored, visit: &mut Visit) -> io::Result<()> {
     }
     for byte in rest.bytes() {
         if byte? != 0 {
-            return Err(io::Error::other("more follows its end, as when archives are joined"));
+            return Err(io::Error::other(
+                "more follows its end, as when archives are joined",
+            ));
         }
     }
     Ok(())
@@ -122,13 +146,21 @@ fn visit_zip(file: Stored, visit: &mut Visit) -> io::Result<()> {
             break;
         }
     }
-    if has_repeats { Err(io::Error::other("names repeat in it, and only the last of each was read")) } else { Ok(()) }
+    if has_repeats {
+        Err(io::Error::other(
+            "names repeat in it, and only the last of each was read",
+        ))
+    } else {
+        Ok(())
+    }
 }
 
 fn stream_zip(file: &mut Stored, visit: &mut Visit) -> io::Result<()> {
     file.rewind()?;
     for index in 0.. {
-        let Some(mut member) = zip::read::read_zipfile_from_stream(file)? else { break };
+        let Some(mut member) = zip::read::read_zipfile_from_stream(file)? else {
+            break;
+        };
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
         check_member(index, &name)?;
         if is_wanted(&name) && visit(&name, member.size(), Ok(&mut member)).is_break() {

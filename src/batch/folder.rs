@@ -23,8 +23,14 @@ const EXTRAS: &str = "traces";
 const DIGEST_DIGITS: usize = 32;
 const EXTRAS_DIGITS: usize = 12;
 const TABLES_TAG: &str = "tables-";
-const TABLES: [&str; 6] =
-    ["index.html", "traces.csv", "traces.parquet", "steps.parquet", "ops.parquet", "collectives.parquet"];
+const TABLES: [&str; 6] = [
+    "index.html",
+    "traces.csv",
+    "traces.parquet",
+    "steps.parquet",
+    "ops.parquet",
+    "collectives.parquet",
+];
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -49,14 +55,21 @@ pub(super) struct PartName {
 }
 
 pub(super) fn digest(parts: &[&str]) -> String {
-    format!("{:0DIGEST_DIGITS$x}", xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes()))
+    format!(
+        "{:0DIGEST_DIGITS$x}",
+        xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes())
+    )
 }
 
 /// Where a trace's report and annotated copy go, relative to the folder.
 pub(super) fn extras_of(path: &str) -> String {
     // The digest keeps equal base names apart, and nothing in a name can leave the folder.
     let name = crate::open::short_name(path);
-    let stem: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(60).collect();
+    let stem: String = name
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
+        .take(60)
+        .collect();
     format!("{EXTRAS}/{stem}-{}", &digest(&[path])[..EXTRAS_DIGITS])
 }
 
@@ -65,28 +78,42 @@ fn is_digest(text: &str, digits: usize) -> bool {
 }
 
 fn is_part_name(name: &str) -> bool {
-    name.strip_suffix(".json").is_some_and(|stem| is_digest(stem, DIGEST_DIGITS))
+    name.strip_suffix(".json")
+        .is_some_and(|stem| is_digest(stem, DIGEST_DIGITS))
 }
 
 fn is_manifest_name(name: &str) -> bool {
-    name.strip_suffix(".json").is_some_and(|stem| stem.replacen("-of-", "/", 1).parse::<Shard>().is_ok())
+    name.strip_suffix(".json")
+        .is_some_and(|stem| stem.replacen("-of-", "/", 1).parse::<Shard>().is_ok())
 }
 
 fn is_extras_name(name: &str) -> bool {
-    name.rsplit_once('-').is_some_and(|(_, ending)| is_digest(ending, EXTRAS_DIGITS))
+    name.rsplit_once('-')
+        .is_some_and(|(_, ending)| is_digest(ending, EXTRAS_DIGITS))
 }
 
 /// The folder of the batch that wrote this file, if one did. Other files in such a folder are the user's.
 pub(super) fn writer_of(file: &Path) -> Option<&Path> {
-    let names: Vec<&str> = file.iter().rev().take(3).map_while(|name| name.to_str()).collect();
+    let names: Vec<&str> = file
+        .iter()
+        .rev()
+        .take(3)
+        .map_while(|name| name.to_str())
+        .collect();
     let depth = match names[..] {
         [MARKER, ..] => 1,
         [name, PARTS, ..] if is_part_name(name) => 2,
         [name, SHARDS, ..] if is_manifest_name(name) => 2,
-        ["annotated.json.gz" | "summary.json" | "comms.json", own, EXTRAS] if is_extras_name(own) => 3,
+        [
+            "annotated.json.gz" | "summary.json" | "comms.json",
+            own,
+            EXTRAS,
+        ] if is_extras_name(own) => 3,
         _ => return None,
     };
-    file.ancestors().nth(depth).filter(|folder| folder.join(MARKER).exists())
+    file.ancestors()
+        .nth(depth)
+        .filter(|folder| folder.join(MARKER).exists())
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -102,7 +129,9 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     }
     let file = std::fs::File::open(path).map_err(unreadable)?;
     serde_json::from_reader(BufReader::new(file)).map_err(|error| {
-        let problem = format!("it is damaged, or not rooftrace's ({error}); move it away and run the batch again");
+        let problem = format!(
+            "it is damaged, or not rooftrace's ({error}); move it away and run the batch again"
+        );
         Error::input(path.display(), problem)
     })
 }
@@ -119,17 +148,23 @@ impl Folder {
         if path.join(MARKER).exists() {
             let version = read::<Marker>(&path.join(MARKER))?.format_version;
             if version > FORMAT_VERSION {
-                let problem = format!("it has format version {version}; upgrade rooftrace, or choose another folder");
+                let problem = format!(
+                    "it has format version {version}; upgrade rooftrace, or choose another folder"
+                );
                 return Err(Error::input(path.display(), problem));
             }
         }
         let inputs = match path.canonicalize() {
-            Ok(root) => {
-                inputs.filter_map(|file| file.canonicalize().ok()).filter(|file| file.starts_with(&root)).collect()
-            }
+            Ok(root) => inputs
+                .filter_map(|file| file.canonicalize().ok())
+                .filter(|file| file.starts_with(&root))
+                .collect(),
             Err(_) => Vec::new(),
         };
-        Ok(Self { path: path.to_owned(), inputs })
+        Ok(Self {
+            path: path.to_owned(),
+            inputs,
+        })
     }
 
     pub fn is_marked(&self) -> bool {
@@ -150,7 +185,13 @@ impl Folder {
             return Err(Error::new(ErrorKind::Output, manifest.display(), problem));
         }
         if !self.is_marked() {
-            self.write(&self.path.join(MARKER), &Marker { format_version: FORMAT_VERSION }, "")?;
+            self.write(
+                &self.path.join(MARKER),
+                &Marker {
+                    format_version: FORMAT_VERSION,
+                },
+                "",
+            )?;
         }
         Ok(())
     }
@@ -163,7 +204,11 @@ impl Folder {
         let tables = OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG);
         // A batch's tables have no record if release 0.1.1 wrote them, or if they were copied without hidden files.
         let had_tables = self.is_marked() && self.path.join("traces.parquet").exists();
-        if had_tables { tables.setting_aside_unrecorded() } else { tables }
+        if had_tables {
+            tables.setting_aside_unrecorded()
+        } else {
+            tables
+        }
     }
 
     /// Clears away what a killed run left of the tables.
@@ -180,20 +225,35 @@ impl Folder {
 
     /// Removes the parts and manifests of earlier runs.
     pub fn keep_only(&self, manifests: &[Manifest]) {
-        let shards: HashSet<String> = manifests.iter().map(|manifest| manifest_name(manifest.shard)).collect();
-        for name in self.names_in(SHARDS).filter(|name| is_manifest_name(name) && !shards.contains(name)) {
+        let shards: HashSet<String> = manifests
+            .iter()
+            .map(|manifest| manifest_name(manifest.shard))
+            .collect();
+        for name in self
+            .names_in(SHARDS)
+            .filter(|name| is_manifest_name(name) && !shards.contains(name))
+        {
             self.remove_own::<Manifest>(&self.path.join(SHARDS).join(name));
         }
-        let parts: HashSet<&str> =
-            manifests.iter().flat_map(|manifest| &manifest.parts).map(|part| part.file.as_str()).collect();
-        for name in self.names_in(PARTS).filter(|name| is_part_name(name) && !parts.contains(name.as_str())) {
+        let parts: HashSet<&str> = manifests
+            .iter()
+            .flat_map(|manifest| &manifest.parts)
+            .map(|part| part.file.as_str())
+            .collect();
+        for name in self
+            .names_in(PARTS)
+            .filter(|name| is_part_name(name) && !parts.contains(name.as_str()))
+        {
             self.remove_own::<Part>(&self.path.join(PARTS).join(name));
         }
     }
 
     /// A file is ours if it has one of our names and holds what we would write there.
     fn remove_own<Content: DeserializeOwned>(&self, path: &Path) {
-        let is_input = || path.canonicalize().is_ok_and(|file| self.inputs.contains(&file));
+        let is_input = || {
+            path.canonicalize()
+                .is_ok_and(|file| self.inputs.contains(&file))
+        };
         if path.is_file() && read::<Content>(path).is_ok() && !is_input() {
             // One that stays is in no manifest, and so in no table.
             let _ = std::fs::remove_file(path);
@@ -203,14 +263,22 @@ impl Folder {
     fn write(&self, path: &Path, value: &impl Serialize, tag: &str) -> Result<()> {
         let mut file = OutputFile::tagged(path, &[], tag)?;
         let mut text = BufWriter::new(&mut file);
-        let written = serde_json::to_writer(&mut text, value).map_err(std::io::Error::from).and_then(|()| text.flush());
+        let written = serde_json::to_writer(&mut text, value)
+            .map_err(std::io::Error::from)
+            .and_then(|()| text.flush());
         drop(text);
         written.map_err(|error| file.error(&error))?;
         file.commit()
     }
 
     fn names_in(&self, inside: &str) -> impl Iterator<Item = String> + use<> {
-        let entries = self.path.join(inside).read_dir().into_iter().flatten().flatten();
+        let entries = self
+            .path
+            .join(inside)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok())
     }
 
@@ -219,20 +287,31 @@ impl Folder {
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
-        self.write(&self.manifest_path(manifest.shard), manifest, &manifest.shard.tag())
+        self.write(
+            &self.manifest_path(manifest.shard),
+            manifest,
+            &manifest.shard.tag(),
+        )
     }
 
     pub fn manifest(&self, shard: Shard) -> Option<Manifest> {
-        read::<Manifest>(&self.manifest_path(shard)).ok().filter(|manifest| manifest.shard == shard)
+        read::<Manifest>(&self.manifest_path(shard))
+            .ok()
+            .filter(|manifest| manifest.shard == shard)
     }
 
     /// Newest first. The shard of one that cannot be read counts as missing.
     pub fn manifests(&self) -> Vec<Manifest> {
         let names = self.names_in(SHARDS).filter(|name| is_manifest_name(name));
-        let mut paths: Vec<PathBuf> = names.map(|name| self.path.join(SHARDS).join(name)).collect();
+        let mut paths: Vec<PathBuf> = names
+            .map(|name| self.path.join(SHARDS).join(name))
+            .collect();
         paths.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
-        let filed_rightly =
-            |path: &PathBuf| read::<Manifest>(path).ok().filter(|manifest| *path == self.manifest_path(manifest.shard));
+        let filed_rightly = |path: &PathBuf| {
+            read::<Manifest>(path)
+                .ok()
+                .filter(|manifest| *path == self.manifest_path(manifest.shard))
+        };
         paths.iter().rev().filter_map(filed_rightly).collect()
     }
 

@@ -33,19 +33,38 @@ impl Given {
         let place = |input: &PathBuf| {
             let typed: PathBuf = input.components().collect();
             // A pattern resolves to nothing.
-            let resolved = input.canonicalize().or_else(|_| std::path::absolute(input)).unwrap_or_default();
+            let resolved = input
+                .canonicalize()
+                .or_else(|_| std::path::absolute(input))
+                .unwrap_or_default();
             format!("{}\0{}", typed.display(), resolved.display())
         };
-        let sized = |file: &PathBuf| format!("{}\0{:?}", file.display(), file.metadata().ok().map(|file| file.len()));
-        let digest_of = |items: BTreeSet<String>| digest(&items.iter().map(String::as_str).collect::<Vec<_>>());
-        let first = joined(inputs.iter().take(INPUTS_SHOWN).map(|input| input.display()), " ");
+        let sized = |file: &PathBuf| {
+            format!(
+                "{}\0{:?}",
+                file.display(),
+                file.metadata().ok().map(|file| file.len())
+            )
+        };
+        let digest_of =
+            |items: BTreeSet<String>| digest(&items.iter().map(String::as_str).collect::<Vec<_>>());
+        let first = joined(
+            inputs
+                .iter()
+                .take(INPUTS_SHOWN)
+                .map(|input| input.display()),
+            " ",
+        );
         let more = if inputs.len() > INPUTS_SHOWN {
             format!(" and {} more", inputs.len() - INPUTS_SHOWN)
         } else {
             String::new()
         };
         Self {
-            shown: format!("{first}{more} (in {})", std::env::current_dir().unwrap_or_default().display()),
+            shown: format!(
+                "{first}{more} (in {})",
+                std::env::current_dir().unwrap_or_default().display()
+            ),
             inputs: digest_of(inputs.iter().map(place).collect()),
             files: digest_of(files.iter().map(sized).collect()),
         }

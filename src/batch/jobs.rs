@@ -16,7 +16,9 @@ fn job_folder(path: &str) -> &str {
     let parent = |path: &'_ str| path.rfind(['/', '\\']).unwrap_or(0);
     let mut folder = &path[..parent(path)];
     loop {
-        let name = folder[parent(folder)..].trim_start_matches(['/', '\\']).to_ascii_lowercase();
+        let name = folder[parent(folder)..]
+            .trim_start_matches(['/', '\\'])
+            .to_ascii_lowercase();
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_' || c == '-');
         if stem.len() == name.len() || !["rank", "node", "worker", "host", "gpu"].contains(&stem) {
             return folder;
@@ -43,34 +45,70 @@ impl Jobs {
     pub fn add(&mut self, row: &TraceRow) {
         let index = self.leaders.len();
         self.leaders.push(row.span_us.map(|_| index));
-        if let (Some(span_us), Some(rank), Some(world @ 2..)) = (row.span_us, row.key.rank, row.world_size) {
-            let began = row.key.recorded_at.as_ref().and_then(|time| i64::try_from(time.since_1970()?.as_nanos()).ok());
+        if let (Some(span_us), Some(rank), Some(world @ 2..)) =
+            (row.span_us, row.key.rank, row.world_size)
+        {
+            let began = row
+                .key
+                .recorded_at
+                .as_ref()
+                .and_then(|time| i64::try_from(time.since_1970()?.as_nanos()).ok());
             let length = (span_us * 1e3) as i64;
-            let wall_time = began.map(|start| Span { start, end: start.saturating_add(length) });
-            let listed =
-                RankRow { traits: JobTraits { id: None, world_size: Some(world), wall_time }, rank, row: index };
-            self.candidates.entry((job_folder(&row.key.path).to_owned(), world)).or_default().push(listed);
+            let wall_time = began.map(|start| Span {
+                start,
+                end: start.saturating_add(length),
+            });
+            let listed = RankRow {
+                traits: JobTraits {
+                    id: None,
+                    world_size: Some(world),
+                    wall_time,
+                },
+                rank,
+                row: index,
+            };
+            self.candidates
+                .entry((job_folder(&row.key.path).to_owned(), world))
+                .or_default()
+                .push(listed);
         }
     }
 
     /// For each row that was analysed, the row of its job's lowest rank, whose path names the job.
     pub fn leaders(mut self) -> Vec<Option<usize>> {
         for job in self.candidates.into_values().flat_map(split_into_jobs) {
-            job.by_rank.values().for_each(|&index| self.leaders[index] = job.by_rank.values().next().copied());
+            job.by_rank
+                .values()
+                .for_each(|&index| self.leaders[index] = job.by_rank.values().next().copied());
         }
         self.leaders
     }
 }
 
 fn split_into_jobs(mut rows: Vec<RankRow>) -> Vec<JobRows> {
-    rows.sort_by_key(|listed| (listed.traits.wall_time.map(|span| span.start), listed.rank, listed.row));
+    rows.sort_by_key(|listed| {
+        (
+            listed.traits.wall_time.map(|span| span.start),
+            listed.rank,
+            listed.row,
+        )
+    });
     let mut jobs: Vec<JobRows> = Vec::new();
     for RankRow { traits, rank, row } in rows {
-        let open = jobs.iter().rposition(|job| !job.first.may_share_job(traits)).map_or(0, |closed| closed + 1);
+        let open = jobs
+            .iter()
+            .rposition(|job| !job.first.may_share_job(traits))
+            .map_or(0, |closed| closed + 1);
         // A rank that is there already belongs to a later recording.
-        match jobs[open..].iter_mut().find(|job| !job.by_rank.contains_key(&rank)) {
+        match jobs[open..]
+            .iter_mut()
+            .find(|job| !job.by_rank.contains_key(&rank))
+        {
             Some(job) => drop(job.by_rank.insert(rank, row)),
-            None => jobs.push(JobRows { first: traits, by_rank: BTreeMap::from([(rank, row)]) }),
+            None => jobs.push(JobRows {
+                first: traits,
+                by_rank: BTreeMap::from([(rank, row)]),
+            }),
         }
     }
     jobs
@@ -84,8 +122,12 @@ mod tests {
     #[test]
     fn ranks_group_by_folder_and_time() {
         let row = |path, rank, minute| json!({"path": path, "rank": rank, "world_size": 2, "span_us": 1, "status": "ok", "recorded_at": format!("2025-01-01T00:{minute}:00Z")});
-        let rows =
-            [row("a/rank0/t", 0, "00"), row("a/rank1/t", 1, "00"), row("a/rank1/u", 1, "30"), row("b/t", 1, "00")];
+        let rows = [
+            row("a/rank0/t", 0, "00"),
+            row("a/rank1/t", 1, "00"),
+            row("a/rank1/u", 1, "30"),
+            row("b/t", 1, "00"),
+        ];
         let mut jobs = Jobs::default();
         rows.iter()
             .chain([&json!({"path": "a/bad", "status": "failed"})])

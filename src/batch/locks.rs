@@ -23,23 +23,41 @@ impl Locks {
     pub fn for_batch(folder: &Path, shard: Shard) -> Result<Self> {
         let locks = locks_in(folder)?;
         if shard == Shard::WHOLE {
-            let whole = Lock::attempt(&locks.join(FOLDER), Access::Exclusive).ok_or_else(|| busy(folder))?;
-            return Ok(Self { _held: vec![whole], is_alone: true });
+            let whole = Lock::attempt(&locks.join(FOLDER), Access::Exclusive)
+                .ok_or_else(|| busy(folder))?;
+            return Ok(Self {
+                _held: vec![whole],
+                is_alone: true,
+            });
         }
-        let shared = Lock::attempt(&locks.join(FOLDER), Access::Shared).ok_or_else(|| busy(folder))?;
-        let own = Lock::attempt(&locks.join(format!("{}shard", shard.tag())), Access::Exclusive).ok_or_else(|| {
-            let problem = format!("shard {shard} is already running there; wait for it, or give another shard");
+        let shared =
+            Lock::attempt(&locks.join(FOLDER), Access::Shared).ok_or_else(|| busy(folder))?;
+        let own = Lock::attempt(
+            &locks.join(format!("{}shard", shard.tag())),
+            Access::Exclusive,
+        )
+        .ok_or_else(|| {
+            let problem = format!(
+                "shard {shard} is already running there; wait for it, or give another shard"
+            );
             Error::new(ErrorKind::Output, folder.display(), problem)
         })?;
-        Ok(Self { _held: vec![shared, own, Lock::wait(&locks.join(PARTS), Access::Shared)], is_alone: false })
+        Ok(Self {
+            _held: vec![shared, own, Lock::wait(&locks.join(PARTS), Access::Shared)],
+            is_alone: false,
+        })
     }
 
     pub fn for_merge(folder: &Path) -> Result<Self> {
         let locks = locks_in(folder)?;
-        let shared = Lock::attempt(&locks.join(FOLDER), Access::Shared).ok_or_else(|| busy(folder))?;
+        let shared =
+            Lock::attempt(&locks.join(FOLDER), Access::Shared).ok_or_else(|| busy(folder))?;
         let turn = Lock::wait(&locks.join(MERGE), Access::Exclusive);
         let parts = Lock::attempt(&locks.join(PARTS), Access::Exclusive);
-        Ok(Self { is_alone: parts.is_some(), _held: [shared, turn].into_iter().chain(parts).collect() })
+        Ok(Self {
+            is_alone: parts.is_some(),
+            _held: [shared, turn].into_iter().chain(parts).collect(),
+        })
     }
 }
 

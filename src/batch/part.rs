@@ -28,7 +28,10 @@ pub(super) struct StoredRows(Option<Vec<Box<RawValue>>>);
 
 impl StoredRows {
     pub fn rows(&self) -> impl Iterator<Item = Value> {
-        self.0.iter().flatten().filter_map(|row| serde_json::from_str(row.get()).ok())
+        self.0
+            .iter()
+            .flatten()
+            .filter_map(|row| serde_json::from_str(row.get()).ok())
     }
 }
 
@@ -38,13 +41,17 @@ struct FreshRows<'a>(&'a dyn Fn() -> Box<dyn Iterator<Item = Value> + 'a>);
 impl Serialize for FreshRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0().map(|mut row| {
-            row.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            row.as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
             row
         }))
     }
 }
 
-fn values<'a>(rows: impl IntoIterator<Item = impl Serialize> + 'a) -> Box<dyn Iterator<Item = Value> + 'a> {
+fn values<'a>(
+    rows: impl IntoIterator<Item = impl Serialize> + 'a,
+) -> Box<dyn Iterator<Item = Value> + 'a> {
     Box::new(rows.into_iter().map(|row| serde_json::json!(row)))
 }
 
@@ -56,24 +63,53 @@ pub(super) struct PartHead {
 
 impl Part {
     /// A bad input is a row. Only a failure to write ends the run.
-    pub fn write(batch: &Batch, folder: &Folder, name: &PartName, source: Result<Source>) -> Result<TraceRow> {
+    pub fn write(
+        batch: &Batch,
+        folder: &Folder,
+        name: &PartName,
+        source: Result<Source>,
+    ) -> Result<TraceRow> {
         let path = &name.path;
-        let analyse = || Self::write_analysed(batch, folder, name, &Analysis::read(source?, &batch.options)?);
+        let analyse = || {
+            Self::write_analysed(
+                batch,
+                folder,
+                name,
+                &Analysis::read(source?, &batch.options)?,
+            )
+        };
         let analyse = || batch.options.pool.install(analyse);
         // Even a bug that one trace sets off must not cost a night's run.
-        let bug = |_| Err(Error::input(path, "rooftrace failed on it, which is a bug; please report it"));
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(analyse)).unwrap_or_else(bug).or_else(|error: Error| {
-            let status = match error.kind() {
-                ErrorKind::Input => Status::Failed,
-                ErrorKind::NotATrace => Status::Skipped,
-                _ => return Err(error),
-            };
-            let part = Self { trace: TraceRow::unread(path, status, error.told_of(path)), ..Self::default() };
-            folder.write_part(&name.file, &part, batch.shard).map(|()| part.trace)
-        })
+        let bug = |_| {
+            Err(Error::input(
+                path,
+                "rooftrace failed on it, which is a bug; please report it",
+            ))
+        };
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(analyse))
+            .unwrap_or_else(bug)
+            .or_else(|error: Error| {
+                let status = match error.kind() {
+                    ErrorKind::Input => Status::Failed,
+                    ErrorKind::NotATrace => Status::Skipped,
+                    _ => return Err(error),
+                };
+                let part = Self {
+                    trace: TraceRow::unread(path, status, error.told_of(path)),
+                    ..Self::default()
+                };
+                folder
+                    .write_part(&name.file, &part, batch.shard)
+                    .map(|()| part.trace)
+            })
     }
 
-    fn write_analysed(batch: &Batch, folder: &Folder, name: &PartName, analysis: &Analysis) -> Result<TraceRow> {
+    fn write_analysed(
+        batch: &Batch,
+        folder: &Folder,
+        name: &PartName,
+        analysis: &Analysis,
+    ) -> Result<TraceRow> {
         let path = &name.path;
         let summary = analysis.summary();
         let comms = analysis.comms();
@@ -83,16 +119,33 @@ impl Part {
             let place = folder.path.join(&relative);
             remove_leftovers(&place, &tag);
             // A batch named this folder, so only a batch can have filled it.
-            let own =
-                OwnFiles::new(&place, Product::Report, &batch.options.files).tagged(&tag).setting_aside_unrecorded();
+            let own = OwnFiles::new(&place, Product::Report, &batch.options.files)
+                .tagged(&tag)
+                .setting_aside_unrecorded();
             let (pages, annotated) = rayon::join(
-                || batch.with_reports.then(|| report::pages(&own, &analysis.name(), analysis, &summary, &comms)),
-                || batch.with_annotated.then(|| report::annotated(&own, analysis)),
+                || {
+                    batch
+                        .with_reports
+                        .then(|| report::pages(&own, &analysis.name(), analysis, &summary, &comms))
+                },
+                || {
+                    batch
+                        .with_annotated
+                        .then(|| report::annotated(&own, analysis))
+                },
             );
-            let files = pages.transpose()?.into_iter().flatten().chain(annotated.transpose()?);
+            let files = pages
+                .transpose()?
+                .into_iter()
+                .flatten()
+                .chain(annotated.transpose()?);
             own.commit(files.collect(), &name.file)?;
-            trace.report = batch.with_reports.then(|| format!("{relative}/{}", report::PAGE));
-            trace.annotated = batch.with_annotated.then(|| format!("{relative}/{}", report::ANNOTATED));
+            trace.report = batch
+                .with_reports
+                .then(|| format!("{relative}/{}", report::PAGE));
+            trace.annotated = batch
+                .with_annotated
+                .then(|| format!("{relative}/{}", report::ANNOTATED));
         }
         let part = Part {
             trace,
@@ -100,6 +153,8 @@ impl Part {
             ops: FreshRows(&|| values(rows_by_shape(&analysis.view, |_, _| true))),
             collectives: FreshRows(&|| values(&comms.rows)),
         };
-        folder.write_part(&name.file, &part, batch.shard).map(|()| part.trace)
+        folder
+            .write_part(&name.file, &part, batch.shard)
+            .map(|()| part.trace)
     }
 }

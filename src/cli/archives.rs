@@ -16,12 +16,21 @@ const MAX_LISTED_PATHS: usize = 1_000_000;
 const MAX_LIST_BYTES: u64 = 256_000_000;
 
 pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
-    args.inputs.extend(args.list.as_deref().map(listed_paths).transpose()?.unwrap_or_default());
+    args.inputs.extend(
+        args.list
+            .as_deref()
+            .map(listed_paths)
+            .transpose()?
+            .unwrap_or_default(),
+    );
     let from_slurm = || Shard::from_slurm(|name| std::env::var(name).ok()).map_err(Error::usage);
     let batch = Batch {
         inputs: args.inputs,
         output: args.output,
-        shard: args.shard.map_or_else(from_slurm, |shard| Ok(Some(shard)))?.unwrap_or(Shard::WHOLE),
+        shard: args
+            .shard
+            .map_or_else(from_slurm, |shard| Ok(Some(shard)))?
+            .unwrap_or(Shard::WHOLE),
         options: console.quiet_options()?,
         list: args.list,
         with_reports: args.report,
@@ -29,8 +38,10 @@ pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
         memory_budget: args.memory,
     };
     if console.common.rank.is_some() {
-        console
-            .warn_of(&["--rank chooses only within merged traces; each rank's own file still gets a row".to_owned()]);
+        console.warn_of(&[
+            "--rank chooses only within merged traces; each rank's own file still gets a row"
+                .to_owned(),
+        ]);
     }
     console.bar.count_files();
     let outcome = batch.run(&|advance| match advance {
@@ -40,7 +51,10 @@ pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
     let next = match batch.shard {
         Shard { count: 1, .. } => format!("Wrote {}", batch.output.join("index.html").display()),
         Shard { index, count } => {
-            format!("Shard {index}/{count} is done; when all are, run `rooftrace merge {}`", batch.output.display())
+            format!(
+                "Shard {index}/{count} is done; when all are, run `rooftrace merge {}`",
+                batch.output.display()
+            )
         }
     };
     Ok(conclude(console, &outcome, &next))
@@ -48,15 +62,35 @@ pub(super) fn batch(console: &Console, mut args: BatchArgs) -> Result<Status> {
 
 pub(super) fn merge(console: &Console, folder: &Path, allow_missing: bool) -> Result<Status> {
     let outcome = batch::merge(folder, allow_missing)?;
-    Ok(conclude(console, &outcome, &format!("Wrote {}", folder.join("index.html").display())))
+    Ok(conclude(
+        console,
+        &outcome,
+        &format!("Wrote {}", folder.join("index.html").display()),
+    ))
 }
 
 fn conclude(console: &Console, outcome: &Outcome, next: &str) -> Status {
     console.warn_of(&outcome.warnings);
-    outcome.failures.iter().take(FAILURES_SHOWN).for_each(|failure| console.tell(&format!("failed: {failure}")));
-    let reused = if outcome.reused > 0 { format!(", {} done before", outcome.reused) } else { String::new() };
-    console.tell(&format!("{}{reused}, {} failed. {next}", counted(outcome.files, "file"), outcome.failures.len()));
-    if outcome.failures.is_empty() { Status::Done } else { Status::BadInput }
+    outcome
+        .failures
+        .iter()
+        .take(FAILURES_SHOWN)
+        .for_each(|failure| console.tell(&format!("failed: {failure}")));
+    let reused = if outcome.reused > 0 {
+        format!(", {} done before", outcome.reused)
+    } else {
+        String::new()
+    };
+    console.tell(&format!(
+        "{}{reused}, {} failed. {next}",
+        counted(outcome.files, "file"),
+        outcome.failures.len()
+    ));
+    if outcome.failures.is_empty() {
+        Status::Done
+    } else {
+        Status::BadInput
+    }
 }
 
 fn listed_paths(list: &Path) -> Result<Vec<PathBuf>> {
@@ -68,10 +102,18 @@ fn listed_paths(list: &Path) -> Result<Vec<PathBuf>> {
         );
         Error::input(list.display(), problem)
     };
-    let bytes = Source::from_path(list).open(None).and_then(|stream| read_at_most(stream, MAX_LIST_BYTES));
-    let bytes = bytes.map_err(|error| Error::unreadable(list.display(), &error))?.ok_or_else(too_long)?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Error::input(list.display(), "it is not valid UTF-8 text; save it as UTF-8"))?;
+    let bytes = Source::from_path(list)
+        .open(None)
+        .and_then(|stream| read_at_most(stream, MAX_LIST_BYTES));
+    let bytes = bytes
+        .map_err(|error| Error::unreadable(list.display(), &error))?
+        .ok_or_else(too_long)?;
+    let text = String::from_utf8(bytes).map_err(|_| {
+        Error::input(
+            list.display(),
+            "it is not valid UTF-8 text; save it as UTF-8",
+        )
+    })?;
     let mut paths = Vec::new();
     for line in text.split(['\n', '\r', '\0']) {
         let line = line.trim().trim_matches('"');

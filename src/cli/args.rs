@@ -54,7 +54,12 @@ pub(super) struct Common {
     #[arg(long, global = true, value_name = "FILE")]
     pub formulas: Option<PathBuf>,
     /// Take missing shapes from another trace of the same model, or of its graphs' capture; or from a folder of them.
-    #[arg(long = "shapes-from", visible_alias = "capture", global = true, value_name = "PATH")]
+    #[arg(
+        long = "shapes-from",
+        visible_alias = "capture",
+        global = true,
+        value_name = "PATH"
+    )]
     pub shapes_from: Option<PathBuf>,
     /// Keep only the work launched in this profiler step, or these.
     #[arg(long, global = true, value_name = "N|N-M", value_parser = values::steps)]
@@ -123,7 +128,9 @@ pub(super) enum Command {
         trace: PathBuf,
     },
     /// Write a page, charts, tables and the annotated trace to a folder.
-    #[command(after_help = "Examples:\n  rooftrace report trace.json.gz -o out\n  rooftrace report job/ -o out")]
+    #[command(
+        after_help = "Examples:\n  rooftrace report trace.json.gz -o out\n  rooftrace report job/ -o out"
+    )]
     Report(ReportArgs),
     /// Write the trace again, repaired, with costs and rates on its operators and kernels.
     #[command(
@@ -172,7 +179,9 @@ pub(super) enum Command {
         output: Option<PathBuf>,
     },
     /// What the run waited for: its critical path by cause, operator, phase and rank.
-    #[command(after_help = "Examples:\n  rooftrace path trace.json.gz --step 5\n  rooftrace path job/")]
+    #[command(
+        after_help = "Examples:\n  rooftrace path trace.json.gz --step 5\n  rooftrace path job/"
+    )]
     Path {
         /// A trace, or the traces or folder of one job.
         #[arg(required = true)]
@@ -271,7 +280,12 @@ pub(super) struct RowArgs {
 
 impl RowArgs {
     pub fn query(&self) -> Query {
-        Query { by: self.by, filter: self.filter.clone(), top: self.top, ..Query::default() }
+        Query {
+            by: self.by,
+            filter: self.filter.clone(),
+            top: self.top,
+            ..Query::default()
+        }
     }
 }
 

@@ -34,7 +34,10 @@ impl Input {
         let opening = opening_of(&source);
         let is_meant_as_summary = opening.contains("\"schema_version\"");
         if source.stored_size() == Some(0) {
-            return Err(Error::input(source.name(), "it is empty; save the summary, or export the trace, again"));
+            return Err(Error::input(
+                source.name(),
+                "it is empty; save the summary, or export the trace, again",
+            ));
         }
         if error.kind() != ErrorKind::NotATrace && !is_meant_as_summary {
             return Err(error);
@@ -42,19 +45,28 @@ impl Input {
         let text = summary_text(&source)?;
         match RunFigures::of_saved_summary(source.name(), &text) {
             Ok(figures) => Ok(Self::Summary(figures.into())),
-            Err(damage) if is_meant_as_summary || RunFigures::is_saved_summary(&text) => Err(damage),
+            Err(damage) if is_meant_as_summary || RunFigures::is_saved_summary(&text) => {
+                Err(damage)
+            }
             Err(_) => Err(error),
         }
     }
 
     fn analysis(&self) -> Option<&Analysis> {
-        if let Self::Trace(analysis) = self { Some(analysis) } else { None }
+        if let Self::Trace(analysis) = self {
+            Some(analysis)
+        } else {
+            None
+        }
     }
 
     fn side(&self) -> Side<'_> {
         match self {
             Self::Trace(analysis) => analysis.side(),
-            Self::Summary(figures) => Side { figures: RunFigures::clone(figures), trace: None },
+            Self::Summary(figures) => Side {
+                figures: RunFigures::clone(figures),
+                trace: None,
+            },
         }
     }
 }
@@ -64,30 +76,44 @@ fn opening_of(source: &Source) -> String {
     const OPENING_BYTES: u64 = 200;
     let mut opening = Vec::new();
     // The caller already has the error of an input that cannot be read.
-    let _ = source.open(None).and_then(|stream| stream.take(OPENING_BYTES).read_to_end(&mut opening));
+    let _ = source
+        .open(None)
+        .and_then(|stream| stream.take(OPENING_BYTES).read_to_end(&mut opening));
     String::from_utf8_lossy(&opening).into_owned()
 }
 
 /// The text of an input that is JSON but no trace, if it is small enough to be a summary.
 fn summary_text(source: &Source) -> Result<Vec<u8>> {
     let too_large = |limit: String| {
-        let problem =
-            format!("it is no profiler trace, and a saved summary may not have {limit}; is it the right file?");
+        let problem = format!(
+            "it is no profiler trace, and a saved summary may not have {limit}; is it the right file?"
+        );
         Error::input(source.name(), problem)
     };
-    let text = source.open(None).and_then(|stream| limits::read_at_most(stream, MAX_SUMMARY_BYTES));
+    let text = source
+        .open(None)
+        .and_then(|stream| limits::read_at_most(stream, MAX_SUMMARY_BYTES));
     let Some(text) = text.map_err(|error| Error::unreadable(source.name(), &error))? else {
-        return Err(too_large(format!("over {}", units::bytes(MAX_SUMMARY_BYTES))));
+        return Err(too_large(format!(
+            "over {}",
+            units::bytes(MAX_SUMMARY_BYTES)
+        )));
     };
     if limits::has_more_values(&text, MAX_SUMMARY_VALUES) {
-        return Err(too_large(format!("over {} values", units::grouped(MAX_SUMMARY_VALUES as f64))));
+        return Err(too_large(format!(
+            "over {} values",
+            units::grouped(MAX_SUMMARY_VALUES as f64)
+        )));
     }
     Ok(text)
 }
 
 fn page_file(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
     if ending(path) != "html" {
-        return Err(Error::usage(format!("{}: a page's name ends in .html; for data, use --format", path.display())));
+        return Err(Error::usage(format!(
+            "{}: a page's name ends in .html; for data, use --format",
+            path.display()
+        )));
     }
     OutputFile::create(path, inputs)
 }
@@ -95,12 +121,22 @@ fn page_file(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
 pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
     let inputs = [args.base.clone(), args.new.clone()];
     let options = console.options(&inputs, 1)?;
-    let page = args.output.as_deref().map(|path| page_file(path, &files_read(&inputs, &options))).transpose()?;
-    let (base, new) = (Input::open(&args.base, &options)?, Input::open(&args.new, &options)?);
+    let page = args
+        .output
+        .as_deref()
+        .map(|path| page_file(path, &files_read(&inputs, &options)))
+        .transpose()?;
+    let (base, new) = (
+        Input::open(&args.base, &options)?,
+        Input::open(&args.new, &options)?,
+    );
     let traces: Vec<&Analysis> = base.analysis().into_iter().chain(new.analysis()).collect();
     if traces.is_empty() {
         let flags = ["step", "gpu", "device", "convention", "formulas", "strict"];
-        console.no_effect(&flags, "a saved summary keeps the options that it was made with");
+        console.no_effect(
+            &flags,
+            "a saved summary keeps the options that it was made with",
+        );
     }
     if traces.len() < 2 {
         console.no_effect(&["top"], "a saved summary has no operators to compare");
@@ -111,10 +147,24 @@ pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
         file.holding(report::diff_page(&diff, &traces)?)?.commit()?;
         console.tell(&format!("Wrote {}", path.display()));
     }
-    diff.rows.truncate(args.top.filter(|_| !console.is_for_people()).unwrap_or(usize::MAX));
-    let shown = console.show(&diff, || csv(&diff.rows), || views::diff::document(&diff, args.top.unwrap_or(20)));
+    diff.rows.truncate(
+        args.top
+            .filter(|_| !console.is_for_people())
+            .unwrap_or(usize::MAX),
+    );
+    let shown = console.show(
+        &diff,
+        || csv(&diff.rows),
+        || views::diff::document(&diff, args.top.unwrap_or(20)),
+    );
     // A rule's verdict must not be lost to `| head`.
-    shown.or_else(|error| if error.kind() == ErrorKind::ClosedPipe { Ok(()) } else { Err(error) })?;
+    shown.or_else(|error| {
+        if error.kind() == ErrorKind::ClosedPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })?;
     console.warn(&diff.diagnostics);
     for rule in diff.rules.iter().filter(|rule| rule.tripped) {
         let change = match rule.change_fraction {
@@ -124,5 +174,9 @@ pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
         };
         console.tell(&format!("failed: {}: {change}", rule.rule));
     }
-    Ok(if diff.rules.iter().any(|rule| rule.tripped) { Status::RuleTripped } else { Status::Done })
+    Ok(if diff.rules.iter().any(|rule| rule.tripped) {
+        Status::RuleTripped
+    } else {
+        Status::Done
+    })
 }

@@ -37,7 +37,8 @@ pub(super) struct DelayedBar {
 
 impl DelayedBar {
     pub fn count_files(&self) {
-        self.bar.set_style(style("{bar:30} {pos}/{len} files, {eta} left"));
+        self.bar
+            .set_style(style("{bar:30} {pos}/{len} files, {eta} left"));
     }
 
     pub fn expect(&self, amount: u64) {
@@ -66,17 +67,35 @@ impl Console {
     pub fn new(common: Common, typed: TypedFlags) -> Self {
         let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
             .with_style(style("{bar:30} {decimal_bytes} read, {eta} left"));
-        let pool = common.jobs.map_or_else(Pool::default, |jobs| Pool::new(jobs.into()));
-        Self { common, typed, pool, bar: DelayedBar { bar, started: Instant::now() } }
+        let pool = common
+            .jobs
+            .map_or_else(Pool::default, |jobs| Pool::new(jobs.into()));
+        Self {
+            common,
+            typed,
+            pool,
+            bar: DelayedBar {
+                bar,
+                started: Instant::now(),
+            },
+        }
     }
 
     /// The options alone, with no progress reported.
     pub fn quiet_options(&self) -> Result<Options> {
         let common = &self.common;
-        let selection = Selection { steps: common.step.clone(), gpu: common.gpu, rank: common.rank };
-        let mut options = Options { selection, pool: self.pool.clone(), ..Options::default() }
-            .convention(common.convention)
-            .strict(common.strict);
+        let selection = Selection {
+            steps: common.step.clone(),
+            gpu: common.gpu,
+            rank: common.rank,
+        };
+        let mut options = Options {
+            selection,
+            pool: self.pool.clone(),
+            ..Options::default()
+        }
+        .convention(common.convention)
+        .strict(common.strict);
         options.read.dtype = common.dtype;
         if let Some(device) = &common.device {
             options = options.device(device)?;
@@ -84,22 +103,56 @@ impl Console {
         if let Some(formulas) = &common.formulas {
             options = options.formulas(formulas)?;
         }
-        let ModelArgs { context, tokens, requests, tensor_parallel, expert_parallel, kv_cache_dtype, .. } =
-            common.model;
-        options.settings.deployment =
-            Deployment { tensor_parallel, expert_parallel, fp8_cache: kv_cache_dtype, context, tokens, requests };
-        options = common.model.model.iter().try_fold(options, Options::model)?;
-        common.shapes_from.iter().try_fold(options, Options::shapes_from)
+        let ModelArgs {
+            context,
+            tokens,
+            requests,
+            tensor_parallel,
+            expert_parallel,
+            kv_cache_dtype,
+            ..
+        } = common.model;
+        options.settings.deployment = Deployment {
+            tensor_parallel,
+            expert_parallel,
+            fp8_cache: kv_cache_dtype,
+            context,
+            tokens,
+            requests,
+        };
+        options = common
+            .model
+            .model
+            .iter()
+            .try_fold(options, Options::model)?;
+        common
+            .shapes_from
+            .iter()
+            .try_fold(options, Options::shapes_from)
     }
 
     /// Options whose progress covers `passes` readings of each of `inputs`.
     pub fn options(&self, inputs: &[PathBuf], passes: u64) -> Result<Options> {
-        if inputs.iter().filter(|input| *input == Path::new("-")).count() > 1 {
-            return Err(Error::usage("standard input can be read only once; give the other trace as a file"));
+        if inputs
+            .iter()
+            .filter(|input| *input == Path::new("-"))
+            .count()
+            > 1
+        {
+            return Err(Error::usage(
+                "standard input can be read only once; give the other trace as a file",
+            ));
         }
         let options = self.quiet_options()?;
-        let files = inputs.iter().flat_map(|input| trace_files(input).unwrap_or_default());
-        self.bar.expect(passes * files.filter_map(|file| Source::from_path(&file).stored_size()).sum::<u64>());
+        let files = inputs
+            .iter()
+            .flat_map(|input| trace_files(input).unwrap_or_default());
+        self.bar.expect(
+            passes
+                * files
+                    .filter_map(|file| Source::from_path(&file).stored_size())
+                    .sum::<u64>(),
+        );
         let bar = self.bar.clone();
         Ok(options.progress(move |bytes| {
             bar.advance(bytes);
@@ -124,18 +177,29 @@ impl Console {
 
     /// For the options that only some traces have a use for.
     pub fn warn_of_unused_options(&self, analyses: &[&Analysis]) {
-        if !analyses.iter().any(|analysis| analysis.view.trace.metadata.has_untyped_inputs) {
+        if !analyses
+            .iter()
+            .any(|analysis| analysis.view.trace.metadata.has_untyped_inputs)
+        {
             self.no_effect(&["dtype"], "the trace has no shapes that lack a dtype");
         }
-        let mut replays = analyses.iter().map(|analysis| &analysis.view.ledger.replays);
+        let mut replays = analyses
+            .iter()
+            .map(|analysis| &analysis.view.ledger.replays);
         if !replays.any(|replays| replays.any() || replays.lending.is_some()) {
             self.no_effect(
                 &["shapes_from"],
                 "the trace replays no graph, and has no kernels whose shapes it could supply",
             );
         }
-        if analyses.iter().all(|analysis| analysis.view.trace.metadata.rank != self.common.rank) {
-            self.no_effect(&["rank"], "this one trace is not of that rank; give the job's folder");
+        if analyses
+            .iter()
+            .all(|analysis| analysis.view.trace.metadata.rank != self.common.rank)
+        {
+            self.no_effect(
+                &["rank"],
+                "this one trace is not of that rank; give the job's folder",
+            );
         }
     }
 
@@ -147,7 +211,9 @@ impl Console {
     /// The progress bar goes on afterwards.
     pub fn warn_of(&self, warnings: &[String]) {
         for warning in warnings {
-            self.bar.bar.suspend(|| to_standard_error(&format!("warning: {warning}")));
+            self.bar
+                .bar
+                .suspend(|| to_standard_error(&format!("warning: {warning}")));
         }
     }
 
@@ -192,7 +258,11 @@ impl Console {
         for diagnostic in diagnostics {
             self.tell(&format!(
                 "{}: {}",
-                if diagnostic.severity == Severity::Warning { "warning" } else { "note" },
+                if diagnostic.severity == Severity::Warning {
+                    "warning"
+                } else {
+                    "note"
+                },
                 diagnostic.message
             ));
         }

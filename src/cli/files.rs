@@ -14,7 +14,11 @@ use std::path::PathBuf;
 
 /// Every file that a command reads, none of which it may write.
 pub(super) fn files_read(traces: &[PathBuf], options: &Options) -> Vec<PathBuf> {
-    traces.iter().flat_map(|path| trace_files(path).unwrap_or_default()).chain(options.files.clone()).collect()
+    traces
+        .iter()
+        .flat_map(|path| trace_files(path).unwrap_or_default())
+        .chain(options.files.clone())
+        .collect()
 }
 
 pub(super) fn annotate(console: &Console, args: &AnnotateArgs) -> Result<()> {
@@ -24,16 +28,27 @@ pub(super) fn annotate(console: &Console, args: &AnnotateArgs) -> Result<()> {
     let mut file = OutputFile::create(output, &files_read(&inputs, &options))?;
     let analysis = Analysis::open(trace, &options)?;
     console.warn_of_unused_options(&[&analysis]);
-    let mut extent = Extent { without_python: args.no_python, ..Extent::of(&analysis) };
+    let mut extent = Extent {
+        without_python: args.no_python,
+        ..Extent::of(&analysis)
+    };
     if !args.ranks.is_empty() {
-        extent.ranks = args.ranks.iter().map(|range| (*range.start(), *range.end())).collect();
+        extent.ranks = args
+            .ranks
+            .iter()
+            .map(|range| (*range.start(), *range.end()))
+            .collect();
     }
     if !trace.is_dir() {
         console.no_effect(&["ranks"], "it chooses among the traces of a folder");
     }
     annotate::write(&analysis, &extent, Compression::of(output), &mut file)?;
     file.commit()?;
-    let scope = if extent.ranks.is_empty() { Scope::ShownRank } else { Scope::AllRanks };
+    let scope = if extent.ranks.is_empty() {
+        Scope::ShownRank
+    } else {
+        Scope::AllRanks
+    };
     console.warn(&analysis.diagnostics(scope));
     Ok(())
 }
@@ -58,12 +73,18 @@ pub(super) fn plot(console: &Console, args: &PlotArgs) -> Result<()> {
             Plotted::of(&analysis, &args.rows.query())
         };
         let runs: Vec<Plotted> = args.inputs.iter().map(plotted).collect::<Result<_>>()?;
-        runs.iter().for_each(|run| console.warn(&run.summary.diagnostics));
+        runs.iter()
+            .for_each(|run| console.warn(&run.summary.diagnostics));
         args.chart.of_runs(&runs, &style)
     } else {
         let analysis = Analysis::open_all(&args.inputs, &options)?;
         let is_of_network = matches!(args.chart, ChartKind::Bandwidth | ChartKind::Waiting);
-        if !is_of_network && analysis.ranks.as_ref().is_some_and(|ranks| ranks.digests.len() < args.inputs.len()) {
+        if !is_of_network
+            && analysis
+                .ranks
+                .as_ref()
+                .is_some_and(|ranks| ranks.digests.len() < args.inputs.len())
+        {
             return Err(Error::usage(
                 "these are not the ranks of one job; only roofline, steps and operators compare runs",
             ));
@@ -94,8 +115,15 @@ pub(super) fn report(console: &Console, args: &ReportArgs) -> Result<()> {
     let analysis = Analysis::open_all(&args.inputs, &options)?;
     console.warn_of_unused_options(&[&analysis]);
     let summary = report::write(&folder, args.title.as_deref(), &analysis)?;
-    console.show(&summary, || csv(&summary.findings), || views::summary::document(&summary))?;
+    console.show(
+        &summary,
+        || csv(&summary.findings),
+        || views::summary::document(&summary),
+    )?;
     console.warn(&summary.diagnostics);
-    console.tell(&format!("Wrote {}", args.output.join(report::PAGE).display()));
+    console.tell(&format!(
+        "Wrote {}",
+        args.output.join(report::PAGE).display()
+    ));
     Ok(())
 }

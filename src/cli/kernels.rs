@@ -20,12 +20,19 @@ use std::path::Path;
 
 pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) -> Result<()> {
     let output = output.or((console.common.format == Format::Csv).then_some(Path::new("-")));
-    let Some(output) = output else { return show(console, trace) };
+    let Some(output) = output else {
+        return show(console, trace);
+    };
     let is_parquet = match ending(output).as_str() {
         "parquet" => true,
         "csv" => false,
         _ if output == Path::new("-") => false,
-        _ => return Err(Error::usage(format!("{}: a table's name ends in .csv or .parquet", output.display()))),
+        _ => {
+            return Err(Error::usage(format!(
+                "{}: a table's name ends in .csv or .parquet",
+                output.display()
+            )));
+        }
     };
     let inputs = [trace.to_owned()];
     let options = console.options(&inputs, 1)?;
@@ -35,9 +42,12 @@ pub(super) fn kernels(console: &Console, trace: &Path, output: Option<&Path>) ->
     console.end_progress();
     let failed = |error: io::Error| Error::unwritable(output.display(), &error);
     let each_row = |push: &mut dyn FnMut(&Value) -> io::Result<()>| {
-        analysis
-            .kernel_rows()
-            .try_for_each(|rows| rows?.iter().try_for_each(|row| push(&serde_json::to_value(row)?)).map_err(failed))
+        analysis.kernel_rows().try_for_each(|rows| {
+            rows?
+                .iter()
+                .try_for_each(|row| push(&serde_json::to_value(row)?))
+                .map_err(failed)
+        })
     };
     if is_parquet {
         let mut table = ParquetTable::new(&mut file, KernelRow::columns()).map_err(failed)?;
@@ -64,8 +74,10 @@ impl Serialize for AllRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(None)?;
         for rows in self.analysis.kernel_rows() {
-            let rows = rows.map_err(|error| S::Error::custom(self.failure.get_or_init(|| error)))?;
-            rows.iter().try_for_each(|row| list.serialize_element(row))?;
+            let rows =
+                rows.map_err(|error| S::Error::custom(self.failure.get_or_init(|| error)))?;
+            rows.iter()
+                .try_for_each(|row| list.serialize_element(row))?;
         }
         list.end()
     }
@@ -81,9 +93,19 @@ fn show(console: &Console, trace: &Path) -> Result<()> {
         }
     }
     let diagnostics = analysis.diagnostics(Scope::AllRanks);
-    let rows = AllRows { analysis: &analysis, failure: OnceCell::new() };
+    let rows = AllRows {
+        analysis: &analysis,
+        failure: OnceCell::new(),
+    };
     let document = || views::kernels::document(&first, count);
-    let shown = console.show(&Rows { rows: &rows, diagnostics: &diagnostics }, String::new, document);
+    let shown = console.show(
+        &Rows {
+            rows: &rows,
+            diagnostics: &diagnostics,
+        },
+        String::new,
+        document,
+    );
     rows.failure.into_inner().map_or(shown, Err)?;
     console.warn(&diagnostics);
     Ok(())

@@ -40,14 +40,15 @@ pub fn run() -> ExitCode {
 /// The same on these, of which the first is the program. Gives the exit status.
 pub fn run_with(arguments: Vec<OsString>) -> u8 {
     let parsed = Cli::command().try_get_matches_from(&arguments);
-    let (cli, matches) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
-        Ok(parsed) => parsed,
-        // Help and the version end here too.
-        Err(error) => {
-            let _ = error.print();
-            return error.exit_code() as u8;
-        }
-    };
+    let (cli, matches) =
+        match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+            Ok(parsed) => parsed,
+            // Help and the version end here too.
+            Err(error) => {
+                let _ = error.print();
+                return error.exit_code() as u8;
+            }
+        };
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     allocator::release_large_blocks();
     signals::handle();
@@ -56,7 +57,9 @@ pub fn run_with(arguments: Vec<OsString>) -> u8 {
     let warnings = typed.warnings(&cli, &arguments);
     let console = Console::new(cli.common, typed);
     console.warn_of(&warnings);
-    let command = cli.command.unwrap_or(Command::Summary { trace: cli.trace.unwrap_or_default() });
+    let command = cli.command.unwrap_or(Command::Summary {
+        trace: cli.trace.unwrap_or_default(),
+    });
     let outcome = match command {
         // It spends its time waiting for the pool, which must keep all of its threads for the traces.
         Command::Batch(_) => dispatch(&console, command),
@@ -85,7 +88,11 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
         Command::Kernels { trace, output } => kernels::kernels(console, &trace, output.as_deref()),
         Command::Path { inputs } => tables::path(console, &inputs),
         Command::Whatif { inputs, scale } => tables::whatif(console, &inputs, &scale),
-        Command::Stacks { trace, weight, modules } => tables::stacks(console, &trace, weight, modules),
+        Command::Stacks {
+            trace,
+            weight,
+            modules,
+        } => tables::stacks(console, &trace, weight, modules),
         Command::Comms { inputs } => tables::comms(console, &inputs),
         Command::Memory(args) => tables::memory(console, args),
         Command::Devices => tables::devices(console),
@@ -94,7 +101,10 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
         Command::Report(args) => files::report(console, &args),
         Command::Diff(args) => return compare::diff(console, &args),
         Command::Batch(args) => return archives::batch(console, args),
-        Command::Merge { folder, allow_missing } => return archives::merge(console, &folder, allow_missing),
+        Command::Merge {
+            folder,
+            allow_missing,
+        } => return archives::merge(console, &folder, allow_missing),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rooftrace", &mut script);

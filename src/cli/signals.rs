@@ -18,7 +18,9 @@ fn block_ignored() {
         // SAFETY: both are plain C structs, valid as zeros; the calls write only into them, and take null elsewhere.
         unsafe {
             let (mut action, mut blocked): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
-            if libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN {
+            if libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+            {
                 libc::sigemptyset(&mut blocked);
                 libc::sigaddset(&mut blocked, signal);
                 libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, std::ptr::null_mut());

@@ -8,13 +8,21 @@ use std::ops::RangeInclusive;
 
 /// For public enums, since deriving their parsers would make clap part of the API.
 pub(super) fn one_of<T: Named + Default + Send + Sync>() -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(T::NAMES.iter().map(|&(name, _)| name)).map(|text| T::named(&text).unwrap_or_default())
+    PossibleValuesParser::new(T::NAMES.iter().map(|&(name, _)| name))
+        .map(|text| T::named(&text).unwrap_or_default())
 }
 
 pub(super) fn steps(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("give a number, such as 5, or a range, such as 5-7")
+    let range = first
+        .trim()
+        .parse()
+        .ok()
+        .zip(last.trim().parse().ok())
+        .map(|(first, last)| first..=last);
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("give a number, such as 5, or a range, such as 5-7")
 }
 
 pub(super) fn dtype(text: &str) -> Result<Dtype, &'static str> {
@@ -29,10 +37,14 @@ pub(super) fn size(text: &str) -> Result<(u32, u32), &'static str> {
     let pixels = match text.to_ascii_lowercase().as_str() {
         "slide" => Some(Style::SLIDE),
         "paper" => Some(Style::PAPER),
-        text => text.split_once(['x', '×']).and_then(|(width, height)| width.parse().ok().zip(height.parse().ok())),
+        text => text
+            .split_once(['x', '×'])
+            .and_then(|(width, height)| width.parse().ok().zip(height.parse().ok())),
     };
     let is_sane = |&(width, height): &(u32, u32)| {
-        (200..=6000).contains(&width) && (200..=6000).contains(&height) && width.max(height) <= 4 * width.min(height)
+        (200..=6000).contains(&width)
+            && (200..=6000).contains(&height)
+            && width.max(height) <= 4 * width.min(height)
     };
     pixels
         .filter(is_sane)

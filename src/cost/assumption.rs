@@ -8,7 +8,9 @@ pub(crate) enum Assumption {
     ClosestSchema,
     #[error("{0} is not recorded; its default is assumed")]
     DefaultOf(&'static str),
-    #[error("this call recorded no shapes; these are from a captured or recorded call with the same kernels")]
+    #[error(
+        "this call recorded no shapes; these are from a captured or recorded call with the same kernels"
+    )]
     CapturedShapes,
     #[error("tensor lists record no dtype; it is taken from the operators nearby, or else fp32")]
     ListDtype,
@@ -40,14 +42,18 @@ pub(crate) enum Assumption {
     EvenRouting { active: u64, experts: u64 },
     #[error("the weights are taken to hold two 4-bit values a byte")]
     PackedWeights,
-    #[error("whether it quantises the activations is not known; they are taken to keep their precision")]
+    #[error(
+        "whether it quantises the activations is not known; they are taken to keep their precision"
+    )]
     ActivationsNotQuantised,
     #[error(
         "stride and padding are not recorded; the output's shape is that of its gradient, or of the next operator's \
          input"
     )]
     StrideFromOutput,
-    #[error("the window is not recorded; the output's shape is that of its gradient, or of the next operator's input")]
+    #[error(
+        "the window is not recorded; the output's shape is that of its gradient, or of the next operator's input"
+    )]
     WindowFromOutput,
     #[error("output_mask is not recorded; both gradients are counted")]
     BothGradients,
@@ -59,9 +65,13 @@ pub(crate) enum Assumption {
     ResultLeftOut,
     #[error("the dim is not recorded; 0 is assumed")]
     FirstDim,
-    #[error("the indices are not recorded; their shape is that of the views made inside the operator")]
+    #[error(
+        "the indices are not recorded; their shape is that of the views made inside the operator"
+    )]
     IndicesFromViews,
-    #[error("a generated kernel's code is not recorded; each tensor argument is taken to move once")]
+    #[error(
+        "a generated kernel's code is not recorded; each tensor argument is taken to move once"
+    )]
     ArgumentsMoveOnce,
     #[error("a template's code is not recorded; it is taken to be the product of its two matrices")]
     TemplateIsProduct,
@@ -71,20 +81,28 @@ pub(crate) enum Assumption {
     TypicalIterations,
     #[error("the driver is not recorded; a QR factorisation is assumed")]
     SolvedByQr,
-    #[error("its packed weights are not recorded; their shape follows from the result that it allocates")]
+    #[error(
+        "its packed weights are not recorded; their shape follows from the result that it allocates"
+    )]
     WeightsFromResult,
     #[error(
         "the indices' values are not recorded; they are taken to name distinct rows of the tables' mean width, with \
          results in fp32, pooled unless the trace says otherwise"
     )]
     EvenTables,
-    #[error("whether it first gathers its input from other ranks is not known; only the rows passed in are counted")]
+    #[error(
+        "whether it first gathers its input from other ranks is not known; only the rows passed in are counted"
+    )]
     InputNotGathered,
     #[error("the tensors that it saved are not recorded; they are taken to be like its gradient")]
     SavedLikeGradient,
-    #[error("the sequences' lengths are not recorded; every page in its list is taken to be in use, and full")]
+    #[error(
+        "the sequences' lengths are not recorded; every page in its list is taken to be in use, and full"
+    )]
     AllPagesInUse,
-    #[error("only the sums of the requests' lengths are recorded; under the window, each is taken to have their mean")]
+    #[error(
+        "only the sums of the requests' lengths are recorded; under the window, each is taken to have their mean"
+    )]
     MeanLengths,
     #[error("its sizes are from the model's configuration, by its place in the layer; {0}")]
     Configured(String),
@@ -97,6 +115,14 @@ impl Assumption {
     /// Whether the lengths of the sequences that attention ran over are in doubt.
     pub fn is_about_lengths(&self) -> bool {
         use Assumption::*;
-        matches!(self, MeanLengths | PackedLengths | WholeSequences | WholeContext | NothingCached | AllPagesInUse)
+        matches!(
+            self,
+            MeanLengths
+                | PackedLengths
+                | WholeSequences
+                | WholeContext
+                | NothingCached
+                | AllPagesInUse
+        )
     }
 }

@@ -16,9 +16,11 @@ pub(super) const RULES: &[Rule] = &[
          _cudnn_attention_forward_no_dropout_inplace _cudnn_attention_backward",
         |op| attend(op, Order::HeadsFirst, visibility(op, Corner::TopLeft)),
     ),
-    Rule::new(Attention, "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_backward", |op| {
-        attend(op, Order::HeadsFirst, visibility(op, Corner::BottomRight))
-    }),
+    Rule::new(
+        Attention,
+        "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_backward",
+        |op| attend(op, Order::HeadsFirst, visibility(op, Corner::BottomRight)),
+    ),
     Rule::new(
         Attention,
         "_flash_attention_forward _flash_attention_forward_no_dropout_inplace _flash_attention_backward \
@@ -28,9 +30,11 @@ pub(super) const RULES: &[Rule] = &[
          aiter::fmha_v3_fwd aiter::mha_bwd aiter::fmha_v3_bwd aiter::mha_batch_prefill",
         |op| attend(op, Order::TokensFirst, visibility(op, Corner::BottomRight)),
     ),
-    Rule::new(Attention, "_efficient_attention_forward _efficient_attention_backward", |op| {
-        attend(op, Order::TokensFirst, efficient_visibility(op))
-    }),
+    Rule::new(
+        Attention,
+        "_efficient_attention_forward _efficient_attention_backward",
+        |op| attend(op, Order::TokensFirst, efficient_visibility(op)),
+    ),
 ];
 
 const CAUSAL: &str = "is_causal|causal";
@@ -51,15 +55,27 @@ enum Corner {
 }
 
 fn visibility(op: &Inputs, corner: Corner) -> Visibility {
-    let right = if op.flag(CAUSAL) == Some(true) { Some(0) } else { op.size("window_size_right") };
-    Visibility { left: op.size("window_size_left"), right, bottom_right: corner == Corner::BottomRight }
+    let right = if op.flag(CAUSAL) == Some(true) {
+        Some(0)
+    } else {
+        op.size("window_size_right")
+    };
+    Visibility {
+        left: op.size("window_size_left"),
+        right,
+        bottom_right: corner == Corner::BottomRight,
+    }
 }
 
 /// Its mask type is 0 for none, 1 for causal from the top left and 2 from the bottom right.
 fn efficient_visibility(op: &Inputs) -> Visibility {
     let mask_type = op.size("custom_mask_type|is_causal|causal").unwrap_or(0);
     let left = op.size("window_size").and_then(|keys| keys.checked_sub(1));
-    Visibility { left, right: (mask_type > 0).then_some(0), bottom_right: mask_type == 2 }
+    Visibility {
+        left,
+        right: (mask_type > 0).then_some(0),
+        bottom_right: mask_type == 2,
+    }
 }
 
 /// A query, key or value tensor. Packed sequences are one batch entry.
@@ -74,12 +90,30 @@ impl Heads {
     fn of(tensor: &Tensor, order: Order, is_packed: bool) -> Result<Self, Unmodeled> {
         let heads_first = order == Order::HeadsFirst;
         Ok(match tensor.dims[..] {
-            [length, count, size] if is_packed || !heads_first => Self { batch: 1, count, length, size },
-            [batch, length, count, size] if !heads_first => Self { batch, count, length, size },
-            [length, size] if heads_first => Self { batch: 1, count: 1, length, size },
-            [ref batch @ .., count, length, size] if heads_first => {
-                Self { batch: Count::of(batch).get().ok_or(Unmodeled::Overflow)?, count, length, size }
-            }
+            [length, count, size] if is_packed || !heads_first => Self {
+                batch: 1,
+                count,
+                length,
+                size,
+            },
+            [batch, length, count, size] if !heads_first => Self {
+                batch,
+                count,
+                length,
+                size,
+            },
+            [length, size] if heads_first => Self {
+                batch: 1,
+                count: 1,
+                length,
+                size,
+            },
+            [ref batch @ .., count, length, size] if heads_first => Self {
+                batch: Count::of(batch).get().ok_or(Unmodeled::Overflow)?,
+                count,
+                length,
+                size,
+            },
             _ => return Err(Unmodeled::InconsistentShapes),
         })
     }
@@ -101,7 +135,9 @@ struct Sequences {
 impl Sequences {
     fn of(op: &Inputs) -> Result<Self, Unmodeled> {
         let offsets = op.optional("cum_seq_q|cu_seqlens_q")?;
-        let packed = offsets.and_then(|offsets| offsets.dims.first()?.checked_sub(1)).filter(|&count| count > 0);
+        let packed = offsets
+            .and_then(|offsets| offsets.dims.first()?.checked_sub(1))
+            .filter(|&count| count > 0);
         let longest = match packed {
             Some(_) => [op.size("max_q|max_seqlen_q"), op.size("max_k|max_seqlen_k")],
             None => [None; 2],
@@ -114,26 +150,45 @@ impl Sequences {
         if op.optional("gather_kv_indices")?.is_some() {
             return Err(Unmodeled::NotRecorded("which keys each query picks"));
         }
-        let has_own_lengths =
-            op.optional("seqused_k|seqlen_k")?.is_some() && (self.packed.is_none() || key.dims.len() > 3);
+        let has_own_lengths = op.optional("seqused_k|seqlen_k")?.is_some()
+            && (self.packed.is_none() || key.dims.len() > 3);
         let is_cache = has_own_lengths || op.optional("block_table")?.is_some();
         // Only a prefill with nothing cached shows its keys.
         let is_fresh_prefill = self.longest[0].is_some() && self.longest[0] == self.longest[1];
         if is_cache && !is_fresh_prefill {
-            return Err(Unmodeled::NotRecorded("how much of the cache each sequence holds"));
+            return Err(Unmodeled::NotRecorded(
+                "how much of the cache each sequence holds",
+            ));
         }
         Ok(is_cache)
     }
 
     /// Also says whether the shapes allow no other number.
-    fn pairs(&self, op: &Inputs, sees: Visibility, query: &Heads, keys: u64) -> Result<(Count, bool), Unmodeled> {
+    fn pairs(
+        &self,
+        op: &Inputs,
+        sees: Visibility,
+        query: &Heads,
+        keys: u64,
+    ) -> Result<(Count, bool), Unmodeled> {
         match (op.size("attention_chunk"), self.packed) {
             (Some(chunk @ 1..), None) if query.length == keys => {
                 let rest = keys % chunk;
-                Ok(((sees.pairs(chunk, chunk) * (keys / chunk) + sees.pairs(rest, rest)) * query.batch, true))
+                Ok((
+                    (sees.pairs(chunk, chunk) * (keys / chunk) + sees.pairs(rest, rest))
+                        * query.batch,
+                    true,
+                ))
             }
-            (Some(1..), _) => Err(Unmodeled::NotRecorded("where each sequence lies among the chunks")),
-            (_, Some(count)) => Ok(packed_pairs(sees, count, [query.length, keys], self.longest)),
+            (Some(1..), _) => Err(Unmodeled::NotRecorded(
+                "where each sequence lies among the chunks",
+            )),
+            (_, Some(count)) => Ok(packed_pairs(
+                sees,
+                count,
+                [query.length, keys],
+                self.longest,
+            )),
             (_, None) => Ok((sees.pairs(query.length, keys) * query.batch, true)),
         }
     }
@@ -141,9 +196,16 @@ impl Sequences {
 
 fn label(what: &str, query: &Heads, keys: u64, sees: Visibility) -> String {
     let shape = times(&[query.batch, query.count, query.length, query.size]);
-    let keys = if keys == query.length { String::new() } else { format!(" on {keys} keys") };
+    let keys = if keys == query.length {
+        String::new()
+    } else {
+        format!(" on {keys} keys")
+    };
     let causal = if sees.right == Some(0) { " causal" } else { "" };
-    let window = sees.left.map(|left| format!(" window {left}")).unwrap_or_default();
+    let window = sees
+        .left
+        .map(|left| format!(" window {left}"))
+        .unwrap_or_default();
     format!("{what} {shape}{keys}{causal}{window}")
 }
 
@@ -153,34 +215,55 @@ fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled
     let reads_cache = sequences.reads_cache(op, k)?;
     let heads = |tensor| Heads::of(tensor, order, sequences.packed.is_some());
     let (query, key, value) = (heads(q)?, heads(k)?, heads(v)?);
-    consistent(query.size == key.size && key.count > 0 && (query.count % key.count == 0 || query.count == 1))?;
+    consistent(
+        query.size == key.size
+            && key.count > 0
+            && (query.count % key.count == 0 || query.count == 1),
+    )?;
     let (keys, key_value_bytes) = if reads_cache {
-        (query.length, k.dtype.bytes((Count::from(key.size) + value.size) * key.count * query.length))
+        (
+            query.length,
+            k.dtype
+                .bytes((Count::from(key.size) + value.size) * key.count * query.length),
+        )
     } else {
         (key.length, k.stored_bytes() + v.stored_bytes())
     };
     let (pairs, is_exact) = sequences.pairs(op, sees, &query, keys)?;
     // Latent attention also scores a second query against the values.
-    let score_size = Count::from(query.size) + if op.optional("q_v")?.is_some() { value.size } else { 0 };
+    let score_size = Count::from(query.size)
+        + if op.optional("q_v")?.is_some() {
+            value.size
+        } else {
+            0
+        };
     let per_product = pairs * query.count * 2;
     let output_bytes = q.dtype.max(Dtype::Fp16).bytes(query.elements(value.size));
-    let input_bytes = q.stored_bytes() + key_value_bytes + op.bytes_of(&["attn_mask|attn_bias|bias", "q_v"])?;
+    let input_bytes =
+        q.stored_bytes() + key_value_bytes + op.bytes_of(&["attn_mask|attn_bias|bias", "q_v"])?;
     let dtype = q.dtype.max(k.dtype);
 
     let cost = if op.has("grad_out|grad_out_") {
-        Cost::new("2·B·Hq·pairs·(3·Dqk + 2·Dv): five products over the visible query-key pairs", dtype)
-            .products(per_product * (score_size * 3 + Count::from(value.size) * 2))
-            .reads(input_bytes + output_bytes * 2 + Dtype::Fp32.bytes(query.elements(1)))
-            .writes(q.dense_bytes() + k.dense_bytes() + v.dense_bytes())
-            .labelled(label("attention backward", &query, keys, sees))
+        Cost::new(
+            "2·B·Hq·pairs·(3·Dqk + 2·Dv): five products over the visible query-key pairs",
+            dtype,
+        )
+        .products(per_product * (score_size * 3 + Count::from(value.size) * 2))
+        .reads(input_bytes + output_bytes * 2 + Dtype::Fp32.bytes(query.elements(1)))
+        .writes(q.dense_bytes() + k.dense_bytes() + v.dense_bytes())
+        .labelled(label("attention backward", &query, keys, sees))
     } else {
-        Cost::new("2·B·Hq·pairs·(Dqk + Dv), over the visible query-key pairs", dtype)
-            .products(per_product * (score_size + value.size))
-            .reads(input_bytes)
-            .writes(output_bytes)
-            .labelled(label("attention", &query, keys, sees))
+        Cost::new(
+            "2·B·Hq·pairs·(Dqk + Dv), over the visible query-key pairs",
+            dtype,
+        )
+        .products(per_product * (score_size + value.size))
+        .reads(input_bytes)
+        .writes(output_bytes)
+        .labelled(label("attention", &query, keys, sees))
     };
-    let uses_part = !reads_cache && op.bytes_of(&["seqused_q", "seqused_k|seqlen_k", "leftpad_k"])? > Count::ZERO;
+    let uses_part = !reads_cache
+        && op.bytes_of(&["seqused_q", "seqused_k|seqlen_k", "leftpad_k"])? > Count::ZERO;
     Ok(cost
         .assuming_if(!is_exact, Assumption::PackedLengths)
         .assuming_if(uses_part, Assumption::WholeSequences)
@@ -249,17 +332,34 @@ mod tests {
             );
         }
         // PyTorch 2.2 has no longest key.
-        let old = cost("_efficient_attention_forward", &format!("{qkv} _ _ _ _ 0.0 0 1 _ _ _"), &[]).unwrap();
-        assert_eq!((old.matmul_flop_count(), old.assumptions), (32 * 16, vec![]));
+        let old = cost(
+            "_efficient_attention_forward",
+            &format!("{qkv} _ _ _ _ 0.0 0 1 _ _ _"),
+            &[],
+        )
+        .unwrap();
+        assert_eq!(
+            (old.matmul_flop_count(), old.assumptions),
+            (32 * 16, vec![])
+        );
     }
 
     #[test]
     fn a_second_query_adds_a_product_and_a_cache_hides_its_lengths() {
         let forward = |second_query: &str, lengths: &str| {
-            let head = format!("bf16[1,1,2,4] bf16[1,5,1,4] bf16[1,5,1,8] _ _ {second_query} _ _ _ _ _ {lengths}");
-            cost("flash_attn_3::fwd", &format!("{head} {} 0 -1 -1 0 0.0 1 _ 1 _ 0", ["_"; 12].join(" ")), &[])
+            let head = format!(
+                "bf16[1,1,2,4] bf16[1,5,1,4] bf16[1,5,1,8] _ _ {second_query} _ _ _ _ _ {lengths}"
+            );
+            cost(
+                "flash_attn_3::fwd",
+                &format!("{head} {} 0 -1 -1 0 0.0 1 _ 1 _ 0", ["_"; 12].join(" ")),
+                &[],
+            )
         };
-        assert_eq!(forward("bf16[1,1,2,8]", "_").unwrap().matmul_flop_count(), 2 * 2 * 5 * (4 + 8 + 8));
+        assert_eq!(
+            forward("bf16[1,1,2,8]", "_").unwrap().matmul_flop_count(),
+            2 * 2 * 5 * (4 + 8 + 8)
+        );
         assert!(forward("_", "int32[1]").is_err());
     }
 
@@ -273,7 +373,13 @@ mod tests {
             )
             .unwrap()
         };
-        assert_eq!((packed(4).matmul_flop_count(), packed(4).assumptions.len()), (32 * 3 * 16, 0));
-        assert_eq!((packed(7).matmul_flop_count(), packed(7).assumptions.len()), (32 * (49 + 9 + 4), 1));
+        assert_eq!(
+            (packed(4).matmul_flop_count(), packed(4).assumptions.len()),
+            (32 * 3 * 16, 0)
+        );
+        assert_eq!(
+            (packed(7).matmul_flop_count(), packed(7).assumptions.len()),
+            (32 * (49 + 9 + 4), 1)
+        );
     }
 }

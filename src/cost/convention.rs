@@ -24,22 +24,35 @@ type Recount = (&'static str, fn(&Inputs, Cost) -> Result<Cost, Unmodeled>);
 /// It counts no others.
 const PYTORCH: &[Recount] = &[
     ("mm addmm bmm baddbmm", |_, cost| Ok(cost)),
-    ("add mul", |op, cost| Ok(cost.recounted("the elements of the first operand", op.input()?.numel()))),
+    ("add mul", |op, cost| {
+        Ok(cost.recounted("the elements of the first operand", op.input()?.numel()))
+    }),
     ("conv2d", |op, cost| {
         let is_counted = op.input()?.dims.len() == 4 && op.ints("padding").is_some();
-        if is_counted { Ok(cost) } else { Err(Unmodeled::NotInConvention) }
+        if is_counted {
+            Ok(cost)
+        } else {
+            Err(Unmodeled::NotInConvention)
+        }
     }),
 ];
 
 const COLOSSALAI: &[Recount] = &[
-    ("where", |op, cost| Ok(cost.recounted("the elements of the condition", op.tensor("condition")?.numel()))),
+    ("where", |op, cost| {
+        Ok(cost.recounted(
+            "the elements of the condition",
+            op.tensor("condition")?.numel(),
+        ))
+    }),
     ("max", |op, cost| match reduction::remaining(op)? {
         Some(outputs) if op.has("dim") => Ok(cost.recounted("the output elements", outputs)),
         _ => Ok(cost),
     }),
     (norm::BATCH_NORMS, swapped_batch_norm),
     (norm::TRAINING_BATCH_NORMS, swapped_batch_norm),
-    (norm::EVALUATING_BATCH_NORMS, |op, cost| batch_norm(op, cost, false)),
+    (norm::EVALUATING_BATCH_NORMS, |op, cost| {
+        batch_norm(op, cost, false)
+    }),
 ];
 
 fn swapped_batch_norm(op: &Inputs, cost: Cost) -> Result<Cost, Unmodeled> {
@@ -49,7 +62,10 @@ fn swapped_batch_norm(op: &Inputs, cost: Cost) -> Result<Cost, Unmodeled> {
 /// It has the counts of training and evaluation the wrong way round.
 fn batch_norm(op: &Inputs, cost: Cost, trains: bool) -> Result<Cost, Unmodeled> {
     let per_element = norm::per_element(!trains, op.optional("weight")?.is_some());
-    Ok(cost.recounted("training 1 or 2 per element; evaluation 4 or 5", op.input()?.numel() * per_element))
+    Ok(cost.recounted(
+        "training 1 or 2 per element; evaluation 4 or 5",
+        op.input()?.numel() * per_element,
+    ))
 }
 
 impl Convention {
@@ -60,16 +76,26 @@ impl Convention {
             Self::Colossalai => COLOSSALAI,
         };
         let bare = aten_name(name)?;
-        table.iter().find(|(names, _)| names.split_whitespace().any(|listed| listed == bare))
+        table
+            .iter()
+            .find(|(names, _)| names.split_whitespace().any(|listed| listed == bare))
     }
 
     pub(super) fn rule(self, name: &str) -> Option<Rule> {
         let rule = standard_rule(name)?;
-        if self == Self::Pytorch { self.recount(name).map(|_| rule.nested(Nesting::Always)) } else { Some(rule) }
+        if self == Self::Pytorch {
+            self.recount(name).map(|_| rule.nested(Nesting::Always))
+        } else {
+            Some(rule)
+        }
     }
 
     pub(super) fn why_no_rule(self) -> Unmodeled {
-        if self == Self::Pytorch { Unmodeled::NotInConvention } else { Unmodeled::NoFormula }
+        if self == Self::Pytorch {
+            Unmodeled::NotInConvention
+        } else {
+            Unmodeled::NoFormula
+        }
     }
 
     pub(super) fn adjust(self, op: &Inputs, cost: Cost) -> Result<Cost, Unmodeled> {

@@ -21,7 +21,10 @@ impl Count {
     }
 
     fn combine(self, other: Self, operation: fn(u64, u64) -> Option<u64>) -> Self {
-        self.get().zip(other.get()).and_then(|(a, b)| operation(a, b)).map_or(Self::OVERFLOWED, Self)
+        self.get()
+            .zip(other.get())
+            .and_then(|(a, b)| operation(a, b))
+            .map_or(Self::OVERFLOWED, Self)
     }
 }
 

@@ -6,7 +6,8 @@ use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Nesting, Rule, U
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "_ctc_loss", forward).nested(Nesting::Everything),
     Rule::new(Reduction, "_ctc_loss_backward", backward).nested(Nesting::Everything),
-    Rule::new(Reduction, "_cudnn_ctc_loss miopen_ctc_loss", both_passes).nested(Nesting::Everything),
+    Rule::new(Reduction, "_cudnn_ctc_loss miopen_ctc_loss", both_passes)
+        .nested(Nesting::Everything),
 ];
 
 /// The logarithm of a sum of three exponentials, and a score.
@@ -22,25 +23,43 @@ struct Lattice {
 impl Lattice {
     fn of(op: &Inputs) -> Result<Self, Unmodeled> {
         let [frames, sequences, _] = op.tensor("log_probs")?.shape()?;
-        if let (Some(frames), Some(lengths)) = (op.sizes("input_lengths"), op.sizes("target_lengths")) {
+        if let (Some(frames), Some(lengths)) =
+            (op.sizes("input_lengths"), op.sizes("target_lengths"))
+        {
             consistent(frames.len() == lengths.len())?;
-            let cells = frames.iter().zip(&lengths).map(|(&frames, &length)| (Count::from(length) * 2 + 1) * frames);
-            return Ok(Self { cells: cells.sum(), sequences, is_exact: true });
+            let cells = frames
+                .iter()
+                .zip(&lengths)
+                .map(|(&frames, &length)| (Count::from(length) * 2 + 1) * frames);
+            return Ok(Self {
+                cells: cells.sum(),
+                sequences,
+                is_exact: true,
+            });
         }
         // Lengths in a tensor, or in a long list, are not recorded.
         let states = op.tensor("targets")?.numel() * 2 + sequences;
-        Ok(Self { cells: states * frames, sequences, is_exact: false })
+        Ok(Self {
+            cells: states * frames,
+            sequences,
+            is_exact: false,
+        })
     }
 }
 
 /// It reads one score for each cell, and keeps the cells for the backward pass.
 fn forward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (scores, lattice) = (op.tensor("log_probs")?, Lattice::of(op)?);
-    Ok(Cost::new("10 for each frame and target state", scores.dtype)
-        .flops(lattice.cells * PER_CELL)
-        .reads(scores.dtype.bytes(lattice.cells).min(scores.stored_bytes()) + op.input_bytes_but(&["log_probs"])?)
-        .writes(scores.dtype.bytes(lattice.cells + lattice.sequences))
-        .assuming_if(!lattice.is_exact, Assumption::WholeSequences))
+    Ok(
+        Cost::new("10 for each frame and target state", scores.dtype)
+            .flops(lattice.cells * PER_CELL)
+            .reads(
+                scores.dtype.bytes(lattice.cells).min(scores.stored_bytes())
+                    + op.input_bytes_but(&["log_probs"])?,
+            )
+            .writes(scores.dtype.bytes(lattice.cells + lattice.sequences))
+            .assuming_if(!lattice.is_exact, Assumption::WholeSequences),
+    )
 }
 
 fn gradient(op: &Inputs, formula: &'static str, sweeps: u64) -> Result<Cost, Unmodeled> {
@@ -72,7 +91,12 @@ mod tests {
     fn recorded_lengths_give_the_cells() {
         let cells = 6 * 5 + 4 * 3;
         check(&[
-            ("_ctc_loss", "f32[6,2,9] int64[2,2] [6,4] [2,1] 0 0", 10 * cells, 32 + (2 * cells + 2) * 4),
+            (
+                "_ctc_loss",
+                "f32[6,2,9] int64[2,2] [6,4] [2,1] 0 0",
+                10 * cells,
+                32 + (2 * cells + 2) * 4,
+            ),
             (
                 "_ctc_loss_backward",
                 "f32[2] f32[6,2,9] int64[2,2] [6,4] [2,1] f32[2] f32[2,6,5] 0 0",
@@ -84,7 +108,15 @@ mod tests {
 
     #[test]
     fn lengths_in_tensors_are_taken_to_be_whole() {
-        let found = cost("_ctc_loss", "f32[6,2,9] int64[2,2] int64[2] int64[2] 0 0", &[]).unwrap();
-        assert_eq!((found.flop_count(), found.assumptions), (Some(10 * 60), vec![Assumption::WholeSequences]));
+        let found = cost(
+            "_ctc_loss",
+            "f32[6,2,9] int64[2,2] int64[2] int64[2] 0 0",
+            &[],
+        )
+        .unwrap();
+        assert_eq!(
+            (found.flop_count(), found.assumptions),
+            (Some(10 * 60), vec![Assumption::WholeSequences])
+        );
     }
 }

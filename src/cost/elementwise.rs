@@ -21,7 +21,11 @@ pub(super) const RULES: &[Rule] = &[
     ),
     Rule::new(Elementwise, "abs angle", |op| map(op, Gives::Real)),
     Rule::new(Elementwise, SPECIAL_FUNCTIONS, |op| map(op, Gives::Float)),
-    Rule::new(Elementwise, "isnan isinf isposinf isneginf isfinite signbit logical_not", |op| map(op, Gives::Bool)),
+    Rule::new(
+        Elementwise,
+        "isnan isinf isposinf isneginf isfinite signbit logical_not",
+        |op| map(op, Gives::Bool),
+    ),
     Rule::new(
         Elementwise,
         "add sub rsub pow remainder fmod floor_divide maximum minimum fmax fmin clamp_min clamp_max copysign \
@@ -32,21 +36,45 @@ pub(super) const RULES: &[Rule] = &[
          log_sigmoid_backward native_dropout_backward elu_backward where _s_where clamp _transform_bias_rescale_qkv",
         |op| map(op, Gives::Same),
     ),
-    Rule::new(Elementwise, "div true_divide atan2 hypot xlogy logaddexp logaddexp2", |op| map(op, Gives::Float)),
-    Rule::new(Elementwise, "eq ne lt le gt ge logical_and logical_or logical_xor", |op| map(op, Gives::Bool)),
+    Rule::new(
+        Elementwise,
+        "div true_divide atan2 hypot xlogy logaddexp logaddexp2",
+        |op| map(op, Gives::Float),
+    ),
+    Rule::new(
+        Elementwise,
+        "eq ne lt le gt ge logical_and logical_or logical_xor",
+        |op| map(op, Gives::Bool),
+    ),
     Rule::new(Elementwise, "mul", |op| map(op, Gives::Same)).with_weights(scale_of_norm),
     Rule::new(Elementwise, "addcmul addcdiv lerp", |op| {
-        Ok(several_per_element(map(op, Gives::Same)?, 3, "3 per output element"))
+        Ok(several_per_element(
+            map(op, Gives::Same)?,
+            3,
+            "3 per output element",
+        ))
     }),
-    Rule::new(Elementwise, "_prelu_kernel_backward", |op| Ok(map(op, Gives::Same)?.writes(op.input()?.dense_bytes()))),
-    Rule::new(Elementwise, "heaviside nextafter", |op| map(op, Gives::Same)),
+    Rule::new(Elementwise, "_prelu_kernel_backward", |op| {
+        Ok(map(op, Gives::Same)?.writes(op.input()?.dense_bytes()))
+    }),
+    Rule::new(Elementwise, "heaviside nextafter", |op| {
+        map(op, Gives::Same)
+    }),
     Rule::new(Elementwise, "linalg_cross", |op| {
-        Ok(several_per_element(map(op, Gives::Same)?, 3, "3 per output element"))
+        Ok(several_per_element(
+            map(op, Gives::Same)?,
+            3,
+            "3 per output element",
+        ))
     }),
-    Rule::new(Elementwise, "frexp", |op| Ok(map(op, Gives::Same)?.writes(Dtype::I32.bytes(op.input()?.numel())))),
+    Rule::new(Elementwise, "frexp", |op| {
+        Ok(map(op, Gives::Same)?.writes(Dtype::I32.bytes(op.input()?.numel())))
+    }),
     Rule::new(Elementwise, "addr", outer_product),
     Rule::new(Elementwise, "complex polar", |op| map(op, Gives::Complex)),
-    Rule::new(Elementwise, "native_dropout _fused_dropout", |op| Ok(map(op, Gives::Same)?.writes(op.input()?.numel()))),
+    Rule::new(Elementwise, "native_dropout _fused_dropout", |op| {
+        Ok(map(op, Gives::Same)?.writes(op.input()?.numel()))
+    }),
     Rule::new(Elementwise, "glu", |op| gated(op.input()?)),
     Rule::without_formula("prelu", Work::Inside).with_weights(weight_and_bias),
 ];
@@ -65,7 +93,9 @@ const SPECIAL_FUNCTIONS: &str = "\
 /// A vector that multiplies a larger tensor is the scale of a norm written by hand.
 fn scale_of_norm(op: &Inputs) -> Count {
     match op.operands() {
-        Ok([scale, x] | [x, scale]) if scale.dims.len() == 1 && x.dims.len() > 1 => scale.dense_bytes(),
+        Ok([scale, x] | [x, scale]) if scale.dims.len() == 1 && x.dims.len() > 1 => {
+            scale.dense_bytes()
+        }
         _ => Count::ZERO,
     }
 }
@@ -86,9 +116,18 @@ pub(super) fn map(op: &Inputs, gives: Gives) -> Result<Cost, Unmodeled> {
     // The buffer of `log_sigmoid` is empty on a GPU, and the value of `masked_fill` is one number.
     let operands = op.tensors_but(&["buffer", "value"])?;
     let first = operands.first().ok_or(Unmodeled::UnexpectedArguments)?;
-    let outputs = Count::of(&operands.iter().try_fold(Vec::new(), |dims, operand| broadcast(&dims, &operand.dims))?);
+    let outputs = Count::of(
+        &operands
+            .iter()
+            .try_fold(Vec::new(), |dims, operand| broadcast(&dims, &operand.dims))?,
+    );
     let is_float = |name| matches!(op.arguments.find(name), Some((_, Arg::Float(_))));
-    let common = common_dtype(&operands, ["self", "other", "exponent", "min", "max"].into_iter().any(is_float));
+    let common = common_dtype(
+        &operands,
+        ["self", "other", "exponent", "min", "max"]
+            .into_iter()
+            .any(is_float),
+    );
     let result = match (op.out(), gives) {
         _ if op.is_in_place() => first.dtype,
         (Some(out), _) => out.dtype,
@@ -100,9 +139,15 @@ pub(super) fn map(op: &Inputs, gives: Gives) -> Result<Cost, Unmodeled> {
     };
     // A Python number arrives as a 0-dim tensor, and is passed to the kernel by value.
     let is_number = |operand: &Tensor| {
-        operand.dims.is_empty() && outputs != 1.into() && matches!(operand.dtype, Dtype::I64 | Dtype::Fp64)
+        operand.dims.is_empty()
+            && outputs != 1.into()
+            && matches!(operand.dtype, Dtype::I64 | Dtype::Fp64)
     };
-    let read = operands.iter().filter(|operand| !is_number(operand)).map(|operand| operand.stored_bytes()).sum();
+    let read = operands
+        .iter()
+        .filter(|operand| !is_number(operand))
+        .map(|operand| operand.stored_bytes())
+        .sum();
     Ok(Cost::new("1 per output element", common)
         .flops(outputs)
         .reads(read)
@@ -119,7 +164,9 @@ fn common_dtype(operands: &[&Tensor], has_float_scalar: bool) -> Dtype {
             .map(|operand| operand.dtype)
             .reduce(Dtype::promote)
     };
-    let lead = widest(true).or(operands.first().map(|first| first.dtype)).unwrap_or(Dtype::Fp32);
+    let lead = widest(true)
+        .or(operands.first().map(|first| first.dtype))
+        .unwrap_or(Dtype::Fp32);
     match widest(false).filter(|dtype| !dtype.is_integral()) {
         Some(Dtype::Fp64) if lead.is_integral() => Dtype::Fp32,
         Some(float) if lead.is_integral() => float,
@@ -129,13 +176,24 @@ fn common_dtype(operands: &[&Tensor], has_float_scalar: bool) -> Dtype {
 }
 
 fn several_per_element(cost: Cost, count: u64, formula: &'static str) -> Cost {
-    Cost { flops: cost.flops.map(|flops| flops * count), formula: formula.into(), ..cost }
+    Cost {
+        flops: cost.flops.map(|flops| flops * count),
+        formula: formula.into(),
+        ..cost
+    }
 }
 
 fn outer_product(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (addend, outputs) = (op.input()?, op.tensor("vec1")?.numel() * op.tensor("vec2")?.numel());
-    let cost = Cost::new("2 per output element", addend.dtype).flops(outputs * 2).reads(op.input_bytes()?);
-    Ok(cost.writes(addend.dtype.bytes(outputs)).in_place(op.is_in_place()))
+    let (addend, outputs) = (
+        op.input()?,
+        op.tensor("vec1")?.numel() * op.tensor("vec2")?.numel(),
+    );
+    let cost = Cost::new("2 per output element", addend.dtype)
+        .flops(outputs * 2)
+        .reads(op.input_bytes()?);
+    Ok(cost
+        .writes(addend.dtype.bytes(outputs))
+        .in_place(op.is_in_place()))
 }
 
 /// One half of the input gates the other.
@@ -172,6 +230,9 @@ mod tests {
 
     #[test]
     fn in_place_forms_allocate_nothing() {
-        assert_eq!(["relu", "relu_"].map(|name| cost(name, "f32[4]", &[]).unwrap().allocates), [true, false]);
+        assert_eq!(
+            ["relu", "relu_"].map(|name| cost(name, "f32[4]", &[]).unwrap().allocates),
+            [true, false]
+        );
     }
 }

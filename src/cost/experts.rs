@@ -31,10 +31,17 @@ struct Layer<'a> {
 impl Layer<'_> {
     /// Each token runs through the two matrices of those of its `top_k` experts that are on this rank.
     fn cost(&self) -> Result<Cost, Unmodeled> {
-        let Self { hidden, up, down, top_k, .. } = *self;
+        let Self {
+            hidden,
+            up,
+            down,
+            top_k,
+            ..
+        } = *self;
         let ([tokens, width], [experts, rows, columns]) = (hidden.shape()?, up.shape()?);
         let all = self.all_experts.unwrap_or(experts).max(experts);
-        let is_packed = matches!(up.dtype, Dtype::U8 | Dtype::Fp4x2) && [rows, columns].contains(&(width / 2));
+        let is_packed =
+            matches!(up.dtype, Dtype::U8 | Dtype::Fp4x2) && [rows, columns].contains(&(width / 2));
         consistent(is_packed || [rows, columns].contains(&width))?;
         consistent((1..=all).contains(&top_k) && down.dims.first() == Some(&experts))?;
         let values_per_expert = (up.numel() + down.numel()) / experts * (1 + u64::from(is_packed));
@@ -54,11 +61,17 @@ impl Layer<'_> {
 }
 
 fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (hidden, up, down) = (op.tensor("hidden_states")?, op.tensor("w1")?, op.tensor("w2")?);
+    let (hidden, up, down) = (
+        op.tensor("hidden_states")?,
+        op.tensor("w1")?,
+        op.tensor("w2")?,
+    );
     // AITER's map may end in a few places that stand for no expert.
     let local = up.length(0)?;
-    let mapped =
-        op.optional("expert_map")?.and_then(|map| map.numel().get()?.checked_div(local)).map(|ranks| ranks * local);
+    let mapped = op
+        .optional("expert_map")?
+        .and_then(|map| map.numel().get()?.checked_div(local))
+        .map(|ranks| ranks * local);
     let is_on = |flag| op.flag(flag) == Some(true);
     // These quantise the activations inside the operator.
     let quantised = if is_on("use_fp8_w8a8") {
@@ -69,9 +82,23 @@ fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
         aiter_precision(op, up)
     };
     let is_in_doubt = quantised.is_none() && is_on("quant_type");
-    let all_experts = op.size("global_num_experts").filter(|&count| count > 0).or(mapped);
-    let (top_k, dtype) = (op.tensor("topk_ids")?.length(-1)?, quantised.unwrap_or(hidden.dtype));
-    let cost = Layer { hidden, up, down, top_k, all_experts, dtype }.cost()?;
+    let all_experts = op
+        .size("global_num_experts")
+        .filter(|&count| count > 0)
+        .or(mapped);
+    let (top_k, dtype) = (
+        op.tensor("topk_ids")?.length(-1)?,
+        quantised.unwrap_or(hidden.dtype),
+    );
+    let cost = Layer {
+        hidden,
+        up,
+        down,
+        top_k,
+        all_experts,
+        dtype,
+    }
+    .cost()?;
     Ok(cost.assuming_if(is_in_doubt, Assumption::ActivationsNotQuantised))
 }
 
@@ -91,7 +118,10 @@ fn aiter_precision(op: &Inputs, weights: &Tensor) -> Option<Dtype> {
 
 /// The layer's own operator names no weights, but those inside it view them.
 fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (hidden, count) = (op.tensor("hidden_states")?, op.tensor("router_logits")?.length(-1)?);
+    let (hidden, count) = (
+        op.tensor("hidden_states")?,
+        op.tensor("router_logits")?.length(-1)?,
+    );
     let width = hidden.length(-1)?;
     let is_weight = |tensor: &&Tensor| match tensor.dims[..] {
         [experts, rows, columns] => {
@@ -100,14 +130,26 @@ fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
         _ => false,
     };
     let children = op.context.related;
-    let mut weights: Vec<&Tensor> =
-        children.iter().filter_map(|child| child.signature.tensor(0)).filter(is_weight).collect();
+    let mut weights: Vec<&Tensor> = children
+        .iter()
+        .filter_map(|child| child.signature.tensor(0))
+        .filter(is_weight)
+        .collect();
     weights.dedup();
     let router = children.iter().find(|child| Tag::TopK.fits(child.name));
-    match (&weights[..], router.and_then(|router| router.signature.int(1))) {
-        (&[up, down], Some(top_k @ 1..)) => {
-            Layer { hidden, up, down, top_k: top_k as u64, all_experts: None, dtype: hidden.dtype }.cost()
+    match (
+        &weights[..],
+        router.and_then(|router| router.signature.int(1)),
+    ) {
+        (&[up, down], Some(top_k @ 1..)) => Layer {
+            hidden,
+            up,
+            down,
+            top_k: top_k as u64,
+            all_experts: None,
+            dtype: hidden.dtype,
         }
+        .cost(),
         _ => Err(Unmodeled::NoExpertWeights),
     }
 }
@@ -130,15 +172,32 @@ mod tests {
         for (name, rest) in [
             ("aiter::fused_moe_", "int32[9] 0 0 0"),
             ("vllm::fused_experts", "_ 0 0 0 0 0 _ 0 8 int32[8] _ _"),
-            ("vllm::inplace_fused_experts", "_ 0 0 0 0 0 0 8 int32[8] _ _"),
+            (
+                "vllm::inplace_fused_experts",
+                "_ 0 0 0 0 0 0 8 int32[8] _ _",
+            ),
         ] {
-            assert_eq!(cost(name, &format!("{LAYER} {rest}"), &[]).unwrap().matmul_flop_count(), quarter, "{name}");
+            assert_eq!(
+                cost(name, &format!("{LAYER} {rest}"), &[])
+                    .unwrap()
+                    .matmul_flop_count(),
+                quarter,
+                "{name}"
+            );
         }
     }
 
     #[test]
     fn quantised_activations_run_on_the_narrow_units() {
-        let dtype = |rest| cost("sglang::inplace_fused_experts", &format!("{LAYER} {rest}"), &[]).unwrap().dtype;
+        let dtype = |rest| {
+            cost(
+                "sglang::inplace_fused_experts",
+                &format!("{LAYER} {rest}"),
+                &[],
+            )
+            .unwrap()
+            .dtype
+        };
         assert_eq!(dtype("_ _ _ 1 0 1 0 0 0 0 f32[2] f32[2]"), Dtype::Fp8);
         assert_eq!(dtype("_ _ _ 0 1 0 0 0 0 f32[2] f32[2]"), Dtype::Fp8);
         assert_eq!(dtype("_ _ _ 1 0 0 0 0 0 0 _ _"), Dtype::Bf16);
@@ -146,9 +205,16 @@ mod tests {
 
     #[test]
     fn experts_come_from_child_views_at_the_wider_precision() {
-        let children = [("TopK", "bf16[1,4] 2"), ("aten::view", "uint8[4,8,64]"), ("aten::view", "uint8[4,16,16]")];
+        let children = [
+            ("TopK", "bf16[1,4] 2"),
+            ("aten::view", "uint8[4,8,64]"),
+            ("aten::view", "uint8[4,16,16]"),
+        ];
         let found = cost("vllm::moe_forward", "bf16[1,16] bf16[1,4]", &children).unwrap();
-        assert_eq!((found.matmul_flop_count(), found.byte_count()), (2 * 2 * (16 * 64 + 32 * 16), 64 + 2 * 768));
+        assert_eq!(
+            (found.matmul_flop_count(), found.byte_count()),
+            (2 * 2 * (16 * 64 + 32 * 16), 64 + 2 * 768)
+        );
         assert_eq!(found.dtype, Dtype::Bf16);
         assert!(cost("vllm::moe_forward", "bf16[1,16] bf16[1,4]", &[]).is_err());
     }

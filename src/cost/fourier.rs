@@ -12,7 +12,11 @@ pub(super) const RULES: &[Rule] = &[
 
 /// The axes of the input that are transformed. A real signal's spectrum is halved along the last of them.
 fn axes(op: &Inputs) -> Result<Vec<usize>, Unmodeled> {
-    let (x, dims) = (op.input()?, op.ints("dim").ok_or(Unmodeled::NotRecorded("the dims that it transforms"))?);
+    let (x, dims) = (
+        op.input()?,
+        op.ints("dim")
+            .ok_or(Unmodeled::NotRecorded("the dims that it transforms"))?,
+    );
     if x.dims.is_empty() {
         return Err(Unmodeled::InconsistentShapes);
     }
@@ -24,11 +28,22 @@ fn last(axes: &[usize]) -> Result<usize, Unmodeled> {
 }
 
 /// `signal` is the shape of the side that is not halved.
-fn transform(x: &Tensor, signal: &[u64], axes: &[usize], per_point: f64) -> Result<Cost, Unmodeled> {
+fn transform(
+    x: &Tensor,
+    signal: &[u64],
+    axes: &[usize],
+    per_point: f64,
+) -> Result<Cost, Unmodeled> {
     let points = Count::of(signal).get().ok_or(Unmodeled::Overflow)?;
-    let stages: f64 = axes.iter().map(|&axis| (signal[axis].max(1) as f64).log2()).sum();
+    let stages: f64 = axes
+        .iter()
+        .map(|&axis| (signal[axis].max(1) as f64).log2())
+        .sum();
     let flops = (per_point * points as f64 * stages).round() as u64;
-    let cost = Cost::new("5·N·log2(N) for each signal of N points; half that for a real one", x.dtype.real());
+    let cost = Cost::new(
+        "5·N·log2(N) for each signal of N points; half that for a real one",
+        x.dtype.real(),
+    );
     Ok(cost.flops(flops.into()).reads(x.stored_bytes()))
 }
 
@@ -50,7 +65,9 @@ fn real_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn complex_to_real(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (x, axes) = (op.input()?, axes(op)?);
     let mut signal = x.dims.clone();
-    signal[last(&axes)?] = op.size("last_dim_size").ok_or(Unmodeled::NotRecorded("the length of its result"))?;
+    signal[last(&axes)?] = op
+        .size("last_dim_size")
+        .ok_or(Unmodeled::NotRecorded("the length of its result"))?;
     Ok(transform(x, &signal, &axes, 2.5)?.writes(x.dtype.real().bytes(Count::of(&signal))))
 }
 
@@ -61,8 +78,18 @@ mod tests {
     #[test]
     fn a_real_signal_takes_half_the_work() {
         check(&[
-            ("_fft_c2c", "complex64[3,8] [1] 0 1", 3 * 5 * 8 * 3, 2 * 24 * 8),
-            ("_fft_c2c", "complex64[4,8] [0,1] 0 1", 5 * 32 * 5, 2 * 32 * 8),
+            (
+                "_fft_c2c",
+                "complex64[3,8] [1] 0 1",
+                3 * 5 * 8 * 3,
+                2 * 24 * 8,
+            ),
+            (
+                "_fft_c2c",
+                "complex64[4,8] [0,1] 0 1",
+                5 * 32 * 5,
+                2 * 32 * 8,
+            ),
             ("_fft_r2c", "f32[3,8] [1] 0 1", 180, 24 * 4 + 15 * 8),
             ("_fft_r2c", "f32[3,8] [1] 0 0", 180, 24 * 4 + 24 * 8),
             ("_fft_c2r", "complex64[3,5] [1] 2 8", 180, 15 * 8 + 24 * 4),

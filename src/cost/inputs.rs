@@ -49,7 +49,12 @@ fn typed(tensor: Option<&Tensor>) -> Result<Option<&Tensor>, Unmodeled> {
 
 impl<'a> Inputs<'a> {
     pub(super) fn new(event: Event<'a>, context: Context<'a>, arguments: Arguments<'a>) -> Self {
-        Self { event, context, arguments, unrecorded: Cell::new(None) }
+        Self {
+            event,
+            context,
+            arguments,
+            unrecorded: Cell::new(None),
+        }
     }
 
     pub(super) fn tensor(&self, names: &str) -> Result<&'a Tensor, Unmodeled> {
@@ -62,9 +67,17 @@ impl<'a> Inputs<'a> {
 
     /// Its first tensors, for operators that differ only in what they call them.
     pub(super) fn operands<const COUNT: usize>(&self) -> Result<[&'a Tensor; COUNT], Unmodeled> {
-        let operands = self.arguments.all().filter(|(parameter, _)| parameter.kind == Kind::Tensor).take(COUNT);
-        let passed = operands.map(|(_, arg)| typed(arg.as_tensor())?.ok_or(Unmodeled::UnexpectedArguments));
-        passed.collect::<Result<Vec<_>, _>>()?.try_into().map_err(|_| Unmodeled::UnexpectedArguments)
+        let operands = self
+            .arguments
+            .all()
+            .filter(|(parameter, _)| parameter.kind == Kind::Tensor)
+            .take(COUNT);
+        let passed =
+            operands.map(|(_, arg)| typed(arg.as_tensor())?.ok_or(Unmodeled::UnexpectedArguments));
+        passed
+            .collect::<Result<Vec<_>, _>>()?
+            .try_into()
+            .map_err(|_| Unmodeled::UnexpectedArguments)
     }
 
     pub(super) fn input(&self) -> Result<&'a Tensor, Unmodeled> {
@@ -73,13 +86,21 @@ impl<'a> Inputs<'a> {
 
     /// Every tensor that it takes as an input, but those with one of these names.
     pub(super) fn tensors_but(&self, left_out: &[&str]) -> Result<Vec<&'a Tensor>, Unmodeled> {
-        let wanted =
-            self.arguments.all().filter(|(each, _)| each.kind == Kind::Tensor && !left_out.contains(&each.name));
-        wanted.filter_map(|(_, arg)| typed(arg.as_tensor()).transpose()).collect()
+        let wanted = self
+            .arguments
+            .all()
+            .filter(|(each, _)| each.kind == Kind::Tensor && !left_out.contains(&each.name));
+        wanted
+            .filter_map(|(_, arg)| typed(arg.as_tensor()).transpose())
+            .collect()
     }
 
     pub(super) fn input_bytes_but(&self, left_out: &[&str]) -> Result<Count, Unmodeled> {
-        Ok(self.tensors_but(left_out)?.into_iter().map(Tensor::stored_bytes).sum())
+        Ok(self
+            .tensors_but(left_out)?
+            .into_iter()
+            .map(Tensor::stored_bytes)
+            .sum())
     }
 
     pub(super) fn input_bytes(&self) -> Result<Count, Unmodeled> {
@@ -88,17 +109,32 @@ impl<'a> Inputs<'a> {
 
     /// The stored bytes of whichever of these were passed.
     pub(super) fn bytes_of(&self, arguments: &[&str]) -> Result<Count, Unmodeled> {
-        arguments.iter().map(|names| Ok(self.optional(names)?.map_or(Count::ZERO, Tensor::stored_bytes))).sum()
+        arguments
+            .iter()
+            .map(|names| {
+                Ok(self
+                    .optional(names)?
+                    .map_or(Count::ZERO, Tensor::stored_bytes))
+            })
+            .sum()
     }
 
     /// The tensor of an `out=` call.
     pub(super) fn out(&self) -> Option<&'a Tensor> {
-        let (_, arg) = self.arguments.all().find(|(parameter, _)| parameter.kind == Kind::Out)?;
-        arg.as_tensor().filter(|tensor| tensor.dtype != Dtype::Unknown)
+        let (_, arg) = self
+            .arguments
+            .all()
+            .find(|(parameter, _)| parameter.kind == Kind::Out)?;
+        arg.as_tensor()
+            .filter(|tensor| tensor.dtype != Dtype::Unknown)
     }
 
     pub(super) fn tensor_list(&self, names: &str) -> Option<&'a [Vec<u64>]> {
-        if let (_, Arg::TensorList(list)) = self.arguments.find(names)? { Some(list) } else { None }
+        if let (_, Arg::TensorList(list)) = self.arguments.find(names)? {
+            Some(list)
+        } else {
+            None
+        }
     }
 
     pub(super) fn has(&self, names: &str) -> bool {
@@ -123,11 +159,19 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn int(&self, names: &str) -> Option<i64> {
-        if let Arg::Int(value) = self.value(names)? { Some(*value) } else { None }
+        if let Arg::Int(value) = self.value(names)? {
+            Some(*value)
+        } else {
+            None
+        }
     }
 
     pub(super) fn ints(&self, names: &str) -> Option<&'a [i64]> {
-        if let Arg::IntList(values) = self.value(names)? { Some(values) } else { None }
+        if let Arg::IntList(values) = self.value(names)? {
+            Some(values)
+        } else {
+            None
+        }
     }
 
     pub(super) fn number(&self, names: &str) -> Option<f64> {
@@ -147,12 +191,17 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn sizes(&self, names: &str) -> Option<Vec<u64>> {
-        self.ints(names)?.iter().map(|&size| size.try_into().ok()).collect()
+        self.ints(names)?
+            .iter()
+            .map(|&size| size.try_into().ok())
+            .collect()
     }
 
     /// A setting for each of `axes` spatial axes; one value stands for all.
     pub(super) fn per_axis(&self, names: &str, axes: usize) -> Option<Vec<u64>> {
-        let values = self.sizes(names).or_else(|| Some(vec![self.size(names)?]))?;
+        let values = self
+            .sizes(names)
+            .or_else(|| Some(vec![self.size(names)?]))?;
         match values[..] {
             [value] => Some(vec![value; axes]),
             _ => (values.len() == axes).then_some(values),
@@ -165,14 +214,33 @@ impl<'a> Inputs<'a> {
 
     /// The dtype of a tensor list, and whether it is an assumption.
     pub(super) fn list_dtype(&self, list: &[Vec<u64>]) -> (Dtype, bool) {
-        let tensors = self.context.related.iter().flat_map(|other| other.signature.tensors());
-        let mut nearby = tensors.filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
-        let members = nearby.clone().filter(|tensor| list.iter().any(|dims| dims[..] == *tensor.dims));
-        let member = members.min_by_key(|tensor| tensor.dtype.is_integral()).map(|tensor| tensor.dtype);
+        let tensors = self
+            .context
+            .related
+            .iter()
+            .flat_map(|other| other.signature.tensors());
+        let mut nearby =
+            tensors.filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
+        let members = nearby
+            .clone()
+            .filter(|tensor| list.iter().any(|dims| dims[..] == *tensor.dims));
+        let member = members
+            .min_by_key(|tensor| tensor.dtype.is_integral())
+            .map(|tensor| tensor.dtype);
         match self.context.kernel_dtype {
             // A kernel that only moves elements names a type of their size.
-            Some(dtype) => (member.filter(|seen| seen.size() == dtype.size()).unwrap_or(dtype), false),
-            None => (member.or(nearby.next().map(|tensor| tensor.dtype)).unwrap_or(Dtype::Fp32), true),
+            Some(dtype) => (
+                member
+                    .filter(|seen| seen.size() == dtype.size())
+                    .unwrap_or(dtype),
+                false,
+            ),
+            None => (
+                member
+                    .or(nearby.next().map(|tensor| tensor.dtype))
+                    .unwrap_or(Dtype::Fp32),
+                true,
+            ),
         }
     }
 }

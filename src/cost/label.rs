@@ -12,7 +12,9 @@ pub(crate) fn label(event: Event, family: Family, cost: Option<&Cost>) -> String
     }
     let mut tensors = event.signature.tensors().map(|tensor| &*tensor.dims);
     let dims = match family {
-        Family::Elementwise | Family::Compiled | Family::Other => tensors.rev().max_by_key(|dims| element_count(dims)),
+        Family::Elementwise | Family::Compiled | Family::Other => {
+            tensors.rev().max_by_key(|dims| element_count(dims))
+        }
         _ => event
             .signature
             .tensor_list(0)

@@ -16,16 +16,24 @@ pub(super) const RULES: &[Rule] = &[
     solver("linalg_cholesky_ex cholesky", |op| square(op, "n³/3", 1)),
     solver("cholesky_inverse", |op| square(op, "2·n³/3", 2)),
     solver("linalg_inv_ex", |op| square(op, "2·n³", 6)),
-    solver("linalg_ldl_factor_ex", |op| Ok(square(op, "n³/3", 1)?.writes(Matrices::of(op.input()?)?.pivot_bytes()))),
+    solver("linalg_ldl_factor_ex", |op| {
+        Ok(square(op, "n³/3", 1)?.writes(Matrices::of(op.input()?)?.pivot_bytes()))
+    }),
     solver("linalg_lu_factor_ex _lu_with_info", packed_lu),
     solver("linalg_lu", unpacked_lu),
     solver("_linalg_det", |op| determinant(op, 1)),
     solver("_linalg_slogdet", |op| determinant(op, 2)),
-    solver("linalg_solve_triangular", |op| substitute(op, "self", "B", 1)),
+    solver("linalg_solve_triangular", |op| {
+        substitute(op, "self", "B", 1)
+    }),
     // It also returns a copy of its matrix.
-    solver("triangular_solve", |op| Ok(substitute(op, "A", "self", 1)?.writes(op.tensor("A")?.dense_bytes()))),
+    solver("triangular_solve", |op| {
+        Ok(substitute(op, "A", "self", 1)?.writes(op.tensor("A")?.dense_bytes()))
+    }),
     solver("cholesky_solve", |op| substitute(op, "input2", "self", 2)),
-    solver("linalg_lu_solve linalg_ldl_solve", |op| substitute(op, "LU|LD", "B", 2)),
+    solver("linalg_lu_solve linalg_ldl_solve", |op| {
+        substitute(op, "LU|LD", "B", 2)
+    }),
     solver("_linalg_solve_ex", solve),
     solver("geqrf", reflectors),
     solver("linalg_qr", qr),
@@ -51,8 +59,17 @@ struct Matrices<'a> {
 
 impl<'a> Matrices<'a> {
     fn of(tensor: &'a Tensor) -> Result<Self, Unmodeled> {
-        let [ref batch @ .., rows, columns] = tensor.dims[..] else { return Err(Unmodeled::InconsistentShapes) };
-        Ok(Self { tensor, batch, rows, columns, n: rows.min(columns), m: rows.max(columns) })
+        let [ref batch @ .., rows, columns] = tensor.dims[..] else {
+            return Err(Unmodeled::InconsistentShapes);
+        };
+        Ok(Self {
+            tensor,
+            batch,
+            rows,
+            columns,
+            n: rows.min(columns),
+            m: rows.max(columns),
+        })
     }
 
     fn count(&self) -> Count {
@@ -87,7 +104,9 @@ impl<'a> Matrices<'a> {
     fn cost(&self, op: &Inputs, formula: &'static str, flops: Count) -> Result<Cost, Unmodeled> {
         let dtype = self.tensor.dtype;
         let flops = flops * if dtype.is_complex() { 4 } else { 1 };
-        Ok(Cost::new(formula, dtype).flops(flops).reads(op.input_bytes()?))
+        Ok(Cost::new(formula, dtype)
+            .flops(flops)
+            .reads(op.input_bytes()?))
     }
 
     /// How many right-hand sides `b` holds, over the whole batch.
@@ -99,7 +118,12 @@ impl<'a> Matrices<'a> {
         let b = Matrices::of(b)?;
         // A system that is solved from the right has them as rows.
         consistent(b.rows == self.rows || b.columns == self.rows)?;
-        Ok(Count::of(&broadcast(self.batch, b.batch)?) * if b.rows == self.rows { b.columns } else { b.rows })
+        Ok(Count::of(&broadcast(self.batch, b.batch)?)
+            * if b.rows == self.rows {
+                b.columns
+            } else {
+                b.rows
+            })
     }
 }
 
@@ -107,45 +131,65 @@ impl<'a> Matrices<'a> {
 fn square(op: &Inputs, formula: &'static str, thirds: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     consistent(a.rows == a.columns)?;
-    Ok(a.cost(op, formula, a.cubes() * thirds / 3)?.writes(a.tensor.dense_bytes()))
+    Ok(a.cost(op, formula, a.cubes() * thirds / 3)?
+        .writes(a.tensor.dense_bytes()))
 }
 
 const LU: &str = "m·n² − n³/3, where n is the shorter side";
 
 fn packed_lu(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    Ok(a.cost(op, LU, a.elimination())?.writes(a.tensor.dense_bytes() + a.pivot_bytes()))
+    Ok(a.cost(op, LU, a.elimination())?
+        .writes(a.tensor.dense_bytes() + a.pivot_bytes()))
 }
 
 fn unpacked_lu(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    let permutation = if op.flag("pivot") == Some(false) { Count::ZERO } else { Count::from(a.rows) * a.rows };
-    Ok(a.cost(op, LU, a.elimination())?.writes(a.bytes((Count::from(a.m) + a.n) * a.n + permutation)))
+    let permutation = if op.flag("pivot") == Some(false) {
+        Count::ZERO
+    } else {
+        Count::from(a.rows) * a.rows
+    };
+    Ok(a.cost(op, LU, a.elimination())?
+        .writes(a.bytes((Count::from(a.m) + a.n) * a.n + permutation)))
 }
 
 fn determinant(op: &Inputs, results: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    Ok(a.cost(op, "2·n³/3", a.elimination())?.writes(a.bytes(results.into())))
+    Ok(a.cost(op, "2·n³/3", a.elimination())?
+        .writes(a.bytes(results.into())))
 }
 
 /// Solves with a matrix that is already this many triangles.
 fn substitute(op: &Inputs, matrix: &str, sides: &str, triangles: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.tensor(matrix)?)?;
     let outputs = a.sides(op.tensor(sides)?, false)? * a.n;
-    let cost = a.cost(op, "n² for each triangle and right-hand side", outputs * a.n * triangles)?;
+    let cost = a.cost(
+        op,
+        "n² for each triangle and right-hand side",
+        outputs * a.n * triangles,
+    )?;
     Ok(cost.writes(a.tensor.dtype.bytes(outputs)))
 }
 
 fn solve(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.tensor("A")?)?;
     let outputs = a.sides(op.tensor("B")?, true)? * a.n;
-    let cost = a.cost(op, "2·n³/3, and 2·n² for each right-hand side", a.elimination() + outputs * a.n * 2)?;
+    let cost = a.cost(
+        op,
+        "2·n³/3, and 2·n² for each right-hand side",
+        a.elimination() + outputs * a.n * 2,
+    )?;
     Ok(cost.writes(a.tensor.dtype.bytes(outputs)))
 }
 
 fn reflectors(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    let cost = a.cost(op, "2·m·n² − 2·n³/3, where n is the shorter side", a.elimination() * 2)?;
+    let cost = a.cost(
+        op,
+        "2·m·n² − 2·n³/3, where n is the shorter side",
+        a.elimination() * 2,
+    )?;
     Ok(cost.writes(a.tensor.dense_bytes() + a.bytes(a.n.into())))
 }
 
@@ -161,13 +205,20 @@ fn qr(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let flops = a.elimination() * 2 + a.count() * forming(a.rows, a.n, a.n)?;
     let cost = a.cost(op, "2·m·n² − 2·n³/3, and the work of forming Q", flops)?;
-    Ok(cost.writes(a.bytes((Count::from(a.m) + a.n) * a.n)).assuming(Assumption::DefaultOf("mode")))
+    Ok(cost
+        .writes(a.bytes((Count::from(a.m) + a.n) * a.n))
+        .assuming(Assumption::DefaultOf("mode")))
 }
 
 fn form_q(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let flops = a.count() * forming(a.rows, a.columns, op.tensor("tau")?.length(-1)?)?;
-    Ok(a.cost(op, "4·m·n·k − 2·(m + n)·k² + 4·k³/3, for k reflectors", flops)?.writes(a.tensor.dense_bytes()))
+    Ok(a.cost(
+        op,
+        "4·m·n·k − 2·(m + n)·k² + 4·k³/3, for k reflectors",
+        flops,
+    )?
+    .writes(a.tensor.dense_bytes()))
 }
 
 /// For one vector of this length, reflected `k` times: 4·m·k − 2·k².
@@ -180,7 +231,10 @@ fn apply_q(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [a, scales, other] = op.operands()?;
     let a = Matrices::of(a)?;
     let flops = other.numel() / a.rows * reflecting(a.rows, scales.length(-1)?)?;
-    Ok(a.cost(op, "4·m·k − 2·k² for each vector, with k reflectors", flops)?.writes(other.dense_bytes()))
+    Ok(
+        a.cost(op, "4·m·k − 2·k² for each vector, with k reflectors", flops)?
+            .writes(other.dense_bytes()),
+    )
 }
 
 fn least_squares(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -188,8 +242,14 @@ fn least_squares(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(a)?;
     let sides = a.sides(b, true)?;
     let flops = a.elimination() * 2 + sides * (reflecting(a.m, a.n)? + Count::from(a.n) * a.n);
-    let cost = a.cost(op, "2·m·n² − 2·n³/3, and 4·m·n − n² for each right-hand side", flops)?;
-    Ok(cost.writes(a.tensor.dtype.bytes(sides * a.columns)).assuming(Assumption::SolvedByQr))
+    let cost = a.cost(
+        op,
+        "2·m·n² − 2·n³/3, and 4·m·n − n² for each right-hand side",
+        flops,
+    )?;
+    Ok(cost
+        .writes(a.tensor.dtype.bytes(sides * a.columns))
+        .assuming(Assumption::SolvedByQr))
 }
 
 fn symmetric_eigen(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -197,9 +257,14 @@ fn symmetric_eigen(op: &Inputs) -> Result<Cost, Unmodeled> {
     let cost = if op.flag("compute_v") == Some(false) {
         a.cost(op, "about 4·n³/3, without vectors", a.cubes() * 4 / 3)?
     } else {
-        a.cost(op, "about 9·n³, with vectors", a.cubes() * 9)?.writes(a.tensor.dense_bytes())
+        a.cost(op, "about 9·n³, with vectors", a.cubes() * 9)?
+            .writes(a.tensor.dense_bytes())
     };
-    Ok(iterative(op, cost.writes(a.real_value_bytes()), "compute_v"))
+    Ok(iterative(
+        op,
+        cost.writes(a.real_value_bytes()),
+        "compute_v",
+    ))
 }
 
 /// Its results are complex even for a real matrix.
@@ -207,7 +272,8 @@ fn general_eigen(op: &Inputs, has_vectors: bool) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let values = a.real_value_bytes() * 2;
     let cost = if has_vectors {
-        a.cost(op, "about 25·n³, with vectors", a.cubes() * 25)?.writes(values * a.n)
+        a.cost(op, "about 25·n³, with vectors", a.cubes() * 25)?
+            .writes(values * a.n)
     } else {
         a.cost(op, "about 10·n³, without vectors", a.cubes() * 10)?
     };
@@ -218,20 +284,31 @@ fn svd(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let (m, n) = (Count::from(a.m), Count::from(a.n));
     let cost = if op.flag("compute_uv") == Some(false) {
-        a.cost(op, "about 4·m·n² − 4·n³/3, without vectors", a.elimination() * 4)?
+        a.cost(
+            op,
+            "about 4·m·n² − 4·n³/3, without vectors",
+            a.elimination() * 4,
+        )?
     } else if op.flag("full_matrices") == Some(true) && a.m > a.n {
         let flops = a.count() * m * m * n * 4 + a.cubes() * 22;
-        a.cost(op, "about 4·m²·n + 22·n³, with full matrices", flops)?.writes(a.bytes(m * m + n * n))
+        a.cost(op, "about 4·m²·n + 22·n³, with full matrices", flops)?
+            .writes(a.bytes(m * m + n * n))
     } else {
         let flops = a.count() * m * n * n * 6 + a.cubes() * 20;
-        a.cost(op, "about 6·m·n² + 20·n³, with vectors", flops)?.writes(a.bytes((m + n) * n))
+        a.cost(op, "about 6·m·n² + 20·n³, with vectors", flops)?
+            .writes(a.bytes((m + n) * n))
     };
-    Ok(iterative(op, cost.writes(a.real_value_bytes()), "compute_uv"))
+    Ok(iterative(
+        op,
+        cost.writes(a.real_value_bytes()),
+        "compute_uv",
+    ))
 }
 
 /// `switch` is the argument that asks for vectors.
 fn iterative(op: &Inputs, cost: Cost, switch: &'static str) -> Cost {
-    cost.assuming(Assumption::TypicalIterations).assuming_if(op.is_unrecorded(switch), Assumption::DefaultOf(switch))
+    cost.assuming(Assumption::TypicalIterations)
+        .assuming_if(op.is_unrecorded(switch), Assumption::DefaultOf(switch))
 }
 
 #[cfg(test)]
@@ -245,36 +322,94 @@ mod tests {
             ("linalg_cholesky_ex", "f32[2,6,6] 0 0", 2 * 72, 144 * 4),
             ("linalg_cholesky_ex", "complex64[6,6] 0 0", 4 * 72, 72 * 8),
             ("linalg_inv_ex", "f32[6,6] 0", 432, 72 * 4),
-            ("linalg_lu_factor_ex", "f32[6,3] 1 0", 54 - 9, 36 * 4 + 3 * 4),
+            (
+                "linalg_lu_factor_ex",
+                "f32[6,3] 1 0",
+                54 - 9,
+                36 * 4 + 3 * 4,
+            ),
             ("linalg_lu", "f32[6,3] 1", 54 - 9, (18 + 36 + 18 + 9) * 4),
             ("_linalg_slogdet", "f32[6,6]", 144, 38 * 4),
             ("geqrf", "f32[6,3]", 108 - 18, 39 * 4),
             ("linalg_qr", "f32[6,3] _", 2 * 90, (18 + 18 + 9) * 4),
-            ("linalg_householder_product", "f32[6,4] f32[3]", 288 - 180 + 36, 51 * 4),
-            ("ormqr", "f32[6,3] f32[3] f32[6,2] 1 0", 2 * (72 - 18), (21 + 24) * 4),
+            (
+                "linalg_householder_product",
+                "f32[6,4] f32[3]",
+                288 - 180 + 36,
+                51 * 4,
+            ),
+            (
+                "ormqr",
+                "f32[6,3] f32[3] f32[6,2] 1 0",
+                2 * (72 - 18),
+                (21 + 24) * 4,
+            ),
             ("_linalg_eigh", "f32[6,6] _ 1", 9 * 216, 78 * 4),
             ("_linalg_eigh", "f32[6,6] _ 0", 288, 42 * 4),
             ("linalg_eig", "f32[6,6]", 25 * 216, 36 * 4 + 42 * 8),
-            ("_linalg_svd", "f32[6,3] 0 1 _", 6 * 54 + 20 * 27, (18 + 27 + 3) * 4),
-            ("_linalg_svd", "f32[3,6] 1 1 _", 4 * 108 + 22 * 27, (18 + 45 + 3) * 4),
+            (
+                "_linalg_svd",
+                "f32[6,3] 0 1 _",
+                6 * 54 + 20 * 27,
+                (18 + 27 + 3) * 4,
+            ),
+            (
+                "_linalg_svd",
+                "f32[3,6] 1 1 _",
+                4 * 108 + 22 * 27,
+                (18 + 45 + 3) * 4,
+            ),
         ]);
     }
 
     #[test]
     fn solvers_count_each_right_hand_side() {
         check(&[
-            ("linalg_solve_triangular", "f32[6,6] f32[5,6,2] 1 1 0", 10 * 36, (36 + 120) * 4),
-            ("linalg_solve_triangular", "f32[6,6] f32[2,6] 1 0 0", 2 * 36, (36 + 24) * 4),
-            ("cholesky_solve", "f32[6,2] f32[6,6] 0", 4 * 36, (36 + 24) * 4),
-            ("_linalg_solve_ex", "f32[6,6] f32[6,2] 1 0", 144 + 2 * 72, (36 + 24) * 4),
-            ("_linalg_solve_ex", "f32[2,6,6] f32[2,6] 1 0", 2 * (144 + 72), (72 + 24) * 4),
-            ("linalg_lstsq", "f32[6,3] f32[6,2] _ _", 90 + 2 * (72 - 9), (18 + 12 + 6) * 4),
+            (
+                "linalg_solve_triangular",
+                "f32[6,6] f32[5,6,2] 1 1 0",
+                10 * 36,
+                (36 + 120) * 4,
+            ),
+            (
+                "linalg_solve_triangular",
+                "f32[6,6] f32[2,6] 1 0 0",
+                2 * 36,
+                (36 + 24) * 4,
+            ),
+            (
+                "cholesky_solve",
+                "f32[6,2] f32[6,6] 0",
+                4 * 36,
+                (36 + 24) * 4,
+            ),
+            (
+                "_linalg_solve_ex",
+                "f32[6,6] f32[6,2] 1 0",
+                144 + 2 * 72,
+                (36 + 24) * 4,
+            ),
+            (
+                "_linalg_solve_ex",
+                "f32[2,6,6] f32[2,6] 1 0",
+                2 * (144 + 72),
+                (72 + 24) * 4,
+            ),
+            (
+                "linalg_lstsq",
+                "f32[6,3] f32[6,2] _ _",
+                90 + 2 * (72 - 9),
+                (18 + 12 + 6) * 4,
+            ),
         ]);
     }
 
     #[test]
     fn an_iteration_is_inferred_and_is_no_product() {
         let found = cost("_linalg_svd", "f32[6,3] 0 1 _", &[]).unwrap();
-        assert_eq!((found.matmul_flop_count(), found.assumptions), (0, vec![Assumption::TypicalIterations]));
+        assert_eq!(
+            (found.matmul_flop_count(), found.assumptions),
+            (0, vec![Assumption::TypicalIterations])
+        );
     }
 }

@@ -76,12 +76,16 @@ const FAMILIES: &[&[Rule]] = &[
 
 static BY_NAME: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| {
     let rules = FAMILIES.iter().copied().flatten();
-    rules.flat_map(|rule| rule.names.split_whitespace().map(|name| (name, *rule))).collect()
+    rules
+        .flat_map(|rule| rule.names.split_whitespace().map(|name| (name, *rule)))
+        .collect()
 });
 
 fn listed(bare: &str) -> Option<&'static Rule> {
     // An in-place form has its namesake's formula.
-    BY_NAME.get(bare).or_else(|| BY_NAME.get(bare.strip_suffix('_')?))
+    BY_NAME
+        .get(bare)
+        .or_else(|| BY_NAME.get(bare.strip_suffix('_')?))
 }
 
 fn known(name: &str) -> Option<Rule> {
@@ -91,7 +95,9 @@ fn known(name: &str) -> Option<Rule> {
         None if is_other_librarys => BY_NAME.get(listed_name(name)),
         None => None,
     };
-    rule.copied().or_else(|| triton::rule(name)).or_else(|| optimizer::foreach_rule(name))
+    rule.copied()
+        .or_else(|| triton::rule(name))
+        .or_else(|| optimizer::foreach_rule(name))
 }
 
 fn standard_rule(name: &str) -> Option<Rule> {
@@ -134,19 +140,27 @@ impl CostModel {
             Some(cost) => cost?,
             None => self.built_in(event, context)?,
         };
-        cost.assuming_if(event.signature.dtype_assumed, Assumption::Fp32).checked()
+        cost.assuming_if(event.signature.dtype_assumed, Assumption::Fp32)
+            .checked()
     }
 
     fn built_in(&self, event: Event, context: Context) -> Result<Cost, Unmodeled> {
-        let Some(Rule { work: Work::Formula(formula), .. }) = self.convention.rule(event.name) else {
+        let Some(Rule {
+            work: Work::Formula(formula),
+            ..
+        }) = self.convention.rule(event.name)
+        else {
             return Err(self.convention.why_no_rule());
         };
         if event.signature.args.is_empty() {
             return Err(Unmodeled::NoShapes);
         }
-        let is_sparse = event.signature.has_sparse_tensor && !Tag::TakesOpaqueLayout.fits(event.name);
+        let is_sparse =
+            event.signature.has_sparse_tensor && !Tag::TakesOpaqueLayout.fits(event.name);
         if is_sparse && self.convention != Convention::Pytorch {
-            return Err(Unmodeled::NotRecorded("how many elements a sparse tensor stores"));
+            return Err(Unmodeled::NotRecorded(
+                "how many elements a sparse tensor stores",
+            ));
         }
         let arguments = if Tag::Generated.fits(event.name) {
             Arguments::unnamed(event.signature)
@@ -157,7 +171,8 @@ impl CostModel {
         let mut cost = self.convention.adjust(&op, formula(&op)?)?;
         // A formula that has said what it assumes has said it better.
         if cost.assumptions.is_empty() {
-            cost.assumptions.extend(op.unrecorded.get().map(Assumption::DefaultOf));
+            cost.assumptions
+                .extend(op.unrecorded.get().map(Assumption::DefaultOf));
         }
         Ok(cost.assuming_if(!arguments.fits, Assumption::ClosestSchema))
     }
@@ -168,17 +183,41 @@ pub(crate) mod testing {
     use super::*;
     use crate::trace::Signature;
 
-    pub fn cost_with(model: &CostModel, name: &str, args: &str, related: &[(&str, &str)]) -> Result<Cost, Unmodeled> {
-        let signatures: Vec<Signature> = related.iter().map(|(_, args)| Signature::parse(args)).collect();
-        let related: Vec<Event> =
-            related.iter().zip(&signatures).map(|((name, _), signature)| Event { name, signature }).collect();
-        let event = Event { name: &full_name(name), signature: &Signature::parse(args) };
-        model.evaluate(event, Context { related: &related, kernel_dtype: None })
+    pub fn cost_with(
+        model: &CostModel,
+        name: &str,
+        args: &str,
+        related: &[(&str, &str)],
+    ) -> Result<Cost, Unmodeled> {
+        let signatures: Vec<Signature> = related
+            .iter()
+            .map(|(_, args)| Signature::parse(args))
+            .collect();
+        let related: Vec<Event> = related
+            .iter()
+            .zip(&signatures)
+            .map(|((name, _), signature)| Event { name, signature })
+            .collect();
+        let event = Event {
+            name: &full_name(name),
+            signature: &Signature::parse(args),
+        };
+        model.evaluate(
+            event,
+            Context {
+                related: &related,
+                kernel_dtype: None,
+            },
+        )
     }
 
     pub fn full_name(name: &str) -> String {
         let is_whole = name.contains("::") || is_class_name(name) || Tag::Generated.fits(name);
-        if is_whole { name.to_owned() } else { format!("aten::{name}") }
+        if is_whole {
+            name.to_owned()
+        } else {
+            format!("aten::{name}")
+        }
     }
 
     pub fn cost(name: &str, args: &str, related: &[(&str, &str)]) -> Result<Cost, Unmodeled> {
@@ -203,10 +242,16 @@ mod tests {
 
     #[test]
     fn no_name_is_registered_twice() {
-        let names: Vec<&str> =
-            FAMILIES.iter().copied().flatten().flat_map(|rule| rule.names.split_whitespace()).collect();
-        let repeated: Vec<_> =
-            names.iter().filter(|name| names.iter().filter(|other| other == name).count() > 1).collect();
+        let names: Vec<&str> = FAMILIES
+            .iter()
+            .copied()
+            .flatten()
+            .flat_map(|rule| rule.names.split_whitespace())
+            .collect();
+        let repeated: Vec<_> = names
+            .iter()
+            .filter(|name| names.iter().filter(|other| other == name).count() > 1)
+            .collect();
         assert_eq!(repeated, Vec::<&&str>::new());
     }
 
@@ -215,30 +260,55 @@ mod tests {
         assert_eq!(cost("my::op", "f32[4]", &[]), Err(Unmodeled::NoFormula));
         assert_eq!(cost("mm", "", &[]), Err(Unmodeled::NoShapes));
         assert_eq!(cost("relu", "odd[4]", &[]), Err(Unmodeled::UnknownDtype));
-        assert_eq!(cost("mm", "f32[4294967296,4294967296] f32[4294967296,2]", &[]), Err(Unmodeled::Overflow));
+        assert_eq!(
+            cost("mm", "f32[4294967296,4294967296] f32[4294967296,2]", &[]),
+            Err(Unmodeled::Overflow)
+        );
     }
 
     #[test]
     fn what_the_trace_leaves_open_is_never_exact() {
         let assumptions = |name, args| cost(name, args, &[]).map(|cost| cost.assumptions);
         assert_eq!(assumptions("mse_loss", "f32[4] f32[4] 0"), Ok(vec![]));
-        assert_eq!(assumptions("mse_loss", "f32[4] f32[4] ?"), Ok(vec![Assumption::DefaultOf("reduction")]));
-        assert_eq!(assumptions("mse_loss", "f32[4] f32[4] 0 f32[4] 1"), Ok(vec![Assumption::ClosestSchema]));
-        assert_eq!(assumptions("mse_loss", "f32[4] 0.5"), Err(Unmodeled::UnexpectedArguments));
+        assert_eq!(
+            assumptions("mse_loss", "f32[4] f32[4] ?"),
+            Ok(vec![Assumption::DefaultOf("reduction")])
+        );
+        assert_eq!(
+            assumptions("mse_loss", "f32[4] f32[4] 0 f32[4] 1"),
+            Ok(vec![Assumption::ClosestSchema])
+        );
+        assert_eq!(
+            assumptions("mse_loss", "f32[4] 0.5"),
+            Err(Unmodeled::UnexpectedArguments)
+        );
     }
 
     /// With its in-place form.
     fn schemas(name: &str) -> Vec<(String, Vec<Kind>)> {
         let forms = [full_name(name), full_name(name) + "_"];
-        forms.iter().flat_map(|form| kinds_of(form).into_iter().map(|kinds| (form.clone(), kinds))).collect()
+        forms
+            .iter()
+            .flat_map(|form| {
+                kinds_of(form)
+                    .into_iter()
+                    .map(|kinds| (form.clone(), kinds))
+            })
+            .collect()
     }
 
     #[test]
     fn every_formula_has_a_schema() {
-        let needs_one = |rule: &Rule| matches!(rule.work, Work::Formula(_)) || rule.weights.is_some();
-        let lacking: Vec<_> =
-            BY_NAME.iter().filter(|(name, rule)| needs_one(rule) && schemas(name).is_empty()).collect();
-        assert_eq!(lacking.iter().map(|(name, _)| **name).collect::<Vec<_>>(), [""; 0]);
+        let needs_one =
+            |rule: &Rule| matches!(rule.work, Work::Formula(_)) || rule.weights.is_some();
+        let lacking: Vec<_> = BY_NAME
+            .iter()
+            .filter(|(name, rule)| needs_one(rule) && schemas(name).is_empty())
+            .collect();
+        assert_eq!(
+            lacking.iter().map(|(name, _)| **name).collect::<Vec<_>>(),
+            [""; 0]
+        );
     }
 
     fn hostile(kind: Kind) -> &'static str {

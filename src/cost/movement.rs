@@ -2,14 +2,26 @@
 
 use super::rule::Work;
 use super::shapes::{broadcast, slid};
-use super::{Assumption, Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled};
+use super::{
+    Assumption, Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled,
+};
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[
     Rule::new(DataMovement, "copy", copy),
-    Rule::new(DataMovement, "_to_copy", |op| rearrange(op, op.dtype("dtype"))).nested(Nesting::Wrapper).filling_new(),
-    Rule::new(DataMovement, "clone", |op| rearrange(op, None)).nested(Nesting::Wrapper).filling_new(),
-    Rule::new(DataMovement, "flip roll pixel_shuffle pixel_unshuffle channel_shuffle", |op| rearrange(op, None)),
+    Rule::new(DataMovement, "_to_copy", |op| {
+        rearrange(op, op.dtype("dtype"))
+    })
+    .nested(Nesting::Wrapper)
+    .filling_new(),
+    Rule::new(DataMovement, "clone", |op| rearrange(op, None))
+        .nested(Nesting::Wrapper)
+        .filling_new(),
+    Rule::new(
+        DataMovement,
+        "flip roll pixel_shuffle pixel_unshuffle channel_shuffle",
+        |op| rearrange(op, None),
+    ),
     Rule::new(DataMovement, "fill uniform random exponential", fill),
     Rule::new(DataMovement, "normal bernoulli", draw),
     Rule::new(DataMovement, "zero", fill).nested(Nesting::Wrapper),
@@ -33,7 +45,9 @@ pub(super) const RULES: &[Rule] = &[
         "reflection_pad1d_backward reflection_pad2d_backward replication_pad1d_backward replication_pad2d_backward",
         |op| Ok(read(op.tensor("grad_output")?).writes(op.tensor("self")?.dense_bytes())),
     ),
-    Rule::new(DataMovement, "_local_scalar_dense", |op| Ok(read(op.input()?))),
+    Rule::new(DataMovement, "_local_scalar_dense", |op| {
+        Ok(read(op.input()?))
+    }),
     Rule::without_formula("zeros ones full", Work::Inside).filling_new(),
     Rule::without_formula(VIEWS_AND_ALLOCATIONS, Work::Free),
 ];
@@ -50,7 +64,10 @@ const VIEWS_AND_ALLOCATIONS: &str = "\
          matrix_H meshgrid mH moveaxis ravel real tensor_split";
 
 fn moved(dtype: Dtype) -> Cost {
-    Cost::new("0 FLOPs; each input is read and each output written once", dtype)
+    Cost::new(
+        "0 FLOPs; each input is read and each output written once",
+        dtype,
+    )
 }
 
 fn read(x: &Tensor) -> Cost {
@@ -59,35 +76,53 @@ fn read(x: &Tensor) -> Cost {
 
 fn copy(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (to, from) = (op.tensor("self")?, op.tensor("src")?);
-    Ok(moved(to.dtype).reads(from.stored_bytes()).writes(to.dense_bytes()).in_place(true))
+    Ok(moved(to.dtype)
+        .reads(from.stored_bytes())
+        .writes(to.dense_bytes())
+        .in_place(true))
 }
 
 fn rearrange(op: &Inputs, dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let dtype = dtype.unwrap_or(x.dtype);
-    Ok(moved(dtype).reads(x.stored_bytes()).writes(dtype.bytes(x.numel())))
+    Ok(moved(dtype)
+        .reads(x.stored_bytes())
+        .writes(dtype.bytes(x.numel())))
 }
 
 fn fill(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(moved(x.dtype).writes(x.stored_bytes()).in_place(op.is_in_place()))
+    Ok(moved(x.dtype)
+        .writes(x.stored_bytes())
+        .in_place(op.is_in_place()))
 }
 
 /// A random fill, whose parameters may be tensors.
 fn draw(op: &Inputs) -> Result<Cost, Unmodeled> {
     // Beside a separate parameter, `self` only gives the shape.
     let parameters = op.tensors_but(if op.has("p|mean") { &["self"] } else { &[] })?;
-    let read = parameters.iter().map(|parameter| parameter.stored_bytes()).sum();
+    let read = parameters
+        .iter()
+        .map(|parameter| parameter.stored_bytes())
+        .sum();
     if op.has("self") {
         return Ok(fill(op)?.reads(read));
     }
     let Some(first) = parameters.first() else {
         let size = op.sizes("size").ok_or(Unmodeled::NotRecorded("its size"))?;
-        let dtype = op.out().map(|out| out.dtype).or(op.dtype("dtype")).unwrap_or(Dtype::Fp32);
+        let dtype = op
+            .out()
+            .map(|out| out.dtype)
+            .or(op.dtype("dtype"))
+            .unwrap_or(Dtype::Fp32);
         return Ok(moved(dtype).writes(dtype.bytes(Count::of(&size))));
     };
-    let dims = parameters.iter().try_fold(Vec::new(), |dims, parameter| broadcast(&dims, &parameter.dims))?;
-    Ok(moved(first.dtype).reads(read).writes(first.dtype.bytes(Count::of(&dims))))
+    let dims = parameters.iter().try_fold(Vec::new(), |dims, parameter| {
+        broadcast(&dims, &parameter.dims)
+    })?;
+    Ok(moved(first.dtype)
+        .reads(read)
+        .writes(first.dtype.bytes(Count::of(&dims))))
 }
 
 fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -95,9 +130,14 @@ fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
         .tensor_list("tensors")
         .filter(|list| !list.is_empty())
         .ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
-    let (dtype, assumed) = op.out().map_or_else(|| op.list_dtype(list), |out| (out.dtype, false));
+    let (dtype, assumed) = op
+        .out()
+        .map_or_else(|| op.list_dtype(list), |out| (out.dtype, false));
     let bytes = dtype.bytes(list.iter().map(|dims| Count::of(dims)).sum());
-    Ok(moved(dtype).reads(bytes).writes(bytes).assuming_if(assumed, Assumption::ListDtype))
+    Ok(moved(dtype)
+        .reads(bytes)
+        .writes(bytes)
+        .assuming_if(assumed, Assumption::ListDtype))
 }
 
 /// `arange(start, end, step, out)`, in which every other form ends.
@@ -111,7 +151,9 @@ fn arange(op: &Inputs) -> Result<Cost, Unmodeled> {
 /// It stands for the sums that place its rows, which are no arithmetic on the data.
 fn repeat_interleave(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    let repeats = op.size("repeats").ok_or(Unmodeled::NotRecorded("how often each row repeats"))?;
+    let repeats = op
+        .size("repeats")
+        .ok_or(Unmodeled::NotRecorded("how often each row repeats"))?;
     Ok(read(x).writes(x.dense_bytes() * repeats))
 }
 
@@ -126,25 +168,43 @@ fn unfolded(op: &Inputs) -> Result<Cost, Unmodeled> {
     let mut outputs = x.numel();
     for axis in 0..2 {
         let length = x.length(axis as i64 - 2)?;
-        outputs =
-            outputs / length * window[axis] * slid(length, window[axis], stride[axis], padding[axis], dilation[axis])?;
+        outputs = outputs / length
+            * window[axis]
+            * slid(
+                length,
+                window[axis],
+                stride[axis],
+                padding[axis],
+                dilation[axis],
+            )?;
     }
     Ok(read(x).writes(x.dtype.bytes(outputs)))
 }
 
 /// Overlapping windows are summed into `planes` results of the size that it names.
 fn folded(op: &Inputs, planes: Count) -> Result<Cost, Unmodeled> {
-    let (x, size) =
-        (op.input()?, op.sizes("output_size|input_sizes").ok_or(Unmodeled::NotRecorded("its output size"))?);
+    let (x, size) = (
+        op.input()?,
+        op.sizes("output_size|input_sizes")
+            .ok_or(Unmodeled::NotRecorded("its output size"))?,
+    );
     let cost = Cost::new("1 per input element", x.dtype).flops(x.numel());
-    Ok(cost.reads(x.stored_bytes()).writes(x.dtype.bytes(planes * Count::of(&size))))
+    Ok(cost
+        .reads(x.stored_bytes())
+        .writes(x.dtype.bytes(planes * Count::of(&size))))
 }
 
 fn pad(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, padding) = (op.input()?, op.ints("pad|padding").ok_or(Unmodeled::NotRecorded("its padding"))?);
+    let (x, padding) = (
+        op.input()?,
+        op.ints("pad|padding")
+            .ok_or(Unmodeled::NotRecorded("its padding"))?,
+    );
     let mut dims = x.dims.clone();
     for (dim, sides) in dims.iter_mut().rev().zip(padding.chunks(2)) {
-        *dim = sides.iter().fold(*dim, |dim, &side| dim.saturating_add_signed(side));
+        *dim = sides
+            .iter()
+            .fold(*dim, |dim, &side| dim.saturating_add_signed(side));
     }
     Ok(read(x).writes(x.dtype.bytes(Count::of(&dims))))
 }
@@ -163,8 +223,18 @@ mod tests {
             ("bernoulli", "f32[32] _", 0, 256),
             ("normal", "f32[4,1] f32[8] _", 0, (12 + 32) * 4),
             ("normal", "0.0 1.0 [4,8] _ 15 _ _ _", 0, 64),
-            ("im2col", "f32[1,2,4,4] [3,3] [1,1] [0,0] [1,1]", 0, (32 + 18 * 4) * 4),
-            ("col2im", "f32[1,18,4] [4,4] [3,3] [1,1] [0,0] [1,1]", 72, (72 + 32) * 4),
+            (
+                "im2col",
+                "f32[1,2,4,4] [3,3] [1,1] [0,0] [1,1]",
+                0,
+                (32 + 18 * 4) * 4,
+            ),
+            (
+                "col2im",
+                "f32[1,18,4] [4,4] [3,3] [1,1] [0,0] [1,1]",
+                72,
+                (72 + 32) * 4,
+            ),
             ("arange", "0 10 3 int64[0]", 0, 32),
             ("reflection_pad2d", "f32[1,4,4] [1,1,2,0]", 0, (16 + 36) * 4),
         ]);
@@ -172,7 +242,15 @@ mod tests {
 
     #[test]
     fn cat_borrows_a_dtype_and_says_so() {
-        let found = cost("cat", "([2,8],[3,8]) 0", &[("aten::eq", "int64[9]"), ("aten::neg", "bf16[2,8]")]).unwrap();
-        assert_eq!((found.byte_count(), found.assumptions.len()), (2 * 40 * 2, 1));
+        let found = cost(
+            "cat",
+            "([2,8],[3,8]) 0",
+            &[("aten::eq", "int64[9]"), ("aten::neg", "bf16[2,8]")],
+        )
+        .unwrap();
+        assert_eq!(
+            (found.byte_count(), found.assumptions.len()),
+            (2 * 40 * 2, 1)
+        );
     }
 }

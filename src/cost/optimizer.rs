@@ -22,24 +22,43 @@ pub(super) const RULES: &[Rule] = &[
     }),
     rule("_fused_sgd", |op| {
         let momentum = u64::from(op.number("momentum") != Some(0.0));
-        over_lists(op, "2 per parameter, 4 with momentum", 2 + 2 * momentum, 2 + momentum, 1 + momentum)
+        over_lists(
+            op,
+            "2 per parameter, 4 with momentum",
+            2 + 2 * momentum,
+            2 + momentum,
+            1 + momentum,
+        )
     }),
-    rule("_fused_adagrad", |op| over_lists(op, "7 per parameter", 7, 3, 2)),
-    rule("_amp_foreach_non_finite_check_and_unscale", |op| over_lists(op, "1 per element", 1, 1, 1)),
+    rule("_fused_adagrad", |op| {
+        over_lists(op, "7 per parameter", 7, 3, 2)
+    }),
+    rule("_amp_foreach_non_finite_check_and_unscale", |op| {
+        over_lists(op, "1 per element", 1, 1, 1)
+    }),
     foreach("_foreach_add", add),
     foreach("_foreach_copy", |op| over_lists(op, "0 FLOPs", 0, 1, 1)),
     foreach("_foreach_zero", |op| over_lists(op, "0 FLOPs", 0, 0, 1)),
-    foreach("_foreach_norm _foreach_max _foreach_powsum", |op| over_lists(op, "1 per element", 1, 1, 0)),
-    foreach("_foreach_addcmul _foreach_addcdiv _foreach_lerp", |op| over_lists(op, "3 per element", 3, lists(op), 1)),
+    foreach("_foreach_norm _foreach_max _foreach_powsum", |op| {
+        over_lists(op, "1 per element", 1, 1, 0)
+    }),
+    foreach("_foreach_addcmul _foreach_addcdiv _foreach_lerp", |op| {
+        over_lists(op, "3 per element", 3, lists(op), 1)
+    }),
 ];
 
 /// For every other operator over lists.
 pub(super) fn foreach_rule(name: &str) -> Option<Rule> {
-    Tag::OverLists.fits(name).then_some(foreach("", elementwise))
+    Tag::OverLists
+        .fits(name)
+        .then_some(foreach("", elementwise))
 }
 
 fn lists(op: &Inputs) -> u64 {
-    op.arguments.all().filter(|(parameter, _)| parameter.kind == Kind::TensorList).count() as u64
+    op.arguments
+        .all()
+        .filter(|(parameter, _)| parameter.kind == Kind::TensorList)
+        .count() as u64
 }
 
 fn elementwise(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -56,9 +75,22 @@ fn add(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 /// Each of `reads` and `writes` lists has the shapes of the first.
-fn over_lists(op: &Inputs, formula: &'static str, flops: u64, reads: u64, writes: u64) -> Result<Cost, Unmodeled> {
-    let list = op.tensor_list("self|tensors").ok_or(Unmodeled::UnexpectedArguments)?;
-    let gradients = || op.context.related.iter().filter_map(|node| node.signature.tensor(0));
+fn over_lists(
+    op: &Inputs,
+    formula: &'static str,
+    flops: u64,
+    reads: u64,
+    writes: u64,
+) -> Result<Cost, Unmodeled> {
+    let list = op
+        .tensor_list("self|tensors")
+        .ok_or(Unmodeled::UnexpectedArguments)?;
+    let gradients = || {
+        op.context
+            .related
+            .iter()
+            .filter_map(|node| node.signature.tensor(0))
+    };
     let (dtype, dtype_assumed) = op.list_dtype(list);
     let (elements, cost) = match gradients().next() {
         _ if !list.is_empty() => (
@@ -75,7 +107,11 @@ fn over_lists(op: &Inputs, formula: &'static str, flops: u64, reads: u64, writes
         }
     };
     let bytes = cost.dtype.bytes(elements);
-    Ok(cost.flops(elements * flops).reads(bytes * reads).writes(bytes * writes).in_place(op.is_in_place()))
+    Ok(cost
+        .flops(elements * flops)
+        .reads(bytes * reads)
+        .writes(bytes * writes)
+        .in_place(op.is_in_place()))
 }
 
 #[cfg(test)]

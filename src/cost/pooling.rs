@@ -6,18 +6,36 @@ use crate::names::spatial_axes;
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
-    Rule::new(Reduction, "max_pool1d max_pool2d max_pool3d avg_pool2d avg_pool3d", |op| pool(op, 0))
-        .needing(Needs::Consumers),
-    Rule::new(Reduction, "max_pool2d_with_indices max_pool3d_with_indices", |op| pool(op, INDEX_BYTES))
-        .needing(Needs::Consumers),
-    Rule::new(Reduction, "_adaptive_avg_pool2d _adaptive_avg_pool3d", |op| pooled(op, resized(op)?, 0)),
-    Rule::new(Reduction, "adaptive_max_pool2d adaptive_max_pool3d", |op| pooled(op, resized(op)?, INDEX_BYTES)),
+    Rule::new(
+        Reduction,
+        "max_pool1d max_pool2d max_pool3d avg_pool2d avg_pool3d",
+        |op| pool(op, 0),
+    )
+    .needing(Needs::Consumers),
+    Rule::new(
+        Reduction,
+        "max_pool2d_with_indices max_pool3d_with_indices",
+        |op| pool(op, INDEX_BYTES),
+    )
+    .needing(Needs::Consumers),
+    Rule::new(
+        Reduction,
+        "_adaptive_avg_pool2d _adaptive_avg_pool3d",
+        |op| pooled(op, resized(op)?, 0),
+    ),
+    Rule::new(Reduction, "adaptive_max_pool2d adaptive_max_pool3d", |op| {
+        pooled(op, resized(op)?, INDEX_BYTES)
+    }),
     // It stands for the fill that clears its result.
     Rule::new(Reduction, "max_unpool2d max_unpool3d", unpool).nested(Nesting::Everything),
-    Rule::new(Reduction, "_upsample_inter_area2d", |op| pooled(op, resized(op)?, 0)),
-    Rule::new(Reduction, "fractional_max_pool2d fractional_max_pool3d", |op| {
-        Ok(pooled(op, resized(op)?, INDEX_BYTES)?.reads(op.bytes_of(&["random_samples"])?))
+    Rule::new(Reduction, "_upsample_inter_area2d", |op| {
+        pooled(op, resized(op)?, 0)
     }),
+    Rule::new(
+        Reduction,
+        "fractional_max_pool2d fractional_max_pool3d",
+        |op| Ok(pooled(op, resized(op)?, INDEX_BYTES)?.reads(op.bytes_of(&["random_samples"])?)),
+    ),
     Rule::new(
         Reduction,
         "max_pool2d_with_indices_backward max_pool3d_with_indices_backward avg_pool2d_backward avg_pool3d_backward \
@@ -31,12 +49,20 @@ pub(super) const RULES: &[Rule] = &[
          _upsample_nearest_exact2d _upsample_nearest_exact3d",
         |op| upsample(op, Sampling::Nearest),
     ),
-    Rule::new(Reduction, "upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |op| {
-        upsample(op, Sampling::Linear)
+    Rule::new(
+        Reduction,
+        "upsample_linear1d upsample_bilinear2d upsample_trilinear3d",
+        |op| upsample(op, Sampling::Linear),
+    ),
+    Rule::new(Reduction, "upsample_bicubic2d", |op| {
+        upsample(op, Sampling::Cubic)
     }),
-    Rule::new(Reduction, "upsample_bicubic2d", |op| upsample(op, Sampling::Cubic)),
-    Rule::new(Reduction, "_upsample_bilinear2d_aa", |op| smoothed(op, Sampling::Linear)),
-    Rule::new(Reduction, "_upsample_bicubic2d_aa", |op| smoothed(op, Sampling::Cubic)),
+    Rule::new(Reduction, "_upsample_bilinear2d_aa", |op| {
+        smoothed(op, Sampling::Linear)
+    }),
+    Rule::new(Reduction, "_upsample_bicubic2d_aa", |op| {
+        smoothed(op, Sampling::Cubic)
+    }),
     Rule::new(
         Reduction,
         "upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward \
@@ -49,10 +75,16 @@ pub(super) const RULES: &[Rule] = &[
          _upsample_bilinear2d_aa_backward",
         |op| upsample_backward(op, Sampling::Linear),
     ),
-    Rule::new(Reduction, "upsample_bicubic2d_backward _upsample_bicubic2d_aa_backward", |op| {
-        upsample_backward(op, Sampling::Cubic)
-    }),
-    Rule::new(Reduction, "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler", grid_sample),
+    Rule::new(
+        Reduction,
+        "upsample_bicubic2d_backward _upsample_bicubic2d_aa_backward",
+        |op| upsample_backward(op, Sampling::Cubic),
+    ),
+    Rule::new(
+        Reduction,
+        "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler",
+        grid_sample,
+    ),
     // It stands for the fill that clears the input's gradient.
     Rule::new(
         Reduction,
@@ -79,41 +111,73 @@ fn pool(op: &Inputs, index_bytes: u64) -> Result<Cost, Unmodeled> {
     let (outer, spatial) = split(op)?;
     let setting = |name| op.per_axis(name, spatial.len());
     let (Some(window), Some(padding)) = (setting("kernel_size"), setting("padding")) else {
-        let mut others = op.context.related.iter().skip(1).filter_map(|other| other.first_tensor());
-        let output =
-            others.find(|seen| seen.dims.starts_with(outer)).ok_or(Unmodeled::NotRecorded("its window and stride"))?;
+        let mut others = op
+            .context
+            .related
+            .iter()
+            .skip(1)
+            .filter_map(|other| other.first_tensor());
+        let output = others
+            .find(|seen| seen.dims.starts_with(outer))
+            .ok_or(Unmodeled::NotRecorded("its window and stride"))?;
         return Ok(pooled(op, output.numel(), index_bytes)?.assuming(Assumption::WindowFromOutput));
     };
     let stride = setting("stride").unwrap_or_else(|| window.clone());
     let dilation = setting("dilation").unwrap_or_else(|| vec![1; spatial.len()]);
     let rounds_up = op.flag("ceil_mode") == Some(true);
     let along = |axis: usize| {
-        let slack = if rounds_up { stride[axis].saturating_sub(1) } else { 0 };
-        let windows =
-            slid(spatial[axis].saturating_add(slack), window[axis], stride[axis], padding[axis], dilation[axis])?;
+        let slack = if rounds_up {
+            stride[axis].saturating_sub(1)
+        } else {
+            0
+        };
+        let windows = slid(
+            spatial[axis].saturating_add(slack),
+            window[axis],
+            stride[axis],
+            padding[axis],
+            dilation[axis],
+        )?;
         // No window may start in the padding on the right.
-        Ok(Count::from(windows.min(spatial[axis].saturating_add(padding[axis]).div_ceil(stride[axis]))))
+        Ok(Count::from(
+            windows.min(
+                spatial[axis]
+                    .saturating_add(padding[axis])
+                    .div_ceil(stride[axis]),
+            ),
+        ))
     };
-    let positions = (0..spatial.len()).map(along).product::<Result<Count, Unmodeled>>()?;
+    let positions = (0..spatial.len())
+        .map(along)
+        .product::<Result<Count, Unmodeled>>()?;
     pooled(op, Count::of(outer) * positions, index_bytes)
 }
 
 /// The elements of the output.
 fn resized(op: &Inputs) -> Result<Count, Unmodeled> {
     let (outer, spatial) = split(op)?;
-    let sizes = op.per_axis("output_size", spatial.len()).ok_or(Unmodeled::NotRecorded("its output size"))?;
+    let sizes = op
+        .per_axis("output_size", spatial.len())
+        .ok_or(Unmodeled::NotRecorded("its output size"))?;
     Ok(Count::of(outer) * Count::of(&sizes))
 }
 
 fn unpool(op: &Inputs) -> Result<Cost, Unmodeled> {
     let dtype = op.input()?.dtype;
-    let cost = Cost::new("0 FLOPs; each input is read and each output written once", dtype);
-    Ok(cost.reads(op.input_bytes()?).writes(dtype.bytes(resized(op)?)))
+    let cost = Cost::new(
+        "0 FLOPs; each input is read and each output written once",
+        dtype,
+    );
+    Ok(cost
+        .reads(op.input_bytes()?)
+        .writes(dtype.bytes(resized(op)?)))
 }
 
 fn pool_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("self")?;
-    Ok(Cost::per_element("1 per input element", x, 1).reads(op.input_bytes_but(&["self"])?).writes(x.dense_bytes()))
+    Ok(Cost::per_element("1 per input element", x, 1)
+        .reads(op.input_bytes_but(&["self"])?)
+        .writes(x.dense_bytes()))
 }
 
 #[derive(Clone, Copy)]
@@ -145,8 +209,12 @@ impl Sampling {
 }
 
 fn sampled(x: &Tensor, outputs: Count, taps: u64) -> Cost {
-    let cost = Cost::new("a multiply-add for each tap of each output element; 0 for nearest", x.dtype);
-    cost.flops(outputs * taps * 2).writes(x.dtype.bytes(outputs))
+    let cost = Cost::new(
+        "a multiply-add for each tap of each output element; 0 for nearest",
+        x.dtype,
+    );
+    cost.flops(outputs * taps * 2)
+        .writes(x.dtype.bytes(outputs))
 }
 
 /// A few outputs need only a part of a large input.
@@ -174,22 +242,43 @@ fn grid_sample(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// The grid's gradient is always computed, and the input's unless the mask says not.
 fn grid_sample_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (grad, x, grid) = (op.tensor("grad_output")?, op.tensor("input|self")?, op.tensor("grid")?);
+    let (grad, x, grid) = (
+        op.tensor("grad_output")?,
+        op.tensor("input|self")?,
+        op.tensor("grid")?,
+    );
     let taps = Sampling::of_grid(op)?.taps(op);
-    let needs_input = u64::from(op.ints("output_mask").is_none_or(|mask| mask.first() != Some(&0)));
+    let needs_input = u64::from(
+        op.ints("output_mask")
+            .is_none_or(|mask| mask.first() != Some(&0)),
+    );
     let per_element = 2 * taps * grid.length(-1)?.min(3) + (2 * taps).max(1) * needs_input;
-    let read = if taps == 0 { Count::ZERO } else { tapped_bytes(x, grad.numel(), taps) };
-    Ok(Cost::per_element("a multiply-add for each tap, towards the input and each coordinate", grad, per_element)
-        .reads(grad.stored_bytes() + grid.stored_bytes() + read)
-        .writes(grid.dense_bytes() + x.dense_bytes() * needs_input))
+    let read = if taps == 0 {
+        Count::ZERO
+    } else {
+        tapped_bytes(x, grad.numel(), taps)
+    };
+    Ok(Cost::per_element(
+        "a multiply-add for each tap, towards the input and each coordinate",
+        grad,
+        per_element,
+    )
+    .reads(grad.stored_bytes() + grid.stored_bytes() + read)
+    .writes(grid.dense_bytes() + x.dense_bytes() * needs_input))
 }
 
 fn upsample_backward(op: &Inputs, sampling: Sampling) -> Result<Cost, Unmodeled> {
-    let (grad, sizes) = (op.input()?, op.sizes("input_size").ok_or(Unmodeled::NotRecorded("its input size"))?);
+    let (grad, sizes) = (
+        op.input()?,
+        op.sizes("input_size")
+            .ok_or(Unmodeled::NotRecorded("its input size"))?,
+    );
     let formula = "a multiply-add for each tap of each gradient element; 1 for nearest";
-    Ok(Cost::per_element(formula, grad, (2 * sampling.taps(op)).max(1))
-        .reads(grad.stored_bytes())
-        .writes(grad.dtype.bytes(Count::of(&sizes))))
+    Ok(
+        Cost::per_element(formula, grad, (2 * sampling.taps(op)).max(1))
+            .reads(grad.stored_bytes())
+            .writes(grad.dtype.bytes(Count::of(&sizes))),
+    )
 }
 
 #[cfg(test)]
@@ -199,16 +288,66 @@ mod tests {
     #[test]
     fn outputs_follow_the_window() {
         check(&[
-            ("max_pool2d_with_indices", "f32[1,2,8,8] [3,3] [2,2] [1,1] [1,1] 0", 128, 512 + 32 * 12),
-            ("avg_pool2d", "f32[1,1,5,5] [2,2] [] [0,0] 1 1 _", 25, (25 + 9) * 4),
-            ("_adaptive_avg_pool2d", "f32[1,2,8,8] [2,2]", 128, (128 + 8) * 4),
-            ("max_unpool2d", "f32[1,2,2,2] int64[1,2,2,2] [4,4]", 0, 8 * 12 + 32 * 4),
-            ("grid_sampler_2d", "f32[1,2,8,8] f32[1,1,3,2] 0 0 0", 6 * 8, (24 + 6 + 6) * 4),
-            ("grid_sampler_2d_backward", "f32[1,2,1,3] f32[1,2,8,8] f32[1,1,3,2] 0 0 0 [1,1]", 6 * 24, (36 + 134) * 4),
-            ("grid_sampler_2d_backward", "f32[1,2,1,3] f32[1,2,8,8] f32[1,1,3,2] 0 0 0 [0,1]", 6 * 16, (36 + 6) * 4),
-            ("upsample_nearest2d", "f32[1,2,4,4] [8,8] _ _", 0, (32 + 128) * 4),
-            ("upsample_bilinear2d", "f32[1,2,4,4] [8,8] 0 _ _", 128 * 8, (32 + 128) * 4),
-            ("upsample_bilinear2d_backward", "f32[1,2,8,8] [8,8] [1,2,4,4] 0 _ _", 128 * 8, (32 + 128) * 4),
+            (
+                "max_pool2d_with_indices",
+                "f32[1,2,8,8] [3,3] [2,2] [1,1] [1,1] 0",
+                128,
+                512 + 32 * 12,
+            ),
+            (
+                "avg_pool2d",
+                "f32[1,1,5,5] [2,2] [] [0,0] 1 1 _",
+                25,
+                (25 + 9) * 4,
+            ),
+            (
+                "_adaptive_avg_pool2d",
+                "f32[1,2,8,8] [2,2]",
+                128,
+                (128 + 8) * 4,
+            ),
+            (
+                "max_unpool2d",
+                "f32[1,2,2,2] int64[1,2,2,2] [4,4]",
+                0,
+                8 * 12 + 32 * 4,
+            ),
+            (
+                "grid_sampler_2d",
+                "f32[1,2,8,8] f32[1,1,3,2] 0 0 0",
+                6 * 8,
+                (24 + 6 + 6) * 4,
+            ),
+            (
+                "grid_sampler_2d_backward",
+                "f32[1,2,1,3] f32[1,2,8,8] f32[1,1,3,2] 0 0 0 [1,1]",
+                6 * 24,
+                (36 + 134) * 4,
+            ),
+            (
+                "grid_sampler_2d_backward",
+                "f32[1,2,1,3] f32[1,2,8,8] f32[1,1,3,2] 0 0 0 [0,1]",
+                6 * 16,
+                (36 + 6) * 4,
+            ),
+            (
+                "upsample_nearest2d",
+                "f32[1,2,4,4] [8,8] _ _",
+                0,
+                (32 + 128) * 4,
+            ),
+            (
+                "upsample_bilinear2d",
+                "f32[1,2,4,4] [8,8] 0 _ _",
+                128 * 8,
+                (32 + 128) * 4,
+            ),
+            (
+                "upsample_bilinear2d_backward",
+                "f32[1,2,8,8] [8,8] [1,2,4,4] 0 _ _",
+                128 * 8,
+                (32 + 128) * 4,
+            ),
         ]);
     }
 }

@@ -15,15 +15,42 @@ pub(super) const RULES: &[Rule] = &[
          fbgemm::split_embedding_codegen_lookup_function_pt2",
         lookup,
     ),
-    bags("fbgemm::split_embedding_backward_codegen_pt2_wrapper", update),
-    Rule::new(Family::DataMovement, "fbgemm::permute_pooled_embs fbgemm::permute_pooled_embs_auto_grad", permute)
-        .nested(Nesting::Whole),
-    Rule::new(Family::Reduction, "fbgemm::asynchronous_complete_cumsum", offsets_from_lengths),
-    Rule::new(Family::Reduction, "fbgemm::bounds_check_indices", check_bounds),
-    Rule::new(Family::Elementwise, "fbgemm::FloatToHFP8Quantized", |op| convert(op, op.input()?.numel())),
-    Rule::new(Family::Elementwise, "fbgemm::HFP8QuantizedToFloat", |op| convert(op, op.input()?.numel() * 4)),
-    Rule::new(Family::Elementwise, "fbgemm::FloatToFP8RowwiseQuantized", quantise_rows),
-    Rule::new(Family::Elementwise, "fbgemm::FP8RowwiseQuantizedToFloat", widen_rows),
+    bags(
+        "fbgemm::split_embedding_backward_codegen_pt2_wrapper",
+        update,
+    ),
+    Rule::new(
+        Family::DataMovement,
+        "fbgemm::permute_pooled_embs fbgemm::permute_pooled_embs_auto_grad",
+        permute,
+    )
+    .nested(Nesting::Whole),
+    Rule::new(
+        Family::Reduction,
+        "fbgemm::asynchronous_complete_cumsum",
+        offsets_from_lengths,
+    ),
+    Rule::new(
+        Family::Reduction,
+        "fbgemm::bounds_check_indices",
+        check_bounds,
+    ),
+    Rule::new(Family::Elementwise, "fbgemm::FloatToHFP8Quantized", |op| {
+        convert(op, op.input()?.numel())
+    }),
+    Rule::new(Family::Elementwise, "fbgemm::HFP8QuantizedToFloat", |op| {
+        convert(op, op.input()?.numel() * 4)
+    }),
+    Rule::new(
+        Family::Elementwise,
+        "fbgemm::FloatToFP8RowwiseQuantized",
+        quantise_rows,
+    ),
+    Rule::new(
+        Family::Elementwise,
+        "fbgemm::FP8RowwiseQuantizedToFloat",
+        widen_rows,
+    ),
 ];
 
 /// All the tables of one call, which lie end to end.
@@ -40,12 +67,23 @@ impl Tables {
         if let Some(list) = op.tensor_list("weights") {
             // The rest of the list is bookkeeping.
             let elements = list.iter().map(|dims| Count::of(dims)).max();
-            let elements = elements.ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
-            return Ok(Self { count, elements, dtype: Dtype::Fp32, is_dtype_assumed: true });
+            let elements =
+                elements.ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
+            return Ok(Self {
+                count,
+                elements,
+                dtype: Dtype::Fp32,
+                is_dtype_assumed: true,
+            });
         }
         let weights = op.tensor("dev_weights|host_weights")?;
         let elements = weights.numel() + elements_of(op, "uvm_weights")?;
-        Ok(Self { count, elements, dtype: weights.dtype, is_dtype_assumed: false })
+        Ok(Self {
+            count,
+            elements,
+            dtype: weights.dtype,
+            is_dtype_assumed: false,
+        })
     }
 
     /// The sum of the tables' widths. Where that is not recorded, a row-wise optimizer has one number for each row.
@@ -67,7 +105,10 @@ impl Tables {
     fn cost(&self, op: &Inputs, formula: &'static str, gathered: Count) -> Result<Cost, Unmodeled> {
         Ok(Cost::new(formula, self.dtype)
             .flops(gathered)
-            .reads(self.touched_bytes(gathered) + op.bytes_of(&["indices", "offsets", "indice_weights"])?)
+            .reads(
+                self.touched_bytes(gathered)
+                    + op.bytes_of(&["indices", "offsets", "indice_weights"])?,
+            )
             .assuming(Assumption::EvenTables)
             .assuming_if(self.is_dtype_assumed, Assumption::ListDtype))
     }
@@ -87,7 +128,11 @@ fn lookup(op: &Inputs) -> Result<Cost, Unmodeled> {
     let total_width = tables.total_width(op)?;
     let gathered = op.tensor("indices")?.numel() * total_width / tables.count;
     let bags = Count::from(op.tensor("offsets")?.length(0)?.saturating_sub(1));
-    let cost = tables.cost(op, "1 per element pooled; reads only the rows named", gathered)?;
+    let cost = tables.cost(
+        op,
+        "1 per element pooled; reads only the rows named",
+        gathered,
+    )?;
     Ok(if is_pooled(op) {
         cost.writes(Dtype::Fp32.bytes(bags * total_width / tables.count))
     } else {
@@ -99,8 +144,15 @@ fn lookup(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn update(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (tables, grad) = (Tables::of(op)?, op.tensor("grad_output")?);
     let gathered = op.tensor("indices")?.numel() * grad.length(-1)? / tables.count;
-    let cost = tables.cost(op, "1 per element gathered; reads and writes only the rows named", gathered)?;
-    Ok(cost.reads(grad.stored_bytes()).writes(tables.touched_bytes(gathered)).in_place(true))
+    let cost = tables.cost(
+        op,
+        "1 per element gathered; reads and writes only the rows named",
+        gathered,
+    )?;
+    Ok(cost
+        .reads(grad.stored_bytes())
+        .writes(tables.touched_bytes(gathered))
+        .in_place(true))
 }
 
 fn permute(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -111,16 +163,22 @@ fn permute(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn offsets_from_lengths(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    convert(op, x.dense_bytes() + x.dtype.bytes(x.numel() / x.length(-1)?))
+    convert(
+        op,
+        x.dense_bytes() + x.dtype.bytes(x.numel() / x.length(-1)?),
+    )
 }
 
 fn check_bounds(op: &Inputs) -> Result<Cost, Unmodeled> {
-    Ok(Cost::per_element("1 per index", op.tensor("indices")?, 1).reads(op.bytes_of(&["indices", "offsets"])?))
+    Ok(Cost::per_element("1 per index", op.tensor("indices")?, 1)
+        .reads(op.bytes_of(&["indices", "offsets"])?))
 }
 
 fn convert(op: &Inputs, written: Count) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(Cost::per_element("1 per input element", x, 1).reads(x.stored_bytes()).writes(written))
+    Ok(Cost::per_element("1 per input element", x, 1)
+        .reads(x.stored_bytes())
+        .writes(written))
 }
 
 /// Two floats follow the bytes of each quantised row.
@@ -135,8 +193,15 @@ fn widen_rows(op: &Inputs) -> Result<Cost, Unmodeled> {
     const FP32: u64 = 0;
     let x = op.input()?;
     let width = x.length(-1)?;
-    let element_bytes = if op.size("output_dtype").unwrap_or(FP32) == FP32 { 4 } else { 2 };
-    convert(op, x.numel() / width * width.saturating_sub(ROW_TAIL_BYTES) * element_bytes)
+    let element_bytes = if op.size("output_dtype").unwrap_or(FP32) == FP32 {
+        4
+    } else {
+        2
+    };
+    convert(
+        op,
+        x.numel() / width * width.saturating_sub(ROW_TAIL_BYTES) * element_bytes,
+    )
 }
 
 #[cfg(test)]
@@ -172,9 +237,24 @@ mod tests {
     #[test]
     fn a_quantised_row_carries_its_scale() {
         check(&[
-            ("fbgemm::FloatToFP8RowwiseQuantized", "f32[2,16] 1", 32, 128 + 48),
-            ("fbgemm::FP8RowwiseQuantizedToFloat", "uint8[2,24] 1", 48, 48 + 128),
-            ("fbgemm::asynchronous_complete_cumsum", "int32[8]", 8, 17 * 4),
+            (
+                "fbgemm::FloatToFP8RowwiseQuantized",
+                "f32[2,16] 1",
+                32,
+                128 + 48,
+            ),
+            (
+                "fbgemm::FP8RowwiseQuantizedToFloat",
+                "uint8[2,24] 1",
+                48,
+                48 + 128,
+            ),
+            (
+                "fbgemm::asynchronous_complete_cumsum",
+                "int32[8]",
+                8,
+                17 * 4,
+            ),
         ]);
     }
 }

@@ -5,33 +5,68 @@ use super::{Cost, Count, Family, Inputs, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
-    Rule::new(Family::Recurrent, "mkldnn_rnn_layer mkldnn_rnn_layer_backward", one_layer),
-    Rule::new(Family::Recurrent, "_cudnn_rnn miopen_rnn _cudnn_rnn_backward miopen_rnn_backward", stack),
-    Rule::new(Family::Elementwise, "_thnn_fused_lstm_cell", |op| cell(op, op.tensor("cx")?, 6)),
-    Rule::new(Family::Elementwise, "_thnn_fused_gru_cell", |op| cell(op, op.tensor("hx")?, 6)),
-    Rule::new(Family::Elementwise, "_thnn_fused_lstm_cell_backward_impl", |op| cell(op, op.tensor("cx")?, 5)),
-    Rule::new(Family::Elementwise, "_thnn_fused_gru_cell_backward", |op| cell(op, op.tensor("grad_hy")?, 7)),
+    Rule::new(
+        Family::Recurrent,
+        "mkldnn_rnn_layer mkldnn_rnn_layer_backward",
+        one_layer,
+    ),
+    Rule::new(
+        Family::Recurrent,
+        "_cudnn_rnn miopen_rnn _cudnn_rnn_backward miopen_rnn_backward",
+        stack,
+    ),
+    Rule::new(Family::Elementwise, "_thnn_fused_lstm_cell", |op| {
+        cell(op, op.tensor("cx")?, 6)
+    }),
+    Rule::new(Family::Elementwise, "_thnn_fused_gru_cell", |op| {
+        cell(op, op.tensor("hx")?, 6)
+    }),
+    Rule::new(
+        Family::Elementwise,
+        "_thnn_fused_lstm_cell_backward_impl",
+        |op| cell(op, op.tensor("cx")?, 5),
+    ),
+    Rule::new(Family::Elementwise, "_thnn_fused_gru_cell_backward", |op| {
+        cell(op, op.tensor("grad_hy")?, 7)
+    }),
     Rule::without_formula("lstm gru rnn_tanh rnn_relu", Work::Inside).with_weights(listed_weights),
-    Rule::without_formula("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", Work::Inside).with_weights(cell_weights),
+    Rule::without_formula(
+        "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell",
+        Work::Inside,
+    )
+    .with_weights(cell_weights),
 ];
 
 fn cell_weights(op: &Inputs) -> Count {
-    let tensors = ["w_ih", "w_hh", "b_ih", "b_hh"].into_iter().filter_map(|name| op.tensor(name).ok());
+    let tensors = ["w_ih", "w_hh", "b_ih", "b_hh"]
+        .into_iter()
+        .filter_map(|name| op.tensor(name).ok());
     tensors.map(Tensor::dense_bytes).sum()
 }
 
 fn listed_weights(op: &Inputs) -> Count {
-    let elements = op.tensor_list("params").unwrap_or_default().iter().map(|dims| Count::of(dims)).sum();
-    op.input().map_or(Count::ZERO, |input| input.dtype.bytes(elements))
+    let elements = op
+        .tensor_list("params")
+        .unwrap_or_default()
+        .iter()
+        .map(|dims| Count::of(dims))
+        .sum();
+    op.input()
+        .map_or(Count::ZERO, |input| input.dtype.bytes(elements))
 }
 
 fn layers(op: &Inputs, weights: Count, output_width: Count) -> Result<Cost, Unmodeled> {
     let input = op.tensor("input")?;
     let tokens = input.numel() / input.length(-1)?;
-    let (weight_bytes, output_bytes) = (input.dtype.bytes(weights), input.dtype.bytes(tokens * output_width));
-    let cost =
-        Cost::new("2·(time steps × batch)·(weight elements), once forward and once for each gradient", input.dtype)
-            .reads(input.stored_bytes() + weight_bytes);
+    let (weight_bytes, output_bytes) = (
+        input.dtype.bytes(weights),
+        input.dtype.bytes(tokens * output_width),
+    );
+    let cost = Cost::new(
+        "2·(time steps × batch)·(weight elements), once forward and once for each gradient",
+        input.dtype,
+    )
+    .reads(input.stored_bytes() + weight_bytes);
     if !op.has("output") {
         return Ok(cost.products(tokens * weights * 2).writes(output_bytes));
     }
@@ -45,25 +80,42 @@ fn layers(op: &Inputs, weights: Count, output_width: Count) -> Result<Cost, Unmo
 
 fn one_layer(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [_, from_input, from_hidden] = op.operands()?;
-    layers(op, from_input.numel() + from_hidden.numel(), from_hidden.length(-1)?.into())
+    layers(
+        op,
+        from_input.numel() + from_hidden.numel(),
+        from_hidden.length(-1)?.into(),
+    )
 }
 
 fn stack(op: &Inputs) -> Result<Cost, Unmodeled> {
     const GATES_BY_MODE: [u64; 4] = [1, 1, 4, 3];
-    let size = |name| op.size(name).ok_or(Unmodeled::NotRecorded("its mode and sizes"));
-    let gates = *GATES_BY_MODE.get(size("mode")? as usize).ok_or(Unmodeled::UnexpectedArguments)?;
+    let size = |name| {
+        op.size(name)
+            .ok_or(Unmodeled::NotRecorded("its mode and sizes"))
+    };
+    let gates = *GATES_BY_MODE
+        .get(size("mode")? as usize)
+        .ok_or(Unmodeled::UnexpectedArguments)?;
     let (hidden, projected) = (size("hidden_size")?, op.size("proj_size").unwrap_or(0));
     let (depth, directions) = (size("num_layers")?, 1 + size("bidirectional")?.min(1));
     let state = Count::from(if projected > 0 { projected } else { hidden });
-    let layer = |width: Count| ((width + state) * hidden * gates + Count::from(projected) * hidden) * directions;
+    let layer = |width: Count| {
+        ((width + state) * hidden * gates + Count::from(projected) * hidden) * directions
+    };
     let first = layer(op.tensor("input")?.length(-1)?.into());
-    layers(op, first + layer(state * directions) * depth.saturating_sub(1), state * directions)
+    layers(
+        op,
+        first + layer(state * directions) * depth.saturating_sub(1),
+        state * directions,
+    )
 }
 
 /// The gates' activations, which write this many tensors the size of the state.
 fn cell(op: &Inputs, state: &Tensor, outputs: u64) -> Result<Cost, Unmodeled> {
     let cost = Cost::per_element("1 per output element", state, outputs);
-    Ok(cost.reads(op.input_bytes()?).writes(state.dense_bytes() * outputs))
+    Ok(cost
+        .reads(op.input_bytes()?)
+        .writes(state.dense_bytes() * outputs))
 }
 
 #[cfg(test)]
@@ -75,8 +127,18 @@ mod tests {
         // Two bidirectional LSTM layers of 4 units on 3 features: 2·16·(3+4) + 2·16·(8+4) weights.
         let weights = 224 + 384;
         check(&[
-            ("_cudnn_rnn", "f32[5,2,3] () 4 _ _ _ 2 4 0 2 0 0.0 1 1 []", 2 * 10 * weights, (30 + weights + 80) * 4),
-            ("miopen_rnn", "f32[5,2,3] () 4 _ _ 3 4 1 0 0.0 1 0 []", 2 * 10 * 84, (30 + 84 + 40) * 4),
+            (
+                "_cudnn_rnn",
+                "f32[5,2,3] () 4 _ _ _ 2 4 0 2 0 0.0 1 1 []",
+                2 * 10 * weights,
+                (30 + weights + 80) * 4,
+            ),
+            (
+                "miopen_rnn",
+                "f32[5,2,3] () 4 _ _ 3 4 1 0 0.0 1 0 []",
+                2 * 10 * 84,
+                (30 + 84 + 40) * 4,
+            ),
             (
                 "mkldnn_rnn_layer_backward",
                 "f32[5,2,3] f32[16,3] f32[16,4] _ _ _ _ f32[5,2,4]",

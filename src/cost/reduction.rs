@@ -7,25 +7,57 @@ use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "sum nansum prod", |op| reduce(op, Keeps::Total)),
-    Rule::new(Reduction, "mean nanmean amax amin logsumexp var std linalg_vector_norm norm", |op| {
-        reduce(op, Keeps::Values(1))
+    Rule::new(
+        Reduction,
+        "mean nanmean amax amin logsumexp var std linalg_vector_norm norm",
+        |op| reduce(op, Keeps::Values(1)),
+    ),
+    Rule::new(Reduction, "var_mean std_mean aminmax", |op| {
+        reduce(op, Keeps::Values(2))
     }),
-    Rule::new(Reduction, "var_mean std_mean aminmax", |op| reduce(op, Keeps::Values(2))),
     Rule::new(Reduction, "all any", |op| reduce(op, Keeps::Truth)),
-    Rule::new(Reduction, "argmax argmin count_nonzero", |op| reduce(op, Keeps::Index)),
+    Rule::new(Reduction, "argmax argmin count_nonzero", |op| {
+        reduce(op, Keeps::Index)
+    }),
     Rule::new(Reduction, "max min median nanmedian", extreme),
     Rule::new(Reduction, "cumsum cumprod logcumsumexp", scan),
     Rule::new(Reduction, "sort", |op| select(op, op.input()?.numel())),
-    Rule::new(Reduction, "cummax cummin", |op| select(op, op.input()?.numel())),
-    Rule::new(Reduction, "kthvalue mode", |op| reduce(op, Keeps::ValueAndIndex)),
+    Rule::new(Reduction, "cummax cummin", |op| {
+        select(op, op.input()?.numel())
+    }),
+    Rule::new(Reduction, "kthvalue mode", |op| {
+        reduce(op, Keeps::ValueAndIndex)
+    }),
     Rule::new(Reduction, "topk", top),
     Rule::new(Reduction, "equal", search),
-    Rule::new(Reduction, "nonzero masked_select", |op| Ok(search(op)?.assuming(Assumption::ResultLeftOut))),
-    Rule::new(Reduction, "_softmax _log_softmax softmax log_softmax _safe_softmax _masked_softmax", softmax),
-    Rule::new(Reduction, "_softmax_backward_data _log_softmax_backward_data", softmax_backward),
-    Rule::new(Reduction, "nll_loss_forward nll_loss2d_forward", picked_loss),
-    Rule::new(Reduction, "nll_loss_backward nll_loss2d_backward", picked_loss_backward),
-    Rule::new(Reduction, "mse_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy", pairwise_loss),
+    Rule::new(Reduction, "nonzero masked_select", |op| {
+        Ok(search(op)?.assuming(Assumption::ResultLeftOut))
+    }),
+    Rule::new(
+        Reduction,
+        "_softmax _log_softmax softmax log_softmax _safe_softmax _masked_softmax",
+        softmax,
+    ),
+    Rule::new(
+        Reduction,
+        "_softmax_backward_data _log_softmax_backward_data",
+        softmax_backward,
+    ),
+    Rule::new(
+        Reduction,
+        "nll_loss_forward nll_loss2d_forward",
+        picked_loss,
+    ),
+    Rule::new(
+        Reduction,
+        "nll_loss_backward nll_loss2d_backward",
+        picked_loss_backward,
+    ),
+    Rule::new(
+        Reduction,
+        "mse_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy",
+        pairwise_loss,
+    ),
     Rule::new(
         Reduction,
         "mse_loss_backward smooth_l1_loss_backward huber_loss_backward soft_margin_loss_backward \
@@ -57,13 +89,24 @@ pub(super) fn remaining(op: &Inputs) -> Result<Option<Count>, Unmodeled> {
         (_, Some(dims)) if !dims.is_empty() => dims.to_vec(),
         _ => return Ok(Some(1.into())),
     };
-    let reduced: Vec<usize> = dims.iter().map(|&dim| x.axis(dim)).collect::<Result<_, _>>()?;
-    let kept = x.dims.iter().enumerate().filter(|(axis, _)| !reduced.contains(axis));
+    let reduced: Vec<usize> = dims
+        .iter()
+        .map(|&dim| x.axis(dim))
+        .collect::<Result<_, _>>()?;
+    let kept = x
+        .dims
+        .iter()
+        .enumerate()
+        .filter(|(axis, _)| !reduced.contains(axis));
     Ok(Some(kept.map(|(_, &dim)| Count::from(dim)).product()))
 }
 
 fn total_dtype(op: &Inputs, x: &Tensor) -> Dtype {
-    op.dtype("dtype").unwrap_or(if x.dtype.is_integral() { Dtype::I64 } else { x.dtype })
+    op.dtype("dtype").unwrap_or(if x.dtype.is_integral() {
+        Dtype::I64
+    } else {
+        x.dtype
+    })
 }
 
 fn reduce(op: &Inputs, keeps: Keeps) -> Result<Cost, Unmodeled> {
@@ -107,27 +150,49 @@ fn select(op: &Inputs, kept: Count) -> Result<Cost, Unmodeled> {
 }
 
 fn top(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, k) = (op.input()?, op.size("k").ok_or(Unmodeled::NotRecorded("k"))?);
+    let (x, k) = (
+        op.input()?,
+        op.size("k").ok_or(Unmodeled::NotRecorded("k"))?,
+    );
     select(op, x.numel() / x.length(op.int("dim").unwrap_or(-1))? * k)
 }
 
 fn softmax(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let widens = x.dtype == Dtype::Fp16 && op.flag("half_to_float") == Some(true);
-    let result = if widens { Dtype::Fp32 } else { op.dtype("dtype").unwrap_or(x.dtype) };
-    let cost = Cost::per_element("5 per element: maximum, difference, exponential, sum and quotient", x, 5);
-    Ok(cost.reads(op.input_bytes()?).writes(result.bytes(x.numel())))
+    let result = if widens {
+        Dtype::Fp32
+    } else {
+        op.dtype("dtype").unwrap_or(x.dtype)
+    };
+    let cost = Cost::per_element(
+        "5 per element: maximum, difference, exponential, sum and quotient",
+        x,
+        5,
+    );
+    Ok(cost
+        .reads(op.input_bytes()?)
+        .writes(result.bytes(x.numel())))
 }
 
 fn softmax_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let grad = op.tensor("grad_output")?;
-    let cost = Cost::per_element("4 per element", grad, 4).reads(op.bytes_of(&["grad_output", "output"])?);
-    Ok(cost.writes(op.dtype("input_dtype").unwrap_or(grad.dtype).bytes(grad.numel())))
+    let cost =
+        Cost::per_element("4 per element", grad, 4).reads(op.bytes_of(&["grad_output", "output"])?);
+    Ok(cost.writes(
+        op.dtype("input_dtype")
+            .unwrap_or(grad.dtype)
+            .bytes(grad.numel()),
+    ))
 }
 
 fn losses(op: &Inputs, terms: &Tensor) -> Count {
     const NO_REDUCTION: u64 = 0;
-    if op.size("reduction") == Some(NO_REDUCTION) { terms.numel() } else { 1.into() }
+    if op.size("reduction") == Some(NO_REDUCTION) {
+        terms.numel()
+    } else {
+        1.into()
+    }
 }
 
 /// Reads one score for each target, not the whole table.
@@ -142,12 +207,16 @@ fn picked_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn picked_loss_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (scores, targets) = (op.tensor("self")?, op.tensor("target")?);
     let cost = Cost::new("1 per target", scores.dtype).flops(targets.numel());
-    Ok(cost.reads(op.bytes_of(&["grad_output", "target"])?).writes(scores.dtype.bytes(targets.numel())))
+    Ok(cost
+        .reads(op.bytes_of(&["grad_output", "target"])?)
+        .writes(scores.dtype.bytes(targets.numel())))
 }
 
 fn pairwise_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(Cost::per_element("3 per element", x, 3).reads(op.input_bytes()?).writes(x.dtype.bytes(losses(op, x))))
+    Ok(Cost::per_element("3 per element", x, 3)
+        .reads(op.input_bytes()?)
+        .writes(x.dtype.bytes(losses(op, x))))
 }
 
 #[cfg(test)]
@@ -166,7 +235,12 @@ mod tests {
             ("kthvalue", "f32[4,8] 2 1 0", 32, 128 + 4 * 12),
             ("topk", "f32[4,8] 2 -1 1 1", 32, 128 + 8 * 12),
             ("_softmax", "fp16[4,8] -1 1", 160, 32 * 6),
-            ("nll_loss_forward", "f32[4,1000] int64[4] _ 1 -100", 4, 32 + 16 + 4),
+            (
+                "nll_loss_forward",
+                "f32[4,1000] int64[4] _ 1 -100",
+                4,
+                32 + 16 + 4,
+            ),
             ("mse_loss", "f32[32] f32[32] 1", 96, 260),
         ]);
     }

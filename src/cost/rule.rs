@@ -70,20 +70,37 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(super) const fn new(family: Family, names: &'static str, formula: Formula) -> Self {
-        Self { family, ..Self::without_formula(names, Work::Formula(formula)) }
+        Self {
+            family,
+            ..Self::without_formula(names, Work::Formula(formula))
+        }
     }
 
     pub(super) const fn without_formula(names: &'static str, work: Work) -> Self {
         let (family, nesting, needs) = (Family::Other, Nesting::Usual, Needs::Nothing);
-        Self { names, work, family, nesting, needs, weights: None, fills_new: false }
+        Self {
+            names,
+            work,
+            family,
+            nesting,
+            needs,
+            weights: None,
+            fills_new: false,
+        }
     }
 
     pub(super) const fn with_weights(self, weights: Weights) -> Self {
-        Self { weights: Some(weights), ..self }
+        Self {
+            weights: Some(weights),
+            ..self
+        }
     }
 
     pub(super) const fn filling_new(self) -> Self {
-        Self { fills_new: true, ..self }
+        Self {
+            fills_new: true,
+            ..self
+        }
     }
 
     pub(super) const fn nested(self, nesting: Nesting) -> Self {
@@ -97,6 +114,8 @@ impl Rule {
 
 /// A trace does not mark parameters, so they are told by the names of an operator's arguments.
 pub(super) fn weight_and_bias(op: &Inputs) -> Count {
-    let tensors = ["weight", "bias"].into_iter().filter_map(|name| op.arguments.tensor(name));
+    let tensors = ["weight", "bias"]
+        .into_iter()
+        .filter_map(|name| op.arguments.tensor(name));
     tensors.map(|tensor| tensor.dense_bytes()).sum()
 }

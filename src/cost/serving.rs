@@ -8,11 +8,19 @@ use crate::names::Batch;
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
-    Rule::new(Family::Attention, "vllm::unified_attention_with_output vllm::unified_attention", paged_attention)
-        .nested(Nesting::Whole)
-        .needing(Needs::Batch),
+    Rule::new(
+        Family::Attention,
+        "vllm::unified_attention_with_output vllm::unified_attention",
+        paged_attention,
+    )
+    .nested(Nesting::Whole)
+    .needing(Needs::Batch),
     // As a product, the wrapper gives way to the real operator wherever that is recorded inside it.
-    Rule::new(Family::Attention, "aiter::paged_attention_ragged sglang_profiler::paged_attention_ragged", decode),
+    Rule::new(
+        Family::Attention,
+        "aiter::paged_attention_ragged sglang_profiler::paged_attention_ragged",
+        decode,
+    ),
     Rule::new(
         Family::Norm,
         "_C::rms_norm _C::rms_norm_static_fp8_quant _C::fused_add_rms_norm _C::fused_add_rms_norm_static_fp8_quant \
@@ -27,7 +35,11 @@ pub(super) const RULES: &[Rule] = &[
          sgl_kernel::gelu_and_mul sgl_kernel::gelu_tanh_and_mul aiter::silu_and_mul aiter::gelu_and_mul",
         |op| gated(op.tensor("input")?),
     ),
-    Rule::new(Family::Elementwise, "_C::rotary_embedding sgl_kernel::rotary_embedding", rotary),
+    Rule::new(
+        Family::Elementwise,
+        "_C::rotary_embedding sgl_kernel::rotary_embedding",
+        rotary,
+    ),
     Rule::new(
         Family::Elementwise,
         "_C::static_scaled_fp8_quant _C::dynamic_scaled_fp8_quant _C::dynamic_per_token_scaled_fp8_quant \
@@ -54,60 +66,99 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         .ok_or(Unmodeled::NotRecorded("the sequence lengths of this step"))?;
     let (queries, keys) = (Count::from(batch.queries), Count::from(batch.keys));
     let (q, k, v) = (op.tensor("query")?, op.tensor("key")?, op.tensor("value")?);
-    let ([tokens, heads, size], [_, key_heads, _], [.., value_size]) = (q.shape()?, k.shape()?, v.shape::<3>()?);
+    let ([tokens, heads, size], [_, key_heads, _], [.., value_size]) =
+        (q.shape()?, k.shape()?, v.shape::<3>()?);
     consistent(batch.queries <= tokens)?;
     let per_head = Count::from(size) + value_size;
     // A quantised query goes with a cache of the same type.
     let cache_dtype = q.dtype.min(k.dtype);
-    Ok(Cost::new("2·Hq·pairs·(Dqk + Dv), over the causal pairs that the step's annotation gives", q.dtype)
-        .products(Count::from(batch.causal_pairs) * heads * per_head * 2)
-        .reads(q.dtype.bytes(queries * heads * size) + cache_dtype.bytes(keys * key_heads * per_head))
-        .writes(op.out().unwrap_or(v).dtype.bytes(queries * heads * value_size))
-        .labelled(format!("paged attention {}×{heads}×{size} on {} keys", batch.queries, batch.keys))
-        .assuming(Assumption::WholeContext)
-        .assuming_if(!batch.is_exact, Assumption::NothingCached))
+    Ok(Cost::new(
+        "2·Hq·pairs·(Dqk + Dv), over the causal pairs that the step's annotation gives",
+        q.dtype,
+    )
+    .products(Count::from(batch.causal_pairs) * heads * per_head * 2)
+    .reads(q.dtype.bytes(queries * heads * size) + cache_dtype.bytes(keys * key_heads * per_head))
+    .writes(
+        op.out()
+            .unwrap_or(v)
+            .dtype
+            .bytes(queries * heads * value_size),
+    )
+    .labelled(format!(
+        "paged attention {}×{heads}×{size} on {} keys",
+        batch.queries, batch.keys
+    ))
+    .assuming(Assumption::WholeContext)
+    .assuming_if(!batch.is_exact, Assumption::NothingCached))
 }
 
 /// Each query sees all the keys of its sequence, and the list of pages says how many there are in all.
 fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (q, keys, values) = (op.tensor("query")?, op.tensor("key_cache")?, op.tensor("value_cache")?);
+    let (q, keys, values) = (
+        op.tensor("query")?,
+        op.tensor("key_cache")?,
+        op.tensor("value_cache")?,
+    );
     let ([tokens, heads, size], [cache_pages, page_size, _, _]) = (q.shape()?, keys.shape()?);
-    let (list, sequences) = (op.tensor("kv_page_indices")?, op.tensor("kv_indptr")?.length(0)?.saturating_sub(1));
+    let (list, sequences) = (
+        op.tensor("kv_page_indices")?,
+        op.tensor("kv_indptr")?.length(0)?.saturating_sub(1),
+    );
     consistent((1..=tokens).contains(&sequences))?;
     let pages = list.numel();
     // A graph's list has room for the longest context of every sequence.
     if pages > cache_pages.into() {
-        return Err(Unmodeled::NotRecorded("how much of the paged cache each sequence holds"));
+        return Err(Unmodeled::NotRecorded(
+            "how much of the paged cache each sequence holds",
+        ));
     }
     let key_count = pages * op.size("block_size").unwrap_or(page_size);
     let page_bytes = (keys.dense_bytes() + values.dense_bytes()) / cache_pages;
-    Ok(Cost::new("2·Hq·pairs·(Dqk + Dv), over the keys in its list of pages", q.dtype)
-        .products(key_count * tokens / sequences * heads * (Count::from(size) + values.length(-1)?) * 2)
-        .reads(q.stored_bytes() + list.stored_bytes() + page_bytes * pages)
-        .writes(op.tensor("out")?.dense_bytes())
-        .labelled(format!("paged attention {tokens}×{heads}×{size} on {} keys", key_count.get().unwrap_or(0)))
-        .assuming(Assumption::AllPagesInUse))
+    Ok(Cost::new(
+        "2·Hq·pairs·(Dqk + Dv), over the keys in its list of pages",
+        q.dtype,
+    )
+    .products(key_count * tokens / sequences * heads * (Count::from(size) + values.length(-1)?) * 2)
+    .reads(q.stored_bytes() + list.stored_bytes() + page_bytes * pages)
+    .writes(op.tensor("out")?.dense_bytes())
+    .labelled(format!(
+        "paged attention {tokens}×{heads}×{size} on {} keys",
+        key_count.get().unwrap_or(0)
+    ))
+    .assuming(Assumption::AllPagesInUse))
 }
 
 /// With a residual, it first adds the input to that, and writes the sum too.
 fn rms_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
-    let cost = normalised(x, true, true).reads(op.input_bytes()?).writes(op.out().unwrap_or(x).stored_bytes());
+    let cost = normalised(x, true, true)
+        .reads(op.input_bytes()?)
+        .writes(op.out().unwrap_or(x).stored_bytes());
     Ok(match op.optional("residual")? {
-        Some(residual) => {
-            cost.recounted("5 per element, and 1 for the residual", x.numel() * 6).writes(residual.stored_bytes())
-        }
+        Some(residual) => cost
+            .recounted("5 per element, and 1 for the residual", x.numel() * 6)
+            .writes(residual.stored_bytes()),
         None => cost,
     })
 }
 
 fn rotary(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (positions, query, table) = (op.tensor("positions")?, op.tensor("query")?, op.tensor("cos_sin_cache")?);
-    let head_size = op.size("head_size").ok_or(Unmodeled::NotRecorded("the head size"))?;
+    let (positions, query, table) = (
+        op.tensor("positions")?,
+        op.tensor("query")?,
+        op.tensor("cos_sin_cache")?,
+    );
+    let head_size = op
+        .size("head_size")
+        .ok_or(Unmodeled::NotRecorded("the head size"))?;
     let rotated = table.length(-1)?;
-    let heads = (query.numel() + op.optional("key")?.map_or(Count::ZERO, Tensor::numel)) / head_size;
+    let heads =
+        (query.numel() + op.optional("key")?.map_or(Count::ZERO, Tensor::numel)) / head_size;
     let elements = heads * rotated.min(head_size);
-    let angles = table.dtype.bytes(positions.numel() * rotated).min(table.stored_bytes());
+    let angles = table
+        .dtype
+        .bytes(positions.numel() * rotated)
+        .min(table.stored_bytes());
     Ok(Cost::new("3 per rotated element", query.dtype)
         .flops(elements * 3)
         .reads(query.dtype.bytes(elements) + angles + positions.stored_bytes())
@@ -117,13 +168,25 @@ fn rotary(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn quantise(op: &Inputs) -> Result<Cost, Unmodeled> {
     let cost = Cost::per_element("1 per element", op.tensor("input")?, 1);
-    Ok(cost.reads(op.input_bytes()?).writes(op.tensor("out")?.dense_bytes()))
+    Ok(cost
+        .reads(op.input_bytes()?)
+        .writes(op.tensor("out")?.dense_bytes()))
 }
 
 fn cache_write(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (key, value, cache) = (op.tensor("key")?, op.tensor("value")?, op.tensor("key_cache")?);
-    let cost = Cost::new("0 FLOPs; writes only the new tokens' rows of the cache", key.dtype).reads(op.input_bytes()?);
-    Ok(cost.writes(cache.dtype.bytes(key.numel() + value.numel())).in_place(true))
+    let (key, value, cache) = (
+        op.tensor("key")?,
+        op.tensor("value")?,
+        op.tensor("key_cache")?,
+    );
+    let cost = Cost::new(
+        "0 FLOPs; writes only the new tokens' rows of the cache",
+        key.dtype,
+    )
+    .reads(op.input_bytes()?);
+    Ok(cost
+        .writes(cache.dtype.bytes(key.numel() + value.numel()))
+        .in_place(true))
 }
 
 #[cfg(test)]
@@ -133,16 +196,36 @@ mod tests {
     #[test]
     fn fused_operators_move_what_they_touch() {
         check(&[
-            ("_C::fused_add_rms_norm", "bf16[4,8] bf16[4,8] bf16[8] 0.1", 6 * 32, 4 * 64 + 16),
-            ("sgl_kernel::silu_and_mul", "bf16[4,8] bf16[4,16]", 64, 128 + 64),
-            ("_C::rotary_embedding", "int64[4] bf16[4,16] bf16[4,8] 8 bf16[1000,8] 1", 3 * 96, 2 * 192 + 64 + 32),
+            (
+                "_C::fused_add_rms_norm",
+                "bf16[4,8] bf16[4,8] bf16[8] 0.1",
+                6 * 32,
+                4 * 64 + 16,
+            ),
+            (
+                "sgl_kernel::silu_and_mul",
+                "bf16[4,8] bf16[4,16]",
+                64,
+                128 + 64,
+            ),
+            (
+                "_C::rotary_embedding",
+                "int64[4] bf16[4,16] bf16[4,8] 8 bf16[1000,8] 1",
+                3 * 96,
+                2 * 192 + 64 + 32,
+            ),
             (
                 "_C_cache_ops::reshape_and_cache_flash",
                 "bf16[4,8] bf16[4,8] uint8[9999,8] uint8[9999,8] int64[4]",
                 0,
                 128 + 32 + 64,
             ),
-            ("_C::static_scaled_fp8_quant", "fp8[32] bf16[32] f32[]", 32, 32 + 64 + 4),
+            (
+                "_C::static_scaled_fp8_quant",
+                "fp8[32] bf16[32] f32[]",
+                32,
+                32 + 64 + 4,
+            ),
         ]);
     }
 
@@ -152,21 +235,49 @@ mod tests {
         let (flops, bytes) = (2 * 4 * 30 * 16, 2 * 128 + 30 * 4 + 30 * 64);
         let wrapper = "sglang_profiler::attention_paged_attention_ragged_98";
         check(&[
-            ("aiter::paged_attention_ragged", &format!("{head} 0.1 int32[3] int32[30] int32[2] 1 4"), flops, bytes),
-            (wrapper, &format!("{head} int32[3] int32[30] int32[2] _"), flops, bytes),
+            (
+                "aiter::paged_attention_ragged",
+                &format!("{head} 0.1 int32[3] int32[30] int32[2] 1 4"),
+                flops,
+                bytes,
+            ),
+            (
+                wrapper,
+                &format!("{head} int32[3] int32[30] int32[2] _"),
+                flops,
+                bytes,
+            ),
         ]);
-        assert!(cost(wrapper, &format!("{head} int32[3] int32[4096] int32[2] _"), &[]).is_err());
+        assert!(
+            cost(
+                wrapper,
+                &format!("{head} int32[3] int32[4096] int32[2] _"),
+                &[]
+            )
+            .is_err()
+        );
     }
 
     #[test]
     fn paged_attention_takes_lengths_from_the_step() {
         let args = "bf16[5,4,8] bf16[5,2,8] bf16[5,2,8] bf16[5,4,8]";
         // A prefill of 3 tokens sees 6 pairs; two decodes see 10 and 20 keys.
-        let step = [("execute_5_context_1(sq3sk3sqsq9sqsk9)_generation_2(sq2sk30sqsq2sqsk30)", "")];
+        let step = [(
+            "execute_5_context_1(sq3sk3sqsq9sqsk9)_generation_2(sq2sk30sqsq2sqsk30)",
+            "",
+        )];
         let found = cost("vllm::unified_attention_with_output", args, &step).unwrap();
-        assert_eq!((found.matmul_flop_count(), found.byte_count()), (2 * 4 * 36 * 16, (2 * 160 + 33 * 2 * 16) * 2));
+        assert_eq!(
+            (found.matmul_flop_count(), found.byte_count()),
+            (2 * 4 * 36 * 16, (2 * 160 + 33 * 2 * 16) * 2)
+        );
         assert!(
-            cost("vllm::unified_attention_with_output", args, &[("execute_context_0(0)_generation_5(5)", "")]).is_err()
+            cost(
+                "vllm::unified_attention_with_output",
+                args,
+                &[("execute_context_0(0)_generation_5(5)", "")]
+            )
+            .is_err()
         );
     }
 }

@@ -40,20 +40,33 @@ impl Tensor {
         if self.strides.is_empty() || self.dims.contains(&0) {
             return self.dense_bytes();
         }
-        let axes = || self.dims.iter().zip(&self.strides).filter(|(_, stride)| **stride != 0);
+        let axes = || {
+            self.dims
+                .iter()
+                .zip(&self.strides)
+                .filter(|(_, stride)| **stride != 0)
+        };
         let distinct: Count = axes().map(|(&dim, _)| Count::from(dim)).product();
-        let extent = axes().map(|(&dim, stride)| Count::from(dim - 1) * stride.unsigned_abs()).sum::<Count>() + 1;
+        let extent = axes()
+            .map(|(&dim, stride)| Count::from(dim - 1) * stride.unsigned_abs())
+            .sum::<Count>()
+            + 1;
         self.dtype.bytes(distinct.min(extent))
     }
 
     pub(super) fn shape<const RANK: usize>(&self) -> Result<[u64; RANK], Unmodeled> {
-        self.dims[..].try_into().map_err(|_| Unmodeled::InconsistentShapes)
+        self.dims[..]
+            .try_into()
+            .map_err(|_| Unmodeled::InconsistentShapes)
     }
 
     /// The index of a dim that may count from the end.
     pub(super) fn axis(&self, dim: i64) -> Result<usize, Unmodeled> {
         let rank = self.dims.len().max(1) as i64;
-        (-rank..rank).contains(&dim).then(|| dim.rem_euclid(rank) as usize).ok_or(Unmodeled::InconsistentShapes)
+        (-rank..rank)
+            .contains(&dim)
+            .then(|| dim.rem_euclid(rank) as usize)
+            .ok_or(Unmodeled::InconsistentShapes)
     }
 
     /// A 0-dim tensor has length 1 along any dim.
@@ -81,9 +94,21 @@ pub(super) fn times(dims: &[u64]) -> String {
 }
 
 /// The length along one axis after a window slides over it.
-pub(super) fn slid(length: u64, window: u64, stride: u64, padding: u64, dilation: u64) -> Result<u64, Unmodeled> {
-    let padded = (Count::from(padding) * 2 + length).get().ok_or(Unmodeled::Overflow)?;
-    let reach = (Count::from(window.saturating_sub(1)) * dilation + 1).get().ok_or(Unmodeled::Overflow)?;
-    let steps = padded.checked_sub(reach).and_then(|room| room.checked_div(stride));
+pub(super) fn slid(
+    length: u64,
+    window: u64,
+    stride: u64,
+    padding: u64,
+    dilation: u64,
+) -> Result<u64, Unmodeled> {
+    let padded = (Count::from(padding) * 2 + length)
+        .get()
+        .ok_or(Unmodeled::Overflow)?;
+    let reach = (Count::from(window.saturating_sub(1)) * dilation + 1)
+        .get()
+        .ok_or(Unmodeled::Overflow)?;
+    let steps = padded
+        .checked_sub(reach)
+        .and_then(|room| room.checked_div(stride));
     Ok(steps.ok_or(Unmodeled::InconsistentShapes)? + 1)
 }

@@ -11,8 +11,10 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "_pdist_forward", distances_within),
     Rule::new(Reduction, "bucketize searchsorted", binary_search),
     Rule::new(Reduction, "histc", histogram).nested(Nesting::Everything),
-    Rule::new(Reduction, "bincount", |op| Ok(one_pass(op)?.assuming(Assumption::ResultLeftOut)))
-        .nested(Nesting::Everything),
+    Rule::new(Reduction, "bincount", |op| {
+        Ok(one_pass(op)?.assuming(Assumption::ResultLeftOut))
+    })
+    .nested(Nesting::Everything),
     Rule::new(Reduction, "multinomial", sample).nested(Nesting::Everything),
 ];
 
@@ -26,13 +28,19 @@ fn pairs(first: &Tensor, second: &Tensor) -> Result<(Count, u64), Unmodeled> {
         return Err(Unmodeled::InconsistentShapes);
     };
     consistent(width == second_width)?;
-    Ok((Count::of(&broadcast(first_batch, second_batch)?) * *first_rows * *second_rows, *width))
+    Ok((
+        Count::of(&broadcast(first_batch, second_batch)?) * *first_rows * *second_rows,
+        *width,
+    ))
 }
 
 fn distances(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("x1")?;
     let (pairs, width) = pairs(x, op.tensor("x2")?)?;
-    Ok(Cost::new(DISTANCE, x.dtype).flops(pairs * width * 3).reads(op.input_bytes()?).writes(x.dtype.bytes(pairs)))
+    Ok(Cost::new(DISTANCE, x.dtype)
+        .flops(pairs * width * 3)
+        .reads(op.input_bytes()?)
+        .writes(x.dtype.bytes(pairs)))
 }
 
 /// It gives the gradient of the first tensor only, for each entry of the batch.
@@ -40,26 +48,45 @@ fn distances_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (x, other) = (op.tensor("x1")?, op.tensor("x2")?);
     let (pairs, width) = pairs(x, other)?;
     let cost = Cost::new("4 for each coordinate of each pair", x.dtype).flops(pairs * width * 4);
-    Ok(cost.reads(op.input_bytes()?).writes(x.dtype.bytes(pairs / other.length(-2)? * width)))
+    Ok(cost
+        .reads(op.input_bytes()?)
+        .writes(x.dtype.bytes(pairs / other.length(-2)? * width)))
 }
 
 fn distances_within(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let [rows, width] = x.shape()?;
     let pairs = Count::from(rows) * rows.saturating_sub(1) / 2;
-    Ok(Cost::new(DISTANCE, x.dtype).flops(pairs * width * 3).reads(x.stored_bytes()).writes(x.dtype.bytes(pairs)))
+    Ok(Cost::new(DISTANCE, x.dtype)
+        .flops(pairs * width * 3)
+        .reads(x.stored_bytes())
+        .writes(x.dtype.bytes(pairs)))
 }
 
 fn binary_search(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (table, values) = (op.tensor("boundaries|sorted_sequence")?, op.optional("self")?);
+    let (table, values) = (
+        op.tensor("boundaries|sorted_sequence")?,
+        op.optional("self")?,
+    );
     let searches = values.map_or(1.into(), Tensor::numel);
     let steps = searches * u64::from(u64::BITS - table.length(-1)?.leading_zeros());
     let probed = |tensor: &Tensor| tensor.dtype.bytes(steps).min(tensor.stored_bytes());
-    let index_bytes = if op.flag("out_int32") == Some(true) { 4 } else { INDEX_BYTES };
-    Ok(Cost::new("1 for each step of each binary search; reads only the entries probed", table.dtype)
-        .flops(steps)
-        .reads(op.bytes_of(&["self"])? + probed(table) + op.optional("sorter")?.map_or(Count::ZERO, probed))
-        .writes(searches * index_bytes))
+    let index_bytes = if op.flag("out_int32") == Some(true) {
+        4
+    } else {
+        INDEX_BYTES
+    };
+    Ok(Cost::new(
+        "1 for each step of each binary search; reads only the entries probed",
+        table.dtype,
+    )
+    .flops(steps)
+    .reads(
+        op.bytes_of(&["self"])?
+            + probed(table)
+            + op.optional("sorter")?.map_or(Count::ZERO, probed),
+    )
+    .writes(searches * index_bytes))
 }
 
 fn one_pass(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -68,13 +95,19 @@ fn one_pass(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn histogram(op: &Inputs) -> Result<Cost, Unmodeled> {
     const DEFAULT_BINS: u64 = 100;
-    Ok(one_pass(op)?.writes(op.input()?.dtype.bytes(op.size("bins").unwrap_or(DEFAULT_BINS).into())))
+    Ok(one_pass(op)?.writes(
+        op.input()?
+            .dtype
+            .bytes(op.size("bins").unwrap_or(DEFAULT_BINS).into()),
+    ))
 }
 
 fn sample(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (weights, draws) = (op.input()?, op.size("num_samples"));
     let written = weights.numel() / weights.length(-1)? * draws.unwrap_or(0) * INDEX_BYTES;
-    Ok(one_pass(op)?.writes(written).assuming_if(draws.is_none(), Assumption::ResultLeftOut))
+    Ok(one_pass(op)?
+        .writes(written)
+        .assuming_if(draws.is_none(), Assumption::ResultLeftOut))
 }
 
 #[cfg(test)]
@@ -84,8 +117,18 @@ mod tests {
     #[test]
     fn costs_match_arithmetic() {
         check(&[
-            ("_cdist_forward", "f32[2,3,4] f32[5,4] 1.0 _", 30 * 4 * 3, (24 + 20 + 30) * 4),
-            ("_cdist_backward", "f32[3,5] f32[3,4] f32[5,4] 1.0 f32[3,5]", 15 * 4 * 4, (30 + 32 + 12) * 4),
+            (
+                "_cdist_forward",
+                "f32[2,3,4] f32[5,4] 1.0 _",
+                30 * 4 * 3,
+                (24 + 20 + 30) * 4,
+            ),
+            (
+                "_cdist_backward",
+                "f32[3,5] f32[3,4] f32[5,4] 1.0 f32[3,5]",
+                15 * 4 * 4,
+                (30 + 32 + 12) * 4,
+            ),
             ("_pdist_forward", "f32[5,4] 2.0", 10 * 4 * 3, 30 * 4),
             ("bucketize", "f32[10] f32[7] 0 0", 30, 40 + 28 + 80),
             ("searchsorted", "f32[1000] f32[2] 1 0 _ _", 20, 8 + 80 + 8),

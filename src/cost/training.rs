@@ -12,27 +12,61 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Family::Matmul, "_Linear _LayerNormLinear", linear).with_weights(layer_weights),
     Rule::new(Family::Matmul, "_LayerNormMLP", mlp).with_weights(layer_weights),
     Rule::new(Family::Attention, "FusedAttnFunc", attention),
-    Rule::new(Family::Norm, "LigerRMSNormFunction LigerLayerNormFunction", norm).with_weights(weight_and_bias),
-    Rule::new(Family::Norm, "LigerFusedAddRMSNormFunction", add_and_norm).with_weights(weight_and_bias),
-    Rule::new(Family::Norm, "LigerRMSNormFunctionBackward LigerLayerNormFunctionBackward", norm_backward),
-    Rule::new(Family::Elementwise, "LigerSiLUMulFunction LigerGELUMulFunction", gate),
-    Rule::new(Family::Elementwise, "LigerSiLUMulFunctionBackward LigerGELUMulFunctionBackward", gate_backward),
+    Rule::new(
+        Family::Norm,
+        "LigerRMSNormFunction LigerLayerNormFunction",
+        norm,
+    )
+    .with_weights(weight_and_bias),
+    Rule::new(Family::Norm, "LigerFusedAddRMSNormFunction", add_and_norm)
+        .with_weights(weight_and_bias),
+    Rule::new(
+        Family::Norm,
+        "LigerRMSNormFunctionBackward LigerLayerNormFunctionBackward",
+        norm_backward,
+    ),
+    Rule::new(
+        Family::Elementwise,
+        "LigerSiLUMulFunction LigerGELUMulFunction",
+        gate,
+    ),
+    Rule::new(
+        Family::Elementwise,
+        "LigerSiLUMulFunctionBackward LigerGELUMulFunctionBackward",
+        gate_backward,
+    ),
     Rule::new(Family::Elementwise, "FusedRoPEFunc", rotate_one),
-    Rule::new(Family::Elementwise, "LigerRopeFunction LigerRopeFunctionBackward", rotate_both),
-    Rule::new(Family::Reduction, "LigerCrossEntropyFunction", cross_entropy),
+    Rule::new(
+        Family::Elementwise,
+        "LigerRopeFunction LigerRopeFunctionBackward",
+        rotate_both,
+    ),
+    Rule::new(
+        Family::Reduction,
+        "LigerCrossEntropyFunction",
+        cross_entropy,
+    ),
 ];
 
 fn layer_weights(op: &Inputs) -> Count {
-    op.input_bytes_but(&["input", "weight_fp8", "fc1_weight_fp8", "fc2_weight_fp8"]).unwrap_or_default()
+    op.input_bytes_but(&["input", "weight_fp8", "fc1_weight_fp8", "fc2_weight_fp8"])
+        .unwrap_or_default()
 }
 
 /// Traffic is counted at the tensors' recorded types, since an FP8 layer reads those to convert them.
 fn layer(op: &Inputs, cost: Cost, width: u64) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
-    let norm_flops = if op.has("ln_weight") { x.numel() * 5 } else { Count::ZERO };
+    let norm_flops = if op.has("ln_weight") {
+        x.numel() * 5
+    } else {
+        Count::ZERO
+    };
     let flops = cost.matmul_flops + norm_flops;
     Ok(cost
-        .recounted("2·M·N·K for each weight, and 5 per element for a norm", flops)
+        .recounted(
+            "2·M·N·K for each weight, and 5 per element for a norm",
+            flops,
+        )
         .reads(layer_weights(op))
         .writes(x.dtype.bytes(x.numel() / x.length(-1)? * width))
         .assuming(Assumption::InputNotGathered)
@@ -44,7 +78,11 @@ fn first_product(op: &Inputs, weight: &Tensor) -> Result<Cost, Unmodeled> {
     let (x, [outputs, inputs]) = (op.tensor("input")?, weight.shape()?);
     consistent(x.length(-1)? == inputs)?;
     // Under autocast the weight is wider than the arithmetic.
-    let dtype = if op.flag("fp8") == Some(true) { Dtype::Fp8 } else { x.dtype.min(weight.dtype) };
+    let dtype = if op.flag("fp8") == Some(true) {
+        Dtype::Fp8
+    } else {
+        x.dtype.min(weight.dtype)
+    };
     projection(x, outputs, dtype)
 }
 
@@ -57,23 +95,41 @@ fn mlp(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (x, down) = (op.tensor("input")?, op.tensor("fc2_weight")?);
     let first = first_product(op, op.tensor("fc1_weight")?)?;
     let flops = first.matmul_flops + x.numel() / x.length(-1)? * down.numel() * 2;
-    layer(op, Cost { label: None, ..first.products(flops) }, down.length(0)?)
+    layer(
+        op,
+        Cost {
+            label: None,
+            ..first.products(flops)
+        },
+        down.length(0)?,
+    )
 }
 
 /// Its layout and mask are text, which no trace records. The offsets tell the batch from the sequence.
 fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
-    const EVERY_KEY: Visibility = Visibility { left: None, right: None, bottom_right: false };
+    const EVERY_KEY: Visibility = Visibility {
+        left: None,
+        right: None,
+        bottom_right: false,
+    };
     let (q, k, v) = (op.tensor("query")?, op.tensor("key")?, op.tensor("value")?);
     if op.optional("block_table")?.is_some() {
-        return Err(Unmodeled::NotRecorded("how much of the paged cache each sequence holds"));
+        return Err(Unmodeled::NotRecorded(
+            "how much of the paged cache each sequence holds",
+        ));
     }
-    let offsets = op.optional("cu_seqlens_q")?.ok_or(Unmodeled::NotRecorded("which dim holds the sequence"))?;
+    let offsets = op
+        .optional("cu_seqlens_q")?
+        .ok_or(Unmodeled::NotRecorded("which dim holds the sequence"))?;
     let sequences = offsets.length(0)?.saturating_sub(1);
     consistent(sequences > 0)?;
     let (pairs, is_exact) = match (&q.dims[..], &k.dims[..]) {
-        (&[queries, _, _], &[keys, _, _]) => {
-            packed_pairs(EVERY_KEY, sequences, [queries, keys], [op.size("max_seqlen_q"), op.size("max_seqlen_k")])
-        }
+        (&[queries, _, _], &[keys, _, _]) => packed_pairs(
+            EVERY_KEY,
+            sequences,
+            [queries, keys],
+            [op.size("max_seqlen_q"), op.size("max_seqlen_k")],
+        ),
         ([queries @ .., _, _], [keys @ .., _, _]) if queries.contains(&sequences) => {
             (Count::of(queries) * (Count::of(keys) / sequences), true)
         }
@@ -90,19 +146,30 @@ fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn norm(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(normalised(x, true, op.optional("weight")?.is_some()).reads(op.input_bytes()?).writes(x.dense_bytes()))
+    Ok(normalised(x, true, op.optional("weight")?.is_some())
+        .reads(op.input_bytes()?)
+        .writes(x.dense_bytes()))
 }
 
 fn add_and_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(norm(op)?.recounted("5 per element, and 1 for the residual", x.numel() * 6).writes(x.dense_bytes()))
+    Ok(norm(op)?
+        .recounted("5 per element, and 1 for the residual", x.numel() * 6)
+        .writes(x.dense_bytes()))
 }
 
 /// A backward node records only its gradient. It also reads and writes this many tensors of that size.
-fn from_gradient(op: &Inputs, formula: &'static str, flops: u64, others: u64) -> Result<Cost, Unmodeled> {
+fn from_gradient(
+    op: &Inputs,
+    formula: &'static str,
+    flops: u64,
+    others: u64,
+) -> Result<Cost, Unmodeled> {
     let grad = op.input()?;
     let bytes = grad.dense_bytes() * others;
-    let cost = Cost::per_element(formula, grad, flops).reads(grad.stored_bytes() + bytes).writes(bytes);
+    let cost = Cost::per_element(formula, grad, flops)
+        .reads(grad.stored_bytes() + bytes)
+        .writes(bytes);
     Ok(cost.assuming(Assumption::SavedLikeGradient))
 }
 
@@ -112,7 +179,9 @@ fn norm_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn gate(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(Cost::per_element("2 per output element", x, 2).reads(op.input_bytes()?).writes(x.dense_bytes()))
+    Ok(Cost::per_element("2 per output element", x, 2)
+        .reads(op.input_bytes()?)
+        .writes(x.dense_bytes()))
 }
 
 fn gate_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -124,14 +193,17 @@ fn rotate_one(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (x, angles) = (op.input()?, op.tensor("freqs")?);
     let rotated = x.numel() / x.length(-1)? * angles.length(-1)?;
     let cost = Cost::new("3 per rotated element", x.dtype).flops(rotated * 3);
-    Ok(cost.reads(x.stored_bytes() + angles.stored_bytes().min(angles.dtype.bytes(rotated))).writes(x.dense_bytes()))
+    Ok(cost
+        .reads(x.stored_bytes() + angles.stored_bytes().min(angles.dtype.bytes(rotated)))
+        .writes(x.dense_bytes()))
 }
 
 fn rotate_both(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [query, key] = op.operands()?;
     let (head, table) = (query.length(-1)?, op.optional("cos")?);
     let width = table.map_or(Ok(head), |table| table.length(-1))?;
-    let rotated = (query.numel() + key.numel()) / head * op.size("rotary_dim").unwrap_or(width).min(head);
+    let rotated =
+        (query.numel() + key.numel()) / head * op.size("rotary_dim").unwrap_or(width).min(head);
     Ok(Cost::new("3 per rotated element", query.dtype)
         .flops(rotated * 3)
         .reads(query.dtype.bytes(rotated) + op.bytes_of(&["cos", "sin"])?)
@@ -144,7 +216,10 @@ fn rotate_both(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn cross_entropy(op: &Inputs) -> Result<Cost, Unmodeled> {
     let scores = op.input()?;
     let cost = Cost::per_element("5 per element, as a softmax", scores, 5).reads(op.input_bytes()?);
-    Ok(cost.writes(scores.dense_bytes()).in_place(true).assuming(Assumption::Training))
+    Ok(cost
+        .writes(scores.dense_bytes())
+        .in_place(true)
+        .assuming(Assumption::Training))
 }
 
 #[cfg(test)]
@@ -156,10 +231,25 @@ mod tests {
     fn each_version_of_a_layer_has_its_own_order() {
         let linear = (6 * 8 + 4 * 8 + 4 + 6 * 4) * 2;
         check(&[
-            ("_Linear", "bf16[4,8] _ bf16[3,2,8] bf16[4] 1 _ 0 0", 384, linear),
-            ("_Linear", "bf16[4,8] bf16[3,2,8] bf16[4] _ 0 0", 384, linear),
+            (
+                "_Linear",
+                "bf16[4,8] _ bf16[3,2,8] bf16[4] 1 _ 0 0",
+                384,
+                linear,
+            ),
+            (
+                "_Linear",
+                "bf16[4,8] bf16[3,2,8] bf16[4] _ 0 0",
+                384,
+                linear,
+            ),
             ("_Linear", "bf16[4,8] bf16[3,2,8] bf16[4]", 384, linear),
-            ("_LayerNormLinear", "bf16[6,8] bf16[8] _ bf16[4,8] bf16[4] 0.1 _ 0 0", 384 + 240, linear + 16),
+            (
+                "_LayerNormLinear",
+                "bf16[6,8] bf16[8] _ bf16[4,8] bf16[4] 0.1 _ 0 0",
+                384 + 240,
+                linear + 16,
+            ),
             (
                 "_LayerNormMLP",
                 "bf16[6,8] bf16[8] _ bf16[32,8] _ bf16[8,16] _ 0.1 _ 0 0",
@@ -167,7 +257,12 @@ mod tests {
                 (48 + 8 + 384 + 48) * 2,
             ),
         ]);
-        assert_eq!(cost("_Linear", "bf16[4,8] bf16[6,8] _ _ 1 0", &[]).unwrap().dtype, Dtype::Fp8);
+        assert_eq!(
+            cost("_Linear", "bf16[4,8] bf16[6,8] _ _ 1 0", &[])
+                .unwrap()
+                .dtype,
+            Dtype::Fp8
+        );
     }
 
     #[test]
@@ -181,12 +276,27 @@ mod tests {
     #[test]
     fn fused_kernels_move_what_they_touch() {
         check(&[
-            ("LigerRMSNormFunction", "bf16[4,8] bf16[8] 0.1 0.0 _ 1", 160, 128 + 16),
+            (
+                "LigerRMSNormFunction",
+                "bf16[4,8] bf16[8] 0.1 0.0 _ 1",
+                160,
+                128 + 16,
+            ),
             ("LigerRMSNormFunctionBackward", "bf16[4,8]", 320, 3 * 64),
             ("LigerSiLUMulFunction", "bf16[4,8] bf16[4,8]", 64, 3 * 64),
             ("LigerSiLUMulFunctionBackward", "bf16[4,8]", 128, 5 * 64),
-            ("LigerRopeFunction", "bf16[1,2,4,8] bf16[1,1,4,8] bf16[1,4,8] bf16[1,4,8] _ 1", 288, 2 * 192 + 128),
-            ("LigerCrossEntropyFunction", "bf16[4,8] int64[4] _ -100", 160, 128 + 32),
+            (
+                "LigerRopeFunction",
+                "bf16[1,2,4,8] bf16[1,1,4,8] bf16[1,4,8] bf16[1,4,8] _ 1",
+                288,
+                2 * 192 + 128,
+            ),
+            (
+                "LigerCrossEntropyFunction",
+                "bf16[4,8] int64[4] _ -100",
+                160,
+                128 + 32,
+            ),
         ]);
     }
 }

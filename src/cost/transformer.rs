@@ -98,14 +98,25 @@ impl PassSizes<'_> {
     fn widths(&self) -> [u64; 3] {
         let heads = self.share(self.model.heads);
         match self.model.attention {
-            Attention::Grouped { key_heads, size } => [heads * size, 2 * self.share(key_heads) * size, heads * size],
-            Attention::Latent(it) => [heads * (it.plain + it.rotary), it.key_rank + it.rotary, heads * it.value],
+            Attention::Grouped { key_heads, size } => {
+                [heads * size, 2 * self.share(key_heads) * size, heads * size]
+            }
+            Attention::Latent(it) => [
+                heads * (it.plain + it.rotary),
+                it.key_rank + it.rotary,
+                heads * it.value,
+            ],
         }
     }
 
     /// `None` for a part that is no dense product.
     pub fn matrix(&self, part: Part) -> Option<Matrix> {
-        let Model { hidden, storage, experts, .. } = *self.model;
+        let Model {
+            hidden,
+            storage,
+            experts,
+            ..
+        } = *self.model;
         let ([queries, cached, result], inner) = (self.widths(), self.share(self.model.inner));
         let shared = self.share(experts.map_or(0, |experts| experts.shared_inner));
         let (n, k, stored) = match part {
@@ -123,14 +134,30 @@ impl PassSizes<'_> {
             Part::Head => (self.share(self.model.vocabulary), hidden, None),
             _ => return self.latent_matrix(part),
         };
-        Some(Matrix { batch: 1, n, k, stored })
+        Some(Matrix {
+            batch: 1,
+            n,
+            k,
+            stored,
+        })
     }
 
     fn latent_matrix(&self, part: Part) -> Option<Matrix> {
-        let Attention::Latent(Latent { query_rank, key_rank, plain, value, .. }) = self.model.attention else {
+        let Attention::Latent(Latent {
+            query_rank,
+            key_rank,
+            plain,
+            value,
+            ..
+        }) = self.model.attention
+        else {
             return None;
         };
-        let (hidden, heads, [queries, cached, _]) = (self.model.hidden, self.share(self.model.heads), self.widths());
+        let (hidden, heads, [queries, cached, _]) = (
+            self.model.hidden,
+            self.share(self.model.heads),
+            self.widths(),
+        );
         let (batch, n, k) = match part {
             Part::QkvDown => (1, query_rank? + cached, hidden),
             Part::QueryDown => (1, query_rank?, hidden),
@@ -143,7 +170,12 @@ impl PassSizes<'_> {
         };
         // Engines keep the absorbed weights apart, in a precision that only the kernel shows.
         let is_absorbed = matches!(part, Part::KeyAbsorb | Part::ValueAbsorb);
-        Some(Matrix { batch, n, k, stored: self.model.storage.attention.filter(|_| !is_absorbed) })
+        Some(Matrix {
+            batch,
+            n,
+            k,
+            stored: self.model.storage.attention.filter(|_| !is_absorbed),
+        })
     }
 
     /// By its kernel's name: what that multiplies in, and whether its weights must be of that type too.
@@ -156,60 +188,124 @@ impl PassSizes<'_> {
         let cost = match (self.matrix(part), part) {
             (Some(matrix), _) => {
                 let matrix = Matrix {
-                    stored: matrix.stored.filter(|_| !is_plain || kernel_dtype < Some(Dtype::Fp16)),
+                    stored: matrix
+                        .stored
+                        .filter(|_| !is_plain || kernel_dtype < Some(Dtype::Fp16)),
                     ..matrix
                 };
-                let rows = if part == Part::Head { self.head_rows } else { Some(self.rows) };
+                let rows = if part == Part::Head {
+                    self.head_rows
+                } else {
+                    Some(self.rows)
+                };
                 self.product(
-                    rows.ok_or(Unmodeled::NotRecorded("for how many tokens logits are made"))?,
+                    rows.ok_or(Unmodeled::NotRecorded(
+                        "for how many tokens logits are made",
+                    ))?,
                     &matrix,
                     kernel_dtype,
                 )
             }
             (_, Part::Attention) => self.attention(layer.window, kernel_dtype)?,
-            (_, Part::Experts | Part::ExpertsUp | Part::ExpertsDown) => self.experts(part, kernel_dtype)?,
+            (_, Part::Experts | Part::ExpertsUp | Part::ExpertsDown) => {
+                self.experts(part, kernel_dtype)?
+            }
             _ => self.streaming(part),
         };
         // A product keeps the label that its recorded shapes would give it.
         let label = cost.label.as_deref().unwrap_or_default();
-        let label = if self.matrix(part).is_some() { label.to_owned() } else { format!("{} {label}", part.name()) };
+        let label = if self.matrix(part).is_some() {
+            label.to_owned()
+        } else {
+            format!("{} {label}", part.name())
+        };
         cost.labelled(label).checked()
     }
 
     /// The arithmetic's dtype, and the bytes of that many weights. A kernel shows weights that were quantised on loading.
-    fn precision(&self, count: Count, stored: Option<Weights>, kernel_dtype: Option<Dtype>) -> (Dtype, Count) {
-        let dtype = kernel_dtype.or(stored.and_then(|it| it.arithmetic)).unwrap_or(self.model.dtype);
-        let in_kernel = bits(dtype).min(if kernel_dtype == Some(Dtype::Fp32) { 32 } else { 16 });
-        let scales = stored.and_then(|it| it.per_scale_byte).map_or(Count::ZERO, |group| count / group);
-        (dtype, count * stored.map_or(in_kernel, |it| it.bits.min(in_kernel)) / 8 + scales)
+    fn precision(
+        &self,
+        count: Count,
+        stored: Option<Weights>,
+        kernel_dtype: Option<Dtype>,
+    ) -> (Dtype, Count) {
+        let dtype = kernel_dtype
+            .or(stored.and_then(|it| it.arithmetic))
+            .unwrap_or(self.model.dtype);
+        let in_kernel = bits(dtype).min(if kernel_dtype == Some(Dtype::Fp32) {
+            32
+        } else {
+            16
+        });
+        let scales = stored
+            .and_then(|it| it.per_scale_byte)
+            .map_or(Count::ZERO, |group| count / group);
+        (
+            dtype,
+            count * stored.map_or(in_kernel, |it| it.bits.min(in_kernel)) / 8 + scales,
+        )
     }
 
     /// Of the result of a product in `dtype`.
     fn wide(&self, dtype: Dtype) -> Dtype {
-        if bits(dtype) < 16 { self.model.dtype } else { dtype }
+        if bits(dtype) < 16 {
+            self.model.dtype
+        } else {
+            dtype
+        }
     }
 
     fn product(&self, rows: u64, matrix: &Matrix, kernel_dtype: Option<Dtype>) -> Cost {
-        let (Matrix { batch, n, k, stored }, all_rows) = (*matrix, Count::from(rows) * matrix.batch);
+        let (
+            Matrix {
+                batch,
+                n,
+                k,
+                stored,
+            },
+            all_rows,
+        ) = (*matrix, Count::from(rows) * matrix.batch);
         let (dtype, weights) = self.precision(matrix.elements(), stored, kernel_dtype);
-        let batches = if batch > 1 { format!("{batch}×") } else { String::new() };
-        let cost = Cost::new(format!("2·M·N·K, for {rows} tokens and weights of {batches}{n}×{k}"), dtype)
-            .products(matrix.elements() * rows * 2)
-            .reads(all_rows * k * bits(dtype) / 8 + weights)
-            .writes(self.wide(dtype).bytes(all_rows * n))
-            .labelled(format!("matmul {batches}{rows}×{n}×{k}"));
-        Cost { depth: Some(k), ..cost }
+        let batches = if batch > 1 {
+            format!("{batch}×")
+        } else {
+            String::new()
+        };
+        let cost = Cost::new(
+            format!("2·M·N·K, for {rows} tokens and weights of {batches}{n}×{k}"),
+            dtype,
+        )
+        .products(matrix.elements() * rows * 2)
+        .reads(all_rows * k * bits(dtype) / 8 + weights)
+        .writes(self.wide(dtype).bytes(all_rows * n))
+        .labelled(format!("matmul {batches}{rows}×{n}×{k}"));
+        Cost {
+            depth: Some(k),
+            ..cost
+        }
     }
 
     fn experts(&self, part: Part, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
-        let (experts, hidden) = (self.model.experts.ok_or(Unmodeled::InconsistentShapes)?, self.model.hidden);
-        let shared = if self.has_shared_among_routed { experts.shared_inner / experts.inner } else { 0 };
+        let (experts, hidden) = (
+            self.model.experts.ok_or(Unmodeled::InconsistentShapes)?,
+            self.model.hidden,
+        );
+        let shared = if self.has_shared_among_routed {
+            experts.shared_inner / experts.inner
+        } else {
+            0
+        };
         // Ranks that split the experts further than the attention bring tokens of their own.
         let ranks = self.expert_parallel.max(self.tensor_parallel);
         let tokens = Count::from(self.rows) * ranks / self.tensor_parallel;
         // Padding is one token over and over, which picks no further experts.
-        let distinct = Count::from(self.batch.tokens().unwrap_or(self.rows)) * ranks / self.tensor_parallel;
-        let picked = share_in_use(experts.per_token, experts.count, distinct.get().unwrap_or(0));
+        let distinct =
+            Count::from(self.batch.tokens().unwrap_or(self.rows)) * ranks / self.tensor_parallel;
+        let picked = share_in_use(
+            experts.per_token,
+            experts.count,
+            distinct.get().unwrap_or(0),
+        );
         let active = (experts.count as f64 * picked).round() as u64;
         let (matrices, rows_read, rows_written) = match part {
             Part::ExpertsUp => (2, 1, 0),
@@ -218,7 +314,8 @@ impl PassSizes<'_> {
         };
         let each = Count::from(hidden) * experts.inner * matrices;
         let in_use = each * (active + shared) / ranks;
-        let (dtype, weights) = self.precision(in_use, self.model.storage.feed_forward, kernel_dtype);
+        let (dtype, weights) =
+            self.precision(in_use, self.model.storage.feed_forward, kernel_dtype);
         let formula = format!(
             "2·tokens·top_k·(one expert's weights), {matrices} of {}×{hidden}; the weights of each expert in use are read once",
             experts.inner
@@ -228,42 +325,75 @@ impl PassSizes<'_> {
             .products(each * tokens * (experts.per_token + shared) * 2 / ranks)
             .reads(weights + activations * rows_read * bits(dtype) / 8)
             .writes(self.wide(dtype).bytes(activations * rows_written))
-            .labelled(format!("{} of {} on {}×{hidden}", experts.per_token, experts.count, self.rows))
-            .assuming(Assumption::EvenRouting { active, experts: experts.count }))
+            .labelled(format!(
+                "{} of {} on {}×{hidden}",
+                experts.per_token, experts.count, self.rows
+            ))
+            .assuming(Assumption::EvenRouting {
+                active,
+                experts: experts.count,
+            }))
     }
 
-    fn attention(&self, window: Option<u64>, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
-        let lengths = self.batch.lengths(window).ok_or(Unmodeled::NoContextLengths)?;
+    fn attention(
+        &self,
+        window: Option<u64>,
+        kernel_dtype: Option<Dtype>,
+    ) -> Result<Cost, Unmodeled> {
+        let lengths = self
+            .batch
+            .lengths(window)
+            .ok_or(Unmodeled::NoContextLengths)?;
         let (heads, [queries, cached, result]) = (self.share(self.model.heads), self.widths());
         let (per_query, per_key) = match self.model.attention {
-            Attention::Latent(it) if self.is_absorbed => {
-                (heads * (cached + it.key_rank), self.cache_dtype.bytes(cached.into()))
-            }
-            Attention::Latent(_) => (queries + result, self.model.dtype.bytes((queries + result).into())),
+            Attention::Latent(it) if self.is_absorbed => (
+                heads * (cached + it.key_rank),
+                self.cache_dtype.bytes(cached.into()),
+            ),
+            Attention::Latent(_) => (
+                queries + result,
+                self.model.dtype.bytes((queries + result).into()),
+            ),
             Attention::Grouped { .. } => (queries + result, self.cache_dtype.bytes(cached.into())),
         };
-        let dtype = kernel_dtype.filter(|&dtype| dtype != Dtype::Fp32).unwrap_or(self.model.dtype);
+        let dtype = kernel_dtype
+            .filter(|&dtype| dtype != Dtype::Fp32)
+            .unwrap_or(self.model.dtype);
         let formula = format!(
             "2·pairs·(the widths of the queries and the result, {per_query}), for {} causal pairs on {} keys",
             lengths.causal_pairs, lengths.keys
         );
-        let sliding = window.map(|window| format!(" in a window of {window}")).unwrap_or_default();
+        let sliding = window
+            .map(|window| format!(" in a window of {window}"))
+            .unwrap_or_default();
         Ok(Cost::new(formula, dtype)
             .products(Count::from(lengths.causal_pairs) * per_query * 2)
             .reads(dtype.bytes(Count::from(lengths.queries) * queries) + per_key * lengths.keys)
-            .writes(self.wide(dtype).bytes(Count::from(lengths.queries) * result))
+            .writes(
+                self.wide(dtype)
+                    .bytes(Count::from(lengths.queries) * result),
+            )
             .labelled(format!("{}×{heads} heads{sliding}", lengths.queries))
             .assuming_if(window.is_some(), Assumption::MeanLengths)
             .assuming_if(!lengths.is_exact, Assumption::NothingCached))
     }
 
     fn streaming(&self, part: Part) -> Cost {
-        let (Model { hidden, dtype, attention, .. }, [queries, cached, _]) = (self.model, self.widths());
+        let (
+            Model {
+                hidden,
+                dtype,
+                attention,
+                ..
+            },
+            [queries, cached, _],
+        ) = (self.model, self.widths());
         let (normed, rotated) = match *attention {
             Attention::Grouped { .. } => ([queries, cached / 2], queries + cached / 2),
-            Attention::Latent(it) => {
-                ([it.query_rank.unwrap_or(0), it.key_rank], (self.share(self.model.heads) + 1) * it.rotary)
-            }
+            Attention::Latent(it) => (
+                [it.query_rank.unwrap_or(0), it.key_rank],
+                (self.share(self.model.heads) + 1) * it.rotary,
+            ),
         };
         // For each element of the width: FLOPs, and elements read and written.
         let (width, flops, read, written) = match part {
@@ -276,15 +406,26 @@ impl PassSizes<'_> {
             _ => (*hidden, 5, 1, 1),
         };
         let elements = Count::from(self.rows) * width;
-        let result = if part == Part::CacheWrite { self.cache_dtype } else { *dtype };
-        Cost::new(format!("{flops} per element; each reads {read} and writes {written}"), *dtype)
-            .flops(elements * flops)
-            .reads(dtype.bytes(elements * read))
-            .writes(result.bytes(elements * written))
-            .labelled(format!("{}×{width}", self.rows))
+        let result = if part == Part::CacheWrite {
+            self.cache_dtype
+        } else {
+            *dtype
+        };
+        Cost::new(
+            format!("{flops} per element; each reads {read} and writes {written}"),
+            *dtype,
+        )
+        .flops(elements * flops)
+        .reads(dtype.bytes(elements * read))
+        .writes(result.bytes(elements * written))
+        .labelled(format!("{}×{width}", self.rows))
     }
 }
 
 fn bits(dtype: Dtype) -> u64 {
-    if dtype == Dtype::Fp4x2 { 4 } else { 8 * dtype.size().unwrap_or(2) }
+    if dtype == Dtype::Fp4x2 {
+        4
+    } else {
+        8 * dtype.size().unwrap_or(2)
+    }
 }

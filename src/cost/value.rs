@@ -15,9 +15,15 @@ pub(crate) enum Unmodeled {
     NoShapes,
     #[error("the trace does not record {0}")]
     NotRecorded(&'static str),
-    #[error("the trace does not record the experts' weights; give the model's configuration with {}", Control::Model)]
+    #[error(
+        "the trace does not record the experts' weights; give the model's configuration with {}",
+        Control::Model
+    )]
     NoExpertWeights,
-    #[error("no context lengths; give {}, or record with vLLM's detailed_trace_annotation", Control::Context)]
+    #[error(
+        "no context lengths; give {}, or record with vLLM's detailed_trace_annotation",
+        Control::Context
+    )]
     NoContextLengths,
     #[error("neither the trace nor the model's configuration gives its sizes")]
     NotInModel,
@@ -33,7 +39,10 @@ pub(crate) enum Unmodeled {
     CompiledGraph,
     #[error("launched outside any operator")]
     NoOperator,
-    #[error("replayed from a graph, which records no shapes; see {}", Control::ShapesFrom)]
+    #[error(
+        "replayed from a graph, which records no shapes; see {}",
+        Control::ShapesFrom
+    )]
     GraphReplay,
     #[error("its own work, beside the operators inside it that are counted")]
     Wrapper,
@@ -82,11 +91,17 @@ impl Cost {
     /// A copy or memset that no operator accounts for, by the size that it records itself.
     pub fn of_bytes(bytes: u64, is_copy: bool) -> Result<Self, Unmodeled> {
         let cost = Self::new("0 FLOPs; the size recorded on the GPU event", Dtype::U8);
-        cost.reads(Count::from(bytes) * u64::from(is_copy)).writes(bytes.into()).in_place(true).checked()
+        cost.reads(Count::from(bytes) * u64::from(is_copy))
+            .writes(bytes.into())
+            .in_place(true)
+            .checked()
     }
 
     pub(super) fn flops(self, flops: Count) -> Self {
-        Self { flops: Some(flops), ..self }
+        Self {
+            flops: Some(flops),
+            ..self
+        }
     }
 
     /// For work that is a fixed number of FLOPs for each element of `x`.
@@ -96,28 +111,46 @@ impl Cost {
 
     /// The same traffic, with its FLOPs counted in another way.
     pub(super) fn recounted(self, formula: &'static str, flops: Count) -> Self {
-        Self { formula: formula.into(), ..self.flops(flops) }
+        Self {
+            formula: formula.into(),
+            ..self.flops(flops)
+        }
     }
 
     /// FLOPs that are all multiply-adds of a matrix product.
     pub(super) fn products(self, flops: Count) -> Self {
-        Self { matmul_flops: flops, ..self.flops(flops) }
+        Self {
+            matmul_flops: flops,
+            ..self.flops(flops)
+        }
     }
 
     pub(super) fn reads(self, bytes: Count) -> Self {
-        Self { read: self.read + bytes, ..self }
+        Self {
+            read: self.read + bytes,
+            ..self
+        }
     }
 
     pub(super) fn writes(self, bytes: Count) -> Self {
-        Self { written: self.written + bytes, ..self }
+        Self {
+            written: self.written + bytes,
+            ..self
+        }
     }
 
     pub(super) fn in_place(self, in_place: bool) -> Self {
-        Self { allocates: !in_place, ..self }
+        Self {
+            allocates: !in_place,
+            ..self
+        }
     }
 
     pub(super) fn labelled(self, label: String) -> Self {
-        Self { label: Some(label), ..self }
+        Self {
+            label: Some(label),
+            ..self
+        }
     }
 
     pub fn assuming(mut self, assumption: Assumption) -> Self {
@@ -126,12 +159,24 @@ impl Cost {
     }
 
     pub(super) fn assuming_if(self, applies: bool, assumption: Assumption) -> Self {
-        if applies { self.assuming(assumption) } else { self }
+        if applies {
+            self.assuming(assumption)
+        } else {
+            self
+        }
     }
 
     pub(super) fn checked(self) -> Result<Self, Unmodeled> {
-        let counts = [self.flops.unwrap_or_default(), self.matmul_flops, self.read + self.written];
-        if counts.iter().all(|count| count.get().is_some()) { Ok(self) } else { Err(Unmodeled::Overflow) }
+        let counts = [
+            self.flops.unwrap_or_default(),
+            self.matmul_flops,
+            self.read + self.written,
+        ];
+        if counts.iter().all(|count| count.get().is_some()) {
+            Ok(self)
+        } else {
+            Err(Unmodeled::Overflow)
+        }
     }
 
     pub fn flop_count(&self) -> Option<u64> {

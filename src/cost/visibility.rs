@@ -24,8 +24,12 @@ impl Visibility {
         // The pairs with key <= query + diagonal.
         let up_to = |diagonal: i128| ramp(queries + diagonal) - ramp(diagonal);
         let shift = if self.bottom_right { keys - queries } else { 0 };
-        let seen = self.right.map_or(queries * keys, |right| up_to(shift + i128::from(right)));
-        let passed = self.left.map_or(0, |left| up_to(shift - i128::from(left) - 1));
+        let seen = self
+            .right
+            .map_or(queries * keys, |right| up_to(shift + i128::from(right)));
+        let passed = self
+            .left
+            .map_or(0, |left| up_to(shift - i128::from(left) - 1));
         u64::try_from(seen - passed).unwrap_or(u64::MAX).into()
     }
 }
@@ -38,16 +42,24 @@ pub(super) fn packed_pairs(
     [queries, keys]: [u64; 2],
     longest: [Option<u64>; 2],
 ) -> (Count, bool) {
-    let first = |total: u64, longest: Option<u64>| longest.unwrap_or(0).clamp(total.div_ceil(sequences), total);
+    let first = |total: u64, longest: Option<u64>| {
+        longest.unwrap_or(0).clamp(total.div_ceil(sequences), total)
+    };
     let (first_q, first_k) = (first(queries, longest[0]), first(keys, longest[1]));
     let others = sequences - 1;
     if others == 0 {
         return (sees.pairs(queries, keys), true);
     }
     let (rest_q, rest_k) = (queries - first_q, keys - first_k);
-    let (longer, extra_key) = (rest_q % others, u64::from(rest_k % others >= rest_q % others));
+    let (longer, extra_key) = (
+        rest_q % others,
+        u64::from(rest_k % others >= rest_q % others),
+    );
     let pairs = sees.pairs(first_q, first_k)
-        + sees.pairs(rest_q / others + 1, (rest_k / others).saturating_add(extra_key)) * longer
+        + sees.pairs(
+            rest_q / others + 1,
+            (rest_k / others).saturating_add(extra_key),
+        ) * longer
         + sees.pairs(rest_q / others, rest_k / others) * (others - longer);
     (
         pairs,
@@ -64,18 +76,28 @@ mod tests {
     fn pairs_match_a_count_of_the_mask() {
         let sides = [None, Some(0), Some(2), Some(50)];
         for (queries, keys) in [(1, 9), (7, 7), (4, 9), (9, 4), (0, 3)] {
-            for (left, right, bottom_right) in sides
-                .into_iter()
-                .flat_map(|left| sides.into_iter().flat_map(move |right| [(left, right, false), (left, right, true)]))
-            {
+            for (left, right, bottom_right) in sides.into_iter().flat_map(|left| {
+                sides
+                    .into_iter()
+                    .flat_map(move |right| [(left, right, false), (left, right, true)])
+            }) {
                 let shift = if bottom_right { keys - queries } else { 0 };
                 let sees = |query: i64, key: i64| {
                     left.is_none_or(|left| key >= query + shift - left as i64)
                         && right.is_none_or(|right| key <= query + shift + right as i64)
                 };
-                let counted =
-                    (0..queries).map(|query| (0..keys).filter(|&key| sees(query, key)).count() as u64).sum::<u64>();
-                assert_eq!(Visibility { left, right, bottom_right }.pairs(queries as u64, keys as u64), counted.into());
+                let counted = (0..queries)
+                    .map(|query| (0..keys).filter(|&key| sees(query, key)).count() as u64)
+                    .sum::<u64>();
+                assert_eq!(
+                    Visibility {
+                        left,
+                        right,
+                        bottom_right
+                    }
+                    .pairs(queries as u64, keys as u64),
+                    counted.into()
+                );
             }
         }
     }

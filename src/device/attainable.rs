@@ -35,11 +35,18 @@ type Figures = [f64; Figure::ALL.len()];
 
 static FITTED: LazyLock<HashMap<String, Figures>> = LazyLock::new(|| {
     let entry = |row: HashMap<String, String>| {
-        let figures = Figure::ALL.iter().map(|figure| row.get(figure.name())?.parse().ok());
-        Some((row.get("id")?.clone(), figures.collect::<Option<Vec<f64>>>()?.try_into().ok()?))
+        let figures = Figure::ALL
+            .iter()
+            .map(|figure| row.get(figure.name())?.parse().ok());
+        Some((
+            row.get("id")?.clone(),
+            figures.collect::<Option<Vec<f64>>>()?.try_into().ok()?,
+        ))
     };
     let mut rows = csv::Reader::from_reader(include_str!("attainable.csv").as_bytes());
-    rows.deserialize().filter_map(|row| entry(row.ok()?)).collect()
+    rows.deserialize()
+        .filter_map(|row| entry(row.ok()?))
+        .collect()
 });
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,23 +60,38 @@ impl Attainable {
     /// For peaks that are themselves what libraries achieve.
     pub(super) fn at_peaks() -> Self {
         let figures = Figure::ALL.map(|figure| if figure.is_efficiency() { 1.0 } else { 0.0 });
-        Self { figures, caveat: Some("taken from the measured peaks") }
+        Self {
+            figures,
+            caveat: Some("taken from the measured peaks"),
+        }
     }
 
     fn borrowed(id: &str, caveat: &'static str) -> Self {
-        FITTED.get(id).map_or_else(Self::at_peaks, |&figures| Self { figures, caveat: Some(caveat) })
+        FITTED.get(id).map_or_else(Self::at_peaks, |&figures| Self {
+            figures,
+            caveat: Some(caveat),
+        })
     }
 
     pub(super) fn generic() -> Self {
-        Self::borrowed("generic", "borrowed from the median of the measured NVIDIA GPUs")
+        Self::borrowed(
+            "generic",
+            "borrowed from the median of the measured NVIDIA GPUs",
+        )
     }
 
     /// For a row of the table of devices.
     pub(super) fn of(id: &str, arch: &str) -> Self {
         if let Some(&figures) = FITTED.get(id) {
-            return Self { figures, caveat: None };
+            return Self {
+                figures,
+                caveat: None,
+            };
         }
-        match arch.strip_prefix("sm_").and_then(|version| version.parse::<u32>().ok()) {
+        match arch
+            .strip_prefix("sm_")
+            .and_then(|version| version.parse::<u32>().ok())
+        {
             Some(..89) => Self::borrowed("a100-sxm4-80gb", "borrowed from the A100 SXM4 80GB"),
             Some(89) => Self::borrowed("l40s", "borrowed from the L40S"),
             Some(90..100) => Self::borrowed("h100-sxm", "borrowed from the H100 SXM"),
@@ -95,25 +117,34 @@ impl Attainable {
     pub fn matmul(&self, compute: f64, memory: f64, depth: Option<u64>) -> f64 {
         /// The deepest product that was measured. Libraries split deeper ones.
         const DEEPEST: u64 = 65_536;
-        let work = overlapped(self.slowed(compute, Figure::MatmulCompute), self.slowed(memory, Figure::MatmulMemory));
-        let serial = self.time(Figure::MatmulDepth) * (depth.unwrap_or(0).min(DEEPEST) as f64).sqrt();
+        let work = overlapped(
+            self.slowed(compute, Figure::MatmulCompute),
+            self.slowed(memory, Figure::MatmulMemory),
+        );
+        let serial =
+            self.time(Figure::MatmulDepth) * (depth.unwrap_or(0).min(DEEPEST) as f64).sqrt();
         (self.time(Figure::MatmulLatency) + work + serial).max(self.time(Figure::Least))
     }
 
     pub fn attention(&self, compute: f64, memory: f64) -> f64 {
-        let work =
-            overlapped(self.slowed(compute, Figure::AttentionCompute), self.slowed(memory, Figure::AttentionMemory));
+        let work = overlapped(
+            self.slowed(compute, Figure::AttentionCompute),
+            self.slowed(memory, Figure::AttentionMemory),
+        );
         (self.time(Figure::AttentionLatency) + work).max(self.time(Figure::Least))
     }
 
     /// Any kernel without products.
     pub fn streaming(&self, compute: f64, memory: f64) -> f64 {
-        self.slowed(memory, Figure::Memory).max(compute).max(self.time(Figure::Least))
+        self.slowed(memory, Figure::Memory)
+            .max(compute)
+            .max(self.time(Figure::Least))
     }
 
     /// `transfer` is the time of the bus bytes at the link's peak, and `steps` the hops that follow each other.
     pub fn collective(&self, transfer: f64, steps: f64) -> f64 {
-        let latency = self.time(Figure::CollectiveLatency) + self.time(Figure::CollectiveStep) * steps;
+        let latency =
+            self.time(Figure::CollectiveLatency) + self.time(Figure::CollectiveStep) * steps;
         // Messages of a few megabytes do not fill the pipeline.
         let ramp = self.time(Figure::CollectiveRamp) * (transfer / 1e3).sqrt();
         (latency + ramp + self.slowed(transfer, Figure::Link)).max(self.time(Figure::Least))
@@ -133,34 +164,82 @@ mod tests {
 
     fn with(figures: &[(Figure, f64)]) -> Attainable {
         let mut attainable = Attainable::at_peaks();
-        figures.iter().for_each(|&(figure, value)| attainable.set(figure, value));
+        figures
+            .iter()
+            .for_each(|&(figure, value)| attainable.set(figure, value));
         attainable
     }
 
     #[test]
     fn models_match_arithmetic() {
-        let matmul = with(&[(MatmulLatency, 2.0), (MatmulCompute, 0.5), (MatmulMemory, 0.25), (MatmulDepth, 0.125)]);
-        assert_eq!(matmul.matmul(1500.0, 1000.0, Some(64)), 2000.0 + 5000.0 + 1000.0);
+        let matmul = with(&[
+            (MatmulLatency, 2.0),
+            (MatmulCompute, 0.5),
+            (MatmulMemory, 0.25),
+            (MatmulDepth, 0.125),
+        ]);
+        assert_eq!(
+            matmul.matmul(1500.0, 1000.0, Some(64)),
+            2000.0 + 5000.0 + 1000.0
+        );
         assert_eq!(matmul.matmul(1500.0, 1000.0, None), 2000.0 + 5000.0);
-        assert_eq!(matmul.matmul(0.0, 0.0, Some(1 << 30)), 2000.0 + 125.0 * 256.0);
-        let attention = with(&[(AttentionLatency, 10.0), (AttentionCompute, 0.5), (AttentionMemory, 0.25)]);
+        assert_eq!(
+            matmul.matmul(0.0, 0.0, Some(1 << 30)),
+            2000.0 + 125.0 * 256.0
+        );
+        let attention = with(&[
+            (AttentionLatency, 10.0),
+            (AttentionCompute, 0.5),
+            (AttentionMemory, 0.25),
+        ]);
         assert_eq!(attention.attention(1500.0, 1000.0), 10_000.0 + 5000.0);
-        let links = with(&[(CollectiveLatency, 5.0), (CollectiveStep, 0.5), (CollectiveRamp, 2.0), (Link, 0.5)]);
-        assert_eq!(links.collective(9000.0, 14.0), 5000.0 + 7000.0 + 6000.0 + 18_000.0);
+        let links = with(&[
+            (CollectiveLatency, 5.0),
+            (CollectiveStep, 0.5),
+            (CollectiveRamp, 2.0),
+            (Link, 0.5),
+        ]);
+        assert_eq!(
+            links.collective(9000.0, 14.0),
+            5000.0 + 7000.0 + 6000.0 + 18_000.0
+        );
     }
 
     #[test]
     fn nothing_is_shorter_than_a_kernel_or_its_floor() {
         let device = with(&[(Least, 2.0), (Memory, 0.5)]);
-        assert_eq!([device.streaming(1.0, 1.0), device.matmul(1.0, 1.0, None), device.attention(1.0, 1.0)], [2e3; 3]);
-        assert_eq!([device.streaming(0.0, 4000.0), device.streaming(9000.0, 4000.0)], [8000.0, 9000.0]);
+        assert_eq!(
+            [
+                device.streaming(1.0, 1.0),
+                device.matmul(1.0, 1.0, None),
+                device.attention(1.0, 1.0)
+            ],
+            [2e3; 3]
+        );
+        assert_eq!(
+            [
+                device.streaming(0.0, 4000.0),
+                device.streaming(9000.0, 4000.0)
+            ],
+            [8000.0, 9000.0]
+        );
     }
 
     #[test]
     fn every_row_loads_and_stays_within_the_peaks() {
-        assert_eq!(FITTED.len(), include_str!("attainable.csv").lines().count() - 1);
-        for (figure, &value) in FITTED.values().flat_map(|figures| Figure::ALL.into_iter().zip(figures)) {
-            assert!(if figure.is_efficiency() { value > 0.0 && value <= 1.0 } else { value >= 0.0 });
+        assert_eq!(
+            FITTED.len(),
+            include_str!("attainable.csv").lines().count() - 1
+        );
+        for (figure, &value) in FITTED
+            .values()
+            .flat_map(|figures| Figure::ALL.into_iter().zip(figures))
+        {
+            assert!(if figure.is_efficiency() {
+                value > 0.0 && value <= 1.0
+            } else {
+                value >= 0.0
+            });
         }
     }
 
@@ -168,7 +247,12 @@ mod tests {
     fn a_device_without_measurements_names_its_lender() {
         let caveat = |id| Device::named(id).unwrap().attainable_caveat();
         assert_eq!(caveat("h200-sxm"), None);
-        for (id, lender) in [("h100-pcie", "H100 SXM"), ("t4", "A100"), ("gb300", "B300"), ("mi300x", "median")] {
+        for (id, lender) in [
+            ("h100-pcie", "H100 SXM"),
+            ("t4", "A100"),
+            ("gb300", "B300"),
+            ("mi300x", "median"),
+        ] {
             assert!(caveat(id).unwrap().contains(lender), "{id}");
         }
     }

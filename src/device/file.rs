@@ -39,9 +39,21 @@ struct Scale {
     absurd: f64,
 }
 
-const GB_S: Scale = Scale { unit: "GB/s", size: 1e9, absurd: 1e10 };
-const TFLOP_S: Scale = Scale { unit: "TFLOP/s", size: 1e12, absurd: 1e10 };
-const MIB: Scale = Scale { unit: "MiB", size: 1_048_576.0, absurd: 1e6 };
+const GB_S: Scale = Scale {
+    unit: "GB/s",
+    size: 1e9,
+    absurd: 1e10,
+};
+const TFLOP_S: Scale = Scale {
+    unit: "TFLOP/s",
+    size: 1e12,
+    absurd: 1e10,
+};
+const MIB: Scale = Scale {
+    unit: "MiB",
+    size: 1_048_576.0,
+    absurd: 1e6,
+};
 
 impl Scale {
     fn check(&self, rate: &Rate, source: &SettingsFile) -> Result<()> {
@@ -49,7 +61,10 @@ impl Scale {
         let problem = if !value.is_finite() || value < 1e-9 {
             "a rate or size must be a number above 0; leave it out if it is unknown".to_owned()
         } else if value >= self.absurd {
-            format!("the unit looks wrong: this key is in {unit}, so {value:e} would be {}", figure(value / self.size))
+            format!(
+                "the unit looks wrong: this key is in {unit}, so {value:e} would be {}",
+                figure(value / self.size)
+            )
         } else {
             return Ok(());
         };
@@ -59,7 +74,10 @@ impl Scale {
 
 impl DeviceFile {
     fn attainable(&self, base: Option<&Device>, source: &SettingsFile) -> Result<Attainable> {
-        let is_measured = self.basis.as_ref().is_some_and(|basis| basis.trim().eq_ignore_ascii_case("measured"));
+        let is_measured = self
+            .basis
+            .as_ref()
+            .is_some_and(|basis| basis.trim().eq_ignore_ascii_case("measured"));
         let mut attainable = match base {
             Some(base) => base.attainable.clone(),
             None if is_measured => Attainable::at_peaks(),
@@ -72,13 +90,19 @@ impl DeviceFile {
             (Figure::Memory, self.memory_gb_s.is_some()),
             (Figure::Link, self.link_gb_s.is_some()),
         ];
-        for (figure, _) in replaced.into_iter().filter(|&(_, is_given)| is_measured && is_given) {
+        for (figure, _) in replaced
+            .into_iter()
+            .filter(|&(_, is_given)| is_measured && is_given)
+        {
             attainable.set(figure, 1.0);
             attainable.caveat = Attainable::at_peaks().caveat;
         }
         for (&figure, value) in &self.attainable {
             let (allowed, problem) = if figure.is_efficiency() {
-                (1e-6..=1.0, "an efficiency is a share of the peak: above 0, and at most 1")
+                (
+                    1e-6..=1.0,
+                    "an efficiency is a share of the peak: above 0, and at most 1",
+                )
             } else {
                 (0.0..=1e6, "a time must be from 0 to a million microseconds")
             };
@@ -95,28 +119,53 @@ impl DeviceFile {
 pub(super) fn read(path: &Path) -> Result<Device> {
     let source = SettingsFile::open(path, MAX_TOML_BYTES)?;
     let file: DeviceFile = source.parse()?;
-    for (rate, scale) in [(&file.memory_gb_s, GB_S), (&file.link_gb_s, GB_S), (&file.cache_mib, MIB)] {
-        rate.iter().try_for_each(|rate| scale.check(rate, &source))?;
+    for (rate, scale) in [
+        (&file.memory_gb_s, GB_S),
+        (&file.link_gb_s, GB_S),
+        (&file.cache_mib, MIB),
+    ] {
+        rate.iter()
+            .try_for_each(|rate| scale.check(rate, &source))?;
     }
-    file.tflop_s.values().try_for_each(|rate| TFLOP_S.check(rate, &source))?;
+    file.tflop_s
+        .values()
+        .try_for_each(|rate| TFLOP_S.check(rate, &source))?;
     let base = file.base.as_ref().map(|id| {
         let found = built_in().find(|device| device.id.eq_ignore_ascii_case(id.get_ref().trim()));
         found.ok_or_else(|| {
-            source.error_at(id.span().start, &format!("`base` names no device; see {}", Control::Devices))
+            source.error_at(
+                id.span().start,
+                &format!("`base` names no device; see {}", Control::Devices),
+            )
         })
     });
     let base = base.transpose()?;
     let attainable = file.attainable(base, &source)?;
-    let memory_gb_s = file.memory_gb_s.map(Spanned::into_inner).or(base.map(|base| base.memory_gb_s));
+    let memory_gb_s = file
+        .memory_gb_s
+        .map(Spanned::into_inner)
+        .or(base.map(|base| base.memory_gb_s));
     let mut tflop_s = base.map(|base| base.tflop_s.clone()).unwrap_or_default();
-    tflop_s.extend(file.tflop_s.into_iter().map(|(unit, rate)| (unit, rate.into_inner())));
+    tflop_s.extend(
+        file.tflop_s
+            .into_iter()
+            .map(|(unit, rate)| (unit, rate.into_inner())),
+    );
     let Some(memory_gb_s) = memory_gb_s.filter(|_| !tflop_s.is_empty()) else {
         return Err(source
             .error_at(0, "a device needs `memory_gb_s` and a `[tflop_s]` table with at least one rate, or a `base`"));
     };
-    let id = file.id.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    let id = file.id.unwrap_or_else(|| {
+        path.file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    });
     Ok(Device {
-        name: file.name.or(base.map(|base| base.name.clone())).unwrap_or_else(|| id.clone()),
+        name: file
+            .name
+            .or(base.map(|base| base.name.clone()))
+            .unwrap_or_else(|| id.clone()),
         id,
         basis: file.basis.unwrap_or_else(|| "user-supplied".to_owned()),
         memory_gb_s,
@@ -124,8 +173,13 @@ pub(super) fn read(path: &Path) -> Result<Device> {
             .cache_mib
             .map(|size| cache_bytes(size.into_inner()))
             .or(base.and_then(|base| base.cache_bytes)),
-        mesh_links: base.and_then(|base| base.mesh_links).filter(|_| file.link_gb_s.is_none()),
-        link_gb_s: file.link_gb_s.map(Spanned::into_inner).or(base.and_then(|base| base.link_gb_s)),
+        mesh_links: base
+            .and_then(|base| base.mesh_links)
+            .filter(|_| file.link_gb_s.is_none()),
+        link_gb_s: file
+            .link_gb_s
+            .map(Spanned::into_inner)
+            .or(base.and_then(|base| base.link_gb_s)),
         tflop_s,
         attainable,
     })
@@ -137,23 +191,39 @@ mod tests {
 
     fn attainable(text: &str, base: Option<&str>) -> Result<Attainable> {
         let source = SettingsFile::from_text("mine.toml".to_owned(), text);
-        source.parse::<DeviceFile>()?.attainable(base.map(Device::named).transpose()?.as_ref(), &source)
+        source
+            .parse::<DeviceFile>()?
+            .attainable(base.map(Device::named).transpose()?.as_ref(), &source)
     }
 
     #[test]
     fn attainable_figures_come_from_the_file_its_basis_or_its_base() {
-        let times = |text, base| attainable(text, base).map(|it| [1.0, 9000.0].map(|memory| it.streaming(0.0, memory)));
+        let times = |text, base| {
+            attainable(text, base).map(|it| [1.0, 9000.0].map(|memory| it.streaming(0.0, memory)))
+        };
         let measured = "basis = 'measured'\nmemory_gb_s = 100";
         assert_eq!(times(measured, None).unwrap(), [1.0, 9000.0]);
         assert_eq!(times(measured, Some("b200")).unwrap(), [1800.0, 9000.0]);
         assert_eq!(times("", Some("b200")).unwrap(), [1800.0, 9000.0 / 0.9]);
-        assert_eq!(times("[attainable]\nleast_us = 3\nmemory_efficiency = 0.5", None).unwrap(), [3000.0, 18_000.0]);
+        assert_eq!(
+            times("[attainable]\nleast_us = 3\nmemory_efficiency = 0.5", None).unwrap(),
+            [3000.0, 18_000.0]
+        );
     }
 
     #[test]
     fn impossible_figures_are_refused() {
-        for line in ["memory_efficiency = 85", "link_efficiency = 0", "least_us = -1", "least_us = nan", "least = 1"] {
-            assert!(attainable(&format!("[attainable]\n{line}"), None).is_err(), "{line}");
+        for line in [
+            "memory_efficiency = 85",
+            "link_efficiency = 0",
+            "least_us = -1",
+            "least_us = nan",
+            "least = 1",
+        ] {
+            assert!(
+                attainable(&format!("[attainable]\n{line}"), None).is_err(),
+                "{line}"
+            );
         }
     }
 }

@@ -65,11 +65,15 @@ pub struct Device {
 
 impl Columns for Device {
     fn add_columns(_: &str, columns: &mut Vec<Column>) {
-        ["id", "name", "basis"].into_iter().for_each(|field| String::add_columns(field, columns));
+        ["id", "name", "basis"]
+            .into_iter()
+            .for_each(|field| String::add_columns(field, columns));
         f64::add_columns("memory_gb_s", columns);
         u64::add_columns("cache_bytes", columns);
         f64::add_columns("link_gb_s", columns);
-        Unit::ALL.into_iter().for_each(|unit| f64::add_columns(&format!("tflop_s.{}", unit.name()), columns));
+        Unit::ALL
+            .into_iter()
+            .for_each(|unit| f64::add_columns(&format!("tflop_s.{}", unit.name()), columns));
     }
 }
 

@@ -16,7 +16,9 @@ pub(super) struct Entry {
 
 pub(super) static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let mut rows = csv::Reader::from_reader(include_str!("devices.csv").as_bytes());
-    rows.deserialize().filter_map(|row| entry(&row.ok()?)).collect()
+    rows.deserialize()
+        .filter_map(|row| entry(&row.ok()?))
+        .collect()
 });
 
 pub(crate) fn built_in() -> impl Iterator<Item = &'static Device> {
@@ -29,13 +31,24 @@ fn entry(row: &HashMap<String, String>) -> Option<Entry> {
     let (id, arch) = (row.get("id")?, row.get("arch")?);
     let device = Device {
         id: id.clone(),
-        name: id.to_uppercase().replace('-', " ").replace("PCIE", "PCIe").replace("ADA", "Ada"),
+        name: id
+            .to_uppercase()
+            .replace('-', " ")
+            .replace("PCIE", "PCIe")
+            .replace("ADA", "Ada"),
         basis: "dense datasheet".to_owned(),
         memory_gb_s: number("memory_gb_s")?,
         cache_bytes: number("cache_mib").map(cache_bytes),
         link_gb_s: number("link_gb_s"),
-        tflop_s: Unit::ALL.into_iter().filter_map(|unit| Some((unit, number(unit.name())?))).collect(),
-        mesh_links: (row.get("link_kind")? == "xgmi").then_some(if arch == "gfx908" { 3 } else { 7 }),
+        tflop_s: Unit::ALL
+            .into_iter()
+            .filter_map(|unit| Some((unit, number(unit.name())?)))
+            .collect(),
+        mesh_links: (row.get("link_kind")? == "xgmi").then_some(if arch == "gfx908" {
+            3
+        } else {
+            7
+        }),
         attainable: Attainable::of(id, arch),
     };
     Some(Entry {
@@ -56,12 +69,18 @@ mod tests {
     fn every_row_loads_with_dense_rates() {
         assert_eq!(TABLE.len(), include_str!("devices.csv").lines().count() - 1);
         // 132 SMs at 1.83 GHz, 4096 dense bf16 FLOPs each per cycle. The sparse figure is double.
-        let peak = Device::named("H100-SXM").unwrap().peak_tflop_s(Unit::Bf16).unwrap();
+        let peak = Device::named("H100-SXM")
+            .unwrap()
+            .peak_tflop_s(Unit::Bf16)
+            .unwrap();
         assert!((peak - 132.0 * 1.83 * 4.096).abs() < 1.0);
     }
 
     #[test]
     fn a_pair_in_a_mesh_has_one_link() {
-        assert_eq!(Device::named("mi300x").unwrap().link_peak_gb_s(Some(2)), Some(64.0));
+        assert_eq!(
+            Device::named("mi300x").unwrap().link_peak_gb_s(Some(2)),
+            Some(64.0)
+        );
     }
 }

@@ -18,14 +18,19 @@ const RANDOM_LETTERS: usize = 6;
 /// Removes every unfinished file and exits, holding the lock so that none is begun meanwhile.
 pub(crate) fn abandon_and_exit(status: i32) -> ! {
     let unfinished = lock(&UNFINISHED);
-    unfinished.iter().for_each(|path| drop(std::fs::remove_file(path)));
+    unfinished
+        .iter()
+        .for_each(|path| drop(std::fs::remove_file(path)));
     std::process::exit(status)
 }
 
 /// Removes the temporary files with this tag, which a killed process left.
 pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
     let is_leftover = |name: &str| {
-        let random = name.strip_prefix(TEMPORARY_PREFIX).and_then(|rest| rest.strip_prefix(tag)).unwrap_or("");
+        let random = name
+            .strip_prefix(TEMPORARY_PREFIX)
+            .and_then(|rest| rest.strip_prefix(tag))
+            .unwrap_or("");
         random.len() == RANDOM_LETTERS && random.bytes().all(|byte| byte.is_ascii_alphanumeric())
     };
     for entry in folder.read_dir().into_iter().flatten().flatten() {
@@ -37,7 +42,11 @@ pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
 }
 
 enum Target {
-    Temporary { file: NamedTempFile, destination: PathBuf, _registration: Registration },
+    Temporary {
+        file: NamedTempFile,
+        destination: PathBuf,
+        _registration: Registration,
+    },
     Stream(Box<dyn Write + Send>),
 }
 
@@ -67,20 +76,32 @@ impl OutputFile {
         refuse_input(path, inputs)?;
         let target = match Destination::of(path).map_err(fail)? {
             Destination::StandardOutput => {
-                return Ok(Self { path: "standard output".into(), target: Target::Stream(Box::new(io::stdout())) });
+                return Ok(Self {
+                    path: "standard output".into(),
+                    target: Target::Stream(Box::new(io::stdout())),
+                });
             }
             Destination::StandardError => Target::Stream(Box::new(io::stderr())),
-            Destination::Stream => Target::Stream(Box::new(File::options().append(true).open(path).map_err(fail)?)),
+            Destination::Stream => Target::Stream(Box::new(
+                File::options().append(true).open(path).map_err(fail)?,
+            )),
             Destination::File(destination) => {
                 refuse_read_only(path)?;
                 temporary_beside(destination, tag).map_err(fail)?
             }
         };
-        Ok(Self { path: path.to_owned(), target })
+        Ok(Self {
+            path: path.to_owned(),
+            target,
+        })
     }
 
     pub(super) fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     pub(super) fn temporary_path(&self) -> Option<&Path> {
@@ -105,7 +126,11 @@ impl OutputFile {
     pub fn commit(mut self) -> Result<()> {
         self.flush().map_err(|error| self.error(&error))?;
         match self.target {
-            Target::Temporary { file, destination, _registration } => file
+            Target::Temporary {
+                file,
+                destination,
+                _registration,
+            } => file
                 .persist(destination)
                 .map(drop)
                 .map_err(|failed| Error::unwritable(self.path.display(), &failed.error)),
@@ -132,17 +157,28 @@ fn temporary_beside(destination: PathBuf, tag: &str) -> io::Result<Target> {
         // Opened like any file, so that it gets the user's usual permissions.
         None => File::create_new(path),
     };
-    let file = tempfile::Builder::new().prefix(&prefix).rand_bytes(RANDOM_LETTERS).make_in(folder, create)?;
+    let file = tempfile::Builder::new()
+        .prefix(&prefix)
+        .rand_bytes(RANDOM_LETTERS)
+        .make_in(folder, create)?;
     unfinished.push(file.path().to_owned());
     let registration = Registration(file.path().to_owned());
-    Ok(Target::Temporary { file, destination, _registration: registration })
+    Ok(Target::Temporary {
+        file,
+        destination,
+        _registration: registration,
+    })
 }
 
 /// With the owner, group and mode of the file that it replaces, and at no moment more open than that.
 #[cfg(unix)]
 fn create_like(path: &Path, replaced: &Metadata) -> io::Result<File> {
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    let file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)?;
     // Only root may give a file away, and some file systems have neither owners nor modes.
     let _ = fchown(&file, None, Some(replaced.gid()));
     let _ = fchown(&file, Some(replaced.uid()), None);

@@ -44,7 +44,9 @@ impl Destination {
 }
 
 pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn is_descriptor(path: &Path) -> bool {
@@ -55,15 +57,24 @@ fn is_descriptor(path: &Path) -> bool {
 /// The regular file behind a path, or behind the standard stream that `-` stands for.
 fn regular_file(path: &Path, standard_stream: fn() -> io::Result<Handle>) -> Option<Handle> {
     if path == Path::new("-") {
-        return standard_stream().ok().filter(|stream| stream.as_file().metadata().is_ok_and(|file| file.is_file()));
+        return standard_stream()
+            .ok()
+            .filter(|stream| stream.as_file().metadata().is_ok_and(|file| file.is_file()));
     }
     // Opening a pipe would wait for its other end.
-    if path.is_file() { Handle::from_path(path).ok() } else { None }
+    if path.is_file() {
+        Handle::from_path(path).ok()
+    } else {
+        None
+    }
 }
 
 pub(super) fn is_input(path: &Path, inputs: &[PathBuf]) -> bool {
-    regular_file(path, Handle::stdout)
-        .is_some_and(|output| inputs.iter().any(|input| regular_file(input, Handle::stdin).as_ref() == Some(&output)))
+    regular_file(path, Handle::stdout).is_some_and(|output| {
+        inputs
+            .iter()
+            .any(|input| regular_file(input, Handle::stdin).as_ref() == Some(&output))
+    })
 }
 
 pub(super) fn refuse_input(path: &Path, inputs: &[PathBuf]) -> Result<()> {
@@ -76,9 +87,12 @@ pub(super) fn refuse_input(path: &Path, inputs: &[PathBuf]) -> Result<()> {
 
 /// Renaming over a file ignores its permissions, so they are checked here.
 pub(super) fn refuse_read_only(path: &Path) -> Result<()> {
-    let Ok(file) = path.metadata() else { return Ok(()) };
+    let Ok(file) = path.metadata() else {
+        return Ok(());
+    };
     let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
-    if file.permissions().readonly() || File::options().write(true).open(path).is_err_and(is_denied) {
+    if file.permissions().readonly() || File::options().write(true).open(path).is_err_and(is_denied)
+    {
         let problem = "it is read-only; make it writable, or choose another output";
         return Err(Error::new(ErrorKind::Output, path.display(), problem));
     }

@@ -8,8 +8,15 @@ use std::path::{Path, PathBuf};
 
 /// Whether a name found in a folder or an archive is worth opening. Hidden files are not.
 pub(crate) fn may_be_trace(name: &str) -> bool {
-    let name = name.rsplit(['/', '\\']).next().unwrap_or(name).to_ascii_lowercase();
-    !name.starts_with('.') && [".json", ".gz", ".zst", ".trace"].iter().any(|ending| name.ends_with(ending))
+    let name = name
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or(name)
+        .to_ascii_lowercase();
+    !name.starts_with('.')
+        && [".json", ".gz", ".zst", ".trace"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 /// A file stands for itself; a folder for the traces directly in it, by name.
@@ -29,7 +36,10 @@ pub(crate) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
         .collect();
     files.sort();
     if files.is_empty() {
-        return Err(Error::input(path.display(), "it holds no .json, .gz or .zst file; name the traces themselves"));
+        return Err(Error::input(
+            path.display(),
+            "it holds no .json, .gz or .zst file; name the traces themselves",
+        ));
     }
     Ok(without_reports(files))
 }
@@ -39,7 +49,10 @@ pub(crate) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn without_reports(files: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut by_folder: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     for file in files {
-        by_folder.entry(folder_of(&file).to_owned()).or_default().push(file);
+        by_folder
+            .entry(folder_of(&file).to_owned())
+            .or_default()
+            .push(file);
     }
     for (folder, files) in &mut by_folder {
         let report = OwnFiles::new(folder, Product::Report, &[]).paths();

@@ -40,5 +40,11 @@ impl Lock {
 
 /// NFS grants exclusive locks only to writers; a folder, or another user's file, can only be read.
 fn open(path: &Path) -> Option<File> {
-    File::options().read(true).append(true).create(true).open(path).or_else(|_| File::open(path)).ok()
+    File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)
+        .or_else(|_| File::open(path))
+        .ok()
 }

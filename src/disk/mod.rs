@@ -26,5 +26,8 @@ pub(crate) fn anchored(path: &Path) -> PathBuf {
 
 /// Of a file's name, in small letters; empty without one.
 pub(crate) fn ending(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase()
 }

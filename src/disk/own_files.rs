@@ -44,7 +44,13 @@ pub(crate) struct OwnFiles<'a> {
 
 impl<'a> OwnFiles<'a> {
     pub fn new(folder: &'a Path, product: Product, inputs: &'a [PathBuf]) -> Self {
-        Self { folder, product, inputs, tag: "", sets_aside: false }
+        Self {
+            folder,
+            product,
+            inputs,
+            tag: "",
+            sets_aside: false,
+        }
     }
 
     /// Marks its temporary files, as [`OutputFile::tagged`] does.
@@ -55,7 +61,10 @@ impl<'a> OwnFiles<'a> {
     /// For a folder that a batch is known to have filled. If it has no record, nothing says whether its files were
     /// edited. So those in the way are renamed, where they would otherwise be refused.
     pub fn setting_aside_unrecorded(self) -> Self {
-        Self { sets_aside: true, ..self }
+        Self {
+            sets_aside: true,
+            ..self
+        }
     }
 
     /// A file that appears with [`Self::commit`].
@@ -74,14 +83,26 @@ impl<'a> OwnFiles<'a> {
         let _lock = self.lock();
         let earlier = self.proven()?;
         let names: Vec<String> = files.iter().map(OutputFile::name).collect();
-        self.refuse_others(&names.iter().map(String::as_str).collect::<Vec<_>>(), &earlier)?;
-        let stale = earlier.keys().filter(|name| !names.contains(name)).map(|name| self.folder.join(name));
-        let stale: Vec<PathBuf> = stale.filter(|path| !path.is_symlink() && !is_input(path, self.inputs)).collect();
+        self.refuse_others(
+            &names.iter().map(String::as_str).collect::<Vec<_>>(),
+            &earlier,
+        )?;
+        let stale = earlier
+            .keys()
+            .filter(|name| !names.contains(name))
+            .map(|name| self.folder.join(name));
+        let stale: Vec<PathBuf> = stale
+            .filter(|path| !path.is_symlink() && !is_input(path, self.inputs))
+            .collect();
         stale.iter().try_for_each(|path| refuse_read_only(path))?;
 
         let mut written = BTreeMap::new();
         for (name, file) in names.into_iter().zip(&files) {
-            let sum = file.temporary_path().map(checksum).transpose().map_err(|error| file.error(&error))?;
+            let sum = file
+                .temporary_path()
+                .map(checksum)
+                .transpose()
+                .map_err(|error| file.error(&error))?;
             written.insert(name, Vec::from_iter(sum));
         }
         let mut set_aside = Vec::new();
@@ -98,7 +119,8 @@ impl<'a> OwnFiles<'a> {
         self.write_record(both, "")?;
         files.into_iter().try_for_each(OutputFile::commit)?;
         for path in stale {
-            std::fs::remove_file(&path).map_err(|error| Error::unwritable(path.display(), &error))?;
+            std::fs::remove_file(&path)
+                .map_err(|error| Error::unwritable(path.display(), &error))?;
         }
         self.write_record(written, made_from)?;
         Ok(set_aside)
@@ -126,18 +148,28 @@ impl<'a> OwnFiles<'a> {
 
     /// The paths of those that are as we wrote them.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.proven().unwrap_or_default().keys().map(|name| self.folder.join(name)).collect()
+        self.proven()
+            .unwrap_or_default()
+            .keys()
+            .map(|name| self.folder.join(name))
+            .collect()
     }
 
     /// Whether the last commit was made from this, and all its files are there.
     pub fn are_made_from(&self, origin: &str) -> bool {
         self.record().ok().flatten().is_some_and(|record| {
-            record.made_from == origin && record.files.keys().all(|name| self.folder.join(name).exists())
+            record.made_from == origin
+                && record
+                    .files
+                    .keys()
+                    .all(|name| self.folder.join(name).exists())
         })
     }
 
     fn lock(&self) -> Option<Lock> {
-        self.folder.is_dir().then(|| Lock::wait(self.folder, Access::Exclusive))
+        self.folder
+            .is_dir()
+            .then(|| Lock::wait(self.folder, Access::Exclusive))
     }
 
     fn record_path(&self) -> PathBuf {
@@ -161,17 +193,33 @@ impl<'a> OwnFiles<'a> {
         let bytes = bytes.map_err(|error| Error::unreadable(path.display(), &error))?;
         let problem = match bytes.as_deref().map(serde_json::from_slice::<Record>) {
             Some(Ok(record)) if record.format_version <= FORMAT_VERSION => return Ok(Some(record)),
-            Some(Ok(record)) => format!("it has format version {}; upgrade rooftrace", record.format_version),
+            Some(Ok(record)) => format!(
+                "it has format version {}; upgrade rooftrace",
+                record.format_version
+            ),
             Some(Err(error)) => format!("it is damaged ({error}); delete it"),
-            None => format!("a record is a plain file of at most {} kB; delete it", MAX_RECORD_BYTES / 1000),
+            None => format!(
+                "a record is a plain file of at most {} kB; delete it",
+                MAX_RECORD_BYTES / 1000
+            ),
         };
-        Err(Error::new(ErrorKind::Output, path.display(), format!("{problem}, or choose another folder")))
+        Err(Error::new(
+            ErrorKind::Output,
+            path.display(),
+            format!("{problem}, or choose another folder"),
+        ))
     }
 
     fn write_record(&self, files: BTreeMap<String, Vec<String>>, made_from: &str) -> Result<()> {
-        let record = Record { format_version: FORMAT_VERSION, made_from: made_from.to_owned(), files };
+        let record = Record {
+            format_version: FORMAT_VERSION,
+            made_from: made_from.to_owned(),
+            files,
+        };
         let text = serde_json::to_vec(&record).unwrap_or_default();
-        OutputFile::tagged(&self.record_path(), self.inputs, self.tag)?.holding(text)?.commit()
+        OutputFile::tagged(&self.record_path(), self.inputs, self.tag)?
+            .holding(text)?
+            .commit()
     }
 
     /// The checksum of each file that is as we wrote it, by name.
@@ -198,7 +246,9 @@ impl<'a> OwnFiles<'a> {
             let path = self.folder.join(name);
             refuse_input(&path, self.inputs)?;
             // An empty file holds nothing to lose; a shell makes one for `> out/summary.json`.
-            let is_taken = path.metadata().is_ok_and(|file| !file.is_file() || file.len() > 0);
+            let is_taken = path
+                .metadata()
+                .is_ok_and(|file| !file.is_file() || file.len() > 0);
             // The new file would go where a link leads, so renaming the link would save nothing.
             let can_move = self.must_set_aside() && path.is_file() && !path.is_symlink();
             if is_taken && !proven.contains_key(name) && !can_move {
@@ -216,7 +266,11 @@ impl<'a> OwnFiles<'a> {
             joined(&others, ", "),
             if others.len() == 1 { "it" } else { "them" }
         );
-        Err(Error::new(ErrorKind::Output, self.folder.display(), problem))
+        Err(Error::new(
+            ErrorKind::Output,
+            self.folder.display(),
+            problem,
+        ))
     }
 }
 

@@ -21,9 +21,17 @@ struct Role {
     /// Inside a node whose own work runs with gradients on, for a gradient of the gradient.
     creates_graph: bool,
 }
-row!(Role { phase, forward, creates_graph });
+row!(Role {
+    phase,
+    forward,
+    creates_graph
+});
 
-const OUTSIDE: Role = Role { phase: Phase::Forward, forward: None, creates_graph: false };
+const OUTSIDE: Role = Role {
+    phase: Phase::Forward,
+    forward: None,
+    creates_graph: false,
+};
 
 /// A process, a sequence number, and whether it was given out during the backward pass. Each
 /// thread counts for itself, so recomputed operators are kept apart.
@@ -39,7 +47,10 @@ struct Survey {
 impl Merge for Survey {
     fn merge(&mut self, mut later: Self) {
         self.numbered.append(&mut later.numbered);
-        later.first_forward.into_iter().for_each(|(call, op)| _ = self.first_forward.entry(call).or_insert(op));
+        later
+            .first_forward
+            .into_iter()
+            .for_each(|(call, op)| _ = self.first_forward.entry(call).or_insert(op));
     }
 }
 
@@ -55,25 +66,48 @@ impl Autograd {
         if !trace.events.ops.any(|op| op.kind == OpKind::BackwardNode) {
             return Self::default();
         }
-        let Survey { numbered, first_forward } = merged(&tree.stretches, &|stretch| survey(trace, tree, stretch));
+        let Survey {
+            numbered,
+            first_forward,
+        } = merged(&tree.stretches, &|stretch| survey(trace, tree, stretch));
         let numbered = Lookup::new(numbered);
         let role = |id: OpId, outer: Option<Role>| {
             let (op, outer) = (trace.op(id), outer.unwrap_or(OUTSIDE));
             if op.kind != OpKind::BackwardNode {
                 // Only an operator run with gradients on has a number. Inside a backward node that is
                 // recomputation if the same call ran before, unless the node creates a graph.
-                let ran_before = || first_forward.get(&(op.name, op.signature)).is_some_and(|&first| first < id);
-                let is_recomputed =
-                    outer.phase != Phase::Forward && !outer.creates_graph && op.sequence.is_some() && ran_before();
-                return Role { phase: if is_recomputed { Phase::Recompute } else { outer.phase }, ..outer };
+                let ran_before = || {
+                    first_forward
+                        .get(&(op.name, op.signature))
+                        .is_some_and(|&first| first < id)
+                };
+                let is_recomputed = outer.phase != Phase::Forward
+                    && !outer.creates_graph
+                    && op.sequence.is_some()
+                    && ran_before();
+                return Role {
+                    phase: if is_recomputed {
+                        Phase::Recompute
+                    } else {
+                        outer.phase
+                    },
+                    ..outer
+                };
             }
             let parent = tree.parent(id).map(|parent| trace.op(parent));
-            if parent.is_some_and(|parent| parent.kind == op.kind && parent.sequence == op.sequence) {
-                return Role { phase: Phase::Backward, creates_graph: creates_graph(trace, tree, id), ..outer };
+            if parent.is_some_and(|parent| parent.kind == op.kind && parent.sequence == op.sequence)
+            {
+                return Role {
+                    phase: Phase::Backward,
+                    creates_graph: creates_graph(trace, tree, id),
+                    ..outer
+                };
             }
             // Of the operators that share a sequence number, the last to start made the node.
             let maker = |in_backward| numbered.last_before(number(trace, id, in_backward)?, id);
-            let recomputed = (outer.phase != Phase::Forward).then(|| maker(true)).flatten();
+            let recomputed = (outer.phase != Phase::Forward)
+                .then(|| maker(true))
+                .flatten();
             Role {
                 phase: Phase::Backward,
                 forward: recomputed.or_else(|| maker(false)),
@@ -81,14 +115,28 @@ impl Autograd {
             }
         };
         let roles = Packed::from_pieces(&tree.stretches, |stretch| tree.inherit(stretch, role));
-        let has_inputs = |op: Op| op.kind == OpKind::BackwardNode && op.signature != SignatureId::EMPTY;
-        let nodes = roles.ids().select(|id| roles.get(id).forward.filter(|_| has_inputs(trace.op(id))).zip(Some(id)));
-        Self { roles, nodes: Lookup::new(nodes) }
+        let has_inputs =
+            |op: Op| op.kind == OpKind::BackwardNode && op.signature != SignatureId::EMPTY;
+        let nodes = roles.ids().select(|id| {
+            roles
+                .get(id)
+                .forward
+                .filter(|_| has_inputs(trace.op(id)))
+                .zip(Some(id))
+        });
+        Self {
+            roles,
+            nodes: Lookup::new(nodes),
+        }
     }
 
     #[inline]
     fn role(&self, op: OpId) -> Role {
-        if self.roles.is_empty() { OUTSIDE } else { self.roles.get(op) }
+        if self.roles.is_empty() {
+            OUTSIDE
+        } else {
+            self.roles.get(op)
+        }
     }
 
     pub fn phase(&self, op: OpId) -> Phase {
@@ -128,7 +176,11 @@ fn creates_graph(trace: &Trace, tree: &Tree, node: OpId) -> bool {
 
 fn number(trace: &Trace, op: OpId, in_backward: bool) -> Option<Number> {
     let sequence = trace.op(op).sequence?;
-    Some((trace.symbols.threads[trace.op(op).thread].0, sequence, in_backward))
+    Some((
+        trace.symbols.threads[trace.op(op).thread].0,
+        sequence,
+        in_backward,
+    ))
 }
 
 fn survey(trace: &Trace, tree: &Tree, stretch: Ids<OpId>) -> Survey {
@@ -138,9 +190,14 @@ fn survey(trace: &Trace, tree: &Tree, stretch: Ids<OpId>) -> Survey {
         if op.kind == OpKind::BackwardNode {
             return true;
         }
-        survey.numbered.extend(number(trace, id, in_backward).zip(Some(id)));
+        survey
+            .numbered
+            .extend(number(trace, id, in_backward).zip(Some(id)));
         if !in_backward {
-            survey.first_forward.entry((op.name, op.signature)).or_insert(id);
+            survey
+                .first_forward
+                .entry((op.name, op.signature))
+                .or_insert(id);
         }
         in_backward
     });

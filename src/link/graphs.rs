@@ -19,7 +19,10 @@ pub(crate) struct CapturedLaunch {
 /// The kernel launches of each capture, in order. Captured launches run nothing, so those
 /// without a GPU event are the captured ones, also where the capture's own calls are missing.
 pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>> {
-    let (launches, ran) = (&trace.events.launches, launches_with_work(trace, &links.gpu));
+    let (launches, ran) = (
+        &trace.events.launches,
+        launches_with_work(trace, &links.gpu),
+    );
     let [launches_kernel, begins, ends] =
         [Tag::KernelLaunch, Tag::CaptureBegin, Tag::CaptureEnd].map(|tag| tag.among(trace));
     let mut graphs = vec![Vec::new()];
@@ -34,7 +37,12 @@ pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>>
         {
             if !ran.has(id) {
                 let op = links.launches.get(id).op;
-                graph.push(CapturedLaunch { launch: id, kernel: launch.kernel, op, event: None });
+                graph.push(CapturedLaunch {
+                    launch: id,
+                    kernel: launch.kernel,
+                    op,
+                    event: None,
+                });
             } else if !is_bounded && !graph.is_empty() {
                 graphs.push(Vec::new());
             }
@@ -48,32 +56,42 @@ pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>>
 pub(super) fn replayed_launches(trace: &Trace, links: &Links) -> Vec<LaunchId> {
     let kernels = |(_, events): (LaunchId, Vec<WorkId>)| {
         let events = events.into_iter().map(|id| trace.events.gpu.get(id));
-        events.filter(|event| event.kind == GpuKind::Kernel).map(|event| Some(event.name)).collect()
+        events
+            .filter(|event| event.kind == GpuKind::Kernel)
+            .map(|event| Some(event.name))
+            .collect()
     };
-    let graphs: FxHashSet<Vec<Option<NameId>>> = replays(trace, links).into_iter().map(kernels).collect();
+    let graphs: FxHashSet<Vec<Option<NameId>>> =
+        replays(trace, links).into_iter().map(kernels).collect();
     let is_replayed = |capture: &Vec<CapturedLaunch>| {
         let names: Vec<Option<NameId>> = capture.iter().map(|launch| launch.kernel).collect();
         let fits = |graph: &Vec<Option<NameId>>| {
-            graph.len() == names.len() || names.windows(graph.len().max(1)).any(|part| part == &graph[..])
+            graph.len() == names.len()
+                || names
+                    .windows(graph.len().max(1))
+                    .any(|part| part == &graph[..])
         };
         // Graphs that were captured one right after the other look like one.
         graphs.iter().any(fits) || graphs.iter().map(Vec::len).sum::<usize>() == names.len()
     };
-    captures(trace, links).into_iter().filter(is_replayed).flatten().map(|captured| captured.launch).collect()
+    captures(trace, links)
+        .into_iter()
+        .filter(is_replayed)
+        .flatten()
+        .map(|captured| captured.launch)
+        .collect()
 }
 
 /// The kernels that ran outside any graph, in the order of their launch.
 pub(crate) fn eager_launches(trace: &Trace, links: &Links) -> Vec<CapturedLaunch> {
     let in_graph = Tag::GraphLaunch.among(trace);
-    let mut launched = links.gpu.ids().select(|id| {
-        let call = links.gpu.get(id).launch?;
-        let launch = trace.events.launches.get(call);
-        (trace.events.gpu.get(id).kind == GpuKind::Kernel && !in_graph[launch.name]).then_some((
-            launch.span.start,
-            id,
-            call,
-        ))
-    });
+    let mut launched =
+        links.gpu.ids().select(|id| {
+            let call = links.gpu.get(id).launch?;
+            let launch = trace.events.launches.get(call);
+            (trace.events.gpu.get(id).kind == GpuKind::Kernel && !in_graph[launch.name])
+                .then_some((launch.span.start, id, call))
+        });
     launched.par_sort_unstable();
     let captured = |(_, id, launch)| CapturedLaunch {
         launch,
@@ -91,12 +109,23 @@ pub(crate) fn replays(trace: &Trace, links: &Links) -> Vec<(LaunchId, Vec<WorkId
         return Vec::new();
     }
     let launches_graph = |&launch: &LaunchId| in_graph[trace.events.launches.get(launch).name];
-    let replayed = links.gpu.ids().select(|id| links.gpu.get(id).launch.filter(launches_graph).zip(Some(id)));
+    let replayed = links.gpu.ids().select(|id| {
+        links
+            .gpu
+            .get(id)
+            .launch
+            .filter(launches_graph)
+            .zip(Some(id))
+    });
     let replay = |entries: &[(LaunchId, WorkId)]| {
         let mut events: Vec<WorkId> = entries.iter().map(|&(_, id)| id).collect();
         events.sort_by_cached_key(|&id| {
             let event = trace.events.gpu.get(id);
-            (event.kind != GpuKind::Kernel, event.graph_node, event.span.start)
+            (
+                event.kind != GpuKind::Kernel,
+                event.graph_node,
+                event.span.start,
+            )
         });
         (entries[0].0, events)
     };

@@ -51,7 +51,14 @@ impl Links {
         let tree = Tree::new(trace, &annotations);
         let autograd = Autograd::new(trace, &tree);
         let stacks = Stacks::new(trace, &tree, &autograd);
-        let links = Self { tree, launches, gpu, autograd, stacks, steps: Steps::new(trace) };
+        let links = Self {
+            tree,
+            launches,
+            gpu,
+            autograd,
+            stacks,
+            steps: Steps::new(trace),
+        };
         match Steps::inferred(trace, &links) {
             Some(steps) => Self { steps, ..links },
             None => links,
@@ -60,13 +67,19 @@ impl Links {
 
     /// When a GPU event was in its stream's queue: once its launch call had returned.
     pub fn queued(&self, trace: &Trace, event: WorkId) -> Option<i64> {
-        self.gpu.get(event).launch.map(|launch| trace.events.launches.get(launch).span.end)
+        self.gpu
+            .get(event)
+            .launch
+            .map(|launch| trace.events.launches.get(launch).span.end)
     }
 
     /// When the host asked for a GPU event, as far as the trace tells.
     pub fn launched(&self, trace: &Trace, event: WorkId) -> i64 {
         match self.gpu.get(event) {
-            GpuLink { launch: Some(launch), .. } => trace.events.launches.get(launch).span.start,
+            GpuLink {
+                launch: Some(launch),
+                ..
+            } => trace.events.launches.get(launch).span.start,
             GpuLink { op: Some(op), .. } => trace.op(op).span.start,
             _ => trace.events.gpu.get(event).span.start,
         }

@@ -22,13 +22,27 @@ pub(super) struct Role {
 }
 
 impl Role {
-    pub const MODULE: Self = Self { is_module: true, is_source: false };
+    pub const MODULE: Self = Self {
+        is_module: true,
+        is_source: false,
+    };
 
     /// What each name means as a frame.
     pub fn of_frames(trace: &Trace) -> IdVec<NameId, Self> {
-        let names_modules = trace.symbols.names.values().any(|name| Tag::ModuleFrame.fits(name));
-        let module = if names_modules { Tag::ModuleFrame } else { Tag::ForwardFunction };
-        trace.by_name(|name| Self { is_module: module.fits(name), is_source: Tag::UserFrame.fits(name) })
+        let names_modules = trace
+            .symbols
+            .names
+            .values()
+            .any(|name| Tag::ModuleFrame.fits(name));
+        let module = if names_modules {
+            Tag::ModuleFrame
+        } else {
+            Tag::ForwardFunction
+        };
+        trace.by_name(|name| Self {
+            is_module: module.fits(name),
+            is_source: Tag::UserFrame.fits(name),
+        })
     }
 }
 
@@ -40,18 +54,34 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    pub(super) fn extended(&mut self, outer: Option<PathId>, name: NameId, role: Role) -> Option<PathId> {
+    pub(super) fn extended(
+        &mut self,
+        outer: Option<PathId>,
+        name: NameId,
+        role: Role,
+    ) -> Option<PathId> {
         let above = outer.map_or(PathFacts::default(), |outer| self.facts[outer]);
         if above.depth >= MAX_STACK_DEPTH {
             return outer;
         }
         let path = self.paths.intern((outer, name));
         if path.index() == self.facts.len() {
-            let source = if role.is_source { Some(name) } else { above.source };
-            self.facts.push(PathFacts { module: above.module, source, depth: above.depth + 1 });
+            let source = if role.is_source {
+                Some(name)
+            } else {
+                above.source
+            };
+            self.facts.push(PathFacts {
+                module: above.module,
+                source,
+                depth: above.depth + 1,
+            });
             if role.is_module {
-                self.facts[path].module =
-                    if above.module == outer { Some(path) } else { self.extended(above.module, name, role) };
+                self.facts[path].module = if above.module == outer {
+                    Some(path)
+                } else {
+                    self.extended(above.module, name, role)
+                };
             }
         }
         Some(path)
@@ -81,7 +111,11 @@ impl Paths {
     pub fn last_name<'t>(&self, trace: &'t Trace, path: PathId) -> &'t str {
         let name = trace.name(self.paths[path].1);
         let is_module = self.facts[path].module == Some(path);
-        if is_module || Tag::ModuleFrame.fits(name) { module_title(name) } else { name }
+        if is_module || Tag::ModuleFrame.fits(name) {
+            module_title(name)
+        } else {
+            name
+        }
     }
 
     /// Whether a path stands for one module object, and not for any that share a name or a line.
@@ -91,7 +125,10 @@ impl Paths {
 
     /// Outermost first.
     pub fn names<'t>(&self, trace: &'t Trace, path: Option<PathId>) -> Vec<&'t str> {
-        let mut names: Vec<&str> = self.lineage(path).map(|path| self.last_name(trace, path)).collect();
+        let mut names: Vec<&str> = self
+            .lineage(path)
+            .map(|path| self.last_name(trace, path))
+            .collect();
         names.reverse();
         names
     }

@@ -29,16 +29,26 @@ impl Repetition {
 /// so the rarest items are tried first, and the outermost repetition comes first.
 pub(crate) fn repetitions<T: Copy + Eq + Hash>(series: &[T]) -> impl Iterator<Item = Repetition> {
     let mut places: FastIndexMap<T, Vec<u32>> = FastIndexMap::default();
-    series.iter().zip(0..).for_each(|(&item, place)| places.entry(item).or_default().push(place));
+    series
+        .iter()
+        .zip(0..)
+        .for_each(|(&item, place)| places.entry(item).or_default().push(place));
     let middle_pair = |places: Vec<u32>| {
         let later = places.len() / 2;
         let earlier = places[later.checked_sub(1)?];
-        Some((places.len(), std::cmp::Reverse((places[later] - earlier) as usize), earlier as usize))
+        Some((
+            places.len(),
+            std::cmp::Reverse((places[later] - earlier) as usize),
+            earlier as usize,
+        ))
     };
     let mut candidates: Vec<_> = places.into_values().filter_map(middle_pair).collect();
     candidates.sort_unstable();
     candidates.dedup_by_key(|&mut (count, period, _)| (count, period));
-    candidates.into_iter().take(MOST_CANDIDATES).filter_map(move |(_, period, place)| around(series, place, period.0))
+    candidates
+        .into_iter()
+        .take(MOST_CANDIDATES)
+        .filter_map(move |(_, period, place)| around(series, place, period.0))
 }
 
 fn around<T: Eq>(series: &[T], place: usize, period: usize) -> Option<Repetition> {
@@ -47,8 +57,16 @@ fn around<T: Eq>(series: &[T], place: usize, period: usize) -> Option<Repetition
     let end = (place..series.len() - period).take_while(repeats).last()? + period + 1;
     let count = (end - first) / period;
     // After a different beginning, the end of the series says where the stretches divide.
-    let start = if first > 0 && end == series.len() { end - count * period } else { first };
-    (count >= 2 && count * period * 2 >= series.len()).then_some(Repetition { start, period, count })
+    let start = if first > 0 && end == series.len() {
+        end - count * period
+    } else {
+        first
+    };
+    (count >= 2 && count * period * 2 >= series.len()).then_some(Repetition {
+        start,
+        period,
+        count,
+    })
 }
 
 #[cfg(test)]
@@ -56,7 +74,9 @@ mod tests {
     use super::*;
 
     fn outermost(series: &str) -> Option<(usize, usize, usize)> {
-        repetitions(series.as_bytes()).next().map(|found| (found.start, found.period, found.count))
+        repetitions(series.as_bytes())
+            .next()
+            .map(|found| (found.start, found.period, found.count))
     }
 
     #[test]

@@ -50,7 +50,8 @@ pub(super) fn parents<I: Id, T: OnThread>(
         let stack = open.on(thread);
         let is_over = |end: i64| {
             span.end > end
-                && (end <= span.start || (end - span.start <= ROUNDING_NS && span.end - end > end - span.start))
+                && (end <= span.start
+                    || (end - span.start <= ROUNDING_NS && span.end - end > end - span.start))
         };
         while stack.pop_if(|&mut (_, end)| is_over(end)).is_some() {}
         let parent = stack.last().copied();
@@ -82,29 +83,59 @@ impl<'a, I: Id, T: OnThread> Spans<'a, I, T> {
         let span = |id: I| table.get(id).place().1;
         let section = |ids: Ids<I>| {
             let last_start = span(I::from_index(ids.end - 1)).start;
-            let survivors: Vec<I> = ids.iter().filter(|&id| span(id).end >= last_start).collect();
-            let reach = survivors.iter().map(|&id| span(id).end).max().unwrap_or(last_start);
-            Section { survivors, reach, outlasted_by: None }
+            let survivors: Vec<I> = ids
+                .iter()
+                .filter(|&id| span(id).end >= last_start)
+                .collect();
+            let reach = survivors
+                .iter()
+                .map(|&id| span(id).end)
+                .max()
+                .unwrap_or(last_start);
+            Section {
+                survivors,
+                reach,
+                outlasted_by: None,
+            }
         };
-        let mut sections: Vec<Section<I>> = ids.split(SECTION_LENGTH).into_par_iter().map(section).collect();
+        let mut sections: Vec<Section<I>> = ids
+            .split(SECTION_LENGTH)
+            .into_par_iter()
+            .map(section)
+            .collect();
         for index in 1..sections.len() {
-            let mut earlier = std::iter::successors(Some(index - 1), |&earlier| sections[earlier].outlasted_by);
-            sections[index].outlasted_by = earlier.find(|&earlier| sections[earlier].reach > sections[index].reach);
+            let mut earlier =
+                std::iter::successors(Some(index - 1), |&earlier| sections[earlier].outlasted_by);
+            sections[index].outlasted_by =
+                earlier.find(|&earlier| sections[earlier].reach > sections[index].reach);
         }
-        Self { table, ids, sections }
+        Self {
+            table,
+            ids,
+            sections,
+        }
     }
 
     /// What a sweep must meet, in order, to get to the span `first`, if it cares only for `time` and later.
     fn leading_to(&self, first: usize, time: i64) -> Vec<I> {
         let own = (first - self.ids.start) / SECTION_LENGTH;
-        let mut open: Vec<I> = Ids::new(self.ids.start + own * SECTION_LENGTH..first).iter().rev().collect();
+        let mut open: Vec<I> = Ids::new(self.ids.start + own * SECTION_LENGTH..first)
+            .iter()
+            .rev()
+            .collect();
         let mut next = own.checked_sub(1);
         while let Some(index) = next {
             let section = &self.sections[index];
             if section.reach < time {
                 next = section.outlasted_by;
             } else {
-                open.extend(section.survivors.iter().rev().filter(|&&id| self.table.get(id).place().1.end >= time));
+                open.extend(
+                    section
+                        .survivors
+                        .iter()
+                        .rev()
+                        .filter(|&&id| self.table.get(id).place().1.end >= time),
+                );
                 next = index.checked_sub(1);
             }
         }
@@ -114,12 +145,21 @@ impl<'a, I: Id, T: OnThread> Spans<'a, I, T> {
 
     /// For rows that nest strictly, as Python's frames do.
     pub(super) fn parents_in(&self, piece: Ids<I>) -> Vec<Option<I>> {
-        let open = self.leading_to(piece.start, self.table.get(I::from_index(piece.start)).place().1.start);
-        parents(self.table, open.iter().copied().chain(piece.iter())).skip(open.len()).collect()
+        let open = self.leading_to(
+            piece.start,
+            self.table.get(I::from_index(piece.start)).place().1.start,
+        );
+        parents(self.table, open.iter().copied().chain(piece.iter()))
+            .skip(open.len())
+            .collect()
     }
 
     pub fn cursor(&self) -> Cursor<'_, I, T> {
-        Cursor { spans: self, next: None, open: Open(Vec::new()) }
+        Cursor {
+            spans: self,
+            next: None,
+            open: Open(Vec::new()),
+        }
     }
 }
 
@@ -138,9 +178,16 @@ impl<I: Id, T: OnThread> Cursor<'_, I, T> {
         }
         let stack = self.open.on(thread);
         while stack.pop_if(|&mut (_, end)| end < span.start).is_some() {}
-        let holds =
-            |end: i64| span.end <= end || (span.start < end && span.end - end <= ROUNDING_NS.min(end - span.start));
-        stack.iter().rev().take(64).find(|&&(_, end)| holds(end)).map(|&(id, _)| id)
+        let holds = |end: i64| {
+            span.end <= end
+                || (span.start < end && span.end - end <= ROUNDING_NS.min(end - span.start))
+        };
+        stack
+            .iter()
+            .rev()
+            .take(64)
+            .find(|&&(_, end)| holds(end))
+            .map(|&(id, _)| id)
     }
 
     fn advance_to(&mut self, time: i64) {
@@ -148,7 +195,10 @@ impl<I: Id, T: OnThread> Cursor<'_, I, T> {
         let start = |id: I| table.get(id).place().1.start;
         let first = self.next.map(|(next, _)| next).unwrap_or_else(|| {
             let first = ids.partition(|id| start(id) <= time).1.start;
-            self.spans.leading_to(first, time).into_iter().for_each(|id| self.meet(id));
+            self.spans
+                .leading_to(first, time)
+                .into_iter()
+                .for_each(|id| self.meet(id));
             first
         });
         self.next = Some((ids.end, i64::MAX));
@@ -182,8 +232,15 @@ mod tests {
         for (time, &(thread, calls)) in (0..).step_by(10_000).zip(moves) {
             if calls {
                 stacks[usize::from(thread)].push(frames.len());
-                let span = Span { start: time, end: 1 << 40 };
-                frames.push(Frame { span, name: NameId::from_index(0), thread: ThreadId::from_index(thread.into()) });
+                let span = Span {
+                    start: time,
+                    end: 1 << 40,
+                };
+                frames.push(Frame {
+                    span,
+                    name: NameId::from_index(0),
+                    thread: ThreadId::from_index(thread.into()),
+                });
             } else if let Some(index) = stacks[usize::from(thread)].pop() {
                 frames[index].span.end = time;
             }

@@ -12,8 +12,20 @@ use std::sync::{Arc, Mutex};
 
 pub(super) fn intern_recorded_frames(trace: &mut Trace) {
     let is_stack = Marks::new(trace.symbols.names.len());
-    trace.events.ops.ids().par_iter().filter_map(|op| trace.op(op).stack).for_each(|stack| is_stack.set(stack));
-    for stack in trace.symbols.names.ids().iter().filter(|&name| is_stack.has(name)) {
+    trace
+        .events
+        .ops
+        .ids()
+        .par_iter()
+        .filter_map(|op| trace.op(op).stack)
+        .for_each(|stack| is_stack.set(stack));
+    for stack in trace
+        .symbols
+        .names
+        .ids()
+        .iter()
+        .filter(|&name| is_stack.has(name))
+    {
         for frame in Arc::clone(&trace.symbols.names[stack]).split(';') {
             trace.symbols.names.intern(frame.into());
         }
@@ -27,7 +39,11 @@ struct Site {
     path: Option<PathId>,
     module: Option<PathId>,
 }
-row!(Site { frame, path, module });
+row!(Site {
+    frame,
+    path,
+    module
+});
 
 /// A backward operator has the site of its forward operator.
 pub(crate) struct Stacks {
@@ -39,49 +55,84 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     pub(super) fn new(trace: &Trace, tree: &Tree, autograd: &Autograd) -> Self {
-        let Events { ops, frames, operators, .. } = &trace.events;
+        let Events {
+            ops,
+            frames,
+            operators,
+            ..
+        } = &trace.events;
         let spans = Spans::new(frames, frames.ids());
-        let frame_parent = Packed::from_pieces(&frames.ids().pieces(), |piece| spans.parents_in(piece));
-        let mut stacks = Self { paths: Paths::default(), sites: Packed::default(), frame_parent };
+        let frame_parent =
+            Packed::from_pieces(&frames.ids().pieces(), |piece| spans.parents_in(piece));
+        let mut stacks = Self {
+            paths: Paths::default(),
+            sites: Packed::default(),
+            frame_parent,
+        };
         if !frames.is_empty() || ops.any(|op| op.stack.is_some()) {
             (stacks.paths, stacks.sites) = stacks.trace_paths(trace, tree, &spans);
         }
-        let ranges = (!stacks.paths.has_modules()).then(|| stacks.annotations_as_modules(trace, tree));
+        let ranges =
+            (!stacks.paths.has_modules()).then(|| stacks.annotations_as_modules(trace, tree));
         if !stacks.paths.has_modules() && stacks.sites.is_empty() {
             return stacks;
         }
         let own = |op: OpId| {
             let Site { frame, path, .. } = stacks.site(op);
             let module = match &ranges {
-                Some(ranges) => tree.annotation(op).and_then(|range| ranges[trace.events.annotations.offset(range)]),
+                Some(ranges) => tree
+                    .annotation(op)
+                    .and_then(|range| ranges[trace.events.annotations.offset(range)]),
                 None => path.and_then(|path| stacks.paths.module(path)),
             };
-            Site { frame, path: path.or(module), module }
+            Site {
+                frame,
+                path: path.or(module),
+                module,
+            }
         };
         let sites = credited_to_forward(*operators, &stacks.paths, autograd, own);
         Self { sites, ..stacks }
     }
 
     /// Each operator's frame and path.
-    fn trace_paths(&self, trace: &Trace, tree: &Tree, frames: &Spans<FrameId, Frame>) -> (Paths, Packed<OpId, Site>) {
+    fn trace_paths(
+        &self,
+        trace: &Trace,
+        tree: &Tree,
+        frames: &Spans<FrameId, Frame>,
+    ) -> (Paths, Packed<OpId, Site>) {
         let (paths, roles) = (Mutex::new(Paths::default()), Role::of_frames(trace));
         let (known_steps, known_stacks) = (Memo::new(), Memo::new());
-        let extended =
-            |outer, name| known_steps.get((outer, name), |_| lock(&paths).extended(outer, name, roles[name]));
+        let extended = |outer, name| {
+            known_steps.get((outer, name), |_| {
+                lock(&paths).extended(outer, name, roles[name])
+            })
+        };
         let of_recorded = |&stack: &NameId| {
-            trace.name(stack).split(';').filter_map(|name| trace.symbols.names.find(name)).fold(None, extended)
+            trace
+                .name(stack)
+                .split(';')
+                .filter_map(|name| trace.symbols.names.find(name))
+                .fold(None, extended)
         };
         let sites = Packed::from_pieces(&tree.stretches, |stretch| {
-            let (mut known, mut unknown) = (FxHashMap::<FrameId, Option<PathId>>::default(), Vec::new());
+            let (mut known, mut unknown) =
+                (FxHashMap::<FrameId, Option<PathId>>::default(), Vec::new());
             let mut of_frame = |frame: FrameId| {
                 let outer = self.frames_from(Some(frame)).find_map(|frame| {
                     let path = known.get(&frame).copied();
                     unknown.extend(path.is_none().then_some(frame));
                     path
                 });
-                unknown.drain(..).rev().fold(outer.flatten(), |outer, frame| {
-                    *known.entry(frame).or_insert(extended(outer, trace.events.frames.get(frame).name))
-                })
+                unknown
+                    .drain(..)
+                    .rev()
+                    .fold(outer.flatten(), |outer, frame| {
+                        *known
+                            .entry(frame)
+                            .or_insert(extended(outer, trace.events.frames.get(frame).name))
+                    })
             };
             let mut cursor = frames.cursor();
             tree.inherit(stretch, |id, outer: Option<Site>| {
@@ -90,9 +141,15 @@ impl Stacks {
                 let frame = cursor.innermost(op.thread, Span::at(op.span.start));
                 let path = match op.stack {
                     Some(stack) => known_stacks.get(stack, of_recorded),
-                    None => frame.and_then(&mut of_frame).or(outer.and_then(|outer| outer.path)),
+                    None => frame
+                        .and_then(&mut of_frame)
+                        .or(outer.and_then(|outer| outer.path)),
                 };
-                Site { frame, path, module: None }
+                Site {
+                    frame,
+                    path,
+                    module: None,
+                }
             })
         });
         (unlocked(paths), sites)
@@ -101,15 +158,26 @@ impl Stacks {
     /// One for each annotation.
     fn annotations_as_modules(&mut self, trace: &Trace, tree: &Tree) -> Vec<Option<PathId>> {
         let is_frameworks = Tag::FrameworkRange.among(trace);
-        tree.inherit(trace.events.annotations, |id, outer: Option<Option<PathId>>| {
-            let (outer, name) = (outer.flatten(), trace.op(id).name);
-            if is_frameworks[name] { outer } else { self.paths.extended(outer, name, Role::MODULE) }
-        })
+        tree.inherit(
+            trace.events.annotations,
+            |id, outer: Option<Option<PathId>>| {
+                let (outer, name) = (outer.flatten(), trace.op(id).name);
+                if is_frameworks[name] {
+                    outer
+                } else {
+                    self.paths.extended(outer, name, Role::MODULE)
+                }
+            },
+        )
     }
 
     #[inline]
     fn site(&self, op: OpId) -> Site {
-        if self.sites.is_empty() { Site::default() } else { self.sites.get(op) }
+        if self.sites.is_empty() {
+            Site::default()
+        } else {
+            self.sites.get(op)
+        }
     }
 
     pub fn path(&self, op: OpId) -> Option<PathId> {
@@ -143,18 +211,42 @@ fn credited_to_forward(
     /// Gradients of gradients lead back in as many steps as their order.
     const MAX_STEPS_BACK: usize = 32;
     // A recomputed module is called without its parents; its name, unique to it, finds them.
-    let forward_module = |op: OpId| own(op).module.filter(|_| autograd.phase(op) == Phase::Forward);
-    let entering = |op: OpId| {
-        let before = op.index().checked_sub(1).map(OpId::from_index).and_then(forward_module);
-        forward_module(op).filter(|&module| Some(module) != before).map(|module| (paths.last(module), op))
+    let forward_module = |op: OpId| {
+        own(op)
+            .module
+            .filter(|_| autograd.phase(op) == Phase::Forward)
     };
-    let by_name = Lookup::new(if autograd.recomputes() { operators.select(entering) } else { Vec::new() });
+    let entering = |op: OpId| {
+        let before = op
+            .index()
+            .checked_sub(1)
+            .map(OpId::from_index)
+            .and_then(forward_module);
+        forward_module(op)
+            .filter(|&module| Some(module) != before)
+            .map(|module| (paths.last(module), op))
+    };
+    let by_name = Lookup::new(if autograd.recomputes() {
+        operators.select(entering)
+    } else {
+        Vec::new()
+    });
     Packed::from_fn(operators.len(), |mut op| {
         for _ in 0..MAX_STEPS_BACK {
-            let Some(forward) = autograd.forward(op) else { break };
-            if let Some(module) = (autograd.phase(op) == Phase::Recompute).then(|| own(op).module).flatten() {
-                let called = by_name.last_before(paths.last(module), op).and_then(forward_module);
-                return Site { module: called.or(Some(module)), ..own(op) };
+            let Some(forward) = autograd.forward(op) else {
+                break;
+            };
+            if let Some(module) = (autograd.phase(op) == Phase::Recompute)
+                .then(|| own(op).module)
+                .flatten()
+            {
+                let called = by_name
+                    .last_before(paths.last(module), op)
+                    .and_then(forward_module);
+                return Site {
+                    module: called.or(Some(module)),
+                    ..own(op)
+                };
             }
             op = forward;
         }

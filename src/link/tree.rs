@@ -13,7 +13,12 @@ struct Node {
     next_sibling: Option<OpId>,
     annotation: Option<OpId>,
 }
-row!(Node { parent, first_child, next_sibling, annotation });
+row!(Node {
+    parent,
+    first_child,
+    next_sibling,
+    annotation
+});
 
 pub(crate) struct Tree {
     nodes: Packed<OpId, Node>,
@@ -27,31 +32,55 @@ impl Tree {
         let stretches = stretches(trace, trace.events.operators);
         let firsts_on_threads = |stretch: &Ids<OpId>| {
             let mut firsts: FxHashMap<ThreadId, OpId> = FxHashMap::default();
-            stretch.iter().for_each(|id| _ = firsts.entry(trace.op(id).thread).or_insert(id));
+            stretch
+                .iter()
+                .for_each(|id| _ = firsts.entry(trace.op(id).thread).or_insert(id));
             firsts
         };
-        let firsts = Lookup::new(stretches.par_iter().flat_map_iter(firsts_on_threads).collect());
+        let firsts = Lookup::new(
+            stretches
+                .par_iter()
+                .flat_map_iter(firsts_on_threads)
+                .collect(),
+        );
         let nodes = |stretch: Ids<OpId>| {
             let mut cursor = annotations.cursor();
             let node = |(id, parent)| {
                 let Op { thread, span, .. } = trace.op(id);
-                Node { parent, annotation: cursor.innermost(thread, span), ..Node::default() }
+                Node {
+                    parent,
+                    annotation: cursor.innermost(thread, span),
+                    ..Node::default()
+                }
             };
-            let mut nodes: Vec<Node> = stretch.iter().zip(parents(ops, stretch.iter())).map(node).collect();
+            let mut nodes: Vec<Node> = stretch
+                .iter()
+                .zip(parents(ops, stretch.iter()))
+                .map(node)
+                .collect();
             let mut next_root: FxHashMap<ThreadId, OpId> = FxHashMap::default();
             for id in stretch.iter().rev() {
                 nodes[stretch.offset(id)].next_sibling = match nodes[stretch.offset(id)].parent {
                     Some(parent) => nodes[stretch.offset(parent)].first_child.replace(id),
                     None => {
                         let thread = trace.op(id).thread;
-                        next_root.insert(thread, id).or_else(|| firsts.first_after(thread, id))
+                        next_root
+                            .insert(thread, id)
+                            .or_else(|| firsts.first_after(thread, id))
                     }
                 };
             }
             nodes
         };
-        let all = [&stretches[..], &self::stretches(trace, trace.events.annotations)].concat();
-        Self { nodes: Packed::from_pieces(&all, nodes), stretches }
+        let all = [
+            &stretches[..],
+            &self::stretches(trace, trace.events.annotations),
+        ]
+        .concat();
+        Self {
+            nodes: Packed::from_pieces(&all, nodes),
+            stretches,
+        }
     }
 
     #[inline]
@@ -82,10 +111,17 @@ impl Tree {
     }
 
     /// A value for each operator of a stretch, from that of its parent.
-    pub fn inherit<T: Copy>(&self, stretch: Ids<OpId>, mut value: impl FnMut(OpId, Option<T>) -> T) -> Vec<T> {
+    pub fn inherit<T: Copy>(
+        &self,
+        stretch: Ids<OpId>,
+        mut value: impl FnMut(OpId, Option<T>) -> T,
+    ) -> Vec<T> {
         let mut values: Vec<T> = Vec::with_capacity(stretch.len());
         for id in stretch.iter() {
-            values.push(value(id, self.parent(id).map(|parent| values[stretch.offset(parent)])));
+            values.push(value(
+                id,
+                self.parent(id).map(|parent| values[stretch.offset(parent)]),
+            ));
         }
         values
     }
@@ -101,10 +137,16 @@ fn stretches(trace: &Trace, ops: Ids<OpId>) -> Vec<Ids<OpId>> {
         })
     };
     let pieces = ops.pieces_with_reach(|id| Some(trace.op(id).span.end));
-    stretches_between(pieces.into_par_iter().filter_map(first_cut).collect(), ops.end)
+    stretches_between(
+        pieces.into_par_iter().filter_map(first_cut).collect(),
+        ops.end,
+    )
 }
 
 pub(crate) fn stretches_between(mut starts: Vec<usize>, end: usize) -> Vec<Ids<OpId>> {
     starts.push(end);
-    starts.windows(2).map(|pair| Ids::new(pair[0]..pair[1])).collect()
+    starts
+        .windows(2)
+        .map(|pair| Ids::new(pair[0]..pair[1]))
+        .collect()
 }

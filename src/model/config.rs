@@ -25,7 +25,11 @@ type Problem<T> = std::result::Result<T, String>;
 impl Model {
     /// A folder stands for its `config.json`.
     pub fn file_at(path: &Path) -> PathBuf {
-        if path.is_dir() { path.join("config.json") } else { path.to_owned() }
+        if path.is_dir() {
+            path.join("config.json")
+        } else {
+            path.to_owned()
+        }
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -34,11 +38,17 @@ impl Model {
         let file = SettingsFile::open(&path, MAX_CONFIG_BYTES)?;
         if has_more_values(file.text().as_bytes(), MAX_CONFIG_VALUES) {
             let limit = grouped(MAX_CONFIG_VALUES as f64);
-            return Err(problem(format!("it has over {limit} values; give the model's Hugging Face config.json")));
+            return Err(problem(format!(
+                "it has over {limit} values; give the model's Hugging Face config.json"
+            )));
         }
-        let root: Value = serde_json::from_str(file.text())
-            .map_err(|error| problem(format!("{error}; give the model's Hugging Face config.json")))?;
-        Self::described_by(&root, &path.display().to_string(), name_of(&root, &path)).map_err(problem)
+        let root: Value = serde_json::from_str(file.text()).map_err(|error| {
+            problem(format!(
+                "{error}; give the model's Hugging Face config.json"
+            ))
+        })?;
+        Self::described_by(&root, &path.display().to_string(), name_of(&root, &path))
+            .map_err(problem)
     }
 
     /// From the configuration inside a trace, which does not keep the model's name.
@@ -48,21 +58,34 @@ impl Model {
 
     fn described_by(root: &Value, path: &str, name: Option<String>) -> Problem<Self> {
         // A model that also takes pictures keeps its decoder apart.
-        let config = Config(Some(&root["text_config"]).filter(|text| text.is_object()).unwrap_or(root));
+        let config = Config(
+            Some(&root["text_config"])
+                .filter(|text| text.is_object())
+                .unwrap_or(root),
+        );
         let kind = config.model_type()?;
-        let (hidden, heads) = (config.size(&["hidden_size"])?, config.size(&["num_attention_heads"])?);
-        let dtype =
-            [config.0, root].into_iter().flat_map(|it| [&it["dtype"], &it["torch_dtype"]]).find_map(Value::as_str);
+        let (hidden, heads) = (
+            config.size(&["hidden_size"])?,
+            config.size(&["num_attention_heads"])?,
+        );
+        let dtype = [config.0, root]
+            .into_iter()
+            .flat_map(|it| [&it["dtype"], &it["torch_dtype"]])
+            .find_map(Value::as_str);
         let experts = config.experts(kind)?;
         let count = config.size(&["num_hidden_layers"])?;
         if count > MOST_LAYERS {
-            return Err(format!("num_hidden_layers is over {MOST_LAYERS}, the most that is read"));
+            return Err(format!(
+                "num_hidden_layers is over {MOST_LAYERS}, the most that is read"
+            ));
         }
         let dense_layers = config.dense_layers();
         let layer = |index| {
             Ok(Layer {
                 window: config.window(kind, index)?,
-                has_experts: experts.is_some() && !dense_layers.contains(&index) && config.is_sparse(index)?,
+                has_experts: experts.is_some()
+                    && !dense_layers.contains(&index)
+                    && config.is_sparse(index)?,
             })
         };
         Ok(Self {
@@ -77,31 +100,49 @@ impl Model {
             is_gated: kind != "starcoder2",
             experts,
             // Engines run a checkpoint of fp32 in half precision.
-            dtype: dtype.and_then(Dtype::from_name).filter(|&dtype| dtype == Dtype::Fp16).unwrap_or(Dtype::Bf16),
-            storage: Storage::of(root.get("quantization_config").unwrap_or(&config.0["quantization_config"]))?,
+            dtype: dtype
+                .and_then(Dtype::from_name)
+                .filter(|&dtype| dtype == Dtype::Fp16)
+                .unwrap_or(Dtype::Bf16),
+            storage: Storage::of(
+                root.get("quantization_config")
+                    .unwrap_or(&config.0["quantization_config"]),
+            )?,
         })
     }
 }
 
 fn stated_name(root: &Value) -> Option<&str> {
-    root["_name_or_path"].as_str()?.rsplit('/').find(|part| !part.is_empty())
+    root["_name_or_path"]
+        .as_str()?
+        .rsplit('/')
+        .find(|part| !part.is_empty())
 }
 
 /// By its file, its folder, or the repository that a snapshot of the hub's cache belongs to.
 fn name_of(root: &Value, path: &Path) -> Option<String> {
     let path = std::path::absolute(path).ok()?;
-    let mut folders = path.ancestors().skip(1).filter_map(|folder| folder.file_name()?.to_str());
-    let cached = folders.clone().find_map(|folder| folder.strip_prefix("models--")?.rsplit("--").next());
+    let mut folders = path
+        .ancestors()
+        .skip(1)
+        .filter_map(|folder| folder.file_name()?.to_str());
+    let cached = folders
+        .clone()
+        .find_map(|folder| folder.strip_prefix("models--")?.rsplit("--").next());
     let own = path.file_stem()?.to_str().filter(|&stem| stem != "config");
-    own.or(cached).or(stated_name(root)).or_else(|| folders.next()).map(str::to_owned)
+    own.or(cached)
+        .or(stated_name(root))
+        .or_else(|| folders.next())
+        .map(str::to_owned)
 }
 
 struct Config<'a>(&'a Value);
 
 impl Config<'_> {
     fn model_type(&self) -> Problem<&str> {
-        let kind =
-            self.0["model_type"].as_str().ok_or("it has no model_type; give the model's Hugging Face config.json")?;
+        let kind = self.0["model_type"]
+            .as_str()
+            .ok_or("it has no model_type; give the model's Hugging Face config.json")?;
         match MODEL_TYPES.split_whitespace().any(|known| known == kind) {
             true => Ok(kind),
             false => Err(format!(
@@ -112,14 +153,18 @@ impl Config<'_> {
 
     /// The first of `keys` that is set. A 0 is as good as none.
     fn optional(&self, keys: &[&str]) -> Problem<Option<u64>> {
-        let Some(key) = keys.iter().find(|&&key| !self.0[key].is_null()) else { return Ok(None) };
+        let Some(key) = keys.iter().find(|&&key| !self.0[key].is_null()) else {
+            return Ok(None);
+        };
         let size = self.0[key].as_u64().filter(|&size| size <= LARGEST_SIZE);
-        let size = size.ok_or_else(|| format!("{key} is not a whole number from 0 to {LARGEST_SIZE}"))?;
+        let size =
+            size.ok_or_else(|| format!("{key} is not a whole number from 0 to {LARGEST_SIZE}"))?;
         Ok(Some(size).filter(|&size| size > 0))
     }
 
     fn size(&self, keys: &[&str]) -> Problem<u64> {
-        self.optional(keys)?.ok_or_else(|| format!("it lacks {}; add that, with the model's value", keys[0]))
+        self.optional(keys)?
+            .ok_or_else(|| format!("it lacks {}; add that, with the model's value", keys[0]))
     }
 
     fn attention(&self, kind: &str, hidden: u64, heads: u64) -> Problem<Attention> {
@@ -133,8 +178,13 @@ impl Config<'_> {
             }));
         }
         // These have defaults of their own, which differ by model.
-        let has_own_size = kind.starts_with("gemma") || matches!(kind, "qwen3" | "gpt_oss" | "glm4" | "seed_oss");
-        let size = if has_own_size { Some(self.size(&["head_dim"])?) } else { self.optional(&["head_dim"])? };
+        let has_own_size =
+            kind.starts_with("gemma") || matches!(kind, "qwen3" | "gpt_oss" | "glm4" | "seed_oss");
+        let size = if has_own_size {
+            Some(self.size(&["head_dim"])?)
+        } else {
+            self.optional(&["head_dim"])?
+        };
         let key_heads = match kind {
             "llama" | "granite" | "phi3" | "olmo2" | "olmoe" => {
                 self.optional(&["num_key_value_heads"])?.unwrap_or(heads)
@@ -142,46 +192,75 @@ impl Config<'_> {
             _ => self.size(&["num_key_value_heads"])?,
         };
         let size = size.or(hidden.is_multiple_of(heads).then_some(hidden / heads));
-        Ok(Attention::Grouped { key_heads, size: size.ok_or("its heads do not divide hidden_size; add head_dim")? })
+        Ok(Attention::Grouped {
+            key_heads,
+            size: size.ok_or("its heads do not divide hidden_size; add head_dim")?,
+        })
     }
 
     fn experts(&self, kind: &str) -> Problem<Option<Experts>> {
-        let Some(count) = self.optional(&["num_local_experts", "num_experts", "n_routed_experts"])? else {
+        let Some(count) =
+            self.optional(&["num_local_experts", "num_experts", "n_routed_experts"])?
+        else {
             return Ok(None);
         };
         let inner = self.size(&["moe_intermediate_size", "intermediate_size"])?;
-        let shared = self.optional(&["n_shared_experts"])?.map(|count| count * inner);
+        let shared = self
+            .optional(&["n_shared_experts"])?
+            .map(|count| count * inner);
         let per_token = self.size(&["num_experts_per_tok", "experts_per_token"])?;
         if per_token > count {
-            return Err(format!("num_experts_per_tok is {per_token}, but there are only {count} experts"));
+            return Err(format!(
+                "num_experts_per_tok is {per_token}, but there are only {count} experts"
+            ));
         }
-        let shared_inner = shared.or(self.optional(&["shared_expert_intermediate_size"])?).unwrap_or(0);
-        Ok(Some(Experts { count, per_token, inner, shared_inner, has_shared_gate: kind == "qwen2_moe" }))
+        let shared_inner = shared
+            .or(self.optional(&["shared_expert_intermediate_size"])?)
+            .unwrap_or(0);
+        Ok(Some(Experts {
+            count,
+            per_token,
+            inner,
+            shared_inner,
+            has_shared_gate: kind == "qwen2_moe",
+        }))
     }
 
     /// Those that are listed as having no experts.
     fn dense_layers(&self) -> HashSet<u64> {
-        self.0["mlp_only_layers"].as_array().into_iter().flatten().filter_map(Value::as_u64).collect()
+        self.0["mlp_only_layers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_u64)
+            .collect()
     }
 
     /// Whether the model's pattern of layers gives this one experts.
     fn is_sparse(&self, layer: u64) -> Problem<bool> {
-        Ok(layer >= self.optional(&["first_k_dense_replace"])?.unwrap_or(0)
-            && layer.is_multiple_of(self.optional(&["moe_layer_freq"])?.unwrap_or(1))
-            && (layer + 1).is_multiple_of(self.optional(&["decoder_sparse_step"])?.unwrap_or(1)))
+        Ok(
+            layer >= self.optional(&["first_k_dense_replace"])?.unwrap_or(0)
+                && layer.is_multiple_of(self.optional(&["moe_layer_freq"])?.unwrap_or(1))
+                && (layer + 1)
+                    .is_multiple_of(self.optional(&["decoder_sparse_step"])?.unwrap_or(1)),
+        )
     }
 
     fn window(&self, kind: &str, layer: u64) -> Problem<Option<u64>> {
         let slides = match (self.0["layer_types"][layer as usize].as_str(), kind) {
             (Some("sliding_attention"), _) => true,
             (Some("full_attention"), _) => false,
-            (Some(other), _) => return Err(format!("layers of {other} are not covered; record with shapes instead")),
-            (None, "gemma2" | "gpt_oss") => layer.is_multiple_of(2),
-            (None, "gemma3_text") => {
-                !(layer + 1).is_multiple_of(self.optional(&["sliding_window_pattern"])?.unwrap_or(6))
+            (Some(other), _) => {
+                return Err(format!(
+                    "layers of {other} are not covered; record with shapes instead"
+                ));
             }
+            (None, "gemma2" | "gpt_oss") => layer.is_multiple_of(2),
+            (None, "gemma3_text") => !(layer + 1)
+                .is_multiple_of(self.optional(&["sliding_window_pattern"])?.unwrap_or(6)),
             (None, _) if kind.starts_with("qwen") => {
-                self.0["use_sliding_window"] == true && layer >= self.optional(&["max_window_layers"])?.unwrap_or(0)
+                self.0["use_sliding_window"] == true
+                    && layer >= self.optional(&["max_window_layers"])?.unwrap_or(0)
             }
             (None, _) => self.0["use_sliding_window"] != false,
         };
@@ -189,7 +268,9 @@ impl Config<'_> {
             && self.0.get("sliding_window").is_none()
             && matches!(kind, "mistral" | "gemma2" | "gemma3_text" | "gpt_oss")
         {
-            return Err("it lacks sliding_window; add that, with the model's value or null".to_owned());
+            return Err(
+                "it lacks sliding_window; add that, with the model's value or null".to_owned(),
+            );
         }
         Ok(self.optional(&["sliding_window"])?.filter(|_| slides))
     }
@@ -201,7 +282,11 @@ mod tests {
 
     #[test]
     fn a_recorded_model_is_not_named_after_its_trace() {
-        let root: Value = serde_json::from_str(include_str!("../../testdata/serving/config.json")).unwrap();
-        assert_eq!(Model::recorded(&root, "traces/rank0.json.gz").unwrap().name, root["model_type"]);
+        let root: Value =
+            serde_json::from_str(include_str!("../../testdata/serving/config.json")).unwrap();
+        assert_eq!(
+            Model::recorded(&root, "traces/rank0.json.gz").unwrap().name,
+            root["model_type"]
+        );
     }
 }

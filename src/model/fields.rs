@@ -64,7 +64,11 @@ const QUANTISATION_FIELDS: &[&str] = &[
 
 /// The configuration without the fields that we do not read.
 pub fn used_fields(config: &Value) -> Value {
-    if config.is_object() { keep_listed(config, MODEL_FIELDS) } else { Value::Null }
+    if config.is_object() {
+        keep_listed(config, MODEL_FIELDS)
+    } else {
+        Value::Null
+    }
 }
 
 fn keep_listed(value: &Value, listed: &[&str]) -> Value {
@@ -90,8 +94,13 @@ fn keep_listed(value: &Value, listed: &[&str]) -> Value {
 
 /// The groups of compressed-tensors have names of the user's choosing, such as `group_0`.
 fn keep_in_each_group(groups: &Value) -> Value {
-    let Value::Object(groups) = groups else { return Value::Null };
-    groups.iter().map(|(name, group)| (name.clone(), keep_listed(group, QUANTISATION_FIELDS))).collect()
+    let Value::Object(groups) = groups else {
+        return Value::Null;
+    };
+    groups
+        .iter()
+        .map(|(name, group)| (name.clone(), keep_listed(group, QUANTISATION_FIELDS)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -130,7 +139,10 @@ mod tests {
                 if name == "_name_or_path" {
                     continue;
                 }
-                assert!(MODEL_FIELDS.contains(&name) || QUANTISATION_FIELDS.contains(&name), "{name} is not listed");
+                assert!(
+                    MODEL_FIELDS.contains(&name) || QUANTISATION_FIELDS.contains(&name),
+                    "{name} is not listed"
+                );
                 checked += 1;
             }
         }

@@ -84,9 +84,12 @@ pub struct Deployment {
 impl Deployment {
     /// Sets the dtype of the KV cache: `fp8`, `bf16` or `fp16`.
     pub fn kv_cache_dtype(self, name: &str) -> Result<Self> {
-        let is_fp8 =
-            is_fp8_cache(name).map_err(|advice| Error::usage(format!("'{name}' is no cache's dtype; {advice}")))?;
-        Ok(Self { fp8_cache: Some(is_fp8), ..self })
+        let is_fp8 = is_fp8_cache(name)
+            .map_err(|advice| Error::usage(format!("'{name}' is no cache's dtype; {advice}")))?;
+        Ok(Self {
+            fp8_cache: Some(is_fp8),
+            ..self
+        })
     }
 }
 

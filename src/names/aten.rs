@@ -8,18 +8,36 @@ use crate::trace::Dtype;
 pub(super) const NAMES: Library = &[
     (Aten, Starts(&[NAMESPACE])),
     (EngineNode, Starts(&[ENGINE])),
-    (BackwardFunction, All(&[Has(&["Backward"]), Not(&Tagged(Aten))])),
+    (
+        BackwardFunction,
+        All(&[Has(&["Backward"]), Not(&Tagged(Aten))]),
+    ),
     (AutogradPlumbing, Starts(&["torch::autograd::"])),
     (AutogradPlumbing, Is(&["CheckpointFunction"])),
     // DTensor's conversions only wrap other operators.
-    (AutogradPlumbing, Starts(&["Redistribute", "NestedRedistribute", "_FromTorchTensor", "_ToTorchTensor"])),
+    (
+        AutogradPlumbing,
+        Starts(&[
+            "Redistribute",
+            "NestedRedistribute",
+            "_FromTorchTensor",
+            "_ToTorchTensor",
+        ]),
+    ),
     (PythonSubclass, Is(&["PythonSubclass"])),
     (PythonDispatchMode, Is(&["PythonDispatchMode"])),
     (InBackwardPass, Tagged(EngineNode)),
     (InBackwardPass, Tagged(BackwardFunction)),
     (SaysBackward, Has(&["backward"])),
     (TokenLookup, Is(&["aten::embedding"])),
-    (LibraryOp, All(&[Has(&["::"]), Not(&Tagged(EngineNode)), Not(&Tagged(AutogradPlumbing))])),
+    (
+        LibraryOp,
+        All(&[
+            Has(&["::"]),
+            Not(&Tagged(EngineNode)),
+            Not(&Tagged(AutogradPlumbing)),
+        ]),
+    ),
     (MetaReference, Starts(&["prims::"])),
     (MetaAllocation, Is(&["aten::new_empty"])),
     (Allocation, Is(&["aten::empty", "aten::empty_strided"])),
@@ -29,7 +47,10 @@ pub(super) const NAMES: Library = &[
     (OverLists, Starts(&["aten::_foreach_"])),
     (Softmax, Has(&["softmax"])),
     (BatchedProduct, Is(&["aten::bmm", "aten::baddbmm"])),
-    (TokenLoss, Has(&["log_softmax", "cross_entropy", "LogSoftMax"])),
+    (
+        TokenLoss,
+        Has(&["log_softmax", "cross_entropy", "LogSoftMax"]),
+    ),
     (BatchNorm, Has(&["batch_norm"])),
     (TransposedConvolution, Has(&["conv_transpose"])),
     (StridedView, Is(&["aten::as_strided"])),
@@ -37,10 +58,24 @@ pub(super) const NAMES: Library = &[
     (TopK, Ends(&["topk", "TopK", "Topk"])),
     // oneDNN's own layout.
     (TakesOpaqueLayout, Has(&["mkldnn", "conv"])),
-    (SortKernel, HasLetters(&["radixsort", "radix_sort", "sort_postprocess", "segmented_sort"])),
+    (
+        SortKernel,
+        HasLetters(&[
+            "radixsort",
+            "radix_sort",
+            "sort_postprocess",
+            "segmented_sort",
+        ]),
+    ),
     (ScatterKernel, Has(&["_scatter_gather_elementwise"])),
     // Inductor also names a forward kernel after the backward operators that it saves results for.
-    (BackwardKernel, All(&[HasLetters(&["bwd", "backward", "bprop", "fmha_cutlassb"]), Not(&Tagged(Generated))])),
+    (
+        BackwardKernel,
+        All(&[
+            HasLetters(&["bwd", "backward", "bprop", "fmha_cutlassb"]),
+            Not(&Tagged(Generated)),
+        ]),
+    ),
     (ElementwiseKernel, HasLetters(&["elementwise_kernel"])),
 ];
 
@@ -53,20 +88,30 @@ pub(crate) fn aten_name(operator: &str) -> Option<&str> {
 
 /// Of a pooling or resampling operator.
 pub(crate) fn spatial_axes(operator: &str) -> usize {
-    [("1d", 1), ("3d", 3)].iter().find(|(part, _)| operator.contains(part)).map_or(2, |&(_, axes)| axes)
+    [("1d", 1), ("3d", 3)]
+        .iter()
+        .find(|(part, _)| operator.contains(part))
+        .map_or(2, |&(_, axes)| axes)
 }
 
 /// `native_layer_norm` and `layer_norm` do the same thing.
 pub(super) fn operation(aten_name: &str) -> &str {
     const BACK_ENDS: [&str; 4] = ["native_", "cudnn_", "miopen_", "mkldnn_"];
     let bare = aten_name.trim_matches('_');
-    BACK_ENDS.iter().find_map(|prefix| bare.strip_prefix(prefix)).unwrap_or(bare)
+    BACK_ENDS
+        .iter()
+        .find_map(|prefix| bare.strip_prefix(prefix))
+        .unwrap_or(bare)
 }
 
 /// How many tensors the size of the parameters an optimizer keeps.
 pub(crate) fn optimizer_states(step_range: &str) -> u64 {
     let optimizer = step_range.to_ascii_lowercase();
-    if optimizer.contains("adam") { 2 } else { u64::from(!optimizer.contains("sgd")) }
+    if optimizer.contains("adam") {
+        2
+    } else {
+        u64::from(!optimizer.contains("sgd"))
+    }
 }
 
 /// Its fused operator reads the gradient, and reads and writes the parameter and its states.
@@ -95,7 +140,9 @@ pub(crate) fn list_element_dtype(kernel: &str) -> Option<Dtype> {
         ("<long", Dtype::I64),
         ("<int", Dtype::I32),
     ];
-    let found = SPELLINGS.iter().filter_map(|&(spelling, dtype)| Some((kernel.find(spelling)?, dtype)));
+    let found = SPELLINGS
+        .iter()
+        .filter_map(|&(spelling, dtype)| Some((kernel.find(spelling)?, dtype)));
     found.min().map(|(_, dtype)| dtype)
 }
 
@@ -103,7 +150,8 @@ const ENGINE: &str = "autograd::engine::evaluate_function";
 
 /// The name of the node that the autograd engine runs.
 pub(crate) fn without_engine(name: &str) -> &str {
-    name.strip_prefix(ENGINE).map_or(name, |node| node.trim_start_matches([':', ' ']))
+    name.strip_prefix(ENGINE)
+        .map_or(name, |node| node.trim_start_matches([':', ' ']))
 }
 
 #[cfg(test)]
@@ -113,12 +161,28 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("aten::_foreach_addcdiv_", &[Aten, OverLists], &[FusedOptimizer]),
+            (
+                "aten::_foreach_addcdiv_",
+                &[Aten, OverLists],
+                &[FusedOptimizer],
+            ),
             ("aten::_fused_adamw_", &[FusedOptimizer], &[OverLists]),
             ("aten::cudnn_batch_norm", &[BatchNorm], &[Softmax]),
-            ("autograd::engine::evaluate_function: MmBackward0", &[EngineNode, BackwardFunction], &[Aten]),
-            ("torch::autograd::AccumulateGrad", &[AccumulateGrad, AutogradPlumbing], &[BackwardFunction]),
-            ("void at::native::vectorized_elementwise_kernel<4, FillFunctor<float>>(int)", &[ElementwiseKernel], &[]),
+            (
+                "autograd::engine::evaluate_function: MmBackward0",
+                &[EngineNode, BackwardFunction],
+                &[Aten],
+            ),
+            (
+                "torch::autograd::AccumulateGrad",
+                &[AccumulateGrad, AutogradPlumbing],
+                &[BackwardFunction],
+            ),
+            (
+                "void at::native::vectorized_elementwise_kernel<4, FillFunctor<float>>(int)",
+                &[ElementwiseKernel],
+                &[],
+            ),
         ]);
     }
 

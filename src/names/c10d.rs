@@ -11,8 +11,14 @@ pub(super) const NAMES: Library = &[
     (UnevenAllToAll, Is(&["c10d::alltoall_base_"])),
     (CommunicationOp, Tagged(CollectiveRecord)),
     (CommunicationOp, Starts(&["c10d::", "_c10d_functional::"])),
-    (ShardingRange, Starts(&["FSDP::", "FullyShardedDataParallel._"])),
-    (GradientReducer, Starts(&["torch.distributed.ddp.reducer::copy_bucket_to_grad"])),
+    (
+        ShardingRange,
+        Starts(&["FSDP::", "FullyShardedDataParallel._"]),
+    ),
+    (
+        GradientReducer,
+        Starts(&["torch.distributed.ddp.reducer::copy_bucket_to_grad"]),
+    ),
     (ReplicatedForward, Is(&["DistributedDataParallel.forward"])),
     (FrameworkRange, Tagged(ShardingRange)),
     (BypassNamespace, Starts(&["symm_mem::"])),
@@ -25,12 +31,36 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("record_param_comms", &[CollectiveRecord, CommunicationOp], &[ProcessGroupCall]),
-            ("c10d::recv_", &[ProcessGroupCall, PointToPointCall, CommunicationOp], &[]),
-            ("_c10d_functional::wait_tensor", &[CommunicationOp], &[ProcessGroupCall]),
-            ("torch.distributed.ddp.reducer::copy_bucket_to_grad", &[GradientReducer], &[ReplicatedForward]),
-            ("DistributedDataParallel.forward", &[ReplicatedForward], &[ShardingRange]),
-            ("symm_mem::two_shot_all_reduce_", &[BypassOp, CommunicationOp], &[]),
+            (
+                "record_param_comms",
+                &[CollectiveRecord, CommunicationOp],
+                &[ProcessGroupCall],
+            ),
+            (
+                "c10d::recv_",
+                &[ProcessGroupCall, PointToPointCall, CommunicationOp],
+                &[],
+            ),
+            (
+                "_c10d_functional::wait_tensor",
+                &[CommunicationOp],
+                &[ProcessGroupCall],
+            ),
+            (
+                "torch.distributed.ddp.reducer::copy_bucket_to_grad",
+                &[GradientReducer],
+                &[ReplicatedForward],
+            ),
+            (
+                "DistributedDataParallel.forward",
+                &[ReplicatedForward],
+                &[ShardingRange],
+            ),
+            (
+                "symm_mem::two_shot_all_reduce_",
+                &[BypassOp, CommunicationOp],
+                &[],
+            ),
             ("symm_mem::fused_all_gather_matmul", &[], &[BypassOp]),
         ]);
     }

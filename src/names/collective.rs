@@ -8,14 +8,35 @@ use crate::vocabulary::vocabulary;
 
 pub(super) const NAMES: Library = &[
     // Inductor names a compute kernel after every operator near it, collectives included.
-    (CommunicationKernel, All(&[Tagged(OfCommunicationLibrary), Not(&Tagged(Generated))])),
     (
         CommunicationKernel,
-        All(&[HeadHasWords(OPERATIONS), Not(&Tagged(Generated)), Not(&Tagged(AttentionKernel)), Not(&WITHIN_A_BLOCK)]),
+        All(&[Tagged(OfCommunicationLibrary), Not(&Tagged(Generated))]),
     ),
-    (BypassOp, All(&[Tagged(BypassNamespace), Test(is_synchronising), Not(&Has(&["matmul"]))])),
+    (
+        CommunicationKernel,
+        All(&[
+            HeadHasWords(OPERATIONS),
+            Not(&Tagged(Generated)),
+            Not(&Tagged(AttentionKernel)),
+            Not(&WITHIN_A_BLOCK),
+        ]),
+    ),
+    (
+        BypassOp,
+        All(&[
+            Tagged(BypassNamespace),
+            Test(is_synchronising),
+            Not(&Has(&["matmul"])),
+        ]),
+    ),
     (CommunicationOp, Tagged(BypassOp)),
-    (ExpertExchangeKernel, All(&[Tagged(CommunicationKernel), HeadHasWords(&["dispatch", "combine"])])),
+    (
+        ExpertExchangeKernel,
+        All(&[
+            Tagged(CommunicationKernel),
+            HeadHasWords(&["dispatch", "combine"]),
+        ]),
+    ),
 ];
 
 const OPERATIONS: &[&str] = &[
@@ -69,10 +90,29 @@ impl CollectiveKind {
 
     fn from_words(name: &str) -> Option<Self> {
         const SPELLINGS: [(&[&str], CollectiveKind); 12] = [
-            (&["allreduce", "all reduce", "cross device reduce"], CollectiveKind::AllReduce),
-            (&["reducescatter", "reduce scatter", "reduce scatterv"], CollectiveKind::ReduceScatter),
-            (&["allgather", "allgatherv", "all gather", "all gatherv"], CollectiveKind::AllGather),
-            (&["alltoall", "alltoallv", "all to all", "all to allv", "all 2 all", "a 2 a"], CollectiveKind::AllToAll),
+            (
+                &["allreduce", "all reduce", "cross device reduce"],
+                CollectiveKind::AllReduce,
+            ),
+            (
+                &["reducescatter", "reduce scatter", "reduce scatterv"],
+                CollectiveKind::ReduceScatter,
+            ),
+            (
+                &["allgather", "allgatherv", "all gather", "all gatherv"],
+                CollectiveKind::AllGather,
+            ),
+            (
+                &[
+                    "alltoall",
+                    "alltoallv",
+                    "all to all",
+                    "all to allv",
+                    "all 2 all",
+                    "a 2 a",
+                ],
+                CollectiveKind::AllToAll,
+            ),
             (&["broadcast"], CollectiveKind::Broadcast),
             (&["barrier"], CollectiveKind::Barrier),
             // NCCL runs sends, receives and all-to-alls in a kernel of this name.
@@ -84,7 +124,10 @@ impl CollectiveKind {
             (&["recv", "irecv"], CollectiveKind::Recv),
         ];
         let words = Words::of(name);
-        SPELLINGS.iter().find(|(spellings, _)| spellings.iter().any(|part| words.has(part))).map(|&(_, kind)| kind)
+        SPELLINGS
+            .iter()
+            .find(|(spellings, _)| spellings.iter().any(|part| words.has(part)))
+            .map(|&(_, kind)| kind)
     }
 
     /// NCCL's kernel names mislead, so only kernels that bypass it are asked.
@@ -109,15 +152,30 @@ impl CollectiveKind {
 
     /// No rank can finish before the last one has begun.
     pub fn is_synchronising(self) -> bool {
-        matches!(self, Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::AllToAll | Self::Barrier)
+        matches!(
+            self,
+            Self::AllReduce
+                | Self::AllGather
+                | Self::ReduceScatter
+                | Self::AllToAll
+                | Self::Barrier
+        )
     }
 
     /// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
     pub fn bus_factor(self, group_size: Option<u64>) -> Option<f64> {
-        let others = || group_size.filter(|&size| size > 1).map(|size| (size - 1) as f64 / size as f64);
+        let others = || {
+            group_size
+                .filter(|&size| size > 1)
+                .map(|size| (size - 1) as f64 / size as f64)
+        };
         match self {
             Self::AllReduce => others().map(|share| 2.0 * share),
-            Self::AllGather | Self::ReduceScatter | Self::AllToAll | Self::Gather | Self::Scatter => others(),
+            Self::AllGather
+            | Self::ReduceScatter
+            | Self::AllToAll
+            | Self::Gather
+            | Self::Scatter => others(),
             Self::Broadcast | Self::Reduce | Self::Send | Self::Recv | Self::SendRecv => {
                 (group_size != Some(1)).then_some(1.0)
             }
@@ -134,9 +192,21 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("void one_shot_all_reduce_kernel<c10::BFloat16, 16, 8>(void**)", &[CommunicationKernel], &[]),
-            ("void small_reduce_kernel<float>(float*)", &[], &[CommunicationKernel]),
-            ("void block_all_reduce_sum_f32_kernel<256>(float*)", &[], &[CommunicationKernel]),
+            (
+                "void one_shot_all_reduce_kernel<c10::BFloat16, 16, 8>(void**)",
+                &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "void small_reduce_kernel<float>(float*)",
+                &[],
+                &[CommunicationKernel],
+            ),
+            (
+                "void block_all_reduce_sum_f32_kernel<256>(float*)",
+                &[],
+                &[CommunicationKernel],
+            ),
             (
                 "void flashinfer::trtllm_allreduce_fusion::allreduce_fusion_kernel_twoshot_sync<8>(P)",
                 &[CommunicationKernel],
@@ -147,15 +217,34 @@ mod tests {
                 &[CommunicationKernel, ExpertExchangeKernel],
                 &[],
             ),
-            ("void softmax_warp_forward<float, Allreduce<4>>(float*)", &[], &[CommunicationKernel]),
+            (
+                "void softmax_warp_forward<float, Allreduce<4>>(float*)",
+                &[],
+                &[CommunicationKernel],
+            ),
         ]);
     }
 
     #[test]
     fn every_spelling_gives_its_kind() {
-        let names = ["c10d::_reduce_scatter_base_", "nccl:all_to_all", "allreduce", "c10d::recv_", "wait"];
-        let kinds = [Some(Kind::ReduceScatter), Some(Kind::AllToAll), Some(Kind::AllReduce), Some(Kind::Recv), None];
+        let names = [
+            "c10d::_reduce_scatter_base_",
+            "nccl:all_to_all",
+            "allreduce",
+            "c10d::recv_",
+            "wait",
+        ];
+        let kinds = [
+            Some(Kind::ReduceScatter),
+            Some(Kind::AllToAll),
+            Some(Kind::AllReduce),
+            Some(Kind::Recv),
+            None,
+        ];
         assert_eq!(names.map(Kind::from_name), kinds);
-        assert_eq!(Kind::from_bypass_kernel("ncclKernel_AllReduce_RING_LL_Sum_float"), None);
+        assert_eq!(
+            Kind::from_bypass_kernel("ncclKernel_AllReduce_RING_LL_Sum_float"),
+            None
+        );
     }
 }

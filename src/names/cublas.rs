@@ -7,13 +7,32 @@ use super::Tag::*;
 pub(super) const NAMES: Library = &[
     (
         BlasKernel,
-        Starts(&["nvjet_", "Cijk_", "ampere_", "sm80_xmma_", "sm90_xmma_", "void cutlass::Kernel2<cutlass_80_"]),
+        Starts(&[
+            "nvjet_",
+            "Cijk_",
+            "ampere_",
+            "sm80_xmma_",
+            "sm90_xmma_",
+            "void cutlass::Kernel2<cutlass_80_",
+        ]),
     ),
     (ProductKernel, HasLetters(&["gemm", "nvjet"])),
-    (Tf32Kernel, HasLetters(&["tf32", "tensorop", "s1688", "s16816", "nvjet_ss"])),
-    (Tf32Kernel, All(&[Starts(&["nvjet_"]), HeadHasWords(&["sss"])])),
+    (
+        Tf32Kernel,
+        HasLetters(&["tf32", "tensorop", "s1688", "s16816", "nvjet_ss"]),
+    ),
+    (
+        Tf32Kernel,
+        All(&[Starts(&["nvjet_"]), HeadHasWords(&["sss"])]),
+    ),
     // From Ampere on, the memory-efficient attention has no fp32 path off the matrix units.
-    (Tf32Kernel, All(&[HasLetters(&["fmha_cutlass"]), Not(&HasLetters(&["sm50", "sm70", "sm75"]))])),
+    (
+        Tf32Kernel,
+        All(&[
+            HasLetters(&["fmha_cutlass"]),
+            Not(&HasLetters(&["sm50", "sm70", "sm75"])),
+        ]),
+    ),
 ];
 
 #[cfg(test)]
@@ -24,12 +43,36 @@ mod tests {
     fn real_names() {
         crate::names::check(&[
             ("ampere_sgemm_128x64_tn", &[ProductKernel], &[Tf32Kernel]),
-            ("void cutlass::Kernel<cutlass_80_tensorop_s1688gemm_128x128_32x3_tn_align4>(Params)", &[Tf32Kernel], &[]),
-            ("sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_tilesize128x128x32", &[ProductKernel, Tf32Kernel], &[]),
-            ("nvjet_sm100_sss_128x256_32x4_2x1_2cta_v_bz_TNT", &[Tf32Kernel], &[]),
-            ("nvjet_tst_128x256_64x4_2x1_v_bz_coopA_TNT", &[ProductKernel], &[Tf32Kernel]),
-            ("fmha_cutlassF_f32_aligned_64x64_rf_sm80(Params)", &[Tf32Kernel], &[]),
-            ("fmha_cutlassF_f32_aligned_64x64_rf_sm75(Params)", &[], &[Tf32Kernel]),
+            (
+                "void cutlass::Kernel<cutlass_80_tensorop_s1688gemm_128x128_32x3_tn_align4>(Params)",
+                &[Tf32Kernel],
+                &[],
+            ),
+            (
+                "sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_tilesize128x128x32",
+                &[ProductKernel, Tf32Kernel],
+                &[],
+            ),
+            (
+                "nvjet_sm100_sss_128x256_32x4_2x1_2cta_v_bz_TNT",
+                &[Tf32Kernel],
+                &[],
+            ),
+            (
+                "nvjet_tst_128x256_64x4_2x1_v_bz_coopA_TNT",
+                &[ProductKernel],
+                &[Tf32Kernel],
+            ),
+            (
+                "fmha_cutlassF_f32_aligned_64x64_rf_sm80(Params)",
+                &[Tf32Kernel],
+                &[],
+            ),
+            (
+                "fmha_cutlassF_f32_aligned_64x64_rf_sm75(Params)",
+                &[],
+                &[Tf32Kernel],
+            ),
         ]);
     }
 }

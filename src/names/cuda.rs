@@ -11,27 +11,69 @@ pub(super) const NAMES: Library = &[
     (CaptureBegin, Has(&["BeginCapture"])),
     (CaptureEnd, Has(&["EndCapture", "GraphInstantiate"])),
     (SyncCall, CallEnds(&["Synchronize"])),
-    (DeviceSync, CallEnds(&["DeviceSynchronize", "CtxSynchronize"])),
+    (
+        DeviceSync,
+        CallEnds(&["DeviceSynchronize", "CtxSynchronize"]),
+    ),
     (QueryCall, CallEnds(&["EventQuery", "StreamQuery"])),
     (StreamWaitCall, CallEnds(&["StreamWaitEvent"])),
     (EventRecord, Has(&["EventRecord"])),
     (SyncCall, Tagged(BlockingCopy)),
-    (BlockingCopy, CallEnds(&["Memcpy", "Memcpy2D", "MemcpyDtoH", "MemcpyHtoD", "MemcpyWithStream"])),
+    (
+        BlockingCopy,
+        CallEnds(&[
+            "Memcpy",
+            "Memcpy2D",
+            "MemcpyDtoH",
+            "MemcpyHtoD",
+            "MemcpyWithStream",
+        ]),
+    ),
     (DriverAllocation, Has(&["Malloc", "Free", "HostAlloc"])),
     (DriverRelease, Has(&["Free"])),
-    (SetUpCall, Has(&["Create", "Init", "DeviceGet", "GetDevice", "GetSymbol", "GetFunction", "FuncGet", "FuncSet"])),
-    (SetUpCall, Has(&["Occupancy", "SetDevice", "CtxRetain", "GetDriverEntryPoint"])),
+    (
+        SetUpCall,
+        Has(&[
+            "Create",
+            "Init",
+            "DeviceGet",
+            "GetDevice",
+            "GetSymbol",
+            "GetFunction",
+            "FuncGet",
+            "FuncSet",
+        ]),
+    ),
+    (
+        SetUpCall,
+        Has(&["Occupancy", "SetDevice", "CtxRetain", "GetDriverEntryPoint"]),
+    ),
     (LoadingOverhead, HasLetters(&["loading", "compil", "jit"])),
     (BackPressure, HasLetters(&["command buffer full"])),
     (CodeLoading, Has(&["ModuleLoad", "LibraryLoad"])),
-    (Transfer, HasLetters(&["htod", "dtoh", "htoh", "ptop", "htoa", "atoh"])),
+    (
+        Transfer,
+        HasLetters(&["htod", "dtoh", "htoh", "ptop", "htoa", "atoh"]),
+    ),
     (PageableCopy, Has(&["Pageable"])),
 ];
 
 /// For back ends that name every copy alike, and give its direction and kinds of memory as arguments.
-pub(crate) fn directed_copy(name: &str, direction: &str, memories: [Option<&str>; 2]) -> Option<String> {
-    let is_pageable = memories.iter().flatten().any(|kind| kind.eq_ignore_ascii_case("pageable"));
-    (name == "Memcpy").then(|| format!("Memcpy {direction}{}", if is_pageable { " (Pageable)" } else { "" }))
+pub(crate) fn directed_copy(
+    name: &str,
+    direction: &str,
+    memories: [Option<&str>; 2],
+) -> Option<String> {
+    let is_pageable = memories
+        .iter()
+        .flatten()
+        .any(|kind| kind.eq_ignore_ascii_case("pageable"));
+    (name == "Memcpy").then(|| {
+        format!(
+            "Memcpy {direction}{}",
+            if is_pageable { " (Pageable)" } else { "" }
+        )
+    })
 }
 
 #[cfg(test)]
@@ -41,11 +83,19 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("cudaLaunchKernelExC", &[Launch, KernelLaunch], &[GraphLaunch]),
+            (
+                "cudaLaunchKernelExC",
+                &[Launch, KernelLaunch],
+                &[GraphLaunch],
+            ),
             ("cuLaunchKernel", &[KernelLaunch], &[SyncCall]),
             ("cudaGraphLaunch", &[Launch, GraphLaunch], &[KernelLaunch]),
             ("cudaStreamBeginCapture", &[CaptureBegin], &[CaptureEnd]),
-            ("cudaGraphInstantiateWithFlags", &[CaptureEnd], &[CaptureBegin]),
+            (
+                "cudaGraphInstantiateWithFlags",
+                &[CaptureEnd],
+                &[CaptureBegin],
+            ),
             ("cudaStreamSynchronize", &[SyncCall], &[Launch]),
             ("cudaStreamSynchronize_ptsz", &[SyncCall], &[]),
             ("cuMemcpyDtoH_v2", &[SyncCall, BlockingCopy], &[]),
@@ -56,9 +106,17 @@ mod tests {
             ("cudaDeviceGetStreamPriorityRange", &[SetUpCall], &[]),
             ("cudaFree", &[DriverAllocation, DriverRelease], &[SetUpCall]),
             ("Lazy Function Loading", &[LoadingOverhead], &[]),
-            ("Activity Buffer Request", &[], &[LoadingOverhead, BackPressure]),
+            (
+                "Activity Buffer Request",
+                &[],
+                &[LoadingOverhead, BackPressure],
+            ),
             ("cuModuleLoadData", &[CodeLoading], &[DriverAllocation]),
-            ("Memcpy HtoD (Pageable -> Device)", &[Transfer, PageableCopy], &[]),
+            (
+                "Memcpy HtoD (Pageable -> Device)",
+                &[Transfer, PageableCopy],
+                &[],
+            ),
             ("Memcpy DtoD (Device -> Device)", &[], &[Transfer]),
         ]);
     }

@@ -5,8 +5,17 @@ use super::Pattern::*;
 use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
-    (OfCommunicationLibrary, HeadHasWords(&["deep ep", "deepep", "dpsk ep"])),
-    (OneSidedKernel, All(&[Tagged(OfCommunicationLibrary), HeadHasWords(&["internode ll", "low latency"])])),
+    (
+        OfCommunicationLibrary,
+        HeadHasWords(&["deep ep", "deepep", "dpsk ep"]),
+    ),
+    (
+        OneSidedKernel,
+        All(&[
+            Tagged(OfCommunicationLibrary),
+            HeadHasWords(&["internode ll", "low latency"]),
+        ]),
+    ),
 ];
 
 #[cfg(test)]
@@ -21,9 +30,21 @@ mod tests {
                 &[CommunicationKernel, ExpertExchangeKernel],
                 &[],
             ),
-            ("void dpsk::ep::internode::dispatch<false, 8>(int4*)", &[ExpertExchangeKernel], &[OneSidedKernel]),
-            ("_ZN4dpsk2ep12internode_ll8dispatchILb1ELi7168EEEvPv", &[ExpertExchangeKernel, OneSidedKernel], &[]),
-            ("void deep_ep::intranode::barrier<8>(int**, int, int)", &[CommunicationKernel], &[ExpertExchangeKernel]),
+            (
+                "void dpsk::ep::internode::dispatch<false, 8>(int4*)",
+                &[ExpertExchangeKernel],
+                &[OneSidedKernel],
+            ),
+            (
+                "_ZN4dpsk2ep12internode_ll8dispatchILb1ELi7168EEEvPv",
+                &[ExpertExchangeKernel, OneSidedKernel],
+                &[],
+            ),
+            (
+                "void deep_ep::intranode::barrier<8>(int**, int, int)",
+                &[CommunicationKernel],
+                &[ExpertExchangeKernel],
+            ),
         ]);
     }
 }

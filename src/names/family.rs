@@ -20,7 +20,11 @@ vocabulary! {
 
 impl Family {
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|family| family.name().eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_")))
+        Self::ALL.into_iter().find(|family| {
+            family
+                .name()
+                .eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_"))
+        })
     }
 
     /// Whether its work is made of matrix products.

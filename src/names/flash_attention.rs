@@ -6,7 +6,10 @@ use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
     (AttentionKernel, HeadHasWords(&["flash", "fmha"])),
-    (ProductKernel, HasLetters(&["fmha", "flash_fwd", "flash_bwd"])),
+    (
+        ProductKernel,
+        HasLetters(&["fmha", "flash_fwd", "flash_bwd"]),
+    ),
     (SlidingWindowKernel, Has(&["Sliding"])),
 ];
 
@@ -22,8 +25,16 @@ mod tests {
                 &[AttentionKernel, ProductKernel],
                 &[],
             ),
-            ("fmhaSm100Kernel_QkvE4m3OBfloat16H64PagedKvSlidingOrChunkedCausalP16", &[SlidingWindowKernel], &[]),
-            ("fmhaSm100Kernel_QkvE4m3OBfloat16H64PagedKvCausalP16", &[AttentionKernel], &[SlidingWindowKernel]),
+            (
+                "fmhaSm100Kernel_QkvE4m3OBfloat16H64PagedKvSlidingOrChunkedCausalP16",
+                &[SlidingWindowKernel],
+                &[],
+            ),
+            (
+                "fmhaSm100Kernel_QkvE4m3OBfloat16H64PagedKvCausalP16",
+                &[AttentionKernel],
+                &[SlidingWindowKernel],
+            ),
         ]);
     }
 }

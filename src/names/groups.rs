@@ -25,7 +25,10 @@ impl Purpose {
             (&["expert", "ep"], Some(Purpose::Expert)),
         ];
         let words = Words::of(description);
-        SPELLINGS.iter().find(|(spellings, _)| spellings.iter().any(|word| words.has(word)))?.1
+        SPELLINGS
+            .iter()
+            .find(|(spellings, _)| spellings.iter().any(|word| words.has(word)))?
+            .1
     }
 }
 

@@ -5,25 +5,48 @@ use super::Pattern::*;
 use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
-    (GeneratedNorm, All(&[Starts(&["triton_red_", "triton_per_"]), Has(&["rsqrt", "_norm"])])),
-    (GeneratedCopy, All(&[Starts(&["triton_poi_fused_"]), Test(is_one_operator)])),
+    (
+        GeneratedNorm,
+        All(&[
+            Starts(&["triton_red_", "triton_per_"]),
+            Has(&["rsqrt", "_norm"]),
+        ]),
+    ),
+    (
+        GeneratedCopy,
+        All(&[Starts(&["triton_poi_fused_"]), Test(is_one_operator)]),
+    ),
     (Generated, Starts(&["triton_"])),
     (InductorKernel, All(&[Tagged(Generated), Has(&["_fused"])])),
     (GeneratedPointwise, Starts(&["triton_poi_"])),
     (GeneratedOverLists, Starts(&["triton_for_"])),
     (Template, Starts(&["triton_tem_"])),
     (ProductTemplate, All(&[Tagged(Template), Has(&["mm"])])),
-    (AttentionTemplate, All(&[Tagged(Template), HeadHasWords(&["flex attention", "flex decoding"])])),
+    (
+        AttentionTemplate,
+        All(&[
+            Tagged(Template),
+            HeadHasWords(&["flex attention", "flex decoding"]),
+        ]),
+    ),
     (Compilation, Ends(&["(dynamo_timed)"])),
-    (CompiledGraph, Starts(&["CompiledFunction", "Torch-Compiled Region"])),
+    (
+        CompiledGraph,
+        Starts(&["CompiledFunction", "Torch-Compiled Region"]),
+    ),
     (FrameworkRange, Starts(&["## Call Compiled"])),
 ];
 
 /// Without its number, which changes from one compilation to the next.
 pub(super) fn operation(kernel: &str) -> String {
-    let name = kernel.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_');
+    let name = kernel
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .trim_end_matches('_');
     match name.split_once("_fused_") {
-        Some((_, parts)) => format!("triton {}", parts.trim_start_matches('_').replace("__", "_")),
+        Some((_, parts)) => format!(
+            "triton {}",
+            parts.trim_start_matches('_').replace("__", "_")
+        ),
         None => name.to_owned(),
     }
 }
@@ -41,10 +64,26 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("triton_poi_fused_add_cos_sin_0", &[Generated, GeneratedPointwise], &[Template]),
-            ("triton_tem_fused_addmm_0", &[Template, ProductTemplate], &[]),
-            ("triton_tem_fused_flex_attention_0", &[Template, AttentionTemplate], &[ProductTemplate]),
-            ("triton_poi_fused_all_reduce_add_3", &[Generated], &[CommunicationKernel]),
+            (
+                "triton_poi_fused_add_cos_sin_0",
+                &[Generated, GeneratedPointwise],
+                &[Template],
+            ),
+            (
+                "triton_tem_fused_addmm_0",
+                &[Template, ProductTemplate],
+                &[],
+            ),
+            (
+                "triton_tem_fused_flex_attention_0",
+                &[Template, AttentionTemplate],
+                &[ProductTemplate],
+            ),
+            (
+                "triton_poi_fused_all_reduce_add_3",
+                &[Generated],
+                &[CommunicationKernel],
+            ),
             ("_compile.compile_inner (dynamo_timed)", &[Compilation], &[]),
         ]);
     }

@@ -94,7 +94,9 @@ impl Tag {
     }
 
     fn fits_name(self, name: &Name) -> bool {
-        PATTERNS.get(self as usize).is_some_and(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
+        PATTERNS
+            .get(self as usize)
+            .is_some_and(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
     }
 }
 
@@ -102,7 +104,10 @@ impl Tag {
 #[cfg(test)]
 fn check(cases: &[(&str, &[Tag], &[Tag])]) {
     for &(name, has, lacks) in cases {
-        has.iter().for_each(|tag| assert!(tag.fits(name), "{name} should be {tag:?}"));
-        lacks.iter().for_each(|tag| assert!(!tag.fits(name), "{name} should not be {tag:?}"));
+        has.iter()
+            .for_each(|tag| assert!(tag.fits(name), "{name} should be {tag:?}"));
+        lacks
+            .iter()
+            .for_each(|tag| assert!(!tag.fits(name), "{name} should not be {tag:?}"));
     }
 }

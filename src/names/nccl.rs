@@ -5,7 +5,10 @@ use super::Pattern::*;
 use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
-    (OfCommunicationLibrary, HeadHasLetters(&["nccl", "rccl", "msccl", "oneccl", "nvshmem"])),
+    (
+        OfCommunicationLibrary,
+        HeadHasLetters(&["nccl", "rccl", "msccl", "oneccl", "nvshmem"]),
+    ),
     (NcclKernel, HasLetters(&["nccl", "rccl", "msccl"])),
     (NcclRange, Starts(&["nccl:", "xccl:"])),
     (GlooRange, Starts(&["gloo:"])),
@@ -25,8 +28,16 @@ mod tests {
                 &[CommunicationKernel, NcclKernel],
                 &[],
             ),
-            ("rccl_main_kernel(ncclDevComm*, unsigned long, ncclWork*)", &[CommunicationKernel], &[]),
-            ("nccl:all_reduce", &[NcclRange, KnownRange, FrameworkRange], &[GlooRange]),
+            (
+                "rccl_main_kernel(ncclDevComm*, unsigned long, ncclWork*)",
+                &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "nccl:all_reduce",
+                &[NcclRange, KnownRange, FrameworkRange],
+                &[GlooRange],
+            ),
             ("gloo:broadcast", &[GlooRange, KnownRange], &[NcclRange]),
         ]);
     }

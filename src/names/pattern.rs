@@ -36,18 +36,30 @@ pub(super) struct Name<'a> {
 
 impl<'a> Name<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, lower_case: OnceCell::new(), head_words: OnceCell::new() }
+        Self {
+            text,
+            lower_case: OnceCell::new(),
+            head_words: OnceCell::new(),
+        }
     }
 
     fn lower_case(&self) -> &str {
-        self.lower_case.get_or_init(|| self.text.to_ascii_lowercase())
+        self.lower_case
+            .get_or_init(|| self.text.to_ascii_lowercase())
     }
 
     fn head_words(&self) -> &Words {
         self.head_words.get_or_init(|| {
             // In a mangled name, lengths stand between the words and nothing marks the template arguments.
             let plain = demangle(self.text);
-            Words::of(plain.as_deref().unwrap_or(self.text).split('<').next().unwrap_or(""))
+            Words::of(
+                plain
+                    .as_deref()
+                    .unwrap_or(self.text)
+                    .split('<')
+                    .next()
+                    .unwrap_or(""),
+            )
         })
     }
 
@@ -63,9 +75,15 @@ impl Pattern {
             Self::Starts(spellings) => spellings.iter().any(|part| name.text.starts_with(part)),
             Self::Ends(spellings) => spellings.iter().any(|part| name.text.ends_with(part)),
             Self::Has(spellings) => spellings.iter().any(|part| contains(name.text, part)),
-            Self::HasLetters(spellings) => spellings.iter().any(|part| contains(name.lower_case(), part)),
-            Self::HeadHasLetters(spellings) => spellings.iter().any(|part| contains(name.head(), part)),
-            Self::HeadHasWords(spellings) => spellings.iter().any(|words| name.head_words().has(words)),
+            Self::HasLetters(spellings) => spellings
+                .iter()
+                .any(|part| contains(name.lower_case(), part)),
+            Self::HeadHasLetters(spellings) => {
+                spellings.iter().any(|part| contains(name.head(), part))
+            }
+            Self::HeadHasWords(spellings) => {
+                spellings.iter().any(|words| name.head_words().has(words))
+            }
             Self::CallEnds(spellings) => {
                 let call = name.text.split('_').next().unwrap_or("");
                 spellings.iter().any(|part| call.ends_with(part))

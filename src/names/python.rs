@@ -10,9 +10,25 @@ pub(super) const NAMES: Library = &[
     (ForwardFunction, Ends(&["): forward"])),
     (TorchFrame, Starts(&["torch/"])),
     (TorchFrame, Has(&["/torch/"])),
-    (CompilerFrame, All(&[Has(&["triton/"]), Ends(&["): compile", "): _bench", "): _init_handles"])])),
-    (CompilerFrame, Has(&["torch/utils/cpp_extension.py(", "flashinfer/jit/"])),
-    (UserFrame, All(&[Has(&["): "]), Not(&Tagged(ModuleFrame)), Not(&Test(is_plumbing))])),
+    (
+        CompilerFrame,
+        All(&[
+            Has(&["triton/"]),
+            Ends(&["): compile", "): _bench", "): _init_handles"]),
+        ]),
+    ),
+    (
+        CompilerFrame,
+        Has(&["torch/utils/cpp_extension.py(", "flashinfer/jit/"]),
+    ),
+    (
+        UserFrame,
+        All(&[
+            Has(&["): "]),
+            Not(&Tagged(ModuleFrame)),
+            Not(&Test(is_plumbing)),
+        ]),
+    ),
 ];
 
 const MODULE: &str = "nn.Module: ";
@@ -28,7 +44,9 @@ fn is_plumbing(frame: &str) -> bool {
         "runpy.py",
         "<frozen",
     ];
-    PLUMBING.iter().any(|part| frame.starts_with(part) || frame.contains(&format!("-packages/{part}")))
+    PLUMBING
+        .iter()
+        .any(|part| frame.starts_with(part) || frame.contains(&format!("-packages/{part}")))
 }
 
 /// The frame of a module that only TorchScript's hierarchy names.
@@ -58,7 +76,9 @@ pub(crate) fn module_class(name: &str) -> &str {
 /// A module's class, or a function's name; with its file where the name alone says nothing.
 pub(crate) fn frame_title(frame: &str) -> &str {
     match frame.rsplit_once("): ") {
-        Some((_, "forward" | "<module>" | "<lambda>" | "<listcomp>" | "__call__")) => without_folder(frame),
+        Some((_, "forward" | "<module>" | "<lambda>" | "<listcomp>" | "__call__")) => {
+            without_folder(frame)
+        }
         Some((_, function)) => function,
         None => module_class(frame),
     }
@@ -75,20 +95,53 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("<built-in method linear of type object at 0x7f>", &[BuiltinFrame], &[UserFrame]),
+            (
+                "<built-in method linear of type object at 0x7f>",
+                &[BuiltinFrame],
+                &[UserFrame],
+            ),
             ("nn.Module: Linear_3", &[ModuleFrame], &[UserFrame]),
-            ("torch/nn/modules/linear.py(124): forward", &[ForwardFunction, TorchFrame], &[UserFrame]),
-            ("lib/python3.11/site-packages/triton/runtime/jit.py(330): <lambda>", &[], &[UserFrame]),
-            ("triton/runtime/autotuner.py(135): _bench", &[CompilerFrame], &[UserFrame]),
-            ("rooftrace/_recording/patches.py(33): watched", &[], &[UserFrame]),
-            ("train.py(31): step", &[UserFrame], &[ForwardFunction, TorchFrame]),
+            (
+                "torch/nn/modules/linear.py(124): forward",
+                &[ForwardFunction, TorchFrame],
+                &[UserFrame],
+            ),
+            (
+                "lib/python3.11/site-packages/triton/runtime/jit.py(330): <lambda>",
+                &[],
+                &[UserFrame],
+            ),
+            (
+                "triton/runtime/autotuner.py(135): _bench",
+                &[CompilerFrame],
+                &[UserFrame],
+            ),
+            (
+                "rooftrace/_recording/patches.py(33): watched",
+                &[],
+                &[UserFrame],
+            ),
+            (
+                "train.py(31): step",
+                &[UserFrame],
+                &[ForwardFunction, TorchFrame],
+            ),
         ]);
     }
 
     #[test]
     fn frames_shorten_to_what_a_reader_knows() {
-        assert_eq!(["nn.Module: Linear_3", &module_frame("Linear", "fc")].map(module_class), ["Linear"; 2]);
-        assert_eq!(module_title("src/model.py(31): forward"), "model.py(31): forward");
-        assert_eq!(["src/model.py(9): rotate", "nn.Module: Mlp_0"].map(frame_title), ["rotate", "Mlp"]);
+        assert_eq!(
+            ["nn.Module: Linear_3", &module_frame("Linear", "fc")].map(module_class),
+            ["Linear"; 2]
+        );
+        assert_eq!(
+            module_title("src/model.py(31): forward"),
+            "model.py(31): forward"
+        );
+        assert_eq!(
+            ["src/model.py(9): rotate", "nn.Module: Mlp_0"].map(frame_title),
+            ["rotate", "Mlp"]
+        );
     }
 }

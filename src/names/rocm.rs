@@ -24,10 +24,22 @@ mod tests {
             ("hipGraphLaunch", &[GraphLaunch], &[KernelLaunch]),
             ("CopyHostToDevice", &[Transfer], &[]),
             ("CopyDeviceToDevice", &[], &[Transfer]),
-            ("Cijk_Alik_Bljk_BBS_BH_Bias_HAS_SAV_UserArgs_MT256x224x64_MI16x16x1", &[ProductKernel], &[Tf32Kernel]),
-            ("batched_transpose_32x32_half", &[LayoutKernel], &[ProductKernel]),
+            (
+                "Cijk_Alik_Bljk_BBS_BH_Bias_HAS_SAV_UserArgs_MT256x224x64_MI16x16x1",
+                &[ProductKernel],
+                &[Tf32Kernel],
+            ),
+            (
+                "batched_transpose_32x32_half",
+                &[LayoutKernel],
+                &[ProductKernel],
+            ),
             ("SubTensorOpWithScalar1d", &[LayoutKernel], &[]),
-            ("miopenSp3AsmConv_v30_3_1_gfx9_fp32_f2x3_stride1", &[FastConvolutionKernel], &[]),
+            (
+                "miopenSp3AsmConv_v30_3_1_gfx9_fp32_f2x3_stride1",
+                &[FastConvolutionKernel],
+                &[],
+            ),
         ]);
     }
 }

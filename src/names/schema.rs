@@ -110,8 +110,13 @@ impl Parameter {
 
 impl Schema {
     fn parse(parameters: &'static str) -> Self {
-        let named = parameters.split(", ").filter(|&part| !part.is_empty() && part != "...");
-        Self { parameters: named.map(Parameter::parse).collect(), takes_more: parameters.ends_with("...") }
+        let named = parameters
+            .split(", ")
+            .filter(|&part| !part.is_empty() && part != "...");
+        Self {
+            parameters: named.map(Parameter::parse).collect(),
+            takes_more: parameters.ends_with("..."),
+        }
     }
 }
 
@@ -124,24 +129,36 @@ struct Entry {
 
 static BY_NAME: LazyLock<FxHashMap<&str, Entry>> = LazyLock::new(|| {
     let mut by_name: FxHashMap<&str, Entry> = FxHashMap::default();
-    let lines = TABLES.iter().flat_map(|table| table.lines()).filter(|line| !line.starts_with('#'));
+    let lines = TABLES
+        .iter()
+        .flat_map(|table| table.lines())
+        .filter(|line| !line.starts_with('#'));
     for (names, parameters) in lines.filter_map(|line| line.strip_suffix(')')?.split_once('(')) {
-        names.split(' ').for_each(|name| by_name.entry(name).or_default().lines.push(parameters));
+        names
+            .split(' ')
+            .for_each(|name| by_name.entry(name).or_default().lines.push(parameters));
     }
     by_name
 });
 
 /// In the order of their table.
 pub(super) fn schemas_of(operator: &str) -> &'static [Schema] {
-    let Some(entry) = BY_NAME.get(listed_name(operator)) else { return &[] };
-    entry.parsed.get_or_init(|| entry.lines.iter().map(|line| Schema::parse(line)).collect())
+    let Some(entry) = BY_NAME.get(listed_name(operator)) else {
+        return &[];
+    };
+    entry
+        .parsed
+        .get_or_init(|| entry.lines.iter().map(|line| Schema::parse(line)).collect())
 }
 
 /// Guards against a misspelt name, which would read as an argument that was not passed.
 pub(super) fn is_parameter_anywhere(name: &str) -> bool {
     static NAMES: LazyLock<rustc_hash::FxHashSet<&str>> = LazyLock::new(|| {
         let schemas = BY_NAME.keys().flat_map(|operator| schemas_of(operator));
-        schemas.flat_map(|schema| &schema.parameters).map(|parameter| parameter.name).collect()
+        schemas
+            .flat_map(|schema| &schema.parameters)
+            .map(|parameter| parameter.name)
+            .collect()
     });
     NAMES.contains(name)
 }
@@ -149,6 +166,12 @@ pub(super) fn is_parameter_anywhere(name: &str) -> bool {
 /// The kinds of each of an operator's argument lists, for tests that make up calls.
 #[cfg(test)]
 pub(crate) fn kinds_of(operator: &str) -> Vec<Vec<Kind>> {
-    let kinds = |schema: &Schema| schema.parameters.iter().map(|parameter| parameter.kind).collect();
+    let kinds = |schema: &Schema| {
+        schema
+            .parameters
+            .iter()
+            .map(|parameter| parameter.kind)
+            .collect()
+    };
     schemas_of(operator).iter().map(kinds).collect()
 }

@@ -22,7 +22,11 @@ mod tests {
             ("sglang::outplace_all_reduce", &[EngineOp], &[BypassOp]),
             ("aiter::all_reduce", &[BypassOp], &[]),
             ("aiter::rmsnorm", &[], &[BypassOp]),
-            ("void quickreduce::allreduce_prototype_twoshot<__half>(__half const*)", &[CommunicationKernel], &[]),
+            (
+                "void quickreduce::allreduce_prototype_twoshot<__half>(__half const*)",
+                &[CommunicationKernel],
+                &[],
+            ),
         ]);
     }
 }

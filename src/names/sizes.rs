@@ -4,12 +4,18 @@
 //! shapes, each operand counts: a tensor that is passed twice is read twice.
 
 /// The least that a kernel reads and writes, in bytes. A true lower bound: never above the real traffic.
-pub(crate) fn least_traffic(kernel: &str, grid: Option<[u32; 3]>, block: Option<[u32; 3]>) -> Option<u64> {
+pub(crate) fn least_traffic(
+    kernel: &str,
+    grid: Option<[u32; 3]>,
+    block: Option<[u32; 3]>,
+) -> Option<u64> {
     let (name, arguments) = template(kernel)?;
     if let Some(name) = name.strip_prefix("deep_gemm::") {
         return weights(name, &arguments);
     }
-    let ([blocks, 1, 1], [threads, 1, 1]) = (grid?, block?) else { return None };
+    let ([blocks, 1, 1], [threads, 1, 1]) = (grid?, block?) else {
+        return None;
+    };
     // Some ROCm traces have the threads of a block under `grid`, and those of the whole launch under `block`.
     if blocks >= 128 && threads.is_multiple_of(blocks) {
         return None;
@@ -35,8 +41,13 @@ fn weights(name: &str, arguments: &[&str]) -> Option<u64> {
     if !arguments.contains(&"(deep_gemm::GemmType)0") {
         return None;
     }
-    let numbers: Vec<u64> = arguments.iter().filter_map(|number| number.strip_suffix('u')?.parse().ok()).collect();
-    let (("fp8_gemm_kernel", [n, k, ..]) | ("sm90_fp8_gemm_1d2d_impl", [_, n, k, ..])) = (name, &numbers[..]) else {
+    let numbers: Vec<u64> = arguments
+        .iter()
+        .filter_map(|number| number.strip_suffix('u')?.parse().ok())
+        .collect();
+    let (("fp8_gemm_kernel", [n, k, ..]) | ("sm90_fp8_gemm_1d2d_impl", [_, n, k, ..])) =
+        (name, &numbers[..])
+    else {
         return None;
     };
     // A size that is not compiled in is zero.
@@ -48,12 +59,20 @@ fn elementwise(name: &str, arguments: &[&str]) -> Option<(u64, u64)> {
     const FEWEST_PER_THREAD: u64 = 4;
     let (per_thread, functor, is_dense, may_cast) = match (name, arguments) {
         // Since PyTorch 2.7 a thread takes 8 or 16 elements, but only a wide vector shows it in the name.
-        ("vectorized_elementwise_kernel", [vector, functor, ..]) => {
-            (FEWEST_PER_THREAD.max(vector.parse().ok()?), *functor, true, false)
-        }
+        ("vectorized_elementwise_kernel", [vector, functor, ..]) => (
+            FEWEST_PER_THREAD.max(vector.parse().ok()?),
+            *functor,
+            true,
+            false,
+        ),
         ("unrolled_elementwise_kernel", [functor, rest @ ..]) => {
             let has = |word| rest.iter().any(|argument| argument.contains(word));
-            (FEWEST_PER_THREAD, *functor, has("TrivialOffsetCalculator<"), !has("StoreWithoutCast"))
+            (
+                FEWEST_PER_THREAD,
+                *functor,
+                has("TrivialOffsetCalculator<"),
+                !has("StoreWithoutCast"),
+            )
         }
         ("elementwise_kernel" | "elementwise_kernel_manual_unroll", [_, per_thread, launcher]) => {
             let (launcher, functor) = template(launcher)?;
@@ -76,7 +95,10 @@ fn elementwise(name: &str, arguments: &[&str]) -> Option<(u64, u64)> {
         }
     }
     // An input with strides may be one broadcast number.
-    Some((per_thread, output + if is_dense { inputs.iter().sum() } else { 0 }))
+    Some((
+        per_thread,
+        output + if is_dense { inputs.iter().sum() } else { 0 },
+    ))
 }
 
 /// A lambda's name has no result. In these functions it is as wide as the widest argument.
@@ -123,7 +145,9 @@ fn operands(functor: &str) -> Option<(Vec<u64>, u64)> {
     Some(match (name, &widths[..]) {
         ("BinaryFunctor", &[a, b, output]) => (vec![a, b], output),
         // The other operand is a scalar.
-        ("AUnaryFunctor", &[_, input, output]) | ("BUnaryFunctor", &[input, _, output]) => (vec![input], output),
+        ("AUnaryFunctor", &[_, input, output]) | ("BUnaryFunctor", &[input, _, output]) => {
+            (vec![input], output)
+        }
         ("CUDAFunctor_add" | "AddFunctor", &[each, ..]) => (vec![each; 2], each),
         ("CUDAFunctorOnSelf_add" | "MulScalarFunctor", &[each, ..]) => (vec![each], each),
         ("FillFunctor", &[output]) => (Vec::new(), output),
@@ -190,22 +214,47 @@ mod tests {
     #[test]
     fn real_launches() {
         // Each is its tensor, less all but one element of the last block.
-        assert_eq!(launched(ADD, 37728, 128), Some((50304 * 768 - 1023) * (2 + 2 + 2)));
-        assert_eq!(launched(GELU, 4728, 128), Some((4 * 197 * 3072 - 511) * (2 + 2)));
-        assert_eq!(launched(CAST, 17888, 128), Some((16 * 559 * 1024 - 511) * (1 + 4)));
-        assert_eq!(launched(STRIDED_ADD, 1_064_960, 128), Some((1_064_960 * 256 - 255) * 4));
+        assert_eq!(
+            launched(ADD, 37728, 128),
+            Some((50304 * 768 - 1023) * (2 + 2 + 2))
+        );
+        assert_eq!(
+            launched(GELU, 4728, 128),
+            Some((4 * 197 * 3072 - 511) * (2 + 2))
+        );
+        assert_eq!(
+            launched(CAST, 17888, 128),
+            Some((16 * 559 * 1024 - 511) * (1 + 4))
+        );
+        assert_eq!(
+            launched(STRIDED_ADD, 1_064_960, 128),
+            Some((1_064_960 * 256 - 255) * 4)
+        );
         assert_eq!(least_traffic(GEMM, None, None), Some(7168 * 2048));
     }
 
     #[test]
     fn what_could_be_less_has_no_bound() {
-        assert_eq!(least_traffic(&GEMM.replace("GemmType)0", "GemmType)2"), None, None), None);
+        assert_eq!(
+            least_traffic(&GEMM.replace("GemmType)0", "GemmType)2"), None, None),
+            None
+        );
         assert_eq!(least_traffic(ADD, None, None), None);
-        for (blocks, threads) in [(256, 262_144), (256, 256), (0, 128), (u32::MAX, 128), (u32::MAX, u32::MAX - 1)] {
+        for (blocks, threads) in [
+            (256, 262_144),
+            (256, 256),
+            (0, 128),
+            (u32::MAX, 128),
+            (u32::MAX, u32::MAX - 1),
+        ] {
             assert_eq!(launched(ADD, blocks, threads), None);
         }
         for kernel in [GELU, CAST, STRIDED_ADD, GEMM, "é<é,>é)>"] {
-            assert!(kernel.char_indices().all(|(end, _)| launched(&kernel[..end], 9, 128).is_none()));
+            assert!(
+                kernel
+                    .char_indices()
+                    .all(|(end, _)| launched(&kernel[..end], 9, 128).is_none())
+            );
         }
     }
 }

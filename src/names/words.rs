@@ -11,8 +11,10 @@ impl Words {
         let (bytes, mut words) = (name.as_bytes(), String::from(" "));
         for (index, &byte) in bytes.iter().enumerate() {
             let before = index.checked_sub(1).map_or(b' ', |earlier| bytes[earlier]);
-            let ends_acronym = before.is_ascii_uppercase() && bytes.get(index + 1).is_some_and(u8::is_ascii_lowercase);
-            let begins_word = (byte.is_ascii_uppercase() && (before.is_ascii_lowercase() || ends_acronym))
+            let ends_acronym = before.is_ascii_uppercase()
+                && bytes.get(index + 1).is_some_and(u8::is_ascii_lowercase);
+            let begins_word = (byte.is_ascii_uppercase()
+                && (before.is_ascii_lowercase() || ends_acronym))
                 || byte.is_ascii_digit() != before.is_ascii_digit();
             if (begins_word || !byte.is_ascii_alphanumeric()) && !words.ends_with(' ') {
                 words.push(' ');
@@ -28,7 +30,10 @@ impl Words {
     pub fn has(&self, words: &str) -> bool {
         let is_blank = |index: usize| self.0.as_bytes()[index] == b' ';
         contains(&self.0, words)
-            && self.0.match_indices(words).any(|(start, _)| is_blank(start - 1) && is_blank(start + words.len()))
+            && self
+                .0
+                .match_indices(words)
+                .any(|(start, _)| is_blank(start - 1) && is_blank(start + words.len()))
     }
 }
 
@@ -39,7 +44,11 @@ mod tests {
     #[test]
     fn every_way_of_joining_words_is_undone() {
         let words = Words::of("void tk::moeA2ADispatchKernel_RMSNorm_f16");
-        assert!(["moe a 2 a dispatch", "rms norm", "f 16"].iter().all(|part| words.has(part)));
+        assert!(
+            ["moe a 2 a dispatch", "rms norm", "f 16"]
+                .iter()
+                .all(|part| words.has(part))
+        );
         assert!(!Words::of("small_reduce").has("all reduce"));
     }
 }

@@ -50,7 +50,11 @@ impl Analysis {
     }
 
     /// The diagnostics for an answer that has no FLOPs or roofs, followed by its `own`.
-    pub(super) fn diagnostics_without_costs(&self, scope: Scope, own: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    pub(super) fn diagnostics_without_costs(
+        &self,
+        scope: Scope,
+        own: Vec<Diagnostic>,
+    ) -> Vec<Diagnostic> {
         let mut found = self.diagnostics(scope);
         found.retain(|diagnostic| ABOUT_COSTS.into_iter().all(|code| diagnostic.code != code));
         found.extend(own);

@@ -77,11 +77,19 @@ impl Member {
     }
 
     pub fn of(file: Arc<File>) -> Self {
-        Self { source: file.source.clone(), in_folder: false, kept: Some(file), graphs: Graphs::default() }
+        Self {
+            source: file.source.clone(),
+            in_folder: false,
+            kept: Some(file),
+            graphs: Graphs::default(),
+        }
     }
 
     fn file(&self, options: &Options) -> Result<Arc<File>> {
-        self.kept.clone().map_or_else(|| File::read(self.source.clone(), options).map(Arc::new), Ok)
+        self.kept.clone().map_or_else(
+            || File::read(self.source.clone(), options).map(Arc::new),
+            Ok,
+        )
     }
 
     fn ranks(&mut self, options: &Options) -> Result<Reduced> {
@@ -92,7 +100,10 @@ impl Member {
         for (run, view) in file.runs.iter().zip(file.views(&options.selection)?) {
             let Some(view) = view else {
                 let number = run.trace.metadata.rank.unwrap_or_default();
-                let problem = format!("its rank {number} has no work in what is selected; see {}", Control::StepTable);
+                let problem = format!(
+                    "its rank {number} has no work in what is selected; see {}",
+                    Control::StepTable
+                );
                 lacking.push(Error::input(&run.origin.name, problem));
                 continue;
             };
@@ -101,7 +112,11 @@ impl Member {
             digest.view = Some(view);
             ranks.push((rank, digest));
         }
-        Ok(Reduced { file, ranks, lacking })
+        Ok(Reduced {
+            file,
+            ranks,
+            lacking,
+        })
     }
 }
 
@@ -119,13 +134,21 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
     let mut errors = Vec::new();
     let mut kept_events = 0;
     for wave in members.chunks_mut(options.pool.size()) {
-        let read: Vec<_> = wave.par_iter_mut().map(|member| member.ranks(options)).collect();
+        let read: Vec<_> = wave
+            .par_iter_mut()
+            .map(|member| member.ranks(options))
+            .collect();
         for (member, outcome) in wave.iter_mut().zip(read) {
             match outcome {
-                Ok(Reduced { file, mut ranks, lacking }) => {
+                Ok(Reduced {
+                    file,
+                    mut ranks,
+                    lacking,
+                }) => {
                     errors.extend(lacking);
                     kept_events += events_in(&file);
-                    if member.kept.is_some() || kept_events <= KEPT_EVENTS || candidates.is_empty() {
+                    if member.kept.is_some() || kept_events <= KEPT_EVENTS || candidates.is_empty()
+                    {
                         member.kept = Some(file);
                     } else {
                         ranks.iter_mut().for_each(|(_, digest)| digest.view = None);
@@ -151,7 +174,11 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
         if options.read.strict {
             return Err(error);
         }
-        ranks.job.diagnostics.push(Diagnostic::warning(Code::UnreadableRank, 1, format!("left out {error}")));
+        ranks.job.diagnostics.push(Diagnostic::warning(
+            Code::UnreadableRank,
+            1,
+            format!("left out {error}"),
+        ));
     }
     with_rank_shown(members, ranks.into(), options)
 }
@@ -159,44 +186,88 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
 /// Beside replays, a trace that only captures graphs is no rank, but the source of their shapes. Gives the other
 /// members, to be read again with those shapes.
 fn without_captures(members: &[Member], options: &Options) -> Option<(Vec<Member>, Options)> {
-    members.iter().any(|member| member.graphs.replays && !member.graphs.captures).then_some(())?;
-    let (captures, others): (Vec<&Member>, Vec<&Member>) =
-        members.iter().partition(|member| member.graphs.captures && !member.graphs.replays);
-    let files: Vec<PathBuf> = captures.iter().filter_map(|member| member.source.path().map(PathBuf::from)).collect();
-    let (first, given) = (files.first()?, Some(options).filter(|options| !options.settings.captures.is_empty()));
+    members
+        .iter()
+        .any(|member| member.graphs.replays && !member.graphs.captures)
+        .then_some(())?;
+    let (captures, others): (Vec<&Member>, Vec<&Member>) = members
+        .iter()
+        .partition(|member| member.graphs.captures && !member.graphs.replays);
+    let files: Vec<PathBuf> = captures
+        .iter()
+        .filter_map(|member| member.source.path().map(PathBuf::from))
+        .collect();
+    let (first, given) = (
+        files.first()?,
+        Some(options).filter(|options| !options.settings.captures.is_empty()),
+    );
     let mut options = given
         .cloned()
         .or_else(|| options.clone().with_captures(files.clone(), first).ok())
         .unwrap_or_else(|| options.clone());
     options.files.extend(files);
-    Some((others.into_iter().map(|member| Member { kept: None, ..member.clone() }).collect(), options))
+    Some((
+        others
+            .into_iter()
+            .map(|member| Member {
+                kept: None,
+                ..member.clone()
+            })
+            .collect(),
+        options,
+    ))
 }
 
 /// The selected rank is shown in full; or else the straggler, or the lowest.
-pub(super) fn with_rank_shown(members: Vec<Member>, ranks: Arc<Ranks>, options: &Options) -> Result<Analysis> {
+pub(super) fn with_rank_shown(
+    members: Vec<Member>,
+    ranks: Arc<Ranks>,
+    options: &Options,
+) -> Result<Analysis> {
     let wanted = options.selection.rank.or(ranks.comms.straggler);
-    let index = ranks.job.ranks.iter().position(|rank| wanted.is_none() || rank.number == wanted);
+    let index = ranks
+        .job
+        .ranks
+        .iter()
+        .position(|rank| wanted.is_none() || rank.number == wanted);
     let index = index.ok_or_else(|| no_such_rank(&members))?;
     let (file, view) = rank_at(&members, &ranks, index, options)?;
-    Ok(Analysis { members, ranks: Some(ranks), ..Analysis::new(options, file, view) })
+    Ok(Analysis {
+        members,
+        ranks: Some(ranks),
+        ..Analysis::new(options, file, view)
+    })
 }
 
 fn no_such_rank(members: &[Member]) -> Error {
     let first = members.first().map_or("", |member| member.source.name());
-    Error::input(first, format!("no trace of its job has that rank; see {}", Control::Comms))
+    Error::input(
+        first,
+        format!("no trace of its job has that rank; see {}", Control::Comms),
+    )
 }
 
 /// It is read again if it was not kept.
-fn rank_at(members: &[Member], ranks: &Ranks, index: usize, options: &Options) -> Result<(Arc<File>, View)> {
+fn rank_at(
+    members: &[Member],
+    ranks: &Ranks,
+    index: usize,
+    options: &Options,
+) -> Result<(Arc<File>, View)> {
     let rank = &ranks.job.ranks[index];
-    let member = members.iter().find(|member| member.source.name() == rank.origin.name);
+    let member = members
+        .iter()
+        .find(|member| member.source.name() == rank.origin.name);
     let file = member.ok_or_else(|| no_such_rank(members))?.file(options)?;
-    file.layout.confirm(rank.origin.checksum, &rank.origin.name)?;
+    file.layout
+        .confirm(rank.origin.checksum, &rank.origin.name)?;
     let view = match &ranks.digests[index].view {
         Some(view) => Some(view.clone()),
-        None => {
-            file.views(&options.selection)?.into_iter().flatten().find(|view| view.trace.metadata.rank == rank.number)
-        }
+        None => file
+            .views(&options.selection)?
+            .into_iter()
+            .flatten()
+            .find(|view| view.trace.metadata.rank == rank.number),
     };
     Ok((file, view.ok_or_else(|| no_such_rank(members))?))
 }
@@ -227,7 +298,14 @@ impl Analysis {
 
     /// No output may replace them.
     pub(crate) fn files_read(&self) -> Vec<PathBuf> {
-        let sources = self.members.iter().map(|member| &member.source).chain([&self.file.source]);
-        sources.filter_map(|source| source.path().map(PathBuf::from)).chain(self.options.files.clone()).collect()
+        let sources = self
+            .members
+            .iter()
+            .map(|member| &member.source)
+            .chain([&self.file.source]);
+        sources
+            .filter_map(|source| source.path().map(PathBuf::from))
+            .chain(self.options.files.clone())
+            .collect()
     }
 }

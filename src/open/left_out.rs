@@ -12,7 +12,11 @@ use std::collections::HashSet;
 pub(super) fn lost_ranks(mut errors: Vec<Error>, job: &Job) -> Vec<Error> {
     let world_size = job.ranks.iter().find_map(|rank| rank.world_size);
     let has_all_ranks = world_size.is_some_and(|world_size| job.ranks.len() as u64 >= world_size);
-    let patterns: HashSet<String> = job.ranks.iter().map(|rank| name_pattern(&rank.origin.name)).collect();
+    let patterns: HashSet<String> = job
+        .ranks
+        .iter()
+        .map(|rank| name_pattern(&rank.origin.name))
+        .collect();
     errors.retain(|error| match error.kind() {
         ErrorKind::NotATrace => !has_all_ranks && is_named_like_a_rank(error, &patterns),
         _ => true,
@@ -21,12 +25,18 @@ pub(super) fn lost_ranks(mut errors: Vec<Error>, job: &Job) -> Vec<Error> {
 }
 
 fn is_named_like_a_rank(error: &Error, patterns: &HashSet<String>) -> bool {
-    let Some(path) = error.path() else { return false };
+    let Some(path) = error.path() else {
+        return false;
+    };
     let pattern = name_pattern(&path.to_string_lossy());
     pattern == "rank" || patterns.contains(&pattern)
 }
 
 /// The letters of a file's name, which the ranks of one job share.
 fn name_pattern(path: &str) -> String {
-    short_name(path).to_lowercase().chars().filter(|letter| letter.is_alphabetic()).collect()
+    short_name(path)
+        .to_lowercase()
+        .chars()
+        .filter(|letter| letter.is_alphabetic())
+        .collect()
 }

@@ -67,23 +67,39 @@ impl Analysis {
     pub(crate) fn open_all(inputs: &[PathBuf], options: &Options) -> Result<Self> {
         match inputs {
             [only] if !only.is_dir() => Self::open(only, options),
-            _ => options.pool.install(|| job::open(Member::all(inputs)?, options)),
+            _ => options
+                .pool
+                .install(|| job::open(Member::all(inputs)?, options)),
         }
     }
 
     pub(crate) fn read(source: Source, options: &Options) -> Result<Self> {
-        options.pool.install(|| Self::of_file(Arc::new(File::read(source, options)?), options))
+        options
+            .pool
+            .install(|| Self::of_file(Arc::new(File::read(source, options)?), options))
     }
 
     fn of_file(file: Arc<File>, options: &Options) -> Result<Self> {
-        let [run] = &file.runs[..] else { return job::open(vec![Member::of(file)], options) };
+        let [run] = &file.runs[..] else {
+            return job::open(vec![Member::of(file)], options);
+        };
         let view = View::new(Arc::clone(run), options.selection.clone())?;
         Ok(Self::new(options, file, view))
     }
 
     fn new(options: &Options, file: Arc<File>, view: View) -> Self {
         let (members, ranks, graph, by_shape, own_steps, diagnostics) = Default::default();
-        Self { options: options.clone(), file, view, members, ranks, graph, by_shape, own_steps, diagnostics }
+        Self {
+            options: options.clone(),
+            file,
+            view,
+            members,
+            ranks,
+            graph,
+            by_shape,
+            own_steps,
+            diagnostics,
+        }
     }
 
     /// Reads a trace from a stream, through a temporary file. `name` stands for it in messages and results.
@@ -93,14 +109,33 @@ impl Analysis {
 
     /// The same input with other steps, another GPU or another rank chosen; `None` stands for all. Nothing is read
     /// again, but the later ranks of a very large job.
-    pub fn select(&self, steps: Option<RangeInclusive<u64>>, gpu: Option<i32>, rank: Option<u64>) -> Result<Self> {
-        if rank.is_some() && self.ranks.is_none() && rank != Some(self.view.trace.metadata.rank.unwrap_or(0)) {
-            return Err(Error::input(&self.view.origin.name, "it has no such rank; open the folder of all ranks"));
+    pub fn select(
+        &self,
+        steps: Option<RangeInclusive<u64>>,
+        gpu: Option<i32>,
+        rank: Option<u64>,
+    ) -> Result<Self> {
+        if rank.is_some()
+            && self.ranks.is_none()
+            && rank != Some(self.view.trace.metadata.rank.unwrap_or(0))
+        {
+            return Err(Error::input(
+                &self.view.origin.name,
+                "it has no such rank; open the folder of all ranks",
+            ));
         }
-        let options = Options { selection: Selection { steps, gpu, rank }, ..self.options.clone() };
-        let has_same_work = Selection { rank, ..self.options.selection.clone() } == options.selection;
+        let options = Options {
+            selection: Selection { steps, gpu, rank },
+            ..self.options.clone()
+        };
+        let has_same_work = Selection {
+            rank,
+            ..self.options.selection.clone()
+        } == options.selection;
         self.ask(|_| match &self.ranks {
-            Some(ranks) if has_same_work => job::with_rank_shown(self.members.clone(), Arc::clone(ranks), &options),
+            Some(ranks) if has_same_work => {
+                job::with_rank_shown(self.members.clone(), Arc::clone(ranks), &options)
+            }
             Some(_) => job::open(self.members.clone(), &options),
             None => Self::of_file(Arc::clone(&self.file), &options),
         })
@@ -110,10 +145,24 @@ impl Analysis {
     pub fn summary(&self) -> Summary {
         self.ask(|view| {
             let own_network = || Network::of(&Job::of_one(view));
-            let network = self.ranks.as_ref().map_or_else(own_network, |ranks| ranks.comms.network.clone());
-            let (graph, (by_shape, steps)) = rayon::join(|| self.graph(), || (self.by_shape(), self.own_steps()));
-            let mut summary = analysis::summary(view, network, Groundwork { graph, by_shape, steps });
-            self.ranks.iter().for_each(|ranks| ranks.complete(&mut summary, view));
+            let network = self
+                .ranks
+                .as_ref()
+                .map_or_else(own_network, |ranks| ranks.comms.network.clone());
+            let (graph, (by_shape, steps)) =
+                rayon::join(|| self.graph(), || (self.by_shape(), self.own_steps()));
+            let mut summary = analysis::summary(
+                view,
+                network,
+                Groundwork {
+                    graph,
+                    by_shape,
+                    steps,
+                },
+            );
+            self.ranks
+                .iter()
+                .for_each(|ranks| ranks.complete(&mut summary, view));
             summary.diagnostics.extend(self.tokens_note());
             summary
         })
@@ -136,12 +185,16 @@ impl Analysis {
 
     /// One row for each step that has work, and each GPU of each rank.
     pub fn steps(&self) -> Vec<StepRow> {
-        self.ranks.as_deref().map_or_else(|| self.own_steps().to_vec(), Ranks::steps)
+        self.ranks
+            .as_deref()
+            .map_or_else(|| self.own_steps().to_vec(), Ranks::steps)
     }
 
     /// One row for each phase and range of each step, and each rank.
     pub fn phases(&self) -> Vec<PhaseRow> {
-        self.ranks.as_deref().map_or_else(|| self.ask(analysis::phases), Ranks::phases)
+        self.ranks
+            .as_deref()
+            .map_or_else(|| self.ask(analysis::phases), Ranks::phases)
     }
 
     pub(crate) fn comms(&self) -> Comms {
@@ -180,29 +233,60 @@ impl Analysis {
         let mut diagnostics = self.diagnostics(Scope::ShownRank);
         diagnostics.extend(self.tokens_note());
         let figures = RunFigures::of_trace(self.input_name(), view, job, &steps, diagnostics);
-        Side { figures, trace: Some(TraceSide { view, steps, other_ranks }) }
+        Side {
+            figures,
+            trace: Some(TraceSide {
+                view,
+                steps,
+                other_ranks,
+            }),
+        }
     }
 
     /// Those of each rank, some at a time.
     pub(crate) fn kernel_rows(&self) -> impl Iterator<Item = Result<Vec<KernelRow>>> {
-        let job = self.ranks.as_ref().filter(|_| self.options.selection.rank.is_none());
-        let view = move |index| job.map_or_else(|| Ok(self.view.clone()), |_| Ok(self.rank_at(index)?.1));
-        (0..job.map_or(1, |ranks| ranks.digests.len())).map(view).flat_map(|view| {
-            let failure = view.as_ref().err().cloned();
-            view.into_iter().flat_map(kernels).map(Ok).chain(failure.map(Err))
-        })
+        let job = self
+            .ranks
+            .as_ref()
+            .filter(|_| self.options.selection.rank.is_none());
+        let view =
+            move |index| job.map_or_else(|| Ok(self.view.clone()), |_| Ok(self.rank_at(index)?.1));
+        (0..job.map_or(1, |ranks| ranks.digests.len()))
+            .map(view)
+            .flat_map(|view| {
+                let failure = view.as_ref().err().cloned();
+                view.into_iter()
+                    .flat_map(kernels)
+                    .map(Ok)
+                    .chain(failure.map(Err))
+            })
     }
 
     pub(crate) fn lanes(&self) -> Option<Lanes<'_>> {
         let (view, graph) = (&self.view, self.graph());
-        let ranks = self.ranks.as_ref().map_or_else(|| vec![(view, 0)], |ranks| ranks.placed(view));
+        let ranks = self
+            .ranks
+            .as_ref()
+            .map_or_else(|| vec![(view, 0)], |ranks| ranks.placed(view));
         let all_ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.digests.len());
-        self.ask(|_| lanes(view, analysis::main_steps(view, self.own_steps().to_vec()), &ranks, all_ranks, graph))
+        self.ask(|_| {
+            lanes(
+                view,
+                analysis::main_steps(view, self.own_steps().to_vec()),
+                &ranks,
+                all_ranks,
+                graph,
+            )
+        })
     }
 
     pub(crate) fn graph(&self) -> &Graph {
         kept(&self.graph, || {
-            self.ask(|view| self.ranks.as_ref().map_or_else(|| Graph::of_one(view), |ranks| ranks.graph(view)))
+            self.ask(|view| {
+                self.ranks
+                    .as_ref()
+                    .map_or_else(|| Graph::of_one(view), |ranks| ranks.graph(view))
+            })
         })
     }
 

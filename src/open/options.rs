@@ -65,14 +65,17 @@ impl Options {
                 captures.add(trace, layout.checksum(), &self.settings.costs);
                 Ok(())
             });
-            added.or_else(
-                |error: Error| if path.is_dir() && error.kind() == ErrorKind::NotATrace { Ok(()) } else { Err(error) },
-            )?;
+            added.or_else(|error: Error| {
+                if path.is_dir() && error.kind() == ErrorKind::NotATrace {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })?;
             self.files.push(anchored(&file));
         }
         if captures.is_empty() {
-            let problem =
-                "it holds no captured operators; profile the capture or an eager step, with record_shapes=True";
+            let problem = "it holds no captured operators; profile the capture or an eager step, with record_shapes=True";
             return Err(Error::input(path.display(), problem));
         }
         self.settings.captures = Arc::new(captures);
@@ -100,20 +103,30 @@ impl Options {
 
     /// Gives tensors whose trace records no dtype one, such as `bf16`.
     pub fn dtype(mut self, name: &str) -> Result<Self> {
-        let unknown = || Error::usage(format!("'{name}' is no dtype; give one such as bf16, fp16 or fp32"));
+        let unknown = || {
+            Error::usage(format!(
+                "'{name}' is no dtype; give one such as bf16, fp16 or fp32"
+            ))
+        };
         self.read.dtype = Some(Dtype::from_name(name).ok_or_else(unknown)?);
         Ok(self)
     }
 
     /// Is told of each further number of bytes read. If it breaks, the call that reads fails.
-    pub fn progress(mut self, report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+    pub fn progress(
+        mut self,
+        report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
         self.read.progress = Some(Arc::new(report));
         self
     }
 
     /// Sets the number of threads. They run only during a call, so an [`Analysis`](crate::Analysis) at rest holds none.
     pub fn jobs(self, jobs: usize) -> Self {
-        Self { pool: Pool::new(jobs), ..self }
+        Self {
+            pool: Pool::new(jobs),
+            ..self
+        }
     }
 
     /// Refuses a damaged or cut-off file instead of repairing it.
@@ -125,8 +138,21 @@ impl Options {
     /// Changes with anything that results depend on. Files count by what was read from them.
     pub(crate) fn fingerprint(&self) -> String {
         let read = (self.read.dtype, self.read.strict);
-        let Settings { device, costs, captures, model, deployment } = &self.settings;
-        let costs = (costs.convention, costs.user.fingerprint(), &captures.checksums);
-        format!("{:?}", (read, costs, device, model, deployment, &self.selection))
+        let Settings {
+            device,
+            costs,
+            captures,
+            model,
+            deployment,
+        } = &self.settings;
+        let costs = (
+            costs.convention,
+            costs.user.fingerprint(),
+            &captures.checksums,
+        );
+        format!(
+            "{:?}",
+            (read, costs, device, model, deployment, &self.selection)
+        )
     }
 }

@@ -25,7 +25,9 @@ impl<W: Write> CsvTable<W> {
     }
 
     pub fn finish(self) -> io::Result<W> {
-        self.writer.into_inner().map_err(::csv::IntoInnerError::into_error)
+        self.writer
+            .into_inner()
+            .map_err(::csv::IntoInnerError::into_error)
     }
 }
 
@@ -33,10 +35,13 @@ pub(crate) fn csv<T: Serialize + Columns>(rows: &[T]) -> String {
     csv_of::<T>(rows)
 }
 
-pub(crate) fn csv_of<T: Serialize + Columns>(rows: impl IntoIterator<Item = impl Borrow<T>>) -> String {
+pub(crate) fn csv_of<T: Serialize + Columns>(
+    rows: impl IntoIterator<Item = impl Borrow<T>>,
+) -> String {
     let write = || {
         let mut table = CsvTable::new(Vec::new(), T::columns())?;
-        rows.into_iter().try_for_each(|row| table.push(&serde_json::to_value(row.borrow())?))?;
+        rows.into_iter()
+            .try_for_each(|row| table.push(&serde_json::to_value(row.borrow())?))?;
         table.finish()
     };
     // Writing records of one length to memory cannot fail.
@@ -44,7 +49,11 @@ pub(crate) fn csv_of<T: Serialize + Columns>(rows: impl IntoIterator<Item = impl
 }
 
 fn field(value: &Value) -> String {
-    if value.is_number() { value.to_string() } else { spreadsheet(&text_of(value)) }
+    if value.is_number() {
+        value.to_string()
+    } else {
+        spreadsheet(&text_of(value))
+    }
 }
 
 pub(crate) fn text_of(value: &Value) -> String {

@@ -24,17 +24,26 @@ impl Serialize for Cell {
 
 impl Cell {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn number(value: impl Into<Option<f64>>, spell: impl Fn(f64) -> String) -> Self {
         let value = value.into();
-        Self { text: value.map_or(UNKNOWN.to_owned(), spell), value, indent: 0 }
+        Self {
+            text: value.map_or(UNKNOWN.to_owned(), spell),
+            value,
+            indent: 0,
+        }
     }
 
     pub fn count(value: impl Into<Option<u64>>) -> Self {
         let value = value.into();
-        Self::number(value.map(|count| count as f64), |_| value.unwrap_or(0).to_string())
+        Self::number(value.map(|count| count as f64), |_| {
+            value.unwrap_or(0).to_string()
+        })
     }
 
     pub fn time(micros: impl Into<Option<f64>>) -> Self {
@@ -46,11 +55,19 @@ impl Cell {
     }
 
     pub fn rate(value: Option<f64>) -> Self {
-        Self::number(value, |rate| if rate > 0.0 && rate < 0.001 { "<0.001".to_owned() } else { units::figure(rate) })
+        Self::number(value, |rate| {
+            if rate > 0.0 && rate < 0.001 {
+                "<0.001".to_owned()
+            } else {
+                units::figure(rate)
+            }
+        })
     }
 
     pub fn quantity(value: impl Into<Option<u64>>, unit: &str) -> Self {
-        Self::number(value.into().map(|count| count as f64), |count| units::quantity(count, unit))
+        Self::number(value.into().map(|count| count as f64), |count| {
+            units::quantity(count, unit)
+        })
     }
 
     pub fn indented(self, indent: usize) -> Self {
@@ -73,9 +90,14 @@ pub(crate) struct Table {
 impl Table {
     /// Titles are separated by `|`, and one that starts with `>` heads numbers.
     pub fn new<const N: usize>(titles: &str, rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
-        let column =
-            |title: &str| Column { title: title.trim_start_matches('>').to_owned(), is_number: title.starts_with('>') };
-        Self { columns: titles.split('|').map(column).collect(), rows: rows.into_iter().map(Vec::from).collect() }
+        let column = |title: &str| Column {
+            title: title.trim_start_matches('>').to_owned(),
+            is_number: title.starts_with('>'),
+        };
+        Self {
+            columns: titles.split('|').map(column).collect(),
+            rows: rows.into_iter().map(Vec::from).collect(),
+        }
     }
 
     /// Drops the columns with these titles, if `applies`.
@@ -90,10 +112,14 @@ impl Table {
 
     /// Drops the columns in which nothing is known.
     pub fn compact(self) -> Self {
-        let is_blank =
-            |index: usize| self.rows.iter().all(|row| row[index].text.is_empty() || row[index].text == UNKNOWN);
-        let blank: Vec<usize> =
-            (0..self.columns.len()).filter(|&index| !self.rows.is_empty() && is_blank(index)).collect();
+        let is_blank = |index: usize| {
+            self.rows
+                .iter()
+                .all(|row| row[index].text.is_empty() || row[index].text == UNKNOWN)
+        };
+        let blank: Vec<usize> = (0..self.columns.len())
+            .filter(|&index| !self.rows.is_empty() && is_blank(index))
+            .collect();
         blank.into_iter().rfold(self, Self::without_column)
     }
 
@@ -111,16 +137,21 @@ impl Table {
 
     fn to_terminal(&self) -> String {
         let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING).set_header(self.columns.iter().map(|column| &column.title));
-        table.add_rows(
-            self.rows.iter().map(|row| row.iter().map(|cell| "  ".repeat(cell.indent) + &printable(&cell.text))),
-        );
+        table
+            .load_style(presets::NOTHING)
+            .set_header(self.columns.iter().map(|column| &column.title));
+        table.add_rows(self.rows.iter().map(|row| {
+            row.iter()
+                .map(|cell| "  ".repeat(cell.indent) + &printable(&cell.text))
+        }));
         for (column, own) in table.column_iter_mut().zip(&self.columns) {
-            column.set_padding((0, 2)).set_cell_alignment(if own.is_number {
-                CellAlignment::Right
-            } else {
-                CellAlignment::Left
-            });
+            column
+                .set_padding((0, 2))
+                .set_cell_alignment(if own.is_number {
+                    CellAlignment::Right
+                } else {
+                    CellAlignment::Left
+                });
         }
         table.trim_fmt()
     }
@@ -133,25 +164,50 @@ impl Table {
                     if column.is_number { "right" } else { "left" }
                 )
             };
-            format!("<tr>{}</tr>", texts.zip(&self.columns).map(cell).collect::<String>())
+            format!(
+                "<tr>{}</tr>",
+                texts.zip(&self.columns).map(cell).collect::<String>()
+            )
         };
-        let titles = line("th", &mut self.columns.iter().map(|column| xml(&column.title)));
-        let rows = self
-            .rows
-            .iter()
-            .map(|row| line("td", &mut row.iter().map(|cell| "&emsp;".repeat(cell.indent) + &xml(&cell.text))));
-        format!("<table><thead>{titles}</thead><tbody>{}</tbody></table>", rows.collect::<String>())
+        let titles = line(
+            "th",
+            &mut self.columns.iter().map(|column| xml(&column.title)),
+        );
+        let rows = self.rows.iter().map(|row| {
+            line(
+                "td",
+                &mut row
+                    .iter()
+                    .map(|cell| "&emsp;".repeat(cell.indent) + &xml(&cell.text)),
+            )
+        });
+        format!(
+            "<table><thead>{titles}</thead><tbody>{}</tbody></table>",
+            rows.collect::<String>()
+        )
     }
 
     fn to_markdown(&self) -> String {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-        let titles = line(self.columns.iter().map(|column| markdown(&column.title)).collect());
-        let rule =
-            line(self.columns.iter().map(|column| if column.is_number { "--:" } else { "---" }.to_owned()).collect());
-        let rows = self
-            .rows
-            .iter()
-            .map(|row| line(row.iter().map(|cell| "&emsp;".repeat(cell.indent) + &markdown(&cell.text)).collect()));
+        let titles = line(
+            self.columns
+                .iter()
+                .map(|column| markdown(&column.title))
+                .collect(),
+        );
+        let rule = line(
+            self.columns
+                .iter()
+                .map(|column| if column.is_number { "--:" } else { "---" }.to_owned())
+                .collect(),
+        );
+        let rows = self.rows.iter().map(|row| {
+            line(
+                row.iter()
+                    .map(|cell| "&emsp;".repeat(cell.indent) + &markdown(&cell.text))
+                    .collect(),
+            )
+        });
         joined([titles, rule].into_iter().chain(rows), "\n")
     }
 }
@@ -177,12 +233,14 @@ impl Document {
 
     pub fn lines(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let lines: Vec<String> = lines.into_iter().map(Into::into).collect();
-        self.0.extend((!lines.is_empty()).then_some(Block::Lines(lines)));
+        self.0
+            .extend((!lines.is_empty()).then_some(Block::Lines(lines)));
         self
     }
 
     pub fn table(mut self, table: Table) -> Self {
-        self.0.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
+        self.0
+            .extend((!table.rows.is_empty()).then_some(Block::Table(table)));
         self
     }
 
@@ -203,23 +261,31 @@ impl Document {
 
     /// No table keeps a column in which nothing is known.
     pub fn compact(self) -> Self {
-        let compact = |block| if let Block::Table(table) = block { Block::Table(table.compact()) } else { block };
+        let compact = |block| {
+            if let Block::Table(table) = block {
+                Block::Table(table.compact())
+            } else {
+                block
+            }
+        };
         Self(self.0.into_iter().map(compact).collect())
     }
 
     /// No table keeps more than `most` rows.
     pub fn cut_to(self, most: usize) -> Self {
-        self.0.into_iter().fold(Self::default(), |mut document, block| match block {
-            Block::Table(mut table) if table.rows.len() > most => {
-                let more = format!("The first {most} of {} rows.", table.rows.len());
-                table.rows.truncate(most);
-                document.table(table).lines([more])
-            }
-            block => {
-                document.0.push(block);
-                document
-            }
-        })
+        self.0
+            .into_iter()
+            .fold(Self::default(), |mut document, block| match block {
+                Block::Table(mut table) if table.rows.len() > most => {
+                    let more = format!("The first {most} of {} rows.", table.rows.len());
+                    table.rows.truncate(most);
+                    document.table(table).lines([more])
+                }
+                block => {
+                    document.0.push(block);
+                    document
+                }
+            })
     }
 
     /// A fragment that takes its looks from the page around it. MathJax is to leave it alone.
@@ -233,17 +299,25 @@ impl Document {
                     joined(lines.iter().map(|line| xml(line)), "\n")
                 )
             }
-            Block::Lines(lines) => format!("<p>{}</p>", joined(lines.iter().map(|line| xml(line)), "<br>")),
+            Block::Lines(lines) => format!(
+                "<p>{}</p>",
+                joined(lines.iter().map(|line| xml(line)), "<br>")
+            ),
             Block::Table(table) => table.to_html(),
             Block::Picture(..) => String::new(),
         };
-        format!(r#"<div class="tex2jax_ignore mathjax_ignore">{}</div>"#, joined(self.0.iter().map(block), "\n"))
+        format!(
+            r#"<div class="tex2jax_ignore mathjax_ignore">{}</div>"#,
+            joined(self.0.iter().map(block), "\n")
+        )
     }
 
     pub fn to_markdown(&self) -> String {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("## {}", markdown(text)),
-            Block::Lines(lines) => joined(lines.iter().map(|line| markdown(line.trim_start())), "  \n"),
+            Block::Lines(lines) => {
+                joined(lines.iter().map(|line| markdown(line.trim_start())), "  \n")
+            }
             Block::Table(table) => table.to_markdown(),
             Block::Picture(file, description) => format!("![{}]({file})", markdown(description)),
         };

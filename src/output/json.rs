@@ -33,7 +33,13 @@ impl OutputFile {
 
 fn write(file: &mut OutputFile, body: &impl Serialize) -> io::Result<()> {
     let mut text = JsonForTerminal(BufWriter::with_capacity(64 << 10, file));
-    serde_json::to_writer_pretty(&mut text, &Versioned { schema_version: SCHEMA_VERSION, body })?;
+    serde_json::to_writer_pretty(
+        &mut text,
+        &Versioned {
+            schema_version: SCHEMA_VERSION,
+            body,
+        },
+    )?;
     writeln!(text)?;
     text.flush()
 }
@@ -41,5 +47,9 @@ fn write(file: &mut OutputFile, body: &impl Serialize) -> io::Result<()> {
 /// `body` serialises as an object.
 pub(crate) fn to_string(body: &impl Serialize) -> String {
     // Our keys are all text, which is the one thing that could fail.
-    serde_json::to_string(&Versioned { schema_version: SCHEMA_VERSION, body }).unwrap_or_default()
+    serde_json::to_string(&Versioned {
+        schema_version: SCHEMA_VERSION,
+        body,
+    })
+    .unwrap_or_default()
 }

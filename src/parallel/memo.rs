@@ -16,7 +16,11 @@ pub(crate) struct Memo<K, V>(Vec<Slot<K, V>>);
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     pub fn new() -> Self {
-        Self((0..rayon::current_num_threads()).map(|_| Slot(Mutex::default())).collect())
+        Self(
+            (0..rayon::current_num_threads())
+                .map(|_| Slot(Mutex::default()))
+                .collect(),
+        )
     }
 
     /// `make` runs under this thread's lock, so it must start no parallel work.

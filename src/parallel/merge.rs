@@ -44,7 +44,9 @@ impl<A: Merge, B: Merge> Merge for (A, B) {
 
 impl<T: Merge, const N: usize> Merge for [T; N] {
     fn merge(&mut self, later: Self) {
-        self.iter_mut().zip(later).for_each(|(own, later)| own.merge(later));
+        self.iter_mut()
+            .zip(later)
+            .for_each(|(own, later)| own.merge(later));
     }
 }
 

@@ -28,19 +28,32 @@ pub(crate) fn waves<P: Copy + Sync, R: Send>(
     make: impl Fn(P) -> R + Sync,
 ) -> impl Iterator<Item = Vec<R>> {
     let length = 4 * rayon::current_num_threads();
-    pieces.chunks(length).map(move |wave| wave.par_iter().with_max_len(1).map(|&piece| make(piece)).collect())
+    pieces.chunks(length).map(move |wave| {
+        wave.par_iter()
+            .with_max_len(1)
+            .map(|&piece| make(piece))
+            .collect()
+    })
 }
 
 /// The items of one piece after those of the other.
-pub(crate) fn concatenated<P: Copy + Sync, T: Send>(pieces: &[P], items: impl Fn(P) -> Vec<T> + Sync) -> Vec<T> {
+pub(crate) fn concatenated<P: Copy + Sync, T: Send>(
+    pieces: &[P],
+    items: impl Fn(P) -> Vec<T> + Sync,
+) -> Vec<T> {
     let mut all = Vec::new();
-    waves(pieces, items).flatten().for_each(|mut items| all.append(&mut items));
+    waves(pieces, items)
+        .flatten()
+        .for_each(|mut items| all.append(&mut items));
     all
 }
 
 /// Merges the pieces' results in a tree whose shape depends only on their number, so that sums of
 /// floats come out the same at any number of threads.
-pub(crate) fn merged<P: Copy + Sync, A: Merge + Default + Send>(pieces: &[P], make: &(impl Fn(P) -> A + Sync)) -> A {
+pub(crate) fn merged<P: Copy + Sync, A: Merge + Default + Send>(
+    pieces: &[P],
+    make: &(impl Fn(P) -> A + Sync),
+) -> A {
     match *pieces {
         [] => A::default(),
         [only] => make(only),

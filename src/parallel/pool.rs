@@ -26,7 +26,10 @@ impl Default for Pool {
 
 impl Pool {
     pub fn new(size: usize) -> Self {
-        Self { size: size.clamp(1, MAX_THREADS), running: Arc::default() }
+        Self {
+            size: size.clamp(1, MAX_THREADS),
+            running: Arc::default(),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -47,10 +50,18 @@ impl Pool {
         if let Some(threads) = running.upgrade() {
             return Some(threads);
         }
-        let threads = match ThreadPoolBuilder::new().num_threads(self.size).stack_size(STACK_BYTES).build() {
+        let threads = match ThreadPoolBuilder::new()
+            .num_threads(self.size)
+            .stack_size(STACK_BYTES)
+            .build()
+        {
             Ok(threads) => threads,
             // Where the system grants no more threads, this one does the work.
-            Err(_) => ThreadPoolBuilder::new().num_threads(1).use_current_thread().build().ok()?,
+            Err(_) => ThreadPoolBuilder::new()
+                .num_threads(1)
+                .use_current_thread()
+                .build()
+                .ok()?,
         };
         let threads = Arc::new(threads);
         *running = Arc::downgrade(&threads);

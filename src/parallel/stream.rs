@@ -36,7 +36,13 @@ pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
     let jobs = rayon::current_num_threads();
     let source = Mutex::new((0, source));
     let waiting = BTreeMap::new();
-    let delivery = Mutex::new(Delivery { next: 0, waiting, sink, error: None, abandoned: false });
+    let delivery = Mutex::new(Delivery {
+        next: 0,
+        waiting,
+        sink,
+        error: None,
+        abandoned: false,
+    });
     let delivered = Condvar::new();
     let worker = || {
         let _release = OnPanic(|| {
@@ -63,7 +69,8 @@ pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
                 shared.abandoned = shared.error.is_some();
             }
             delivered.notify_all();
-            let too_far_ahead = |d: &mut Delivery<_, _, _>| !d.abandoned && turn > d.next + 4 * jobs;
+            let too_far_ahead =
+                |d: &mut Delivery<_, _, _>| !d.abandoned && turn > d.next + 4 * jobs;
             let guard = delivered.wait_while(guard, too_far_ahead);
             if guard.unwrap_or_else(PoisonError::into_inner).abandoned {
                 return;

@@ -23,7 +23,9 @@ impl Anchor {
     pub(super) fn of(text: Text, first_key: &str, args_key: Option<&str>) -> Self {
         let (offset, kind) = match args_key.map(|key| text.value_start(key)) {
             Some(start) if text.bytes[start] != b'{' => (start, AnchorKind::Nowhere),
-            Some(start) if text.bytes[skip_blanks(text.bytes, start + 1)] == b'}' => (start + 1, AnchorKind::EmptyArgs),
+            Some(start) if text.bytes[skip_blanks(text.bytes, start + 1)] == b'}' => {
+                (start + 1, AnchorKind::EmptyArgs)
+            }
             Some(start) => (start + 1, AnchorKind::Args),
             None => (text.key_start(first_key), AnchorKind::NoArgs),
         };

@@ -60,7 +60,10 @@ impl<'a> Assembler<'a> {
     pub fn accept(&mut self, mut batch: Batch, mut outcome: Outcome) -> Result<(), Problem> {
         if let Some((mut joined, tried)) = self.unfinished.take() {
             joined.bytes.append(&mut batch.bytes);
-            batch = Batch { is_last: batch.is_last, ..joined };
+            batch = Batch {
+                is_last: batch.is_last,
+                ..joined
+            };
             let over_limit = batch.bytes.len() > MAX_EVENT_BYTES;
             // Trying again only at half as much again keeps the retries linear.
             if batch.bytes.len() < tried + tried / 2 && !batch.is_last && !over_limit {
@@ -86,9 +89,13 @@ impl<'a> Assembler<'a> {
         self.length = batch.offset + batch.bytes.len() as u64;
         self.damage.add(parsed.damage);
         if batch.is_last {
-            let bytes = parsed.tail_at.map(|at| &without_padding(&batch.bytes)[at..]);
+            let bytes = parsed
+                .tail_at
+                .map(|at| &without_padding(&batch.bytes)[at..]);
             let offset = batch.offset + parsed.tail_at.unwrap_or(0) as u64;
-            let tail = self.tail.insert(Side::tail(bytes, offset, self.head.is_bare_array())?);
+            let tail = self
+                .tail
+                .insert(Side::tail(bytes, offset, self.head.is_bare_array())?);
             self.damage.add(tail.damage);
         }
         if self.strict
@@ -108,11 +115,18 @@ impl<'a> Assembler<'a> {
         });
         self.op_anchors.extend(&records.op_anchors);
         self.gpu_anchors.extend(&records.gpu_anchors);
-        let in_file = |edge: Edge| Edge { record: edge.record.map(|record| record.after(earlier)), ..edge };
+        let in_file = |edge: Edge| Edge {
+            record: edge.record.map(|record| record.after(earlier)),
+            ..edge
+        };
         self.edges.extend(records.edges.into_iter().map(in_file));
         self.seen.add(records.seen);
         self.builder.add(records.events);
-        if self.builder.is_overfull() { Err(Problem::TooMuch(batch.offset)) } else { Ok(()) }
+        if self.builder.is_overfull() {
+            Err(Problem::TooMuch(batch.offset))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn finish(mut self, stream_cut_off: bool) -> Result<(Trace, Layout), Problem> {
@@ -145,7 +159,11 @@ impl<'a> Assembler<'a> {
         tail.move_into(&mut metadata)?;
 
         let mut diagnostics = Vec::new();
-        if let Damage { count, first: Some(first) } = self.damage {
+        if let Damage {
+            count,
+            first: Some(first),
+        } = self.damage
+        {
             let message = format!(
                 "repaired invalid JSON in {}, the first at byte {first}; {} writes a valid copy",
                 counted(count, "place"),
@@ -172,13 +190,27 @@ impl<'a> Assembler<'a> {
             op_anchors: self.op_anchors.finish(),
             gpu_anchors: self.gpu_anchors.finish(),
         };
-        Ok((Trace { events, metadata, diagnostics, ..Trace::default() }, layout))
+        Ok((
+            Trace {
+                events,
+                metadata,
+                diagnostics,
+                ..Trace::default()
+            },
+            layout,
+        ))
     }
 }
 
 /// Below this bound, no later sum of durations can overflow.
 fn could_overflow(events: &Events) -> bool {
-    let on_host = events.ops.ids().sum(|id| Some(events.ops.get(id).span.length() as u128));
-    let on_gpu = events.gpu.ids().sum(|id| Some(events.gpu.get(id).span.length() as u128));
+    let on_host = events
+        .ops
+        .ids()
+        .sum(|id| Some(events.ops.get(id).span.length() as u128));
+    let on_gpu = events
+        .gpu
+        .ids()
+        .sum(|id| Some(events.gpu.get(id).span.length() as u128));
     on_host + on_gpu > i64::MAX as u128 / 4
 }

@@ -31,7 +31,16 @@ pub(super) struct Batches {
 impl Batches {
     pub fn new(stream: Stream<'static>, batch_bytes: usize) -> Self {
         let pending = Vec::new();
-        Self { stream, batch_bytes, pending, offset: 0, started: false, ended: false, finished: false, cut_off: false }
+        Self {
+            stream,
+            batch_bytes,
+            pending,
+            offset: 0,
+            started: false,
+            ended: false,
+            finished: false,
+            cut_off: false,
+        }
     }
 
     /// Whether the compressed stream stopped early.
@@ -43,13 +52,16 @@ impl Batches {
     fn fill(&mut self) -> Result<(), Problem> {
         let mut filled = self.pending.len();
         let room = (MAX_EVENT_BYTES + 1).saturating_sub(filled);
-        self.pending.resize(filled + self.batch_bytes.max(filled.min(room)), 0);
+        self.pending
+            .resize(filled + self.batch_bytes.max(filled.min(room)), 0);
         while filled < self.pending.len() && !self.ended {
             match self.stream.read(&mut self.pending[filled..]) {
                 Ok(0) => self.ended = true,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => (self.ended, self.cut_off) = (true, true),
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    (self.ended, self.cut_off) = (true, true)
+                }
                 Err(error) => return Err(Problem::Corrupt(self.offset + filled as u64, error)),
             }
         }
@@ -93,13 +105,20 @@ impl Batches {
             self.fill()?;
             match last_boundary(&self.pending) {
                 Some(boundary) => break (boundary, false),
-                None if self.pending.len() > MAX_EVENT_BYTES => return Err(Problem::TooLarge(self.offset)),
+                None if self.pending.len() > MAX_EVENT_BYTES => {
+                    return Err(Problem::TooLarge(self.offset));
+                }
                 None if self.ended => break (self.pending.len(), true),
                 None => {}
             }
         };
         let (offset, is_first) = (self.offset, !std::mem::replace(&mut self.started, true));
-        Ok(Batch { bytes: self.take(length), offset, is_first, is_last })
+        Ok(Batch {
+            bytes: self.take(length),
+            offset,
+            is_first,
+            is_last,
+        })
     }
 }
 
@@ -121,18 +140,22 @@ fn events_start(bytes: &[u8]) -> Option<usize> {
         return memmem::find(bytes, b"\"ph\"").map(|_| first + 1);
     }
     // A user's own metadata may hold the same key; more than a few would be no accident.
-    memmem::find_iter(bytes, EVENTS_KEY).take(8).find_map(|key| {
-        key_at(bytes, key)?;
-        let bracket = skip_blanks(bytes, skip_blanks(bytes, key + EVENTS_KEY.len()) + 1);
-        (bytes.get(bracket) == Some(&b'[') && !is_nested(&bytes[..=bracket])).then_some(bracket + 1)
-    })
+    memmem::find_iter(bytes, EVENTS_KEY)
+        .take(8)
+        .find_map(|key| {
+            key_at(bytes, key)?;
+            let bracket = skip_blanks(bytes, skip_blanks(bytes, key + EVENTS_KEY.len()) + 1);
+            (bytes.get(bracket) == Some(&b'[') && !is_nested(&bytes[..=bracket]))
+                .then_some(bracket + 1)
+        })
 }
 
 /// Whether sound JSON leaves more open than the top-level object and this array.
 fn is_nested(head: &[u8]) -> bool {
     let closed = serde_json::from_slice::<serde::de::IgnoredAny>(&[head, b"]}"].concat());
     // A head that merely lacks a closing brace looks the same, but for Kineto's indentation.
-    let at_top_level_indent = memmem::rfind(head, b"\n  \"traceEvents\"").is_some_and(|at| head.len() - at < 24);
+    let at_top_level_indent =
+        memmem::rfind(head, b"\n  \"traceEvents\"").is_some_and(|at| head.len() - at < 24);
     closed.is_err_and(|error| error.is_eof()) && !at_top_level_indent
 }
 

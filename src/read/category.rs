@@ -25,7 +25,9 @@ pub(super) fn category(cat: &str, name: &str) -> Category {
         "python_function" => Category::Python,
         "cpu_op" => Category::Op(OpKind::Operator),
         "user_annotation" => Category::Op(OpKind::Annotation),
-        "cuda_runtime" | "cuda_driver" | "Runtime" | "hip_runtime" | "xpu_runtime" | "cuda_api" => Category::Launch,
+        "cuda_runtime" | "cuda_driver" | "Runtime" | "hip_runtime" | "xpu_runtime" | "cuda_api" => {
+            Category::Launch
+        }
         "kernel" | "Kernel" => Category::Gpu(GpuKind::Kernel),
         "gpu_memcpy" | "Memcpy" => Category::Gpu(GpuKind::Copy),
         "gpu_memset" | "Memset" => Category::Gpu(GpuKind::Memset),

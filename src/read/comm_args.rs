@@ -10,7 +10,12 @@ const MAX_GROUP_SIZE: u64 = 1 << 20;
 pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
     let mut comm = CommArgs::default();
     let (mut first_rank, mut rank_stride, mut sequence) = (None, None, None);
-    let text = |value: Value| value.text().map(str::to_owned).or_else(|| value.integer().map(|id| id.to_string()));
+    let text = |value: Value| {
+        value
+            .text()
+            .map(str::to_owned)
+            .or_else(|| value.integer().map(|id| id.to_string()))
+    };
     let list = |value: Value| match value.text() {
         Some(text) => whole_list(text),
         None => value.items().map(Value::unsigned).collect(),
@@ -24,7 +29,9 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
             "Out msg nelems" | "Out msg size" => comm.out_elements = value.unsigned(),
             "In split size" => comm.in_splits = list(),
             "Out split size" => comm.out_splits = list(),
-            "Process Group Name" | "Process Group ID" => comm.group_name = text(value).map(Into::into),
+            "Process Group Name" | "Process Group ID" => {
+                comm.group_name = text(value).map(Into::into)
+            }
             "Group size" => comm.group_size = value.unsigned().filter(|&size| size > 0),
             "Process Group Ranks" => comm.group_ranks = list().and_then(RankList::of),
             "Global rank start" => first_rank = value.unsigned(),

@@ -14,7 +14,9 @@ type Ending = (Record, i64, Option<LateArgs>);
 /// Ends each `B` record at its `E`, and returns how many have none.
 pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
     let mut threads: FastIndexMap<_, Vec<Edge>> = FastIndexMap::default();
-    edges.into_iter().for_each(|edge| threads.entry(edge.thread).or_default().push(edge));
+    edges
+        .into_iter()
+        .for_each(|edge| threads.entry(edge.thread).or_default().push(edge));
     let (mut unpaired, mut endings) = (0, Vec::new());
     for mut edges in threads.into_values() {
         // Only in a file that is in order of time does the order within one instant mean anything.
@@ -32,7 +34,8 @@ pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
             }
             // These end something of no length, or go by another name than their begin.
             for edge in too_early {
-                let _ = close(&mut open, edge, edge.name, &mut endings) || close(&mut open, edge, None, &mut endings);
+                let _ = close(&mut open, edge, edge.name, &mut endings)
+                    || close(&mut open, edge, None, &mut endings);
             }
         }
         unpaired += open.iter().filter(|(_, record)| record.is_some()).count();
@@ -44,8 +47,14 @@ pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
 }
 
 fn close(open: &mut Open, end: &Edge, name: Option<NameId>, endings: &mut Vec<Ending>) -> bool {
-    let depth = open.iter().rev().take(SEARCH_DEPTH).position(|&(begun, _)| name.is_none() || begun == name);
-    let Some((_, record)) = depth.map(|depth| open.remove(open.len() - 1 - depth)) else { return false };
+    let depth = open
+        .iter()
+        .rev()
+        .take(SEARCH_DEPTH)
+        .position(|&(begun, _)| name.is_none() || begun == name);
+    let Some((_, record)) = depth.map(|depth| open.remove(open.len() - 1 - depth)) else {
+        return false;
+    };
     endings.extend(record.map(|record| (record, end.time, end.late_args)));
     true
 }
@@ -53,27 +62,43 @@ fn close(open: &mut Open, end: &Edge, name: Option<NameId>, endings: &mut Vec<En
 fn apply(mut endings: Vec<Ending>, events: &mut Events) {
     endings.sort_unstable_by_key(|&(record, ..)| record);
     let end = |record: Record, time: &mut i64| {
-        let (_, end, late) = endings[endings.binary_search_by_key(&record, |&(record, ..)| record).ok()?];
+        let (_, end, late) = endings[endings
+            .binary_search_by_key(&record, |&(record, ..)| record)
+            .ok()?];
         *time = end;
         late
     };
-    let take_ids = |late: Option<LateArgs>, external: &mut Option<Label>, correlation: &mut Option<Label>| {
-        *external = late.and_then(|late| late.external).or(*external);
-        *correlation = late.and_then(|late| late.correlation).or(*correlation);
-    };
+    let take_ids =
+        |late: Option<LateArgs>, external: &mut Option<Label>, correlation: &mut Option<Label>| {
+            *external = late.and_then(|late| late.external).or(*external);
+            *correlation = late.and_then(|late| late.correlation).or(*correlation);
+        };
     events.ops.update(|id, mut op| {
         if let Some(late) = end(Record::Op(id.index()), &mut op.span.end) {
-            (op.external, op.sequence) = (late.external.or(op.external), late.sequence.or(op.sequence));
-            op.signature = if late.signature == SignatureId::EMPTY { op.signature } else { late.signature };
+            (op.external, op.sequence) =
+                (late.external.or(op.external), late.sequence.or(op.sequence));
+            op.signature = if late.signature == SignatureId::EMPTY {
+                op.signature
+            } else {
+                late.signature
+            };
         }
         op
     });
     events.launches.update(|id, mut call| {
-        take_ids(end(Record::Launch(id.index()), &mut call.span.end), &mut call.external, &mut call.correlation);
+        take_ids(
+            end(Record::Launch(id.index()), &mut call.span.end),
+            &mut call.external,
+            &mut call.correlation,
+        );
         call
     });
     events.gpu.update(|id, mut event| {
-        take_ids(end(Record::Gpu(id.index()), &mut event.span.end), &mut event.external, &mut event.correlation);
+        take_ids(
+            end(Record::Gpu(id.index()), &mut event.span.end),
+            &mut event.external,
+            &mut event.correlation,
+        );
         event
     });
     events.frames.update(|id, mut frame| {

@@ -26,7 +26,12 @@ pub(super) struct Side {
 
 impl Side {
     fn sound(text: &[u8], members: Members) -> Self {
-        Self { text: text.to_vec(), damage: Damage::default(), cut_off: false, members }
+        Self {
+            text: text.to_vec(),
+            damage: Damage::default(),
+            cut_off: false,
+            members,
+        }
     }
 
     pub fn is_bare_array(&self) -> bool {
@@ -44,15 +49,27 @@ impl Side {
         }
         let (mut text, members, _) = mended(&[bytes[..key].trim_ascii_start(), b"}"].concat(), 0)?;
         text.pop();
-        text.extend(if members.is_empty() { &b"\"traceEvents\": ["[..] } else { b", \"traceEvents\": [" });
-        Ok(Self { text, damage: Damage::at(first_fault(&closed)), cut_off: false, members })
+        text.extend(if members.is_empty() {
+            &b"\"traceEvents\": ["[..]
+        } else {
+            b", \"traceEvents\": ["
+        });
+        Ok(Self {
+            text,
+            damage: Damage::at(first_fault(&closed)),
+            cut_off: false,
+            members,
+        })
     }
 
     /// `bytes` start at the closing bracket of the events, or at blanks before it.
     pub fn tail(bytes: Option<&[u8]>, offset: u64, bare_array: bool) -> Result<Self, Problem> {
         let closing: &[u8] = if bare_array { b"\n]\n" } else { b"\n]}\n" };
         let Some(bytes) = bytes else {
-            return Ok(Self { cut_off: true, ..Self::sound(closing, Map::new()) });
+            return Ok(Self {
+                cut_off: true,
+                ..Self::sound(closing, Map::new())
+            });
         };
         if memmem::find(bytes, EVENTS_KEY).is_some() && memmem::find(bytes, b"\"ph\"").is_some() {
             return Err(Problem::SecondTrace(offset));
@@ -60,7 +77,10 @@ impl Side {
         if bare_array {
             return Ok(match bytes.trim_ascii() {
                 b"]" => Self::sound(bytes, Map::new()),
-                _ => Self { damage: Damage::at(offset), ..Self::sound(closing, Map::new()) },
+                _ => Self {
+                    damage: Damage::at(offset),
+                    ..Self::sound(closing, Map::new())
+                },
             });
         }
         Problem::check_values(bytes, MAX_METADATA_VALUES, offset)?;
@@ -72,15 +92,31 @@ impl Side {
         };
         let (text, members, closed) = mended(&opened, offset)?;
         let fault = offset + first_fault(&opened).saturating_sub(OPENING.len() as u64);
-        let damage = if is_sound_so_far && !closed { Damage::default() } else { Damage::at(fault) };
-        let text = text.strip_prefix(OPENING).filter(|rest| rest.starts_with(b"]")).unwrap_or(closing).to_vec();
-        Ok(Self { text, damage, cut_off: !closed, members })
+        let damage = if is_sound_so_far && !closed {
+            Damage::default()
+        } else {
+            Damage::at(fault)
+        };
+        let text = text
+            .strip_prefix(OPENING)
+            .filter(|rest| rest.starts_with(b"]"))
+            .unwrap_or(closing)
+            .to_vec();
+        Ok(Self {
+            text,
+            damage,
+            cut_off: !closed,
+            members,
+        })
     }
 
     /// Moves what the analysis needs to `metadata`. Only the text is left.
     pub fn move_into(&mut self, metadata: &mut Metadata) -> Result<(), Problem> {
         let mut members = std::mem::take(&mut self.members);
-        if let Some(Value::Array(devices)) = members.get("deviceProperties").or(members.get("computeProperties")) {
+        if let Some(Value::Array(devices)) = members
+            .get("deviceProperties")
+            .or(members.get("computeProperties"))
+        {
             metadata.devices = read_list(devices, "GPUs", device)?;
         }
         if let Some(base) = members.get("baseTimeNanoseconds") {
@@ -103,7 +139,11 @@ impl Side {
     }
 }
 
-fn read_list<T>(entries: &[Value], what: &'static str, read: fn(&Value) -> T) -> Result<Vec<T>, Problem> {
+fn read_list<T>(
+    entries: &[Value],
+    what: &'static str,
+    read: fn(&Value) -> T,
+) -> Result<Vec<T>, Problem> {
     if entries.len() > MAX_LISTED {
         return Err(Problem::TooManyListed { what });
     }
@@ -118,7 +158,10 @@ fn recording(mut stored: Value) -> Recording {
             recording.steps.sort_by_key(|step| step.step);
             recording
         }
-        _ => Recording { version: u64::MAX, ..Recording::default() },
+        _ => Recording {
+            version: u64::MAX,
+            ..Recording::default()
+        },
     }
 }
 
@@ -139,8 +182,16 @@ fn first_fault(bytes: &[u8]) -> u64 {
 }
 
 fn unsigned(value: &Value) -> Option<u64> {
-    let from_float = || value.as_f64().filter(|number| *number >= 0.0).map(|number| number as u64);
-    value.as_u64().or_else(from_float).or_else(|| value.as_str()?.trim().parse().ok())
+    let from_float = || {
+        value
+            .as_f64()
+            .filter(|number| *number >= 0.0)
+            .map(|number| number as u64)
+    };
+    value
+        .as_u64()
+        .or_else(from_float)
+        .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn text(value: &Value) -> String {

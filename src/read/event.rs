@@ -33,7 +33,10 @@ struct Fields<'t> {
 
 impl<'t> Fields<'t> {
     fn of(event: Value<'t>) -> Self {
-        let mut fields = Self { first_key: event.members().next().map_or("", |(key, _)| key), ..Self::default() };
+        let mut fields = Self {
+            first_key: event.members().next().map_or("", |(key, _)| key),
+            ..Self::default()
+        };
         for (key, value) in event.members() {
             match key {
                 "ph" => fields.phase = value.text().unwrap_or(""),
@@ -60,7 +63,9 @@ impl<'t> Fields<'t> {
 
     /// The rows of a GPU have its number for a process.
     fn row_device(&self) -> i32 {
-        self.pid.and_then(|(_, pid)| gpu_args::device(pid)).unwrap_or(0)
+        self.pid
+            .and_then(|(_, pid)| gpu_args::device(pid))
+            .unwrap_or(0)
     }
 
     fn anchor(&self, text: Text) -> Anchor {
@@ -77,26 +82,47 @@ pub(super) struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(symbols: SymbolCache<'a>, given_dtype: Option<Dtype>) -> Self {
-        Self { symbols, given_dtype, fingerprint: Vec::new(), kinds: FxHashMap::default() }
+        Self {
+            symbols,
+            given_dtype,
+            fingerprint: Vec::new(),
+            kinds: FxHashMap::default(),
+        }
     }
 
-    pub fn decode(&mut self, event: Value, text: Text, out: &mut Records) -> Result<(), TooManyDims> {
+    pub fn decode(
+        &mut self,
+        event: Value,
+        text: Text,
+        out: &mut Records,
+    ) -> Result<(), TooManyDims> {
         out.seen.events += 1;
         // Many of the events of a trace without stacks are flows, and say so first.
-        if event.members().next().is_some_and(|(key, value)| key == "ph" && matches!(value.text(), Some("s" | "f"))) {
+        if event
+            .members()
+            .next()
+            .is_some_and(|(key, value)| key == "ph" && matches!(value.text(), Some("s" | "f")))
+        {
             return Ok(());
         }
         let fields = Fields::of(event);
         let is_edge = matches!(fields.phase, "B" | "E");
         if fields.phase == "M" && fields.name == "process_name" {
-            let name = fields.args().find(|(key, _)| *key == "name").and_then(|(_, name)| name.text());
+            let name = fields
+                .args()
+                .find(|(key, _)| *key == "name")
+                .and_then(|(_, name)| name.text());
             out.seen.xla_processes += usize::from(name.is_some_and(is_xla_process));
             self.note_rank(&fields, text, name.and_then(rank_in));
         }
         if !is_edge && !matches!(fields.phase, "X" | "i" | "I") {
             return Ok(());
         }
-        let mut category = if fields.phase == "E" { Category::Other } else { category(fields.cat, fields.name) };
+        let mut category = if fields.phase == "E" {
+            Category::Other
+        } else {
+            category(fields.cat, fields.name)
+        };
         out.seen.foreign += usize::from(category == Category::Foreign);
         out.seen.counters += usize::from(category == Category::Counters);
         out.seen.python_frames += usize::from(category == Category::Python);
@@ -112,20 +138,40 @@ impl<'a> Decoder<'a> {
         if category == Category::Other && !is_edge {
             return Ok(());
         }
-        let duration = if fields.phase == "X" { fields.dur.and_then(|key| text.time(key)) } else { Some(0) };
-        let (Some(start), Some(duration)) = (fields.ts.and_then(|key| text.time(key)), duration) else {
+        let duration = if fields.phase == "X" {
+            fields.dur.and_then(|key| text.time(key))
+        } else {
+            Some(0)
+        };
+        let (Some(start), Some(duration)) = (fields.ts.and_then(|key| text.time(key)), duration)
+        else {
             out.seen.without_time += 1;
             return Ok(());
         };
         out.seen.negative_durations += usize::from(duration < 0);
-        let span = Span { start, end: start + duration.max(0) };
+        let span = Span {
+            start,
+            end: start + duration.max(0),
+        };
         let record = self.record(category, &fields, span, text, out)?;
         if is_edge {
-            let (begins, name) =
-                (fields.phase == "B", (!fields.name.is_empty()).then(|| self.symbols.name(fields.name)));
+            let (begins, name) = (
+                fields.phase == "B",
+                (!fields.name.is_empty()).then(|| self.symbols.name(fields.name)),
+            );
             let late_args = if !begins && fields.args().next().is_some() {
-                let Op { signature, sequence, external, .. } =
-                    self.op(OpKind::Operator, &fields, span, text, &mut Records::default())?;
+                let Op {
+                    signature,
+                    sequence,
+                    external,
+                    ..
+                } = self.op(
+                    OpKind::Operator,
+                    &fields,
+                    span,
+                    text,
+                    &mut Records::default(),
+                )?;
                 Some(LateArgs {
                     signature,
                     sequence,
@@ -135,7 +181,14 @@ impl<'a> Decoder<'a> {
             } else {
                 None
             };
-            out.edges.push(Edge { thread: self.thread(&fields, text), time: start, begins, name, record, late_args });
+            out.edges.push(Edge {
+                thread: self.thread(&fields, text),
+                time: start,
+                begins,
+                name,
+                record,
+                late_args,
+            });
         }
         Ok(())
     }
@@ -158,17 +211,29 @@ impl<'a> Decoder<'a> {
                 out.op_anchors.push(fields.anchor(text));
                 Some(Record::Op(push(&mut out.events.ops, op)))
             }
-            Category::Launch => Some(Record::Launch(push(&mut out.events.launches, self.launch(fields, span, text)))),
+            Category::Launch => Some(Record::Launch(push(
+                &mut out.events.launches,
+                self.launch(fields, span, text),
+            ))),
             Category::Gpu(kind) => {
                 out.gpu_anchors.push(fields.anchor(text));
-                Some(Record::Gpu(push(&mut out.events.gpu, self.gpu_event(kind, fields, span, text))))
+                Some(Record::Gpu(push(
+                    &mut out.events.gpu,
+                    self.gpu_event(kind, fields, span, text),
+                )))
             }
             Category::Python => {
-                let frame = Frame { span, name: self.symbols.name(fields.name), thread: self.thread(fields, text) };
+                let frame = Frame {
+                    span,
+                    name: self.symbols.name(fields.name),
+                    thread: self.thread(fields, text),
+                };
                 Some(Record::Frame(push(&mut out.events.frames, frame)))
             }
             Category::Memory => {
-                out.events.memory.push(self.memory_event(fields, span.start, text));
+                out.events
+                    .memory
+                    .push(self.memory_event(fields, span.start, text));
                 None
             }
             Category::Wait => {
@@ -184,15 +249,24 @@ impl<'a> Decoder<'a> {
             }
             Category::Overhead => {
                 let (name, thread) = (self.symbols.name(fields.name), self.thread(fields, text));
-                Some(Record::Overhead(push(&mut out.events.overheads, Overhead { span, name, thread })))
+                Some(Record::Overhead(push(
+                    &mut out.events.overheads,
+                    Overhead { span, name, thread },
+                )))
             }
             _ => None,
         })
     }
 
     fn thread(&mut self, fields: &Fields, text: Text) -> ThreadId {
-        let (thread, is_new) = self.symbols.thread((label(fields.pid, text), label(fields.tid, text)));
-        if let Some(process) = fields.pid.filter(|_| is_new).and_then(|(_, pid)| pid.text()) {
+        let (thread, is_new) = self
+            .symbols
+            .thread((label(fields.pid, text), label(fields.tid, text)));
+        if let Some(process) = fields
+            .pid
+            .filter(|_| is_new)
+            .and_then(|(_, pid)| pid.text())
+        {
             self.symbols.process_text(label(fields.pid, text), process);
             self.note_rank(fields, text, rank_in(process));
         }
@@ -221,7 +295,9 @@ impl<'a> Decoder<'a> {
                 "Input type" => inputs.types = Some(value),
                 "Input Strides" => inputs.strides = Some(value),
                 "Concrete Inputs" => inputs.concrete = Some(value),
-                "Sequence number" => sequence = value.unsigned().map(|number| Label::number(number as i64)),
+                "Sequence number" => {
+                    sequence = value.unsigned().map(|number| Label::number(number as i64))
+                }
                 "Fwd thread id" => has_forward = value.unsigned().is_some_and(|thread| thread > 0),
                 "kernel_backend" => inputs.kernel_backend = Some(value),
                 "kernel_kwargs" => inputs.kernel_kwargs = Some(value),
@@ -241,19 +317,28 @@ impl<'a> Decoder<'a> {
             external = nvtx.op_id.map(Label::number);
             has_forward = Tag::BackwardFunction.fits(name);
             out.seen.untyped_inputs += usize::from(nvtx.sizes.is_some());
-            out.seen.assumed_dtypes += usize::from(nvtx.sizes.is_some() && self.given_dtype.is_none());
-            out.events.producers.extend(
-                external.into_iter().flat_map(|op| nvtx.producers().into_iter().map(move |id| (op, Label::number(id)))),
-            );
-            self.fingerprint.extend(b"nvtx".iter().chain(nvtx.sizes.unwrap_or("").as_bytes()));
+            out.seen.assumed_dtypes +=
+                usize::from(nvtx.sizes.is_some() && self.given_dtype.is_none());
+            out.events
+                .producers
+                .extend(external.into_iter().flat_map(|op| {
+                    nvtx.producers()
+                        .into_iter()
+                        .map(move |id| (op, Label::number(id)))
+                }));
+            self.fingerprint
+                .extend(b"nvtx".iter().chain(nvtx.sizes.unwrap_or("").as_bytes()));
             nvtx.sizes.map_or(Some(SignatureId::EMPTY), |_| {
-                self.symbols.signature(&self.fingerprint, || nvtx.signature(self.given_dtype))
+                self.symbols
+                    .signature(&self.fingerprint, || nvtx.signature(self.given_dtype))
             })
         } else if inputs.dims.is_some() {
             out.seen.untyped_inputs += usize::from(inputs.is_untyped());
-            out.seen.unknown_dtypes += usize::from(inputs.is_untyped() && self.given_dtype.is_none());
+            out.seen.unknown_dtypes +=
+                usize::from(inputs.is_untyped() && self.given_dtype.is_none());
             inputs.fingerprint(&mut self.fingerprint);
-            self.symbols.signature(&self.fingerprint, || inputs.decode(self.given_dtype))
+            self.symbols
+                .signature(&self.fingerprint, || inputs.decode(self.given_dtype))
         } else {
             Some(SignatureId::EMPTY)
         };
@@ -267,19 +352,39 @@ impl<'a> Decoder<'a> {
             kind = OpKind::BackwardNode;
         }
         let signature = signature.ok_or(TooManyDims)?;
-        Ok(Op { span, external, sequence, name: id, signature, thread, comm, stack, kind })
+        Ok(Op {
+            span,
+            external,
+            sequence,
+            name: id,
+            signature,
+            thread,
+            comm,
+            stack,
+            kind,
+        })
     }
 
     fn comm(&mut self, fields: &Fields) -> Comm {
         let Some((args, sequence)) = fields.args.map(|(_, args)| comm_args::decode(args)) else {
             return Comm::default();
         };
-        Comm { args: Some(self.symbols.comm(args)), sequence }
+        Comm {
+            args: Some(self.symbols.comm(args)),
+            sequence,
+        }
     }
 
     fn call_stack(&mut self, value: Value) -> Option<NameId> {
         let innermost_first = value.text().filter(|stack| !stack.is_empty())?;
-        Some(self.symbols.name(&joined(innermost_first.rsplit(';').filter(|frame| !frame.is_empty()), ";")))
+        Some(
+            self.symbols.name(&joined(
+                innermost_first
+                    .rsplit(';')
+                    .filter(|frame| !frame.is_empty()),
+                ";",
+            )),
+        )
     }
 
     /// `TOP(Net)::forward.layer1(Linear)::forward` becomes frames named as Python's would be.
@@ -288,16 +393,27 @@ impl<'a> Decoder<'a> {
             let (attribute, rest) = part.split_once('(')?;
             Some(module_frame(rest.split_once(')')?.0, attribute))
         });
-        Some(joined(modules, ";")).filter(|stack| !stack.is_empty()).map(|stack| self.symbols.name(&stack))
+        Some(joined(modules, ";"))
+            .filter(|stack| !stack.is_empty())
+            .map(|stack| self.symbols.name(&stack))
     }
 
     fn launch(&mut self, fields: &Fields, span: Span, text: Text) -> Launch {
         let (name, thread) = (self.symbols.name(fields.name), self.thread(fields, text));
-        let mut launch = Launch { span, correlation: None, external: None, name, thread, kernel: None };
+        let mut launch = Launch {
+            span,
+            correlation: None,
+            external: None,
+            name,
+            thread,
+            kernel: None,
+        };
         for (key, value) in fields.args() {
             match key {
                 "External id" | "external id" => launch.external = nonzero_id(text, key, value),
-                "correlation" | "correlationId" => launch.correlation = nonzero_id(text, key, value),
+                "correlation" | "correlationId" => {
+                    launch.correlation = nonzero_id(text, key, value)
+                }
                 "rank" => self.note_rank(fields, text, value.unsigned()),
                 "kernel" => launch.kernel = value.text().map(|kernel| self.symbols.name(kernel)),
                 _ => {}
@@ -329,7 +445,9 @@ impl<'a> Decoder<'a> {
                 "correlation" | "correlationId" => event.correlation = nonzero_id(text, key, value),
                 "rank" => self.note_rank(fields, text, value.unsigned()),
                 "copy kind" => event.name = self.directed_copy(fields, value).unwrap_or(event.name),
-                "device" | "fromDevice" => event.device = gpu_args::device(value).unwrap_or(event.device),
+                "device" | "fromDevice" => {
+                    event.device = gpu_args::device(value).unwrap_or(event.device)
+                }
                 "stream" => event.stream = gpu_args::id(text, key, value).or(event.stream),
                 "grid" => geometry.grid = gpu_args::extent(value),
                 "block" => geometry.block = gpu_args::extent(value),
@@ -337,7 +455,11 @@ impl<'a> Decoder<'a> {
                 "shared memory" => geometry.shared_memory_bytes = gpu_args::count(value),
                 "bytes" => event.bytes = value.unsigned().and_then(NonZeroU64::new),
                 // The upper half of a node id is its graph's id.
-                "graph node id" => event.graph_node = value.unsigned().map_or(0, |id| (id as u32).saturating_add(1)),
+                "graph node id" => {
+                    event.graph_node = value
+                        .unsigned()
+                        .map_or(0, |id| (id as u32).saturating_add(1))
+                }
                 "Collective name" => event.comm = self.comm(fields),
                 _ => {}
             }
@@ -349,8 +471,17 @@ impl<'a> Decoder<'a> {
     }
 
     fn directed_copy(&mut self, fields: &Fields, direction: Value) -> Option<NameId> {
-        let memory = |wanted| fields.args().find(|(key, _)| *key == wanted).and_then(|(_, kind)| kind.text());
-        let name = directed_copy(fields.name, direction.text()?, ["src kind", "dst kind"].map(memory))?;
+        let memory = |wanted| {
+            fields
+                .args()
+                .find(|(key, _)| *key == wanted)
+                .and_then(|(_, kind)| kind.text())
+        };
+        let name = directed_copy(
+            fields.name,
+            direction.text()?,
+            ["src kind", "dst kind"].map(memory),
+        )?;
         Some(self.symbols.name(&name))
     }
 
@@ -371,19 +502,27 @@ impl<'a> Decoder<'a> {
         for (key, value) in fields.args() {
             match key {
                 "Bytes" => {
-                    event.bytes =
-                        value.integer().filter(|bytes| (-MAX_ALLOCATION..MAX_ALLOCATION).contains(bytes)).unwrap_or(0)
-                            as i64
+                    event.bytes = value
+                        .integer()
+                        .filter(|bytes| (-MAX_ALLOCATION..MAX_ALLOCATION).contains(bytes))
+                        .unwrap_or(0) as i64
                 }
                 "Addr" => event.address = text.label(key, value),
-                "Total Allocated" => event.total_allocated = value.unsigned().and_then(NonZeroU64::new),
-                "Total Reserved" => event.total_reserved = value.unsigned().and_then(NonZeroU64::new),
+                "Total Allocated" => {
+                    event.total_allocated = value.unsigned().and_then(NonZeroU64::new)
+                }
+                "Total Reserved" => {
+                    event.total_reserved = value.unsigned().and_then(NonZeroU64::new)
+                }
                 "Device Type" => on_host = value.integer() == Some(0),
                 "Device Id" => event.device = value.unsigned().unwrap_or(0) as i32,
                 _ => {}
             }
         }
-        MemoryEvent { device: if on_host { -1 } else { event.device }, ..event }
+        MemoryEvent {
+            device: if on_host { -1 } else { event.device },
+            ..event
+        }
     }
 }
 
@@ -399,7 +538,9 @@ fn kind_by_name(name: &str) -> OpKind {
 }
 
 fn label(member: Member, text: Text) -> Label {
-    member.and_then(|(key, value)| text.label(key, value)).unwrap_or(Label::number(0))
+    member
+        .and_then(|(key, value)| text.label(key, value))
+        .unwrap_or(Label::number(0))
 }
 
 /// 0 means none.

@@ -14,7 +14,11 @@ pub(super) fn count(value: Value) -> Option<u32> {
 /// A grid's or block's x, y and z.
 pub(super) fn extent(value: Value) -> Option<[u32; 3]> {
     let mut axes = value.items().map(count);
-    Some([axes.next()??, axes.next().unwrap_or(Some(1))?, axes.next().unwrap_or(Some(1))?])
+    Some([
+        axes.next()??,
+        axes.next().unwrap_or(Some(1))?,
+        axes.next().unwrap_or(Some(1))?,
+    ])
 }
 
 /// A stream or a correlation. The profiler writes -1, signed or not, for none.
@@ -33,7 +37,14 @@ fn wait_kind(name: &str) -> WaitKind {
     }
 }
 
-pub(super) fn wait(name: &str, span: Span, row_device: i32, thread: ThreadId, args: Value, text: Text) -> Wait {
+pub(super) fn wait(
+    name: &str,
+    span: Span,
+    row_device: i32,
+    thread: ThreadId,
+    args: Value,
+    text: Text,
+) -> Wait {
     let mut wait = Wait {
         span,
         kind: wait_kind(name),

@@ -37,13 +37,19 @@ impl Layout {
     /// Of all the text that was read.
     pub fn checksum(&self) -> u64 {
         let mut hasher = Xxh3::with_seed(self.head_checksum);
-        self.batches.iter().for_each(|batch| hasher.update(&batch.checksum.to_le_bytes()));
+        self.batches
+            .iter()
+            .for_each(|batch| hasher.update(&batch.checksum.to_le_bytes()));
         hasher.digest()
     }
 
     /// Fails unless an earlier reading of the file saw the same text.
     pub fn confirm(&self, checksum: u64, file: &str) -> Result<()> {
-        if self.checksum() == checksum { Ok(()) } else { Err(Problem::Changed.into_error(file)) }
+        if self.checksum() == checksum {
+            Ok(())
+        } else {
+            Err(Problem::Changed.into_error(file))
+        }
     }
 
     /// Whether `annotate` wrote the file.

@@ -24,9 +24,18 @@ pub(super) fn mend_metadata(bytes: &[u8]) -> Result<Mended, TooDeep> {
 }
 
 fn mend(bytes: &[u8], place: Place) -> Result<Mended, TooDeep> {
-    let mut mender = Mender { bytes, at: 0, out: Vec::new(), in_event: place == Place::Event };
+    let mut mender = Mender {
+        bytes,
+        at: 0,
+        out: Vec::new(),
+        in_event: place == Place::Event,
+    };
     let closed = mender.object(place, 1)?;
-    Ok(Mended { json: mender.out, consumed: mender.at.min(bytes.len()), closed })
+    Ok(Mended {
+        json: mender.out,
+        consumed: mender.at.min(bytes.len()),
+        closed,
+    })
 }
 
 /// Its methods return whether their value was whole.
@@ -85,7 +94,9 @@ impl Mender<'_> {
         let rest = &self.bytes[start..];
         let before_colon = |&quote: &usize| rest.get(skip_blanks(rest, quote + 1)) == Some(&b':');
         let Some(length) = memchr_iter(b'"', rest).take(3).find(before_colon) else {
-            self.at = memchr_iter(b'"', rest).next().map_or(self.bytes.len(), |quote| start + quote + 1);
+            self.at = memchr_iter(b'"', rest)
+                .next()
+                .map_or(self.bytes.len(), |quote| start + quote + 1);
             return false;
         };
         write_string(&rest[..length], &mut self.out);
@@ -108,7 +119,9 @@ impl Mender<'_> {
                 }
                 Some(b'}') => break true,
                 // A key inside an array means that the bracket is missing.
-                Some(b'"') if key_at(self.bytes, self.at).is_some_and(starts_with_letter) => break true,
+                Some(b'"') if key_at(self.bytes, self.at).is_some_and(starts_with_letter) => {
+                    break true;
+                }
                 Some(b',') => {
                     self.at += 1;
                     commas += 1;
@@ -150,7 +163,10 @@ impl Mender<'_> {
 
     /// Both the value and its comma are missing, and the next member starts a line.
     fn is_next_key(&self) -> bool {
-        let mut blanks = self.bytes[..self.at].iter().rev().take_while(|byte| byte.is_ascii_whitespace());
+        let mut blanks = self.bytes[..self.at]
+            .iter()
+            .rev()
+            .take_while(|byte| byte.is_ascii_whitespace());
         key_at(self.bytes, self.at).is_some() && blanks.any(|&byte| byte == b'\n')
     }
 
@@ -178,7 +194,10 @@ impl Mender<'_> {
             return false;
         };
         self.at += length;
-        write_word(&String::from_utf8_lossy(rest[..length].trim_ascii()), &mut self.out);
+        write_word(
+            &String::from_utf8_lossy(rest[..length].trim_ascii()),
+            &mut self.out,
+        );
         true
     }
 }
@@ -205,7 +224,9 @@ mod tests {
             r"D:\runs\",
             r#"x = [{"a": "b"}, {"c": "d"}]"#,
         ] {
-            let event = format!(r#"{{"ph": "X", "name": "{name}", "pid": 1, "args": {{"n": "{name}", "k": 2}}}}"#);
+            let event = format!(
+                r#"{{"ph": "X", "name": "{name}", "pid": 1, "args": {{"n": "{name}", "k": 2}}}}"#
+            );
             let want = json!({"ph": "X", "name": name, "pid": 1, "args": {"n": name, "k": 2}});
             assert_eq!(mended(event.as_bytes()), want, "{name}");
         }
@@ -219,16 +240,37 @@ mod tests {
                 r#"{"a": inf, "b": -nan(ind), "c": [NaN, 1], "d": N/A}"#,
                 json!({"a": null, "b": null, "c": [null, 1], "d": null}),
             ),
-            (r#"{"a": 0,5, "grid": [128,1,1], "b": 1.234,5}"#, json!({"a": 0.5, "grid": [128, 1, 1], "b": 1234.5})),
-            (r#"{"a": 1 "b": "x" "c": [1, 2,],}"#, json!({"a": 1, "b": "x", "c": [1, 2]})),
-            (r#"{"a": [1, 2, "b": True, "c": 1e999}"#, json!({"a": [1, 2], "b": true, "c": null})),
-            (r#"{"a": ["x"y", "c\"], "b": 1}"#, json!({"a": ["x\"y", "c\\"], "b": 1})),
-            (r#"{"name": "open, "pid": 1}"#, json!({"name": "open", "pid": 1})),
-            (r#"{"a": "\"kept\" \u00e9", "b": nan}"#, json!({"a": "\"kept\" é", "b": null})),
+            (
+                r#"{"a": 0,5, "grid": [128,1,1], "b": 1.234,5}"#,
+                json!({"a": 0.5, "grid": [128, 1, 1], "b": 1234.5}),
+            ),
+            (
+                r#"{"a": 1 "b": "x" "c": [1, 2,],}"#,
+                json!({"a": 1, "b": "x", "c": [1, 2]}),
+            ),
+            (
+                r#"{"a": [1, 2, "b": True, "c": 1e999}"#,
+                json!({"a": [1, 2], "b": true, "c": null}),
+            ),
+            (
+                r#"{"a": ["x"y", "c\"], "b": 1}"#,
+                json!({"a": ["x\"y", "c\\"], "b": 1}),
+            ),
+            (
+                r#"{"name": "open, "pid": 1}"#,
+                json!({"name": "open", "pid": 1}),
+            ),
+            (
+                r#"{"a": "\"kept\" \u00e9", "b": nan}"#,
+                json!({"a": "\"kept\" é", "b": null}),
+            ),
         ] {
             assert_eq!(mended(text.as_bytes()), want, "{text}");
         }
-        assert_eq!(mended(b"{\"a\": \"x\xe2\x82\", \"b\": 1}"), json!({"a": "x\u{fffd}", "b": 1}));
+        assert_eq!(
+            mended(b"{\"a\": \"x\xe2\x82\", \"b\": 1}"),
+            json!({"a": "x\u{fffd}", "b": 1})
+        );
     }
 
     #[test]

@@ -33,14 +33,15 @@ fn fit_after(rest: &[u8], quote: usize, place: Place) -> Likelihood {
     match (rest.get(next), rest.get(beyond), place) {
         (None, ..) | (Some(b',' | b']' | b'}'), None, _) => Likelihood::Possible,
         (Some(b']'), Some(b',' | b']' | b'}'), Place::Array) => Likelihood::Likely,
-        (Some(b','), Some(b'"' | b'[' | b'{' | b']' | b'-' | b'0'..=b'9'), Place::Array) => Likelihood::Likely,
+        (Some(b','), Some(b'"' | b'[' | b'{' | b']' | b'-' | b'0'..=b'9'), Place::Array) => {
+            Likelihood::Likely
+        }
         (Some(b',' | b']'), _, Place::Array) => Likelihood::Possible,
         (Some(b'"'), _, Place::Array) if next > quote + 1 => Likelihood::Possible,
         (_, _, Place::Array) => Likelihood::No,
         (Some(b'}'), Some(b',' | b']' | b'}' | b'{'), Place::Object) => Likelihood::Likely,
-        (Some(b'}'), Some(b',' | b']' | b'}' | b'{'), _) | (Some(b','), Some(b'}' | b',' | b'{'), _) => {
-            Likelihood::Possible
-        }
+        (Some(b'}'), Some(b',' | b']' | b'}' | b'{'), _)
+        | (Some(b','), Some(b'}' | b',' | b'{'), _) => Likelihood::Possible,
         (Some(b'}'), Some(b'"'), _) if key_at(rest, beyond).is_some() => Likelihood::Possible,
         (Some(b','), ..) => of_key(beyond),
         _ => of_key(next),
@@ -60,7 +61,9 @@ pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
                 let mut fit = fit_after(rest, at, place);
                 if escaped && !ends_windows_path(rest, at, place) {
                     fit = Likelihood::No;
-                } else if (fit > Likelihood::No && !seen_bare_quote && !may_end_early(rest, at, place))
+                } else if (fit > Likelihood::No
+                    && !seen_bare_quote
+                    && !may_end_early(rest, at, place))
                     || (fit == Likelihood::Likely && open_braces == 0)
                 {
                     fit = Likelihood::Certain;
@@ -78,7 +81,9 @@ pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
                     (best, best_fit) = (Some(at), fit);
                 }
                 // Past the end of the enclosing object, later quotes belong to other strings.
-                if best_fit == Likelihood::Certain || (best.is_some() && open_braces < 0 && place != Place::Event) {
+                if best_fit == Likelihood::Certain
+                    || (best.is_some() && open_braces < 0 && place != Place::Event)
+                {
                     break;
                 }
                 seen_bare_quote |= !escaped;
@@ -93,7 +98,11 @@ pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
 /// Ending an event at a quote is a guess, which a later quote that fits better overrules.
 fn may_end_early(rest: &[u8], quote: usize, place: Place) -> bool {
     let next = skip_blanks(rest, quote + 1);
-    let key = if rest.get(next) == Some(&b',') { skip_blanks(rest, next + 1) } else { next };
+    let key = if rest.get(next) == Some(&b',') {
+        skip_blanks(rest, next + 1)
+    } else {
+        next
+    };
     place == Place::Event && !key_at(rest, key).is_some_and(starts_with_letter)
 }
 
@@ -123,7 +132,9 @@ fn ends_windows_path(rest: &[u8], quote: usize, place: Place) -> bool {
 fn has_valid_escapes(text: &[u8]) -> bool {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
+        digits.iter().try_fold(0, |unit, &digit| {
+            Some(unit * 16 + char::from(digit).to_digit(16)?)
+        })
     };
     let mut at = 0;
     while let Some(found) = memchr::memchr(b'\\', &text[at..]) {
@@ -163,19 +174,26 @@ pub(super) fn write_word(word: &str, out: &mut Vec<u8>) {
     let is_not_a_number = unsigned.starts_with("nan") || unsigned.starts_with("1.#");
     match number.parse::<f64>() {
         Ok(value) if !value.is_finite() => out.extend(b"null"),
-        Ok(_) if serde_json::from_str::<serde::de::IgnoredAny>(&number).is_ok() && number.len() < 64 => {
+        Ok(_)
+            if serde_json::from_str::<serde::de::IgnoredAny>(&number).is_ok()
+                && number.len() < 64 =>
+        {
             out.extend(number.bytes())
         }
         Ok(value) => out.extend(serde_json::Value::from(value).to_string().bytes()),
         Err(_) if lower == "true" || lower == "false" => out.extend(lower.bytes()),
-        Err(_) if is_not_a_number || matches!(unsigned, "" | "null" | "none" | "n/a") => out.extend(b"null"),
+        Err(_) if is_not_a_number || matches!(unsigned, "" | "null" | "none" | "n/a") => {
+            out.extend(b"null")
+        }
         Err(_) => write_string(word.as_bytes(), out),
     }
 }
 
 /// Of two kinds of mark the last is the decimal one; a mark that repeats groups thousands.
 fn with_decimal_point(number: &str) -> String {
-    let Some(last) = number.rfind([',', '.']) else { return number.to_owned() };
+    let Some(last) = number.rfind([',', '.']) else {
+        return number.to_owned();
+    };
     let (whole, rest) = number.split_at(last);
     let point = if whole.contains(&rest[..1]) { "" } else { "." };
     format!("{}{point}{}", whole.replace([',', '.'], ""), &rest[1..])

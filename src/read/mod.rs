@@ -78,7 +78,12 @@ pub(crate) struct ReadOptions {
 impl Default for ReadOptions {
     fn default() -> Self {
         // A batch, its copy and its tape fit one core's L2 cache.
-        Self { batch_bytes: 128 << 10, strict: false, dtype: None, progress: None }
+        Self {
+            batch_bytes: 128 << 10,
+            strict: false,
+            dtype: None,
+            progress: None,
+        }
     }
 }
 
@@ -87,7 +92,10 @@ pub(crate) fn read(source: &Source, options: &ReadOptions) -> Result<(Trace, Lay
     read_stream(source, options).map_err(|problem| problem.into_error(source.name()))
 }
 
-fn read_stream(source: &Source, options: &ReadOptions) -> std::result::Result<(Trace, Layout), Problem> {
+fn read_stream(
+    source: &Source,
+    options: &ReadOptions,
+) -> std::result::Result<(Trace, Layout), Problem> {
     let mut batches = Batches::new(source.open(options.progress.clone())?, options.batch_bytes);
     let head = batches.head()?;
     let symbols = Mutex::new(Symbols::default());

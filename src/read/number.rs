@@ -13,7 +13,9 @@ pub(crate) fn nanoseconds(text: &[u8]) -> Option<i64> {
 fn plain(text: &[u8]) -> Option<i64> {
     let (mut at, mut micros) = (0, 0_u64);
     while let Some(digit @ b'0'..=b'9') = text.get(at) {
-        micros = micros.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        micros = micros
+            .wrapping_mul(10)
+            .wrapping_add(u64::from(digit - b'0'));
         at += 1;
     }
     if !(1..=16).contains(&at) {
@@ -23,19 +25,27 @@ fn plain(text: &[u8]) -> Option<i64> {
     if text.get(at) == Some(&b'.') {
         at += 1;
         for weight in [100, 10, 1] {
-            let Some(digit @ b'0'..=b'9') = text.get(at) else { break };
+            let Some(digit @ b'0'..=b'9') = text.get(at) else {
+                break;
+            };
             ns += weight * u64::from(digit - b'0');
             at += 1;
         }
     }
     let goes_on = matches!(text.get(at), Some(b'0'..=b'9' | b'e' | b'E' | b','));
-    let is_separator = text.get(at) == Some(&b',') && !text.get(at + 1).is_some_and(u8::is_ascii_digit);
+    let is_separator =
+        text.get(at) == Some(&b',') && !text.get(at + 1).is_some_and(u8::is_ascii_digit);
     ((!goes_on || is_separator) && i128::from(ns) < TIME_RANGE).then_some(ns as i64)
 }
 
 fn general(text: &[u8]) -> Option<i64> {
-    let length = text.iter().take_while(|byte| b"0123456789+-.,eE".contains(byte)).count();
-    let text = std::str::from_utf8(&text[..length]).ok()?.trim_end_matches(',');
+    let length = text
+        .iter()
+        .take_while(|byte| b"0123456789+-.,eE".contains(byte))
+        .count();
+    let text = std::str::from_utf8(&text[..length])
+        .ok()?
+        .trim_end_matches(',');
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
     let fraction = &fraction[..fraction.len().min(12)];
@@ -73,6 +83,9 @@ mod tests {
     #[test]
     fn differences_survive_times_beyond_i64() {
         let time = |text: &str| nanoseconds(text.as_bytes()).unwrap();
-        assert_eq!(time("1712195495519689057") - time("1712195495519689047"), 10_000);
+        assert_eq!(
+            time("1712195495519689057") - time("1712195495519689047"),
+            10_000
+        );
     }
 }

@@ -48,8 +48,13 @@ impl<'a> NvtxName<'a> {
 
     /// `None` when a tensor's rank is past the limit.
     pub fn signature(&self, dtype: Option<Dtype>) -> Option<Signature> {
-        let sizes: Vec<Vec<u64>> = self.sizes.and_then(|sizes| serde_json::from_str(sizes).ok()).unwrap_or_default();
-        let arg = |dims: Vec<u64>| (dims.len() <= MAX_TENSOR_RANK).then(|| untyped(dims, dtype.unwrap_or(Dtype::Fp32)));
+        let sizes: Vec<Vec<u64>> = self
+            .sizes
+            .and_then(|sizes| serde_json::from_str(sizes).ok())
+            .unwrap_or_default();
+        let arg = |dims: Vec<u64>| {
+            (dims.len() <= MAX_TENSOR_RANK).then(|| untyped(dims, dtype.unwrap_or(Dtype::Fp32)))
+        };
         Some(Signature {
             args: sizes.into_iter().map(arg).collect::<Option<_>>()?,
             dtype_assumed: dtype.is_none(),

@@ -15,14 +15,23 @@ pub(crate) struct Outline {
 
 pub(crate) fn outline(event: &[u8]) -> Outline {
     let fields: HashMap<String, &RawValue> = serde_json::from_slice(event).unwrap_or_default();
-    let text = |key: &str| fields.get(key).map_or("", |value| value.get().trim_matches('"'));
+    let text = |key: &str| {
+        fields
+            .get(key)
+            .map_or("", |value| value.get().trim_matches('"'))
+    };
     let time = |key: &str| nanoseconds(text(key).as_bytes());
     let is_launch_flow = text("cat") == "ac2g" || text("cat").starts_with("async");
     Outline {
-        span: time("ts")
-            .filter(|_| text("ph") != "M")
-            .map(|start| Span { start, end: start + time("dur").unwrap_or(0).max(0) }),
-        launch: text("id").parse().ok().filter(|_| is_launch_flow).map(Label::number),
+        span: time("ts").filter(|_| text("ph") != "M").map(|start| Span {
+            start,
+            end: start + time("dur").unwrap_or(0).max(0),
+        }),
+        launch: text("id")
+            .parse()
+            .ok()
+            .filter(|_| is_launch_flow)
+            .map(Label::number),
         on_device: matches!(text("cat"), "gpu_user_annotation" | "cuda_sync"),
     }
 }
@@ -31,7 +40,9 @@ pub(crate) fn outline(event: &[u8]) -> Outline {
 pub(crate) fn text_label(json: &str) -> Label {
     match json.trim_matches('"').parse() {
         Ok(number) => Label::number(number),
-        Err(_) => serde_json::from_str(json).map_or(Label::number(0), |text: String| Label::text(&text)),
+        Err(_) => {
+            serde_json::from_str(json).map_or(Label::number(0), |text: String| Label::text(&text))
+        }
     }
 }
 

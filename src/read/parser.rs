@@ -43,11 +43,19 @@ pub(super) struct TapeBuffers {
 impl TapeBuffers {
     pub fn new() -> Self {
         // One more level for the brackets put around the batch.
-        Self { copy: Vec::new(), buffers: Buffers::with_max_depth(1024, MAX_DEPTH + 1), tape: None }
+        Self {
+            copy: Vec::new(),
+            buffers: Buffers::with_max_depth(1024, MAX_DEPTH + 1),
+            tape: None,
+        }
     }
 
     /// Hands `visit` the events of `text`, unless it is invalid.
-    pub fn with_events<T>(&mut self, text: &[u8], visit: impl FnOnce(Value, Text) -> T) -> Option<T> {
+    pub fn with_events<T>(
+        &mut self,
+        text: &[u8],
+        visit: impl FnOnce(Value, Text) -> T,
+    ) -> Option<T> {
         self.copy.clear();
         self.copy.push(b'[');
         self.copy.extend_from_slice(text);
@@ -59,8 +67,17 @@ impl TapeBuffers {
         self.copy.resize(length + INPUT_PADDING, b' ');
         let parsed_at = self.copy.as_ptr() as usize + 1;
         let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
-        let parsed = simd_json::fill_tape_padded(&mut self.copy, length, &mut self.buffers, &mut tape);
-        let result = parsed.ok().map(|()| visit(Value(&tape.0), Text { bytes: text, parsed_at }));
+        let parsed =
+            simd_json::fill_tape_padded(&mut self.copy, length, &mut self.buffers, &mut tape);
+        let result = parsed.ok().map(|()| {
+            visit(
+                Value(&tape.0),
+                Text {
+                    bytes: text,
+                    parsed_at,
+                },
+            )
+        });
         self.tape = Some(tape.reset());
         result
     }
@@ -77,7 +94,10 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(symbols: &'a Mutex<Symbols>, given_dtype: Option<Dtype>) -> Self {
-        Self { tape: TapeBuffers::new(), decoder: Decoder::new(SymbolCache::new(symbols), given_dtype) }
+        Self {
+            tape: TapeBuffers::new(),
+            decoder: Decoder::new(SymbolCache::new(symbols), given_dtype),
+        }
     }
 
     pub fn parse(&mut self, batch: &Batch) -> Outcome {
@@ -100,24 +120,51 @@ impl<'a> Parser<'a> {
         {
             return Ok(Some(Parsed { checksum, ..parsed }));
         }
-        let Some(repaired) = repair(batch, force)? else { return Ok(None) };
+        let Some(repaired) = repair(batch, force)? else {
+            return Ok(None);
+        };
         // Mending puts in the commas that were missing.
         Problem::check_values(&repaired.text, MAX_EVENT_VALUES, batch.offset)?;
-        let mut parsed = self.parse_valid(&repaired.text, batch.offset)?.ok_or(Problem::TooDeep(batch.offset))?;
+        let mut parsed = self
+            .parse_valid(&repaired.text, batch.offset)?
+            .ok_or(Problem::TooDeep(batch.offset))?;
         parsed.rewrites.repair = true;
-        Ok(Some(Parsed { damage: repaired.damage, tail_at: repaired.tail_at, checksum, ..parsed }))
+        Ok(Some(Parsed {
+            damage: repaired.damage,
+            tail_at: repaired.tail_at,
+            checksum,
+            ..parsed
+        }))
     }
 
     fn parse_valid(&mut self, text: &[u8], offset: u64) -> Outcome {
-        let stripped =
-            may_be_annotated(text).then(|| self.tape.with_events(text, without_annotations)).flatten().flatten();
-        let decoded = self.tape.with_events(stripped.as_deref().unwrap_or(text), |events, text| {
-            let mut records = Records::default();
-            events.items().try_for_each(|event| self.decoder.decode(event, text, &mut records)).map(|()| records)
-        });
-        let Some(decoded) = decoded else { return Ok(None) };
+        let stripped = may_be_annotated(text)
+            .then(|| self.tape.with_events(text, without_annotations))
+            .flatten()
+            .flatten();
+        let decoded = self
+            .tape
+            .with_events(stripped.as_deref().unwrap_or(text), |events, text| {
+                let mut records = Records::default();
+                events
+                    .items()
+                    .try_for_each(|event| self.decoder.decode(event, text, &mut records))
+                    .map(|()| records)
+            });
+        let Some(decoded) = decoded else {
+            return Ok(None);
+        };
         let records = decoded.map_err(|TooManyDims| Problem::TooManyDims(offset))?;
-        let rewrites = Rewrites { repair: false, strip: stripped.is_some() };
-        Ok(Some(Parsed { records, rewrites, damage: Damage::default(), tail_at: None, checksum: 0 }))
+        let rewrites = Rewrites {
+            repair: false,
+            strip: stripped.is_some(),
+        };
+        Ok(Some(Parsed {
+            records,
+            rewrites,
+            damage: Damage::default(),
+            tail_at: None,
+            checksum: 0,
+        }))
     }
 }

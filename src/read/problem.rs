@@ -1,6 +1,8 @@
 //! Why a file is refused, and how to tell what it is instead.
 
-use super::{MAX_DEPTH, MAX_EVENT_BYTES, MAX_LISTED, MAX_TENSOR_RANK, MAX_TRACE_BYTES, MAX_WORLD_SIZE};
+use super::{
+    MAX_DEPTH, MAX_EVENT_BYTES, MAX_LISTED, MAX_TENSOR_RANK, MAX_TRACE_BYTES, MAX_WORLD_SIZE,
+};
 use crate::control::Control;
 use crate::error::{Error, ErrorKind};
 use crate::limits::has_more_values;
@@ -16,15 +18,22 @@ pub(super) enum Problem {
     Unreadable(#[from] std::io::Error),
     #[error("its data cannot be read past byte {0} ({1}); copy or export it again")]
     Corrupt(u64, std::io::Error),
-    #[error("the export is empty; the profiler may have stopped before a step was recorded, so record it again")]
+    #[error(
+        "the export is empty; the profiler may have stopped before a step was recorded, so record it again"
+    )]
     Empty,
     #[error("it is cut off before its first whole event; export it again")]
     CutOffEarly,
-    #[error("it is an archive; unpack it, or run {} on it as a file named .tar or .zip", Control::Batch)]
+    #[error(
+        "it is an archive; unpack it, or run {} on it as a file named .tar or .zip",
+        Control::Batch
+    )]
     Archive,
     #[error("{0}")]
     OtherFormat(&'static str),
-    #[error("it is a PyTorch execution trace, which has no timings, not a profiler trace; {RECORD_ONE}")]
+    #[error(
+        "it is a PyTorch execution trace, which has no timings, not a profiler trace; {RECORD_ONE}"
+    )]
     ExecutionTrace,
     #[error(
         "it is a trace of XLA's profiler, as from JAX or TensorFlow, not of PyTorch's; open it in XProf or Perfetto"
@@ -46,7 +55,9 @@ pub(super) enum Problem {
     WorldTooLarge,
     #[error("values near byte {0} nest over {MAX_DEPTH} deep; is this a profiler trace?")]
     TooDeep(u64),
-    #[error("a tensor near byte {0} has over {MAX_TENSOR_RANK} dimensions; is this a profiler trace?")]
+    #[error(
+        "a tensor near byte {0} has over {MAX_TENSOR_RANK} dimensions; is this a profiler trace?"
+    )]
     TooManyDims(u64),
     #[error("by byte {0} its events are too many or too long to add up; record fewer steps")]
     TooMuch(u64),
@@ -72,10 +83,15 @@ impl Problem {
     pub fn into_error(self, file: &str) -> Error {
         match self {
             Self::Unreadable(error) if error.kind() == std::io::ErrorKind::IsADirectory => {
-                Error::input(file, "it is a folder; name one trace in it, or give it to `report`, `comms` or `batch`")
+                Error::input(
+                    file,
+                    "it is a folder; name one trace in it, or give it to `report`, `comms` or `batch`",
+                )
             }
             Self::Unreadable(error) => Error::unreadable(file, &error),
-            Self::ExecutionTrace | Self::Xla | Self::OtherJson => Error::new(ErrorKind::NotATrace, file, self),
+            Self::ExecutionTrace | Self::Xla | Self::OtherJson => {
+                Error::new(ErrorKind::NotATrace, file, self)
+            }
             _ => Error::input(file, self),
         }
     }
@@ -87,7 +103,9 @@ impl Problem {
         if !matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'[')) {
             return match start {
                 _ if bytes.trim_ascii().is_empty() => Self::Empty,
-                _ if start.starts_with(b"PK\x03\x04") || start.get(257..262) == Some(b"ustar") => Self::Archive,
+                _ if start.starts_with(b"PK\x03\x04") || start.get(257..262) == Some(b"ustar") => {
+                    Self::Archive
+                }
                 _ => other_format(start).map_or(Self::Unrecognised, Self::OtherFormat),
             };
         }

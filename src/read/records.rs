@@ -94,7 +94,8 @@ impl Seen {
 
     pub fn diagnostics(self) -> impl Iterator<Item = Diagnostic> {
         let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "event"));
-        let warning = |code, count, text: &str| Diagnostic::warning(code, count, about(count, text));
+        let warning =
+            |code, count, text: &str| Diagnostic::warning(code, count, about(count, text));
         let note = |code, count, text: &str| Diagnostic::note(code, count, about(count, text));
         [
             warning(Code::NoTime, self.without_time, "no usable ts or dur, so left out of the analysis"),

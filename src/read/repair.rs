@@ -18,7 +18,10 @@ pub(super) struct Damage {
 
 impl Damage {
     pub fn at(offset: u64) -> Self {
-        Self { count: 1, first: Some(offset) }
+        Self {
+            count: 1,
+            first: Some(offset),
+        }
     }
 
     pub fn add(&mut self, later: Self) {
@@ -38,7 +41,11 @@ pub(super) struct Repaired {
 /// `None` when the batch seems to end inside an event, so that it must be
 /// joined with the next. With `force`, and for the last batch, there is always a result.
 pub(super) fn repair(batch: &Batch, force: bool) -> Result<Option<Repaired>, Problem> {
-    let bytes = if batch.is_last { without_padding(&batch.bytes) } else { &batch.bytes[..] };
+    let bytes = if batch.is_last {
+        without_padding(&batch.bytes)
+    } else {
+        &batch.bytes[..]
+    };
     let mut repairer = Repairer {
         batch,
         bytes,
@@ -53,7 +60,10 @@ pub(super) fn repair(batch: &Batch, force: bool) -> Result<Option<Repaired>, Pro
 
 /// A crash can leave zeros where the file system had no data yet.
 pub(super) fn without_padding(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    &bytes[..bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1)]
 }
 
 struct Repairer<'a> {
@@ -77,7 +87,9 @@ enum Step {
 
 impl Repairer<'_> {
     fn note_damage(&mut self, at: usize) {
-        self.done.damage.add(Damage::at(self.batch.offset + at as u64));
+        self.done
+            .damage
+            .add(Damage::at(self.batch.offset + at as u64));
     }
 
     fn run(&mut self) -> Result<bool, Problem> {
@@ -113,11 +125,16 @@ impl Repairer<'_> {
                 Step::Kept(length) => (&bytes[start..start + length], *length),
                 Step::Mended(json, length) => (&json[..], *length),
             };
-            let gap_is_sound = gap.iter().filter(|byte| !b" \t\r\n".contains(byte)).eq(comma);
+            let gap_is_sound = gap
+                .iter()
+                .filter(|byte| !b" \t\r\n".contains(byte))
+                .eq(comma);
             if !gap_is_sound || matches!(step, Step::Mended(..)) {
                 self.note_damage(if gap_is_sound { start } else { at });
             }
-            self.done.text.extend(if gap_is_sound { gap } else { comma });
+            self.done
+                .text
+                .extend(if gap_is_sound { gap } else { comma });
             self.done.text.extend(event);
             (at, needs_comma) = (start + length, true);
         }
@@ -142,17 +159,27 @@ impl Repairer<'_> {
     fn event(&mut self, start: usize) -> Result<Step, Problem> {
         let bytes = self.bytes;
         let too_deep = Problem::TooDeep(self.batch.offset + start as u64);
-        let limit = if start < self.doubtful_until { self.boundary_after(start) } else { bytes.len() };
+        let limit = if start < self.doubtful_until {
+            self.boundary_after(start)
+        } else {
+            bytes.len()
+        };
         match value_extent(&bytes[start..limit]) {
-            Extent::Whole(length) if self.is_followed_soundly(start + length) || self.is_valid_to_boundary(start) => {
+            Extent::Whole(length)
+                if self.is_followed_soundly(start + length) || self.is_valid_to_boundary(start) =>
+            {
                 let mut copy = bytes[start..start + length].to_vec();
                 match simd_json::to_tape_with_buffers(&mut copy, &mut self.buffers) {
                     Ok(_) => return Ok(Step::Kept(length)),
-                    Err(error) if *error.error() == ErrorType::DepthLimitExceeded => return Err(too_deep),
+                    Err(error) if *error.error() == ErrorType::DepthLimitExceeded => {
+                        return Err(too_deep);
+                    }
                     Err(_) => {}
                 }
             }
-            Extent::Unfinished if self.may_join && limit == bytes.len() => return Ok(Step::NeedsMore),
+            Extent::Unfinished if self.may_join && limit == bytes.len() => {
+                return Ok(Step::NeedsMore);
+            }
             Extent::Unfinished => self.doubtful_until = self.doubtful_until.max(limit),
             Extent::Invalid(length) | Extent::Whole(length) => {
                 self.doubtful_until = self.doubtful_until.max(start + length)
@@ -161,7 +188,11 @@ impl Repairer<'_> {
         let end = self.boundary_after(start);
         let mended = mend_event(&bytes[start..end]).map_err(|TooDeep| too_deep)?;
         let ran_out = self.batch.is_last && end == bytes.len() && !mended.closed;
-        Ok(if ran_out { Step::CutOff } else { Step::Mended(mended.json, mended.consumed) })
+        Ok(if ran_out {
+            Step::CutOff
+        } else {
+            Step::Mended(mended.json, mended.consumed)
+        })
     }
 
     /// A bracket in damaged text closes nothing, and the rest of its event shows that.
@@ -170,19 +201,26 @@ impl Repairer<'_> {
         let next = skip_blanks(self.bytes, bracket + 1);
         let rest = &self.bytes[next..self.bytes.len().min(next + LOOKAHEAD)];
         let find = |text: &[u8]| memmem::find(rest, text);
-        let starts_second_trace = find(EVENTS_KEY).is_some_and(|key| find(b"\"ts\"").is_none_or(|time| key < time));
-        starts_second_trace || (self.batch.is_last && find(b"\"ts\":").is_none() && next_boundary(rest, 0).is_none())
+        let starts_second_trace =
+            find(EVENTS_KEY).is_some_and(|key| find(b"\"ts\"").is_none_or(|time| key < time));
+        starts_second_trace
+            || (self.batch.is_last
+                && find(b"\"ts\":").is_none()
+                && next_boundary(rest, 0).is_none())
     }
 
     /// A name that holds `"}` can end its event early in a way that is valid so far.
     fn is_followed_soundly(&self, end: usize) -> bool {
-        let after = self.bytes[end..].iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',');
+        let after = self.bytes[end..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace() || **byte == b',');
         let next = end + after.count();
         match self.bytes.get(next) {
             _ if !self.bytes[..end - 1].trim_ascii_end().ends_with(b"\"") => true,
             Some(b']') => self.closes_events(next),
             Some(b'{') => {
-                key_at(self.bytes, skip_blanks(self.bytes, next + 1)).is_some_and(starts_with_letter)
+                key_at(self.bytes, skip_blanks(self.bytes, next + 1))
+                    .is_some_and(starts_with_letter)
                     || (self.batch.is_last && !self.bytes[next..].contains(&b'}'))
             }
             other => other.is_none(),
@@ -193,7 +231,10 @@ impl Repairer<'_> {
     fn is_valid_to_boundary(&mut self, start: usize) -> bool {
         const LOOKAHEAD: usize = 4096;
         let text = &self.bytes[start..self.boundary_after(start)];
-        text.len() <= LOOKAHEAD && event_ranges(text).last().is_some_and(|event| event.end == text.len())
+        text.len() <= LOOKAHEAD
+            && event_ranges(text)
+                .last()
+                .is_some_and(|event| event.end == text.len())
     }
 
     fn boundary_after(&mut self, start: usize) -> usize {

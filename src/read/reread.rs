@@ -26,13 +26,23 @@ pub(crate) struct RawBatch<'a> {
 }
 
 impl<'a> Rereader<'a> {
-    pub fn open(source: &'a Source, layout: &'a Layout, progress: Option<Progress>) -> Result<Self> {
-        let mut stream = source.open(progress).map_err(|error| Problem::from(error).into_error(source.name()))?;
+    pub fn open(
+        source: &'a Source,
+        layout: &'a Layout,
+        progress: Option<Progress>,
+    ) -> Result<Self> {
+        let mut stream = source
+            .open(progress)
+            .map_err(|error| Problem::from(error).into_error(source.name()))?;
         let mut head = vec![0; layout.head_length];
         if stream.read_exact(&mut head).is_err() || xxh3_64(&head) != layout.head_checksum {
             return Err(Problem::Changed.into_error(source.name()));
         }
-        Ok(Self { name: source.name(), stream, batches: layout.batches.iter().enumerate() })
+        Ok(Self {
+            name: source.name(),
+            stream,
+            batches: layout.batches.iter().enumerate(),
+        })
     }
 }
 
@@ -45,18 +55,37 @@ impl<'a> Iterator for Rereader<'a> {
         if self.stream.read_exact(&mut bytes).is_err() {
             return Some(Err(Problem::Changed.into_error(self.name)));
         }
-        let batch = Batch { bytes, offset: 0, is_first: index == 0, is_last: layout.is_last };
-        Some(Ok(RawBatch { name: self.name, batch, layout }))
+        let batch = Batch {
+            bytes,
+            offset: 0,
+            is_first: index == 0,
+            is_last: layout.is_last,
+        };
+        Some(Ok(RawBatch {
+            name: self.name,
+            batch,
+            layout,
+        }))
     }
 }
 
 impl RawBatch<'_> {
     /// The operators and GPU events of this batch, in the order of its text.
     pub fn subjects(&self, whole: &Layout) -> Vec<(Anchor, Subject)> {
-        let op = |place| (whole.op_anchors.get(place), Subject::Op(whole.ops_in_file.get(place)));
+        let op = |place| {
+            (
+                whole.op_anchors.get(place),
+                Subject::Op(whole.ops_in_file.get(place)),
+            )
+        };
         let gpu_event = |id| (whole.gpu_anchors.get(id), Subject::Gpu(id));
-        let mut subjects: Vec<_> =
-            self.layout.ops.iter().map(op).chain(self.layout.gpu.iter().map(gpu_event)).collect();
+        let mut subjects: Vec<_> = self
+            .layout
+            .ops
+            .iter()
+            .map(op)
+            .chain(self.layout.gpu.iter().map(gpu_event))
+            .collect();
         subjects.sort_by_key(|(anchor, _)| anchor.offset());
         subjects
     }
@@ -68,12 +97,19 @@ impl RawBatch<'_> {
             return Err(changed());
         }
         let mut text = if self.layout.rewrites.repair {
-            repair(&self.batch, true).ok().flatten().ok_or_else(changed)?.text
+            repair(&self.batch, true)
+                .ok()
+                .flatten()
+                .ok_or_else(changed)?
+                .text
         } else {
             self.batch.bytes
         };
         if self.layout.rewrites.strip {
-            text = TapeBuffers::new().with_events(&text, without_annotations).flatten().ok_or_else(changed)?;
+            text = TapeBuffers::new()
+                .with_events(&text, without_annotations)
+                .flatten()
+                .ok_or_else(changed)?;
         }
         if self.layout.opens_events
             && let Some(comma) = leading_comma(&text)

@@ -36,24 +36,38 @@ impl Source {
     /// `-` is standard input.
     pub fn from_path(path: &Path) -> Self {
         match path.to_str() {
-            Some("-") => Self { name: "standard input".to_owned(), origin: Origin::Stdin },
-            _ => Self { name: path.display().to_string(), origin: Origin::Path(anchored(path)) },
+            Some("-") => Self {
+                name: "standard input".to_owned(),
+                origin: Origin::Stdin,
+            },
+            _ => Self {
+                name: path.display().to_string(),
+                origin: Origin::Path(anchored(path)),
+            },
         }
     }
 
     pub fn from_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
-        Self { name: name.to_owned(), origin: Origin::Memory(bytes.into()) }
+        Self {
+            name: name.to_owned(),
+            origin: Origin::Memory(bytes.into()),
+        }
     }
 
     /// An open file that has no path.
     pub(super) fn from_file(name: &str, file: File) -> Self {
-        Self { name: name.to_owned(), origin: Origin::Spooled(Arc::new(Mutex::new(file))) }
+        Self {
+            name: name.to_owned(),
+            origin: Origin::Spooled(Arc::new(Mutex::new(file))),
+        }
     }
 
     /// Whether it is a pipe or standard input, whose name says nothing of what it holds.
     pub fn is_once_only(&self) -> bool {
         match &self.origin {
-            Origin::Path(path) => path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()),
+            Origin::Path(path) => path
+                .metadata()
+                .is_ok_and(|file| !file.is_file() && !file.is_dir()),
             origin => matches!(origin, Origin::Stdin),
         }
     }
@@ -63,13 +77,18 @@ impl Source {
         if !self.is_once_only() {
             return Ok(self);
         }
-        let mut stream = self.stored().map_err(|error| Error::unreadable(&self.name, &error))?;
+        let mut stream = self
+            .stored()
+            .map_err(|error| Error::unreadable(&self.name, &error))?;
         Self::spooled(&self.name, &mut stream)
     }
 
     /// The same input under another name in messages and results.
     pub fn named(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
+        Self {
+            name: name.to_owned(),
+            ..self
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -85,7 +104,11 @@ impl Source {
 
     pub fn stored_size(&self) -> Option<u64> {
         match &self.origin {
-            Origin::Path(path) => path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()),
+            Origin::Path(path) => path
+                .metadata()
+                .ok()
+                .filter(|file| file.is_file())
+                .map(|file| file.len()),
             Origin::Stdin => None,
             Origin::Memory(bytes) => Some(bytes.len() as u64),
             Origin::Spooled(file) => lock(file).metadata().ok().map(|file| file.len()),
@@ -99,13 +122,19 @@ impl Source {
             Origin::Path(path) => Box::new(File::open(path)?),
             Origin::Stdin => Box::new(io::stdin()),
             Origin::Memory(bytes) => Box::new(Cursor::new(Arc::clone(bytes))),
-            Origin::Spooled(file) => Box::new(SharedFile { file: Arc::clone(file), position: 0 }),
+            Origin::Spooled(file) => Box::new(SharedFile {
+                file: Arc::clone(file),
+                position: 0,
+            }),
         })
     }
 
     /// The text as UTF-8, without a byte-order mark.
     pub fn open(&self, progress: Option<Progress>) -> io::Result<Stream<'static>> {
-        let stored = Box::new(Counted { inner: self.stored()?, progress });
+        let stored = Box::new(Counted {
+            inner: self.stored()?,
+            progress,
+        });
         // Downloads and upload tools sometimes compress a compressed trace again.
         let (start, stream) = peek(decompress(decompress(stored)?)?)?;
         let encoding = match start[..] {
@@ -115,7 +144,13 @@ impl Source {
             _ => return Ok(stream),
         };
         let mut decoder = DecodeReaderBytesBuilder::new();
-        Ok(Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream)))
+        Ok(Box::new(
+            decoder
+                .encoding(encoding)
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(stream),
+        ))
     }
 }
 
@@ -129,7 +164,8 @@ impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut file = lock(&self.file);
         file.seek(io::SeekFrom::Start(self.position))?;
-        file.read(buffer).inspect(|&count| self.position += count as u64)
+        file.read(buffer)
+            .inspect(|&count| self.position += count as u64)
     }
 }
 
@@ -165,7 +201,11 @@ impl<R: BufRead> Read for GzipMembers<R> {
                 return Ok(count);
             }
             let more = member.get_mut().fill_buf()?.first() == Some(&0x1f);
-            self.0 = self.0.take().filter(|_| more).map(|member| GzDecoder::new(member.into_inner()));
+            self.0 = self
+                .0
+                .take()
+                .filter(|_| more)
+                .map(|member| GzDecoder::new(member.into_inner()));
         }
         Ok(0)
     }
@@ -179,7 +219,11 @@ struct Counted {
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        match self.progress.as_ref().map(|progress| progress(count as u64)) {
+        match self
+            .progress
+            .as_ref()
+            .map(|progress| progress(count as u64))
+        {
             Some(ControlFlow::Break(())) => Err(io::Error::other("it was stopped")),
             _ => Ok(count),
         }

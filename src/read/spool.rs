@@ -25,11 +25,16 @@ impl Source {
         let failed = |error: io::Error| {
             Error::input(
                 name,
-                format!("cannot copy it to a temporary file: {error}; is it whole, and has TMPDIR room?"),
+                format!(
+                    "cannot copy it to a temporary file: {error}; is it whole, and has TMPDIR room?"
+                ),
             )
         };
         let mut start = Vec::new();
-        stream.take(MAX_BYTES_IN_MEMORY).read_to_end(&mut start).map_err(failed)?;
+        stream
+            .take(MAX_BYTES_IN_MEMORY)
+            .read_to_end(&mut start)
+            .map_err(failed)?;
         let in_memory = Self::from_bytes(name, &start[..]);
         if (start.len() as u64) < MAX_BYTES_IN_MEMORY {
             return Ok(in_memory);
@@ -40,7 +45,8 @@ impl Source {
         let limit = MAX_SPOOLED_BYTES.min(free_bytes(&file).unwrap_or(u64::MAX) / 2);
         let mut stream = start.as_slice().chain(stream).take(limit + 1);
         // JSON without events is still wanted while it could be a saved summary.
-        let copied = io::copy(&mut stream.by_ref().take(MAX_SUMMARY_BYTES + 1), &mut file).map_err(failed)?;
+        let copied = io::copy(&mut stream.by_ref().take(MAX_SUMMARY_BYTES + 1), &mut file)
+            .map_err(failed)?;
         let source = Self::from_file(name, file.try_clone().map_err(failed)?);
         if copied > MAX_SUMMARY_BYTES {
             check_has_events(&source).map_err(|problem| problem.into_error(name))?;
@@ -64,7 +70,11 @@ impl Source {
 fn check_is_json(start: &Source) -> std::result::Result<(), Problem> {
     let mut text = Vec::new();
     // A fault in the compressed data is for the reader to report, with its position.
-    if start.open(None).and_then(|stream| stream.take(IDENTIFYING_BYTES).read_to_end(&mut text)).is_err() {
+    if start
+        .open(None)
+        .and_then(|stream| stream.take(IDENTIFYING_BYTES).read_to_end(&mut text))
+        .is_err()
+    {
         return Ok(());
     }
     match text.trim_ascii_start().first() {

@@ -11,7 +11,9 @@ const KEY: &[u8] = b"\"rooftrace_recording\"";
 
 /// Returns whether the configuration had other fields.
 pub(super) fn remove_from_recording(recording: &mut Value) -> bool {
-    let Some(config) = recording.get_mut("config") else { return false };
+    let Some(config) = recording.get_mut("config") else {
+        return false;
+    };
     let used = used_fields(config);
     let has_changed = used != *config;
     *config = used;
@@ -26,9 +28,13 @@ pub(super) fn remove_from_text(text: &[u8]) -> Vec<u8> {
         let (before, after_key) = rest.split_at(key + KEY.len());
         cleaned.extend_from_slice(before);
         rest = after_key;
-        let Some(after_colon) = after_key.trim_ascii_start().strip_prefix(b":") else { continue };
+        let Some(after_colon) = after_key.trim_ascii_start().strip_prefix(b":") else {
+            continue;
+        };
         let mut values = serde_json::Deserializer::from_slice(after_colon).into_iter::<Value>();
-        let Some(Ok(mut recording)) = values.next() else { continue };
+        let Some(Ok(mut recording)) = values.next() else {
+            continue;
+        };
         rest = &after_colon[values.byte_offset()..];
         if remove_from_recording(&mut recording) {
             cleaned.extend_from_slice(format!(": {recording}").as_bytes());

@@ -13,19 +13,35 @@ pub(super) fn may_be_annotated(text: &[u8]) -> bool {
 
 /// The text without our events and our key in `args`, if it has either.
 pub(super) fn without_annotations(events: Value, text: Text) -> Option<Vec<u8>> {
-    let is_ours = |event: Value| event.members().any(|(key, value)| key == "cat" && value.text() == Some(OURS));
+    let is_ours = |event: Value| {
+        event
+            .members()
+            .any(|(key, value)| key == "cat" && value.text() == Some(OURS))
+    };
     let mut cuts: Vec<Range<usize>> = Vec::new();
-    let mut ranges = events.items().any(is_ours).then(|| event_ranges(text.bytes));
+    let mut ranges = events
+        .items()
+        .any(is_ours)
+        .then(|| event_ranges(text.bytes));
     let mut previous_end = 0;
     for event in events.items() {
-        let end = ranges.as_mut().and_then(Iterator::next).map_or(0, |range| range.end);
+        let end = ranges
+            .as_mut()
+            .and_then(Iterator::next)
+            .map_or(0, |range| range.end);
         let with_separator = std::mem::replace(&mut previous_end, end)..end;
         if is_ours(event) {
             cuts.push(with_separator);
             continue;
         }
-        let args = event.members().filter(|(key, _)| *key == "args").flat_map(|(_, args)| args.members());
-        cuts.extend(args.filter(|(key, _)| *key == OURS).filter_map(|(key, _)| member_range(text, key)));
+        let args = event
+            .members()
+            .filter(|(key, _)| *key == "args")
+            .flat_map(|(_, args)| args.members());
+        cuts.extend(
+            args.filter(|(key, _)| *key == OURS)
+                .filter_map(|(key, _)| member_range(text, key)),
+        );
     }
     let mut kept = Vec::with_capacity(text.bytes.len());
     let mut from = 0;
@@ -40,7 +56,9 @@ pub(super) fn without_annotations(events: Value, text: Text) -> Option<Vec<u8>> 
 /// The member with one of the commas beside it.
 fn member_range(text: Text, key: &str) -> Option<Range<usize>> {
     let (start, value) = (text.key_start(key), text.value_start(key));
-    let Extent::Whole(length) = value_extent(&text.bytes[value..]) else { return None };
+    let Extent::Whole(length) = value_extent(&text.bytes[value..]) else {
+        return None;
+    };
     let next = skip_blanks(text.bytes, value + length);
     let before = text.bytes[..start].trim_ascii_end();
     Some(match (before.last(), text.bytes.get(next)) {

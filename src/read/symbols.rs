@@ -1,7 +1,10 @@
 //! A worker's view of the shared interners, with caches so that it rarely takes the lock.
 
 use crate::parallel::lock;
-use crate::trace::{CommArgs, CommId, Geometry, GeometryId, Label, NameId, Signature, SignatureId, Symbols, ThreadId};
+use crate::trace::{
+    CommArgs, CommId, Geometry, GeometryId, Label, NameId, Signature, SignatureId, Symbols,
+    ThreadId,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +23,14 @@ pub(super) struct SymbolCache<'a> {
 impl<'a> SymbolCache<'a> {
     pub fn new(shared: &'a Mutex<Symbols>) -> Self {
         let (names, threads, ranks, geometries, signatures) = Default::default();
-        Self { shared, names, threads, ranks, geometries, signatures }
+        Self {
+            shared,
+            names,
+            threads,
+            ranks,
+            geometries,
+            signatures,
+        }
     }
 
     pub fn name(&mut self, name: &str) -> NameId {
@@ -36,7 +46,10 @@ impl<'a> SymbolCache<'a> {
     /// Also says whether it is new to this worker.
     pub fn thread(&mut self, labels: (Label, Label)) -> (ThreadId, bool) {
         let known = self.threads.len();
-        let id = *self.threads.entry(labels).or_insert_with(|| lock(self.shared).threads.intern(labels));
+        let id = *self
+            .threads
+            .entry(labels)
+            .or_insert_with(|| lock(self.shared).threads.intern(labels));
         (id, self.threads.len() > known)
     }
 
@@ -47,7 +60,11 @@ impl<'a> SymbolCache<'a> {
     /// Of several, the lowest stays, so that the timing of threads decides nothing.
     pub fn rank(&mut self, process: Label, rank: u64) {
         if self.ranks.insert((process, rank)) {
-            lock(self.shared).ranks.entry(process).and_modify(|known| *known = rank.min(*known)).or_insert(rank);
+            lock(self.shared)
+                .ranks
+                .entry(process)
+                .and_modify(|known| *known = rank.min(*known))
+                .or_insert(rank);
         }
     }
 
@@ -55,7 +72,10 @@ impl<'a> SymbolCache<'a> {
         if self.geometries.len() >= MAX_CACHED {
             self.geometries.clear();
         }
-        *self.geometries.entry(geometry).or_insert_with(|| lock(self.shared).geometries.intern(geometry))
+        *self
+            .geometries
+            .entry(geometry)
+            .or_insert_with(|| lock(self.shared).geometries.intern(geometry))
     }
 
     pub fn comm(&mut self, args: CommArgs) -> CommId {
@@ -63,7 +83,11 @@ impl<'a> SymbolCache<'a> {
     }
 
     /// Calls `decode` only for a fingerprint that this worker has not seen.
-    pub fn signature(&mut self, fingerprint: &[u8], decode: impl FnOnce() -> Option<Signature>) -> Option<SignatureId> {
+    pub fn signature(
+        &mut self,
+        fingerprint: &[u8],
+        decode: impl FnOnce() -> Option<Signature>,
+    ) -> Option<SignatureId> {
         if let Some(&id) = self.signatures.get(fingerprint) {
             return Some(id);
         }

@@ -13,7 +13,9 @@ fn split_value<'t>(nodes: &'t [Node<'t>]) -> Option<(Value<'t>, &'t [Node<'t>])>
         Node::Object { count, .. } | Node::Array { count, .. } => count + 1,
         _ => 1,
     };
-    nodes.split_at_checked(length).map(|(value, rest)| (Value(value), rest))
+    nodes
+        .split_at_checked(length)
+        .map(|(value, rest)| (Value(value), rest))
 }
 
 impl<'t> Value<'t> {
@@ -31,9 +33,15 @@ impl<'t> Value<'t> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (&'t str, Value<'t>)> {
-        let mut rest = if matches!(self.0.first(), Some(Node::Object { .. })) { &self.0[1..] } else { &[] };
+        let mut rest = if matches!(self.0.first(), Some(Node::Object { .. })) {
+            &self.0[1..]
+        } else {
+            &[]
+        };
         std::iter::from_fn(move || {
-            let (Node::String(key), after_key) = rest.split_first()? else { return None };
+            let (Node::String(key), after_key) = rest.split_first()? else {
+                return None;
+            };
             let (value, after) = split_value(after_key)?;
             rest = after;
             Some((*key, value))
@@ -79,7 +87,9 @@ impl<'t> Value<'t> {
         for node in self.0 {
             match *node {
                 Node::String(text) => tagged(0, text.len() as u64, text),
-                Node::Array { count, .. } | Node::Object { count, .. } => tagged(1, count as u64, ""),
+                Node::Array { count, .. } | Node::Object { count, .. } => {
+                    tagged(1, count as u64, "")
+                }
                 Node::Static(StaticNode::I64(value)) => tagged(2, value as u64, ""),
                 Node::Static(StaticNode::U64(value)) => tagged(3, value, ""),
                 Node::Static(StaticNode::F64(value)) => tagged(4, value.to_bits(), ""),
@@ -105,7 +115,11 @@ impl Text<'_> {
     pub fn value_start(self, key: &str) -> usize {
         // An escaped key is longer in the text, but no key that is read here holds a colon.
         let after = self.key_start(key) + key.len() + 2;
-        let colon = after + self.bytes[after..].iter().take_while(|&&byte| byte != b':').count();
+        let colon = after
+            + self.bytes[after..]
+                .iter()
+                .take_while(|&&byte| byte != b':')
+                .count();
         skip_blanks(self.bytes, colon + 1)
     }
 
@@ -117,10 +131,15 @@ impl Text<'_> {
         let number = match value.0.first()? {
             // Beyond 64 bits the tape holds a float, which has lost the digits that differ.
             Node::Static(StaticNode::F64(_)) => {
-                let digits = self.bytes[self.value_start(key)..].iter().take_while(|byte| byte.is_ascii_digit());
-                let exact =
-                    digits.fold(0_i128, |sum, digit| sum.wrapping_mul(10).wrapping_add(i128::from(digit - b'0')));
-                value.integer().map(|rounded| if rounded > 1 << 53 { exact } else { rounded })
+                let digits = self.bytes[self.value_start(key)..]
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit());
+                let exact = digits.fold(0_i128, |sum, digit| {
+                    sum.wrapping_mul(10).wrapping_add(i128::from(digit - b'0'))
+                });
+                value
+                    .integer()
+                    .map(|rounded| if rounded > 1 << 53 { exact } else { rounded })
             }
             _ => value.integer(),
         };

@@ -20,9 +20,15 @@ fn annotated(analysis: &Analysis) -> Vec<u8> {
 }
 
 fn files_in(folder: &str) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.sort();
-    paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
+    paths
+        .iter()
+        .map(|path| std::fs::read(path).unwrap())
+        .collect()
 }
 
 fn legal_layouts() -> Vec<String> {
@@ -39,9 +45,16 @@ fn legal_layouts() -> Vec<String> {
 
 /// What the fuzzer checks.
 fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
-    let results = [analyse(bytes, 1 << 16, 1), analyse(bytes, batch_bytes, jobs)].map(|analysis| {
+    let results = [
+        analyse(bytes, 1 << 16, 1),
+        analyse(bytes, batch_bytes, jobs),
+    ]
+    .map(|analysis| {
         analysis.ok().map(|analysis| {
-            (serde_json::to_string(&analysis.summary()).unwrap(), String::from_utf8(annotated(&analysis)).unwrap())
+            (
+                serde_json::to_string(&analysis.summary()).unwrap(),
+                String::from_utf8(annotated(&analysis)).unwrap(),
+            )
         })
     });
     assert_eq!(results[0], results[1]);
@@ -49,7 +62,12 @@ fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
         serde_json::from_str::<Value>(once).unwrap();
         if let Ok(again) = analyse(once.as_bytes(), batch_bytes, jobs) {
             assert!(
-                again.view.trace.diagnostics.iter().all(|found| found.code != "repaired" && found.code != "truncated")
+                again
+                    .view
+                    .trace
+                    .diagnostics
+                    .iter()
+                    .all(|found| found.code != "repaired" && found.code != "truncated")
             );
             assert_eq!(String::from_utf8(annotated(&again)).unwrap(), *once);
         }
@@ -93,10 +111,24 @@ fn a_cut_at_any_byte_keeps_exactly_the_whole_events() {
         let result = analyse(&CLEAN.as_bytes()[..cut], 512, 1);
         assert_eq!(result.is_ok(), cut >= first_event_end, "cut at {cut}");
         let Ok(analysis) = result else { continue };
-        let want: f64 = kernel_ends.iter().filter(|&&(end, _)| end <= cut).map(|(_, time)| time).sum();
-        assert_eq!(analysis.summary().totals.kernel_time_us, want, "cut at {cut}");
+        let want: f64 = kernel_ends
+            .iter()
+            .filter(|&&(end, _)| end <= cut)
+            .map(|(_, time)| time)
+            .sum();
         assert_eq!(
-            analysis.view.trace.diagnostics.iter().map(|found| found.code).collect::<Vec<_>>(),
+            analysis.summary().totals.kernel_time_us,
+            want,
+            "cut at {cut}"
+        );
+        assert_eq!(
+            analysis
+                .view
+                .trace
+                .diagnostics
+                .iter()
+                .map(|found| found.code)
+                .collect::<Vec<_>>(),
             ["truncated"],
             "cut at {cut}"
         );
@@ -113,16 +145,22 @@ fn a_cut_in_compressed_data_is_reported() {
         zstd.write_all(part).and_then(|()| zstd.flush()).unwrap();
     }
     for whole in [gzip.finish().unwrap(), zstd.finish().unwrap()] {
-        let read: Vec<Analysis> = (0..whole.len()).filter_map(|cut| analyse(&whole[..cut], 512, 1).ok()).collect();
+        let read: Vec<Analysis> = (0..whole.len())
+            .filter_map(|cut| analyse(&whole[..cut], 512, 1).ok())
+            .collect();
         assert!(read.len() > whole.len() / 3);
-        assert!(read.iter().all(|analysis| analysis.view.trace.diagnostics[0].code == "truncated"
-            && serde_json::from_slice::<Value>(&annotated(analysis)).is_ok()));
+        assert!(read.iter().all(
+            |analysis| analysis.view.trace.diagnostics[0].code == "truncated"
+                && serde_json::from_slice::<Value>(&annotated(analysis)).is_ok()
+        ));
     }
 }
 
 #[test]
 fn what_the_fuzzer_found_stays_fixed() {
-    files_in("testdata/fuzz").iter().for_each(|bytes| check_any_bytes(bytes, 64, 1));
+    files_in("testdata/fuzz")
+        .iter()
+        .for_each(|bytes| check_any_bytes(bytes, 64, 1));
 }
 
 #[test]
@@ -139,24 +177,58 @@ fn streams_geometry_waits_and_overhead_are_kept() {
       {"ph": "B", "cat": "overhead", "name": "Lazy Function Loading", "pid": -1, "tid": 0, "ts": 1},
       {"ph": "E", "pid": -1, "tid": 0, "ts": 4}
     ]"#;
-    let (trace, _) = super::read(&Source::from_bytes("test", text.as_bytes()), &Default::default()).unwrap();
+    let (trace, _) = super::read(
+        &Source::from_bytes("test", text.as_bytes()),
+        &Default::default(),
+    )
+    .unwrap();
     let (number, events) = (|value| Some(Label::number(value)), &trace.events);
 
     let gpu: Vec<_> = events.gpu.iter().collect();
-    assert_eq!((gpu[0].stream, gpu[1].stream, gpu[1].geometry), (number(7), number(20), None));
-    assert_eq!((gpu[0].device, trace.symbols.threads[gpu[0].thread].0), (1, Label::number(3)));
+    assert_eq!(
+        (gpu[0].stream, gpu[1].stream, gpu[1].geometry),
+        (number(7), number(20), None)
+    );
+    assert_eq!(
+        (gpu[0].device, trace.symbols.threads[gpu[0].thread].0),
+        (1, Label::number(3))
+    );
     let (grid, block) = (Some([4, 2, 1]), Some([128, 1, 1]));
-    let geometry = Geometry { grid, block, registers_per_thread: Some(32), shared_memory_bytes: Some(1024) };
+    let geometry = Geometry {
+        grid,
+        block,
+        registers_per_thread: Some(32),
+        shared_memory_bytes: Some(1024),
+    };
     assert_eq!(trace.symbols.geometries[gpu[0].geometry.unwrap()], geometry);
 
     let waits: Vec<_> = events.waits.iter().collect();
-    assert_eq!((waits[0].kind, waits[0].stream), (WaitKind::HostForDevice, None));
+    assert_eq!(
+        (waits[0].kind, waits[0].stream),
+        (WaitKind::HostForDevice, None)
+    );
     assert_eq!(
         (waits[1].kind, waits[1].stream, waits[1].correlation),
         (WaitKind::StreamForEvent, number(20), number(12))
     );
-    assert_eq!((waits[1].device, waits[1].event_stream, waits[1].event_correlation), (1, number(7), number(11)));
+    assert_eq!(
+        (
+            waits[1].device,
+            waits[1].event_stream,
+            waits[1].event_correlation
+        ),
+        (1, number(7), number(11))
+    );
 
     let overhead = events.overheads.iter().next().unwrap();
-    assert_eq!((trace.name(overhead.name), overhead.span), ("Lazy Function Loading", Span { start: 1000, end: 4000 }));
+    assert_eq!(
+        (trace.name(overhead.name), overhead.span),
+        (
+            "Lazy Function Loading",
+            Span {
+                start: 1000,
+                end: 4000
+            }
+        )
+    );
 }

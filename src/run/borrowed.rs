@@ -60,18 +60,30 @@ impl Borrowed {
         if fit.calls.entries().is_empty() {
             return;
         }
-        let cases: Vec<CaseId> = fit.cases.values().map(|case| self.cases.intern(case.clone())).collect();
-        let configured = fit.calls.entries().iter().map(|&(event, (first_kernel, case))| {
-            (
-                event,
-                CostSource::Configured {
-                    first_kernel,
-                    case: cases[case.index()],
-                    is_replayed: self.of(event).is_some(),
-                },
-            )
-        });
-        let others = self.of_event.entries().iter().filter(|&&(event, _)| fit.calls.first(event).is_none());
+        let cases: Vec<CaseId> = fit
+            .cases
+            .values()
+            .map(|case| self.cases.intern(case.clone()))
+            .collect();
+        let configured = fit
+            .calls
+            .entries()
+            .iter()
+            .map(|&(event, (first_kernel, case))| {
+                (
+                    event,
+                    CostSource::Configured {
+                        first_kernel,
+                        case: cases[case.index()],
+                        is_replayed: self.of(event).is_some(),
+                    },
+                )
+            });
+        let others = self
+            .of_event
+            .entries()
+            .iter()
+            .filter(|&&(event, _)| fit.calls.first(event).is_none());
         self.of_event = Lookup::new(configured.chain(others.copied()).collect());
     }
 
@@ -84,13 +96,35 @@ impl Borrowed {
 pub(super) type BatchNote = Option<(NameId, SignatureId)>;
 
 /// The trace gains the operator's names and signatures.
-pub(super) fn imported(trace: &mut Trace, op: &CapturedOp, kernel: NameId, batch: BatchNote) -> Case {
+pub(super) fn imported(
+    trace: &mut Trace,
+    op: &CapturedOp,
+    kernel: NameId,
+    batch: BatchNote,
+) -> Case {
     let kernel_dtype = list_element_dtype(trace.name(kernel)).filter(|_| op.needs.is_over_lists());
-    let Symbols { names, signatures, .. } = &mut trace.symbols;
-    let mut import =
-        |(name, signature): &NamedInputs| (names.intern(Arc::clone(name)), signatures.intern(Arc::clone(signature)));
+    let Symbols {
+        names, signatures, ..
+    } = &mut trace.symbols;
+    let mut import = |(name, signature): &NamedInputs| {
+        (
+            names.intern(Arc::clone(name)),
+            signatures.intern(Arc::clone(signature)),
+        )
+    };
     let (name, signature) = import(&op.event);
-    let related =
-        if op.needs == Needs::Batch { batch.into_iter().collect() } else { op.related.iter().map(import).collect() };
-    Case { name, signature, basis: Basis::Formula { related, kernel_dtype, is_borrowed: true } }
+    let related = if op.needs == Needs::Batch {
+        batch.into_iter().collect()
+    } else {
+        op.related.iter().map(import).collect()
+    };
+    Case {
+        name,
+        signature,
+        basis: Basis::Formula {
+            related,
+            kernel_dtype,
+            is_borrowed: true,
+        },
+    }
 }

@@ -47,8 +47,11 @@ impl Captures {
             // An eager run of the same code serves as well.
             found.push(eager_launches(&trace, &links));
         }
-        let graphs = found.iter().map(|launches| CapturedGraph::new(&trace, &links, &ownership, launches));
-        self.graphs.extend(graphs.filter(|graph| !graph.ops.is_empty()));
+        let graphs = found
+            .iter()
+            .map(|launches| CapturedGraph::new(&trace, &links, &ownership, launches));
+        self.graphs
+            .extend(graphs.filter(|graph| !graph.ops.is_empty()));
         self.lender.add(&trace, &links, &ownership, costs);
         self.checksums.push(checksum);
     }
@@ -59,7 +62,12 @@ impl Captures {
 }
 
 impl CapturedGraph {
-    pub fn new(trace: &Trace, links: &Links, ownership: &Ownership, launches: &[CapturedLaunch]) -> Self {
+    pub fn new(
+        trace: &Trace,
+        links: &Links,
+        ownership: &Ownership,
+        launches: &[CapturedLaunch],
+    ) -> Self {
         let event = |op: OpId| {
             (
                 Arc::clone(&trace.symbols.names[trace.op(op).name]),
@@ -68,40 +76,68 @@ impl CapturedGraph {
         };
         let (mut graph, mut known) = (Self::default(), FxHashMap::default());
         for launch in launches {
-            let index = launch.op.map(|op| ownership.owner.get(op).unwrap_or(op)).map(|op| {
-                *known.entry(op).or_insert_with(|| {
-                    let needs = ownership.rules[trace.op(op).name].map_or(Needs::Nothing, |rule| rule.needs);
-                    graph.ops.push(CapturedOp {
-                        event: event(op),
-                        needs,
-                        related: related(trace, links, op, needs).into_iter().map(event).collect(),
-                    });
-                    graph.ops.len() - 1
-                })
-            });
-            graph.nodes.push((launch.kernel.map(|name| Arc::clone(&trace.symbols.names[name])), index));
+            let index = launch
+                .op
+                .map(|op| ownership.owner.get(op).unwrap_or(op))
+                .map(|op| {
+                    *known.entry(op).or_insert_with(|| {
+                        let needs = ownership.rules[trace.op(op).name]
+                            .map_or(Needs::Nothing, |rule| rule.needs);
+                        graph.ops.push(CapturedOp {
+                            event: event(op),
+                            needs,
+                            related: related(trace, links, op, needs)
+                                .into_iter()
+                                .map(event)
+                                .collect(),
+                        });
+                        graph.ops.len() - 1
+                    })
+                });
+            graph.nodes.push((
+                launch
+                    .kernel
+                    .map(|name| Arc::clone(&trace.symbols.names[name])),
+                index,
+            ));
         }
         graph
     }
 
     /// Graphs that agree in this match the same kernels.
     pub fn outline(&self) -> Vec<(Option<&str>, Option<&str>)> {
-        self.nodes.iter().map(|(kernel, op)| (kernel.as_deref(), op.map(|op| &*self.ops[op].event.0))).collect()
+        self.nodes
+            .iter()
+            .map(|(kernel, op)| (kernel.as_deref(), op.map(|op| &*self.ops[op].event.0)))
+            .collect()
     }
 
     /// Where each stretch starts that the kernels could be a replay of.
-    pub fn matches<'a>(&'a self, kernels: &'a [&str], costs: &'a CostModel) -> impl Iterator<Item = usize> + 'a {
+    pub fn matches<'a>(
+        &'a self,
+        kernels: &'a [&str],
+        costs: &'a CostModel,
+    ) -> impl Iterator<Item = usize> + 'a {
         let is_named = self.nodes.iter().all(|(name, _)| name.is_some());
         let fits = move |window: &[(Option<Arc<str>>, Option<usize>)]| {
-            window.iter().zip(kernels).all(|((name, op), kernel)| match name {
-                Some(name) => **name == **kernel,
-                None => op.is_none_or(|op| could_launch(&self.ops[op].event.0, kernel, costs)),
-            })
+            window
+                .iter()
+                .zip(kernels)
+                .all(|((name, op), kernel)| match name {
+                    Some(name) => **name == **kernel,
+                    None => op.is_none_or(|op| could_launch(&self.ops[op].event.0, kernel, costs)),
+                })
         };
         // Without names, only the whole of a capture is evidence enough.
-        let windows =
-            self.nodes.windows(kernels.len().max(1)).filter(move |_| is_named || self.nodes.len() == kernels.len());
-        windows.enumerate().filter(move |(_, window)| fits(window)).map(|(start, _)| start).take(64)
+        let windows = self
+            .nodes
+            .windows(kernels.len().max(1))
+            .filter(move |_| is_named || self.nodes.len() == kernels.len());
+        windows
+            .enumerate()
+            .filter(move |(_, window)| fits(window))
+            .map(|(start, _)| start)
+            .take(64)
     }
 
     pub fn part(&self, start: usize, length: usize) -> Self {
@@ -115,7 +151,10 @@ impl CapturedGraph {
             });
             part.nodes.push((None, index));
         }
-        Self { tokens: part.commonest_leading_dim(), ..part }
+        Self {
+            tokens: part.commonest_leading_dim(),
+            ..part
+        }
     }
 
     fn commonest_leading_dim(&self) -> Option<u64> {
@@ -126,7 +165,10 @@ impl CapturedGraph {
             .map(|tensor| tensor.dims[0])
             .collect();
         leading.sort_unstable();
-        leading.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| run[0])
+        leading
+            .chunk_by(|a, b| a == b)
+            .max_by_key(|run| run.len())
+            .map(|run| run[0])
     }
 }
 

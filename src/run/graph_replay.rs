@@ -17,14 +17,22 @@ use std::rc::Rc;
 /// For each kernel of a replay: the position of its operator's first kernel, and its case.
 type Plan = Vec<Option<(usize, CaseId)>>;
 
-pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Ownership, settings: &Settings) -> Borrowed {
+pub(super) fn match_replays(
+    trace: &mut Trace,
+    links: &Links,
+    ownership: &Ownership,
+    settings: &Settings,
+) -> Borrowed {
     let (mut result, launches) = (Borrowed::default(), replays(trace, links));
     if launches.is_empty() {
         return result;
     }
     let kernel_names = |(_, events): &(LaunchId, Vec<WorkId>)| {
         let events = events.iter().map(|&id| trace.events.gpu.get(id));
-        events.filter(|event| event.kind == GpuKind::Kernel).map(|event| event.name).collect()
+        events
+            .filter(|event| event.kind == GpuKind::Kernel)
+            .map(|event| event.name)
+            .collect()
     };
     let kernels: Vec<Vec<NameId>> = launches.par_iter().map(kernel_names).collect();
     let (candidates, has_capture) = candidates(trace, links, ownership, settings, &kernels);
@@ -33,8 +41,10 @@ pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Owners
     let mut plan_of_launch = Vec::new();
     for (&(launch, _), kernels) in launches.iter().zip(&kernels) {
         let range = batch_annotation(trace, links, links.launches.get(launch).annotation);
-        let (batch, found) =
-            (range.map(|range| (trace.op(range).name, trace.op(range).signature)), &candidates[&kernels[..]]);
+        let (batch, found) = (
+            range.map(|range| (trace.op(range).name, trace.op(range).signature)),
+            &candidates[&kernels[..]],
+        );
         let entry = plans.entry((kernels, batch));
         plan_of_launch.push(entry.index());
         let plan = entry.or_insert_with(|| {
@@ -52,11 +62,21 @@ pub(super) fn match_replays(trace: &mut Trace, links: &Links, ownership: &Owners
     let mut of_event: Vec<(WorkId, CostSource)> = Vec::new();
     for ((_, events), plan) in launches.iter().zip(plan_of_launch) {
         let call = |position: usize| *plans[plan].as_ref()?.get(position)?;
-        let replayed = |(first, case): (usize, CaseId)| CostSource::Call { first_kernel: events[first], case };
-        of_event
-            .extend(events.iter().enumerate().map(|(at, &id)| (id, call(at).map_or(CostSource::Unmatched, replayed))));
+        let replayed = |(first, case): (usize, CaseId)| CostSource::Call {
+            first_kernel: events[first],
+            case,
+        };
+        of_event.extend(
+            events
+                .iter()
+                .enumerate()
+                .map(|(at, &id)| (id, call(at).map_or(CostSource::Unmatched, replayed))),
+        );
     }
-    Borrowed { of_event: Lookup::new(of_event), ..result }
+    Borrowed {
+        of_event: Lookup::new(of_event),
+        ..result
+    }
 }
 
 /// For each distinct series of kernels, the graphs that it could be. Also tells if any was captured.
@@ -67,7 +87,8 @@ fn candidates<'k>(
     settings: &Settings,
     kernels: &'k [Vec<NameId>],
 ) -> (FxHashMap<&'k [NameId], Rc<[CapturedGraph]>>, bool) {
-    let own = |launches: &Vec<CapturedLaunch>| CapturedGraph::new(trace, links, ownership, launches);
+    let own =
+        |launches: &Vec<CapturedLaunch>| CapturedGraph::new(trace, links, ownership, launches);
     let own_captures: Vec<CapturedGraph> = captures(trace, links).iter().map(own).collect();
     let warm_up = LazyCell::new(|| own(&eager_launches(trace, links)));
     // A server captures one graph for each batch size. They match alike, and their replays share the candidates.
@@ -83,34 +104,53 @@ fn candidates<'k>(
     for kernels in kernels {
         candidates.entry(&kernels[..]).or_insert_with(|| {
             let names: Vec<&str> = kernels.iter().map(|&name| trace.name(name)).collect();
-            let starts = |graph: &CapturedGraph| graph.matches(&names, &settings.costs).collect::<Vec<_>>();
+            let starts =
+                |graph: &CapturedGraph| graph.matches(&names, &settings.costs).collect::<Vec<_>>();
             let of_outlines = alike.values().map(|graphs| starts(graphs[0])).enumerate();
-            let found: Vec<_> = of_outlines.filter(|(_, starts)| !starts.is_empty()).collect();
+            let found: Vec<_> = of_outlines
+                .filter(|(_, starts)| !starts.is_empty())
+                .collect();
             if found.is_empty() {
                 return distinct_parts([(&*warm_up, &starts(&warm_up))], names.len());
             }
-            let parts = shared.entry((found, names.len())).or_insert_with_key(|(found, length)| {
-                let each = found
-                    .iter()
-                    .flat_map(|(outline, starts)| alike[*outline].iter().map(move |&graph| (graph, starts)));
-                distinct_parts(each, *length)
-            });
+            let parts = shared
+                .entry((found, names.len()))
+                .or_insert_with_key(|(found, length)| {
+                    let each = found.iter().flat_map(|(outline, starts)| {
+                        alike[*outline].iter().map(move |&graph| (graph, starts))
+                    });
+                    distinct_parts(each, *length)
+                });
             Rc::clone(parts)
         });
     }
     // Launches whose kernels were lost look like captured ones too.
-    let recorded_capture = trace.symbols.names.values().any(|name| Tag::CaptureBegin.fits(name));
-    (candidates, !settings.captures.graphs.is_empty() || (recorded_capture && !own_captures.is_empty()))
+    let recorded_capture = trace
+        .symbols
+        .names
+        .values()
+        .any(|name| Tag::CaptureBegin.fits(name));
+    (
+        candidates,
+        !settings.captures.graphs.is_empty() || (recorded_capture && !own_captures.is_empty()),
+    )
 }
 
 fn distinct_parts<'a>(
     starts: impl IntoIterator<Item = (&'a CapturedGraph, &'a Vec<usize>)>,
     length: usize,
 ) -> Rc<[CapturedGraph]> {
-    let parts =
-        starts.into_iter().flat_map(|(graph, starts)| starts.iter().map(move |&start| graph.part(start, length)));
+    let parts = starts
+        .into_iter()
+        .flat_map(|(graph, starts)| starts.iter().map(move |&start| graph.part(start, length)));
     let mut parts: Vec<CapturedGraph> = parts.filter(|part| !part.ops.is_empty()).collect();
-    parts.dedup_by(|a, b| a.nodes == b.nodes && a.ops.iter().map(|op| &op.event).eq(b.ops.iter().map(|op| &op.event)));
+    parts.dedup_by(|a, b| {
+        a.nodes == b.nodes
+            && a.ops
+                .iter()
+                .map(|op| &op.event)
+                .eq(b.ops.iter().map(|op| &op.event))
+    });
     parts.into()
 }
 
@@ -124,7 +164,9 @@ fn plan(
     let mut case = |op, kernel| cases.intern(imported(trace, op, kernel, batch));
     let mut of_op = vec![None; graph.ops.len()];
     let call = |(position, &(_, op)): (usize, &(_, Option<usize>))| {
-        op.map(|op| *of_op[op].get_or_insert_with(|| (position, case(&graph.ops[op], kernels[position]))))
+        op.map(|op| {
+            *of_op[op].get_or_insert_with(|| (position, case(&graph.ops[op], kernels[position])))
+        })
     };
     graph.nodes.iter().enumerate().map(call).collect()
 }
@@ -135,7 +177,11 @@ fn choose(found: &[CapturedGraph], tokens: Option<u64>) -> Option<&CapturedGraph
         return Some(only);
     }
     let tokens = tokens?;
-    let size = found.iter().filter_map(|graph| graph.tokens).filter(|&size| size >= tokens).min()?;
+    let size = found
+        .iter()
+        .filter_map(|graph| graph.tokens)
+        .filter(|&size| size >= tokens)
+        .min()?;
     let mut fitting = found.iter().filter(|graph| graph.tokens == Some(size));
     fitting.next().filter(|_| fitting.next().is_none())
 }

@@ -18,10 +18,17 @@ impl Kernels {
     pub(super) fn new(trace: &Trace) -> Self {
         let (gpu, names) = (&trace.events.gpu, trace.symbols.names.ids());
         let is_kernel = Marks::new(names.len());
-        gpu.ids().par_iter().for_each(|id| is_kernel.set(gpu.get(id).name));
-        let facts: Vec<_> =
-            names.par_iter().map(|name| is_kernel.has(name).then(|| kernel_facts(trace.name(name)))).collect();
-        Self { facts: facts.into_iter().collect(), titles: OnceLock::new() }
+        gpu.ids()
+            .par_iter()
+            .for_each(|id| is_kernel.set(gpu.get(id).name));
+        let facts: Vec<_> = names
+            .par_iter()
+            .map(|name| is_kernel.has(name).then(|| kernel_facts(trace.name(name))))
+            .collect();
+        Self {
+            facts: facts.into_iter().collect(),
+            titles: OnceLock::new(),
+        }
     }
 
     pub fn facts(&self, kernel: NameId) -> Option<KernelFacts> {
@@ -31,12 +38,18 @@ impl Kernels {
     /// Short, and yet different from those of the trace's other kernels.
     pub fn title<'a>(&'a self, trace: &'a Trace, kernel: NameId) -> &'a str {
         let titles = self.titles.get_or_init(|| {
-            let mut ids: Vec<NameId> = self.facts.entries().filter_map(|(id, facts)| facts.map(|_| id)).collect();
+            let mut ids: Vec<NameId> = self
+                .facts
+                .entries()
+                .filter_map(|(id, facts)| facts.map(|_| id))
+                .collect();
             ids.sort_unstable_by_key(|&id| trace.name(id));
             let names: Vec<&str> = ids.iter().map(|&id| trace.name(id)).collect();
             ids.into_iter().zip(kernel_titles(&names)).collect()
         });
-        titles.get(&kernel).map_or(trace.name(kernel), String::as_str)
+        titles
+            .get(&kernel)
+            .map_or(trace.name(kernel), String::as_str)
     }
 }
 
@@ -53,7 +66,9 @@ impl Ledger {
 
     /// That of a call's part in `kernel`.
     pub fn family_in(&self, call: &Call, kernel: Option<NameId>) -> Family {
-        let by_name = kernel.filter(|_| self.is_opaque(call)).and_then(|kernel| self.kernels.facts(kernel));
+        let by_name = kernel
+            .filter(|_| self.is_opaque(call))
+            .and_then(|kernel| self.kernels.facts(kernel));
         by_name.map_or(self.prices[call.price].family, |facts| facts.family)
     }
 

@@ -45,14 +45,22 @@ pub(crate) struct Work {
     pub processor: ProcessorId,
     pub bucket: Bucket,
 }
-row!(Work { span, launched, call, step, processor, bucket });
+row!(Work {
+    span,
+    launched,
+    call,
+    step,
+    processor,
+    bucket
+});
 
 impl Work {
     /// A lost timestamp is written as 0, which must not stretch the timeline back to it.
     #[inline]
     pub fn is_on_timeline(&self) -> bool {
         const SECOND: i64 = 1_000_000_000;
-        self.bucket.is_timed() && !(self.span.start == 0 && (self.span.end == 0 || self.launched > SECOND))
+        self.bucket.is_timed()
+            && !(self.span.start == 0 && (self.span.end == 0 || self.launched > SECOND))
     }
 }
 
@@ -75,7 +83,20 @@ pub(crate) struct Call {
     pub is_replayed: bool,
     pub(super) division: Division,
 }
-row!(Call { time, price, op, step, processor, kernel, geometry, least_bytes, events, unit, is_replayed, division });
+row!(Call {
+    time,
+    price,
+    op,
+    step,
+    processor,
+    kernel,
+    geometry,
+    least_bytes,
+    events,
+    unit,
+    is_replayed,
+    division
+});
 row!(Unit[Fp64Vector, Fp64Matrix, Fp32Vector, Fp32Matrix, Tf32, Fp16, Bf16, Fp8, Fp4, Int8]);
 
 #[derive(Default)]
@@ -106,8 +127,13 @@ impl Ledger {
     pub fn new(trace: &mut Trace, links: &Links, settings: &Settings, fit: &Fit) -> Self {
         let on_gpu = !trace.events.gpu.is_empty();
         let launches_work = Tag::Launch.among(trace);
-        let has_lost_work =
-            || trace.metadata.has_foreign_device || trace.events.launches.any(|launch| launches_work[launch.name]);
+        let has_lost_work = || {
+            trace.metadata.has_foreign_device
+                || trace
+                    .events
+                    .launches
+                    .any(|launch| launches_work[launch.name])
+        };
         let mut ledger = Self {
             on_gpu,
             times_are_work: on_gpu || !has_lost_work(),
@@ -178,7 +204,11 @@ impl Ledger {
 
     /// The operator that launched the work or, on a CPU, does it.
     pub fn op_of(&self, links: &Links, work: WorkId) -> Option<OpId> {
-        if self.on_gpu { links.gpu.get(work).op } else { self.calls.get(self.work.get(work).call?).op }
+        if self.on_gpu {
+            links.gpu.get(work).op
+        } else {
+            self.calls.get(self.work.get(work).call?).op
+        }
     }
 
     #[inline]

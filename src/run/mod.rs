@@ -95,13 +95,22 @@ impl Run {
         let mut fit = Fit::default();
         let mut whole = Ledger::new(&mut trace, &links, settings, &fit);
         if let Some(model) = &settings.model {
-            fit = Fit::new(&mut trace, &links, &whole, &iterations, (model, settings.deployment));
+            fit = Fit::new(
+                &mut trace,
+                &links,
+                &whole,
+                &iterations,
+                (model, settings.deployment),
+            );
             drop(whole);
             // Tables by name must also cover the names that the trace has gained.
             whole = Ledger::new(&mut trace, &links, settings, &fit);
         }
         let lost = LostRecords::new(&trace, &links);
-        let (stalls, stages) = rayon::join(|| Stalls::new(&trace, &links), || Stages::new(&trace, &links));
+        let (stalls, stages) = rayon::join(
+            || Stalls::new(&trace, &links),
+            || Stages::new(&trace, &links),
+        );
         Self {
             origin,
             trace,

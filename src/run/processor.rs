@@ -54,7 +54,13 @@ impl Processor {
     /// before still computes, and the next step's work may fill its gaps.
     pub(super) fn measure_as_part_of(&mut self, whole: &Self) {
         let Some(window) = self.window else { return };
-        self.window = Some(self.steps.iter().map(|&(_, span)| span).reduce(Span::hull).unwrap_or(window));
+        self.window = Some(
+            self.steps
+                .iter()
+                .map(|&(_, span)| span)
+                .reduce(Span::hull)
+                .unwrap_or(window),
+        );
         [self.compute, self.compute_or_communication, self.busy] =
             [&whole.compute, &whole.compute_or_communication, &whole.busy].map(Arc::clone);
     }
@@ -65,7 +71,8 @@ impl Processor {
         const CACHE_SPEEDUP: f64 = 4.0;
         self.device.as_ref().ok().is_none_or(|device| {
             let from_memory = device.memory_gb_s * time as f64;
-            let from_cache = (device.cache_bytes.unwrap_or(0) as f64).min(CACHE_SPEEDUP * from_memory);
+            let from_cache =
+                (device.cache_bytes.unwrap_or(0) as f64).min(CACHE_SPEEDUP * from_memory);
             bytes as f64 <= from_memory.max(from_cache)
         })
     }
@@ -81,27 +88,39 @@ impl Processor {
 
 impl Ledger {
     pub(super) fn measure_steps(&mut self, trace: &Trace, markers: &Steps) {
-        let mut hulls = self.work.ids().fold(|hulls: &mut FastIndexMap<(ProcessorId, StepId), Span>, id| {
-            let work = self.work.get(id);
-            if let Some(step) = work.step.filter(|_| work.is_on_timeline()) {
-                let hull = hulls.entry((work.processor, step)).or_insert(work.span);
-                *hull = hull.hull(work.span);
-            }
-        });
+        let mut hulls = self.work.ids().fold(
+            |hulls: &mut FastIndexMap<(ProcessorId, StepId), Span>, id| {
+                let work = self.work.get(id);
+                if let Some(step) = work.step.filter(|_| work.is_on_timeline()) {
+                    let hull = hulls.entry((work.processor, step)).or_insert(work.span);
+                    *hull = hull.hull(work.span);
+                }
+            },
+        );
         hulls.sort_unstable_keys();
         let first = hulls.keys().map(|&(_, step)| step).min();
         let lead_in = first.and_then(|step| self.start_of_lead_in(trace, markers, step));
         for ((processor, step), hull) in hulls {
-            let Processor { steps, first_work, .. } = &mut self.processors[processor];
+            let Processor {
+                steps, first_work, ..
+            } = &mut self.processors[processor];
             let start = match steps.last() {
                 Some((_, previous)) => previous.end,
                 None => {
                     *first_work = hull.start;
-                    let marker = lead_in.filter(|_| first == Some(step)).or(markers.marked_start(step));
+                    let marker = lead_in
+                        .filter(|_| first == Some(step))
+                        .or(markers.marked_start(step));
                     marker.map_or(hull.start, |marker| marker.min(hull.start))
                 }
             };
-            steps.push((step, Span { start, end: hull.end.max(start) }));
+            steps.push((
+                step,
+                Span {
+                    start,
+                    end: hull.end.max(start),
+                },
+            ));
         }
     }
 
@@ -112,10 +131,22 @@ impl Ledger {
             return None;
         }
         let is_launch = Tag::Launch.among(trace);
-        let products: FxHashSet<_> =
-            self.prices.iter().filter(|price| price.family.is_product()).map(|price| price.name).collect();
-        let launches = trace.events.launches.any(|call| is_launch[call.name] && lead_in.contains(&call.span.start));
-        let multiplies = || trace.events.ops.any(|op| lead_in.contains(&op.span.start) && products.contains(&op.name));
+        let products: FxHashSet<_> = self
+            .prices
+            .iter()
+            .filter(|price| price.family.is_product())
+            .map(|price| price.name)
+            .collect();
+        let launches = trace
+            .events
+            .launches
+            .any(|call| is_launch[call.name] && lead_in.contains(&call.span.start));
+        let multiplies = || {
+            trace
+                .events
+                .ops
+                .any(|op| lead_in.contains(&op.span.start) && products.contains(&op.name))
+        };
         (!launches && !multiplies()).then_some(lead_in.start)
     }
 
@@ -127,7 +158,8 @@ impl Ledger {
         });
         let key = |id| {
             let work = work.get(id);
-            work.is_on_timeline().then(|| (work.processor.index() as u32, work.span.start))
+            work.is_on_timeline()
+                .then(|| (work.processor.index() as u32, work.span.start))
         };
         self.work_in_time = in_order(work.ids(), key, |tied| {
             tied.sort_by_key(|entry| (work.get(entry.id).span, work.get(entry.id).launched))
@@ -136,7 +168,8 @@ impl Ledger {
         let [communicates, transfers] =
             [Bucket::Communication, Bucket::Transfer].map(|bucket| self.count_in(bucket) > 0);
         for (index, processor) in self.processors.iter_mut().enumerate() {
-            (processor.work, rest) = rest.partition(|place| work.get(order.get(place)).processor.index() == index);
+            (processor.work, rest) =
+                rest.partition(|place| work.get(order.get(place)).processor.index() == index);
             let places = processor.work;
             let without = |left_out: &[Bucket]| {
                 Arc::new(Intervals::of_ordered(places, |place| {
@@ -145,8 +178,11 @@ impl Ledger {
                 }))
             };
             processor.busy = without(&[]);
-            processor.compute_or_communication =
-                if transfers { without(&[Bucket::Transfer]) } else { Arc::clone(&processor.busy) };
+            processor.compute_or_communication = if transfers {
+                without(&[Bucket::Transfer])
+            } else {
+                Arc::clone(&processor.busy)
+            };
             processor.compute = if communicates {
                 without(&[Bucket::Communication, Bucket::Transfer])
             } else {
@@ -154,14 +190,22 @@ impl Ledger {
             };
             // A step includes the wait for its first work.
             let waits = processor.steps.iter().map(|&(_, span)| span);
-            processor.window = processor.busy.hull().map(|hull| waits.fold(hull, Span::hull));
+            processor.window = processor
+                .busy
+                .hull()
+                .map(|hull| waits.fold(hull, Span::hull));
         }
     }
 
     /// The processor that the headline figures describe.
     pub fn busiest(&self) -> Option<ProcessorId> {
-        let busy = |processor: &Processor| processor.window.map(|window| processor.busy.within(window));
-        self.processors.entries().rev().max_by_key(|(_, processor)| busy(processor)).map(|(id, _)| id)
+        let busy =
+            |processor: &Processor| processor.window.map(|window| processor.busy.within(window));
+        self.processors
+            .entries()
+            .rev()
+            .max_by_key(|(_, processor)| busy(processor))
+            .map(|(id, _)| id)
     }
 
     pub fn device(&self) -> Option<&Device> {

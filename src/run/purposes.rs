@@ -16,13 +16,20 @@ impl View {
     pub fn purposes(&self) -> Purposes {
         let sharding = self.trace.time_in(&Tag::ShardingRange.among(&self.trace));
         let mut groups: FastIndexMap<&Option<Arc<str>>, Vec<&Collective>> = FastIndexMap::default();
-        self.ledger.collectives.iter().for_each(|call| groups.entry(&call.what.group_name).or_default().push(call));
+        self.ledger
+            .collectives
+            .iter()
+            .for_each(|call| groups.entry(&call.what.group_name).or_default().push(call));
         let purpose = |(name, mut calls): (&Option<Arc<str>>, Vec<&Collective>)| {
             let listed = self.trace.metadata.group(name.as_deref());
             let described = listed.and_then(|group| Purpose::described_as(&group.description));
             calls.retain(|call| call.what.bytes().is_none_or(|bytes| bytes >= LEAST_BYTES));
             let is_sharded = calls.iter().any(|call| sharding.has(call.launched));
-            let inferred = if is_sharded { Some(Purpose::Sharded) } else { self.shown_by(&calls) };
+            let inferred = if is_sharded {
+                Some(Purpose::Sharded)
+            } else {
+                self.shown_by(&calls)
+            };
             // A data-parallel group also serves sharded parameters.
             let purpose = match (described, inferred) {
                 (None, _) | (Some(Purpose::Data), Some(Purpose::Sharded)) => (inferred?, true),
@@ -37,28 +44,49 @@ impl View {
         let count = |kinds: &[Kind], stages: &[Stage]| {
             calls
                 .iter()
-                .filter(|call| kinds.contains(&call.what.kind) && stages.contains(&self.stages.at(call.launched)))
+                .filter(|call| {
+                    kinds.contains(&call.what.kind)
+                        && stages.contains(&self.stages.at(call.launched))
+                })
                 .count()
         };
-        let steps = self.ledger.processors[self.main_processor()].steps.len().max(1);
-        let (sums, later) = ([Kind::AllReduce, Kind::ReduceScatter], [Stage::Backward, Stage::Optimizer]);
+        let steps = self.ledger.processors[self.main_processor()]
+            .steps
+            .len()
+            .max(1);
+        let (sums, later) = (
+            [Kind::AllReduce, Kind::ReduceScatter],
+            [Stage::Backward, Stage::Optimizer],
+        );
         let passes = self.stages.backward.iter().count();
         // Gradients that are summed between the backward pass and the optimizer's step are in neither.
         let is_in_pass = |call: &&&Collective| passes == 0 || self.computes_forward_after(call);
-        let forward_sums = calls
-            .iter()
-            .filter(|call| sums.contains(&call.what.kind) && self.stages.at(call.launched) == Stage::Forward);
+        let forward_sums = calls.iter().filter(|call| {
+            sums.contains(&call.what.kind) && self.stages.at(call.launched) == Stage::Forward
+        });
         [
-            (count(&[Kind::Send, Kind::Recv, Kind::SendRecv], &Stage::ALL) * 2 > calls.len(), Purpose::Pipeline),
-            (count(&[Kind::AllToAll], &Stage::ALL) * 2 > calls.len() && self.has_experts(), Purpose::Expert),
-            (forward_sums.clone().filter(is_in_pass).count() >= steps.max(passes), Purpose::Tensor),
+            (
+                count(&[Kind::Send, Kind::Recv, Kind::SendRecv], &Stage::ALL) * 2 > calls.len(),
+                Purpose::Pipeline,
+            ),
+            (
+                count(&[Kind::AllToAll], &Stage::ALL) * 2 > calls.len() && self.has_experts(),
+                Purpose::Expert,
+            ),
+            (
+                forward_sums.clone().filter(is_in_pass).count() >= steps.max(passes),
+                Purpose::Tensor,
+            ),
             (
                 passes > 0
                     && count(&[Kind::ReduceScatter], &Stage::ALL) > 0
                     && count(&[Kind::AllGather], &Stage::ALL) > 0,
                 Purpose::Sharded,
             ),
-            (passes > 0 && count(&sums, &later) + forward_sums.count() >= steps, Purpose::Data),
+            (
+                passes > 0 && count(&sums, &later) + forward_sums.count() >= steps,
+                Purpose::Data,
+            ),
         ]
         .into_iter()
         .find_map(|(holds, purpose)| holds.then_some(purpose))
@@ -66,14 +94,22 @@ impl View {
 
     /// Whether a backward pass, and no optimizer's step, comes next.
     fn computes_forward_after(&self, call: &Collective) -> bool {
-        let rest = Span { start: call.launched, end: i64::MAX / 2 };
-        let [backward, optimizer] = [&self.stages.backward, &self.stages.optimizer].map(|it| it.parts_in(rest).next());
-        backward.is_some_and(|backward| optimizer.is_none_or(|optimizer| backward.start < optimizer.start))
+        let rest = Span {
+            start: call.launched,
+            end: i64::MAX / 2,
+        };
+        let [backward, optimizer] =
+            [&self.stages.backward, &self.stages.optimizer].map(|it| it.parts_in(rest).next());
+        backward.is_some_and(|backward| {
+            optimizer.is_none_or(|optimizer| backward.start < optimizer.start)
+        })
     }
 
     /// An all-to-all also moves embeddings, and sequences between heads.
     fn has_experts(&self) -> bool {
         let role = |call| self.ledger.kernel_facts(&call).and_then(|facts| facts.role);
-        self.ledger.calls.any(|call| matches!(role(call), Some(Role::Experts | Role::Routing)))
+        self.ledger
+            .calls
+            .any(|call| matches!(role(call), Some(Role::Experts | Role::Routing)))
     }
 }

@@ -27,14 +27,23 @@ impl View {
         let mut groups = Vec::new();
         for listed in &self.trace.metadata.groups {
             if let Some(purpose) = Purpose::described_as(&listed.description) {
-                groups.push(Group { purpose, size: listed.size });
+                groups.push(Group {
+                    purpose,
+                    size: listed.size,
+                });
             }
         }
         let purposes = self.purposes();
         let uses_ddp = Tag::ReplicatedForward.among(&self.trace).contains(&true);
         for call in &self.ledger.collectives {
-            let Some(&(purpose, _)) = purposes.get(&call.what.group_name) else { continue };
-            let size = if call.what.group_size_assumed { None } else { call.what.group_size };
+            let Some(&(purpose, _)) = purposes.get(&call.what.group_name) else {
+                continue;
+            };
+            let size = if call.what.group_size_assumed {
+                None
+            } else {
+                call.what.group_size
+            };
             // Under DDP, an all-reduce over all ranks in the forward pass sums a loss or a statistic.
             let may_span_job = size.is_none() || size == self.trace.metadata.world_size;
             if !(uses_ddp && purpose == Purpose::Tensor && may_span_job) {
@@ -56,14 +65,25 @@ fn replicas_of(groups: &[Group], world_size: u64) -> Option<u64> {
         }
     }
     // A stage sends only to its neighbours, so the length of a pipeline is not known. The data-parallel groups tell.
-    let replicated = if has(Purpose::Data) { largest_size(groups, Purpose::Data)? } else { 1 };
-    let sharded = if has(Purpose::Sharded) { largest_size(groups, Purpose::Sharded)? } else { 1 };
+    let replicated = if has(Purpose::Data) {
+        largest_size(groups, Purpose::Data)?
+    } else {
+        1
+    };
+    let sharded = if has(Purpose::Sharded) {
+        largest_size(groups, Purpose::Sharded)?
+    } else {
+        1
+    };
     let replicas = replicated.checked_mul(sharded)?;
     (replicas < world_size && world_size.is_multiple_of(replicas)).then_some(replicas)
 }
 
 fn largest_size(groups: &[Group], purpose: Purpose) -> Option<u64> {
-    let sizes = groups.iter().filter(|group| group.purpose == purpose).filter_map(|group| group.size);
+    let sizes = groups
+        .iter()
+        .filter(|group| group.purpose == purpose)
+        .filter_map(|group| group.size);
     sizes.filter(|&size| size > 0).max()
 }
 
@@ -73,14 +93,20 @@ mod tests {
     use super::*;
 
     fn of_sixteen(groups: &[(Purpose, Option<u64>)]) -> Option<u64> {
-        let groups: Vec<Group> = groups.iter().map(|&(purpose, size)| Group { purpose, size }).collect();
+        let groups: Vec<Group> = groups
+            .iter()
+            .map(|&(purpose, size)| Group { purpose, size })
+            .collect();
         replicas_of(&groups, 16)
     }
 
     #[test]
     fn ranks_that_share_no_batch_are_all_replicas() {
         assert_eq!(of_sixteen(&[]), Some(16));
-        assert_eq!(of_sixteen(&[(Sharded, Some(4)), (Data, Some(4)), (Expert, Some(8))]), Some(16));
+        assert_eq!(
+            of_sixteen(&[(Sharded, Some(4)), (Data, Some(4)), (Expert, Some(8))]),
+            Some(16)
+        );
     }
 
     #[test]
@@ -92,7 +118,10 @@ mod tests {
     #[test]
     fn a_pipeline_is_one_replica() {
         assert_eq!(of_sixteen(&[(Pipeline, Some(2))]), Some(1));
-        assert_eq!(of_sixteen(&[(Pipeline, Some(2)), (Tensor, Some(2)), (Data, Some(2))]), Some(2));
+        assert_eq!(
+            of_sixteen(&[(Pipeline, Some(2)), (Tensor, Some(2)), (Data, Some(2))]),
+            Some(2)
+        );
     }
 
     #[test]

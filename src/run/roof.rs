@@ -49,21 +49,41 @@ impl Ledger {
             // A convolution can also do less arithmetic than it is charged.
             self.prices[call.price].family != Family::Convolution
                 && call.unit != Unit::Tf32
-                && self.cost(call).is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0)
+                && self
+                    .cost(call)
+                    .is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0)
         };
         let is_too_fast = |call: &Call| {
-            let has_tf32 =
-                self.processors[call.processor].device.as_ref().is_ok_and(|it| it.peak_tflop_s(Unit::Tf32).is_some());
+            let has_tf32 = self.processors[call.processor]
+                .device
+                .as_ref()
+                .is_ok_and(|it| it.peak_tflop_s(Unit::Tf32).is_some());
             has_tf32
                 && call.time > 0
-                && self.roof(call).is_some_and(|roof| roof.compute > IMPOSSIBLE_SHARE * call.time as f64)
+                && self
+                    .roof(call)
+                    .is_some_and(|roof| roof.compute > IMPOSSIBLE_SHARE * call.time as f64)
         };
-        let candidates = self.calls.ids().select(|id| is_fp32_product(&self.calls.get(id)).then_some(id));
+        let candidates = self
+            .calls
+            .ids()
+            .select(|id| is_fp32_product(&self.calls.get(id)).then_some(id));
         let calls = candidates.iter().map(|&id| self.calls.get(id));
         let kernels: FxHashSet<_> = calls.filter(is_too_fast).map(|call| call.kernel).collect();
         if !kernels.is_empty() {
-            let ran_as_tf32 = |id, call: &Call| kernels.contains(&call.kernel) && candidates.binary_search(&id).is_ok();
-            self.calls.update(|id, call| if ran_as_tf32(id, &call) { Call { unit: Unit::Tf32, ..call } } else { call });
+            let ran_as_tf32 = |id, call: &Call| {
+                kernels.contains(&call.kernel) && candidates.binary_search(&id).is_ok()
+            };
+            self.calls.update(|id, call| {
+                if ran_as_tf32(id, &call) {
+                    Call {
+                        unit: Unit::Tf32,
+                        ..call
+                    }
+                } else {
+                    call
+                }
+            });
         }
     }
 
@@ -75,7 +95,11 @@ impl Ledger {
     /// What a good library kernel takes for the call, in nanoseconds. Never below its floor; `None` without a roof.
     pub fn attainable(&self, call: &Call) -> Option<f64> {
         let (cost, Roof { compute, memory }) = (self.cost(call)?, self.roof(call)?);
-        let model = &self.processors[call.processor].device.as_ref().ok()?.attainable;
+        let model = &self.processors[call.processor]
+            .device
+            .as_ref()
+            .ok()?
+            .attainable;
         Some(match self.prices[call.price].family {
             _ if cost.matmul_flops == Count::ZERO => model.streaming(compute, memory),
             Family::Attention => model.attention(compute, memory),
@@ -85,12 +109,19 @@ impl Ledger {
 
     /// For a part of a call's work. A product on a unit with no known peak has no roof.
     pub fn roof_of(&self, call: &Call, flops: u64, bytes: u64) -> Option<Roof> {
-        let device = self.processors[call.processor].device.as_ref().ok().filter(|_| self.times_are_work)?;
+        let device = self.processors[call.processor]
+            .device
+            .as_ref()
+            .ok()
+            .filter(|_| self.times_are_work)?;
         let compute = match device.peak_tflop_s(call.unit) {
             Some(peak) => flops as f64 / (peak * 1e3),
             None if self.cost(call)?.matmul_flops == Count::ZERO => 0.0,
             None => return None,
         };
-        Some(Roof { compute, memory: bytes as f64 / device.memory_gb_s })
+        Some(Roof {
+            compute,
+            memory: bytes as f64 / device.memory_gb_s,
+        })
     }
 }

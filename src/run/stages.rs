@@ -29,15 +29,35 @@ pub(crate) struct Stages {
 impl Stages {
     pub(super) fn new(trace: &Trace, links: &Links) -> Self {
         let is_reducer = Tag::GradientReducer.among(trace);
-        let (backward, reducing) = (backward_passes(trace, links, &is_reducer), trace.time_in(&is_reducer));
+        let (backward, reducing) = (
+            backward_passes(trace, links, &is_reducer),
+            trace.time_in(&is_reducer),
+        );
         // An optimizer that is given a closure runs the passes inside its step.
-        let after_passes =
-            |step: Span| Span { start: backward.parts_in(step).last().map_or(step.start, |last| last.end), ..step };
-        let optimizer =
-            Intervals::union(trace.time_in(&Tag::OptimizerStep.among(trace)).iter().map(after_passes).collect());
-        let data =
-            loading(trace).into_iter().flat_map(|span| backward.gaps_in(span)).flat_map(|span| optimizer.gaps_in(span));
-        Self { data: Intervals::union(data.collect()), backward, optimizer, reducing }
+        let after_passes = |step: Span| Span {
+            start: backward
+                .parts_in(step)
+                .last()
+                .map_or(step.start, |last| last.end),
+            ..step
+        };
+        let optimizer = Intervals::union(
+            trace
+                .time_in(&Tag::OptimizerStep.among(trace))
+                .iter()
+                .map(after_passes)
+                .collect(),
+        );
+        let data = loading(trace)
+            .into_iter()
+            .flat_map(|span| backward.gaps_in(span))
+            .flat_map(|span| optimizer.gaps_in(span));
+        Self {
+            data: Intervals::union(data.collect()),
+            backward,
+            optimizer,
+            reducing,
+        }
     }
 
     /// `None` for the forward pass.
@@ -61,25 +81,41 @@ impl Stages {
 /// A loader on a thread of its own holds nothing up.
 fn loading(trace: &Trace) -> Vec<Span> {
     let (launches, is_loader) = (&trace.events.launches, Tag::DataLoading.among(trace));
-    let ranges: Vec<OpId> = trace.events.annotations.select(|id| is_loader[trace.op(id).name].then_some(id));
+    let ranges: Vec<OpId> = trace
+        .events
+        .annotations
+        .select(|id| is_loader[trace.op(id).name].then_some(id));
     let launches_work = Marks::new(trace.symbols.threads.len());
     if !ranges.is_empty() {
-        launches.iter().for_each(|call| launches_work.set(call.thread));
+        launches
+            .iter()
+            .for_each(|call| launches_work.set(call.thread));
     }
     let ranges = ranges.into_iter().map(|id| trace.op(id));
-    ranges.filter(|range| launches.is_empty() || launches_work.has(range.thread)).map(|range| range.span).collect()
+    ranges
+        .filter(|range| launches.is_empty() || launches_work.has(range.thread))
+        .map(|range| range.span)
+        .collect()
 }
 
 /// The engine's nodes, with the gaps between them in which no other operator begins; and on to the reducer's end.
 fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool>) -> Intervals {
     let operators = trace.events.operators;
     let is_backward = |id| links.autograd.phase(id) != Phase::Forward;
-    let outermost = operators.select(|id| links.tree.parent(id).is_none().then(|| (is_backward(id), id)));
+    let outermost = operators.select(|id| {
+        links
+            .tree
+            .parent(id)
+            .is_none()
+            .then(|| (is_backward(id), id))
+    });
     let (mut passes, mut is_open) = (Vec::<Span>::new(), false);
     for (is_backward, id) in outermost {
         let span = trace.op(id).span;
         match passes.last_mut() {
-            Some(last) if (is_backward && is_open) || is_reducer[trace.op(id).name] => *last = last.hull(span),
+            Some(last) if (is_backward && is_open) || is_reducer[trace.op(id).name] => {
+                *last = last.hull(span)
+            }
             _ if is_backward => (_, is_open) = (passes.push(span), true),
             // Another thread's operator during a node ends nothing.
             last => is_open &= last.is_some_and(|last| span.start < last.end),
@@ -91,14 +127,22 @@ fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool
 impl View {
     /// Of an operator that runs, or launches work, at `time`.
     pub fn stage(&self, op: Option<OpId>, time: i64) -> Stage {
-        match (op.map(|op| self.links.autograd.phase(op)), self.stages.at(time)) {
+        match (
+            op.map(|op| self.links.autograd.phase(op)),
+            self.stages.at(time),
+        ) {
             (Some(Phase::Backward | Phase::Recompute), _) => Stage::Backward,
-            (Some(Phase::Forward), Stage::Backward) if !self.stages.reducing.has(time) => Stage::Forward,
+            (Some(Phase::Forward), Stage::Backward) if !self.stages.reducing.has(time) => {
+                Stage::Forward
+            }
             (_, stage) => stage,
         }
     }
 
     pub fn stage_of(&self, id: WorkId) -> Stage {
-        self.stage(self.ledger.op_of(&self.links, id), self.ledger.work.get(id).launched)
+        self.stage(
+            self.ledger.op_of(&self.links, id),
+            self.ledger.work.get(id).launched,
+        )
     }
 }

@@ -21,13 +21,27 @@ impl Stalls {
     pub(super) fn new(trace: &Trace, links: &Links) -> Self {
         let launches = &trace.events.launches;
         let (mut cold, mut profiler) = (compilation(trace), Vec::new());
-        let [loads, is_back_pressure] = [Tag::LoadingOverhead, Tag::BackPressure].map(|tag| tag.among(trace));
-        for record in trace.events.overheads.iter().filter(|record| !is_back_pressure[record.name]) {
-            if loads[record.name] { &mut cold } else { &mut profiler }.push(record.span);
+        let [loads, is_back_pressure] =
+            [Tag::LoadingOverhead, Tag::BackPressure].map(|tag| tag.among(trace));
+        for record in trace
+            .events
+            .overheads
+            .iter()
+            .filter(|record| !is_back_pressure[record.name])
+        {
+            if loads[record.name] {
+                &mut cold
+            } else {
+                &mut profiler
+            }
+            .push(record.span);
         }
         let recorded = Intervals::union(profiler.clone());
-        let is_slow = |span: Span| span.length() > SLOW_CALL_NS && recorded.within(span) < span.length() / 2;
-        let mut slow = launches.ids().select(|id| is_slow(launches.get(id).span).then_some(id));
+        let is_slow =
+            |span: Span| span.length() > SLOW_CALL_NS && recorded.within(span) < span.length() / 2;
+        let mut slow = launches
+            .ids()
+            .select(|id| is_slow(launches.get(id).span).then_some(id));
         let first_call = launches.ids().iter().next();
         if let Some(&call) = slow.first().filter(|&&id| Some(id) == first_call)
             && launches.get(call).span.length() < FIRST_BUFFER_NS
@@ -38,18 +52,33 @@ impl Stalls {
         if !cold.is_empty() || !calls.is_empty() {
             calls.extend(first_allocations(trace, links));
         }
-        cold.extend(calls.into_iter().map(|call| with_its_operator(trace, links, call)));
+        cold.extend(
+            calls
+                .into_iter()
+                .map(|call| with_its_operator(trace, links, call)),
+        );
         let profiler = Intervals::union(profiler);
-        let cold = Intervals::union(cold).iter().flat_map(|span| profiler.gaps_in(span)).collect();
-        Self { cold: Intervals::union(cold), profiler }
+        let cold = Intervals::union(cold)
+            .iter()
+            .flat_map(|span| profiler.gaps_in(span))
+            .collect();
+        Self {
+            cold: Intervals::union(cold),
+            profiler,
+        }
     }
 }
 
 fn compilation(trace: &Trace) -> Vec<Span> {
-    let (stages, frames) =
-        (trace.time_in(&Tag::Compilation.among(trace)), trace.time_in_frames(&Tag::CompilerFrame.among(trace)));
+    let (stages, frames) = (
+        trace.time_in(&Tag::Compilation.among(trace)),
+        trace.time_in_frames(&Tag::CompilerFrame.among(trace)),
+    );
     // Such a frame is short when it finds its kernel compiled.
-    stages.iter().chain(frames.iter().filter(|span| span.length() > SLOW_CALL_NS)).collect()
+    stages
+        .iter()
+        .chain(frames.iter().filter(|span| span.length() > SLOW_CALL_NS))
+        .collect()
 }
 
 /// Of the `slow` calls, those that are slow only once.
@@ -76,25 +105,36 @@ fn first_launches(trace: &Trace, links: &Links) -> FxHashSet<LaunchId> {
     let mut firsts: FastIndexMap<NameId, LaunchId> = FastIndexMap::default();
     for (event, link) in trace.events.gpu.iter().zip(links.gpu.iter()) {
         if let Some(launch) = link.launch.filter(|_| event.kind == GpuKind::Kernel) {
-            firsts.entry(event.name).and_modify(|first| *first = launch.min(*first)).or_insert(launch);
+            firsts
+                .entry(event.name)
+                .and_modify(|first| *first = launch.min(*first))
+                .or_insert(launch);
         }
     }
     firsts.into_values().collect()
 }
 
 fn is_in_later_step(trace: &Trace, links: &Links, call: LaunchId) -> bool {
-    links.steps.all.get(1).is_some_and(|second| trace.events.launches.get(call).span.start >= second.span.start)
+    links
+        .steps
+        .all
+        .get(1)
+        .is_some_and(|second| trace.events.launches.get(call).span.start >= second.span.start)
 }
 
 /// The caching allocator fills its pool in the first step.
 fn first_allocations(trace: &Trace, links: &Links) -> Vec<LaunchId> {
     let (launches, allocates) = (&trace.events.launches, Tag::DriverAllocation.among(trace));
-    launches.ids().select(|id| (allocates[launches.get(id).name] && !is_in_later_step(trace, links, id)).then_some(id))
+    launches.ids().select(|id| {
+        (allocates[launches.get(id).name] && !is_in_later_step(trace, links, id)).then_some(id)
+    })
 }
 
 /// An operator that spends much of its time in such a call spends the rest on loading its library.
 fn with_its_operator(trace: &Trace, links: &Links, call: LaunchId) -> Span {
     let own = trace.events.launches.get(call).span;
     let around = links.launches.get(call).op.map(|op| trace.op(op).span);
-    around.filter(|around| own.length() > around.length() / 10).map_or(own, |around| around.hull(own))
+    around
+        .filter(|around| own.length() > around.length() / 10)
+        .map_or(own, |around| around.hull(own))
 }

@@ -7,7 +7,11 @@ use crate::names::CollectiveKind as Kind;
 impl Device {
     /// What the transfer takes within one node, in nanoseconds; `None` without a link rate, a size or a group's size.
     pub(crate) fn attainable_collective(&self, what: &Description) -> Option<f64> {
-        let ranks = if what.kind.is_pairwise() { 2 } else { what.group_size.filter(|&size| size > 1)? };
+        let ranks = if what.kind.is_pairwise() {
+            2
+        } else {
+            what.group_size.filter(|&size| size > 1)?
+        };
         let link_gb_s = self.link_peak_gb_s(Some(ranks)).filter(|_| what.on_gpu)?;
         let bus_bytes = what.bytes()? as f64 * what.kind.bus_factor(Some(ranks))?;
         // The hops of a ring, unless every peer is sent to at once.
@@ -37,8 +41,23 @@ mod tests {
             ..Description::default()
         };
         // 3.6 MB, times 2·7/8, at 450 GB/s.
-        assert_eq!(device.attainable_collective(&what), Some(device.attainable.collective(14_000.0, 14.0)));
-        assert_eq!(device.attainable_collective(&Description { group_size: None, ..what.clone() }), None);
-        assert_eq!(device.attainable_collective(&Description { on_gpu: false, ..what }), None);
+        assert_eq!(
+            device.attainable_collective(&what),
+            Some(device.attainable.collective(14_000.0, 14.0))
+        );
+        assert_eq!(
+            device.attainable_collective(&Description {
+                group_size: None,
+                ..what.clone()
+            }),
+            None
+        );
+        assert_eq!(
+            device.attainable_collective(&Description {
+                on_gpu: false,
+                ..what
+            }),
+            None
+        );
     }
 }

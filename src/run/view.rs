@@ -24,7 +24,9 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub fn has_step(&self, number: Option<u64>) -> bool {
-        self.steps.as_ref().is_none_or(|chosen| number.is_some_and(|number| chosen.contains(&number)))
+        self.steps
+            .as_ref()
+            .is_none_or(|chosen| number.is_some_and(|number| chosen.contains(&number)))
     }
 }
 
@@ -50,10 +52,21 @@ impl View {
             selection.steps = whole_steps(&run);
         }
         let ledger = match selection {
-            Selection { steps: None, gpu: None, .. } => Arc::clone(&run.whole),
-            _ => Arc::new(narrowed(&run, &selection).map_err(|problem| Error::input(&run.origin.name, problem))?),
+            Selection {
+                steps: None,
+                gpu: None,
+                ..
+            } => Arc::clone(&run.whole),
+            _ => Arc::new(
+                narrowed(&run, &selection)
+                    .map_err(|problem| Error::input(&run.origin.name, problem))?,
+            ),
         };
-        Ok(Self { run, selection, ledger })
+        Ok(Self {
+            run,
+            selection,
+            ledger,
+        })
     }
 
     /// Whether it leaves out a step that the recorder could not finish, and nothing else.
@@ -62,8 +75,21 @@ impl View {
     }
 
     pub fn with_all_steps(&self) -> Self {
-        let whole = || Self::new(Arc::clone(&self.run), Selection { steps: None, ..self.selection.clone() }).ok();
-        self.selection.steps.as_ref().and_then(|_| whole()).unwrap_or_else(|| self.clone())
+        let whole = || {
+            Self::new(
+                Arc::clone(&self.run),
+                Selection {
+                    steps: None,
+                    ..self.selection.clone()
+                },
+            )
+            .ok()
+        };
+        self.selection
+            .steps
+            .as_ref()
+            .and_then(|_| whole())
+            .unwrap_or_else(|| self.clone())
     }
 
     pub fn is_of_same_run(&self, other: &Self) -> bool {
@@ -76,7 +102,8 @@ impl View {
     }
 
     pub fn phase(&self, call: &Call) -> Phase {
-        call.op.map_or(Phase::Forward, |op| self.links.autograd.phase(op))
+        call.op
+            .map_or(Phase::Forward, |op| self.links.autograd.phase(op))
     }
 
     pub fn module_of(&self, call: &Call) -> Option<PathId> {
@@ -85,15 +112,25 @@ impl View {
 
     pub fn class_of(&self, module: PathId) -> &str {
         let name = self.links.stacks.paths.last_name(&self.trace, module);
-        self.trace.metadata.recording.modules.get(name).map_or_else(|| module_class(name), |recorded| &recorded.class)
+        self.trace
+            .metadata
+            .recording
+            .modules
+            .get(name)
+            .map_or_else(|| module_class(name), |recorded| &recorded.class)
     }
 
     pub fn has_modules(&self) -> bool {
-        self.ledger.calls.any(|call| self.module_of(&call).is_some())
+        self.ledger
+            .calls
+            .any(|call| self.module_of(&call).is_some())
     }
 
     pub fn has_sources(&self) -> bool {
-        self.ledger.calls.any(|call| call.op.is_some_and(|op| self.links.stacks.source(op).is_some()))
+        self.ledger.calls.any(|call| {
+            call.op
+                .is_some_and(|op| self.links.stacks.source(op).is_some())
+        })
     }
 
     /// For a time on the host.
@@ -102,18 +139,34 @@ impl View {
     }
 
     /// Sums over the calls, on all threads.
-    pub fn fold_calls<Sum: Merge + Default + Send>(&self, add: impl Fn(&mut Sum, CallId, &Call) + Sync) -> Sum {
-        self.ledger.calls.ids().fold(|sum, id| add(sum, id, &self.ledger.calls.get(id)))
+    pub fn fold_calls<Sum: Merge + Default + Send>(
+        &self,
+        add: impl Fn(&mut Sum, CallId, &Call) + Sync,
+    ) -> Sum {
+        self.ledger
+            .calls
+            .ids()
+            .fold(|sum, id| add(sum, id, &self.ledger.calls.get(id)))
     }
 
     pub fn first_operator(&self) -> Option<Op> {
-        self.trace.events.operators.iter().next().map(|op| self.trace.op(op))
+        self.trace
+            .events
+            .operators
+            .iter()
+            .next()
+            .map(|op| self.trace.op(op))
     }
 
     /// When the first recorded work began, in nanoseconds since 1970.
     pub fn recorded_at(&self) -> Option<i64> {
         let first_op = self.first_operator().map(|op| op.span);
-        self.trace.metadata.wall_time(self.ledger.processors[self.main_processor()].window.or(first_op)?.start)
+        self.trace.metadata.wall_time(
+            self.ledger.processors[self.main_processor()]
+                .window
+                .or(first_op)?
+                .start,
+        )
     }
 }
 
@@ -121,35 +174,73 @@ impl View {
 /// may be a long evaluation, which would otherwise set the verdict.
 fn whole_steps(run: &Run) -> Option<RangeInclusive<u64>> {
     let (first, last) = run.trace.metadata.recording.whole_steps?;
-    let is_whole = |step: StepId| run.links.steps.all[step].number.is_some_and(|it| (first..=last).contains(&it));
-    let have_work = run.whole.work.any(|work| work.bucket.is_timed() && work.step.is_some_and(is_whole));
-    let work_follows = run.whole.work.any(|work| work.bucket.is_timed() && !work.step.is_some_and(is_whole));
+    let is_whole = |step: StepId| {
+        run.links.steps.all[step]
+            .number
+            .is_some_and(|it| (first..=last).contains(&it))
+    };
+    let have_work = run
+        .whole
+        .work
+        .any(|work| work.bucket.is_timed() && work.step.is_some_and(is_whole));
+    let work_follows = run
+        .whole
+        .work
+        .any(|work| work.bucket.is_timed() && !work.step.is_some_and(is_whole));
     (have_work && work_follows).then_some(first..=last)
 }
 
 fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, String> {
     let (whole, steps) = (&*run.whole, &run.links.steps);
-    let is_chosen_step = |step: Option<StepId>| selection.has_step(step.and_then(|step| steps.all[step].number));
-    if selection.steps.is_some() && !whole.work.any(|work| work.bucket.is_timed() && is_chosen_step(work.step)) {
+    let is_chosen_step =
+        |step: Option<StepId>| selection.has_step(step.and_then(|step| steps.all[step].number));
+    if selection.steps.is_some()
+        && !whole
+            .work
+            .any(|work| work.bucket.is_timed() && is_chosen_step(work.step))
+    {
         return Err(no_such_step(run));
     }
-    let is_chosen_gpu: IdVec<ProcessorId, bool> =
-        whole.processors.iter().map(|processor| selection.gpu.is_none() || processor.gpu == selection.gpu).collect();
+    let is_chosen_gpu: IdVec<ProcessorId, bool> = whole
+        .processors
+        .iter()
+        .map(|processor| selection.gpu.is_none() || processor.gpu == selection.gpu)
+        .collect();
     if !is_chosen_gpu.contains(&true) {
-        let numbers = joined(whole.processors.iter().filter_map(|processor| processor.gpu), ", ");
-        return Err(format!("it has no such GPU; leave out {}, or pick from [{numbers}]", Control::Gpu));
+        let numbers = joined(
+            whole
+                .processors
+                .iter()
+                .filter_map(|processor| processor.gpu),
+            ", ",
+        );
+        return Err(format!(
+            "it has no such GPU; leave out {}, or pick from [{numbers}]",
+            Control::Gpu
+        ));
     }
     let is_chosen = |step, processor| is_chosen_step(step) && is_chosen_gpu[processor];
 
     let calls = &whole.calls;
-    let kept = calls.ids().select(|id| is_chosen(calls.get(id).step, calls.get(id).processor).then_some(id));
-    let moves = Ids::<CallId>::below(kept.len()).par_iter().map(|new| (kept[new.index()], new));
+    let kept = calls
+        .ids()
+        .select(|id| is_chosen(calls.get(id).step, calls.get(id).processor).then_some(id));
+    let moves = Ids::<CallId>::below(kept.len())
+        .par_iter()
+        .map(|new| (kept[new.index()], new));
     let new_ids = Packed::scattered(calls.len(), moves, |new| new);
     let work = Packed::from_fn(whole.work.len(), |id| {
         let work = whole.work.get(id);
         let call = work.call.map(|call| new_ids.get(call));
-        let stays = call.map_or_else(|| is_chosen(work.step, work.processor), |call| call.is_some());
-        Work { call: call.flatten(), bucket: if stays { work.bucket } else { Bucket::Excluded }, ..work }
+        let stays = call.map_or_else(
+            || is_chosen(work.step, work.processor),
+            |call| call.is_some(),
+        );
+        Work {
+            call: call.flatten(),
+            bucket: if stays { work.bucket } else { Bucket::Excluded },
+            ..work
+        }
     });
     let stays = |call: &&Collective| match call.first_kernel() {
         Some(kernel) => work.get(kernel).bucket.is_timed(),
@@ -162,7 +253,9 @@ fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, Str
         ..whole.without_work()
     };
     for processor in ledger.processors.iter_mut() {
-        processor.steps.retain(|&(step, _)| is_chosen_step(Some(step)));
+        processor
+            .steps
+            .retain(|&(step, _)| is_chosen_step(Some(step)));
     }
     ledger.measure_timelines();
     if selection.steps.is_some() {
@@ -176,13 +269,28 @@ fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, Str
 }
 
 fn no_such_step(run: &Run) -> String {
-    let with_work: BTreeSet<StepId> =
-        run.whole.processors.iter().flat_map(|processor| &processor.steps).map(|&(step, _)| step).collect();
-    let numbers: Vec<u64> =
-        with_work.into_iter().filter_map(|step| run.links.steps.all[step].number).take(20).collect();
+    let with_work: BTreeSet<StepId> = run
+        .whole
+        .processors
+        .iter()
+        .flat_map(|processor| &processor.steps)
+        .map(|&(step, _)| step)
+        .collect();
+    let numbers: Vec<u64> = with_work
+        .into_iter()
+        .filter_map(|step| run.links.steps.all[step].number)
+        .take(20)
+        .collect();
     if numbers.is_empty() {
-        format!("it has no step markers; leave out {}, or call prof.step() while recording", Control::Steps)
+        format!(
+            "it has no step markers; leave out {}, or call prof.step() while recording",
+            Control::Steps
+        )
     } else {
-        format!("no work was launched in that step; try {} with one of {}", Control::Steps, joined(numbers, ", "))
+        format!(
+            "no work was launched in that step; try {} with one of {}",
+            Control::Steps,
+            joined(numbers, ", ")
+        )
     }
 }

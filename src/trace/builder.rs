@@ -69,8 +69,18 @@ impl Builder {
     }
 
     pub fn is_overfull(&self) -> bool {
-        let Counts { ops, launches, gpu, frames, memory, waits, overheads } = self.counts();
-        [ops, launches, gpu, frames, memory, waits, overheads].into_iter().any(|count| count > MAX_RECORDS)
+        let Counts {
+            ops,
+            launches,
+            gpu,
+            frames,
+            memory,
+            waits,
+            overheads,
+        } = self.counts();
+        [ops, launches, gpu, frames, memory, waits, overheads]
+            .into_iter()
+            .any(|count| count > MAX_RECORDS)
     }
 
     /// `amend` sees the events still as they were given, to settle what the source learnt only at its end.
@@ -88,11 +98,27 @@ impl Builder {
         };
         amend(&mut events);
         let as_given = sort_ops(&mut events.ops);
-        sort(&mut events.launches, |launch| launch.span.start, |launch| launch.correlation);
-        sort(&mut events.frames, |frame| frame.span.start, |frame| Reverse(frame.span.end));
+        sort(
+            &mut events.launches,
+            |launch| launch.span.start,
+            |launch| launch.correlation,
+        );
+        sort(
+            &mut events.frames,
+            |frame| frame.span.start,
+            |frame| Reverse(frame.span.end),
+        );
         sort(&mut events.memory, |event| event.time, |_| ());
-        sort(&mut events.waits, |wait| wait.span.start, |wait| wait.correlation);
-        sort(&mut events.overheads, |overhead| overhead.span.start, |overhead| Reverse(overhead.span.end));
+        sort(
+            &mut events.waits,
+            |wait| wait.span.start,
+            |wait| wait.correlation,
+        );
+        sort(
+            &mut events.overheads,
+            |overhead| overhead.span.start,
+            |overhead| Reverse(overhead.span.end),
+        );
         events.survey_ops();
         (events, as_given)
     }
@@ -101,7 +127,10 @@ impl Builder {
 impl Events {
     /// Once the operators are in order.
     pub(super) fn survey_ops(&mut self) {
-        (self.operators, self.annotations) = self.ops.ids().partition(|id| self.ops.get(id).kind != OpKind::Annotation);
+        (self.operators, self.annotations) = self
+            .ops
+            .ids()
+            .partition(|id| self.ops.get(id).kind != OpKind::Annotation);
         self.has_shapes = self.ops.any(|op| op.signature != SignatureId::EMPTY);
     }
 }
@@ -112,24 +141,42 @@ fn sort<I: Id, T: Row, Tie: Ord>(
     tie: impl Fn(T) -> Tie + Sync,
 ) {
     let key = |id| Some((0, time(table.get(id))));
-    let order = in_order(table.ids(), key, |tied| tied.sort_by_key(|entry| tie(table.get(entry.id))));
+    let order = in_order(table.ids(), key, |tied| {
+        tied.sort_by_key(|entry| tie(table.get(entry.id)))
+    });
     rearrange(table, &order);
 }
 
 fn sort_ops(ops: &mut Packed<OpId, Op>) -> OpsAsGiven {
-    let key = |id| Some(((ops.get(id).kind == OpKind::Annotation).into(), ops.get(id).span.start));
+    let key = |id| {
+        Some((
+            (ops.get(id).kind == OpKind::Annotation).into(),
+            ops.get(id).span.start,
+        ))
+    };
     let order = in_order(ops.ids(), key, |tied| {
         // External ids rise in the order in which operators began, whatever the order of the file.
         // A 0 µs operator may precede a longer one with the same start, without being its child.
-        let by_id_alone = tied.iter().any(|entry| ops.get(entry.id).span.length() == 0)
-            && tied.iter().all(|entry| ops.get(entry.id).external.is_some());
+        let by_id_alone = tied
+            .iter()
+            .any(|entry| ops.get(entry.id).span.length() == 0)
+            && tied
+                .iter()
+                .all(|entry| ops.get(entry.id).external.is_some());
         tied.sort_by_key(|entry| {
             let op = ops.get(entry.id);
-            (op.external.filter(|_| by_id_alone), Reverse(op.span.end), op.external)
+            (
+                op.external.filter(|_| by_id_alone),
+                Reverse(op.span.end),
+                op.external,
+            )
         });
     });
     rearrange(ops, &order);
-    let places = order.ids().par_iter().map(|id| (order.get(id).index() as u32, id));
+    let places = order
+        .ids()
+        .par_iter()
+        .map(|id| (order.get(id).index() as u32, id));
     Packed::scattered(order.len(), places, |id| id.unwrap_or(OpId::from_index(0)))
 }
 

@@ -25,17 +25,23 @@ pub(crate) enum Dtype {
 impl Dtype {
     /// From a C++ type, a `ScalarType` name or PyTorch's own name, in any letter case.
     pub fn from_name(name: &str) -> Option<Self> {
-        let name = name.trim().to_ascii_lowercase().replace("struct ", "").replace("c10::", "");
+        let name = name
+            .trim()
+            .to_ascii_lowercase()
+            .replace("struct ", "")
+            .replace("c10::", "");
         Some(match name.trim_start_matches("torch.") {
             "bool" => Self::Bool,
             "unsigned char" | "byte" | "uint8" | "quint8" | "quint4x2" | "quint2x4" => Self::U8,
             "signed char" | "char" | "int8" | "qint8" => Self::I8,
-            "short int" | "short" | "short unsigned int" | "unsigned short" | "int16" | "uint16" | "bits16" => {
-                Self::I16
-            }
+            "short int" | "short" | "short unsigned int" | "unsigned short" | "int16"
+            | "uint16" | "bits16" => Self::I16,
             "int" | "unsigned int" | "int32" | "uint32" | "qint32" => Self::I32,
-            "long int" | "long" | "long long" | "long long int" | "__int64" | "int64" | "uint64" => Self::I64,
-            "long unsigned int" | "unsigned long" | "unsigned long long" | "unsigned __int64" => Self::I64,
+            "long int" | "long" | "long long" | "long long int" | "__int64" | "int64"
+            | "uint64" => Self::I64,
+            "long unsigned int" | "unsigned long" | "unsigned long long" | "unsigned __int64" => {
+                Self::I64
+            }
             "half" | "float16" | "fp16" | "f16" => Self::Fp16,
             "bfloat16" | "bf16" => Self::Bf16,
             "float" | "float32" | "fp32" | "f32" => Self::Fp32,

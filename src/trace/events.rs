@@ -1,7 +1,8 @@
 //! One small record per useful event.
 
 use super::{
-    CommId, FrameId, GeometryId, Ids, LaunchId, NameId, OpId, Packed, Row, SignatureId, ThreadId, WorkId, row,
+    CommId, FrameId, GeometryId, Ids, LaunchId, NameId, OpId, Packed, Row, SignatureId, ThreadId,
+    WorkId, row,
 };
 use crate::parallel::Merge;
 use rustc_hash::FxBuildHasher;
@@ -18,7 +19,10 @@ pub(crate) struct Span {
 
 impl Span {
     pub fn at(time: i64) -> Self {
-        Self { start: time, end: time }
+        Self {
+            start: time,
+            end: time,
+        }
     }
 
     pub fn length(self) -> i64 {
@@ -35,17 +39,26 @@ impl Span {
     }
 
     pub fn hull(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
     }
 
     /// Empty, at an edge of `window`, if it lies outside.
     pub fn clipped(self, window: Self) -> Self {
         let start = self.start.min(window.end).max(window.start);
-        Self { start, end: self.end.min(window.end).max(start) }
+        Self {
+            start,
+            end: self.end.min(window.end).max(start),
+        }
     }
 
     pub fn shifted(self, by: i64) -> Self {
-        Self { start: self.start.saturating_add(by), end: self.end.saturating_add(by) }
+        Self {
+            start: self.start.saturating_add(by),
+            end: self.end.saturating_add(by),
+        }
     }
 }
 
@@ -67,7 +80,10 @@ impl Row for Span {
     #[inline(always)]
     fn read(column: &mut impl FnMut() -> u64) -> Self {
         let start = i64::read(column);
-        Self { start, end: start.wrapping_add(column() as i64) }
+        Self {
+            start,
+            end: start.wrapping_add(column() as i64),
+        }
     }
 }
 
@@ -124,7 +140,17 @@ pub(crate) struct Op {
     pub stack: Option<NameId>,
     pub kind: OpKind,
 }
-row!(Op { span, external, sequence, name, signature, thread, comm, stack, kind });
+row!(Op {
+    span,
+    external,
+    sequence,
+    name,
+    signature,
+    thread,
+    comm,
+    stack,
+    kind
+});
 
 /// A call of the runtime or driver API.
 #[derive(Clone, Copy, Debug)]
@@ -137,7 +163,14 @@ pub(crate) struct Launch {
     /// AMD names the kernel on the call, which is all that a graph capture records.
     pub kernel: Option<NameId>,
 }
-row!(Launch { span, correlation, external, name, thread, kernel });
+row!(Launch {
+    span,
+    correlation,
+    external,
+    name,
+    thread,
+    kernel
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GpuKind {
@@ -165,7 +198,20 @@ pub(crate) struct GpuEvent {
     pub geometry: Option<GeometryId>,
     pub kind: GpuKind,
 }
-row!(GpuEvent { span, correlation, external, bytes, name, comm, graph_node, device, thread, stream, geometry, kind });
+row!(GpuEvent {
+    span,
+    correlation,
+    external,
+    bytes,
+    name,
+    comm,
+    graph_node,
+    device,
+    thread,
+    stream,
+    geometry,
+    kind
+});
 
 /// How a kernel was launched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -204,7 +250,16 @@ pub(crate) struct Wait {
     pub event_stream: Option<Label>,
     pub event_correlation: Option<Label>,
 }
-row!(Wait { span, kind, correlation, device, thread, stream, event_stream, event_correlation });
+row!(Wait {
+    span,
+    kind,
+    correlation,
+    device,
+    thread,
+    stream,
+    event_stream,
+    event_correlation
+});
 
 /// Time that the profiler or the driver took for itself, such as loading a kernel's code.
 #[derive(Clone, Copy, Debug)]
@@ -236,7 +291,15 @@ pub(crate) struct MemoryEvent {
     /// The accelerator's number, or -1 for the host.
     pub device: i32,
 }
-row!(MemoryEvent { time, bytes, address, total_allocated, total_reserved, thread, device });
+row!(MemoryEvent {
+    time,
+    bytes,
+    address,
+    total_allocated,
+    total_reserved,
+    thread,
+    device
+});
 
 /// An operator, an annotation or a GPU event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -247,11 +310,19 @@ pub(crate) enum Subject {
 
 impl Subject {
     pub fn gpu(self) -> Option<WorkId> {
-        if let Self::Gpu(event) = self { Some(event) } else { None }
+        if let Self::Gpu(event) = self {
+            Some(event)
+        } else {
+            None
+        }
     }
 
     pub fn op(self) -> Option<OpId> {
-        if let Self::Op(op) = self { Some(op) } else { None }
+        if let Self::Op(op) = self {
+            Some(op)
+        } else {
+            None
+        }
     }
 }
 

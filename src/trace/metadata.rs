@@ -16,9 +16,14 @@ pub(crate) struct DeviceProperties {
 
 impl DeviceProperties {
     pub fn among(listed: &[Self], gpu: i32) -> Option<&Self> {
-        let own = listed.iter().find(|properties| properties.id == u64::try_from(gpu).ok());
-        let is_like_all =
-            |first: &&Self| listed.iter().all(|other| (&other.name, other.sm_count) == (&first.name, first.sm_count));
+        let own = listed
+            .iter()
+            .find(|properties| properties.id == u64::try_from(gpu).ok());
+        let is_like_all = |first: &&Self| {
+            listed
+                .iter()
+                .all(|other| (&other.name, other.sm_count) == (&first.name, first.sm_count))
+        };
         // AMD's kernels carry numbers that are no index into the list.
         own.or_else(|| listed.first().filter(is_like_all))
     }
@@ -61,7 +66,11 @@ impl Metadata {
     /// Nanoseconds since 1970, where the trace has a base or counts from the epoch itself.
     pub fn wall_time(&self, time: i64) -> Option<i64> {
         const YEAR_2010_NS: i64 = 1_262_304_000_000_000_000;
-        let wall = if time >= YEAR_2010_NS { time } else { time.saturating_add(self.base_time_ns?) };
+        let wall = if time >= YEAR_2010_NS {
+            time
+        } else {
+            time.saturating_add(self.base_time_ns?)
+        };
         (wall >= YEAR_2010_NS).then_some(wall)
     }
 }

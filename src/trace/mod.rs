@@ -71,7 +71,15 @@ impl Default for Symbols {
         let mut signatures = Interner::default();
         signatures.intern(Arc::new(Signature::default()));
         let (names, threads, comms, geometries, ranks, process_texts) = Default::default();
-        Self { names, signatures, threads, comms, geometries, ranks, process_texts }
+        Self {
+            names,
+            signatures,
+            threads,
+            comms,
+            geometries,
+            ranks,
+            process_texts,
+        }
     }
 }
 
@@ -95,7 +103,11 @@ impl Trace {
 
     /// Evaluates `classify` once per distinct name instead of once per event.
     pub fn by_name<T>(&self, classify: impl Fn(&str) -> T) -> IdVec<NameId, T> {
-        self.symbols.names.values().map(|name| classify(name)).collect()
+        self.symbols
+            .names
+            .values()
+            .map(|name| classify(name))
+            .collect()
     }
 
     /// Of the operators and ranges whose names are marked.
@@ -110,12 +122,16 @@ impl Trace {
 
     /// The same for Python frames.
     pub fn time_in_frames(&self, is_marked: &IdVec<NameId, bool>) -> Intervals {
-        Intervals::union(marked_spans(&self.events.frames, is_marked, |frame| (frame.name, frame.span)))
+        Intervals::union(marked_spans(&self.events.frames, is_marked, |frame| {
+            (frame.name, frame.span)
+        }))
     }
 
     /// The same for calls of the GPU's runtime, of those that take at least so long.
     pub fn time_in_calls(&self, is_marked: &IdVec<NameId, bool>, least_time: i64) -> Intervals {
-        let mut spans = marked_spans(&self.events.launches, is_marked, |call| (call.name, call.span));
+        let mut spans = marked_spans(&self.events.launches, is_marked, |call| {
+            (call.name, call.span)
+        });
         spans.retain(|span| span.length() >= least_time);
         Intervals::union(spans)
     }
@@ -134,5 +150,7 @@ fn marked_spans<I: Id, T: Row>(
         return Vec::new();
     }
     // Reading the row again for its span lets the others be read for their names alone.
-    table.ids().select(|id| is_marked[name_and_span(table.get(id)).0].then(|| name_and_span(table.get(id)).1))
+    table.ids().select(|id| {
+        is_marked[name_and_span(table.get(id)).0].then(|| name_and_span(table.get(id)).1)
+    })
 }

@@ -52,7 +52,10 @@ impl Recording {
     pub const VERSION: u64 = 1;
 
     pub fn step(&self, number: Option<u64>) -> Option<&RecordedStep> {
-        let index = self.steps.binary_search_by_key(&number?, |step| step.step).ok()?;
+        let index = self
+            .steps
+            .binary_search_by_key(&number?, |step| step.step)
+            .ok()?;
         Some(&self.steps[index]).filter(|step| step.tokens <= MAX_TOKENS)
     }
 
@@ -66,10 +69,16 @@ impl Recording {
 
     /// `None` unless all steps have the same number of tokens.
     pub fn tokens_of_every_step(&self) -> Option<u64> {
-        if self.steps.iter().any(|step| step.tokens != self.steps[0].tokens) {
+        if self
+            .steps
+            .iter()
+            .any(|step| step.tokens != self.steps[0].tokens)
+        {
             return None;
         }
         let tokens = self.tokens_per_step?;
-        (1.0..MAX_TOKENS as f64).contains(&tokens).then_some(tokens.round() as u64)
+        (1.0..MAX_TOKENS as f64)
+            .contains(&tokens)
+            .then_some(tokens.round() as u64)
     }
 }

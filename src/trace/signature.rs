@@ -49,7 +49,11 @@ pub(crate) struct Signature {
 
 impl Arg {
     pub fn as_tensor(&self) -> Option<&Tensor> {
-        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+        if let Self::Tensor(tensor) = self {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 }
 
@@ -92,7 +96,8 @@ impl Signature {
 
 /// The product of `dims`, unless it overflows.
 pub(crate) fn element_count(dims: &[u64]) -> Option<u64> {
-    dims.iter().try_fold(1, |count: u64, &dim| count.checked_mul(dim))
+    dims.iter()
+        .try_fold(1, |count: u64, &dim| count.checked_mul(dim))
 }
 
 impl Tensor {
@@ -105,9 +110,18 @@ impl fmt::Display for Arg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Absent => write!(f, "_"),
-            Self::Tensor(tensor) => write!(f, "{}[{}]", tensor.dtype.name(), joined(&tensor.dims, ",")),
+            Self::Tensor(tensor) => {
+                write!(f, "{}[{}]", tensor.dtype.name(), joined(&tensor.dims, ","))
+            }
             Self::TensorList(list) => {
-                write!(f, "({})", joined(list.iter().map(|dims| format!("[{}]", joined(dims, ","))), ","))
+                write!(
+                    f,
+                    "({})",
+                    joined(
+                        list.iter().map(|dims| format!("[{}]", joined(dims, ","))),
+                        ","
+                    )
+                )
             }
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(bits) => write!(f, "{:?}", f64::from_bits(*bits)),
@@ -124,9 +138,9 @@ impl Signature {
         let arg = |word: &str| match word {
             "_" => Arg::Absent,
             "?" => Arg::Unrecorded,
-            _ if word.starts_with('(') => {
-                Arg::TensorList(serde_json::from_str(&word.replace('(', "[").replace(')', "]")).unwrap())
-            }
+            _ if word.starts_with('(') => Arg::TensorList(
+                serde_json::from_str(&word.replace('(', "[").replace(')', "]")).unwrap(),
+            ),
             _ if word.starts_with('[') => Arg::IntList(serde_json::from_str(word).unwrap()),
             _ if word.ends_with(']') => {
                 let (shape, strides) = word.split_once('/').unwrap_or((word, "[]"));
@@ -137,8 +151,14 @@ impl Signature {
                     strides: serde_json::from_str(strides).unwrap(),
                 })
             }
-            _ => word.parse().map_or_else(|_| Arg::Float(word.parse::<f64>().unwrap().to_bits()), Arg::Int),
+            _ => word.parse().map_or_else(
+                |_| Arg::Float(word.parse::<f64>().unwrap().to_bits()),
+                Arg::Int,
+            ),
         };
-        Self { args: text.split_whitespace().map(arg).collect(), ..Self::default() }
+        Self {
+            args: text.split_whitespace().map(arg).collect(),
+            ..Self::default()
+        }
     }
 }

@@ -18,7 +18,12 @@ pub fn command(args: &[&str]) -> Command {
 
 pub fn run(args: &[&str], status: i32) -> Output {
     let output = command(args).output().unwrap();
-    assert_eq!(output.status.code(), Some(status), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{args:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     output
 }
 
@@ -47,19 +52,31 @@ pub fn listed(folder: &str, column: &str) -> Vec<String> {
     let mut reader = csv::Reader::from_path(format!("{folder}/traces.csv")).unwrap();
     reader
         .deserialize()
-        .map(|row: csv::Result<std::collections::HashMap<String, String>>| row.unwrap()[column].clone())
+        .map(
+            |row: csv::Result<std::collections::HashMap<String, String>>| {
+                row.unwrap()[column].clone()
+            },
+        )
         .collect()
 }
 
 pub fn codes(document: &Value) -> Vec<&str> {
-    document["diagnostics"].as_array().unwrap().iter().map(|found| found["code"].as_str().unwrap()).collect()
+    document["diagnostics"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|found| found["code"].as_str().unwrap())
+        .collect()
 }
 
 pub fn read_json(path: impl AsRef<Path>) -> Value {
     let bytes = std::fs::read(path).unwrap();
     if bytes.starts_with(&[0x1f, 0x8b]) {
         // This decoder stops after one member, and checks the checksum.
-        return serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(&bytes[..]))).unwrap();
+        return serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(
+            &bytes[..],
+        )))
+        .unwrap();
     }
     serde_json::from_slice(&bytes).unwrap()
 }
@@ -72,7 +89,11 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[track_caller]
 pub fn assert_near(got: &Value, want: f64) {
-    assert!(got.as_f64().is_some_and(|got| (got - want).abs() <= 1e-3 * want.abs()), "{got} is not {want}");
+    assert!(
+        got.as_f64()
+            .is_some_and(|got| (got - want).abs() <= 1e-3 * want.abs()),
+        "{got} is not {want}"
+    );
 }
 
 pub struct Scratch(tempfile::TempDir);
@@ -94,9 +115,16 @@ impl Scratch {
     }
 
     pub fn copy_folder(&self, source: &str, name: &str) {
-        for file in walkdir::WalkDir::new(source).into_iter().flatten().filter(|entry| entry.path().is_file()) {
+        for file in walkdir::WalkDir::new(source)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.path().is_file())
+        {
             let inside = file.path().strip_prefix(source).unwrap().display();
-            self.write(&format!("{name}/{inside}"), std::fs::read(file.path()).unwrap());
+            self.write(
+                &format!("{name}/{inside}"),
+                std::fs::read(file.path()).unwrap(),
+            );
         }
     }
 
@@ -126,14 +154,22 @@ pub struct Synthetic {
 
 impl Synthetic {
     pub fn new() -> Self {
-        let device = json!({"id": 0, "name": "NVIDIA H100 80GB HBM3", "numSms": 132, "warpSize": 32});
-        Self { root: json!({"deviceProperties": [device], "traceEvents": []}), device: 0, next_id: 100 }
+        let device =
+            json!({"id": 0, "name": "NVIDIA H100 80GB HBM3", "numSms": 132, "warpSize": 32});
+        Self {
+            root: json!({"deviceProperties": [device], "traceEvents": []}),
+            device: 0,
+            next_id: 100,
+        }
     }
 
     pub fn event(&mut self, cat: &str, name: &str, [ts, dur]: [f64; 2], args: Value) -> &mut Self {
-        let (pid, tid) = if cat == "kernel" || cat.starts_with("gpu_") { (self.device, 7) } else { (50, 50) };
-        let event =
-            json!({"ph": "X", "cat": cat, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args});
+        let (pid, tid) = if cat == "kernel" || cat.starts_with("gpu_") {
+            (self.device, 7)
+        } else {
+            (50, 50)
+        };
+        let event = json!({"ph": "X", "cat": cat, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args});
         self.root["traceEvents"].as_array_mut().unwrap().push(event);
         self
     }
@@ -151,11 +187,15 @@ impl Synthetic {
         self.next_id += 1;
         let args = json!({"correlation": self.next_id, "device": self.device});
         for (name, span) in kernels {
-            let cat = [("Memset", "gpu_memset"), ("Memcpy", "gpu_memcpy"), ("", "kernel")]
-                .iter()
-                .find(|(start, _)| name.starts_with(start))
-                .unwrap()
-                .1;
+            let cat = [
+                ("Memset", "gpu_memset"),
+                ("Memcpy", "gpu_memcpy"),
+                ("", "kernel"),
+            ]
+            .iter()
+            .find(|(start, _)| name.starts_with(start))
+            .unwrap()
+            .1;
             self.event(cat, name, *span, args.clone());
         }
         self.event("cuda_runtime", api, [at, 1.0], args)
@@ -166,13 +206,27 @@ impl Synthetic {
     }
 
     /// An operator at `at` that launches one kernel.
-    pub fn run(&mut self, name: &str, at: f64, args: Value, kernel: &str, span: [f64; 2]) -> &mut Self {
-        self.op(name, [at, 4.0], args).launch(at + 1.0, kernel, span)
+    pub fn run(
+        &mut self,
+        name: &str,
+        at: f64,
+        args: Value,
+        kernel: &str,
+        span: [f64; 2],
+    ) -> &mut Self {
+        self.op(name, [at, 4.0], args)
+            .launch(at + 1.0, kernel, span)
     }
 
     /// A product of two 1000×1000 bf16 matrices: 2 GFLOP and 6 MB.
     pub fn mm(&mut self, at: f64, span: [f64; 2]) -> &mut Self {
-        self.run("aten::mm", at, tensors(BF16, &[&[1000, 1000], &[1000, 1000]]), "gemm", span)
+        self.run(
+            "aten::mm",
+            at,
+            tensors(BF16, &[&[1000, 1000], &[1000, 1000]]),
+            "gemm",
+            span,
+        )
     }
 
     pub fn save(&self, scratch: &Scratch, name: &str) -> String {

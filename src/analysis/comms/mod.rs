@@ -53,10 +53,16 @@ impl Comms {
     pub fn of(job: &Job) -> Self {
         let ranks = &job.ranks;
         let mut diagnostics = Vec::new();
-        let rows: Vec<CommRow> = job.calls.iter().map(|call| CommRow::of(call, ranks)).collect();
+        let rows: Vec<CommRow> = job
+            .calls
+            .iter()
+            .map(|call| CommRow::of(call, ranks))
+            .collect();
         let blame = straggler::Blame::of(&job.calls, ranks);
         let network = Network::of(job);
-        let has_slow_link = network.as_ref().is_some_and(|network| network.slow_link.is_some());
+        let has_slow_link = network
+            .as_ref()
+            .is_some_and(|network| network.slow_link.is_some());
         let (late_ranks, straggler_evidence) = blame.stragglers(ranks, has_slow_link);
         let assumed = rows.iter().filter(|row| row.group_size_assumed).count();
         if assumed > 0 {

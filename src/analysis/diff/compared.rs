@@ -32,12 +32,17 @@ impl<'a> RankSteps<'a> {
     /// `rows` are of all ranks, in their order.
     fn new(view: &'a View, rows: &[StepRow]) -> Self {
         let rank = view.trace.metadata.rank;
-        let own = &rows[rows.partition_point(|row| row.rank < rank)..rows.partition_point(|row| row.rank <= rank)];
+        let own = &rows[rows.partition_point(|row| row.rank < rank)
+            ..rows.partition_point(|row| row.rank <= rank)];
         let numbers: FxHashSet<_> = own.iter().map(|row| row.step).collect();
         let mut by_step = phases(view);
         by_step.retain(|row| numbers.contains(&row.step));
         let steps = own.iter().map(|row| row.id).zip(likenesses(own)).collect();
-        Self { view, steps, phases: mean_phases(&by_step, own.len()) }
+        Self {
+            view,
+            steps,
+            phases: mean_phases(&by_step, own.len()),
+        }
     }
 
     fn parts(&self, rules: &[Rule]) -> Vec<(Subject, f64)> {
@@ -45,11 +50,17 @@ impl<'a> RankSteps<'a> {
             Subject::Headline(_) => None,
             Subject::Operator(name) => operators::time_of(self, name),
             Subject::Phase(name) => {
-                let row = self.phases.iter().find(|row| row.phase.eq_ignore_ascii_case(name))?;
+                let row = self
+                    .phases
+                    .iter()
+                    .find(|row| row.phase.eq_ignore_ascii_case(name))?;
                 Some(row.host_us.max(row.time_us))
             }
         };
-        rules.iter().filter_map(|rule| Some((rule.subject.clone(), value(&rule.subject)?))).collect()
+        rules
+            .iter()
+            .filter_map(|rule| Some((rule.subject.clone(), value(&rule.subject)?)))
+            .collect()
     }
 }
 
@@ -58,7 +69,12 @@ impl<'a> Compared<'a> {
         let Side { figures, trace } = side;
         let mut metrics = figures.metrics(workload);
         let Some(mut trace) = trace else {
-            return Ok(Self { rank: None, figures, metrics, parts: Vec::new() });
+            return Ok(Self {
+                rank: None,
+                figures,
+                metrics,
+                parts: Vec::new(),
+            });
         };
         if let Some(workload) = workload {
             trace.steps.retain(|step| workload.includes(step));
@@ -71,14 +87,24 @@ impl<'a> Compared<'a> {
             }
         }
         metrics.each_step = trace.steps;
-        Ok(Self { rank: Some(rank), figures, metrics, parts })
+        Ok(Self {
+            rank: Some(rank),
+            figures,
+            metrics,
+            parts,
+        })
     }
 
     /// An operator's or a phase's is the slowest rank's, since the others wait for that.
     pub fn value(&self, subject: &Subject) -> Option<f64> {
         match subject {
             Subject::Headline(metric) => self.metrics.get(*metric),
-            _ => self.parts.iter().filter(|(own, _)| own == subject).map(|&(_, value)| value).reduce(f64::max),
+            _ => self
+                .parts
+                .iter()
+                .filter(|(own, _)| own == subject)
+                .map(|&(_, value)| value)
+                .reduce(f64::max),
         }
     }
 }

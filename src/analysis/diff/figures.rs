@@ -51,8 +51,13 @@ impl RankFigures {
 
     /// Over all steps, or over the iterations of one workload.
     pub fn mean_step(&self, workload: Option<&Workload>) -> Option<MeanStep> {
-        let Some(workload) = workload else { return self.per_step.clone() };
-        let mean = self.workloads.iter().find(|mean| mean.workload == *workload)?;
+        let Some(workload) = workload else {
+            return self.per_step.clone();
+        };
+        let mean = self
+            .workloads
+            .iter()
+            .find(|mean| mean.workload == *workload)?;
         Some(mean.per_step.clone())
     }
 }
@@ -67,7 +72,11 @@ impl RunFigures {
         diagnostics: Vec<Diagnostic>,
     ) -> Self {
         let ranks = match job {
-            Some(job) => job.digests.iter().map(|digest| RankFigures::of(&digest.summary)).collect(),
+            Some(job) => job
+                .digests
+                .iter()
+                .map(|digest| RankFigures::of(&digest.summary))
+                .collect(),
             None => vec![RankFigures {
                 rank: view.trace.metadata.rank,
                 per_step: step_average(view, steps).as_ref().map(MeanStep::from),
@@ -90,7 +99,11 @@ impl RunFigures {
 
     /// The headline figures over all steps, or over an engine's iterations of one workload.
     pub(super) fn metrics(&self, workload: Option<&Workload>) -> Metrics {
-        let ranks: Vec<Option<MeanStep>> = self.ranks.iter().map(|rank| rank.mean_step(workload)).collect();
+        let ranks: Vec<Option<MeanStep>> = self
+            .ranks
+            .iter()
+            .map(|rank| rank.mean_step(workload))
+            .collect();
         let mean = MeanStep::of_job(&ranks, self.replicas);
         Metrics {
             path: self.path.clone(),
@@ -111,6 +124,8 @@ impl RunFigures {
 
     /// The first diagnostic that has one of these codes.
     pub(super) fn diagnostic(&self, codes: &[Code]) -> Option<&Diagnostic> {
-        self.diagnostics.iter().find(|found| codes.iter().any(|&code| found.code == code))
+        self.diagnostics
+            .iter()
+            .find(|found| codes.iter().any(|&code| found.code == code))
     }
 }

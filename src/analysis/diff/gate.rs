@@ -11,7 +11,12 @@ use serde::Serialize;
 use std::str::FromStr;
 
 /// With each of these, some kernels have no operator, so an operator may have run more often than the trace shows.
-const HIDING_OPERATORS: [Code; 4] = [Code::NoOperators, Code::NoCapture, Code::CaptureMismatch, Code::CaptureAmbiguous];
+const HIDING_OPERATORS: [Code; 4] = [
+    Code::NoOperators,
+    Code::NoCapture,
+    Code::CaptureMismatch,
+    Code::CaptureAmbiguous,
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -53,18 +58,27 @@ pub(crate) struct RuleResult {
 
 impl Subject {
     fn named(name: &str) -> Option<Self> {
-        match name.split_once(':').map(|(kind, own)| (kind.trim().to_ascii_lowercase(), own.trim().to_owned())) {
+        match name
+            .split_once(':')
+            .map(|(kind, own)| (kind.trim().to_ascii_lowercase(), own.trim().to_owned()))
+        {
             Some((kind, own)) if kind == "op" && !own.is_empty() => Some(Self::Operator(own)),
             Some((kind, own)) if kind == "phase" && !own.is_empty() => Some(Self::Phase(own)),
             _ => {
-                let name =
-                    name.to_ascii_lowercase().replace(' ', "").replace('-', "_").replace("communication", "comm");
+                let name = name
+                    .to_ascii_lowercase()
+                    .replace(' ', "")
+                    .replace('-', "_")
+                    .replace("communication", "comm");
                 let name = if name == "comm" {
                     "exposed_comm"
                 } else {
                     name.trim_end_matches("_us").trim_end_matches("_bytes")
                 };
-                Metric::ALL.into_iter().find(|&metric| name == metric).map(Self::Headline)
+                Metric::ALL
+                    .into_iter()
+                    .find(|&metric| name == metric)
+                    .map(Self::Headline)
             }
         }
     }
@@ -93,7 +107,12 @@ impl FromStr for Rule {
             let (name, limit) = text.rsplit_once(['>', '<'])?;
             let subject = Subject::named(name)?;
             let limit = subject.limit(&limit.replace(' ', ""))?;
-            Some(Self { text: text.to_owned(), subject, trips_above: text[name.len()..].starts_with('>'), limit })
+            Some(Self {
+                text: text.to_owned(),
+                subject,
+                trips_above: text[name.len()..].starts_with('>'),
+                limit,
+            })
         };
         parse().ok_or_else(|| {
             format!(
@@ -120,7 +139,13 @@ impl Rule {
             Err(error) => return Err(error),
         };
         let after = self.value_in(new, base)?;
-        let change = before.map(|before| if before == after { 0.0 } else { (after - before) / before });
+        let change = before.map(|before| {
+            if before == after {
+                0.0
+            } else {
+                (after - before) / before
+            }
+        });
         let (value, limit) = match self.limit {
             Threshold::Change(limit) => (change.unwrap_or(0.0), limit),
             Threshold::Value(limit) => (after, limit),
@@ -128,7 +153,11 @@ impl Rule {
         Ok(RuleResult {
             rule: self.text.clone(),
             change_fraction: change.filter(|change| change.is_finite()),
-            tripped: if self.trips_above { value > limit } else { value < limit },
+            tripped: if self.trips_above {
+                value > limit
+            } else {
+                value < limit
+            },
             value: after,
             subject: self.subject.clone(),
             is_relative: matches!(self.limit, Threshold::Change(_)),
@@ -140,19 +169,32 @@ impl Rule {
         let value = run.value(&self.subject);
         let is_in_neither = value.is_none() && other.value(&self.subject).is_none();
         let (name, known) = match &self.subject {
-            Subject::Headline(metric) => (metric.name(), value.ok_or_else(|| remedy_for_unknown(*metric, run))),
+            Subject::Headline(metric) => (
+                metric.name(),
+                value.ok_or_else(|| remedy_for_unknown(*metric, run)),
+            ),
             Subject::Operator(name) | Subject::Phase(name) if run.rank.is_none() => {
                 (name.as_str(), Err("give the trace itself".to_owned()))
             }
-            Subject::Operator(name) | Subject::Phase(name) if is_in_neither => {
-                (name.as_str(), Err(format!("neither run has that name; see {}", Control::Ops)))
-            }
-            Subject::Operator(name) => (name.as_str(), operator_time(name, value, &run.figures, &other.figures)),
+            Subject::Operator(name) | Subject::Phase(name) if is_in_neither => (
+                name.as_str(),
+                Err(format!("neither run has that name; see {}", Control::Ops)),
+            ),
+            Subject::Operator(name) => (
+                name.as_str(),
+                operator_time(name, value, &run.figures, &other.figures),
+            ),
             // A range that was renamed, or not recorded, would pass for ever if it counted as no time.
-            Subject::Phase(name) => (name.as_str(), value.ok_or("only the other run has that phase or range".into())),
+            Subject::Phase(name) => (
+                name.as_str(),
+                value.ok_or("only the other run has that phase or range".into()),
+            ),
         };
         known.map_err(|remedy| {
-            let problem = format!("its {name} is unknown, and the rule '{}' needs it; {remedy}", self.text);
+            let problem = format!(
+                "its {name} is unknown, and the rule '{}' needs it; {remedy}",
+                self.text
+            );
             Error::input(&run.figures.input, problem)
         })
     }
@@ -174,7 +216,8 @@ fn operator_time(
         };
     };
     // A kernel's family is known from its own name, and two runs that both hide operators still compare.
-    let is_comparable = Family::from_name(name).is_some() || other.diagnostic(&HIDING_OPERATORS).is_some();
+    let is_comparable =
+        Family::from_name(name).is_some() || other.diagnostic(&HIDING_OPERATORS).is_some();
     match hidden {
         Some(reason) if !is_comparable => Err(reason.message.clone()),
         _ => Ok(time),

@@ -62,7 +62,9 @@ impl Diff {
     /// It fails if there are rules, and the runs are not sound enough to check them.
     pub fn of(base: Side, new: Side, rules: &[Rule]) -> Result<Self> {
         if rules.len() > MAX_RULES {
-            return Err(Error::usage(format!("there are over {MAX_RULES} rules; check them in several comparisons")));
+            return Err(Error::usage(format!(
+                "there are over {MAX_RULES} rules; check them in several comparisons"
+            )));
         }
         let overlap = Overlap::of(&base.figures, &new.figures);
         if !rules.is_empty() {
@@ -73,21 +75,32 @@ impl Diff {
         }
         let mut diagnostics = Vec::new();
         for run in [&base.figures, &new.figures] {
-            diagnostics.extend(run.diagnostics.iter().map(|found| found.clone().about(&run.input)));
+            diagnostics.extend(
+                run.diagnostics
+                    .iter()
+                    .map(|found| found.clone().about(&run.input)),
+            );
         }
         diagnostics.extend(overlap.diagnostic(&base.figures, &new.figures));
         diagnostics.extend(soundness::definitions_warning(&base.figures, &new.figures));
 
         let base = Compared::new(base, overlap.workload(), rules)?;
         let new = Compared::new(new, overlap.workload(), rules)?;
-        let rules: Vec<RuleResult> = rules.iter().map(|rule| rule.check(&base, &new)).collect::<Result<_>>()?;
+        let rules: Vec<RuleResult> = rules
+            .iter()
+            .map(|rule| rule.check(&base, &new))
+            .collect::<Result<_>>()?;
         let change = |metric: Metric| {
-            let (before, after) = (base.metrics.per_step(metric)?, new.metrics.per_step(metric)?);
+            let (before, after) = (
+                base.metrics.per_step(metric)?,
+                new.metrics.per_step(metric)?,
+            );
             // What a rule fails is no noise.
-            let fails =
-                |rule: &RuleResult| rule.tripped && rule.is_relative && rule.subject == Subject::Headline(metric);
-            let is_noise =
-                before.change_to(after) == Change::Noise && !(rules.iter().any(fails) && before.mean != after.mean);
+            let fails = |rule: &RuleResult| {
+                rule.tripped && rule.is_relative && rule.subject == Subject::Headline(metric)
+            };
+            let is_noise = before.change_to(after) == Change::Noise
+                && !(rules.iter().any(fails) && before.mean != after.mean);
             let change = match (after.mean > before.mean) == metric.is_better_higher() {
                 _ if is_noise => Change::Noise,
                 true => Change::Faster,
@@ -97,7 +110,20 @@ impl Diff {
         };
         let changes = Metric::ALL.into_iter().filter_map(change).collect();
         let tables = |(base, new)| (operators::rows(base, new), structure::rows(base, new));
-        let (rows, structure) = base.rank.as_ref().zip(new.rank.as_ref()).map(tables).unwrap_or_default();
-        Ok(Self { base: base.metrics, new: new.metrics, rows, rules, changes, diagnostics, structure })
+        let (rows, structure) = base
+            .rank
+            .as_ref()
+            .zip(new.rank.as_ref())
+            .map(tables)
+            .unwrap_or_default();
+        Ok(Self {
+            base: base.metrics,
+            new: new.metrics,
+            rows,
+            rules,
+            changes,
+            diagnostics,
+            structure,
+        })
     }
 }

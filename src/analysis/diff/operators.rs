@@ -29,27 +29,44 @@ column_type!(Text: Change);
 /// Calls and time per step on the busiest device, in the order of the labels.
 fn by_label(run: &RankSteps, with_shapes: bool) -> Vec<(String, (f64, PerStep))> {
     let view = run.view;
-    let (ledger, processor, steps) = (&view.ledger, view.main_processor(), run.steps.len().max(1) as f64);
+    let (ledger, processor, steps) = (
+        &view.ledger,
+        view.main_processor(),
+        run.steps.len().max(1) as f64,
+    );
     let name = |price: &Price| match price {
         _ if with_shapes => price.label(&view.trace),
         Price { family, .. } if family.is_product() => family.name().to_owned(),
         _ => operation(view.trace.name(price.name)),
     };
     let labels: IdVec<PriceId, String> = ledger.prices.iter().map(name).collect();
-    let mut sums = view.fold_calls(|sums: &mut FastIndexMap<(&str, StepId), (u64, i64)>, _, call| {
-        if let Some(step) = call.step.filter(|step| call.processor == processor && run.steps.contains_key(step)) {
-            let (calls, time) = sums.entry((&labels[call.price], step)).or_default();
-            (*calls, *time) = (*calls + 1, *time + call.time);
-        }
-    });
+    let mut sums = view.fold_calls(
+        |sums: &mut FastIndexMap<(&str, StepId), (u64, i64)>, _, call| {
+            if let Some(step) = call
+                .step
+                .filter(|step| call.processor == processor && run.steps.contains_key(step))
+            {
+                let (calls, time) = sums.entry((&labels[call.price], step)).or_default();
+                (*calls, *time) = (*calls + 1, *time + call.time);
+            }
+        },
+    );
     sums.sort_unstable_keys();
-    let sums: Vec<_> = sums.into_iter().map(|((label, step), (calls, time))| (label, step, calls, time)).collect();
+    let sums: Vec<_> = sums
+        .into_iter()
+        .map(|((label, step), (calls, time))| (label, step, calls, time))
+        .collect();
     let per_step = |in_steps: &[(&str, StepId, u64, i64)]| {
-        let calls = in_steps.iter().map(|&(_, _, calls, _)| calls as f64).sum::<f64>() / steps;
+        let calls = in_steps
+            .iter()
+            .map(|&(_, _, calls, _)| calls as f64)
+            .sum::<f64>()
+            / steps;
         // Noise is how one call's time varies, not whether a step has any. Only a label with shapes means equal work.
         let likeness = |step: &StepId| (!with_shapes).then(|| run.steps[step]);
-        let scaled =
-            in_steps.iter().map(|&(_, step, count, time)| (likeness(&step), micros(time) / count as f64 * calls));
+        let scaled = in_steps
+            .iter()
+            .map(|&(_, step, count, time)| (likeness(&step), micros(time) / count as f64 * calls));
         let mean = in_steps.iter().map(|&(.., time)| micros(time)).sum::<f64>() / steps;
         (in_steps[0].0.to_owned(), (calls, PerStep::of(mean, scaled)))
     };
@@ -63,21 +80,29 @@ pub(super) fn time_of(run: &RankSteps, wanted: &str) -> Option<f64> {
         let name = view.trace.name(price.name);
         name == wanted || aten_name(name) == Some(wanted) || price.label(&view.trace) == wanted
     };
-    let (meant, main): (IdVec<PriceId, bool>, _) =
-        (view.ledger.prices.iter().map(is_meant).collect(), view.main_processor());
+    let (meant, main): (IdVec<PriceId, bool>, _) = (
+        view.ledger.prices.iter().map(is_meant).collect(),
+        view.main_processor(),
+    );
     let time: Option<i64> = view.ledger.calls.ids().sum(|id| {
         let call = view.ledger.calls.get(id);
         let is_meant = meant[call.price] || wanted == view.ledger.family(&call);
-        (is_meant && call.processor == main && run.steps.contains_key(&call.step?)).then_some(Some(call.time))
+        (is_meant && call.processor == main && run.steps.contains_key(&call.step?))
+            .then_some(Some(call.time))
     });
     ratio(micros(time?), run.steps.len() as f64)
 }
 
 /// Largest change first.
 pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
-    let with_shapes = [base, new].iter().all(|run| run.view.trace.has_shapes() || run.view.fit.model_name.is_some());
+    let with_shapes = [base, new]
+        .iter()
+        .all(|run| run.view.trace.has_shapes() || run.view.fit.model_name.is_some());
     let row = |label: String, base: Option<(f64, PerStep)>, new: Option<(f64, PerStep)>| {
-        let (base_us, new_us) = (base.map(|(_, time)| time.mean), new.map(|(_, time)| time.mean));
+        let (base_us, new_us) = (
+            base.map(|(_, time)| time.mean),
+            new.map(|(_, time)| time.mean),
+        );
         DiffRow {
             label,
             base_calls: base.map_or(0.0, |(calls, _)| calls),
@@ -93,7 +118,10 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
             },
         }
     };
-    let (before, mut after) = (by_label(base, with_shapes), by_label(new, with_shapes).into_iter().peekable());
+    let (before, mut after) = (
+        by_label(base, with_shapes),
+        by_label(new, with_shapes).into_iter().peekable(),
+    );
     let mut rows = Vec::with_capacity(before.len());
     for (label, base) in before {
         while let Some((label, new)) = after.next_if(|(other, _)| *other < label) {
@@ -103,6 +131,11 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
         rows.push(row(label, Some(base), new.map(|(_, new)| new)));
     }
     rows.extend(after.map(|(label, new)| row(label, None, Some(new))));
-    rows.sort_unstable_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()).then_with(|| a.label.cmp(&b.label)));
+    rows.sort_unstable_by(|a, b| {
+        b.change_us
+            .abs()
+            .total_cmp(&a.change_us.abs())
+            .then_with(|| a.label.cmp(&b.label))
+    });
     rows
 }

@@ -43,7 +43,9 @@ struct SavedSummary {
 }
 
 /// Tells a field that is null from one that is missing.
-fn present<'de, D: Deserializer<'de>>(field: D) -> std::result::Result<Option<Option<u64>>, D::Error> {
+fn present<'de, D: Deserializer<'de>>(
+    field: D,
+) -> std::result::Result<Option<Option<u64>>, D::Error> {
     Option::deserialize(field).map(Some)
 }
 
@@ -53,7 +55,10 @@ impl SavedSummary {
         if let Some(stated) = self.replicas {
             return stated;
         }
-        let is_engine = self.step_kinds.iter().any(|saved| BatchKind::ALL.iter().any(|kind| saved.kind == kind.name()));
+        let is_engine = self
+            .step_kinds
+            .iter()
+            .any(|saved| BatchKind::ALL.iter().any(|kind| saved.kind == kind.name()));
         (self.ranks.len() <= 1 || is_engine).then_some(1)
     }
 }
@@ -79,7 +84,9 @@ struct SavedDiagnostic {
 impl SavedDiagnostic {
     /// `None` for those that do not bear on a comparison, and for codes that only a later release knows.
     fn restored(self) -> Option<Diagnostic> {
-        let code = Code::ALL.into_iter().find(|code| code.name() == self.code)?;
+        let code = Code::ALL
+            .into_iter()
+            .find(|code| code.name() == self.code)?;
         let severity = match code {
             // These concern the rows of the operator table, which a comparison does not use.
             Code::AboveRoof | Code::NoPeak => return None,
@@ -87,7 +94,12 @@ impl SavedDiagnostic {
             _ if self.severity == "note" => return None,
             _ => Severity::Warning,
         };
-        Some(Diagnostic { code: code.name(), severity, count: self.count, message: self.message })
+        Some(Diagnostic {
+            code: code.name(),
+            severity,
+            count: self.count,
+            message: self.message,
+        })
     }
 }
 
@@ -104,14 +116,21 @@ impl RunFigures {
         };
         let signature: Signature = serde_json::from_slice(text).map_err(damaged)?;
         if signature.schema_version > SCHEMA_VERSION {
-            let problem = format!("it has schema version {}; upgrade rooftrace to read it", signature.schema_version);
+            let problem = format!(
+                "it has schema version {}; upgrade rooftrace to read it",
+                signature.schema_version
+            );
             return Err(Error::input(path, problem));
         }
         let summary: SavedSummary = serde_json::from_slice(text).map_err(damaged)?;
         let replicas = summary.replicas();
         let mut ranks = summary.ranks;
         if ranks.is_empty() {
-            ranks.push(RankFigures { rank: summary.rank, per_step: summary.per_step, workloads: summary.workloads });
+            ranks.push(RankFigures {
+                rank: summary.rank,
+                per_step: summary.per_step,
+                workloads: summary.workloads,
+            });
         }
         Ok(Self {
             input: path.to_owned(),
@@ -123,7 +142,11 @@ impl RunFigures {
             definitions: summary.definitions.unwrap_or(FIRST_DEFINITIONS),
             peak_memory_bytes: summary.peak_memory_bytes,
             ranks,
-            diagnostics: summary.diagnostics.into_iter().filter_map(SavedDiagnostic::restored).collect(),
+            diagnostics: summary
+                .diagnostics
+                .into_iter()
+                .filter_map(SavedDiagnostic::restored)
+                .collect(),
         })
     }
 }

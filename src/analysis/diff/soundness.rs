@@ -12,7 +12,12 @@ use crate::units::ranges;
 use std::collections::BTreeSet;
 
 /// With each of these, either work is missing, or the folder holds another recording that may be the one meant.
-const FAULTS: [Code; 4] = [Code::UnreadableRank, Code::Truncated, Code::LostRecords, Code::OtherJob];
+const FAULTS: [Code; 4] = [
+    Code::UnreadableRank,
+    Code::Truncated,
+    Code::LostRecords,
+    Code::OtherJob,
+];
 
 /// Fails, with the first reason, unless rules can be trusted on the two runs.
 pub(super) fn check(base: &RunFigures, new: &RunFigures) -> Result<()> {
@@ -57,7 +62,8 @@ fn fault_of(run: &RunFigures) -> Option<&Diagnostic> {
 
 fn lacks_gpu_work(run: &RunFigures, other: &RunFigures) -> bool {
     let lost_its_kernels = |run: &RunFigures| run.diagnostic(&[Code::NoDeviceWork]).is_some();
-    (run.timed_on != "gpu" && other.timed_on == "gpu") || (lost_its_kernels(run) && !lost_its_kernels(other))
+    (run.timed_on != "gpu" && other.timed_on == "gpu")
+        || (lost_its_kernels(run) && !lost_its_kernels(other))
 }
 
 fn rank_numbers(run: &RunFigures) -> BTreeSet<u64> {
@@ -112,9 +118,16 @@ pub(super) fn check_definition(metric: Metric, base: &RunFigures, new: &RunFigur
     if base.definitions == new.definitions {
         return Ok(());
     }
-    let (older, newer) = if base.definitions < new.definitions { (base, new) } else { (new, base) };
+    let (older, newer) = if base.definitions < new.definitions {
+        (base, new)
+    } else {
+        (new, base)
+    };
     if newer.definitions > DEFINITIONS {
-        return Err(refusal(newer, "a later release saved it, with other definitions; upgrade rooftrace"));
+        return Err(refusal(
+            newer,
+            "a later release saved it, with other definitions; upgrade rooftrace",
+        ));
     }
     // Version 1 began a run at its first kernel, counted unrecorded time as idle, and inferred no steps.
     let has_changed = match metric {
@@ -137,7 +150,11 @@ pub(super) fn definitions_warning(base: &RunFigures, new: &RunFigures) -> Option
     if base.definitions == new.definitions {
         return None;
     }
-    let saved = if base.definitions == DEFINITIONS { new } else { base };
+    let saved = if base.definitions == DEFINITIONS {
+        new
+    } else {
+        base
+    };
     let message = "another release saved it, with other definitions of span, idle time and MFU, so those do not \
                    compare; save the baseline again";
     Some(Diagnostic::warning(Code::OldDefinitions, 1, message).about(&saved.input))

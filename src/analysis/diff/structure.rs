@@ -21,12 +21,28 @@ type Counts = BTreeMap<(Option<&'static str>, Stage), f64>;
 fn counts(run: &RankSteps) -> Counts {
     let (view, mut counts) = (run.view, Counts::new());
     for stage in Stage::ALL.into_iter().filter(|_| view.ledger.on_gpu) {
-        counts.extend(run.phases.iter().find(|row| &*row.phase == stage).map(|row| ((None, stage), row.launches)));
+        counts.extend(
+            run.phases
+                .iter()
+                .find(|row| &*row.phase == stage)
+                .map(|row| ((None, stage), row.launches)),
+        );
     }
-    let is_compared = |time: i64| view.links.steps.at(time).is_some_and(|step| run.steps.contains_key(&step));
-    for call in view.ledger.collectives.iter().filter(|call| is_compared(call.launched)) {
-        *counts.entry((Some(call.what.kind.name()), view.stages.at(call.launched))).or_default() +=
-            1.0 / run.steps.len() as f64;
+    let is_compared = |time: i64| {
+        view.links
+            .steps
+            .at(time)
+            .is_some_and(|step| run.steps.contains_key(&step))
+    };
+    for call in view
+        .ledger
+        .collectives
+        .iter()
+        .filter(|call| is_compared(call.launched))
+    {
+        *counts
+            .entry((Some(call.what.kind.name()), view.stages.at(call.launched)))
+            .or_default() += 1.0 / run.steps.len() as f64;
     }
     counts
 }
@@ -35,7 +51,8 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
     let (before, after) = (counts(base), counts(new));
     let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
     let row = |key: (Option<&'static str>, Stage)| {
-        let [base, new] = [&before, &after].map(|counts| (counts.get(&key).unwrap_or(&0.0) * 1e3).round() / 1e3);
+        let [base, new] =
+            [&before, &after].map(|counts| (counts.get(&key).unwrap_or(&0.0) * 1e3).round() / 1e3);
         ((base - new).abs() > 0.01 * base).then(|| StructureRow {
             what: key.0.unwrap_or("launches"),
             phase: key.1.name(),

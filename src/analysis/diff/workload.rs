@@ -31,12 +31,20 @@ impl Overlap {
         let mut of_one_size = None;
         let mut of_any_size = None;
         for (workload, base_count) in base_counts {
-            let Some(&new_count) = new_counts.get(workload) else { continue };
-            let best = if workload.tokens.is_some() { &mut of_one_size } else { &mut of_any_size };
+            let Some(&new_count) = new_counts.get(workload) else {
+                continue;
+            };
+            let best = if workload.tokens.is_some() {
+                &mut of_one_size
+            } else {
+                &mut of_any_size
+            };
             *best = Some((base_count.min(new_count), workload)).max(*best);
         }
         match (of_one_size, of_any_size) {
-            (Some((count, workload)), Some((most, _))) if count.saturating_mul(SAME_SIZE_ONE_IN) >= most => {
+            (Some((count, workload)), Some((most, _)))
+                if count.saturating_mul(SAME_SIZE_ONE_IN) >= most =>
+            {
                 Self::Shared(workload.clone())
             }
             (_, Some((_, workload))) => Self::Shared(workload.clone()),
@@ -55,7 +63,9 @@ impl Overlap {
     pub fn diagnostic(&self, base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
         let workload = match self {
             Self::NotEngines => return None,
-            Self::Nothing => return Some(Diagnostic::warning(Code::KindsCompared, 1, NOTHING_SHARED)),
+            Self::Nothing => {
+                return Some(Diagnostic::warning(Code::KindsCompared, 1, NOTHING_SHARED));
+            }
             Self::Shared(workload) => workload,
         };
         let left_out = steps_outside(base, workload).saturating_add(steps_outside(new, workload));
@@ -64,8 +74,15 @@ impl Overlap {
             Some(tokens) => format!(" of {tokens} tokens"),
             None => ", whose tokens differ".to_owned(),
         };
-        let message = format!("only {} iterations{sizes} are compared; {left_out} others are left out", workload.kind);
-        Some(Diagnostic::note(Code::KindsCompared, left_out.max(1) as usize, message))
+        let message = format!(
+            "only {} iterations{sizes} are compared; {left_out} others are left out",
+            workload.kind
+        );
+        Some(Diagnostic::note(
+            Code::KindsCompared,
+            left_out.max(1) as usize,
+            message,
+        ))
     }
 }
 
@@ -74,12 +91,19 @@ impl Overlap {
 fn iteration_counts(run: &RunFigures) -> BTreeMap<&Workload, u64> {
     let mut by_rank: BTreeMap<&Workload, Vec<u64>> = BTreeMap::new();
     for mean in run.ranks.iter().flat_map(|rank| &rank.workloads) {
-        by_rank.entry(&mean.workload).or_default().push(mean.per_step.steps);
+        by_rank
+            .entry(&mean.workload)
+            .or_default()
+            .push(mean.per_step.steps);
     }
     let mut counts = BTreeMap::new();
     for (workload, of_ranks) in by_rank {
         let is_on_every_rank = of_ranks.len() >= run.ranks.len();
-        let count = if is_on_every_rank { of_ranks.into_iter().fold(0, u64::saturating_add) } else { 0 };
+        let count = if is_on_every_rank {
+            of_ranks.into_iter().fold(0, u64::saturating_add)
+        } else {
+            0
+        };
         counts.insert(workload, count);
     }
     counts

@@ -10,7 +10,9 @@ use crate::trace::Dtype;
 use crate::units::micros;
 
 pub(super) fn findings_by_name(view: &View) -> Vec<Finding> {
-    let layouts = Kernels::of(view, |facts| facts.family.is_product() && facts.role == Some(Role::Layout));
+    let layouts = Kernels::of(view, |facts| {
+        facts.family.is_product() && facts.role == Some(Role::Layout)
+    });
     let advice = "Keep the model and its inputs in channels_last, the layout that the convolution kernels want.";
     let layout = Finding::new(
         FindingKind::Layout,
@@ -19,10 +21,13 @@ pub(super) fn findings_by_name(view: &View) -> Vec<Finding> {
         layouts.time_us,
         0.0,
     );
-    [Some(layouts.fixed_by(view, layout.advising("if avoided", advice))), slow_products(view)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        Some(layouts.fixed_by(view, layout.advising("if avoided", advice))),
+        slow_products(view),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Without their FLOPs, they are taken to reach the same share of the faster unit's peak.
@@ -35,7 +40,13 @@ fn slow_products(view: &View) -> Option<Finding> {
             && (facts.dtype, facts.uses_matrix_units) == (Some(Dtype::Fp32), Some(false))
     });
     let finding = precision_finding(unit, slow.count, slow.time_us, slow.time_us / speedup);
-    Some(slow.fixed_by(view, Finding { note: format!("{}; estimated", finding.note), ..finding }))
+    Some(slow.fixed_by(
+        view,
+        Finding {
+            note: format!("{}; estimated", finding.note),
+            ..finding
+        },
+    ))
 }
 
 /// Some kernels of the busiest device.
@@ -47,22 +58,34 @@ struct Kernels {
 
 impl Kernels {
     fn of(view: &View, is_wanted: impl Fn(KernelFacts) -> bool + Sync) -> Self {
-        let (ledger, gpu, processor) = (&view.ledger, &view.trace.events.gpu, view.main_processor());
+        let (ledger, gpu, processor) =
+            (&view.ledger, &view.trace.events.gpu, view.main_processor());
         let found = gpu.ids().select(|event| {
-            ledger.kernels.facts(gpu.get(event).name).filter(|&facts| is_wanted(facts))?;
+            ledger
+                .kernels
+                .facts(gpu.get(event).name)
+                .filter(|&facts| is_wanted(facts))?;
             let id = ledger.work.get(event).call?;
             let call = ledger.calls.get(id);
-            let is_open =
-                call.processor == processor && ledger.roof(&call).is_none() && ledger.family(&call).is_product();
+            let is_open = call.processor == processor
+                && ledger.roof(&call).is_none()
+                && ledger.family(&call).is_product();
             is_open.then(|| (id, gpu.get(event).span.length()))
         });
         let mut calls: Vec<CallId> = found.iter().map(|&(call, _)| call).collect();
         calls.sort_unstable();
         calls.dedup();
-        Self { count: found.len() as u64, time_us: micros(found.iter().map(|&(_, time)| time).sum()), calls }
+        Self {
+            count: found.len() as u64,
+            time_us: micros(found.iter().map(|&(_, time)| time).sum()),
+            calls,
+        }
     }
 
     fn fixed_by(self, view: &View, finding: Finding) -> Finding {
-        Finding { remedy: Remedy::of_parts(view, self.calls, finding.saves_us), ..finding }
+        Finding {
+            remedy: Remedy::of_parts(view, self.calls, finding.saves_us),
+            ..finding
+        }
     }
 }

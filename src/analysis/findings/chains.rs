@@ -57,14 +57,24 @@ impl<'a> ChainFinder<'a> {
             taken,
             processor: view.main_processor(),
             barriers,
-            frame_contents: trace.events.frames.ids().iter().map(|_| AtomicU8::new(0)).collect(),
+            frame_contents: trace
+                .events
+                .frames
+                .ids()
+                .iter()
+                .map(|_| AtomicU8::new(0))
+                .collect(),
             is_optimizer_step: Tag::OptimizerStep.among(trace),
             is_plumbing: Tag::TorchFrame.among(trace),
             is_fused: Tag::FusedOptimizer.among(trace),
             is_elementwise_kernel: Tag::ElementwiseKernel.among(trace),
         };
         if !trace.events.frames.is_empty() {
-            ledger.calls.ids().par_iter().for_each(|id| finder.count_in_frames(&ledger.calls.get(id)));
+            ledger
+                .calls
+                .ids()
+                .par_iter()
+                .for_each(|id| finder.count_in_frames(&ledger.calls.get(id)));
         }
         finder
     }
@@ -76,11 +86,19 @@ impl<'a> ChainFinder<'a> {
         }
         let is_fusable = self.is_fusable(call);
         let raise = |now: u8| {
-            if is_fusable { (now < SEVERAL).then_some(now + 1) } else { (now < UNFUSABLE).then_some(UNFUSABLE) }
+            if is_fusable {
+                (now < SEVERAL).then_some(now + 1)
+            } else {
+                (now < UNFUSABLE).then_some(UNFUSABLE)
+            }
         };
         let mut frames = self.view.links.stacks.frames(call.op);
         // Where one frame does not change, those around it will not either.
-        frames.all(|frame| self.frame_contents[frame.index()].try_update(Relaxed, Relaxed, raise).is_ok());
+        frames.all(|frame| {
+            self.frame_contents[frame.index()]
+                .try_update(Relaxed, Relaxed, raise)
+                .is_ok()
+        });
     }
 
     /// Generated kernels and other libraries' fused ones are fused already.
@@ -89,16 +107,22 @@ impl<'a> ChainFinder<'a> {
         if price.is_kernel {
             return self.is_elementwise_kernel[price.name];
         }
-        let is_plain = !price.family.is_product() && !matches!(price.family, Family::Compiled | Family::Other);
+        let is_plain =
+            !price.family.is_product() && !matches!(price.family, Family::Compiled | Family::Other);
         // On a GPU, these families are memory-bound at any size.
-        let lacks_only_figures = ledger.on_gpu && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes));
-        let is_memory_bound = ledger.roof(call).map_or(lacks_only_figures, |roof| !roof.is_compute_bound());
+        let lacks_only_figures =
+            ledger.on_gpu && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes));
+        let is_memory_bound = ledger
+            .roof(call)
+            .map_or(lacks_only_figures, |roof| !roof.is_compute_bound());
         is_plain && price.is_aten && !self.is_fused[price.name] && is_memory_bound
     }
 
     fn optimizer(&self, call: &Call) -> Option<NameId> {
         let (trace, tree) = (&self.view.trace, &self.view.links.tree);
-        let mut ranges = tree.lineage(tree.annotation(call.op?)).map(|range| trace.op(range).name);
+        let mut ranges = tree
+            .lineage(tree.annotation(call.op?))
+            .map(|range| trace.op(range).name);
         ranges.find(|&name| self.is_optimizer_step[name])
     }
 
@@ -109,14 +133,18 @@ impl<'a> ChainFinder<'a> {
         let frames = view.links.stacks.frames(call.op).take(MAX_FRAMES);
         let units = frames
             .take_while(|&frame| contents(frame) != UNFUSABLE)
-            .filter(|&frame| contents(frame) == SEVERAL && !self.is_plumbing[trace.events.frames.get(frame).name]);
+            .filter(|&frame| {
+                contents(frame) == SEVERAL && !self.is_plumbing[trace.events.frames.get(frame).name]
+            });
         let barriers_before = |start: i64| self.barriers.partition_point(|&time| time < start);
         self.is_fusable(call).then(|| Link {
             unit: units.last(),
             phase: view.phase(call),
             optimizer: self.optimizer(call),
             step: call.step,
-            barriers_before: call.op.map_or(0, |op| barriers_before(trace.op(op).span.start)),
+            barriers_before: call
+                .op
+                .map_or(0, |op| barriers_before(trace.op(op).span.start)),
             in_module: view.module_of(call).is_some(),
         })
     }
@@ -124,15 +152,25 @@ impl<'a> ChainFinder<'a> {
     /// Visits the chains that begin in `piece`, wherever they end.
     pub fn for_each_in(&self, piece: Ids<CallId>, mut visit: impl FnMut(Link, &[CallId])) {
         let calls = &self.view.ledger.calls;
-        let own = |ids: Ids<CallId>| ids.iter().filter(|&id| calls.get(id).processor == self.processor);
+        let own = |ids: Ids<CallId>| {
+            ids.iter()
+                .filter(|&id| calls.get(id).processor == self.processor)
+        };
         let link = |id: CallId| self.link(&calls.get(id)).filter(|_| !self.taken.has(id));
-        let Some(first) = own(piece).next() else { return };
-        let (mut current, mut chain) = (own(Ids::below(first.index())).next_back().and_then(link), Vec::new());
+        let Some(first) = own(piece).next() else {
+            return;
+        };
+        let (mut current, mut chain) = (
+            own(Ids::below(first.index())).next_back().and_then(link),
+            Vec::new(),
+        );
         for id in own(Ids::new(first.index()..calls.len())) {
             let next = link(id);
             let continues = next.is_some() && next == current;
             if !continues {
-                current.filter(|_| chain.len() > 1).inspect(|&link| visit(link, &chain));
+                current
+                    .filter(|_| chain.len() > 1)
+                    .inspect(|&link| visit(link, &chain));
                 chain.clear();
             }
             if id.index() >= piece.end && chain.is_empty() {
@@ -144,6 +182,8 @@ impl<'a> ChainFinder<'a> {
             }
             current = next;
         }
-        current.filter(|_| chain.len() > 1).inspect(|&link| visit(link, &chain));
+        current
+            .filter(|_| chain.len() > 1)
+            .inspect(|&link| visit(link, &chain));
     }
 }

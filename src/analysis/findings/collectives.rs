@@ -16,17 +16,25 @@ pub(super) fn kinds_of_collectives(view: &View) -> Vec<FindingKind> {
         return Vec::new();
     }
     let (calls, stages, purposes) = (&view.ledger.collectives, &view.stages, view.purposes());
-    let purpose = |call: &Collective| purposes.get(&call.what.group_name).map(|&(purpose, _)| purpose);
+    let purpose = |call: &Collective| {
+        purposes
+            .get(&call.what.group_name)
+            .map(|&(purpose, _)| purpose)
+    };
     let reductions = Reductions::new(view, &purposes);
     // The advice names options of DDP and FSDP, so the calls must be theirs.
-    let [in_ddp, in_fsdp] =
-        [Tag::ReplicatedForward, Tag::ShardingRange].map(|tag| view.trace.time_in(&tag.among(&view.trace)));
+    let [in_ddp, in_fsdp] = [Tag::ReplicatedForward, Tag::ShardingRange]
+        .map(|tag| view.trace.time_in(&tag.among(&view.trace)));
     let is_broadcast = |call: &Collective| {
         (call.what.kind, purpose(call), stages.at(call.launched))
             == (Kind::Broadcast, Some(Purpose::Data), Stage::Forward)
             && in_ddp.has(call.launched)
     };
-    let passes = stages.backward.iter().filter(|pass| view.is_in_chosen_steps(pass.start)).count();
+    let passes = stages
+        .backward
+        .iter()
+        .filter(|pass| view.is_in_chosen_steps(pass.start))
+        .count();
     let broadcasts_each_pass = calls.iter().filter(|call| is_broadcast(call)).count() >= passes;
     let kind = |call: &Collective| match (call.what.kind, purpose(call)) {
         _ if call.pace == Pace::StartUp => FindingKind::ColdStart,
@@ -42,25 +50,59 @@ pub(super) fn kinds_of_collectives(view: &View) -> Vec<FindingKind> {
     calls.iter().map(kind).collect()
 }
 
-pub(super) fn communication_findings(view: &View, timeline: Timeline, network: Option<&Network>) -> Vec<Finding> {
+pub(super) fn communication_findings(
+    view: &View,
+    timeline: Timeline,
+    network: Option<&Network>,
+) -> Vec<Finding> {
     let main = view.main_processor();
     let (processor, kinds) = (&view.ledger.processors[main], kinds_of_collectives(view));
-    let is_own = |call: &&Collective| call.first_kernel().is_none_or(|id| view.ledger.work.get(id).processor == main);
-    let (mut left_us, window) = (timeline.exposed_comm_us, processor.window.unwrap_or_default());
+    let is_own = |call: &&Collective| {
+        call.first_kernel()
+            .is_none_or(|id| view.ledger.work.get(id).processor == main)
+    };
+    let (mut left_us, window) = (
+        timeline.exposed_comm_us,
+        processor.window.unwrap_or_default(),
+    );
     let finding = |kind: FindingKind| {
-        let calls = view.ledger.collectives.iter().zip(&kinds).filter(|&(_, &own)| own == kind).map(|(call, _)| call);
+        let calls = view
+            .ledger
+            .collectives
+            .iter()
+            .zip(&kinds)
+            .filter(|&(_, &own)| own == kind)
+            .map(|(call, _)| call);
         let spans: Vec<Span> = calls.filter(is_own).map(|call| call.span).collect();
         let (count, during) = (spans.len() as u64, Intervals::union(spans));
-        let hidden: i64 = during.parts_in(window).map(|span| processor.compute.within(span)).sum();
+        let hidden: i64 = during
+            .parts_in(window)
+            .map(|span| processor.compute.within(span))
+            .sum();
         let own_us = micros(during.within(window) - hidden).min(left_us);
-        let exposed_us = if kind == FindingKind::ExposedCommunication { left_us } else { own_us };
+        let exposed_us = if kind == FindingKind::ExposedCommunication {
+            left_us
+        } else {
+            own_us
+        };
         left_us -= exposed_us;
         let (place, advice) = describe(kind, network);
-        let note = format!("{} hidden now", percent(ratio(hidden as f64, during.within(window) as f64).unwrap_or(0.0)));
+        let note = format!(
+            "{} hidden now",
+            percent(ratio(hidden as f64, during.within(window) as f64).unwrap_or(0.0))
+        );
         Finding::new(kind, place, count, exposed_us, 0.0).advising(note, advice)
     };
     use FindingKind::*;
-    [ColdStart, RepeatedReduction, BufferBroadcast, ExposedAllGather, ExposedCommunication].map(finding).into()
+    [
+        ColdStart,
+        RepeatedReduction,
+        BufferBroadcast,
+        ExposedAllGather,
+        ExposedCommunication,
+    ]
+    .map(finding)
+    .into()
 }
 
 fn describe(kind: FindingKind, network: Option<&Network>) -> (&'static str, String) {
@@ -82,7 +124,12 @@ fn describe(kind: FindingKind, network: Option<&Network>) -> (&'static str, Stri
             "Prefetch (set_modules_to_forward_prefetch, or forward_prefetch=True), keep them (reshard_after_forward=False), or \
              raise the batch size.",
         ),
-        _ => return ("collectives with no compute beside them", network.map(general_advice).unwrap_or_default()),
+        _ => {
+            return (
+                "collectives with no compute beside them",
+                network.map(general_advice).unwrap_or_default(),
+            );
+        }
     };
     (place, advice.to_owned())
 }
@@ -105,7 +152,9 @@ fn general_advice(network: &Network) -> String {
         Some(_) if network.is_slow() => {
             return format!("Unless they span nodes, the transfers are too slow: {TRANSPORT}.");
         }
-        _ => "Start collectives earlier, give each more compute to hide behind, or send less (bf16 gradients).",
+        _ => {
+            "Start collectives earlier, give each more compute to hide behind, or send less (bf16 gradients)."
+        }
     };
     advice.to_owned()
 }

@@ -19,7 +19,9 @@ impl Done {
             compiles: has(Tag::CompiledGraph) || has(Tag::InductorKernel),
             replays_graphs: view.ledger.replays.any(),
             launches_attention: view.iterations.engine.is_some()
-                && view.ledger.calls.any(|call| !call.is_replayed && view.ledger.family(&call) == Family::Attention),
+                && view.ledger.calls.any(|call| {
+                    !call.is_replayed && view.ledger.family(&call) == Family::Attention
+                }),
             loads_in_workers: has(Tag::LoaderWithWorkers),
         }
     }

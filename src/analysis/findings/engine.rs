@@ -7,12 +7,18 @@ use crate::run::{Engine, View};
 
 /// An engine's users do not write its model code.
 pub(super) fn advise_for_engine(view: &View, finding: &mut Finding, done: Done) {
-    let Some((engine, kind)) =
-        view.iterations.engine.zip(FindingKind::ALL.into_iter().find(|&kind| finding.kind == kind))
-    else {
+    let Some((engine, kind)) = view.iterations.engine.zip(
+        FindingKind::ALL
+            .into_iter()
+            .find(|&kind| finding.kind == kind),
+    ) else {
         return;
     };
-    let family = finding.remedy.calls.first().map(|&call| view.ledger.family(&view.ledger.calls.get(call)));
+    let family = finding
+        .remedy
+        .calls
+        .first()
+        .map(|&call| view.ledger.family(&view.ledger.calls.get(call)));
     if let Some([vllm, sglang]) = advice(kind, family, done) {
         finding.advice = if engine == Engine::Vllm { vllm } else { sglang }.to_owned();
     }
@@ -33,7 +39,9 @@ fn advice(kind: FindingKind, family: Option<Family>, done: Done) -> Option<[&'st
             "Let the host prepare the next iteration during this one (--async-scheduling), and record without stacks.",
             "Let the host prepare the next iteration during this one (no --disable-overlap-schedule), and record without stacks.",
         ],
-        (ColdStart | Allocation, _) => ["Send a few requests of the same kind before recording."; 2],
+        (ColdStart | Allocation, _) => {
+            ["Send a few requests of the same kind before recording."; 2]
+        }
         (SmallKernels | KernelGaps | Fusion, _) => [
             "Turn on the fusions that fit under pass_config in --compilation-config, such as fuse_rope_kvcache or fuse_norm_quant.",
             if done.compiles {

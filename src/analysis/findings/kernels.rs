@@ -30,7 +30,9 @@ pub(super) fn fast_unit(view: &View) -> Option<(Unit, f64)> {
     [Unit::Tf32, Unit::Bf16, Unit::Fp16]
         .into_iter()
         .filter_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
-        .find(|&(_, peak)| Some(peak / 1.5) > device.peak_tflop_s(device.available(Unit::Fp32Matrix)))
+        .find(|&(_, peak)| {
+            Some(peak / 1.5) > device.peak_tflop_s(device.available(Unit::Fp32Matrix))
+        })
 }
 
 /// For the calls of the busiest device that have a roof, and are in no chain.
@@ -42,12 +44,17 @@ pub(super) fn kernel_findings(view: &View, chained: &Marks<CallId>, done: Done) 
     let processor = view.main_processor();
     let is_open = |id: CallId, call: &Call| call.processor == processor && !chained.has(id);
     let is_on_slow_units = |call: &Call| {
-        let is_fp32_product =
-            view.ledger.cost(call).is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0);
+        let is_fp32_product = view
+            .ledger
+            .cost(call)
+            .is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0);
         fast_unit.is_some()
             && is_fp32_product
             && call.unit != Unit::Tf32
-            && view.ledger.roof(call).is_some_and(|roof| roof.is_compute_bound())
+            && view
+                .ledger
+                .roof(call)
+                .is_some_and(|roof| roof.is_compute_bound())
     };
     let mut findings: Vec<Finding> = Vec::new();
     // Rows that differ only in strides or operand order are one thing to fix.
@@ -61,18 +68,27 @@ pub(super) fn kernel_findings(view: &View, chained: &Marks<CallId>, done: Done) 
     });
     let with_calls = |row: OpRow| {
         let finding = row_finding(view, &row, done)?;
-        Some(finding.fixing(calls.swap_remove(&shape_key(view, &row.group.longest(view)?))?, row.attainable_us?, 1.0))
+        Some(finding.fixing(
+            calls.swap_remove(&shape_key(view, &row.group.longest(view)?))?,
+            row.attainable_us?,
+            1.0,
+        ))
     };
-    for finding in rows_by_shape(view, is_in_row).take_while(is_notable).filter_map(with_calls) {
-        let index = *by_place.entry((finding.kind, finding.place.clone())).or_insert(findings.len());
+    for finding in rows_by_shape(view, is_in_row)
+        .take_while(is_notable)
+        .filter_map(with_calls)
+    {
+        let index = *by_place
+            .entry((finding.kind, finding.place.clone()))
+            .or_insert(findings.len());
         match findings.get_mut(index) {
             Some(same) => same.absorb(finding),
             None => findings.push(finding),
         }
     }
-    findings
-        .iter_mut()
-        .for_each(|finding| finding.note = format!("{} of roof", percent(finding.floor_us / finding.now_us)));
+    findings.iter_mut().for_each(|finding| {
+        finding.note = format!("{} of roof", percent(finding.floor_us / finding.now_us))
+    });
     let is_slow = |id: CallId, call: &Call| is_open(id, call) && is_on_slow_units(call);
     findings.extend(fast_unit.map(|(unit, peak)| slow_products(view, is_slow, unit, peak)));
     findings
@@ -89,37 +105,64 @@ fn slow_products(
     let (calls, (time, floor)) = view.ledger.calls.ids().sum(|id| {
         let call = &Some(view.ledger.calls.get(id)).filter(|call| is_slow(id, call))?;
         let compute = view.ledger.cost(call)?.matmul_flop_count() as f64 / (peak_tflop_s * 1e3);
-        let floor = compute.max(view.ledger.roof(call)?.memory * traffic).min(call.time as f64);
+        let floor = compute
+            .max(view.ledger.roof(call)?.memory * traffic)
+            .min(call.time as f64);
         Some((1, (call.time, floor)))
     });
-    let ids = view.ledger.calls.ids().select(|id| is_slow(id, &view.ledger.calls.get(id)).then_some(id));
-    precision_finding(unit, calls, micros(time), floor / 1e3).fixing(ids, floor / 1e3 / NEAR_ROOF, 1.0)
+    let ids = view
+        .ledger
+        .calls
+        .ids()
+        .select(|id| is_slow(id, &view.ledger.calls.get(id)).then_some(id));
+    precision_finding(unit, calls, micros(time), floor / 1e3).fixing(
+        ids,
+        floor / 1e3 / NEAR_ROOF,
+        1.0,
+    )
 }
 
 pub(super) fn precision_finding(unit: Unit, calls: u64, now_us: f64, floor_us: f64) -> Finding {
     let advice = match unit {
-        Unit::Tf32 => "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes further.",
+        Unit::Tf32 => {
+            "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes further."
+        }
         _ => "Use torch.autocast, with channels_last for any convolutions.",
     };
-    Finding::new(FindingKind::Precision, "fp32 products off the fast matrix units", calls, now_us, floor_us)
-        .advising(format!("with {}", unit.label()), advice)
+    Finding::new(
+        FindingKind::Precision,
+        "fp32 products off the fast matrix units",
+        calls,
+        now_us,
+        floor_us,
+    )
+    .advising(format!("with {}", unit.label()), advice)
 }
 
 fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
-    let floor_us = row.floor_us.filter(|_| row.roof_fraction.is_some_and(|fraction| fraction < NEAR_ROOF))?;
+    let floor_us = row.floor_us.filter(|_| {
+        row.roof_fraction
+            .is_some_and(|fraction| fraction < NEAR_ROOF)
+    })?;
     let call = &row.group.longest(view)?;
     let cost = view.ledger.cost(call)?;
     let finding = |kind, advice: &str| {
         Some(Finding::new(kind, row.title(), row.calls, row.time_us, floor_us).advising("", advice))
     };
     let multiple = ALIGNMENT / cost.dtype.size()?.min(ALIGNMENT);
-    let mut misaligned: Vec<u64> =
-        cost.leading_dims.iter().copied().filter(|&dim| dim > multiple && !dim.is_multiple_of(multiple)).collect();
+    let mut misaligned: Vec<u64> = cost
+        .leading_dims
+        .iter()
+        .copied()
+        .filter(|&dim| dim > multiple && !dim.is_multiple_of(multiple))
+        .collect();
     misaligned.sort_unstable();
     misaligned.dedup();
-    let on_matrix_units = view.ledger.on_gpu && !matches!(call.unit, Unit::Fp32Vector | Unit::Fp64Vector);
+    let on_matrix_units =
+        view.ledger.on_gpu && !matches!(call.unit, Unit::Fp32Vector | Unit::Fp64Vector);
     let input = view.trace.symbols.signatures[view.ledger.prices[call.price].signature].tensor(0);
-    let is_channels_last = input.is_some_and(|x| x.dims.len() > 3 && x.dims[1] > 1 && x.strides.get(1) == Some(&1));
+    let is_channels_last =
+        input.is_some_and(|x| x.dims.len() > 3 && x.dims[1] > 1 && x.strides.get(1) == Some(&1));
     let advice = match row.group.family() {
         _ if on_matrix_units && !misaligned.is_empty() => {
             return finding(
@@ -144,7 +187,9 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
         Family::Attention if !view.ledger.on_gpu => {
             "Try another back end with torch.nn.attention.sdpa_kernel, or bf16 if this CPU has it."
         }
-        Family::Attention => "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention.",
+        Family::Attention => {
+            "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention."
+        }
         Family::Convolution if is_channels_last => {
             "Let the library search for a kernel (torch.backends.cudnn.benchmark = True), and keep channels a multiple of 8."
         }
@@ -153,7 +198,9 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
         Family::Matmul if row.bound == Some(Bound::Memory.name()) => {
             "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
         }
-        Family::Matmul if !view.ledger.on_gpu && done.compiles => "Check the thread count and the BLAS library.",
+        Family::Matmul if !view.ledger.on_gpu && done.compiles => {
+            "Check the thread count and the BLAS library."
+        }
         Family::Matmul if !view.ledger.on_gpu => {
             "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
         }
@@ -171,7 +218,9 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
         Family::Norm if Tag::BatchNorm.fits(&row.name) && !is_channels_last => {
             "Try channels_last, or let torch.compile fuse it with its neighbours."
         }
-        _ => "Check for strided or broadcast inputs, or let torch.compile fuse it with its neighbours.",
+        _ => {
+            "Check for strided or broadcast inputs, or let torch.compile fuse it with its neighbours."
+        }
     };
     finding(FindingKind::BelowRoof, advice)
 }

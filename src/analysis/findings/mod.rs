@@ -103,7 +103,13 @@ table_row! {
 }
 
 impl Finding {
-    fn new(kind: FindingKind, place: impl Into<String>, calls: u64, now_us: f64, floor_us: f64) -> Self {
+    fn new(
+        kind: FindingKind,
+        place: impl Into<String>,
+        calls: u64,
+        now_us: f64,
+        floor_us: f64,
+    ) -> Self {
         Self {
             kind: kind.name(),
             place: place.into(),
@@ -122,7 +128,8 @@ impl Finding {
 
     /// For two rows that are one thing to fix. The advice stays that of the first, which is the longer.
     fn absorb(&mut self, other: Self) {
-        let attainable_us = self.now_us * self.remedy.on_device + other.now_us * other.remedy.on_device;
+        let attainable_us =
+            self.now_us * self.remedy.on_device + other.now_us * other.remedy.on_device;
         self.remedy.on_device = attainable_us / (self.now_us + other.now_us);
         self.remedy.calls.extend(other.remedy.calls);
         self.calls += other.calls;
@@ -133,18 +140,32 @@ impl Finding {
 
     /// Its `calls` could take `attainable_us`, and their launches `on_host` times as long as now.
     fn fixing(self, calls: Vec<CallId>, attainable_us: f64, on_host: f64) -> Self {
-        let on_device = ratio(attainable_us.max(self.floor_us), self.now_us).map_or(1.0, |factor| factor.min(1.0));
-        Self { remedy: Remedy { calls, on_device, on_host }, ..self }
+        let on_device = ratio(attainable_us.max(self.floor_us), self.now_us)
+            .map_or(1.0, |factor| factor.min(1.0));
+        Self {
+            remedy: Remedy {
+                calls,
+                on_device,
+                on_host,
+            },
+            ..self
+        }
     }
 
     fn advising(self, note: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { note: note.into(), advice: advice.into(), ..self }
+        Self {
+            note: note.into(),
+            advice: advice.into(),
+            ..self
+        }
     }
 }
 
 /// For the busiest device, and yet without their likely savings.
 pub(super) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>) -> Vec<Finding> {
-    let timeline = view.ledger.processors[view.main_processor()].timeline().unwrap_or_default();
+    let timeline = view.ledger.processors[view.main_processor()]
+        .timeline()
+        .unwrap_or_default();
     if !view.ledger.times_are_work {
         return Vec::new();
     }
@@ -159,11 +180,18 @@ pub(super) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>
     findings.extend(collectives::communication_findings(view, timeline, network));
     findings.push(transfer_finding(view, timeline));
     // A broadcast also costs the host time, and makes the ranks meet, neither of which its own time shows.
-    let is_broadcast = |finding: &Finding| finding.kind == FindingKind::BufferBroadcast && finding.saves_us > 0.0;
+    let is_broadcast =
+        |finding: &Finding| finding.kind == FindingKind::BufferBroadcast && finding.saves_us > 0.0;
     findings.retain(|finding| finding.saves_us > timeline.span_us / 400.0 || is_broadcast(finding));
-    findings.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us).then_with(|| a.place.cmp(&b.place)));
+    findings.sort_by(|a, b| {
+        b.saves_us
+            .total_cmp(&a.saves_us)
+            .then_with(|| a.place.cmp(&b.place))
+    });
     findings.extend(serving::small_batch(view, steps));
-    findings.iter_mut().for_each(|finding| engine::advise_for_engine(view, finding, done));
+    findings
+        .iter_mut()
+        .for_each(|finding| engine::advise_for_engine(view, finding, done));
     findings
 }
 
@@ -172,11 +200,29 @@ fn transfer_finding(view: &View, timeline: Timeline) -> Finding {
     let (count, pageable) = view.ledger.work.ids().sum(|id| {
         let work = Some(view.ledger.work.get(id))
             .filter(|work| work.bucket == Bucket::Transfer && work.processor == processor)?;
-        Some((1, if is_pageable[view.trace.events.gpu.get(id).name] { work.span.length() } else { 0 }))
+        Some((
+            1,
+            if is_pageable[view.trace.events.gpu.get(id).name] {
+                work.span.length()
+            } else {
+                0
+            },
+        ))
     });
     let is_mostly_pageable = micros(pageable) > timeline.exposed_transfer_us / 2.0;
-    let copy = if is_mostly_pageable { "Most use pageable memory: pin it (pin_memory=True), and copy" } else { "Copy" };
-    let advice = format!("{copy} with non_blocking=True on a side stream, or keep the data on the device.");
-    Finding::new(FindingKind::Transfer, "copies between host and device", count, timeline.exposed_transfer_us, 0.0)
-        .advising("if overlapped", advice)
+    let copy = if is_mostly_pageable {
+        "Most use pageable memory: pin it (pin_memory=True), and copy"
+    } else {
+        "Copy"
+    };
+    let advice =
+        format!("{copy} with non_blocking=True on a side stream, or keep the data on the device.");
+    Finding::new(
+        FindingKind::Transfer,
+        "copies between host and device",
+        count,
+        timeline.exposed_transfer_us,
+        0.0,
+    )
+    .advising("if overlapped", advice)
 }

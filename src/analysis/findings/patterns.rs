@@ -41,16 +41,28 @@ impl Finder<'_> {
     }
 
     fn prices_with(&self, tag: Tag) -> IdVec<PriceId, bool> {
-        self.view.ledger.prices.iter().map(|price| tag.fits(self.view.trace.name(price.name))).collect()
+        self.view
+            .ledger
+            .prices
+            .iter()
+            .map(|price| tag.fits(self.view.trace.name(price.name)))
+            .collect()
     }
 
     fn calls_of(&self, is_wanted: &IdVec<PriceId, bool>) -> Vec<CallId> {
         let (main, ids) = (self.view.main_processor(), self.view.ledger.calls.ids());
         let wanted = |id| {
-            Some(id)
-                .filter(|&id| is_wanted[self.call(id).price] && self.call(id).processor == main && !self.taken.has(id))
+            Some(id).filter(|&id| {
+                is_wanted[self.call(id).price]
+                    && self.call(id).processor == main
+                    && !self.taken.has(id)
+            })
         };
-        if is_wanted.contains(&true) { ids.select(wanted) } else { Vec::new() }
+        if is_wanted.contains(&true) {
+            ids.select(wanted)
+        } else {
+            Vec::new()
+        }
     }
 
     /// Those of the same device before `id`, nearest first; and from `id` on.
@@ -59,43 +71,87 @@ impl Finder<'_> {
         let is_own = |&other: &CallId| self.call(other).processor == processor;
         // Other devices' calls lie between them.
         let most = reach * ledger.processors.len();
-        let before = Ids::below(id.index()).iter().rev().take(most).filter(is_own);
-        let after = Ids::new(id.index()..ledger.calls.len()).iter().take(most).filter(is_own);
+        let before = Ids::below(id.index())
+            .iter()
+            .rev()
+            .take(most)
+            .filter(is_own);
+        let after = Ids::new(id.index()..ledger.calls.len())
+            .iter()
+            .take(most)
+            .filter(is_own);
         [before.take(reach).collect(), after.take(reach).collect()]
     }
 
     /// The calls between the products before and after `id`, if those are within `reach`; and the two products.
     fn between_products(&self, id: CallId, reach: usize) -> Option<(Vec<CallId>, [CallId; 2])> {
         let [before, after] = self.neighbours(id, reach);
-        let [first, last] = [&before, &after].map(|calls| calls.iter().position(|&other| self.is_product(other)));
+        let [first, last] =
+            [&before, &after].map(|calls| calls.iter().position(|&other| self.is_product(other)));
         let (first, last) = first.zip(last)?;
-        Some((before[..first].iter().rev().chain(&after[..last]).copied().collect(), [before[first], after[last]]))
+        Some((
+            before[..first]
+                .iter()
+                .rev()
+                .chain(&after[..last])
+                .copied()
+                .collect(),
+            [before[first], after[last]],
+        ))
     }
 
     /// The calls on either side of a loss, as far as the next product or the end of the recording.
     fn around_loss(&self, id: CallId) -> impl Iterator<Item = CallId> {
         let sides = self.neighbours(id, MOST_AROUND_LOSS).into_iter();
-        sides.flat_map(|calls| calls.into_iter().take_while(|&other| !self.is_product(other)))
+        sides.flat_map(|calls| {
+            calls
+                .into_iter()
+                .take_while(|&other| !self.is_product(other))
+        })
     }
 
-    fn finding(&self, kind: FindingKind, place: &str, mut calls: Vec<CallId>, floor: f64) -> Finding {
+    fn finding(
+        &self,
+        kind: FindingKind,
+        place: &str,
+        mut calls: Vec<CallId>,
+        floor: f64,
+    ) -> Finding {
         calls.sort_unstable();
         calls.dedup();
         calls.retain(|&id| !self.taken.has(id));
         calls.iter().for_each(|&id| self.taken.set(id));
         let now_us = micros(calls.iter().map(|&id| self.call(id).time).sum());
-        let finding = Finding::new(kind, place, calls.len() as u64, now_us, now_us.min(floor / 1e3));
-        Finding { remedy: Remedy::of_parts(self.view, calls, finding.saves_us), ..finding }
+        let finding = Finding::new(
+            kind,
+            place,
+            calls.len() as u64,
+            now_us,
+            now_us.min(floor / 1e3),
+        );
+        Finding {
+            remedy: Remedy::of_parts(self.view, calls, finding.saves_us),
+            ..finding
+        }
     }
 
     /// A fused kernel keeps the products, and drops the passes over the scores.
     fn written_attention(&self) -> Finding {
-        let (is_batched, is_loss) = (self.prices_with(Tag::BatchedProduct), self.prices_with(Tag::TokenLoss));
-        let passes = self.calls_of(&self.prices_with(Tag::Softmax)).into_iter().filter_map(|id| {
-            let (between, products) = self.between_products(id, MOST_BETWEEN + 1)?;
-            (!is_loss[self.call(id).price] && products.iter().all(|&product| is_batched[self.call(product).price]))
+        let (is_batched, is_loss) = (
+            self.prices_with(Tag::BatchedProduct),
+            self.prices_with(Tag::TokenLoss),
+        );
+        let passes = self
+            .calls_of(&self.prices_with(Tag::Softmax))
+            .into_iter()
+            .filter_map(|id| {
+                let (between, products) = self.between_products(id, MOST_BETWEEN + 1)?;
+                (!is_loss[self.call(id).price]
+                    && products
+                        .iter()
+                        .all(|&product| is_batched[self.call(product).price]))
                 .then_some(between)
-        });
+            });
         let calls = passes.flatten().collect();
         self.finding(FindingKind::UnfusedAttention, "attention written as product, softmax, product", calls, 0.0)
             .advising("if fused", "Call scaled_dot_product_attention, or flex_attention for a mask of your own: neither writes the scores out.")
@@ -105,43 +161,79 @@ impl Finder<'_> {
         let (view, ledger) = (self.view, &self.view.ledger);
         let is_loss = self.prices_with(Tag::TokenLoss);
         let losses = self.calls_of(&is_loss);
-        let tensors = |price: PriceId| view.trace.symbols.signatures[ledger.prices[price].signature].tensors();
+        let tensors = |price: PriceId| {
+            view.trace.symbols.signatures[ledger.prices[price].signature].tensors()
+        };
         let size = |tensor: &Tensor| {
             element_count(&tensor.dims)
                 .filter(|_| tensor.dims.len() > 1 && tensor.dims.last() >= Some(&LEAST_VOCABULARY))
         };
-        let sizes: FxHashSet<u64> =
-            losses.iter().filter_map(|&id| tensors(self.call(id).price).filter_map(size).max()).collect();
-        let forward: Vec<CallId> =
-            losses.iter().copied().filter(|&id| view.phase(&self.call(id)) == Phase::Forward).collect();
-        let groups: Vec<_> = forward.iter().filter_map(|&id| self.between_products(id, MOST_AROUND_LOSS)).collect();
+        let sizes: FxHashSet<u64> = losses
+            .iter()
+            .filter_map(|&id| tensors(self.call(id).price).filter_map(size).max())
+            .collect();
+        let forward: Vec<CallId> = losses
+            .iter()
+            .copied()
+            .filter(|&id| view.phase(&self.call(id)) == Phase::Forward)
+            .collect();
+        let groups: Vec<_> = forward
+            .iter()
+            .filter_map(|&id| self.between_products(id, MOST_AROUND_LOSS))
+            .collect();
         let time = |&id: &CallId| self.call(id).time;
         let (calls, floor) = if view.trace.has_shapes() {
             let touches = |(id, price): (PriceId, &Price)| {
                 !price.family.is_product()
                     && price.family != Family::Optimizer
-                    && tensors(id).filter_map(size).any(|size| sizes.contains(&size))
+                    && tensors(id)
+                        .filter_map(size)
+                        .any(|size| sizes.contains(&size))
             };
             // Read once and written once, in half precision.
-            let each = ledger
-                .device()
-                .map(|device| 4.0 * sizes.iter().max().copied().unwrap_or(0) as f64 / device.memory_gb_s);
+            let each = ledger.device().map(|device| {
+                4.0 * sizes.iter().max().copied().unwrap_or(0) as f64 / device.memory_gb_s
+            });
             let mut calls = self.calls_of(&ledger.prices.entries().map(touches).collect());
             // A layer can be as wide as the vocabulary, but a product lies between it and the loss.
-            let near: FxHashSet<CallId> = losses.iter().flat_map(|&id| self.around_loss(id)).collect();
+            let near: FxHashSet<CallId> =
+                losses.iter().flat_map(|&id| self.around_loss(id)).collect();
             calls.retain(|id| near.contains(id));
             (calls, each)
         } else {
             // Only a vocabulary's passes take as long as the product that makes them.
-            let least = if ledger.on_gpu { LEAST_GPU_SOFTMAX_NS } else { LEAST_CPU_SOFTMAX_NS };
+            let least = if ledger.on_gpu {
+                LEAST_GPU_SOFTMAX_NS
+            } else {
+                LEAST_CPU_SOFTMAX_NS
+            };
             let long = |(calls, [product, _]): &&(Vec<CallId>, [CallId; 2])| {
                 calls.iter().map(time).sum::<i64>() > time(product)
-                    && calls.iter().any(|id| is_loss[self.call(*id).price] && time(id) >= least)
+                    && calls
+                        .iter()
+                        .any(|id| is_loss[self.call(*id).price] && time(id) >= least)
             };
-            (groups.iter().filter(long).flat_map(|(calls, _)| calls).copied().collect(), None)
+            (
+                groups
+                    .iter()
+                    .filter(long)
+                    .flat_map(|(calls, _)| calls)
+                    .copied()
+                    .collect(),
+                None,
+            )
         };
-        let passes = groups.iter().filter_map(|(calls, _)| calls.first()).collect::<FxHashSet<_>>().len().max(1);
-        let calls = if calls.len() >= LEAST_PASSES * passes { calls } else { Vec::new() };
+        let passes = groups
+            .iter()
+            .filter_map(|(calls, _)| calls.first())
+            .collect::<FxHashSet<_>>()
+            .len()
+            .max(1);
+        let calls = if calls.len() >= LEAST_PASSES * passes {
+            calls
+        } else {
+            Vec::new()
+        };
         let longest = calls.iter().map(time).max().unwrap_or(0) as f64;
         let advice = "Fuse the loss with the head's product (a linear cross-entropy, as in Liger or Cut Cross-Entropy), and keep the \
                       logits in bf16.";
@@ -151,6 +243,13 @@ impl Finder<'_> {
             calls,
             passes as f64 * floor.unwrap_or(longest),
         )
-        .advising(if floor.is_some() { "if fused" } else { "if fused; estimated" }, advice)
+        .advising(
+            if floor.is_some() {
+                "if fused"
+            } else {
+                "if fused; estimated"
+            },
+            advice,
+        )
     }
 }

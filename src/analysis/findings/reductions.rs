@@ -27,18 +27,33 @@ fn begun_by(starts: &[i64], call: &Collective) -> usize {
 
 impl<'a> Reductions<'a> {
     pub fn new(view: &'a View, purposes: &'a Purposes) -> Self {
-        let [passes, updates] =
-            [&view.stages.backward, &view.stages.optimizer].map(|all| all.iter().map(|span| span.start).collect());
+        let [passes, updates] = [&view.stages.backward, &view.stages.optimizer]
+            .map(|all| all.iter().map(|span| span.start).collect());
         let (last_passes, bytes) = Default::default();
-        let mut all = Self { view, purposes, passes, updates, last_passes, bytes };
+        let mut all = Self {
+            view,
+            purposes,
+            passes,
+            updates,
+            last_passes,
+            bytes,
+        };
         // An update's last pass may lie outside the chosen steps.
         for call in &view.with_all_steps().ledger.collectives {
-            let Some((update, pass)) = all.update_and_pass(call) else { continue };
-            let last = all.last_passes.entry((update, Arc::clone(&call.what))).or_default();
+            let Some((update, pass)) = all.update_and_pass(call) else {
+                continue;
+            };
+            let last = all
+                .last_passes
+                .entry((update, Arc::clone(&call.what)))
+                .or_default();
             *last = pass.max(*last);
             // Where sizes are unknown, calls are counted.
-            *all.bytes.entry(call.what.group_name.clone()).or_default().entry(pass).or_default() +=
-                call.what.bytes().unwrap_or(1) as f64;
+            *all.bytes
+                .entry(call.what.group_name.clone())
+                .or_default()
+                .entry(pass)
+                .or_default() += call.what.bytes().unwrap_or(1) as f64;
         }
         all
     }
@@ -46,15 +61,21 @@ impl<'a> Reductions<'a> {
     /// `None` unless it may sum gradients.
     fn update_and_pass(&self, call: &Collective) -> Option<(usize, usize)> {
         let reduces = matches!(call.what.kind, Kind::AllReduce | Kind::ReduceScatter)
-            && matches!(self.purposes.get(&call.what.group_name), Some((Purpose::Data | Purpose::Sharded, _)))
+            && matches!(
+                self.purposes.get(&call.what.group_name),
+                Some((Purpose::Data | Purpose::Sharded, _))
+            )
             && self.view.stages.at(call.launched) == Stage::Backward;
-        (reduces && !self.updates.is_empty()).then(|| (begun_by(&self.updates, call), begun_by(&self.passes, call)))
+        (reduces && !self.updates.is_empty())
+            .then(|| (begun_by(&self.updates, call), begun_by(&self.passes, call)))
     }
 
     pub fn is_repeated(&self, call: &Collective) -> bool {
         self.update_and_pass(call).is_some_and(|(update, pass)| {
-            let (last, bytes) =
-                (self.last_passes[&(update, Arc::clone(&call.what))], &self.bytes[&call.what.group_name]);
+            let (last, bytes) = (
+                self.last_passes[&(update, Arc::clone(&call.what))],
+                &self.bytes[&call.what.group_name],
+            );
             // The recording may stop before the last pass, and then the largest stands for it.
             let in_full = || match update < self.updates.len() {
                 true => bytes[&last],

@@ -25,12 +25,20 @@ struct Finder<'a> {
 }
 
 /// Marks the calls that the findings cover. Their advice comes from [`super::engine`].
-pub(super) fn serving_findings(view: &View, steps: &[StepRow], taken: &Marks<CallId>) -> Vec<Finding> {
+pub(super) fn serving_findings(
+    view: &View,
+    steps: &[StepRow],
+    taken: &Marks<CallId>,
+) -> Vec<Finding> {
     if view.iterations.engine.is_none() || !view.ledger.on_gpu {
         return Vec::new();
     }
     let passes = PassFinder::new(&view.trace, &view.links, &view.ledger, &view.iterations);
-    let finder = Finder { view, passes: passes.passes(view.main_processor(), |_| true), taken };
+    let finder = Finder {
+        view,
+        passes: passes.passes(view.main_processor(), |_| true),
+        taken,
+    };
     let mut findings = vec![finder.sorting_sampler(), finder.staging_copies()];
     findings.extend(finder.fixed_work(steps));
     findings.push(finder.small_kernels());
@@ -39,40 +47,86 @@ pub(super) fn serving_findings(view: &View, steps: &[StepRow], taken: &Marks<Cal
 
 impl Finder<'_> {
     fn name(&self, event: WorkId) -> &str {
-        self.view.trace.name(self.view.trace.events.gpu.get(event).name)
+        self.view
+            .trace
+            .name(self.view.trace.events.gpu.get(event).name)
     }
 
     fn time(&self, events: &[WorkId]) -> i64 {
-        events.iter().map(|&event| self.view.ledger.work.get(event).span.length()).sum()
+        events
+            .iter()
+            .map(|&event| self.view.ledger.work.get(event).span.length())
+            .sum()
     }
 
     /// Whether it is in a call, and no finding has that yet.
     fn is_open(&self, event: WorkId) -> bool {
-        self.view.ledger.work.get(event).call.is_some_and(|call| !self.taken.has(call))
+        self.view
+            .ledger
+            .work
+            .get(event)
+            .call
+            .is_some_and(|call| !self.taken.has(call))
     }
 
     /// The `events` could take `floor` nanoseconds.
-    fn finding(&self, kind: FindingKind, place: &str, events: &[WorkId], floor: f64, note: &str) -> Finding {
+    fn finding(
+        &self,
+        kind: FindingKind,
+        place: &str,
+        events: &[WorkId],
+        floor: f64,
+        note: &str,
+    ) -> Finding {
         let ledger = &self.view.ledger;
-        let mut calls: Vec<CallId> = events.iter().filter_map(|&event| ledger.work.get(event).call).collect();
+        let mut calls: Vec<CallId> = events
+            .iter()
+            .filter_map(|&event| ledger.work.get(event).call)
+            .collect();
         calls.sort_unstable();
         calls.dedup();
         calls.iter().for_each(|&call| self.taken.set(call));
-        let finding = Finding::new(kind, place, events.len() as u64, micros(self.time(events)), floor / 1e3);
+        let finding = Finding::new(
+            kind,
+            place,
+            events.len() as u64,
+            micros(self.time(events)),
+            floor / 1e3,
+        );
         let remedy = Remedy::of_parts(self.view, calls, finding.saves_us);
-        Finding { remedy, ..finding.advising(note, "") }
+        Finding {
+            remedy,
+            ..finding.advising(note, "")
+        }
     }
 
     /// From the sort of the logits to the scatter that undoes it.
     fn sorting_sampler(&self) -> Finding {
         let after_head = |pass: &Pass| {
             let head = pass.find(Piece::Product, 0..pass.units.len()).next_back()?;
-            let rest: Vec<WorkId> = pass.work_in(head..pass.units.len()).filter(|&event| self.is_open(event)).collect();
-            let first = rest.iter().position(|&event| Tag::SortKernel.fits(self.name(event)))?;
-            let last_of = |tag: Tag| rest[first..].iter().rposition(|&event| tag.fits(self.name(event)));
-            Some(rest[first..][..=last_of(Tag::ScatterKernel).max(last_of(Tag::SortKernel))?].to_vec())
+            let rest: Vec<WorkId> = pass
+                .work_in(head..pass.units.len())
+                .filter(|&event| self.is_open(event))
+                .collect();
+            let first = rest
+                .iter()
+                .position(|&event| Tag::SortKernel.fits(self.name(event)))?;
+            let last_of = |tag: Tag| {
+                rest[first..]
+                    .iter()
+                    .rposition(|&event| tag.fits(self.name(event)))
+            };
+            Some(
+                rest[first..][..=last_of(Tag::ScatterKernel).max(last_of(Tag::SortKernel))?]
+                    .to_vec(),
+            )
         };
-        let events: Vec<WorkId> = self.passes.iter().filter_map(after_head).flatten().collect();
+        let events: Vec<WorkId> = self
+            .passes
+            .iter()
+            .filter_map(after_head)
+            .flatten()
+            .collect();
         let floor = WITHOUT_SORT * self.time(&events) as f64;
         self.finding(
             FindingKind::Sampling,
@@ -84,25 +138,40 @@ impl Finder<'_> {
     }
 
     fn staging_copies(&self) -> Finding {
-        let is_copy =
-            |&event: &WorkId| self.view.trace.events.gpu.get(event).kind == GpuKind::Copy && self.is_open(event);
+        let is_copy = |&event: &WorkId| {
+            self.view.trace.events.gpu.get(event).kind == GpuKind::Copy && self.is_open(event)
+        };
         let beside = |pass: &Pass, unit: usize| {
-            let neighbours = [unit.checked_sub(1), Some(unit + 1).filter(|&next| next < pass.units.len())];
+            let neighbours = [
+                unit.checked_sub(1),
+                Some(unit + 1).filter(|&next| next < pass.units.len()),
+            ];
             neighbours.map(|unit| unit.map(|unit| pass.work_of(unit)[0]).filter(is_copy))
         };
         let copies = self.passes.iter().flat_map(|pass| {
-            pass.find(Piece::Collective, 0..pass.units.len()).flat_map(move |unit| beside(pass, unit)).flatten()
+            pass.find(Piece::Collective, 0..pass.units.len())
+                .flat_map(move |unit| beside(pass, unit))
+                .flatten()
         });
         let mut events: Vec<WorkId> = copies.collect();
         events.dedup();
-        self.finding(FindingKind::StagingCopies, "staging copies around all-reduces", &events, 0.0, "if avoided")
+        self.finding(
+            FindingKind::StagingCopies,
+            "staging copies around all-reduces",
+            &events,
+            0.0,
+            "if avoided",
+        )
     }
 
     /// In a decode, each of a layer's copies should be about as quick as its norms.
     fn fixed_work(&self, steps: &[StepRow]) -> Vec<Finding> {
         let (view, gpu) = (self.view, &self.view.trace.events.gpu);
-        let decodes: FxHashSet<_> =
-            steps.iter().filter(|row| &*row.kind == BatchKind::Decode).map(|row| Some(row.id)).collect();
+        let decodes: FxHashSet<_> = steps
+            .iter()
+            .filter(|row| &*row.kind == BatchKind::Decode)
+            .map(|row| Some(row.id))
+            .collect();
         let copies = view.trace.by_name(|name| Tag::GeneratedCopy.fits(name));
         let is_copy = |name: NameId| {
             copies[name]
@@ -113,22 +182,42 @@ impl Finder<'_> {
                     .is_some_and(|it| (it.family, it.role) == (Family::DataMovement, None))
         };
         let mut by_kernel: FastIndexMap<NameId, (Vec<WorkId>, Vec<f64>)> = FastIndexMap::default();
-        for pass in self.passes.iter().filter(|pass| decodes.contains(&view.ledger.work.get(pass.work_of(0)[0]).step)) {
+        for pass in self
+            .passes
+            .iter()
+            .filter(|pass| decodes.contains(&view.ledger.work.get(pass.work_of(0)[0]).step))
+        {
             let units = pass.layers[0].units.start..pass.layers[pass.layers.len() - 1].units.end;
-            let norms = pass.find(Piece::Norm, units.clone()).map(|unit| self.time(pass.work_of(unit)) as f64);
-            let Some(norm) = median(norms.collect()) else { continue };
-            for event in pass.work_in(units).filter(|&event| is_copy(gpu.get(event).name) && self.is_open(event)) {
+            let norms = pass
+                .find(Piece::Norm, units.clone())
+                .map(|unit| self.time(pass.work_of(unit)) as f64);
+            let Some(norm) = median(norms.collect()) else {
+                continue;
+            };
+            for event in pass
+                .work_in(units)
+                .filter(|&event| is_copy(gpu.get(event).name) && self.is_open(event))
+            {
                 let (events, ratios) = by_kernel.entry(gpu.get(event).name).or_default();
                 events.push(event);
                 ratios.push(gpu.get(event).span.length() as f64 / norm);
             }
         }
         let finding = |(name, (events, ratios)): (NameId, (Vec<WorkId>, Vec<f64>))| {
-            median(ratios)
-                .filter(|&ratio| ratio > BEYOND_A_NORM && self.time(&events) > SMALL_KERNEL_NS * events.len() as i64)?;
-            let place =
-                format!("{} copies more than its tokens", shortened(view.ledger.kernels.title(&view.trace, name), 36));
-            Some(self.finding(FindingKind::FixedWork, &place, &events, 0.0, "if done once; inferred"))
+            median(ratios).filter(|&ratio| {
+                ratio > BEYOND_A_NORM && self.time(&events) > SMALL_KERNEL_NS * events.len() as i64
+            })?;
+            let place = format!(
+                "{} copies more than its tokens",
+                shortened(view.ledger.kernels.title(&view.trace, name), 36)
+            );
+            Some(self.finding(
+                FindingKind::FixedWork,
+                &place,
+                &events,
+                0.0,
+                "if done once; inferred",
+            ))
         };
         by_kernel.into_iter().filter_map(finding).collect()
     }
@@ -138,19 +227,34 @@ impl Finder<'_> {
         let (mut events, mut floor) = (Vec::new(), 0);
         for pass in &self.passes {
             let is_small = |&unit: &usize| {
-                !matches!(pass.units[unit].piece, Piece::Product | Piece::Experts | Piece::Attention)
-                    && self.time(pass.work_of(unit)) < SMALL_KERNEL_NS
+                !matches!(
+                    pass.units[unit].piece,
+                    Piece::Product | Piece::Experts | Piece::Attention
+                ) && self.time(pass.work_of(unit)) < SMALL_KERNEL_NS
                     && self.is_open(pass.work_of(unit)[0])
             };
             let units = pass.layers[0].units.start..pass.layers[pass.layers.len() - 1].units.end;
             let small: Vec<usize> = units.filter(is_small).collect();
-            for run in small.chunk_by(|a, b| a + 1 == *b).filter(|run| run.len() > 1) {
-                floor += run.iter().map(|&unit| self.time(pass.work_of(unit))).max().unwrap_or(0);
+            for run in small
+                .chunk_by(|a, b| a + 1 == *b)
+                .filter(|run| run.len() > 1)
+            {
+                floor += run
+                    .iter()
+                    .map(|&unit| self.time(pass.work_of(unit)))
+                    .max()
+                    .unwrap_or(0);
                 events.extend(run.iter().flat_map(|&unit| pass.work_of(unit)));
             }
         }
         let place = "runs of kernels under 8 µs in the layers";
-        self.finding(FindingKind::SmallKernels, place, &events, floor as f64, "if fused; estimated")
+        self.finding(
+            FindingKind::SmallKernels,
+            place,
+            &events,
+            floor as f64,
+            "if fused; estimated",
+        )
     }
 }
 
@@ -168,12 +272,28 @@ pub(super) fn small_batch(view: &View, steps: &[StepRow]) -> Option<Finding> {
     let ridge = device.peak_tflop_s(device.available(Unit::Bf16))? * 1e3 / device.memory_gb_s;
     let (products, all): (i64, i64) = ledger.calls.ids().sum(|id| {
         let call = Some(ledger.calls.get(id)).filter(|call| decodes.contains_key(&call.step))?;
-        Some((if ledger.family(&call) == Family::Matmul { call.time } else { 0 }, call.time))
+        Some((
+            if ledger.family(&call) == Family::Matmul {
+                call.time
+            } else {
+                0
+            },
+            call.time,
+        ))
     });
     (tokens < ridge / 4.0 && products * 2 > all).then(|| {
-        let place = format!("a decode reads the weights for only {}", counted(tokens as usize, "token"));
+        let place = format!(
+            "a decode reads the weights for only {}",
+            counted(tokens as usize, "token")
+        );
         let note = format!("up to about {ridge:.0} cost little more");
-        Finding::new(FindingKind::SmallBatch, place, decodes.len() as u64, micros(products), micros(products))
-            .advising(note, "")
+        Finding::new(
+            FindingKind::SmallBatch,
+            place,
+            decodes.len() as u64,
+            micros(products),
+            micros(products),
+        )
+        .advising(note, "")
     })
 }

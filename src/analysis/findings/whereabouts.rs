@@ -7,17 +7,29 @@ use rayon::prelude::*;
 
 /// The outermost of PyTorch's operators around an API call, or else the call itself.
 pub(super) fn caller_of(view: &View, call: LaunchId) -> &str {
-    let names = view.links.tree.lineage(view.links.launches.get(call).op).map(|op| view.trace.op_name(op));
+    let names = view
+        .links
+        .tree
+        .lineage(view.links.launches.get(call).op)
+        .map(|op| view.trace.op_name(op));
     let outermost = names.filter(|name| Tag::Aten.fits(name)).last();
     outermost.unwrap_or(view.trace.name(view.trace.events.launches.get(call).name))
 }
 
 /// Its operator, or else its kernel.
 pub(super) fn name_of_work(view: &View, work: WorkId) -> &str {
-    let call = view.ledger.work.get(work).call.map(|call| &view.ledger.prices[view.ledger.calls.get(call).price]);
+    let call = view
+        .ledger
+        .work
+        .get(work)
+        .call
+        .map(|call| &view.ledger.prices[view.ledger.calls.get(call).price]);
     match call.filter(|price| !price.is_kernel) {
         Some(price) => view.trace.name(price.name),
-        None => view.ledger.kernels.title(&view.trace, view.trace.events.gpu.get(work).name),
+        None => view
+            .ledger
+            .kernels
+            .title(&view.trace, view.trace.events.gpu.get(work).name),
     }
 }
 
@@ -25,19 +37,33 @@ pub(super) fn name_of_work(view: &View, work: WorkId) -> &str {
 pub(super) fn host_activity(view: &View, gap: Span) -> Option<&str> {
     let (trace, events) = (&view.trace, &view.trace.events);
     let launches = Marks::new(trace.symbols.threads.len());
-    events.launches.ids().par_iter().for_each(|id| launches.set(events.launches.get(id).thread));
+    events
+        .launches
+        .ids()
+        .par_iter()
+        .for_each(|id| launches.set(events.launches.get(id).thread));
     let if_covering = |span: Span, name: NameId, thread: ThreadId| {
         let covers = span.overlap(gap) > gap.length() / 2 && launches.has(thread);
-        covers.then(|| trace.name(name)).filter(|name| !Tag::StepMarker.fits(name))
+        covers
+            .then(|| trace.name(name))
+            .filter(|name| !Tag::StepMarker.fits(name))
     };
     let ops = events.ops.ids().par_iter().filter_map(|id| {
         let op = trace.op(id);
-        Some((false, op.span.length(), if_covering(op.span, op.name, op.thread)?))
+        Some((
+            false,
+            op.span.length(),
+            if_covering(op.span, op.name, op.thread)?,
+        ))
     });
     let frames = events.frames.ids().par_iter().filter_map(|id| {
         let frame = events.frames.get(id);
         let name = if_covering(frame.span, frame.name, frame.thread)?;
-        Some((!Tag::UserFrame.fits(name), frame.span.length(), without_folder(name)))
+        Some((
+            !Tag::UserFrame.fits(name),
+            frame.span.length(),
+            without_folder(name),
+        ))
     });
     ops.chain(frames).min().map(|(.., name)| name)
 }

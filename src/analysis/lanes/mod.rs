@@ -85,19 +85,43 @@ pub(crate) fn lanes<'a>(
     chosen.sort_by_key(|(view, _)| view.trace.metadata.rank);
 
     let path = critical_stretches(graph, ranks, window);
-    let mut lanes = vec![Lane { name: "phase".to_owned(), blocks: phase_blocks(shown, window), ..Lane::default() }];
+    let mut lanes = vec![Lane {
+        name: "phase".to_owned(),
+        blocks: phase_blocks(shown, window),
+        ..Lane::default()
+    }];
     let mut idle = Some(idle_stretches(shown, window));
     for &(view, shift) in &chosen {
-        let (view, rank) = (if is_shown(view) { shown } else { view }, view.trace.metadata.rank);
-        let prefix = rank.filter(|_| chosen.len() > 1).map_or(String::new(), |rank| format!("rank {rank}, "));
+        let (view, rank) = (
+            if is_shown(view) { shown } else { view },
+            view.trace.metadata.rank,
+        );
+        let prefix = rank
+            .filter(|_| chosen.len() > 1)
+            .map_or(String::new(), |rank| format!("rank {rank}, "));
         let tracks = tracks(view, window.shifted(-shift), MOST_STREAMS / chosen.len());
         for (name, own, mut blocks) in tracks {
-            blocks.iter_mut().filter(|_| !is_shown(view)).for_each(|block| block.call = None);
-            let on_it = path.iter().filter(|stretch| stretch.rank == rank && own.contains(&stretch.track));
+            blocks
+                .iter_mut()
+                .filter(|_| !is_shown(view))
+                .for_each(|block| block.call = None);
+            let on_it = path
+                .iter()
+                .filter(|stretch| stretch.rank == rank && own.contains(&stretch.track));
             let critical = on_it.map(|stretch| stretch.span).collect();
-            let idle = idle.take_if(|_| is_shown(view) && own != [Track::Host]).into_iter().flatten();
-            let idle = idle.filter_map(|(kind, span)| Some((kind, inside(span, window)?))).collect();
-            lanes.push(Lane { name: format!("{prefix}{name}"), blocks, critical, idle });
+            let idle = idle
+                .take_if(|_| is_shown(view) && own != [Track::Host])
+                .into_iter()
+                .flatten();
+            let idle = idle
+                .filter_map(|(kind, span)| Some((kind, inside(span, window)?)))
+                .collect();
+            lanes.push(Lane {
+                name: format!("{prefix}{name}"),
+                blocks,
+                critical,
+                idle,
+            });
         }
     }
     lanes.retain(|lane| !lane.blocks.is_empty() || !lane.critical.is_empty());
@@ -115,13 +139,37 @@ pub(crate) fn lanes<'a>(
 fn typical(steps: Vec<StepRow>) -> Option<(StepRow, usize)> {
     let last = steps.last()?.id;
     let mut kinds: FastIndexMap<Option<String>, Vec<StepRow>> = FastIndexMap::default();
-    steps.into_iter().for_each(|row| kinds.entry(row.requests.map(|_| row.kind.clone())).or_default().push(row));
+    steps.into_iter().for_each(|row| {
+        kinds
+            .entry(row.requests.map(|_| row.kind.clone()))
+            .or_default()
+            .push(row)
+    });
     let busy_us = |rows: &[StepRow]| rows.iter().map(|row| row.timeline.busy_us).sum::<f64>();
-    let like = kinds.into_values().max_by(|a, b| a.len().cmp(&b.len()).then(busy_us(a).total_cmp(&busy_us(b))))?;
-    let (count, middle) = (like.len(), median(like.iter().map(|row| row.timeline.span_us).collect())?);
+    let like = kinds.into_values().max_by(|a, b| {
+        a.len()
+            .cmp(&b.len())
+            .then(busy_us(a).total_cmp(&busy_us(b)))
+    })?;
+    let (count, middle) = (
+        like.len(),
+        median(like.iter().map(|row| row.timeline.span_us).collect())?,
+    );
     // Of two steps, though, the first is the likelier to be cold.
-    let is_avoided = |row: &StepRow| row.is_outlier || if count > 2 { row.id == last } else { row.id != last };
-    let oddness = |row: &StepRow| (is_avoided(row), (row.timeline.span_us - middle).abs().round() as i64);
+    let is_avoided = |row: &StepRow| {
+        row.is_outlier
+            || if count > 2 {
+                row.id == last
+            } else {
+                row.id != last
+            }
+    };
+    let oddness = |row: &StepRow| {
+        (
+            is_avoided(row),
+            (row.timeline.span_us - middle).abs().round() as i64,
+        )
+    };
     Some((like.into_iter().min_by_key(oddness)?, count))
 }
 
@@ -135,20 +183,39 @@ impl<'a> Lane<'a> {
     pub fn merged(&self, least: i64) -> Vec<Block<'a>> {
         let slot = |block: &Block| (block.span.length() < least).then(|| block.span.start / least);
         let merge = |blocks: &[Block<'a>]| {
-            let (start, time) = (blocks[0].span.start, blocks.iter().map(|block| block.span.length()).sum::<i64>());
+            let (start, time) = (
+                blocks[0].span.start,
+                blocks.iter().map(|block| block.span.length()).sum::<i64>(),
+            );
             let end = (start + time).min(blocks.iter().map(|block| block.span.end).max()?);
             let longest = blocks.iter().max_by_key(|block| block.span.length())?;
-            Some(Block { span: Span { start, end }, events: blocks.len() as u32, ..*longest })
+            Some(Block {
+                span: Span { start, end },
+                events: blocks.len() as u32,
+                ..*longest
+            })
         };
-        self.blocks.chunk_by(|a, b| slot(a).is_some() && slot(a) == slot(b)).filter_map(merge).collect()
+        self.blocks
+            .chunk_by(|a, b| slot(a).is_some() && slot(a) == slot(b))
+            .filter_map(merge)
+            .collect()
     }
 
     /// The gaps of one kind. Those that start in one stretch of `least` become one, as long as they are together.
     pub fn gaps(&self, is_wanted: impl Fn(FindingKind) -> bool, least: i64) -> Vec<Span> {
-        let gaps: Vec<Span> = self.idle.iter().filter(|&&(kind, _)| is_wanted(kind)).map(|&(_, span)| span).collect();
-        let together =
-            |gaps: &[Span]| Span { end: gaps[0].start + gaps.iter().map(|gap| gap.length()).sum::<i64>(), ..gaps[0] };
-        gaps.chunk_by(|a, b| a.start / least == b.start / least).map(together).collect()
+        let gaps: Vec<Span> = self
+            .idle
+            .iter()
+            .filter(|&&(kind, _)| is_wanted(kind))
+            .map(|&(_, span)| span)
+            .collect();
+        let together = |gaps: &[Span]| Span {
+            end: gaps[0].start + gaps.iter().map(|gap| gap.length()).sum::<i64>(),
+            ..gaps[0]
+        };
+        gaps.chunk_by(|a, b| a.start / least == b.start / least)
+            .map(together)
+            .collect()
     }
 
     /// The critical path, joined over gaps shorter than `least`.

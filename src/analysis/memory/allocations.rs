@@ -24,7 +24,10 @@ pub(super) type Delta = (i64, i64, i64);
 
 impl Allocation {
     pub fn changes(&self) -> [Delta; 2] {
-        [(self.made, 0, self.bytes), (self.freed, i64::from(self.freed == self.made), -self.bytes)]
+        [
+            (self.made, 0, self.bytes),
+            (self.freed, i64::from(self.freed == self.made), -self.bytes),
+        ]
     }
 }
 
@@ -36,7 +39,10 @@ pub(super) fn peak(changes: impl Iterator<Item = Delta>) -> (i64, i64) {
         *total = total.saturating_add(bytes);
         Some((*total, time))
     });
-    totals.fold((0, i64::MIN), |best, next| if next.0 > best.0 { next } else { best })
+    totals.fold(
+        (0, i64::MIN),
+        |best, next| if next.0 > best.0 { next } else { best },
+    )
 }
 
 pub(super) struct Usage {
@@ -53,17 +59,31 @@ pub(super) fn recorded_device(view: &View) -> Option<i32> {
     let wanted = view.ledger.processors[view.main_processor()].gpu;
     // AMD numbers its kernels' device and its allocations' differently.
     let uses_gpu = view.ledger.on_gpu || events.any(|event| event.device >= 0);
-    let on_device = || events.iter().map(|event| event.device).filter(|&device| (device >= 0) == uses_gpu);
-    on_device().find(|&device| Some(device) == wanted).or_else(|| on_device().next())
+    let on_device = || {
+        events
+            .iter()
+            .map(|event| event.device)
+            .filter(|&device| (device >= 0) == uses_gpu)
+    };
+    on_device()
+        .find(|&device| Some(device) == wanted)
+        .or_else(|| on_device().next())
 }
 
 pub(super) fn events_on(view: &View, device: i32) -> impl Iterator<Item = MemoryEvent> {
-    view.trace.events.memory.iter().filter(move |event| event.device == device && view.is_in_chosen_steps(event.time))
+    view.trace
+        .events
+        .memory
+        .iter()
+        .filter(move |event| event.device == device && view.is_in_chosen_steps(event.time))
 }
 
 /// By the allocator's own totals.
 pub(crate) fn recorded_peak(view: &View) -> Option<u64> {
-    events_on(view, recorded_device(view)?).filter_map(|event| event.total_allocated).max().map(u64::from)
+    events_on(view, recorded_device(view)?)
+        .filter_map(|event| event.total_allocated)
+        .max()
+        .map(u64::from)
 }
 
 impl Usage {
@@ -76,9 +96,17 @@ impl Usage {
 
     fn with_peak(is_estimated: bool, allocations: Vec<Allocation>) -> Self {
         let (bytes, time) = peak(allocations.iter().flat_map(Allocation::changes));
-        let peak_op =
-            allocations.iter().find(|allocation| allocation.made == time).and_then(|allocation| allocation.op);
-        Self { is_estimated, includes_earlier: false, allocations, peak_bytes: bytes as u64, peak_op }
+        let peak_op = allocations
+            .iter()
+            .find(|allocation| allocation.made == time)
+            .and_then(|allocation| allocation.op);
+        Self {
+            is_estimated,
+            includes_earlier: false,
+            allocations,
+            peak_bytes: bytes as u64,
+            peak_op,
+        }
     }
 
     fn recorded(view: &View, device: i32) -> Self {
@@ -96,17 +124,28 @@ impl Usage {
             let same = alive.entry(key).or_default();
             if event.bytes > 0 {
                 same.push(allocations.len());
-                allocations.push(Allocation { bytes: event.bytes, made: event.time, freed: i64::MAX, op });
+                allocations.push(Allocation {
+                    bytes: event.bytes,
+                    made: event.time,
+                    freed: i64::MAX,
+                    op,
+                });
             } else if let Some(index) = same.pop() {
                 allocations[index].freed = event.time;
             } else {
-                allocations.push(Allocation { bytes: -event.bytes, made: i64::MIN, freed: event.time, op: None });
+                allocations.push(Allocation {
+                    bytes: -event.bytes,
+                    made: i64::MIN,
+                    freed: event.time,
+                    op: None,
+                });
             }
             if same.is_empty() {
                 alive.remove(&key);
             }
-            if let Some(total) =
-                event.total_allocated.filter(|total| highest.is_none_or(|(most, _)| total.get() > most))
+            if let Some(total) = event
+                .total_allocated
+                .filter(|total| highest.is_none_or(|(most, _)| total.get() > most))
             {
                 highest = Some((total.get(), op));
             }
@@ -114,7 +153,12 @@ impl Usage {
         let counted = Self::with_peak(false, allocations);
         // A GPU allocator's own total includes what was allocated before recording began.
         match highest {
-            Some((peak_bytes, peak_op)) => Self { peak_bytes, peak_op, includes_earlier: device >= 0, ..counted },
+            Some((peak_bytes, peak_op)) => Self {
+                peak_bytes,
+                peak_op,
+                includes_earlier: device >= 0,
+                ..counted
+            },
             None => counted,
         }
     }
@@ -124,14 +168,27 @@ impl Usage {
     fn estimated(view: &View, visits: &Visits) -> Self {
         let (trace, links, ledger) = (&view.trace, &view.links, &view.ledger);
         let in_backward = |op: OpId| links.autograd.phase(op) != Phase::Forward;
-        let backward_starts = trace.events.operators.select(|op| in_backward(op).then(|| trace.op(op).span.start));
+        let backward_starts = trace
+            .events
+            .operators
+            .select(|op| in_backward(op).then(|| trace.op(op).span.start));
         let allocation = |call: &Call| {
-            let (op, cost) = (call.op.filter(|&op| links.autograd.phase(op) == Phase::Forward)?, ledger.cost(call)?);
-            let fills_new = links.tree.parent(op).is_some_and(|parent| cost::fills_new(trace.op_name(parent)));
+            let (op, cost) = (
+                call.op
+                    .filter(|&op| links.autograd.phase(op) == Phase::Forward)?,
+                ledger.cost(call)?,
+            );
+            let fills_new = links
+                .tree
+                .parent(op)
+                .is_some_and(|parent| cost::fills_new(trace.op_name(parent)));
             let is_in_model = visits.is_in_model(view, op);
             let made = trace.op(op).span.start;
-            let outermost = std::iter::successors(visits.of_op[op], |&visit| visits.all[visit].parent).last();
-            let step_end = call.step.map_or(i64::MAX, |step| links.steps.all[step].span.end);
+            let outermost =
+                std::iter::successors(visits.of_op[op], |&visit| visits.all[visit].parent).last();
+            let step_end = call
+                .step
+                .map_or(i64::MAX, |step| links.steps.all[step].span.end);
             let next_backward = backward_starts
                 .get(backward_starts.partition_point(|&start| start <= made))
                 .copied()
@@ -153,7 +210,13 @@ impl Usage {
                 op: Some(op),
             })
         };
-        Self::with_peak(true, ledger.calls.ids().select(|id| allocation(&ledger.calls.get(id))))
+        Self::with_peak(
+            true,
+            ledger
+                .calls
+                .ids()
+                .select(|id| allocation(&ledger.calls.get(id))),
+        )
     }
 }
 
@@ -162,7 +225,8 @@ fn knows_outputs(view: &View) -> bool {
     let ledger = &view.ledger;
     let [known, all] = view.fold_calls(|[known, all]: &mut [i64; 2], _, call| {
         if view.phase(call) == Phase::Forward {
-            let is_known = ledger.cost(call).is_some() && ledger.prices[call.price].family != Family::Compiled;
+            let is_known =
+                ledger.cost(call).is_some() && ledger.prices[call.price].family != Family::Compiled;
             *known += if is_known { call.time } else { 0 };
             *all += call.time;
         }
@@ -176,10 +240,13 @@ impl Visits {
         for allocation in allocations {
             let mut visit = allocation
                 .op
-                .filter(|&op| view.links.autograd.phase(op) == Phase::Forward && !self.is_sharding(view, op))
+                .filter(|&op| {
+                    view.links.autograd.phase(op) == Phase::Forward && !self.is_sharding(view, op)
+                })
                 .and_then(|op| self.of_op[op]);
-            while let Some(outer) =
-                visit.map(|visit| &mut self.all[visit]).filter(|visit| allocation.freed > visit.span.end)
+            while let Some(outer) = visit
+                .map(|visit| &mut self.all[visit])
+                .filter(|visit| allocation.freed > visit.span.end)
             {
                 outer.left_alive += allocation.bytes;
                 visit = outer.parent;

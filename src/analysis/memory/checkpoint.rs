@@ -70,24 +70,46 @@ pub(super) fn plan(
     // The paper's grid: six budgets around the geometric mean of what a budget of 0 needs.
     let (_, kept, largest) = planner.greedy(0.0);
     let middle = (kept as f64 * largest as f64).sqrt();
-    let budgets = (0..6).map(|step| middle * 2_f64.powf(f64::from(step) / 5.0 - 0.5)).chain([0.0, middle]);
-    let plans = budgets.map(|budget| planner.greedy(budget).0).map(|segments| planner.first_that_fit(segments, budget));
-    let candidates: Vec<Candidate> =
-        [Vec::new()].into_iter().chain(plans).map(|segments| planner.candidate(segments)).collect();
-    let fits = |candidate: &&Candidate| budget.is_some_and(|budget| candidate.activation_peak as u64 <= budget);
-    let cheapest_that_fits =
-        candidates.iter().filter(fits).min_by_key(|candidate| (candidate.added, candidate.activation_peak));
+    let budgets = (0..6)
+        .map(|step| middle * 2_f64.powf(f64::from(step) / 5.0 - 0.5))
+        .chain([0.0, middle]);
+    let plans = budgets
+        .map(|budget| planner.greedy(budget).0)
+        .map(|segments| planner.first_that_fit(segments, budget));
+    let candidates: Vec<Candidate> = [Vec::new()]
+        .into_iter()
+        .chain(plans)
+        .map(|segments| planner.candidate(segments))
+        .collect();
+    let fits = |candidate: &&Candidate| {
+        budget.is_some_and(|budget| candidate.activation_peak as u64 <= budget)
+    };
+    let cheapest_that_fits = candidates
+        .iter()
+        .filter(fits)
+        .min_by_key(|candidate| (candidate.added, candidate.activation_peak));
     let best = cheapest_that_fits
-        .or(candidates.iter().min_by_key(|candidate| (candidate.activation_peak, candidate.added)))
+        .or(candidates
+            .iter()
+            .min_by_key(|candidate| (candidate.activation_peak, candidate.added)))
         .unwrap_or(&candidates[0]);
 
     let segment = |range: &Range<usize>| {
         let blocks = &planner.blocks[range.clone()];
-        let paths: Vec<_> = blocks.iter().map(|block| module_path(view, Some(block.visit.module))).collect();
+        let paths: Vec<_> = blocks
+            .iter()
+            .map(|block| module_path(view, Some(block.visit.module)))
+            .collect();
         Recomputed {
             modules: paths.iter().map(|path| path.join("/")).collect(),
-            own_names: paths.iter().filter_map(|path| path.last().cloned()).collect(),
-            activation_bytes: blocks.iter().map(|block| block.visit.left_alive).sum::<i64>() as u64,
+            own_names: paths
+                .iter()
+                .filter_map(|path| path.last().cloned())
+                .collect(),
+            activation_bytes: blocks
+                .iter()
+                .map(|block| block.visit.left_alive)
+                .sum::<i64>() as u64,
             forward_us: micros(blocks.iter().map(|block| block.forward_time).sum()),
         }
     };
@@ -95,8 +117,9 @@ pub(super) fn plan(
         blocks: planner.blocks.len(),
         segments: best.segments.iter().map(segment).collect(),
         predicted_activation_peak_bytes: best.activation_peak as u64,
-        predicted_peak_bytes: peak_bytes
-            .saturating_add_signed(planner.replay(&best.segments, false) - planner.replay(&[], false)),
+        predicted_peak_bytes: peak_bytes.saturating_add_signed(
+            planner.replay(&best.segments, false) - planner.replay(&[], false),
+        ),
         added_us: micros(best.added),
         budget_bytes: budget,
         fits_budget: budget.map(|_| cheapest_that_fits.is_some()),
@@ -106,13 +129,21 @@ pub(super) fn plan(
 /// The outermost modules of a pass, each opened up while it holds most of the activations.
 fn line_up(visits: &Visits, pass: usize) -> Vec<VisitId> {
     let children = |parent: Option<VisitId>| {
-        visits.all.entries().filter(move |(_, visit)| visit.parent == parent && visit.pass == pass).map(|(id, _)| id)
+        visits
+            .all
+            .entries()
+            .filter(move |(_, visit)| visit.parent == parent && visit.pass == pass)
+            .map(|(id, _)| id)
     };
     let mut blocks: Vec<VisitId> = children(None).collect();
     loop {
-        let total: i64 = blocks.iter().map(|&block| visits.all[block].left_alive).sum();
+        let total: i64 = blocks
+            .iter()
+            .map(|&block| visits.all[block].left_alive)
+            .sum();
         let dominant = blocks.iter().position(|&block| {
-            visits.all[block].left_alive as f64 > 0.6 * total as f64 && children(Some(block)).next().is_some()
+            visits.all[block].left_alive as f64 > 0.6 * total as f64
+                && children(Some(block)).next().is_some()
         });
         let Some(index) = dominant else { return blocks };
         blocks.splice(index..=index, children(Some(blocks[index])));
@@ -123,19 +154,34 @@ impl<'a> Planner<'a> {
     fn new(view: &View, visits: &'a Visits, usage: &Usage) -> Result<Self, &'static str> {
         let (trace, links) = (&view.trace, &view.links);
         if !links.autograd.reaches_forward() {
-            return Err("it has no backward pass, so there is nothing to checkpoint; record a training step");
+            return Err(
+                "it has no backward pass, so there is nothing to checkpoint; record a training step",
+            );
         }
         if links.autograd.recomputes() {
-            return Err("it already recomputes activations; record a step without checkpointing to plan from");
+            return Err(
+                "it already recomputes activations; record a step without checkpointing to plan from",
+            );
         }
         // The last forward pass that a backward pass follows, which is past any warm-up.
-        let last_forward =
-            trace.events.operators.iter().rev().find_map(|op| visits.of_op[links.autograd.forward(op)?]);
-        let pass = visits.all[last_forward.ok_or("it names no modules; record with with_stack=True")?].pass;
+        let last_forward = trace
+            .events
+            .operators
+            .iter()
+            .rev()
+            .find_map(|op| visits.of_op[links.autograd.forward(op)?]);
+        let pass = visits.all
+            [last_forward.ok_or("it names no modules; record with with_stack=True")?]
+        .pass;
         let ids = line_up(visits, pass);
         let mut blocks: Vec<Block> = ids
             .iter()
-            .map(|&id| Block { visit: &visits.all[id], output: None, forward_time: 0, backward: None })
+            .map(|&id| Block {
+                visit: &visits.all[id],
+                output: None,
+                forward_time: 0,
+                backward: None,
+            })
             .collect();
         let block_at = |blocks: &[Block], time: i64| {
             blocks
@@ -144,26 +190,47 @@ impl<'a> Planner<'a> {
                 .filter(|&index| time < blocks[index].visit.span.end)
         };
         for call in view.ledger.calls.iter() {
-            if let Some(index) = call.op.and_then(|op| block_at(&blocks, trace.op(op).span.start)) {
+            if let Some(index) = call
+                .op
+                .and_then(|op| block_at(&blocks, trace.op(op).span.start))
+            {
                 blocks[index].forward_time += call.time;
             }
         }
         for op in trace.events.operators.iter() {
-            if let Some(index) =
-                links.autograd.forward(op).and_then(|forward| block_at(&blocks, trace.op(forward).span.start))
+            if let Some(index) = links
+                .autograd
+                .forward(op)
+                .and_then(|forward| block_at(&blocks, trace.op(forward).span.start))
             {
                 let span = trace.op(op).span;
-                blocks[index].backward = Some(blocks[index].backward.map_or(span, |known| known.hull(span)));
+                blocks[index].backward = Some(
+                    blocks[index]
+                        .backward
+                        .map_or(span, |known| known.hull(span)),
+                );
             }
         }
-        let start = visits.all.iter().find(|visit| visit.pass == pass).map_or(0, |visit| visit.span.start);
-        let end = visits.all.iter().find(|visit| visit.pass > pass).map_or(i64::MAX, |visit| visit.span.start);
-        let in_step = usage.allocations.iter().filter(|allocation| allocation.made < end && allocation.freed >= start);
-        let allocations: Vec<(Allocation, bool)> =
-            in_step.map(|&allocation| (allocation, is_activation(view, &allocation, visits))).collect();
+        let start = visits
+            .all
+            .iter()
+            .find(|visit| visit.pass == pass)
+            .map_or(0, |visit| visit.span.start);
+        let end = visits
+            .all
+            .iter()
+            .find(|visit| visit.pass > pass)
+            .map_or(i64::MAX, |visit| visit.span.start);
+        let in_step = usage
+            .allocations
+            .iter()
+            .filter(|allocation| allocation.made < end && allocation.freed >= start);
+        let allocations: Vec<(Allocation, bool)> = in_step
+            .map(|&allocation| (allocation, is_activation(view, &allocation, visits)))
+            .collect();
         for (index, (allocation, _)) in allocations.iter().enumerate() {
-            if let Some(block) =
-                block_at(&blocks, allocation.made).filter(|&block| allocation.freed > blocks[block].visit.span.end)
+            if let Some(block) = block_at(&blocks, allocation.made)
+                .filter(|&block| allocation.freed > blocks[block].visit.span.end)
             {
                 // Allocators round sizes up a little.
                 let is_next_input = |bytes: i64| {
@@ -173,13 +240,19 @@ impl<'a> Planner<'a> {
                         .is_some_and(|input| (0..512).contains(&(bytes - input as i64)))
                 };
                 if is_next_input(allocation.bytes)
-                    || blocks[block].output.is_none_or(|earlier| !is_next_input(allocations[earlier].0.bytes))
+                    || blocks[block]
+                        .output
+                        .is_none_or(|earlier| !is_next_input(allocations[earlier].0.bytes))
                 {
                     blocks[block].output = Some(index);
                 }
             }
         }
-        Ok(Self { blocks, allocations, end })
+        Ok(Self {
+            blocks,
+            allocations,
+            end,
+        })
     }
 
     /// Ends a segment whenever it outgrows `budget`. Also gives the bytes kept between segments,
@@ -189,18 +262,30 @@ impl<'a> Planner<'a> {
         for (index, block) in self.blocks.iter().enumerate() {
             size += block.visit.left_alive;
             // One checkpoint call cannot span two parents.
-            let parent_ends = self.blocks.get(index + 1).is_some_and(|next| next.visit.parent != block.visit.parent);
+            let parent_ends = self
+                .blocks
+                .get(index + 1)
+                .is_some_and(|next| next.visit.parent != block.visit.parent);
             if size as f64 > budget || parent_ends {
-                let output = block.output.map_or(0, |output| self.allocations[output].0.bytes);
+                let output = block
+                    .output
+                    .map_or(0, |output| self.allocations[output].0.bytes);
                 (kept, largest) = (kept + output, largest.max(size));
                 // The last segment's activations are needed at once, and one that keeps little
                 // besides its output gains nothing.
                 if index + 1 < self.blocks.len() && size - output > output / 8 {
                     let saves = |block: &Block| {
                         block.visit.left_alive
-                            > block.output.map_or(0, |output| self.allocations[output].0.bytes) * 9 / 8
+                            > block
+                                .output
+                                .map_or(0, |output| self.allocations[output].0.bytes)
+                                * 9
+                                / 8
                     };
-                    let idle = self.blocks[start..index].iter().take_while(|block| !saves(block)).count();
+                    let idle = self.blocks[start..index]
+                        .iter()
+                        .take_while(|block| !saves(block))
+                        .count();
                     segments.push(start + idle..index + 1);
                 }
                 (start, size) = (index + 1, 0);
@@ -211,54 +296,96 @@ impl<'a> Planner<'a> {
 
     /// Checkpointing only the first segments costs less time, and may be enough. Each one more lowers the peak or
     /// leaves it, so without a plan that fits, they are the fewest that reach the lowest.
-    fn first_that_fit(&self, mut segments: Vec<Range<usize>>, budget: Option<u64>) -> Vec<Range<usize>> {
-        let Some(budget) = budget else { return segments };
-        let enough = self.replay(&segments, true).max(budget.try_into().unwrap_or(i64::MAX));
+    fn first_that_fit(
+        &self,
+        mut segments: Vec<Range<usize>>,
+        budget: Option<u64>,
+    ) -> Vec<Range<usize>> {
+        let Some(budget) = budget else {
+            return segments;
+        };
+        let enough = self
+            .replay(&segments, true)
+            .max(budget.try_into().unwrap_or(i64::MAX));
         let counts: Vec<usize> = (0..segments.len()).collect();
-        segments.truncate(counts.partition_point(|&count| self.replay(&segments[..count], true) > enough));
+        segments.truncate(
+            counts.partition_point(|&count| self.replay(&segments[..count], true) > enough),
+        );
         segments
     }
 
     fn candidate(&self, segments: Vec<Range<usize>>) -> Candidate {
-        let added = segments.iter().flat_map(|range| &self.blocks[range.clone()]).map(|block| block.forward_time).sum();
-        Candidate { activation_peak: self.replay(&segments, true), segments, added }
+        let added = segments
+            .iter()
+            .flat_map(|range| &self.blocks[range.clone()])
+            .map(|block| block.forward_time)
+            .sum();
+        Candidate {
+            activation_peak: self.replay(&segments, true),
+            segments,
+            added,
+        }
     }
 
     /// The peak if each segment drops what it saved, and allocates it again as its backward begins.
     fn replay(&self, segments: &[Range<usize>], activations_only: bool) -> i64 {
         let backward = |range: &Range<usize>| {
-            self.blocks[range.clone()].iter().filter_map(|block| block.backward).reduce(Span::hull)
+            self.blocks[range.clone()]
+                .iter()
+                .filter_map(|block| block.backward)
+                .reduce(Span::hull)
         };
         let spans: Vec<_> = segments
             .iter()
             .map(|range| {
                 (
-                    self.blocks[range.start].visit.span.hull(self.blocks[range.end - 1].visit.span),
+                    self.blocks[range.start]
+                        .visit
+                        .span
+                        .hull(self.blocks[range.end - 1].visit.span),
                     backward(range),
                     range,
                 )
             })
             .collect();
         let input_of = |range: &Range<usize>| self.blocks[range.start.checked_sub(1)?].output;
-        let held: FxHashMap<usize, Span> =
-            spans.iter().filter_map(|&(_, backward, range)| input_of(range).zip(backward)).collect();
+        let held: FxHashMap<usize, Span> = spans
+            .iter()
+            .filter_map(|&(_, backward, range)| input_of(range).zip(backward))
+            .collect();
         let segment_at = |time: i64| {
-            let place = spans.partition_point(|(forward, ..)| forward.start <= time).checked_sub(1)?;
+            let place = spans
+                .partition_point(|(forward, ..)| forward.start <= time)
+                .checked_sub(1)?;
             Some(&spans[place]).filter(|(forward, ..)| time < forward.end)
         };
         let mut changes: Vec<Delta> = Vec::new();
-        for (index, &(mut allocation, _)) in
-            self.allocations.iter().enumerate().filter(|(_, (_, is_activation))| *is_activation || !activations_only)
+        for (index, &(mut allocation, _)) in self
+            .allocations
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, is_activation))| *is_activation || !activations_only)
         {
             // A checkpoint holds on to its input until it has run again.
-            allocation.freed = allocation.freed.max(held.get(&index).map_or(i64::MIN, |backward| backward.end));
+            allocation.freed = allocation
+                .freed
+                .max(held.get(&index).map_or(i64::MIN, |backward| backward.end));
             let Some(&(forward, Some(backward), range)) = segment_at(allocation.made) else {
                 changes.extend(allocation.changes());
                 continue;
             };
-            let is_saved = allocation.freed > backward.start && self.blocks[range.end - 1].output != Some(index);
+            let is_saved = allocation.freed > backward.start
+                && self.blocks[range.end - 1].output != Some(index);
             changes.extend(
-                Allocation { freed: if is_saved { forward.end } else { allocation.freed }, ..allocation }.changes(),
+                Allocation {
+                    freed: if is_saved {
+                        forward.end
+                    } else {
+                        allocation.freed
+                    },
+                    ..allocation
+                }
+                .changes(),
             );
             let again = |time: i64| time.min(forward.end) - forward.start + 1;
             changes.push((backward.start, again(allocation.made), allocation.bytes));

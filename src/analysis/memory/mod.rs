@@ -60,11 +60,20 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
     visits.charge(view, &usage.allocations);
     let (rows, parameter_bytes) = by_module(view, &visits);
     let kinds = over_time::Kinds::new(view);
-    let is_kept = |allocation: &&Allocation| usage.is_estimated || kinds.of(allocation) == over_time::Kind::Activations;
-    let activations =
-        usage.allocations.iter().filter(|allocation| is_activation(view, allocation, &visits)).filter(is_kept);
+    let is_kept = |allocation: &&Allocation| {
+        usage.is_estimated || kinds.of(allocation) == over_time::Kind::Activations
+    };
+    let activations = usage
+        .allocations
+        .iter()
+        .filter(|allocation| is_activation(view, allocation, &visits))
+        .filter(is_kept);
     let activation_peak = peak(activations.flat_map(Allocation::changes)).0;
-    let peak_bytes = usage.peak_bytes.saturating_add(if usage.is_estimated { parameter_bytes.unwrap_or(0) } else { 0 });
+    let peak_bytes = usage.peak_bytes.saturating_add(if usage.is_estimated {
+        parameter_bytes.unwrap_or(0)
+    } else {
+        0
+    });
     let plan = checkpoint.map(|budget| checkpoint::plan(view, &visits, &usage, peak_bytes, budget));
     // An allocation happens in a helper such as `empty`, deep inside the operator that asked.
     let peak_op = usage.peak_op.map(|op| {
@@ -81,9 +90,11 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         let message = "weights and optimizer state were there before recording, so their sizes are inferred from the operators' arguments";
         diagnostics.push(Diagnostic::note(Code::MemoryInferred, 1, message));
     }
-    if !usage.is_estimated && !usage.includes_earlier && over_time.iter().all(|sample| sample.parameter_bytes == 0) {
-        let message =
-            "the peak leaves out what was allocated before recording began, such as weights and optimizer state";
+    if !usage.is_estimated
+        && !usage.includes_earlier
+        && over_time.iter().all(|sample| sample.parameter_bytes == 0)
+    {
+        let message = "the peak leaves out what was allocated before recording began, such as weights and optimizer state";
         diagnostics.push(Diagnostic::note(Code::PeakSinceStart, 1, message));
     }
     Ok(Memory {
@@ -111,8 +122,11 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
 
 /// Without modules, anything that an operator allocates outside the backward pass counts.
 fn is_activation(view: &View, allocation: &Allocation, visits: &Visits) -> bool {
-    allocation.op.filter(|&op| !visits.is_sharding(view, op)).is_some_and(|op| match view.links.autograd.phase(op) {
-        Phase::Forward => visits.is_in_model(view, op) || visits.is_between_modules(op),
-        phase => phase == Phase::Recompute,
-    })
+    allocation
+        .op
+        .filter(|&op| !visits.is_sharding(view, op))
+        .is_some_and(|op| match view.links.autograd.phase(op) {
+            Phase::Forward => visits.is_in_model(view, op) || visits.is_between_modules(op),
+            phase => phase == Phase::Recompute,
+        })
 }

@@ -33,8 +33,14 @@ table_row! {
 }
 
 impl MemorySample {
-    pub const KINDS: [&str; 6] =
-        ["weights", "gradients", "optimizer state", "activations", "communication buffers", "other"];
+    pub const KINDS: [&str; 6] = [
+        "weights",
+        "gradients",
+        "optimizer state",
+        "activations",
+        "communication buffers",
+        "other",
+    ];
 
     pub fn by_kind(&self) -> [u64; 6] {
         [
@@ -67,21 +73,40 @@ pub(super) struct Kinds<'a> {
 
 impl<'a> Kinds<'a> {
     pub fn new(view: &'a View) -> Self {
-        let communicates = view.trace.by_name(|name| Tag::CommunicationOp.fits(name) || Tag::ShardingRange.fits(name));
-        let mut products = view.ledger.calls.iter().filter(|call| view.ledger.family(call).is_product());
-        let first_use =
-            products.find_map(|call| call.op).map(|op| view.links.tree.lineage(Some(op)).last().unwrap_or(op));
+        let communicates = view
+            .trace
+            .by_name(|name| Tag::CommunicationOp.fits(name) || Tag::ShardingRange.fits(name));
+        let mut products = view
+            .ledger
+            .calls
+            .iter()
+            .filter(|call| view.ledger.family(call).is_product());
+        let first_use = products
+            .find_map(|call| call.op)
+            .map(|op| view.links.tree.lineage(Some(op)).last().unwrap_or(op));
         let first_use = first_use.map_or(i64::MIN, |op| view.trace.op(op).span.start);
-        Self { view, communicating: view.trace.time_in(&communicates), first_use }
+        Self {
+            view,
+            communicating: view.trace.time_in(&communicates),
+            first_use,
+        }
     }
 
     pub fn of(&self, allocation: &Allocation) -> Kind {
-        let Allocation { made, freed, op, .. } = *allocation;
+        let Allocation {
+            made, freed, op, ..
+        } = *allocation;
         if made == i64::MIN {
             return Kind::Other;
         }
         let outlives = |phase: &Intervals| {
-            phase.parts_in(Span { start: made, end: i64::MAX / 2 }).next().is_none_or(|it| freed > it.end)
+            phase
+                .parts_in(Span {
+                    start: made,
+                    end: i64::MAX / 2,
+                })
+                .next()
+                .is_none_or(|it| freed > it.end)
         };
         let stages = &self.view.stages;
         match self.view.stage(op, made) {
@@ -90,7 +115,10 @@ impl<'a> Kinds<'a> {
             Stage::Optimizer if outlives(&stages.optimizer) => Kind::OptimizerState,
             Stage::Forward if made < self.first_use && freed == i64::MAX => Kind::Weights,
             Stage::Forward | Stage::Data => Kind::Activations,
-            _ if op.is_some_and(|op| self.view.links.autograd.phase(op) == crate::link::Phase::Recompute) => {
+            _ if op.is_some_and(|op| {
+                self.view.links.autograd.phase(op) == crate::link::Phase::Recompute
+            }) =>
+            {
                 Kind::Activations
             }
             _ => Kind::Other,
@@ -105,30 +133,44 @@ pub(super) fn samples(
     kinds: &Kinds,
     parameter_bytes: Option<u64>,
 ) -> (Vec<MemorySample>, bool) {
-    let Some(device) = recorded_device(view).filter(|_| !usage.is_estimated) else { return (Vec::new(), false) };
+    let Some(device) = recorded_device(view).filter(|_| !usage.is_estimated) else {
+        return (Vec::new(), false);
+    };
     let of_one = |allocation: &Allocation| {
         let kind = kinds.of(allocation);
-        allocation.changes().map(move |(time, order, bytes)| (time, order, bytes, kind))
+        allocation
+            .changes()
+            .map(move |(time, order, bytes)| (time, order, bytes, kind))
     };
-    let mut changes: Vec<_> =
-        usage.allocations.iter().flat_map(of_one).filter(|&(time, ..)| time != i64::MAX).collect();
+    let mut changes: Vec<_> = usage
+        .allocations
+        .iter()
+        .flat_map(of_one)
+        .filter(|&(time, ..)| time != i64::MAX)
+        .collect();
     changes.par_sort_unstable();
-    let (earlier, changes) = changes.split_at(changes.partition_point(|&(time, ..)| time == i64::MIN));
-    let Some((first, last)) = changes.first().zip(changes.last()) else { return (Vec::new(), false) };
+    let (earlier, changes) =
+        changes.split_at(changes.partition_point(|&(time, ..)| time == i64::MIN));
+    let Some((first, last)) = changes.first().zip(changes.last()) else {
+        return (Vec::new(), false);
+    };
     let released: i64 = earlier.iter().map(|&(_, _, bytes, _)| bytes).sum();
     let before = events_on(view, device)
         .next()
         .and_then(|event| Some(event.total_allocated?.get().min(1 << 60) as i64 - event.bytes));
     let mut held = standing(
         view,
-        before.filter(|_| usage.includes_earlier).map_or(0, |before| (before - released).max(0)),
+        before
+            .filter(|_| usage.includes_earlier)
+            .map_or(0, |before| (before - released).max(0)),
         parameter_bytes,
     );
     let is_divided = held[Kind::Weights as usize] > 0;
     held[Kind::Other as usize] += released;
 
-    let reserved: Vec<(i64, u64)> =
-        events_on(view, device).filter_map(|event| Some((event.time, event.total_reserved?.get()))).collect();
+    let reserved: Vec<(i64, u64)> = events_on(view, device)
+        .filter_map(|event| Some((event.time, event.total_reserved?.get())))
+        .collect();
     let stretch = (last.0 - first.0) / STRETCHES + 1;
     let sample = |(time, held): (i64, [i64; 6])| {
         let [
@@ -156,7 +198,9 @@ pub(super) fn samples(
                 .map(|place| reserved[place].1),
         }
     };
-    let mut stretches = changes.chunk_by(|a, b| (a.0 - first.0) / stretch == (b.0 - first.0) / stretch).peekable();
+    let mut stretches = changes
+        .chunk_by(|a, b| (a.0 - first.0) / stretch == (b.0 - first.0) / stretch)
+        .peekable();
     let mut moments = Vec::new();
     while let Some(changes) = stretches.next() {
         let states = changes.iter().map(|&(time, _, bytes, kind)| {
@@ -166,7 +210,9 @@ pub(super) fn samples(
         moments.extend(states.max_by_key(|(_, held)| held.iter().sum::<i64>()));
         // A sample stands until the next, so a pause needs the state that it began with.
         let closing = (changes[changes.len() - 1].0, held);
-        let pauses = stretches.peek().is_none_or(|next| next[0].0 - closing.0 > stretch);
+        let pauses = stretches
+            .peek()
+            .is_none_or(|next| next[0].0 - closing.0 > stretch);
         moments.extend(Some(closing).filter(|closing| pauses && moments.last() != Some(closing)));
     }
     (moments.into_iter().map(sample).collect(), is_divided)
@@ -174,9 +220,21 @@ pub(super) fn samples(
 
 /// Of the `bytes` that were there before recording and stay: the weights, and the states that the optimizer keeps for each.
 fn standing(view: &View, bytes: i64, parameter_bytes: Option<u64>) -> [i64; 6] {
-    let weights = parameter_bytes.map(|size| size.min(1 << 56) as i64).filter(|&size| size <= bytes).unwrap_or(0);
-    let optimizer = view.trace.symbols.names.values().filter(|name| Tag::OptimizerStep.fits(name));
-    let states = optimizer.map(|name| optimizer_states(name) as i64).min().unwrap_or(0) * weights;
+    let weights = parameter_bytes
+        .map(|size| size.min(1 << 56) as i64)
+        .filter(|&size| size <= bytes)
+        .unwrap_or(0);
+    let optimizer = view
+        .trace
+        .symbols
+        .names
+        .values()
+        .filter(|name| Tag::OptimizerStep.fits(name));
+    let states = optimizer
+        .map(|name| optimizer_states(name) as i64)
+        .min()
+        .unwrap_or(0)
+        * weights;
     let states = if weights + states <= bytes { states } else { 0 };
     [weights, 0, states, 0, 0, bytes - weights - states]
 }

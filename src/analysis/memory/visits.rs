@@ -49,14 +49,25 @@ impl Visits {
         let mut open: FxHashMap<ThreadId, Vec<VisitId>> = FxHashMap::default();
         let mut weights = Weights::new(view, &visits.sharding);
         let is_module = Tag::ModuleFrame.among(trace);
-        let is_product = trace.by_name(|name| view.costs.rule(name).is_some_and(|rule| rule.family == Family::Matmul));
+        let is_product = trace.by_name(|name| {
+            view.costs
+                .rule(name)
+                .is_some_and(|rule| rule.family == Family::Matmul)
+        });
         // The operators since the last module, unless something has ended its pass.
         let mut since_module: Option<Vec<OpId>> = None;
         let (mut pass, mut in_backward, mut path) = (0, false, Vec::new());
-        for id in trace.events.operators.iter().filter(|&op| view.is_in_chosen_steps(trace.op(op).span.start)) {
+        for id in trace
+            .events
+            .operators
+            .iter()
+            .filter(|&op| view.is_in_chosen_steps(trace.op(op).span.start))
+        {
             let op = trace.op(id);
             if links.autograd.phase(id) != Phase::Forward {
-                open.drain().flat_map(|(_, stack)| stack).for_each(|visit| visits.all[visit].span.end = op.span.start);
+                open.drain()
+                    .flat_map(|(_, stack)| stack)
+                    .for_each(|visit| visits.all[visit].span.end = op.span.start);
                 (in_backward, since_module) = (true, None);
                 continue;
             }
@@ -73,28 +84,46 @@ impl Visits {
             } else if path.is_empty() {
                 since_module.iter_mut().for_each(|ops| ops.push(id));
             } else {
-                let is_same_step =
-                    |&other: &OpId| links.steps.at(trace.op(other).span.start) == links.steps.at(op.span.start);
-                let ops = since_module.replace(Vec::new()).filter(|ops| ops.first().is_some_and(is_same_step));
+                let is_same_step = |&other: &OpId| {
+                    links.steps.at(trace.op(other).span.start) == links.steps.at(op.span.start)
+                };
+                let ops = since_module
+                    .replace(Vec::new())
+                    .filter(|ops| ops.first().is_some_and(is_same_step));
                 visits.between.extend(ops.into_iter().flatten());
             }
-            let mut frames: Vec<FrameId> =
-                links.stacks.frames(Some(id)).filter(|&frame| is_module[trace.events.frames.get(frame).name]).collect();
+            let mut frames: Vec<FrameId> = links
+                .stacks
+                .frames(Some(id))
+                .filter(|&frame| is_module[trace.events.frames.get(frame).name])
+                .collect();
             frames.reverse();
-            let frame_at = |depth: usize| frames.get(depth).copied().filter(|_| frames.len() == path.len());
+            let frame_at = |depth: usize| {
+                frames
+                    .get(depth)
+                    .copied()
+                    .filter(|_| frames.len() == path.len())
+            };
             let stack = open.entry(op.thread).or_default();
-            let is_new_step = stack
-                .first()
-                .is_some_and(|&visit| links.steps.at(visits.all[visit].span.start) != links.steps.at(op.span.start));
+            let is_new_step = stack.first().is_some_and(|&visit| {
+                links.steps.at(visits.all[visit].span.start) != links.steps.at(op.span.start)
+            });
             let shared = if is_new_step {
                 0
             } else {
                 let goes_on = |&(depth, (&visit, &module)): &(usize, (&VisitId, &PathId))| {
                     (visits.all[visit].module, visits.all[visit].frame) == (module, frame_at(depth))
                 };
-                stack.iter().zip(&path).enumerate().take_while(goes_on).count()
+                stack
+                    .iter()
+                    .zip(&path)
+                    .enumerate()
+                    .take_while(goes_on)
+                    .count()
             };
-            stack.drain(shared..).for_each(|visit| visits.all[visit].span.end = op.span.start);
+            stack
+                .drain(shared..)
+                .for_each(|visit| visits.all[visit].span.end = op.span.start);
             for &module in &path[shared..] {
                 pass += usize::from(std::mem::take(&mut in_backward));
                 let parent = stack.last().copied();
@@ -115,10 +144,15 @@ impl Visits {
                 let visit = &mut visits.all[visit];
                 visit.span.end = visit.span.end.max(op.span.end);
                 visit.multiplies |= is_product[op.name];
-                visit.input_bytes = visit.input_bytes.or_else(|| signature.tensors().next()?.byte_count());
+                visit.input_bytes = visit
+                    .input_bytes
+                    .or_else(|| signature.tensors().next()?.byte_count());
             }
             visits.of_op[id] = stack.last().copied();
-            let is_outermost = links.tree.parent(id).is_none_or(|parent| !Tag::Aten.fits(trace.op_name(parent)));
+            let is_outermost = links
+                .tree
+                .parent(id)
+                .is_none_or(|parent| !Tag::Aten.fits(trace.op_name(parent)));
             if let Some(&visit) = stack.last().filter(|_| is_outermost) {
                 visits.all[visit].own_parameter_bytes += weights.of(id);
             }
@@ -128,7 +162,12 @@ impl Visits {
 
     /// Whether a forward operator is the model's. One outside any module is if the backward pass goes through it.
     pub fn is_in_model(&self, view: &View, op: OpId) -> bool {
-        let has_gradient = || view.links.tree.lineage(Some(op)).any(|outer| view.links.autograd.node(outer).is_some());
+        let has_gradient = || {
+            view.links
+                .tree
+                .lineage(Some(op))
+                .any(|outer| view.links.autograd.node(outer).is_some())
+        };
         self.all.is_empty() || self.of_op[op].is_some() || has_gradient()
     }
 

@@ -8,20 +8,35 @@ use crate::trace::FastIndexMap;
 /// Of the busiest device: the phases in their order, and then the user's ranges.
 pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
     let (parts, ledger, main) = (Parts::new(view), &view.ledger, view.main_processor());
-    let mut groups = ledger.work.ids().fold(|groups: &mut FastIndexMap<usize, Group>, id| {
-        let work = ledger.work.get(id);
-        let Some((call_id, call)) = work.call.filter(|_| work.processor == main).map(|id| (id, ledger.calls.get(id)))
-        else {
-            return;
-        };
-        for place in parts.holding_work(id) {
-            match ledger.on_gpu {
-                true => groups.entry(place).or_default().add_event(view, id),
-                false => groups.entry(place).or_default().add_stretch(view, call_id, &call, work.span.length()),
+    let mut groups = ledger
+        .work
+        .ids()
+        .fold(|groups: &mut FastIndexMap<usize, Group>, id| {
+            let work = ledger.work.get(id);
+            let Some((call_id, call)) = work
+                .call
+                .filter(|_| work.processor == main)
+                .map(|id| (id, ledger.calls.get(id)))
+            else {
+                return;
+            };
+            for place in parts.holding_work(id) {
+                match ledger.on_gpu {
+                    true => groups.entry(place).or_default().add_event(view, id),
+                    false => groups.entry(place).or_default().add_stretch(
+                        view,
+                        call_id,
+                        &call,
+                        work.span.length(),
+                    ),
+                }
             }
-        }
-    });
-    let total = groups.iter().filter(|&(&place, _)| place < Stage::ALL.len()).map(|(_, group)| group.tally.time).sum();
+        });
+    let total = groups
+        .iter()
+        .filter(|&(&place, _)| place < Stage::ALL.len())
+        .map(|(_, group)| group.tally.time)
+        .sum();
     let sums = mean_phases(&parts.rows(), 1);
     let own_row = |place| {
         let (name, group) = (parts.name(place), groups.swap_remove(&place));

@@ -22,25 +22,50 @@ pub(crate) type ShapeKey = (PriceId, Unit, Option<NameId>);
 
 pub(crate) fn shape_key(view: &View, call: &Call) -> ShapeKey {
     let price = &view.ledger.prices[call.price];
-    (price.same_as, call.unit, call.kernel.filter(|_| price.varies_by_kernel))
+    (
+        price.same_as,
+        call.unit,
+        call.kernel.filter(|_| price.varies_by_kernel),
+    )
 }
 
-fn shape_row(view: &View, (processor, (id, _, kernel)): (ProcessorId, ShapeKey), group: Group) -> OpRow {
+fn shape_row(
+    view: &View,
+    (processor, (id, _, kernel)): (ProcessorId, ShapeKey),
+    group: Group,
+) -> OpRow {
     let longest = group.longest(view);
     let price = &view.ledger.prices[longest.map_or(id, |call| call.price)];
     let label = match price.is_kernel {
-        true => view.ledger.kernels.title(&view.trace, price.name).to_owned(),
+        true => view
+            .ledger
+            .kernels
+            .title(&view.trace, price.name)
+            .to_owned(),
         false => price.label(&view.trace),
     };
     let facts = longest.and_then(|call| view.ledger.kernel_facts(&call));
-    let is_sliding = kernel.is_some_and(|kernel| Tag::SlidingWindowKernel.fits(view.trace.name(kernel)));
+    let is_sliding =
+        kernel.is_some_and(|kernel| Tag::SlidingWindowKernel.fits(view.trace.name(kernel)));
     OpRow {
         label: Some(label + if is_sliding { ", sliding window" } else { "" }),
         part: price.part.map(Part::name),
-        shapes: Some(view.trace.symbols.signatures[price.signature].shapes()).filter(|shapes| !shapes.is_empty()),
-        ..row(view, view.trace.name(price.name).to_owned(), processor, group, view.ledger.call_time())
+        shapes: Some(view.trace.symbols.signatures[price.signature].shapes())
+            .filter(|shapes| !shapes.is_empty()),
+        ..row(
+            view,
+            view.trace.name(price.name).to_owned(),
+            processor,
+            group,
+            view.ledger.call_time(),
+        )
     }
-    .with_kernel(view, processor, facts, longest.and_then(|call| call.geometry))
+    .with_kernel(
+        view,
+        processor,
+        facts,
+        longest.and_then(|call| call.geometry),
+    )
 }
 
 /// Longest first.
@@ -51,11 +76,19 @@ pub(crate) fn rows_by_shape<'a>(
     if view.ledger.prices.len() > MANY_PRICES {
         return Box::new(one_at_a_time(
             view,
-            view.ledger.calls.ids().select(|id| is_wanted(id, &view.ledger.calls.get(id)).then_some(id)),
+            view.ledger
+                .calls
+                .ids()
+                .select(|id| is_wanted(id, &view.ledger.calls.get(id)).then_some(id)),
         ));
     }
-    let groups = grouped(view, |id, call| is_wanted(id, call).then(|| shape_key(view, call)));
-    let mut rows: Vec<OpRow> = groups.into_iter().map(|(key, group)| shape_row(view, key, group)).collect();
+    let groups = grouped(view, |id, call| {
+        is_wanted(id, call).then(|| shape_key(view, call))
+    });
+    let mut rows: Vec<OpRow> = groups
+        .into_iter()
+        .map(|(key, group)| shape_row(view, key, group))
+        .collect();
     rows.sort_by(OpRow::table_order);
     Box::new(rows.into_iter())
 }
@@ -68,13 +101,22 @@ fn one_at_a_time(view: &View, mut ids: Vec<CallId>) -> impl Iterator<Item = OpRo
     let mut start = 0;
     let stretch = |same: &[CallId]| {
         start += same.len();
-        (Reverse(same.iter().map(|&id| calls.get(id).time).sum::<i64>()), same[0], start - same.len()..start)
+        (
+            Reverse(same.iter().map(|&id| calls.get(id).time).sum::<i64>()),
+            same[0],
+            start - same.len()..start,
+        )
     };
-    let mut stretches: Vec<_> = ids.chunk_by(|&a, &b| key(a) == key(b)).map(stretch).collect();
+    let mut stretches: Vec<_> = ids
+        .chunk_by(|&a, &b| key(a) == key(b))
+        .map(stretch)
+        .collect();
     stretches.sort_unstable_by_key(|&(time, first, _)| (time, first));
     stretches.into_iter().map(move |(_, first, places)| {
         let mut group = Group::default();
-        ids[places].iter().for_each(|&id| group.add(view, id, &calls.get(id)));
+        ids[places]
+            .iter()
+            .for_each(|&id| group.add(view, id, &calls.get(id)));
         shape_row(view, key(first), group)
     })
 }
@@ -85,18 +127,32 @@ pub(crate) fn condensed_by_shape(view: &View) -> Vec<OpRow> {
     let mut rows: Vec<OpRow> = all.by_ref().take(WHOLE_ROWS).collect();
     let mut merged: FastIndexMap<_, (Group, usize)> = FastIndexMap::default();
     for (call, small) in all.filter_map(|row| Some((row.group.longest(view)?, row))) {
-        let rates =
-            [small.flop_per_byte, small.gb_s].map(|rate| rate.map(|rate| (rate.log2() * STEPS_PER_DOUBLING) as i32));
-        let key =
-            (call.processor, view.ledger.prices[call.price].name, small.unit, small.bound, small.above_roof, rates);
+        let rates = [small.flop_per_byte, small.gb_s]
+            .map(|rate| rate.map(|rate| (rate.log2() * STEPS_PER_DOUBLING) as i32));
+        let key = (
+            call.processor,
+            view.ledger.prices[call.price].name,
+            small.unit,
+            small.bound,
+            small.above_roof,
+            rates,
+        );
         let (group, count) = merged.entry(key).or_default();
         group.merge(small.group);
         *count += 1;
     }
-    rows.extend(merged.into_iter().map(|((processor, name, _, _, above_roof, _), (group, stands_for))| OpRow {
-        above_roof,
-        stands_for,
-        ..row(view, view.trace.name(name).to_owned(), processor, group, view.ledger.call_time())
-    }));
+    rows.extend(merged.into_iter().map(
+        |((processor, name, _, _, above_roof, _), (group, stands_for))| OpRow {
+            above_roof,
+            stands_for,
+            ..row(
+                view,
+                view.trace.name(name).to_owned(),
+                processor,
+                group,
+                view.ledger.call_time(),
+            )
+        },
+    ));
     rows
 }

@@ -30,7 +30,9 @@ impl Merge for Group {
         self.longest_unmodeled = self.longest_unmodeled.max(later.longest_unmodeled);
         self.family_time.merge(later.family_time);
         self.backward_time += later.backward_time;
-        later.geometry.inspect(|&(time, geometry)| self.add_geometry(time, geometry));
+        later
+            .geometry
+            .inspect(|&(time, geometry)| self.add_geometry(time, geometry));
     }
 }
 
@@ -42,17 +44,29 @@ impl Group {
 
     /// One GPU event, with its share of its call.
     pub(super) fn add_event(&mut self, view: &View, event: WorkId) {
-        let (ledger, kernel, id) = (&view.ledger, view.trace.events.gpu.get(event), view.ledger.work.get(event).call);
+        let (ledger, kernel, id) = (
+            &view.ledger,
+            view.trace.events.gpu.get(event),
+            view.ledger.work.get(event).call,
+        );
         let (call, time) = (id.map(|id| ledger.calls.get(id)), kernel.span.length());
-        let share = call.map(|call| ledger.share(&view.trace, &call, event)).unwrap_or_default();
+        let share = call
+            .map(|call| ledger.share(&view.trace, &call, event))
+            .unwrap_or_default();
         self.tally.add_part(ledger, call.as_ref(), time, share);
-        id.zip(call).inspect(|(id, call)| self.describe(view, *id, call, Some(kernel.name), time));
+        id.zip(call)
+            .inspect(|(id, call)| self.describe(view, *id, call, Some(kernel.name), time));
         self.add_geometry(time, kernel.geometry);
     }
 
     /// On a CPU, `time` of a call, with that share of its cost.
     pub(super) fn add_stretch(&mut self, view: &View, id: CallId, call: &Call, time: i64) {
-        let share = view.ledger.cost(call).map(Share::whole).unwrap_or_default().part(time, call.time);
+        let share = view
+            .ledger
+            .cost(call)
+            .map(Share::whole)
+            .unwrap_or_default()
+            .part(time, call.time);
         self.tally.add_part(&view.ledger, Some(call), time, share);
         self.describe(view, id, call, None, time);
     }
@@ -64,25 +78,41 @@ impl Group {
     }
 
     /// Everything but the tally, for the `time` that the call spends in `kernel`.
-    pub(super) fn describe(&mut self, view: &View, id: CallId, call: &Call, kernel: Option<NameId>, time: i64) {
+    pub(super) fn describe(
+        &mut self,
+        view: &View,
+        id: CallId,
+        call: &Call,
+        kernel: Option<NameId>,
+        time: i64,
+    ) {
         let (price, own) = (&view.ledger.prices[call.price], Some((time, Reverse(id))));
         self.longest = self.longest.max(own);
         if price.cost.is_err() {
             self.longest_unmodeled = self.longest_unmodeled.max(own);
         }
         self.family_time[view.ledger.family_in(call, kernel) as usize] += time.max(1);
-        self.backward_time += if view.phase(call) == Phase::Forward { 0 } else { time };
+        self.backward_time += if view.phase(call) == Phase::Forward {
+            0
+        } else {
+            time
+        };
     }
 
     pub fn longest(&self, view: &View) -> Option<Call> {
-        self.longest.map(|(_, Reverse(id))| view.ledger.calls.get(id))
+        self.longest
+            .map(|(_, Reverse(id))| view.ledger.calls.get(id))
     }
 
     pub(super) fn longest_unmodeled(&self, view: &View) -> Option<Call> {
-        self.longest_unmodeled.map(|(_, Reverse(id))| view.ledger.calls.get(id))
+        self.longest_unmodeled
+            .map(|(_, Reverse(id))| view.ledger.calls.get(id))
     }
 
     pub fn family(&self) -> Family {
-        Family::ALL.into_iter().max_by_key(|&family| self.family_time[family as usize]).unwrap_or(Family::Other)
+        Family::ALL
+            .into_iter()
+            .max_by_key(|&family| self.family_time[family as usize])
+            .unwrap_or(Family::Other)
     }
 }

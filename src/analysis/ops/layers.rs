@@ -14,14 +14,21 @@ impl Layers {
     /// `steps` are those of the view.
     pub fn of(view: &View, steps: &[StepRow]) -> Option<Self> {
         let (ledger, processor) = (&view.ledger, view.ledger.busiest()?);
-        let mut rows: Vec<&StepRow> = steps.iter().filter(|row| row.gpu == ledger.processors[processor].gpu).collect();
+        let mut rows: Vec<&StepRow> = steps
+            .iter()
+            .filter(|row| row.gpu == ledger.processors[processor].gpu)
+            .collect();
         let commonest = step_kinds(rows.iter().copied()).into_iter().next()?.kind;
         rows.retain(|row| row.kind == commonest);
         rows.sort_by(|a, b| a.timeline.compute_us.total_cmp(&b.timeline.compute_us));
         let step = Some(rows[rows.len() / 2].id);
-        let passes =
-            PassFinder::new(&view.trace, &view.links, ledger, &view.iterations).passes(processor, |own| own == step);
-        passes.into_iter().rev().max_by_key(|pass| pass.layers.len()).map(Self)
+        let passes = PassFinder::new(&view.trace, &view.links, ledger, &view.iterations)
+            .passes(processor, |own| own == step);
+        passes
+            .into_iter()
+            .rev()
+            .max_by_key(|pass| pass.layers.len())
+            .map(Self)
     }
 
     pub fn count(&self) -> Option<u64> {
@@ -31,8 +38,11 @@ impl Layers {
     /// One layer of each kind, each in the order of its work.
     pub fn rows(&self, view: &View) -> Vec<OpRow> {
         let (pass, ledger) = (&self.0, &view.ledger);
-        let time =
-            |units: &Range<usize>| pass.work_in(units.clone()).map(|id| ledger.work.get(id).span.length()).sum::<i64>();
+        let time = |units: &Range<usize>| {
+            pass.work_in(units.clone())
+                .map(|id| ledger.work.get(id).span.length())
+                .sum::<i64>()
+        };
         let mut kinds: FastIndexMap<Vec<_>, Vec<Range<usize>>> = FastIndexMap::default();
         for layer in &pass.layers {
             // A window shows in the cost, where it does not in the kernel's name.
@@ -43,12 +53,18 @@ impl Layers {
                     .call
                     .map(|call| ledger.prices[ledger.calls.get(call).price].same_as)
             };
-            let marks = layer.units.clone().filter_map(|unit| match pass.units[unit].piece {
-                Piece::Attention => Some((pass.units[unit].name, cost(unit))),
-                Piece::Product | Piece::Experts => Some((pass.units[unit].name, None)),
-                _ => None,
-            });
-            kinds.entry(marks.collect()).or_default().push(layer.units.clone());
+            let marks = layer
+                .units
+                .clone()
+                .filter_map(|unit| match pass.units[unit].piece {
+                    Piece::Attention => Some((pass.units[unit].name, cost(unit))),
+                    Piece::Product | Piece::Experts => Some((pass.units[unit].name, None)),
+                    _ => None,
+                });
+            kinds
+                .entry(marks.collect())
+                .or_default()
+                .push(layer.units.clone());
         }
         let rows_of_kind = |(index, mut layers): (usize, Vec<Range<usize>>)| {
             layers.sort_by_cached_key(time);
@@ -63,20 +79,34 @@ impl Layers {
             };
             work.into_iter().map(in_layer)
         };
-        kinds.into_values().enumerate().flat_map(rows_of_kind).collect()
+        kinds
+            .into_values()
+            .enumerate()
+            .flat_map(rows_of_kind)
+            .collect()
     }
 }
 
 /// For a GPU event or, on a CPU, its whole call.
 fn work_row(view: &View, id: WorkId, total: i64) -> OpRow {
     let (trace, ledger, work) = (&view.trace, &view.ledger, view.ledger.work.get(id));
-    let (mut group, call) = (Group::default(), work.call.map(|call| ledger.calls.get(call)));
-    let price = call.map(|call| &ledger.prices[call.price]).filter(|price| !price.is_kernel);
+    let (mut group, call) = (
+        Group::default(),
+        work.call.map(|call| ledger.calls.get(call)),
+    );
+    let price = call
+        .map(|call| &ledger.prices[call.price])
+        .filter(|price| !price.is_kernel);
     let label = price.map(|price| price.label(trace));
     if !ledger.on_gpu {
-        work.call.zip(call).inspect(|(id, call)| group.add(view, *id, call));
+        work.call
+            .zip(call)
+            .inspect(|(id, call)| group.add(view, *id, call));
         let name = price.map_or("collective", |price| trace.name(price.name));
-        return OpRow { label, ..row(view, name.to_owned(), work.processor, group, total) };
+        return OpRow {
+            label,
+            ..row(view, name.to_owned(), work.processor, group, total)
+        };
     }
     let kernel = trace.events.gpu.get(id);
     group.add_event(view, id);
@@ -84,8 +114,27 @@ fn work_row(view: &View, id: WorkId, total: i64) -> OpRow {
     let own = OpRow {
         label: label.or_else(|| Some(ledger.kernels.title(trace, kernel.name).to_owned())),
         part: view.fit.parts.first(id).map(|part| part.name()),
-        ..row(view, trace.name(kernel.name).to_owned(), work.processor, group, total)
+        ..row(
+            view,
+            trace.name(kernel.name).to_owned(),
+            work.processor,
+            group,
+            total,
+        )
     };
-    let own = own.with_kernel(view, work.processor, ledger.kernels.facts(kernel.name), kernel.geometry);
-    if call.is_some() { own } else { OpRow { family: work.bucket.name(), unmodeled_us: 0.0, ..own } }
+    let own = own.with_kernel(
+        view,
+        work.processor,
+        ledger.kernels.facts(kernel.name),
+        kernel.geometry,
+    );
+    if call.is_some() {
+        own
+    } else {
+        OpRow {
+            family: work.bucket.name(),
+            unmodeled_us: 0.0,
+            ..own
+        }
+    }
 }

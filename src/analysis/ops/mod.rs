@@ -58,12 +58,20 @@ pub(crate) fn ops(view: &View, by: GroupBy) -> Vec<OpRow> {
     let price = |call: &Call| &view.ledger.prices[call.price];
     let mut rows = match by {
         GroupBy::Shape => return rows_by_shape(view, |_, _| true).collect(),
-        GroupBy::Name => rows_by(view, |call| price(call).name, |&name| view.trace.name(name).to_owned()),
+        GroupBy::Name => rows_by(
+            view,
+            |call| price(call).name,
+            |&name| view.trace.name(name).to_owned(),
+        ),
         GroupBy::Family => rows_by_family(view),
         GroupBy::Kernel if view.ledger.on_gpu => rows_by_kernel(view),
         GroupBy::Kernel => return ops(view, GroupBy::Name),
         GroupBy::Module => return module_tree(view, false),
-        GroupBy::Layer => return Layers::of(view, &super::steps(view)).map(|it| it.rows(view)).unwrap_or_default(),
+        GroupBy::Layer => {
+            return Layers::of(view, &super::steps(view))
+                .map(|it| it.rows(view))
+                .unwrap_or_default();
+        }
         GroupBy::Phase => return by_phase::rows_by_phase(view),
         GroupBy::Class => rows_by_class(view),
         GroupBy::Source => rows_by_source(view),
@@ -79,7 +87,10 @@ pub(super) fn grouped<K: Hash + Eq + Send>(
 ) -> FastIndexMap<(ProcessorId, K), Group> {
     view.fold_calls(|groups: &mut FastIndexMap<_, Group>, id, call| {
         if let Some(key) = key(id, call) {
-            groups.entry((call.processor, key)).or_default().add(view, id, call);
+            groups
+                .entry((call.processor, key))
+                .or_default()
+                .add(view, id, call);
         }
     })
 }
@@ -89,52 +100,98 @@ pub(super) fn rows_by<K: Hash + Eq + Send>(
     key: impl Fn(&Call) -> K + Sync,
     name: impl Fn(&K) -> String,
 ) -> Vec<OpRow> {
-    let (groups, total) = (grouped(view, |_, call| Some(key(call))), view.ledger.call_time());
-    groups.into_iter().map(|((processor, key), group)| row(view, name(&key), processor, group, total)).collect()
+    let (groups, total) = (
+        grouped(view, |_, call| Some(key(call))),
+        view.ledger.call_time(),
+    );
+    groups
+        .into_iter()
+        .map(|((processor, key), group)| row(view, name(&key), processor, group, total))
+        .collect()
 }
 
 /// An operator that no formula knows may run kernels of several families.
 fn rows_by_family(view: &View) -> Vec<OpRow> {
     let (gpu, ledger) = (&view.trace.events.gpu, &view.ledger);
     let is_divided = |call: &Call| call.events > 1 && ledger.is_opaque(call);
-    let mut groups = grouped(view, |_, call| (!is_divided(call)).then(|| ledger.family(call)));
-    groups.merge(gpu.ids().fold(|groups: &mut FastIndexMap<(ProcessorId, Family), Group>, event| {
-        let call = ledger.work.get(event).call.map(|id| (id, ledger.calls.get(id)));
-        let Some((id, call)) = call.filter(|(_, call)| is_divided(call)) else { return };
-        let (kernel, time) = (Some(gpu.get(event).name), gpu.get(event).span.length());
-        let group = groups.entry((call.processor, ledger.family_in(&call, kernel))).or_default();
-        group.tally.add_part(ledger, Some(&call), time, Default::default());
-        group.describe(view, id, &call, kernel, time);
-    }));
+    let mut groups = grouped(view, |_, call| {
+        (!is_divided(call)).then(|| ledger.family(call))
+    });
+    groups.merge(gpu.ids().fold(
+        |groups: &mut FastIndexMap<(ProcessorId, Family), Group>, event| {
+            let call = ledger
+                .work
+                .get(event)
+                .call
+                .map(|id| (id, ledger.calls.get(id)));
+            let Some((id, call)) = call.filter(|(_, call)| is_divided(call)) else {
+                return;
+            };
+            let (kernel, time) = (Some(gpu.get(event).name), gpu.get(event).span.length());
+            let group = groups
+                .entry((call.processor, ledger.family_in(&call, kernel)))
+                .or_default();
+            group
+                .tally
+                .add_part(ledger, Some(&call), time, Default::default());
+            group.describe(view, id, &call, kernel, time);
+        },
+    ));
     let row = |((processor, family), group): ((_, Family), _)| {
-        row(view, family.name().to_owned(), processor, group, ledger.call_time())
+        row(
+            view,
+            family.name().to_owned(),
+            processor,
+            group,
+            ledger.call_time(),
+        )
     };
     groups.into_iter().map(row).collect()
 }
 
 fn rows_by_kernel(view: &View) -> Vec<OpRow> {
     let (trace, ledger) = (&view.trace, &view.ledger);
-    let groups = ledger.work.ids().fold(|groups: &mut FastIndexMap<_, Group>, event| {
-        let work = ledger.work.get(event);
-        if !work.bucket.is_timed() {
-            return;
-        }
-        let kernel = trace.events.gpu.get(event);
-        let key = (work.processor, kernel.name, Some(work.bucket).filter(|_| work.call.is_none()));
-        groups.entry(key).or_default().add_event(view, event);
-    });
+    let groups = ledger
+        .work
+        .ids()
+        .fold(|groups: &mut FastIndexMap<_, Group>, event| {
+            let work = ledger.work.get(event);
+            if !work.bucket.is_timed() {
+                return;
+            }
+            let kernel = trace.events.gpu.get(event);
+            let key = (
+                work.processor,
+                kernel.name,
+                Some(work.bucket).filter(|_| work.call.is_none()),
+            );
+            groups.entry(key).or_default().add_event(view, event);
+        });
     let total = groups.values().map(|group| group.tally.time).sum();
-    let row = |((processor, name, bucket), group): ((ProcessorId, NameId, Option<Bucket>), Group)| {
-        let (facts, geometry) = (ledger.kernels.facts(name), group.geometry.and_then(|(_, geometry)| geometry));
-        let row = OpRow {
-            label: Some(ledger.kernels.title(trace, name).to_owned()),
-            ..row(view, trace.name(name).to_owned(), processor, group, total)
+    let row =
+        |((processor, name, bucket), group): ((ProcessorId, NameId, Option<Bucket>), Group)| {
+            let (facts, geometry) = (
+                ledger.kernels.facts(name),
+                group.geometry.and_then(|(_, geometry)| geometry),
+            );
+            let row = OpRow {
+                label: Some(ledger.kernels.title(trace, name).to_owned()),
+                ..row(view, trace.name(name).to_owned(), processor, group, total)
+            };
+            let row = row.with_kernel(
+                view,
+                processor,
+                facts.filter(|_| bucket.is_none()),
+                geometry,
+            );
+            match bucket {
+                Some(bucket) => OpRow {
+                    family: bucket.name(),
+                    unmodeled_us: 0.0,
+                    ..row
+                },
+                None => row,
+            }
         };
-        let row = row.with_kernel(view, processor, facts.filter(|_| bucket.is_none()), geometry);
-        match bucket {
-            Some(bucket) => OpRow { family: bucket.name(), unmodeled_us: 0.0, ..row },
-            None => row,
-        }
-    };
     groups.into_iter().map(row).collect()
 }

@@ -120,7 +120,9 @@ impl OpRow {
         geometry: Option<GeometryId>,
     ) -> Self {
         Self {
-            dtype: self.dtype.or(facts.and_then(|facts| facts.dtype).map(Dtype::name)),
+            dtype: self
+                .dtype
+                .or(facts.and_then(|facts| facts.dtype).map(Dtype::name)),
             role: facts.and_then(|facts| facts.role).map(Role::name),
             uses_matrix_units: facts.and_then(|facts| facts.uses_matrix_units),
             geometry: LaunchGeometry::of(view, processor, geometry),
@@ -140,10 +142,15 @@ impl OpRow {
         // Sizes are shown as 16×559 and [16,559], and typed as 16x559.
         let typed = |text: &str| text.to_lowercase().replace(['×', ','], "x");
         let text = typed(text);
-        [Some(&*self.name), self.label.as_deref(), self.shapes.as_deref(), self.part]
-            .into_iter()
-            .flatten()
-            .any(|field| typed(field).contains(&text))
+        [
+            Some(&*self.name),
+            self.label.as_deref(),
+            self.shapes.as_deref(),
+            self.part,
+        ]
+        .into_iter()
+        .flatten()
+        .any(|field| typed(field).contains(&text))
     }
 
     /// In the whole table, of which these may be condensed.
@@ -156,24 +163,37 @@ impl OpRow {
     }
 
     pub(crate) fn table_order(&self, other: &Self) -> Ordering {
-        let by_name = || (&self.name, &self.shapes, self.gpu).cmp(&(&other.name, &other.shapes, other.gpu));
+        let by_name =
+            || (&self.name, &self.shapes, self.gpu).cmp(&(&other.name, &other.shapes, other.gpu));
         other.time_us.total_cmp(&self.time_us).then_with(by_name)
     }
 }
 
-pub(crate) fn row(view: &View, name: String, processor: ProcessorId, group: Group, total_time: i64) -> OpRow {
+pub(crate) fn row(
+    view: &View,
+    name: String,
+    processor: ProcessorId,
+    group: Group,
+    total_time: i64,
+) -> OpRow {
     let (ledger, tally) = (&view.ledger, &group.tally);
     let longest = group.longest(view);
     let device = ledger.processors[processor].device.as_ref().ok();
     let cache = device.and_then(|device| device.cache_bytes);
-    let fits_cache = cache.filter(|_| tally.bytes().is_some()).map(|cache| tally.largest_call_bytes <= cache);
-    let unmodeled = group.longest_unmodeled(view).map(|call| &ledger.prices[call.price]);
+    let fits_cache = cache
+        .filter(|_| tally.bytes().is_some())
+        .map(|cache| tally.largest_call_bytes <= cache);
+    let unmodeled = group
+        .longest_unmodeled(view)
+        .map(|call| &ledger.prices[call.price]);
     OpRow {
         name,
         label: None,
         shapes: None,
         family: group.family().name(),
-        dtype: longest.and_then(|call| ledger.cost(&call)).map(|cost| cost.dtype.name()),
+        dtype: longest
+            .and_then(|call| ledger.cost(&call))
+            .map(|cost| cost.dtype.name()),
         gpu: ledger.processors[processor].gpu,
         calls: tally.calls,
         time_us: micros(tally.time),
@@ -192,9 +212,13 @@ pub(crate) fn row(view: &View, name: String, processor: ProcessorId, group: Grou
         roof_fraction: tally.roof_fraction(),
         bound: tally.bound().map(Bound::name),
         fits_cache,
-        above_roof: longest.and_then(|call| why_above_roof(view, tally, &call)).map(AboveRoof::name),
+        above_roof: longest
+            .and_then(|call| why_above_roof(view, tally, &call))
+            .map(AboveRoof::name),
         inferred: tally.is_inferred || tally.least_bytes().is_some(),
-        reason: unmodeled.and_then(|price| price.cost.as_ref().err()).map(ToString::to_string),
+        reason: unmodeled
+            .and_then(|price| price.cost.as_ref().err())
+            .map(ToString::to_string),
         role: None,
         uses_matrix_units: None,
         least_bytes: tally.least_bytes(),

@@ -27,7 +27,10 @@ pub(super) enum Node {
 #[derive(Clone, Debug)]
 pub(super) enum Access {
     At(Node),
-    Slice { start: Option<Node>, end: Option<Node> },
+    Slice {
+        start: Option<Node>,
+        end: Option<Node>,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,13 +50,21 @@ impl Node {
         match self {
             Self::Constant(value) => Ok(value.clone()),
             Self::Inputs => Ok(inputs.clone()),
-            Self::List(items) => items.iter().map(|item| item.value(inputs)).collect::<Outcome<_>>().map(Value::List),
-            Self::Accessed(base, accesses) => {
-                accesses.iter().try_fold(base.value(inputs)?, |value, access| access.of(&value, inputs))
-            }
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.value(inputs))
+                .collect::<Outcome<_>>()
+                .map(Value::List),
+            Self::Accessed(base, accesses) => accesses
+                .iter()
+                .try_fold(base.value(inputs)?, |value, access| {
+                    access.of(&value, inputs)
+                }),
             Self::Arithmetic(first, rest) => rest
                 .iter()
-                .try_fold(first.value(inputs)?, |left, (operator, right)| operator.apply(&left, &right.value(inputs)?)),
+                .try_fold(first.value(inputs)?, |left, (operator, right)| {
+                    operator.apply(&left, &right.value(inputs)?)
+                }),
             Self::Comparisons(first, rest) => {
                 let mut left = first.value(inputs)?;
                 for (comparison, right) in rest {
@@ -76,8 +87,16 @@ impl Node {
                 }
                 Ok(value)
             }
-            Self::Choice { condition, then, otherwise } => {
-                let chosen = if condition.value(inputs)?.is_true() { then } else { otherwise };
+            Self::Choice {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let chosen = if condition.value(inputs)?.is_true() {
+                    then
+                } else {
+                    otherwise
+                };
                 chosen.value(inputs)
             }
             Self::Extreme(side, list) => extreme(*side, list.value(inputs)?.items()?),
@@ -86,7 +105,9 @@ impl Node {
 }
 
 fn extreme(side: Ordering, items: &[Value]) -> Outcome {
-    let mut best = items.first().ok_or("an empty list has no least or greatest")?;
+    let mut best = items
+        .first()
+        .ok_or("an empty list has no least or greatest")?;
     for item in items {
         if item.order(best)? == side {
             best = item;
@@ -103,10 +124,17 @@ impl Access {
                 let items = value.items()?;
                 let length = items.len() as i128;
                 let place = |bound: &Option<Node>, default: i128| -> Outcome<usize> {
-                    let index = bound.as_ref().map_or(Ok(default), |bound| bound.value(inputs)?.whole())?;
+                    let index = bound
+                        .as_ref()
+                        .map_or(Ok(default), |bound| bound.value(inputs)?.whole())?;
                     Ok(if index < 0 { index + length } else { index }.clamp(0, length) as usize)
                 };
-                Ok(Value::List(items.get(place(start, 0)?..place(end, length)?).unwrap_or_default().into()))
+                Ok(Value::List(
+                    items
+                        .get(place(start, 0)?..place(end, length)?)
+                        .unwrap_or_default()
+                        .into(),
+                ))
             }
         }
     }

@@ -81,11 +81,19 @@ impl UserFormulas {
             return Err(source.error_at(0, "there is no formula; each starts with [[operator]]"));
         }
         if let Some(extra) = entries.get(MAX_FORMULAS) {
-            let problem = format!("there are over {MAX_FORMULAS} formulas; let a pattern with * stand for several");
+            let problem = format!(
+                "there are over {MAX_FORMULAS} formulas; let a pattern with * stand for several"
+            );
             return Err(source.error_at(extra.name.span().start, &problem));
         }
-        let formulas = entries.into_iter().map(|entry| Formula::new(entry, source)).collect::<Result<_>>()?;
-        Ok(Self { formulas, checksum: xxhash_rust::xxh3::xxh3_64(source.text().as_bytes()) })
+        let formulas = entries
+            .into_iter()
+            .map(|entry| Formula::new(entry, source))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            formulas,
+            checksum: xxhash_rust::xxh3::xxh3_64(source.text().as_bytes()),
+        })
     }
 
     /// Changes with the text that was read.
@@ -94,23 +102,34 @@ impl UserFormulas {
     }
 
     fn find(&self, name: &str) -> Option<&Formula> {
-        let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
-        self.formulas
-            .iter()
-            .find(|formula| formula.pattern.as_str() == name || formula.pattern.matches_with(name, any_case))
+        let any_case = MatchOptions {
+            case_sensitive: false,
+            ..MatchOptions::new()
+        };
+        self.formulas.iter().find(|formula| {
+            formula.pattern.as_str() == name || formula.pattern.matches_with(name, any_case)
+        })
     }
 
     /// The patterns that match none of these names.
     pub fn unused<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
         let names: FxHashSet<&str> = names.collect();
-        let used: FxHashSet<&str> =
-            names.into_iter().filter_map(|name| self.find(name)).map(|formula| formula.pattern.as_str()).collect();
-        self.formulas.iter().map(|formula| formula.pattern.as_str()).filter(|pattern| !used.contains(pattern)).collect()
+        let used: FxHashSet<&str> = names
+            .into_iter()
+            .filter_map(|name| self.find(name))
+            .map(|formula| formula.pattern.as_str())
+            .collect();
+        self.formulas
+            .iter()
+            .map(|formula| formula.pattern.as_str())
+            .filter(|pattern| !used.contains(pattern))
+            .collect()
     }
 
     pub(super) fn rule(&self, name: &str) -> Option<Rule> {
-        self.find(name)
-            .map(|formula| Rule::new(formula.family, "", |_| Err(Unmodeled::NoFormula)).nested(Nesting::Everything))
+        self.find(name).map(|formula| {
+            Rule::new(formula.family, "", |_| Err(Unmodeled::NoFormula)).nested(Nesting::Everything)
+        })
     }
 
     pub(super) fn evaluate(&self, op: Event) -> Option<std::result::Result<Cost, Unmodeled>> {
@@ -121,27 +140,45 @@ impl UserFormulas {
 impl Formula {
     fn new(entry: Entry, source: &SettingsFile) -> Result<Self> {
         if entry.constants.contains_key("inputs") {
-            return Err(source.error_at(entry.name.span().start, "a constant is called `inputs`; give it another name"));
+            return Err(source.error_at(
+                entry.name.span().start,
+                "a constant is called `inputs`; give it another name",
+            ));
         }
         let constants = Value::of_constant(&toml::Value::Table(entry.constants));
         let expression = |value: Spanned<toml::Value>| {
             let fail = |problem: &str| source.error_at(value.span().start, problem);
-            let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), str::to_lowercase);
+            let text = value
+                .get_ref()
+                .as_str()
+                .map_or_else(|| value.get_ref().to_string(), str::to_lowercase);
             let compiled = parser::compile(&text, &constants)
                 .map_err(|problem| fail(&format!("cannot read the expression: {problem}")))?;
-            Ok(Expression { text, compiled, place: fail("").to_string() })
+            Ok(Expression {
+                text,
+                compiled,
+                place: fail("").to_string(),
+            })
         };
         let families = crate::units::joined(Family::ALL.map(Family::name), ", ");
         let family = entry.family.map(|name| {
-            Family::from_name(name.get_ref())
-                .ok_or_else(|| source.error_at(name.span().start, &format!("`family` is one of {families}")))
+            Family::from_name(name.get_ref()).ok_or_else(|| {
+                source.error_at(name.span().start, &format!("`family` is one of {families}"))
+            })
         });
         let dtype = entry.dtype.map(|name| {
-            Dtype::from_name(name.get_ref())
-                .ok_or_else(|| source.error_at(name.span().start, "`dtype` is a name such as bf16, fp8 or fp32"))
+            Dtype::from_name(name.get_ref()).ok_or_else(|| {
+                source.error_at(
+                    name.span().start,
+                    "`dtype` is a name such as bf16, fp8 or fp32",
+                )
+            })
         });
         if entry.name.get_ref().trim().is_empty() {
-            return Err(source.error_at(entry.name.span().start, "`name` is empty; give an operator's name or pattern"));
+            return Err(source.error_at(
+                entry.name.span().start,
+                "`name` is empty; give an operator's name or pattern",
+            ));
         }
         Ok(Self {
             pattern: Pattern::new(entry.name.get_ref().trim())
@@ -158,22 +195,39 @@ impl Formula {
     fn evaluate(&self, op: Event) -> std::result::Result<Cost, Unmodeled> {
         let inputs = Value::List(op.signature.args.iter().map(Value::of_input).collect());
         let count = |expression: &Expression| {
-            let fail = |problem: &str| Unmodeled::UserFormula(format!("{}{problem}", expression.place));
+            let fail =
+                |problem: &str| Unmodeled::UserFormula(format!("{}{problem}", expression.place));
             let value = expression.compiled.value(&inputs);
-            let value = value.map_err(|problem| fail(&format!("it fails on these inputs: {problem}")))?;
-            value.count().map(Count::from).ok_or_else(|| fail("it gives no number from 0 to 1.8e19 for these inputs"))
+            let value =
+                value.map_err(|problem| fail(&format!("it fails on these inputs: {problem}")))?;
+            value
+                .count()
+                .map(Count::from)
+                .ok_or_else(|| fail("it gives no number from 0 to 1.8e19 for these inputs"))
         };
         let dtype = self
             .dtype
-            .or(op.signature.tensors().map(|tensor| tensor.dtype).find(|dtype| !dtype.is_integral()))
+            .or(op
+                .signature
+                .tensors()
+                .map(|tensor| tensor.dtype)
+                .find(|dtype| !dtype.is_integral()))
             .unwrap_or(Dtype::Fp32);
         let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
-        let products = self.matmul_flops.as_ref().or(flops.filter(|_| self.family.is_product()));
-        let formula = format!("FLOPs = {}; bytes = {}", flops.map_or("unknown", |flops| &flops.text), self.bytes.text);
+        let products = self
+            .matmul_flops
+            .as_ref()
+            .or(flops.filter(|_| self.family.is_product()));
+        let formula = format!(
+            "FLOPs = {}; bytes = {}",
+            flops.map_or("unknown", |flops| &flops.text),
+            self.bytes.text
+        );
         let mut cost = Cost::new(formula, dtype).reads(count(&self.bytes)?);
         cost.flops = flops.map(count).transpose()?;
         cost.matmul_flops = products.map(count).transpose()?.unwrap_or_default();
-        cost.assumptions.extend(self.assumes.clone().map(Assumption::Stated));
+        cost.assumptions
+            .extend(self.assumes.clone().map(Assumption::Stated));
         Ok(cost)
     }
 }
@@ -184,16 +238,22 @@ mod tests {
     use crate::cost::{CostModel, testing::cost_with};
 
     fn model(text: &str) -> std::result::Result<CostModel, String> {
-        let user =
-            UserFormulas::parse(&SettingsFile::from_text("f.toml".into(), text)).map_err(|error| error.to_string())?;
-        Ok(CostModel { user, ..CostModel::default() })
+        let user = UserFormulas::parse(&SettingsFile::from_text("f.toml".into(), text))
+            .map_err(|error| error.to_string())?;
+        Ok(CostModel {
+            user,
+            ..CostModel::default()
+        })
     }
 
     #[test]
     fn expressions_see_dims_sizes_scalars_and_constants() {
         let text = "[[Operator]]\r\nNAME = 'my::*'\r\nfamily = 'Matmul'\r\nconstants = { K = 3 }\r\nflops = '2 * inputs[0].dims[-1] * K * min(inputs[1].value, 5)'\r\nbytes = 'inputs[0].numel * inputs[0].itemsize / 2'";
         let cost = cost_with(&model(text).unwrap(), "my::op", "bf16[4,8] 7", &[]).unwrap();
-        assert_eq!((cost.matmul_flop_count(), cost.byte_count()), (2 * 8 * 3 * 5, 32));
+        assert_eq!(
+            (cost.matmul_flop_count(), cost.byte_count()),
+            (2 * 8 * 3 * 5, 32)
+        );
     }
 
     #[test]
@@ -201,23 +261,55 @@ mod tests {
         let text = "[[operator]]\nname = 'a'\nbytes = 1\n[[Operator]]\nname = '*'\nbytes = 2\nassumes = '''\n[Top] K = 2'''\n\
                     [[operator]]\nname = 'my::op'\nbytes = 3";
         let cost = cost_with(&model(text).unwrap(), "my::op", "f32[1]", &[]).unwrap();
-        assert_eq!((cost.byte_count(), &*cost.assumptions[0].to_string()), (2, "[Top] K = 2"));
-        assert!(model("[[operator]]\nname = 'a'\nbytes = 1\nBytes = 2").err().unwrap().contains("given twice"));
+        assert_eq!(
+            (cost.byte_count(), &*cost.assumptions[0].to_string()),
+            (2, "[Top] K = 2")
+        );
+        assert!(
+            model("[[operator]]\nname = 'a'\nbytes = 1\nBytes = 2")
+                .err()
+                .unwrap()
+                .contains("given twice")
+        );
     }
 
     #[test]
     fn mistakes_name_their_line() {
-        let with_bytes = |bytes: &str| model(&format!("[[operator]]\nname = 'aten::mm'\nbytes = '{bytes}'"));
-        assert!(with_bytes("2 * (3").err().unwrap().starts_with("f.toml: line 3: cannot read"));
+        let with_bytes = |bytes: &str| {
+            model(&format!(
+                "[[operator]]\nname = 'aten::mm'\nbytes = '{bytes}'"
+            ))
+        };
         assert!(
-            with_bytes("tokens").err().unwrap().starts_with("f.toml: line 3: cannot read the expression: `tokens`")
+            with_bytes("2 * (3")
+                .err()
+                .unwrap()
+                .starts_with("f.toml: line 3: cannot read")
         );
         assert!(
-            model("[[operator]]\nname = 'x'\nbites = 1").err().unwrap().starts_with("f.toml: line 3: unknown field")
+            with_bytes("tokens")
+                .err()
+                .unwrap()
+                .starts_with("f.toml: line 3: cannot read the expression: `tokens`")
         );
-        for fails_later in ["inputs[0].dims[5]", "max(inputs[0].value, 2)", "0 - 1", "1 / 0"] {
-            let reason = cost_with(&with_bytes(fails_later).unwrap(), "mm", "f32[2,2]", &[]).unwrap_err();
-            assert!(reason.to_string().starts_with("f.toml: line 3: it "), "{reason}");
+        assert!(
+            model("[[operator]]\nname = 'x'\nbites = 1")
+                .err()
+                .unwrap()
+                .starts_with("f.toml: line 3: unknown field")
+        );
+        for fails_later in [
+            "inputs[0].dims[5]",
+            "max(inputs[0].value, 2)",
+            "0 - 1",
+            "1 / 0",
+        ] {
+            let reason =
+                cost_with(&with_bytes(fails_later).unwrap(), "mm", "f32[2,2]", &[]).unwrap_err();
+            assert!(
+                reason.to_string().starts_with("f.toml: line 3: it "),
+                "{reason}"
+            );
         }
     }
 }

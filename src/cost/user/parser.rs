@@ -29,12 +29,22 @@ const COMPARISONS: &[(&str, Comparison)] = &[
 /// `text` is in lower case, and `constants` is a table.
 pub(super) fn compile(text: &str, constants: &Value) -> Outcome<Node> {
     if text.chars().count() > MAX_CHARACTERS {
-        return Err(format!("it has over {MAX_CHARACTERS} characters; shorten it"));
+        return Err(format!(
+            "it has over {MAX_CHARACTERS} characters; shorten it"
+        ));
     }
     let tokens = tokens(text)?;
-    let mut parser = Parser { rest: &tokens, constants, depth: 0 };
+    let mut parser = Parser {
+        rest: &tokens,
+        constants,
+        depth: 0,
+    };
     let node = parser.choice()?;
-    if parser.rest.is_empty() { Ok(node) } else { Err(parser.expected("an operator")) }
+    if parser.rest.is_empty() {
+        Ok(node)
+    } else {
+        Err(parser.expected("an operator"))
+    }
 }
 
 struct Parser<'a> {
@@ -53,7 +63,12 @@ impl<'a> Parser<'a> {
     /// Moves past these tokens, if they come next.
     fn takes(&mut self, words: &str) -> bool {
         let count = words.split(' ').count();
-        let is_next = self.rest.iter().take(count).map(|token| token.text).eq(words.split(' '));
+        let is_next = self
+            .rest
+            .iter()
+            .take(count)
+            .map(|token| token.text)
+            .eq(words.split(' '));
         if is_next {
             self.rest = &self.rest[count..];
         }
@@ -61,7 +76,11 @@ impl<'a> Parser<'a> {
     }
 
     fn needs(&mut self, text: &str) -> Outcome<()> {
-        if self.takes(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+        if self.takes(text) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{text}`")))
+        }
     }
 
     fn expected(&self, what: &str) -> String {
@@ -82,7 +101,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Each further operator of one rank, with the operand after it.
-    fn run_of<T: Copy>(&mut self, operators: &[(&str, T)], operand: Rule<'a>) -> Outcome<Vec<(T, Node)>> {
+    fn run_of<T: Copy>(
+        &mut self,
+        operators: &[(&str, T)],
+        operand: Rule<'a>,
+    ) -> Outcome<Vec<(T, Node)>> {
         let mut run = Vec::new();
         while let Some(&(_, operator)) = operators.iter().find(|(text, _)| self.takes(text)) {
             run.push((operator, operand(self)?));
@@ -97,7 +120,11 @@ impl<'a> Parser<'a> {
         }
         let condition = self.nested(Self::choice)?.into();
         self.needs("else")?;
-        Ok(Node::Choice { condition, then: then.into(), otherwise: self.nested(Self::choice)?.into() })
+        Ok(Node::Choice {
+            condition,
+            then: then.into(),
+            otherwise: self.nested(Self::choice)?.into(),
+        })
     }
 
     fn logic(&mut self, word: &str, operand: Rule<'a>) -> Outcome<Node> {
@@ -118,7 +145,11 @@ impl<'a> Parser<'a> {
         }
         let first = self.sum()?;
         let rest = self.run_of(COMPARISONS, Self::sum)?;
-        Ok(if rest.is_empty() { first } else { Node::Comparisons(first.into(), rest) })
+        Ok(if rest.is_empty() {
+            first
+        } else {
+            Node::Comparisons(first.into(), rest)
+        })
     }
 
     fn sum(&mut self) -> Outcome<Node> {
@@ -128,7 +159,11 @@ impl<'a> Parser<'a> {
     fn arithmetic(&mut self, operators: &[(&str, Arithmetic)], operand: Rule<'a>) -> Outcome<Node> {
         let first = operand(self)?;
         let rest = self.run_of(operators, operand)?;
-        Ok(if rest.is_empty() { first } else { Node::Arithmetic(first.into(), rest) })
+        Ok(if rest.is_empty() {
+            first
+        } else {
+            Node::Arithmetic(first.into(), rest)
+        })
     }
 
     /// A power binds tighter than a sign before it, and groups to the right.
@@ -143,7 +178,10 @@ impl<'a> Parser<'a> {
                 (base, Arithmetic::Power)
             }
         };
-        Ok(Node::Arithmetic(left.into(), vec![(operator, self.nested(Self::signed)?)]))
+        Ok(Node::Arithmetic(
+            left.into(),
+            vec![(operator, self.nested(Self::signed)?)],
+        ))
     }
 
     fn accessed(&mut self) -> Outcome<Node> {
@@ -151,7 +189,14 @@ impl<'a> Parser<'a> {
         let mut accesses = Vec::new();
         loop {
             if self.takes(".") {
-                let [Token { text, kind: Kind::Word }, rest @ ..] = self.rest else {
+                let [
+                    Token {
+                        text,
+                        kind: Kind::Word,
+                    },
+                    rest @ ..,
+                ] = self.rest
+                else {
                     return Err(self.expected("a field's name"));
                 };
                 self.rest = rest;
@@ -163,8 +208,14 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        accesses.iter().try_for_each(|access| self.check_field(access))?;
-        Ok(if accesses.is_empty() { base } else { Node::Accessed(base.into(), accesses) })
+        accesses
+            .iter()
+            .try_for_each(|access| self.check_field(access))?;
+        Ok(if accesses.is_empty() {
+            base
+        } else {
+            Node::Accessed(base.into(), accesses)
+        })
     }
 
     fn check_field(&self, access: &Access) -> Outcome<()> {
@@ -172,7 +223,10 @@ impl<'a> Parser<'a> {
             Access::At(Node::Constant(Value::Text(name)))
                 if !INPUT_FIELDS.contains(&&**name) && !self.constants.has_key(name) =>
             {
-                Err(format!("`{name}` is no field; an input has {}", INPUT_FIELDS.join(", ")))
+                Err(format!(
+                    "`{name}` is no field; an input has {}",
+                    INPUT_FIELDS.join(", ")
+                ))
             }
             _ => Ok(()),
         }
@@ -187,7 +241,11 @@ impl<'a> Parser<'a> {
             }
             start = Some(index);
         }
-        let end = if self.sees("]") { None } else { Some(self.nested(Self::choice)?) };
+        let end = if self.sees("]") {
+            None
+        } else {
+            Some(self.nested(Self::choice)?)
+        };
         Ok(Access::Slice { start, end })
     }
 
@@ -198,18 +256,36 @@ impl<'a> Parser<'a> {
         if self.takes("(") {
             let inside = self.nested(Self::choice)?;
             if self.takes(",") {
-                return Ok(Node::List([inside].into_iter().chain(self.items_until(")")?).collect()));
+                return Ok(Node::List(
+                    [inside].into_iter().chain(self.items_until(")")?).collect(),
+                ));
             }
             return self.needs(")").map(|()| inside);
         }
         match self.rest {
-            [Token { kind: Kind::Literal(value), .. }, rest @ ..] => {
+            [
+                Token {
+                    kind: Kind::Literal(value),
+                    ..
+                },
+                rest @ ..,
+            ] => {
                 self.rest = rest;
                 Ok(Node::Constant(value.clone()))
             }
-            [Token { kind: Kind::Word, text }, rest @ ..] => {
+            [
+                Token {
+                    kind: Kind::Word,
+                    text,
+                },
+                rest @ ..,
+            ] => {
                 self.rest = rest;
-                if self.takes("(") { self.call(text) } else { self.named(text) }
+                if self.takes("(") {
+                    self.call(text)
+                } else {
+                    self.named(text)
+                }
             }
             _ => Err(self.expected("a value")),
         }
@@ -230,7 +306,11 @@ impl<'a> Parser<'a> {
         let side = match function {
             "min" => Ordering::Less,
             "max" => Ordering::Greater,
-            _ => return Err(format!("`{function}` is unknown; the functions are min and max")),
+            _ => {
+                return Err(format!(
+                    "`{function}` is unknown; the functions are min and max"
+                ));
+            }
         };
         let mut arguments = self.items_until(")")?;
         let list = match arguments.len() {
@@ -309,7 +389,10 @@ mod tests {
             (&deep, "over 50 deep"),
             (&"-".repeat(5_000), "over 50 deep"),
         ] {
-            assert!(value(text).is_err_and(|error| error.contains(complaint)), "{complaint}");
+            assert!(
+                value(text).is_err_and(|error| error.contains(complaint)),
+                "{complaint}"
+            );
         }
         assert_eq!(value(&("1+".repeat(9_000) + "1")), Ok(Value::Int(9_001)));
     }

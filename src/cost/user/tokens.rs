@@ -3,8 +3,10 @@
 use super::value::Value;
 
 /// Longer ones come first, so that `**` is not read as two `*`.
-const SYMBOLS: [&str; 20] =
-    ["**", "//", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "<", ">", "(", ")", "[", "]", ",", ":", "."];
+const SYMBOLS: [&str; 20] = [
+    "**", "//", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "<", ">", "(", ")", "[", "]", ",",
+    ":", ".",
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct Token<'a> {
@@ -33,20 +35,36 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, String> {
 fn first_token(rest: &str) -> Result<Token<'_>, String> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let first = rest.chars().next().unwrap_or_default();
-    if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
+    if rest
+        .strip_prefix('.')
+        .unwrap_or(rest)
+        .starts_with(|c: char| c.is_ascii_digit())
+    {
         let text = &rest[..number_length(rest)];
         let value = number(text).ok_or_else(|| format!("`{text}` is no number"))?;
-        return Ok(Token { text, kind: Kind::Literal(value) });
+        return Ok(Token {
+            text,
+            kind: Kind::Literal(value),
+        });
     }
     if is_in_word(first) {
-        return Ok(Token { text: rest.split(|c| !is_in_word(c)).next().unwrap_or(rest), kind: Kind::Word });
+        return Ok(Token {
+            text: rest.split(|c| !is_in_word(c)).next().unwrap_or(rest),
+            kind: Kind::Word,
+        });
     }
     if first == '\'' || first == '"' {
         let (inside, _) = rest[1..].split_once(first).ok_or("a quote is not closed")?;
-        return Ok(Token { text: &rest[..inside.len() + 2], kind: Kind::Literal(Value::Text(inside.into())) });
+        return Ok(Token {
+            text: &rest[..inside.len() + 2],
+            kind: Kind::Literal(Value::Text(inside.into())),
+        });
     }
     match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
-        Some(symbol) => Ok(Token { text: symbol, kind: Kind::Symbol }),
+        Some(symbol) => Ok(Token {
+            text: symbol,
+            kind: Kind::Symbol,
+        }),
         None if first == '^' => Err("`^` is no operator here; a power is written `**`".to_owned()),
         None => Err(format!("`{first}` is no operator; use + - * / // % or **")),
     }
@@ -69,5 +87,9 @@ fn number(text: &str) -> Option<Value> {
             return i128::from_str_radix(digits, radix).ok().map(Value::Int);
         }
     }
-    digits.parse().map(Value::Int).or_else(|_| digits.parse().map(Value::Float)).ok()
+    digits
+        .parse()
+        .map(Value::Int)
+        .or_else(|_| digits.parse().map(Value::Float))
+        .ok()
 }

@@ -33,7 +33,8 @@ pub(super) type Outcome<T = Value> = Result<T, String>;
 impl Value {
     pub fn of_input(arg: &Arg) -> Self {
         let count = |count: Option<u64>| count.map(|count| Self::Int(count.into()));
-        let shape = |dims: &[u64]| Self::List(dims.iter().map(|&dim| Self::Int(dim.into())).collect());
+        let shape =
+            |dims: &[u64]| Self::List(dims.iter().map(|&dim| Self::Int(dim.into())).collect());
         let fields = match arg {
             Arg::Tensor(tensor) => vec![
                 ("dims", Some(shape(&tensor.dims))),
@@ -42,18 +43,37 @@ impl Value {
                 ("bytes", count(tensor.stored_bytes().get())),
             ],
             Arg::TensorList(list) if !list.is_empty() => vec![
-                ("dims", Some(Self::List(list.iter().map(|dims| shape(dims)).collect()))),
-                ("numel", count(list.iter().map(|dims| Count::of(dims)).sum::<Count>().get())),
+                (
+                    "dims",
+                    Some(Self::List(list.iter().map(|dims| shape(dims)).collect())),
+                ),
+                (
+                    "numel",
+                    count(list.iter().map(|dims| Count::of(dims)).sum::<Count>().get()),
+                ),
             ],
             Arg::Int(value) => vec![("value", Some(Self::Int((*value).into())))],
             Arg::Float(bits) => vec![("value", Some(Self::Float(f64::from_bits(*bits))))],
             Arg::IntList(values) => {
-                vec![("value", Some(Self::List(values.iter().map(|&value| Self::Int(value.into())).collect())))]
+                vec![(
+                    "value",
+                    Some(Self::List(
+                        values
+                            .iter()
+                            .map(|&value| Self::Int(value.into()))
+                            .collect(),
+                    )),
+                )]
             }
             Arg::Absent => vec![("numel", count(Some(0))), ("bytes", count(Some(0)))],
             Arg::TensorList(_) | Arg::Unrecorded => Vec::new(),
         };
-        Self::Table(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+        Self::Table(
+            fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                .collect(),
+        )
     }
 
     /// Text is in lower case, like the expressions that it is compared in.
@@ -65,9 +85,12 @@ impl Value {
             toml::Value::String(text) => Self::Text(text.to_lowercase().into()),
             toml::Value::Datetime(date) => Self::Text(date.to_string().into()),
             toml::Value::Array(items) => Self::List(items.iter().map(Self::of_constant).collect()),
-            toml::Value::Table(table) => {
-                Self::Table(table.iter().map(|(key, value)| (key.clone(), Self::of_constant(value))).collect())
-            }
+            toml::Value::Table(table) => Self::Table(
+                table
+                    .iter()
+                    .map(|(key, value)| (key.clone(), Self::of_constant(value)))
+                    .collect(),
+            ),
         }
     }
 
@@ -75,7 +98,9 @@ impl Value {
     pub fn count(&self) -> Option<u64> {
         match *self {
             Self::Int(number) => number.try_into().ok(),
-            Self::Float(number) if (0.0..u64::MAX as f64).contains(&number) => Some(number.round() as u64),
+            Self::Float(number) if (0.0..u64::MAX as f64).contains(&number) => {
+                Some(number.round() as u64)
+            }
             _ => None,
         }
     }
@@ -94,7 +119,9 @@ impl Value {
     pub fn has_key(&self, name: &str) -> bool {
         match self {
             Self::List(items) => items.iter().any(|item| item.has_key(name)),
-            Self::Table(fields) => fields.iter().any(|(key, value)| key == name || value.has_key(name)),
+            Self::Table(fields) => fields
+                .iter()
+                .any(|(key, value)| key == name || value.has_key(name)),
             _ => false,
         }
     }
@@ -138,12 +165,21 @@ impl Value {
                 Self::Table(fields) => fields.iter().find(|(field, _)| **field == **name),
                 _ => None,
             };
-            return found.map(|(_, value)| value.clone()).ok_or_else(|| format!("there is no `{name}` here"));
+            return found
+                .map(|(_, value)| value.clone())
+                .ok_or_else(|| format!("there is no `{name}` here"));
         }
         let (items, index) = (self.items()?, key.whole()?);
-        let from_start = if index < 0 { index + items.len() as i128 } else { index };
-        let item = usize::try_from(from_start).ok().and_then(|index| items.get(index));
-        item.cloned().ok_or_else(|| format!("there is no [{index}] in a list of {}", items.len()))
+        let from_start = if index < 0 {
+            index + items.len() as i128
+        } else {
+            index
+        };
+        let item = usize::try_from(from_start)
+            .ok()
+            .and_then(|index| items.get(index));
+        item.cloned()
+            .ok_or_else(|| format!("there is no [{index}] in a list of {}", items.len()))
     }
 
     pub fn contains(&self, wanted: &Self) -> Outcome<bool> {
@@ -160,7 +196,10 @@ impl Value {
     pub fn order(&self, other: &Self) -> Outcome<Ordering> {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) => Ok(a.cmp(b)),
-            _ => self.float()?.partial_cmp(&other.float()?).ok_or_else(|| "a value is not a number".to_owned()),
+            _ => self
+                .float()?
+                .partial_cmp(&other.float()?)
+                .ok_or_else(|| "a value is not a number".to_owned()),
         }
     }
 }
@@ -173,8 +212,12 @@ impl Arithmetic {
         }
         let is_fraction = self == Self::Divide || (self == Self::Power && b < 0.0);
         let result = match (left, right) {
-            (&Value::Int(a), &Value::Int(b)) if !is_fraction => self.of_integers(a, b).map(Value::Int),
-            _ => Some(self.of_floats(a, b)).filter(|number| number.is_finite()).map(Value::Float),
+            (&Value::Int(a), &Value::Int(b)) if !is_fraction => {
+                self.of_integers(a, b).map(Value::Int)
+            }
+            _ => Some(self.of_floats(a, b))
+                .filter(|number| number.is_finite())
+                .map(Value::Float),
         };
         result.ok_or_else(|| "a result is too large, or no real number".to_owned())
     }
@@ -193,7 +236,11 @@ impl Arithmetic {
     }
 
     fn of_floats(self, a: f64, b: f64) -> f64 {
-        let remainder = if a % b != 0.0 && (a < 0.0) != (b < 0.0) { a % b + b } else { a % b };
+        let remainder = if a % b != 0.0 && (a < 0.0) != (b < 0.0) {
+            a % b + b
+        } else {
+            a % b
+        };
         match self {
             Self::Add => a + b,
             Self::Subtract => a - b,

@@ -10,23 +10,58 @@ use crate::trace::Dtype;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         (Matmul, Some(Experts), HeadHasWords(&["fmoe"])),
-        (Matmul, None, HeadHasLetters(&["wvsplitk", "wv_splitk", "llgemm"])),
-        (Reduction, Some(Routing), HeadHasLetters(&["topksoftmax", "moesorting", "moe_sorting"])),
-        (Attention, Some(Helper), HeadHasWords(&["mla reduce", "ll 4 mi reduce"])),
-        (Attention, None, Starts(&["aiter::pa_", "pa_", "_pa_", "aiter::mla_"])),
-        (Elementwise, Some(Rotary), HeadHasLetters(&["kn_entry_1c", "kn_entry_2c"])),
+        (
+            Matmul,
+            None,
+            HeadHasLetters(&["wvsplitk", "wv_splitk", "llgemm"]),
+        ),
+        (
+            Reduction,
+            Some(Routing),
+            HeadHasLetters(&["topksoftmax", "moesorting", "moe_sorting"]),
+        ),
+        (
+            Attention,
+            Some(Helper),
+            HeadHasWords(&["mla reduce", "ll 4 mi reduce"]),
+        ),
+        (
+            Attention,
+            None,
+            Starts(&["aiter::pa_", "pa_", "_pa_", "aiter::mla_"]),
+        ),
+        (
+            Elementwise,
+            Some(Rotary),
+            HeadHasLetters(&["kn_entry_1c", "kn_entry_2c"]),
+        ),
         (
             Elementwise,
             None,
-            HeadHasWords(&["operator bcast", "operator contiguous", "operator element", "unary operator"]),
+            HeadHasWords(&[
+                "operator bcast",
+                "operator contiguous",
+                "operator element",
+                "unary operator",
+            ]),
         ),
     ],
-    dtypes: &[(HeadHasLetters(&["fmoe", "f4gemm", "i8gemm", "fp8gemm"]), operand_dtype)],
+    dtypes: &[(
+        HeadHasLetters(&["fmoe", "f4gemm", "i8gemm", "fp8gemm"]),
+        operand_dtype,
+    )],
     matrix_units: &[
         (true, HeadHasWords(&["fmoe"])),
         (
             true,
-            Starts(&["aiter::fmha_", "aiter::mla_", "aiter::pa_", "aiter::f4gemm", "aiter::I8gemm", "aiter::bf16gemm"]),
+            Starts(&[
+                "aiter::fmha_",
+                "aiter::mla_",
+                "aiter::pa_",
+                "aiter::f4gemm",
+                "aiter::I8gemm",
+                "aiter::bf16gemm",
+            ]),
         ),
     ],
 };

@@ -10,42 +10,133 @@ use crate::trace::Dtype;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Optimizer, None, HeadHasLetters(&["multi_tensor_apply", "lpnorm_cleanup"])),
-        (Norm, None, All(&[LOOP, HasLetters(&["batch_norm", "groupnorm", "layernorm", "layer_norm"])])),
-        (Reduction, Some(Loss), All(&[LOOP, Has(&["mse_", "smooth_l1", "huber_", "cross_entropy", "kl_div"])])),
-        (Elementwise, Some(Quantisation), All(&[LOOP, Has(&["quantize", "fake_quant", "hfp8"])])),
+        (
+            Optimizer,
+            None,
+            HeadHasLetters(&["multi_tensor_apply", "lpnorm_cleanup"]),
+        ),
+        (
+            Norm,
+            None,
+            All(&[
+                LOOP,
+                HasLetters(&["batch_norm", "groupnorm", "layernorm", "layer_norm"]),
+            ]),
+        ),
+        (
+            Reduction,
+            Some(Loss),
+            All(&[
+                LOOP,
+                Has(&["mse_", "smooth_l1", "huber_", "cross_entropy", "kl_div"]),
+            ]),
+        ),
+        (
+            Elementwise,
+            Some(Quantisation),
+            All(&[LOOP, Has(&["quantize", "fake_quant", "hfp8"])]),
+        ),
         (
             DataMovement,
             None,
-            All(&[LOOP, Has(&["copy_kernel", "copy_device_to_device", "FillFunctor", "flip_kernel"])]),
+            All(&[
+                LOOP,
+                Has(&[
+                    "copy_kernel",
+                    "copy_device_to_device",
+                    "FillFunctor",
+                    "flip_kernel",
+                ]),
+            ]),
         ),
-        (DataMovement, None, All(&[LOOP, HeadHasWords(&["index", "scatter gather", "distribution"])])),
+        (
+            DataMovement,
+            None,
+            All(&[
+                LOOP,
+                HeadHasWords(&["index", "scatter gather", "distribution"]),
+            ]),
+        ),
         (Elementwise, None, LOOP),
-        (Norm, None, HeadHasLetters(&["rowwisemoments", "fusedparams", "internalgradients", "gammabeta"])),
-        (Norm, None, HeadHasLetters(&["cucomputegradinput", "gradoutputcoeff"])),
-        (Recurrent, Some(Helper), HeadHasWords(&["lstm cell", "gru cell"])),
+        (
+            Norm,
+            None,
+            HeadHasLetters(&[
+                "rowwisemoments",
+                "fusedparams",
+                "internalgradients",
+                "gammabeta",
+            ]),
+        ),
+        (
+            Norm,
+            None,
+            HeadHasLetters(&["cucomputegradinput", "gradoutputcoeff"]),
+        ),
+        (
+            Recurrent,
+            Some(Helper),
+            HeadHasWords(&["lstm cell", "gru cell"]),
+        ),
         (Convolution, None, HeadHasLetters(&["conv_depthwise"])),
-        (Convolution, Some(Helper), HeadHasLetters(&["im2col_kernel", "col2im_kernel", "vol2col", "vol2im"])),
+        (
+            Convolution,
+            Some(Helper),
+            HeadHasLetters(&["im2col_kernel", "col2im_kernel", "vol2col", "vol2im"]),
+        ),
         (Reduction, Some(Loss), HeadHasLetters(&["nllcriterion"])),
-        (Elementwise, None, HeadHasLetters(&["transform_bias_rescale_qkv", "triu_tril"])),
-        (DataMovement, Some(Embedding), HeadHasLetters(&["compute_grad_weight", "sum_and_scatter", "krn_partial"])),
-        (Reduction, None, HeadHasLetters(&["fill_index_and_segment", "fill_reverse_indices", "write_indices"])),
-        (Reduction, None, HeadHasLetters(&["btopk::", "searchsorted", "grid_sampler"])),
+        (
+            Elementwise,
+            None,
+            HeadHasLetters(&["transform_bias_rescale_qkv", "triu_tril"]),
+        ),
+        (
+            DataMovement,
+            Some(Embedding),
+            HeadHasLetters(&["compute_grad_weight", "sum_and_scatter", "krn_partial"]),
+        ),
+        (
+            Reduction,
+            None,
+            HeadHasLetters(&[
+                "fill_index_and_segment",
+                "fill_reverse_indices",
+                "write_indices",
+            ]),
+        ),
+        (
+            Reduction,
+            None,
+            HeadHasLetters(&["btopk::", "searchsorted", "grid_sampler"]),
+        ),
         (DataMovement, None, HeadHasLetters(&["local_scalar_dense"])),
         // `repeat_interleave`.
         (DataMovement, None, HeadHasLetters(&["compute_cuda_kernel"])),
     ],
-    dtypes: &[(LOOP, functor_dtype), (HeadHasLetters(&["native::reduce_kernel", "catarray"]), functor_dtype)],
+    dtypes: &[
+        (LOOP, functor_dtype),
+        (
+            HeadHasLetters(&["native::reduce_kernel", "catarray"]),
+            functor_dtype,
+        ),
+    ],
     matrix_units: &[(false, HeadHasLetters(&["conv_depthwise"]))],
 };
 
-const LOOP: Pattern = All(&[HeadHasLetters(&["elementwise_kernel", "elementwise_grid_stride"]), Has(&["<"])]);
+const LOOP: Pattern = All(&[
+    HeadHasLetters(&["elementwise_kernel", "elementwise_grid_stride"]),
+    Has(&["<"]),
+]);
 
 /// A functor's first argument is its element, so there an integer counts too.
 fn functor_dtype(subject: &str) -> Option<Dtype> {
-    let typed = ["Functor", "ReduceOp<", "CatArrayBatchedCopy"].iter().find_map(|word| subject.find(word));
+    let typed = ["Functor", "ReduceOp<", "CatArrayBatchedCopy"]
+        .iter()
+        .find_map(|word| subject.find(word));
     let first = typed.and_then(|at| subject[at..].split(['<', ',', '>']).nth(1));
-    first.and_then(Dtype::from_name).or_else(|| dtypes::in_arguments(&without_settings(subject)))
+    first
+        .and_then(Dtype::from_name)
+        .or_else(|| dtypes::in_arguments(&without_settings(subject)))
 }
 
 /// A lambda is named after the function around it, whose parameters are settings such as a `double` epsilon.
@@ -74,7 +165,10 @@ pub(super) fn title(subject: &str) -> Option<String> {
         _ => return None,
     };
     let operation = identifiers(&subject[function.len()..]).find_map(operation);
-    Some(operation.map_or_else(|| kind.to_owned(), |operation| format!("{kind} {operation}")))
+    Some(operation.map_or_else(
+        || kind.to_owned(),
+        |operation| format!("{kind} {operation}"),
+    ))
 }
 
 /// `None` for a namespace, a type, or a wrapper around the operation.
@@ -123,7 +217,9 @@ fn operation(word: &str) -> Option<String> {
     if is_plumbing {
         return None;
     }
-    let bare = AFFIXES.iter().fold(word.to_owned(), |word, affix| word.replace(affix, ""));
+    let bare = AFFIXES
+        .iter()
+        .fold(word.to_owned(), |word, affix| word.replace(affix, ""));
     let mut operation = String::new();
     for (before, letter) in std::iter::once('_').chain(bare.chars()).zip(bare.chars()) {
         if before.is_ascii_lowercase() && letter.is_ascii_uppercase() {

@@ -10,45 +10,133 @@ use crate::trace::Dtype;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Matmul, Some(Helper), HeadHasLetters(&["splitkreduce", "reducesplitk", "splitk_reduce", "epilogue::impl::"])),
-        (Matmul, Some(Helper), Starts(&["reduce_1Block_kernel", "scal_kernel", "cublasLt::epilogue"])),
+        (
+            Matmul,
+            Some(Helper),
+            HeadHasLetters(&[
+                "splitkreduce",
+                "reducesplitk",
+                "splitk_reduce",
+                "epilogue::impl::",
+            ]),
+        ),
+        (
+            Matmul,
+            Some(Helper),
+            Starts(&["reduce_1Block_kernel", "scal_kernel", "cublasLt::epilogue"]),
+        ),
         (
             Matmul,
             Some(Experts),
-            All(&[HeadHasWords(&["gemm universal"]), Has(&["GroupProblemShape", "MoEProblemShape"])]),
+            All(&[
+                HeadHasWords(&["gemm universal"]),
+                Has(&["GroupProblemShape", "MoEProblemShape"]),
+            ]),
         ),
-        (Matmul, None, Starts(&["nvjet_", "dot_kernel", "gemmk1_", "gemmSN_", "rocblas_dot"])),
-        (Matmul, None, HeadHasWords(&["gemvx", "gemvn", "gemvt", "gemmk", "syrk"])),
+        (
+            Matmul,
+            None,
+            Starts(&["nvjet_", "dot_kernel", "gemmk1_", "gemmSN_", "rocblas_dot"]),
+        ),
+        (
+            Matmul,
+            None,
+            HeadHasWords(&["gemvx", "gemvn", "gemvt", "gemmk", "syrk"]),
+        ),
     ],
     dtypes: &[
         (Starts(&["nvjet_"]), nvjet_dtype),
-        (HeadHasWords(&["sgemm", "scudnn"]), |subject| named_or(subject, Dtype::Fp32)),
+        (HeadHasWords(&["sgemm", "scudnn"]), |subject| {
+            named_or(subject, Dtype::Fp32)
+        }),
         // With no other type, the operands are the accumulator's fp32, as TF32.
-        (HeadHasLetters(&["s1688gemm"]), |subject| named_or(subject, Dtype::Fp32)),
-        (HeadHasLetters(&["hgemm", "hcudnn", "h884", "h1688", "h16816"]), |subject| named_or(subject, Dtype::Fp16)),
-        (HeadHasWords(&["dgemm", "d 884 gemm"]), |_| Some(Dtype::Fp64)),
-        (HeadHasWords(&["cgemm", "gcgemm", "c 1688 gemm"]), |_| Some(Dtype::Complex64)),
-        (HeadHasWords(&["zgemm", "z 884 gemm"]), |_| Some(Dtype::Complex128)),
+        (HeadHasLetters(&["s1688gemm"]), |subject| {
+            named_or(subject, Dtype::Fp32)
+        }),
+        (
+            HeadHasLetters(&["hgemm", "hcudnn", "h884", "h1688", "h16816"]),
+            |subject| named_or(subject, Dtype::Fp16),
+        ),
+        (HeadHasWords(&["dgemm", "d 884 gemm"]), |_| {
+            Some(Dtype::Fp64)
+        }),
+        (HeadHasWords(&["cgemm", "gcgemm", "c 1688 gemm"]), |_| {
+            Some(Dtype::Complex64)
+        }),
+        (HeadHasWords(&["zgemm", "z 884 gemm"]), |_| {
+            Some(Dtype::Complex128)
+        }),
     ],
     matrix_units: &[
         (false, HeadHasWords(&["simt", "ffma", "dfma"])),
-        (true, HeadHasLetters(&["tensorop", "nvjet", "xmma", "884gemm", "884cudnn", "1688gemm", "1688cudnn"])),
-        (true, HeadHasLetters(&["16816gemm", "16816cudnn", "8816gemm", "8816cudnn", "16832gemm", "161616gemm"])),
-        (false, All(&[HeadHasWords(&["sgemm", "cgemm", "gcgemm"]), Not(&HeadHasWords(&["lora"]))])),
-        (false, Starts(&["gemv2", "gemvNSP", "internal::gemvx", "gemmk1_", "gemmSN_", "dot_kernel"])),
-        (true, All(&[Starts(&["kernel_cutlass_"]), HeadHasWords(&["block scaled"])])),
+        (
+            true,
+            HeadHasLetters(&[
+                "tensorop",
+                "nvjet",
+                "xmma",
+                "884gemm",
+                "884cudnn",
+                "1688gemm",
+                "1688cudnn",
+            ]),
+        ),
+        (
+            true,
+            HeadHasLetters(&[
+                "16816gemm",
+                "16816cudnn",
+                "8816gemm",
+                "8816cudnn",
+                "16832gemm",
+                "161616gemm",
+            ]),
+        ),
+        (
+            false,
+            All(&[
+                HeadHasWords(&["sgemm", "cgemm", "gcgemm"]),
+                Not(&HeadHasWords(&["lora"])),
+            ]),
+        ),
+        (
+            false,
+            Starts(&[
+                "gemv2",
+                "gemvNSP",
+                "internal::gemvx",
+                "gemmk1_",
+                "gemmSN_",
+                "dot_kernel",
+            ]),
+        ),
+        (
+            true,
+            All(&[
+                Starts(&["kernel_cutlass_"]),
+                HeadHasWords(&["block scaled"]),
+            ]),
+        ),
         (false, Has(&["MmaSimt", "OpClassSimt"])),
-        (true, Has(&["TensorOp", "GMMA", "Gmma", "Umma", "UMMA", "MMA_Atom"])),
+        (
+            true,
+            Has(&["TensorOp", "GMMA", "Gmma", "Umma", "UMMA", "MMA_Atom"]),
+        ),
     ],
 };
 
 fn named_or(subject: &str, implied: Dtype) -> Option<Dtype> {
-    dtypes::in_function(subject).or_else(|| dtypes::in_arguments(subject)).or(Some(implied))
+    dtypes::in_function(subject)
+        .or_else(|| dtypes::in_arguments(subject))
+        .or(Some(implied))
 }
 
 /// One letter for each type, the operands' first: `nvjet_sm90_tst`.
 fn nvjet_dtype(subject: &str) -> Option<Dtype> {
-    let letters = subject.split('_').skip(1).find(|part| !part.starts_with("sm"))?;
+    let letters = subject
+        .split('_')
+        .skip(1)
+        .find(|part| !part.starts_with("sm"))?;
     Some(match letters.chars().next()? {
         't' => Dtype::Bf16,
         'h' => Dtype::Fp16,
@@ -63,8 +151,14 @@ fn nvjet_dtype(subject: &str) -> Option<Dtype> {
 /// An xmma kernel's direction, layout and tile.
 pub(super) fn title(subject: &str) -> Option<String> {
     let (start, rest) = head(subject).split_once("_tilesize")?;
-    let kept = |&(index, part): &(usize, &str)| index < 3 || matches!(part, "nn" | "nt" | "tn" | "tt");
-    let parts: Vec<&str> = start.split('_').enumerate().filter(kept).map(|(_, part)| part).collect();
+    let kept =
+        |&(index, part): &(usize, &str)| index < 3 || matches!(part, "nn" | "nt" | "tn" | "tt");
+    let parts: Vec<&str> = start
+        .split('_')
+        .enumerate()
+        .filter(kept)
+        .map(|(_, part)| part)
+        .collect();
     Some(format!("{} {}", parts.join("_"), rest.split('_').next()?))
 }
 

@@ -7,46 +7,154 @@ use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Attention, None, All(&[CUDNN, HeadHasWords(&["sdpa", "flash"])])),
-        (Attention, Some(Helper), All(&[CUDNN, HeadHasWords(&["dot do o", "convert dq", "fmha"])])),
+        (
+            Attention,
+            None,
+            All(&[CUDNN, HeadHasWords(&["sdpa", "flash"])]),
+        ),
+        (
+            Attention,
+            Some(Helper),
+            All(&[CUDNN, HeadHasWords(&["dot do o", "convert dq", "fmha"])]),
+        ),
         (Norm, None, HeadHasWords(&["bn fw", "bn bw", "batchnorm"])),
-        (Norm, None, All(&[CUDNN, HeadHasWords(&["norm", "ln", "layernorm", "rmsnorm", "lrn"])])),
-        (Recurrent, Some(Helper), HeadHasLetters(&["lstm_elementwise", "gru_elementwise", "rnn_elementwise"])),
+        (
+            Norm,
+            None,
+            All(&[
+                CUDNN,
+                HeadHasWords(&["norm", "ln", "layernorm", "rmsnorm", "lrn"]),
+            ]),
+        ),
+        (
+            Recurrent,
+            Some(Helper),
+            HeadHasLetters(&["lstm_elementwise", "gru_elementwise", "rnn_elementwise"]),
+        ),
         (Recurrent, None, HeadHasWords(&["rnn", "lstm", "gru"])),
         (Reduction, None, HeadHasWords(&["pooling fw", "pooling bw"])),
-        (Convolution, Some(Layout), HeadHasWords(&["nchw to", "nhwc to", "add padding", "convert tensor"])),
-        (Convolution, Some(Layout), HeadHasWords(&["tensor transform", "slice c"])),
-        (Convolution, Some(Helper), HeadHasWords(&["compute offsets", "compute b offsets", "compute wgrad"])),
-        (Convolution, Some(Helper), HeadHasWords(&["scale packed tensor", "precompute indices", "reduce wgrad"])),
-        (Convolution, Some(Helper), HeadHasWords(&["im 2 col", "col 2 im", "flip filter", "winograd tiles"])),
+        (
+            Convolution,
+            Some(Layout),
+            HeadHasWords(&["nchw to", "nhwc to", "add padding", "convert tensor"]),
+        ),
+        (
+            Convolution,
+            Some(Layout),
+            HeadHasWords(&["tensor transform", "slice c"]),
+        ),
         (
             Convolution,
             Some(Helper),
-            HeadHasLetters(&["winogradforward", "winogradwgrad", "fft1d_", "fft2d_", "fft3d_"]),
+            HeadHasWords(&["compute offsets", "compute b offsets", "compute wgrad"]),
         ),
-        (Convolution, Some(Helper), All(&[CUDNN, HeadHasWords(&["reduce split k", "init device workspace"])])),
+        (
+            Convolution,
+            Some(Helper),
+            HeadHasWords(&["scale packed tensor", "precompute indices", "reduce wgrad"]),
+        ),
+        (
+            Convolution,
+            Some(Helper),
+            HeadHasWords(&["im 2 col", "col 2 im", "flip filter", "winograd tiles"]),
+        ),
+        (
+            Convolution,
+            Some(Helper),
+            HeadHasLetters(&[
+                "winogradforward",
+                "winogradwgrad",
+                "fft1d_",
+                "fft2d_",
+                "fft3d_",
+            ]),
+        ),
+        (
+            Convolution,
+            Some(Helper),
+            All(&[
+                CUDNN,
+                HeadHasWords(&["reduce split k", "init device workspace"]),
+            ]),
+        ),
         // The gradients of linear layers go by these words too.
-        (Convolution, None, All(&[HeadHasWords(&["fprop", "dgrad", "wgrad"]), Not(&LINEAR)])),
-        (Convolution, None, HeadHasWords(&["scudnn", "hcudnn", "dcudnn", "icudnn", "convolve", "winograd", "gcgemm"])),
         (
             Convolution,
             None,
-            HeadHasLetters(&["884cudnn", "1688cudnn", "16816cudnn", "8816cudnn", "mult_and_sum_complex"]),
+            All(&[HeadHasWords(&["fprop", "dgrad", "wgrad"]), Not(&LINEAR)]),
+        ),
+        (
+            Convolution,
+            None,
+            HeadHasWords(&[
+                "scudnn", "hcudnn", "dcudnn", "icudnn", "convolve", "winograd", "gcgemm",
+            ]),
+        ),
+        (
+            Convolution,
+            None,
+            HeadHasLetters(&[
+                "884cudnn",
+                "1688cudnn",
+                "16816cudnn",
+                "8816cudnn",
+                "mult_and_sum_complex",
+            ]),
         ),
         (Convolution, None, Has(&["::implicit_gemm::"])),
-        (Convolution, None, HeadHasWords(&["implicit gemm", "first layer"])),
-        (Matmul, None, All(&[CUDNN, HeadHasWords(&["matmul", "mat mul", "gemm"])])),
-        (Reduction, Some(Softmax), All(&[CUDNN, HeadHasWords(&["softmax"])])),
-        (Elementwise, None, HeadHasWords(&["op generic tensor", "op tensor kernel"])),
-        (Convolution, None, All(&[HeadHasLetters(&["cudnn::cnn::", "cask"]), Not(&HeadHasWords(&["cublas"]))])),
+        (
+            Convolution,
+            None,
+            HeadHasWords(&["implicit gemm", "first layer"]),
+        ),
+        (
+            Matmul,
+            None,
+            All(&[CUDNN, HeadHasWords(&["matmul", "mat mul", "gemm"])]),
+        ),
+        (
+            Reduction,
+            Some(Softmax),
+            All(&[CUDNN, HeadHasWords(&["softmax"])]),
+        ),
+        (
+            Elementwise,
+            None,
+            HeadHasWords(&["op generic tensor", "op tensor kernel"]),
+        ),
+        (
+            Convolution,
+            None,
+            All(&[
+                HeadHasLetters(&["cudnn::cnn::", "cask"]),
+                Not(&HeadHasWords(&["cublas"])),
+            ]),
+        ),
     ],
     // Its attention says `f16` for bf16 too.
     dtypes: &[(All(&[CUDNN, HeadHasWords(&["sdpa", "flash"])]), |_| None)],
-    matrix_units: &[(false, HeadHasWords(&["scudnn", "hcudnn", "dgrad engine", "alg 0 engine", "alg 1 engine"]))],
+    matrix_units: &[(
+        false,
+        HeadHasWords(&[
+            "scudnn",
+            "hcudnn",
+            "dgrad engine",
+            "alg 0 engine",
+            "alg 1 engine",
+        ]),
+    )],
 };
 
 const CUDNN: Pattern = HeadHasWords(&["cudnn"]);
-const LINEAR: Pattern = HeadHasWords(&["moe", "grouped gemm", "linear", "mlp", "attn", "fmha", "norm"]);
+const LINEAR: Pattern = HeadHasWords(&[
+    "moe",
+    "grouped gemm",
+    "linear",
+    "mlp",
+    "attn",
+    "fmha",
+    "norm",
+]);
 
 #[cfg(test)]
 mod tests {

@@ -10,9 +10,16 @@ pub(super) const LONGEST: usize = 16 * 1024;
 pub(in crate::names) fn demangle(name: &str) -> Option<String> {
     let rest = name.strip_prefix("_Z")?;
     let mut text = Bounded(String::new());
-    let is_whole = Symbol::new(name.as_bytes())
-        .is_ok_and(|symbol| symbol.structured_demangle(&mut text, &DemangleOptions::new()).is_ok());
-    if is_whole { Some(text.0) } else { outline(rest) }
+    let is_whole = Symbol::new(name.as_bytes()).is_ok_and(|symbol| {
+        symbol
+            .structured_demangle(&mut text, &DemangleOptions::new())
+            .is_ok()
+    });
+    if is_whole {
+        Some(text.0)
+    } else {
+        outline(rest)
+    }
 }
 
 struct Bounded(String);
@@ -20,7 +27,11 @@ struct Bounded(String);
 impl fmt::Write for Bounded {
     fn write_str(&mut self, part: &str) -> fmt::Result {
         self.0.push_str(part);
-        if self.0.len() > LONGEST { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() > LONGEST {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -32,8 +43,15 @@ fn outline(mangled: &str) -> Option<String> {
     // Without template arguments only parameters follow.
     rest = rest.strip_prefix('I').unwrap_or("");
     while !rest.is_empty() {
-        let built_in = [("DF16b", "__bf16"), ("DF16_", "_Float16"), ("Dh", "_Float16")];
-        if let Some((code, name)) = built_in.into_iter().find(|(code, _)| rest.starts_with(code)) {
+        let built_in = [
+            ("DF16b", "__bf16"),
+            ("DF16_", "_Float16"),
+            ("Dh", "_Float16"),
+        ];
+        if let Some((code, name)) = built_in
+            .into_iter()
+            .find(|(code, _)| rest.starts_with(code))
+        {
             arguments.push(name.to_owned());
             rest = &rest[code.len()..];
         } else if let Some(name) = path(&mut rest) {
@@ -42,11 +60,16 @@ fn outline(mangled: &str) -> Option<String> {
             rest = after_code(rest);
         }
     }
-    Some(if arguments.is_empty() { function } else { format!("{function}<{}>", arguments.join(", ")) })
+    Some(if arguments.is_empty() {
+        function
+    } else {
+        format!("{function}<{}>", arguments.join(", "))
+    })
 }
 
 fn path(rest: &mut &str) -> Option<String> {
-    let parts = std::iter::from_fn(|| identifier(rest)).filter(|part| !part.starts_with("_GLOBAL__N"));
+    let parts =
+        std::iter::from_fn(|| identifier(rest)).filter(|part| !part.starts_with("_GLOBAL__N"));
     Some(parts.collect::<Vec<_>>().join("::")).filter(|path| !path.is_empty())
 }
 
@@ -54,7 +77,9 @@ fn path(rest: &mut &str) -> Option<String> {
 fn identifier<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let text = rest.trim_start_matches(|c: char| c.is_ascii_digit());
     let length: usize = rest[..rest.len() - text.len()].parse().ok()?;
-    let (name, after) = text.split_at_checked(length.min(text.len())).filter(|(name, _)| !name.is_empty())?;
+    let (name, after) = text
+        .split_at_checked(length.min(text.len()))
+        .filter(|(name, _)| !name.is_empty())?;
     *rest = after;
     Some(name)
 }
@@ -65,11 +90,15 @@ fn after_code(rest: &str) -> &str {
     let (code, after) = (characters.next(), characters.as_str());
     let is_digit = |c: char| c.is_ascii_digit();
     let skipped = match code {
-        Some('S' | 'T') => after.trim_start_matches(|c: char| is_digit(c) || c.is_ascii_uppercase()).strip_prefix('_'),
-        Some('L') => {
-            after.strip_prefix(|c: char| c.is_ascii_lowercase()).map(|value| value.trim_start_matches(is_digit))
-        }
-        Some('E') => after.strip_prefix(is_digit).and_then(|value| value.strip_prefix('E')),
+        Some('S' | 'T') => after
+            .trim_start_matches(|c: char| is_digit(c) || c.is_ascii_uppercase())
+            .strip_prefix('_'),
+        Some('L') => after
+            .strip_prefix(|c: char| c.is_ascii_lowercase())
+            .map(|value| value.trim_start_matches(is_digit)),
+        Some('E') => after
+            .strip_prefix(is_digit)
+            .and_then(|value| value.strip_prefix('E')),
         _ => None,
     };
     skipped.unwrap_or(after)
@@ -81,9 +110,15 @@ mod tests {
 
     #[test]
     fn a_broken_symbol_keeps_its_names() {
-        assert_eq!(demangle("_ZN4vllm4normIfEEvPT_").unwrap(), "void vllm::norm<float>(float*)");
+        assert_eq!(
+            demangle("_ZN4vllm4normIfEEvPT_").unwrap(),
+            "void vllm::norm<float>(float*)"
+        );
         let cut_off = "_ZN7ck_tile6kentryILi1ENS_12Rmsnorm2dFwdINS1_7ProblemIDF16bLi3072E";
-        assert_eq!(demangle(cut_off).unwrap(), "ck_tile::kentry<Rmsnorm2dFwd, Problem, __bf16>");
+        assert_eq!(
+            demangle(cut_off).unwrap(),
+            "ck_tile::kentry<Rmsnorm2dFwd, Problem, __bf16>"
+        );
         assert_eq!(["gemm", "_Zero_kernel"].map(demangle), [None, None]);
     }
 }

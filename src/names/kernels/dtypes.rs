@@ -25,11 +25,15 @@ pub(super) fn all_in_function(subject: &str) -> Vec<Dtype> {
     let function = head(subject).to_ascii_lowercase().replace("ue4m3", "");
     let mut found = Vec::new();
     for &(dtype, spellings) in SPELLINGS {
-        for (start, spelling) in spellings.iter().flat_map(|spelling| function.match_indices(spelling)) {
+        for (start, spelling) in spellings
+            .iter()
+            .flat_map(|spelling| function.match_indices(spelling))
+        {
             let end = start + spelling.len();
             // As in `off64`.
             let ends_word = ["f16", "f32", "f64"].contains(&spelling)
-                && function[..start].ends_with(|c: char| c.is_ascii_alphabetic() && c != 't' && c != 'x');
+                && function[..start]
+                    .ends_with(|c: char| c.is_ascii_alphabetic() && c != 't' && c != 'x');
             if !ends_word && !function[end..].starts_with(|c: char| c.is_ascii_digit()) {
                 found.push((start, end, dtype));
             }
@@ -45,20 +49,34 @@ pub(super) fn all_in_function(subject: &str) -> Vec<Dtype> {
 pub(super) fn in_arguments(subject: &str) -> Option<Dtype> {
     let mut words = identifiers(&subject[head(subject).len()..]);
     while let Some(word) = words.next() {
-        return Some(match word.trim_start_matches('_').to_ascii_lowercase().as_str() {
-            "bfloat16" | "bfloat16_t" | "nv_bfloat16" | "hip_bfloat16" | "bf16" | "bf16_t" => Bf16,
-            "half" | "half_t" | "nv_half" | "float16" | "fp16_t" => Fp16,
-            "float" | "tfloat32_t" => Fp32,
-            "double" => Fp64,
-            "float_e2m1_t" | "nv_fp4_e2m1" | "f4x2_pk_t" | "float4_e2m1fn_x2" => Fp4x2,
-            "float_e4m3_t" | "float_e5m2_t" | "f8_fnuz_t" | "f8_ocp_t" => Fp8,
-            other if ["float8_e", "nv_fp8_e", "hip_fp8_e"].iter().any(|start| other.starts_with(start)) => Fp8,
-            "complex" => return words.next().and_then(|part| Dtype::from_name(&format!("complex<{part}>"))),
-            // Eight-bit operands, whose scales and output follow as floats.
-            "signed" => I8,
-            "opaquetype" => return None,
-            _ => continue,
-        });
+        return Some(
+            match word.trim_start_matches('_').to_ascii_lowercase().as_str() {
+                "bfloat16" | "bfloat16_t" | "nv_bfloat16" | "hip_bfloat16" | "bf16" | "bf16_t" => {
+                    Bf16
+                }
+                "half" | "half_t" | "nv_half" | "float16" | "fp16_t" => Fp16,
+                "float" | "tfloat32_t" => Fp32,
+                "double" => Fp64,
+                "float_e2m1_t" | "nv_fp4_e2m1" | "f4x2_pk_t" | "float4_e2m1fn_x2" => Fp4x2,
+                "float_e4m3_t" | "float_e5m2_t" | "f8_fnuz_t" | "f8_ocp_t" => Fp8,
+                other
+                    if ["float8_e", "nv_fp8_e", "hip_fp8_e"]
+                        .iter()
+                        .any(|start| other.starts_with(start)) =>
+                {
+                    Fp8
+                }
+                "complex" => {
+                    return words
+                        .next()
+                        .and_then(|part| Dtype::from_name(&format!("complex<{part}>")));
+                }
+                // Eight-bit operands, whose scales and output follow as floats.
+                "signed" => I8,
+                "opaquetype" => return None,
+                _ => continue,
+            },
+        );
     }
     None
 }

@@ -8,11 +8,36 @@ use crate::names::Family::*;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         // The backward kernels are named after the optimizer that is fused into them.
-        (DataMovement, Some(Embedding), HeadHasWords(&["split embedding", "dense embedding", "embedding codegen"])),
-        (DataMovement, Some(Embedding), HeadHasWords(&["bounds check indices", "linearize index", "pooled embs"])),
-        (DataMovement, Some(Embedding), HeadHasWords(&["lxu cache", "lru cache", "linearize cache"])),
-        (Elementwise, Some(Quantisation), HeadHasLetters(&["rowwise_to_", "float_to_fused", "qparam"])),
-        (DataMovement, None, HeadHasWords(&["recat", "offsets range", "bucketize sparse features", "jagged to dense"])),
+        (
+            DataMovement,
+            Some(Embedding),
+            HeadHasWords(&["split embedding", "dense embedding", "embedding codegen"]),
+        ),
+        (
+            DataMovement,
+            Some(Embedding),
+            HeadHasWords(&["bounds check indices", "linearize index", "pooled embs"]),
+        ),
+        (
+            DataMovement,
+            Some(Embedding),
+            HeadHasWords(&["lxu cache", "lru cache", "linearize cache"]),
+        ),
+        (
+            Elementwise,
+            Some(Quantisation),
+            HeadHasLetters(&["rowwise_to_", "float_to_fused", "qparam"]),
+        ),
+        (
+            DataMovement,
+            None,
+            HeadHasWords(&[
+                "recat",
+                "offsets range",
+                "bucketize sparse features",
+                "jagged to dense",
+            ]),
+        ),
     ],
     ..Library::EMPTY
 };

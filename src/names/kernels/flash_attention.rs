@@ -7,19 +7,67 @@ use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Attention, Some(Helper), All(&[FLASH, HeadHasLetters(&["combine", "preprocess", "postprocess", "metadata"])])),
-        (Attention, Some(Helper), All(&[FLASH, HeadHasWords(&["dot do o", "convert dq", "convert dkv", "clear"])])),
-        (Attention, Some(Helper), HeadHasLetters(&["prepare_varlen_num_blocks", "get_mla_metadata", "flashmla_sched"])),
+        (
+            Attention,
+            Some(Helper),
+            All(&[
+                FLASH,
+                HeadHasLetters(&["combine", "preprocess", "postprocess", "metadata"]),
+            ]),
+        ),
+        (
+            Attention,
+            Some(Helper),
+            All(&[
+                FLASH,
+                HeadHasWords(&["dot do o", "convert dq", "convert dkv", "clear"]),
+            ]),
+        ),
+        (
+            Attention,
+            Some(Helper),
+            HeadHasLetters(&[
+                "prepare_varlen_num_blocks",
+                "get_mla_metadata",
+                "flashmla_sched",
+            ]),
+        ),
         (Attention, None, FLASH),
-        (Attention, None, HeadHasLetters(&["fmha_cutlass", "attention_kernel_batched", "attention_kernel_backward"])),
+        (
+            Attention,
+            None,
+            HeadHasLetters(&[
+                "fmha_cutlass",
+                "attention_kernel_batched",
+                "attention_kernel_backward",
+            ]),
+        ),
         // AOTriton, which PyTorch uses on ROCm.
-        (Attention, Some(Helper), Starts(&["bwd_preprocess", "bwd_postprocess"])),
-        (Attention, None, Starts(&["bwd_kernel_dk_dv", "bwd_kernel_dq", "bwd_kernel_fuse"])),
+        (
+            Attention,
+            Some(Helper),
+            Starts(&["bwd_preprocess", "bwd_postprocess"]),
+        ),
+        (
+            Attention,
+            None,
+            Starts(&["bwd_kernel_dk_dv", "bwd_kernel_dq", "bwd_kernel_fuse"]),
+        ),
     ],
     matrix_units: &[
-        (false, All(&[HeadHasLetters(&["fmha_cutlass"]), HeadHasWords(&["sm 50"])])),
+        (
+            false,
+            All(&[HeadHasLetters(&["fmha_cutlass"]), HeadHasWords(&["sm 50"])]),
+        ),
         // Before Ampere, matrix units take no fp32.
-        (false, All(&[HeadHasLetters(&["fmha_cutlass"]), Has(&["_f32_"]), HeadHasWords(&["sm 70", "sm 75"])])),
+        (
+            false,
+            All(&[
+                HeadHasLetters(&["fmha_cutlass"]),
+                Has(&["_f32_"]),
+                HeadHasWords(&["sm 70", "sm 75"]),
+            ]),
+        ),
         (true, HeadHasLetters(&["fmha_cutlass"])),
         (true, FLASH),
     ],
@@ -27,7 +75,13 @@ pub(super) const LIBRARY: Library = Library {
 };
 
 /// `flash` alone also names a cache's layout.
-const FLASH: Pattern = HeadHasLetters(&["flash_fwd", "flash_bwd", "flashattnfwd", "flashattnbwd", "flashattention"]);
+const FLASH: Pattern = HeadHasLetters(&[
+    "flash_fwd",
+    "flash_bwd",
+    "flashattnfwd",
+    "flashattnbwd",
+    "flashattention",
+]);
 
 #[cfg(test)]
 mod tests {

@@ -8,9 +8,21 @@ use crate::names::Family::*;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         (DataMovement, Some(KvCache), HeadHasWords(&["append paged"])),
-        (Attention, Some(Helper), HeadHasWords(&["merge state", "merge states"])),
-        (Attention, None, HeadHasWords(&["prefill with", "decode with", "pod with"])),
-        (Reduction, Some(Sampling), HeadHasWords(&["from prob", "from logits", "renorm prob", "mask logits"])),
+        (
+            Attention,
+            Some(Helper),
+            HeadHasWords(&["merge state", "merge states"]),
+        ),
+        (
+            Attention,
+            None,
+            HeadHasWords(&["prefill with", "decode with", "pod with"]),
+        ),
+        (
+            Reduction,
+            Some(Sampling),
+            HeadHasWords(&["from prob", "from logits", "renorm prob", "mask logits"]),
+        ),
     ],
     matrix_units: &[(true, HeadHasWords(&["prefill with", "batch mla"]))],
     ..Library::EMPTY

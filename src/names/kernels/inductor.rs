@@ -7,10 +7,29 @@ use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Attention, None, All(&[TEMPLATE, HeadHasWords(&["flex attention", "flex decoding"])])),
-        (Matmul, Some(Experts), All(&[TEMPLATE, HeadHasWords(&["grouped mm"])])),
-        (Matmul, None, All(&[TEMPLATE, HeadHasWords(&["mm", "addmm", "bmm", "baddbmm", "matmul", "linear"])])),
-        (Convolution, None, All(&[TEMPLATE, HeadHasWords(&["convolution", "conv"])])),
+        (
+            Attention,
+            None,
+            All(&[TEMPLATE, HeadHasWords(&["flex attention", "flex decoding"])]),
+        ),
+        (
+            Matmul,
+            Some(Experts),
+            All(&[TEMPLATE, HeadHasWords(&["grouped mm"])]),
+        ),
+        (
+            Matmul,
+            None,
+            All(&[
+                TEMPLATE,
+                HeadHasWords(&["mm", "addmm", "bmm", "baddbmm", "matmul", "linear"]),
+            ]),
+        ),
+        (
+            Convolution,
+            None,
+            All(&[TEMPLATE, HeadHasWords(&["convolution", "conv"])]),
+        ),
         // A pointwise kernel named after `addmm` or `convolution` only adds the bias.
         (Compiled, None, GENERATED),
     ],
@@ -18,15 +37,25 @@ pub(super) const LIBRARY: Library = Library {
     ..Library::EMPTY
 };
 
-const TEMPLATE: Pattern = Starts(&["triton_tem_", "triton_flex_", "triton_mm", "triton_bmm", "triton_convolution"]);
+const TEMPLATE: Pattern = Starts(&[
+    "triton_tem_",
+    "triton_flex_",
+    "triton_mm",
+    "triton_bmm",
+    "triton_convolution",
+]);
 const GENERATED: Pattern = Test(is_generated);
 
 /// Kernels written by hand may begin with `triton_` too.
 fn is_generated(name: &str) -> bool {
-    let Some(rest) = name.strip_prefix("triton_") else { return false };
+    let Some(rest) = name.strip_prefix("triton_") else {
+        return false;
+    };
     let kind = rest.split('_').next().unwrap_or("");
-    matches!(kind, "" | "poi" | "red" | "per" | "tem" | "for" | "spl" | "unk" | "mix" | "fused")
-        || kind.starts_with(|c: char| c.is_ascii_digit())
+    matches!(
+        kind,
+        "" | "poi" | "red" | "per" | "tem" | "for" | "spl" | "unk" | "mix" | "fused"
+    ) || kind.starts_with(|c: char| c.is_ascii_digit())
 }
 
 #[cfg(test)]

@@ -59,7 +59,9 @@ impl Role {
             Self::Embedding => "embeddings",
             Self::Layout => "layout conversions",
             Self::Helper => "helper kernels",
-            Self::Experts | Self::Quantisation | Self::Sampling | Self::Softmax | Self::Loss => self.name(),
+            Self::Experts | Self::Quantisation | Self::Sampling | Self::Softmax | Self::Loss => {
+                self.name()
+            }
         }
     }
 }
@@ -86,7 +88,11 @@ struct Library {
 }
 
 impl Library {
-    const EMPTY: Self = Self { classes: &[], dtypes: &[], matrix_units: &[] };
+    const EMPTY: Self = Self {
+        classes: &[],
+        dtypes: &[],
+        matrix_units: &[],
+    };
 }
 
 /// Attention and convolutions come before plain products, because their names speak of GEMMs too.
@@ -116,31 +122,59 @@ pub(crate) fn kernel_facts(name: &str) -> KernelFacts {
 fn facts_of(signature: &Signature) -> KernelFacts {
     let subject = signature.subject();
     let name = Name::new(subject);
-    let class = LIBRARIES.iter().flat_map(|library| library.classes).find(|row| row.2.matches(&name));
+    let class = LIBRARIES
+        .iter()
+        .flat_map(|library| library.classes)
+        .find(|row| row.2.matches(&name));
     let (family, role) = class.map_or((Family::Other, None), |row| (row.0, row.1));
     let multiplies = family.is_product() && matches!(role, None | Some(Role::Experts));
-    let dtype = match LIBRARIES.iter().flat_map(|library| library.dtypes).find(|row| row.0.matches(&name)) {
+    let dtype = match LIBRARIES
+        .iter()
+        .flat_map(|library| library.dtypes)
+        .find(|row| row.0.matches(&name))
+    {
         Some((_, read)) => read(subject),
         // A product's arguments also name its output and scales; a quantiser's own name tells only its output.
-        None if multiplies => dtypes::in_function(subject).or_else(|| dtypes::in_arguments(subject)),
+        None if multiplies => {
+            dtypes::in_function(subject).or_else(|| dtypes::in_arguments(subject))
+        }
         None => dtypes::in_arguments(subject).or_else(|| dtypes::in_function(subject)),
     };
     let mut units = LIBRARIES.iter().flat_map(|library| library.matrix_units);
-    let uses_matrix_units = if multiplies { units.find(|row| row.1.matches(&name)).map(|row| row.0) } else { None };
-    KernelFacts { family, role, dtype, uses_matrix_units }
+    let uses_matrix_units = if multiplies {
+        units.find(|row| row.1.matches(&name)).map(|row| row.0)
+    } else {
+        None
+    };
+    KernelFacts {
+        family,
+        role,
+        dtype,
+        uses_matrix_units,
+    }
 }
 
 /// Each line is all that is known, then ` | ` and a real name with fewer arguments.
 #[cfg(test)]
 fn check(table: &str) {
-    let wrong = table.lines().filter(|line| !line.trim().is_empty()).filter_map(|line| {
-        let (expected, name) = line.trim().split_once(" | ").unwrap();
-        let facts = kernel_facts(name);
-        let units = facts.uses_matrix_units.map(|uses| if uses { "matrix" } else { "vector" });
-        let known = [Some(facts.family.name()), facts.role.map(Role::name), facts.dtype.map(Dtype::name), units];
-        let found = known.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        (found != expected).then(|| format!("{name}: {found}, not {expected}\n"))
-    });
+    let wrong = table
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .filter_map(|line| {
+            let (expected, name) = line.trim().split_once(" | ").unwrap();
+            let facts = kernel_facts(name);
+            let units = facts
+                .uses_matrix_units
+                .map(|uses| if uses { "matrix" } else { "vector" });
+            let known = [
+                Some(facts.family.name()),
+                facts.role.map(Role::name),
+                facts.dtype.map(Dtype::name),
+                units,
+            ];
+            let found = known.into_iter().flatten().collect::<Vec<_>>().join(" ");
+            (found != expected).then(|| format!("{name}: {found}, not {expected}\n"))
+        });
     let wrong: String = wrong.collect();
     assert!(wrong.is_empty(), "{wrong}");
 }
@@ -151,12 +185,30 @@ mod tests {
 
     #[test]
     fn any_text_is_safe() {
-        let starts = ["", "void ", "_Z", "_ZN", "_Z1fI", "Cijk_", "nvjet_", "triton_", "cutlass::Kernel<", "Marlin<"];
-        let parts = ["", "é", "<", ">", "(", ")", "::", "_", "9", "1é", "1aI", "P", "Functor<"];
-        let names: Vec<String> = (starts.iter().flat_map(|start| parts.map(|part| (start, part))))
-            .flat_map(|(start, part)| [1, 40].map(|times| format!("{start}{}", part.repeat(times))))
-            .chain(["é<(".repeat(250_000), format!("_Z1f{}", "P".repeat(1_000_000))])
-            .collect();
+        let starts = [
+            "",
+            "void ",
+            "_Z",
+            "_ZN",
+            "_Z1fI",
+            "Cijk_",
+            "nvjet_",
+            "triton_",
+            "cutlass::Kernel<",
+            "Marlin<",
+        ];
+        let parts = [
+            "", "é", "<", ">", "(", ")", "::", "_", "9", "1é", "1aI", "P", "Functor<",
+        ];
+        let names: Vec<String> = (starts
+            .iter()
+            .flat_map(|start| parts.map(|part| (start, part))))
+        .flat_map(|(start, part)| [1, 40].map(|times| format!("{start}{}", part.repeat(times))))
+        .chain([
+            "é<(".repeat(250_000),
+            format!("_Z1f{}", "P".repeat(1_000_000)),
+        ])
+        .collect();
         let titles = kernel_titles(&names.iter().map(String::as_str).collect::<Vec<_>>());
         assert!(titles.iter().all(|title| title.chars().count() <= 56));
         assert_eq!(kernel_facts("").family, Family::Other);

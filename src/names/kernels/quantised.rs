@@ -10,27 +10,64 @@ use crate::trace::Dtype;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (DataMovement, Some(Layout), HeadHasWords(&["marlin repack", "prepack", "permute cols"])),
-        (Elementwise, Some(Quantisation), HeadHasWords(&["marlin dequant", "reconstruct exllama", "reconstruct gptq"])),
-        (Matmul, Some(Experts), All(&[MARLIN, HeadHasWords(&["moe"])])),
+        (
+            DataMovement,
+            Some(Layout),
+            HeadHasWords(&["marlin repack", "prepack", "permute cols"]),
+        ),
+        (
+            Elementwise,
+            Some(Quantisation),
+            HeadHasWords(&["marlin dequant", "reconstruct exllama", "reconstruct gptq"]),
+        ),
+        (
+            Matmul,
+            Some(Experts),
+            All(&[MARLIN, HeadHasWords(&["moe"])]),
+        ),
         (Matmul, None, MARLIN),
         (Attention, None, HeadHasWords(&["mqa logits"])),
         // Activations that prepare DeepGEMM's operands carry its name too.
-        (Elementwise, Some(Quantisation), All(&[HeadHasWords(&["deep gemm"]), HeadHasWords(&["quant", "transpose"])])),
+        (
+            Elementwise,
+            Some(Quantisation),
+            All(&[
+                HeadHasWords(&["deep gemm"]),
+                HeadHasWords(&["quant", "transpose"]),
+            ]),
+        ),
         (Matmul, Some(Experts), All(&[DEEP_GEMM, Test(is_grouped)])),
-        (Matmul, Some(Helper), Starts(&["_finalize_matmul", "_reduce_grouped"])),
-        (Matmul, Some(Experts), HeadHasLetters(&["matmul_ogs", "moe_vec_q", "moe_q"])),
-        (Matmul, None, HeadHasWords(&["mul mat", "kgemm", "tinygemm"])),
+        (
+            Matmul,
+            Some(Helper),
+            Starts(&["_finalize_matmul", "_reduce_grouped"]),
+        ),
+        (
+            Matmul,
+            Some(Experts),
+            HeadHasLetters(&["matmul_ogs", "moe_vec_q", "moe_q"]),
+        ),
+        (
+            Matmul,
+            None,
+            HeadHasWords(&["mul mat", "kgemm", "tinygemm"]),
+        ),
     ],
     dtypes: &[
         (MARLIN, marlin_dtype),
-        (HeadHasLetters(&["matmul_ogs"]), |subject| dtypes::all_in_function(subject).get(1).copied()),
+        (HeadHasLetters(&["matmul_ogs"]), |subject| {
+            dtypes::all_in_function(subject).get(1).copied()
+        }),
         // Narrow weights are widened before they are multiplied.
         (HeadHasLetters(&["w4a16", "w8a16", "wna16"]), |subject| {
             dtypes::in_arguments(subject).filter(|dtype| matches!(dtype, Dtype::Fp16 | Dtype::Bf16))
         }),
     ],
-    matrix_units: &[(true, MARLIN), (true, DEEP_GEMM), (false, HeadHasWords(&["gemm half q half", "mul mat vec"]))],
+    matrix_units: &[
+        (true, MARLIN),
+        (true, DEEP_GEMM),
+        (false, HeadHasWords(&["gemm half q half", "mul mat vec"])),
+    ],
 };
 
 const MARLIN: Pattern = HeadHasWords(&["marlin"]);
@@ -38,13 +75,17 @@ const DEEP_GEMM: Pattern = Starts(&["deep_gemm::"]);
 
 /// Types 1 to 3 are the grouped ones.
 fn is_grouped(subject: &str) -> bool {
-    subject.split_once("GemmType)").is_some_and(|(_, rest)| rest.starts_with(['1', '2', '3']))
+    subject
+        .split_once("GemmType)")
+        .is_some_and(|(_, rest)| rest.starts_with(['1', '2', '3']))
 }
 
 /// The activations' type. Newer versions give vLLM's number for it, whose low bytes count exponent and mantissa bits.
 fn marlin_dtype(subject: &str) -> Option<Dtype> {
     let first = identifiers(&subject[head(subject).len()..]).next()?;
-    let Ok(id) = first.trim_end_matches('l').parse::<u64>() else { return dtypes::in_arguments(subject) };
+    let Ok(id) = first.trim_end_matches('l').parse::<u64>() else {
+        return dtypes::in_arguments(subject);
+    };
     match id.to_le_bytes() {
         _ if id < 1 << 16 => None,
         [8, 7, ..] => Some(Dtype::Bf16),

@@ -16,29 +16,85 @@ pub(super) const LIBRARY: Library = Library {
         (
             Convolution,
             Some(Layout),
-            Starts(&["batched_transpose_", "transpose_NCHW", "transpose_CNHW", "transpose_packed"]),
+            Starts(&[
+                "batched_transpose_",
+                "transpose_NCHW",
+                "transpose_CNHW",
+                "transpose_packed",
+            ]),
         ),
         (
             Convolution,
             Some(Helper),
-            Starts(&["SubTensorOp", "Im2d2Col", "Im3d2Col", "Col2Im", "MIOpenIm2", "MIOpenCol2"]),
+            Starts(&[
+                "SubTensorOp",
+                "Im2d2Col",
+                "Im3d2Col",
+                "Col2Im",
+                "MIOpenIm2",
+                "MIOpenCol2",
+            ]),
         ),
         (
             Convolution,
             None,
-            Starts(&["igemm_fwd", "igemm_bwd", "igemm_wrw", "MIOpenCvD", "MIOpenCvFwd", "MIOpenCvBwd"]),
+            Starts(&[
+                "igemm_fwd",
+                "igemm_bwd",
+                "igemm_wrw",
+                "MIOpenCvD",
+                "MIOpenCvFwd",
+                "MIOpenCvBwd",
+            ]),
         ),
-        (Convolution, None, HeadHasLetters(&["sp3asm", "gcnasmconv", "naive_conv", "grouped_conv", "_bwd_weight"])),
-        (Convolution, None, All(&[CK, Has(&["tensor_layout::convolution"])])),
+        (
+            Convolution,
+            None,
+            HeadHasLetters(&[
+                "sp3asm",
+                "gcnasmconv",
+                "naive_conv",
+                "grouped_conv",
+                "_bwd_weight",
+            ]),
+        ),
+        (
+            Convolution,
+            None,
+            All(&[CK, Has(&["tensor_layout::convolution"])]),
+        ),
         (
             Elementwise,
             None,
-            Starts(&["Op1dTensor", "Op2dTensor", "Op3dTensor", "Op4dTensor", "Op5dTensor", "MIOpenActive"]),
+            Starts(&[
+                "Op1dTensor",
+                "Op2dTensor",
+                "Op3dTensor",
+                "Op4dTensor",
+                "Op5dTensor",
+                "MIOpenActive",
+            ]),
         ),
-        (Attention, Some(Helper), HeadHasLetters(&["fmhabwdograddoto", "fmhabwdconvertqgrad", "splitkvcombine"])),
-        (DataMovement, Some(KvCache), HeadHasLetters(&["fmhafwdappendkv"])),
-        (Attention, None, HeadHasLetters(&["fmhafwd", "fmhabwd", "fmhabatch"])),
-        (Matmul, Some(Experts), HeadHasLetters(&["fusedmoegemm", "moeflatmm"])),
+        (
+            Attention,
+            Some(Helper),
+            HeadHasLetters(&["fmhabwdograddoto", "fmhabwdconvertqgrad", "splitkvcombine"]),
+        ),
+        (
+            DataMovement,
+            Some(KvCache),
+            HeadHasLetters(&["fmhafwdappendkv"]),
+        ),
+        (
+            Attention,
+            None,
+            HeadHasLetters(&["fmhafwd", "fmhabwd", "fmhabatch"]),
+        ),
+        (
+            Matmul,
+            Some(Experts),
+            HeadHasLetters(&["fusedmoegemm", "moeflatmm"]),
+        ),
         (Matmul, None, HeadHasWords(&["flatmm"])),
     ],
     dtypes: &[(TILED, tensile_dtype), (TENSILE, |_| None), (CK, ck_dtype)],
@@ -47,8 +103,20 @@ pub(super) const LIBRARY: Library = Library {
         // The instruction follows the tile; a name that ends there may have been cut off.
         (false, All(&[TILED, Has(&["_SN_", "_SE_"])])),
         (true, HeadHasWords(&["xdl", "xdlops", "gtcx", "flatmm"])),
-        (true, HeadHasLetters(&["fmhafwd", "fmhabwd", "fmhabatch", "kernel_moe_gemm", "kernel_moe_mxgemm"])),
-        (false, HeadHasLetters(&["sp3asm", "gcnasmconv", "naive_conv", "dlops", "gemm_dl"])),
+        (
+            true,
+            HeadHasLetters(&[
+                "fmhafwd",
+                "fmhabwd",
+                "fmhabatch",
+                "kernel_moe_gemm",
+                "kernel_moe_mxgemm",
+            ]),
+        ),
+        (
+            false,
+            HeadHasLetters(&["sp3asm", "gcnasmconv", "naive_conv", "dlops", "gemm_dl"]),
+        ),
     ],
 };
 
@@ -73,7 +141,10 @@ fn tensile_dtype(subject: &str) -> Option<Dtype> {
         ("Z", Complex128),
     ];
     let types = subject.split_once("Cijk_")?.1.split('_').nth(2)?;
-    CODES.iter().find(|(code, _)| types.starts_with(code)).map(|&(_, dtype)| dtype)
+    CODES
+        .iter()
+        .find(|(code, _)| types.starts_with(code))
+        .map(|&(_, dtype)| dtype)
 }
 
 /// Composable Kernel spells bf16 as `unsigned short`, so the first float may be the accumulator.
@@ -82,14 +153,23 @@ fn ck_dtype(subject: &str) -> Option<Dtype> {
     if operands.contains("unsigned short") {
         return Some(Dtype::Bf16);
     }
-    dtypes::in_arguments(subject).filter(|&dtype| dtype != Dtype::Fp32 || subject.contains("float, float, float"))
+    dtypes::in_arguments(subject)
+        .filter(|&dtype| dtype != Dtype::Fp32 || subject.contains("float, float, float"))
 }
 
 /// Tensile's index orders and tile, without its hundred other settings.
 pub(super) fn title(subject: &str) -> Option<String> {
-    let parts = || subject.split_once("Cijk_").into_iter().flat_map(|(_, rest)| rest.split('_'));
+    let parts = || {
+        subject
+            .split_once("Cijk_")
+            .into_iter()
+            .flat_map(|(_, rest)| rest.split('_'))
+    };
     let tile = parts().find(|part| part.starts_with("MT"))?;
-    Some(format!("Cijk_{} {tile}", parts().take(2).collect::<Vec<_>>().join("_")))
+    Some(format!(
+        "Cijk_{} {tile}",
+        parts().take(2).collect::<Vec<_>>().join("_")
+    ))
 }
 
 #[cfg(test)]

@@ -6,9 +6,24 @@ use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (DataMovement, None, Starts(&["Memcpy", "Memset", "memcpy", "memset", "__amd_rocclr_", "FillBuffer"])),
+        (
+            DataMovement,
+            None,
+            Starts(&[
+                "Memcpy",
+                "Memset",
+                "memcpy",
+                "memset",
+                "__amd_rocclr_",
+                "FillBuffer",
+            ]),
+        ),
         (DataMovement, None, Starts(&["CopyHostTo", "CopyDeviceTo"])),
-        (Elementwise, None, All(&[PRIMITIVE, HeadHasWords(&["transform", "for each", "for"])])),
+        (
+            Elementwise,
+            None,
+            All(&[PRIMITIVE, HeadHasWords(&["transform", "for each", "for"])]),
+        ),
         (Reduction, None, PRIMITIVE),
     ],
     ..Library::EMPTY

@@ -8,13 +8,69 @@ use crate::names::Family::*;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         (Convolution, None, HeadHasLetters(&["causal_conv1d"])),
-        (Recurrent, None, HeadHasWords(&["selective scan", "selective state", "state passing", "delta rule"])),
-        (Recurrent, None, HeadHasWords(&["chunk scan", "chunk state", "bmm chunk", "fused recurrent", "kda", "wkv"])),
-        (Recurrent, None, HeadHasWords(&["chunk fwd kernel", "chunk bwd kernel", "chunk scaled dot kkt", "chunk gla"])),
-        (Recurrent, None, HeadHasWords(&["recompute w u", "wy repr", "solve tril", "gdn decode", "gdn prefill"])),
-        (Recurrent, None, Is(&["_fwd_diag_kernel", "_fwd_none_diag_kernel", "_fwd_kv_parallel", "_fwd_kv_reduce"])),
-        (Recurrent, Some(Helper), HeadHasWords(&["chunk cumsum", "chunk local cumsum", "gdn gating"])),
-        (Recurrent, Some(Helper), All(&[Starts(&["merge_16x16_to_"]), HeadHasWords(&["inverse"])])),
+        (
+            Recurrent,
+            None,
+            HeadHasWords(&[
+                "selective scan",
+                "selective state",
+                "state passing",
+                "delta rule",
+            ]),
+        ),
+        (
+            Recurrent,
+            None,
+            HeadHasWords(&[
+                "chunk scan",
+                "chunk state",
+                "bmm chunk",
+                "fused recurrent",
+                "kda",
+                "wkv",
+            ]),
+        ),
+        (
+            Recurrent,
+            None,
+            HeadHasWords(&[
+                "chunk fwd kernel",
+                "chunk bwd kernel",
+                "chunk scaled dot kkt",
+                "chunk gla",
+            ]),
+        ),
+        (
+            Recurrent,
+            None,
+            HeadHasWords(&[
+                "recompute w u",
+                "wy repr",
+                "solve tril",
+                "gdn decode",
+                "gdn prefill",
+            ]),
+        ),
+        (
+            Recurrent,
+            None,
+            Is(&[
+                "_fwd_diag_kernel",
+                "_fwd_none_diag_kernel",
+                "_fwd_kv_parallel",
+                "_fwd_kv_reduce",
+            ]),
+        ),
+        (
+            Recurrent,
+            Some(Helper),
+            HeadHasWords(&["chunk cumsum", "chunk local cumsum", "gdn gating"]),
+        ),
+        (
+            Recurrent,
+            Some(Helper),
+            All(&[Starts(&["merge_16x16_to_"]), HeadHasWords(&["inverse"])]),
+        ),
     ],
     ..Library::EMPTY
 };

@@ -11,27 +11,64 @@ pub(super) const LIBRARY: Library = Library {
     classes: &[
         (Matmul, Some(Experts), GENERATED_PRODUCT),
         // These run only inside the fused experts' operator, as cuDNN's helpers do inside a convolution.
-        (Matmul, Some(Routing), HeadHasLetters(&["moe::dev::routing", "expertprefixsum", "buildexpertmaps"])),
+        (
+            Matmul,
+            Some(Routing),
+            HeadHasLetters(&["moe::dev::routing", "expertprefixsum", "buildexpertmaps"]),
+        ),
         (
             Matmul,
             Some(Helper),
-            HeadHasLetters(&["moe::dev::", "finalizemoerouting", "expandinputrows", "computestrides"]),
+            HeadHasLetters(&[
+                "moe::dev::",
+                "finalizemoerouting",
+                "expandinputrows",
+                "computestrides",
+            ]),
         ),
-        (Matmul, Some(Helper), HeadHasLetters(&["doactivationkernel", "dogatedactivation"])),
+        (
+            Matmul,
+            Some(Helper),
+            HeadHasLetters(&["doactivationkernel", "dogatedactivation"]),
+        ),
         (Matmul, Some(Experts), HeadHasLetters(&["moefcgemm"])),
-        (Elementwise, Some(Rotary), HeadHasWords(&["apply bias rope"])),
-        (Attention, None, HeadHasWords(&["xqa", "mmha", "kernel mha"])),
-        (Reduction, Some(Routing), HeadHasWords(&["topk with k 2", "group idx and topk idx", "deepseek v 3 topk"])),
+        (
+            Elementwise,
+            Some(Rotary),
+            HeadHasWords(&["apply bias rope"]),
+        ),
+        (
+            Attention,
+            None,
+            HeadHasWords(&["xqa", "mmha", "kernel mha"]),
+        ),
+        (
+            Reduction,
+            Some(Routing),
+            HeadHasWords(&[
+                "topk with k 2",
+                "group idx and topk idx",
+                "deepseek v 3 topk",
+            ]),
+        ),
     ],
-    dtypes: &[(GENERATED_PRODUCT, operand_dtype), (All(&[Starts(&["gemm_"]), Has(&["_Fp32_"])]), operand_dtype)],
-    matrix_units: &[(true, GENERATED_PRODUCT), (true, Starts(&["fmhaSm", "fmha_v2_"]))],
+    dtypes: &[
+        (GENERATED_PRODUCT, operand_dtype),
+        (All(&[Starts(&["gemm_"]), Has(&["_Fp32_"])]), operand_dtype),
+    ],
+    matrix_units: &[
+        (true, GENERATED_PRODUCT),
+        (true, Starts(&["fmhaSm", "fmha_v2_"])),
+    ],
 };
 
 const GENERATED_PRODUCT: Pattern = All(&[Starts(&["bmm_"]), Has(&["_Fp32_"])]);
 
 /// The output comes before both operands, of which the wider sets the pace: `bmm_Bfloat16_MxE2m1MxE4m3_Fp32`.
 fn operand_dtype(subject: &str) -> Option<Dtype> {
-    dtypes::all_in_function(subject.split('_').nth(2)?).into_iter().max()
+    dtypes::all_in_function(subject.split('_').nth(2)?)
+        .into_iter()
+        .max()
 }
 
 #[cfg(test)]

@@ -7,18 +7,40 @@ use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Norm, None, HeadHasWords(&["ln fwd", "ln bwd", "ln parallel residual", "normalization"])),
-        (Attention, Some(Helper), HeadHasLetters(&["transformer_engine::fused_attn", "context_parallel::thd_"])),
-        (Elementwise, Some(Quantisation), HeadHasWords(&["cast transpose", "cast fp 8", "cast mxfp 8", "amax"])),
+        (
+            Norm,
+            None,
+            HeadHasWords(&["ln fwd", "ln bwd", "ln parallel residual", "normalization"]),
+        ),
+        (
+            Attention,
+            Some(Helper),
+            HeadHasLetters(&["transformer_engine::fused_attn", "context_parallel::thd_"]),
+        ),
         (
             Elementwise,
             Some(Quantisation),
-            HeadHasWords(&["delayed scaling", "swizzle row scaling", "swizzle col scaling"]),
+            HeadHasWords(&["cast transpose", "cast fp 8", "cast mxfp 8", "amax"]),
+        ),
+        (
+            Elementwise,
+            Some(Quantisation),
+            HeadHasWords(&[
+                "delayed scaling",
+                "swizzle row scaling",
+                "swizzle col scaling",
+            ]),
         ),
         (
             DataMovement,
             Some(Routing),
-            HeadHasWords(&["moe permute", "unpermute", "row id map", "sort chunks", "chunk sort"]),
+            HeadHasWords(&[
+                "moe permute",
+                "unpermute",
+                "row id map",
+                "sort chunks",
+                "chunk sort",
+            ]),
         ),
         (Reduction, None, HeadHasWords(&["dbias"])),
     ],

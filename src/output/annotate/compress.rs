@@ -44,7 +44,9 @@ impl Compressor {
     pub fn new(compression: Compression) -> Self {
         match compression {
             Compression::None => Self::None,
-            Compression::Gzip => Self::Gzip(Compress::new(flate2::Compression::new(GZIP_LEVEL), false)),
+            Compression::Gzip => {
+                Self::Gzip(Compress::new(flate2::Compression::new(GZIP_LEVEL), false))
+            }
             Compression::Zstd => Self::Zstd(zstd::bulk::Compressor::default()),
         }
     }
@@ -62,8 +64,13 @@ impl Compressor {
                 deflater.reset();
                 let mut bytes = Vec::with_capacity(text.len() / 6 + 256);
                 loop {
-                    deflater.compress_vec(&text[deflater.total_in() as usize..], &mut bytes, FlushCompress::Sync)?;
-                    if deflater.total_in() as usize == text.len() && bytes.len() < bytes.capacity() {
+                    deflater.compress_vec(
+                        &text[deflater.total_in() as usize..],
+                        &mut bytes,
+                        FlushCompress::Sync,
+                    )?;
+                    if deflater.total_in() as usize == text.len() && bytes.len() < bytes.capacity()
+                    {
                         break bytes;
                     }
                     bytes.reserve(bytes.capacity());
@@ -86,7 +93,10 @@ impl<'a> Joiner<'a> {
         const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
         let is_gzip = compression == Compression::Gzip;
         sink(if is_gzip { &GZIP_HEADER } else { &[] })?;
-        Ok(Self { sink, gzip_checksum: is_gzip.then(Crc::new) })
+        Ok(Self {
+            sink,
+            gzip_checksum: is_gzip.then(Crc::new),
+        })
     }
 
     pub fn append(&mut self, piece: &Compressed) -> Result<()> {
@@ -98,7 +108,16 @@ impl<'a> Joiner<'a> {
 
     pub fn finish(self) -> Result<()> {
         const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
-        let Some(checksum) = self.gzip_checksum else { return Ok(()) };
-        (self.sink)(&[&EMPTY_FINAL_BLOCK[..], &checksum.sum().to_le_bytes(), &checksum.amount().to_le_bytes()].concat())
+        let Some(checksum) = self.gzip_checksum else {
+            return Ok(());
+        };
+        (self.sink)(
+            &[
+                &EMPTY_FINAL_BLOCK[..],
+                &checksum.sum().to_le_bytes(),
+                &checksum.amount().to_le_bytes(),
+            ]
+            .concat(),
+        )
     }
 }

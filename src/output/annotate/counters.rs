@@ -31,10 +31,22 @@ pub(super) fn samples(view: &View) -> Vec<Sample> {
     for processor in ledger.processors.iter().filter(|_| ledger.times_are_work) {
         let spans = costed_work(view, processor).map(|(_, span)| (1, span));
         if let Some((count, hull)) = spans.reduce(|all, one| (all.0 + one.0, all.1.hull(one.1))) {
-            let shortest = if 2 * count > MAX_SAMPLES { hull.length() / MAX_SAMPLES as i64 } else { 0 };
+            let shortest = if 2 * count > MAX_SAMPLES {
+                hull.length() / MAX_SAMPLES as i64
+            } else {
+                0
+            };
             let thread = gpu_thread(view, processor).or(view.first_operator().map(|op| op.thread));
-            let pid = thread.and_then(|thread| process_id(view, thread)).unwrap_or_else(|| "0".to_owned());
-            track_samples(changes(view, processor), hull, shortest, pid.into(), &mut samples);
+            let pid = thread
+                .and_then(|thread| process_id(view, thread))
+                .unwrap_or_else(|| "0".to_owned());
+            track_samples(
+                changes(view, processor),
+                hull,
+                shortest,
+                pid.into(),
+                &mut samples,
+            );
         }
     }
     samples
@@ -43,7 +55,13 @@ pub(super) fn samples(view: &View) -> Vec<Sample> {
 /// One of the rows that a GPU is drawn in.
 fn gpu_thread(view: &View, processor: &Processor) -> Option<ThreadId> {
     processor.gpu?;
-    Some(view.trace.events.gpu.get(view.ledger.work_in_time.get(processor.work.iter().next()?)).thread)
+    Some(
+        view.trace
+            .events
+            .gpu
+            .get(view.ledger.work_in_time.get(processor.work.iter().next()?))
+            .thread,
+    )
 }
 
 /// As the trace writes it: to a viewer, `"7"` and `7` can be two processes.
@@ -72,7 +90,10 @@ fn rates(view: &View, id: WorkId) -> Option<[f64; 2]> {
         true => (ledger.share(&view.trace, call, id), work.span.length()),
         false => (Share::whole(ledger.cost(call)?), call.time),
     };
-    Some([share.flops as f64 / time as f64 / 1e3, share.bytes as f64 / time as f64])
+    Some([
+        share.flops as f64 / time as f64 / 1e3,
+        share.bytes as f64 / time as f64,
+    ])
 }
 
 /// In order of time.
@@ -82,7 +103,9 @@ fn changes(view: &View, processor: &Processor) -> impl Iterator<Item = Change> {
     std::iter::from_fn(move || {
         let next_end = running.peek().map_or(i64::MAX, |&(Reverse(end), _)| end);
         let Some((id, span)) = ahead.next_if(|(_, span)| span.start < next_end) else {
-            return running.pop().map(|(Reverse(end), rates)| (end, -1, rates.map(|bits| -f64::from_bits(bits))));
+            return running
+                .pop()
+                .map(|(Reverse(end), rates)| (end, -1, rates.map(|bits| -f64::from_bits(bits))));
         };
         let rates = rates(view, id).unwrap_or_default();
         running.push((Reverse(span.end), rates.map(f64::to_bits)));
@@ -98,16 +121,29 @@ fn track_samples(
     pid: Arc<str>,
     samples: &mut Vec<Sample>,
 ) {
-    let Span { start: first, end: last } = hull;
+    let Span {
+        start: first,
+        end: last,
+    } = hull;
     let mut shown = [f64::NAN; 2];
     let mut show = |time: i64, values: [f64; 2]| {
-        for (track, value) in values.map(|value| rounded(value.max(0.0))).into_iter().enumerate() {
+        for (track, value) in values
+            .map(|value| rounded(value.max(0.0)))
+            .into_iter()
+            .enumerate()
+        {
             if std::mem::replace(&mut shown[track], value) != value {
-                samples.push(Sample { time, pid: Arc::clone(&pid), track, value });
+                samples.push(Sample {
+                    time,
+                    pid: Arc::clone(&pid),
+                    track,
+                    value,
+                });
             }
         }
     };
-    let (mut since, mut previous, mut running, mut rates, mut done) = (first, first, 0, [0.0; 2], [0.0; 2]);
+    let (mut since, mut previous, mut running, mut rates, mut done) =
+        (first, first, 0, [0.0; 2], [0.0; 2]);
     for (time, count, change) in changes {
         done = [0, 1].map(|track| done[track] + rates[track] * (time - previous) as f64);
         if time - since > shortest || (time == last && time > since) {
@@ -116,14 +152,24 @@ fn track_samples(
         }
         (previous, running) = (time, running + count);
         // Starting afresh whenever nothing runs keeps rounding errors from piling up.
-        rates = if running == 0 { [0.0; 2] } else { [0, 1].map(|track| rates[track] + change[track]) };
+        rates = if running == 0 {
+            [0.0; 2]
+        } else {
+            [0, 1].map(|track| rates[track] + change[track])
+        };
     }
     show(last, [0.0; 2]);
 }
 
 pub(super) fn events(samples: &[Sample]) -> Vec<u8> {
     let mut text = Vec::new();
-    for &Sample { time, ref pid, track, value } in samples {
+    for &Sample {
+        time,
+        ref pid,
+        track,
+        value,
+    } in samples
+    {
         let (time, name) = (super::merge::timestamp(time), TRACKS[track]);
         let _ = write!(
             text,

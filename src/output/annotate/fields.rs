@@ -49,16 +49,30 @@ impl<'a> Fields<'a> {
         let own_op = |id: CallId| {
             let call = Some(ledger.calls.get(id)).filter(|call| !call.is_replayed)?;
             // A copy costed by its own size is not the cost of the operator around it.
-            call.op.filter(|&op| trace.op(op).name == ledger.prices[call.price].name).zip(Some(id))
+            call.op
+                .filter(|&op| trace.op(op).name == ledger.prices[call.price].name)
+                .zip(Some(id))
         };
-        let members = Ids::below(ledger.collectives.len()).par_iter().flat_map_iter(|id: CollectiveId| {
-            ledger.collectives[id.index()].events.iter().map(move |&event| (event, id))
-        });
-        let ops = members.clone().filter_map(|(event, id)| event.op().zip(Some(id)));
+        let members = Ids::below(ledger.collectives.len())
+            .par_iter()
+            .flat_map_iter(|id: CollectiveId| {
+                ledger.collectives[id.index()]
+                    .events
+                    .iter()
+                    .map(move |&event| (event, id))
+            });
+        let ops = members
+            .clone()
+            .filter_map(|(event, id)| event.op().zip(Some(id)));
         let kernels = members.filter_map(|(event, id)| event.gpu().zip(Some(id)));
-        let (events_on_path, calls_on_path) = (Marks::new(ledger.work.len()), Marks::new(ledger.calls.len()));
+        let (events_on_path, calls_on_path) = (
+            Marks::new(ledger.work.len()),
+            Marks::new(ledger.calls.len()),
+        );
         for node in path {
-            node.work.filter(|_| node.activity.is_work()).inspect(|&work| events_on_path.set(work));
+            node.work
+                .filter(|_| node.activity.is_work())
+                .inspect(|&work| events_on_path.set(work));
             let is_on_host = node.activity == Activity::Host || !ledger.on_gpu;
             node.work
                 .filter(|_| is_on_host)
@@ -74,7 +88,11 @@ impl<'a> Fields<'a> {
                 ledger.calls.ids().par_iter().filter_map(own_op),
                 |id| id,
             ),
-            shapes: ledger.prices.iter().map(|price| trace.symbols.signatures[price.signature].shapes()).collect(),
+            shapes: ledger
+                .prices
+                .iter()
+                .map(|price| trace.symbols.signatures[price.signature].shapes())
+                .collect(),
             collective_of_op: Packed::scattered(trace.events.ops.len(), ops, |id| id),
             collective_of_event: Packed::scattered(trace.events.gpu.len(), kernels, |id| id),
         }
@@ -82,10 +100,16 @@ impl<'a> Fields<'a> {
 
     pub fn of(&self, subject: Subject) -> Option<Annotation<'_>> {
         let is_on_path = match subject {
-            Subject::Op(op) => self.call_of_op.get(op).is_some_and(|call| self.calls_on_path.has(call)),
+            Subject::Op(op) => self
+                .call_of_op
+                .get(op)
+                .is_some_and(|call| self.calls_on_path.has(call)),
             Subject::Gpu(event) => self.events_on_path.has(event),
         };
-        Some(Annotation { content: self.content(subject)?, is_on_path })
+        Some(Annotation {
+            content: self.content(subject)?,
+            is_on_path,
+        })
     }
 
     fn content(&self, subject: Subject) -> Option<Content<'_>> {
@@ -93,29 +117,54 @@ impl<'a> Fields<'a> {
         let collective = |id: CollectiveId| Content::Collective(&ledger.collectives[id.index()]);
         let cost = |call: CallId| Content::Cost(self, ledger.calls.get(call), subject.gpu());
         match subject {
-            Subject::Op(op) => {
-                self.collective_of_op.get(op).map(collective).or_else(|| self.call_of_op.get(op).map(cost))
+            Subject::Op(op) => self
+                .collective_of_op
+                .get(op)
+                .map(collective)
+                .or_else(|| self.call_of_op.get(op).map(cost)),
+            Subject::Gpu(event) => {
+                self.collective_of_event
+                    .get(event)
+                    .map(collective)
+                    .or_else(|| {
+                        let work = Some(ledger.work.get(event))
+                            .filter(|work| work.bucket != Bucket::Excluded)?;
+                        let bytes = self.view.trace.events.gpu.get(event).bytes.map(u64::from);
+                        Some(work.call.map_or(
+                            Content::Uncosted {
+                                bucket: work.bucket,
+                                bytes,
+                                time: work.span.length(),
+                            },
+                            cost,
+                        ))
+                    })
             }
-            Subject::Gpu(event) => self.collective_of_event.get(event).map(collective).or_else(|| {
-                let work = Some(ledger.work.get(event)).filter(|work| work.bucket != Bucket::Excluded)?;
-                let bytes = self.view.trace.events.gpu.get(event).bytes.map(u64::from);
-                Some(work.call.map_or(Content::Uncosted { bucket: work.bucket, bytes, time: work.span.length() }, cost))
-            }),
         }
     }
 }
 
 /// Four significant digits are plenty for a rate, and keep the file small.
 pub(super) fn rounded(value: f64) -> f64 {
-    let scale = [1e9, 1e6, 1e4, 1e3, 1e2, 1e1][[1e-3, 0.1, 1.0, 10.0, 100.0].partition_point(|&limit| limit <= value)];
+    let scale = [1e9, 1e6, 1e4, 1e3, 1e2, 1e1]
+        [[1e-3, 0.1, 1.0, 10.0, 100.0].partition_point(|&limit| limit <= value)];
     (value * scale).round() / scale
 }
 
-fn put<M: SerializeMap>(map: &mut M, key: &str, value: Option<impl Serialize>) -> Result<(), M::Error> {
+fn put<M: SerializeMap>(
+    map: &mut M,
+    key: &str,
+    value: Option<impl Serialize>,
+) -> Result<(), M::Error> {
     value.map_or(Ok(()), |value| map.serialize_entry(key, &value))
 }
 
-fn put_cost<M: SerializeMap>(map: &mut M, fields: &Fields, call: &Call, event: Option<WorkId>) -> Result<(), M::Error> {
+fn put_cost<M: SerializeMap>(
+    map: &mut M,
+    fields: &Fields,
+    call: &Call,
+    event: Option<WorkId>,
+) -> Result<(), M::Error> {
     let (view, ledger) = (fields.view, &fields.view.ledger);
     let price = &ledger.prices[call.price];
     let mut tally = Tally::default();
@@ -130,51 +179,108 @@ fn put_cost<M: SerializeMap>(map: &mut M, fields: &Fields, call: &Call, event: O
     }
     let rate = |rate: Option<f64>| rate.filter(|_| ledger.times_are_work).map(rounded);
     let is_own_name = event.is_none_or(|event| view.trace.events.gpu.get(event).name == price.name);
-    put(map, "op", (!is_own_name).then(|| view.trace.name(price.name)))?;
-    put(map, "shapes", Some(&fields.shapes[call.price]).filter(|shapes| !shapes.is_empty()))?;
-    put(map, "dtype", ledger.cost(call).map(|cost| cost.dtype.name()))?;
+    put(
+        map,
+        "op",
+        (!is_own_name).then(|| view.trace.name(price.name)),
+    )?;
+    put(
+        map,
+        "shapes",
+        Some(&fields.shapes[call.price]).filter(|shapes| !shapes.is_empty()),
+    )?;
+    put(
+        map,
+        "dtype",
+        ledger.cost(call).map(|cost| cost.dtype.name()),
+    )?;
     put(map, "flops", tally.flops())?;
     put(map, "bytes", tally.bytes())?;
     put(map, "flop_per_byte", tally.flop_per_byte().map(rounded))?;
     put(map, "time_us", event.is_none().then(|| micros(call.time)))?;
     put(map, "tflop_s", rate(tally.tflop_s()))?;
     put(map, "gb_s", rate(tally.gb_s()))?;
-    put(map, "bound", tally.bound().filter(|_| tally.bytes() > Some(0)))?;
+    put(
+        map,
+        "bound",
+        tally.bound().filter(|_| tally.bytes() > Some(0)),
+    )?;
     put(map, "roof_fraction", rate(tally.roof_fraction()))?;
     put(map, "above_roof", why_above_roof(view, &tally, call))?;
     put(map, "least_bytes", tally.least_bytes())?;
-    put(map, "inferred", (tally.is_inferred || tally.least_bytes().is_some()).then_some(true))?;
+    put(
+        map,
+        "inferred",
+        (tally.is_inferred || tally.least_bytes().is_some()).then_some(true),
+    )?;
     if let Some(kernel) = event.map(|event| view.trace.events.gpu.get(event)) {
         let geometry = LaunchGeometry::of(view, call.processor, kernel.geometry);
-        put(map, "family", price.cost.is_err().then(|| ledger.family_in(call, Some(kernel.name))))?;
-        put(map, "role", ledger.kernels.facts(kernel.name).and_then(|facts| facts.role))?;
+        put(
+            map,
+            "family",
+            price
+                .cost
+                .is_err()
+                .then(|| ledger.family_in(call, Some(kernel.name))),
+        )?;
+        put(
+            map,
+            "role",
+            ledger
+                .kernels
+                .facts(kernel.name)
+                .and_then(|facts| facts.role),
+        )?;
         put(map, "waves", geometry.waves.map(rounded))?;
         put(map, "cannot_fill", geometry.shortfall())?;
     }
-    put(map, "reason", price.cost.as_ref().err().map(ToString::to_string))
+    put(
+        map,
+        "reason",
+        price.cost.as_ref().err().map(ToString::to_string),
+    )
 }
 
 fn put_collective<M: SerializeMap>(map: &mut M, call: &Collective) -> Result<(), M::Error> {
     let (what, splits) = (&call.what, call.splits.as_ref());
-    let algorithm = what.bytes().and_then(|bytes| ratio(bytes as f64, call.span.length() as f64));
+    let algorithm = what
+        .bytes()
+        .and_then(|bytes| ratio(bytes as f64, call.span.length() as f64));
     map.serialize_entry("kind", what.kind.name())?;
     put(map, "dtype", what.dtype.map(Dtype::name))?;
     put(map, "bytes", what.bytes())?;
     put(map, "in_elements", what.in_elements)?;
     put(map, "out_elements", what.out_elements)?;
-    put(map, "in_splits", splits.and_then(|splits| splits.inputs.as_ref()))?;
-    put(map, "out_splits", splits.and_then(|splits| splits.outputs.as_ref()))?;
+    put(
+        map,
+        "in_splits",
+        splits.and_then(|splits| splits.inputs.as_ref()),
+    )?;
+    put(
+        map,
+        "out_splits",
+        splits.and_then(|splits| splits.outputs.as_ref()),
+    )?;
     put(map, "group", what.group_name.as_deref())?;
     put(map, "group_size", what.group_size)?;
-    put(map, "group_size_assumed", what.group_size_assumed.then_some(true))?;
-    let listed_ranks = what.group_ranks.as_ref().filter(|ranks| ranks.size() <= MAX_LISTED_RANKS);
+    put(
+        map,
+        "group_size_assumed",
+        what.group_size_assumed.then_some(true),
+    )?;
+    let listed_ranks = what
+        .group_ranks
+        .as_ref()
+        .filter(|ranks| ranks.size() <= MAX_LISTED_RANKS);
     put(map, "group_ranks", listed_ranks)?;
     put(map, "peer", what.peer)?;
     put(map, "algorithm_gb_s", algorithm.map(rounded))?;
     put(
         map,
         "bus_gb_s",
-        algorithm.zip(what.kind.bus_factor(what.group_size)).map(|(rate, factor)| rounded(rate * factor)),
+        algorithm
+            .zip(what.kind.bus_factor(what.group_size))
+            .map(|(rate, factor)| rounded(rate * factor)),
     )
 }
 
@@ -184,10 +290,20 @@ impl Serialize for Annotation<'_> {
         match self.content {
             Content::Cost(fields, call, event) => put_cost(&mut map, fields, &call, event)?,
             Content::Collective(call) => put_collective(&mut map, call)?,
-            Content::Uncosted { bucket, bytes, time } => {
+            Content::Uncosted {
+                bucket,
+                bytes,
+                time,
+            } => {
                 map.serialize_entry("bucket", bucket.name())?;
                 put(&mut map, "bytes", bytes)?;
-                put(&mut map, "gb_s", bytes.and_then(|bytes| ratio(bytes as f64, time as f64)).map(rounded))?;
+                put(
+                    &mut map,
+                    "gb_s",
+                    bytes
+                        .and_then(|bytes| ratio(bytes as f64, time as f64))
+                        .map(rounded),
+                )?;
             }
         }
         put(&mut map, "on_path", self.is_on_path.then_some(true))?;

@@ -39,7 +39,14 @@ impl Extent {
     /// All ranks, unless the options choose one.
     pub fn of(analysis: &Analysis) -> Self {
         Self {
-            ranks: Vec::from_iter(analysis.options.selection.rank.is_none().then_some((0, u64::MAX))),
+            ranks: Vec::from_iter(
+                analysis
+                    .options
+                    .selection
+                    .rank
+                    .is_none()
+                    .then_some((0, u64::MAX)),
+            ),
             without_python: false,
         }
     }
@@ -56,7 +63,12 @@ impl Analysis {
     /// A name that ends in `.gz` or `.zst` is compressed. It fails if the input has changed since it was opened.
     pub fn annotate(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut file = OutputFile::create(path.as_ref(), &self.files_read())?;
-        write(self, &Extent::of(self), Compression::of(path.as_ref()), &mut file)?;
+        write(
+            self,
+            &Extent::of(self),
+            Compression::of(path.as_ref()),
+            &mut file,
+        )?;
         file.commit()
     }
 }
@@ -80,15 +92,30 @@ pub(crate) fn to_bytes(analysis: &Analysis, compression: Compression) -> Result<
     stream(analysis, &Extent::default(), compression, &mut keep).map(|()| all)
 }
 
-fn stream(analysis: &Analysis, extent: &Extent, compression: Compression, sink: &mut Sink) -> Result<()> {
+fn stream(
+    analysis: &Analysis,
+    extent: &Extent,
+    compression: Compression,
+    sink: &mut Sink,
+) -> Result<()> {
     analysis.ask(|shown| {
-        let writer = Writer { analysis, extent, compression };
+        let writer = Writer {
+            analysis,
+            extent,
+            compression,
+        };
         let mut joiner = Joiner::start(compression, sink)?;
         match &analysis.ranks {
-            Some(ranks) if ranks.job.ranks.len() > 1 && analysis.file.runs.len() == 1 && !extent.ranks.is_empty() => {
+            Some(ranks)
+                if ranks.job.ranks.len() > 1
+                    && analysis.file.runs.len() == 1
+                    && !extent.ranks.is_empty() =>
+            {
                 writer.job(&mut joiner)?
             }
-            _ if analysis.file.runs.len() == 1 => writer.one_file(&[Some(shown.clone())], &mut joiner)?,
+            _ if analysis.file.runs.len() == 1 => {
+                writer.one_file(&[Some(shown.clone())], &mut joiner)?
+            }
             _ => writer.one_file(&analysis.file.views(&shown.selection)?, &mut joiner)?,
         }
         joiner.finish()
@@ -105,8 +132,7 @@ impl Writer<'_> {
     fn version_event(&self) -> String {
         let view = &self.analysis.view;
         let device = view.ledger.device().map(|device| &device.id);
-        let args =
-            serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": view.costs.convention});
+        let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": view.costs.convention});
         format!(
             "\n  {{\"ph\": \"M\", \"cat\": \"rooftrace\", \"name\": \"rooftrace_format\", \"pid\": 0, \"tid\": 0, \"args\": {args}}}"
         )
@@ -115,9 +141,18 @@ impl Writer<'_> {
     /// `views` has one for each run in the file.
     fn splicer<'a>(&self, file: &'a File, views: &'a [Option<View>], graph: &Graph) -> Splicer<'a> {
         let fields = |view: &'a View| {
-            let own = graph.ranks.iter().position(|rank| rank.view.trace.metadata.rank == view.trace.metadata.rank);
+            let own = graph
+                .ranks
+                .iter()
+                .position(|rank| rank.view.trace.metadata.rank == view.trace.metadata.rank);
             let replay = graph.as_recorded();
-            Fields::new(view, replay.path().filter(|segment| Some(segment.rank) == own).map(|segment| segment.node))
+            Fields::new(
+                view,
+                replay
+                    .path()
+                    .filter(|segment| Some(segment.rank) == own)
+                    .map(|segment| segment.node),
+            )
         };
         Splicer {
             file,
@@ -136,32 +171,61 @@ impl Writer<'_> {
             true => (String::new(), format!(",{}", self.version_event())),
             false => (self.version_event(), String::new()),
         };
-        let around = [[&file.layout.head, first.as_bytes()].concat(), [last.as_bytes(), &file.layout.tail].concat()];
+        let around = [
+            [&file.layout.head, first.as_bytes()].concat(),
+            [last.as_bytes(), &file.layout.tail].concat(),
+        ];
         self.events(&splicer, views, around, joiner)
     }
 
     /// The first rank's file lends its clock, and all that stands around the events.
     fn job(&self, joiner: &mut Joiner) -> Result<()> {
-        let Some(job) = self.analysis.ranks.as_ref().map(|ranks| &ranks.job) else { return Ok(()) };
-        let is_chosen = |number: u64| self.extent.ranks.iter().any(|&(first, last)| (first..=last).contains(&number));
-        let chosen: Vec<usize> =
-            (0..job.ranks.len()).filter(|&index| job.ranks[index].number.is_some_and(is_chosen)).collect();
-        let (&first, &last) = chosen.first().zip(chosen.last()).ok_or_else(|| self.analysis.no_such_rank())?;
-        let (graph, mut slices, mut tail) = (self.analysis.graph(), vec![Vec::new(); job.ranks.len()], Vec::new());
+        let Some(job) = self.analysis.ranks.as_ref().map(|ranks| &ranks.job) else {
+            return Ok(());
+        };
+        let is_chosen = |number: u64| {
+            self.extent
+                .ranks
+                .iter()
+                .any(|&(first, last)| (first..=last).contains(&number))
+        };
+        let chosen: Vec<usize> = (0..job.ranks.len())
+            .filter(|&index| job.ranks[index].number.is_some_and(is_chosen))
+            .collect();
+        let (&first, &last) = chosen
+            .first()
+            .zip(chosen.last())
+            .ok_or_else(|| self.analysis.no_such_rank())?;
+        let (graph, mut slices, mut tail) = (
+            self.analysis.graph(),
+            vec![Vec::new(); job.ranks.len()],
+            Vec::new(),
+        );
         for index in chosen {
             let (file, view): (Arc<File>, View) = self.analysis.rank_at(index)?;
-            let (views, placement) = ([Some(view.clone())], Placement::new(&view, job, index, first));
+            let (views, placement) = (
+                [Some(view.clone())],
+                Placement::new(&view, job, index, first),
+            );
             let mut around = [placement.names(), Vec::new()];
             slices[index] = placement.slices();
             if index == first {
-                around[0] = [&file.layout.head, self.version_event().as_bytes(), &around[0]].concat();
+                around[0] = [
+                    &file.layout.head,
+                    self.version_event().as_bytes(),
+                    &around[0],
+                ]
+                .concat();
                 tail.clone_from(&file.layout.tail);
             }
             if index == last {
                 around[1] = [merge::flows(job, &slices), std::mem::take(&mut tail)].concat();
             }
             self.events(
-                &Splicer { placement: Some(placement), ..self.splicer(&file, &views, graph) },
+                &Splicer {
+                    placement: Some(placement),
+                    ..self.splicer(&file, &views, graph)
+                },
                 &views,
                 around,
                 joiner,
@@ -180,10 +244,16 @@ impl Writer<'_> {
     ) -> Result<()> {
         // The counters come last, so one thread works them out while the others begin on the events.
         let samples = OnceLock::new();
-        let samples =
-            || &samples.get_or_init(|| Vec::from_iter(views.iter().flatten().flat_map(counters::samples)))[..];
-        let batches =
-            Rereader::open(&splicer.file.source, &splicer.file.layout, self.analysis.options.read.progress.clone())?;
+        let samples = || {
+            &samples
+                .get_or_init(|| Vec::from_iter(views.iter().flatten().flat_map(counters::samples)))
+                [..]
+        };
+        let batches = Rereader::open(
+            &splicer.file.source,
+            &splicer.file.layout,
+            self.analysis.options.read.progress.clone(),
+        )?;
         let mut pieces = std::iter::once(Ok(Piece::Text(before)))
             .chain(batches.map(|batch| batch.map(Piece::Batch)))
             .chain(
@@ -198,7 +268,9 @@ impl Writer<'_> {
                 Piece::Counters(samples) => splicer.placed(counters::events(samples)),
                 Piece::Batch(batch) => splicer.placed(splicer.annotated(batch)?),
             };
-            compressor.compress(text).map_err(|error| Error::unwritable("the annotated trace", &error))
+            compressor
+                .compress(text)
+                .map_err(|error| Error::unwritable("the annotated trace", &error))
         };
         let write = || {
             ordered_map(

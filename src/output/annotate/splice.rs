@@ -29,9 +29,13 @@ impl Splicer<'_> {
 
         let mut out = Vec::with_capacity(text.len() + text.len() / 4);
         let copy = |range: Range<usize>, out: &mut Vec<u8>| {
-            let inside = &subjects[subjects.partition_point(|(anchor, _)| anchor.offset() < range.start)..];
+            let inside =
+                &subjects[subjects.partition_point(|(anchor, _)| anchor.offset() < range.start)..];
             let mut from = range.start;
-            for (anchor, subject) in inside.iter().take_while(|(anchor, _)| anchor.offset() < range.end) {
+            for (anchor, subject) in inside
+                .iter()
+                .take_while(|(anchor, _)| anchor.offset() < range.end)
+            {
                 let (before, after): (&[u8], &[u8]) = match anchor.kind() {
                     AnchorKind::Nowhere => continue,
                     AnchorKind::Args => (b"\"rooftrace\":", b","),
@@ -39,7 +43,10 @@ impl Splicer<'_> {
                     AnchorKind::NoArgs => (b"\"args\":{\"rooftrace\":", b"},"),
                 };
                 let (run, subject) = self.file.place(*subject);
-                if let Some(annotation) = self.fields[run].as_ref().and_then(|fields| fields.of(subject)) {
+                if let Some(annotation) = self.fields[run]
+                    .as_ref()
+                    .and_then(|fields| fields.of(subject))
+                {
                     out.extend_from_slice(&text[from..anchor.offset()]);
                     out.extend_from_slice(before);
                     // Text and numbers always serialise, and memory takes every write.
@@ -54,11 +61,14 @@ impl Splicer<'_> {
             copy(0..text.len(), &mut out);
             return Ok(out);
         }
-        let kept = self
-            .window
-            .as_ref()
-            .map_or_else(|| event_ranges(&text).collect(), |window| window.kept_events(&text, &subjects));
-        for range in kept.into_iter().filter(|range| !(self.without_python && is_python_frame(&text[range.clone()]))) {
+        let kept = self.window.as_ref().map_or_else(
+            || event_ranges(&text).collect(),
+            |window| window.kept_events(&text, &subjects),
+        );
+        for range in kept
+            .into_iter()
+            .filter(|range| !(self.without_python && is_python_frame(&text[range.clone()])))
+        {
             out.extend_from_slice(b",\n  ");
             copy(range, &mut out);
         }
@@ -66,7 +76,9 @@ impl Splicer<'_> {
     }
 
     pub fn placed(&self, events: Vec<u8>) -> Vec<u8> {
-        let Some(placement) = &self.placement else { return events };
+        let Some(placement) = &self.placement else {
+            return events;
+        };
         let mut out = Vec::with_capacity(events.len());
         event_ranges(&events).for_each(|range| placement.put(&events[range], &mut out));
         out

@@ -19,34 +19,70 @@ pub(super) struct Window<'a> {
 impl<'a> Window<'a> {
     pub fn new(file: &'a File, views: &'a [Option<View>]) -> Option<Self> {
         let (mut host, mut device, mut launches) = (None, None, Vec::new());
-        for view in views.iter().flatten().filter(|view| view.selection.steps.is_some()) {
-            let steps = view.links.steps.all.iter().filter(|step| view.selection.has_step(step.number));
+        for view in views
+            .iter()
+            .flatten()
+            .filter(|view| view.selection.steps.is_some())
+        {
+            let steps = view
+                .links
+                .steps
+                .all
+                .iter()
+                .filter(|step| view.selection.has_step(step.number));
             steps.for_each(|step| host.merge(Some(step.span)));
             let gpu = &view.trace.events.gpu;
-            let kept = |id| view.ledger.work.get(id).bucket.is_timed().then(|| gpu.get(id));
+            let kept = |id| {
+                view.ledger
+                    .work
+                    .get(id)
+                    .bucket
+                    .is_timed()
+                    .then(|| gpu.get(id))
+            };
             device.merge(gpu.ids().sum(|id| Some(kept(id).map(|event| event.span))));
             launches.append(&mut gpu.ids().select(|id| Some((kept(id)?.correlation?, ()))));
         }
-        Some(Self { file, views, host: host?, device: device.or(host)?, launches: Lookup::new(launches) })
+        Some(Self {
+            file,
+            views,
+            host: host?,
+            device: device.or(host)?,
+            launches: Lookup::new(launches),
+        })
     }
 
     fn is_timed(&self, event: Subject) -> bool {
         let (run, event) = self.file.place(event);
-        self.views[run].as_ref().zip(event.gpu()).is_some_and(|(view, id)| view.ledger.work.get(id).bucket.is_timed())
+        self.views[run]
+            .as_ref()
+            .zip(event.gpu())
+            .is_some_and(|(view, id)| view.ledger.work.get(id).bucket.is_timed())
     }
 
     /// `subjects` are in the order of their anchors.
     pub fn kept_events(&self, text: &[u8], subjects: &[(Anchor, Subject)]) -> Vec<Range<usize>> {
         let is_kept = |range: &Range<usize>| {
-            let next = subjects.get(subjects.partition_point(|(anchor, _)| anchor.offset() < range.start));
-            if let Some(&(_, event @ Subject::Gpu(_))) = next.filter(|(anchor, _)| anchor.offset() < range.end) {
+            let next =
+                subjects.get(subjects.partition_point(|(anchor, _)| anchor.offset() < range.start));
+            if let Some(&(_, event @ Subject::Gpu(_))) =
+                next.filter(|(anchor, _)| anchor.offset() < range.end)
+            {
                 return self.is_timed(event);
             }
             let event = outline(&text[range.clone()]);
-            let meets = |window: Span| event.span.is_none_or(|span| span.overlap(window) > 0 || window.contains(span));
+            let meets = |window: Span| {
+                event
+                    .span
+                    .is_none_or(|span| span.overlap(window) > 0 || window.contains(span))
+            };
             match event.launch {
                 Some(launch) => self.launches.first(launch).is_some(),
-                None => meets(if event.on_device { self.device } else { self.host }),
+                None => meets(if event.on_device {
+                    self.device
+                } else {
+                    self.host
+                }),
             }
         };
         event_ranges(text).filter(is_kept).collect()

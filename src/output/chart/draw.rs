@@ -1,7 +1,10 @@
 //! Which chart, and of what.
 
 use super::comparison::{operators_of_runs, steps_of_runs};
-use super::{Chart, Picture, Series, Style, bandwidth, memory_over_time, roofline, step_times, top_operators, waiting};
+use super::{
+    Chart, Picture, Series, Style, bandwidth, memory_over_time, roofline, step_times,
+    top_operators, waiting,
+};
 use super::{families, timeline};
 use crate::analysis::memory::memory;
 use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary};
@@ -50,10 +53,23 @@ pub(crate) struct Plotted {
 impl Plotted {
     pub fn of(analysis: &Analysis, query: &Query) -> Result<Self> {
         // A module's row includes those inside it, so a chart of all would show time twice.
-        let by = if query.by == GroupBy::Module { GroupBy::Class } else { query.by };
+        let by = if query.by == GroupBy::Module {
+            GroupBy::Class
+        } else {
+            query.by
+        };
         let is_whole = by == GroupBy::Shape && query.filter.is_none() && query.top.is_none();
         let rows = analysis.ask(|view| {
-            if is_whole { analysis.by_shape().to_vec() } else { Query { by, ..query.clone() }.ask(view).rows }
+            if is_whole {
+                analysis.by_shape().to_vec()
+            } else {
+                Query {
+                    by,
+                    ..query.clone()
+                }
+                .ask(view)
+                .rows
+            }
         });
         if let Some(filter) = query.filter.as_ref().filter(|_| rows.is_empty()) {
             return Err(Error::input(
@@ -61,7 +77,12 @@ impl Plotted {
                 format!("no row matches '{filter}'; see {}", Control::Ops),
             ));
         }
-        Ok(Self { name: analysis.name(), summary: analysis.summary(), rows, steps: analysis.steps() })
+        Ok(Self {
+            name: analysis.name(),
+            summary: analysis.summary(),
+            rows,
+            steps: analysis.steps(),
+        })
     }
 }
 
@@ -74,16 +95,28 @@ impl ChartKind {
     /// There is at least one run.
     pub(crate) fn of_runs(self, runs: &[Plotted], style: &Style) -> Chart {
         let is_ambiguous = |name: &str| runs.iter().filter(|other| other.name == name).count() > 1;
-        let series = runs.iter().map(|Plotted { name, summary, rows, .. }| Series {
-            name: if is_ambiguous(name) { &summary.path } else { name },
-            summary,
-            rows,
-        });
+        let series = runs.iter().map(
+            |Plotted {
+                 name,
+                 summary,
+                 rows,
+                 ..
+             }| Series {
+                name: if is_ambiguous(name) {
+                    &summary.path
+                } else {
+                    name
+                },
+                summary,
+                rows,
+            },
+        );
         let series: Vec<Series> = series.collect();
         match self {
-            Self::Steps if runs.len() > 1 => {
-                steps_of_runs(&Vec::from_iter(series.iter().zip(runs.iter().map(|run| &run.steps[..]))), style)
-            }
+            Self::Steps if runs.len() > 1 => steps_of_runs(
+                &Vec::from_iter(series.iter().zip(runs.iter().map(|run| &run.steps[..]))),
+                style,
+            ),
             Self::Operators if runs.len() > 1 => operators_of_runs(&series, style),
             Self::Families => families(&series[0], style),
             Self::Steps => step_times(&series[0], &runs[0].steps, style),
@@ -121,6 +154,8 @@ impl Chart {
     /// As SVG, PNG or PDF, by the name's ending.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let bytes = self.to_bytes(Picture::of(path.as_ref())?)?;
-        OutputFile::create(path.as_ref(), &[])?.holding(bytes)?.commit()
+        OutputFile::create(path.as_ref(), &[])?
+            .holding(bytes)?
+            .commit()
     }
 }

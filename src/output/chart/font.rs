@@ -13,8 +13,13 @@ use std::sync::LazyLock;
 pub(super) const FAMILY: &str = "DejaVu Sans";
 
 /// Text is measured without kerning or ligatures, so a browser should draw it without them.
-const LAYOUT_TABLES: [Tag; 5] =
-    [Tag::new(b"GDEF"), Tag::new(b"GPOS"), Tag::new(b"GSUB"), Tag::new(b"MATH"), Tag::new(b"kern")];
+const LAYOUT_TABLES: [Tag; 5] = [
+    Tag::new(b"GDEF"),
+    Tag::new(b"GPOS"),
+    Tag::new(b"GSUB"),
+    Tag::new(b"MATH"),
+    Tag::new(b"kern"),
+];
 
 const KEPT_NAMES: [StringId; 6] = [
     StringId::COPYRIGHT_NOTICE,
@@ -69,7 +74,10 @@ pub(super) fn ems(text: &str, weight: Weight) -> f64 {
     let face = face(weight);
     let glyphs = face.charmap();
     let advances = face.glyph_metrics(Size::unscaled(), LocationRef::default());
-    let units_per_em = f64::from(face.metrics(Size::unscaled(), LocationRef::default()).units_per_em);
+    let units_per_em = f64::from(
+        face.metrics(Size::unscaled(), LocationRef::default())
+            .units_per_em,
+    );
     let width = |c: char| {
         let advance = advances.advance_width(glyphs.map(c)?)?;
         Some(f64::from(advance) / units_per_em)
@@ -80,7 +88,11 @@ pub(super) fn ems(text: &str, weight: Weight) -> f64 {
 /// A font file that holds only these characters.
 fn subset(characters: &BTreeSet<char>, weight: Weight) -> Option<Vec<u8>> {
     let code_points = characters.iter().map(|&c| u32::from(c)).collect();
-    let dropped_tables = DEFAULT_DROP_TABLES.iter().copied().chain(LAYOUT_TABLES).collect();
+    let dropped_tables = DEFAULT_DROP_TABLES
+        .iter()
+        .copied()
+        .chain(LAYOUT_TABLES)
+        .collect();
     let extra_glyphs = IntSet::empty();
     let layout_scripts = IntSet::empty();
     let layout_features = IntSet::empty();
@@ -101,11 +113,18 @@ fn subset(characters: &BTreeSet<char>, weight: Weight) -> Option<Vec<u8>> {
 /// A `@font-face` rule that holds only these characters.
 pub(super) fn face_rule(characters: &BTreeSet<char>, weight: Weight) -> Option<String> {
     let glyphs = face(weight).charmap();
-    let mut present: BTreeSet<char> = characters.iter().copied().filter(|&c| glyphs.map(c).is_some()).collect();
+    let mut present: BTreeSet<char> = characters
+        .iter()
+        .copied()
+        .filter(|&c| glyphs.map(c).is_some())
+        .collect();
     present.insert(' ');
     let encoded = base64::engine::general_purpose::STANDARD.encode(subset(&present, weight)?);
     // The range lets several charts on one page each bring their own characters.
-    let range = joined(present.iter().map(|&c| format!("U+{:X}", u32::from(c))), ",");
+    let range = joined(
+        present.iter().map(|&c| format!("U+{:X}", u32::from(c))),
+        ",",
+    );
     let source = format!("url(data:font/ttf;base64,{encoded})");
     Some(format!(
         "@font-face{{font-family:'{FAMILY}';font-weight:{};src:{source};unicode-range:{range}}}",
@@ -122,7 +141,10 @@ mod tests {
         for weight in Weight::ALL {
             let file = subset(&"a×µé".chars().collect(), weight).unwrap();
             let glyphs = FontRef::new(&file).unwrap().charmap();
-            assert_eq!(['×', 'é', 'b'].map(|c| glyphs.map(c).is_some()), [true, true, false]);
+            assert_eq!(
+                ['×', 'é', 'b'].map(|c| glyphs.map(c).is_some()),
+                [true, true, false]
+            );
             assert!(file.len() < 10_000, "{} bytes", file.len());
         }
     }

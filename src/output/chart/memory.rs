@@ -12,23 +12,45 @@ pub(crate) fn memory_over_time(name: &str, memory: &Memory, style: &Style) -> Ch
     let peak = format!(
         "Peak: {}{}",
         bytes(memory.peak_bytes),
-        memory.peak_phase.map(|it| format!(", in {it}")).unwrap_or_default()
+        memory
+            .peak_phase
+            .map(|it| format!(", in {it}"))
+            .unwrap_or_default()
     );
-    let (mut canvas, samples) = (Canvas::new(style, &format!("Memory over time in {name}"), &peak), &memory.over_time);
+    let (mut canvas, samples) = (
+        Canvas::new(style, &format!("Memory over time in {name}"), &peak),
+        &memory.over_time,
+    );
     let Some(last) = samples.last() else {
         return canvas.saying("No allocations were recorded; record with profile_memory=True.");
     };
     let colours = [BLUE, VERMILION, GREEN, ORANGE, PINK, IDLE];
-    let in_use: Vec<usize> =
-        (0..colours.len()).filter(|&kind| samples.iter().any(|sample| sample.by_kind()[kind] > 0)).collect();
-    let mut legend: Vec<_> = in_use.iter().map(|&kind| (MemorySample::KINDS[kind].to_owned(), colours[kind])).collect();
+    let in_use: Vec<usize> = (0..colours.len())
+        .filter(|&kind| samples.iter().any(|sample| sample.by_kind()[kind] > 0))
+        .collect();
+    let mut legend: Vec<_> = in_use
+        .iter()
+        .map(|&kind| (MemorySample::KINDS[kind].to_owned(), colours[kind]))
+        .collect();
     legend.extend(last.reserved_bytes.map(|_| ("reserved".to_owned(), INK)));
     canvas.legend(&legend);
-    let remarks = memory.diagnostics.iter().map(|found| format!(" Note: {}.", found.message)).collect::<String>();
-    canvas
-        .caption(&format!("A tensor's kind is inferred from the phase that made it, and how long it lived.{remarks}"));
-    let highest =
-        samples.iter().map(|sample| sample.allocated_bytes.max(sample.reserved_bytes.unwrap_or(0))).max().unwrap_or(0);
+    let remarks = memory
+        .diagnostics
+        .iter()
+        .map(|found| format!(" Note: {}.", found.message))
+        .collect::<String>();
+    canvas.caption(&format!(
+        "A tensor's kind is inferred from the phase that made it, and how long it lived.{remarks}"
+    ));
+    let highest = samples
+        .iter()
+        .map(|sample| {
+            sample
+                .allocated_bytes
+                .max(sample.reserved_bytes.unwrap_or(0))
+        })
+        .max()
+        .unwrap_or(0);
     let spell = |count| round_tick(&quantity(count, "B"));
     let plane = Plane::inside(
         canvas.free,
@@ -49,7 +71,11 @@ pub(crate) fn memory_over_time(name: &str, memory: &Memory, style: &Style) -> Ch
         canvas.polygon(&corners, colours[kind]);
     }
     if last.reserved_bytes.is_some() {
-        canvas.line(&outline(&|sample| sample.reserved_bytes.unwrap_or(0)), INK, 2.0);
+        canvas.line(
+            &outline(&|sample| sample.reserved_bytes.unwrap_or(0)),
+            INK,
+            2.0,
+        );
     }
     canvas.finish()
 }

@@ -44,24 +44,45 @@ impl Style {
     pub const PAPER: (u32, u32) = (960, 720);
 
     pub fn narrow() -> Self {
-        Self { size: (NARROW, 620), labels: 3, is_narrow: true, ..Self::default() }
+        Self {
+            size: (NARROW, 620),
+            labels: 3,
+            is_narrow: true,
+            ..Self::default()
+        }
     }
 
     /// On a phone, its two panels stand one above the other.
     pub fn for_roofline(&self) -> Self {
-        Self { size: (self.size.0, if self.is_narrow { 900 } else { self.size.1 }), ..self.clone() }
+        Self {
+            size: (self.size.0, if self.is_narrow { 900 } else { self.size.1 }),
+            ..self.clone()
+        }
     }
 
     /// As high as this many bars or lanes need.
     pub fn for_rows(&self, count: usize) -> Self {
-        let height = if self.is_narrow { 290 + 44 * count.min(16) } else { 215 + 34 * count.min(30) };
-        Self { size: (self.size.0, height as u32), ..self.clone() }
+        let height = if self.is_narrow {
+            290 + 44 * count.min(16)
+        } else {
+            215 + 34 * count.min(30)
+        };
+        Self {
+            size: (self.size.0, height as u32),
+            ..self.clone()
+        }
     }
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { title: None, size: Self::SLIDE, theme: Theme::Light, labels: 8, is_narrow: false }
+        Self {
+            title: None,
+            size: Self::SLIDE,
+            theme: Theme::Light,
+            labels: 8,
+            is_narrow: false,
+        }
     }
 }
 

@@ -11,10 +11,17 @@ use indexmap::{IndexMap, IndexSet};
 use std::time::{Duration, UNIX_EPOCH};
 
 pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
-    let subtitle = format!("{} over {}", counted(comms.rows.len(), "collective"), counted(comms.ranks.len(), "rank"));
+    let subtitle = format!(
+        "{} over {}",
+        counted(comms.rows.len(), "collective"),
+        counted(comms.ranks.len(), "rank")
+    );
     let mut canvas = Canvas::new(style, "Bus bandwidth by message size", &subtitle);
-    let points: Vec<_> =
-        comms.groups.iter().filter_map(|group| Some((group, (group.bytes? as f64, group.bus_gb_s?)))).collect();
+    let points: Vec<_> = comms
+        .groups
+        .iter()
+        .filter_map(|group| Some((group, (group.bytes? as f64, group.bus_gb_s?))))
+        .collect();
     let Some(longest) = points.first().map(|(group, _)| group.time_us) else {
         return canvas.saying("No collective has a known size and group.");
     };
@@ -31,10 +38,22 @@ pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
     } else {
         "With one rank, times include waiting, so these are lower bounds"
     };
-    canvas.caption(&format!("{basis}. Bus bandwidth is as nccl-tests defines it. Area shows time."));
-    let highest = points.iter().map(|&(_, (_, rate))| rate).chain(comms.link_gb_s).fold(0.0, f64::max);
-    let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| round_tick(&quantity(bytes, "B")));
-    let plane = Plane::inside(canvas.free, sizes, Axis::linear(highest * -0.05, highest * 1.12, plain));
+    canvas.caption(&format!(
+        "{basis}. Bus bandwidth is as nccl-tests defines it. Area shows time."
+    ));
+    let highest = points
+        .iter()
+        .map(|&(_, (_, rate))| rate)
+        .chain(comms.link_gb_s)
+        .fold(0.0, f64::max);
+    let sizes = Axis::log(points.iter().map(|&(_, (bytes, _))| bytes), |bytes| {
+        round_tick(&quantity(bytes, "B"))
+    });
+    let plane = Plane::inside(
+        canvas.free,
+        sizes,
+        Axis::linear(highest * -0.05, highest * 1.12, plain),
+    );
     plane.draw_y(&mut canvas, "bus GB/s");
     plane.draw_x(&mut canvas, &sizes.ticks(), "message size");
     if let Some(link) = comms.link_gb_s {
@@ -43,7 +62,11 @@ pub(crate) fn bandwidth(comms: &Comms, style: &Style) -> Chart {
         canvas.text(
             &format!("link {} GB/s", figure(link)),
             (ends[0].0 + 6.0, ends[0].1 - 13.0),
-            Pen { bold: true, size: 14.0, ..Pen::BODY },
+            Pen {
+                bold: true,
+                size: 14.0,
+                ..Pen::BODY
+            },
         );
     }
     for (group, value) in points {
@@ -65,8 +88,10 @@ pub(crate) enum Trend {
 const DAY: f64 = 86_400.0;
 
 fn timestamp(days: f64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs((days * DAY).clamp(0.0, 1e11) as u64))
-        .to_string()
+    humantime::format_rfc3339_seconds(
+        UNIX_EPOCH + Duration::from_secs((days * DAY).clamp(0.0, 1e11) as u64),
+    )
+    .to_string()
 }
 
 /// One trace.
@@ -82,8 +107,17 @@ pub(crate) struct TrendPoint<'a> {
 }
 
 /// Its `devices` come in the same order in every chart, and so keep their markers.
-pub(crate) fn trend(what: Trend, points: &[TrendPoint], devices: &IndexSet<&str>, style: &Style) -> Chart {
-    let name = if what == Trend::Mfu { "MFU" } else { "Step time" };
+pub(crate) fn trend(
+    what: Trend,
+    points: &[TrendPoint],
+    devices: &IndexSet<&str>,
+    style: &Style,
+) -> Chart {
+    let name = if what == Trend::Mfu {
+        "MFU"
+    } else {
+        "Step time"
+    };
     let mut canvas = Canvas::new(
         style,
         &format!("{name} by date of recording"),
@@ -93,12 +127,19 @@ pub(crate) fn trend(what: Trend, points: &[TrendPoint], devices: &IndexSet<&str>
         return canvas.saying("No trace has both a date and this value.");
     }
 
-    let marker = |device: &str| match devices.get_index_of(device).filter(|&index| index < Marker::DISTINCT) {
+    let marker = |device: &str| match devices
+        .get_index_of(device)
+        .filter(|&index| index < Marker::DISTINCT)
+    {
         Some(index) => (device.to_owned(), Marker::of_series(index)),
         None => ("others".to_owned(), GREY.into()),
     };
-    let in_use = devices.iter().filter(|&&device| points.iter().any(|point| point.device == device));
-    canvas.legend(&Vec::from_iter(IndexMap::<_, _>::from_iter(in_use.map(|device| marker(device)))));
+    let in_use = devices
+        .iter()
+        .filter(|&&device| points.iter().any(|point| point.device == device));
+    canvas.legend(&Vec::from_iter(IndexMap::<_, _>::from_iter(
+        in_use.map(|device| marker(device)),
+    )));
     let days = || points.iter().map(|point| point.seconds_since_1970 / DAY);
     let (first, last) = (days().fold(f64::MAX, f64::min), days().fold(0.0, f64::max));
     let room = ((last - first) * 0.08).max(0.02);
@@ -109,18 +150,30 @@ pub(crate) fn trend(what: Trend, points: &[TrendPoint], devices: &IndexSet<&str>
     };
     let values = points.iter().map(|point| point.value);
     let y = match what {
-        Trend::Mfu => Axis::linear(0.0, values.fold(0.0, f64::max) * 1.1, |share| plain(share * 100.0) + "%"),
+        Trend::Mfu => Axis::linear(0.0, values.fold(0.0, f64::max) * 1.1, |share| {
+            plain(share * 100.0) + "%"
+        }),
         Trend::StepTime => Axis::log(values, |time| round_tick(&duration(time))),
     };
-    let mut plane = Plane::inside(canvas.free, Axis::linear(first - room, last + room, spell), y);
+    let mut plane = Plane::inside(
+        canvas.free,
+        Axis::linear(first - room, last + room, spell),
+        y,
+    );
     plane.area.right -= 40.0;
     plane.draw_y(&mut canvas, name);
     plane.draw_x(&mut canvas, &plane.x.ticks(), "recorded, UTC");
     let radius = if points.len() > 200 { 4.0 } else { 7.0 };
     for (point, day) in points.iter().zip(days()) {
-        let data = [("name", point.path), ("shapes", point.device), ("detail", &point.detail), ("link", point.link)];
-        canvas
-            .group("mark", &data, |canvas| canvas.marker(plane.at((day, point.value)), radius, marker(point.device).1));
+        let data = [
+            ("name", point.path),
+            ("shapes", point.device),
+            ("detail", &point.detail),
+            ("link", point.link),
+        ];
+        canvas.group("mark", &data, |canvas| {
+            canvas.marker(plane.at((day, point.value)), radius, marker(point.device).1)
+        });
     }
     canvas.finish()
 }

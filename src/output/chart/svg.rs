@@ -6,8 +6,8 @@ use crate::output::text::{printable, xml};
 use crate::units::joined;
 use plotters_backend::text_anchor::{HPos, VPos};
 use plotters_backend::{
-    BackendColor, BackendCoord, BackendStyle, BackendTextStyle, DrawingBackend, DrawingErrorKind, FontStyle,
-    FontTransform,
+    BackendColor, BackendCoord, BackendStyle, BackendTextStyle, DrawingBackend, DrawingErrorKind,
+    FontStyle, FontTransform,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -24,7 +24,11 @@ pub(super) struct SvgBackend {
 
 impl SvgBackend {
     pub fn new(size: (u32, u32)) -> Self {
-        Self { size, body: String::new(), characters: BTreeMap::new() }
+        Self {
+            size,
+            body: String::new(),
+            characters: BTreeMap::new(),
+        }
     }
 
     /// Each name and value in `data` becomes a `data-*` attribute.
@@ -47,16 +51,29 @@ impl SvgBackend {
         let label = format!(r#"role="img" aria-label="{}""#, xml(title));
         let family = format!(r#"font-family="{}, Verdana, sans-serif""#, font::FAMILY);
         let root = format!(r#"<svg xmlns="http://www.w3.org/2000/svg" {size} {label} {family}>"#);
-        let fonts: String =
-            self.characters.iter().filter_map(|(&weight, characters)| font::face_rule(characters, weight)).collect();
+        let fonts: String = self
+            .characters
+            .iter()
+            .filter_map(|(&weight, characters)| font::face_rule(characters, weight))
+            .collect();
         format!("{root}\n<style>{fonts}</style>\n{}</svg>\n", self.body)
     }
 
-    fn shape(&mut self, tag: &str, geometry: &str, style: &impl BackendStyle, is_filled: bool) -> Drawn {
+    fn shape(
+        &mut self,
+        tag: &str,
+        geometry: &str,
+        style: &impl BackendStyle,
+        is_filled: bool,
+    ) -> Drawn {
         let paint = if is_filled {
             paint("fill", style.color())
         } else {
-            format!(r#"fill="none" {} stroke-width="{}""#, paint("stroke", style.color()), style.stroke_width())
+            format!(
+                r#"fill="none" {} stroke-width="{}""#,
+                paint("stroke", style.color()),
+                style.stroke_width()
+            )
         };
         self.body += &format!("<{tag} {geometry} {paint}/>\n");
         Ok(())
@@ -67,11 +84,18 @@ impl SvgBackend {
 fn paint(attribute: &str, colour: BackendColor) -> String {
     let (red, green, blue) = colour.rgb;
     let solid = format!(r##"{attribute}="#{red:02X}{green:02X}{blue:02X}""##);
-    if colour.alpha < 1.0 { format!(r#"{solid} opacity="{}""#, colour.alpha) } else { solid }
+    if colour.alpha < 1.0 {
+        format!(r#"{solid} opacity="{}""#, colour.alpha)
+    } else {
+        solid
+    }
 }
 
 fn points(corners: impl IntoIterator<Item = BackendCoord>) -> String {
-    format!(r#"points="{}""#, joined(corners.into_iter().map(|(x, y)| format!("{x},{y}")), " "))
+    format!(
+        r#"points="{}""#,
+        joined(corners.into_iter().map(|(x, y)| format!("{x},{y}")), " ")
+    )
 }
 
 /// The attributes that anchor and turn a text.
@@ -115,15 +139,28 @@ impl DrawingBackend for SvgBackend {
         self.draw_rect((x, y), (x + 1, y + 1), &colour, true)
     }
 
-    fn draw_line<S: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &S) -> Drawn {
+    fn draw_line<S: BackendStyle>(
+        &mut self,
+        from: BackendCoord,
+        to: BackendCoord,
+        style: &S,
+    ) -> Drawn {
         self.draw_path([from, to], style)
     }
 
-    fn draw_path<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> Drawn {
+    fn draw_path<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(
+        &mut self,
+        path: I,
+        style: &S,
+    ) -> Drawn {
         self.shape("polyline", &points(path), style, false)
     }
 
-    fn fill_polygon<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, corners: I, style: &S) -> Drawn {
+    fn fill_polygon<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(
+        &mut self,
+        corners: I,
+        style: &S,
+    ) -> Drawn {
         self.shape("polygon", &points(corners), style, true)
     }
 
@@ -134,12 +171,27 @@ impl DrawingBackend for SvgBackend {
         style: &S,
         is_filled: bool,
     ) -> Drawn {
-        let geometry = format!(r#"x="{left}" y="{top}" width="{}" height="{}""#, right - left, bottom - top);
+        let geometry = format!(
+            r#"x="{left}" y="{top}" width="{}" height="{}""#,
+            right - left,
+            bottom - top
+        );
         self.shape("rect", &geometry, style, is_filled)
     }
 
-    fn draw_circle<S: BackendStyle>(&mut self, (x, y): BackendCoord, radius: u32, style: &S, is_filled: bool) -> Drawn {
-        self.shape("circle", &format!(r#"cx="{x}" cy="{y}" r="{radius}""#), style, is_filled)
+    fn draw_circle<S: BackendStyle>(
+        &mut self,
+        (x, y): BackendCoord,
+        radius: u32,
+        style: &S,
+        is_filled: bool,
+    ) -> Drawn {
+        self.shape(
+            "circle",
+            &format!(r#"cx="{x}" cy="{y}" r="{radius}""#),
+            style,
+            is_filled,
+        )
     }
 
     /// Always in the built-in typeface, whatever family the style names.
@@ -148,14 +200,21 @@ impl DrawingBackend for SvgBackend {
             FontStyle::Bold => Weight::Bold,
             FontStyle::Normal | FontStyle::Italic | FontStyle::Oblique => Weight::Regular,
         };
-        self.characters.entry(weight).or_default().extend(printable(text).chars());
+        self.characters
+            .entry(weight)
+            .or_default()
+            .extend(printable(text).chars());
 
         let mut font = format!(r#"font-size="{}""#, style.size());
         if weight == Weight::Bold {
             font += r#" font-weight="bold""#;
         }
         let fill = paint("fill", style.color());
-        self.body += &format!("<text {} {font} {fill}>{}</text>\n", placement(style, at), xml(text));
+        self.body += &format!(
+            "<text {} {font} {fill}>{}</text>\n",
+            placement(style, at),
+            xml(text)
+        );
         Ok(())
     }
 }
@@ -171,7 +230,13 @@ mod tests {
         backend.open_group("mark", &[("name", "\"<b>")]);
         backend.draw_circle((1, 2), 3, &BLACK, true).unwrap();
         backend.close_group();
-        backend.draw_text("<b>&", &(font::FAMILY, 10).into_font().color(&BLACK), (0, 0)).unwrap();
+        backend
+            .draw_text(
+                "<b>&",
+                &(font::FAMILY, 10).into_font().color(&BLACK),
+                (0, 0),
+            )
+            .unwrap();
 
         let svg = backend.document("<b>", (10, 5));
         let group = r##"<g class="mark" data-name="&quot;&lt;b&gt;"><circle cx="1" cy="2" r="3" fill="#000000"/>"##;

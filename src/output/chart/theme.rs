@@ -38,11 +38,17 @@ pub(super) const RED: Colour = Colour(0xEE3377, 0xFF5C93);
 pub(super) const TEAL: Colour = Colour(0x66CCBB, 0x5FD3C0);
 
 /// Pale, so that a name can stand on them. In the order of the phases.
-const TINTS: [Colour; 4] =
-    [Colour(0xF6E08F, 0x756218), Colour(0xBFDCF2, 0x27506F), Colour(0xDACBF0, 0x54437A), Colour(0xBFE6C8, 0x2B5E3C)];
+const TINTS: [Colour; 4] = [
+    Colour(0xF6E08F, 0x756218),
+    Colour(0xBFDCF2, 0x27506F),
+    Colour(0xDACBF0, 0x54437A),
+    Colour(0xBFE6C8, 0x2B5E3C),
+];
 
 /// In the order of the families.
-const HUES: [Colour; 11] = [BLUE, SKY, VERMILION, WINE, PINK, ORANGE, GREEN, GREY, OLIVE, INDIGO, BROWN];
+const HUES: [Colour; 11] = [
+    BLUE, SKY, VERMILION, WINE, PINK, ORANGE, GREEN, GREY, OLIVE, INDIGO, BROWN,
+];
 
 const SERIES: [Colour; 8] = [BLUE, VERMILION, GREEN, PINK, ORANGE, INDIGO, SKY, OLIVE];
 
@@ -60,12 +66,21 @@ pub(super) enum Shape {
 pub(super) struct Marker(pub Colour, pub Shape);
 
 impl Marker {
-    const SHAPES: [Shape; 5] = [Shape::Disc, Shape::Square, Shape::Triangle, Shape::Diamond, Shape::Ring];
+    const SHAPES: [Shape; 5] = [
+        Shape::Disc,
+        Shape::Square,
+        Shape::Triangle,
+        Shape::Diamond,
+        Shape::Ring,
+    ];
     pub const DISTINCT: usize = Self::SHAPES.len() * SERIES.len();
 
     /// The shape changes when the colours run out.
     pub fn of_series(index: usize) -> Self {
-        Self(Colour::of_series(index), Self::SHAPES[index / SERIES.len() % Self::SHAPES.len()])
+        Self(
+            Colour::of_series(index),
+            Self::SHAPES[index / SERIES.len() % Self::SHAPES.len()],
+        )
     }
 }
 
@@ -94,7 +109,12 @@ impl Colour {
     }
 
     pub fn on(self, theme: Theme) -> RGBColor {
-        let [_, red, green, blue] = if theme == Theme::Light { self.0 } else { self.1 }.to_be_bytes();
+        let [_, red, green, blue] = if theme == Theme::Light {
+            self.0
+        } else {
+            self.1
+        }
+        .to_be_bytes();
         RGBColor(red, green, blue)
     }
 }
@@ -102,7 +122,14 @@ impl Colour {
 /// Rules that turn a light chart inside a page into a dark one.
 pub(crate) fn dark_mode_css() -> String {
     let rules = |Colour(light, dark)| {
-        ["fill", "stroke"].map(|paint| format!("svg [{paint}=\"#{light:06X}\"]{{{paint}:#{dark:06X}}}")).concat()
+        ["fill", "stroke"]
+            .map(|paint| format!("svg [{paint}=\"#{light:06X}\"]{{{paint}:#{dark:06X}}}"))
+            .concat()
     };
-    [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL].into_iter().chain(HUES).chain(TINTS).map(rules).collect()
+    [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL]
+        .into_iter()
+        .chain(HUES)
+        .chain(TINTS)
+        .map(rules)
+        .collect()
 }

@@ -23,8 +23,9 @@ pub(super) struct Fix {
 
 pub(super) fn fix(finding: &Finding, summary: &Summary, finder: &RowFinder) -> Fix {
     let (span_us, steps) = (summary.span_us(), steps_shown(summary));
-    let time =
-        |name: &str, time_us: f64| (time_us > 0.0).then(|| format!("{name} {}", duration(time_us / steps as f64)));
+    let time = |name: &str, time_us: f64| {
+        (time_us > 0.0).then(|| format!("{name} {}", duration(time_us / steps as f64)))
+    };
     let facts = [
         Some(format!("{} ×", calls_in_a_step(finding.calls, steps).text)),
         time("now", finding.now_us),
@@ -39,7 +40,13 @@ pub(super) fn fix(finding: &Finding, summary: &Summary, finder: &RowFinder) -> F
         evidence: crate::units::joined(facts.into_iter().flatten(), " · "),
         of: if is_of_step { "step" } else { "run" },
         before_and_after: likely(finding, span_us, steps),
-        after: (1000.0 * (1.0 - ratio(finding.likely_saves_us, span_us).unwrap_or(0.0).min(1.0))).round() / 10.0,
+        after: (1000.0
+            * (1.0
+                - ratio(finding.likely_saves_us, span_us)
+                    .unwrap_or(0.0)
+                    .min(1.0)))
+        .round()
+            / 10.0,
         rows: finder.rows_of(finding),
     }
 }

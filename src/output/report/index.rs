@@ -82,24 +82,45 @@ fn text(field: &Option<String>, width: usize) -> Cell {
 impl Index {
     /// For an archive of which this many traces were analysed.
     pub fn new(analysed: usize) -> Self {
-        Self { stride: analysed / MAX_POINTS + 1, ..Self::default() }
+        Self {
+            stride: analysed / MAX_POINTS + 1,
+            ..Self::default()
+        }
     }
 
     /// Takes a row of the `traces` table.
     pub fn add_trace(&mut self, row: &TraceRow) {
         self.files += 1;
         *self.statuses.entry(row.status.name()).or_default() += 1;
-        let (path, status) = (Cell::text(shortened(&row.key.path, 80)), Cell::text(row.status.name()));
+        let (path, status) = (
+            Cell::text(shortened(&row.key.path, 80)),
+            Cell::text(row.status.name()),
+        );
         let Some(span_us) = row.span_us else {
             let has_room = self.unread.len() < MAX_ROWS;
-            return self.unread.extend(has_room.then(|| [path, status, text(&row.reason, 400)]));
+            return self
+                .unread
+                .extend(has_room.then(|| [path, status, text(&row.reason, 400)]));
         };
-        let device = row.key.device.clone().unwrap_or_else(|| "unknown".to_owned());
+        let device = row
+            .key
+            .device
+            .clone()
+            .unwrap_or_else(|| "unknown".to_owned());
         // Release 0.1.1 did not store the mark, and set it by the same share.
-        let is_lower_bound = row.is_lower_bound.unwrap_or(row.modeled_fraction < Some(0.95));
-        let (mfu, step) = (Cell::number(row.mfu, |mfu| utilisation(mfu, is_lower_bound)), Cell::time(row.step_us));
+        let is_lower_bound = row
+            .is_lower_bound
+            .unwrap_or(row.modeled_fraction < Some(0.95));
+        let (mfu, step) = (
+            Cell::number(row.mfu, |mfu| utilisation(mfu, is_lower_bound)),
+            Cell::time(row.step_us),
+        );
         if self.analysed.is_multiple_of(self.stride)
-            && let Some(time) = row.key.recorded_at.as_ref().and_then(|time| time.since_1970())
+            && let Some(time) = row
+                .key
+                .recorded_at
+                .as_ref()
+                .and_then(|time| time.since_1970())
         {
             self.points.push(Point {
                 path: path.text.clone(),
@@ -121,26 +142,47 @@ impl Index {
             status,
             step,
             mfu,
-            Cell::text(row.limit.as_deref().or(row.bound.as_deref()).unwrap_or("-").replace('_', " ")),
+            Cell::text(
+                row.limit
+                    .as_deref()
+                    .or(row.bound.as_deref())
+                    .unwrap_or("-")
+                    .replace('_', " "),
+            ),
             Cell::time(recoverable_us),
             Cell::percent(share),
             text(&row.top_finding, 80),
         ];
-        let links = Links { report: row.report.clone(), trace: row.annotated.clone() };
-        let place = self.ranked.partition_point(|other| other.recoverable_us >= recoverable_us);
-        self.ranked.insert(place, RankedTrace { recoverable_us, cells, links });
+        let links = Links {
+            report: row.report.clone(),
+            trace: row.annotated.clone(),
+        };
+        let place = self
+            .ranked
+            .partition_point(|other| other.recoverable_us >= recoverable_us);
+        self.ranked.insert(
+            place,
+            RankedTrace {
+                recoverable_us,
+                cells,
+                links,
+            },
+        );
         self.ranked.truncate(MAX_ROWS);
     }
 
     /// Takes a row of the `ops` table that belongs to the latest trace.
     pub fn add_operator(&mut self, row: &Value) {
-        let (Some(name), Some(time), Some(floor)) =
-            (row["name"].as_str(), row["time_us"].as_f64(), row["floor_us"].as_f64())
-        else {
+        let (Some(name), Some(time), Some(floor)) = (
+            row["name"].as_str(),
+            row["time_us"].as_f64(),
+            row["floor_us"].as_f64(),
+        ) else {
             return;
         };
         let sums = self.operators.entry(name.to_owned()).or_default();
-        sums.traces += u64::from(std::mem::replace(&mut sums.latest_trace, self.files) != self.files);
+        sums.traces +=
+            u64::from(std::mem::replace(&mut sums.latest_trace, self.files) != self.files);
         sums.calls += row["calls"].as_u64().unwrap_or(0);
         sums.time_us += time;
         sums.recoverable_us += (time - floor).max(0.0);
@@ -158,9 +200,16 @@ impl Index {
                 link: &point.report,
             })
         });
-        let (points, devices): (Vec<_>, _) = (placed.collect(), self.devices.iter().map(String::as_str).collect());
-        let low = |style: &Style| Style { size: (style.size.0, 560), ..style.clone() };
-        (!points.is_empty()).then(|| Figure::new(name, |style| trend(what, &points, &devices, &low(style))))
+        let (points, devices): (Vec<_>, _) = (
+            placed.collect(),
+            self.devices.iter().map(String::as_str).collect(),
+        );
+        let low = |style: &Style| Style {
+            size: (style.size.0, 560),
+            ..style.clone()
+        };
+        (!points.is_empty())
+            .then(|| Figure::new(name, |style| trend(what, &points, &devices, &low(style))))
     }
 
     fn operator_table(&self) -> Table {
@@ -179,10 +228,20 @@ impl Index {
     }
 
     fn headline(&self) -> String {
-        let statuses = joined(self.statuses.iter().map(|(status, count)| format!("{count} {status}")), ", ");
+        let statuses = joined(
+            self.statuses
+                .iter()
+                .map(|(status, count)| format!("{count} {status}")),
+            ", ",
+        );
         let is_cut = self.analysed.max(self.files - self.analysed) > MAX_ROWS;
-        let cut = is_cut.then(|| format!(". Tables here stop at {MAX_ROWS} rows; traces.csv has all."));
-        format!("{}: {statuses}{}", counted(self.files, "file"), cut.unwrap_or_default())
+        let cut =
+            is_cut.then(|| format!(". Tables here stop at {MAX_ROWS} rows; traces.csv has all."));
+        format!(
+            "{}: {statuses}{}",
+            counted(self.files, "file"),
+            cut.unwrap_or_default()
+        )
     }
 
     pub fn into_page(self) -> Result<String> {
@@ -192,10 +251,30 @@ impl Index {
         ];
         let figures = figures.into_iter().flatten().collect();
         let (facts, operators) = ([self.headline()], self.operator_table());
-        let (rows, links): (Vec<_>, _) = self.ranked.into_iter().map(|trace| (trace.cells, trace.links)).unzip();
-        let traces = Table::new("path|device|status|>step|>MFU|bound by|>recoverable|>of step|first fix", rows);
-        let traces = traces.compact().without(self.statuses.len() == 1, &["status"]);
+        let (rows, links): (Vec<_>, _) = self
+            .ranked
+            .into_iter()
+            .map(|trace| (trace.cells, trace.links))
+            .unzip();
+        let traces = Table::new(
+            "path|device|status|>step|>MFU|bound by|>recoverable|>of step|first fix",
+            rows,
+        );
+        let traces = traces
+            .compact()
+            .without(self.statuses.len() == 1, &["status"]);
         let unread = Table::new("path|status|why", self.unread);
-        page::render("index.html", &Page { name: "Trace archive", facts, traces, links, operators, unread, figures })
+        page::render(
+            "index.html",
+            &Page {
+                name: "Trace archive",
+                facts,
+                traces,
+                links,
+                operators,
+                unread,
+                figures,
+            },
+        )
     }
 }

@@ -27,8 +27,16 @@ use std::path::Path;
 pub(crate) const PAGE: &str = "report.html";
 pub(crate) const ANNOTATED: &str = "annotated.json.gz";
 /// What every report has. Other charts and `comms.json` depend on the trace.
-pub(crate) const FILES: [&str; 8] =
-    [PAGE, "report.md", "ops.csv", "summary.json", "roofline.svg", "roofline.png", "steps.svg", ANNOTATED];
+pub(crate) const FILES: [&str; 8] = [
+    PAGE,
+    "report.md",
+    "ops.csv",
+    "summary.json",
+    "roofline.svg",
+    "roofline.png",
+    "steps.svg",
+    ANNOTATED,
+];
 
 impl Analysis {
     /// Writes `report.html`, charts, tables and the annotated trace to a folder, in which it replaces only its own files.
@@ -41,7 +49,11 @@ impl Analysis {
 }
 
 /// Gives the summary that the report holds.
-pub(crate) fn write(folder: &OwnFiles, title: Option<&str>, analysis: &Analysis) -> Result<Summary> {
+pub(crate) fn write(
+    folder: &OwnFiles,
+    title: Option<&str>,
+    analysis: &Analysis,
+) -> Result<Summary> {
     let (summary, comms, name) = (analysis.summary(), analysis.comms(), analysis.name());
     let (pages, annotated) = rayon::join(
         || pages(folder, title.unwrap_or(&name), analysis, &summary, &comms),
@@ -61,18 +73,30 @@ pub(crate) fn pages(
 ) -> Result<Vec<OutputFile>> {
     let report = Report::new(name, analysis, summary, comms);
     let mut files = vec![
-        folder.create(PAGE)?.holding(page::render("report.html", &report)?)?,
+        folder
+            .create(PAGE)?
+            .holding(page::render("report.html", &report)?)?,
         folder.create("report.md")?.holding(report.to_markdown())?,
-        folder.create("ops.csv")?.holding(analysis.ask(|view| csv_of::<OpRow>(rows_by_shape(view, |_, _| true))))?,
+        folder
+            .create("ops.csv")?
+            .holding(analysis.ask(|view| csv_of::<OpRow>(rows_by_shape(view, |_, _| true))))?,
         folder.create("summary.json")?.holding_json(summary)?,
     ];
     if !comms.rows.is_empty() {
         files.push(folder.create("comms.json")?.holding_json(comms)?);
     }
     for figure in report.figures() {
-        files.push(folder.create(&format!("{}.svg", figure.name))?.holding(figure.chart.svg())?);
+        files.push(
+            folder
+                .create(&format!("{}.svg", figure.name))?
+                .holding(figure.chart.svg())?,
+        );
         if figure.name == "roofline" {
-            files.push(folder.create("roofline.png")?.holding(figure.chart.to_bytes(Picture::Png)?)?);
+            files.push(
+                folder
+                    .create("roofline.png")?
+                    .holding(figure.chart.to_bytes(Picture::Png)?)?,
+            );
         }
     }
     Ok(files)

@@ -37,7 +37,9 @@ pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
         let mut environment = Environment::new();
         environment.add_filter("printable", |text: &str| printable(text));
         environment.add_filter("prose", prose);
-        TEMPLATES.into_iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+        TEMPLATES
+            .into_iter()
+            .try_for_each(|(name, source)| environment.add_template(name, source))?;
         let style = format!(
             "{}\n@media screen and (prefers-color-scheme: dark) {{{}}}",
             include_str!("assets/page.css"),
@@ -47,5 +49,11 @@ pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
         let values = context! { page => Serde(page), style, script, version };
         environment.get_template(template)?.render(values)
     };
-    fill().map_err(|error| Error::new(ErrorKind::Output, template, format!("cannot fill the page: {error}")))
+    fill().map_err(|error| {
+        Error::new(
+            ErrorKind::Output,
+            template,
+            format!("cannot fill the page: {error}"),
+        )
+    })
 }

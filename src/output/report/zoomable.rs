@@ -41,7 +41,12 @@ struct ZoomableLane {
 fn covers_kind(finding: &Finding, kind: Kind) -> bool {
     use FindingKind::*;
     let kinds: &[FindingKind] = match kind {
-        Kind::Communication => &[ExposedCommunication, RepeatedReduction, BufferBroadcast, ExposedAllGather],
+        Kind::Communication => &[
+            ExposedCommunication,
+            RepeatedReduction,
+            BufferBroadcast,
+            ExposedAllGather,
+        ],
         Kind::Transfer => &[Transfer],
         _ => &[],
     };
@@ -49,7 +54,8 @@ fn covers_kind(finding: &Finding, kind: Kind) -> bool {
 }
 
 fn counts_gap(finding: &Finding, kind: FindingKind) -> bool {
-    finding.kind == kind || (kind == FindingKind::ColdStart && finding.kind == FindingKind::Recompilation)
+    finding.kind == kind
+        || (kind == FindingKind::ColdStart && finding.kind == FindingKind::Recompilation)
 }
 
 impl Zoomable {
@@ -59,23 +65,54 @@ impl Zoomable {
             of_call.extend(finding.remedy.calls.iter().map(|&call| (call, 1 << bit)));
         }
         let fixes = |block: &Block| {
-            let by_kind = findings.iter().enumerate().filter(|(_, finding)| covers_kind(finding, block.kind));
-            by_kind.map(|(bit, _)| 1 << bit).sum::<i64>() | block.call.and_then(|call| of_call.get(&call)).unwrap_or(&0)
+            let by_kind = findings
+                .iter()
+                .enumerate()
+                .filter(|(_, finding)| covers_kind(finding, block.kind));
+            by_kind.map(|(bit, _)| 1 << bit).sum::<i64>()
+                | block.call.and_then(|call| of_call.get(&call)).unwrap_or(&0)
         };
-        let (least, mut names, mut kinds) = (lanes.resolution(MOST_BLOCKS, 1), IndexSet::new(), IndexSet::new());
+        let (least, mut names, mut kinds) = (
+            lanes.resolution(MOST_BLOCKS, 1),
+            IndexSet::new(),
+            IndexSet::new(),
+        );
         let least_gap = lanes.length / MOST_GAPS + 1;
-        let pairs = |spans: Vec<Span>| spans.into_iter().map(|span| [span.start, span.length()]).collect::<Vec<_>>();
+        let pairs = |spans: Vec<Span>| {
+            spans
+                .into_iter()
+                .map(|span| [span.start, span.length()])
+                .collect::<Vec<_>>()
+        };
         let mut numbers = |block: Block| {
-            let (kind, name) =
-                (kinds.insert_full(block.kind).0, names.insert_full(shortened(&printable(&block.title()), 80)).0);
-            let row = block.call.and_then(|call| finder.row_of(call)).map_or(-1, |row| row as i64);
-            [block.span.start, block.span.length(), kind as i64, name as i64, block.events.into(), fixes(&block), row]
+            let (kind, name) = (
+                kinds.insert_full(block.kind).0,
+                names
+                    .insert_full(shortened(&printable(&block.title()), 80))
+                    .0,
+            );
+            let row = block
+                .call
+                .and_then(|call| finder.row_of(call))
+                .map_or(-1, |row| row as i64);
+            [
+                block.span.start,
+                block.span.length(),
+                kind as i64,
+                name as i64,
+                block.events.into(),
+                fixes(&block),
+                row,
+            ]
         };
         let lane = |lane: &Lane| ZoomableLane {
             name: lane.name.clone(),
             blocks: lane.merged(least).into_iter().map(&mut numbers).collect(),
             critical: pairs(lane.path(least.max(2))),
-            gaps: findings.iter().map(|it| pairs(lane.gaps(|kind| counts_gap(it, kind), least_gap))).collect(),
+            gaps: findings
+                .iter()
+                .map(|it| pairs(lane.gaps(|kind| counts_gap(it, kind), least_gap)))
+                .collect(),
         };
         let drawn = lanes.lanes.iter().map(lane).collect();
         Self {

@@ -33,20 +33,40 @@ fn group_row(group: &CommGroup, uses: &[ProcessGroupUse]) -> [Cell; 12] {
 }
 
 fn rank_row(rank: &RankRow) -> [Cell; 8] {
-    let (calls, matched) = (Cell::count(rank.calls as u64), Cell::count(rank.matched_calls as u64));
-    let times =
-        [Some(rank.time_us), Some(rank.exposed_comm_us), rank.waiting_us, rank.held_up_us, rank.clock_offset_us];
+    let (calls, matched) = (
+        Cell::count(rank.calls as u64),
+        Cell::count(rank.matched_calls as u64),
+    );
+    let times = [
+        Some(rank.time_us),
+        Some(rank.exposed_comm_us),
+        rank.waiting_us,
+        rank.held_up_us,
+        rank.clock_offset_us,
+    ];
     let [time, exposed, waiting, held_up, offset] = times.map(Cell::time);
-    [Cell::count(rank.rank), calls, matched, time, exposed, waiting, held_up, offset]
+    [
+        Cell::count(rank.rank),
+        calls,
+        matched,
+        time,
+        exposed,
+        waiting,
+        held_up,
+        offset,
+    ]
 }
 
 pub(crate) fn document(comms: &Comms) -> Document {
     if comms.rows.is_empty() {
         return Document::default().lines([&comms.straggler_evidence]);
     }
-    let mean =
-        |part: fn(&RankRow) -> f64| duration(comms.ranks.iter().map(part).sum::<f64>() / comms.ranks.len() as f64);
-    let world = comms.world_size.map_or(String::new(), |world| format!(" of {world}"));
+    let mean = |part: fn(&RankRow) -> f64| {
+        duration(comms.ranks.iter().map(part).sum::<f64>() / comms.ranks.len() as f64)
+    };
+    let world = comms
+        .world_size
+        .map_or(String::new(), |world| format!(" of {world}"));
     let each = if comms.ranks.len() > 1 { " a rank" } else { "" };
     let headline = format!(
         "{}{world} · {} · {}{each} in them, {} exposed",
@@ -55,8 +75,12 @@ pub(crate) fn document(comms: &Comms) -> Document {
         mean(|rank| rank.time_us),
         mean(|rank| rank.exposed_comm_us)
     );
-    let titles = "kind|group|for|>ranks|>size|>calls|>time|>transfer|>waiting|>bus GB/s|>of link|>hidden";
-    let uses = comms.network.as_ref().map_or(&[][..], |network| &network.process_groups);
+    let titles =
+        "kind|group|for|>ranks|>size|>calls|>time|>transfer|>waiting|>bus GB/s|>of link|>hidden";
+    let uses = comms
+        .network
+        .as_ref()
+        .map_or(&[][..], |network| &network.process_groups);
     let notes = [
         (comms.groups.len() > MAX_GROUPS)
             .then(|| format!("The longest {MAX_GROUPS} of {} rows; {} has all.", comms.groups.len(), Control::Json)),
@@ -70,10 +94,21 @@ pub(crate) fn document(comms: &Comms) -> Document {
             )
         }),
     ];
-    let mut ranks: Vec<&RankRow> = comms.ranks.iter().filter(|_| comms.ranks.len() > 1).collect();
+    let mut ranks: Vec<&RankRow> = comms
+        .ranks
+        .iter()
+        .filter(|_| comms.ranks.len() > 1)
+        .collect();
     let too_many = (ranks.len() > MAX_RANKS).then(|| {
-        ranks.sort_by(|a, b| b.held_up_us.unwrap_or(0.0).total_cmp(&a.held_up_us.unwrap_or(0.0)));
-        format!("The {MAX_RANKS} ranks that held the others up longest; {} has all.", Control::Json)
+        ranks.sort_by(|a, b| {
+            b.held_up_us
+                .unwrap_or(0.0)
+                .total_cmp(&a.held_up_us.unwrap_or(0.0))
+        });
+        format!(
+            "The {MAX_RANKS} ranks that held the others up longest; {} has all.",
+            Control::Json
+        )
     });
     Document::default()
         .lines(
@@ -81,7 +116,17 @@ pub(crate) fn document(comms: &Comms) -> Document {
                 .into_iter()
                 .chain(comms.network.as_ref().map(|it| it.message.clone())),
         )
-        .table(Table::new(titles, comms.groups.iter().take(MAX_GROUPS).map(|group| group_row(group, uses))).compact())
+        .table(
+            Table::new(
+                titles,
+                comms
+                    .groups
+                    .iter()
+                    .take(MAX_GROUPS)
+                    .map(|group| group_row(group, uses)),
+            )
+            .compact(),
+        )
         .lines(notes.into_iter().flatten())
         .table(Table::new(
             ">rank|>calls|>matched|>time|>exposed|>waiting|>held others up|>clock offset",

@@ -9,8 +9,15 @@ use crate::output::document::{Cell, Document, Table};
 use crate::units::{counted, duration, figure, grouped, quantity, ratio, shortened};
 
 /// A factor is always at least 1, and the word says which way.
-fn in_words(change: Change, base: Option<f64>, new: Option<f64>, [less, more]: [&str; 2]) -> String {
-    let factor = base.zip(new).and_then(|(base, new)| ratio(base.max(new), base.min(new)));
+fn in_words(
+    change: Change,
+    base: Option<f64>,
+    new: Option<f64>,
+    [less, more]: [&str; 2],
+) -> String {
+    let factor = base
+        .zip(new)
+        .and_then(|(base, new)| ratio(base.max(new), base.min(new)));
     match (change, factor) {
         (Change::Faster, Some(factor)) => format!("{factor:.2}× {less}"),
         (Change::Slower, Some(factor)) => format!("{factor:.2}× {more}"),
@@ -21,50 +28,101 @@ fn in_words(change: Change, base: Option<f64>, new: Option<f64>, [less, more]: [
     }
 }
 
-pub(crate) fn headline_table(Diff { base, new, changes, .. }: &Diff) -> Table {
+pub(crate) fn headline_table(
+    Diff {
+        base, new, changes, ..
+    }: &Diff,
+) -> Table {
     let times = [
         (Metric::Span, "span", ["faster", "slower"]),
         (Metric::Busy, "busy", ["faster", "slower"]),
-        (Metric::ExposedComm, "exposed communication", ["less", "more"]),
+        (
+            Metric::ExposedComm,
+            "exposed communication",
+            ["less", "more"],
+        ),
         (Metric::Idle, "idle", ["less", "more"]),
     ];
     let time_rows = times.into_iter().map(|(metric, name, words)| {
         let (before, after) = (base.get(metric), new.get(metric));
         let change = changes.get(&metric.field()).copied();
-        let change = change.map_or("-".to_owned(), |change| in_words(change, before, after, words));
-        [Cell::text(name), Cell::time(before), Cell::time(after), Cell::text(change)]
+        let change = change.map_or("-".to_owned(), |change| {
+            in_words(change, before, after, words)
+        });
+        [
+            Cell::text(name),
+            Cell::time(before),
+            Cell::time(after),
+            Cell::text(change),
+        ]
     });
     let mfu = |run: &Metrics| Cell::number(run.mfu, |mfu| utilisation(mfu, run.is_lower_bound));
-    let points = Cell::number(base.mfu.zip(new.mfu).map(|(base, new)| (new - base) * 100.0), |points| {
-        format!("{points:+.1} points")
-    });
+    let points = Cell::number(
+        base.mfu
+            .zip(new.mfu)
+            .map(|(base, new)| (new - base) * 100.0),
+        |points| format!("{points:+.1} points"),
+    );
     let others = [
-        (Metric::TokensPerS, "tokens/s", grouped as fn(f64) -> String, ["more", "fewer"]),
-        (Metric::PeakMemory, "peak memory", |count| quantity(count, "B"), ["less", "more"]),
+        (
+            Metric::TokensPerS,
+            "tokens/s",
+            grouped as fn(f64) -> String,
+            ["more", "fewer"],
+        ),
+        (
+            Metric::PeakMemory,
+            "peak memory",
+            |count| quantity(count, "B"),
+            ["less", "more"],
+        ),
     ];
-    let others = others.into_iter().filter_map(|(metric, name, spell, words)| {
-        let (before, after) = (base.get(metric), new.get(metric));
-        let change = in_words(*changes.get(&metric.field())?, before, after, words);
-        Some([Cell::text(name), Cell::number(before, spell), Cell::number(after, spell), Cell::text(change)])
-    });
+    let others = others
+        .into_iter()
+        .filter_map(|(metric, name, spell, words)| {
+            let (before, after) = (base.get(metric), new.get(metric));
+            let change = in_words(*changes.get(&metric.field())?, before, after, words);
+            Some([
+                Cell::text(name),
+                Cell::number(before, spell),
+                Cell::number(after, spell),
+                Cell::text(change),
+            ])
+        });
     Table::new(
         "per step|>base|>new|change",
-        time_rows.chain([[Cell::text("MFU"), mfu(base), mfu(new), points]]).chain(others),
+        time_rows
+            .chain([[Cell::text("MFU"), mfu(base), mfu(new), points]])
+            .chain(others),
     )
 }
 
 pub(crate) fn structure_table(rows: &[StructureRow]) -> Table {
     let count = |count: f64| Cell::number(count, grouped);
-    let row = |row: &StructureRow| [Cell::text(row.what), Cell::text(row.phase), count(row.base), count(row.new)];
+    let row = |row: &StructureRow| {
+        [
+            Cell::text(row.what),
+            Cell::text(row.phase),
+            count(row.base),
+            count(row.new),
+        ]
+    };
     Table::new("structure of a step|phase|>base|>new", rows.iter().map(row))
 }
 
 /// `A step is 1.25× faster: 10.0 → 8.00 ms.`
-pub(crate) fn verdict(Diff { base, new, changes, .. }: &Diff) -> Option<String> {
+pub(crate) fn verdict(
+    Diff {
+        base, new, changes, ..
+    }: &Diff,
+) -> Option<String> {
     let times = before_and_after(base.span_us?, new.span_us?);
     Some(match *changes.get(&Metric::Span.field())? {
         Change::Noise => format!("A step takes as long as before, within noise: {times}."),
-        change => format!("A step is {}: {times}.", in_words(change, base.span_us, new.span_us, ["faster", "slower"])),
+        change => format!(
+            "A step is {}: {times}.",
+            in_words(change, base.span_us, new.span_us, ["faster", "slower"])
+        ),
     })
 }
 
@@ -81,7 +139,13 @@ pub(crate) fn sides(diff: &Diff) -> [String; 2] {
 }
 
 pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
-    let calls = |count: f64| if count.fract() == 0.0 { count.to_string() } else { figure(count) };
+    let calls = |count: f64| {
+        if count.fract() == 0.0 {
+            count.to_string()
+        } else {
+            figure(count)
+        }
+    };
     let row = |row: &DiffRow| {
         let counts = if row.base_calls == row.new_calls {
             calls(row.new_calls)
@@ -89,7 +153,11 @@ pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
             format!("{} → {}", calls(row.base_calls), calls(row.new_calls))
         };
         let difference = Cell::number(row.change_us, |change| {
-            format!("{}{}", if change > 0.0 { "+" } else { "" }, duration(change))
+            format!(
+                "{}{}",
+                if change > 0.0 { "+" } else { "" },
+                duration(change)
+            )
         });
         let change = in_words(row.change, row.base_us, row.new_us, ["faster", "slower"]);
         [
@@ -101,7 +169,10 @@ pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
             Cell::text(change),
         ]
     };
-    Table::new("operator|>calls|>base|>new|>difference|change", diff.rows.iter().take(top).map(row))
+    Table::new(
+        "operator|>calls|>base|>new|>difference|change",
+        diff.rows.iter().take(top).map(row),
+    )
 }
 
 pub(crate) fn notes_on_noise(diff: &Diff) -> impl Iterator<Item = String> {
@@ -112,8 +183,13 @@ pub(crate) fn notes_on_noise(diff: &Diff) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn document(diff: &Diff, top: usize) -> Document {
-    let more = (diff.rows.len() > top)
-        .then(|| format!("The {top} largest changes of {} rows; see {}.", diff.rows.len(), Control::Top));
+    let more = (diff.rows.len() > top).then(|| {
+        format!(
+            "The {top} largest changes of {} rows; see {}.",
+            diff.rows.len(),
+            Control::Top
+        )
+    });
     Document::default()
         .lines(sides(diff))
         .table(headline_table(diff))

@@ -17,13 +17,26 @@ pub(crate) fn document(rows: &[KernelRow], all_rows: usize) -> Document {
             Cell::count(row.stream),
             Cell::count(row.step),
             Cell::text(row.phase),
-            Cell::text(shortened(row.label.as_deref().or(row.operator.as_deref()).unwrap_or(""), 40)),
+            Cell::text(shortened(
+                row.label
+                    .as_deref()
+                    .or(row.operator.as_deref())
+                    .unwrap_or(""),
+                40,
+            )),
             Cell::percent(row.roof_fraction),
             Cell::text(if row.inferred { "~" } else { "" }),
         ]
     };
-    let more = (all_rows > SHOWN).then(|| format!("The first {SHOWN} of {all_rows} rows; {} has all.", Control::Csv));
-    let table =
-        Table::new("name|>start|>time|>stream|>step|phase|operator|>of roof|notes", rows.iter().take(SHOWN).map(row));
+    let more = (all_rows > SHOWN).then(|| {
+        format!(
+            "The first {SHOWN} of {all_rows} rows; {} has all.",
+            Control::Csv
+        )
+    });
+    let table = Table::new(
+        "name|>start|>time|>stream|>step|phase|operator|>of roof|notes",
+        rows.iter().take(SHOWN).map(row),
+    );
     Document::default().table(table.compact()).lines(more)
 }

@@ -15,7 +15,10 @@ pub(crate) mod summary;
 
 /// MFU and HFU, to a decimal.
 pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool) -> String {
-    let percent =
-        if fraction < 0.001 { crate::units::figure(fraction * 100.0) } else { format!("{:.1}", fraction * 100.0) };
+    let percent = if fraction < 0.001 {
+        crate::units::figure(fraction * 100.0)
+    } else {
+        format!("{:.1}", fraction * 100.0)
+    };
     format!("{}{percent}%", if is_lower_bound { "≥" } else { "" })
 }

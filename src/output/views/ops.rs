@@ -10,15 +10,29 @@ use indexmap::IndexMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) fn row_title(row: &OpRow) -> String {
-    if row.label.is_some() { row.title().into_owned() } else { without_noise(&row.name) }
+    if row.label.is_some() {
+        row.title().into_owned()
+    } else {
+        without_noise(&row.name)
+    }
 }
 
 /// Rows by shape that would read alike also get their dtype, operator, inputs or time, whichever differs first.
 pub(crate) fn distinct_titles(rows: &[OpRow], width: usize) -> Vec<String> {
-    let mut titles: Vec<String> = rows.iter().map(|row| shortened(&row_title(row), width)).collect();
+    let mut titles: Vec<String> = rows
+        .iter()
+        .map(|row| shortened(&row_title(row), width))
+        .collect();
     let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (place, row) in rows.iter().enumerate().filter(|(_, row)| row.label.is_some() && row.layer_kind.is_none()) {
-        alike.entry((titles[place].clone(), row.gpu)).or_default().push(place);
+    for (place, row) in rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| row.label.is_some() && row.layer_kind.is_none())
+    {
+        alike
+            .entry((titles[place].clone(), row.gpu))
+            .or_default()
+            .push(place);
     }
     let traits: [fn(&OpRow) -> String; 4] = [
         |row| row.dtype.unwrap_or_default().to_owned(),
@@ -27,20 +41,47 @@ pub(crate) fn distinct_titles(rows: &[OpRow], width: usize) -> Vec<String> {
         |row| format!("{} each", duration(row.time_us / row.calls as f64)),
     ];
     for places in alike.into_values().filter(|places| places.len() > 1) {
-        let of_all = |of: fn(&OpRow) -> String| places.iter().map(|&place| of(&rows[place])).collect::<Vec<_>>();
-        let differ = |words: &Vec<String>| {
-            words.iter().filter(|word| !word.is_empty()).collect::<BTreeSet<_>>().len() == words.len()
+        let of_all = |of: fn(&OpRow) -> String| {
+            places
+                .iter()
+                .map(|&place| of(&rows[place]))
+                .collect::<Vec<_>>()
         };
-        let numbers = || (1..=places.len()).map(|number| format!("variant {number}")).collect();
-        let words = traits.into_iter().map(of_all).find(differ).unwrap_or_else(numbers);
-        places.iter().zip(words).for_each(|(&place, word)| titles[place] += &format!(" ({word})"));
+        let differ = |words: &Vec<String>| {
+            words
+                .iter()
+                .filter(|word| !word.is_empty())
+                .collect::<BTreeSet<_>>()
+                .len()
+                == words.len()
+        };
+        let numbers = || {
+            (1..=places.len())
+                .map(|number| format!("variant {number}"))
+                .collect()
+        };
+        let words = traits
+            .into_iter()
+            .map(of_all)
+            .find(differ)
+            .unwrap_or_else(numbers);
+        places
+            .iter()
+            .zip(words)
+            .for_each(|(&place, word)| titles[place] += &format!(" ({word})"));
     }
     titles
 }
 
 /// The value or, failing that, its lower bound.
 fn at_least(value: Option<f64>, bound: Option<f64>, spell: impl Fn(f64) -> String) -> Cell {
-    Cell::number(value.or(bound), |number| format!("{}{}", if value.is_some() { "" } else { "≥" }, spell(number)))
+    Cell::number(value.or(bound), |number| {
+        format!(
+            "{}{}",
+            if value.is_some() { "" } else { "≥" },
+            spell(number)
+        )
+    })
 }
 
 pub(crate) fn bandwidth(row: &OpRow) -> Cell {
@@ -48,16 +89,27 @@ pub(crate) fn bandwidth(row: &OpRow) -> Cell {
 }
 
 pub(crate) fn marks(row: &OpRow) -> String {
-    let above = row.above_roof.map(|cause| if cause == AboveRoof::Cache { "c" } else { "!" });
+    let above = row
+        .above_roof
+        .map(|cause| if cause == AboveRoof::Cache { "c" } else { "!" });
     let partial = (row.bytes.is_some() && row.unmodeled_us > 0.0).then_some("?");
-    [row.inferred.then_some("~"), above, partial].into_iter().flatten().collect()
+    [row.inferred.then_some("~"), above, partial]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// `82% of roof`, and how far that holds.
 pub(crate) fn roof_in_words(row: &OpRow) -> Option<String> {
     let unmodeled = ratio(row.unmodeled_us, row.time_us).filter(|&share| share > 0.0);
-    let unmodeled = unmodeled.map_or(String::new(), |share| format!(", {} unmodeled", percent(share)));
-    Some(format!("{}{} of roof{unmodeled}", if row.inferred { "~" } else { "" }, percent(row.roof_fraction?)))
+    let unmodeled = unmodeled.map_or(String::new(), |share| {
+        format!(", {} unmodeled", percent(share))
+    });
+    Some(format!(
+        "{}{} of roof{unmodeled}",
+        if row.inferred { "~" } else { "" },
+        percent(row.roof_fraction?)
+    ))
 }
 
 pub(crate) fn legend(rows: &[OpRow]) -> Option<String> {
@@ -68,28 +120,48 @@ pub(crate) fn legend(rows: &[OpRow]) -> Option<String> {
         &format!("! above the roof; see {}", Control::Explain),
         "? partly unmodeled",
     ];
-    Some(joined(meanings.iter().filter(|meaning| used.contains(&meaning[..1])), " · "))
-        .filter(|legend| !legend.is_empty())
+    Some(joined(
+        meanings
+            .iter()
+            .filter(|meaning| used.contains(&meaning[..1])),
+        " · ",
+    ))
+    .filter(|legend| !legend.is_empty())
 }
 
 /// `numbers` are the rows' places in the whole table, by which `explain` finds them.
 pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize) -> Table {
     let is_place = matches!(by, GroupBy::Module | GroupBy::Class | GroupBy::Source);
     let is_kernels = matches!(by, GroupBy::Kernel | GroupBy::Layer);
-    let is_whole_tree = by == GroupBy::Module && numbers.iter().enumerate().all(|(index, &number)| number == index + 1);
+    let is_whole_tree = by == GroupBy::Module
+        && numbers
+            .iter()
+            .enumerate()
+            .all(|(index, &number)| number == index + 1);
     let row = |((row, &number), title): ((&OpRow, &usize), String)| {
         let name = match row.modules.last() {
-            Some(module) if is_whole_tree => Cell::text(shortened(module, width)).indented(row.depth()),
+            Some(module) if is_whole_tree => {
+                Cell::text(shortened(module, width)).indented(row.depth())
+            }
             _ => Cell::text(title),
         };
-        let reason = row.reason.as_deref().filter(|_| row.bytes.is_none() && !is_kernels && by != GroupBy::Phase);
-        let unmodeled = ratio(row.unmodeled_us, row.time_us).filter(|&share| share > 0.0 && row.bytes.is_some());
+        let reason = row
+            .reason
+            .as_deref()
+            .filter(|_| row.bytes.is_none() && !is_kernels && by != GroupBy::Phase);
+        let unmodeled = ratio(row.unmodeled_us, row.time_us)
+            .filter(|&share| share > 0.0 && row.bytes.is_some());
         let reason = reason.map(|reason| shortened(reason, 100));
-        let reason = reason.or(unmodeled.filter(|_| is_place).map(|share| format!("{} unmodeled", percent(share))));
+        let reason = reason.or(unmodeled
+            .filter(|_| is_place)
+            .map(|share| format!("{} unmodeled", percent(share))));
         let shortfall = row.geometry.shortfall().filter(|_| is_kernels);
         let notes = [Some(marks(row)), reason, shortfall];
-        let sizes = |sizes: Option<[u32; 3]>| Cell::text(sizes.map(LaunchGeometry::sizes).unwrap_or_default());
-        let [bytes, least_bytes] = [row.bytes, row.least_bytes].map(|bytes| bytes.map(|bytes| bytes as f64));
+        let sizes = |sizes: Option<[u32; 3]>| {
+            Cell::text(sizes.map(LaunchGeometry::sizes).unwrap_or_default())
+        };
+        let [bytes, least_bytes] =
+            [row.bytes, row.least_bytes].map(|bytes| bytes.map(|bytes| bytes as f64));
         [
             Cell::count(number as u64),
             name,
@@ -115,26 +187,56 @@ pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize
             sizes(row.geometry.block),
             Cell::count(row.geometry.registers_per_thread),
             Cell::rate(row.geometry.waves),
-            Cell::text(joined(notes.into_iter().flatten().filter(|note| !note.is_empty()), " ")),
+            Cell::text(joined(
+                notes.into_iter().flatten().filter(|note| !note.is_empty()),
+                " ",
+            )),
         ]
     };
     let titles = ">#|name|dtype|>GPU|>calls|>time|>share|>host|>idle|>communication|>forward|>backward|>FLOPs|>MACs|>bytes|>TFLOP/s|>GB/s|bound|>of roof|kind|>grid|>block|>regs|>waves|notes";
-    Table::new(titles, rows.iter().zip(numbers).zip(distinct_titles(rows, width)).map(row))
-        .without(!is_kernels, &["kind"])
-        .without(by != GroupBy::Kernel, &["grid", "block", "regs", "waves"])
-        .without(by == GroupBy::Layer, &["calls"])
-        .without(
-            true,
-            if by == GroupBy::Phase { &["FLOPs", "bytes", "bound"] } else { &["host", "idle", "communication"] },
-        )
-        .without(is_kernels, &["FLOPs", "bytes", "bound"])
-        .without(by != GroupBy::Shape, &["#", "dtype"])
-        .without(rows.iter().all(|row| row.gpu == rows[0].gpu), &["GPU"])
-        .without(!is_place || rows.iter().all(|row| row.backward_us == 0.0), &["forward", "backward"])
-        .without(true, if is_place { &["TFLOP/s", "GB/s", "bound"] } else { &["MACs"] })
+    Table::new(
+        titles,
+        rows.iter()
+            .zip(numbers)
+            .zip(distinct_titles(rows, width))
+            .map(row),
+    )
+    .without(!is_kernels, &["kind"])
+    .without(by != GroupBy::Kernel, &["grid", "block", "regs", "waves"])
+    .without(by == GroupBy::Layer, &["calls"])
+    .without(
+        true,
+        if by == GroupBy::Phase {
+            &["FLOPs", "bytes", "bound"]
+        } else {
+            &["host", "idle", "communication"]
+        },
+    )
+    .without(is_kernels, &["FLOPs", "bytes", "bound"])
+    .without(by != GroupBy::Shape, &["#", "dtype"])
+    .without(rows.iter().all(|row| row.gpu == rows[0].gpu), &["GPU"])
+    .without(
+        !is_place || rows.iter().all(|row| row.backward_us == 0.0),
+        &["forward", "backward"],
+    )
+    .without(
+        true,
+        if is_place {
+            &["TFLOP/s", "GB/s", "bound"]
+        } else {
+            &["MACs"]
+        },
+    )
 }
 
-pub(crate) fn document(Matches { rows, numbers, all_rows }: &Matches, by: GroupBy) -> Document {
+pub(crate) fn document(
+    Matches {
+        rows,
+        numbers,
+        all_rows,
+    }: &Matches,
+    by: GroupBy,
+) -> Document {
     let more = (rows.len() < *all_rows).then(|| format!("{} of {all_rows} rows.", rows.len()));
     tables(rows, numbers, by).lines(legend(rows).into_iter().chain(more))
 }
@@ -150,19 +252,38 @@ fn tables(rows: &[OpRow], numbers: &[usize], by: GroupBy) -> Document {
     }
     let mut kinds: IndexMap<_, (Vec<OpRow>, Vec<usize>)> = IndexMap::new();
     for (row, &number) in rows.iter().zip(numbers) {
-        kinds.entry(row.layer_kind.as_ref().zip(row.layer_count)).or_default().extend([(row.clone(), number)]);
+        kinds
+            .entry(row.layer_kind.as_ref().zip(row.layer_count))
+            .or_default()
+            .extend([(row.clone(), number)]);
     }
-    kinds.into_iter().fold(Document::default(), |document, (kind, (rows, numbers))| {
-        let heading =
-            kind.map(|(kind, count)| format!("The median of {} of kind {kind}", counted(count as usize, "layer")));
-        document.lines(heading).table(table(&rows, &numbers, by, 56).compact())
-    })
+    kinds
+        .into_iter()
+        .fold(Document::default(), |document, (kind, (rows, numbers))| {
+            let heading = kind.map(|(kind, count)| {
+                format!(
+                    "The median of {} of kind {kind}",
+                    counted(count as usize, "layer")
+                )
+            });
+            document
+                .lines(heading)
+                .table(table(&rows, &numbers, by, 56).compact())
+        })
 }
 
 /// The input of flame-graph tools: frames joined by `;`, a blank and a weight.
 pub(crate) fn folded(stacks: &BTreeMap<Vec<&str>, u128>) -> String {
     let line = |(frames, weight): (&Vec<&str>, &u128)| {
-        format!("{} {weight}\n", joined(frames.iter().map(|frame| printable(frame).replace(';', ",")), ";"))
+        format!(
+            "{} {weight}\n",
+            joined(
+                frames
+                    .iter()
+                    .map(|frame| printable(frame).replace(';', ",")),
+                ";"
+            )
+        )
     };
     stacks.iter().map(line).collect()
 }

@@ -19,7 +19,11 @@ fn remark(row: &StepRow) -> String {
 pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
     let row = |row: &StepRow| {
         let share = |time| Cell::percent(ratio(time, row.timeline.span_us));
-        let used = |fraction: Option<f64>| Cell::number(fraction, |fraction| utilisation(fraction, row.is_lower_bound));
+        let used = |fraction: Option<f64>| {
+            Cell::number(fraction, |fraction| {
+                utilisation(fraction, row.is_lower_bound)
+            })
+        };
         [
             row.step.map_or(Cell::text("all"), Cell::count),
             Cell::text(row.rank.map(|rank| rank.to_string()).unwrap_or_default()),
@@ -52,7 +56,9 @@ pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
     .without(rows.iter().all(|row| row.tokens.is_none()), &["tokens", "tokens/s"])
     .without(rows.iter().any(|row| row.requests.is_some()), &["HFU"])
     .without(rows.iter().all(|row| row.recompute_us == 0.0), &["recomputed"]);
-    let basis = device.map_or("peak".to_owned(), |device| format!("{} peak of the {}", device.basis, device.name));
+    let basis = device.map_or("peak".to_owned(), |device| {
+        format!("{} peak of the {}", device.basis, device.name)
+    });
     let notes = [
         Some(
             "A step holds the work that it launched. Its span runs from the previous step's last work to its own."
@@ -66,5 +72,7 @@ pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
             .any(|row| row.is_lower_bound && row.mfu.is_some())
             .then(|| "≥ marks a step with over 5% of its operator time unmodeled, or with lost records.".to_owned()),
     ];
-    Document::default().table(table).lines(notes.into_iter().flatten())
+    Document::default()
+        .table(table)
+        .lines(notes.into_iter().flatten())
 }

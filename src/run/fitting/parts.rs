@@ -28,23 +28,50 @@ struct Placer<'a> {
 
 /// The error says what does not fit.
 pub(super) fn place(model: &Model, pass: &Pass, kind: Option<BatchKind>) -> Result<Layout, String> {
-    let [first, second, ..] = &pass.layers[..] else { return Err("the trace has no layers".to_owned()) };
+    let [first, second, ..] = &pass.layers[..] else {
+        return Err("the trace has no layers".to_owned());
+    };
     if pass.layers.len() != model.layers.len() || first.attention.is_empty() {
-        let found =
-            if first.attention.is_empty() { "none with attention".to_owned() } else { pass.layers.len().to_string() };
-        return Err(format!("it has {}, and the trace {found}", counted(model.layers.len(), "layer")));
+        let found = if first.attention.is_empty() {
+            "none with attention".to_owned()
+        } else {
+            pass.layers.len().to_string()
+        };
+        return Err(format!(
+            "it has {}, and the trace {found}",
+            counted(model.layers.len(), "layer")
+        ));
     }
     let mut choices = match model.attention {
         Attention::Grouped { .. } => vec![(1, false), (3, false)],
         Attention::Latent(_) => vec![(3, false), (3, true), (4, false), (4, true)],
     };
     let seen = pass.leading_products(first.attention.start, second.attention.start);
-    choices.sort_by_key(|&(leading, is_absorbed)| (leading != seen, is_absorbed != (kind == Some(BatchKind::Decode))));
+    choices.sort_by_key(|&(leading, is_absorbed)| {
+        (
+            leading != seen,
+            is_absorbed != (kind == Some(BatchKind::Decode)),
+        )
+    });
     let attempts = choices.into_iter().map(|(leading, is_absorbed)| {
-        Placer { model, pass, layout: Layout { is_absorbed, ..Layout::default() } }.place_all(leading)
+        Placer {
+            model,
+            pass,
+            layout: Layout {
+                is_absorbed,
+                ..Layout::default()
+            },
+        }
+        .place_all(leading)
     });
     attempts
-        .reduce(|best, other| if best.is_err() && other.is_ok() { other } else { best })
+        .reduce(|best, other| {
+            if best.is_err() && other.is_ok() {
+                other
+            } else {
+                best
+            }
+        })
         .unwrap_or(Err(String::new()))
 }
 
@@ -54,14 +81,22 @@ impl Placer<'_> {
         // For dense layers and for those with experts: how many products follow attention.
         let (mut trailing, mut start) = ([None; 2], 0);
         for (layer, (found, wanted)) in pass.layers.iter().zip(&self.model.layers).enumerate() {
-            let before: Vec<usize> = pass.find(Piece::Product, start..found.attention.start).collect();
+            let before: Vec<usize> = pass
+                .find(Piece::Product, start..found.attention.start)
+                .collect();
             let next = pass.layers.get(layer + 1).map(|next| next.attention.start);
             let rest = found.attention.end..next.unwrap_or(pass.units.len());
             let after: Vec<usize> = pass.find(Piece::Product, rest.clone()).collect();
             let experts: Vec<usize> = pass.find(Piece::Experts, rest).collect();
             if experts.is_empty() == wanted.has_experts {
-                let (has, runs) = if wanted.has_experts { ("has", "runs no") } else { ("has no", "runs") };
-                return Err(format!("its layer {layer} {has} experts, but the trace {runs} fused kernels for them"));
+                let (has, runs) = if wanted.has_experts {
+                    ("has", "runs no")
+                } else {
+                    ("has no", "runs")
+                };
+                return Err(format!(
+                    "its layer {layer} {has} experts, but the trace {runs} fused kernels for them"
+                ));
             }
             let known = &mut trailing[usize::from(wanted.has_experts)];
             let count = match next {
@@ -90,12 +125,20 @@ impl Placer<'_> {
     }
 
     fn put(&mut self, part: Part, layer: usize, unit: usize) {
-        self.layout.parts.push(Placed { part, layer, units: vec![unit] });
+        self.layout.parts.push(Placed {
+            part,
+            layer,
+            units: vec![unit],
+        });
     }
 
     fn put_each(&mut self, parts: &[Part], layer: usize, units: &[usize]) -> Option<()> {
-        (parts.len() == units.len())
-            .then(|| parts.iter().zip(units).for_each(|(&part, &unit)| self.put(part, layer, unit)))
+        (parts.len() == units.len()).then(|| {
+            parts
+                .iter()
+                .zip(units)
+                .for_each(|(&part, &unit)| self.put(part, layer, unit))
+        })
     }
 
     fn has(&self, piece: Piece, units: Range<usize>) -> bool {
@@ -103,7 +146,11 @@ impl Placer<'_> {
     }
 
     fn place_inputs(&mut self, layer: usize, units: &[usize]) -> Option<()> {
-        let last = if self.layout.is_absorbed { KeyAbsorb } else { KvUp };
+        let last = if self.layout.is_absorbed {
+            KeyAbsorb
+        } else {
+            KvUp
+        };
         let parts = match (self.model.attention, units) {
             (Attention::Grouped { .. }, [_]) => &[Qkv][..],
             (Attention::Grouped { .. }, _) => &[Query, Key, Value],
@@ -117,7 +164,11 @@ impl Placer<'_> {
     }
 
     fn place_outputs(&mut self, layer: usize, units: &[usize], has_experts: bool) -> Option<()> {
-        let first = if self.layout.is_absorbed { &[ValueAbsorb, Output][..] } else { &[Output] };
+        let first = if self.layout.is_absorbed {
+            &[ValueAbsorb, Output][..]
+        } else {
+            &[Output]
+        };
         let (outputs, rest) = units.split_at_checked(first.len())?;
         self.put_each(first, layer, outputs)?;
         let may_split = matches!(self.model.attention, Attention::Grouped { .. });
@@ -130,7 +181,8 @@ impl Placer<'_> {
                 self.put_each(&[Router], layer, rest)
             }
             (Some(experts), _)
-                if experts.shared_inner > 0 && rest.len() == 3 + usize::from(experts.has_shared_gate) =>
+                if experts.shared_inner > 0
+                    && rest.len() == 3 + usize::from(experts.has_shared_gate) =>
             {
                 self.place_shared(layer, rest);
                 Some(())
@@ -142,8 +194,14 @@ impl Placer<'_> {
     /// Engines run the shared experts before the router, after it, or beside it. Their activation shows where; if it
     /// does not, these products stay unmodeled.
     fn place_shared(&mut self, layer: usize, units: &[usize]) {
-        let pairs = units.windows(2).enumerate().filter(|(_, pair)| self.has(Piece::Activation, pair[0]..pair[1]));
-        let parts = match (&pairs.map(|(place, _)| place).collect::<Vec<_>>()[..], units.len()) {
+        let pairs = units
+            .windows(2)
+            .enumerate()
+            .filter(|(_, pair)| self.has(Piece::Activation, pair[0]..pair[1]));
+        let parts = match (
+            &pairs.map(|(place, _)| place).collect::<Vec<_>>()[..],
+            units.len(),
+        ) {
             ([0], 3) => &[SharedUp, SharedDown, Router][..],
             ([1], 3) => &[Router, SharedUp, SharedDown],
             ([0], 4) => &[SharedUp, SharedDown, SharedGate, Router],
@@ -154,36 +212,74 @@ impl Placer<'_> {
     }
 
     fn place_attention_and_experts(&mut self, layer: usize, experts: Vec<usize>) {
-        let units = self.pass.find(Piece::Attention, self.pass.layers[layer].attention.clone()).collect();
-        self.layout.parts.push(Placed { part: Part::Attention, layer, units });
-        if self.put_each(&[ExpertsUp, ExpertsDown], layer, &experts).is_none() && !experts.is_empty() {
-            self.layout.parts.push(Placed { part: Experts, layer, units: experts });
+        let units = self
+            .pass
+            .find(Piece::Attention, self.pass.layers[layer].attention.clone())
+            .collect();
+        self.layout.parts.push(Placed {
+            part: Part::Attention,
+            layer,
+            units,
+        });
+        if self
+            .put_each(&[ExpertsUp, ExpertsDown], layer, &experts)
+            .is_none()
+            && !experts.is_empty()
+        {
+            self.layout.parts.push(Placed {
+                part: Experts,
+                layer,
+                units: experts,
+            });
         }
     }
 
     /// What only streams its input. The layer's first product and its output product divide `units`.
-    fn place_small(&mut self, layer: usize, units: Range<usize>, first_product: usize, output: usize) {
+    fn place_small(
+        &mut self,
+        layer: usize,
+        units: Range<usize>,
+        first_product: usize,
+        output: usize,
+    ) {
         let pass = self.pass;
         let all = |piece, units: Range<usize>| pass.find(piece, units).collect::<Vec<usize>>();
         let mut norms = all(Piece::Norm, units.start..first_product);
         norms.extend(all(Piece::Norm, output..units.end));
         for &unit in &norms {
             // An engine adds the residual in the norm, unless a kernel just before has, or it norms results too.
-            let follows_sum = unit.checked_sub(1).is_some_and(|before| pass.units[before].piece == Piece::Other)
+            let follows_sum = unit
+                .checked_sub(1)
+                .is_some_and(|before| pass.units[before].piece == Piece::Other)
                 && !self.has(Piece::Collective, unit.saturating_sub(2)..unit)
                 && !self.has(Piece::Experts, unit.saturating_sub(3)..unit);
             let is_plain = follows_sum || norms.len() > 2 || (layer == 0 && unit < first_product);
             self.put(if is_plain { Norm } else { ResidualNorm }, layer, unit);
         }
-        self.put_each(&[QueryNorm, KeyNorm], layer, &all(Piece::Norm, first_product..output));
+        self.put_each(
+            &[QueryNorm, KeyNorm],
+            layer,
+            &all(Piece::Norm, first_product..output),
+        );
         for (piece, part) in [(Piece::Rotary, Rotary), (Piece::CacheWrite, CacheWrite)] {
             let units = all(piece, first_product..output);
-            self.layout.parts.extend((!units.is_empty()).then_some(Placed { part, layer, units }));
+            self.layout
+                .parts
+                .extend((!units.is_empty()).then_some(Placed { part, layer, units }));
         }
-        let is_merged =
-            self.layout.parts.iter().rev().take_while(|it| it.layer == layer).any(|it| it.part == GateAndUp);
+        let is_merged = self
+            .layout
+            .parts
+            .iter()
+            .rev()
+            .take_while(|it| it.layer == layer)
+            .any(|it| it.part == GateAndUp);
         if is_merged {
-            self.put_each(&[Activation], layer, &all(Piece::Activation, output..units.end));
+            self.put_each(
+                &[Activation],
+                layer,
+                &all(Piece::Activation, output..units.end),
+            );
         }
     }
 }

@@ -5,7 +5,9 @@ use super::streams::{StreamKey, Streams, TOLERANCE_NS};
 use super::{Activity, CollectiveId, Ended, Graph, Meeting, Nodes};
 use crate::names::Tag;
 use crate::run::{Bucket, View};
-use crate::trace::{Id, IdVec, Ids, Label, Launch, Lookup, NameId, Span, ThreadId, Wait, WaitKind, WorkId};
+use crate::trace::{
+    Id, IdVec, Ids, Label, Launch, Lookup, NameId, Span, ThreadId, Wait, WaitKind, WorkId,
+};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -56,10 +58,15 @@ struct Builder<'a> {
 }
 
 /// Gives the last work of each stream, and the nodes of each collective.
-pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (Vec<Ended>, Vec<Option<Meeting>>) {
+pub(super) fn add<'a>(
+    graph: &'a mut Graph,
+    view: &'a View,
+    host: Host<'a>,
+) -> (Vec<Ended>, Vec<Option<Meeting>>) {
     let (trace, ledger) = (&view.trace, &view.ledger);
     let (launches, waits) = (&trace.events.launches, &trace.events.waits);
-    let with_first_kernel = |id: CollectiveId| Some((ledger.collectives[id.index()].first_kernel()?, id));
+    let with_first_kernel =
+        |id: CollectiveId| Some((ledger.collectives[id.index()].first_kernel()?, id));
     let mut builder = Builder {
         nodes: &mut graph.nodes,
         view,
@@ -68,7 +75,11 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
         streams: Streams::default(),
         kinds: trace.by_name(call_kind),
         is_pageable: Tag::PageableCopy.among(trace),
-        recorded_waits: Lookup::new(waits.ids().select(|id| waits.get(id).correlation.zip(Some(id)))),
+        recorded_waits: Lookup::new(
+            waits
+                .ids()
+                .select(|id| waits.get(id).correlation.zip(Some(id))),
+        ),
         recorded_at: FxHashMap::default(),
         collectives: Lookup::new(Ids::below(ledger.collectives.len()).select(with_first_kernel)),
         meetings: vec![None; ledger.collectives.len()],
@@ -77,19 +88,36 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
     };
     let mut work = ledger.work.ids().select(|id| {
         let work = ledger.work.get(id);
-        work.is_on_timeline().then(|| (work.launched, view.links.gpu.get(id).launch, work.span.start, id))
+        work.is_on_timeline().then(|| {
+            (
+                work.launched,
+                view.links.gpu.get(id).launch,
+                work.span.start,
+                id,
+            )
+        })
     });
     work.par_sort_unstable();
     // The times go before the graph grows beside them.
-    let work: Box<[_]> = work.into_iter().map(|(_, launch, _, id)| (launch, id)).collect();
+    let work: Box<[_]> = work
+        .into_iter()
+        .map(|(_, launch, _, id)| (launch, id))
+        .collect();
     let groups = || work.chunk_by(|a, b| a.0.is_some() && a.0 == b.0);
-    let calls_with_work = || groups().filter_map(|group| group[0].0).map(|id| launches.get(id));
+    let calls_with_work = || {
+        groups()
+            .filter_map(|group| group[0].0)
+            .map(|id| launches.get(id))
+    };
     let mut counts: IdVec<ThreadId, usize> = IdVec::filled(0, trace.symbols.threads.len());
     calls_with_work().for_each(|call| counts[call.thread] += 1);
     // A thread that prefetches launches little, and does so while the others wait.
     let most = counts.iter().copied().max().unwrap_or(0);
     let is_main = |call: &Launch| counts[call.thread] * 4 > most;
-    builder.main_launches = calls_with_work().filter(is_main).map(|call| call.span.start).collect();
+    builder.main_launches = calls_with_work()
+        .filter(is_main)
+        .map(|call| call.span.start)
+        .collect();
     let mut calls = builder.ordering_calls(is_main).into_iter().peekable();
     for group in groups() {
         let (launch, launched) = (group[0].0, ledger.work.get(group[0].1).launched);
@@ -97,7 +125,10 @@ pub(super) fn add<'a>(graph: &'a mut Graph, view: &'a View, host: Host<'a>) -> (
             builder.add_call(call);
         }
         builder.streams.forget_idle(builder.host.clock(launched));
-        builder.add_launch(launch.map(|id| launches.get(id)), group.iter().map(|&(_, id)| id));
+        builder.add_launch(
+            launch.map(|id| launches.get(id)),
+            group.iter().map(|&(_, id)| id),
+        );
     }
     graph.inferred_waits += builder.streams.inferred;
     (builder.streams.last_of_each().collect(), builder.meetings)
@@ -114,7 +145,10 @@ fn call_kind(name: &str) -> CallKind {
         (Tag::EventRecord, CallKind::RecordsEvent),
         (Tag::KernelLaunch, CallKind::LaunchesKernel),
     ];
-    KINDS.iter().find(|(tag, _)| tag.fits(name)).map_or(CallKind::Other, |&(_, kind)| kind)
+    KINDS
+        .iter()
+        .find(|(tag, _)| tag.fits(name))
+        .map_or(CallKind::Other, |&(_, kind)| kind)
 }
 
 impl Builder<'_> {
@@ -129,41 +163,69 @@ impl Builder<'_> {
             })
         });
         let polls = |call: &Launch| self.kinds[call.name] == CallKind::Polls;
-        let runs = calls.chunk_by(|a, b| polls(a) && polls(b) && self.next_launch(a.span.start) >= b.span.end);
-        let as_one = |run: &[Launch]| Launch { span: run[0].span.hull(run[run.len() - 1].span), ..run[0] };
-        runs.filter(|run| !polls(&run[0]) || run.len() >= LEAST_POLLS).map(as_one).collect()
+        let runs = calls
+            .chunk_by(|a, b| polls(a) && polls(b) && self.next_launch(a.span.start) >= b.span.end);
+        let as_one = |run: &[Launch]| Launch {
+            span: run[0].span.hull(run[run.len() - 1].span),
+            ..run[0]
+        };
+        runs.filter(|run| !polls(&run[0]) || run.len() >= LEAST_POLLS)
+            .map(as_one)
+            .collect()
     }
 
     fn next_launch(&self, time: i64) -> i64 {
-        self.main_launches.get(self.main_launches.partition_point(|&start| start < time)).copied().unwrap_or(i64::MAX)
+        self.main_launches
+            .get(self.main_launches.partition_point(|&start| start < time))
+            .copied()
+            .unwrap_or(i64::MAX)
     }
 
     fn recorded_wait(&self, call: Launch) -> Option<Wait> {
-        Some(self.view.trace.events.waits.get(self.recorded_waits.first(call.correlation?)?))
+        Some(
+            self.view
+                .trace
+                .events
+                .waits
+                .get(self.recorded_waits.first(call.correlation?)?),
+        )
     }
 
     fn stream_of(&self, wait: Wait, stream: Option<Label>) -> StreamKey {
-        let own = self.view.ledger.processors.entries().find(|(_, processor)| processor.gpu == Some(wait.device));
-        (own.map_or_else(|| self.view.main_processor(), |(id, _)| id), stream)
+        let own = self
+            .view
+            .ledger
+            .processors
+            .entries()
+            .find(|(_, processor)| processor.gpu == Some(wait.device));
+        (
+            own.map_or_else(|| self.view.main_processor(), |(id, _)| id),
+            stream,
+        )
     }
 
     fn awaited_event(&self, wait: Wait) -> Option<Ended> {
         let recorded = *self.recorded_at.get(&wait.event_correlation?)?;
-        self.streams.launched_before(self.stream_of(wait, wait.event_stream), recorded)
+        self.streams
+            .launched_before(self.stream_of(wait, wait.event_stream), recorded)
     }
 
     fn add_call(&mut self, call: Launch) {
         match (self.kinds[call.name], self.recorded_wait(call)) {
             (CallKind::RecordsEvent, _) if self.view.trace.events.waits.is_empty() => {}
-            (CallKind::RecordsEvent, _) => self.recorded_at.extend(call.correlation.zip(Some(call.span.start))),
+            (CallKind::RecordsEvent, _) => self
+                .recorded_at
+                .extend(call.correlation.zip(Some(call.span.start))),
             (CallKind::MakesStreamWait, Some(wait)) if wait.event_correlation.is_some() => {
                 if let Some(source) = self.awaited_event(wait) {
-                    self.streams.make_wait(self.stream_of(wait, wait.stream), source);
+                    self.streams
+                        .make_wait(self.stream_of(wait, wait.stream), source);
                 }
             }
             (CallKind::MakesStreamWait, _) => self.streams.unexplained_waits += 1,
             // Another thread went on launching, or this is the driver's call inside the runtime's.
-            _ if call.span.end > self.next_launch(call.span.start) || call.span.end <= self.host.now => {}
+            _ if call.span.end > self.next_launch(call.span.start)
+                || call.span.end <= self.host.now => {}
             (kind, wait) => {
                 let awaited = self.awaited_by_host(call.span, kind, wait);
                 if !awaited.is_empty() {
@@ -187,14 +249,19 @@ impl Builder<'_> {
             _ => Vec::from_iter(self.streams.last_of_current()),
         };
         awaited.retain(|ended| ended.time <= end + TOLERANCE_NS);
-        awaited.extend(self.ended_during(call).filter(|_| wait.is_none() || awaited.is_empty()));
+        awaited.extend(
+            self.ended_during(call)
+                .filter(|_| wait.is_none() || awaited.is_empty()),
+        );
         awaited
     }
 
     /// The work whose end let a blocked call return.
     fn ended_during(&self, call: Span) -> Option<Ended> {
         let (start, end) = (self.host.clock(call.start), self.host.clock(call.end));
-        self.streams.ended_by(end).filter(|ended| ended.time > start && end - ended.time < WAKE_UP_NS)
+        self.streams
+            .ended_by(end)
+            .filter(|ended| ended.time > start && end - ended.time < WAKE_UP_NS)
     }
 
     /// One call's work, which for a graph is many events; or one event whose call was not recorded.
@@ -209,11 +276,14 @@ impl Builder<'_> {
             && self.next_launch(call.span.start) > call.span.start
         {
             // A side thread launched it while the host waited.
-            return [first].into_iter().chain(work).for_each(|id| _ = self.add_work(id, Some(self.before_wait)));
+            return [first]
+                .into_iter()
+                .chain(work)
+                .for_each(|id| _ = self.add_work(id, Some(self.before_wait)));
         }
         let (kind, event) = (self.kinds[call.name], self.view.trace.events.gpu.get(first));
-        let is_blocking =
-            (kind == CallKind::BlockingCopy || self.is_pageable[event.name]) && event.span.start <= call.span.end;
+        let is_blocking = (kind == CallKind::BlockingCopy || self.is_pageable[event.name])
+            && event.span.start <= call.span.end;
         let is_held_back = kind == CallKind::LaunchesKernel
             && call.span.length() > SLOW_LAUNCH_NS
             && self.streams.queued_at(self.host.clock(call.span.start)) >= FULL_QUEUE;
@@ -221,9 +291,18 @@ impl Builder<'_> {
             self.host.wait(self.nodes, call.span, &[room]);
         }
         // A graph's kernels start while its launch is still running, and a copy may wait for its stream in the call.
-        let waits_for_stream = is_blocking && self.ended_during(Span { end: event.span.start, ..call.span }).is_some();
-        let issued =
-            if waits_for_stream { call.span.start } else { event.span.start.clamp(call.span.start, call.span.end) };
+        let waits_for_stream = is_blocking
+            && self
+                .ended_during(Span {
+                    end: event.span.start,
+                    ..call.span
+                })
+                .is_some();
+        let issued = if waits_for_stream {
+            call.span.start
+        } else {
+            event.span.start.clamp(call.span.start, call.span.end)
+        };
         self.host.work_until(self.nodes, issued, Some(first));
         let ended = self.add_work(first, Some(self.host.last));
         work.for_each(|later| _ = self.add_work(later, Some(self.host.last)));
@@ -233,30 +312,50 @@ impl Builder<'_> {
     }
 
     fn add_work(&mut self, id: WorkId, launch: Option<Ended>) -> Ended {
-        let (work, event) = (self.view.ledger.work.get(id), self.view.trace.events.gpu.get(id));
-        let (key, communicates) = ((work.processor, event.stream), work.bucket == Bucket::Communication);
+        let (work, event) = (
+            self.view.ledger.work.get(id),
+            self.view.trace.events.gpu.get(id),
+        );
+        let (key, communicates) = (
+            (work.processor, event.stream),
+            work.bucket == Bucket::Communication,
+        );
         let start = self.host.clock(work.span.start);
         let own = self.host.clock(work.span.end) - start;
         self.sources.clear();
         self.streams.add_sources(key, &mut self.sources);
         if self.recorded_at.is_empty() || self.streams.unexplained_waits > 0 {
-            self.streams.guess_waits(key, start, communicates, &mut self.sources);
+            self.streams
+                .guess_waits(key, start, communicates, &mut self.sources);
         }
         let launch = launch.or(self.sources.is_empty().then_some(self.host.last));
-        let ready = self.sources.iter().chain(&launch).map(|source| source.time).max().unwrap_or(0);
-        self.sources.extend(self.streams.wait_by_timing(ready, start));
+        let ready = self
+            .sources
+            .iter()
+            .chain(&launch)
+            .map(|source| source.time)
+            .max()
+            .unwrap_or(0);
+        self.sources
+            .extend(self.streams.wait_by_timing(ready, start));
 
         let on_gpu = self.sources.iter().map(|&source| (source, KERNEL_GAP_NS));
         let sources = on_gpu.chain(launch.map(|launch| (launch, LAUNCH_LATENCY_NS)));
         let ended = match work.bucket {
             Bucket::Communication => {
                 let collective = self.collectives.first(id);
-                let (meeting, ended) = self.nodes.add_meeting(Some(id), collective, start, own, sources);
+                let (meeting, ended) =
+                    self.nodes
+                        .add_meeting(Some(id), collective, start, own, sources);
                 collective.inspect(|collective| self.meetings[collective.index()] = Some(meeting));
                 ended
             }
-            Bucket::Transfer => self.nodes.add(Activity::Transfer, Some(id), start, own, sources),
-            _ => self.nodes.add(Activity::Compute, Some(id), start, own, sources),
+            Bucket::Transfer => self
+                .nodes
+                .add(Activity::Transfer, Some(id), start, own, sources),
+            _ => self
+                .nodes
+                .add(Activity::Compute, Some(id), start, own, sources),
         };
         self.streams.push(key, work.launched, ended, communicates);
         ended

@@ -23,7 +23,9 @@ impl<'a> Host<'a> {
             left_out: &processor.holes.left_out,
             window,
             loading: &view.stages.data,
-            allocating: view.trace.time_in_calls(&Tag::DriverAllocation.among(&view.trace), 0),
+            allocating: view
+                .trace
+                .time_in_calls(&Tag::DriverAllocation.among(&view.trace), 0),
             last: nodes.add(Activity::Junction, None, 0, 0, []),
             now: window.start,
         }
@@ -35,7 +37,10 @@ impl<'a> Host<'a> {
 
     /// The host works until `time`, towards launching `work`.
     pub fn work_until(&mut self, nodes: &mut Nodes, time: i64, work: Option<WorkId>) {
-        let span = Span { start: self.now, end: time.max(self.now) };
+        let span = Span {
+            start: self.now,
+            end: time.max(self.now),
+        };
         let (stalls, end) = (&self.view.stalls, self.clock(span.end));
         let parts = [
             (Activity::ColdStart, stalls.cold.within(span)),
@@ -57,19 +62,40 @@ impl<'a> Host<'a> {
         self.work_until(nodes, call.start, None);
         let returned = self.now.max(call.end);
         let end = self.clock(returned);
-        let resumed = awaited.iter().map(|ended| ended.time).fold(self.last.time, i64::max).min(end);
+        let resumed = awaited
+            .iter()
+            .map(|ended| ended.time)
+            .fold(self.last.time, i64::max)
+            .min(end);
         // A first cudaFree waits for the device too, and then sets a library up.
-        let rest = Span { start: returned - (end - resumed), end: returned };
+        let rest = Span {
+            start: returned - (end - resumed),
+            end: returned,
+        };
         let stalled = self.view.stalls.cold.within(rest) + self.view.stalls.profiler.within(rest);
-        let sources = [self.last].into_iter().chain(awaited.iter().copied()).map(|source| (source, 0));
-        (self.last, self.now) =
-            (nodes.add(Activity::Sync, None, resumed, rest.length() - stalled, sources), rest.start);
+        let sources = [self.last]
+            .into_iter()
+            .chain(awaited.iter().copied())
+            .map(|source| (source, 0));
+        (self.last, self.now) = (
+            nodes.add(
+                Activity::Sync,
+                None,
+                resumed,
+                rest.length() - stalled,
+                sources,
+            ),
+            rest.start,
+        );
         self.work_until(nodes, returned, None);
     }
 }
 
 /// Since the start of the run, without the time that spans leave out.
 pub(super) fn clock(left_out: &Intervals, window: Span, time: i64) -> i64 {
-    let elapsed = Span { end: time.max(window.start), ..window };
+    let elapsed = Span {
+        end: time.max(window.start),
+        ..window
+    };
     elapsed.length() - left_out.within(elapsed)
 }

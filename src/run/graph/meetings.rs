@@ -17,7 +17,14 @@ impl Nodes {
     ) -> (Meeting, Ended) {
         let arrival = self.add(Activity::Junction, work, start, 0, sources);
         let ended = self.add_transfer(arrival, collective, duration);
-        (Meeting { arrival: arrival.node, transfer: ended.node, duration }, ended)
+        (
+            Meeting {
+                arrival: arrival.node,
+                transfer: ended.node,
+                duration,
+            },
+            ended,
+        )
     }
 }
 
@@ -26,18 +33,39 @@ impl Graph {
     pub(super) fn join(&mut self, calls: &[JointCall], places: &[Option<usize>]) {
         let mut transfers = FxHashMap::default();
         for call in calls {
-            let meeting =
-                |&(rank, call): &(u32, u32)| *self.ranks[places[rank as usize]?].meetings.get(call as usize)?;
+            let meeting = |&(rank, call): &(u32, u32)| {
+                *self.ranks[places[rank as usize]?]
+                    .meetings
+                    .get(call as usize)?
+            };
             let members: Vec<Meeting> = call.members.iter().filter_map(meeting).collect();
-            let Some(transfer) = members.iter().map(|member| member.duration).min().filter(|_| members.len() > 1)
+            let Some(transfer) = members
+                .iter()
+                .map(|member| member.duration)
+                .min()
+                .filter(|_| members.len() > 1)
             else {
                 continue;
             };
             // They end together, so each arrived as much before the last as it took longer.
-            let arrivals =
-                members.iter().map(|member| (Ended { node: member.arrival, time: transfer - member.duration }, 0));
-            let junction = self.nodes.add(Activity::Junction, None, 0, 0, arrivals).node;
-            transfers.extend(members.iter().map(|member| (member.transfer, (junction, transfer))));
+            let arrivals = members.iter().map(|member| {
+                (
+                    Ended {
+                        node: member.arrival,
+                        time: transfer - member.duration,
+                    },
+                    0,
+                )
+            });
+            let junction = self
+                .nodes
+                .add(Activity::Junction, None, 0, 0, arrivals)
+                .node;
+            transfers.extend(
+                members
+                    .iter()
+                    .map(|member| (member.transfer, (junction, transfer))),
+            );
             self.lone_collectives = self.lone_collectives.saturating_sub(members.len());
         }
         if !transfers.is_empty() {
@@ -48,7 +76,10 @@ impl Graph {
 
     /// Collectives that were matched wrongly can close a circle, whose last edge then has no effect.
     fn sources_first(&self) -> Vec<NodeId> {
-        let (mut order, mut is_seen) = (Vec::with_capacity(self.nodes.len()), vec![false; self.nodes.len()]);
+        let (mut order, mut is_seen) = (
+            Vec::with_capacity(self.nodes.len()),
+            vec![false; self.nodes.len()],
+        );
         let mut open = Vec::new();
         let mut opened = |id: NodeId| {
             let is_new = !std::mem::replace(&mut is_seen[id.index()], true);

@@ -47,7 +47,16 @@ pub(crate) struct Node {
     first_edge: u32,
     edges: u32,
 }
-row!(Node { activity, work, collective, own, gap, source, first_edge, edges });
+row!(Node {
+    activity,
+    work,
+    collective,
+    own,
+    gap,
+    source,
+    first_edge,
+    edges
+});
 
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
@@ -83,31 +92,75 @@ impl Nodes {
         let (mut latest, mut gap): (Option<Edge>, _) = (None, 0);
         for (source, latency) in sources {
             let since_end = start.saturating_sub(source.time);
-            let mut edge = Some(Edge { source: source.node, slack: since_end.saturating_sub(latency) });
-            if latest.zip(edge).is_none_or(|(latest, edge)| edge.slack < latest.slack) {
+            let mut edge = Some(Edge {
+                source: source.node,
+                slack: since_end.saturating_sub(latency),
+            });
+            if latest
+                .zip(edge)
+                .is_none_or(|(latest, edge)| edge.slack < latest.slack)
+            {
                 (latest, edge, gap) = (edge, latest, since_end);
             }
             if let Some(earlier) = edge {
-                self.edges.push(Edge { slack: earlier.slack.max(0), ..earlier });
+                self.edges.push(Edge {
+                    slack: earlier.slack.max(0),
+                    ..earlier
+                });
             }
         }
-        let (source, edges) = (latest.map(|edge| edge.source), self.edges.len() as u32 - first_edge);
-        let node = self.nodes.push(Node { activity, work, collective: None, own, gap, source, first_edge, edges });
-        Ended { node, time: start.saturating_add(own) }
+        let (source, edges) = (
+            latest.map(|edge| edge.source),
+            self.edges.len() as u32 - first_edge,
+        );
+        let node = self.nodes.push(Node {
+            activity,
+            work,
+            collective: None,
+            own,
+            gap,
+            source,
+            first_edge,
+            edges,
+        });
+        Ended {
+            node,
+            time: start.saturating_add(own),
+        }
     }
 
     /// What follows at once on a rank's `arrival` at a collective.
-    pub fn add_transfer(&mut self, arrival: Ended, collective: Option<CollectiveId>, own: i64) -> Ended {
+    pub fn add_transfer(
+        &mut self,
+        arrival: Ended,
+        collective: Option<CollectiveId>,
+        own: i64,
+    ) -> Ended {
         let (activity, source) = (Activity::Communication, Some(arrival.node));
-        let node =
-            self.nodes.push(Node { activity, collective, own, gap: 0, source, edges: 0, ..self.get(arrival.node) });
-        Ended { node, time: arrival.time.saturating_add(own) }
+        let node = self.nodes.push(Node {
+            activity,
+            collective,
+            own,
+            gap: 0,
+            source,
+            edges: 0,
+            ..self.get(arrival.node)
+        });
+        Ended {
+            node,
+            time: arrival.time.saturating_add(own),
+        }
     }
 
     /// `change` gives some nodes another source and own time.
     pub fn redirect(&mut self, change: impl Fn(NodeId) -> Option<(NodeId, i64)> + Sync) {
-        self.nodes
-            .update(|id, node| change(id).map_or(node, |(source, own)| Node { source: Some(source), own, ..node }));
+        self.nodes.update(|id, node| {
+            change(id).map_or(node, |(source, own)| Node {
+                source: Some(source),
+                own,
+                ..node
+            })
+        });
     }
 
     pub fn len(&self) -> usize {
@@ -131,6 +184,9 @@ impl Nodes {
 
     /// The one that it waited for comes first.
     pub fn sources_of(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
-        node.source.map(|source| Edge { source, slack: 0 }).into_iter().chain(self.edges_of(node))
+        node.source
+            .map(|source| Edge { source, slack: 0 })
+            .into_iter()
+            .chain(self.edges_of(node))
     }
 }

@@ -51,16 +51,29 @@ impl Graph {
     }
 
     pub fn as_recorded(&self) -> Replay<'_, AsRecorded> {
-        Replay { graph: self, scenario: &AsRecorded, shifts: Vec::new() }
+        Replay {
+            graph: self,
+            scenario: &AsRecorded,
+            shifts: Vec::new(),
+        }
     }
 
     pub fn replay<'a, C: Scenario>(&'a self, scenario: &'a C) -> Replay<'a, C> {
-        let mut replay = Replay { graph: self, scenario, shifts: vec![0.0; self.nodes.len()] };
-        let in_own_order = Ids::below(if self.order.is_empty() { self.nodes.len() } else { 0 });
+        let mut replay = Replay {
+            graph: self,
+            scenario,
+            shifts: vec![0.0; self.nodes.len()],
+        };
+        let in_own_order = Ids::below(if self.order.is_empty() {
+            self.nodes.len()
+        } else {
+            0
+        });
         for id in in_own_order.iter().chain(self.order.iter().copied()) {
             let node = &self.nodes.get(id);
             let start = replay.latest_source(node).map_or(0.0, |(_, shift)| shift);
-            replay.shifts[id.index()] = start + scenario.own(self.rank_of(id), node) - node.own as f64;
+            replay.shifts[id.index()] =
+                start + scenario.own(self.rank_of(id), node) - node.own as f64;
         }
         replay
     }
@@ -77,17 +90,34 @@ impl<C: Scenario> Replay<'_, C> {
         let nodes = &self.graph.nodes;
         let shift = |edge: Edge| (edge.source, self.shift(edge.source) - edge.slack as f64);
         if node.activity == Activity::Sync && self.scenario.drops_syncs() {
-            return nodes.sources_of(node).find(|edge| !nodes.get(edge.source).activity.is_work()).map(shift);
+            return nodes
+                .sources_of(node)
+                .find(|edge| !nodes.get(edge.source).activity.is_work())
+                .map(shift);
         }
-        let recorded = (node.source?, self.shift(node.source?) + self.scenario.gap(node) - node.gap as f64);
-        let later = |latest: (_, f64), other: (_, f64)| if other.1 > latest.1 { other } else { latest };
-        Some(if self.shifts.is_empty() { recorded } else { nodes.edges_of(node).map(shift).fold(recorded, later) })
+        let recorded = (
+            node.source?,
+            self.shift(node.source?) + self.scenario.gap(node) - node.gap as f64,
+        );
+        let later =
+            |latest: (_, f64), other: (_, f64)| if other.1 > latest.1 { other } else { latest };
+        Some(if self.shifts.is_empty() {
+            recorded
+        } else {
+            nodes.edges_of(node).map(shift).fold(recorded, later)
+        })
     }
 
     /// The longest rank's end, and its span.
     fn end(&self) -> Option<(NodeId, f64)> {
-        let growth = |rank: &RankGraph| self.shift(rank.end) - rank.start.map_or(0.0, |start| self.shift(start));
-        let ends = self.graph.ranks.iter().map(|rank| (rank.end, rank.span as f64 + growth(rank)));
+        let growth = |rank: &RankGraph| {
+            self.shift(rank.end) - rank.start.map_or(0.0, |start| self.shift(start))
+        };
+        let ends = self
+            .graph
+            .ranks
+            .iter()
+            .map(|rank| (rank.end, rank.span as f64 + growth(rank)));
         ends.rev().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
@@ -110,12 +140,18 @@ impl<C: Scenario> Replay<'_, C> {
             next = self.latest_source(&node).map(|(source, _)| source);
             let was_left = left;
             // Work that starts before its source has ended covers part of that.
-            let [own, gap] = [self.scenario.own(rank, &node), self.scenario.gap(&node)].map(|time| {
-                let part = (time - overlap).clamp(0.0, left);
-                (overlap, left) = ((overlap - time).max(0.0), left - part);
-                part
-            });
-            (was_left > 0.0).then_some(Segment { rank, node, own, gap })
+            let [own, gap] =
+                [self.scenario.own(rank, &node), self.scenario.gap(&node)].map(|time| {
+                    let part = (time - overlap).clamp(0.0, left);
+                    (overlap, left) = ((overlap - time).max(0.0), left - part);
+                    part
+                });
+            (was_left > 0.0).then_some(Segment {
+                rank,
+                node,
+                own,
+                gap,
+            })
         })
     }
 }

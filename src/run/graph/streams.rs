@@ -68,15 +68,24 @@ impl Streams {
 
     /// What a wait for the whole device, which returns at `time`, awaits and no earlier one did.
     pub fn take_unsynced(&mut self, time: i64) -> Vec<Ended> {
-        self.unsynced.extend(self.current.and_then(|key| self.all.get_index_of(&key)));
-        let has_ended = |&place: &usize| self.all[place].last().is_some_and(|last| last.time <= time);
-        self.unsynced.extract_if(.., has_ended).filter_map(|place| self.all[place].last()).collect()
+        self.unsynced
+            .extend(self.current.and_then(|key| self.all.get_index_of(&key)));
+        let has_ended =
+            |&place: &usize| self.all[place].last().is_some_and(|last| last.time <= time);
+        self.unsynced
+            .extract_if(.., has_ended)
+            .filter_map(|place| self.all[place].last())
+            .collect()
     }
 
     /// The host has got to `time`.
     pub fn forget_idle(&mut self, time: i64) {
         if time - self.forgot_at > LONG_AGO_NS {
-            self.recent.retain(|&place| self.all[place].last().is_some_and(|last| last.time > time - LONG_AGO_NS));
+            self.recent.retain(|&place| {
+                self.all[place]
+                    .last()
+                    .is_some_and(|last| last.time > time - LONG_AGO_NS)
+            });
             self.forgot_at = time;
         }
     }
@@ -92,13 +101,20 @@ impl Streams {
     /// What an event that was recorded at `time` stands for.
     pub fn launched_before(&self, key: StreamKey, time: i64) -> Option<Ended> {
         let work = &self.all.get(&key)?.work;
-        Some(work[work.partition_point(|&(launched, _)| launched <= time).checked_sub(1)?].1)
+        Some(
+            work[work
+                .partition_point(|&(launched, _)| launched <= time)
+                .checked_sub(1)?]
+            .1,
+        )
     }
 
     /// On any stream, the last work to end by `time`, unless that was long ago.
     pub fn ended_by(&self, time: i64) -> Option<Ended> {
         let last = |stream: &Stream| Some(stream.work[stream.ended_by(time).checked_sub(1)?].1);
-        self.recent().filter_map(last).max_by_key(|ended| ended.time)
+        self.recent()
+            .filter_map(last)
+            .max_by_key(|ended| ended.time)
     }
 
     /// How much work is still to end at `time`.
@@ -120,16 +136,33 @@ impl Streams {
 
     /// PyTorch has a collective wait for the current stream, and later the current stream for the collective. Any other
     /// wait before a change of stream is taken to be for the stream that was left. Times must bear each guess out.
-    pub fn guess_waits(&mut self, key: StreamKey, start: i64, communicates: bool, sources: &mut Vec<Ended>) {
+    pub fn guess_waits(
+        &mut self,
+        key: StreamKey,
+        start: i64,
+        communicates: bool,
+        sources: &mut Vec<Ended>,
+    ) {
         let had_ended = |ended: &Ended| ended.time <= start + TOLERANCE_NS;
         let known = sources.len();
         if self.current != Some(key) && (communicates || self.unexplained_waits > 0) {
             sources.extend(self.last_of_current().filter(had_ended));
-            self.unexplained_waits = self.unexplained_waits.saturating_sub(usize::from(communicates));
+            self.unexplained_waits = self
+                .unexplained_waits
+                .saturating_sub(usize::from(communicates));
         }
-        for _ in 0..if communicates { 0 } else { std::mem::take(&mut self.unexplained_waits) } {
-            let just_ended = self.open.iter().position(|ended| had_ended(ended) && start - ended.time < JUST_AFTER_NS);
-            let Some(place) = just_ended.or_else(|| self.open.iter().position(had_ended)) else { break };
+        for _ in 0..if communicates {
+            0
+        } else {
+            std::mem::take(&mut self.unexplained_waits)
+        } {
+            let just_ended = self
+                .open
+                .iter()
+                .position(|ended| had_ended(ended) && start - ended.time < JUST_AFTER_NS);
+            let Some(place) = just_ended.or_else(|| self.open.iter().position(had_ended)) else {
+                break;
+            };
             sources.extend(self.open.remove(place));
         }
         self.inferred += sources.len() - known;
@@ -138,7 +171,9 @@ impl Streams {
     /// For work that was `ready` by all that is known, and yet started only just after other work ended.
     pub fn wait_by_timing(&mut self, ready: i64, start: i64) -> Option<Ended> {
         let is_cause = |ended: &Ended| ended.time > ready && start - ended.time < JUST_AFTER_NS;
-        let found = (start - ready > JUST_AFTER_NS / 2).then(|| self.ended_by(start).filter(is_cause)).flatten();
+        let found = (start - ready > JUST_AFTER_NS / 2)
+            .then(|| self.ended_by(start).filter(is_cause))
+            .flatten();
         found.inspect(|_| self.inferred += 1)
     }
 
@@ -154,7 +189,8 @@ impl Streams {
         if !communicates {
             self.current = Some(key);
         } else if self.current != Some(key) {
-            self.open.drain(..(self.open.len() + 1).saturating_sub(MOST_OPEN));
+            self.open
+                .drain(..(self.open.len() + 1).saturating_sub(MOST_OPEN));
             self.open.push_back(ended);
         }
     }

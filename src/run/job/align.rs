@@ -23,9 +23,14 @@ pub(super) fn clock_offset(
 ) -> Option<i64> {
     // Calls that repeat faster than the tolerance would blur into each other.
     let gaps = calls.iter().take(SAMPLE).flat_map(|(_, like)| {
-        like.clone().zip(like.clone().skip(1)).take(SAMPLE).map(|(one, next)| (next.time - one.time) as f64)
+        like.clone()
+            .zip(like.clone().skip(1))
+            .take(SAMPLE)
+            .map(|(one, next)| (next.time - one.time) as f64)
     });
-    let tolerance = median(gaps.collect()).map_or(tolerance, |gap| tolerance.min(gap as i64 / 4)).max(1000);
+    let tolerance = median(gaps.collect())
+        .map_or(tolerance, |gap| tolerance.min(gap as i64 / 4))
+        .max(1000);
     calls.sort_by_key(|(_, like)| like.len());
     let mut votes: Vec<(i64, f64)> = Vec::new();
     for (own, like) in calls {
@@ -34,11 +39,16 @@ pub(super) fn clock_offset(
         }
         let differ = |a: Option<u64>, b: Option<u64>| a.zip(b).is_some_and(|(a, b)| a != b);
         let possible = like.filter(|other| !differ(own.sequence, other.sequence));
-        votes.extend(
-            possible.map(|other| {
-                (own.time.saturating_sub(other.time), if differ(own.step, other.step) { 0.5 } else { 1.0 })
-            }),
-        );
+        votes.extend(possible.map(|other| {
+            (
+                own.time.saturating_sub(other.time),
+                if differ(own.step, other.step) {
+                    0.5
+                } else {
+                    1.0
+                },
+            )
+        }));
     }
     votes.sort_by_key(|&(offset, _)| offset);
     let (mut best, mut best_score) = (0..0, 0.0);
@@ -50,7 +60,13 @@ pub(super) fn clock_offset(
         }
         let offset = votes[(start + end) / 2].0.saturating_abs();
         // Of offsets with equal support, the smaller wins.
-        let score = weight * if offset > UNLIKELY_OFFSET_NS { 0.5 } else { 1.0 } - 1e-3 * (offset as f64).ln_1p();
+        let score = weight
+            * if offset > UNLIKELY_OFFSET_NS {
+                0.5
+            } else {
+                1.0
+            }
+            - 1e-3 * (offset as f64).ln_1p();
         if score > best_score {
             (best, best_score) = (start..end, score);
         }

@@ -25,7 +25,11 @@ pub(crate) struct Job {
 impl Job {
     /// What moves the clock of the rank at `index` to that of the one at `onto`.
     pub fn shift(&self, index: usize, onto: usize) -> i64 {
-        let to_job = |index: usize| self.ranks[index].to_wall.saturating_sub(self.offsets[index].unwrap_or(0));
+        let to_job = |index: usize| {
+            self.ranks[index]
+                .to_wall
+                .saturating_sub(self.offsets[index].unwrap_or(0))
+        };
         to_job(index).saturating_sub(to_job(onto))
     }
 
@@ -34,7 +38,12 @@ impl Job {
         let mut diagnostics = Vec::new();
         let ranks = membership::one_job(candidates, &mut diagnostics);
         let join::Joint { calls, offsets } = join::join(&ranks, &mut diagnostics);
-        Self { ranks, calls, offsets, diagnostics }
+        Self {
+            ranks,
+            calls,
+            offsets,
+            diagnostics,
+        }
     }
 
     pub fn of_one(view: &super::View) -> Self {

@@ -50,33 +50,60 @@ impl Rank {
     pub fn of(view: &View) -> Self {
         let (ledger, metadata) = (&view.ledger, &view.trace.metadata);
         let main = &ledger.processors[view.main_processor()];
-        let window =
-            ledger.collectives.iter().map(|call| call.span).chain(main.window).reduce(Span::hull).unwrap_or_default();
-        let to_wall = metadata.wall_time(window.start).map(|wall| wall - window.start);
-        let calls = ledger.collectives.par_iter().with_min_len(1024).map(|call| {
-            let processor =
-                call.first_kernel().map_or(main, |event| &ledger.processors[ledger.work.get(event).processor]);
-            RankCall {
-                what: Arc::clone(&call.what),
-                span: call.span.shifted(to_wall.unwrap_or(0)),
-                hidden: processor.compute.within(call.span),
-                // Inferred steps are counted from wherever a rank began to record.
-                step: view.links.steps.number_at(call.launched).filter(|_| view.links.steps.evidence().is_none()),
-                sequence: call.sequence,
-                pace: call.pace,
-            }
-        });
+        let window = ledger
+            .collectives
+            .iter()
+            .map(|call| call.span)
+            .chain(main.window)
+            .reduce(Span::hull)
+            .unwrap_or_default();
+        let to_wall = metadata
+            .wall_time(window.start)
+            .map(|wall| wall - window.start);
+        let calls = ledger
+            .collectives
+            .par_iter()
+            .with_min_len(1024)
+            .map(|call| {
+                let processor = call.first_kernel().map_or(main, |event| {
+                    &ledger.processors[ledger.work.get(event).processor]
+                });
+                RankCall {
+                    what: Arc::clone(&call.what),
+                    span: call.span.shifted(to_wall.unwrap_or(0)),
+                    hidden: processor.compute.within(call.span),
+                    // Inferred steps are counted from wherever a rank began to record.
+                    step: view
+                        .links
+                        .steps
+                        .number_at(call.launched)
+                        .filter(|_| view.links.steps.evidence().is_none()),
+                    sequence: call.sequence,
+                    pace: call.pace,
+                }
+            });
         Self {
             origin: view.origin.clone(),
             candidate: 0,
             number: metadata.rank,
             world_size: metadata.world_size,
-            job_id: metadata.recording.job.as_ref().map(|id| xxh3_64(id.as_bytes())),
-            groups: metadata.groups.iter().filter(|group| group.size < metadata.world_size).cloned().collect(),
+            job_id: metadata
+                .recording
+                .job
+                .as_ref()
+                .map(|id| xxh3_64(id.as_bytes())),
+            groups: metadata
+                .groups
+                .iter()
+                .filter(|group| group.size < metadata.world_size)
+                .cloned()
+                .collect(),
             device: ledger.device().cloned(),
             window: window.shifted(to_wall.unwrap_or(0)),
             has_wall_time: to_wall.is_some(),
-            exposed: main.window.map_or(0, |all| main.compute_or_communication.within(all) - main.compute.within(all)),
+            exposed: main.window.map_or(0, |all| {
+                main.compute_or_communication.within(all) - main.compute.within(all)
+            }),
             calls: calls.collect(),
             purposes: view.purposes(),
             steps: main.steps.len().max(1),
@@ -88,6 +115,10 @@ impl Rank {
     }
 
     pub(super) fn traits(&self) -> JobTraits {
-        JobTraits { id: self.job_id, world_size: self.world_size, wall_time: self.has_wall_time.then_some(self.window) }
+        JobTraits {
+            id: self.job_id,
+            world_size: self.world_size,
+            wall_time: self.has_wall_time.then_some(self.window),
+        }
     }
 }

@@ -56,7 +56,11 @@ impl Pass {
         units.flat_map(|unit| self.work_of(unit)).copied()
     }
 
-    pub fn find(&self, piece: Piece, units: Range<usize>) -> impl DoubleEndedIterator<Item = usize> + Clone {
+    pub fn find(
+        &self,
+        piece: Piece,
+        units: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = usize> + Clone {
         units.filter(move |&unit| self.units[unit].piece == piece)
     }
 }
@@ -72,34 +76,64 @@ pub(crate) struct PassFinder<'a> {
 }
 
 impl<'a> PassFinder<'a> {
-    pub fn new(trace: &'a Trace, links: &'a Links, ledger: &'a Ledger, iterations: &Iterations) -> Self {
-        let of_name =
-            |name: NameId| match (ledger.on_gpu.then(|| ledger.kernels.facts(name)).flatten(), trace.name(name)) {
-                (Some(facts), name) => (!Tag::BackwardKernel.fits(name)).then(|| piece_of(facts, name)),
-                (None, name) => Some(if Tag::Softmax.fits(name) { Piece::Softmax } else { Piece::Other }),
-            };
+    pub fn new(
+        trace: &'a Trace,
+        links: &'a Links,
+        ledger: &'a Ledger,
+        iterations: &Iterations,
+    ) -> Self {
+        let of_name = |name: NameId| match (
+            ledger.on_gpu.then(|| ledger.kernels.facts(name)).flatten(),
+            trace.name(name),
+        ) {
+            (Some(facts), name) => (!Tag::BackwardKernel.fits(name)).then(|| piece_of(facts, name)),
+            (None, name) => Some(if Tag::Softmax.fits(name) {
+                Piece::Softmax
+            } else {
+                Piece::Other
+            }),
+        };
         let lookups = trace.time_in(&Tag::TokenLookup.among(trace));
         let mut starts: Vec<i64> = lookups.iter().map(|span| span.start).collect();
         starts.extend(iterations.all.iter().map(|iteration| iteration.start));
         starts.sort_unstable();
-        Self { trace, links, ledger, pieces: trace.symbols.names.ids().iter().map(of_name).collect(), starts }
+        Self {
+            trace,
+            links,
+            ledger,
+            pieces: trace.symbols.names.ids().iter().map(of_name).collect(),
+            starts,
+        }
     }
 
     /// Those of one processor in the wanted steps, in order.
-    pub fn passes(&self, processor: ProcessorId, is_wanted: impl Fn(Option<StepId>) -> bool + Sync) -> Vec<Pass> {
+    pub fn passes(
+        &self,
+        processor: ProcessorId,
+        is_wanted: impl Fn(Option<StepId>) -> bool + Sync,
+    ) -> Vec<Pass> {
         let ledger = self.ledger;
         let mut series = ledger.work.ids().select(|id| {
             let work = ledger.work.get(id);
-            let is_own = work.processor == processor && work.bucket.is_timed() && work.bucket != Bucket::Transfer;
+            let is_own = work.processor == processor
+                && work.bucket.is_timed()
+                && work.bucket != Bucket::Transfer;
             (is_own && is_wanted(work.step)).then(|| {
-                let node = if ledger.on_gpu { self.trace.events.gpu.get(id).graph_node } else { 0 };
+                let node = if ledger.on_gpu {
+                    self.trace.events.gpu.get(id).graph_node
+                } else {
+                    0
+                };
                 (work.launched, node, work.span.start, id)
             })
         });
         series.par_sort_unstable();
         let (mut passes, mut open, mut place) = (Vec::new(), Pass::default(), None);
         for (launched, .., id) in series {
-            let own_place = Some((ledger.work.get(id).step, self.starts.partition_point(|&start| start <= launched)));
+            let own_place = Some((
+                ledger.work.get(id).step,
+                self.starts.partition_point(|&start| start <= launched),
+            ));
             let unit = self.unit_of(id);
             if own_place != place || unit.is_none_or(|(piece, _)| piece == Piece::Outside) {
                 passes.extend(Some(std::mem::take(&mut open)).filter(|pass| pass.units.len() > 2));
@@ -118,12 +152,24 @@ impl<'a> PassFinder<'a> {
         let (ledger, work) = (self.ledger, self.ledger.work.get(id));
         let call = work.call.map(|call| ledger.calls.get(call));
         let op = ledger.op_of(self.links, id);
-        op.is_none_or(|op| self.links.autograd.phase(op) == Phase::Forward).then_some(())?;
+        op.is_none_or(|op| self.links.autograd.phase(op) == Phase::Forward)
+            .then_some(())?;
         let price = call.map(|call| &ledger.prices[call.price]);
-        let name = if ledger.on_gpu { self.trace.events.gpu.get(id).name } else { price?.name };
-        let piece = match price.filter(|price| price.is_aten).map(|price| price.family) {
+        let name = if ledger.on_gpu {
+            self.trace.events.gpu.get(id).name
+        } else {
+            price?.name
+        };
+        let piece = match price
+            .filter(|price| price.is_aten)
+            .map(|price| price.family)
+        {
             _ if work.bucket == Bucket::Communication => Piece::Collective,
-            Some(Family::Matmul) if call?.kernel.is_none_or(|main| self.pieces[main] != Some(Piece::Experts)) => {
+            Some(Family::Matmul)
+                if call?
+                    .kernel
+                    .is_none_or(|main| self.pieces[main] != Some(Piece::Experts)) =>
+            {
                 return Some((Piece::Product, call?.kernel.unwrap_or(name)));
             }
             Some(Family::Attention) => Piece::Attention,
@@ -135,17 +181,42 @@ impl<'a> PassFinder<'a> {
 
     fn add(&self, pass: &mut Pass, id: WorkId, piece: Piece, name: NameId) {
         let call = |id| self.ledger.work.get(id).call;
-        let is_same_call = pass.work.last().is_some_and(|&last| call(last).is_some() && call(last) == call(id));
-        let is_one_product =
-            || call(id).is_some_and(|call| self.ledger.prices[self.ledger.calls.get(call).price].is_aten);
+        let is_same_call = pass
+            .work
+            .last()
+            .is_some_and(|&last| call(last).is_some() && call(last) == call(id));
+        let is_one_product = || {
+            call(id)
+                .is_some_and(|call| self.ledger.prices[self.ledger.calls.get(call).price].is_aten)
+        };
         pass.work.push(id);
         match (pass.units.last_mut(), piece) {
-            (Some(last @ Unit { piece: Piece::Product, .. }), Piece::Helper(Family::Matmul))
-            | (Some(last @ Unit { piece: Piece::Attention, .. }), Piece::Helper(Family::Attention)) => {
+            (
+                Some(
+                    last @ Unit {
+                        piece: Piece::Product,
+                        ..
+                    },
+                ),
+                Piece::Helper(Family::Matmul),
+            )
+            | (
+                Some(
+                    last @ Unit {
+                        piece: Piece::Attention,
+                        ..
+                    },
+                ),
+                Piece::Helper(Family::Attention),
+            ) => last.work.end += 1,
+            (Some(last), _) if last.piece == piece && is_same_call && is_one_product() => {
                 last.work.end += 1
             }
-            (Some(last), _) if last.piece == piece && is_same_call && is_one_product() => last.work.end += 1,
-            _ => pass.units.push(Unit { piece, name, work: pass.work.len() - 1..pass.work.len() }),
+            _ => pass.units.push(Unit {
+                piece,
+                name,
+                work: pass.work.len() - 1..pass.work.len(),
+            }),
         }
     }
 }

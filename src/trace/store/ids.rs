@@ -68,7 +68,10 @@ impl<I: Id, T> IdVec<I, T> {
     }
 
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
-        self.0.iter().enumerate().map(|(index, value)| (I::from_index(index), value))
+        self.0
+            .iter()
+            .enumerate()
+            .map(|(index, value)| (I::from_index(index), value))
     }
 }
 

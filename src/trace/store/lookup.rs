@@ -28,7 +28,9 @@ impl<K: Copy + Ord + Send + Sync, V: Copy + Ord + Send + Sync> Lookup<K, V> {
 
     pub fn all(&self, key: K) -> impl Iterator<Item = V> {
         let rest = &self.0[self.position(key, |_| false)..];
-        rest.iter().take_while(move |(other, _)| *other == key).map(|&(_, value)| value)
+        rest.iter()
+            .take_while(move |(other, _)| *other == key)
+            .map(|&(_, value)| value)
     }
 
     pub fn first(&self, key: K) -> Option<V> {
@@ -56,11 +58,15 @@ impl<K: Copy + Ord + Send + Sync, V: Copy + Ord + Send + Sync> Lookup<K, V> {
     }
 
     fn position(&self, key: K, is_early: impl Fn(V) -> bool) -> usize {
-        self.0.partition_point(|&(other, value)| other < key || (other == key && is_early(value)))
+        self.0
+            .partition_point(|&(other, value)| other < key || (other == key && is_early(value)))
     }
 
     fn value_at(&self, position: usize, key: K) -> Option<V> {
-        self.0.get(position).filter(|entry| entry.0 == key).map(|entry| entry.1)
+        self.0
+            .get(position)
+            .filter(|entry| entry.0 == key)
+            .map(|entry| entry.1)
     }
 }
 
@@ -71,8 +77,17 @@ mod tests {
     #[test]
     fn a_search_stays_within_its_key() {
         let lookup = Lookup::new(vec![('b', 7), ('c', 1), ('b', 3), ('a', 9), ('b', 5)]);
-        assert_eq!([lookup.first('b'), lookup.last('b'), lookup.first('d')], [Some(3), Some(7), None]);
-        assert_eq!([lookup.first_after('b', 5), lookup.first_after('b', 7)], [Some(7), None]);
-        assert_eq!([lookup.last_before('b', 5), lookup.last_before('b', 3)], [Some(3), None]);
+        assert_eq!(
+            [lookup.first('b'), lookup.last('b'), lookup.first('d')],
+            [Some(3), Some(7), None]
+        );
+        assert_eq!(
+            [lookup.first_after('b', 5), lookup.first_after('b', 7)],
+            [Some(7), None]
+        );
+        assert_eq!(
+            [lookup.last_before('b', 5), lookup.last_before('b', 3)],
+            [Some(3), None]
+        );
     }
 }

@@ -8,7 +8,10 @@ pub(crate) struct Marks<I>(Vec<AtomicBool>, PhantomData<I>);
 
 impl<I: Id> Marks<I> {
     pub fn new(length: usize) -> Self {
-        Self((0..length).map(|_| AtomicBool::new(false)).collect(), PhantomData)
+        Self(
+            (0..length).map(|_| AtomicBool::new(false)).collect(),
+            PhantomData,
+        )
     }
 
     pub fn set(&self, id: I) {
@@ -19,7 +22,13 @@ impl<I: Id> Marks<I> {
     }
 
     pub fn snapshot(&self) -> Self {
-        Self(self.0.iter().map(|mark| AtomicBool::new(mark.load(Relaxed))).collect(), PhantomData)
+        Self(
+            self.0
+                .iter()
+                .map(|mark| AtomicBool::new(mark.load(Relaxed)))
+                .collect(),
+            PhantomData,
+        )
     }
 
     pub fn has(&self, id: I) -> bool {

@@ -27,27 +27,51 @@ pub(crate) fn in_order<Place: Id, I: Id>(
     key: impl Fn(I) -> Option<Key> + Sync,
     settle: impl Fn(&mut [Timed<I>]) + Sync,
 ) -> Packed<Place, I> {
-    let (pieces, count) = (ids.pieces(), ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize));
-    let mut sample: Vec<Key> = pieces.par_iter().filter_map(|piece| piece.iter().find_map(&key)).collect();
+    let (pieces, count) = (
+        ids.pieces(),
+        ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize),
+    );
+    let mut sample: Vec<Key> = pieces
+        .par_iter()
+        .filter_map(|piece| piece.iter().find_map(&key))
+        .collect();
     sample.sort_unstable();
-    let limits: Vec<Key> = (1..count).filter_map(|round| sample.get(round * sample.len() / count).copied()).collect();
+    let limits: Vec<Key> = (1..count)
+        .filter_map(|round| sample.get(round * sample.len() / count).copied())
+        .collect();
     let round_of = |key: Key| limits.partition_point(|&limit| limit <= key);
     let rounds_of = |piece: &Ids<I>| match count {
         1 => 1,
-        _ => piece.iter().filter_map(&key).fold(0, |rounds: Rounds, key| rounds | 1 << round_of(key)),
+        _ => piece
+            .iter()
+            .filter_map(&key)
+            .fold(0, |rounds: Rounds, key| rounds | 1 << round_of(key)),
     };
     let rounds: Vec<Rounds> = pieces.par_iter().map(rounds_of).collect();
 
     let mut order = Packer::default();
     for round in 0..count {
-        let own = pieces.iter().zip(&rounds).filter(|&(_, rounds)| rounds & 1 << round != 0).map(|(&piece, _)| piece);
-        let entry =
-            |id: I| key(id).filter(|&key| round_of(key) == round).map(|(group, time)| Timed { group, time, id });
-        let mut entries = concatenated(&own.collect::<Vec<_>>(), |piece| piece.iter().filter_map(entry).collect());
+        let own = pieces
+            .iter()
+            .zip(&rounds)
+            .filter(|&(_, rounds)| rounds & 1 << round != 0)
+            .map(|(&piece, _)| piece);
+        let entry = |id: I| {
+            key(id)
+                .filter(|&key| round_of(key) == round)
+                .map(|(group, time)| Timed { group, time, id })
+        };
+        let mut entries = concatenated(&own.collect::<Vec<_>>(), |piece| {
+            piece.iter().filter_map(entry).collect()
+        });
         entries.par_sort_unstable();
         let ties = entries.par_chunk_by_mut(|a, b| (a.group, a.time) == (b.group, b.time));
         ties.filter(|tied| tied.len() > 1).for_each(&settle);
-        order.extend_all(&[entries.par_iter().with_min_len(4096).map(|entry| entry.id).collect()]);
+        order.extend_all(&[entries
+            .par_iter()
+            .with_min_len(4096)
+            .map(|entry| entry.id)
+            .collect()]);
     }
     order.finish()
 }

@@ -32,22 +32,38 @@ struct Block {
 
 impl Block {
     fn of<T: Row>(rows: &[T]) -> Self {
-        const { assert!(T::COLUMNS <= MAX_COLUMNS, "split the record, or raise MAX_COLUMNS") };
+        const {
+            assert!(
+                T::COLUMNS <= MAX_COLUMNS,
+                "split the record, or raise MAX_COLUMNS"
+            )
+        };
         let mut ranges = [(u64::MAX, 0); MAX_COLUMNS];
         for row in rows {
             let mut count = 0;
             row.write(&mut |word| {
                 let (base, most) = &mut ranges[count];
-                (*base, *most, count) = (word.wrapping_sub(1).min(*base), word.max(*most), count + 1);
+                (*base, *most, count) =
+                    (word.wrapping_sub(1).min(*base), word.max(*most), count + 1);
             });
         }
-        let widths = ranges.map(|(base, most)| u64::BITS - most.saturating_sub(base).leading_zeros());
-        let alignment = if widths.iter().any(|&width| width > MAX_UNALIGNED_WIDTH) { 8 } else { 1 };
+        let widths =
+            ranges.map(|(base, most)| u64::BITS - most.saturating_sub(base).leading_zeros());
+        let alignment = if widths.iter().any(|&width| width > MAX_UNALIGNED_WIDTH) {
+            8
+        } else {
+            1
+        };
         let mut row_bits = 0;
         let columns: [Column; MAX_COLUMNS] = std::array::from_fn(|index| {
             let width = widths[index].next_multiple_of(alignment);
             row_bits += width;
-            Column { base: ranges[index].0, mask: ((1_u128 << width) - 1) as u64, first_bit: row_bits - width, width }
+            Column {
+                base: ranges[index].0,
+                mask: ((1_u128 << width) - 1) as u64,
+                first_bit: row_bits - width,
+                width,
+            }
         });
         // The spare bytes let the last field be read and written like any other.
         let mut bytes = vec![0; rows.len() * row_bits as usize / 8 + size_of::<u64>()];
@@ -66,16 +82,29 @@ impl Block {
             });
         }
         bytes[at..at + 8].copy_from_slice(&pending.to_le_bytes());
-        Self { columns: columns[..T::COLUMNS].into(), row_bits: row_bits as usize, bytes: bytes.into() }
+        Self {
+            columns: columns[..T::COLUMNS].into(),
+            row_bits: row_bits as usize,
+            bytes: bytes.into(),
+        }
     }
 
     #[inline(always)]
     fn word(&self, row: usize, column: usize) -> Option<u64> {
         let column = self.columns.get(column)?;
         let bit = row * self.row_bits + column.first_bit as usize;
-        let window = u64::from_le_bytes(*self.bytes.get(bit / 8..bit / 8 + size_of::<u64>())?.first_chunk()?);
+        let window = u64::from_le_bytes(
+            *self
+                .bytes
+                .get(bit / 8..bit / 8 + size_of::<u64>())?
+                .first_chunk()?,
+        );
         let stored = window >> (bit % 8) & column.mask;
-        Some(select_unpredictable(stored == 0, 0, column.base.wrapping_add(stored)))
+        Some(select_unpredictable(
+            stored == 0,
+            0,
+            column.base.wrapping_add(stored),
+        ))
     }
 
     #[inline(always)]
@@ -96,7 +125,11 @@ pub(crate) struct Packed<I, T> {
 
 impl<I, T> Default for Packed<I, T> {
     fn default() -> Self {
-        Self { blocks: Vec::new(), length: 0, types: PhantomData }
+        Self {
+            blocks: Vec::new(),
+            length: 0,
+            types: PhantomData,
+        }
     }
 }
 
@@ -104,7 +137,11 @@ impl<I: Id, T: Row> Packed<I, T> {
     pub fn from_fn(length: usize, row: impl Fn(I) -> T + Sync) -> Self {
         let block = |ids: Ids<I>| Block::of(&ids.iter().map(&row).collect::<Vec<T>>());
         Self {
-            blocks: Ids::below(length).split(BLOCK_ROWS).into_par_iter().map(block).collect(),
+            blocks: Ids::below(length)
+                .split(BLOCK_ROWS)
+                .into_par_iter()
+                .map(block)
+                .collect(),
             length,
             ..Self::default()
         }
@@ -123,15 +160,31 @@ impl<I: Id, T: Row> Packed<I, T> {
         pairs: impl ParallelIterator<Item = (I, V)>,
         row: fn(Option<V>) -> T,
     ) -> Self {
-        let slots: Vec<AtomicU32> = (0..length).into_par_iter().map(|_| AtomicU32::new(0)).collect();
-        pairs.for_each(|(id, value)| _ = slots[id.index()].fetch_max(value.index() as u32 + 1, Relaxed));
-        Self::from_fn(length, |id| row((slots[id.index()].load(Relaxed) as usize).checked_sub(1).map(V::from_index)))
+        let slots: Vec<AtomicU32> = (0..length)
+            .into_par_iter()
+            .map(|_| AtomicU32::new(0))
+            .collect();
+        pairs.for_each(|(id, value)| {
+            _ = slots[id.index()].fetch_max(value.index() as u32 + 1, Relaxed)
+        });
+        Self::from_fn(length, |id| {
+            row((slots[id.index()].load(Relaxed) as usize)
+                .checked_sub(1)
+                .map(V::from_index))
+        })
     }
 
     pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
-        let blocks = self.ids().split(BLOCK_ROWS).into_par_iter().zip(&mut self.blocks);
+        let blocks = self
+            .ids()
+            .split(BLOCK_ROWS)
+            .into_par_iter()
+            .zip(&mut self.blocks);
         blocks.for_each(|(ids, block)| {
-            let rows: Vec<T> = ids.iter().map(|id| changed(id, block.row(ids.offset(id)))).collect();
+            let rows: Vec<T> = ids
+                .iter()
+                .map(|id| changed(id, block.row(ids.offset(id))))
+                .collect();
             *block = Block::of(&rows);
         });
     }
@@ -171,7 +224,10 @@ pub(crate) struct Packer<I, T> {
 
 impl<I, T> Default for Packer<I, T> {
     fn default() -> Self {
-        Self { table: Packed::default(), pending: Vec::new() }
+        Self {
+            table: Packed::default(),
+            pending: Vec::new(),
+        }
     }
 }
 
@@ -201,20 +257,30 @@ impl<I: Id, T: Row> Packer<I, T> {
 
     pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
         let unpacked = Ids::new(self.len() - self.pending.len()..self.len());
-        unpacked.iter().zip(&mut self.pending).for_each(|(id, row)| *row = changed(id, *row));
+        unpacked
+            .iter()
+            .zip(&mut self.pending)
+            .for_each(|(id, row)| *row = changed(id, *row));
         self.table.update(changed);
     }
 
     /// On this thread.
     pub fn extend(&mut self, rows: &[T]) {
         let full = self.full_blocks(rows);
-        self.table.blocks.extend(full.iter().map(|rows| Block::of(rows)));
+        self.table
+            .blocks
+            .extend(full.iter().map(|rows| Block::of(rows)));
     }
 
     /// On all threads.
     pub fn extend_all(&mut self, pieces: &[Vec<T>]) {
-        let full: Vec<Cow<[T]>> = pieces.iter().flat_map(|rows| self.full_blocks(rows)).collect();
-        self.table.blocks.par_extend(full.par_iter().map(|rows| Block::of(rows)));
+        let full: Vec<Cow<[T]>> = pieces
+            .iter()
+            .flat_map(|rows| self.full_blocks(rows))
+            .collect();
+        self.table
+            .blocks
+            .par_extend(full.par_iter().map(|rows| Block::of(rows)));
     }
 
     fn full_blocks<'a>(&mut self, rows: &'a [T]) -> Vec<Cow<'a, [T]>> {
@@ -227,11 +293,16 @@ impl<I: Id, T: Row> Packer<I, T> {
         let whole = rest.chunks_exact(BLOCK_ROWS);
         let first = std::mem::replace(&mut self.pending, Vec::with_capacity(BLOCK_ROWS));
         self.pending.extend_from_slice(whole.remainder());
-        [Cow::Owned(first)].into_iter().chain(whole.map(Cow::Borrowed)).collect()
+        [Cow::Owned(first)]
+            .into_iter()
+            .chain(whole.map(Cow::Borrowed))
+            .collect()
     }
 
     pub fn finish(mut self) -> Packed<I, T> {
-        self.table.blocks.extend((!self.pending.is_empty()).then(|| Block::of(&self.pending)));
+        self.table
+            .blocks
+            .extend((!self.pending.is_empty()).then(|| Block::of(&self.pending)));
         self.table
     }
 }
@@ -254,7 +325,11 @@ mod tests {
     fn piece() -> impl Strategy<Value = Vec<Sample>> {
         (0_u32..=64, 0_u32..64, any::<u64>()).prop_flat_map(|(first, second, base)| {
             let sample = move |(wide, flag, signed): (u64, bool, i64)| Sample {
-                wide: if flag { 0 } else { base ^ wide.checked_shr(first).unwrap_or(0) },
+                wide: if flag {
+                    0
+                } else {
+                    base ^ wide.checked_shr(first).unwrap_or(0)
+                },
                 flag,
                 signed: signed >> second,
             };
@@ -284,13 +359,19 @@ mod tests {
 
     #[test]
     fn close_values_and_absent_ones_take_few_bits() {
-        let rows: Vec<u64> = (0..512).map(|index| if index % 2 == 0 { 0 } else { (1 << 60) + index }).collect();
+        let rows: Vec<u64> = (0..512)
+            .map(|index| if index % 2 == 0 { 0 } else { (1 << 60) + index })
+            .collect();
         assert_eq!(Block::of(&rows).row_bits, 9);
     }
 
     #[test]
     fn the_largest_of_scattered_values_stays() {
         let pairs = [(2_u32, 5_u32), (0, 0), (2, 9), (2, 7)].into_par_iter();
-        assert!(Packed::scattered(3, pairs, |value| value.unwrap_or(99)).iter().eq([0, 99, 9]));
+        assert!(
+            Packed::scattered(3, pairs, |value| value.unwrap_or(99))
+                .iter()
+                .eq([0, 99, 9])
+        );
     }
 }

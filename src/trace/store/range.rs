@@ -18,13 +18,21 @@ pub(crate) struct Ids<I> {
 
 impl<I> Default for Ids<I> {
     fn default() -> Self {
-        Self { start: 0, end: 0, kind: PhantomData }
+        Self {
+            start: 0,
+            end: 0,
+            kind: PhantomData,
+        }
     }
 }
 
 impl<I: Id> Ids<I> {
     pub fn new(Range { start, end }: Range<usize>) -> Self {
-        Self { start, end, kind: PhantomData }
+        Self {
+            start,
+            end,
+            kind: PhantomData,
+        }
     }
 
     pub fn below(length: usize) -> Self {
@@ -45,11 +53,17 @@ impl<I: Id> Ids<I> {
     }
 
     pub fn par_iter(self) -> impl IndexedParallelIterator<Item = I> + Clone {
-        (self.start..self.end).into_par_iter().with_min_len(PIECE_LENGTH).map(I::from_index)
+        (self.start..self.end)
+            .into_par_iter()
+            .with_min_len(PIECE_LENGTH)
+            .map(I::from_index)
     }
 
     pub fn split(self, length: usize) -> Vec<Self> {
-        (self.start..self.end).step_by(length).map(|start| Self::new(start..self.end.min(start + length))).collect()
+        (self.start..self.end)
+            .step_by(length)
+            .map(|start| Self::new(start..self.end.min(start + length)))
+            .collect()
     }
 
     pub fn pieces(self) -> Vec<Self> {
@@ -58,9 +72,16 @@ impl<I: Id> Ids<I> {
 
     /// Each piece, with the latest `end` of any id before it.
     pub fn pieces_with_reach(self, end: impl Fn(I) -> Option<i64> + Sync) -> Vec<(Self, i64)> {
-        let own = |piece: Self| (piece, piece.iter().filter_map(&end).max().unwrap_or(i64::MIN));
+        let own = |piece: Self| {
+            (
+                piece,
+                piece.iter().filter_map(&end).max().unwrap_or(i64::MIN),
+            )
+        };
         let mut pieces: Vec<(Self, i64)> = self.pieces().into_par_iter().map(own).collect();
-        pieces.iter_mut().fold(i64::MIN, |before, (_, reach)| std::mem::replace(reach, before).max(before));
+        pieces.iter_mut().fold(i64::MIN, |before, (_, reach)| {
+            std::mem::replace(reach, before).max(before)
+        });
         pieces
     }
 
@@ -69,18 +90,26 @@ impl<I: Id> Ids<I> {
         let (mut low, mut high) = (self.start, self.end);
         while low < high {
             let middle = low.midpoint(high);
-            (low, high) = if is_before(I::from_index(middle)) { (middle + 1, high) } else { (low, middle) };
+            (low, high) = if is_before(I::from_index(middle)) {
+                (middle + 1, high)
+            } else {
+                (low, middle)
+            };
         }
         (Self::new(self.start..low), Self::new(low..self.end))
     }
 
     pub fn any(self, is_wanted: impl Fn(I) -> bool + Sync) -> bool {
-        self.pieces().into_par_iter().any(|piece| piece.iter().any(&is_wanted))
+        self.pieces()
+            .into_par_iter()
+            .any(|piece| piece.iter().any(&is_wanted))
     }
 
     /// `filter_map`, in order.
     pub fn select<T: Send>(self, pick: impl Fn(I) -> Option<T> + Sync) -> Vec<T> {
-        concatenated(&self.pieces(), |piece| piece.iter().filter_map(&pick).collect())
+        concatenated(&self.pieces(), |piece| {
+            piece.iter().filter_map(&pick).collect()
+        })
     }
 
     pub fn fold<A: Merge + Default + Send>(self, add: impl Fn(&mut A, I) + Sync) -> A {
@@ -104,10 +133,17 @@ mod tests {
     #[test]
     fn sweeps_agree_with_plain_loops() {
         let ids: Ids<u32> = Ids::new(3..103);
-        assert_eq!(ids.select(|id| (id % 25 == 0).then_some(id)), [25, 50, 75, 100]);
+        assert_eq!(
+            ids.select(|id| (id % 25 == 0).then_some(id)),
+            [25, 50, 75, 100]
+        );
         assert_eq!(ids.sum(|id| Some(u64::from(id))), (3 + 102) * 50);
-        assert_eq!(ids.partition(|id| id < 40), (Ids::new(3..40), Ids::new(40..103)));
-        let reach = Ids::<u32>::below(12).pieces_with_reach(|id| Some(if id == 1 { 50 } else { id.into() }));
+        assert_eq!(
+            ids.partition(|id| id < 40),
+            (Ids::new(3..40), Ids::new(40..103))
+        );
+        let reach = Ids::<u32>::below(12)
+            .pieces_with_reach(|id| Some(if id == 1 { 50 } else { id.into() }));
         assert!(reach.iter().map(|&(_, reach)| reach).eq([i64::MIN, 50, 50]));
     }
 }

@@ -78,7 +78,16 @@ pub(crate) use row;
 row!(bool, |value| value.into(), |word| word != 0);
 row!(u32, |value| value.into(), |word| word as u32);
 row!(u64, |value| value, |word| word);
-row!(Option<NonZeroU64>, |value| value.map_or(0, NonZeroU64::get), |word| NonZeroU64::new(word));
+row!(
+    Option<NonZeroU64>,
+    |value| value.map_or(0, NonZeroU64::get),
+    |word| NonZeroU64::new(word)
+);
 // With the sign flipped, numbers on either side of zero lie close together.
-row!(i64, |value| value as u64 ^ 1 << 63, |word| (word ^ 1 << 63) as i64);
-row!(i32, |value| (value as u32 ^ 1 << 31).into(), |word| (word as u32 ^ 1 << 31) as i32);
+row!(i64, |value| value as u64 ^ 1 << 63, |word| (word ^ 1 << 63)
+    as i64);
+row!(
+    i32,
+    |value| (value as u32 ^ 1 << 31).into(),
+    |word| (word as u32 ^ 1 << 31) as i32
+);

@@ -34,7 +34,10 @@ pub(super) struct Mark<'a> {
 }
 
 fn typical_gb_s(rows: &[(usize, &OpRow)], total_us: f64) -> f64 {
-    let mut rates: Vec<(f64, f64)> = rows.iter().map(|(_, row)| (row.gb_s.unwrap_or(0.0), row.time_us)).collect();
+    let mut rates: Vec<(f64, f64)> = rows
+        .iter()
+        .map(|(_, row)| (row.gb_s.unwrap_or(0.0), row.time_us))
+        .collect();
     rates.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut slower = 0.0;
     let middle = rates.iter().find(|(_, time)| {
@@ -54,7 +57,12 @@ pub(super) fn marks<'a>(all: &[Series<'a>]) -> Vec<Mark<'a>> {
     let mut marks = Vec::new();
     let mut columns = IndexSet::new();
     for (series, one) in all.iter().enumerate() {
-        let rows: Vec<_> = one.rows.iter().enumerate().filter(|(_, row)| row.gb_s > Some(0.0)).collect();
+        let rows: Vec<_> = one
+            .rows
+            .iter()
+            .enumerate()
+            .filter(|(_, row)| row.gb_s > Some(0.0))
+            .collect();
         let total: f64 = rows.iter().map(|(_, row)| row.time_us).sum();
         let slowest = typical_gb_s(&rows, total) / CRAWLING;
         let steps = one.steps();
@@ -64,12 +72,25 @@ pub(super) fn marks<'a>(all: &[Series<'a>]) -> Vec<Mark<'a>> {
                 (Some(intensity), Some(rate)) if rate > 0.0 => (Side::Roofline, (intensity, rate)),
                 _ => {
                     let (column, _) = columns.insert_full((row.title(), &row.shapes));
-                    (Side::Bandwidth, (place_across(column), row.gb_s.unwrap_or(0.0)))
+                    (
+                        Side::Bandwidth,
+                        (place_across(column), row.gb_s.unwrap_or(0.0)),
+                    )
                 }
             };
-            let keeps_pace = row.gb_s >= Some(slowest) || row.time_us > total / 10.0 || row.roof_fraction > Some(0.05);
+            let keeps_pace = row.gb_s >= Some(slowest)
+                || row.time_us > total / 10.0
+                || row.roof_fraction > Some(0.05);
             let sets_axes = before < FITTED_SHARE * total && keeps_pace;
-            marks.push(Mark { series, index, row, time: row.time_us / steps, side, value, sets_axes });
+            marks.push(Mark {
+                series,
+                index,
+                row,
+                time: row.time_us / steps,
+                side,
+                value,
+                sets_axes,
+            });
             before += row.time_us;
         }
     }
@@ -81,5 +102,8 @@ pub(super) fn marks<'a>(all: &[Series<'a>]) -> Vec<Mark<'a>> {
 pub(super) fn fitted(marks: &[Mark], side: Side) -> Vec<Point> {
     let on_side = || marks.iter().filter(|mark| mark.side == side);
     let any_sets_axes = on_side().any(|mark| mark.sets_axes);
-    on_side().filter(|mark| mark.sets_axes || !any_sets_axes).map(|mark| mark.value).collect()
+    on_side()
+        .filter(|mark| mark.sets_axes || !any_sets_axes)
+        .map(|mark| mark.value)
+        .collect()
 }
