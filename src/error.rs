@@ -1,6 +1,8 @@
 //! The one error type that leaves the library.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;

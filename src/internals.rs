@@ -1,11 +1,17 @@
 //! Single stages, for the benchmarks and the fuzzer. Nothing here is supported.
 
+use crate::api::Options;
 use crate::error::Result;
 use crate::link::Links;
-use crate::open::Options;
-use crate::output::annotate::{self, Compression};
-use crate::output::chart::{self, Series, Style};
-use crate::read::{self, Source};
+use crate::output::annotate::{
+    Compression, {self},
+};
+use crate::output::chart::{
+    Series, Style, {self},
+};
+use crate::read::{
+    Source, {self},
+};
 use crate::run::Ledger;
 use crate::trace::Trace;
 use crate::{Analysis, GroupBy};
@@ -37,9 +43,9 @@ pub fn cost(Linked(trace, links): &mut Linked, options: &Options) -> usize {
         .len()
 }
 
-pub fn analyse(bytes: &[u8], batch_bytes: usize, options: &Options) -> Result<Analysis> {
+pub fn analyse(bytes: &[u8], chunk_bytes: usize, options: &Options) -> Result<Analysis> {
     let mut options = options.clone();
-    options.read.batch_bytes = batch_bytes;
+    options.read.chunk_bytes = chunk_bytes;
     Analysis::read(Source::from_bytes("memory", bytes), &options)
 }
 

@@ -24,8 +24,9 @@
     )
 )]
 
+mod advice;
 mod analysis;
-mod answer;
+mod api;
 #[cfg(feature = "cli")]
 mod batch;
 #[cfg(feature = "cli")]
@@ -44,7 +45,6 @@ mod link;
 mod model;
 mod named;
 mod names;
-mod open;
 mod output;
 mod parallel;
 mod read;
@@ -60,10 +60,14 @@ pub use analysis::{
     RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline, Totals, Verdict,
     WorkShare,
 };
-pub use answer::{Answer, Column, Question, Values};
+pub use api::answer::{Answer, Column, Question, Values};
+pub use api::{Analysis, Options};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::{run as run_cli, run_with as run_cli_with};
+pub use cli::run as run_cli;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::run_with as run_cli_with;
 pub use cost::Convention;
 pub use device::Device;
 pub use diagnostic::{Diagnostic, Severity};
@@ -71,9 +75,10 @@ pub use error::{Error, ErrorKind};
 pub use model::Deployment;
 #[doc(hidden)]
 pub use model::used_fields as used_model_fields;
-pub use open::{Analysis, Options};
 #[cfg(feature = "charts")]
-pub use output::chart::{Chart, ChartKind};
+pub use output::chart::Chart;
+#[cfg(feature = "charts")]
+pub use output::chart::ChartKind;
 
 /// Property tests meet the same cases on every run.
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Ways to refuse an input before it costs much time or memory. `docs/inputs.md` states every limit.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 /// A job's summary takes up to about 8 kB and 300 values for each rank, so these leave room for over 25,000 ranks.
 pub(crate) const MAX_SUMMARY_BYTES: u64 = 256_000_000;

@@ -32,7 +32,8 @@ pub(crate) use vocabulary;
 
 #[cfg(test)]
 mod tests {
-    use crate::analysis::{AboveRoof, Bound, FindingKind, Limit, metrics::Change};
+    use crate::analysis::diff::metrics::Change;
+    use crate::analysis::{AboveRoof, Bound, FindingKind, Limit};
     use crate::cost::Family;
     use crate::device::Unit;
     use crate::diagnostic::Code;

@@ -5,7 +5,9 @@ use crate::read::decompress;
 use crate::units::grouped;
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{
+    BufRead, BufReader, Read, Seek, {self},
+};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::rc::Rc;

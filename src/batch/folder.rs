@@ -64,7 +64,7 @@ pub(super) fn digest(parts: &[&str]) -> String {
 /// Where a trace's report and annotated copy go, relative to the folder.
 pub(super) fn extras_of(path: &str) -> String {
     // The digest keeps equal base names apart, and nothing in a name can leave the folder.
-    let name = crate::open::short_name(path);
+    let name = crate::api::short_name(path);
     let stem: String = name
         .chars()
         .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))

@@ -1,6 +1,6 @@
 //! Which traces are ranks of one job: one folder, one world size, recorded together.
 
-use crate::analysis::archive::TraceRow;
+use crate::analysis::summary::archive::TraceRow;
 use crate::run::job::JobTraits;
 use crate::trace::Span;
 use std::collections::BTreeMap;

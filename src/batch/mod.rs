@@ -18,8 +18,8 @@ mod tables;
 pub(crate) use merge::merge;
 pub(crate) use shard::Shard;
 
+use crate::api::Options;
 use crate::error::{Error, Result};
-use crate::open::Options;
 use discover::Found;
 use folder::{Folder, Manifest};
 use given::Given;

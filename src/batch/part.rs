@@ -2,11 +2,11 @@
 
 use super::Batch;
 use super::folder::{Folder, PartName, extras_of};
-use crate::analysis::archive::{Status, TraceRow};
 use crate::analysis::rows_by_shape;
+use crate::analysis::summary::archive::{Status, TraceRow};
+use crate::api::Analysis;
 use crate::disk::{OwnFiles, Product, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
-use crate::open::Analysis;
 use crate::output::report;
 use crate::read::Source;
 use serde::{Deserialize, Serialize, Serializer};

@@ -4,13 +4,15 @@ use super::archive::{is_archive_name, visit_members};
 use super::folder::{Folder, PartName, digest, extras_of};
 use super::part::{Part, PartHead};
 use super::{Advance, Batch};
-use crate::analysis::archive::Status;
+use crate::analysis::summary::archive::Status;
 use crate::disk::{OwnFiles, Product, checksum};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::lock;
 use crate::read::Source;
 use rustc_hash::FxHashMap;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{SyncSender, sync_channel};

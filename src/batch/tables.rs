@@ -3,8 +3,8 @@
 use super::folder::{Folder, Manifest, PartName};
 use super::jobs::Jobs;
 use super::part::{Part, PartHead};
-use crate::analysis::archive::{TraceKey, TraceRow};
-use crate::analysis::comms::CommRow;
+use crate::analysis::job::comms::CommRow;
+use crate::analysis::summary::archive::{TraceKey, TraceRow};
 use crate::analysis::{OpRow, StepRow};
 use crate::error::{Error, Result};
 use crate::output::csv::CsvTable;

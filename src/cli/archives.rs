@@ -3,11 +3,15 @@
 use super::Status;
 use super::args::BatchArgs;
 use super::console::Console;
-use crate::batch::{self, Advance, Batch, Outcome, Shard};
+use crate::batch::{
+    Advance, Batch, Outcome, Shard, {self},
+};
 use crate::error::{Error, Result};
 use crate::limits::read_at_most;
 use crate::read::Source;
-use crate::units::{self, counted, grouped};
+use crate::units::{
+    counted, grouped, {self},
+};
 use std::path::{Path, PathBuf};
 
 const FAILURES_SHOWN: usize = 10;

@@ -2,7 +2,7 @@
 
 use super::values;
 use crate::analysis::diff::Rule;
-use crate::analysis::whatif::Scale;
+use crate::analysis::predict::whatif::Scale;
 use crate::analysis::{GroupBy, Query, SortKey, StackWeight};
 use crate::batch::Shard;
 use crate::cost::Convention;

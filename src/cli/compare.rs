@@ -5,10 +5,12 @@ use super::args::DiffArgs;
 use super::console::Console;
 use super::files::files_read;
 use crate::analysis::diff::{Diff, RunFigures, Side};
+use crate::api::{Analysis, Options};
 use crate::disk::{OutputFile, ending};
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{self, MAX_SUMMARY_BYTES, MAX_SUMMARY_VALUES};
-use crate::open::{Analysis, Options};
+use crate::limits::{
+    MAX_SUMMARY_BYTES, MAX_SUMMARY_VALUES, {self},
+};
 use crate::output::csv::csv;
 use crate::output::{report, views};
 use crate::read::Source;

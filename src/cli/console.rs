@@ -2,11 +2,11 @@
 
 use super::args::{Common, Format, ModelArgs};
 use super::ignored::TypedFlags;
+use crate::api::{Analysis, Options};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::disk::{OutputFile, trace_files};
 use crate::error::{Error, Result};
 use crate::model::Deployment;
-use crate::open::{Analysis, Options};
 use crate::output::document::Document;
 use crate::output::text::printable;
 use crate::parallel::Pool;

@@ -2,14 +2,15 @@
 
 use super::args::{AnnotateArgs, PlotArgs, ReportArgs};
 use super::console::Console;
+use crate::api::{Analysis, Options, Scope};
 use crate::disk::{OutputFile, OwnFiles, Product, trace_files};
 use crate::error::{Error, Result};
-use crate::open::{Analysis, Options, Scope};
-use crate::output::annotate::{self, Compression, Extent};
+use crate::output::annotate::{
+    Compression, Extent, {self},
+};
 use crate::output::chart::{ChartKind, Picture, Plotted, Style};
 use crate::output::csv::csv;
-use crate::output::report;
-use crate::output::views;
+use crate::output::{report, views};
 use std::path::PathBuf;
 
 /// Every file that a command reads, none of which it may write.

@@ -3,10 +3,10 @@
 use super::args::Format;
 use super::console::Console;
 use super::files::files_read;
-use crate::analysis::kernels::KernelRow;
+use crate::analysis::ops::kernels::KernelRow;
+use crate::api::{Analysis, Scope};
 use crate::disk::{OutputFile, ending};
 use crate::error::{Error, Result};
-use crate::open::{Analysis, Scope};
 use crate::output::csv::CsvTable;
 use crate::output::json::Rows;
 use crate::output::parquet::ParquetTable;

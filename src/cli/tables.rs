@@ -3,12 +3,14 @@
 use super::args::{MemoryArgs, OpsArgs};
 use super::console::Console;
 use super::values;
-use crate::analysis::whatif::Scale;
-use crate::analysis::{self, Query, StackWeight};
+use crate::analysis::predict::whatif::Scale;
+use crate::analysis::{
+    Query, StackWeight, {self},
+};
+use crate::api::Scope;
 use crate::device::{Device, built_in};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
-use crate::open::Scope;
 use crate::output::csv::csv;
 use crate::output::json::Rows;
 use crate::output::views;
@@ -64,14 +66,14 @@ pub(super) fn ops(console: &Console, args: &OpsArgs) -> Result<()> {
 
 pub(super) fn explain(console: &Console, trace: &Path, op: &str, top: Option<usize>) -> Result<()> {
     let analysis = console.analyse(trace)?;
-    let mut rows = analysis::explain::rows_matching(&analysis.view, op)?;
+    let mut rows = analysis::ops::explain::rows_matching(&analysis.view, op)?;
     let matching = rows.len();
     rows.truncate(top.unwrap_or(if console.is_for_people() {
         3
     } else {
         usize::MAX
     }));
-    let rows = analysis::explain::explain(&analysis.view, rows);
+    let rows = analysis::ops::explain::explain(&analysis.view, rows);
     show_rows(
         console,
         analysis.diagnostics(Scope::ShownRank),
@@ -104,8 +106,10 @@ pub(super) fn phases(console: &Console, trace: &Path) -> Result<()> {
 
 pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
     let analysis = console.analyse_all(inputs)?;
-    let path =
-        analysis::path::critical_path(analysis.graph(), analysis.diagnostics(Scope::AllRanks));
+    let path = analysis::predict::path::critical_path(
+        analysis.graph(),
+        analysis.diagnostics(Scope::AllRanks),
+    );
     console.show(&path, || csv(&path.rows), || views::path::document(&path))?;
     console.warn(&path.diagnostics);
     Ok(())
@@ -114,7 +118,7 @@ pub(super) fn path(console: &Console, inputs: &[PathBuf]) -> Result<()> {
 pub(super) fn whatif(console: &Console, inputs: &[PathBuf], scales: &[Scale]) -> Result<()> {
     let analysis = console.analyse_all(inputs)?;
     let name = inputs[0].display().to_string();
-    let prediction = analysis::whatif::whatif(
+    let prediction = analysis::predict::whatif::whatif(
         analysis.graph(),
         scales,
         &name,

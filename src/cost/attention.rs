@@ -1,8 +1,9 @@
 //! Fused attention. The math back end and the encoder fast paths count as the products they run.
 
+use super::Family::Attention;
 use super::shapes::{consistent, times};
 use super::visibility::{Visibility, packed_pairs};
-use super::{Assumption, Cost, Count, Family::Attention, Inputs, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[

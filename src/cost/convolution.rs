@@ -1,11 +1,10 @@
 //! Convolutions. Every weight meets every position of the output, or of the input when
 //! transposed. The weight's shape already divides by `groups`.
 
+use super::Family::Convolution;
 use super::rule::{Formula, weight_and_bias};
 use super::shapes::{consistent, slid, times};
-use super::{
-    Assumption, Cost, Count, Family::Convolution, Inputs, Needs, Nesting, Rule, Unmodeled,
-};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::Tag;
 use crate::trace::Tensor;
 

@@ -1,7 +1,8 @@
 //! Connectionist temporal classification: a recurrence over each sequence's frames and its target's states.
 
+use super::Family::Reduction;
 use super::shapes::consistent;
-use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "_ctc_loss", forward).nested(Nesting::Everything),

@@ -1,8 +1,9 @@
 //! Elementwise operators, activations, their gradients and dropout.
 
+use super::Family::Elementwise;
 use super::rule::{Work, weight_and_bias};
 use super::shapes::broadcast;
-use super::{Cost, Count, Family::Elementwise, Inputs, Rule, Unmodeled};
+use super::{Cost, Count, Inputs, Rule, Unmodeled};
 use crate::trace::{Arg, Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[

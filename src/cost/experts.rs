@@ -1,7 +1,8 @@
 //! Fused mixtures of experts. Routing is never recorded, so it is taken to be even.
 
+use super::Family::Matmul;
 use super::shapes::consistent;
-use super::{Assumption, Cost, Count, Family::Matmul, Inputs, Needs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::Tag;
 use crate::trace::{Dtype, Tensor};
 

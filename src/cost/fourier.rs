@@ -1,6 +1,7 @@
 //! Fast Fourier transforms, by the customary count for radix 2, whatever algorithm ran.
 
-use super::{Cost, Count, Family::Other, Inputs, Nesting, Rule, Unmodeled};
+use super::Family::Other;
+use super::{Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 /// Each stands for the copies and the smaller transforms inside it.

@@ -1,9 +1,8 @@
 //! Gathers and scatters. They touch the rows that the indices name, never the whole table.
 
+use super::Family::DataMovement;
 use super::rule::{Formula, Work, weight_and_bias};
-use super::{
-    Assumption, Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled,
-};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::Tag;
 use crate::trace::{Arg, Tensor};
 

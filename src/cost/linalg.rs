@@ -1,8 +1,9 @@
 //! Factorisations and solvers, by the leading terms of their textbook counts. Their FLOPs are not those of a product.
 
+use super::Family::Other;
 use super::rule::Formula;
 use super::shapes::{broadcast, consistent};
-use super::{Assumption, Cost, Count, Family::Other, Inputs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 const PIVOT_BYTES: u64 = 4;

@@ -1,8 +1,9 @@
 //! Matrix products. A multiply-add is two FLOPs, and the addend's own additions are not counted.
 
+use super::Family::Matmul;
 use super::rule::{Work, weight_and_bias};
 use super::shapes::{LIST_SHAPES, broadcast, consistent, times};
-use super::{Assumption, Cost, Count, Family::Matmul, Inputs, Needs, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Needs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[

@@ -1,10 +1,9 @@
 //! Copies, fills and concatenation, which do no arithmetic; and views, which move nothing.
 
+use super::Family::DataMovement;
 use super::rule::Work;
 use super::shapes::{broadcast, slid};
-use super::{
-    Assumption, Cost, Count, Family::DataMovement, Inputs, Needs, Nesting, Rule, Unmodeled,
-};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[

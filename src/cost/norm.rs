@@ -1,7 +1,8 @@
 //! Layer, RMS, group, instance and batch norm.
 
+use super::Family::Norm;
 use super::rule::{Formula, weight_and_bias};
-use super::{Assumption, Cost, Count, Family::Norm, Inputs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 pub(super) const BATCH_NORMS: &str = "batch_norm _batch_norm_impl_index native_batch_norm cudnn_batch_norm \

@@ -1,8 +1,9 @@
 //! Operators over lists of tensors: `_foreach_*` and the fused optimizers.
 
+use super::Family::Optimizer;
 use super::rule::Formula;
 use super::shapes::LIST_SHAPES;
-use super::{Assumption, Cost, Count, Family::Optimizer, Inputs, Needs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::{Kind, Tag};
 
 const fn rule(names: &'static str, formula: Formula) -> Rule {

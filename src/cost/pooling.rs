@@ -1,7 +1,8 @@
 //! Pooling and upsampling.
 
+use super::Family::Reduction;
 use super::shapes::{INDEX_BYTES, consistent, slid};
-use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Needs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::spatial_axes;
 use crate::trace::Tensor;
 

@@ -1,8 +1,9 @@
 //! Reductions, scans, sorts, softmax and losses.
 
+use super::Family::Reduction;
 use super::elementwise::{Gives, map};
 use super::shapes::INDEX_BYTES;
-use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[

@@ -1,7 +1,8 @@
 //! Distances, searches in sorted tables, histograms and sampling.
 
+use super::Family::Reduction;
 use super::shapes::{INDEX_BYTES, broadcast, consistent};
-use super::{Assumption, Cost, Count, Family::Reduction, Inputs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[

@@ -4,7 +4,9 @@ use super::destination::{Destination, folder_of, refuse_input, refuse_read_only}
 use crate::error::{Error, Result};
 use crate::parallel::lock;
 use std::fs::{File, Metadata};
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use tempfile::NamedTempFile;

@@ -1,6 +1,8 @@
 //! Tells contents apart, against accident rather than malice.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) fn checksum(mut bytes: impl Read) -> io::Result<String> {

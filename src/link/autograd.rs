@@ -5,18 +5,18 @@ use crate::parallel::{Merge, merged};
 use crate::trace::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Phase {
+pub(crate) enum AutogradPass {
     /// Anything outside the backward pass, the optimizer too.
     Forward,
     Backward,
     /// Forward work that activation checkpointing runs again during the backward pass.
     Recompute,
 }
-row!(Phase[Forward, Backward, Recompute]);
+row!(AutogradPass[Forward, Backward, Recompute]);
 
 #[derive(Clone, Copy)]
 struct Role {
-    phase: Phase,
+    phase: AutogradPass,
     forward: Option<OpId>,
     /// Inside a node whose own work runs with gradients on, for a gradient of the gradient.
     creates_graph: bool,
@@ -28,7 +28,7 @@ row!(Role {
 });
 
 const OUTSIDE: Role = Role {
-    phase: Phase::Forward,
+    phase: AutogradPass::Forward,
     forward: None,
     creates_graph: false,
 };
@@ -81,13 +81,13 @@ impl Autograd {
                         .get(&(op.name, op.signature))
                         .is_some_and(|&first| first < id)
                 };
-                let is_recomputed = outer.phase != Phase::Forward
+                let is_recomputed = outer.phase != AutogradPass::Forward
                     && !outer.creates_graph
                     && op.sequence.is_some()
                     && ran_before();
                 return Role {
                     phase: if is_recomputed {
-                        Phase::Recompute
+                        AutogradPass::Recompute
                     } else {
                         outer.phase
                     },
@@ -98,18 +98,18 @@ impl Autograd {
             if parent.is_some_and(|parent| parent.kind == op.kind && parent.sequence == op.sequence)
             {
                 return Role {
-                    phase: Phase::Backward,
+                    phase: AutogradPass::Backward,
                     creates_graph: creates_graph(trace, tree, id),
                     ..outer
                 };
             }
             // Of the operators that share a sequence number, the last to start made the node.
             let maker = |in_backward| numbered.last_before(number(trace, id, in_backward)?, id);
-            let recomputed = (outer.phase != Phase::Forward)
+            let recomputed = (outer.phase != AutogradPass::Forward)
                 .then(|| maker(true))
                 .flatten();
             Role {
-                phase: Phase::Backward,
+                phase: AutogradPass::Backward,
                 forward: recomputed.or_else(|| maker(false)),
                 creates_graph: creates_graph(trace, tree, id),
             }
@@ -139,7 +139,7 @@ impl Autograd {
         }
     }
 
-    pub fn phase(&self, op: OpId) -> Phase {
+    pub fn phase(&self, op: OpId) -> AutogradPass {
         self.role(op).phase
     }
 
@@ -158,7 +158,7 @@ impl Autograd {
     }
 
     pub fn recomputes(&self) -> bool {
-        self.roles.any(|role| role.phase == Phase::Recompute)
+        self.roles.any(|role| role.phase == AutogradPass::Recompute)
     }
 }
 

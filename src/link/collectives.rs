@@ -3,7 +3,7 @@
 use super::Links;
 use super::description::{Described, Description, Splits};
 use super::start_up::{Pace, mark_slow_first_calls};
-use crate::names::{CollectiveKind as Kind, Tag};
+use crate::names::{CollectiveKind, Tag};
 use crate::parallel::Memo;
 use crate::trace::{Arg, Lookup, OpId, Span, Subject, ThreadId, Trace, WorkId, element_count};
 use rayon::prelude::*;
@@ -84,7 +84,8 @@ fn on_gpu(
     let gpu = &trace.events.gpu;
     let describes = trace.by_name(|name| {
         Tag::CommunicationOp.fits(name)
-            || Tag::EngineOp.fits(name) && Kind::from_name(name).is_some_and(Kind::is_synchronising)
+            || Tag::EngineOp.fits(name)
+                && CollectiveKind::from_name(name).is_some_and(CollectiveKind::is_synchronising)
     });
     let ops = |kernel: WorkId| {
         let link = links.gpu.get(kernel);
@@ -208,8 +209,9 @@ fn on_host(trace: &Trace, links: &Links) -> Vec<Evidence> {
     if ranges.is_empty() {
         return Vec::new();
     }
-    let is_call =
-        trace.by_name(|name| Tag::ProcessGroupCall.fits(name) && Kind::from_name(name).is_some());
+    let is_call = trace.by_name(|name| {
+        Tag::ProcessGroupCall.fits(name) && CollectiveKind::from_name(name).is_some()
+    });
     let is_nccl = |op: OpId| {
         links
             .tree
@@ -236,7 +238,9 @@ fn on_host(trace: &Trace, links: &Links) -> Vec<Evidence> {
         let launched = call.map_or(span.start, |call| trace.op(call).span.start);
         // A send's range stays open until it is waited for, however much its thread does in between.
         let posted = call
-            .filter(|_| Kind::from_name(trace.op_name(range)) == Some(Kind::Send))
+            .filter(|_| {
+                CollectiveKind::from_name(trace.op_name(range)) == Some(CollectiveKind::Send)
+            })
             .filter(|&call| {
                 let (_, later) = trace
                     .events
@@ -264,20 +268,26 @@ fn on_host(trace: &Trace, links: &Links) -> Vec<Evidence> {
 
 fn runs_as(trace: &Trace, call: OpId, range: OpId) -> bool {
     let kinds = (
-        Kind::from_name(trace.op_name(call)),
-        Kind::from_name(trace.op_name(range)),
+        CollectiveKind::from_name(trace.op_name(call)),
+        CollectiveKind::from_name(trace.op_name(range)),
     );
     let args = &trace.op_signature(call).args;
     let holds = |dims: &[u64]| {
         args.iter().take(2).any(|arg| match arg {
             Arg::Tensor(tensor) => element_count(&tensor.dims) == element_count(dims),
             Arg::TensorList(list) => list.is_empty() || list.iter().any(|member| member == dims),
-            _ => kinds.0 == Some(Kind::ReduceScatter),
+            _ => kinds.0 == Some(CollectiveKind::ReduceScatter),
         })
     };
     let same_size = trace
         .op_signature(range)
         .tensor(0)
         .is_none_or(|tensor| args.is_empty() || holds(&tensor.dims));
-    same_size && (kinds.0 == kinds.1 || kinds == (Some(Kind::ReduceScatter), Some(Kind::AllReduce)))
+    same_size
+        && (kinds.0 == kinds.1
+            || kinds
+                == (
+                    Some(CollectiveKind::ReduceScatter),
+                    Some(CollectiveKind::AllReduce),
+                ))
 }

@@ -1,6 +1,6 @@
 //! What a collective moved, and among whom, from the up to five events that describe it.
 
-use crate::names::{CollectiveKind as Kind, Tag};
+use crate::names::{CollectiveKind, Tag};
 use crate::trace::{
     Arg, CommArgs, Dtype, GpuEvent, OpId, RankList, Signature, Trace, element_count,
 };
@@ -14,7 +14,7 @@ const INPUT_SPLITS_SLOT: usize = 4;
 /// What repeats from step to step, and so is stored once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Description {
-    pub kind: Kind,
+    pub kind: CollectiveKind,
     pub dtype: Option<Dtype>,
     pub in_elements: Option<u64>,
     pub out_elements: Option<u64>,
@@ -34,11 +34,11 @@ impl Description {
     pub fn bytes(&self) -> Option<u64> {
         let times_group = |elements: Option<u64>| elements?.checked_mul(self.group_size?);
         let elements = match (self.kind, self.in_elements, self.out_elements) {
-            (Kind::Barrier, ..) => return Some(0),
-            (Kind::AllGather, input, None) => times_group(input),
-            (Kind::ReduceScatter, None, output) => times_group(output),
+            (CollectiveKind::Barrier, ..) => return Some(0),
+            (CollectiveKind::AllGather, input, None) => times_group(input),
+            (CollectiveKind::ReduceScatter, None, output) => times_group(output),
             // Only the root holds the whole buffer; the other ranks record their own part.
-            (Kind::Gather | Kind::Scatter, input, output) => times_group(
+            (CollectiveKind::Gather | CollectiveKind::Scatter, input, output) => times_group(
                 [input, output]
                     .into_iter()
                     .flatten()
@@ -90,12 +90,12 @@ impl Described {
                 .sequence
                 .or_else(|| Some(comm.sequence?.as_number()? as u64));
         }
-        if call.what.kind == Kind::Unknown {
+        if call.what.kind == CollectiveKind::Unknown {
             let by_op = ops
                 .iter()
-                .find_map(|&op| Kind::from_name(trace.op_name(op)));
+                .find_map(|&op| CollectiveKind::from_name(trace.op_name(op)));
             call.what.kind = by_op
-                .or_else(|| Kind::from_bypass_kernel(trace.name(kernel?.name)))
+                .or_else(|| CollectiveKind::from_bypass_kernel(trace.name(kernel?.name)))
                 .unwrap_or_default();
         }
         for &op in ops {
@@ -122,10 +122,11 @@ impl Described {
         let kind = |args: &CommArgs| {
             args.name
                 .as_deref()
-                .and_then(Kind::from_name)
+                .and_then(CollectiveKind::from_name)
                 .unwrap_or_default()
         };
-        let bytes = |is_wanted: &dyn Fn(Kind) -> bool, elements: fn(&CommArgs) -> Option<u64>| {
+        let bytes = |is_wanted: &dyn Fn(CollectiveKind) -> bool,
+                     elements: fn(&CommArgs) -> Option<u64>| {
             let mut wanted = batch.iter().filter(|args| is_wanted(kind(args)));
             wanted.try_fold(0_u64, |sum, args| {
                 sum.checked_add(elements(args)?.checked_mul(args.dtype?.size()?)?)
@@ -141,26 +142,26 @@ impl Described {
         self.what.kind = if is_alike {
             kind(first)
         } else {
-            Kind::SendRecv
+            CollectiveKind::SendRecv
         };
-        self.what.in_elements =
-            in_elements_of_first(bytes(&|kind| is_alike || kind == Kind::Send, |args| {
-                args.in_elements
-            }));
-        self.what.out_elements =
-            in_elements_of_first(bytes(&|kind| is_alike || kind == Kind::Recv, |args| {
-                args.out_elements
-            }));
+        self.what.in_elements = in_elements_of_first(bytes(
+            &|kind| is_alike || kind == CollectiveKind::Send,
+            |args| args.in_elements,
+        ));
+        self.what.out_elements = in_elements_of_first(bytes(
+            &|kind| is_alike || kind == CollectiveKind::Recv,
+            |args| args.out_elements,
+        ));
         self.take_args(first);
     }
 
     fn take_args(&mut self, args: &CommArgs) {
-        if self.what.kind == Kind::Unknown {
+        if self.what.kind == CollectiveKind::Unknown {
             self.what.kind = args
                 .name
                 .as_deref()
-                .and_then(Kind::from_name)
-                .unwrap_or(Kind::Unknown);
+                .and_then(CollectiveKind::from_name)
+                .unwrap_or(CollectiveKind::Unknown);
         }
         // A record with no sizes, such as a `wait`, calls its dtype Byte and its group one rank.
         if args
@@ -206,11 +207,11 @@ impl Described {
         let output_first = Tag::ProcessGroupCall.fits(name)
             && matches!(
                 self.what.kind,
-                Kind::AllGather
-                    | Kind::ReduceScatter
-                    | Kind::AllToAll
-                    | Kind::Gather
-                    | Kind::Scatter
+                CollectiveKind::AllGather
+                    | CollectiveKind::ReduceScatter
+                    | CollectiveKind::AllToAll
+                    | CollectiveKind::Gather
+                    | CollectiveKind::Scatter
             );
         // Other libraries' operators may lead with a handle or a dummy of one element, and put either buffer first.
         let mut slots: Vec<usize> = (0..signature.args.len())
@@ -222,10 +223,10 @@ impl Described {
         let [first, second] = [0, 1].map(|index| slots.get(index).and_then(|&slot| elements(slot)));
         let (input, output) = match self.what.kind {
             _ if output_first => (elements(1), elements(0)),
-            Kind::AllGather if second.is_some() && first != second => {
+            CollectiveKind::AllGather if second.is_some() && first != second => {
                 (first.min(second), first.max(second))
             }
-            Kind::ReduceScatter if second.is_some() && first != second => {
+            CollectiveKind::ReduceScatter if second.is_some() && first != second => {
                 (first.max(second), first.min(second))
             }
             _ => (first, None),
@@ -274,13 +275,13 @@ impl Described {
             self.what.in_elements,
             self.what.out_elements,
         ) {
-            (Kind::AllGather, Some(part @ 1..), Some(whole))
-            | (Kind::ReduceScatter, Some(whole), Some(part @ 1..))
+            (CollectiveKind::AllGather, Some(part @ 1..), Some(whole))
+            | (CollectiveKind::ReduceScatter, Some(whole), Some(part @ 1..))
                 if whole % part == 0 =>
             {
                 Some(whole / part)
             }
-            (Kind::AllToAll, ..) => self
+            (CollectiveKind::AllToAll, ..) => self
                 .splits
                 .inputs
                 .as_ref()
@@ -309,13 +310,13 @@ impl Described {
         }
         if !matches!(
             self.what.kind,
-            Kind::AllGather
-                | Kind::ReduceScatter
-                | Kind::AllToAll
-                | Kind::Gather
-                | Kind::Scatter
-                | Kind::SendRecv
-                | Kind::Unknown
+            CollectiveKind::AllGather
+                | CollectiveKind::ReduceScatter
+                | CollectiveKind::AllToAll
+                | CollectiveKind::Gather
+                | CollectiveKind::Scatter
+                | CollectiveKind::SendRecv
+                | CollectiveKind::Unknown
         ) {
             self.what.out_elements = self.what.out_elements.or(self.what.in_elements);
         }

@@ -16,7 +16,7 @@ mod steps;
 mod tree;
 mod unmarked;
 
-pub(crate) use autograd::{Autograd, Phase};
+pub(crate) use autograd::{Autograd, AutogradPass};
 pub(crate) use collectives::{Collective, collectives};
 pub(crate) use description::Description;
 pub(crate) use graphs::{CapturedLaunch, captures, eager_launches, replays};

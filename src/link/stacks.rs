@@ -1,6 +1,6 @@
 //! Where in the user's code an operator ran: its stack, module and source line.
 
-use super::autograd::{Autograd, Phase};
+use super::autograd::{Autograd, AutogradPass};
 use super::paths::{PathId, Paths, Role};
 use super::{Spans, Tree};
 use crate::names::Tag;
@@ -214,7 +214,7 @@ fn credited_to_forward(
     let forward_module = |op: OpId| {
         own(op)
             .module
-            .filter(|_| autograd.phase(op) == Phase::Forward)
+            .filter(|_| autograd.phase(op) == AutogradPass::Forward)
     };
     let entering = |op: OpId| {
         let before = op
@@ -236,7 +236,7 @@ fn credited_to_forward(
             let Some(forward) = autograd.forward(op) else {
                 break;
             };
-            if let Some(module) = (autograd.phase(op) == Phase::Recompute)
+            if let Some(module) = (autograd.phase(op) == AutogradPass::Recompute)
                 .then(|| own(op).module)
                 .flatten()
             {

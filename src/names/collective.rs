@@ -1,7 +1,9 @@
 //! What each of a collective's many names means, whichever library spells it.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Tag::*;
 use super::words::Words;
 use crate::vocabulary::vocabulary;
@@ -186,8 +188,7 @@ impl CollectiveKind {
 
 #[cfg(test)]
 mod tests {
-    use super::CollectiveKind as Kind;
-    use super::*;
+    use super::{CollectiveKind, *};
 
     #[test]
     fn real_names() {
@@ -235,15 +236,15 @@ mod tests {
             "wait",
         ];
         let kinds = [
-            Some(Kind::ReduceScatter),
-            Some(Kind::AllToAll),
-            Some(Kind::AllReduce),
-            Some(Kind::Recv),
+            Some(CollectiveKind::ReduceScatter),
+            Some(CollectiveKind::AllToAll),
+            Some(CollectiveKind::AllReduce),
+            Some(CollectiveKind::Recv),
             None,
         ];
-        assert_eq!(names.map(Kind::from_name), kinds);
+        assert_eq!(names.map(CollectiveKind::from_name), kinds);
         assert_eq!(
-            Kind::from_bypass_kernel("ncclKernel_AllReduce_RING_LL_Sum_float"),
+            CollectiveKind::from_bypass_kernel("ncclKernel_AllReduce_RING_LL_Sum_float"),
             None
         );
     }

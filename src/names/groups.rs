@@ -34,7 +34,9 @@ impl Purpose {
 
 #[cfg(test)]
 mod tests {
-    use super::Purpose::{self, *};
+    use super::Purpose::{
+        *, {self},
+    };
 
     #[test]
     fn real_descriptions() {

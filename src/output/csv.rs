@@ -5,7 +5,9 @@ use crate::table::{Column, Columns, cell};
 use serde::Serialize;
 use serde_json::Value;
 use std::borrow::Borrow;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 pub(crate) struct CsvTable<W: Write> {
     writer: ::csv::Writer<W>,

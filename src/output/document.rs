@@ -1,7 +1,9 @@
 //! Paragraphs and tables for people, which render alike to a terminal, Markdown and HTML.
 
 use super::text::{markdown, printable, xml};
-use crate::units::{self, joined};
+use crate::units::{
+    joined, {self},
+};
 use comfy_table::{CellAlignment, presets};
 use serde::{Serialize, Serializer};
 

@@ -5,7 +5,9 @@ use crate::diagnostic::Diagnostic;
 use crate::disk::OutputFile;
 use crate::error::Result;
 use serde::Serialize;
-use std::io::{self, BufWriter, Write};
+use std::io::{
+    BufWriter, Write, {self},
+};
 
 const SCHEMA_VERSION: u32 = 1;
 

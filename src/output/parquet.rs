@@ -1,6 +1,8 @@
 //! Typed Parquet tables, written a row group at a time so that memory stays flat.
 
-use crate::table::{self, ColumnType};
+use crate::table::{
+    ColumnType, {self},
+};
 use crate::trace::FastIndexMap;
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};

@@ -1,6 +1,8 @@
 //! Text from a trace stays text: never an escape sequence, markup or a spreadsheet formula.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 /// Control characters, and those that reorder or hide what is around them.
 fn is_unprintable(c: char) -> bool {

@@ -1,4 +1,4 @@
-//! Where in its batch an event takes an annotation.
+//! Where in its chunk an event takes an annotation.
 
 use super::boundary::skip_blanks;
 use super::tape::Text;

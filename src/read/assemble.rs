@@ -1,11 +1,11 @@
-//! Joins parsed batches, in order, into one trace.
+//! Joins parsed chunks, in order, into one trace.
 
 use super::MAX_EVENT_BYTES;
 use super::anchor::Anchor;
-use super::batches::Batch;
+use super::chunks::Chunk;
 use super::edges::pair_edges;
 use super::envelope::Side;
-use super::layout::{BatchLayout, Layout};
+use super::layout::{ChunkLayout, Layout};
 use super::lost_time::place_lost_events;
 use super::parser::{Outcome, Parsed, Parser};
 use super::problem::Problem;
@@ -23,13 +23,13 @@ pub(super) struct Assembler<'a> {
     head_length: usize,
     head_checksum: u64,
     tail: Option<Side>,
-    /// Batches that were cut at a wrong guess, and their length when last tried.
-    unfinished: Option<(Batch, usize)>,
+    /// Chunks that were cut at a wrong guess, and their length when last tried.
+    unfinished: Option<(Chunk, usize)>,
     builder: Builder,
     edges: Vec<Edge>,
     seen: Seen,
     damage: Damage,
-    batches: Vec<BatchLayout>,
+    chunks: Vec<ChunkLayout>,
     op_anchors: Packer<u32, Anchor>,
     gpu_anchors: Packer<WorkId, Anchor>,
     length: u64,
@@ -50,49 +50,49 @@ impl<'a> Assembler<'a> {
             builder: Builder::default(),
             edges: Vec::new(),
             seen: Seen::default(),
-            batches: Vec::new(),
+            chunks: Vec::new(),
             op_anchors: Packer::default(),
             gpu_anchors: Packer::default(),
             length: 0,
         })
     }
 
-    pub fn accept(&mut self, mut batch: Batch, mut outcome: Outcome) -> Result<(), Problem> {
+    pub fn accept(&mut self, mut chunk: Chunk, mut outcome: Outcome) -> Result<(), Problem> {
         if let Some((mut joined, tried)) = self.unfinished.take() {
-            joined.bytes.append(&mut batch.bytes);
-            batch = Batch {
-                is_last: batch.is_last,
+            joined.bytes.append(&mut chunk.bytes);
+            chunk = Chunk {
+                is_last: chunk.is_last,
                 ..joined
             };
-            let over_limit = batch.bytes.len() > MAX_EVENT_BYTES;
+            let over_limit = chunk.bytes.len() > MAX_EVENT_BYTES;
             // Trying again only at half as much again keeps the retries linear.
-            if batch.bytes.len() < tried + tried / 2 && !batch.is_last && !over_limit {
-                self.unfinished = Some((batch, tried));
+            if chunk.bytes.len() < tried + tried / 2 && !chunk.is_last && !over_limit {
+                self.unfinished = Some((chunk, tried));
                 return Ok(());
             }
-            if batch.bytes.len() > 2 * MAX_EVENT_BYTES {
-                return Err(Problem::TooLarge(batch.offset));
+            if chunk.bytes.len() > 2 * MAX_EVENT_BYTES {
+                return Err(Problem::TooLarge(chunk.offset));
             }
-            outcome = self.parser.parse_with(&batch, over_limit);
+            outcome = self.parser.parse_with(&chunk, over_limit);
         }
         match outcome? {
-            Some(parsed) => self.append(&batch, parsed),
+            Some(parsed) => self.append(&chunk, parsed),
             None => {
-                let tried = batch.bytes.len();
-                self.unfinished = Some((batch, tried));
+                let tried = chunk.bytes.len();
+                self.unfinished = Some((chunk, tried));
                 Ok(())
             }
         }
     }
 
-    fn append(&mut self, batch: &Batch, parsed: Parsed) -> Result<(), Problem> {
-        self.length = batch.offset + batch.bytes.len() as u64;
+    fn append(&mut self, chunk: &Chunk, parsed: Parsed) -> Result<(), Problem> {
+        self.length = chunk.offset + chunk.bytes.len() as u64;
         self.damage.add(parsed.damage);
-        if batch.is_last {
+        if chunk.is_last {
             let bytes = parsed
                 .tail_at
-                .map(|at| &without_padding(&batch.bytes)[at..]);
-            let offset = batch.offset + parsed.tail_at.unwrap_or(0) as u64;
+                .map(|at| &without_padding(&chunk.bytes)[at..]);
+            let offset = chunk.offset + parsed.tail_at.unwrap_or(0) as u64;
             let tail = self
                 .tail
                 .insert(Side::tail(bytes, offset, self.head.is_bare_array())?);
@@ -104,10 +104,10 @@ impl<'a> Assembler<'a> {
             return Err(Problem::Invalid(offset));
         }
         let (earlier, records) = (self.builder.counts(), parsed.records);
-        self.batches.push(BatchLayout {
-            length: batch.bytes.len(),
+        self.chunks.push(ChunkLayout {
+            length: chunk.bytes.len(),
             checksum: parsed.checksum,
-            is_last: batch.is_last,
+            is_last: chunk.is_last,
             opens_events: self.seen.events == 0,
             rewrites: parsed.rewrites,
             ops: Ids::new(earlier.ops..earlier.ops + records.op_anchors.len()),
@@ -123,7 +123,7 @@ impl<'a> Assembler<'a> {
         self.seen.add(records.seen);
         self.builder.add(records.events);
         if self.builder.is_overfull() {
-            Err(Problem::TooMuch(batch.offset))
+            Err(Problem::TooMuch(chunk.offset))
         } else {
             Ok(())
         }
@@ -185,7 +185,7 @@ impl<'a> Assembler<'a> {
             head_length: self.head_length,
             head_checksum: self.head_checksum,
             tail: tail.text,
-            batches: self.batches,
+            chunks: self.chunks,
             ops_in_file,
             op_anchors: self.op_anchors.finish(),
             gpu_anchors: self.gpu_anchors.finish(),

@@ -47,7 +47,7 @@ fn has_phase(bytes: &[u8]) -> bool {
 }
 
 /// The offset just after the last event that another follows. This is a guess: an array of
-/// event-like objects inside `args` fools it, and the batch before it then fails to parse.
+/// event-like objects inside `args` fools it, and the chunk before it then fails to parse.
 pub(super) fn last_boundary(bytes: &[u8]) -> Option<usize> {
     let mut next = bytes.len();
     let mut candidates = memrchr_iter(b'}', bytes).filter(|&brace| may_end_event(bytes, brace));
@@ -94,7 +94,7 @@ pub(super) fn value_extent(bytes: &[u8]) -> Extent {
     }
 }
 
-/// The events of a valid batch.
+/// The events of a valid chunk.
 pub(crate) fn event_ranges(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {

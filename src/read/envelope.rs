@@ -1,15 +1,13 @@
 //! What surrounds the events: mending it, and reading its metadata.
 
-use super::batches::EVENTS_KEY;
 use super::boundary::{Extent, value_extent};
+use super::chunks::EVENTS_KEY;
 use super::comm_args::whole_list;
 use super::mend::{TooDeep, mend_metadata};
 use super::problem::Problem;
 use super::repair::Damage;
-use super::stored_config;
-use super::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE};
-use crate::trace::RankList;
-use crate::trace::{DeviceProperties, Metadata, ProcessGroup, Recording};
+use super::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE, stored_config};
+use crate::trace::{DeviceProperties, Metadata, ProcessGroup, RankList, Recording};
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::{Map, Value};

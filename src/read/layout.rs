@@ -1,4 +1,4 @@
-//! The reader's side table: where in the text each batch and event lies, so that it can be found again.
+//! The reader's side table: where in the text each chunk and event lies, so that it can be found again.
 
 use super::anchor::Anchor;
 use super::parser::Rewrites;
@@ -8,7 +8,7 @@ use crate::trace::{Ids, OpsAsGiven, Packed, WorkId};
 use xxhash_rust::xxh3::Xxh3;
 
 #[derive(Clone, Debug)]
-pub(super) struct BatchLayout {
+pub(super) struct ChunkLayout {
     pub length: usize,
     pub checksum: u64,
     pub is_last: bool,
@@ -26,7 +26,7 @@ pub(crate) struct Layout {
     pub tail: Vec<u8>,
     pub(super) head_length: usize,
     pub(super) head_checksum: u64,
-    pub(super) batches: Vec<BatchLayout>,
+    pub(super) chunks: Vec<ChunkLayout>,
     pub(super) ops_in_file: OpsAsGiven,
     /// In the order of the file.
     pub(super) op_anchors: Packed<u32, Anchor>,
@@ -37,9 +37,9 @@ impl Layout {
     /// Of all the text that was read.
     pub fn checksum(&self) -> u64 {
         let mut hasher = Xxh3::with_seed(self.head_checksum);
-        self.batches
+        self.chunks
             .iter()
-            .for_each(|batch| hasher.update(&batch.checksum.to_le_bytes()));
+            .for_each(|chunk| hasher.update(&chunk.checksum.to_le_bytes()));
         hasher.digest()
     }
 
@@ -54,6 +54,6 @@ impl Layout {
 
     /// Whether `annotate` wrote the file.
     pub fn is_annotated(&self) -> bool {
-        self.batches.iter().any(|batch| batch.rewrites.strip)
+        self.chunks.iter().any(|chunk| chunk.rewrites.strip)
     }
 }

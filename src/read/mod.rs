@@ -1,11 +1,11 @@
-//! Bytes to [`Trace`]: open, cut into batches, parse on worker threads, repair.
+//! Bytes to [`Trace`]: open, cut into chunks, parse on worker threads, repair.
 //! Every era's spelling ends in this folder.
 
 mod anchor;
 mod assemble;
-mod batches;
 mod boundary;
 mod category;
+mod chunks;
 mod comm_args;
 mod edges;
 mod envelope;
@@ -38,14 +38,14 @@ pub(crate) use boundary::event_ranges;
 pub(crate) use layout::Layout;
 pub(crate) use number::nanoseconds;
 pub(crate) use outline::{is_python_frame, outline, text_label};
-pub(crate) use reread::{RawBatch, Rereader};
+pub(crate) use reread::{RawChunk, Rereader};
 pub(crate) use source::{Progress, Source, decompress};
 
 use crate::error::Result;
 use crate::parallel::{lock, ordered_map};
 use crate::trace::{Dtype, Symbols, Trace};
 use assemble::Assembler;
-use batches::Batches;
+use chunks::Chunks;
 use parser::Parser;
 use problem::Problem;
 use std::sync::Mutex;
@@ -67,7 +67,7 @@ const MAX_TENSOR_RANK: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct ReadOptions {
-    pub batch_bytes: usize,
+    pub chunk_bytes: usize,
     /// Refuse what would need repair, or is cut off.
     pub strict: bool,
     /// For tensors whose trace records none.
@@ -77,9 +77,9 @@ pub(crate) struct ReadOptions {
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        // A batch, its copy and its tape fit one core's L2 cache.
+        // A chunk, its copy and its tape fit one core's L2 cache.
         Self {
-            batch_bytes: 128 << 10,
+            chunk_bytes: 128 << 10,
             strict: false,
             dtype: None,
             progress: None,
@@ -87,7 +87,7 @@ impl Default for ReadOptions {
     }
 }
 
-/// Pass 1. The layout lets [`Rereader`] find the same batches again.
+/// Pass 1. The layout lets [`Rereader`] find the same chunks again.
 pub(crate) fn read(source: &Source, options: &ReadOptions) -> Result<(Trace, Layout)> {
     read_stream(source, options).map_err(|problem| problem.into_error(source.name()))
 }
@@ -96,18 +96,18 @@ fn read_stream(
     source: &Source,
     options: &ReadOptions,
 ) -> std::result::Result<(Trace, Layout), Problem> {
-    let mut batches = Batches::new(source.open(options.progress.clone())?, options.batch_bytes);
-    let head = batches.head()?;
+    let mut chunks = Chunks::new(source.open(options.progress.clone())?, options.chunk_bytes);
+    let head = chunks.head()?;
     let symbols = Mutex::new(Symbols::default());
     let new_parser = || Parser::new(&symbols, options.dtype);
     let mut assembler = Assembler::new(head, new_parser(), options.strict)?;
     ordered_map(
-        || batches.next(),
+        || chunks.next(),
         new_parser,
-        |parser, batch| batch.map(|batch| (parser.parse(&batch), batch)),
-        |parsed| parsed.and_then(|(outcome, batch)| assembler.accept(batch, outcome)),
+        |parser, chunk| chunk.map(|chunk| (parser.parse(&chunk), chunk)),
+        |parsed| parsed.and_then(|(outcome, chunk)| assembler.accept(chunk, outcome)),
     )?;
-    let (mut trace, layout) = assembler.finish(batches.was_cut_off())?;
+    let (mut trace, layout) = assembler.finish(chunks.was_cut_off())?;
     trace.symbols = std::mem::take(&mut lock(&symbols));
     Ok((trace, layout))
 }

@@ -1,7 +1,7 @@
-//! Parses one batch with reused buffers. A rejected batch is repaired and parsed again.
+//! Parses one chunk with reused buffers. A rejected chunk is repaired and parsed again.
 
-use super::batches::Batch;
 use super::boundary::skip_blanks;
+use super::chunks::Chunk;
 use super::event::{Decoder, TooManyDims};
 use super::problem::Problem;
 use super::records::Records;
@@ -15,7 +15,7 @@ use simd_json::{Buffers, INPUT_PADDING, Tape};
 use std::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// What pass 2 must do to a batch again, to get the text that its anchors refer to.
+/// What pass 2 must do to a chunk again, to get the text that its anchors refer to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rewrites {
     pub repair: bool,
@@ -27,11 +27,11 @@ pub(super) struct Parsed {
     pub rewrites: Rewrites,
     pub damage: Damage,
     pub tail_at: Option<usize>,
-    /// Of the batch as it was read.
+    /// Of the chunk as it was read.
     pub checksum: u64,
 }
 
-/// `None` asks for the batch to be joined with the next.
+/// `None` asks for the chunk to be joined with the next.
 pub(super) type Outcome = Result<Option<Parsed>, Problem>;
 
 pub(super) struct TapeBuffers {
@@ -42,7 +42,7 @@ pub(super) struct TapeBuffers {
 
 impl TapeBuffers {
     pub fn new() -> Self {
-        // One more level for the brackets put around the batch.
+        // One more level for the brackets put around the chunk.
         Self {
             copy: Vec::new(),
             buffers: Buffers::with_max_depth(1024, MAX_DEPTH + 1),
@@ -100,34 +100,34 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn parse(&mut self, batch: &Batch) -> Outcome {
-        self.parse_with(batch, false)
+    pub fn parse(&mut self, chunk: &Chunk) -> Outcome {
+        self.parse_with(chunk, false)
     }
 
-    /// With `force`, the batch is taken to end between events whatever it looks like.
-    pub fn parse_with(&mut self, batch: &Batch, force: bool) -> Outcome {
-        // Only a huge event makes a batch large enough to pass this limit.
-        Problem::check_values(&batch.bytes, MAX_EVENT_VALUES, batch.offset)?;
-        let checksum = xxh3_64(&batch.bytes);
-        let starts_soundly = leading_comma(&batch.bytes).is_some() != batch.is_first;
+    /// With `force`, the chunk is taken to end between events whatever it looks like.
+    pub fn parse_with(&mut self, chunk: &Chunk, force: bool) -> Outcome {
+        // Only a huge event makes a chunk large enough to pass this limit.
+        Problem::check_values(&chunk.bytes, MAX_EVENT_VALUES, chunk.offset)?;
+        let checksum = xxh3_64(&chunk.bytes);
+        let starts_soundly = leading_comma(&chunk.bytes).is_some() != chunk.is_first;
         // The parser reserves memory for every token before it checks any, and junk can have a token in each byte.
         // Repair checks each event first, and changes none that is sound.
-        let could_flood_parser = batch.bytes.len() > MAX_EVENT_VALUES;
+        let could_flood_parser = chunk.bytes.len() > MAX_EVENT_VALUES;
         if starts_soundly
             && !could_flood_parser
-            && !batch.is_last
-            && let Some(parsed) = self.parse_valid(&batch.bytes, batch.offset)?
+            && !chunk.is_last
+            && let Some(parsed) = self.parse_valid(&chunk.bytes, chunk.offset)?
         {
             return Ok(Some(Parsed { checksum, ..parsed }));
         }
-        let Some(repaired) = repair(batch, force)? else {
+        let Some(repaired) = repair(chunk, force)? else {
             return Ok(None);
         };
         // Mending puts in the commas that were missing.
-        Problem::check_values(&repaired.text, MAX_EVENT_VALUES, batch.offset)?;
+        Problem::check_values(&repaired.text, MAX_EVENT_VALUES, chunk.offset)?;
         let mut parsed = self
-            .parse_valid(&repaired.text, batch.offset)?
-            .ok_or(Problem::TooDeep(batch.offset))?;
+            .parse_valid(&repaired.text, chunk.offset)?
+            .ok_or(Problem::TooDeep(chunk.offset))?;
         parsed.rewrites.repair = true;
         Ok(Some(Parsed {
             damage: repaired.damage,

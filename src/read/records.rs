@@ -1,4 +1,4 @@
-//! What parsing a batch yields.
+//! What parsing a chunk yields.
 
 use super::anchor::Anchor;
 use crate::control::Control;
@@ -18,7 +18,7 @@ pub(super) enum Record {
 }
 
 impl Record {
-    /// Counted from the start of the file, given what came before its batch.
+    /// Counted from the start of the file, given what came before its chunk.
     pub fn after(self, earlier: Counts) -> Self {
         match self {
             Self::Op(index) => Self::Op(earlier.ops + index),

@@ -1,8 +1,8 @@
-//! Makes a rejected batch valid. Sound events keep their bytes; damaged ones are mended.
+//! Makes a rejected chunk valid. Sound events keep their bytes; damaged ones are mended.
 
 use super::MAX_DEPTH;
-use super::batches::{Batch, EVENTS_KEY};
 use super::boundary::{Extent, event_ranges, key_at, next_boundary, skip_blanks, value_extent};
+use super::chunks::{Chunk, EVENTS_KEY};
 use super::mend::{TooDeep, mend_event};
 use super::mend_text::starts_with_letter;
 use super::problem::Problem;
@@ -34,22 +34,22 @@ impl Damage {
 pub(super) struct Repaired {
     pub text: Vec<u8>,
     pub damage: Damage,
-    /// Where in the batch the events end and the rest of the file begins.
+    /// Where in the chunk the events end and the rest of the file begins.
     pub tail_at: Option<usize>,
 }
 
-/// `None` when the batch seems to end inside an event, so that it must be
-/// joined with the next. With `force`, and for the last batch, there is always a result.
-pub(super) fn repair(batch: &Batch, force: bool) -> Result<Option<Repaired>, Problem> {
-    let bytes = if batch.is_last {
-        without_padding(&batch.bytes)
+/// `None` when the chunk seems to end inside an event, so that it must be
+/// joined with the next. With `force`, and for the last chunk, there is always a result.
+pub(super) fn repair(chunk: &Chunk, force: bool) -> Result<Option<Repaired>, Problem> {
+    let bytes = if chunk.is_last {
+        without_padding(&chunk.bytes)
     } else {
-        &batch.bytes[..]
+        &chunk.bytes[..]
     };
     let mut repairer = Repairer {
-        batch,
+        chunk,
         bytes,
-        may_join: !force && !batch.is_last,
+        may_join: !force && !chunk.is_last,
         done: Repaired::default(),
         boundary: 0,
         doubtful_until: 0,
@@ -67,7 +67,7 @@ pub(super) fn without_padding(bytes: &[u8]) -> &[u8] {
 }
 
 struct Repairer<'a> {
-    batch: &'a Batch,
+    chunk: &'a Chunk,
     bytes: &'a [u8],
     may_join: bool,
     done: Repaired,
@@ -89,26 +89,26 @@ impl Repairer<'_> {
     fn note_damage(&mut self, at: usize) {
         self.done
             .damage
-            .add(Damage::at(self.batch.offset + at as u64));
+            .add(Damage::at(self.chunk.offset + at as u64));
     }
 
     fn run(&mut self) -> Result<bool, Problem> {
         let bytes = self.bytes;
-        let (mut at, mut needs_comma) = (0, !self.batch.is_first);
+        let (mut at, mut needs_comma) = (0, !self.chunk.is_first);
         loop {
             let Some(start) = self.next_item(at) else {
-                // The next batch takes it for granted that an event came before it.
+                // The next chunk takes it for granted that an event came before it.
                 return Ok(needs_comma || !self.may_join);
             };
-            // A batch might have ended here, and where one ends must change nothing.
+            // A chunk might have ended here, and where one ends must change nothing.
             if bytes[at..start].contains(&b'}') && self.boundary_after(at) <= start {
                 self.note_damage(at);
                 at = self.boundary;
             }
             let gap = &bytes[at..start];
             if bytes[start] == b']' {
-                if !self.batch.is_last {
-                    return Err(Problem::SecondTrace(self.batch.offset + start as u64));
+                if !self.chunk.is_last {
+                    return Err(Problem::SecondTrace(self.chunk.offset + start as u64));
                 }
                 let is_clean = skip_blanks(gap, 0) == gap.len();
                 if !is_clean {
@@ -150,7 +150,7 @@ impl Repairer<'_> {
             }
             from = at + 1;
         }
-        if !self.batch.is_last && !self.bytes[entry..].trim_ascii().is_empty() {
+        if !self.chunk.is_last && !self.bytes[entry..].trim_ascii().is_empty() {
             self.note_damage(entry);
         }
         None
@@ -158,7 +158,7 @@ impl Repairer<'_> {
 
     fn event(&mut self, start: usize) -> Result<Step, Problem> {
         let bytes = self.bytes;
-        let too_deep = Problem::TooDeep(self.batch.offset + start as u64);
+        let too_deep = Problem::TooDeep(self.chunk.offset + start as u64);
         let limit = if start < self.doubtful_until {
             self.boundary_after(start)
         } else {
@@ -187,7 +187,7 @@ impl Repairer<'_> {
         }
         let end = self.boundary_after(start);
         let mended = mend_event(&bytes[start..end]).map_err(|TooDeep| too_deep)?;
-        let ran_out = self.batch.is_last && end == bytes.len() && !mended.closed;
+        let ran_out = self.chunk.is_last && end == bytes.len() && !mended.closed;
         Ok(if ran_out {
             Step::CutOff
         } else {
@@ -204,7 +204,7 @@ impl Repairer<'_> {
         let starts_second_trace =
             find(EVENTS_KEY).is_some_and(|key| find(b"\"ts\"").is_none_or(|time| key < time));
         starts_second_trace
-            || (self.batch.is_last
+            || (self.chunk.is_last
                 && find(b"\"ts\":").is_none()
                 && next_boundary(rest, 0).is_none())
     }
@@ -221,13 +221,13 @@ impl Repairer<'_> {
             Some(b'{') => {
                 key_at(self.bytes, skip_blanks(self.bytes, next + 1))
                     .is_some_and(starts_with_letter)
-                    || (self.batch.is_last && !self.bytes[next..].contains(&b'}'))
+                    || (self.chunk.is_last && !self.bytes[next..].contains(&b'}'))
             }
             other => other.is_none(),
         }
     }
 
-    /// Such a stretch could be a batch of its own, and would then be read as it is.
+    /// Such a stretch could be a chunk of its own, and would then be read as it is.
     fn is_valid_to_boundary(&mut self, start: usize) -> bool {
         const LOOKAHEAD: usize = 4096;
         let text = &self.bytes[start..self.boundary_after(start)];

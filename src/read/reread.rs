@@ -1,8 +1,8 @@
-//! Pass 2: the same batches again, as valid JSON, without parsing those that were sound.
+//! Pass 2: the same chunks again, as valid JSON, without parsing those that were sound.
 
 use super::anchor::Anchor;
-use super::batches::Batch;
-use super::layout::{BatchLayout, Layout};
+use super::chunks::Chunk;
+use super::layout::{ChunkLayout, Layout};
 use super::parser::{TapeBuffers, leading_comma};
 use super::problem::Problem;
 use super::repair::repair;
@@ -16,13 +16,13 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) struct Rereader<'a> {
     name: &'a str,
     stream: Stream<'static>,
-    batches: std::iter::Enumerate<std::slice::Iter<'a, BatchLayout>>,
+    chunks: std::iter::Enumerate<std::slice::Iter<'a, ChunkLayout>>,
 }
 
-pub(crate) struct RawBatch<'a> {
+pub(crate) struct RawChunk<'a> {
     name: &'a str,
-    batch: Batch,
-    layout: &'a BatchLayout,
+    chunk: Chunk,
+    layout: &'a ChunkLayout,
 }
 
 impl<'a> Rereader<'a> {
@@ -41,36 +41,36 @@ impl<'a> Rereader<'a> {
         Ok(Self {
             name: source.name(),
             stream,
-            batches: layout.batches.iter().enumerate(),
+            chunks: layout.chunks.iter().enumerate(),
         })
     }
 }
 
 impl<'a> Iterator for Rereader<'a> {
-    type Item = Result<RawBatch<'a>>;
+    type Item = Result<RawChunk<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (index, layout) = self.batches.next()?;
+        let (index, layout) = self.chunks.next()?;
         let mut bytes = vec![0; layout.length];
         if self.stream.read_exact(&mut bytes).is_err() {
             return Some(Err(Problem::Changed.into_error(self.name)));
         }
-        let batch = Batch {
+        let chunk = Chunk {
             bytes,
             offset: 0,
             is_first: index == 0,
             is_last: layout.is_last,
         };
-        Some(Ok(RawBatch {
+        Some(Ok(RawChunk {
             name: self.name,
-            batch,
+            chunk,
             layout,
         }))
     }
 }
 
-impl RawBatch<'_> {
-    /// The operators and GPU events of this batch, in the order of its text.
+impl RawChunk<'_> {
+    /// The operators and GPU events of this chunk, in the order of its text.
     pub fn subjects(&self, whole: &Layout) -> Vec<(Anchor, Subject)> {
         let op = |place| {
             (
@@ -93,17 +93,17 @@ impl RawBatch<'_> {
     /// Whole events as valid JSON, free of earlier annotations.
     pub fn into_text(self) -> Result<Vec<u8>> {
         let changed = || Problem::Changed.into_error(self.name);
-        if xxh3_64(&self.batch.bytes) != self.layout.checksum {
+        if xxh3_64(&self.chunk.bytes) != self.layout.checksum {
             return Err(changed());
         }
         let mut text = if self.layout.rewrites.repair {
-            repair(&self.batch, true)
+            repair(&self.chunk, true)
                 .ok()
                 .flatten()
                 .ok_or_else(changed)?
                 .text
         } else {
-            self.batch.bytes
+            self.chunk.bytes
         };
         if self.layout.rewrites.strip {
             text = TapeBuffers::new()

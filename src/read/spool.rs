@@ -3,14 +3,16 @@
 //! The stream may never end. So the copy stops twice to look at what has come, and gives up if the reader would refuse
 //! that anyway. A stream that keeps looking like a trace is refused before it fills the disk.
 
-use super::batches::Batches;
+use super::chunks::Chunks;
 use super::problem::Problem;
 use super::{MAX_EVENT_BYTES, ReadOptions, Source};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SUMMARY_BYTES;
 use crate::units;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{
+    Read, Seek, {self},
+};
 
 /// A shorter stream stays in memory, and so holds no file descriptor.
 const MAX_BYTES_IN_MEMORY: u64 = 4_000_000;
@@ -83,16 +85,16 @@ fn check_is_json(start: &Source) -> std::result::Result<(), Problem> {
     }
 }
 
-/// Cuts the start of the text into batches, which is enough to find blanks, metadata or an event without end.
+/// Cuts the start of the text into chunks, which is enough to find blanks, metadata or an event without end.
 fn check_has_events(start: &Source) -> std::result::Result<(), Problem> {
-    let mut batches = Batches::new(start.open(None)?, ReadOptions::default().batch_bytes);
-    match batches.head() {
-        Err(_) if batches.was_cut_off() => return Ok(()),
+    let mut chunks = Chunks::new(start.open(None)?, ReadOptions::default().chunk_bytes);
+    match chunks.head() {
+        Err(_) if chunks.was_cut_off() => return Ok(()),
         Err(problem) => return Err(problem),
         Ok(_) => {}
     }
-    for batch in batches {
-        if batch?.offset > MAX_EVENT_BYTES as u64 {
+    for chunk in chunks {
+        if chunk?.offset > MAX_EVENT_BYTES as u64 {
             break;
         }
     }

@@ -99,7 +99,7 @@ impl<'t> Value<'t> {
     }
 }
 
-/// A batch's text, and the address of the copy that the tape's strings point into.
+/// A chunk's text, and the address of the copy that the tape's strings point into.
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
     pub bytes: &'a [u8],

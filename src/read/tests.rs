@@ -9,9 +9,9 @@ use std::io::Write;
 
 const CLEAN: &str = include_str!("../../testdata/cases/clean.json");
 
-fn analyse(bytes: &[u8], batch_bytes: usize, jobs: usize) -> crate::error::Result<Analysis> {
+fn analyse(bytes: &[u8], chunk_bytes: usize, jobs: usize) -> crate::error::Result<Analysis> {
     let mut options = Options::default().jobs(jobs);
-    options.read.batch_bytes = batch_bytes;
+    options.read.chunk_bytes = chunk_bytes;
     Analysis::read(Source::from_bytes("test", bytes), &options)
 }
 
@@ -44,10 +44,10 @@ fn legal_layouts() -> Vec<String> {
 }
 
 /// What the fuzzer checks.
-fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
+fn check_any_bytes(bytes: &[u8], chunk_bytes: usize, jobs: usize) {
     let results = [
         analyse(bytes, 1 << 16, 1),
-        analyse(bytes, batch_bytes, jobs),
+        analyse(bytes, chunk_bytes, jobs),
     ]
     .map(|analysis| {
         analysis.ok().map(|analysis| {
@@ -60,7 +60,7 @@ fn check_any_bytes(bytes: &[u8], batch_bytes: usize, jobs: usize) {
     assert_eq!(results[0], results[1]);
     if let Some((_, once)) = &results[0] {
         serde_json::from_str::<Value>(once).unwrap();
-        if let Ok(again) = analyse(once.as_bytes(), batch_bytes, jobs) {
+        if let Ok(again) = analyse(once.as_bytes(), chunk_bytes, jobs) {
             assert!(
                 again
                     .view
@@ -78,24 +78,24 @@ proptest! {
     #![proptest_config(crate::seeded(200))]
 
     #[test]
-    fn batch_size_and_threads_never_change_the_result(case in prop::sample::select(files_in("testdata/cases")), batch_bytes in 1_usize..3000, jobs in 1_usize..5) {
-        check_any_bytes(&case, batch_bytes, jobs);
+    fn batch_size_and_threads_never_change_the_result(case in prop::sample::select(files_in("testdata/cases")), chunk_bytes in 1_usize..3000, jobs in 1_usize..5) {
+        check_any_bytes(&case, chunk_bytes, jobs);
     }
 
     #[test]
-    fn removing_our_additions_gives_back_the_input(text in prop::sample::select(legal_layouts()), batch_bytes in 1_usize..3000) {
-        let analysis = analyse(text.as_bytes(), batch_bytes, 2).unwrap();
+    fn removing_our_additions_gives_back_the_input(text in prop::sample::select(legal_layouts()), chunk_bytes in 1_usize..3000) {
+        let analysis = analyse(text.as_bytes(), chunk_bytes, 2).unwrap();
         prop_assert_eq!((analysis.summary().totals.kernel_time_us, analysis.view.trace.diagnostics.len()), (70.0, 0));
         let ours = regex_lite::Regex::new(r#""rooftrace":\{[^}]*\},|,\n  \{"ph": ?"[CM]", ?"cat": ?"rooftrace"[^}]*\}\}"#).unwrap();
         prop_assert_eq!(ours.replace_all(&String::from_utf8(annotated(&analysis)).unwrap(), "").into_owned(), text);
     }
 
     #[test]
-    fn damage_in_one_event_never_costs_another(junk in r#"["\\{}\[\],: a\n]{1,12}"#, batch_bytes in 1_usize..3000) {
+    fn damage_in_one_event_never_costs_another(junk in r#"["\\{}\[\],: a\n]{1,12}"#, chunk_bytes in 1_usize..3000) {
         let text = CLEAN.replace("aten::linear", &format!("aten::{junk}linear"));
-        let totals = analyse(text.as_bytes(), batch_bytes, 2).unwrap().summary().totals;
+        let totals = analyse(text.as_bytes(), chunk_bytes, 2).unwrap().summary().totals;
         prop_assert_eq!((totals.kernel_time_us, totals.matmul_flops), (70.0, Some(18_400_000_000)));
-        check_any_bytes(text.as_bytes(), batch_bytes, 2);
+        check_any_bytes(text.as_bytes(), chunk_bytes, 2);
     }
 }
 

@@ -1,47 +1,27 @@
 //! One rank's trace, linked and costed; a view of some of its steps; and the ranks of a job.
 //! Nothing here opens a file.
 
-mod borrowed;
-mod capture;
-mod cpu;
-mod fitting;
-mod gpu;
-pub(crate) mod graph;
-mod graph_replay;
-mod holes;
-mod iterations;
+pub(crate) mod dependencies;
+pub(crate) mod host;
 pub(crate) mod job;
-mod kernels;
-mod ledger;
-mod lending;
-mod optimizer;
-mod ownership;
-mod passes;
-mod pretence;
-mod pricing;
-mod processor;
-mod purposes;
-mod replicas;
-mod roof;
-mod shares;
-mod stages;
-mod stalls;
-mod transfer;
+pub(crate) mod ledger;
+pub(crate) mod shapes;
+pub(crate) mod timeline;
 mod view;
 
-pub(crate) use borrowed::ReplayCounts;
-pub(crate) use capture::Captures;
-pub(crate) use fitting::Fit;
-pub(crate) use iterations::{Engine, Iterations};
+pub(crate) use host::stalls::Stalls;
+pub(crate) use job::purposes::Purposes;
+pub(crate) use ledger::pricing::{Price, PriceId};
+pub(crate) use ledger::roof::Roof;
+pub(crate) use ledger::shares::Share;
 pub(crate) use ledger::{Bucket, Call, CallId, Ledger, Work};
-pub(crate) use passes::{Pass, PassFinder, Piece};
-pub(crate) use pricing::{Price, PriceId};
-pub(crate) use processor::{Processor, ProcessorId};
-pub(crate) use purposes::Purposes;
-pub(crate) use roof::Roof;
-pub(crate) use shares::Share;
-pub(crate) use stages::{Stage, Stages};
-pub(crate) use stalls::Stalls;
+pub(crate) use shapes::capture::Captures;
+pub(crate) use shapes::inferred::ReplayCounts;
+pub(crate) use shapes::model::Fit;
+pub(crate) use shapes::passes::{Pass, PassFinder, Piece};
+pub(crate) use timeline::iterations::{Engine, Iterations};
+pub(crate) use timeline::phases::{Phase, Phases};
+pub(crate) use timeline::processor::{Processor, ProcessorId};
 pub(crate) use view::{Selection, View};
 
 use crate::cost::CostModel;
@@ -81,7 +61,7 @@ pub(crate) struct Run {
     pub costs: CostModel,
     pub lost: LostRecords,
     pub stalls: Stalls,
-    pub stages: Stages,
+    pub phases: Phases,
     pub iterations: Iterations,
     /// Empty without a model's configuration.
     pub fit: Fit,
@@ -107,9 +87,9 @@ impl Run {
             whole = Ledger::new(&mut trace, &links, settings, &fit);
         }
         let lost = LostRecords::new(&trace, &links);
-        let (stalls, stages) = rayon::join(
+        let (stalls, phases) = rayon::join(
             || Stalls::new(&trace, &links),
-            || Stages::new(&trace, &links),
+            || Phases::new(&trace, &links),
         );
         Self {
             origin,
@@ -117,7 +97,7 @@ impl Run {
             links,
             lost,
             stalls,
-            stages,
+            phases,
             iterations,
             fit,
             costs: settings.costs.clone(),

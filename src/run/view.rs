@@ -3,7 +3,7 @@
 use super::{Bucket, Call, CallId, Ledger, ProcessorId, Run, Work};
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::link::{Collective, PathId, Phase, StepId};
+use crate::link::{AutogradPass, Collective, PathId, StepId};
 use crate::names::module_class;
 use crate::parallel::Merge;
 use crate::trace::{Id, IdVec, Ids, Op, Packed};
@@ -101,9 +101,9 @@ impl View {
         self.ledger.busiest().unwrap_or(ProcessorId::from_index(0))
     }
 
-    pub fn phase(&self, call: &Call) -> Phase {
+    pub fn phase(&self, call: &Call) -> AutogradPass {
         call.op
-            .map_or(Phase::Forward, |op| self.links.autograd.phase(op))
+            .map_or(AutogradPass::Forward, |op| self.links.autograd.phase(op))
     }
 
     pub fn module_of(&self, call: &Call) -> Option<PathId> {

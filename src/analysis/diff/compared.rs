@@ -3,9 +3,9 @@
 use super::gate::{Rule, Subject};
 use super::{RunFigures, Side, operators};
 use crate::analysis::StepRow;
-use crate::analysis::mean_step::Workload;
-use crate::analysis::metrics::{Metrics, likenesses};
-use crate::analysis::phases::{PhaseRow, mean_phases, phases};
+use crate::analysis::diff::metrics::{Metrics, likenesses};
+use crate::analysis::steps::mean_step::Workload;
+use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
 use crate::error::Result;
 use crate::link::StepId;
 use crate::run::View;

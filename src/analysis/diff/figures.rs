@@ -1,9 +1,9 @@
 //! What a comparison knows of a run apart from its operators. A trace and its saved summary give the same.
 
+use crate::analysis::diff::metrics::{DEFINITIONS, Metrics};
 use crate::analysis::job::Ranks;
-use crate::analysis::mean_step::{MeanStep, Workload, WorkloadMean, workload_means};
 use crate::analysis::memory::recorded_peak;
-use crate::analysis::metrics::{DEFINITIONS, Metrics};
+use crate::analysis::steps::mean_step::{MeanStep, Workload, WorkloadMean, workload_means};
 use crate::analysis::steps::step_average;
 use crate::analysis::summary::timed_on;
 use crate::analysis::{RankSummary, StepRow};

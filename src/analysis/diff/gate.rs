@@ -1,7 +1,7 @@
 //! Rules such as `busy>+5%` and `phase:backward>20ms`, which hold a run against another, or against a limit.
 
 use super::{Compared, RunFigures, soundness};
-use crate::analysis::metrics::Metric;
+use crate::analysis::diff::metrics::Metric;
 use crate::control::Control;
 use crate::diagnostic::Code;
 use crate::error::{Error, Result};

@@ -3,6 +3,7 @@
 mod compared;
 mod figures;
 mod gate;
+pub(crate) mod metrics;
 mod operators;
 mod saved;
 mod soundness;
@@ -15,7 +16,7 @@ pub(crate) use operators::DiffRow;
 pub(crate) use structure::StructureRow;
 
 use super::StepRow;
-use super::metrics::{Change, Metric, Metrics};
+use crate::analysis::diff::metrics::{Change, Metric, Metrics};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::run::View;

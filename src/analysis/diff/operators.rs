@@ -1,7 +1,7 @@
 //! Operators match by what they compute, never by kernel name.
 
 use super::RankSteps;
-use crate::analysis::metrics::{Change, PerStep};
+use crate::analysis::diff::metrics::{Change, PerStep};
 use crate::link::StepId;
 use crate::names::{aten_name, operation};
 use crate::run::{Price, PriceId};

@@ -1,7 +1,7 @@
 //! The side of a comparison that is a saved summary. Only the fields that a comparison needs are kept.
 
 use super::figures::{RankFigures, RunFigures};
-use crate::analysis::mean_step::{MeanStep, WorkloadMean};
+use crate::analysis::steps::mean_step::{MeanStep, WorkloadMean};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@
 //! refused instead. Without rules the runs are still compared, and the same faults are warnings.
 
 use super::figures::RunFigures;
-use crate::analysis::metrics::{DEFINITIONS, Metric};
+use crate::analysis::diff::metrics::{DEFINITIONS, Metric};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
 use crate::units::ranges;

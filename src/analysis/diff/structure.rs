@@ -1,7 +1,7 @@
 //! What a step launches, and in which phase.
 
 use super::RankSteps;
-use crate::run::Stage;
+use crate::run::Phase;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -16,11 +16,11 @@ pub(crate) struct StructureRow {
 }
 
 /// Launches have no kind of collective, and so come first.
-type Counts = BTreeMap<(Option<&'static str>, Stage), f64>;
+type Counts = BTreeMap<(Option<&'static str>, Phase), f64>;
 
 fn counts(run: &RankSteps) -> Counts {
     let (view, mut counts) = (run.view, Counts::new());
-    for stage in Stage::ALL.into_iter().filter(|_| view.ledger.on_gpu) {
+    for stage in Phase::ALL.into_iter().filter(|_| view.ledger.on_gpu) {
         counts.extend(
             run.phases
                 .iter()
@@ -41,7 +41,7 @@ fn counts(run: &RankSteps) -> Counts {
         .filter(|call| is_compared(call.launched))
     {
         *counts
-            .entry((Some(call.what.kind.name()), view.stages.at(call.launched)))
+            .entry((Some(call.what.kind.name()), view.phases.at(call.launched)))
             .or_default() += 1.0 / run.steps.len() as f64;
     }
     counts
@@ -50,7 +50,7 @@ fn counts(run: &RankSteps) -> Counts {
 pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
     let (before, after) = (counts(base), counts(new));
     let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
-    let row = |key: (Option<&'static str>, Stage)| {
+    let row = |key: (Option<&'static str>, Phase)| {
         let [base, new] =
             [&before, &after].map(|counts| (counts.get(&key).unwrap_or(&0.0) * 1e3).round() / 1e3);
         ((base - new).abs() > 0.01 * base).then(|| StructureRow {

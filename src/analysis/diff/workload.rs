@@ -4,7 +4,7 @@
 //! recorded. Only the workload that both runs have most of is compared.
 
 use super::figures::RunFigures;
-use crate::analysis::mean_step::Workload;
+use crate::analysis::steps::mean_step::Workload;
 use crate::diagnostic::{Code, Diagnostic};
 use std::collections::BTreeMap;
 

@@ -1,10 +1,11 @@
 //! Each tensor's size and lifetime: from `[memory]` events, or else estimated from shapes.
 
 use super::visits::Visits;
-use crate::cost::{self, Family};
-use crate::link::{Phase, Spans};
-use crate::run::Call;
-use crate::run::View;
+use crate::cost::{
+    Family, {self},
+};
+use crate::link::{AutogradPass, Spans};
+use crate::run::{Call, View};
 use crate::trace::{Label, MemoryEvent, OpId, Span};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
@@ -167,7 +168,7 @@ impl Usage {
     /// until the outermost module returns.
     fn estimated(view: &View, visits: &Visits) -> Self {
         let (trace, links, ledger) = (&view.trace, &view.links, &view.ledger);
-        let in_backward = |op: OpId| links.autograd.phase(op) != Phase::Forward;
+        let in_backward = |op: OpId| links.autograd.phase(op) != AutogradPass::Forward;
         let backward_starts = trace
             .events
             .operators
@@ -175,7 +176,7 @@ impl Usage {
         let allocation = |call: &Call| {
             let (op, cost) = (
                 call.op
-                    .filter(|&op| links.autograd.phase(op) == Phase::Forward)?,
+                    .filter(|&op| links.autograd.phase(op) == AutogradPass::Forward)?,
                 ledger.cost(call)?,
             );
             let fills_new = links
@@ -224,7 +225,7 @@ impl Usage {
 fn knows_outputs(view: &View) -> bool {
     let ledger = &view.ledger;
     let [known, all] = view.fold_calls(|[known, all]: &mut [i64; 2], _, call| {
-        if view.phase(call) == Phase::Forward {
+        if view.phase(call) == AutogradPass::Forward {
             let is_known =
                 ledger.cost(call).is_some() && ledger.prices[call.price].family != Family::Compiled;
             *known += if is_known { call.time } else { 0 };
@@ -241,7 +242,8 @@ impl Visits {
             let mut visit = allocation
                 .op
                 .filter(|&op| {
-                    view.links.autograd.phase(op) == Phase::Forward && !self.is_sharding(view, op)
+                    view.links.autograd.phase(op) == AutogradPass::Forward
+                        && !self.is_sharding(view, op)
                 })
                 .and_then(|op| self.of_op[op]);
             while let Some(outer) = visit

@@ -15,7 +15,7 @@ pub(crate) use over_time::MemorySample;
 use crate::analysis::ops::module_path;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
-use crate::link::Phase;
+use crate::link::AutogradPass;
 use crate::names::Tag;
 use crate::run::View;
 use allocations::{Allocation, Usage, peak};
@@ -105,9 +105,9 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
             .and_then(|op| view.links.stacks.module(op))
             .map(|module| module_path(view, Some(module)).join("/")),
         peak_phase: peak_op.map(|op| match view.links.autograd.phase(op) {
-            Phase::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
-            Phase::Backward => "backward",
-            Phase::Recompute => "recompute",
+            AutogradPass::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
+            AutogradPass::Backward => "backward",
+            AutogradPass::Recompute => "recompute",
         }),
         peak_step: peak_op.and_then(|op| view.links.steps.number_at(view.trace.op(op).span.start)),
         activation_peak_bytes: activation_peak as u64,
@@ -126,7 +126,7 @@ fn is_activation(view: &View, allocation: &Allocation, visits: &Visits) -> bool 
         .op
         .filter(|&op| !visits.is_sharding(view, op))
         .is_some_and(|op| match view.links.autograd.phase(op) {
-            Phase::Forward => visits.is_in_model(view, op) || visits.is_between_modules(op),
-            phase => phase == Phase::Recompute,
+            AutogradPass::Forward => visits.is_in_model(view, op) || visits.is_between_modules(op),
+            phase => phase == AutogradPass::Recompute,
         })
 }

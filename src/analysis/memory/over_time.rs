@@ -2,7 +2,7 @@
 
 use super::allocations::{Allocation, Usage, events_on, recorded_device};
 use crate::names::{Tag, optimizer_states};
-use crate::run::{Stage, View};
+use crate::run::{Phase, View};
 use crate::table::table_row;
 use crate::trace::{Intervals, Span};
 use crate::units::micros;
@@ -108,15 +108,15 @@ impl<'a> Kinds<'a> {
                 .next()
                 .is_none_or(|it| freed > it.end)
         };
-        let stages = &self.view.stages;
+        let stages = &self.view.phases;
         match self.view.stage(op, made) {
-            Stage::Backward if outlives(&stages.backward) => Kind::Gradients,
+            Phase::Backward if outlives(&stages.backward) => Kind::Gradients,
             _ if self.communicating.has(made) => Kind::Communication,
-            Stage::Optimizer if outlives(&stages.optimizer) => Kind::OptimizerState,
-            Stage::Forward if made < self.first_use && freed == i64::MAX => Kind::Weights,
-            Stage::Forward | Stage::Data => Kind::Activations,
+            Phase::Optimizer if outlives(&stages.optimizer) => Kind::OptimizerState,
+            Phase::Forward if made < self.first_use && freed == i64::MAX => Kind::Weights,
+            Phase::Forward | Phase::Data => Kind::Activations,
             _ if op.is_some_and(|op| {
-                self.view.links.autograd.phase(op) == crate::link::Phase::Recompute
+                self.view.links.autograd.phase(op) == crate::link::AutogradPass::Recompute
             }) =>
             {
                 Kind::Activations
@@ -184,7 +184,7 @@ pub(super) fn samples(
         MemorySample {
             at_us: micros(time - first.0),
             step: view.links.steps.number_at(time),
-            phase: view.stages.at(time).name(),
+            phase: view.phases.at(time).name(),
             parameter_bytes,
             gradient_bytes,
             optimizer_state_bytes,

@@ -3,7 +3,7 @@
 
 use super::weights::Weights;
 use crate::cost::Family;
-use crate::link::{PathId, Phase};
+use crate::link::{AutogradPass, PathId};
 use crate::names::Tag;
 use crate::run::View;
 use crate::trace::{FrameId, IdVec, Intervals, OpId, Span, ThreadId, ids};
@@ -64,7 +64,7 @@ impl Visits {
             .filter(|&op| view.is_in_chosen_steps(trace.op(op).span.start))
         {
             let op = trace.op(id);
-            if links.autograd.phase(id) != Phase::Forward {
+            if links.autograd.phase(id) != AutogradPass::Forward {
                 open.drain()
                     .flat_map(|(_, stack)| stack)
                     .for_each(|visit| visits.all[visit].span.end = op.span.start);

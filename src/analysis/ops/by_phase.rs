@@ -1,8 +1,8 @@
 //! The operator table by phase.
 
 use super::{Group, OpRow, row};
-use crate::analysis::phases::{Parts, mean_phases};
-use crate::run::{Stage, View};
+use crate::analysis::steps::phases::{Parts, mean_phases};
+use crate::run::{Phase, View};
 use crate::trace::FastIndexMap;
 
 /// Of the busiest device: the phases in their order, and then the user's ranges.
@@ -34,7 +34,7 @@ pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
         });
     let total = groups
         .iter()
-        .filter(|&(&place, _)| place < Stage::ALL.len())
+        .filter(|&(&place, _)| place < Phase::ALL.len())
         .map(|(_, group)| group.tally.time)
         .sum();
     let sums = mean_phases(&parts.rows(), 1);

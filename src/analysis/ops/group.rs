@@ -2,10 +2,9 @@
 
 use crate::analysis::Tally;
 use crate::cost::Family;
-use crate::link::Phase;
+use crate::link::AutogradPass;
 use crate::parallel::Merge;
-use crate::run::View;
-use crate::run::{Call, CallId, Share};
+use crate::run::{Call, CallId, Share, View};
 use crate::trace::{GeometryId, NameId, WorkId};
 use std::cmp::Reverse;
 
@@ -92,7 +91,7 @@ impl Group {
             self.longest_unmodeled = self.longest_unmodeled.max(own);
         }
         self.family_time[view.ledger.family_in(call, kernel) as usize] += time.max(1);
-        self.backward_time += if view.phase(call) == Phase::Forward {
+        self.backward_time += if view.phase(call) == AutogradPass::Forward {
             0
         } else {
             time

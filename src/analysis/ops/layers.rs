@@ -2,7 +2,7 @@
 
 use super::{Group, OpRow, row};
 use crate::analysis::StepRow;
-use crate::analysis::kinds::{letter, step_kinds};
+use crate::analysis::steps::kinds::{letter, step_kinds};
 use crate::run::{Pass, PassFinder, Piece, View};
 use crate::trace::{FastIndexMap, WorkId};
 use std::ops::Range;

@@ -3,15 +3,19 @@
 mod above_roof;
 mod by_phase;
 mod by_shape;
+pub(crate) mod explain;
 mod finder;
 mod group;
+pub(crate) mod kernels;
+pub(crate) mod launch;
 mod layers;
 mod places;
 mod query;
 mod row;
+pub(crate) mod tally;
 
 pub(crate) use above_roof::{AboveRoof, why_above_roof};
-pub(super) use by_shape::shape_key;
+pub(crate) use by_shape::shape_key;
 pub(crate) use by_shape::{condensed_by_shape, rows_by_shape};
 pub(crate) use finder::RowFinder;
 pub(crate) use group::Group;

@@ -2,13 +2,10 @@
 
 use super::OpRow;
 use super::group::Group;
-use crate::analysis::ops::grouped;
-use crate::analysis::ops::row;
-use crate::analysis::ops::rows_by;
-use crate::link::{PathId, Phase};
+use crate::analysis::ops::{grouped, row, rows_by};
+use crate::link::{AutogradPass, PathId};
 use crate::parallel::Merge;
-use crate::run::View;
-use crate::run::{Call, ProcessorId, Stage};
+use crate::run::{Call, Phase, ProcessorId, View};
 use crate::trace::FastIndexMap;
 use std::collections::BTreeMap;
 
@@ -102,14 +99,14 @@ pub(crate) fn module_tree(view: &View, with_own: bool) -> Vec<OpRow> {
 fn outside_modules(view: &View, processor: ProcessorId) -> Vec<OpRow> {
     let mut groups = grouped(view, |_, call| {
         let stage = || {
-            call.op.map_or(Stage::Forward, |op| {
+            call.op.map_or(Phase::Forward, |op| {
                 view.stage(Some(op), view.trace.op(op).span.start)
             })
         };
         (call.processor == processor && view.module_of(call).is_none()).then(stage)
     });
     groups.sort_unstable_keys();
-    let phase_row = |((_, stage), group): ((_, Stage), Group)| {
+    let phase_row = |((_, stage), group): ((_, Phase), Group)| {
         let modules = vec![NO_MODULE.to_owned(), format!("({})", stage.name())];
         OpRow {
             modules: modules.clone(),
@@ -176,9 +173,9 @@ pub(crate) fn stacks(
     for ((phase, path, name), sum) in sums.into_iter().filter(|&(_, sum)| sum > 0) {
         let mut frames = view.links.stacks.paths.names(&view.trace, path);
         frames.extend(match phase {
-            Phase::Forward => None,
-            Phase::Backward => Some("(backward)"),
-            Phase::Recompute => Some("(recompute)"),
+            AutogradPass::Forward => None,
+            AutogradPass::Backward => Some("(backward)"),
+            AutogradPass::Recompute => Some("(recompute)"),
         });
         frames.push(view.trace.name(name));
         *stacks.entry(frames).or_default() += sum;

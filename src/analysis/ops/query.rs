@@ -1,7 +1,7 @@
 //! Filtering, sorting and cutting the operator table.
 
 use super::{GroupBy, OpRow, RowFinder, ops, rows_by_shape};
-use crate::analysis::findings::findings;
+use crate::advice::findings;
 use crate::analysis::steps;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;

@@ -235,7 +235,8 @@ impl Formula {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cost::{CostModel, testing::cost_with};
+    use crate::cost::CostModel;
+    use crate::cost::testing::cost_with;
 
     fn model(text: &str) -> std::result::Result<CostModel, String> {
         let user = UserFormulas::parse(&SettingsFile::from_text("f.toml".into(), text))

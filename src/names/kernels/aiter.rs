@@ -1,9 +1,8 @@
 //! AITER's assembly and HIP kernels, and the products for few rows that it shares with vLLM.
 
-use super::Library;
 use super::Pattern::*;
 use super::Role::*;
-use super::dtypes;
+use super::{Library, dtypes};
 use crate::names::Family::*;
 use crate::trace::Dtype;
 

@@ -1,10 +1,11 @@
 //! PyTorch's own kernels. A few loops run most operators, and take the operator as a template argument.
 
-use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
-use super::dtypes;
 use super::signature::{head, identifiers};
+use super::{Library, dtypes};
 use crate::names::Family::*;
 use crate::trace::Dtype;
 

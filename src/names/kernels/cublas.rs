@@ -1,10 +1,9 @@
 //! cuBLAS, its nvjet kernels, and CUTLASS.
 
-use super::Library;
 use super::Pattern::*;
 use super::Role::*;
-use super::dtypes;
 use super::signature::head;
+use super::{Library, dtypes};
 use crate::names::Family::*;
 use crate::trace::Dtype;
 

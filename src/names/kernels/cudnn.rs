@@ -1,7 +1,9 @@
 //! cuDNN, and the CUTLASS kernels inside it.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
 use crate::names::Family::*;
 

@@ -1,7 +1,9 @@
 //! Element types as most libraries spell them in a kernel's name.
 
 use super::signature::{head, identifiers};
-use crate::trace::Dtype::{self, *};
+use crate::trace::Dtype::{
+    *, {self},
+};
 
 const SPELLINGS: &[(Dtype, &[&str])] = &[
     (Bf16, &["bf16", "bfloat16", "bfp16"]),

@@ -1,7 +1,9 @@
 //! FlashAttention 2 to 4, FlashMLA, and PyTorch's flash and memory-efficient back ends.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
 use crate::names::Family::*;
 

@@ -1,7 +1,9 @@
 //! Words that mean the same in any library. A fused kernel is classed by its costliest part, so that comes first.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
 use crate::names::Family::*;
 

@@ -1,7 +1,9 @@
 //! What torch.compile generates. A name lists the operators that were fused, and never a type.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
 use crate::names::Family::*;
 

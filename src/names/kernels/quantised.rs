@@ -1,10 +1,11 @@
 //! Products on quantised operands: Marlin, DeepGEMM, GPTQ, GGUF, bitsandbytes and Triton's `matmul_ogs`.
 
-use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
-use super::dtypes;
 use super::signature::{head, identifiers};
+use super::{Library, dtypes};
 use crate::names::Family::*;
 use crate::trace::Dtype;
 

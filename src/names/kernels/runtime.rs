@@ -1,7 +1,9 @@
 //! Copies and fills by the CUDA and HIP runtimes, and the primitives of CUB, Thrust and rocPRIM.
 
 use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use crate::names::Family::*;
 
 pub(super) const LIBRARY: Library = Library {

@@ -1,9 +1,10 @@
 //! TensorRT-LLM's kernels, which FlashInfer ships too.
 
-use super::Library;
-use super::Pattern::{self, *};
+use super::Pattern::{
+    *, {self},
+};
 use super::Role::*;
-use super::dtypes;
+use super::{Library, dtypes};
 use crate::names::Family::*;
 use crate::trace::Dtype;
 

@@ -1,8 +1,7 @@
 //! Counter tracks of achieved TFLOP/s and GB/s, one pair for each GPU.
 
 use super::fields::rounded;
-use crate::run::View;
-use crate::run::{Bucket, Processor, Share};
+use crate::run::{Bucket, Processor, Share, View};
 use crate::trace::{Span, ThreadId, WorkId};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -2,9 +2,8 @@
 
 use crate::analysis::{LaunchGeometry, Tally, why_above_roof};
 use crate::link::Collective;
-use crate::run::View;
-use crate::run::graph::{Activity, Node};
-use crate::run::{Bucket, Call, CallId, PriceId};
+use crate::run::dependencies::{Activity, Node};
+use crate::run::{Bucket, Call, CallId, PriceId, View};
 use crate::trace::{Dtype, Id, IdVec, Ids, Marks, OpId, Packed, Subject, WorkId, ids};
 use crate::units::{micros, ratio};
 use rayon::prelude::*;

@@ -9,13 +9,13 @@ mod window;
 
 pub(crate) use compress::Compression;
 
+use crate::api::{Analysis, File};
 use crate::disk::OutputFile;
 use crate::error::{Error, Result};
-use crate::open::{Analysis, File};
 use crate::parallel::ordered_map;
-use crate::read::{RawBatch, Rereader};
+use crate::read::{RawChunk, Rereader};
 use crate::run::View;
-use crate::run::graph::Graph;
+use crate::run::dependencies::Graph;
 use compress::{Compressor, Joiner, Sink};
 use fields::Fields;
 use merge::Placement;
@@ -54,7 +54,7 @@ impl Extent {
 
 enum Piece<'a> {
     Text(Vec<u8>),
-    Batch(RawBatch<'a>),
+    Chunk(RawChunk<'a>),
     Counters(&'a [counters::Sample]),
 }
 
@@ -249,13 +249,13 @@ impl Writer<'_> {
                 .get_or_init(|| Vec::from_iter(views.iter().flatten().flat_map(counters::samples)))
                 [..]
         };
-        let batches = Rereader::open(
+        let chunks = Rereader::open(
             &splicer.file.source,
             &splicer.file.layout,
             self.analysis.options.read.progress.clone(),
         )?;
         let mut pieces = std::iter::once(Ok(Piece::Text(before)))
-            .chain(batches.map(|batch| batch.map(Piece::Batch)))
+            .chain(chunks.map(|chunk| chunk.map(Piece::Chunk)))
             .chain(
                 std::iter::once_with(samples)
                     .flat_map(|all| all.chunks(2048))
@@ -266,7 +266,7 @@ impl Writer<'_> {
             let text = match piece? {
                 Piece::Text(text) => text,
                 Piece::Counters(samples) => splicer.placed(counters::events(samples)),
-                Piece::Batch(batch) => splicer.placed(splicer.annotated(batch)?),
+                Piece::Chunk(chunk) => splicer.placed(splicer.annotated(chunk)?),
             };
             compressor
                 .compress(text)

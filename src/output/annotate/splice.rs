@@ -1,11 +1,11 @@
-//! One batch of a file's events, with what is added and without what is left out.
+//! One chunk of a file's events, with what is added and without what is left out.
 
 use super::fields::Fields;
 use super::merge::Placement;
 use super::window::Window;
+use crate::api::File;
 use crate::error::Result;
-use crate::open::File;
-use crate::read::{AnchorKind, RawBatch, event_ranges, is_python_frame};
+use crate::read::{AnchorKind, RawChunk, event_ranges, is_python_frame};
 use std::ops::Range;
 
 pub(super) struct Splicer<'a> {
@@ -23,9 +23,9 @@ impl Splicer<'_> {
         self.window.is_none() && !self.without_python
     }
 
-    pub fn annotated(&self, batch: RawBatch) -> Result<Vec<u8>> {
-        let subjects = batch.subjects(&self.file.layout);
-        let text = batch.into_text()?;
+    pub fn annotated(&self, chunk: RawChunk) -> Result<Vec<u8>> {
+        let subjects = chunk.subjects(&self.file.layout);
+        let text = chunk.into_text()?;
 
         let mut out = Vec::with_capacity(text.len() + text.len() / 4);
         let copy = |range: Range<usize>, out: &mut Vec<u8>| {

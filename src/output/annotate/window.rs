@@ -1,6 +1,6 @@
 //! Which events a trace narrowed to some steps keeps.
 
-use crate::open::File;
+use crate::api::File;
 use crate::parallel::Merge;
 use crate::read::{Anchor, event_ranges, outline};
 use crate::run::View;

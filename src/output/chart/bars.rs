@@ -4,7 +4,7 @@ use super::axis::{Axis, Plane};
 use super::canvas::{Area, Canvas, Pen};
 use super::theme::{BLUE, Colour, GREEN, IDLE, ORANGE, VERMILION};
 use super::{Chart, Series, Style};
-use crate::analysis::comms::Comms;
+use crate::analysis::job::comms::Comms;
 use crate::analysis::{OpRow, StepRow, Timeline, WorkShare};
 use crate::output::views::ops::{distinct_titles, roof_in_words};
 use crate::output::views::summary::{device_headline, time_headline};

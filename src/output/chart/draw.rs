@@ -2,17 +2,16 @@
 
 use super::comparison::{operators_of_runs, steps_of_runs};
 use super::{
-    Chart, Picture, Series, Style, bandwidth, memory_over_time, roofline, step_times,
-    top_operators, waiting,
+    Chart, Picture, Series, Style, bandwidth, families, memory_over_time, roofline, step_times,
+    timeline, top_operators, waiting,
 };
-use super::{families, timeline};
 use crate::analysis::memory::memory;
 use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary};
+use crate::api::Analysis;
 use crate::control::Control;
 use crate::disk::OutputFile;
 use crate::error::{Error, Result};
 use crate::named::named;
-use crate::open::Analysis;
 use std::path::Path;
 
 /// What a chart shows.

@@ -1,7 +1,6 @@
 //! Memory over time, stacked by what it holds.
 
-use super::axis::round_tick;
-use super::axis::{Axis, Plane};
+use super::axis::{Axis, Plane, round_tick};
 use super::canvas::Canvas;
 use super::theme::{BLUE, GREEN, IDLE, INK, ORANGE, PINK, VERMILION};
 use super::{Chart, Style};

@@ -1,11 +1,10 @@
 //! Charts of points: bandwidth against message size, and a figure over the dates of recording.
 
-use super::axis::round_tick;
-use super::axis::{Axis, Plane, plain};
+use super::axis::{Axis, Plane, plain, round_tick};
 use super::canvas::{Canvas, Pen};
 use super::theme::{Colour, GREY, INK, Marker};
 use super::{Chart, Style};
-use crate::analysis::comms::Comms;
+use crate::analysis::job::comms::Comms;
 use crate::units::{counted, duration, figure, quantity};
 use indexmap::{IndexMap, IndexSet};
 use std::time::{Duration, UNIX_EPOCH};

@@ -1,7 +1,9 @@
 //! A plotters back end that writes SVG. The stock one has no groups, by which a page finds the
 //! shapes, and cannot embed a font.
 
-use super::font::{self, Weight};
+use super::font::{
+    Weight, {self},
+};
 use crate::output::text::{printable, xml};
 use crate::units::joined;
 use plotters_backend::text_anchor::{HPos, VPos};

@@ -1,7 +1,7 @@
 //! Colours. The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
 
 use crate::cost::Family;
-use crate::run::Stage;
+use crate::run::Phase;
 use plotters::style::RGBColor;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,7 +95,7 @@ impl Colour {
         HUES[family as usize]
     }
 
-    pub fn of_stage(stage: Stage) -> Self {
+    pub fn of_stage(stage: Phase) -> Self {
         TINTS[stage as usize]
     }
 

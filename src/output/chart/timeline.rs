@@ -4,8 +4,8 @@ use super::axis::{Axis, Plane};
 use super::canvas::{Area, Canvas, Pen};
 use super::theme::{Colour, GRID, IDLE, INK, Marker, RED, Shape, TEAL};
 use super::{Chart, Style};
-use crate::analysis::lanes::{Kind, Lane, Lanes};
-use crate::run::Stage;
+use crate::analysis::timeline::lanes::{Kind, Lane, Lanes};
+use crate::run::Phase;
 use crate::trace::Span;
 use crate::units::{counted, duration, micros};
 use plotters::style::text_anchor::HPos;
@@ -20,7 +20,7 @@ fn look(kind: Kind) -> (&'static str, Colour) {
         Kind::Communication => ("communication", RED),
         Kind::Transfer => ("host copies", TEAL),
         // A family has that name too.
-        Kind::Phase(Stage::Optimizer) => ("optimizer phase", Colour::of_stage(Stage::Optimizer)),
+        Kind::Phase(Phase::Optimizer) => ("optimizer phase", Colour::of_stage(Phase::Optimizer)),
         Kind::Phase(stage) => (stage.name(), Colour::of_stage(stage)),
         Kind::Waiting => ("host waits", IDLE),
         Kind::LeftOut => ("busy, but left out", GRID),

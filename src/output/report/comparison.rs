@@ -3,10 +3,12 @@
 use super::section::{Figure, Section};
 use super::{page, trust};
 use crate::analysis::diff::Diff;
+use crate::api::{Analysis, short_name};
 use crate::diagnostic::Severity;
 use crate::error::Result;
-use crate::open::{Analysis, short_name};
-use crate::output::chart::{self, LINKED_ROWS, Series};
+use crate::output::chart::{
+    LINKED_ROWS, Series, {self},
+};
 use crate::output::document::Document;
 use crate::output::views::diff as view;
 use serde::Serialize;

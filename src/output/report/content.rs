@@ -4,16 +4,20 @@ use super::fixes::{Fix, fix};
 use super::section::{Figure, Section, depth_within};
 use super::zoomable::Zoomable;
 use super::{sections, trust};
-use crate::analysis::comms::Comms;
-use crate::analysis::explain::explain;
+use crate::analysis::job::comms::Comms;
+use crate::analysis::ops::explain::explain;
 use crate::analysis::{RowFinder, Summary};
+use crate::api::Analysis;
 use crate::diagnostic::Severity;
-use crate::open::Analysis;
-use crate::output::chart::{self, LINKED_ROWS, Series, Style};
+use crate::output::chart::{
+    LINKED_ROWS, Series, Style, {self},
+};
 use crate::output::document::{Block, Document};
 use crate::output::text::markdown;
 use crate::output::views::summary::first_findings;
-use crate::output::views::{self, summary as first_screen};
+use crate::output::views::{
+    summary as first_screen, {self},
+};
 use serde::Serialize;
 
 const MARKDOWN_ROWS: usize = 25;

@@ -2,7 +2,7 @@
 
 use super::page;
 use super::section::Figure;
-use crate::analysis::archive::TraceRow;
+use crate::analysis::summary::archive::TraceRow;
 use crate::error::Result;
 use crate::output::chart::{Style, Trend, TrendPoint, trend};
 use crate::output::document::{Cell, Table};

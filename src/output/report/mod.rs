@@ -13,14 +13,16 @@ mod zoomable;
 pub(crate) use comparison::diff_page;
 pub(crate) use index::Index;
 
-use super::annotate::{self, Compression};
+use super::annotate::{
+    Compression, {self},
+};
 use super::chart::Picture;
 use super::csv::csv_of;
-use crate::analysis::comms::Comms;
+use crate::analysis::job::comms::Comms;
 use crate::analysis::{OpRow, Summary, rows_by_shape};
+use crate::api::Analysis;
 use crate::disk::{OutputFile, OwnFiles, Product};
 use crate::error::Result;
-use crate::open::Analysis;
 use content::Report;
 use std::path::Path;
 

@@ -3,7 +3,8 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::chart::dark_mode_css;
 use crate::output::text::{printable, xml};
-use minijinja::{Environment, Value, context, value::Serde};
+use minijinja::value::Serde;
+use minijinja::{Environment, Value, context};
 use serde::Serialize;
 
 const TEMPLATES: [(&str, &str); 3] = [

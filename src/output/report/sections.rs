@@ -1,12 +1,14 @@
 //! The sections of a report, each of which is left out if it has nothing to say.
 
 use super::section::{Figure, Section, depth_within};
-use crate::analysis::comms::Comms;
+use crate::analysis::job::comms::Comms;
 use crate::analysis::memory::memory;
 use crate::analysis::{GroupBy, OpRow, StepRow, module_tree};
+use crate::api::Analysis;
 use crate::control::Control;
-use crate::open::Analysis;
-use crate::output::chart::{self, LEAST_BARS, LINKED_ROWS, Series, Style};
+use crate::output::chart::{
+    LEAST_BARS, LINKED_ROWS, Series, Style, {self},
+};
 use crate::output::document::{Document, Table};
 use crate::output::views;
 

@@ -1,8 +1,8 @@
 //! How far to trust a report: its warnings, assumptions, and what has no cost.
 
 use crate::analysis::Summary;
-use crate::analysis::comms::Comms;
-use crate::analysis::explain::Explanation;
+use crate::analysis::job::comms::Comms;
+use crate::analysis::ops::explain::Explanation;
 use crate::diagnostic::Diagnostic;
 use crate::output::document::{Cell, Document, Table};
 use crate::output::views::ops::row_title;

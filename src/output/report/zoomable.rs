@@ -1,6 +1,6 @@
 //! The timeline as data, from which the page's script draws any stretch of it.
 
-use crate::analysis::lanes::{Block, Kind, Lane, Lanes};
+use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
 use crate::analysis::{Finding, FindingKind, RowFinder};
 use crate::output::chart::colours_of;
 use crate::output::text::printable;

@@ -1,6 +1,6 @@
 //! Collectives by kind, group and size, and the ranks.
 
-use crate::analysis::comms::{CommGroup, Comms, ProcessGroupUse, RankRow};
+use crate::analysis::job::comms::{CommGroup, Comms, ProcessGroupUse, RankRow};
 use crate::control::Control;
 use crate::output::document::{Cell, Document, Table};
 use crate::units::{counted, duration, figure, shortened};

@@ -2,8 +2,8 @@
 
 use super::path::before_and_after;
 use super::utilisation;
+use crate::analysis::diff::metrics::{Change, Metric, Metrics};
 use crate::analysis::diff::{Diff, DiffRow, StructureRow};
-use crate::analysis::metrics::{Change, Metric, Metrics};
 use crate::control::Control;
 use crate::output::document::{Cell, Document, Table};
 use crate::units::{counted, duration, figure, grouped, quantity, ratio, shortened};

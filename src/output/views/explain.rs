@@ -1,6 +1,6 @@
 //! A row's formula, inputs, assumptions and roof.
 
-use crate::analysis::explain::Explanation;
+use crate::analysis::ops::explain::Explanation;
 use crate::control::Control;
 use crate::output::document::Document;
 use crate::units::{counted, duration, figure, percent, shortened};

@@ -2,7 +2,7 @@
 
 use crate::analysis::{PhaseRow, RankSummary, Summary};
 use crate::output::document::{Cell, Document, Table};
-use crate::run::Stage;
+use crate::run::Phase;
 use crate::units::{duration, median, ratio, shortened};
 
 pub(crate) fn phases_document(rows: &[PhaseRow]) -> Document {
@@ -37,7 +37,7 @@ fn rank_row(name: String, ranks: &[&RankSummary], on_gpu: bool) -> [Cell; 6] {
     let typical = |of: &dyn Fn(&RankSummary) -> Option<f64>| {
         median(ranks.iter().filter_map(|rank| of(rank)).collect())
     };
-    let [data, forward, backward, optimizer] = Stage::ALL.map(|stage| {
+    let [data, forward, backward, optimizer] = Phase::ALL.map(|stage| {
         let part = |of: fn(&PhaseRow) -> f64| {
             typical(&|rank| rank.phases.iter().find(|row| &*row.phase == stage).map(of))
         };

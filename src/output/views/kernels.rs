@@ -1,6 +1,6 @@
 //! The first rows of the table of kernels.
 
-use crate::analysis::kernels::KernelRow;
+use crate::analysis::ops::kernels::KernelRow;
 use crate::control::Control;
 use crate::names::without_noise;
 use crate::output::document::{Cell, Document, Table};

@@ -2,7 +2,7 @@
 
 use crate::analysis::memory::{Memory, MemoryRow, MemorySample, Plan};
 use crate::output::document::{Cell, Document, Table};
-use crate::run::Stage;
+use crate::run::Phase;
 use crate::units::{bytes, counted, duration, joined, shortened};
 
 pub(crate) fn document(memory: &Memory) -> Document {
@@ -72,7 +72,7 @@ pub(crate) fn tables(memory: &Memory) -> Document {
 
 /// The fullest moment of each phase.
 fn phase_table(samples: &[MemorySample]) -> Table {
-    let rows = Stage::ALL.into_iter().filter_map(|stage| {
+    let rows = Phase::ALL.into_iter().filter_map(|stage| {
         let sample = samples
             .iter()
             .filter(|sample| sample.phase == stage)

@@ -1,8 +1,8 @@
 //! The critical path, and a prediction.
 
 use crate::analysis::Limit;
-use crate::analysis::path::{Causes, CriticalPath, PathRow};
-use crate::analysis::whatif::Prediction;
+use crate::analysis::predict::path::{Causes, CriticalPath, PathRow};
+use crate::analysis::predict::whatif::Prediction;
 use crate::output::document::{Cell, Document, Table};
 use crate::units::{duration, percent, ratio, shortened};
 

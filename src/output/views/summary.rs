@@ -3,7 +3,7 @@
 use super::ops::{bandwidth, distinct_titles, legend, marks, row_title};
 use super::path::before_and_after;
 use super::{job, serving, utilisation};
-use crate::analysis::mean_step::MeanStep;
+use crate::analysis::steps::mean_step::MeanStep;
 use crate::analysis::{Finding, FindingKind, OpRow, RankSummary, StepAverage, Summary, Timeline};
 use crate::device::{Device, Unit};
 use crate::diagnostic::Code;

@@ -4,7 +4,7 @@ use super::align::{End, clock_offset};
 use super::rank::{Rank, RankCall};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::link::Pace;
-use crate::names::CollectiveKind as Kind;
+use crate::names::CollectiveKind;
 use crate::trace::{Dtype, FastIndexMap, Span};
 use crate::units::ranges;
 use rustc_hash::FxHashSet;
@@ -79,7 +79,7 @@ pub(super) struct Joint {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
-    kind: Kind,
+    kind: CollectiveKind,
     group_name: Option<Arc<str>>,
     group_size: Option<u64>,
     /// Two groups can share a name, but not a name and their first rank.
@@ -95,13 +95,13 @@ struct Key {
 fn key(rank: &Rank, call: &RankCall) -> Key {
     let what = &call.what;
     let route = match what.kind {
-        Kind::Send => Some((rank.number, what.peer)),
-        Kind::Recv => Some((what.peer, rank.number)),
+        CollectiveKind::Send => Some((rank.number, what.peer)),
+        CollectiveKind::Recv => Some((what.peer, rank.number)),
         _ => None,
     };
     Key {
         kind: if route.is_some() {
-            Kind::Send
+            CollectiveKind::Send
         } else {
             what.kind
         },
@@ -110,7 +110,9 @@ fn key(rank: &Rank, call: &RankCall) -> Key {
         first_rank: what.group_ranks.as_ref().and_then(|ranks| ranks.get(0)),
         dtype: what.dtype,
         // The sizes of an uneven all-to-all differ from rank to rank.
-        bytes: what.bytes().filter(|_| what.kind != Kind::AllToAll),
+        bytes: what
+            .bytes()
+            .filter(|_| what.kind != CollectiveKind::AllToAll),
         route,
         on_gpu: what.on_gpu,
         is_one_sided: what.is_one_sided,

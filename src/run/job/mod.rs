@@ -3,7 +3,9 @@
 mod align;
 mod join;
 mod membership;
+pub(crate) mod purposes;
 mod rank;
+pub(crate) mod replicas;
 
 pub(crate) use join::JointCall;
 pub(crate) use membership::JobTraits;

@@ -2,7 +2,8 @@
 
 use super::Id;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Marks<I>(Vec<AtomicBool>, PhantomData<I>);
 

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 const BLOCK_ROWS: usize = 512;
 const MAX_COLUMNS: usize = 16;
@@ -16,7 +17,7 @@ const MAX_COLUMNS: usize = 16;
 const MAX_UNALIGNED_WIDTH: u32 = 56;
 
 #[derive(Clone, Copy)]
-struct Column {
+struct PackedField {
     /// One less than the least value but 0, which is stored as itself.
     base: u64,
     mask: u64,
@@ -25,7 +26,7 @@ struct Column {
 }
 
 struct Block {
-    columns: Box<[Column]>,
+    columns: Box<[PackedField]>,
     row_bits: usize,
     bytes: Box<[u8]>,
 }
@@ -55,10 +56,10 @@ impl Block {
             1
         };
         let mut row_bits = 0;
-        let columns: [Column; MAX_COLUMNS] = std::array::from_fn(|index| {
+        let columns: [PackedField; MAX_COLUMNS] = std::array::from_fn(|index| {
             let width = widths[index].next_multiple_of(alignment);
             row_bits += width;
-            Column {
+            PackedField {
                 base: ranges[index].0,
                 mask: ((1_u128 << width) - 1) as u64,
                 first_bit: row_bits - width,
@@ -71,7 +72,7 @@ impl Block {
         for row in rows {
             let mut index = 0;
             row.write(&mut |word| {
-                let Column { base, width, .. } = columns[index];
+                let PackedField { base, width, .. } = columns[index];
                 let stored = word.saturating_sub(base);
                 pending |= stored << filled;
                 if filled + width >= u64::BITS {

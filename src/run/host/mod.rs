@@ -1,0 +1,3 @@
+//! What the host did when.
+
+pub(crate) mod stalls;
