@@ -8,6 +8,7 @@ vocabulary! {
         Repaired = "repaired",
         Truncated = "truncated",
         LostRecords = "lost_records",
+        LostKernelTimes = "lost_kernel_times",
         UnrecordedTime = "unrecorded_time",
         ColdStart = "cold_start",
         StepsInferred = "steps_inferred",

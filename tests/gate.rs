@@ -570,3 +570,57 @@ fn a_damaged_or_empty_baseline_is_named_as_such() {
         );
     }
 }
+
+#[test]
+fn kernels_that_lost_their_times_fail_the_gate() {
+    let scratch = Scratch::new();
+    let with_second_kernel = |name: &str, span: [f64; 2]| {
+        Synthetic::new()
+            .mm(5e6, [5e6 + 10.0, 100.0])
+            .mm(5e6 + 20.0, span)
+            .save(&scratch, name)
+    };
+    let base = with_second_kernel("base.json", [5e6 + 110.0, 100.0]);
+    for span in [
+        [0.0, 0.0],
+        [0.0, 100.0],
+        [5e6 + 110.0, 0.0],
+        [5e6 + 110.0, -5.0],
+    ] {
+        let new = with_second_kernel("new.json", span);
+        assert!(
+            stderr(&["diff", &base, &new, "--fail-if", "busy>+5%"], 1).contains("1 of 2 kernels")
+        );
+    }
+}
+
+#[test]
+fn a_folder_that_also_holds_a_later_recording_fails_the_gate() {
+    let scratch = Scratch::new();
+    scratch.copy_folder("testdata/replay/pipeline", "traces");
+    scratch.copy_folder("testdata/replay/pipeline", "traces/run2");
+    let base = "testdata/replay/pipeline";
+    assert!(
+        stderr(
+            &[
+                "diff",
+                base,
+                &scratch.path("traces"),
+                "--fail-if",
+                "span>+5%"
+            ],
+            1
+        )
+        .contains("run2")
+    );
+    run(
+        &[
+            "diff",
+            base,
+            &scratch.path("traces/run2"),
+            "--fail-if",
+            "span>+5%",
+        ],
+        0,
+    );
+}

@@ -448,3 +448,31 @@ fn a_chart_of_jobs_counts_steps_and_not_ranks() {
             .contains("5, 1 step<")
     );
 }
+
+#[test]
+fn waiting_for_a_rank_that_has_not_begun_to_record_is_no_overhead() {
+    let scratch = Scratch::new();
+    for (rank, start) in [(0, 90_000.0), (1, 100.0)] {
+        let mut trace = Synthetic::new();
+        trace.root = json!({"distributedInfo": {"rank": rank, "world_size": 2}, "traceEvents": []});
+        let vector = || tensors("float", &[&[1000]]);
+        trace.op("aten::relu", [start, 10.0], vector());
+        trace.op("aten::relu", [start + 500.0, 10.0], vector());
+        trace.op("c10d::allreduce_", [start + 520.0, 5.0], json!({}));
+        trace.event(
+            "user_annotation",
+            "gloo:all_reduce",
+            [start + 522.0, 90_100.0 - start],
+            vector(),
+        );
+        trace.op("aten::relu", [90_700.0, 10.0], vector());
+        trace.save(&scratch, &format!("job/rank{rank}.json"));
+    }
+    let summary = ask(&["summary", &scratch.path("job"), "--rank", "0"]);
+    let message = summary["verdict"]["message"].as_str().unwrap();
+    let share = message
+        .strip_prefix("Overhead-bound: ")
+        .and_then(|rest| rest.split('%').next());
+    assert!(share.unwrap().parse::<f64>().unwrap() <= 100.0, "{message}");
+    assert!(message.contains("had not begun to record"), "{message}");
+}

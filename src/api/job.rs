@@ -1,7 +1,7 @@
 //! Reads the ranks of a job.
 
 use super::file::File;
-use super::left_out::lost_ranks;
+use super::left_out::{later_recording, lost_ranks};
 use super::{Analysis, Options};
 use crate::analysis::job::{Digest, Ranks};
 use crate::control::Control;
@@ -180,6 +180,14 @@ pub(super) fn open(mut members: Vec<Member>, options: &Options) -> Result<Analys
             format!("left out {error}"),
         ));
     }
+    let folder = members
+        .iter()
+        .find(|member| member.in_folder)
+        .and_then(|member| member.source.path()?.parent());
+    ranks
+        .job
+        .diagnostics
+        .extend(folder.and_then(later_recording));
     with_rank_shown(members, ranks.into(), options)
 }
 

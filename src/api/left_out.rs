@@ -4,9 +4,11 @@
 //! beside `rank0.json`, a `rank1.json` that holds only `{}` is a rank whose export failed.
 
 use super::short_name;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, ErrorKind};
 use crate::run::job::Job;
 use std::collections::HashSet;
+use std::path::Path;
 
 /// Of the errors that reading a job's files gave, those that may have cost the job a rank.
 pub(super) fn lost_ranks(mut errors: Vec<Error>, job: &Job) -> Vec<Error> {
@@ -22,6 +24,18 @@ pub(super) fn lost_ranks(mut errors: Vec<Error>, job: &Job) -> Vec<Error> {
         _ => true,
     });
     errors
+}
+
+/// The recorder never overwrites a trace, and puts a second recording into `run2`. Someone who records again and then
+/// names the same folder would get the first recording's figures without noticing.
+pub(super) fn later_recording(folder: &Path) -> Option<Diagnostic> {
+    let later = folder.join("run2");
+    let mut entries = later.read_dir().ok()?.flatten();
+    if !entries.any(|entry| name_pattern(&entry.file_name().to_string_lossy()) == "rank") {
+        return None;
+    }
+    let message = "left out the later recording in the folder run2; name that folder, or move it away to use this one";
+    Some(Diagnostic::warning(Code::OtherJob, 1, message))
 }
 
 fn is_named_like_a_rank(error: &Error, patterns: &HashSet<String>) -> bool {

@@ -12,10 +12,11 @@ use crate::units::ranges;
 use std::collections::BTreeSet;
 
 /// With each of these, either work is missing, or the folder holds another recording that may be the one meant.
-const FAULTS: [Code; 4] = [
+const FAULTS: [Code; 5] = [
     Code::UnreadableRank,
     Code::Truncated,
     Code::LostRecords,
+    Code::LostKernelTimes,
     Code::OtherJob,
 ];
 

@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::names::Tag;
 use crate::run::{Bucket, View};
-use crate::trace::{Recording, Span};
+use crate::trace::{GpuKind, Recording, Span};
 use crate::units::{counted, duration, joined, micros, ranges};
 
 /// Those that need no operator table, for commands that make none.
@@ -39,6 +39,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
         unused_formulas(view),
         work_outside_steps(view),
     ]);
+    found.extend(lost_kernel_times(view));
     found.extend(unfinished_step(view));
     found.extend(padding_note(view));
     found.retain(|diagnostic| diagnostic.count > 0);
@@ -223,6 +224,36 @@ fn unread_recording(view: &View) -> Diagnostic {
         (view.trace.metadata.recording.version > Recording::VERSION).into(),
         message,
     )
+}
+
+/// Old traces round durations to whole microseconds, so some kernels may well last 0. More than this share is damage.
+const MAX_INSTANT_KERNEL_SHARE: f64 = 0.25;
+
+/// Kernels whose start or duration was recorded as 0 make the GPU look less busy than it was.
+fn lost_kernel_times(view: &View) -> Option<Diagnostic> {
+    let events = &view.trace.events.gpu;
+    let (kernels, (without_start, without_duration)): (usize, (usize, usize)) =
+        events.ids().sum(|id| {
+            let work = view.ledger.work.get(id);
+            if events.get(id).kind != GpuKind::Kernel || work.bucket == Bucket::Excluded {
+                return None;
+            }
+            let lacks_start = work.bucket.is_timed() && !work.is_on_timeline();
+            let lacks_duration = !lacks_start && work.span.length() == 0;
+            Some((1, (usize::from(lacks_start), usize::from(lacks_duration))))
+        });
+    let mut lost = without_start;
+    if without_duration as f64 > MAX_INSTANT_KERNEL_SHARE * kernels as f64 {
+        lost += without_duration;
+    }
+    if lost == 0 {
+        return None;
+    }
+    let message = format!(
+        "the start or duration of {lost} of {} was recorded as 0, so the GPU's busy time is too low; record again",
+        counted(kernels, "kernel")
+    );
+    Some(Diagnostic::warning(Code::LostKernelTimes, lost, message))
 }
 
 fn unfinished_step(view: &View) -> Option<Diagnostic> {

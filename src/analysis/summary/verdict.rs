@@ -184,7 +184,7 @@ impl Story<'_> {
             Limit::Host if compute_us >= time_us / 2.0 => return format!("CPU-bound: {work}."),
             Limit::Host => format!(
                 "Overhead-bound: {} of the time passes outside any operator",
-                self.of_path(host_us)
+                self.of_path(host_us - self.causes.unrecorded_us)
             ),
             Limit::DataLoading => {
                 format!("Loader-bound: {share} of the time passes waiting for data")
