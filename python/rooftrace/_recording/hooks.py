@@ -49,7 +49,18 @@ class ModuleHooks:
             self._patches.undo()
             self._patches = None
         self._unregister_all()
+        self._remove_copies()
         self._modules.clear()
+
+    def _remove_copies(self) -> None:
+        """Quantisation swaps modules for new ones, and registers the old ones' hooks on them."""
+        seen: set[Any] = set()
+        for watched in self._modules:
+            for _, module in watched.named_modules(memo=seen):
+                for hooks in (module._forward_pre_hooks, module._forward_hooks):
+                    for key, hook in list(hooks.items()):
+                        if hook is self._before or hook is self._after:
+                            del hooks[key]
 
     def _watch_torchscript(self, patches: Patches) -> None:
         # PyTorch is removing TorchScript, piece by piece.

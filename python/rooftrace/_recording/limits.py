@@ -11,9 +11,10 @@ The limits are low because PyTorch needs about nine times the memory of its even
 """
 
 import os
+import statistics
 import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 MEGABYTE = 1_000_000
@@ -22,7 +23,7 @@ MEGABYTE = 1_000_000
 SHORTEST_CUT_SECONDS = 0.5
 # What a step is taken to last before any has ended.
 ASSUMED_STEP_SECONDS = 5.0
-# A step is compared with the longest of this many before it.
+# A step is compared with this many before it.
 COMPARED_STEPS = 5
 # All recorded steps together, measured between steps. That is about a million events.
 MAX_RECORDING_BYTES = 500 * MEGABYTE
@@ -30,14 +31,12 @@ MAX_RECORDING_BYTES = 500 * MEGABYTE
 MAX_CAPTURE_BYTES = 64 * MEGABYTE
 
 
-@dataclass(frozen=True)
-class StepLimit:
-    times_the_usual: int
-    grown_bytes: int
-
-
-# The second is for slow steps, ten of which would be far too much to hold.
-STEP_LIMITS = (StepLimit(10, 32 * MEGABYTE), StepLimit(2, MAX_RECORDING_BYTES))
+# A step is cut if it has lasted this many times the longest recent step, and has grown by this much.
+TIMES_THE_LONGEST = 10
+MAX_STEP_BYTES = 32 * MEGABYTE
+# Steps may be slow, or one of them may have stalled. So a step is also cut if it has lasted this many times the
+# typical recent step, and has grown by as much as a whole recording may.
+TIMES_THE_TYPICAL = 2
 
 
 def resident_bytes() -> int | None:
@@ -66,15 +65,16 @@ class Growth:
         return grown is not None and grown > limit
 
 
-def is_overrun(seconds: float, usual_seconds: float, grown_bytes: int | None) -> bool:
-    if seconds < SHORTEST_CUT_SECONDS:
+def is_overrun(seconds: float, recent_seconds: Sequence[float], grown_bytes: int | None) -> bool:
+    if seconds < _shortest_overrun(recent_seconds):
         return False
-    if grown_bytes is None:
-        return seconds >= STEP_LIMITS[0].times_the_usual * usual_seconds
-    for limit in STEP_LIMITS:
-        if seconds >= limit.times_the_usual * usual_seconds and grown_bytes > limit.grown_bytes:
-            return True
-    return False
+    if seconds >= TIMES_THE_LONGEST * max(recent_seconds):
+        return grown_bytes is None or grown_bytes > MAX_STEP_BYTES
+    return grown_bytes is not None and grown_bytes > MAX_RECORDING_BYTES
+
+
+def _shortest_overrun(recent_seconds: Sequence[float]) -> float:
+    return max(SHORTEST_CUT_SECONDS, TIMES_THE_TYPICAL * statistics.median_low(recent_seconds))
 
 
 class StepClock:
@@ -99,8 +99,7 @@ class StepClock:
 
     def earliest_overrun(self) -> float:
         """On the clock of `time.monotonic`."""
-        least_times = min(limit.times_the_usual for limit in STEP_LIMITS)
-        return self._began + max(SHORTEST_CUT_SECONDS, least_times * self._usual_seconds())
+        return self._began + _shortest_overrun(self._recent_seconds())
 
     def overrun(self) -> str | None:
         """What is wrong with the current step, in words, or None if it may go on."""
@@ -108,16 +107,16 @@ class StepClock:
             return None
         seconds = time.monotonic() - self._began
         grown = self._growth.bytes()
-        if not is_overrun(seconds, self._usual_seconds(), grown):
+        if not is_overrun(seconds, self._recent_seconds(), grown):
             return None
         if grown is None:
             return f"a step had not ended after {seconds:.1f} s"
         return f"a step had not ended after {seconds:.1f} s, and memory had grown by {grown // MEGABYTE} MB in it"
 
-    def _usual_seconds(self) -> float:
+    def _recent_seconds(self) -> list[float]:
         # The first step also loads and compiles, so it counts only while there is no other.
         if self._later_seconds:
-            return max(self._later_seconds)
+            return list(self._later_seconds)
         if self._first_seconds is not None:
-            return self._first_seconds
-        return ASSUMED_STEP_SECONDS
+            return [self._first_seconds]
+        return [ASSUMED_STEP_SECONDS]

@@ -1,5 +1,6 @@
 """Names a model's modules as its author did, without the wrappers that training adds."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +31,16 @@ class Named:
     @property
     def module(self) -> Any:
         return self.layers[-1]
+
+    @cached_property
+    def argument_names(self) -> list[str]:
+        """The names of the parameters of `forward` that can be given by position."""
+        try:
+            parameters = inspect.signature(self.module.forward).parameters.values()
+        except (TypeError, ValueError):  # It is not written in Python.
+            return []
+        by_position = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        return [parameter.name for parameter in parameters if parameter.kind in by_position]
 
     @cached_property
     def has_parameters(self) -> bool:

@@ -7,7 +7,8 @@ A step ends when every optimizer in use has stepped. Four things complicate that
 - An optimizer may step several times for one backward pass, once for each parameter group. So we count its calls
   between two backward passes, and expect as many the next time.
 - Optimizers may step inside the backward pass, one for each parameter. Together they count as one, when the pass ends.
-- An optimizer may sit steps out, or never step. Once another has stepped twice without it, it is not waited for.
+- An optimizer may sit steps out, or never step. Once another has stepped twice without it, it is no longer
+  waited for. A GAN whose generator trains in every fifth iteration so has one step for each of the critic's.
 """
 
 import weakref
@@ -16,6 +17,10 @@ from typing import Any
 
 from . import backward
 from .patches import Patches
+
+# An optimizer that has stepped this often without a backward pass, and twice for each of its parameter groups, gets
+# its gradients in some other way.
+MANY_CALLS = 8
 
 
 class _InBackward:
@@ -30,6 +35,8 @@ class OptimizerSteps:
         self._guard = guard
         self._awaited: weakref.WeakSet[Any] = weakref.WeakSet()
         self._stepped: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._sitting_out: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._most_calls = MANY_CALLS
         self._calls_since_backward: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._usual_calls: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._has_seen_backward = False
@@ -72,6 +79,7 @@ class OptimizerSteps:
     def _add(self, optimizer: Any) -> None:
         self.made.add(optimizer)
         self._awaited.add(optimizer)
+        self._most_calls = max(self._most_calls, 2 * len(optimizer.param_groups))
         # PyTorch's step hooks run inside its `Optimizer.step` range, where a step cannot end.
         self._watch_step(type(optimizer), "step")
         self._on_made()
@@ -114,14 +122,21 @@ class OptimizerSteps:
         if not self._has_seen_backward:  # The script gets its gradients in some other way.
             return True
         calls = self._calls_since_backward.get(optimizer, 0) + 1
+        if calls > self._most_calls:
+            self._has_seen_backward = False
+            self._calls_since_backward.clear()
+            return True
         self._calls_since_backward[optimizer] = calls
         return calls == self._usual_calls.get(optimizer, 1)
 
     def _has_finished(self, optimizer: Any) -> None:
         if optimizer in self._stepped:
+            self._sitting_out |= self._awaited
+            self._sitting_out -= self._stepped
             self._awaited = self._stepped.copy()
             self._stepped.clear()
-        self._awaited.add(optimizer)
+        if optimizer not in self._sitting_out:
+            self._awaited.add(optimizer)
         self._stepped.add(optimizer)
         if self._awaited <= self._stepped:
             self._stepped.clear()

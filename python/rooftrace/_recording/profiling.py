@@ -1,5 +1,6 @@
 """One session of PyTorch's profiler, which can be ended from any state."""
 
+import gc
 import sys
 from contextlib import suppress
 from typing import Any
@@ -72,6 +73,7 @@ class Profiling:
         self.end_step()
         self.start()  # A prepared profiler is released only by starting and stopping it.
         self._profiler.stop_trace()
+        _end_open_ranges()
 
     def release(self) -> None:
         """Stops if it has not yet, and frees the events."""
@@ -112,6 +114,30 @@ class Profiling:
 
     def _traces_a_device(self) -> bool:
         return self._session.use_device is not None
+
+
+def _end_open_ranges() -> None:
+    """Ends each `record_function` that the program still has open. Ending it again later does nothing.
+
+    An open range points at its event, which the profiler freed as it stopped. If the range ended while another session
+    was running, PyTorch would write the time into that memory, which by then may hold one of the program's tensors.
+    """
+    import torch
+
+    for thing in gc.get_objects():
+        if issubclass(type(thing), torch.autograd.profiler.record_function):
+            handle = vars(thing).get("record")
+            if isinstance(handle, torch.ScriptObject):
+                torch._C._autograd._record_function_with_args_exit(handle)
+
+
+def stop_again_after_backward() -> None:
+    """A backward pass puts back the state of a profiler that was stopped inside it."""
+    import torch
+
+    if torch._C._autograd._profiler_enabled() and not torch.autograd.profiler._is_profiler_enabled:
+        torch._C._autograd._disable_profiler()
+        _end_open_ranges()
 
 
 def _no_events(*args: object, **kwargs: object) -> list[Any]:

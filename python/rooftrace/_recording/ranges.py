@@ -9,7 +9,7 @@ from . import backward, compiler
 from .hooks import ModuleHooks
 from .naming import Named
 
-OnCall = Callable[[Any, tuple[Any, ...], dict[str, Any]], None]
+OnCall = Callable[[Named, tuple[Any, ...], dict[str, Any]], None]
 
 
 class Range:
@@ -88,7 +88,7 @@ class ModuleRanges:
             stack.append((id(module), Range(entry.label)))
             # A checkpoint calls the module again inside the backward pass, with the same tokens.
             if is_model and not backward.is_running():
-                self._on_model_call(module, args, kwargs)
+                self._on_model_call(entry, args, kwargs)
         except Exception as error:
             self.error = error
 

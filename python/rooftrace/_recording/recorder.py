@@ -72,6 +72,7 @@ class Recorder:
         self._is_busy = False
         self._step_is_due = False
         self._must_stop = False
+        self._has_ended_in_backward = False
 
     @property
     def active(self) -> bool:
@@ -105,6 +106,7 @@ class Recorder:
             self._must_stop = True
             return
         recording, self._recording = self._recording, None
+        self._has_ended_in_backward = backward.is_running()
         self._patches.undo()
         with suppress(ValueError):
             forks.listeners.remove(self._fork_listener)
@@ -168,6 +170,10 @@ class Recorder:
     def _after_backward(self, *args: object, **kwargs: object) -> None:
         if self._step_is_due and self._can_switch_profiler():
             self._guarded(self._step)
+        if self._has_ended_in_backward and not backward.is_running():
+            self._has_ended_in_backward = False
+            with suppress(Exception):
+                profiling.stop_again_after_backward()
 
     def _step(self) -> None:
         assert self._recording is not None
@@ -188,13 +194,13 @@ class Recorder:
         done = self._recording.steps_done
         recorded = self._recording.steps_recorded
         # Without a warm-up, a block that never calls step() is recorded as it is.
-        if recorded > 0 or self._recording.first_step == 0:
+        if recorded > 0 or self._plan.warmup == 0:
             say_once_for_job(
                 f"the loop ended after {recorded} of the {self._plan.steps} steps to record; keeping what there is"
             )
             self._save()
             return
-        warmup = self._recording.first_step
+        warmup = self._plan.warmup
         self.cancel()
         advice = "run more steps or lower the warm-up" if done else "was step() called?"
         say_once_for_job(
@@ -229,15 +235,8 @@ class Recorder:
         assert self._recording is not None
         self._recording.end_capture_if_past_limit()
         overrun = self._recording.overrun()
-        if overrun is None:
-            return
-        why = f"profiling reached its limit, as {overrun}"
-        is_first_try = self._recording.first_step == self._plan.warmup
-        if self._recording.steps_recorded == 0 and is_first_try:
-            self._recording.start_again_after_this_step()
-            say(f"{why}; recording starts again with the next step")
-        else:
-            self._end_early(why)
+        if overrun is not None:
+            self._end_early(f"profiling reached its limit, as {overrun}")
 
     def _before_graph_capture(self, *args: object, **kwargs: object) -> None:
         recording = self._recording

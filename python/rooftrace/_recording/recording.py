@@ -41,8 +41,6 @@ class Recording:
 
     def __init__(self, plan: Plan, check_limits: Callable[[], None]) -> None:
         self.steps_done = 0
-        self.first_step = plan.warmup
-        """The number of the first step to record."""
         self._plan = plan
         self._check_limits = check_limits
         self._job_of_group: Job | None = None
@@ -64,7 +62,7 @@ class Recording:
     @property
     def steps_recorded(self) -> int:
         """Negative during the warm-up."""
-        return self.steps_done - self.first_step
+        return self.steps_done - self._plan.warmup
 
     @property
     def running_profiler(self) -> Profiling | None:
@@ -129,15 +127,7 @@ class Recording:
         return self._clock.overrun() if self.steps_recorded >= 0 else None
 
     def is_full(self) -> bool:
-        return self.steps_recorded > 0 and self._growth.exceeds(limits.MAX_RECORDING_BYTES)
-
-    def start_again_after_this_step(self) -> None:
-        self._stop_watching()
-        if self._profiling is not None:
-            self._profiling.release()
-            self._profiling = None
-        self._tokens = TokenCounter()
-        self.first_step = self.steps_done + 1
+        return self.steps_recorded > 0 and self.steps_done > 1 and self._growth.exceeds(limits.MAX_RECORDING_BYTES)
 
     def save(self, *, may_detach_cupti: bool) -> Path:
         self._stop_watching()
@@ -150,7 +140,7 @@ class Recording:
             tokens_per_step=self._plan.tokens_per_step,
             steps=self._tokens.steps() if self._plan.tokens_per_step is None else [],
             capture=None if capture is None else file_name(job.rank),
-            whole_steps=range(self.first_step, self.steps_done) if self._is_inside_step else None,
+            whole_steps=range(self._plan.warmup, self.steps_done) if self._is_inside_step else None,
         )
         renames = {entry.label: entry.name for entry in self._named if entry.label != entry.name}
         # A step that was begun but not ended would pass for a whole one.
@@ -180,8 +170,10 @@ class Recording:
         if self.steps_recorded == 0:
             self._named = name_modules(self._plan.models())
             self._ranges.attach(self._named)
-            self._growth = limits.Growth()
             self._profiling.start()
+        # The first step of all also allocates gradients and the optimizer's state, which are not the profiler's.
+        if self.steps_recorded == 0 or self.steps_done == 1:
+            self._growth = limits.Growth()
         self._clock.begin_step()
         self._alarm.set(self._clock.earliest_overrun())
         self._profiling.begin_step(self._marker())
@@ -206,8 +198,8 @@ class Recording:
             self._alarm.turn_off()
             self._capture.finish(has_seen_graphs=self._has_seen_graphs)
 
-    def _model_called(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._tokens.add_call(module, args, kwargs)
+    def _model_called(self, model: Named, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._tokens.add_call(model, args, kwargs)
         # The alarm reaches only the main thread, so this is what bounds a recording on any other.
         self._check_limits()
 

@@ -12,20 +12,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .naming import Named
+
 # A model that is given one of these keeps a cache from call to call, so it is generating.
 CACHE_ARGUMENTS = ("past_key_values", "cache_params", "cache_position", "kv_cache", "input_pos")
 # Integer tensors with one of these in their name are not the model's input, whatever their shape.
-OTHER_ARGUMENTS = ("mask", "label", "target", "position", "type_ids")
+OTHER_ARGUMENTS = ("mask", "label", "target", "position", "type_ids", "edge")
 # Masks may be on the GPU, so we keep no more than this from being freed. Past it, padding is unknown.
 MAX_MASK_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
 class ModelCall:
-    module: int
+    model: Named
     tokens: int
     requests: int
-    trains: bool
+    has_gradients: bool
+    is_in_training_mode: bool
     has_cache: bool
     mask: Any
     """A tensor with a 0 for each padding token, or None."""
@@ -48,19 +51,20 @@ class TokenCounter:
         self._by_step: dict[int, list[ModelCall]] = {}
         self._mask_bytes = 0
 
-    def add_call(self, module: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+    def add_call(self, model: Named, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         import torch
 
-        named = _named_arguments(args, kwargs)
-        shape = input_shape(args, named)
+        named = _named_arguments(model.argument_names, args, kwargs)
+        shape = input_shape(named)
         if shape is None or shape.numel() == 0:
             return
         mask = self._kept_mask(named.get("attention_mask"), shape)
         call = ModelCall(
-            module=id(module),
+            model=model,
             tokens=int(shape.numel()),
             requests=int(shape[:-1].numel()),
-            trains=torch.is_grad_enabled() and module.training,
+            has_gradients=torch.is_grad_enabled(),
+            is_in_training_mode=model.module.training,
             has_cache=any(named.get(name) is not None for name in CACHE_ARGUMENTS),
             mask=mask,
             mask_version=0 if mask is None else mask._version,
@@ -88,16 +92,19 @@ class TokenCounter:
         return mask if self._mask_bytes <= MAX_MASK_BYTES else None
 
 
-def _named_arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[Any, Any]:
-    """The keyword arguments, with the entries of any batch that is passed as one dictionary."""
+def _named_arguments(names: list[str], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[Any, Any]:
+    """Each argument by its name or else its position, with the entries of any batch that is passed as a dictionary."""
     named: dict[Any, Any] = {}
-    for value in [*args, *kwargs.values()]:
+    for position, value in enumerate(args):
+        named[names[position] if position < len(names) else position] = value
+    named.update(kwargs)
+    for value in list(named.values()):
         if isinstance(value, Mapping) and "input_ids" in value:
             named.update(value)
-    return named | dict(kwargs)
+    return named
 
 
-def input_shape(args: tuple[Any, ...], named: Mapping[Any, Any]) -> Any:
+def input_shape(named: Mapping[Any, Any]) -> Any:
     """The shape of the model's input, with one element for each token; or None if it has no tokens."""
     import torch
 
@@ -106,11 +113,9 @@ def input_shape(args: tuple[Any, ...], named: Mapping[Any, Any]) -> Any:
     embeddings = named.get("inputs_embeds")
     if isinstance(embeddings, torch.Tensor) and not embeddings.is_nested:
         return embeddings.shape[:-1]
-    candidates = list(args)
     for name, value in named.items():
-        if not any(part in str(name) for part in OTHER_ARGUMENTS):
-            candidates.append(value)
-    for value in candidates:
+        if any(part in str(name) for part in OTHER_ARGUMENTS):
+            continue
         # One number for each sample is a label or a time step.
         if _are_ids(value) and value.dim() > 1:
             return _shape_of(value)
@@ -132,15 +137,21 @@ def _shape_of(ids: Any) -> Any:
 
 
 def _main_calls(calls: list[ModelCall]) -> list[ModelCall]:
-    """The calls whose tokens are the step's: those that train, if any do, and of one module only.
+    """The calls whose tokens are the step's: those with gradients, if any have them, and of one model only.
 
     A teacher and its student are given the same tokens, and an evaluation inside a training step trains on none.
     """
-    training = [call for call in calls if call.trains]
-    by_module: dict[int, list[ModelCall]] = defaultdict(list)
-    for call in training or calls:
-        by_module[call.module].append(call)
-    return max(by_module.values(), key=_tokens_of, default=[])
+    with_gradients = [call for call in calls if call.has_gradients]
+    with_cache = [call for call in calls if call.has_cache]
+    by_model: dict[int, list[ModelCall]] = defaultdict(list)
+    for call in with_gradients or with_cache or calls:
+        by_model[id(call.model.module)].append(call)
+    main = max(by_model.values(), key=_tokens_of, default=[])
+    if with_gradients or not with_cache:
+        return main
+    # The prefill may have been given no cache. And generate() calls the encoder of a model such as T5 by itself.
+    parts = {id(module) for module in main[0].model.module.modules()}
+    return [call for call in calls if id(call.model.module) in parts]
 
 
 def _tokens_of(calls: list[ModelCall]) -> int:
@@ -149,7 +160,7 @@ def _tokens_of(calls: list[ModelCall]) -> int:
 
 def _is_generating(calls: list[ModelCall]) -> bool:
     """Either a cache is passed by name, or calls with whole sequences alternate with calls of one token each."""
-    if any(call.trains for call in calls):
+    if any(call.has_gradients and call.is_in_training_mode for call in calls):
         return False
     if any(call.has_cache for call in calls):
         return True

@@ -15,22 +15,24 @@ MEGABYTE = 1_000_000
 
 
 @pytest.mark.parametrize(
-    ("seconds", "usual_seconds", "grown_megabytes", "is_cut"),
+    ("seconds", "recent_seconds", "grown_megabytes", "is_cut"),
     [
-        (0.4, 0.001, 5000, False),  # No step is cut in its first half second.
-        (0.5, 0.05, 33, True),
-        (600, 0.05, 31, False),  # A stall records little.
-        (19, 10, 5000, False),  # The activations of a usual step.
-        (20, 10, 499, False),
-        (20, 10, 501, True),
-        (100, 10, 33, True),
-        (99, 10, None, False),  # Without a measure of memory, time decides.
-        (100, 10, None, True),
+        (0.4, [0.001], 5000, False),  # No step is cut in its first half second.
+        (0.5, [0.05], 33, True),
+        (600, [0.05], 31, False),  # A stall records little.
+        (19, [10], 5000, False),  # The activations of a usual step.
+        (20, [10], 499, False),
+        (20, [10], 501, True),
+        (100, [10], 33, True),
+        (1, [0.05, 60], 499, False),  # One stall leaves the larger limit in place.
+        (1, [0.05, 60], 501, True),
+        (99, [10], None, False),  # Without a measure of memory, time decides.
+        (100, [10], None, True),
     ],
 )
-def test_a_step_is_cut_when_it_is_far_too_long_and_has_grown(seconds, usual_seconds, grown_megabytes, is_cut):
+def test_a_step_is_cut_when_it_is_far_too_long_and_has_grown(seconds, recent_seconds, grown_megabytes, is_cut):
     grown_bytes = None if grown_megabytes is None else grown_megabytes * MEGABYTE
-    assert limits.is_overrun(seconds, usual_seconds, grown_bytes) == is_cut
+    assert limits.is_overrun(seconds, recent_seconds, grown_bytes) == is_cut
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def memory(monkeypatch):
     seen = SimpleNamespace(bytes=0)
     monkeypatch.setattr(limits, "resident_bytes", lambda: seen.bytes)
     monkeypatch.setattr(limits, "SHORTEST_CUT_SECONDS", 0)
-    monkeypatch.setattr(limits.StepClock, "_usual_seconds", lambda self: 0)
+    monkeypatch.setattr(limits.StepClock, "_recent_seconds", lambda self: [0])
     return seen
 
 
@@ -79,31 +81,25 @@ def test_a_recording_on_another_thread_is_bounded(memory):
         assert Trace(pool.submit(run).result()).steps == ["ProfilerStep#0"] and is_clean(model)
 
 
-def test_an_evaluation_in_the_first_recorded_step_moves_the_recording(memory, capsys):
-    model = Net()
-    with rooftrace.record("traces", model, summary=False) as recorder:
-        for step in range(8):
-            model(IDS).sum().backward()
-            if step == 3:
-                memory.bytes += 100 * MEGABYTE
-                until_the_profiler_stops(lambda: model(IDS))
-            recorder.step()
-    trace = Trace(recorder.path)
-    assert trace.of_steps("step") == [4, 5, 6] and trace.counts["Net"] == 3 and is_clean(model)
-    assert "starts again" in capsys.readouterr().err
-
-
-def test_the_recording_moves_only_once(memory):
+def test_an_evaluation_in_the_first_recorded_step_leaves_nothing(memory):
     with pytest.warns(RuntimeWarning, match="nothing was recorded"), rooftrace.record("traces", warmup=0) as recorder:
-        for _ in range(2):
-            memory.bytes += 100 * MEGABYTE
-            until_the_profiler_stops(lambda: None)
-            recorder.step()
+        memory.bytes += 100 * MEGABYTE
+        until_the_profiler_stops(lambda: None)
         assert not recorder.active and recorder.path is None
 
 
+def test_what_the_first_step_of_all_allocates_is_not_the_profilers(monkeypatch):
+    seen = SimpleNamespace(bytes=0)
+    monkeypatch.setattr(limits, "resident_bytes", lambda: seen.bytes)
+    with rooftrace.record("traces", warmup=0, summary=False) as recorder:
+        seen.bytes += 5000 * MEGABYTE
+        for _ in range(3):
+            recorder.step()
+    assert len(Trace(recorder.path).steps) == 3
+
+
 def test_many_steps_are_bounded(memory, capsys):
-    with rooftrace.record("traces", warmup=0, steps=100, summary=False) as recorder:
+    with rooftrace.record("traces", warmup=1, steps=100, summary=False) as recorder:
         for _ in range(100):
             memory.bytes += 30 * MEGABYTE
             recorder.step()

@@ -184,3 +184,19 @@ def test_pytorch_and_the_process_are_left_as_they_were():
     before = state()
     train(model, summary=True)
     assert state() == before
+
+
+def test_hooks_that_were_passed_on_to_a_swapped_module_are_removed():
+    model = Net()
+
+    def call(ids):
+        # Quantisation swaps modules in this way.
+        swapped = nn.Linear(8, 10)
+        for hook in model.head._forward_pre_hooks.values():
+            swapped.register_forward_pre_hook(hook)
+        for hook in model.head._forward_hooks.values():
+            swapped.register_forward_hook(hook)
+        model.head = swapped
+        return model(ids)
+
+    assert train(model, call=call).path is not None and is_clean(model)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import rooftrace
 import torch
-from recorded import IDS, STEPS, Net, Trace, is_clean, record_script, train
+from recorded import IDS, STEPS, Net, Trace, is_clean, record_script, run_script, train
 
 
 def test_another_profiler_is_left_running_even_if_warnings_are_errors(capsys: pytest.CaptureFixture[str]) -> None:
@@ -137,3 +137,35 @@ def test_cprofile_keeps_its_place(capsys):
         path = train(Net(), with_stack=True).path
     calls = [entry.callcount for entry in theirs.getstats() if entry.code is Net.forward.__code__]
     assert calls == [7] and Trace(path).steps == STEPS and "without stacks" in capsys.readouterr().err
+
+
+def test_a_profiler_that_starts_inside_the_backward_pass():
+    model = Net()
+
+    def profile_something(gradient):
+        with torch.profiler.profile():
+            torch.ones(1)
+
+    with rooftrace.record("traces", model, warmup=0, summary=False) as recorder:
+        model(IDS)
+        recorder.step()
+        loss = model(IDS).sum()
+        loss.register_hook(profile_something)
+        loss.backward()
+    assert is_clean(model) and Trace(recorder.path).steps == ["ProfilerStep#0"]
+
+
+def test_a_range_that_outlives_our_session_writes_into_no_memory_of_the_programs():
+    done = run_script("""
+        import rooftrace
+        with rooftrace.record("traces", warmup=0, summary=False) as recorder:
+            recorder.step()
+            with torch.profiler.record_function("iteration"):
+                theirs = torch.profiler.profile()
+                theirs.start()
+                # Blocks of many sizes, so that one of them takes the place of our session's events.
+                blocks = [bytearray(size) for size in range(1000, 200_000, 500) for _ in range(4)]
+            theirs.stop()
+        print(any(block.strip(b"\\0") for block in blocks))
+    """)
+    assert done.stdout == "False\n"

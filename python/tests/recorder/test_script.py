@@ -180,3 +180,30 @@ def test_a_compiled_function_around_the_optimizer_adds_no_model():
     """)
     trace = Trace("traces/rank0.json.gz")
     assert trace.steps == STEPS and set(trace.metadata["modules"]) == {*CALLED, "layers"}
+
+
+def test_an_optimizer_that_sits_iterations_out_merges_none():
+    body = """
+        model = Net()
+        critic, generator = torch.optim.SGD(model.embed.parameters()), torch.optim.Adam(model.layers.parameters())
+        for index in range(14):
+            model(ids).sum().backward()
+            critic.step()
+            if index % 2 == 0:
+                model(ids).sum().backward()
+                generator.step()
+    """
+    record_script(body, "--steps", "6")
+    assert Trace("traces/rank0.json.gz").counts_in_steps("Optimizer.step#SGD.step") == [1] * 6
+
+
+def test_a_script_that_stops_using_autograd_still_has_steps():
+    record_script("""
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters())
+        model(ids).sum().backward()
+        for _ in range(20):
+            model(ids)
+            optimizer.step()
+    """)
+    assert Trace("traces/rank0.json.gz").counts_in_steps("Net") == [1, 1, 1]

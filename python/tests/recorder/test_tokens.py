@@ -40,17 +40,18 @@ def integers(*shape):
 
 
 @pytest.mark.parametrize(
-    ("args", "named", "shape"),
+    ("named", "shape"),
     [
-        ((torch.rand(4, 3, 8, 8),), {"labels": integers(4)}, None),
-        ((torch.rand(4, 3, 8, 8),), {"labels": integers(4, 8, 8)}, None),
-        ((), {"attention_mask": integers(2, 9), "decoder_input_ids": integers(2, 1)}, (2, 1)),
-        ((), {"attention_mask": integers(2, 9), "inputs_embeds": torch.rand(2, 5, 16)}, (2, 5)),
-        ((), {"input_ids": integers(7)}, (7,)),
+        ({"image": torch.rand(4, 3, 8, 8), "labels": integers(4)}, None),
+        ({"image": torch.rand(4, 3, 8, 8), "labels": integers(4, 8, 8)}, None),
+        ({"attention_mask": integers(2, 9), "decoder_input_ids": integers(2, 1)}, (2, 1)),
+        ({"attention_mask": integers(2, 9), "inputs_embeds": torch.rand(2, 5, 16)}, (2, 5)),
+        ({"x": torch.rand(9, 4), "edge_index": integers(2, 50)}, None),
+        ({"input_ids": integers(7)}, (7,)),
     ],
 )
-def test_masks_and_labels_are_no_tokens(args, named, shape):
-    assert tokens.input_shape(args, named) == shape
+def test_masks_and_labels_are_no_tokens(named, shape):
+    assert tokens.input_shape(named) == shape
 
 
 def test_each_step_has_its_own_count():
@@ -64,8 +65,9 @@ def test_each_step_has_its_own_count():
     )
 
 
-def test_evaluation_and_recomputation_add_no_tokens_to_a_training_step():
-    model = Net()
+@pytest.mark.parametrize("is_in_training_mode", [True, False])
+def test_evaluation_and_recomputation_add_no_tokens_to_a_training_step(is_in_training_mode):
+    model = Net().train(is_in_training_mode)
 
     def call(ids):
         with torch.no_grad():
@@ -118,7 +120,7 @@ class Masked(Net):
 def test_padding_is_counted_and_said_to_be():
     model = Masked()
     mask = torch.tensor([[1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 0, 0]])
-    trace = Trace(train(model, call=lambda ids: model(input_ids=ids, attention_mask=mask)).path)
+    trace = Trace(train(model, call=lambda ids: model(ids, mask)).path)
     assert trace.of_steps("tokens") == [12, 12, 12] and trace.of_steps("padding_tokens") == [3, 3, 3]
     assert "25%" in padding_note() and trace.counts["aten::count_nonzero"] == 0
 
@@ -133,3 +135,15 @@ def test_padding_is_unknown_if_the_mask_was_filled_again():
 def test_given_tokens_are_taken_as_they_are():
     train(Net(), tokens_per_step=5)
     assert [row["tokens"] for row in analysed("steps")["rows"]] == [5, 5, 5] and padding_note() is None
+
+
+def test_an_encoder_is_the_prefill_of_its_decoder():
+    from transformers import T5Config, T5ForConditionalGeneration
+
+    config = T5Config(vocab_size=32, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2, decoder_start_token_id=0)
+    model = T5ForConditionalGeneration(config).eval()
+    with rooftrace.record("traces", model, warmup=0, steps=1, summary=False) as recorder:
+        model.generate(torch.ones(2, 20, dtype=torch.long), min_new_tokens=4, max_new_tokens=4)
+        recorder.step()
+    trace = Trace(recorder.path)
+    assert trace.of_steps("kind") == ["mixed"] and trace.of_steps("tokens") == [2 * 20 + 2 * 4]
