@@ -1,6 +1,8 @@
 //! Runs the command, and builds synthetic traces small enough to work out by arithmetic.
 
-#![allow(dead_code, reason = "each test file uses its own part")]
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+pub mod small_traces;
 
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};

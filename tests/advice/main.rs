@@ -1,0 +1,6 @@
+//! What the command advises.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod findings;

@@ -1,0 +1,78 @@
+//! The table of kernels, answers as values, and what the recorder adds to a trace.
+
+use crate::common::*;
+use rooftrace::{Analysis, Options, Question, Values};
+use serde_json::json;
+
+fn product_and_stray_kernel(scratch: &Scratch) -> String {
+    let mut trace = Synthetic::new();
+    trace
+        .range("ProfilerStep#2", [0.0, 100.0])
+        .mm(10.0, [20.0, 5.0])
+        .launch(30.0, "mine", [40.0, 7.0]);
+    trace.save(scratch, "t.json")
+}
+
+#[test]
+fn a_kernel_comes_with_its_launch_step_operator_and_cost() {
+    let scratch = Scratch::new();
+    let input = product_and_stray_kernel(&scratch);
+    let kernels = rows(&["kernels", &input]);
+    assert_eq!(column(&kernels, "launched_at_us"), json!([11.0, 30.0]));
+    assert_eq!(column(&kernels, "step"), json!([2, 2]));
+    assert_eq!(column(&kernels, "operator"), json!(["aten::mm", null]));
+    assert_eq!(column(&kernels, "flops"), json!([2_000_000_000_u64, null]));
+
+    for name in ["k.csv", "k.parquet"] {
+        run(&["kernels", &input, "-o", &scratch.path(name)], 0);
+    }
+    assert_eq!(
+        std::fs::read_to_string(scratch.path("k.csv"))
+            .unwrap()
+            .lines()
+            .count(),
+        3
+    );
+    assert!(
+        std::fs::read(scratch.path("k.parquet"))
+            .unwrap()
+            .starts_with(b"PAR1")
+    );
+}
+
+#[test]
+fn an_answer_has_typed_columns_and_needs_no_file() {
+    let scratch = Scratch::new();
+    let input = product_and_stray_kernel(&scratch);
+    let run = Analysis::open(&input, &Options::default()).unwrap();
+    std::fs::remove_file(input).unwrap();
+    let answer = run
+        .select(Some(2..=2), None, None)
+        .unwrap()
+        .answer(&Question::Kernels)
+        .unwrap();
+    let bytes = answer
+        .columns()
+        .iter()
+        .find(|column| column.name == "bytes")
+        .unwrap();
+    assert!(matches!(&bytes.values, Values::Int(all) if all == &[Some(6_000_000), None]));
+}
+
+#[test]
+fn a_stored_recording_names_its_modules() {
+    const STORED: &str = "testdata/stored/recording-1.json.gz";
+    let modules = rows(&["ops", STORED, "--by", "module"]);
+    let up = modules
+        .iter()
+        .find(|row| row["name"].as_str().unwrap().ends_with("up"))
+        .unwrap();
+    // Two steps of an 8×16 input through a Linear(16, 32), without gradients.
+    assert_eq!(up["matmul_flops"], 2 * 2 * 8 * 16 * 32);
+    assert!(
+        column(&rows(&["ops", STORED, "--by", "class"]), "name")
+            .as_array()
+            .unwrap()
+            .contains(&json!("Linear"))
+    );
+}
