@@ -9,22 +9,6 @@ const SGEMM: &str = "ampere_sgemm_128x64_tn";
 const MUL: &str = "void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float, float, float, \
                    at::native::binary_internal::MulFunctor<float> >, at::detail::Array<char*, 3> >(int)";
 
-/// Kernels of 100 µs, back to back, each launched well ahead by the operator beside it, if any.
-fn series(kernels: &[(&str, &str)]) -> Synthetic {
-    let mut trace = Synthetic::new();
-    for (index, (op, kernel)) in kernels.iter().enumerate() {
-        let (host, span) = (
-            10.0 * (index + 1) as f64,
-            [100.0 * (index + 1) as f64, 100.0],
-        );
-        match *op {
-            "" => trace.launch(host, kernel, span),
-            op => trace.run(op, host, json!({}), kernel, span),
-        };
-    }
-    trace
-}
-
 fn finding<'a>(summary: &'a Value, kind: &str) -> Option<&'a Value> {
     summary["findings"]
         .as_array()
@@ -208,7 +192,7 @@ fn findings_need_no_shapes() {
         ("aten::mm", SGEMM),
         ("", layout),
     ];
-    let summary = answer_for("summary", &series(&kernels), &[]);
+    let summary = answer_for("summary", &kernel_series(&kernels), &[]);
     assert_eq!(finding(&summary, "fusion").unwrap()["saves_us"], 200.0);
     assert_eq!(finding(&summary, "layout").unwrap()["saves_us"], 100.0);
     assert_near(
@@ -219,7 +203,7 @@ fn findings_need_no_shapes() {
 
 #[test]
 fn the_inside_of_one_operator_is_not_to_be_fused() {
-    let mut trace = series(&[("aten::pow", MUL), ("aten::mean", MUL), ("aten::mul", MUL)]);
+    let mut trace = kernel_series(&[("aten::pow", MUL), ("aten::mean", MUL), ("aten::mul", MUL)]);
     assert!(finding(&answer_for("summary", &trace, &[]), "fusion").is_some());
     trace.op("my::norm", [5.0, 40.0], json!({}));
     assert!(finding(&answer_for("summary", &trace, &[]), "fusion").is_none());

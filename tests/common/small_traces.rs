@@ -89,3 +89,19 @@ pub fn four_steps() -> Synthetic {
 }
 
 pub const ATTENTION: &str = "void flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, 128, 128, 4, cutlass::bfloat16_t> >(Params)";
+
+/// Kernels of 100 µs, back to back, each launched well ahead by the operator beside it, if any.
+pub fn kernel_series(kernels: &[(&str, &str)]) -> Synthetic {
+    let mut trace = Synthetic::new();
+    for (index, (op, kernel)) in kernels.iter().enumerate() {
+        let (host, span) = (
+            10.0 * (index + 1) as f64,
+            [100.0 * (index + 1) as f64, 100.0],
+        );
+        match *op {
+            "" => trace.launch(host, kernel, span),
+            op => trace.run(op, host, json!({}), kernel, span),
+        };
+    }
+    trace
+}

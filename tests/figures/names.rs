@@ -111,7 +111,7 @@ fn a_mangled_name_communicates_too() {
 fn kernel_names_alone_say_where_the_time_goes() {
     let summary = answer_for(
         "summary",
-        &series(&[("", GEMM), ("", GEMM), ("", GEMM), ("", ATTENTION)]),
+        &kernel_series(&[("", GEMM), ("", GEMM), ("", GEMM), ("", ATTENTION)]),
         &[],
     );
     assert_eq!(summary["verdict"]["limit"], "gpu");

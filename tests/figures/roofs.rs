@@ -211,7 +211,7 @@ fn mxfp4_experts_run_on_the_narrow_units_unless_swiglu_keeps_them_wide() {
 
 #[test]
 fn a_kernel_that_cannot_fill_the_device_says_so() {
-    let (scratch, mut trace) = (Scratch::new(), series(&[("", GEMM)]));
+    let (scratch, mut trace) = (Scratch::new(), kernel_series(&[("", GEMM)]));
     set_grids(&mut trace, 32);
     let path = trace.save(&scratch, "t.json");
     assert!(stdout(&["ops", &path, "--by", "kernel"]).contains("32 blocks on 132 SMs"));

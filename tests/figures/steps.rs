@@ -107,10 +107,10 @@ fn steps_are_found_and_layers_are_none() {
     let pass = [&[("", "embed")], &LAYER.repeat(4)[..], &[("", "head")]].concat();
     let bare_layers = LAYER.repeat(6);
     assert_eq!(
-        [&pass, &bare_layers, &pass.repeat(3)].map(|kernels| step_count(&series(kernels))),
+        [&pass, &bare_layers, &pass.repeat(3)].map(|kernels| step_count(&kernel_series(kernels))),
         [1, 1, 3]
     );
-    let second = &answer_for("steps", &series(&pass.repeat(3)), &["--step", "2"])["rows"][0];
+    let second = &answer_for("steps", &kernel_series(&pass.repeat(3)), &["--step", "2"])["rows"][0];
     assert_eq!(
         (&second["inferred"], &second["span_us"]),
         (&json!(true), &json!(1800.0))
@@ -145,7 +145,7 @@ fn two_optimizers_end_one_step() {
 
 #[test]
 fn the_screen_is_per_step_when_its_headline_is() {
-    let (scratch, mut trace) = (Scratch::new(), series(&[("aten::mm", GEMM); 4]));
+    let (scratch, mut trace) = (Scratch::new(), kernel_series(&[("aten::mm", GEMM); 4]));
     trace
         .range("ProfilerStep#1", [9.0, 20.0])
         .range("ProfilerStep#2", [29.0, 20.0]);
