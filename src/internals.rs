@@ -61,7 +61,8 @@ pub fn annotate(analysis: &Analysis, as_gzip: bool) -> Result<Vec<u8>> {
 }
 
 pub fn roofline(analysis: &Analysis) -> String {
-    let (summary, rows) = (analysis.summary(), analysis.ops(GroupBy::Shape));
+    let summary = analysis.summary();
+    let rows = analysis.ops(GroupBy::Shape);
     chart::roofline(
         &[Series {
             name: "memory",

@@ -32,7 +32,7 @@ pub(super) fn findings_by_name(view: &View) -> Vec<Finding> {
 
 /// Without their FLOPs, they are taken to reach the same share of the faster unit's peak.
 fn slow_products(view: &View) -> Option<Finding> {
-    let (device, (unit, peak)) = view.ledger.device().zip(fast_unit(view))?;
+    let (device, (unit, peak)) = view.device().zip(fast_unit(view))?;
     let speedup = peak / device.peak_tflop_s(device.available(Unit::Fp32Matrix))?;
     let slow = Kernels::of(view, |facts| {
         facts.family.is_product()
@@ -58,18 +58,16 @@ struct Kernels {
 
 impl Kernels {
     fn of(view: &View, is_wanted: impl Fn(KernelFacts) -> bool + Sync) -> Self {
-        let (ledger, gpu, processor) =
-            (&view.ledger, &view.trace.events.gpu, view.main_processor());
+        let gpu = &view.trace.events.gpu;
+        let processor = view.main_processor();
         let found = gpu.ids().select(|event| {
-            ledger
-                .kernels
-                .facts(gpu.get(event).name)
+            view.facts_of_kernel(gpu.get(event).name)
                 .filter(|&facts| is_wanted(facts))?;
-            let id = ledger.work.get(event).call?;
-            let call = ledger.calls.get(id);
+            let id = view.work(event).call?;
+            let call = view.call(id);
             let is_open = call.processor == processor
-                && ledger.roof(&call).is_none()
-                && ledger.family(&call).is_product();
+                && view.roof(&call).is_none()
+                && view.family(&call).is_product();
             is_open.then(|| (id, gpu.get(event).span.length()))
         });
         let mut calls: Vec<CallId> = found.iter().map(|&(call, _)| call).collect();

@@ -46,9 +46,9 @@ pub(super) struct ChainFinder<'a> {
 
 impl<'a> ChainFinder<'a> {
     pub fn new(view: &'a View, taken: Marks<CallId>) -> Self {
-        let (trace, ledger) = (&view.trace, &view.ledger);
-        let mut barriers = ledger.work.ids().select(|id| {
-            let work = ledger.work.get(id);
+        let trace = &view.trace;
+        let mut barriers = view.work_ids().select(|id| {
+            let work = view.work(id);
             matches!(work.bucket, Bucket::Communication | Bucket::Transfer).then_some(work.launched)
         });
         barriers.par_sort_unstable();
@@ -70,11 +70,9 @@ impl<'a> ChainFinder<'a> {
             is_elementwise_kernel: Tag::ElementwiseKernel.among(trace),
         };
         if !trace.events.frames.is_empty() {
-            ledger
-                .calls
-                .ids()
+            view.call_ids()
                 .par_iter()
-                .for_each(|id| finder.count_in_frames(&ledger.calls.get(id)));
+                .for_each(|id| finder.count_in_frames(&view.call(id)));
         }
         finder
     }
@@ -103,7 +101,8 @@ impl<'a> ChainFinder<'a> {
 
     /// Generated kernels and other libraries' fused ones are fused already.
     fn is_fusable(&self, call: &Call) -> bool {
-        let (ledger, price) = (&self.view.ledger, &self.view.ledger.prices[call.price]);
+        let view = self.view;
+        let price = self.view.price(call.price);
         if price.is_kernel {
             return self.is_elementwise_kernel[price.name];
         }
@@ -111,15 +110,16 @@ impl<'a> ChainFinder<'a> {
             !price.family.is_product() && !matches!(price.family, Family::Compiled | Family::Other);
         // On a GPU, these families are memory-bound at any size.
         let lacks_only_figures =
-            ledger.on_gpu && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes));
-        let is_memory_bound = ledger
+            view.on_gpu() && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes));
+        let is_memory_bound = view
             .roof(call)
             .map_or(lacks_only_figures, |roof| !roof.is_compute_bound());
         is_plain && price.is_aten && !self.is_fused[price.name] && is_memory_bound
     }
 
     fn optimizer(&self, call: &Call) -> Option<NameId> {
-        let (trace, tree) = (&self.view.trace, &self.view.links.tree);
+        let trace = &self.view.trace;
+        let tree = &self.view.links.tree;
         let mut ranges = tree
             .lineage(tree.annotation(call.op?))
             .map(|range| trace.op(range).name);
@@ -151,20 +151,20 @@ impl<'a> ChainFinder<'a> {
 
     /// Visits the chains that begin in `piece`, wherever they end.
     pub fn for_each_in(&self, piece: Ids<CallId>, mut visit: impl FnMut(Link, &[CallId])) {
-        let calls = &self.view.ledger.calls;
         let own = |ids: Ids<CallId>| {
             ids.iter()
-                .filter(|&id| calls.get(id).processor == self.processor)
+                .filter(|&id| self.view.call(id).processor == self.processor)
         };
-        let link = |id: CallId| self.link(&calls.get(id)).filter(|_| !self.taken.has(id));
+        let link = |id: CallId| {
+            self.link(&self.view.call(id))
+                .filter(|_| !self.taken.has(id))
+        };
         let Some(first) = own(piece).next() else {
             return;
         };
-        let (mut current, mut chain) = (
-            own(Ids::below(first.index())).next_back().and_then(link),
-            Vec::new(),
-        );
-        for id in own(Ids::new(first.index()..calls.len())) {
+        let mut current = own(Ids::below(first.index())).next_back().and_then(link);
+        let mut chain = Vec::new();
+        for id in own(Ids::new(first.index()..self.view.call_count())) {
             let next = link(id);
             let continues = next.is_some() && next == current;
             if !continues {

@@ -12,10 +12,12 @@ use crate::units::{micros, percent, ratio};
 
 /// For each of the view's collectives, the kind of finding that it belongs to.
 pub(super) fn kinds_of_collectives(view: &View) -> Vec<FindingKind> {
-    if view.ledger.collectives.is_empty() {
+    if view.collectives().is_empty() {
         return Vec::new();
     }
-    let (calls, stages, purposes) = (&view.ledger.collectives, &view.phases, view.purposes());
+    let calls = view.collectives();
+    let stages = &view.phases;
+    let purposes = view.purposes();
     let purpose = |call: &Collective| {
         purposes
             .get(&call.what.group_name)
@@ -60,25 +62,24 @@ pub(super) fn communication_findings(
     network: Option<&Network>,
 ) -> Vec<Finding> {
     let main = view.main_processor();
-    let (processor, kinds) = (&view.ledger.processors[main], kinds_of_collectives(view));
+    let processor = view.processor(main);
+    let kinds = kinds_of_collectives(view);
     let is_own = |call: &&Collective| {
         call.first_kernel()
-            .is_none_or(|id| view.ledger.work.get(id).processor == main)
+            .is_none_or(|id| view.work(id).processor == main)
     };
-    let (mut left_us, window) = (
-        timeline.exposed_comm_us,
-        processor.window.unwrap_or_default(),
-    );
+    let mut left_us = timeline.exposed_comm_us;
+    let window = processor.window.unwrap_or_default();
     let finding = |kind: FindingKind| {
         let calls = view
-            .ledger
-            .collectives
+            .collectives()
             .iter()
             .zip(&kinds)
             .filter(|&(_, &own)| own == kind)
             .map(|(call, _)| call);
         let spans: Vec<Span> = calls.filter(is_own).map(|call| call.span).collect();
-        let (count, during) = (spans.len() as u64, Intervals::union(spans));
+        let count = spans.len() as u64;
+        let during = Intervals::union(spans);
         let hidden: i64 = during
             .parts_in(window)
             .map(|span| processor.compute.within(span))

@@ -17,11 +17,10 @@ impl Done {
         let has = |tag: Tag| view.trace.symbols.names.values().any(|name| tag.fits(name));
         Self {
             compiles: has(Tag::CompiledGraph) || has(Tag::InductorKernel),
-            replays_graphs: view.ledger.replays.any(),
+            replays_graphs: view.replays().any(),
             launches_attention: view.iterations.engine.is_some()
-                && view.ledger.calls.any(|call| {
-                    !call.is_replayed && view.ledger.family(&call) == Family::Attention
-                }),
+                && view
+                    .has_call(|call| !call.is_replayed && view.family(&call) == Family::Attention),
             loads_in_workers: has(Tag::LoaderWithWorkers),
         }
     }

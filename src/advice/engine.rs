@@ -19,7 +19,7 @@ pub(super) fn advise_for_engine(view: &View, finding: &mut Finding, done: Done) 
         .remedy
         .calls
         .first()
-        .map(|&call| view.ledger.family(&view.ledger.calls.get(call)));
+        .map(|&call| view.family(&view.call(call)));
     if let Some([vllm, sglang]) = advice(kind, family, done) {
         finding.advice = if engine == Engine::Vllm { vllm } else { sglang }.to_owned();
     }

@@ -61,14 +61,14 @@ pub(super) fn fusion_findings(view: &View, chained: &Marks<CallId>, done: Done) 
             .last()
     };
     let finder = ChainFinder::new(view, chained.snapshot());
-    let found = merged(&view.ledger.calls.ids().pieces(), &|piece: Ids<CallId>| {
+    let found = merged(&view.call_ids().pieces(), &|piece: Ids<CallId>| {
         let mut found: FastIndexMap<(Place, bool), Chains> = FastIndexMap::default();
         finder.for_each_in(piece, |link, ids| {
-            let chain: Vec<Call> = ids.iter().map(|&id| view.ledger.calls.get(id)).collect();
+            let chain: Vec<Call> = ids.iter().map(|&id| view.call(id)).collect();
             // Fusing mere copies saves nothing; they are better avoided.
             let computes = chain
                 .iter()
-                .any(|call| view.ledger.family(call) != Family::DataMovement);
+                .any(|call| view.family(call) != Family::DataMovement);
             let [first, last] =
                 [chain.first(), chain.last()].map(|call| call.and_then(outermost_op));
             // The inside of one operator is its library's to fuse.
@@ -97,7 +97,7 @@ pub(super) fn fusion_findings(view: &View, chained: &Marks<CallId>, done: Done) 
 fn measure_chain<'a>(view: &'a View, link: Link, chain: &[Call]) -> (Place<'a>, Chains) {
     let names: Vec<NameId> = chain
         .iter()
-        .map(|call| view.ledger.prices[call.price].name)
+        .map(|call| view.price(call.price).name)
         .collect();
     // The same steps applied to several tensors in turn have an input and an output each.
     let period = (2..=names.len().min(MEMORY))
@@ -113,8 +113,8 @@ fn measure_chain<'a>(view: &'a View, link: Link, chain: &[Call]) -> (Place<'a>, 
     };
     let time: i64 = chain.iter().map(|call| call.time).sum();
     let kernels = chain.iter().map(|call| u64::from(call.events.max(1))).sum();
-    let has_bytes = chain.iter().all(|call| view.ledger.cost(call).is_some());
-    let device = view.ledger.processors[chain[0].processor]
+    let has_bytes = chain.iter().all(|call| view.cost(call).is_some());
+    let device = view.processors()[chain[0].processor]
         .device
         .as_ref()
         .ok()
@@ -131,7 +131,8 @@ fn measure_chain<'a>(view: &'a View, link: Link, chain: &[Call]) -> (Place<'a>, 
     let attainable = device.map_or(floor, |device| {
         fused_kernels * device.attainable.streaming(0.0, floor / fused_kernels)
     });
-    let (is_optimizer, is_estimated) = (link.optimizer.is_some(), device.is_none());
+    let is_optimizer = link.optimizer.is_some();
+    let is_estimated = device.is_none();
     (
         place,
         Chains {
@@ -166,11 +167,10 @@ fn optimizer_bytes(view: &View, chain: &[Call], passes: u64) -> f64 {
     let mut written: FastIndexMap<NameId, f64> = FastIndexMap::default();
     for (call, cost) in chain
         .iter()
-        .filter_map(|call| Some((call, view.ledger.cost(call)?)))
+        .filter_map(|call| Some((call, view.cost(call)?)))
     {
-        *written
-            .entry(view.ledger.prices[call.price].name)
-            .or_default() += cost.written.get().unwrap_or(0) as f64;
+        *written.entry(view.price(call.price).name).or_default() +=
+            cost.written.get().unwrap_or(0) as f64;
     }
     // Step counters are written too, and are nothing beside the parameters.
     let most = written.values().copied().fold(0.0, f64::max);
@@ -194,19 +194,16 @@ fn common_class<'a>(view: &'a View, chain: &[Call]) -> Option<&'a str> {
 /// output is taken to be that tensor. This can only lower the floor.
 fn fused_bytes(view: &View, chain: &[Call]) -> f64 {
     let mut known: Vec<u64> = Vec::new();
-    let (mut total, mut last_written) = (0.0, 0);
+    let mut total = 0.0;
+    let mut last_written = 0;
     for (position, call) in chain.iter().enumerate() {
-        let Some(cost) = view.ledger.cost(call) else {
+        let Some(cost) = view.cost(call) else {
             continue;
         };
-        let (read, written) = (
-            cost.read.get().unwrap_or(0),
-            cost.written.get().unwrap_or(0),
-        );
+        let read = cost.read.get().unwrap_or(0);
+        let written = cost.written.get().unwrap_or(0);
         let mut fresh: u64 = 0;
-        for tensor in
-            view.trace.symbols.signatures[view.ledger.prices[call.price].signature].tensors()
-        {
+        for tensor in view.trace.symbols.signatures[view.price(call.price).signature].tensors() {
             let bytes = tensor.byte_count().unwrap_or(0);
             let is_known = known
                 .iter()
@@ -251,11 +248,7 @@ fn chain_finding(
     };
     let each = counted(
         (chains.kernels as f64 / chains.count as f64).round() as usize,
-        if view.ledger.on_gpu {
-            "kernel"
-        } else {
-            "operator"
-        },
+        if view.on_gpu() { "kernel" } else { "operator" },
     );
     let phase = if is_backward && !Tag::SaysBackward.fits(&name) {
         " backward"

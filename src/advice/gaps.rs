@@ -61,7 +61,8 @@ struct Host<'a> {
 
 impl<'a> Host<'a> {
     fn new(view: &'a View) -> Self {
-        let (trace, launches) = (&view.trace, &view.trace.events.launches);
+        let trace = &view.trace;
+        let launches = &view.trace.events.launches;
         let is_sync = Tag::SyncCall.among(trace);
         let mut syncs = launches
             .ids()
@@ -186,11 +187,10 @@ pub(super) fn fold_gaps<Sum: Merge + Default + Send>(
     view: &View,
     add: impl Fn(&mut Sum, GapCause, Gaps) + Sync,
 ) -> Sum {
-    let (ledger, host) = (&view.ledger, Host::new(view));
-    let processor = &ledger.processors[view.main_processor()];
-    let (start, id) = (processor.window.map_or(0, |window| window.start), |place| {
-        ledger.work_in_time.get(place)
-    });
+    let host = Host::new(view);
+    let processor = view.processor(view.main_processor());
+    let start = processor.window.map_or(0, |window| window.start);
+    let id = |place| view.work_at(place);
     let is_pageable = Tag::PageableCopy.among(&view.trace);
     // Other steps' work may run between that of the chosen ones.
     let no_work = Intervals::default();
@@ -201,14 +201,15 @@ pub(super) fn fold_gaps<Sum: Merge + Default + Send>(
     };
     let pieces = processor
         .work
-        .pieces_with_reach(|place| Some(ledger.work.get(id(place)).span.end));
+        .pieces_with_reach(|place| Some(view.work(id(place)).span.end));
     merged(&pieces, &|(piece, reach): (Ids<u32>, i64)| {
-        let (mut sum, mut busy_until) = (Sum::default(), reach.max(start));
+        let mut sum = Sum::default();
+        let mut busy_until = reach.max(start);
         let mut add = |cause, gap| add(&mut sum, cause, gap);
         for place in piece.iter() {
-            let work = ledger.work.get(id(place));
+            let work = view.work(id(place));
             if work.span.start > busy_until {
-                let queued = ledger.on_gpu.then(|| {
+                let queued = view.on_gpu().then(|| {
                     match is_pageable[view.trace.events.gpu.get(id(place)).name] {
                         // The host stages such a copy until it starts.
                         true => Some(work.span.start),

@@ -87,7 +87,7 @@ impl GapCause {
 
 pub(super) fn idle_findings(view: &View, timeline: Timeline, done: Done) -> Vec<Finding> {
     let mut causes = gaps_by_cause(view);
-    causes.retain(|&cause, _| view.ledger.on_gpu || cause <= GapCause::DataLoading);
+    causes.retain(|&cause, _| view.on_gpu() || cause <= GapCause::DataLoading);
     let mut findings: Vec<Finding> = causes
         .iter()
         .map(|(&cause, gaps)| gap_finding(view, cause, gaps, done))
@@ -107,12 +107,10 @@ pub(super) fn idle_findings(view: &View, timeline: Timeline, done: Done) -> Vec<
         )
         .advising(&cold.note, advice);
     }
-    if !view.ledger.on_gpu && !view.ledger.calls.is_empty() {
+    if !view.on_gpu() && view.call_count() > 0 {
         let rest = timeline.idle_us - findings.iter().map(|finding| finding.now_us).sum::<f64>();
-        let (place, calls) = (
-            "Python and dispatch between operators",
-            view.ledger.calls.len() as u64,
-        );
+        let place = "Python and dispatch between operators";
+        let calls = view.call_count() as u64;
         let (note, advice) = match done.compiles {
             true => (
                 "outside the graphs",
@@ -133,7 +131,7 @@ pub(super) fn idle_findings(view: &View, timeline: Timeline, done: Done) -> Vec<
 /// The gaps of the busiest device that touch `window`, each with the kind of finding that counts it.
 pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Span)> {
     fold_gaps(view, |found: &mut Vec<_>, cause, gap| {
-        let is_dispatch = !view.ledger.on_gpu && cause > GapCause::DataLoading;
+        let is_dispatch = !view.on_gpu() && cause > GapCause::DataLoading;
         let kind = if is_dispatch {
             FindingKind::HostWork
         } else {
@@ -149,7 +147,8 @@ pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Spa
 
 /// Whether much of the cold time is compilation in steps after one that ran a compiled graph.
 fn recompiles(view: &View, cold: &Finding) -> bool {
-    let (trace, processor) = (&view.trace, &view.ledger.processors[view.main_processor()]);
+    let trace = &view.trace;
+    let processor = view.processor(view.main_processor());
     let later = || {
         let first_run = trace
             .time_in(&Tag::CompiledGraph.among(trace))

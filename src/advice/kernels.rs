@@ -23,7 +23,7 @@ const ALIGNMENT: u64 = 16;
 
 /// The unit that fp32 products could move to, and its peak. On GeForce cards TF32 is no faster than fp32.
 pub(super) fn fast_unit(view: &View) -> Option<(Unit, f64)> {
-    let device = view.ledger.device().filter(|_| view.ledger.on_gpu)?;
+    let device = view.device().filter(|_| view.on_gpu())?;
     [Unit::Tf32, Unit::Bf16, Unit::Fp16]
         .into_iter()
         .filter_map(|unit| Some((unit, device.peak_tflop_s(unit)?)))
@@ -34,7 +34,7 @@ pub(super) fn fast_unit(view: &View) -> Option<(Unit, f64)> {
 
 /// For the calls of the busiest device that have a roof, and are in no chain.
 pub(super) fn kernel_findings(view: &View, chained: &Marks<CallId>, done: Done) -> Vec<Finding> {
-    if view.ledger.device().is_none() {
+    if view.device().is_none() {
         return Vec::new();
     }
     let fast_unit = fast_unit(view);
@@ -42,16 +42,12 @@ pub(super) fn kernel_findings(view: &View, chained: &Marks<CallId>, done: Done) 
     let is_open = |id: CallId, call: &Call| call.processor == processor && !chained.has(id);
     let is_on_slow_units = |call: &Call| {
         let is_fp32_product = view
-            .ledger
             .cost(call)
             .is_some_and(|cost| cost.dtype == Dtype::Fp32 && cost.matmul_flop_count() > 0);
         fast_unit.is_some()
             && is_fp32_product
             && call.unit != Unit::Tf32
-            && view
-                .ledger
-                .roof(call)
-                .is_some_and(|roof| roof.is_compute_bound())
+            && view.roof(call).is_some_and(|roof| roof.is_compute_bound())
     };
     let mut findings: Vec<Finding> = Vec::new();
     // Rows that differ only in strides or operand order are one thing to fix.
@@ -99,19 +95,17 @@ fn slow_products(
 ) -> Finding {
     // Half precision also halves the bytes.
     let traffic = if unit == Unit::Tf32 { 1.0 } else { 0.5 };
-    let (calls, (time, floor)) = view.ledger.calls.ids().sum(|id| {
-        let call = &Some(view.ledger.calls.get(id)).filter(|call| is_slow(id, call))?;
-        let compute = view.ledger.cost(call)?.matmul_flop_count() as f64 / (peak_tflop_s * 1e3);
+    let (calls, (time, floor)) = view.call_ids().sum(|id| {
+        let call = &Some(view.call(id)).filter(|call| is_slow(id, call))?;
+        let compute = view.cost(call)?.matmul_flop_count() as f64 / (peak_tflop_s * 1e3);
         let floor = compute
-            .max(view.ledger.roof(call)?.memory * traffic)
+            .max(view.roof(call)?.memory * traffic)
             .min(call.time as f64);
         Some((1, (call.time, floor)))
     });
     let ids = view
-        .ledger
-        .calls
-        .ids()
-        .select(|id| is_slow(id, &view.ledger.calls.get(id)).then_some(id));
+        .call_ids()
+        .select(|id| is_slow(id, &view.call(id)).then_some(id));
     precision_finding(unit, calls, micros(time), floor / 1e3).fixing(
         ids,
         floor / 1e3 / NEAR_ROOF,
@@ -142,7 +136,7 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
             .is_some_and(|fraction| fraction < NEAR_ROOF)
     })?;
     let call = &row.group.longest(view)?;
-    let cost = view.ledger.cost(call)?;
+    let cost = view.cost(call)?;
     let finding = |kind, advice: &str| {
         Some(Finding::new(kind, row.title(), row.calls, row.time_us, floor_us).advising("", advice))
     };
@@ -156,8 +150,8 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
     misaligned.sort_unstable();
     misaligned.dedup();
     let on_matrix_units =
-        view.ledger.on_gpu && !matches!(call.unit, Unit::Fp32Vector | Unit::Fp64Vector);
-    let input = view.trace.symbols.signatures[view.ledger.prices[call.price].signature].tensor(0);
+        view.on_gpu() && !matches!(call.unit, Unit::Fp32Vector | Unit::Fp64Vector);
+    let input = view.trace.symbols.signatures[view.price(call.price).signature].tensor(0);
     let is_channels_last =
         input.is_some_and(|x| x.dims.len() > 3 && x.dims[1] > 1 && x.strides.get(1) == Some(&1));
     let advice = match row.group.family() {
@@ -170,10 +164,10 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
                 ),
             );
         }
-        _ if view.ledger.on_gpu && row.time_us < SHORT_KERNEL_US * row.calls as f64 => {
+        _ if view.on_gpu() && row.time_us < SHORT_KERNEL_US * row.calls as f64 => {
             "Each call is too small to fill the device: raise the batch size, or merge calls."
         }
-        Family::Attention if cost.dtype == Dtype::Fp32 && view.ledger.on_gpu => {
+        Family::Attention if cost.dtype == Dtype::Fp32 && view.on_gpu() => {
             "Run attention in bf16 or fp16, which the flash kernels need."
         }
         Family::Attention if cost.assumptions.iter().any(Assumption::is_about_lengths) => &format!(
@@ -181,7 +175,7 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
  another attention back end.",
             Control::Explain
         ),
-        Family::Attention if !view.ledger.on_gpu => {
+        Family::Attention if !view.on_gpu() => {
             "Try another back end with torch.nn.attention.sdpa_kernel, or bf16 if this CPU has it."
         }
         Family::Attention => {
@@ -190,26 +184,26 @@ fn row_finding(view: &View, row: &OpRow, done: Done) -> Option<Finding> {
         Family::Convolution if is_channels_last => {
             "Let the library search for a kernel (torch.backends.cudnn.benchmark = True), and keep channels a multiple of 8."
         }
-        Family::Convolution if !view.ledger.on_gpu => "Try channels_last.",
+        Family::Convolution if !view.on_gpu() => "Try channels_last.",
         Family::Convolution => "Try channels_last, and torch.backends.cudnn.benchmark = True.",
         Family::Matmul if row.bound == Some(Bound::Memory.name()) => {
             "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
         }
-        Family::Matmul if !view.ledger.on_gpu && done.compiles => {
+        Family::Matmul if !view.on_gpu() && done.compiles => {
             "Check the thread count and the BLAS library."
         }
-        Family::Matmul if !view.ledger.on_gpu => {
+        Family::Matmul if !view.on_gpu() => {
             "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
         }
         Family::Matmul => {
             "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach only 50 \
              to 85% of a datasheet peak."
         }
-        Family::DataMovement if view.ledger.prices[call.price].is_aten => {
+        Family::DataMovement if view.price(call.price).is_aten => {
             "Avoid the copy: keep one layout and dtype, so that contiguous(), to() and cat() have nothing to do."
         }
         Family::Compiled => "Tune the generated kernel, with mode=\"max-autotune\".",
-        _ if done.compiles || !view.ledger.prices[call.price].is_aten => {
+        _ if done.compiles || !view.price(call.price).is_aten => {
             "Check for strided or broadcast inputs, or look for a faster kernel."
         }
         Family::Norm if Tag::BatchNorm.fits(&row.name) && !is_channels_last => {

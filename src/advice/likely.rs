@@ -11,7 +11,6 @@ use crate::units::{micros, ratio};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
-use std::sync::Arc;
 
 /// The others keep what the critical path alone says, which can only be more.
 const MOST_REPLAYS: usize = 8;
@@ -34,12 +33,7 @@ pub(crate) struct Remedy {
 impl Remedy {
     /// For a fix to some of the kernels of these calls.
     pub fn of_parts(view: &View, calls: Vec<CallId>, saves_us: f64) -> Self {
-        let whole_us = micros(
-            calls
-                .iter()
-                .map(|&call| view.ledger.calls.get(call).time)
-                .sum(),
-        );
+        let whole_us = micros(calls.iter().map(|&call| view.call(call).time).sum());
         Self {
             calls,
             on_device: ratio(whole_us - saves_us, whole_us).unwrap_or(1.0),
@@ -65,11 +59,11 @@ impl<'a> Covered<'a> {
         of_shown: &'a [Option<FindingId>],
         findings: &[Finding],
     ) -> Self {
-        let of_call = match Arc::ptr_eq(&view.ledger, &shown.ledger) {
+        let of_call = match view.has_same_calls(shown) {
             true => Cow::Borrowed(of_shown),
             false => Cow::Owned(carried_over(of_shown, shown, view)),
         };
-        let device = view.ledger.device();
+        let device = view.device();
         let fixed = |(call, kind): (&Collective, FindingKind)| {
             let attainable = device.and_then(|device| device.attainable_collective(&call.what));
             (
@@ -80,8 +74,7 @@ impl<'a> Covered<'a> {
             )
         };
         let collectives = view
-            .ledger
-            .collectives
+            .collectives()
             .iter()
             .zip(kinds_of_collectives(view))
             .map(fixed)
@@ -98,7 +91,7 @@ impl<'a> Covered<'a> {
     }
 
     fn finding_of(&self, work: Option<WorkId>) -> Option<usize> {
-        Some(self.findings[self.view.ledger.work.get(work?).call?.index()]?.index())
+        Some(self.findings[self.view.work(work?).call?.index()]?.index())
     }
 }
 
@@ -111,13 +104,13 @@ fn carried_over(
     let key = |view: &View, price| {
         let Price {
             name, signature, ..
-        } = view.ledger.prices[price];
+        } = *view.price(price);
         (
             view.trace.name(name).to_owned(),
             view.trace.symbols.signatures[signature].shapes(),
         )
     };
-    let covered = shown.ledger.calls.iter().zip(of_shown);
+    let covered = shown.calls().zip(of_shown);
     let by_price: FxHashSet<_> = covered
         .filter_map(|(call, &finding)| Some((call.price, finding?)))
         .collect();
@@ -129,23 +122,18 @@ fn carried_over(
             .or_insert(index);
     }
     let of_price: Vec<_> = view
-        .ledger
-        .prices
+        .prices()
         .entries()
         .map(|(id, _)| by_key.get(&key(view, id)).copied())
         .collect();
     let mut of_call: Vec<_> = view
-        .ledger
-        .calls
-        .iter()
+        .calls()
         .map(|call| of_price[call.price.index()])
         .collect();
     if view.is_of_same_run(shown) {
         let same = view
-            .ledger
-            .work
-            .iter()
-            .zip(shown.ledger.work.iter())
+            .all_work()
+            .zip(shown.all_work())
             .filter_map(|(own, other)| own.call.zip(other.call));
         same.for_each(|(own, other)| of_call[own.index()] = of_shown[other.index()]);
     }
@@ -187,9 +175,9 @@ impl<'a> Fixed<'a> {
 
 impl Scenario for Fixed<'_> {
     fn own(&self, rank: usize, node: &Node) -> f64 {
-        let (rank, own) = (&self.ranks[rank], node.own as f64);
-        let is_long =
-            !rank.view.ledger.on_gpu || (node.own > LONG_GAP_NS && self.tells_long_work_apart);
+        let rank = &self.ranks[rank];
+        let own = node.own as f64;
+        let is_long = !rank.view.on_gpu() || (node.own > LONG_GAP_NS && self.tells_long_work_apart);
         if node.activity == Activity::Communication {
             let fixed = node
                 .collective
@@ -252,7 +240,7 @@ pub(crate) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut 
     if findings.is_empty() || graph.ranks.is_empty() {
         return;
     }
-    let mut of_shown = vec![None; shown.ledger.calls.len()];
+    let mut of_shown = vec![None; shown.call_count()];
     for (index, finding) in findings.iter().enumerate() {
         finding
             .remedy

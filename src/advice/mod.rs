@@ -161,13 +161,14 @@ impl Finding {
 
 /// For the busiest device, and yet without their likely savings.
 pub(crate) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>) -> Vec<Finding> {
-    let timeline = view.ledger.processors[view.main_processor()]
+    let timeline = view
+        .processor(view.main_processor())
         .timeline()
         .unwrap_or_default();
-    if !view.ledger.times_are_work {
+    if !view.times_are_work() {
         return Vec::new();
     }
-    let chained = Marks::new(view.ledger.calls.len());
+    let chained = Marks::new(view.call_count());
     let done = Done::of(view);
     let mut findings = idle_findings(view, timeline, done);
     findings.extend(serving::serving_findings(view, steps, &chained));
@@ -194,9 +195,10 @@ pub(crate) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>
 }
 
 fn transfer_finding(view: &View, timeline: Timeline) -> Finding {
-    let (processor, is_pageable) = (view.main_processor(), Tag::PageableCopy.among(&view.trace));
-    let (count, pageable) = view.ledger.work.ids().sum(|id| {
-        let work = Some(view.ledger.work.get(id))
+    let processor = view.main_processor();
+    let is_pageable = Tag::PageableCopy.among(&view.trace);
+    let (count, pageable) = view.work_ids().sum(|id| {
+        let work = Some(view.work(id))
             .filter(|work| work.bucket == Bucket::Transfer && work.processor == processor)?;
         Some((
             1,

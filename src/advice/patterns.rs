@@ -33,24 +33,24 @@ pub(super) fn pattern_findings(view: &View, taken: &Marks<CallId>) -> [Finding; 
 
 impl Finder<'_> {
     fn call(&self, id: CallId) -> Call {
-        self.view.ledger.calls.get(id)
+        self.view.call(id)
     }
 
     fn is_product(&self, id: CallId) -> bool {
-        self.view.ledger.family(&self.call(id)).is_product()
+        self.view.family(&self.call(id)).is_product()
     }
 
     fn prices_with(&self, tag: Tag) -> IdVec<PriceId, bool> {
         self.view
-            .ledger
-            .prices
+            .prices()
             .iter()
             .map(|price| tag.fits(self.view.trace.name(price.name)))
             .collect()
     }
 
     fn calls_of(&self, is_wanted: &IdVec<PriceId, bool>) -> Vec<CallId> {
-        let (main, ids) = (self.view.main_processor(), self.view.ledger.calls.ids());
+        let main = self.view.main_processor();
+        let ids = self.view.call_ids();
         let wanted = |id| {
             Some(id).filter(|&id| {
                 is_wanted[self.call(id).price]
@@ -67,16 +67,17 @@ impl Finder<'_> {
 
     /// Those of the same device before `id`, nearest first; and from `id` on.
     fn neighbours(&self, id: CallId, reach: usize) -> [Vec<CallId>; 2] {
-        let (processor, ledger) = (self.call(id).processor, &self.view.ledger);
+        let processor = self.call(id).processor;
+        let view = self.view;
         let is_own = |&other: &CallId| self.call(other).processor == processor;
         // Other devices' calls lie between them.
-        let most = reach * ledger.processors.len();
+        let most = reach * view.processors().len();
         let before = Ids::below(id.index())
             .iter()
             .rev()
             .take(most)
             .filter(is_own);
-        let after = Ids::new(id.index()..ledger.calls.len())
+        let after = Ids::new(id.index()..self.view.call_count())
             .iter()
             .take(most)
             .filter(is_own);
@@ -137,10 +138,8 @@ impl Finder<'_> {
 
     /// A fused kernel keeps the products, and drops the passes over the scores.
     fn written_attention(&self) -> Finding {
-        let (is_batched, is_loss) = (
-            self.prices_with(Tag::BatchedProduct),
-            self.prices_with(Tag::TokenLoss),
-        );
+        let is_batched = self.prices_with(Tag::BatchedProduct);
+        let is_loss = self.prices_with(Tag::TokenLoss);
         let passes = self
             .calls_of(&self.prices_with(Tag::Softmax))
             .into_iter()
@@ -158,12 +157,11 @@ impl Finder<'_> {
     }
 
     fn passes_over_logits(&self) -> Finding {
-        let (view, ledger) = (self.view, &self.view.ledger);
+        let view = self.view;
         let is_loss = self.prices_with(Tag::TokenLoss);
         let losses = self.calls_of(&is_loss);
-        let tensors = |price: PriceId| {
-            view.trace.symbols.signatures[ledger.prices[price].signature].tensors()
-        };
+        let tensors =
+            |price: PriceId| view.trace.symbols.signatures[view.price(price).signature].tensors();
         let size = |tensor: &Tensor| {
             element_count(&tensor.dims)
                 .filter(|_| tensor.dims.len() > 1 && tensor.dims.last() >= Some(&LEAST_VOCABULARY))
@@ -191,10 +189,10 @@ impl Finder<'_> {
                         .any(|size| sizes.contains(&size))
             };
             // Read once and written once, in half precision.
-            let each = ledger.device().map(|device| {
+            let each = view.device().map(|device| {
                 4.0 * sizes.iter().max().copied().unwrap_or(0) as f64 / device.memory_gb_s
             });
-            let mut calls = self.calls_of(&ledger.prices.entries().map(touches).collect());
+            let mut calls = self.calls_of(&view.prices().entries().map(touches).collect());
             // A layer can be as wide as the vocabulary, but a product lies between it and the loss.
             let near: FxHashSet<CallId> =
                 losses.iter().flat_map(|&id| self.around_loss(id)).collect();
@@ -202,7 +200,7 @@ impl Finder<'_> {
             (calls, each)
         } else {
             // Only a vocabulary's passes take as long as the product that makes them.
-            let least = if ledger.on_gpu {
+            let least = if view.on_gpu() {
                 LEAST_GPU_SOFTMAX_NS
             } else {
                 LEAST_CPU_SOFTMAX_NS

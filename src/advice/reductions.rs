@@ -39,7 +39,7 @@ impl<'a> Reductions<'a> {
             bytes,
         };
         // An update's last pass may lie outside the chosen steps.
-        for call in &view.with_all_steps().ledger.collectives {
+        for call in view.with_all_steps().collectives() {
             let Some((update, pass)) = all.update_and_pass(call) else {
                 continue;
             };
@@ -73,10 +73,8 @@ impl<'a> Reductions<'a> {
 
     pub fn is_repeated(&self, call: &Collective) -> bool {
         self.update_and_pass(call).is_some_and(|(update, pass)| {
-            let (last, bytes) = (
-                self.last_passes[&(update, Arc::clone(&call.what))],
-                &self.bytes[&call.what.group_name],
-            );
+            let last = self.last_passes[&(update, Arc::clone(&call.what))];
+            let bytes = &self.bytes[&call.what.group_name];
             // The recording may stop before the last pass, and then the largest stands for it.
             let in_full = || match update < self.updates.len() {
                 true => bytes[&last],

@@ -5,7 +5,7 @@ use super::{Finding, FindingKind};
 use crate::analysis::StepRow;
 use crate::device::Unit;
 use crate::names::{BatchKind, Family, Tag};
-use crate::run::{CallId, Pass, PassFinder, Piece, View};
+use crate::run::{CallId, Pass, Piece, View};
 use crate::trace::{FastIndexMap, GpuKind, Marks, NameId, WorkId};
 use crate::units::{counted, median, micros, shortened};
 use rustc_hash::FxHashSet;
@@ -30,10 +30,10 @@ pub(super) fn serving_findings(
     steps: &[StepRow],
     taken: &Marks<CallId>,
 ) -> Vec<Finding> {
-    if view.iterations.engine.is_none() || !view.ledger.on_gpu {
+    if view.iterations.engine.is_none() || !view.on_gpu() {
         return Vec::new();
     }
-    let passes = PassFinder::new(&view.trace, &view.links, &view.ledger, &view.iterations);
+    let passes = view.pass_finder();
     let finder = Finder {
         view,
         passes: passes.passes(view.main_processor(), |_| true),
@@ -55,16 +55,14 @@ impl Finder<'_> {
     fn time(&self, events: &[WorkId]) -> i64 {
         events
             .iter()
-            .map(|&event| self.view.ledger.work.get(event).span.length())
+            .map(|&event| self.view.work(event).span.length())
             .sum()
     }
 
     /// Whether it is in a call, and no finding has that yet.
     fn is_open(&self, event: WorkId) -> bool {
         self.view
-            .ledger
-            .work
-            .get(event)
+            .work(event)
             .call
             .is_some_and(|call| !self.taken.has(call))
     }
@@ -78,10 +76,10 @@ impl Finder<'_> {
         floor: f64,
         note: &str,
     ) -> Finding {
-        let ledger = &self.view.ledger;
+        let view = self.view;
         let mut calls: Vec<CallId> = events
             .iter()
-            .filter_map(|&event| ledger.work.get(event).call)
+            .filter_map(|&event| view.work(event).call)
             .collect();
         calls.sort_unstable();
         calls.dedup();
@@ -166,7 +164,8 @@ impl Finder<'_> {
 
     /// In a decode, each of a layer's copies should be about as quick as its norms.
     fn fixed_work(&self, steps: &[StepRow]) -> Vec<Finding> {
-        let (view, gpu) = (self.view, &self.view.trace.events.gpu);
+        let view = self.view;
+        let gpu = &self.view.trace.events.gpu;
         let decodes: FxHashSet<_> = steps
             .iter()
             .filter(|row| &*row.kind == BatchKind::Decode)
@@ -176,16 +175,14 @@ impl Finder<'_> {
         let is_copy = |name: NameId| {
             copies[name]
                 || view
-                    .ledger
-                    .kernels
-                    .facts(name)
+                    .facts_of_kernel(name)
                     .is_some_and(|it| (it.family, it.role) == (Family::DataMovement, None))
         };
         let mut by_kernel: FastIndexMap<NameId, (Vec<WorkId>, Vec<f64>)> = FastIndexMap::default();
         for pass in self
             .passes
             .iter()
-            .filter(|pass| decodes.contains(&view.ledger.work.get(pass.work_of(0)[0]).step))
+            .filter(|pass| decodes.contains(&view.work(pass.work_of(0)[0]).step))
         {
             let units = pass.layers[0].units.start..pass.layers[pass.layers.len() - 1].units.end;
             let norms = pass
@@ -209,7 +206,7 @@ impl Finder<'_> {
             })?;
             let place = format!(
                 "{} copies more than its tokens",
-                shortened(view.ledger.kernels.title(&view.trace, name), 36)
+                shortened(view.kernel_title(name), 36)
             );
             Some(self.finding(
                 FindingKind::FixedWork,
@@ -224,7 +221,8 @@ impl Finder<'_> {
 
     /// Those that follow each other could be one, about as long as the longest.
     fn small_kernels(&self) -> Finding {
-        let (mut events, mut floor) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut floor = 0;
         for pass in &self.passes {
             let is_small = |&unit: &usize| {
                 !matches!(
@@ -261,7 +259,7 @@ impl Finder<'_> {
 /// A product reads its weights once for any batch, so below the ridge more tokens cost next to nothing. It shortens no
 /// step, and so claims no saving.
 pub(super) fn small_batch(view: &View, steps: &[StepRow]) -> Option<Finding> {
-    let (ledger, device) = (&view.ledger, view.ledger.device()?);
+    let device = view.device()?;
     let decodes: FastIndexMap<_, u64> = steps
         .iter()
         .filter(|row| &*row.kind == BatchKind::Decode)
@@ -270,10 +268,10 @@ pub(super) fn small_batch(view: &View, steps: &[StepRow]) -> Option<Finding> {
     let tokens = median(decodes.values().map(|&tokens| tokens as f64).collect())?;
     // Each token does one FLOP for each byte of weights in half precision.
     let ridge = device.peak_tflop_s(device.available(Unit::Bf16))? * 1e3 / device.memory_gb_s;
-    let (products, all): (i64, i64) = ledger.calls.ids().sum(|id| {
-        let call = Some(ledger.calls.get(id)).filter(|call| decodes.contains_key(&call.step))?;
+    let (products, all): (i64, i64) = view.call_ids().sum(|id| {
+        let call = Some(view.call(id)).filter(|call| decodes.contains_key(&call.step))?;
         Some((
-            if ledger.family(&call) == Family::Matmul {
+            if view.family(&call) == Family::Matmul {
                 call.time
             } else {
                 0

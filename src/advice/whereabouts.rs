@@ -19,23 +19,19 @@ pub(super) fn caller_of(view: &View, call: LaunchId) -> &str {
 /// Its operator, or else its kernel.
 pub(super) fn name_of_work(view: &View, work: WorkId) -> &str {
     let call = view
-        .ledger
-        .work
-        .get(work)
+        .work(work)
         .call
-        .map(|call| &view.ledger.prices[view.ledger.calls.get(call).price]);
+        .map(|call| view.price(view.call(call).price));
     match call.filter(|price| !price.is_kernel) {
         Some(price) => view.trace.name(price.name),
-        None => view
-            .ledger
-            .kernels
-            .title(&view.trace, view.trace.events.gpu.get(work).name),
+        None => view.kernel_title(view.trace.events.gpu.get(work).name),
     }
 }
 
 /// The shortest operator, range or frame of the user's code that covers most of a gap; or else any such frame.
 pub(super) fn host_activity(view: &View, gap: Span) -> Option<&str> {
-    let (trace, events) = (&view.trace, &view.trace.events);
+    let trace = &view.trace;
+    let events = &view.trace.events;
     let launches = Marks::new(trace.symbols.threads.len());
     events
         .launches

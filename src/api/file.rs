@@ -102,7 +102,8 @@ fn check_size(trace: &Trace, processes: usize, name: &str) -> Result<()> {
 
 /// What the recorder stored stands in for options that are not given. What cannot be used leaves the usual warnings.
 fn with_recording(trace: &Trace, source: &Source, options: &Options) -> Settings {
-    let (recording, mut settings) = (&trace.metadata.recording, options.settings.clone());
+    let recording = &trace.metadata.recording;
+    let mut settings = options.settings.clone();
     let capture = recording
         .capture
         .as_ref()

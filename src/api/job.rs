@@ -205,10 +205,8 @@ fn without_captures(members: &[Member], options: &Options) -> Option<(Vec<Member
         .iter()
         .filter_map(|member| member.source.path().map(PathBuf::from))
         .collect();
-    let (first, given) = (
-        files.first()?,
-        Some(options).filter(|options| !options.settings.captures.is_empty()),
-    );
+    let first = files.first()?;
+    let given = Some(options).filter(|options| !options.settings.captures.is_empty());
     let mut options = given
         .cloned()
         .or_else(|| options.clone().with_captures(files.clone(), first).ok())

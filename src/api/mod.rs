@@ -266,7 +266,8 @@ impl Analysis {
     }
 
     pub(crate) fn lanes(&self) -> Option<Lanes<'_>> {
-        let (view, graph) = (&self.view, self.graph());
+        let view = &self.view;
+        let graph = self.graph();
         let ranks = self
             .ranks
             .as_ref()

@@ -20,10 +20,8 @@ pub(crate) fn short_name(path: &str) -> &str {
 impl Analysis {
     /// Its file's or, for a job, its folder's. One rank of a job has both, since every job has a `rank0`.
     pub(crate) fn name(&self) -> String {
-        let (own, source) = (
-            short_name(self.file.source.name()),
-            Path::new(self.file.source.name()),
-        );
+        let own = short_name(self.file.source.name());
+        let source = Path::new(self.file.source.name());
         let folder = self
             .file
             .source

@@ -73,7 +73,8 @@ pub(crate) fn merge(path: &Path, allow_missing: bool) -> Result<Outcome> {
 
 /// Why two shards are not of one run.
 fn mismatch(newest: &Manifest, other: &Manifest) -> Option<String> {
-    let (ours, theirs) = (newest.shard, other.shard);
+    let ours = newest.shard;
+    let theirs = other.shard;
     if let Some((given, other_given)) = newest.given.as_ref().zip(other.given.as_ref())
         && given.likeness(other_given) == Likeness::Different
     {

@@ -115,7 +115,8 @@ impl Part {
         let comms = analysis.comms();
         let mut trace = TraceRow::of(path, &analysis.view, &summary);
         if batch.with_reports || batch.with_annotated {
-            let (relative, tag) = (extras_of(path), batch.shard.tag());
+            let relative = extras_of(path);
+            let tag = batch.shard.tag();
             let place = folder.path.join(&relative);
             remove_leftovers(&place, &tag);
             // A batch named this folder, so only a batch can have filled it.

@@ -157,7 +157,8 @@ impl Scheduler<'_> {
     }
 
     fn offer_archive(&self, sender: &SyncSender<Task>, archive: &Path) -> ControlFlow<()> {
-        let (name, stamp) = (archive.display().to_string(), stamp(archive));
+        let name = archive.display().to_string();
+        let stamp = stamp(archive);
         let mut counts: FxHashMap<String, usize> = FxHashMap::default();
         let offer_if_owned =
             |path: String, size: u64, load: &mut dyn FnMut(&str) -> Result<Source>| match self

@@ -35,10 +35,8 @@ impl Shard {
         let Some((id, count)) = number("ID").zip(number("COUNT")) else {
             return Ok(None);
         };
-        let (first, step) = (
-            number("MIN").unwrap_or(0),
-            number("STEP").unwrap_or(1).max(1),
-        );
+        let first = number("MIN").unwrap_or(0);
+        let step = number("STEP").unwrap_or(1).max(1);
         let is_regular =
             number("MAX").is_none_or(|last| last.saturating_sub(first) / step + 1 == count);
         let index = id

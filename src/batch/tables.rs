@@ -42,14 +42,10 @@ pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<Op
         );
         table(name, columns)
     };
-    let (mut traces, mut steps) = (
-        table("traces", TraceRow::columns())?,
-        keyed("steps", StepRow::columns())?,
-    );
-    let (mut ops, mut collectives) = (
-        keyed("ops", OpRow::columns())?,
-        keyed("collectives", CommRow::columns())?,
-    );
+    let mut traces = table("traces", TraceRow::columns())?;
+    let mut steps = keyed("steps", StepRow::columns())?;
+    let mut ops = keyed("ops", OpRow::columns())?;
+    let mut collectives = keyed("collectives", CommRow::columns())?;
     let mut csv = CsvTable::new(create("traces.csv")?, TraceRow::columns()).map_err(fail)?;
     let mut index = Index::new(leaders.iter().flatten().count());
     for (name, leader) in parts.iter().zip(leaders) {

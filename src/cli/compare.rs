@@ -128,10 +128,8 @@ pub(super) fn diff(console: &Console, args: &DiffArgs) -> Result<Status> {
         .as_deref()
         .map(|path| page_file(path, &files_read(&inputs, &options)))
         .transpose()?;
-    let (base, new) = (
-        Input::open(&args.base, &options)?,
-        Input::open(&args.new, &options)?,
-    );
+    let base = Input::open(&args.base, &options)?;
+    let new = Input::open(&args.new, &options)?;
     let traces: Vec<&Analysis> = base.analysis().into_iter().chain(new.analysis()).collect();
     if traces.is_empty() {
         let flags = ["step", "gpu", "device", "convention", "formulas", "strict"];

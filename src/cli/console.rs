@@ -183,9 +183,7 @@ impl Console {
         {
             self.no_effect(&["dtype"], "the trace has no shapes that lack a dtype");
         }
-        let mut replays = analyses
-            .iter()
-            .map(|analysis| &analysis.view.ledger.replays);
+        let mut replays = analyses.iter().map(|analysis| analysis.view.replays());
         if !replays.any(|replays| replays.any() || replays.lending.is_some()) {
             self.no_effect(
                 &["shapes_from"],

@@ -23,7 +23,8 @@ pub(super) fn files_read(traces: &[PathBuf], options: &Options) -> Vec<PathBuf> 
 }
 
 pub(super) fn annotate(console: &Console, args: &AnnotateArgs) -> Result<()> {
-    let (trace, output) = (&args.trace, &args.output);
+    let trace = &args.trace;
+    let output = &args.output;
     let inputs = [trace.to_owned()];
     let options = console.options(&inputs, 2)?;
     let mut file = OutputFile::create(output, &files_read(&inputs, &options))?;

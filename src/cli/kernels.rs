@@ -84,7 +84,9 @@ impl Serialize for AllRows<'_> {
 }
 
 fn show(console: &Console, trace: &Path) -> Result<()> {
-    let (analysis, mut first, mut count) = (console.analyse(trace)?, Vec::new(), 0);
+    let analysis = console.analyse(trace)?;
+    let mut first = Vec::new();
+    let mut count = 0;
     if console.is_for_people() {
         for rows in analysis.kernel_rows() {
             let rows = rows?;

@@ -89,7 +89,7 @@ pub(super) fn steps(console: &Console, trace: &Path) -> Result<()> {
         console,
         analysis.diagnostics(Scope::AllRanks),
         &rows,
-        || views::steps::document(&rows, analysis.view.ledger.device()),
+        || views::steps::document(&rows, analysis.view.device()),
     )
 }
 

@@ -211,11 +211,15 @@ fn label(what: &str, query: &Heads, keys: u64, sees: Visibility) -> String {
 }
 
 fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled> {
-    let (q, k, v) = (op.tensor("query")?, op.tensor("key")?, op.tensor("value")?);
+    let q = op.tensor("query")?;
+    let k = op.tensor("key")?;
+    let v = op.tensor("value")?;
     let sequences = Sequences::of(op)?;
     let reads_cache = sequences.reads_cache(op, k)?;
     let heads = |tensor| Heads::of(tensor, order, sequences.packed.is_some());
-    let (query, key, value) = (heads(q)?, heads(k)?, heads(v)?);
+    let query = heads(q)?;
+    let key = heads(k)?;
+    let value = heads(v)?;
     consistent(
         query.size == key.size
             && key.count > 0

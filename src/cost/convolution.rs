@@ -114,7 +114,8 @@ impl<'a> Image<'a> {
 }
 
 fn label(what: &str, input: &Image, output: &Image, weight: &Tensor) -> String {
-    let (kernel, positions) = (times(&weight.dims[2..]), times(output.spatial));
+    let kernel = times(&weight.dims[2..]);
+    let positions = times(output.spatial);
     format!(
         "{what} {kernel} {}→{} at {}×{positions}",
         input.channels, output.channels, input.batch
@@ -122,9 +123,11 @@ fn label(what: &str, input: &Image, output: &Image, weight: &Tensor) -> String {
 }
 
 fn forward(op: &Inputs, transposed: bool) -> Result<Cost, Unmodeled> {
-    let (x, weight) = (op.input()?, op.tensor("weight")?);
+    let x = op.input()?;
+    let weight = op.tensor("weight")?;
     let input = Image::of(x, weight)?;
-    let (first, second) = (weight.dims[0], weight.dims[1]);
+    let first = weight.dims[0];
+    let second = weight.dims[1];
     consistent(if transposed {
         input.channels == first
     } else {
@@ -200,11 +203,9 @@ fn output_size(
     transposed: bool,
 ) -> Option<Result<Vec<u64>, Unmodeled>> {
     let setting = |name| op.per_axis(name, input.spatial.len());
-    let (stride, padding, dilation) = (
-        setting("stride")?,
-        setting("padding")?,
-        setting("dilation")?,
-    );
+    let stride = setting("stride")?;
+    let padding = setting("padding")?;
+    let dilation = setting("dilation")?;
     let extra = if transposed {
         setting("output_padding")?
     } else {
@@ -305,7 +306,8 @@ fn gradients(
     transposed: Option<bool>,
     wanted: Wanted,
 ) -> Result<Cost, Unmodeled> {
-    let (output, input) = (Image::of(grad, weight)?, Image::of(x, weight)?);
+    let output = Image::of(grad, weight)?;
+    let input = Image::of(x, weight)?;
     let first = weight.dims[0];
     let transposed = transposed.unwrap_or(
         output.channels != first
@@ -320,7 +322,8 @@ fn gradients(
                     output.channels
                 },
     )?;
-    let (inputs, weights) = (u64::from(wanted.input), u64::from(wanted.weight));
+    let inputs = u64::from(wanted.input);
+    let weights = u64::from(wanted.weight);
     let pass = if transposed {
         input.pass(weight)
     } else {
@@ -354,7 +357,8 @@ mod tests {
 
     #[test]
     fn forward_follows_padding_groups_and_argument_order() {
-        let (padded, bytes) = (2 * 2 * 16 * (6 * 4 * 9), (512 + 216 + 2 * 6 * 16) * 4);
+        let padded = 2 * 2 * 16 * (6 * 4 * 9);
+        let bytes = (512 + 216 + 2 * 6 * 16) * 4;
         check(&[
             (
                 "convolution",

@@ -50,7 +50,8 @@ impl Lattice {
 
 /// It reads one score for each cell, and keeps the cells for the backward pass.
 fn forward(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (scores, lattice) = (op.tensor("log_probs")?, Lattice::of(op)?);
+    let scores = op.tensor("log_probs")?;
+    let lattice = Lattice::of(op)?;
     Ok(
         Cost::new("10 for each frame and target state", scores.dtype)
             .flops(lattice.cells * PER_CELL)
@@ -64,7 +65,8 @@ fn forward(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn gradient(op: &Inputs, formula: &'static str, sweeps: u64) -> Result<Cost, Unmodeled> {
-    let (scores, lattice) = (op.tensor("log_probs")?, Lattice::of(op)?);
+    let scores = op.tensor("log_probs")?;
+    let lattice = Lattice::of(op)?;
     Ok(Cost::new(formula, scores.dtype)
         .flops(lattice.cells * PER_CELL * sweeps + scores.numel() * 4)
         .reads(op.input_bytes()?)

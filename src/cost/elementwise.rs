@@ -185,10 +185,8 @@ fn several_per_element(cost: Cost, count: u64, formula: &'static str) -> Cost {
 }
 
 fn outer_product(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (addend, outputs) = (
-        op.input()?,
-        op.tensor("vec1")?.numel() * op.tensor("vec2")?.numel(),
-    );
+    let addend = op.input()?;
+    let outputs = op.tensor("vec1")?.numel() * op.tensor("vec2")?.numel();
     let cost = Cost::new("2 per output element", addend.dtype)
         .flops(outputs * 2)
         .reads(op.input_bytes()?);

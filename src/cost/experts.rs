@@ -62,11 +62,9 @@ impl Layer<'_> {
 }
 
 fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (hidden, up, down) = (
-        op.tensor("hidden_states")?,
-        op.tensor("w1")?,
-        op.tensor("w2")?,
-    );
+    let hidden = op.tensor("hidden_states")?;
+    let up = op.tensor("w1")?;
+    let down = op.tensor("w2")?;
     // AITER's map may end in a few places that stand for no expert.
     let local = up.length(0)?;
     let mapped = op
@@ -87,10 +85,8 @@ fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
         .size("global_num_experts")
         .filter(|&count| count > 0)
         .or(mapped);
-    let (top_k, dtype) = (
-        op.tensor("topk_ids")?.length(-1)?,
-        quantised.unwrap_or(hidden.dtype),
-    );
+    let top_k = op.tensor("topk_ids")?.length(-1)?;
+    let dtype = quantised.unwrap_or(hidden.dtype);
     let cost = Layer {
         hidden,
         up,
@@ -119,10 +115,8 @@ fn aiter_precision(op: &Inputs, weights: &Tensor) -> Option<Dtype> {
 
 /// The layer's own operator names no weights, but those inside it view them.
 fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (hidden, count) = (
-        op.tensor("hidden_states")?,
-        op.tensor("router_logits")?.length(-1)?,
-    );
+    let hidden = op.tensor("hidden_states")?;
+    let count = op.tensor("router_logits")?.length(-1)?;
     let width = hidden.length(-1)?;
     let is_weight = |tensor: &&Tensor| match tensor.dims[..] {
         [experts, rows, columns] => {

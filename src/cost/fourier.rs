@@ -13,11 +13,10 @@ pub(super) const RULES: &[Rule] = &[
 
 /// The axes of the input that are transformed. A real signal's spectrum is halved along the last of them.
 fn axes(op: &Inputs) -> Result<Vec<usize>, Unmodeled> {
-    let (x, dims) = (
-        op.input()?,
-        op.ints("dim")
-            .ok_or(Unmodeled::NotRecorded("the dims that it transforms"))?,
-    );
+    let x = op.input()?;
+    let dims = op
+        .ints("dim")
+        .ok_or(Unmodeled::NotRecorded("the dims that it transforms"))?;
     if x.dims.is_empty() {
         return Err(Unmodeled::InconsistentShapes);
     }
@@ -54,7 +53,8 @@ fn complex_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn real_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, axes) = (op.input()?, axes(op)?);
+    let x = op.input()?;
+    let axes = axes(op)?;
     let mut spectrum = x.dims.clone();
     if op.flag("onesided") != Some(false) {
         let halved = last(&axes)?;
@@ -64,7 +64,8 @@ fn real_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn complex_to_real(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, axes) = (op.input()?, axes(op)?);
+    let x = op.input()?;
+    let axes = axes(op)?;
     let mut signal = x.dims.clone();
     signal[last(&axes)?] = op
         .size("last_dim_size")

@@ -153,10 +153,8 @@ fn scatter(op: &Inputs, elements: Count, accumulates: bool) -> Result<Cost, Unmo
 }
 
 fn index_fill(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (table, dim) = (
-        op.input()?,
-        op.int("dim").ok_or(Unmodeled::NotRecorded("its dim"))?,
-    );
+    let table = op.input()?;
+    let dim = op.int("dim").ok_or(Unmodeled::NotRecorded("its dim"))?;
     scatter(
         op,
         table.numel() / table.length(dim)? * op.tensor("index")?.numel(),
@@ -181,11 +179,9 @@ fn embedding_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn embedding_bag(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (table, indices, bags) = (
-        op.tensor("weight")?,
-        op.tensor("indices")?,
-        op.tensor("offsets")?,
-    );
+    let table = op.tensor("weight")?;
+    let indices = op.tensor("indices")?;
+    let bags = op.tensor("offsets")?;
     let width = table.length(-1)?;
     let bags = Count::from(
         bags.length(0)?

@@ -197,7 +197,8 @@ fn reflectors(op: &Inputs) -> Result<Cost, Unmodeled> {
 /// The first `columns` of the product of `k` reflectors: 4·m·n·k − 2·(m + n)·k² + 4·k³/3.
 fn forming(rows: u64, columns: u64, k: u64) -> Result<Count, Unmodeled> {
     consistent(k <= columns && columns <= rows)?;
-    let (below, beside) = (Count::from(rows - k), Count::from(columns - k));
+    let below = Count::from(rows - k);
+    let beside = Count::from(columns - k);
     Ok((below * beside * 12 + (below + beside) * k * 6 + Count::from(k) * k * 4) * k / 3)
 }
 
@@ -283,7 +284,8 @@ fn general_eigen(op: &Inputs, has_vectors: bool) -> Result<Cost, Unmodeled> {
 
 fn svd(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    let (m, n) = (Count::from(a.m), Count::from(a.n));
+    let m = Count::from(a.m);
+    let n = Count::from(a.n);
     let cost = if op.flag("compute_uv") == Some(false) {
         a.cost(
             op,

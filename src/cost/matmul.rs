@@ -250,7 +250,9 @@ fn over_lists(op: &Inputs) -> Result<Cost, Unmodeled> {
     let (left, right) = lists.ok_or(Unmodeled::NotRecorded(LIST_SHAPES))?;
     consistent(left.len() == right.len())?;
     let (dtype, is_assumed) = op.list_dtype(left);
-    let (mut flops, mut inputs, mut outputs) = (Count::ZERO, Count::ZERO, Count::ZERO);
+    let mut flops = Count::ZERO;
+    let mut inputs = Count::ZERO;
+    let mut outputs = Count::ZERO;
     for (a, b) in left.iter().zip(right) {
         let product = Product::of(a, b)?;
         flops = flops + product.outputs() * product.k * 2;

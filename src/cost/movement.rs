@@ -28,7 +28,8 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(DataMovement, "arange", arange),
     Rule::new(DataMovement, "im2col", unfolded),
     Rule::new(DataMovement, "col2im", |op| {
-        let (x, window) = (op.input()?, op.sizes("kernel_size").unwrap_or_default());
+        let x = op.input()?;
+        let window = op.sizes("kernel_size").unwrap_or_default();
         folded(op, x.numel() / x.length(-1)? / Count::of(&window))
     }),
     Rule::new(DataMovement, "unfold_backward", |op| folded(op, 1.into())),
@@ -74,7 +75,8 @@ fn read(x: &Tensor) -> Cost {
 }
 
 fn copy(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (to, from) = (op.tensor("self")?, op.tensor("src")?);
+    let to = op.tensor("self")?;
+    let from = op.tensor("src")?;
     Ok(moved(to.dtype)
         .reads(from.stored_bytes())
         .writes(to.dense_bytes())
@@ -182,11 +184,10 @@ fn unfolded(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// Overlapping windows are summed into `planes` results of the size that it names.
 fn folded(op: &Inputs, planes: Count) -> Result<Cost, Unmodeled> {
-    let (x, size) = (
-        op.input()?,
-        op.sizes("output_size|input_sizes")
-            .ok_or(Unmodeled::NotRecorded("its output size"))?,
-    );
+    let x = op.input()?;
+    let size = op
+        .sizes("output_size|input_sizes")
+        .ok_or(Unmodeled::NotRecorded("its output size"))?;
     let cost = Cost::new("1 per input element", x.dtype).flops(x.numel());
     Ok(cost
         .reads(x.stored_bytes())
@@ -194,11 +195,10 @@ fn folded(op: &Inputs, planes: Count) -> Result<Cost, Unmodeled> {
 }
 
 fn pad(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, padding) = (
-        op.input()?,
-        op.ints("pad|padding")
-            .ok_or(Unmodeled::NotRecorded("its padding"))?,
-    );
+    let x = op.input()?;
+    let padding = op
+        .ints("pad|padding")
+        .ok_or(Unmodeled::NotRecorded("its padding"))?;
     let mut dims = x.dims.clone();
     for (dim, sides) in dims.iter_mut().rev().zip(padding.chunks(2)) {
         *dim = sides

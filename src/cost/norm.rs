@@ -79,7 +79,8 @@ fn forward(op: &Inputs, computes_statistics: Option<bool>) -> Result<Cost, Unmod
 
 /// It writes the gradients of this many parameters the size of the weight.
 fn backward(op: &Inputs, parameters: u64) -> Result<Cost, Unmodeled> {
-    let (x, weight) = (op.tensor("input")?, op.optional("weight")?);
+    let x = op.tensor("input")?;
+    let weight = op.optional("weight")?;
     let computes_statistics = op.flag("train|update") != Some(false);
     Ok(Cost::per_element(
         "twice the forward pass",

@@ -130,10 +130,8 @@ mod tests {
 
     #[test]
     fn a_shapeless_optimizer_takes_its_sizes_from_the_gradients() {
-        let (args, nodes) = (
-            "() () () () () () 0.1 0.9 0.9 0.0 0.1 0 0",
-            [("AccumulateGrad", "f32[4,8]"), ("AccumulateGrad", "f32[8]")],
-        );
+        let args = "() () () () () () 0.1 0.9 0.9 0.0 0.1 0 0";
+        let nodes = [("AccumulateGrad", "f32[4,8]"), ("AccumulateGrad", "f32[8]")];
         let found = cost("_fused_adamw_", args, &nodes).unwrap();
         assert_eq!((found.byte_count(), found.assumptions.len()), (7 * 160, 1));
         assert!(cost("_fused_adamw_", args, &[]).is_err());

@@ -97,7 +97,8 @@ pub(super) const RULES: &[Rule] = &[
 
 /// The dims before the spatial ones, and those.
 fn split<'a>(op: &Inputs<'a>) -> Result<(&'a [u64], &'a [u64]), Unmodeled> {
-    let (x, axes) = (op.input()?, spatial_axes(op.event.name));
+    let x = op.input()?;
+    let axes = spatial_axes(op.event.name);
     consistent(x.dims.len() > axes)?;
     Ok(x.dims.split_at(x.dims.len() - axes))
 }
@@ -224,7 +225,9 @@ fn tapped_bytes(x: &Tensor, outputs: Count, taps: u64) -> Count {
 }
 
 fn upsample(op: &Inputs, sampling: Sampling) -> Result<Cost, Unmodeled> {
-    let (x, outputs, taps) = (op.input()?, resized(op)?, sampling.taps(op));
+    let x = op.input()?;
+    let outputs = resized(op)?;
+    let taps = sampling.taps(op);
     Ok(sampled(x, outputs, taps).reads(tapped_bytes(x, outputs, taps)))
 }
 
@@ -235,7 +238,8 @@ fn smoothed(op: &Inputs, sampling: Sampling) -> Result<Cost, Unmodeled> {
 }
 
 fn grid_sample(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, grid) = (op.input()?, op.tensor("grid")?);
+    let x = op.input()?;
+    let grid = op.tensor("grid")?;
     let outputs = grid.numel() / grid.length(-1)? * x.length(1)?;
     let taps = Sampling::of_grid(op)?.taps(op);
     Ok(sampled(x, outputs, taps).reads(grid.stored_bytes() + tapped_bytes(x, outputs, taps)))
@@ -243,11 +247,9 @@ fn grid_sample(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// The grid's gradient is always computed, and the input's unless the mask says not.
 fn grid_sample_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (grad, x, grid) = (
-        op.tensor("grad_output")?,
-        op.tensor("input|self")?,
-        op.tensor("grid")?,
-    );
+    let grad = op.tensor("grad_output")?;
+    let x = op.tensor("input|self")?;
+    let grid = op.tensor("grid")?;
     let taps = Sampling::of_grid(op)?.taps(op);
     let needs_input = u64::from(
         op.ints("output_mask")
@@ -269,11 +271,10 @@ fn grid_sample_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn upsample_backward(op: &Inputs, sampling: Sampling) -> Result<Cost, Unmodeled> {
-    let (grad, sizes) = (
-        op.input()?,
-        op.sizes("input_size")
-            .ok_or(Unmodeled::NotRecorded("its input size"))?,
-    );
+    let grad = op.input()?;
+    let sizes = op
+        .sizes("input_size")
+        .ok_or(Unmodeled::NotRecorded("its input size"))?;
     let formula = "a multiply-add for each tap of each gradient element; 1 for nearest";
     Ok(
         Cost::per_element(formula, grad, (2 * sampling.taps(op)).max(1))

@@ -68,7 +68,8 @@ fn by_scales(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// `[m, k/2]` and `[n, k/2]`, which arrive as bytes.
 fn fp4(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, out) = (op.input()?, op.tensor("out")?);
+    let x = op.input()?;
+    let out = op.tensor("out")?;
     let flops = x.numel() * 2 * op.tensor("mat2")?.length(0)? * 2;
     Ok(Cost::new("2·M·N·K", Dtype::Fp4x2)
         .products(flops)
@@ -106,10 +107,8 @@ fn prepacked(op: &Inputs, stored: Dtype, arithmetic: Dtype) -> Result<Cost, Unmo
 /// A byte for each element, and one for each block's scale.
 fn to_blocks(op: &Inputs) -> Result<Cost, Unmodeled> {
     const DEFAULT_BLOCK: u64 = 32;
-    let (x, block) = (
-        op.input()?,
-        op.size("inner_block_size").unwrap_or(DEFAULT_BLOCK),
-    );
+    let x = op.input()?;
+    let block = op.size("inner_block_size").unwrap_or(DEFAULT_BLOCK);
     Ok(Cost::per_element("1 per element", x, 1)
         .reads(x.stored_bytes())
         .writes(x.numel() + x.numel() / block))
@@ -129,7 +128,8 @@ mod tests {
     #[test]
     fn packed_weights_count_at_their_stored_size() {
         // 2 rows, 128 inputs and 8 outputs, in one group.
-        let (flops, moved) = (2 * 2 * 128 * 8, 512 + 512 + 32);
+        let flops = 2 * 2 * 128 * 8;
+        let moved = 512 + 512 + 32;
         check(&[
             (
                 "_weight_int4pack_mm",

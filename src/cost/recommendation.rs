@@ -142,7 +142,8 @@ fn lookup(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// The optimizer runs inside the backward pass. Its own state and arithmetic are left out.
 fn update(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (tables, grad) = (Tables::of(op)?, op.tensor("grad_output")?);
+    let tables = Tables::of(op)?;
+    let grad = op.tensor("grad_output")?;
     let gathered = op.tensor("indices")?.numel() * grad.length(-1)? / tables.count;
     let cost = tables.cost(
         op,

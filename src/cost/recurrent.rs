@@ -58,10 +58,8 @@ fn listed_weights(op: &Inputs) -> Count {
 fn layers(op: &Inputs, weights: Count, output_width: Count) -> Result<Cost, Unmodeled> {
     let input = op.tensor("input")?;
     let tokens = input.numel() / input.length(-1)?;
-    let (weight_bytes, output_bytes) = (
-        input.dtype.bytes(weights),
-        input.dtype.bytes(tokens * output_width),
-    );
+    let weight_bytes = input.dtype.bytes(weights);
+    let output_bytes = input.dtype.bytes(tokens * output_width);
     let cost = Cost::new(
         "2·(time steps × batch)·(weight elements), once forward and once for each gradient",
         input.dtype,
@@ -96,8 +94,10 @@ fn stack(op: &Inputs) -> Result<Cost, Unmodeled> {
     let gates = *GATES_BY_MODE
         .get(size("mode")? as usize)
         .ok_or(Unmodeled::UnexpectedArguments)?;
-    let (hidden, projected) = (size("hidden_size")?, op.size("proj_size").unwrap_or(0));
-    let (depth, directions) = (size("num_layers")?, 1 + size("bidirectional")?.min(1));
+    let hidden = size("hidden_size")?;
+    let projected = op.size("proj_size").unwrap_or(0);
+    let depth = size("num_layers")?;
+    let directions = 1 + size("bidirectional")?.min(1);
     let state = Count::from(if projected > 0 { projected } else { hidden });
     let layer = |width: Count| {
         ((width + state) * hidden * gates + Count::from(projected) * hidden) * directions

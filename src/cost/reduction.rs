@@ -111,7 +111,8 @@ fn total_dtype(op: &Inputs, x: &Tensor) -> Dtype {
 }
 
 fn reduce(op: &Inputs, keeps: Keeps) -> Result<Cost, Unmodeled> {
-    let (x, outputs) = (op.input()?, remaining(op)?);
+    let x = op.input()?;
+    let outputs = remaining(op)?;
     let value = op.dtype("dtype").unwrap_or(x.dtype).bytes(1.into());
     let per_output = match keeps {
         Keeps::Values(count) => value * count,
@@ -151,10 +152,8 @@ fn select(op: &Inputs, kept: Count) -> Result<Cost, Unmodeled> {
 }
 
 fn top(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, k) = (
-        op.input()?,
-        op.size("k").ok_or(Unmodeled::NotRecorded("k"))?,
-    );
+    let x = op.input()?;
+    let k = op.size("k").ok_or(Unmodeled::NotRecorded("k"))?;
     select(op, x.numel() / x.length(op.int("dim").unwrap_or(-1))? * k)
 }
 
@@ -198,7 +197,8 @@ fn losses(op: &Inputs, terms: &Tensor) -> Count {
 
 /// Reads one score for each target, not the whole table.
 fn picked_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (scores, targets) = (op.tensor("self")?, op.tensor("target")?);
+    let scores = op.tensor("self")?;
+    let targets = op.tensor("target")?;
     Ok(Cost::new("1 per target", scores.dtype)
         .flops(targets.numel())
         .reads(targets.stored_bytes() + scores.dtype.bytes(targets.numel()))
@@ -206,7 +206,8 @@ fn picked_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn picked_loss_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (scores, targets) = (op.tensor("self")?, op.tensor("target")?);
+    let scores = op.tensor("self")?;
+    let targets = op.tensor("target")?;
     let cost = Cost::new("1 per target", scores.dtype).flops(targets.numel());
     Ok(cost
         .reads(op.bytes_of(&["grad_output", "target"])?)

@@ -77,7 +77,9 @@ impl Rule {
     }
 
     pub(super) const fn without_formula(names: &'static str, work: Work) -> Self {
-        let (family, nesting, needs) = (Family::Other, Nesting::Usual, Needs::Nothing);
+        let family = Family::Other;
+        let nesting = Nesting::Usual;
+        let needs = Needs::Nothing;
         Self {
             names,
             work,

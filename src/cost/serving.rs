@@ -64,8 +64,11 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         .iter()
         .find_map(|range| Batch::parse(range.name)?.lengths(None))
         .ok_or(Unmodeled::NotRecorded("the sequence lengths of this step"))?;
-    let (queries, keys) = (Count::from(batch.queries), Count::from(batch.keys));
-    let (q, k, v) = (op.tensor("query")?, op.tensor("key")?, op.tensor("value")?);
+    let queries = Count::from(batch.queries);
+    let keys = Count::from(batch.keys);
+    let q = op.tensor("query")?;
+    let k = op.tensor("key")?;
+    let v = op.tensor("value")?;
     let ([tokens, heads, size], [_, key_heads, _], [.., value_size]) =
         (q.shape()?, k.shape()?, v.shape::<3>()?);
     consistent(batch.queries <= tokens)?;
@@ -94,16 +97,12 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// Each query sees all the keys of its sequence, and the list of pages says how many there are in all.
 fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (q, keys, values) = (
-        op.tensor("query")?,
-        op.tensor("key_cache")?,
-        op.tensor("value_cache")?,
-    );
+    let q = op.tensor("query")?;
+    let keys = op.tensor("key_cache")?;
+    let values = op.tensor("value_cache")?;
     let ([tokens, heads, size], [cache_pages, page_size, _, _]) = (q.shape()?, keys.shape()?);
-    let (list, sequences) = (
-        op.tensor("kv_page_indices")?,
-        op.tensor("kv_indptr")?.length(0)?.saturating_sub(1),
-    );
+    let list = op.tensor("kv_page_indices")?;
+    let sequences = op.tensor("kv_indptr")?.length(0)?.saturating_sub(1);
     consistent((1..=tokens).contains(&sequences))?;
     let pages = list.numel();
     // A graph's list has room for the longest context of every sequence.
@@ -143,11 +142,9 @@ fn rms_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn rotary(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (positions, query, table) = (
-        op.tensor("positions")?,
-        op.tensor("query")?,
-        op.tensor("cos_sin_cache")?,
-    );
+    let positions = op.tensor("positions")?;
+    let query = op.tensor("query")?;
+    let table = op.tensor("cos_sin_cache")?;
     let head_size = op
         .size("head_size")
         .ok_or(Unmodeled::NotRecorded("the head size"))?;
@@ -174,11 +171,9 @@ fn quantise(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn cache_write(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (key, value, cache) = (
-        op.tensor("key")?,
-        op.tensor("value")?,
-        op.tensor("key_cache")?,
-    );
+    let key = op.tensor("key")?;
+    let value = op.tensor("value")?;
+    let cache = op.tensor("key_cache")?;
     let cost = Cost::new(
         "0 FLOPs; writes only the new tokens' rows of the cache",
         key.dtype,
@@ -232,7 +227,8 @@ mod tests {
     #[test]
     fn a_decode_reads_the_pages_in_its_list() {
         let head = "bf16[2,4,8] uint8[999] bf16[2,4,8] bf16[100,1,2,8] bf16[100,1,2,8]";
-        let (flops, bytes) = (2 * 4 * 30 * 16, 2 * 128 + 30 * 4 + 30 * 64);
+        let flops = 2 * 4 * 30 * 16;
+        let bytes = 2 * 128 + 30 * 4 + 30 * 64;
         let wrapper = "sglang_profiler::attention_paged_attention_ragged_98";
         check(&[
             (

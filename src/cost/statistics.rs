@@ -46,7 +46,8 @@ fn distances(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// It gives the gradient of the first tensor only, for each entry of the batch.
 fn distances_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, other) = (op.tensor("x1")?, op.tensor("x2")?);
+    let x = op.tensor("x1")?;
+    let other = op.tensor("x2")?;
     let (pairs, width) = pairs(x, other)?;
     let cost = Cost::new("4 for each coordinate of each pair", x.dtype).flops(pairs * width * 4);
     Ok(cost
@@ -65,10 +66,8 @@ fn distances_within(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn binary_search(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (table, values) = (
-        op.tensor("boundaries|sorted_sequence")?,
-        op.optional("self")?,
-    );
+    let table = op.tensor("boundaries|sorted_sequence")?;
+    let values = op.optional("self")?;
     let searches = values.map_or(1.into(), Tensor::numel);
     let steps = searches * u64::from(u64::BITS - table.length(-1)?.leading_zeros());
     let probed = |tensor: &Tensor| tensor.dtype.bytes(steps).min(tensor.stored_bytes());
@@ -104,7 +103,8 @@ fn histogram(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn sample(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (weights, draws) = (op.input()?, op.size("num_samples"));
+    let weights = op.input()?;
+    let draws = op.size("num_samples");
     let written = weights.numel() / weights.length(-1)? * draws.unwrap_or(0) * INDEX_BYTES;
     Ok(one_pass(op)?
         .writes(written)

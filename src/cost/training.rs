@@ -92,7 +92,8 @@ fn linear(op: &Inputs) -> Result<Cost, Unmodeled> {
 }
 
 fn mlp(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, down) = (op.tensor("input")?, op.tensor("fc2_weight")?);
+    let x = op.tensor("input")?;
+    let down = op.tensor("fc2_weight")?;
     let first = first_product(op, op.tensor("fc1_weight")?)?;
     let flops = first.matmul_flops + x.numel() / x.length(-1)? * down.numel() * 2;
     layer(
@@ -112,7 +113,9 @@ fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         right: None,
         bottom_right: false,
     };
-    let (q, k, v) = (op.tensor("query")?, op.tensor("key")?, op.tensor("value")?);
+    let q = op.tensor("query")?;
+    let k = op.tensor("key")?;
+    let v = op.tensor("value")?;
     if op.optional("block_table")?.is_some() {
         return Err(Unmodeled::NotRecorded(
             "how much of the paged cache each sequence holds",
@@ -135,7 +138,9 @@ fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         }
         _ => return Err(Unmodeled::InconsistentShapes),
     };
-    let (heads, size, value_size) = (q.length(-2)?, q.length(-1)?, v.length(-1)?);
+    let heads = q.length(-2)?;
+    let size = q.length(-1)?;
+    let value_size = v.length(-1)?;
     Ok(Cost::new("2·B·Hq·pairs·(Dqk + Dv)", q.dtype)
         .products(pairs * heads * (Count::from(size) + value_size) * 2)
         .reads(op.bytes_of(&["query", "key", "value", "attn_bias"])?)
@@ -190,7 +195,8 @@ fn gate_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// It turns as much of each head as there are angles for, and copies the rest.
 fn rotate_one(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let (x, angles) = (op.input()?, op.tensor("freqs")?);
+    let x = op.input()?;
+    let angles = op.tensor("freqs")?;
     let rotated = x.numel() / x.length(-1)? * angles.length(-1)?;
     let cost = Cost::new("3 per rotated element", x.dtype).flops(rotated * 3);
     Ok(cost
@@ -200,7 +206,8 @@ fn rotate_one(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn rotate_both(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [query, key] = op.operands()?;
-    let (head, table) = (query.length(-1)?, op.optional("cos")?);
+    let head = query.length(-1)?;
+    let table = op.optional("cos")?;
     let width = table.map_or(Ok(head), |table| table.length(-1))?;
     let rotated =
         (query.numel() + key.numel()) / head * op.size("rotary_dim").unwrap_or(width).min(head);

@@ -286,10 +286,8 @@ impl PassSizes<'_> {
     }
 
     fn experts(&self, part: Part, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
-        let (experts, hidden) = (
-            self.model.experts.ok_or(Unmodeled::InconsistentShapes)?,
-            self.model.hidden,
-        );
+        let experts = self.model.experts.ok_or(Unmodeled::InconsistentShapes)?;
+        let hidden = self.model.hidden;
         let shared = if self.has_shared_among_routed {
             experts.shared_inner / experts.inner
         } else {

@@ -15,7 +15,8 @@ impl Visibility {
         if queries.max(keys) > 1 << 40 {
             return u64::MAX.into();
         }
-        let (queries, keys) = (i128::from(queries), i128::from(keys));
+        let queries = i128::from(queries);
+        let keys = i128::from(keys);
         // The sum of min(x, keys) over x = 1..=n.
         let ramp = |n: i128| {
             let rising = n.clamp(0, keys);
@@ -45,16 +46,16 @@ pub(super) fn packed_pairs(
     let first = |total: u64, longest: Option<u64>| {
         longest.unwrap_or(0).clamp(total.div_ceil(sequences), total)
     };
-    let (first_q, first_k) = (first(queries, longest[0]), first(keys, longest[1]));
+    let first_q = first(queries, longest[0]);
+    let first_k = first(keys, longest[1]);
     let others = sequences - 1;
     if others == 0 {
         return (sees.pairs(queries, keys), true);
     }
-    let (rest_q, rest_k) = (queries - first_q, keys - first_k);
-    let (longer, extra_key) = (
-        rest_q % others,
-        u64::from(rest_k % others >= rest_q % others),
-    );
+    let rest_q = queries - first_q;
+    let rest_k = keys - first_k;
+    let longer = rest_q % others;
+    let extra_key = u64::from(rest_k % others >= rest_q % others);
     let pairs = sees.pairs(first_q, first_k)
         + sees.pairs(
             rest_q / others + 1,

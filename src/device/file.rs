@@ -57,7 +57,8 @@ const MIB: Scale = Scale {
 
 impl Scale {
     fn check(&self, rate: &Rate, source: &SettingsFile) -> Result<()> {
-        let (value, unit) = (*rate.get_ref(), self.unit);
+        let value = *rate.get_ref();
+        let unit = self.unit;
         let problem = if !value.is_finite() || value < 1e-9 {
             "a rate or size must be a number above 0; leave it out if it is unknown".to_owned()
         } else if value >= self.absurd {

@@ -92,7 +92,8 @@ fn by_name(properties: &DeviceProperties) -> Result<Vec<&'static Entry>, String>
 
 /// Reported memory moves with the driver and ECC, and nominal sizes are in GB or GiB.
 fn fits_memory(entry: &Entry, properties: &DeviceProperties) -> Option<bool> {
-    let (nominal, bytes) = (entry.memory_gb?, properties.memory_bytes? as f64);
+    let nominal = entry.memory_gb?;
+    let bytes = properties.memory_bytes? as f64;
     Some(
         [1e9, f64::from(1 << 30)]
             .iter()

@@ -28,7 +28,8 @@ pub(crate) fn built_in() -> impl Iterator<Item = &'static Device> {
 fn entry(row: &HashMap<String, String>) -> Option<Entry> {
     let number = |column: &str| row.get(column)?.parse::<f64>().ok();
     let whole = |column: &str| number(column).map(|value| value as u64);
-    let (id, arch) = (row.get("id")?, row.get("arch")?);
+    let id = row.get("id")?;
+    let arch = row.get("arch")?;
     let device = Device {
         id: id.clone(),
         name: id

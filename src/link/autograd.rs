@@ -72,7 +72,8 @@ impl Autograd {
         } = merged(&tree.stretches, &|stretch| survey(trace, tree, stretch));
         let numbered = Lookup::new(numbered);
         let role = |id: OpId, outer: Option<Role>| {
-            let (op, outer) = (trace.op(id), outer.unwrap_or(OUTSIDE));
+            let op = trace.op(id);
+            let outer = outer.unwrap_or(OUTSIDE);
             if op.kind != OpKind::BackwardNode {
                 // Only an operator run with gradients on has a number. Inside a backward node that is
                 // recomputation if the same call ran before, unless the node creates a graph.
@@ -186,7 +187,8 @@ fn number(trace: &Trace, op: OpId, in_backward: bool) -> Option<Number> {
 fn survey(trace: &Trace, tree: &Tree, stretch: Ids<OpId>) -> Survey {
     let mut survey = Survey::default();
     tree.inherit(stretch, |id, outer: Option<bool>| {
-        let (op, in_backward) = (trace.op(id), outer.unwrap_or(false));
+        let op = trace.op(id);
+        let in_backward = outer.unwrap_or(false);
         if op.kind == OpKind::BackwardNode {
             return true;
         }

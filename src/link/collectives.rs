@@ -114,7 +114,8 @@ fn on_gpu(
     );
     let groups: Vec<&[(Subject, WorkId)]> = by_call.groups().collect();
     let evidence = |group: &[(Subject, WorkId)]| {
-        let (first, kernels) = (group[0].1, group.iter().map(|&(_, kernel)| kernel));
+        let first = group[0].1;
+        let kernels = group.iter().map(|&(_, kernel)| kernel);
         let span = kernels.clone().fold(gpu.get(first).span, |span, kernel| {
             span.hull(gpu.get(kernel).span)
         });

@@ -99,7 +99,8 @@ impl Described {
                 .unwrap_or_default();
         }
         for &op in ops {
-            let (name, signature) = (trace.op_name(op), trace.op_signature(op));
+            let name = trace.op_name(op);
+            let signature = trace.op_signature(op);
             if !Tag::CollectiveRecord.fits(name) {
                 call.take_shapes(name, signature);
             }

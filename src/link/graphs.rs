@@ -19,10 +19,8 @@ pub(crate) struct CapturedLaunch {
 /// The kernel launches of each capture, in order. Captured launches run nothing, so those
 /// without a GPU event are the captured ones, also where the capture's own calls are missing.
 pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>> {
-    let (launches, ran) = (
-        &trace.events.launches,
-        launches_with_work(trace, &links.gpu),
-    );
+    let launches = &trace.events.launches;
+    let ran = launches_with_work(trace, &links.gpu);
     let [launches_kernel, begins, ends] =
         [Tag::KernelLaunch, Tag::CaptureBegin, Tag::CaptureEnd].map(|tag| tag.among(trace));
     let mut graphs = vec![Vec::new()];

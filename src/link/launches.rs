@@ -51,12 +51,11 @@ pub(super) fn link(
 }
 
 fn by_time(trace: &Trace, annotations: &Spans<OpId, Op>) -> Packed<LaunchId, LaunchLink> {
-    let (launches, operators) = (
-        &trace.events.launches,
-        Spans::new(&trace.events.ops, trace.events.operators),
-    );
+    let launches = &trace.events.launches;
+    let operators = Spans::new(&trace.events.ops, trace.events.operators);
     Packed::from_pieces(&launches.ids().pieces(), |piece| {
-        let (mut in_ops, mut in_annotations) = (operators.cursor(), annotations.cursor());
+        let mut in_ops = operators.cursor();
+        let mut in_annotations = annotations.cursor();
         let link = |id| {
             let Launch { thread, span, .. } = launches.get(id);
             LaunchLink {
@@ -135,10 +134,8 @@ fn link_events(
         .entries()
         .first()
         .map(|&(correlation, _)| correlation);
-    let (by_kernel, by_op) = (
-        Tag::CommunicationKernel.among(trace),
-        Tag::BypassOp.among(trace),
-    );
+    let by_kernel = Tag::CommunicationKernel.among(trace);
+    let by_op = Tag::BypassOp.among(trace);
     let communicates = |id: WorkId, op: Option<OpId>| {
         let event = gpu.get(id);
         event.kind == GpuKind::Kernel
@@ -205,10 +202,8 @@ fn pair_uncorrelated(
         return;
     }
     kernels.sort_unstable();
-    let (ran, launches_kernel) = (
-        launches_with_work(trace, links),
-        Tag::KernelLaunch.among(trace),
-    );
+    let ran = launches_with_work(trace, links);
+    let launches_kernel = Tag::KernelLaunch.among(trace);
     let in_collective = |id| {
         launch_links
             .get(id)

@@ -26,7 +26,8 @@ impl LostRecords {
         if trace.events.gpu.is_empty() {
             return Self::default();
         }
-        let (launches, operators) = (idle_launches(trace, links), silent_operators(trace, links));
+        let launches = idle_launches(trace, links);
+        let operators = silent_operators(trace, links);
         let steps = launches
             .iter()
             .chain(&operators)
@@ -42,10 +43,8 @@ impl LostRecords {
 
 /// When each began.
 fn idle_launches(trace: &Trace, links: &Links) -> Vec<i64> {
-    let (launches, ran) = (
-        &trace.events.launches,
-        launches_with_work(trace, &links.gpu),
-    );
+    let launches = &trace.events.launches;
+    let ran = launches_with_work(trace, &links.gpu);
     let [of_kernel, of_graph, begins, ends] = [
         Tag::KernelLaunch,
         Tag::GraphLaunch,

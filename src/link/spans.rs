@@ -228,7 +228,8 @@ mod tests {
 
     /// Each move calls a function, or returns from one, on one of two threads.
     fn frames(moves: &[(bool, bool)]) -> Vec<Frame> {
-        let (mut frames, mut stacks) = (Vec::<Frame>::new(), [Vec::new(), Vec::new()]);
+        let mut frames = Vec::<Frame>::new();
+        let mut stacks = [Vec::new(), Vec::new()];
         for (time, &(thread, calls)) in (0..).step_by(10_000).zip(moves) {
             if calls {
                 stacks[usize::from(thread)].push(frames.len());

@@ -102,8 +102,10 @@ impl Stacks {
         tree: &Tree,
         frames: &Spans<FrameId, Frame>,
     ) -> (Paths, Packed<OpId, Site>) {
-        let (paths, roles) = (Mutex::new(Paths::default()), Role::of_frames(trace));
-        let (known_steps, known_stacks) = (Memo::new(), Memo::new());
+        let paths = Mutex::new(Paths::default());
+        let roles = Role::of_frames(trace);
+        let known_steps = Memo::new();
+        let known_stacks = Memo::new();
         let extended = |outer, name| {
             known_steps.get((outer, name), |_| {
                 lock(&paths).extended(outer, name, roles[name])
@@ -161,7 +163,8 @@ impl Stacks {
         tree.inherit(
             trace.events.annotations,
             |id, outer: Option<Option<PathId>>| {
-                let (outer, name) = (outer.flatten(), trace.op(id).name);
+                let outer = outer.flatten();
+                let name = trace.op(id).name;
                 if is_frameworks[name] {
                     outer
                 } else {

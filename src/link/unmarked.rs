@@ -205,7 +205,8 @@ impl Series {
     }
 
     fn is_in_one_module(&self, trace: &Trace, found: Repetition) -> bool {
-        let (first, last) = (self.times[found.start], self.times[found.end() - 1]);
+        let first = self.times[found.start];
+        let last = self.times[found.end() - 1];
         let is_module = Tag::ModuleFrame.among(trace);
         trace.events.frames.any(|frame| {
             is_module[frame.name] && frame.span.start <= first && last <= frame.span.end

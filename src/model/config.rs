@@ -64,10 +64,8 @@ impl Model {
                 .unwrap_or(root),
         );
         let kind = config.model_type()?;
-        let (hidden, heads) = (
-            config.size(&["hidden_size"])?,
-            config.size(&["num_attention_heads"])?,
-        );
+        let hidden = config.size(&["hidden_size"])?;
+        let heads = config.size(&["num_attention_heads"])?;
         let dtype = [config.0, root]
             .into_iter()
             .flat_map(|it| [&it["dtype"], &it["torch_dtype"]])

@@ -98,7 +98,8 @@ fn weights(method: &str, config: &Value) -> Option<Weights> {
         ("awq" | "gptq" | "auto-round", _) => integers(&config["bits"], &config["group_size"]),
         ("compressed-tensors", _) => {
             let group = config["config_groups"].as_object()?.values().next()?;
-            let (stored, is_float) = (&group["weights"], group["weights"]["type"] == "float");
+            let stored = &group["weights"];
+            let is_float = group["weights"]["type"] == "float";
             let weights = match stored["num_bits"].as_u64()? {
                 8 if is_float => FP8,
                 4 if is_float => Weights {

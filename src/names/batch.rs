@@ -219,7 +219,8 @@ impl Batch {
             phase.context = phase.tokens.and_then(|tokens| {
                 let queries = tokens / phase.count;
                 let keys = length.max(queries);
-                let (squares, products) = (tokens.checked_mul(queries)?, tokens.checked_mul(keys)?);
+                let squares = tokens.checked_mul(queries)?;
+                let products = tokens.checked_mul(keys)?;
                 Some(Context {
                     keys: keys.checked_mul(phase.count)?,
                     squares,
@@ -252,7 +253,8 @@ impl Batch {
             let mut pairs = products.checked_sub(squares.checked_sub(queries)? / 2)?;
             if let Some(window) = window {
                 let [count, window] = [phase.count, window].map(|number| number as f64);
-                let (new, held) = (queries as f64 / count, keys as f64 / count);
+                let new = queries as f64 / count;
+                let held = keys as f64 / count;
                 let up_to = |end: f64| {
                     end.min(window) * (end.min(window) + 1.0) / 2.0
                         + (end - window).max(0.0) * window

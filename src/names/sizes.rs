@@ -169,7 +169,9 @@ fn width(type_name: &str) -> Option<u64> {
 /// The name before the first `<`, and the arguments up to its `>`.
 fn template(text: &str) -> Option<(&str, Vec<&str>)> {
     let (name, rest) = text.trim_start_matches("void ").split_once('<')?;
-    let (mut arguments, mut start, mut depth) = (Vec::new(), 0, 0_usize);
+    let mut arguments = Vec::new();
+    let mut start = 0;
+    let mut depth = 0_usize;
     for (at, byte) in rest.bytes().enumerate() {
         match byte {
             b',' | b'>' if depth == 0 => {

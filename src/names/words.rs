@@ -8,7 +8,8 @@ pub(super) struct Words(String);
 impl Words {
     /// A word ends at any other character, between letters and digits, and where a capital begins one.
     pub fn of(name: &str) -> Self {
-        let (bytes, mut words) = (name.as_bytes(), String::from(" "));
+        let bytes = name.as_bytes();
+        let mut words = String::from(" ");
         for (index, &byte) in bytes.iter().enumerate() {
             let before = index.checked_sub(1).map_or(b' ', |earlier| bytes[earlier]);
             let ends_acronym = before.is_ascii_uppercase()

@@ -103,7 +103,8 @@ impl<'a> Assembler<'a> {
         {
             return Err(Problem::Invalid(offset));
         }
-        let (earlier, records) = (self.builder.counts(), parsed.records);
+        let earlier = self.builder.counts();
+        let records = parsed.records;
         self.chunks.push(ChunkLayout {
             length: chunk.bytes.len(),
             checksum: parsed.checksum,

@@ -112,7 +112,8 @@ impl Chunks {
                 None => {}
             }
         };
-        let (offset, is_first) = (self.offset, !std::mem::replace(&mut self.started, true));
+        let offset = self.offset;
+        let is_first = !std::mem::replace(&mut self.started, true);
         Ok(Chunk {
             bytes: self.take(length),
             offset,

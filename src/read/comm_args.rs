@@ -9,7 +9,9 @@ const MAX_GROUP_SIZE: u64 = 1 << 20;
 /// Also gives the call's number.
 pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
     let mut comm = CommArgs::default();
-    let (mut first_rank, mut rank_stride, mut sequence) = (None, None, None);
+    let mut first_rank = None;
+    let mut rank_stride = None;
+    let mut sequence = None;
     let text = |value: Value| {
         value
             .text()

@@ -17,7 +17,8 @@ pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
     edges
         .into_iter()
         .for_each(|edge| threads.entry(edge.thread).or_default().push(edge));
-    let (mut unpaired, mut endings) = (0, Vec::new());
+    let mut unpaired = 0;
+    let mut endings = Vec::new();
     for mut edges in threads.into_values() {
         // Only in a file that is in order of time does the order within one instant mean anything.
         let is_ordered = edges.is_sorted_by_key(|edge| edge.time);

@@ -155,10 +155,8 @@ impl<'a> Decoder<'a> {
         };
         let record = self.record(category, &fields, span, text, out)?;
         if is_edge {
-            let (begins, name) = (
-                fields.phase == "B",
-                (!fields.name.is_empty()).then(|| self.symbols.name(fields.name)),
-            );
+            let begins = fields.phase == "B";
+            let name = (!fields.name.is_empty()).then(|| self.symbols.name(fields.name));
             let late_args = if !begins && fields.args().next().is_some() {
                 let Op {
                     signature,
@@ -248,7 +246,8 @@ impl<'a> Decoder<'a> {
                 Some(Record::Wait(push(&mut out.events.waits, wait)))
             }
             Category::Overhead => {
-                let (name, thread) = (self.symbols.name(fields.name), self.thread(fields, text));
+                let name = self.symbols.name(fields.name);
+                let thread = self.thread(fields, text);
                 Some(Record::Overhead(push(
                     &mut out.events.overheads,
                     Overhead { span, name, thread },
@@ -286,8 +285,11 @@ impl<'a> Decoder<'a> {
         out: &mut Records,
     ) -> Result<Op, TooManyDims> {
         let mut inputs = RecordedInputs::default();
-        let (mut external, mut sequence, mut comm, mut stack, mut has_forward) =
-            (None, None, Comm::default(), None, false);
+        let mut external = None;
+        let mut sequence = None;
+        let mut comm = Comm::default();
+        let mut stack = None;
+        let mut has_forward = false;
         for (key, value) in fields.args() {
             match key {
                 "External id" | "external id" => external = nonzero_id(text, key, value),
@@ -342,7 +344,8 @@ impl<'a> Decoder<'a> {
         } else {
             Some(SignatureId::EMPTY)
         };
-        let (id, thread) = (self.symbols.name(name), self.thread(fields, text));
+        let id = self.symbols.name(name);
+        let thread = self.thread(fields, text);
         match *self.kinds.entry(id).or_insert_with(|| kind_by_name(name)) {
             OpKind::Annotation => kind = OpKind::Annotation,
             OpKind::BackwardNode => has_forward = true,
@@ -399,7 +402,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn launch(&mut self, fields: &Fields, span: Span, text: Text) -> Launch {
-        let (name, thread) = (self.symbols.name(fields.name), self.thread(fields, text));
+        let name = self.symbols.name(fields.name);
+        let thread = self.thread(fields, text);
         let mut launch = Launch {
             span,
             correlation: None,

@@ -132,7 +132,8 @@ impl Mender<'_> {
                 }
                 Some(_) => {
                     commas = 0;
-                    let (before, from) = (self.out.len(), self.at);
+                    let before = self.out.len();
+                    let from = self.at;
                     self.separate(opened_at);
                     if !self.value(Place::Array, depth)? {
                         self.out.truncate(before);

@@ -50,8 +50,11 @@ fn fit_after(rest: &[u8], quote: usize, place: Place) -> Likelihood {
 
 /// The length of the string whose text starts `rest`.
 pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
-    let (mut best, mut best_fit) = (None, Likelihood::No);
-    let (mut open_braces, mut seen_bare_quote, mut escaped) = (0_i64, false, false);
+    let mut best = None;
+    let mut best_fit = Likelihood::No;
+    let mut open_braces = 0_i64;
+    let mut seen_bare_quote = false;
+    let mut escaped = false;
     for (at, &byte) in rest.iter().enumerate() {
         match byte {
             _ if best.is_some_and(|best| at > best + QUOTE_LOOKAHEAD) => break,

@@ -11,7 +11,8 @@ pub(crate) fn nanoseconds(text: &[u8]) -> Option<i64> {
 
 /// What Kineto writes: up to 16 digits, then up to three decimals.
 fn plain(text: &[u8]) -> Option<i64> {
-    let (mut at, mut micros) = (0, 0_u64);
+    let mut at = 0;
+    let mut micros = 0_u64;
     while let Some(digit @ b'0'..=b'9') = text.get(at) {
         micros = micros
             .wrapping_mul(10)

@@ -94,7 +94,8 @@ impl Repairer<'_> {
 
     fn run(&mut self) -> Result<bool, Problem> {
         let bytes = self.bytes;
-        let (mut at, mut needs_comma) = (0, !self.chunk.is_first);
+        let mut at = 0;
+        let mut needs_comma = !self.chunk.is_first;
         loop {
             let Some(start) = self.next_item(at) else {
                 // The next chunk takes it for granted that an event came before it.

@@ -55,7 +55,8 @@ pub(super) fn without_annotations(events: Value, text: Text) -> Option<Vec<u8>> 
 
 /// The member with one of the commas beside it.
 fn member_range(text: Text, key: &str) -> Option<Range<usize>> {
-    let (start, value) = (text.key_start(key), text.value_start(key));
+    let start = text.key_start(key);
+    let value = text.value_start(key);
     let Extent::Whole(length) = value_extent(&text.bytes[value..]) else {
         return None;
     };

@@ -182,7 +182,8 @@ fn streams_geometry_waits_and_overhead_are_kept() {
         &Default::default(),
     )
     .unwrap();
-    let (number, events) = (|value| Some(Label::number(value)), &trace.events);
+    let number = |value| Some(Label::number(value));
+    let events = &trace.events;
 
     let gpu: Vec<_> = events.gpu.iter().collect();
     assert_eq!(
@@ -193,7 +194,8 @@ fn streams_geometry_waits_and_overhead_are_kept() {
         (gpu[0].device, trace.symbols.threads[gpu[0].thread].0),
         (1, Label::number(3))
     );
-    let (grid, block) = (Some([4, 2, 1]), Some([128, 1, 1]));
+    let grid = Some([4, 2, 1]);
+    let block = Some([128, 1, 1]);
     let geometry = Geometry {
         grid,
         block,

@@ -118,7 +118,8 @@ impl Intervals {
         let Some(last) = begun.iter().next_back() else {
             return 0;
         };
-        let (run, span) = (last.index() / TOTAL_EVERY, self.spans.get(last));
+        let run = last.index() / TOTAL_EVERY;
+        let span = self.spans.get(last);
         let whole = self.length_before[run]
             + length_of(&self.spans, Ids::new(run * TOTAL_EVERY..last.index()));
         whole + (span.end.min(time) - span.start)

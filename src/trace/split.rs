@@ -82,7 +82,8 @@ impl Trace {
         let of_gpu_event = self.claim_gpu_rows(hosts, &mut owners);
         let owner = |thread: ThreadId| owners.get(&self.process(thread)).copied().unwrap_or(0);
 
-        let (events, count) = (&self.events, hosts.len());
+        let events = &self.events;
+        let count = hosts.len();
         let (ops, op_places) = divided(&events.ops, count, |_, op| owner(op.thread));
         let (gpu, gpu_places) = divided(&events.gpu, count, |id, _| of_gpu_event[id.index()]);
         let mut ops = ops.into_iter();
@@ -243,7 +244,8 @@ fn divided<I: Id, T: Row>(
 ) -> Divided<I, T> {
     let mut packers: Vec<Packer<I, T>> = (0..count).map(|_| Packer::default()).collect();
     let place = |id: I| {
-        let (row, part) = (table.get(id), owner(id, table.get(id)));
+        let row = table.get(id);
+        let part = owner(id, table.get(id));
         (part, packers[part as usize].push(row))
     };
     let places = table.ids().iter().map(place).collect();

@@ -19,7 +19,8 @@ fn finding<'a>(summary: &'a Value, kind: &str) -> Option<&'a Value> {
 
 #[test]
 fn a_fused_module_reads_its_input_and_writes_its_output_once() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.event(
         "python_function",
         "nn.Module: Anything_0",
@@ -51,7 +52,8 @@ fn a_fused_module_reads_its_input_and_writes_its_output_once() {
 
 #[test]
 fn idle_time_is_split_by_its_cause_and_counted_once() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .mm(1.0, [10.0, 3.0])
         .range("enumerate(DataLoader)#_Iter.__next__", [13.0, 800.0])
@@ -85,7 +87,8 @@ fn idle_time_is_split_by_its_cause_and_counted_once() {
 
 #[test]
 fn misaligned_products_are_named() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.run(
         "aten::mm",
         1.0,
@@ -103,7 +106,8 @@ fn misaligned_products_are_named() {
 
 #[test]
 fn a_second_gpu_adds_nothing_to_the_findings_of_the_first() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let [scores, queries, keys]: [&[u64]; 3] = [&[8, 1024, 1024], &[8, 1024, 64], &[8, 64, 1024]];
     let attention = [
         ("aten::bmm", vec![queries, keys]),
@@ -137,7 +141,8 @@ fn a_second_gpu_adds_nothing_to_the_findings_of_the_first() {
 #[test]
 fn only_a_vocabulary_has_logits() {
     let logits = |operators: &[(&str, f64)], args: Value| {
-        let (mut trace, mut at) = (Synthetic::new(), 100.0);
+        let mut trace = Synthetic::new();
+        let mut at = 100.0;
         for (&(name, time), index) in operators.iter().zip(0..) {
             trace.run(
                 name,
@@ -156,7 +161,8 @@ fn only_a_vocabulary_has_logits() {
             .find(|finding| finding["kind"] == "logits");
         found.map(|finding| json!([finding["calls"], finding["now_us"]]))
     };
-    let (product, layer) = (("aten::mm", 500.0), ("aten::gelu", 400.0));
+    let product = ("aten::mm", 500.0);
+    let layer = ("aten::gelu", 400.0);
     let loss = [
         ("aten::tanh", 300.0),
         ("aten::_log_softmax", 300.0),

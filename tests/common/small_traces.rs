@@ -94,10 +94,8 @@ pub const ATTENTION: &str = "void flash::flash_fwd_kernel<Flash_fwd_kernel_trait
 pub fn kernel_series(kernels: &[(&str, &str)]) -> Synthetic {
     let mut trace = Synthetic::new();
     for (index, (op, kernel)) in kernels.iter().enumerate() {
-        let (host, span) = (
-            10.0 * (index + 1) as f64,
-            [100.0 * (index + 1) as f64, 100.0],
-        );
+        let host = 10.0 * (index + 1) as f64;
+        let span = [100.0 * (index + 1) as f64, 100.0];
         match *op {
             "" => trace.launch(host, kernel, span),
             op => trace.run(op, host, json!({}), kernel, span),

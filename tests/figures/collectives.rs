@@ -187,7 +187,8 @@ fn gloo_calls_take_their_kind_from_c10d() {
 
 #[test]
 fn collectives_that_bypass_nccl_are_communication_and_annotated() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.root["distributedInfo"] = json!({"rank": 0, "world_size": 8});
     trace.run(
         "symm_mem::multimem_all_reduce_",
@@ -291,7 +292,8 @@ fn add_call(trace: &mut Synthetic, at: f64, mut args: Value) {
 fn a_few_all_reduces_among_many_sends_still_give_the_clock_offset() {
     let scratch = Scratch::new();
     for rank in 0..2_u32 {
-        let (mut trace, mut time) = (Synthetic::new(), 1e6 + 3e5 * f64::from(rank));
+        let mut trace = Synthetic::new();
+        let mut time = 1e6 + 3e5 * f64::from(rank);
         trace.root["distributedInfo"] = json!({"rank": rank, "world_size": 2});
         for call in 1..=702_u32 {
             time += f64::from(300 + call * call * 37 % 601);
@@ -310,7 +312,8 @@ fn a_few_all_reduces_among_many_sends_still_give_the_clock_offset() {
 
 #[test]
 fn a_peer_within_a_group_is_found_through_the_listed_groups() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let group = json!({"pg_name": "3", "pg_size": 2, "ranks": [2, 6]});
     trace.root["distributedInfo"] = json!({"rank": 2, "world_size": 8, "pg_config": [group]});
     add_call(

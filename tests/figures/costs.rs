@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 #[test]
 fn the_documented_formula_file_costs_experts_without_weights() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let path = trace
         .run(
             "vllm::moe_forward",
@@ -31,7 +32,8 @@ fn the_documented_formula_file_costs_experts_without_weights() {
 
 #[test]
 fn reentrant_checkpointing_is_recomputation_too() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let mut with_gradients = tensors(BF16, &[&[1000, 1000], &[1000, 1000]]);
     with_gradients["Sequence number"] = json!(2);
     trace
@@ -61,7 +63,8 @@ fn reentrant_checkpointing_is_recomputation_too() {
 
 #[test]
 fn sparse_and_fake_products_are_not_counted_as_dense_work() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let mut args = tensors("float", &[&[100, 100], &[100, 50]]);
     trace
         .op("compile_inner (dynamo_timed)", [1.0, 10.0], json!({}))

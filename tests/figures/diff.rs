@@ -80,7 +80,8 @@ fn a_rule_on_a_family_counts_the_kernels_of_unknown_operators() {
 
 #[test]
 fn a_saved_summary_keeps_its_lower_bound() {
-    let (scratch, trace) = (Scratch::new(), "testdata/cases/cuda_graph_replay.json");
+    let scratch = Scratch::new();
+    let trace = "testdata/cases/cuda_graph_replay.json";
     let saved = scratch.write("summary.json", stdout(&[trace, "--format", "json"]));
     let printed = stdout(&["diff", &saved, trace]);
     assert_eq!(

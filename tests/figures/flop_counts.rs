@@ -165,10 +165,8 @@ fn measured_rise(trace: &str) -> f64 {
 /// The second trace was recorded with the plan made from the first.
 #[test]
 fn a_checkpointing_plan_predicts_the_peak_that_it_gives() {
-    let (before, after) = (
-        "testdata/checkpoint/before.json.gz",
-        "testdata/checkpoint/after.json.gz",
-    );
+    let before = "testdata/checkpoint/before.json.gz";
+    let after = "testdata/checkpoint/after.json.gz";
     let memory = ask(&["memory", before, "--checkpoint"]);
     let number = |value: &Value| value.as_f64().unwrap();
     let plan = &memory["checkpoint"];
@@ -183,7 +181,8 @@ fn a_checkpointing_plan_predicts_the_peak_that_it_gives() {
     assert!((number(&plan["predicted_activation_peak_bytes"]) / activations - 1.0).abs() < 0.15);
     assert!(measured_rise(after) < 0.5 * measured_rise(before));
 
-    let (plain, recomputed) = (&rows(&["steps", before])[0], &rows(&["steps", after])[0]);
+    let plain = &rows(&["steps", before])[0];
+    let recomputed = &rows(&["steps", after])[0];
     assert!(number(&recomputed["recompute_matmul_flops"]) > 0.0);
     assert_eq!(
         number(&recomputed["matmul_flops"]) - number(&recomputed["recompute_matmul_flops"]),

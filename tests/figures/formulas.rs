@@ -25,7 +25,8 @@ fn bytes_match_the_tensors_of_pytorchs_samples() {
 
 #[test]
 fn a_profilers_wrapper_counts_only_without_the_real_operator() {
-    let (query, cache) = (json!([2, 4, 8]), json!([100, 1, 2, 8]));
+    let query = json!([2, 4, 8]);
+    let cache = json!([100, 1, 2, 8]);
     let wrapper = json!({
         "Input Dims": [query, [999], query, cache, cache, [3], [30], [2]],
         "Input type": [BF16, "unsigned char", BF16, BF16, BF16, "int", "int", "int"],

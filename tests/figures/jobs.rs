@@ -22,7 +22,8 @@ fn a_late_rank_is_explained() {
         ("tensor", "host", "tensor"),
         ("ddp-more-work", "more_work", "data"),
     ] {
-        let (summary, want) = (ask(&[&format!("testdata/jobs/{name}")]), &expected[name]);
+        let summary = ask(&[&format!("testdata/jobs/{name}")]);
+        let want = &expected[name];
         let late = &summary["straggler"];
         assert_eq!(
             (&late["rank"], &late["cause"]),
@@ -166,7 +167,8 @@ fn equal_shapes_that_run_slower_are_named() {
     training(0, 1.0, 18.0).save(&scratch, "job/0.json");
     training(1, 2.0, 18.0).save(&scratch, "job/1.json");
     let summary = ask(&[&scratch.path("job")]);
-    let (late, network) = (&summary["straggler"], &summary["network"]);
+    let late = &summary["straggler"];
+    let network = &summary["network"];
     assert_eq!(
         json!([late["rank"], late["cause"], late["phase"], late["extra_us"]]),
         json!([1, "slower_kernels", "backward", 200.0])
@@ -179,10 +181,12 @@ fn equal_shapes_that_run_slower_are_named() {
 
 #[test]
 fn a_job_on_one_timeline_reads_back_the_same() {
-    let (scratch, job) = (Scratch::new(), "testdata/replay/data-parallel");
+    let scratch = Scratch::new();
+    let job = "testdata/replay/data-parallel";
     let merged = scratch.path("job.json.gz");
     run(&["annotate", job, "-o", &merged], 0);
-    let (before, after) = (ask(&[job]), ask(&[&merged]));
+    let before = ask(&[job]);
+    let after = ask(&[&merged]);
     for field in ["totals", "timeline", "findings", "straggler", "network"] {
         assert_eq!(before[field], after[field], "{field}");
     }
@@ -236,10 +240,8 @@ fn python_frames_can_be_left_out() {
 #[test]
 fn diff_sees_structure_and_takes_limits() {
     let scratch = Scratch::new();
-    let (base, new) = (
-        training(0, 1.0, 45.0).save(&scratch, "base.json"),
-        training(0, 2.0, 18.0).save(&scratch, "new.json"),
-    );
+    let base = training(0, 1.0, 45.0).save(&scratch, "base.json");
+    let new = training(0, 2.0, 18.0).save(&scratch, "new.json");
     assert_eq!(
         ask(&["diff", &base, &new])["structure"],
         json!([
@@ -290,10 +292,8 @@ fn steps_of_two_kinds_are_no_noise() {
         }
         trace.save(&scratch, name)
     };
-    let (base, new) = (
-        alternating("base.json", 100.0),
-        alternating("new.json", 110.0),
-    );
+    let base = alternating("base.json", 100.0);
+    let new = alternating("new.json", 110.0);
     assert_eq!(
         column(&rows(&["steps", &base]), "kind"),
         json!(["A", "B", "A", "B", "A", "B"])
@@ -318,11 +318,10 @@ fn advice_knows_training() {
     assert!(advice("testdata/jobs/ddp-host", "buffer_broadcast").contains("broadcast_buffers"));
     assert!(advice("testdata/jobs/fsdp-data", "exposed_all_gather").contains("prefetch"));
 
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
-    let (scores, logits) = (
-        tensors(BF16, &[&[8, 1000, 1000]]),
-        tensors(BF16, &[&[1000, 50_000]]),
-    );
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
+    let scores = tensors(BF16, &[&[8, 1000, 1000]]);
+    let logits = tensors(BF16, &[&[1000, 50_000]]);
     let batched = tensors(BF16, &[&[8, 1000, 1000], &[8, 1000, 1000]]);
     let operators = [
         ("aten::bmm", &batched),
@@ -353,7 +352,8 @@ fn advice_knows_training() {
 
 #[test]
 fn compiling_in_a_later_step_is_recompilation() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .range("ProfilerStep#1", [0.0, 100.0])
         .op("CompiledFunction", [1.0, 20.0], json!({}))
@@ -371,7 +371,8 @@ fn compiling_in_a_later_step_is_recompilation() {
 /// One product and one allocation on each rank; on the last, both are `times` as large.
 fn job_with_heavy_last_rank(scratch: &Scratch, ranks: u64, times: u64) -> String {
     for rank in 0..ranks {
-        let (mut trace, scale) = (Synthetic::new(), if rank == ranks - 1 { times } else { 1 });
+        let mut trace = Synthetic::new();
+        let scale = if rank == ranks - 1 { times } else { 1 };
         trace.root["distributedInfo"] = json!({"rank": rank, "world_size": ranks});
         trace
             .range("ProfilerStep#1", [100.0, 2000.0])

@@ -19,7 +19,8 @@ fn gpu_annotations(scratch: &Scratch, trace: &str) -> Vec<Value> {
 
 #[test]
 fn nested_operators_count_once_with_the_inputs_that_ran() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.op(
         "aten::matmul",
         [1.0, 20.0],
@@ -46,7 +47,8 @@ fn nested_operators_count_once_with_the_inputs_that_ran() {
 
 #[test]
 fn a_cost_is_divided_among_the_kernels_that_do_the_arithmetic() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.op(
         "aten::mm",
         [1.0, 20.0],
@@ -78,7 +80,8 @@ fn a_cost_is_divided_among_the_kernels_that_do_the_arithmetic() {
 
 #[test]
 fn every_microsecond_lands_in_one_bucket() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .event("kernel", "early", [1.0, 32.0], json!({"correlation": 3}))
         .mm(40.0, [50.0, 16.0]);
@@ -109,7 +112,8 @@ fn every_microsecond_lands_in_one_bucket() {
 
 #[test]
 fn each_gpu_has_its_own_timeline() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 4.0]).device = 1;
     let path = trace.mm(6.0, [12.0, 8.0]).save(&scratch, "t.json");
     let summary = ask(&[&path]);
@@ -129,7 +133,8 @@ fn each_gpu_has_its_own_timeline() {
 
 #[test]
 fn an_operator_that_launched_nothing_goes_with_the_gpu_in_use() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.mm(100.0, [110.0, 50.0]).device = 1;
     trace.mm(200.0, [210.0, 50.0]).op(
         "aten::mm",
@@ -170,7 +175,8 @@ fn a_launch_belongs_to_its_operator_whatever_the_clocks_say() {
 
 #[test]
 fn ranks_that_share_a_row_keep_their_kernels_when_sorted_by_time() {
-    let (mut trace, mut events) = (Synthetic::new(), Vec::new());
+    let mut trace = Synthetic::new();
+    let mut events = Vec::new();
     for (pid, at, time) in [(51, 1.0, 10.0), (50, 20.0, 200.0)] {
         let mut rank = Synthetic::new();
         rank.mm(at, [at + 10.0, time]);

@@ -28,7 +28,8 @@ fn lost_records_are_noticed_and_mark_their_steps() {
 
 #[test]
 fn a_hole_while_the_host_waits_is_not_idle_time() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 100.0]).event(
         "cuda_runtime",
         "cudaDeviceSynchronize",

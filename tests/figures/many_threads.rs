@@ -30,10 +30,8 @@ fn training_step() -> Synthetic {
     );
     for layer in 0..LAYERS {
         let at = 10.0 + layer as f64 * PERIOD_US;
-        let (matrices, vector) = (
-            tensors(BF16, &[&[1000, 1000], &[1000, 1000]]),
-            tensors("float", &[&[100_000_000]]),
-        );
+        let matrices = tensors(BF16, &[&[1000, 1000], &[1000, 1000]]);
+        let vector = tensors("float", &[&[100_000_000]]);
         trace.event(
             "python_function",
             &format!("nn.Module: Linear_{}", layer % 2),
@@ -77,7 +75,8 @@ fn training_step() -> Synthetic {
 #[test]
 fn chains_gaps_and_backward_links_cross_the_pieces() {
     let scratch = Scratch::new();
-    let (path, layers) = (training_step().save(&scratch, "t.json"), LAYERS as f64);
+    let path = training_step().save(&scratch, "t.json");
+    let layers = LAYERS as f64;
     let summary = ask(&[&path]);
     assert_eq!(
         summary["totals"]["matmul_flops"],
@@ -119,7 +118,8 @@ fn the_number_of_threads_changes_no_digit() {
 
 #[test]
 fn a_fused_optimizer_counts_once_however_far_apart_its_calls_are() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let lists = json!({"Input Dims": [[], []], "Input type": ["TensorList", "TensorList"]});
     trace.op(
         "torch::autograd::AccumulateGrad",
@@ -136,10 +136,8 @@ fn a_fused_optimizer_counts_once_however_far_apart_its_calls_are() {
     }
     trace.op("aten::_fused_adamw_", [30_000.0, 4.0], lists);
     let rows = &ask(&["ops", &trace.save(&scratch, "t.json")])["rows"];
-    let (adam, neg) = (
-        find(rows, "name", "aten::_fused_adamw_"),
-        find(rows, "name", "aten::neg"),
-    );
+    let adam = find(rows, "name", "aten::_fused_adamw_");
+    let neg = find(rows, "name", "aten::neg");
     assert_eq!(
         [&adam["calls"], &adam["time_us"], &adam["flops"]],
         [&json!(1), &json!(7.0), &json!(12_000)]

@@ -21,7 +21,8 @@ fn paths_and_predictions_agree_with_the_simulator() {
         .as_object()
         .unwrap()
     {
-        let (input, span) = (format!("testdata/replay/{name}"), number(&want["span_us"]));
+        let input = format!("testdata/replay/{name}");
+        let span = number(&want["span_us"]);
         let causes = &ask(&["path", &input])["causes"];
         assert_near(
             &json!(
@@ -103,10 +104,8 @@ fn inferred_waits_predict_what_recorded_ones_do() {
         scratch.write(&format!("job/rank{rank}.json"), trace.to_string());
     }
     for scale in ["comm=0.25", "comm=2.5", "matmul=0.3"] {
-        let (recorded, inferred) = (
-            predicted("testdata/replay/sharded", scale),
-            predicted(&scratch.path("job"), scale),
-        );
+        let recorded = predicted("testdata/replay/sharded", scale);
+        let inferred = predicted(&scratch.path("job"), scale);
         assert!(
             codes(&inferred).contains(&"waits_inferred")
                 && !codes(&recorded).contains(&"waits_inferred")
@@ -133,7 +132,8 @@ fn a_fix_that_the_host_hides_is_ranked_last() {
 #[test]
 fn a_launch_that_waits_for_room_in_the_queue_is_not_host_time() {
     const DEPTH: u32 = 300;
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     for index in 0..2 * DEPTH {
         // Kernels take 100 µs. From the 300th on, a launch returns as the kernel 300 before it ends.
         let returns = |index: u32| {
@@ -143,10 +143,8 @@ fn a_launch_that_waits_for_room_in_the_queue_is_not_host_time() {
                 110.0 + 100.0 * f64::from(index - DEPTH)
             }
         };
-        let (start, link) = (
-            returns(index.max(1) - 1),
-            json!({"correlation": index + 1, "device": 0}),
-        );
+        let start = returns(index.max(1) - 1);
+        let link = json!({"correlation": index + 1, "device": 0});
         trace.event(
             "cuda_runtime",
             "cudaLaunchKernel",
@@ -167,7 +165,8 @@ fn a_launch_that_waits_for_room_in_the_queue_is_not_host_time() {
 
 #[test]
 fn the_annotated_trace_marks_the_path() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     // The first kernel ends long before the host launches the other two.
     trace
         .mm(1.0, [10.0, 5.0])
@@ -275,7 +274,8 @@ fn polling_and_a_sync_beside_a_prefetching_thread_are_waits() {
 
 #[test]
 fn one_step_still_needs_its_host_time() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     // The host takes 1 ms a step, and the GPU 10 ms.
     for step in 0..3 {
         let at = 1000.0 * f64::from(step);
@@ -296,10 +296,12 @@ fn one_step_still_needs_its_host_time() {
 
 #[test]
 fn a_chosen_step_takes_what_it_takes_in_the_whole_run() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     // Each step computes twice for 400 µs, 100 µs apart. Its 50 µs copy runs in the pause of the step before.
     for step in 0..3 {
-        let (host, at) = (100.0 * f64::from(step), 1000.0 + 900.0 * f64::from(step));
+        let host = 100.0 * f64::from(step);
+        let at = 1000.0 + 900.0 * f64::from(step);
         trace.range(&format!("ProfilerStep#{step}"), [host, 100.0]);
         trace.call(
             "cudaMemcpyAsync",
@@ -362,7 +364,8 @@ fn choosing_every_step_changes_no_likely_saving() {
 
 #[test]
 fn a_wait_for_the_device_awaits_a_stream_that_has_long_been_idle() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.launch(100.0, "early", [110.0, 1000.0]);
     trace.root["traceEvents"][0]["args"]["stream"] = json!(8);
     trace.launch(9000.0, "late", [9010.0, 10.0]);

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 #[test]
 fn only_the_kernels_name_reveals_tf32() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let args = tensors("float", &[&[4000, 4000], &[4000, 4000]]);
     trace
         .run(
@@ -34,7 +35,8 @@ fn only_the_kernels_name_reveals_tf32() {
 
 #[test]
 fn a_result_above_the_roof_is_flagged_and_never_clamped() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .run(
             "aten::relu",
@@ -62,7 +64,8 @@ fn a_result_above_the_roof_is_flagged_and_never_clamped() {
 
 #[test]
 fn paged_attention_layers_stay_apart_and_the_impossible_one_is_flagged() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     let args = tensors(
         BF16,
         &[&[32, 64, 64], &[32, 8, 64], &[32, 8, 64], &[32, 64, 64]],
@@ -97,7 +100,8 @@ fn paged_attention_layers_stay_apart_and_the_impossible_one_is_flagged() {
 
 #[test]
 fn an_unknown_device_gets_rates_without_a_roof() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 4.0]).root["deviceProperties"][0]["name"] = json!("NVIDIA Z9000");
     let path = trace.save(&scratch, "t.json");
     let summary = ask(&[&path]);
@@ -146,7 +150,8 @@ fn an_unknown_device_gets_rates_without_a_roof() {
 
 #[test]
 fn a_kernel_of_no_duration_says_nothing_about_its_unit() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     for (at, time) in [(1000.0, 400.0), (2000.0, 0.0)] {
         trace.run(
             "aten::mm",
@@ -211,7 +216,8 @@ fn mxfp4_experts_run_on_the_narrow_units_unless_swiglu_keeps_them_wide() {
 
 #[test]
 fn a_kernel_that_cannot_fill_the_device_says_so() {
-    let (scratch, mut trace) = (Scratch::new(), kernel_series(&[("", GEMM)]));
+    let scratch = Scratch::new();
+    let mut trace = kernel_series(&[("", GEMM)]);
     set_grids(&mut trace, 32);
     let path = trace.save(&scratch, "t.json");
     assert!(stdout(&["ops", &path, "--by", "kernel"]).contains("32 blocks on 132 SMs"));

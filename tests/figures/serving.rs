@@ -39,9 +39,11 @@ const DENSE: &[Kernel] = &[
 
 /// Each iteration is its range and how many times as long its kernels take. Decodes replay a graph.
 fn served(layers: &[&[Kernel]], iterations: &[(&str, f64)]) -> Synthetic {
-    let (mut trace, mut now) = (Synthetic::new(), 0.0);
+    let mut trace = Synthetic::new();
+    let mut now = 0.0;
     for &(range, slowness) in iterations {
-        let (start, mut kernels) = (now, Vec::new());
+        let start = now;
+        let mut kernels = Vec::new();
         now += 300.0;
         for (name, time) in layers.concat().into_iter().chain([NORM, HEAD]) {
             kernels.push((name, [now, time * slowness]));
@@ -167,10 +169,8 @@ fn a_dense_decoder_gets_its_costs() {
 
 #[test]
 fn split_projections_padding_and_missing_lengths() {
-    let (scratch, helper) = (
-        Scratch::new(),
-        ("void cublasLt::splitKreduce_kernel<32, 16>()", 2.0),
-    );
+    let scratch = Scratch::new();
+    let helper = ("void cublasLt::splitKreduce_kernel<32, 16>()", 2.0);
     let split = &[
         NORM, PRODUCT, PRODUCT, helper, PRODUCT, ATTENTION, PRODUCT, NORM, WIDE, ACTIVATION, WIDE,
         PRODUCT,
@@ -234,12 +234,10 @@ fn windows_experts_and_quantised_weights_over_ranks() {
 
 #[test]
 fn latent_attention_and_shared_experts() {
-    let (scratch, fp8) = (
-        Scratch::new(),
-        (
-            "cutlass3x_sm90_tensorop_s64x128x32gemm_e4m3_e4m3_f32_bf16",
-            30.0,
-        ),
+    let scratch = Scratch::new();
+    let fp8 = (
+        "cutlass3x_sm90_tensorop_s64x128x32gemm_e4m3_e4m3_f32_bf16",
+        30.0,
     );
     let attention = [
         NORM, fp8, NORM, NORM, fp8, PRODUCT, ATTENTION, PRODUCT, fp8, NORM,
@@ -317,7 +315,9 @@ fn another_models_configuration_gives_no_costs() {
 
 #[test]
 fn recorded_shapes_win_and_are_checked() {
-    let (scratch, mut trace, mut now) = (Scratch::new(), Synthetic::new(), 0.0);
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
+    let mut now = 0.0;
     for _ in 0..4 {
         for (kernel, [k, n]) in [
             (PRODUCT, [4096, 6144]),
@@ -361,7 +361,8 @@ fn recorded_shapes_win_and_are_checked() {
 
 #[test]
 fn advice_is_in_the_engines_terms() {
-    let (scratch, copy) = (Scratch::new(), ("Memcpy DtoD (Device -> Device)", 9.0));
+    let scratch = Scratch::new();
+    let copy = ("Memcpy DtoD (Device -> Device)", 9.0);
     let recast = ("triton_poi_fused__to_copy_1", 20.0);
     let layer = &[
         NORM, PRODUCT, recast, ROTARY, CACHE, ATTENTION, PRODUCT, copy, ALL_REDUCE, copy, NORM,

@@ -50,10 +50,8 @@ fn a_folder_of_a_capture_and_its_replay_describes_the_replay() {
 fn a_replay_takes_the_shapes_of_its_capture_unless_they_do_not_match() {
     let scratch = Scratch::new();
     let kernels = ["gemm", "elementwise_kernel"];
-    let (captured, replayed) = (
-        capture(&mut Synthetic::new(), 8).save(&scratch, "captures/8.json"),
-        replay(&mut Synthetic::new(), kernels).save(&scratch, "replay.json"),
-    );
+    let captured = capture(&mut Synthetic::new(), 8).save(&scratch, "captures/8.json");
+    let replayed = replay(&mut Synthetic::new(), kernels).save(&scratch, "replay.json");
     let found = rows(&["ops", &replayed, "--capture", &captured]);
     assert_eq!(
         (column(&found, "flops"), column(&found, "inferred")),
@@ -127,7 +125,8 @@ fn shapes_are_lent_by_what_runs_around_a_kernel() {
             trace.launch(at + 10.0, &format!("other{index}"), [at + 15.0, 5.0]);
         }
     };
-    let (mut short, mut long) = (Synthetic::new(), Synthetic::new());
+    let mut short = Synthetic::new();
+    let mut long = Synthetic::new();
     pass(&mut short, 1.0, true);
     (0..3).for_each(|index| pass(&mut long, 1.0 + 200.0 * f64::from(index), false));
     [&mut short, &mut long]

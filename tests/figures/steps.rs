@@ -62,7 +62,8 @@ fn a_kernel_belongs_to_the_step_that_launched_it() {
 
 #[test]
 fn iterations_that_touch_are_still_steps() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     for at in [1000.0, 2000.0, 3000.0] {
         trace
             .range("execute_context_0(0)_generation_5(5)", [at, 1000.0])
@@ -145,7 +146,8 @@ fn two_optimizers_end_one_step() {
 
 #[test]
 fn the_screen_is_per_step_when_its_headline_is() {
-    let (scratch, mut trace) = (Scratch::new(), kernel_series(&[("aten::mm", GEMM); 4]));
+    let scratch = Scratch::new();
+    let mut trace = kernel_series(&[("aten::mm", GEMM); 4]);
     trace
         .range("ProfilerStep#1", [9.0, 20.0])
         .range("ProfilerStep#2", [29.0, 20.0]);

@@ -17,14 +17,12 @@ impl Job {
     /// Of four steps, which `step` gets the number of.
     fn record(size: usize, step: impl Fn(&mut Self, u32)) -> (Scratch, String) {
         let ranks = (0..size).map(|_| Synthetic::new()).collect();
-        let (scratch, mut job) = (
-            Scratch::new(),
-            Self {
-                ranks,
-                host: 1000.0,
-                gpus: vec![0.0; size],
-            },
-        );
+        let scratch = Scratch::new();
+        let mut job = Self {
+            ranks,
+            host: 1000.0,
+            gpus: vec![0.0; size],
+        };
         for number in 1..=4 {
             job.gpus.fill(job.host + 20.0);
             job.within(

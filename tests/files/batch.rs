@@ -19,7 +19,8 @@ fn tables(folder: &str) -> [Vec<u8>; 6] {
 }
 
 fn tar_of(name: &str, bytes: &[u8]) -> Vec<u8> {
-    let (mut header, mut builder) = (tar::Header::new_gnu(), tar::Builder::new(Vec::new()));
+    let mut header = tar::Header::new_gnu();
+    let mut builder = tar::Builder::new(Vec::new());
     // The builder itself would refuse a name that climbs out.
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
     header.set_size(bytes.len() as u64);
@@ -59,7 +60,8 @@ fn archive(scratch: &Scratch) -> String {
 #[test]
 fn every_file_becomes_a_row_and_nothing_leaves_the_folder() {
     let scratch = Scratch::new();
-    let (input, output) = (archive(&scratch), scratch.path("in/out"));
+    let input = archive(&scratch);
+    let output = scratch.path("in/out");
     for done_before in [0, 6] {
         let said = stderr(
             &["batch", &input, "-o", &output, "--report", "--annotate"],
@@ -115,10 +117,8 @@ fn every_file_becomes_a_row_and_nothing_leaves_the_folder() {
 #[test]
 fn a_rerun_redoes_what_changed() {
     let scratch = Scratch::new();
-    let (trace, output) = (
-        scratch.write("in/t.json", std::fs::read(CLEAN).unwrap()),
-        scratch.path("out"),
-    );
+    let trace = scratch.write("in/t.json", std::fs::read(CLEAN).unwrap());
+    let output = scratch.path("out");
     let list = scratch.write(
         "list.txt",
         format!("\u{feff}{}\r\n\r\n", scratch.path("in/*.json")),
@@ -142,11 +142,9 @@ fn a_rerun_redoes_what_changed() {
 #[test]
 fn shards_and_job_counts_give_the_same_tables() {
     let scratch = Scratch::new();
-    let (input, whole, sharded) = (
-        archive(&scratch),
-        scratch.path("whole"),
-        scratch.path("sharded"),
-    );
+    let input = archive(&scratch);
+    let whole = scratch.path("whole");
+    let sharded = scratch.path("sharded");
     let job = "testdata/oracle/gloo-4-ranks";
     run(&["batch", &input, job, "-o", &whole, "--jobs", "1"], 1);
     let shard = |name: &str| {
@@ -206,7 +204,8 @@ fn a_folder_of_format_1_still_merges() {
 #[test]
 fn another_rank_of_a_merged_trace_is_worked_out_afresh() {
     let scratch = Scratch::new();
-    let (merged, out) = (scratch.path("merged.json"), scratch.path("out"));
+    let merged = scratch.path("merged.json");
+    let out = scratch.path("out");
     run(&["annotate", "testdata/jobs/ddp-host", "-o", &merged], 0);
     for rank in ["0", "1"] {
         run(&["batch", &merged, "-o", &out, "--rank", rank], 0);

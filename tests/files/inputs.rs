@@ -53,7 +53,8 @@ fn each_reported_fault_gives_its_worked_result() {
 
 #[test]
 fn encodings_and_compression_are_told_by_content() {
-    let (scratch, text) = (Scratch::new(), clean());
+    let scratch = Scratch::new();
+    let text = clean();
     let utf16 = |bytes: fn(u16) -> [u8; 2], mark: &str| {
         format!("{mark}{text}")
             .encode_utf16()
@@ -154,7 +155,8 @@ fn standard_input_is_read_and_annotated() {
 
 #[test]
 fn nvtx_names_become_operators() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .event(
             "nvtx",
@@ -172,10 +174,8 @@ fn nvtx_names_become_operators() {
         )
         .launch(7.0, "gemm", [12.0, 5.0]);
     let path = trace.save(&scratch, "t.json");
-    let (assumed, told) = (
-        ask(&["explain", &path, "mm"]),
-        ask(&["explain", &path, "mm", "--dtype", "BF16"]),
-    );
+    let assumed = ask(&["explain", &path, "mm"]);
+    let told = ask(&["explain", &path, "mm", "--dtype", "BF16"]);
     let facts = |found: &Value| {
         ["flops", "bytes", "inferred", "producers"].map(|key| found["rows"][0][key].clone())
     };
@@ -246,7 +246,8 @@ fn other_files_are_refused_in_one_line_that_says_what_they_are() {
 
 #[test]
 fn an_unknown_accelerator_keeps_its_events_and_gets_no_rates() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .op("aten::mm", [1.0, 4.0], tensors(BF16, &[&[8, 8], &[8, 8]]))
         .event("mtia_ccp_events", "pe_exe", [5.0, 9.0], json!({}));
@@ -299,7 +300,8 @@ fn begin_and_end_events_pair_by_name_in_any_order_and_with_late_args() {
         .chain([&crossing])
         .filter(|event| event["ph"] == "X");
     let edges = spans.flat_map(|span| {
-        let (mut begin, mut end) = (span.clone(), span.clone());
+        let mut begin = span.clone();
+        let mut end = span.clone();
         (begin["ph"], begin["args"]) = (json!("B"), json!({}));
         (end["ph"], end["ts"]) = (
             json!("E"),

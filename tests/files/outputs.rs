@@ -119,7 +119,8 @@ fn counter_tracks_follow_the_kernels() {
 #[test]
 fn names_from_a_trace_stay_text() {
     let name = "=1+1</script><b id=leak>\u{1b}[31m\u{9b}|[x](http://y)\n# z";
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.event(
         "python_function",
         &format!("nn.Module: {name}"),
@@ -212,7 +213,8 @@ fn names_do_not_collide_with_one_point_or_thousands() {
     for count in [1, 5000] {
         let mut trace = Synthetic::new();
         for index in 0..count {
-            let (at, rows) = (10.0 * index as f64 + 1.0, 64 + index);
+            let at = 10.0 * index as f64 + 1.0;
+            let rows = 64 + index;
             trace.run(
                 "aten::mm",
                 at,

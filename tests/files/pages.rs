@@ -27,7 +27,8 @@ fn starts_and_lengths(blocks: &Value) -> Vec<[i64; 2]> {
 
 #[test]
 fn the_timeline_shows_the_median_step_and_where_the_path_runs() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     // The host launches a product 100 µs into each step, and waits for it.
     let mut start = 1000.0;
     for (step, kernel_us) in [500.0, 300.0, 200.0, 100.0, 400.0].into_iter().enumerate() {
@@ -88,7 +89,8 @@ fn a_jobs_timeline_has_each_rank_on_one_clock() {
 
 #[test]
 fn many_shapes_make_small_charts_and_pages() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     for index in 0..20_000 {
         let at = f64::from(index) * 10.0;
         trace.run(
@@ -151,7 +153,8 @@ fn the_filter_finds_a_modules_rows_and_typed_sizes() {
 #[test]
 fn counters_land_in_the_process_of_their_kernels() {
     for pid in [json!("GPU 0"), json!("3"), json!(3)] {
-        let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+        let scratch = Scratch::new();
+        let mut trace = Synthetic::new();
         trace.mm(0.0, [10.0, 5.0]);
         let events = trace.root["traceEvents"].as_array_mut().unwrap();
         events
@@ -180,7 +183,8 @@ fn counters_land_in_the_process_of_their_kernels() {
 
 #[test]
 fn a_step_that_is_part_of_the_run_is_not_given_its_length() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .range("ProfilerStep#5", [0.0, 100.0])
         .mm(0.0, [10.0, 90.0])
@@ -219,7 +223,8 @@ fn a_chart_of_one_run_refuses_two() {
 
 #[test]
 fn the_reducers_copies_end_the_backward_pass() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace.mm(0.0, [10.0, 5.0]);
     trace
         .op(
@@ -246,7 +251,8 @@ fn the_reducers_copies_end_the_backward_pass() {
 
 #[test]
 fn a_condensed_table_loses_no_time_and_no_row() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     // Each product is far above the roof: 2 GFLOP or more in 1 µs.
     for index in 0..9000 {
         let at = f64::from(index) * 10.0;

@@ -33,7 +33,8 @@ fn shell(line: &str) -> String {
 #[test]
 fn shards_of_unlike_inputs_do_not_merge() {
     let scratch = Scratch::new();
-    let (first, second) = (copies(&scratch, "first", 6), copies(&scratch, "second", 6));
+    let first = copies(&scratch, "first", 6);
+    let second = copies(&scratch, "second", 6);
     for (index, other) in [second, scratch.path("second/../first")].iter().enumerate() {
         let output = scratch.path(&format!("out{index}"));
         run(&["batch", &first, "-o", &output, "--shard", "0/2"], 0);
@@ -68,7 +69,8 @@ fn a_pipe_is_cached_by_what_came_through_it() {
 #[test]
 fn a_file_is_read_again_though_its_size_and_time_were_kept() {
     let scratch = Scratch::new();
-    let (trace, output) = (scratch.path("t.json"), scratch.path("out"));
+    let trace = scratch.path("t.json");
+    let output = scratch.path("out");
     for (rows, flops) in [(1000, "2000000000"), (2000, "4000000000")] {
         let inputs = tensors(BF16, &[&[rows, 1000], &[1000, 1000]]);
         Synthetic::new()

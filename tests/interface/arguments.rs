@@ -5,7 +5,8 @@ use crate::common::*;
 #[test]
 fn an_argument_without_effect_is_named() {
     let scratch = Scratch::new();
-    let (output, chart) = (scratch.path("out"), scratch.path("chart.svg"));
+    let output = scratch.path("out");
+    let chart = scratch.path("chart.svg");
     let saved = scratch.write(
         "saved.json",
         stdout(&["summary", CLEAN, "--format", "json"]),

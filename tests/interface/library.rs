@@ -6,7 +6,8 @@ use std::error::Error;
 
 #[test]
 fn other_steps_are_chosen_without_the_file() {
-    let (scratch, mut trace) = (Scratch::new(), Synthetic::new());
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
     trace
         .range("ProfilerStep#1", [0.0, 100.0])
         .mm(10.0, [20.0, 30.0]);
@@ -55,7 +56,8 @@ fn an_error_keeps_its_path_and_its_cause() {
 
 #[test]
 fn threads_can_annotate_one_stream_at_once() {
-    let (scratch, file) = (Scratch::new(), std::fs::File::open(SAMPLE).unwrap());
+    let scratch = Scratch::new();
+    let file = std::fs::File::open(SAMPLE).unwrap();
     let analysis =
         rooftrace::Analysis::from_reader("sample", file, &rooftrace::Options::default().jobs(4))
             .unwrap();

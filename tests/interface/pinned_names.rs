@@ -46,7 +46,8 @@ const QUESTIONS: [&[&str]; 17] = [
 ];
 
 fn current_names() -> BTreeSet<String> {
-    let (scratch, mut names) = (Scratch::new(), BTreeSet::new());
+    let scratch = Scratch::new();
+    let mut names = BTreeSet::new();
     let help = stdout(&["--help"]);
     let commands = help
         .split("Commands:")
@@ -105,10 +106,8 @@ fn current_names() -> BTreeSet<String> {
 
 #[test]
 fn names_are_only_ever_added() {
-    let (current, pinned) = (
-        current_names(),
-        std::fs::read_to_string(PINNED).unwrap_or_default(),
-    );
+    let current = current_names();
+    let pinned = std::fs::read_to_string(PINNED).unwrap_or_default();
     let pinned: BTreeSet<String> = pinned.lines().map(str::to_owned).collect();
     assert_eq!(
         pinned.difference(&current).collect::<Vec<_>>(),

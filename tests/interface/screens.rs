@@ -33,7 +33,8 @@ const SCREENS: &[(&str, &[&str])] = &[
 #[test]
 fn screens_are_as_reviewed() {
     for (name, args) in SCREENS {
-        let (output, path) = (run(args, 0), format!("testdata/screens/{name}.txt"));
+        let output = run(args, 0);
+        let path = format!("testdata/screens/{name}.txt");
         let shown = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         let screen = format!("$ rooftrace {}\n{shown}", args.join(" "));
         if std::env::var_os("UPDATE_SCREENS").is_some() {

@@ -86,7 +86,7 @@ impl RunFigures {
         Self {
             input,
             path: view.origin.name.clone(),
-            device: view.ledger.device().map(|device| device.id.clone()),
+            device: view.device().map(|device| device.id.clone()),
             timed_on: timed_on(view).to_owned(),
             world_size: view.trace.metadata.world_size,
             replicas: job.map_or(Some(1), Ranks::replicas),

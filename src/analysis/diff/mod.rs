@@ -92,10 +92,8 @@ impl Diff {
             .map(|rule| rule.check(&base, &new))
             .collect::<Result<_>>()?;
         let change = |metric: Metric| {
-            let (before, after) = (
-                base.metrics.per_step(metric)?,
-                new.metrics.per_step(metric)?,
-            );
+            let before = base.metrics.per_step(metric)?;
+            let after = new.metrics.per_step(metric)?;
             // What a rule fails is no noise.
             let fails = |rule: &RuleResult| {
                 rule.tripped && rule.is_relative && rule.subject == Subject::Headline(metric)

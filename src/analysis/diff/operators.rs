@@ -29,17 +29,14 @@ column_type!(Text: Change);
 /// Calls and time per step on the busiest device, in the order of the labels.
 fn by_label(run: &RankSteps, with_shapes: bool) -> Vec<(String, (f64, PerStep))> {
     let view = run.view;
-    let (ledger, processor, steps) = (
-        &view.ledger,
-        view.main_processor(),
-        run.steps.len().max(1) as f64,
-    );
+    let processor = view.main_processor();
+    let steps = run.steps.len().max(1) as f64;
     let name = |price: &Price| match price {
         _ if with_shapes => price.label(&view.trace),
         Price { family, .. } if family.is_product() => family.name().to_owned(),
         _ => operation(view.trace.name(price.name)),
     };
-    let labels: IdVec<PriceId, String> = ledger.prices.iter().map(name).collect();
+    let labels: IdVec<PriceId, String> = view.prices().iter().map(name).collect();
     let mut sums = view.fold_calls(
         |sums: &mut FastIndexMap<(&str, StepId), (u64, i64)>, _, call| {
             if let Some(step) = call
@@ -81,12 +78,12 @@ pub(super) fn time_of(run: &RankSteps, wanted: &str) -> Option<f64> {
         name == wanted || aten_name(name) == Some(wanted) || price.label(&view.trace) == wanted
     };
     let (meant, main): (IdVec<PriceId, bool>, _) = (
-        view.ledger.prices.iter().map(is_meant).collect(),
+        view.prices().iter().map(is_meant).collect(),
         view.main_processor(),
     );
-    let time: Option<i64> = view.ledger.calls.ids().sum(|id| {
-        let call = view.ledger.calls.get(id);
-        let is_meant = meant[call.price] || wanted == view.ledger.family(&call);
+    let time: Option<i64> = view.call_ids().sum(|id| {
+        let call = view.call(id);
+        let is_meant = meant[call.price] || wanted == view.family(&call);
         (is_meant && call.processor == main && run.steps.contains_key(&call.step?))
             .then_some(Some(call.time))
     });
@@ -99,10 +96,8 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
         .iter()
         .all(|run| run.view.trace.has_shapes() || run.view.fit.model_name.is_some());
     let row = |label: String, base: Option<(f64, PerStep)>, new: Option<(f64, PerStep)>| {
-        let (base_us, new_us) = (
-            base.map(|(_, time)| time.mean),
-            new.map(|(_, time)| time.mean),
-        );
+        let base_us = base.map(|(_, time)| time.mean);
+        let new_us = new.map(|(_, time)| time.mean);
         DiffRow {
             label,
             base_calls: base.map_or(0.0, |(calls, _)| calls),
@@ -118,10 +113,8 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<DiffRow> {
             },
         }
     };
-    let (before, mut after) = (
-        by_label(base, with_shapes),
-        by_label(new, with_shapes).into_iter().peekable(),
-    );
+    let before = by_label(base, with_shapes);
+    let mut after = by_label(new, with_shapes).into_iter().peekable();
     let mut rows = Vec::with_capacity(before.len());
     for (label, base) in before {
         while let Some((label, new)) = after.next_if(|(other, _)| *other < label) {

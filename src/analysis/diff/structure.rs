@@ -19,8 +19,9 @@ pub(crate) struct StructureRow {
 type Counts = BTreeMap<(Option<&'static str>, Phase), f64>;
 
 fn counts(run: &RankSteps) -> Counts {
-    let (view, mut counts) = (run.view, Counts::new());
-    for stage in Phase::ALL.into_iter().filter(|_| view.ledger.on_gpu) {
+    let view = run.view;
+    let mut counts = Counts::new();
+    for stage in Phase::ALL.into_iter().filter(|_| view.on_gpu()) {
         counts.extend(
             run.phases
                 .iter()
@@ -35,8 +36,7 @@ fn counts(run: &RankSteps) -> Counts {
             .is_some_and(|step| run.steps.contains_key(&step))
     };
     for call in view
-        .ledger
-        .collectives
+        .collectives()
         .iter()
         .filter(|call| is_compared(call.launched))
     {
@@ -48,7 +48,8 @@ fn counts(run: &RankSteps) -> Counts {
 }
 
 pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
-    let (before, after) = (counts(base), counts(new));
+    let before = counts(base);
+    let after = counts(new);
     let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
     let row = |key: (Option<&'static str>, Phase)| {
         let [base, new] =

@@ -58,26 +58,25 @@ pub(crate) struct Digest {
 
 impl Digest {
     pub fn of(view: &View) -> Self {
-        let all = view.fold_calls(|all: &mut Tally, _, call| all.add(&view.ledger, call));
-        let (steps, phases) = (steps(view), phases(view));
-        let main_gpu = view.ledger.processors[view.main_processor()].gpu;
+        let all = view.fold_calls(|all: &mut Tally, _, call| all.add(view, call));
+        let steps = steps(view);
+        let phases = phases(view);
+        let main_gpu = view.processor(view.main_processor()).gpu;
         let summary = RankSummary {
             rank: view.trace.metadata.rank,
             path: view.origin.name.clone(),
-            timeline: view.ledger.processors[view.main_processor()]
+            timeline: view
+                .processor(view.main_processor())
                 .timeline()
                 .unwrap_or_default(),
             per_step: step_average(view, &steps),
-            phases: mean_phases(
-                &phases,
-                view.ledger.processors[view.main_processor()].steps.len(),
-            ),
+            phases: mean_phases(&phases, view.processor(view.main_processor()).steps.len()),
             workloads: workload_means(steps.iter().filter(|row| row.gpu == main_gpu)),
         };
         let diagnostics = input_diagnostics(view);
         Self {
             summary,
-            on_gpu: view.ledger.on_gpu,
+            on_gpu: view.on_gpu(),
             replicas: view.replicas(),
             main_gpu,
             peak_memory_bytes: super::memory::recorded_peak(view),
@@ -134,7 +133,7 @@ impl Ranks {
             .iter()
             .map(|digest| digest.summary.clone())
             .collect();
-        summary.straggler = straggler(&summary.ranks, &self.comms, shown.ledger.on_gpu);
+        summary.straggler = straggler(&summary.ranks, &self.comms, shown.on_gpu());
         self.complete_tokens(summary, shown);
         self.add_diagnostics(shown, &mut summary.diagnostics);
     }
@@ -229,7 +228,8 @@ impl Ranks {
 
     /// On the clock of `shown`.
     pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
-        let (own, views) = (self.place_of(shown), self.views(shown).into_iter());
+        let own = self.place_of(shown);
+        let views = self.views(shown).into_iter();
         views
             .enumerate()
             .filter_map(|(index, view)| Some((view?, self.job.shift(index, own))))
@@ -296,7 +296,8 @@ impl Ranks {
 
     /// For results that describe one rank.
     pub fn one_shown(&self, shown: &View) -> Option<Diagnostic> {
-        let (rank, count) = (shown.trace.metadata.rank?, self.digests.len());
+        let rank = shown.trace.metadata.rank?;
+        let count = self.digests.len();
         let message = format!(
             "this is rank {rank} of the job's {count}; choose another with {}",
             Control::Rank

@@ -57,9 +57,9 @@ pub(super) struct Usage {
 /// The device whose allocations count.
 pub(super) fn recorded_device(view: &View) -> Option<i32> {
     let events = &view.trace.events.memory;
-    let wanted = view.ledger.processors[view.main_processor()].gpu;
+    let wanted = view.processor(view.main_processor()).gpu;
     // AMD numbers its kernels' device and its allocations' differently.
-    let uses_gpu = view.ledger.on_gpu || events.any(|event| event.device >= 0);
+    let uses_gpu = view.on_gpu() || events.any(|event| event.device >= 0);
     let on_device = || {
         events
             .iter()
@@ -167,18 +167,18 @@ impl Usage {
     /// Each forward output lives until its operator's part of the backward pass, or without one
     /// until the outermost module returns.
     fn estimated(view: &View, visits: &Visits) -> Self {
-        let (trace, links, ledger) = (&view.trace, &view.links, &view.ledger);
+        let trace = &view.trace;
+        let links = &view.links;
         let in_backward = |op: OpId| links.autograd.phase(op) != AutogradPass::Forward;
         let backward_starts = trace
             .events
             .operators
             .select(|op| in_backward(op).then(|| trace.op(op).span.start));
         let allocation = |call: &Call| {
-            let (op, cost) = (
-                call.op
-                    .filter(|&op| links.autograd.phase(op) == AutogradPass::Forward)?,
-                ledger.cost(call)?,
-            );
+            let op = call
+                .op
+                .filter(|&op| links.autograd.phase(op) == AutogradPass::Forward)?;
+            let cost = view.cost(call)?;
             let fills_new = links
                 .tree
                 .parent(op)
@@ -213,21 +213,17 @@ impl Usage {
         };
         Self::with_peak(
             true,
-            ledger
-                .calls
-                .ids()
-                .select(|id| allocation(&ledger.calls.get(id))),
+            view.call_ids().select(|id| allocation(&view.call(id))),
         )
     }
 }
 
 /// Whether the outputs of most forward calls are known. A generated kernel does not mark its own.
 fn knows_outputs(view: &View) -> bool {
-    let ledger = &view.ledger;
     let [known, all] = view.fold_calls(|[known, all]: &mut [i64; 2], _, call| {
         if view.phase(call) == AutogradPass::Forward {
             let is_known =
-                ledger.cost(call).is_some() && ledger.prices[call.price].family != Family::Compiled;
+                view.cost(call).is_some() && view.price(call.price).family != Family::Compiled;
             *known += if is_known { call.time } else { 0 };
             *all += call.time;
         }

@@ -152,7 +152,8 @@ fn line_up(visits: &Visits, pass: usize) -> Vec<VisitId> {
 
 impl<'a> Planner<'a> {
     fn new(view: &View, visits: &'a Visits, usage: &Usage) -> Result<Self, &'static str> {
-        let (trace, links) = (&view.trace, &view.links);
+        let trace = &view.trace;
+        let links = &view.links;
         if !links.autograd.reaches_forward() {
             return Err(
                 "it has no backward pass, so there is nothing to checkpoint; record a training step",
@@ -189,7 +190,7 @@ impl<'a> Planner<'a> {
                 .checked_sub(1)
                 .filter(|&index| time < blocks[index].visit.span.end)
         };
-        for call in view.ledger.calls.iter() {
+        for call in view.calls() {
             if let Some(index) = call
                 .op
                 .and_then(|op| block_at(&blocks, trace.op(op).span.start))
@@ -258,7 +259,11 @@ impl<'a> Planner<'a> {
     /// Ends a segment whenever it outgrows `budget`. Also gives the bytes kept between segments,
     /// and those of the largest.
     fn greedy(&self, budget: f64) -> (Vec<Range<usize>>, i64, i64) {
-        let (mut segments, mut start, mut size, mut kept, mut largest) = (Vec::new(), 0, 0, 0, 0);
+        let mut segments = Vec::new();
+        let mut start = 0;
+        let mut size = 0;
+        let mut kept = 0;
+        let mut largest = 0;
         for (index, block) in self.blocks.iter().enumerate() {
             size += block.visit.left_alive;
             // One checkpoint call cannot span two parents.

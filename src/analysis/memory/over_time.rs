@@ -76,11 +76,7 @@ impl<'a> Kinds<'a> {
         let communicates = view
             .trace
             .by_name(|name| Tag::CommunicationOp.fits(name) || Tag::ShardingRange.fits(name));
-        let mut products = view
-            .ledger
-            .calls
-            .iter()
-            .filter(|call| view.ledger.family(call).is_product());
+        let mut products = view.calls().filter(|call| view.family(call).is_product());
         let first_use = products
             .find_map(|call| call.op)
             .map(|op| view.links.tree.lineage(Some(op)).last().unwrap_or(op));

@@ -39,7 +39,8 @@ pub(super) struct Visits {
 
 impl Visits {
     pub fn new(view: &View) -> Self {
-        let (trace, links) = (&view.trace, &view.links);
+        let trace = &view.trace;
+        let links = &view.links;
         let mut visits = Self {
             all: IdVec::default(),
             of_op: IdVec::filled(None, trace.events.ops.len()),
@@ -56,7 +57,9 @@ impl Visits {
         });
         // The operators since the last module, unless something has ended its pass.
         let mut since_module: Option<Vec<OpId>> = None;
-        let (mut pass, mut in_backward, mut path) = (0, false, Vec::new());
+        let mut pass = 0;
+        let mut in_backward = false;
+        let mut path = Vec::new();
         for id in trace
             .events
             .operators

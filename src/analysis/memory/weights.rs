@@ -21,8 +21,7 @@ impl<'a> Weights<'a> {
     /// `sharding` is the time inside FSDP's ranges.
     pub fn new(view: &'a View, sharding: &Intervals) -> Self {
         let gathers = view
-            .ledger
-            .collectives
+            .collectives()
             .iter()
             .filter(|call| call.what.kind == CollectiveKind::AllGather);
         let mut of_weights = gathers.filter(|call| sharding.has(call.launched));
@@ -60,7 +59,8 @@ impl<'a> Weights<'a> {
 
     /// A DTensor shows its global shape. The last product inside its dispatch has this rank's part of the weight.
     fn local_share(&self, op: OpId) -> f64 {
-        let (trace, tree) = (&self.view.trace, &self.view.links.tree);
+        let trace = &self.view.trace;
+        let tree = &self.view.links.tree;
         let weight = |product: OpId| {
             trace
                 .op_signature(product)

@@ -18,11 +18,8 @@ vocabulary! {
 /// `call` is the longest of those in the tally. `None` for work at or below its roof.
 pub(crate) fn why_above_roof(view: &View, tally: &Tally, call: &Call) -> Option<AboveRoof> {
     tally.roof_fraction().filter(|&fraction| fraction > 1.0)?;
-    let device = view.ledger.processors[call.processor]
-        .device
-        .as_ref()
-        .ok()?;
-    let price = &view.ledger.prices[call.price];
+    let device = view.processor(call.processor).device.as_ref().ok()?;
+    let price = view.price(call.price);
     let beats_compute_peak = tally.compute_floor > tally.roofed_time as f64;
     let has_fast_algorithm = price.family == Family::Convolution
         && call

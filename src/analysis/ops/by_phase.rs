@@ -7,21 +7,21 @@ use crate::trace::FastIndexMap;
 
 /// Of the busiest device: the phases in their order, and then the user's ranges.
 pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
-    let (parts, ledger, main) = (Parts::new(view), &view.ledger, view.main_processor());
-    let mut groups = ledger
-        .work
-        .ids()
+    let parts = Parts::new(view);
+    let main = view.main_processor();
+    let mut groups = view
+        .work_ids()
         .fold(|groups: &mut FastIndexMap<usize, Group>, id| {
-            let work = ledger.work.get(id);
+            let work = view.work(id);
             let Some((call_id, call)) = work
                 .call
                 .filter(|_| work.processor == main)
-                .map(|id| (id, ledger.calls.get(id)))
+                .map(|id| (id, view.call(id)))
             else {
                 return;
             };
             for place in parts.holding_work(id) {
-                match ledger.on_gpu {
+                match view.on_gpu() {
                     true => groups.entry(place).or_default().add_event(view, id),
                     false => groups.entry(place).or_default().add_stretch(
                         view,
@@ -39,7 +39,8 @@ pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
         .sum();
     let sums = mean_phases(&parts.rows(), 1);
     let own_row = |place| {
-        let (name, group) = (parts.name(place), groups.swap_remove(&place));
+        let name = parts.name(place);
+        let group = groups.swap_remove(&place);
         let phase = sums.iter().find(|sum| sum.phase == name);
         (phase.is_some() || group.is_some()).then(|| OpRow {
             host_us: phase.map(|it| it.host_us),

@@ -21,7 +21,7 @@ const STEPS_PER_DOUBLING: f64 = 8.0;
 pub(crate) type ShapeKey = (PriceId, Unit, Option<NameId>);
 
 pub(crate) fn shape_key(view: &View, call: &Call) -> ShapeKey {
-    let price = &view.ledger.prices[call.price];
+    let price = view.price(call.price);
     (
         price.same_as,
         call.unit,
@@ -35,16 +35,12 @@ fn shape_row(
     group: Group,
 ) -> OpRow {
     let longest = group.longest(view);
-    let price = &view.ledger.prices[longest.map_or(id, |call| call.price)];
+    let price = &view.price(longest.map_or(id, |call| call.price));
     let label = match price.is_kernel {
-        true => view
-            .ledger
-            .kernels
-            .title(&view.trace, price.name)
-            .to_owned(),
+        true => view.kernel_title(price.name).to_owned(),
         false => price.label(&view.trace),
     };
-    let facts = longest.and_then(|call| view.ledger.kernel_facts(&call));
+    let facts = longest.and_then(|call| view.kernel_facts(&call));
     let is_sliding =
         kernel.is_some_and(|kernel| Tag::SlidingWindowKernel.fits(view.trace.name(kernel)));
     OpRow {
@@ -57,7 +53,7 @@ fn shape_row(
             view.trace.name(price.name).to_owned(),
             processor,
             group,
-            view.ledger.call_time(),
+            view.call_time(),
         )
     }
     .with_kernel(
@@ -73,13 +69,11 @@ pub(crate) fn rows_by_shape<'a>(
     view: &'a View,
     is_wanted: impl Fn(CallId, &Call) -> bool + Sync,
 ) -> Box<dyn Iterator<Item = OpRow> + 'a> {
-    if view.ledger.prices.len() > MANY_PRICES {
+    if view.prices().len() > MANY_PRICES {
         return Box::new(one_at_a_time(
             view,
-            view.ledger
-                .calls
-                .ids()
-                .select(|id| is_wanted(id, &view.ledger.calls.get(id)).then_some(id)),
+            view.call_ids()
+                .select(|id| is_wanted(id, &view.call(id)).then_some(id)),
         ));
     }
     let groups = grouped(view, |id, call| {
@@ -95,14 +89,13 @@ pub(crate) fn rows_by_shape<'a>(
 
 /// Rows of equal time come in the order of their first calls.
 fn one_at_a_time(view: &View, mut ids: Vec<CallId>) -> impl Iterator<Item = OpRow> {
-    let calls = &view.ledger.calls;
-    let key = move |id: CallId| (calls.get(id).processor, shape_key(view, &calls.get(id)));
+    let key = move |id: CallId| (view.call(id).processor, shape_key(view, &view.call(id)));
     ids.par_sort_by_cached_key(|&id| key(id));
     let mut start = 0;
     let stretch = |same: &[CallId]| {
         start += same.len();
         (
-            Reverse(same.iter().map(|&id| calls.get(id).time).sum::<i64>()),
+            Reverse(same.iter().map(|&id| view.call(id).time).sum::<i64>()),
             same[0],
             start - same.len()..start,
         )
@@ -116,7 +109,7 @@ fn one_at_a_time(view: &View, mut ids: Vec<CallId>) -> impl Iterator<Item = OpRo
         let mut group = Group::default();
         ids[places]
             .iter()
-            .for_each(|&id| group.add(view, id, &calls.get(id)));
+            .for_each(|&id| group.add(view, id, &view.call(id)));
         shape_row(view, key(first), group)
     })
 }
@@ -131,7 +124,7 @@ pub(crate) fn condensed_by_shape(view: &View) -> Vec<OpRow> {
             .map(|rate| rate.map(|rate| (rate.log2() * STEPS_PER_DOUBLING) as i32));
         let key = (
             call.processor,
-            view.ledger.prices[call.price].name,
+            view.price(call.price).name,
             small.unit,
             small.bound,
             small.above_roof,
@@ -150,7 +143,7 @@ pub(crate) fn condensed_by_shape(view: &View) -> Vec<OpRow> {
                 view.trace.name(name).to_owned(),
                 processor,
                 group,
-                view.ledger.call_time(),
+                view.call_time(),
             )
         },
     ));

@@ -81,7 +81,7 @@ pub(crate) fn rows_matching(view: &View, wanted: &str) -> Result<Vec<OpRow>> {
 
 /// `rows` are by shape.
 pub(crate) fn explain(view: &View, rows: Vec<OpRow>) -> Vec<Explanation> {
-    let (ledger, gpu) = (&view.ledger, &view.trace.events.gpu);
+    let gpu = &view.trace.events.gpu;
     let key = |call: Call| (call.processor, shape_key(view, &call));
     let row_of: FxHashMap<_, usize> = rows
         .iter()
@@ -91,11 +91,10 @@ pub(crate) fn explain(view: &View, rows: Vec<OpRow>) -> Vec<Explanation> {
     let sums = gpu
         .ids()
         .fold(|sums: &mut FastIndexMap<(usize, NameId), (u64, i64)>, id| {
-            if let Some(&index) = ledger
-                .work
-                .get(id)
+            if let Some(&index) = view
+                .work(id)
                 .call
-                .and_then(|call| row_of.get(&key(ledger.calls.get(call))))
+                .and_then(|call| row_of.get(&key(view.call(call))))
             {
                 sums.entry((index, gpu.get(id).name))
                     .or_default()
@@ -141,13 +140,11 @@ fn explanation(
     mut kernels: FastIndexMap<NameId, (u64, i64)>,
     producers: &Lookup<Label, (usize, OpId)>,
 ) -> Option<Explanation> {
-    let (trace, ledger) = (&view.trace, &view.ledger);
+    let trace = &view.trace;
     let call = &row.group.longest(view)?;
-    let (cost, roof, device) = (
-        ledger.cost(call),
-        ledger.roof(call),
-        ledger.processors[call.processor].device.as_ref().ok(),
-    );
+    let cost = view.cost(call);
+    let roof = view.roof(call);
+    let device = view.processor(call.processor).device.as_ref().ok();
     kernels.sort_by(|&a_name, a, &b_name, b| {
         (b.1, trace.name(a_name)).cmp(&(a.1, trace.name(b_name)))
     });
@@ -155,7 +152,7 @@ fn explanation(
     let producers = own_id.into_iter().flat_map(|id| producers.all(id));
     Some(Explanation {
         inputs: joined(
-            &trace.symbols.signatures[ledger.prices[call.price].signature].args,
+            &trace.symbols.signatures[view.price(call.price).signature].args,
             " ",
         ),
         formula: cost.map(|cost| cost.formula.to_string()),

@@ -31,7 +31,7 @@ impl<'a> RowFinder<'a> {
     }
 
     pub fn row_of(&self, id: CallId) -> Option<usize> {
-        let call = self.view.ledger.calls.get(id);
+        let call = self.view.call(id);
         self.places
             .get(&(call.processor, shape_key(self.view, &call)))
             .copied()
@@ -59,7 +59,8 @@ impl<'a> RowFinder<'a> {
                     found.insert(pair, 0);
                 }
             });
-        let (view, paths) = (self.view, &self.view.links.stacks.paths);
+        let view = self.view;
+        let paths = &self.view.links.stacks.paths;
         let around = modules
             .into_keys()
             .flat_map(|(row, module)| paths.lineage(Some(module)).map(move |outer| (row, outer)));

@@ -37,22 +37,20 @@ impl Merge for Group {
 
 impl Group {
     pub(super) fn add(&mut self, view: &View, id: CallId, call: &Call) {
-        self.tally.add(&view.ledger, call);
+        self.tally.add(view, call);
         self.describe(view, id, call, call.kernel, call.time);
     }
 
     /// One GPU event, with its share of its call.
     pub(super) fn add_event(&mut self, view: &View, event: WorkId) {
-        let (ledger, kernel, id) = (
-            &view.ledger,
-            view.trace.events.gpu.get(event),
-            view.ledger.work.get(event).call,
-        );
-        let (call, time) = (id.map(|id| ledger.calls.get(id)), kernel.span.length());
+        let kernel = view.trace.events.gpu.get(event);
+        let id = view.work(event).call;
+        let call = id.map(|id| view.call(id));
+        let time = kernel.span.length();
         let share = call
-            .map(|call| ledger.share(&view.trace, &call, event))
+            .map(|call| view.share(&call, event))
             .unwrap_or_default();
-        self.tally.add_part(ledger, call.as_ref(), time, share);
+        self.tally.add_part(view, call.as_ref(), time, share);
         id.zip(call)
             .inspect(|(id, call)| self.describe(view, *id, call, Some(kernel.name), time));
         self.add_geometry(time, kernel.geometry);
@@ -61,12 +59,11 @@ impl Group {
     /// On a CPU, `time` of a call, with that share of its cost.
     pub(super) fn add_stretch(&mut self, view: &View, id: CallId, call: &Call, time: i64) {
         let share = view
-            .ledger
             .cost(call)
             .map(Share::whole)
             .unwrap_or_default()
             .part(time, call.time);
-        self.tally.add_part(&view.ledger, Some(call), time, share);
+        self.tally.add_part(view, Some(call), time, share);
         self.describe(view, id, call, None, time);
     }
 
@@ -85,12 +82,13 @@ impl Group {
         kernel: Option<NameId>,
         time: i64,
     ) {
-        let (price, own) = (&view.ledger.prices[call.price], Some((time, Reverse(id))));
+        let price = view.price(call.price);
+        let own = Some((time, Reverse(id)));
         self.longest = self.longest.max(own);
         if price.cost.is_err() {
             self.longest_unmodeled = self.longest_unmodeled.max(own);
         }
-        self.family_time[view.ledger.family_in(call, kernel) as usize] += time.max(1);
+        self.family_time[view.family_in(call, kernel) as usize] += time.max(1);
         self.backward_time += if view.phase(call) == AutogradPass::Forward {
             0
         } else {
@@ -99,13 +97,11 @@ impl Group {
     }
 
     pub fn longest(&self, view: &View) -> Option<Call> {
-        self.longest
-            .map(|(_, Reverse(id))| view.ledger.calls.get(id))
+        self.longest.map(|(_, Reverse(id))| view.call(id))
     }
 
     pub(super) fn longest_unmodeled(&self, view: &View) -> Option<Call> {
-        self.longest_unmodeled
-            .map(|(_, Reverse(id))| view.ledger.calls.get(id))
+        self.longest_unmodeled.map(|(_, Reverse(id))| view.call(id))
     }
 
     pub fn family(&self) -> Family {

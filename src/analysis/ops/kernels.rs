@@ -40,21 +40,20 @@ table_row! {
 /// Some at a time, in the order in which each device ran them.
 pub(crate) fn kernels(view: View) -> impl Iterator<Item = Vec<KernelRow>> {
     const AT_ONCE: usize = 4096;
-    let pieces: Vec<Ids<u32>> = view.ledger.work_in_time.ids().split(AT_ONCE);
-    pieces.into_iter().map(move |piece| {
-        piece.select(|place| Some(row(&view, view.ledger.work_in_time.get(place))))
-    })
+    let pieces: Vec<Ids<u32>> = view.timeline_positions().split(AT_ONCE);
+    pieces
+        .into_iter()
+        .map(move |piece| piece.select(|place| Some(row(&view, view.work_at(place)))))
 }
 
 fn row(view: &View, id: WorkId) -> KernelRow {
-    let (trace, ledger, work) = (&view.trace, &view.ledger, view.ledger.work.get(id));
-    let (event, call) = (
-        ledger.on_gpu.then(|| trace.events.gpu.get(id)),
-        work.call.map(|call| ledger.calls.get(call)),
-    );
-    let share = call.map(|call| match ledger.on_gpu {
-        true => ledger.share(trace, &call, id),
-        false => ledger
+    let trace = &view.trace;
+    let work = view.work(id);
+    let event = view.on_gpu().then(|| trace.events.gpu.get(id));
+    let call = work.call.map(|call| view.call(call));
+    let share = call.map(|call| match view.on_gpu() {
+        true => view.share(&call, id),
+        false => view
             .cost(&call)
             .map(Share::whole)
             .unwrap_or_default()
@@ -62,15 +61,15 @@ fn row(view: &View, id: WorkId) -> KernelRow {
     });
     let mut tally = Tally::default();
     tally.add_part(
-        ledger,
+        view,
         call.as_ref(),
         work.span.length(),
         share.unwrap_or_default(),
     );
     let price = call
-        .map(|call| &ledger.prices[call.price])
+        .map(|call| view.price(call.price))
         .filter(|price| !price.is_kernel);
-    let link = ledger.on_gpu.then(|| view.links.gpu.get(id));
+    let link = view.on_gpu().then(|| view.links.gpu.get(id));
     let op = call
         .and_then(|call| call.op)
         .or(link.and_then(|link| link.op));
@@ -93,7 +92,7 @@ fn row(view: &View, id: WorkId) -> KernelRow {
             .map(|_| micros(work.launched)),
         time_us: micros(work.span.length()),
         rank: trace.metadata.rank,
-        gpu: ledger.processors[work.processor].gpu,
+        gpu: view.processor(work.processor).gpu,
         stream: event.and_then(|event| event.stream?.as_number()?.try_into().ok()),
         step: work.step.and_then(|step| view.links.steps.all[step].number),
         phase: view.stage_of(id).name(),
@@ -102,11 +101,7 @@ fn row(view: &View, id: WorkId) -> KernelRow {
         module: op
             .and_then(|op| view.links.stacks.module(op))
             .map(|module| module_path(view, Some(module)).join("/")),
-        family: call.map(|call| {
-            ledger
-                .family_in(&call, event.map(|event| event.name))
-                .name()
-        }),
+        family: call.map(|call| view.family_in(&call, event.map(|event| event.name)).name()),
         bucket: work.bucket.name(),
         flops: tally.flops(),
         matmul_flops: tally.matmul_flops(),

@@ -42,7 +42,7 @@ impl LaunchGeometry {
             return Self::default();
         };
         Self::on(
-            view.ledger.processors[processor]
+            view.processor(processor)
                 .gpu
                 .and_then(|gpu| view.trace.metadata.properties_of(gpu)),
             geometry,
@@ -60,7 +60,8 @@ impl LaunchGeometry {
                 .and_then(product)
                 .filter(|count| (1..1 << 62).contains(count))
         };
-        let (blocks, threads) = (count(geometry.grid), count(geometry.block));
+        let blocks = count(geometry.grid);
+        let threads = count(geometry.block);
         // Some ROCm versions write the launch's threads as its block, and the block as its grid.
         if threads > Some(MOST_THREADS) {
             return Self::default();

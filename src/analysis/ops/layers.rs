@@ -3,7 +3,7 @@
 use super::{Group, OpRow, row};
 use crate::analysis::StepRow;
 use crate::analysis::steps::kinds::{letter, step_kinds};
-use crate::run::{Pass, PassFinder, Piece, View};
+use crate::run::{Pass, Piece, View};
 use crate::trace::{FastIndexMap, WorkId};
 use std::ops::Range;
 
@@ -13,17 +13,16 @@ pub(crate) struct Layers(Pass);
 impl Layers {
     /// `steps` are those of the view.
     pub fn of(view: &View, steps: &[StepRow]) -> Option<Self> {
-        let (ledger, processor) = (&view.ledger, view.ledger.busiest()?);
+        let processor = view.busiest()?;
         let mut rows: Vec<&StepRow> = steps
             .iter()
-            .filter(|row| row.gpu == ledger.processors[processor].gpu)
+            .filter(|row| row.gpu == view.processor(processor).gpu)
             .collect();
         let commonest = step_kinds(rows.iter().copied()).into_iter().next()?.kind;
         rows.retain(|row| row.kind == commonest);
         rows.sort_by(|a, b| a.timeline.compute_us.total_cmp(&b.timeline.compute_us));
         let step = Some(rows[rows.len() / 2].id);
-        let passes = PassFinder::new(&view.trace, &view.links, ledger, &view.iterations)
-            .passes(processor, |own| own == step);
+        let passes = view.pass_finder().passes(processor, |own| own == step);
         passes
             .into_iter()
             .rev()
@@ -37,21 +36,19 @@ impl Layers {
 
     /// One layer of each kind, each in the order of its work.
     pub fn rows(&self, view: &View) -> Vec<OpRow> {
-        let (pass, ledger) = (&self.0, &view.ledger);
+        let pass = &self.0;
         let time = |units: &Range<usize>| {
             pass.work_in(units.clone())
-                .map(|id| ledger.work.get(id).span.length())
+                .map(|id| view.work(id).span.length())
                 .sum::<i64>()
         };
         let mut kinds: FastIndexMap<Vec<_>, Vec<Range<usize>>> = FastIndexMap::default();
         for layer in &pass.layers {
             // A window shows in the cost, where it does not in the kernel's name.
             let cost = |unit| {
-                ledger
-                    .work
-                    .get(pass.work_of(unit)[0])
+                view.work(pass.work_of(unit)[0])
                     .call
-                    .map(|call| ledger.prices[ledger.calls.get(call).price].same_as)
+                    .map(|call| view.price(view.call(call).price).same_as)
             };
             let marks = layer
                 .units
@@ -68,10 +65,11 @@ impl Layers {
         }
         let rows_of_kind = |(index, mut layers): (usize, Vec<Range<usize>>)| {
             layers.sort_by_cached_key(time);
-            let (median, count) = (layers[(layers.len() - 1) / 2].clone(), layers.len() as u64);
+            let median = layers[(layers.len() - 1) / 2].clone();
+            let count = layers.len() as u64;
             let total = time(&median);
             let mut work: Vec<WorkId> = pass.work_in(median).collect();
-            work.dedup_by_key(|&mut id| (ledger.on_gpu.then_some(id), ledger.work.get(id).call));
+            work.dedup_by_key(|&mut id| (view.on_gpu().then_some(id), view.work(id).call));
             let in_layer = move |id| OpRow {
                 layer_kind: Some(letter(index)),
                 layer_count: Some(count),
@@ -89,16 +87,15 @@ impl Layers {
 
 /// For a GPU event or, on a CPU, its whole call.
 fn work_row(view: &View, id: WorkId, total: i64) -> OpRow {
-    let (trace, ledger, work) = (&view.trace, &view.ledger, view.ledger.work.get(id));
-    let (mut group, call) = (
-        Group::default(),
-        work.call.map(|call| ledger.calls.get(call)),
-    );
+    let trace = &view.trace;
+    let work = view.work(id);
+    let mut group = Group::default();
+    let call = work.call.map(|call| view.call(call));
     let price = call
-        .map(|call| &ledger.prices[call.price])
+        .map(|call| view.price(call.price))
         .filter(|price| !price.is_kernel);
     let label = price.map(|price| price.label(trace));
-    if !ledger.on_gpu {
+    if !view.on_gpu() {
         work.call
             .zip(call)
             .inspect(|(id, call)| group.add(view, *id, call));
@@ -112,7 +109,7 @@ fn work_row(view: &View, id: WorkId, total: i64) -> OpRow {
     group.add_event(view, id);
     let label = label.filter(|_| call.is_some_and(|call| call.kernel == Some(kernel.name)));
     let own = OpRow {
-        label: label.or_else(|| Some(ledger.kernels.title(trace, kernel.name).to_owned())),
+        label: label.or_else(|| Some(view.kernel_title(kernel.name).to_owned())),
         part: view.fit.parts.first(id).map(|part| part.name()),
         ..row(
             view,
@@ -125,7 +122,7 @@ fn work_row(view: &View, id: WorkId, total: i64) -> OpRow {
     let own = own.with_kernel(
         view,
         work.processor,
-        ledger.kernels.facts(kernel.name),
+        view.facts_of_kernel(kernel.name),
         kernel.geometry,
     );
     if call.is_some() {

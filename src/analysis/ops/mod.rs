@@ -59,7 +59,7 @@ pub enum GroupBy {
 
 /// The operator table, longest first; the module tree comes in its own order.
 pub(crate) fn ops(view: &View, by: GroupBy) -> Vec<OpRow> {
-    let price = |call: &Call| &view.ledger.prices[call.price];
+    let price = |call: &Call| view.price(call.price);
     let mut rows = match by {
         GroupBy::Shape => return rows_by_shape(view, |_, _| true).collect(),
         GroupBy::Name => rows_by(
@@ -68,7 +68,7 @@ pub(crate) fn ops(view: &View, by: GroupBy) -> Vec<OpRow> {
             |&name| view.trace.name(name).to_owned(),
         ),
         GroupBy::Family => rows_by_family(view),
-        GroupBy::Kernel if view.ledger.on_gpu => rows_by_kernel(view),
+        GroupBy::Kernel if view.on_gpu() => rows_by_kernel(view),
         GroupBy::Kernel => return ops(view, GroupBy::Name),
         GroupBy::Module => return module_tree(view, false),
         GroupBy::Layer => {
@@ -104,10 +104,8 @@ pub(super) fn rows_by<K: Hash + Eq + Send>(
     key: impl Fn(&Call) -> K + Sync,
     name: impl Fn(&K) -> String,
 ) -> Vec<OpRow> {
-    let (groups, total) = (
-        grouped(view, |_, call| Some(key(call))),
-        view.ledger.call_time(),
-    );
+    let groups = grouped(view, |_, call| Some(key(call)));
+    let total = view.call_time();
     groups
         .into_iter()
         .map(|((processor, key), group)| row(view, name(&key), processor, group, total))
@@ -116,28 +114,25 @@ pub(super) fn rows_by<K: Hash + Eq + Send>(
 
 /// An operator that no formula knows may run kernels of several families.
 fn rows_by_family(view: &View) -> Vec<OpRow> {
-    let (gpu, ledger) = (&view.trace.events.gpu, &view.ledger);
-    let is_divided = |call: &Call| call.events > 1 && ledger.is_opaque(call);
+    let gpu = &view.trace.events.gpu;
+    let is_divided = |call: &Call| call.events > 1 && view.is_opaque(call);
     let mut groups = grouped(view, |_, call| {
-        (!is_divided(call)).then(|| ledger.family(call))
+        (!is_divided(call)).then(|| view.family(call))
     });
     groups.merge(gpu.ids().fold(
         |groups: &mut FastIndexMap<(ProcessorId, Family), Group>, event| {
-            let call = ledger
-                .work
-                .get(event)
-                .call
-                .map(|id| (id, ledger.calls.get(id)));
+            let call = view.work(event).call.map(|id| (id, view.call(id)));
             let Some((id, call)) = call.filter(|(_, call)| is_divided(call)) else {
                 return;
             };
-            let (kernel, time) = (Some(gpu.get(event).name), gpu.get(event).span.length());
+            let kernel = Some(gpu.get(event).name);
+            let time = gpu.get(event).span.length();
             let group = groups
-                .entry((call.processor, ledger.family_in(&call, kernel)))
+                .entry((call.processor, view.family_in(&call, kernel)))
                 .or_default();
             group
                 .tally
-                .add_part(ledger, Some(&call), time, Default::default());
+                .add_part(view, Some(&call), time, Default::default());
             group.describe(view, id, &call, kernel, time);
         },
     ));
@@ -147,19 +142,18 @@ fn rows_by_family(view: &View) -> Vec<OpRow> {
             family.name().to_owned(),
             processor,
             group,
-            ledger.call_time(),
+            view.call_time(),
         )
     };
     groups.into_iter().map(row).collect()
 }
 
 fn rows_by_kernel(view: &View) -> Vec<OpRow> {
-    let (trace, ledger) = (&view.trace, &view.ledger);
-    let groups = ledger
-        .work
-        .ids()
+    let trace = &view.trace;
+    let groups = view
+        .work_ids()
         .fold(|groups: &mut FastIndexMap<_, Group>, event| {
-            let work = ledger.work.get(event);
+            let work = view.work(event);
             if !work.bucket.is_timed() {
                 return;
             }
@@ -174,12 +168,10 @@ fn rows_by_kernel(view: &View) -> Vec<OpRow> {
     let total = groups.values().map(|group| group.tally.time).sum();
     let row =
         |((processor, name, bucket), group): ((ProcessorId, NameId, Option<Bucket>), Group)| {
-            let (facts, geometry) = (
-                ledger.kernels.facts(name),
-                group.geometry.and_then(|(_, geometry)| geometry),
-            );
+            let facts = view.facts_of_kernel(name);
+            let geometry = group.geometry.and_then(|(_, geometry)| geometry);
             let row = OpRow {
-                label: Some(ledger.kernels.title(trace, name).to_owned()),
+                label: Some(view.kernel_title(name).to_owned()),
                 ..row(view, trace.name(name).to_owned(), processor, group, total)
             };
             let row = row.with_kernel(

@@ -62,7 +62,7 @@ pub(crate) fn module_tree(view: &View, with_own: bool) -> Vec<OpRow> {
         (processor, module.is_none(), path)
     };
     let positions: Vec<_> = groups.keys().map(position).collect();
-    let total = view.ledger.call_time();
+    let total = view.call_time();
     let in_order: BTreeMap<_, _> = positions.into_iter().zip(groups).collect();
     let tree_row = |((processor, module), group)| {
         let modules = module_path(view, module);
@@ -110,13 +110,7 @@ fn outside_modules(view: &View, processor: ProcessorId) -> Vec<OpRow> {
         let modules = vec![NO_MODULE.to_owned(), format!("({})", stage.name())];
         OpRow {
             modules: modules.clone(),
-            ..row(
-                view,
-                modules.join("/"),
-                processor,
-                group,
-                view.ledger.call_time(),
-            )
+            ..row(view, modules.join("/"), processor, group, view.call_time())
         }
     };
     if groups.len() > 1 {
@@ -158,11 +152,10 @@ pub(crate) fn stacks(
             }
         });
         *sums
-            .entry((view.phase(call), path, view.ledger.prices[call.price].name))
+            .entry((view.phase(call), path, view.price(call.price).name))
             .or_default() += match weight {
             StackWeight::Time => call.time as u128,
             StackWeight::Flops => view
-                .ledger
                 .cost(call)
                 .and_then(|cost| cost.flop_count())
                 .unwrap_or(0)

@@ -98,11 +98,9 @@ impl Query {
 
     /// Keeps the rows of the modules and fixes that mention `text`.
     fn keep_known_as(&self, view: &View, text: &str, rows: &mut Vec<(usize, OpRow)>) {
-        let (by_shape, findings, text) = (
-            ops(view, GroupBy::Shape),
-            findings(view, &steps(view), None),
-            text.to_lowercase(),
-        );
+        let by_shape = ops(view, GroupBy::Shape);
+        let findings = findings(view, &steps(view), None);
+        let text = text.to_lowercase();
         let finder = RowFinder::new(view, &by_shape);
         let named = finder
             .other_names(&findings)

@@ -176,25 +176,25 @@ pub(crate) fn row(
     group: Group,
     total_time: i64,
 ) -> OpRow {
-    let (ledger, tally) = (&view.ledger, &group.tally);
+    let tally = &group.tally;
     let longest = group.longest(view);
-    let device = ledger.processors[processor].device.as_ref().ok();
+    let device = view.processor(processor).device.as_ref().ok();
     let cache = device.and_then(|device| device.cache_bytes);
     let fits_cache = cache
         .filter(|_| tally.bytes().is_some())
         .map(|cache| tally.largest_call_bytes <= cache);
     let unmodeled = group
         .longest_unmodeled(view)
-        .map(|call| &ledger.prices[call.price]);
+        .map(|call| view.price(call.price));
     OpRow {
         name,
         label: None,
         shapes: None,
         family: group.family().name(),
         dtype: longest
-            .and_then(|call| ledger.cost(&call))
+            .and_then(|call| view.cost(&call))
             .map(|cost| cost.dtype.name()),
-        gpu: ledger.processors[processor].gpu,
+        gpu: view.processor(processor).gpu,
         calls: tally.calls,
         time_us: micros(tally.time),
         time_fraction: ratio(tally.time as f64, total_time as f64),
@@ -206,8 +206,8 @@ pub(crate) fn row(
         macs: tally.matmul_flops().map(|flops| flops / 2),
         bytes: tally.bytes(),
         flop_per_byte: tally.flop_per_byte(),
-        tflop_s: tally.tflop_s().filter(|_| ledger.times_are_work),
-        gb_s: tally.gb_s().filter(|_| ledger.times_are_work),
+        tflop_s: tally.tflop_s().filter(|_| view.times_are_work()),
+        gb_s: tally.gb_s().filter(|_| view.times_are_work()),
         floor_us: tally.floor.map(|floor| floor / 1e3),
         roof_fraction: tally.roof_fraction(),
         bound: tally.bound().map(Bound::name),

@@ -3,7 +3,7 @@
 use crate::analysis::Bound;
 use crate::cost::Unmodeled;
 use crate::parallel::Merge;
-use crate::run::{Call, Ledger, Roof, Share};
+use crate::run::{Call, Roof, Share, View};
 use crate::units::ratio;
 
 #[derive(Clone, Debug, Default)]
@@ -70,21 +70,21 @@ impl Tally {
         all
     }
 
-    pub fn add(&mut self, ledger: &Ledger, call: &Call) {
+    pub fn add(&mut self, view: &View, call: &Call) {
         self.add_part(
-            ledger,
+            view,
             Some(call),
             call.time,
-            ledger.cost(call).map(Share::whole).unwrap_or_default(),
+            view.cost(call).map(Share::whole).unwrap_or_default(),
         );
     }
 
     /// One GPU event, with its share of its call's cost.
-    pub fn add_part(&mut self, ledger: &Ledger, call: Option<&Call>, time: i64, share: Share) {
+    pub fn add_part(&mut self, view: &View, call: Option<&Call>, time: i64, share: Share) {
         self.calls += 1;
         self.time += time;
         if let Some(price) = call
-            .map(|call| &ledger.prices[call.price])
+            .map(|call| view.price(call.price))
             .filter(|price| price.cost.is_err())
         {
             self.misses_product |=
@@ -94,7 +94,7 @@ impl Tally {
         if let Some(call) = call.filter(|call| call.least_bytes > 0 && call.time == time) {
             *self.least_bytes.get_or_insert(0) += u128::from(call.least_bytes);
         }
-        let Some((call, cost)) = call.and_then(|call| Some((call, ledger.cost(call)?))) else {
+        let Some((call, cost)) = call.and_then(|call| Some((call, view.cost(call)?))) else {
             return;
         };
         if cost.flops.is_some() {
@@ -110,14 +110,13 @@ impl Tally {
             self.is_inferred = true;
             self.inferred_time += time;
         }
-        if let Some(roof) = ledger.roof_of(call, share.flops, share.bytes) {
+        if let Some(roof) = view.roof_of(call, share.flops, share.bytes) {
             self.add_roof(roof, time);
             // The bytes are divided by time. Following them keeps each part above its own floor.
             let part = ratio(share.bytes as f64, cost.byte_count() as f64)
                 .or(ratio(time as f64, call.time as f64));
             self.attainable.merge(
-                ledger
-                    .attainable(call)
+                view.attainable(call)
                     .map(|whole| whole * part.unwrap_or(1.0)),
             );
         }

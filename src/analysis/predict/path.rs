@@ -83,8 +83,11 @@ impl Cause {
 
 impl Causes {
     pub fn of(replay: &Simulation<impl Scenario>) -> Self {
-        let (mut times, mut cold, mut start_up) = ([0.0; Cause::ALL.len()], 0.0, 0.0);
-        let (of_gaps, mut ranks) = (replay.graph().cause_of_gaps() as usize, None);
+        let mut times = [0.0; Cause::ALL.len()];
+        let mut cold = 0.0;
+        let mut start_up = 0.0;
+        let of_gaps = replay.graph().cause_of_gaps() as usize;
+        let mut ranks = None;
         for Segment {
             rank,
             node,
@@ -101,7 +104,7 @@ impl Causes {
             };
             let pace = node
                 .collective
-                .map(|id| replay.graph().ranks[rank].view.ledger.collectives[id.index()].pace);
+                .map(|id| replay.graph().ranks[rank].view.collectives()[id.index()].pace);
             start_up += if pace == Some(Pace::StartUp) {
                 own
             } else {
@@ -166,10 +169,8 @@ impl Causes {
 
     /// With its time. On a CPU, the host does the computing too.
     pub fn limit(&self, on_gpu: bool) -> Option<(Limit, f64)> {
-        let (on_device, on_host) = (
-            self.compute_us + self.launch_us,
-            self.host_us - self.cold_us - self.unrecorded_us,
-        );
+        let on_device = self.compute_us + self.launch_us;
+        let on_host = self.host_us - self.cold_us - self.unrecorded_us;
         let parts = [
             (Limit::WarmUp, self.cold_us + self.start_up_us),
             (Limit::Transfer, self.transfer_us),
@@ -201,7 +202,7 @@ impl Graph {
     }
 
     pub(crate) fn is_on_gpu(&self) -> bool {
-        self.ranks.iter().any(|rank| rank.view.ledger.on_gpu)
+        self.ranks.iter().any(|rank| rank.view.on_gpu())
     }
 }
 
@@ -215,12 +216,12 @@ enum Subject {
 
 fn subject(view: &View, activity: Activity, work: Option<WorkId>) -> Subject {
     let call = work
-        .and_then(|work| view.ledger.work.get(work).call)
-        .map(|call| view.ledger.calls.get(call));
+        .and_then(|work| view.work(work).call)
+        .map(|call| view.call(call));
     let price = call
-        .map(|call| &view.ledger.prices[call.price])
+        .map(|call| view.price(call.price))
         .filter(|price| !price.is_kernel);
-    match (activity, price, work.filter(|_| view.ledger.on_gpu)) {
+    match (activity, price, work.filter(|_| view.on_gpu())) {
         (Activity::DataLoading, ..) => Subject::Fixed("the data loader"),
         (Activity::ColdStart, ..) => Subject::Fixed("cold start"),
         (Activity::Profiler, ..) => Subject::Fixed("the profiler"),
@@ -234,7 +235,8 @@ fn subject(view: &View, activity: Activity, work: Option<WorkId>) -> Subject {
 
 /// `diagnostics` are those about the input.
 pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> CriticalPath {
-    let (replay, span_us) = (graph.as_recorded(), micros(graph.span()));
+    let replay = graph.as_recorded();
+    let span_us = micros(graph.span());
     let mut times: FastIndexMap<(usize, Subject, &str, Cause), f64> = FastIndexMap::default();
     // What has no work of its own goes with the phase that follows it.
     let mut phase = Phase::Forward.name();
@@ -266,7 +268,7 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
         let view = &graph.ranks[rank].view;
         let name = match subject {
             Subject::Operator(name) => operation(view.trace.name(name)),
-            Subject::Kernel(name) => view.ledger.kernels.title(&view.trace, name).to_owned(),
+            Subject::Kernel(name) => view.kernel_title(name).to_owned(),
             Subject::Fixed(name) => name.to_owned(),
         };
         let number = view.trace.metadata.rank.filter(|_| graph.ranks.len() > 1);

@@ -81,7 +81,8 @@ struct Factors<'a> {
 
 impl<'a> Factors<'a> {
     fn new(view: &'a View) -> Self {
-        let (families, prices) = ([1.0; _], IdVec::filled(1.0, view.ledger.prices.len()));
+        let families = [1.0; _];
+        let prices = IdVec::filled(1.0, view.prices().len());
         Self {
             view,
             communication: 1.0,
@@ -108,7 +109,8 @@ impl<'a> Factors<'a> {
     }
 
     fn apply_to_operators(&mut self, what: &str, factor: f64) -> bool {
-        let (view, pattern) = (self.view, Pattern::new(what).ok());
+        let view = self.view;
+        let pattern = Pattern::new(what).ok();
         let any_case = MatchOptions {
             case_sensitive: false,
             ..MatchOptions::new()
@@ -120,11 +122,9 @@ impl<'a> Factors<'a> {
                     .is_some_and(|it| it.matches_with(name, any_case))
         };
         let mut found = false;
-        for (id, price) in view.ledger.prices.entries() {
+        for (id, price) in view.prices().entries() {
             let name = view.trace.name(price.name);
-            let title = price
-                .is_kernel
-                .then(|| view.ledger.kernels.title(&view.trace, price.name));
+            let title = price.is_kernel.then(|| view.kernel_title(price.name));
             if fits(name)
                 || aten_name(name).or(title).is_some_and(fits)
                 || fits(&price.label(&view.trace))
@@ -148,12 +148,12 @@ impl<'a> Factors<'a> {
     }
 
     fn of_work(&self, work: WorkId) -> Option<f64> {
-        let ledger = &self.view.ledger;
-        let call = ledger.calls.get(ledger.work.get(work).call?);
-        let kernel = ledger
-            .on_gpu
+        let view = self.view;
+        let call = view.call(view.work(work).call?);
+        let kernel = view
+            .on_gpu()
             .then(|| self.view.trace.events.gpu.get(work).name);
-        Some(self.prices[call.price] * self.families[ledger.family_in(&call, kernel) as usize])
+        Some(self.prices[call.price] * self.families[view.family_in(&call, kernel) as usize])
     }
 }
 
@@ -242,11 +242,9 @@ pub(crate) fn whatif(
         }
     }
     let replay = graph.simulate(&scenario);
-    let (span_us, predicted_span_us, causes) = (
-        micros(graph.span()),
-        replay.span().round() / 1e3,
-        Causes::of(&replay),
-    );
+    let span_us = micros(graph.span());
+    let predicted_span_us = replay.span().round() / 1e3;
+    let causes = Causes::of(&replay);
     let limit = |causes: Causes| {
         causes
             .limit(graph.is_on_gpu())

@@ -55,7 +55,7 @@ pub(crate) fn describe_steps(
     view: &View,
     processor: ProcessorId,
 ) -> FxHashMap<StepId, Description> {
-    let steps = &view.ledger.processors[processor].steps;
+    let steps = &view.processor(processor).steps;
     let mut described: FxHashMap<StepId, Description> = FxHashMap::default();
     let mut batches: FastIndexMap<StepId, Vec<_>> = FastIndexMap::default();
     for iteration in view
@@ -124,7 +124,8 @@ fn recorded_kind(step: &RecordedStep) -> Option<BatchKind> {
 }
 
 fn fitted_tokens(view: &View, step: StepId) -> impl Iterator<Item = u64> {
-    let (all, span) = (&view.fit.tokens, view.links.steps.all[step].span);
+    let all = &view.fit.tokens;
+    let span = view.links.steps.all[step].span;
     let inside = all[all.partition_point(|&(time, _)| time < span.start)..].iter();
     inside
         .take_while(move |&&(time, _)| time <= span.end)
@@ -148,24 +149,23 @@ fn digests(view: &View, processor: ProcessorId) -> FastIndexMap<StepId, u128> {
             .hash_one(FxBuildHasher.hash_one(value).rotate_left(32))
             .into()
     }
-    let ledger = &view.ledger;
     let mut sums = view.fold_calls(|sums: &mut FastIndexMap<StepId, u128>, _, call| {
         let Some(step) = call.step.filter(|_| call.processor == processor) else {
             return;
         };
-        let price = &ledger.prices[call.price];
-        *sums.entry(step).or_default() +=
-            match ledger.kernel_facts(call).filter(|_| price.is_kernel) {
-                Some(facts)
-                    if facts.role == Some(Role::Helper) || facts.family == Family::DataMovement =>
-                {
-                    0
-                }
-                Some(facts) => digest((facts.family, facts.role)),
-                None => digest(price.name),
-            };
+        let price = view.price(call.price);
+        *sums.entry(step).or_default() += match view.kernel_facts(call).filter(|_| price.is_kernel)
+        {
+            Some(facts)
+                if facts.role == Some(Role::Helper) || facts.family == Family::DataMovement =>
+            {
+                0
+            }
+            Some(facts) => digest((facts.family, facts.role)),
+            None => digest(price.name),
+        };
     });
-    for call in &ledger.collectives {
+    for call in view.collectives() {
         view.links
             .steps
             .at(call.launched)
@@ -176,15 +176,14 @@ fn digests(view: &View, processor: ProcessorId) -> FastIndexMap<StepId, u128> {
 
 /// The idle time from one iteration's last product to the next one's first.
 fn bubbles(view: &View, id: ProcessorId) -> impl Iterator<Item = (StepId, i64)> {
-    let (ledger, processor) = (&view.ledger, &view.ledger.processors[id]);
-    let mut products = ledger
-        .work
-        .ids()
+    let processor = view.processor(id);
+    let mut products = view
+        .work_ids()
         .fold(|hulls: &mut FastIndexMap<StepId, Span>, event| {
-            let work = ledger.work.get(event);
+            let work = view.work(event);
             let multiplies = work
                 .call
-                .is_some_and(|call| ledger.family(&ledger.calls.get(call)).is_product());
+                .is_some_and(|call| view.family(&view.call(call)).is_product());
             if let Some(step) = work
                 .step
                 .filter(|_| multiplies && work.processor == id && work.is_on_timeline())

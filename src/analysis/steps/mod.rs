@@ -114,21 +114,20 @@ impl Merge for StepSums {
 
 /// One row for each step that has work, and each GPU.
 pub(crate) fn steps(view: &View) -> Vec<StepRow> {
-    let ledger = &view.ledger;
     let mut sums = step_sums(view);
     let mut rows = Vec::with_capacity(
-        ledger
-            .processors
+        view.processors()
             .iter()
             .map(|processor| processor.steps.len())
             .sum(),
     );
-    for (id, processor) in ledger
-        .processors
+    for (id, processor) in view
+        .processors()
         .entries()
         .filter(|(_, processor)| processor.window.is_some())
     {
-        let (first, mut descriptions) = (rows.len(), describe_steps(view, id));
+        let first = rows.len();
+        let mut descriptions = describe_steps(view, id);
         for &(step, span) in &processor.steps {
             let sums = sums.swap_remove(&(id, Some(step))).unwrap_or_default();
             let unmodeled = sums.all.time - sums.all.modeled_time;
@@ -137,7 +136,7 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
             let is_known = matmul_flops.is_some()
                 && !sums.lacks_peak
                 && processor.device.is_ok()
-                && ledger.times_are_work;
+                && view.times_are_work();
             let utilisation =
                 |floor: f64| ratio(floor, processor.span_of(span) as f64).filter(|_| is_known);
             let Description {
@@ -150,7 +149,7 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
                 .device
                 .as_ref()
                 .ok()
-                .filter(|_| ledger.times_are_work && unmodeled * 2 < sums.all.time);
+                .filter(|_| view.times_are_work() && unmodeled * 2 < sums.all.time);
             let memory_time = device
                 .zip(sums.all.bytes())
                 .map(|(device, bytes)| bytes as f64 / device.memory_gb_s);
@@ -198,22 +197,21 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
 
 /// Those of the busiest device.
 pub(crate) fn main_steps(view: &View, mut rows: Vec<StepRow>) -> Vec<StepRow> {
-    let gpu = view.ledger.processors[view.main_processor()].gpu;
+    let gpu = view.processor(view.main_processor()).gpu;
     rows.retain(|row| row.gpu == gpu);
     rows
 }
 
 fn step_sums(view: &View) -> FastIndexMap<(ProcessorId, Option<StepId>), StepSums> {
-    let ledger = &view.ledger;
     view.fold_calls(|sums: &mut FastIndexMap<_, StepSums>, _, call| {
         let step = sums.entry((call.processor, call.step)).or_default();
         let is_recomputed = view.phase(call) == AutogradPass::Recompute;
-        step.all.add(ledger, call);
+        step.all.add(view, call);
         if is_recomputed {
-            step.recomputed.add(ledger, call);
+            step.recomputed.add(view, call);
         }
-        if let Some(flops @ 1..) = ledger.cost(call).map(|cost| cost.matmul_flop_count()) {
-            let floor = ledger.roof_of(call, flops, 0).map(|roof| roof.compute);
+        if let Some(flops @ 1..) = view.cost(call).map(|cost| cost.matmul_flop_count()) {
+            let floor = view.roof_of(call, flops, 0).map(|roof| roof.compute);
             step.lacks_peak |= floor.is_none();
             step.hardware_floor += floor.unwrap_or(0.0);
             step.model_floor += floor.filter(|_| !is_recomputed).unwrap_or(0.0);
@@ -240,7 +238,7 @@ pub(super) fn over_time<'a>(
 }
 
 pub(super) fn step_average(view: &View, rows: &[StepRow]) -> Option<StepAverage> {
-    let gpu = view.ledger.processors[view.ledger.busiest()?].gpu;
+    let gpu = view.processor(view.busiest()?).gpu;
     let rows: Vec<&StepRow> = rows.iter().filter(|row| row.gpu == gpu).collect();
     StepAverage::of(&rows)
 }

@@ -126,10 +126,7 @@ impl<'a> Parts<'a> {
     }
 
     pub fn holding_work(&self, work: WorkId) -> impl Iterator<Item = usize> {
-        self.holding(
-            self.view.stage_of(work),
-            self.view.ledger.work.get(work).launched,
-        )
+        self.holding(self.view.stage_of(work), self.view.work(work).launched)
     }
 
     pub fn len(&self) -> usize {
@@ -166,18 +163,19 @@ impl<'a> Parts<'a> {
     }
 
     fn sums(&self) -> FastIndexMap<(StepId, usize), Sums> {
-        let (view, ledger, main) = (self.view, &self.view.ledger, self.view.main_processor());
-        let mut sums = ledger
-            .work
-            .ids()
+        let view = self.view;
+        let main = self.view.main_processor();
+        let mut sums = view
+            .work_ids()
             .fold(|sums: &mut FastIndexMap<_, Sums>, id| {
-                let work = ledger.work.get(id);
+                let work = view.work(id);
                 let (Some(step), Some(call), true) = (work.step, work.call, work.processor == main)
                 else {
                     return;
                 };
-                let (call, time) = (ledger.calls.get(call), work.span.length());
-                let costs = ledger.cost(&call).map(Share::whole).map(|whole| {
+                let call = view.call(call);
+                let time = work.span.length();
+                let costs = view.cost(&call).map(Share::whole).map(|whole| {
                     [whole.bytes, whole.matmul_flops].map(|count| {
                         count as f64 * ratio(time as f64, call.time as f64).unwrap_or(0.0)
                     })
@@ -192,7 +190,7 @@ impl<'a> Parts<'a> {
                 self.holding_work(id)
                     .for_each(|place| sums.entry((step, place)).or_default().merge(own));
             });
-        for call in &ledger.collectives {
+        for call in view.collectives() {
             let Some(step) = view.links.steps.at(call.launched) else {
                 continue;
             };
@@ -209,9 +207,10 @@ impl<'a> Parts<'a> {
 
     /// When the host could do nothing but wait.
     fn blocked(&self, processor: &Processor) -> Intervals {
-        let (trace, launches) = (&self.view.trace, &self.view.trace.events.launches);
-        if !self.view.ledger.on_gpu {
-            let calls = self.view.ledger.collectives.iter();
+        let trace = &self.view.trace;
+        let launches = &self.view.trace.events.launches;
+        if !self.view.on_gpu() {
+            let calls = self.view.collectives().iter();
             return Intervals::union(
                 calls
                     .flat_map(|call| processor.compute.gaps_in(call.span))
@@ -235,12 +234,11 @@ impl<'a> Parts<'a> {
 
     /// For each step, the phases with any time, and the ranges with work or 1% of the host's time.
     pub fn rows(&self) -> Vec<PhaseRow> {
-        let (view, sums) = (self.view, self.sums());
-        let processor = &view.ledger.processors[view.main_processor()];
-        let (blocked, recorded) = (
-            self.blocked(processor),
-            host_extent(view).or(processor.window).unwrap_or_default(),
-        );
+        let view = self.view;
+        let sums = self.sums();
+        let processor = view.processor(view.main_processor());
+        let blocked = self.blocked(processor);
+        let recorded = host_extent(view).or(processor.window).unwrap_or_default();
         let row = |(step, on_device): (StepId, Span), place: usize| {
             let sums = sums.get(&(step, place)).copied().unwrap_or_default();
             let on_host = view.links.steps.all[step].span.clipped(recorded);
@@ -268,8 +266,7 @@ impl<'a> Parts<'a> {
                 time_us: micros(sums.time),
                 idle_us: micros(idle),
                 communication_us: micros(sums.communication),
-                lead_us: ratio(sums.lead / 1e3, sums.launches as f64)
-                    .filter(|_| view.ledger.on_gpu),
+                lead_us: ratio(sums.lead / 1e3, sums.launches as f64).filter(|_| view.on_gpu()),
                 launches: sums.launches as f64,
                 collectives: sums.collectives as f64,
                 bytes: sums.costs.map(|[bytes, _]| bytes.round()),
@@ -287,7 +284,8 @@ impl<'a> Parts<'a> {
 
 /// From the host's first event to the end of its last.
 fn host_extent(view: &View) -> Option<Span> {
-    let (events, trace) = (&view.trace.events, &view.trace);
+    let events = &view.trace.events;
+    let trace = &view.trace;
     let of_ops = events.ops.ids().sum(|id| Some(Some(trace.op(id).span)));
     let launches = events.launches.ids();
     let ends = launches

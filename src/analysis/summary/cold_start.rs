@@ -11,10 +11,9 @@ use crate::units::{duration, micros, percent};
 const LARGE_SHARE: f64 = 0.1;
 
 pub(crate) fn cold_start(view: &View) -> Option<Diagnostic> {
-    let processor = &view.ledger.processors[view.ledger.busiest()?];
+    let processor = &view.processor(view.busiest()?);
     let start_up = view
-        .ledger
-        .collectives
+        .collectives()
         .iter()
         .filter(|call| call.pace == Pace::StartUp);
     let connecting = Intervals::union(
@@ -23,7 +22,7 @@ pub(crate) fn cold_start(view: &View) -> Option<Diagnostic> {
             .collect(),
     );
     let (share, time) = cold_part(view, processor, &connecting, processor.window?);
-    (share >= LARGE_SHARE && view.ledger.times_are_work).then(|| {
+    (share >= LARGE_SHARE && view.times_are_work()).then(|| {
         let message = format!(
             "{} ({}) went into loading, compiling or setting up, which a warm run does not repeat; {}",
             duration(micros(time)),
@@ -60,7 +59,8 @@ fn warm_part(view: &View, processor: &Processor, connecting: &Intervals) -> Opti
         .iter()
         .rposition(|&(_, span)| !is_warm(span))
         .map_or(0, |cold| cold + 1);
-    let (warm, whole) = (&processor.steps[first_warm..], processor.window?);
+    let warm = &processor.steps[first_warm..];
+    let whole = processor.window?;
     let number = |step| view.links.steps.all[step].number;
     if let Some((first, last)) = warm.first().zip(warm.last())
         && let Some((from, to)) = number(first.0).zip(number(last.0))

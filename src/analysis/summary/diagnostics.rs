@@ -47,7 +47,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
 }
 
 fn missing_inputs(view: &View) -> Option<Diagnostic> {
-    if let Some((lent, left)) = view.ledger.replays.lending {
+    if let Some((lent, left)) = view.replays().lending {
         return Some(borrowed_shapes(lent, left));
     }
     view.fit.model_name.is_none().then_some(())?;
@@ -104,7 +104,8 @@ fn inferred_steps(view: &View) -> Option<Diagnostic> {
 }
 
 fn lost_records(view: &View) -> Option<Diagnostic> {
-    let (lost, steps) = (&view.lost, &view.links.steps.all);
+    let lost = &view.lost;
+    let steps = &view.links.steps.all;
     let numbers = lost
         .steps
         .iter()
@@ -147,7 +148,7 @@ fn lost_records(view: &View) -> Option<Diagnostic> {
 }
 
 fn unrecorded_time(view: &View) -> Option<Diagnostic> {
-    let processor = &view.ledger.processors[view.main_processor()];
+    let processor = view.processor(view.main_processor());
     let holes: Vec<Span> = processor
         .holes
         .unrecorded
@@ -161,14 +162,13 @@ fn unrecorded_time(view: &View) -> Option<Diagnostic> {
 }
 
 fn missing_roof(view: &View) -> Option<Diagnostic> {
-    if !view.ledger.times_are_work {
+    if !view.times_are_work() {
         let message =
             "no GPU kernels were recorded, so times are the host's, and no rates are given";
         return Some(Diagnostic::warning(Code::NoDeviceWork, 1, message));
     }
     let why = view
-        .ledger
-        .processors
+        .processors()
         .iter()
         .find_map(|processor| processor.device.as_ref().err())?;
     let message = format!(
@@ -202,7 +202,7 @@ fn replay_diagnostics(view: &View) -> [Diagnostic; 4] {
                             batch size and versions";
     const AMBIGUOUS: &str = "captures of different shapes have the same kernels, so no shapes; \
                              pass only the one that was replayed";
-    let replays = &view.ledger.replays;
+    let replays = view.replays();
     let about = |count: usize, text: &str| format!("{}: {text}", counted(count, "graph replay"));
     let warning = |code, count, text: &str| Diagnostic::warning(code, count, about(count, text));
     let matched = about(
@@ -234,7 +234,7 @@ fn lost_kernel_times(view: &View) -> Option<Diagnostic> {
     let events = &view.trace.events.gpu;
     let (kernels, (without_start, without_duration)): (usize, (usize, usize)) =
         events.ids().sum(|id| {
-            let work = view.ledger.work.get(id);
+            let work = view.work(id);
             if events.get(id).kind != GpuKind::Kernel || work.bucket == Bucket::Excluded {
                 return None;
             }
@@ -266,8 +266,7 @@ fn unfinished_step(view: &View) -> Option<Diagnostic> {
 
 fn unused_formulas(view: &View) -> Diagnostic {
     let unused = view.costs.user.unused(
-        view.ledger
-            .prices
+        view.prices()
             .iter()
             .map(|price| view.trace.name(price.name)),
     );
@@ -280,8 +279,8 @@ fn unused_formulas(view: &View) -> Diagnostic {
 }
 
 fn work_outside_steps(view: &View) -> Diagnostic {
-    let (count, time) = view.ledger.work.ids().sum(|id| {
-        let work = view.ledger.work.get(id);
+    let (count, time) = view.work_ids().sum(|id| {
+        let work = view.work(id);
         (work.bucket.is_timed() && work.step.is_none()).then_some((1, work.span.length()))
     });
     let time = duration(micros(time));
@@ -296,7 +295,7 @@ pub(crate) fn diagnostics(view: &View, by_shape: &[OpRow], coverage: &Coverage) 
     let mut found = input_diagnostics(view);
     found.push(Diagnostic::note(
         Code::BeforeRecording,
-        view.ledger.count_in(Bucket::BeforeRecording),
+        view.count_in(Bucket::BeforeRecording),
         format!(
             "left out: {} launched before recording began",
             duration(coverage.before_recording_us)
@@ -340,11 +339,9 @@ pub(crate) fn diagnostics(view: &View, by_shape: &[OpRow], coverage: &Coverage) 
         .iter()
         .filter(|row| row.bytes.is_some() && row.floor_us.is_none())
         .collect();
-    if let (Some(device), Some(row), true) = (
-        view.ledger.device(),
-        without_peak.first(),
-        view.ledger.times_are_work,
-    ) {
+    if let (Some(device), Some(row), true) =
+        (view.device(), without_peak.first(), view.times_are_work())
+    {
         let message = format!(
             "{} has no {} peak, so some products have no roof; add it in a device file",
             device.name,

@@ -25,20 +25,20 @@ pub struct WorkShare {
 
 /// Largest first.
 pub(crate) fn work_mix(view: &View) -> Vec<WorkShare> {
-    let (ledger, processor) = (&view.ledger, view.main_processor());
+    let processor = view.main_processor();
     let sampling = view
         .trace
         .time_in_frames(&Tag::SamplerFrame.among(&view.trace));
-    let times = ledger.work.ids().fold(
+    let times = view.work_ids().fold(
         |times: &mut FastIndexMap<(&'static str, &'static str), [i64; Family::ALL.len()]>, id| {
-            let work = ledger.work.get(id);
+            let work = view.work(id);
             let Some(call) = work.call.filter(|_| work.processor == processor) else {
                 return;
             };
-            let kernel = ledger.on_gpu.then(|| view.trace.events.gpu.get(id).name);
-            let family = ledger.family_in(&ledger.calls.get(call), kernel);
+            let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(id).name);
+            let family = view.family_in(&view.call(call), kernel);
             let role = kernel
-                .and_then(|kernel| ledger.kernels.facts(kernel)?.role)
+                .and_then(|kernel| view.facts_of_kernel(kernel)?.role)
                 .filter(|&role| role != Role::Helper);
             let role = sampling
                 .has(work.launched)

@@ -182,14 +182,14 @@ pub(crate) struct Groundwork<'a> {
 /// The verdict, the fixes, and how far to trust them.
 pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundwork) -> Summary {
     let (
-        ledger,
+        view,
         Groundwork {
             graph,
             by_shape,
             steps,
         },
-    ) = (&view.ledger, groundwork);
-    let main = &ledger.processors[view.main_processor()];
+    ) = (view, groundwork);
+    let main = view.processor(view.main_processor());
     let timeline = main.timeline().unwrap_or_default();
     let (mut findings, (causes, layers)) = rayon::join(
         || findings(view, steps, network.as_ref()),
@@ -201,7 +201,8 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     let coverage = coverage(view, &all);
     let diagnostics = diagnostics(view, by_shape, &coverage);
     let verdict = verdict(view, timeline, by_shape, &findings, causes);
-    let (unmodeled_ops, main_unit) = (most_unmodeled(view, by_shape), main_unit(by_shape));
+    let unmodeled_ops = most_unmodeled(view, by_shape);
+    let main_unit = main_unit(by_shape);
     let by_kernel = if by_shape.is_empty() {
         ops(view, GroupBy::Kernel)
     } else {
@@ -213,7 +214,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         .take(TOP_ROWS)
         .cloned()
         .collect();
-    let gpus = ledger.processors.iter().filter_map(|processor| {
+    let gpus = view.processors().iter().filter_map(|processor| {
         Some(Gpu {
             gpu: processor.gpu?,
             device: processor.device.clone().ok(),
@@ -226,7 +227,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         world_size: view.trace.metadata.world_size,
         timed_on: timed_on(view),
         convention: view.costs.convention,
-        device: ledger.device().cloned(),
+        device: view.device().cloned(),
         totals: totals(view, &all),
         coverage,
         timeline,
@@ -261,7 +262,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
 }
 
 pub(super) fn timed_on(view: &View) -> &'static str {
-    if view.ledger.on_gpu { "gpu" } else { "cpu" }
+    if view.on_gpu() { "gpu" } else { "cpu" }
 }
 
 fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
@@ -275,20 +276,15 @@ fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
             .or_default()
             .merge(row.group.clone());
     }
-    let total = view.ledger.call_time();
+    let total = view.call_time();
     let rows = groups
         .into_iter()
         .map(|((processor, name), group): (_, Group)| {
             let price = group
                 .longest(view)
-                .map(|call| &view.ledger.prices[call.price])
+                .map(|call| view.price(call.price))
                 .filter(|price| price.is_kernel);
-            let label = price.map(|price| {
-                view.ledger
-                    .kernels
-                    .title(&view.trace, price.name)
-                    .to_owned()
-            });
+            let label = price.map(|price| view.kernel_title(price.name).to_owned());
             OpRow {
                 label,
                 ..row(view, name.to_owned(), processor, group, total)
@@ -307,11 +303,9 @@ fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
 pub(super) fn totals(view: &View, all: &Tally) -> Totals {
     let gpu = &view.trace.events.gpu;
     let (gpu_time, (kernels, kernel_time)) = gpu.ids().sum(|id| {
-        let (time, is_kernel) = (
-            gpu.get(id).span.length(),
-            gpu.get(id).kind == GpuKind::Kernel,
-        );
-        (view.ledger.work.get(id).bucket != Bucket::Excluded)
+        let time = gpu.get(id).span.length();
+        let is_kernel = gpu.get(id).kind == GpuKind::Kernel;
+        (view.work(id).bucket != Bucket::Excluded)
             .then_some((time, if is_kernel { (1, time) } else { (0, 0) }))
     });
     // Shapes and no work at all is a true zero. Work of which none is modeled is unknown.
@@ -332,7 +326,7 @@ pub(super) fn totals(view: &View, all: &Tally) -> Totals {
 }
 
 pub(super) fn coverage(view: &View, all: &Tally) -> Coverage {
-    let time = |bucket: Bucket| micros(view.ledger.time_in(bucket));
+    let time = |bucket: Bucket| micros(view.time_in(bucket));
     Coverage {
         modeled_us: time(Bucket::Modeled),
         communication_us: time(Bucket::Communication),

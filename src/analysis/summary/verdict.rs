@@ -73,10 +73,7 @@ pub(crate) fn verdict(
     findings: &[Finding],
     causes: Causes,
 ) -> Verdict {
-    let (ledger, gpu) = (
-        &view.ledger,
-        view.ledger.processors[view.main_processor()].gpu,
-    );
+    let gpu = view.processor(view.main_processor()).gpu;
     let tally = Tally::sum(
         rows.iter()
             .filter(|row| row.gpu == gpu)
@@ -101,14 +98,15 @@ pub(crate) fn verdict(
     let could_change = parts[..2]
         .iter()
         .any(|&(name, time)| name != largest && time + open > most);
-    let bound = if could_change || !ledger.times_are_work {
+    let bound = if could_change || !view.times_are_work() {
         Bound::Unknown
     } else {
         largest
     };
 
     let perfect_kernels_save_us = tally.floor.map(|_| tally.above_floor / 1e3);
-    let (limit, work) = (causes.limit(ledger.on_gpu), work_mix(view));
+    let limit = causes.limit(view.on_gpu());
+    let work = work_mix(view);
     let story = Story {
         view,
         timeline,
@@ -125,7 +123,7 @@ pub(crate) fn verdict(
             ];
             joined(sentences.into_iter().flatten(), " ")
         }
-        None if ledger.times_are_work => "No verdict: the trace holds no timed work.".to_owned(),
+        None if view.times_are_work() => "No verdict: the trace holds no timed work.".to_owned(),
         None => {
             "No verdict: the operators launch device work that this trace does not time.".to_owned()
         }
@@ -168,8 +166,9 @@ impl Story<'_> {
                 ..
             },
             on_gpu,
-        ) = (self.causes, self.view.ledger.on_gpu);
-        let (share, work) = (self.of_path(time_us), largest_in_words(work));
+        ) = (self.causes, self.view.on_gpu());
+        let share = self.of_path(time_us);
+        let work = largest_in_words(work);
         let lead = match limit {
             Limit::Gpu if launch_us > compute_us => {
                 format!(
@@ -212,10 +211,8 @@ impl Story<'_> {
     fn detail(&self, limit: Limit, bound: Bound) -> Option<String> {
         let tally = self.tally;
         let of_work = |time_us: f64| percent(ratio(time_us, micros(tally.time)).unwrap_or(0.0));
-        let (compute, memory) = (
-            micros(tally.compute_bound_time),
-            micros(tally.roofed_time - tally.compute_bound_time),
-        );
+        let compute = micros(tally.compute_bound_time);
+        let memory = micros(tally.roofed_time - tally.compute_bound_time);
         let chains = self
             .findings
             .iter()
@@ -225,7 +222,7 @@ impl Story<'_> {
         let is_roofed = tally.floor.is_some() && tally.roofed_time * 10 >= tally.time * 9;
         match bound {
             _ if limit == Limit::Host
-                && self.view.ledger.on_gpu
+                && self.view.on_gpu()
                 && self.timeline.idle_us < self.timeline.span_us / 4.0 =>
             {
                 let metadata = &self.view.trace.metadata;
@@ -236,7 +233,7 @@ impl Story<'_> {
                     self.of_span(self.timeline.idle_us)
                 ))
             }
-            _ if limit == Limit::Host && self.view.ledger.on_gpu => (is_roofed
+            _ if limit == Limit::Host && self.view.on_gpu() => (is_roofed
                 && saved < self.timeline.idle_us / 2.0)
                 .then(|| format!("Perfect kernels would save only {}.", self.of_span(saved))),
             _ if !matches!(limit, Limit::Gpu | Limit::Host) => None,

@@ -174,7 +174,7 @@ impl Analysis {
                     let rows = self.steps();
                     Answer::of_rows(
                         &rows,
-                        views::steps::document(&rows, view.ledger.device()),
+                        views::steps::document(&rows, view.device()),
                         &self.diagnostics(Scope::AllRanks),
                     )
                 }
@@ -232,7 +232,9 @@ impl Analysis {
     }
 
     fn kernel_table(&self) -> Result<Answer> {
-        let (mut columns, mut first, mut count) = (table::empty::<KernelRow>(), None, 0);
+        let mut columns = table::empty::<KernelRow>();
+        let mut first = None;
+        let mut count = 0;
         for rows in self.kernel_rows() {
             let rows = rows?;
             table::extend(&mut columns, &rows);

@@ -374,7 +374,8 @@ mod tests {
 
     #[test]
     fn mistakes_say_what_is_wrong() {
-        let (long, deep) = ("1+".repeat(50_000) + "1", "(".repeat(5_000));
+        let long = "1+".repeat(50_000) + "1";
+        let deep = "(".repeat(5_000);
         for (text, complaint) in [
             ("max(inputs[0].nmel, 7)", "`nmel` is no field"),
             ("max(inputs[0].numel, 7)", "there is no [0] in a list of 0"),

@@ -169,7 +169,8 @@ impl Value {
                 .map(|(_, value)| value.clone())
                 .ok_or_else(|| format!("there is no `{name}` here"));
         }
-        let (items, index) = (self.items()?, key.whole()?);
+        let items = self.items()?;
+        let index = key.whole()?;
         let from_start = if index < 0 {
             index + items.len() as i128
         } else {
@@ -206,7 +207,8 @@ impl Value {
 
 impl Arithmetic {
     pub fn apply(self, left: &Value, right: &Value) -> Outcome {
-        let (a, b) = (left.float()?, right.float()?);
+        let a = left.float()?;
+        let b = right.float()?;
         if b == 0.0 && matches!(self, Self::Divide | Self::FloorDivide | Self::Remainder) {
             return Err("it divides by zero".to_owned());
         }

@@ -142,7 +142,8 @@ fn functor_dtype(subject: &str) -> Option<Dtype> {
 
 /// A lambda is named after the function around it, whose parameters are settings such as a `double` epsilon.
 fn without_settings(subject: &str) -> String {
-    let (mut kept, mut depth) = (String::new(), 0_usize);
+    let mut kept = String::new();
+    let mut depth = 0_usize;
     for letter in subject.chars() {
         match letter {
             '(' if depth > 0 || !kept.ends_with("lambda") => depth += 1,

@@ -87,7 +87,8 @@ fn identifier<'a>(rest: &mut &'a str) -> Option<&'a str> {
 /// The digits of a literal (`Li64E`, `E1E`) or of a back reference (`S1_`) are no length.
 fn after_code(rest: &str) -> &str {
     let mut characters = rest.chars();
-    let (code, after) = (characters.next(), characters.as_str());
+    let code = characters.next();
+    let after = characters.as_str();
     let is_digit = |c: char| c.is_ascii_digit();
     let skipped = match code {
         Some('S' | 'T') => after

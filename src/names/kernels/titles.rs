@@ -34,7 +34,9 @@ pub(crate) fn kernel_titles(names: &[&str]) -> Vec<String> {
             .or_default()
             .push(kernel);
     }
-    let (mut titles, mut taken, mut numbers) = (HashMap::new(), HashSet::new(), HashMap::new());
+    let mut titles = HashMap::new();
+    let mut taken = HashSet::new();
+    let mut numbers = HashMap::new();
     for (shared, mut kernels) in namesakes {
         tell_apart(&mut kernels, 0, DETAILS);
         for kernel in kernels {

@@ -25,9 +25,8 @@ type Change = (i64, i64, [f64; 2]);
 
 /// It starts no parallel work, so other threads can safely wait for it.
 pub(super) fn samples(view: &View) -> Vec<Sample> {
-    let ledger = &view.ledger;
     let mut samples = Vec::new();
-    for processor in ledger.processors.iter().filter(|_| ledger.times_are_work) {
+    for processor in view.processors().iter().filter(|_| view.times_are_work()) {
         let spans = costed_work(view, processor).map(|(_, span)| (1, span));
         if let Some((count, hull)) = spans.reduce(|all, one| (all.0 + one.0, all.1.hull(one.1))) {
             let shortest = if 2 * count > MAX_SAMPLES {
@@ -58,7 +57,7 @@ fn gpu_thread(view: &View, processor: &Processor) -> Option<ThreadId> {
         view.trace
             .events
             .gpu
-            .get(view.ledger.work_in_time.get(processor.work.iter().next()?))
+            .get(view.work_at(processor.work.iter().next()?))
             .thread,
     )
 }
@@ -74,20 +73,19 @@ fn process_id(view: &View, thread: ThreadId) -> Option<String> {
 
 /// In order of time.
 fn costed_work(view: &View, processor: &Processor) -> impl Iterator<Item = (WorkId, Span)> {
-    let ledger = &view.ledger;
     processor.work.iter().filter_map(|place| {
-        let id = ledger.work_in_time.get(place);
-        let work = ledger.work.get(id);
+        let id = view.work_at(place);
+        let work = view.work(id);
         (work.bucket == Bucket::Modeled && work.span.length() > 0).then_some((id, work.span))
     })
 }
 
 fn rates(view: &View, id: WorkId) -> Option<[f64; 2]> {
-    let (ledger, work) = (&view.ledger, view.ledger.work.get(id));
-    let call = &ledger.calls.get(work.call?);
-    let (share, time) = match ledger.on_gpu {
-        true => (ledger.share(&view.trace, call, id), work.span.length()),
-        false => (Share::whole(ledger.cost(call)?), call.time),
+    let work = view.work(id);
+    let call = &view.call(work.call?);
+    let (share, time) = match view.on_gpu() {
+        true => (view.share(call, id), work.span.length()),
+        false => (Share::whole(view.cost(call)?), call.time),
     };
     Some([
         share.flops as f64 / time as f64 / 1e3,
@@ -141,8 +139,11 @@ fn track_samples(
             }
         }
     };
-    let (mut since, mut previous, mut running, mut rates, mut done) =
-        (first, first, 0, [0.0; 2], [0.0; 2]);
+    let mut since = first;
+    let mut previous = first;
+    let mut running = 0;
+    let mut rates = [0.0; 2];
+    let mut done = [0.0; 2];
     for (time, count, change) in changes {
         done = [0, 1].map(|track| done[track] + rates[track] * (time - previous) as f64);
         if time - since > shortest || (time == last && time > since) {
@@ -169,7 +170,8 @@ pub(super) fn events(samples: &[Sample]) -> Vec<u8> {
         value,
     } in samples
     {
-        let (time, name) = (super::merge::timestamp(time), TRACKS[track]);
+        let time = super::merge::timestamp(time);
+        let name = TRACKS[track];
         let _ = write!(
             text,
             ",\n  {{\"ph\":\"C\",\"cat\":\"rooftrace\",\"name\":\"{name}\",\"pid\":{pid},\"ts\":{time},\"args\":{{\"achieved\":{value}}}}}"

@@ -44,18 +44,18 @@ enum Content<'a> {
 impl<'a> Fields<'a> {
     /// `path` has the view's own nodes of the critical path.
     pub fn new(view: &'a View, path: impl Iterator<Item = Node>) -> Self {
-        let (trace, ledger) = (&view.trace, &view.ledger);
+        let trace = &view.trace;
         let own_op = |id: CallId| {
-            let call = Some(ledger.calls.get(id)).filter(|call| !call.is_replayed)?;
+            let call = Some(view.call(id)).filter(|call| !call.is_replayed)?;
             // A copy costed by its own size is not the cost of the operator around it.
             call.op
-                .filter(|&op| trace.op(op).name == ledger.prices[call.price].name)
+                .filter(|&op| trace.op(op).name == view.price(call.price).name)
                 .zip(Some(id))
         };
-        let members = Ids::below(ledger.collectives.len())
+        let members = Ids::below(view.collectives().len())
             .par_iter()
             .flat_map_iter(|id: CollectiveId| {
-                ledger.collectives[id.index()]
+                view.collectives()[id.index()]
                     .events
                     .iter()
                     .map(move |&event| (event, id))
@@ -64,18 +64,16 @@ impl<'a> Fields<'a> {
             .clone()
             .filter_map(|(event, id)| event.op().zip(Some(id)));
         let kernels = members.filter_map(|(event, id)| event.gpu().zip(Some(id)));
-        let (events_on_path, calls_on_path) = (
-            Marks::new(ledger.work.len()),
-            Marks::new(ledger.calls.len()),
-        );
+        let events_on_path = Marks::new(view.work_ids().len());
+        let calls_on_path = Marks::new(view.call_count());
         for node in path {
             node.work
                 .filter(|_| node.activity.is_work())
                 .inspect(|&work| events_on_path.set(work));
-            let is_on_host = node.activity == Activity::Host || !ledger.on_gpu;
+            let is_on_host = node.activity == Activity::Host || !view.on_gpu();
             node.work
                 .filter(|_| is_on_host)
-                .and_then(|work| ledger.work.get(work).call)
+                .and_then(|work| view.work(work).call)
                 .inspect(|&call| calls_on_path.set(call));
         }
         Self {
@@ -84,11 +82,11 @@ impl<'a> Fields<'a> {
             calls_on_path,
             call_of_op: Packed::scattered(
                 trace.events.ops.len(),
-                ledger.calls.ids().par_iter().filter_map(own_op),
+                view.call_ids().par_iter().filter_map(own_op),
                 |id| id,
             ),
-            shapes: ledger
-                .prices
+            shapes: view
+                .prices()
                 .iter()
                 .map(|price| trace.symbols.signatures[price.signature].shapes())
                 .collect(),
@@ -112,9 +110,9 @@ impl<'a> Fields<'a> {
     }
 
     fn content(&self, subject: Subject) -> Option<Content<'_>> {
-        let ledger = &self.view.ledger;
-        let collective = |id: CollectiveId| Content::Collective(&ledger.collectives[id.index()]);
-        let cost = |call: CallId| Content::Cost(self, ledger.calls.get(call), subject.gpu());
+        let view = self.view;
+        let collective = |id: CollectiveId| Content::Collective(&view.collectives()[id.index()]);
+        let cost = |call: CallId| Content::Cost(self, view.call(call), subject.gpu());
         match subject {
             Subject::Op(op) => self
                 .collective_of_op
@@ -126,7 +124,7 @@ impl<'a> Fields<'a> {
                     .get(event)
                     .map(collective)
                     .or_else(|| {
-                        let work = Some(ledger.work.get(event))
+                        let work = Some(view.work(event))
                             .filter(|work| work.bucket != Bucket::Excluded)?;
                         let bytes = self.view.trace.events.gpu.get(event).bytes.map(u64::from);
                         Some(work.call.map_or(
@@ -164,19 +162,19 @@ fn put_cost<M: SerializeMap>(
     call: &Call,
     event: Option<WorkId>,
 ) -> Result<(), M::Error> {
-    let (view, ledger) = (fields.view, &fields.view.ledger);
-    let price = &ledger.prices[call.price];
+    let view = fields.view;
+    let price = view.price(call.price);
     let mut tally = Tally::default();
     match event {
         Some(event) => tally.add_part(
-            ledger,
+            view,
             Some(call),
-            ledger.work.get(event).span.length(),
-            ledger.share(&view.trace, call, event),
+            view.work(event).span.length(),
+            view.share(call, event),
         ),
-        None => tally.add(ledger, call),
+        None => tally.add(view, call),
     }
-    let rate = |rate: Option<f64>| rate.filter(|_| ledger.times_are_work).map(rounded);
+    let rate = |rate: Option<f64>| rate.filter(|_| view.times_are_work()).map(rounded);
     let is_own_name = event.is_none_or(|event| view.trace.events.gpu.get(event).name == price.name);
     put(
         map,
@@ -188,11 +186,7 @@ fn put_cost<M: SerializeMap>(
         "shapes",
         Some(&fields.shapes[call.price]).filter(|shapes| !shapes.is_empty()),
     )?;
-    put(
-        map,
-        "dtype",
-        ledger.cost(call).map(|cost| cost.dtype.name()),
-    )?;
+    put(map, "dtype", view.cost(call).map(|cost| cost.dtype.name()))?;
     put(map, "flops", tally.flops())?;
     put(map, "bytes", tally.bytes())?;
     put(map, "flop_per_byte", tally.flop_per_byte().map(rounded))?;
@@ -220,14 +214,12 @@ fn put_cost<M: SerializeMap>(
             price
                 .cost
                 .is_err()
-                .then(|| ledger.family_in(call, Some(kernel.name))),
+                .then(|| view.family_in(call, Some(kernel.name))),
         )?;
         put(
             map,
             "role",
-            ledger
-                .kernels
-                .facts(kernel.name)
+            view.facts_of_kernel(kernel.name)
                 .and_then(|facts| facts.role),
         )?;
         put(map, "waves", geometry.waves.map(rounded))?;
@@ -241,7 +233,8 @@ fn put_cost<M: SerializeMap>(
 }
 
 fn put_collective<M: SerializeMap>(map: &mut M, call: &Collective) -> Result<(), M::Error> {
-    let (what, splits) = (&call.what, call.splits.as_ref());
+    let what = &call.what;
+    let splits = call.splits.as_ref();
     let algorithm = what
         .bytes()
         .and_then(|bytes| ratio(bytes as f64, call.span.length() as f64));

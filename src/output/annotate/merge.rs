@@ -44,7 +44,8 @@ pub(super) struct Slice {
 impl<'a> Placement<'a> {
     /// `index` is its place among the job's ranks, and `first` that of the rank whose clock counts.
     pub fn new(view: &'a View, job: &Job, index: usize, first: usize) -> Self {
-        let (trace, rank) = (&view.trace, job.ranks[index].number.unwrap_or(index as u64));
+        let trace = &view.trace;
+        let rank = job.ranks[index].number.unwrap_or(index as u64);
         let process = |thread: ThreadId| trace.symbols.threads[thread].0;
         let host = view.first_operator().map(|op| op.thread).or(trace
             .events
@@ -182,8 +183,7 @@ impl<'a> Placement<'a> {
             })
         };
         self.view
-            .ledger
-            .collectives
+            .collectives()
             .iter()
             .map(|call| slice(&call.events))
             .collect()
@@ -208,7 +208,8 @@ pub(super) fn timestamp(time: i64) -> String {
 
 /// From the last rank to begin a collective, to each of the others. `slices` has an entry for each rank.
 pub(super) fn flows(job: &Job, slices: &[Vec<Option<Slice>>]) -> Vec<u8> {
-    let (mut text, mut id) = (Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut id = 0;
     for joint in &job.calls {
         let mut members: Vec<Slice> = joint
             .members

@@ -131,7 +131,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn version_event(&self) -> String {
         let view = &self.analysis.view;
-        let device = view.ledger.device().map(|device| &device.id);
+        let device = view.device().map(|device| &device.id);
         let args = serde_json::json!({"version": FORMAT_VERSION, "device": device, "convention": view.costs.convention});
         format!(
             "\n  {{\"ph\": \"M\", \"cat\": \"rooftrace\", \"name\": \"rooftrace_format\", \"pid\": 0, \"tid\": 0, \"args\": {args}}}"
@@ -196,17 +196,13 @@ impl Writer<'_> {
             .first()
             .zip(chosen.last())
             .ok_or_else(|| self.analysis.no_such_rank())?;
-        let (graph, mut slices, mut tail) = (
-            self.analysis.graph(),
-            vec![Vec::new(); job.ranks.len()],
-            Vec::new(),
-        );
+        let graph = self.analysis.graph();
+        let mut slices = vec![Vec::new(); job.ranks.len()];
+        let mut tail = Vec::new();
         for index in chosen {
             let (file, view): (Arc<File>, View) = self.analysis.rank_at(index)?;
-            let (views, placement) = (
-                [Some(view.clone())],
-                Placement::new(&view, job, index, first),
-            );
+            let views = [Some(view.clone())];
+            let placement = Placement::new(&view, job, index, first);
             let mut around = [placement.names(), Vec::new()];
             slices[index] = placement.slices();
             if index == first {

@@ -18,7 +18,9 @@ pub(super) struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(file: &'a File, views: &'a [Option<View>]) -> Option<Self> {
-        let (mut host, mut device, mut launches) = (None, None, Vec::new());
+        let mut host = None;
+        let mut device = None;
+        let mut launches = Vec::new();
         for view in views
             .iter()
             .flatten()
@@ -32,14 +34,7 @@ impl<'a> Window<'a> {
                 .filter(|step| view.selection.has_step(step.number));
             steps.for_each(|step| host.merge(Some(step.span)));
             let gpu = &view.trace.events.gpu;
-            let kept = |id| {
-                view.ledger
-                    .work
-                    .get(id)
-                    .bucket
-                    .is_timed()
-                    .then(|| gpu.get(id))
-            };
+            let kept = |id| view.work(id).bucket.is_timed().then(|| gpu.get(id));
             device.merge(gpu.ids().sum(|id| Some(kept(id).map(|event| event.span))));
             launches.append(&mut gpu.ids().select(|id| Some((kept(id)?.correlation?, ()))));
         }
@@ -57,7 +52,7 @@ impl<'a> Window<'a> {
         self.views[run]
             .as_ref()
             .zip(event.gpu())
-            .is_some_and(|(view, id)| view.ledger.work.get(id).bucket.is_timed())
+            .is_some_and(|(view, id)| view.work(id).bucket.is_timed())
     }
 
     /// `subjects` are in the order of their anchors.

@@ -64,7 +64,8 @@ pub(super) fn draw<const PARTS: usize>(
             .map(|bar| Pen::BODY.width(text(bar)))
             .fold(0.0, f64::max)
     };
-    let (is_narrow, width) = (canvas.is_narrow, free.right - free.left);
+    let is_narrow = canvas.is_narrow;
+    let width = free.right - free.left;
     let name_room = widest(|bar| &bar.name).min(0.36 * width);
     let pitch = ((free.bottom - 28.0 - free.top) / bars.len() as f64).min(72.0);
     let area = Area {
@@ -100,7 +101,8 @@ pub(super) fn draw<const PARTS: usize>(
         } else {
             middle - 0.35 * pitch
         };
-        let (mut total, mut right) = (0.0, area.left);
+        let mut total = 0.0;
+        let mut right = area.left;
         for (part, (_, colour)) in bar.parts.iter().zip(parts).filter(|(part, _)| **part > 0.0) {
             total += part;
             let left = std::mem::replace(&mut right, plane.at((total, 0.0)).0);
@@ -305,10 +307,8 @@ pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
         .map_or("No rank stands out as late".to_owned(), |rank| {
             format!("Rank {rank} waits least, because the others wait for it")
         });
-    let (canvas, bars) = (
-        Canvas::new(style, "Waiting time by rank", &verdict),
-        bars.collect::<Vec<_>>(),
-    );
+    let canvas = Canvas::new(style, "Waiting time by rank", &verdict);
+    let bars = bars.collect::<Vec<_>>();
     if bars.is_empty() {
         return canvas.saying("Waiting shows only in calls that are matched across ranks.");
     }

@@ -139,14 +139,12 @@ impl Canvas {
             },
             PAPER,
         );
-        let (heading, room) = (
-            Pen {
-                size: if is_narrow { 18.0 } else { 25.0 },
-                bold: true,
-                ..Pen::BODY
-            },
-            width - 2.0 * margin,
-        );
+        let heading = Pen {
+            size: if is_narrow { 18.0 } else { 25.0 },
+            bold: true,
+            ..Pen::BODY
+        };
+        let room = width - 2.0 * margin;
         canvas.text(
             &heading.fitted(&title, room),
             (margin, if is_narrow { 24.0 } else { 38.0 }),
@@ -201,8 +199,8 @@ impl Canvas {
     }
 
     pub fn rectangle(&mut self, area: Area, colour: Colour) {
-        let (top_left, bottom_right) =
-            (fine((area.left, area.top)), fine((area.right, area.bottom)));
+        let top_left = fine((area.left, area.top));
+        let bottom_right = fine((area.right, area.bottom));
         infallible(self.backend.draw_rect(
             top_left,
             bottom_right,
@@ -283,7 +281,8 @@ impl Canvas {
 
     /// Takes rows from the top of the free area.
     pub fn legend(&mut self, entries: &[(String, impl Into<Marker> + Copy)]) {
-        let (mut x, mut y) = (self.free.left, self.free.top + 8.0);
+        let mut x = self.free.left;
+        let mut y = self.free.top + 8.0;
         for (name, marker) in entries {
             let shown = Pen::BODY.fitted(&name.replace("data_movement", "data movement"), 370.0);
             let width = 22.0 + Pen::BODY.width(&shown);
@@ -305,13 +304,11 @@ impl Canvas {
 
     /// Takes lines from the bottom of the free area.
     pub fn caption(&mut self, text: &str) {
-        let (pen, room) = (
-            Pen {
-                size: 13.0,
-                ..Pen::QUIET
-            },
-            self.free.right - self.free.left,
-        );
+        let pen = Pen {
+            size: 13.0,
+            ..Pen::QUIET
+        };
+        let room = self.free.right - self.free.left;
         for line in pen
             .wrapped(text, room)
             .iter()

@@ -16,10 +16,8 @@ pub(crate) fn memory_over_time(name: &str, memory: &Memory, style: &Style) -> Ch
             .map(|it| format!(", in {it}"))
             .unwrap_or_default()
     );
-    let (mut canvas, samples) = (
-        Canvas::new(style, &format!("Memory over time in {name}"), &peak),
-        &memory.over_time,
-    );
+    let mut canvas = Canvas::new(style, &format!("Memory over time in {name}"), &peak);
+    let samples = &memory.over_time;
     let Some(last) = samples.last() else {
         return canvas.saying("No allocations were recorded; record with profile_memory=True.");
     };

@@ -140,7 +140,8 @@ pub(crate) fn trend(
         in_use.map(|device| marker(device)),
     )));
     let days = || points.iter().map(|point| point.seconds_since_1970 / DAY);
-    let (first, last) = (days().fold(f64::MAX, f64::min), days().fold(0.0, f64::max));
+    let first = days().fold(f64::MAX, f64::min);
+    let last = days().fold(0.0, f64::max);
     let room = ((last - first) * 0.08).max(0.02);
     let spell: fn(f64) -> String = if last - first > 6.0 {
         |days| timestamp(days)[..10].to_owned()

@@ -87,15 +87,11 @@ impl<'a> Report<'a> {
                 rows: all_rows,
             },
         );
-        let (findings, finder) = (
-            first_findings(summary),
-            RowFinder::new(&analysis.view, rows),
-        );
-        let (explanations, lanes, steps) = (
-            explain(&analysis.view, rows.to_vec()),
-            analysis.lanes(),
-            analysis.steps(),
-        );
+        let findings = first_findings(summary);
+        let finder = RowFinder::new(&analysis.view, rows);
+        let explanations = explain(&analysis.view, rows.to_vec());
+        let lanes = analysis.lanes();
+        let steps = analysis.steps();
 
         let mut unshown = Vec::new();
         let mut shown_if = |is_of_use: bool, figure: Figure| {
@@ -201,10 +197,8 @@ impl<'a> Report<'a> {
     }
 
     pub fn to_markdown(&self) -> String {
-        let (findings, steps) = (
-            first_findings(self.summary),
-            first_screen::steps_shown(self.summary),
-        );
+        let findings = first_findings(self.summary);
+        let steps = first_screen::steps_shown(self.summary);
         let mut document = Document::default()
             .lines(self.facts.clone())
             .lines(self.verdict.clone());
@@ -253,10 +247,8 @@ fn with_shortened(document: Document, block: Block) -> Document {
     let Block::Table(mut table) = block else {
         return document.then(Document(vec![block]));
     };
-    let (all, depth) = (
-        table.rows.len(),
-        depth_within(table.rows.iter().map(|row| row[0].indent), MARKDOWN_ROWS),
-    );
+    let all = table.rows.len();
+    let depth = depth_within(table.rows.iter().map(|row| row[0].indent), MARKDOWN_ROWS);
     table.rows.retain(|row| row[0].indent < depth);
     table.rows.truncate(MARKDOWN_ROWS);
     let more = (table.rows.len() < all).then(|| {

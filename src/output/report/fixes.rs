@@ -22,7 +22,8 @@ pub(super) struct Fix {
 }
 
 pub(super) fn fix(finding: &Finding, summary: &Summary, finder: &RowFinder) -> Fix {
-    let (span_us, steps) = (summary.span_us(), steps_shown(summary));
+    let span_us = summary.span_us();
+    let steps = steps_shown(summary);
     let time = |name: &str, time_us: f64| {
         (time_us > 0.0).then(|| format!("{name} {}", duration(time_us / steps as f64)))
     };

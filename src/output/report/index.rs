@@ -92,10 +92,8 @@ impl Index {
     pub fn add_trace(&mut self, row: &TraceRow) {
         self.files += 1;
         *self.statuses.entry(row.status.name()).or_default() += 1;
-        let (path, status) = (
-            Cell::text(shortened(&row.key.path, 80)),
-            Cell::text(row.status.name()),
-        );
+        let path = Cell::text(shortened(&row.key.path, 80));
+        let status = Cell::text(row.status.name());
         let Some(span_us) = row.span_us else {
             let has_room = self.unread.len() < MAX_ROWS;
             return self
@@ -111,10 +109,8 @@ impl Index {
         let is_lower_bound = row
             .is_lower_bound
             .unwrap_or(row.modeled_fraction < Some(0.95));
-        let (mfu, step) = (
-            Cell::number(row.mfu, |mfu| utilisation(mfu, is_lower_bound)),
-            Cell::time(row.step_us),
-        );
+        let mfu = Cell::number(row.mfu, |mfu| utilisation(mfu, is_lower_bound));
+        let step = Cell::time(row.step_us);
         if self.analysed.is_multiple_of(self.stride)
             && let Some(time) = row
                 .key
@@ -250,7 +246,8 @@ impl Index {
             self.figure("step-time", Trend::StepTime, |point| &point.step),
         ];
         let figures = figures.into_iter().flatten().collect();
-        let (facts, operators) = ([self.headline()], self.operator_table());
+        let facts = [self.headline()];
+        let operators = self.operator_table();
         let (rows, links): (Vec<_>, _) = self
             .ranked
             .into_iter()

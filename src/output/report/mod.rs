@@ -56,7 +56,9 @@ pub(crate) fn write(
     title: Option<&str>,
     analysis: &Analysis,
 ) -> Result<Summary> {
-    let (summary, comms, name) = (analysis.summary(), analysis.comms(), analysis.name());
+    let summary = analysis.summary();
+    let comms = analysis.comms();
+    let name = analysis.name();
     let (pages, annotated) = rayon::join(
         || pages(folder, title.unwrap_or(&name), analysis, &summary, &comms),
         || annotated(folder, analysis),

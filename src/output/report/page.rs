@@ -46,7 +46,8 @@ pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
             include_str!("assets/page.css"),
             dark_mode_css()
         );
-        let (script, version) = (SCRIPT, env!("CARGO_PKG_VERSION"));
+        let script = SCRIPT;
+        let version = env!("CARGO_PKG_VERSION");
         let values = context! { page => Serde(page), style, script, version };
         environment.get_template(template)?.render(values)
     };

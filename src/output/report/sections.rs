@@ -29,17 +29,16 @@ fn numbered_table(rows: &[OpRow], by: GroupBy, width: usize) -> Table {
 
 /// Keeps whole levels, and says what is left out.
 fn prune<Row>(rows: &mut Vec<Row>, depth_of: fn(&Row) -> usize) -> Option<String> {
-    let (all, depth) = (
-        rows.len(),
-        depth_within(rows.iter().map(depth_of), MOST_TREE_ROWS),
-    );
+    let all = rows.len();
+    let depth = depth_within(rows.iter().map(depth_of), MOST_TREE_ROWS);
     rows.retain(|row| depth_of(row) < depth);
     rows.truncate(MOST_TREE_ROWS);
     (rows.len() < all).then(|| format!("The outermost {} of {all} rows.", rows.len()))
 }
 
 pub(super) fn work(analysis: &Analysis, series: &Series) -> Section {
-    let (summary, layers) = (series.summary, analysis.ops(GroupBy::Layer));
+    let summary = series.summary;
+    let layers = analysis.ops(GroupBy::Layer);
     let kinds = summary.verdict.work.len();
     let families = (kinds > 1).then(|| {
         Figure::new("families", |style| {
@@ -102,10 +101,8 @@ pub(super) fn roofline(series: &Series) -> Figure {
 }
 
 pub(super) fn operators(series: &Series) -> Section {
-    let (all, rows) = (
-        OpRow::count(series.rows),
-        &series.rows[..series.rows.len().min(LINKED_ROWS)],
-    );
+    let all = OpRow::count(series.rows);
+    let rows = &series.rows[..series.rows.len().min(LINKED_ROWS)];
     let more = (rows.len() < all)
         .then(|| format!("The longest {} of {all} rows; ops.csv has all.", rows.len()));
     let table = numbered_table(rows, GroupBy::Shape, 60);

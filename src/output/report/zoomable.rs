@@ -72,11 +72,9 @@ impl Zoomable {
             by_kind.map(|(bit, _)| 1 << bit).sum::<i64>()
                 | block.call.and_then(|call| of_call.get(&call)).unwrap_or(&0)
         };
-        let (least, mut names, mut kinds) = (
-            lanes.resolution(MOST_BLOCKS, 1),
-            IndexSet::new(),
-            IndexSet::new(),
-        );
+        let least = lanes.resolution(MOST_BLOCKS, 1);
+        let mut names = IndexSet::new();
+        let mut kinds = IndexSet::new();
         let least_gap = lanes.length / MOST_GAPS + 1;
         let pairs = |spans: Vec<Span>| {
             spans
@@ -85,12 +83,10 @@ impl Zoomable {
                 .collect::<Vec<_>>()
         };
         let mut numbers = |block: Block| {
-            let (kind, name) = (
-                kinds.insert_full(block.kind).0,
-                names
-                    .insert_full(shortened(&printable(&block.title()), 80))
-                    .0,
-            );
+            let kind = kinds.insert_full(block.kind).0;
+            let name = names
+                .insert_full(shortened(&printable(&block.title()), 80))
+                .0;
             let row = block
                 .call
                 .and_then(|call| finder.row_of(call))

@@ -33,10 +33,8 @@ fn group_row(group: &CommGroup, uses: &[ProcessGroupUse]) -> [Cell; 12] {
 }
 
 fn rank_row(rank: &RankRow) -> [Cell; 8] {
-    let (calls, matched) = (
-        Cell::count(rank.calls as u64),
-        Cell::count(rank.matched_calls as u64),
-    );
+    let calls = Cell::count(rank.calls as u64);
+    let matched = Cell::count(rank.matched_calls as u64);
     let times = [
         Some(rank.time_us),
         Some(rank.exposed_comm_us),

@@ -44,7 +44,8 @@ pub(crate) fn headline_table(
         (Metric::Idle, "idle", ["less", "more"]),
     ];
     let time_rows = times.into_iter().map(|(metric, name, words)| {
-        let (before, after) = (base.get(metric), new.get(metric));
+        let before = base.get(metric);
+        let after = new.get(metric);
         let change = changes.get(&metric.field()).copied();
         let change = change.map_or("-".to_owned(), |change| {
             in_words(change, before, after, words)
@@ -80,7 +81,8 @@ pub(crate) fn headline_table(
     let others = others
         .into_iter()
         .filter_map(|(metric, name, spell, words)| {
-            let (before, after) = (base.get(metric), new.get(metric));
+            let before = base.get(metric);
+            let after = new.get(metric);
             let change = in_words(*changes.get(&metric.field())?, before, after, words);
             Some([
                 Cell::text(name),

@@ -75,10 +75,8 @@ fn rank_row(name: String, ranks: &[&RankSummary], on_gpu: bool) -> [Cell; 6] {
 
 /// Of a job with more than `most` ranks, the one that is shown and the median of the rest.
 pub(crate) fn ranks_table(summary: &Summary, most: usize) -> Table {
-    let (all, on_gpu) = (
-        summary.ranks.iter().filter(|_| summary.ranks.len() > 1),
-        !summary.gpus.is_empty(),
-    );
+    let all = summary.ranks.iter().filter(|_| summary.ranks.len() > 1);
+    let on_gpu = !summary.gpus.is_empty();
     let (own, rest): (Vec<_>, Vec<_>) =
         all.partition(|rank| summary.ranks.len() <= most || rank.rank == summary.rank);
     let rows = own.iter().map(|&rank| {

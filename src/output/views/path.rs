@@ -25,7 +25,8 @@ fn limit_in_words(limit: Option<&str>) -> &'static str {
 
 /// `42.0 → 33.1 ms`
 pub(crate) fn before_and_after(before_us: f64, after_us: f64) -> String {
-    let (before, after) = (duration(before_us), duration(after_us));
+    let before = duration(before_us);
+    let after = duration(after_us);
     let unit = after.rfind(' ').map_or("", |blank| &after[blank..]);
     format!("{} → {after}", before.strip_suffix(unit).unwrap_or(&before))
 }

@@ -91,9 +91,11 @@ struct PartSums {
 /// The median layers by part. A part that kinds of layer share shows their mean.
 pub(crate) fn layer_table(summary: &Summary, rows: &[OpRow]) -> Document {
     let mut parts: IndexMap<String, PartSums> = IndexMap::new();
-    let (mut all_layers, mut all_time) = (0, 0.0);
+    let mut all_layers = 0;
+    let mut all_time = 0.0;
     for layer in rows.chunk_by(|a, b| a.layer_kind == b.layer_kind) {
-        let (count, mut seen) = (layer[0].layer_count.unwrap_or(1), Vec::new());
+        let count = layer[0].layer_count.unwrap_or(1);
+        let mut seen = Vec::new();
         let part_label = |part| {
             layer
                 .iter()

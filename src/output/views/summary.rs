@@ -109,14 +109,12 @@ pub(crate) fn headline(summary: &Summary, steps: usize) -> String {
 }
 
 fn times_in_words(summary: &Summary, ranks: &[RankSummary], steps: usize) -> String {
-    let (average, span_us) = (
-        summary.per_step.as_ref(),
-        if ranks.is_empty() {
-            summary.timeline.span_us
-        } else {
-            summary.span_us()
-        },
-    );
+    let average = summary.per_step.as_ref();
+    let span_us = if ranks.is_empty() {
+        summary.timeline.span_us
+    } else {
+        summary.span_us()
+    };
     // Shares and MFU are those of the mean rank.
     let ranks: Vec<_> = ranks
         .iter()
@@ -204,10 +202,8 @@ pub(crate) fn likely(finding: &Finding, span_us: f64, steps: usize) -> String {
 
 /// For the finding that another hides.
 pub(crate) fn pair_line(summary: &Summary, steps: usize) -> Option<String> {
-    let (hidden, span_us) = (
-        summary.findings.iter().find(|it| it.pays_with.is_some())?,
-        summary.span_us(),
-    );
+    let hidden = summary.findings.iter().find(|it| it.pays_with.is_some())?;
+    let span_us = summary.span_us();
     let best = summary
         .findings
         .iter()
@@ -310,10 +306,8 @@ pub(crate) fn gpus_table(summary: &Summary, steps: usize) -> Table {
         .iter()
         .filter(|_| summary.gpus.len() > 1)
         .map(|gpu| {
-            let (name, timeline) = (
-                gpu.device.as_ref().map_or("unknown", |device| &device.name),
-                gpu.timeline,
-            );
+            let name = gpu.device.as_ref().map_or("unknown", |device| &device.name);
+            let timeline = gpu.timeline;
             let share = |time| Cell::percent(ratio(time, timeline.span_us));
             [
                 Cell::text(gpu.gpu.to_string()),

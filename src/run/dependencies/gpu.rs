@@ -63,8 +63,10 @@ pub(super) fn add<'a>(
     view: &'a View,
     host: Host<'a>,
 ) -> (Vec<Ended>, Vec<Option<Meeting>>) {
-    let (trace, ledger) = (&view.trace, &view.ledger);
-    let (launches, waits) = (&trace.events.launches, &trace.events.waits);
+    let trace = &view.trace;
+    let ledger = &view.ledger;
+    let launches = &trace.events.launches;
+    let waits = &trace.events.waits;
     let with_first_kernel =
         |id: CollectiveId| Some((ledger.collectives[id.index()].first_kernel()?, id));
     let mut builder = Builder {
@@ -120,7 +122,8 @@ pub(super) fn add<'a>(
         .collect();
     let mut calls = builder.ordering_calls(is_main).into_iter().peekable();
     for group in groups() {
-        let (launch, launched) = (group[0].0, ledger.work.get(group[0].1).launched);
+        let launch = group[0].0;
+        let launched = ledger.work.get(group[0].1).launched;
         while let Some(call) = calls.next_if(|call| call.span.start <= launched) {
             builder.add_call(call);
         }
@@ -258,7 +261,8 @@ impl Builder<'_> {
 
     /// The work whose end let a blocked call return.
     fn ended_during(&self, call: Span) -> Option<Ended> {
-        let (start, end) = (self.host.clock(call.start), self.host.clock(call.end));
+        let start = self.host.clock(call.start);
+        let end = self.host.clock(call.end);
         self.streams
             .ended_by(end)
             .filter(|ended| ended.time > start && end - ended.time < WAKE_UP_NS)
@@ -281,7 +285,8 @@ impl Builder<'_> {
                 .chain(work)
                 .for_each(|id| _ = self.add_work(id, Some(self.before_wait)));
         }
-        let (kind, event) = (self.kinds[call.name], self.view.trace.events.gpu.get(first));
+        let kind = self.kinds[call.name];
+        let event = self.view.trace.events.gpu.get(first);
         let is_blocking = (kind == CallKind::BlockingCopy || self.is_pageable[event.name])
             && event.span.start <= call.span.end;
         let is_held_back = kind == CallKind::LaunchesKernel
@@ -312,14 +317,10 @@ impl Builder<'_> {
     }
 
     fn add_work(&mut self, id: WorkId, launch: Option<Ended>) -> Ended {
-        let (work, event) = (
-            self.view.ledger.work.get(id),
-            self.view.trace.events.gpu.get(id),
-        );
-        let (key, communicates) = (
-            (work.processor, event.stream),
-            work.bucket == Bucket::Communication,
-        );
+        let work = self.view.ledger.work.get(id);
+        let event = self.view.trace.events.gpu.get(id);
+        let key = (work.processor, event.stream);
+        let communicates = work.bucket == Bucket::Communication;
         let start = self.host.clock(work.span.start);
         let own = self.host.clock(work.span.end) - start;
         self.sources.clear();

@@ -41,7 +41,8 @@ impl<'a> Host<'a> {
             start: self.now,
             end: time.max(self.now),
         };
-        let (stalls, end) = (&self.view.stalls, self.clock(span.end));
+        let stalls = &self.view.stalls;
+        let end = self.clock(span.end);
         let parts = [
             (Activity::ColdStart, stalls.cold.within(span)),
             (Activity::Profiler, stalls.profiler.within(span)),

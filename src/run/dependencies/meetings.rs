@@ -76,10 +76,8 @@ impl Graph {
 
     /// Collectives that were matched wrongly can close a circle, whose last edge then has no effect.
     fn sources_first(&self) -> Vec<NodeId> {
-        let (mut order, mut is_seen) = (
-            Vec::with_capacity(self.nodes.len()),
-            vec![false; self.nodes.len()],
-        );
+        let mut order = Vec::with_capacity(self.nodes.len());
+        let mut is_seen = vec![false; self.nodes.len()];
         let mut open = Vec::new();
         let mut opened = |id: NodeId| {
             let is_new = !std::mem::replace(&mut is_seen[id.index()], true);

@@ -75,15 +75,16 @@ impl Graph {
 
     /// Gives its place among the ranks; `None` if it times no work.
     fn add_rank(&mut self, chosen: &View) -> Option<usize> {
-        let (view, id) = (
-            &chosen.with_all_steps(),
-            chosen
-                .ledger
-                .busiest()
-                .filter(|_| chosen.ledger.times_are_work)?,
-        );
-        let (processor, own) = (&view.ledger.processors[id], &chosen.ledger.processors[id]);
-        let (window, part, first) = (processor.window?, own.window?, self.nodes.len());
+        let view = &chosen.with_all_steps();
+        let id = chosen
+            .ledger
+            .busiest()
+            .filter(|_| chosen.ledger.times_are_work)?;
+        let processor = &view.ledger.processors[id];
+        let own = &chosen.ledger.processors[id];
+        let window = processor.window?;
+        let part = own.window?;
+        let first = self.nodes.len();
         let clock = |time| host::clock(&processor.holes.left_out, window, time);
         let host = host::Host::new(&mut self.nodes, view, processor, window);
         let (mut ends, mut meetings) = if view.ledger.on_gpu {
@@ -109,10 +110,8 @@ impl Graph {
                 .map(|call| *meetings.get(place(call).ok()?)?)
                 .collect();
         }
-        let (end, span) = (
-            self.add_end(ends, clock(part.end)),
-            clock(part.end) - clock(part.start),
-        );
+        let end = self.add_end(ends, clock(part.end));
+        let span = clock(part.end) - clock(part.start);
         let nodes = Ids::new(first..self.nodes.len());
         self.ranks.push(RankGraph {
             view: view.clone(),

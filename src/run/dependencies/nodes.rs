@@ -109,10 +109,8 @@ impl Nodes {
                 });
             }
         }
-        let (source, edges) = (
-            latest.map(|edge| edge.source),
-            self.edges.len() as u32 - first_edge,
-        );
+        let source = latest.map(|edge| edge.source);
+        let edges = self.edges.len() as u32 - first_edge;
         let node = self.nodes.push(Node {
             activity,
             work,
@@ -136,7 +134,8 @@ impl Nodes {
         collective: Option<CollectiveId>,
         own: i64,
     ) -> Ended {
-        let (activity, source) = (Activity::Communication, Some(arrival.node));
+        let activity = Activity::Communication;
+        let source = Some(arrival.node);
         let node = self.nodes.push(Node {
             activity,
             collective,

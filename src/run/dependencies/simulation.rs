@@ -133,10 +133,12 @@ impl<C: Scenario> Simulation<'_, C> {
     /// From the end backwards. It is cut where it reaches the span, and falls short of that if it leads to a rank that
     /// began to record later.
     pub fn path(&self) -> impl Iterator<Item = Segment> {
-        let (mut left, mut overlap) = (self.span(), 0.0);
+        let mut left = self.span();
+        let mut overlap = 0.0;
         let mut next = self.end().map(|(end, _)| end);
         (0..self.graph.nodes.len()).map_while(move |_| {
-            let (node, rank) = (self.graph.nodes.get(next?), self.graph.rank_of(next?));
+            let node = self.graph.nodes.get(next?);
+            let rank = self.graph.rank_of(next?);
             next = self.latest_source(&node).map(|(source, _)| source);
             let was_left = left;
             // Work that starts before its source has ended covers part of that.

@@ -20,7 +20,8 @@ pub(crate) struct Stalls {
 impl Stalls {
     pub(crate) fn new(trace: &Trace, links: &Links) -> Self {
         let launches = &trace.events.launches;
-        let (mut cold, mut profiler) = (compilation(trace), Vec::new());
+        let mut cold = compilation(trace);
+        let mut profiler = Vec::new();
         let [loads, is_back_pressure] =
             [Tag::LoadingOverhead, Tag::BackPressure].map(|tag| tag.among(trace));
         for record in trace
@@ -70,10 +71,8 @@ impl Stalls {
 }
 
 fn compilation(trace: &Trace) -> Vec<Span> {
-    let (stages, frames) = (
-        trace.time_in(&Tag::Compilation.among(trace)),
-        trace.time_in_frames(&Tag::CompilerFrame.among(trace)),
-    );
+    let stages = trace.time_in(&Tag::Compilation.among(trace));
+    let frames = trace.time_in_frames(&Tag::CompilerFrame.among(trace));
     // Such a frame is short when it finds its kernel compiled.
     stages
         .iter()
@@ -124,7 +123,8 @@ fn is_in_later_step(trace: &Trace, links: &Links, call: LaunchId) -> bool {
 
 /// The caching allocator fills its pool in the first step.
 fn first_allocations(trace: &Trace, links: &Links) -> Vec<LaunchId> {
-    let (launches, allocates) = (&trace.events.launches, Tag::DriverAllocation.among(trace));
+    let launches = &trace.events.launches;
+    let allocates = Tag::DriverAllocation.among(trace);
     launches.ids().select(|id| {
         (allocates[launches.get(id).name] && !is_in_later_step(trace, links, id)).then_some(id)
     })

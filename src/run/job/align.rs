@@ -51,8 +51,10 @@ pub(super) fn clock_offset(
         }));
     }
     votes.sort_by_key(|&(offset, _)| offset);
-    let (mut best, mut best_score) = (0..0, 0.0);
-    let (mut end, mut weight) = (0, 0.0);
+    let mut best = 0..0;
+    let mut best_score = 0.0;
+    let mut end = 0;
+    let mut weight = 0.0;
     for start in 0..votes.len() {
         while end < votes.len() && votes[end].0.saturating_sub(votes[start].0) <= tolerance {
             weight += votes[end].1;

@@ -205,7 +205,8 @@ impl Joiner<'_> {
                 .take(nearest + 2)
                 .skip(nearest.saturating_sub(2))
             {
-                let (other, kind) = (joint.span, call.what.kind);
+                let other = joint.span;
+                let kind = call.what.kind;
                 let apart = (other.end - span.end).abs();
                 let slack = match (kind.is_synchronising(), call.what.on_gpu) {
                     (true, true) => GPU_SLACK_NS,
@@ -226,7 +227,8 @@ impl Joiner<'_> {
             }
         }
         pairs.sort_unstable();
-        let (mut matches, mut taken) = (vec![None; rank.calls.len()], FxHashSet::default());
+        let mut matches = vec![None; rank.calls.len()];
+        let mut taken = FxHashSet::default();
         for (_, index, joint) in pairs {
             if matches[index].is_none() && taken.insert(joint) {
                 matches[index] = Some(joint.1);

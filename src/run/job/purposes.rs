@@ -54,10 +54,8 @@ impl View {
             .steps
             .len()
             .max(1);
-        let (sums, later) = (
-            [CollectiveKind::AllReduce, CollectiveKind::ReduceScatter],
-            [Phase::Backward, Phase::Optimizer],
-        );
+        let sums = [CollectiveKind::AllReduce, CollectiveKind::ReduceScatter];
+        let later = [Phase::Backward, Phase::Optimizer];
         let passes = self.phases.backward.iter().count();
         // Gradients that are summed between the backward pass and the optimizer's step are in neither.
         let is_in_pass = |call: &&&Collective| passes == 0 || self.computes_forward_after(call);

@@ -48,7 +48,8 @@ pub(crate) struct Rank {
 
 impl Rank {
     pub fn of(view: &View) -> Self {
-        let (ledger, metadata) = (&view.ledger, &view.trace.metadata);
+        let ledger = &view.ledger;
+        let metadata = &view.trace.metadata;
         let main = &ledger.processors[view.main_processor()];
         let window = ledger
             .collectives

@@ -39,7 +39,8 @@ impl Ledger {
             runs_compiled_graph: Tag::CompiledGraph.fits(name),
         });
         let fake_tensors = FakeTensors::new(pricer.trace);
-        let (mut calls, mut work) = (Packer::default(), Packer::default());
+        let mut calls = Packer::default();
+        let mut work = Packer::default();
         let stretches = pricer
             .optimizer
             .keeping_groups_whole(&pricer.links.tree.stretches);
@@ -97,7 +98,9 @@ impl Ledger {
             ownership,
             ..
         } = *pricer;
-        let (mut calls, mut work, mut own_time) = (Vec::<Call>::new(), Vec::new(), Vec::new());
+        let mut calls = Vec::<Call>::new();
+        let mut work = Vec::new();
+        let mut own_time = Vec::new();
         let mut of_op: Vec<Option<(CallId, Bucket)>> = vec![None; stretch.len()];
         let is_fake = fake_tensors.within(stretch, pricer);
         for id in stretch.iter().filter(|&id| !is_fake[stretch.offset(id)]) {
@@ -138,10 +141,8 @@ impl Ledger {
                 continue;
             };
             let (call, bucket) = *of_op[stretch.offset(payer)].get_or_insert_with(|| {
-                let (quote, step) = (
-                    pricer.of_op(payer, None),
-                    links.steps.at(trace.op(payer).span.start),
-                );
+                let quote = pricer.of_op(payer, None);
+                let step = links.steps.at(trace.op(payer).span.start);
                 let quote = if self.times_are_work {
                     if_possible(quote, payer, pricer)
                 } else {
@@ -158,7 +159,8 @@ impl Ledger {
                 )
             });
             calls[call.index()].time += own;
-            let (step, call) = (calls[call.index()].step, Some(call));
+            let step = calls[call.index()].step;
+            let call = Some(call);
             work.extend(own_time.drain(..).map(|span| Work {
                 span,
                 launched: span.start,

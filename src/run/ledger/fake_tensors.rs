@@ -58,11 +58,12 @@ impl FakeTensors {
 
     /// For each operator of a stretch, whether its own work is a fake_tensors.
     pub fn within(&self, stretch: Ids<OpId>, pricer: &Pricer) -> Vec<bool> {
-        let (trace, tree) = (pricer.trace, &pricer.links.tree);
+        let trace = pricer.trace;
+        let tree = &pricer.links.tree;
         let sign = |op: OpId| self.signs[trace.op(op).name];
         let is_aten = |op: OpId| matches!(sign(op), Sign::Aten | Sign::Allocation | Sign::Detach);
-        let (mut is_meta, mut is_handed_over) =
-            (vec![false; stretch.len()], vec![false; stretch.len()]);
+        let mut is_meta = vec![false; stretch.len()];
+        let mut is_handed_over = vec![false; stretch.len()];
         for op in stretch.iter().rev() {
             let Some(parent) = tree.parent(op).filter(|&parent| is_aten(parent)) else {
                 continue;

@@ -67,7 +67,8 @@ impl<'a> Placer<'a> {
     }
 
     fn bucket(&self, id: WorkId) -> Bucket {
-        let (event, link) = (self.trace.events.gpu.get(id), self.links.gpu.get(id));
+        let event = self.trace.events.gpu.get(id);
+        let link = self.links.gpu.get(id);
         match event.kind {
             _ if link.before_recording => Bucket::BeforeRecording,
             _ if link.is_communication => Bucket::Communication,
@@ -78,11 +79,9 @@ impl<'a> Placer<'a> {
 
     #[inline]
     fn work(&self, id: WorkId) -> Work {
-        let (event, launched, bucket) = (
-            self.trace.events.gpu.get(id),
-            self.links.launched(self.trace, id),
-            self.bucket(id),
-        );
+        let event = self.trace.events.gpu.get(id);
+        let launched = self.links.launched(self.trace, id);
+        let bucket = self.bucket(id);
         let step = self
             .links
             .steps
@@ -130,7 +129,8 @@ fn own_size(trace: &Trace, event: GpuEvent) -> Option<NonZeroU64> {
 }
 
 fn payer(id: WorkId, placer: &Placer, pricer: &Pricer, borrowed: &Borrowed) -> Payer {
-    let (trace, op) = (pricer.trace, pricer.links.gpu.get(id).op);
+    let trace = pricer.trace;
+    let op = pricer.links.gpu.get(id).op;
     match (borrowed.of(id), op.and_then(|op| pricer.owner(op)), op) {
         (
             Some(
@@ -196,7 +196,8 @@ impl Ledger {
         settings: &Settings,
         has_model: bool,
     ) {
-        let (trace, placer) = (pricer.trace, Placer::new(pricer.trace, pricer.links));
+        let trace = pricer.trace;
+        let placer = Placer::new(pricer.trace, pricer.links);
         let device = |gpu| {
             settings
                 .device
@@ -227,7 +228,8 @@ impl Ledger {
         self.prices = prices.into();
         self.correct_units();
         self.work = Packed::from_fn(trace.events.gpu.len(), |id| {
-            let (work, call) = (placer.work(id), call_of_event.get(id));
+            let work = placer.work(id);
+            let call = call_of_event.get(id);
             let has_cost =
                 call.is_some_and(|call| self.prices[self.calls.get(call).price].cost.is_ok());
             Work {
@@ -326,7 +328,8 @@ impl Ledger {
         place: u32,
         events: &[(Payer, WorkId)],
     ) -> Call {
-        let (trace, gpu) = (placer.trace, &placer.trace.events.gpu);
+        let trace = placer.trace;
+        let gpu = &placer.trace.events.gpu;
         let rank = |id| {
             Reverse((
                 gpu.get(id).kind == GpuKind::Kernel,
@@ -335,7 +338,8 @@ impl Ledger {
         };
         let main = gpu.get(best_of(events, |id| (rank(id), placer.launch_order(id))));
         let first = placer.first_launched(events);
-        let (source, launched_by) = (borrowed.of(first), placer.links.gpu.get(first).op);
+        let source = borrowed.of(first);
+        let launched_by = placer.links.gpu.get(first).op;
         let (quote, op) = match events[0].0 {
             Payer::Op(op) => match borrowed.lent_to(op) {
                 Some(case) => (pricer.of_case(case, Some(main.name)), Some(op)),

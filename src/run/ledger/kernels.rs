@@ -16,7 +16,8 @@ pub(crate) struct Kernels {
 
 impl Kernels {
     pub(crate) fn new(trace: &Trace) -> Self {
-        let (gpu, names) = (&trace.events.gpu, trace.symbols.names.ids());
+        let gpu = &trace.events.gpu;
+        let names = trace.symbols.names.ids();
         let is_kernel = Marks::new(names.len());
         gpu.ids()
             .par_iter()

@@ -99,7 +99,9 @@ fn steps(trace: &Trace, links: &Links, ownership: &Ownership) -> Vec<Step> {
         .events
         .operators
         .select(|id| (accumulates[trace.op(id).name] || is_root_node(id)).then_some(id));
-    let (mut steps, mut step, mut last_sequence) = (Vec::new(), Step::default(), None);
+    let mut steps = Vec::new();
+    let mut step = Step::default();
+    let mut last_sequence = None;
     let mut in_backward = in_backward.into_iter().peekable();
     for call in calls {
         while let Some(id) = in_backward.next_if(|&id| id < call) {

@@ -72,10 +72,8 @@ impl Ownership {
 }
 
 fn launching_ops(trace: &Trace, links: &Links) -> Marks<OpId> {
-    let (launching, launches) = (
-        Marks::new(trace.events.operators.len()),
-        &trace.events.launches,
-    );
+    let launching = Marks::new(trace.events.operators.len());
+    let launches = &trace.events.launches;
     let launches_kernel = Tag::Launch.among(trace);
     let calls = launches
         .ids()
@@ -103,7 +101,9 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     fn owners(&self, stretch: Ids<OpId>) -> Vec<Option<OpId>> {
-        let (trace, links, on_gpu) = (self.trace, self.links, self.launching.is_some());
+        let trace = self.trace;
+        let links = self.links;
+        let on_gpu = self.launching.is_some();
         let rule = |op: OpId| self.rules[trace.op(op).name].as_ref();
         let survey = self.survey(stretch);
         let inside = |op: OpId| survey[stretch.offset(op)];
@@ -145,7 +145,9 @@ impl Sweep<'_> {
     }
 
     fn survey(&self, stretch: Ids<OpId>) -> Vec<Inside> {
-        let (trace, rules, on_gpu) = (self.trace, self.rules, self.launching.is_some());
+        let trace = self.trace;
+        let rules = self.rules;
+        let on_gpu = self.launching.is_some();
         let launches_itself = |op| {
             self.launching
                 .as_ref()
@@ -163,7 +165,8 @@ impl Sweep<'_> {
             if (!on_gpu || below.launches || below.launches_itself)
                 && let Some(parent) = self.links.tree.parent(op)
             {
-                let (above, name) = (&mut inside[stretch.offset(parent)], trace.op(op).name);
+                let above = &mut inside[stretch.offset(parent)];
+                let name = trace.op(op).name;
                 above.launches = true;
                 above.product |=
                     below.product || rules[name].is_some_and(|rule| rule.family.is_product());

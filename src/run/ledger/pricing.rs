@@ -235,7 +235,8 @@ impl<'a> Pricer<'a> {
     }
 
     pub fn of_op(&self, id: OpId, kernel: Option<NameId>) -> Quote {
-        let (trace, op) = (self.trace, self.trace.op(id));
+        let trace = self.trace;
+        let op = self.trace.op(id);
         let basis = match self.ownership.rules[op.name] {
             Some(_) if self.ownership.owner.get(id) != Some(id) => {
                 Basis::Unknown(Unmodeled::Wrapper)
@@ -271,7 +272,8 @@ impl<'a> Pricer<'a> {
     }
 
     fn evaluate(&self, case: &Case) -> Price {
-        let (trace, costs) = (self.trace, self.costs);
+        let trace = self.trace;
+        let costs = self.costs;
         let own = event(trace, case.name, case.signature);
         let is_compiled_graph = Tag::CompiledGraph.fits(own.name) && costs.rule(own.name).is_none();
         let cost = match &case.basis {

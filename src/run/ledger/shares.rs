@@ -85,9 +85,8 @@ impl Ledger {
         if count < 2 {
             return Division::default();
         }
-        let (events, time) = (self.events_at(place, count), |id| {
-            self.working_time(trace, id, is_product)
-        });
+        let events = self.events_at(place, count);
+        let time = |id| self.working_time(trace, id, is_product);
         let main = events
             .clone()
             .min_by_key(|&id| Reverse((time(id), trace.events.gpu.get(id).span.length())));

@@ -74,7 +74,8 @@ impl CapturedGraph {
                 Arc::clone(&trace.symbols.signatures[trace.op(op).signature]),
             )
         };
-        let (mut graph, mut known) = (Self::default(), FxHashMap::default());
+        let mut graph = Self::default();
+        let mut known = FxHashMap::default();
         for launch in launches {
             let index = launch
                 .op
@@ -141,7 +142,8 @@ impl CapturedGraph {
     }
 
     pub fn part(&self, start: usize, length: usize) -> Self {
-        let (mut part, mut known) = (Self::default(), FxHashMap::default());
+        let mut part = Self::default();
+        let mut known = FxHashMap::default();
         for (_, op) in &self.nodes[start..start + length.max(1)] {
             let index = op.map(|op| {
                 *known.entry(op).or_insert_with(|| {

@@ -23,7 +23,8 @@ pub(crate) fn match_replays(
     ownership: &Ownership,
     settings: &Settings,
 ) -> Borrowed {
-    let (mut result, launches) = (Borrowed::default(), replays(trace, links));
+    let mut result = Borrowed::default();
+    let launches = replays(trace, links);
     if launches.is_empty() {
         return result;
     }
@@ -41,10 +42,8 @@ pub(crate) fn match_replays(
     let mut plan_of_launch = Vec::new();
     for (&(launch, _), kernels) in launches.iter().zip(&kernels) {
         let range = batch_annotation(trace, links, links.launches.get(launch).annotation);
-        let (batch, found) = (
-            range.map(|range| (trace.op(range).name, trace.op(range).signature)),
-            &candidates[&kernels[..]],
-        );
+        let batch = range.map(|range| (trace.op(range).name, trace.op(range).signature));
+        let found = &candidates[&kernels[..]];
         let entry = plans.entry((kernels, batch));
         plan_of_launch.push(entry.index());
         let plan = entry.or_insert_with(|| {

@@ -68,10 +68,8 @@ impl Series {
 
     fn surroundings(&self, place: usize) -> impl Iterator<Item = u64> {
         SURROUNDINGS.into_iter().filter_map(move |(before, after)| {
-            let (start, end) = (
-                self.0.get(place.checked_sub(before)?)?,
-                self.0.get(place + after + 1)?,
-            );
+            let start = self.0.get(place.checked_sub(before)?)?;
+            let end = self.0.get(place + after + 1)?;
             let stretch = end.wrapping_sub(
                 start.wrapping_mul(Self::BASE.wrapping_pow((before + after + 1) as u32)),
             );
@@ -86,10 +84,8 @@ impl OtherTrace {
             return;
         }
         let launches = eager_launches(trace, links);
-        let (series, graph) = (
-            Series::new(trace, &launches),
-            CapturedGraph::new(trace, links, ownership, &launches),
-        );
+        let series = Series::new(trace, &launches);
+        let graph = CapturedGraph::new(trace, links, ownership, &launches);
         let first = self.ops.len();
         self.ops
             .extend(graph.ops.iter().map(|op| (op.clone(), digest(op, costs))));
@@ -147,7 +143,8 @@ impl Borrowed {
 
         let (mut of_op, mut of_event): (Vec<(OpId, CaseId)>, _) =
             (Vec::new(), self.of_event.entries().to_vec());
-        let (mut cases, mut lent) = (FxHashMap::default(), 0);
+        let mut cases = FxHashMap::default();
+        let mut lent = 0;
         // Of the call that the previous kernel was in, if no operator was recorded.
         let mut open: Option<(WorkId, CaseId)> = None;
         for (launch, loan) in launches.iter().zip(loans) {
@@ -156,10 +153,8 @@ impl Borrowed {
             else {
                 continue;
             };
-            let (theirs, own) = (
-                &lender.ops[loan.op].0,
-                launch.op.map(|op| ownership.owner.get(op).unwrap_or(op)),
-            );
+            let theirs = &lender.ops[loan.op].0;
+            let own = launch.op.map(|op| ownership.owner.get(op).unwrap_or(op));
             if own.is_some_and(|own| trace.op_name(own) != &*theirs.event.0) {
                 continue;
             }

@@ -35,12 +35,11 @@ impl Iterations {
             .events
             .annotations
             .select(|id| is_iteration[trace.op(id).name].then_some(id));
-        let (mut all, mut end) = (Vec::<Iteration>::new(), i64::MIN);
+        let mut all = Vec::<Iteration>::new();
+        let mut end = i64::MIN;
         for range in ranges {
-            let (span, batch) = (
-                trace.op(range).span,
-                Batch::parse(trace.op_name(range)).unwrap_or_default(),
-            );
+            let span = trace.op(range).span;
+            let batch = Batch::parse(trace.op_name(range)).unwrap_or_default();
             match all.last_mut().filter(|_| span.start < end) {
                 // Of two ranges around one iteration, the one that says more counts.
                 Some(outer) if outer.batch.lengths(None).is_none() && batch.tokens().is_some() => {
@@ -68,7 +67,8 @@ impl Iterations {
         {
             return;
         }
-        let (gpu, counts) = (&trace.events.gpu, Tag::BlockForEachToken.among(trace));
+        let gpu = &trace.events.gpu;
+        let counts = Tag::BlockForEachToken.among(trace);
         let found = gpu.ids().select(|id| {
             // A graph's batch is padded.
             (counts[gpu.get(id).name] && !is_replayed(trace, links, id)).then_some(())?;

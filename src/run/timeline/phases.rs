@@ -29,10 +29,8 @@ pub(crate) struct Phases {
 impl Phases {
     pub(crate) fn new(trace: &Trace, links: &Links) -> Self {
         let is_reducer = Tag::GradientReducer.among(trace);
-        let (backward, reducing) = (
-            backward_passes(trace, links, &is_reducer),
-            trace.time_in(&is_reducer),
-        );
+        let backward = backward_passes(trace, links, &is_reducer);
+        let reducing = trace.time_in(&is_reducer);
         // An optimizer that is given a closure runs the passes inside its step.
         let after_passes = |step: Span| Span {
             start: backward
@@ -80,7 +78,8 @@ impl Phases {
 
 /// A loader on a thread of its own holds nothing up.
 fn loading(trace: &Trace) -> Vec<Span> {
-    let (launches, is_loader) = (&trace.events.launches, Tag::DataLoading.among(trace));
+    let launches = &trace.events.launches;
+    let is_loader = Tag::DataLoading.among(trace);
     let ranges: Vec<OpId> = trace
         .events
         .annotations
@@ -109,7 +108,8 @@ fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool
             .is_none()
             .then(|| (is_backward(id), id))
     });
-    let (mut passes, mut is_open) = (Vec::<Span>::new(), false);
+    let mut passes = Vec::<Span>::new();
+    let mut is_open = false;
     for (is_backward, id) in outermost {
         let span = trace.op(id).span;
         match passes.last_mut() {

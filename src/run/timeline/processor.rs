@@ -163,7 +163,8 @@ impl Ledger {
         self.work_in_time = in_order(work.ids(), key, |tied| {
             tied.sort_by_key(|entry| (work.get(entry.id).span, work.get(entry.id).launched))
         });
-        let (order, mut rest) = (&self.work_in_time, self.work_in_time.ids());
+        let order = &self.work_in_time;
+        let mut rest = self.work_in_time.ids();
         let [communicates, transfers] =
             [Bucket::Communication, Bucket::Transfer].map(|bucket| self.count_in(bucket) > 0);
         for (index, processor) in self.processors.iter_mut().enumerate() {

@@ -27,10 +27,8 @@ pub(crate) fn in_order<Place: Id, I: Id>(
     key: impl Fn(I) -> Option<Key> + Sync,
     settle: impl Fn(&mut [Timed<I>]) + Sync,
 ) -> Packed<Place, I> {
-    let (pieces, count) = (
-        ids.pieces(),
-        ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize),
-    );
+    let pieces = ids.pieces();
+    let count = ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize);
     let mut sample: Vec<Key> = pieces
         .par_iter()
         .filter_map(|piece| piece.iter().find_map(&key))
@@ -83,14 +81,15 @@ mod tests {
     use std::cmp::Reverse;
 
     proptest! {
-        #![proptest_config(crate::seeded(100))]
+            #![proptest_config(crate::seeded(100))]
 
-        #[test]
-        fn rounds_agree_with_one_sort(keys in prop::collection::vec(prop::option::of((0_u32..2, -9_i64..9)), 0..200)) {
-            let (ids, key) = (Ids::below(keys.len()), |id: u32| keys[id.index()]);
-            let mut want: Vec<u32> = ids.iter().filter(|&id| key(id).is_some()).collect();
-            want.sort_by_key(|&id| (key(id), Reverse(id)));
-            prop_assert_eq!(in_order::<u32, _>(ids, key, <[_]>::reverse).iter().collect::<Vec<_>>(), want);
+            #[test]
+            fn rounds_agree_with_one_sort(keys in prop::collection::vec(prop::option::of((0_u32..2, -9_i64..9)), 0..200)) {
+                let ids = Ids::below(keys.len());
+    let key = |id: u32| keys[id.index()];
+                let mut want: Vec<u32> = ids.iter().filter(|&id| key(id).is_some()).collect();
+                want.sort_by_key(|&id| (key(id), Reverse(id)));
+                prop_assert_eq!(in_order::<u32, _>(ids, key, <[_]>::reverse).iter().collect::<Vec<_>>(), want);
+            }
         }
-    }
 }

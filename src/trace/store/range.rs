@@ -87,7 +87,8 @@ impl<I: Id> Ids<I> {
 
     /// The leading ids for which `is_before` holds, by bisection, and the rest.
     pub fn partition(self, is_before: impl Fn(I) -> bool) -> (Self, Self) {
-        let (mut low, mut high) = (self.start, self.end);
+        let mut low = self.start;
+        let mut high = self.end;
         while low < high {
             let middle = low.midpoint(high);
             (low, high) = if is_before(I::from_index(middle)) {

@@ -62,7 +62,9 @@ impl Network {
         steady.retain(|joint| !is_matched || joint.members.len() > 1);
         let matched = if is_matched { &steady[..] } else { &[] };
         let steps = job.ranks.first().filter(|_| !steady.is_empty())?.steps as f64;
-        let (mut transfer_us, mut attainable, mut with_roof) = (0.0, 0.0, 0.0);
+        let mut transfer_us = 0.0;
+        let mut attainable = 0.0;
+        let mut with_roof = 0.0;
         for row in steady.iter().map(|joint| CommRow::of(joint, &job.ranks)) {
             transfer_us +=
                 row.transfer_us * (row.ranks_seen as f64 / job.ranks.len() as f64 / steps);
@@ -107,7 +109,8 @@ impl Network {
             true => format!(", at {} of the rate attainable in one node", percent(share)),
             false => ", at the rate attainable in one node".to_owned(),
         });
-        let (transfer, rate) = (duration(self.transfer_us), rate.unwrap_or_default());
+        let transfer = duration(self.transfer_us);
+        let rate = rate.unwrap_or_default();
         let lead = match (self.waiting_us, self.attainable_fraction) {
             (None, _) if self.is_slow() => "The network is slow, or another rank is late",
             _ if self.is_slow() => "The network is slow",

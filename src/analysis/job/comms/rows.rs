@@ -41,10 +41,8 @@ table_row! {
 impl CommRow {
     pub(super) fn of(joint: &JointCall, ranks: &[Rank]) -> Self {
         let calls = joint.calls(ranks);
-        let (first_rank, first) = (
-            joint.members[0].0 as usize,
-            &ranks[joint.members[0].0 as usize].calls[joint.members[0].1 as usize],
-        );
+        let first_rank = joint.members[0].0 as usize;
+        let first = &ranks[joint.members[0].0 as usize].calls[joint.members[0].1 as usize];
         // A send and its receive make one row, told from the sender's side.
         let (rank, what) = calls
             .clone()
@@ -63,11 +61,9 @@ impl CommRow {
             .filter_map(|(_, call)| call.what.bytes())
             .max();
 
-        let (mut group, mut group_size, mut group_size_assumed) = (
-            what.group_name.as_deref(),
-            what.group_size,
-            what.group_size_assumed,
-        );
+        let mut group = what.group_name.as_deref();
+        let mut group_size = what.group_size;
+        let mut group_size_assumed = what.group_size_assumed;
         if group_size_assumed {
             // The ranks that took part show the group, provided that the others could be seen not to.
             let subgroup = (seen > 1 && ranks.len() > seen).then(|| {

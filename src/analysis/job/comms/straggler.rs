@@ -60,7 +60,8 @@ impl Blame {
                 .calls(ranks)
                 .all(|(_, call)| !call.what.kind.is_pairwise())
             {
-                let (is_steady, middle) = (joint.is_steady(ranks), durations.len() / 2);
+                let is_steady = joint.is_steady(ranks);
+                let middle = durations.len() / 2;
                 blame[last]
                     .alone
                     .add(durations[1].0 - shortest, arrival, is_steady);
@@ -104,10 +105,8 @@ impl Blame {
             };
             return (Vec::new(), why.to_owned());
         };
-        let (name, calls) = (
-            ranks[index].number.unwrap_or_default(),
-            self.matched_calls(),
-        );
+        let name = ranks[index].number.unwrap_or_default();
+        let calls = self.matched_calls();
         let held = duration(micros(worst.alone.total));
         if let Some(share) = self.share_if_outstanding(&[index], ranks, |rank| &rank.alone) {
             let evidence = format!(

@@ -17,10 +17,10 @@ pub(super) enum Track {
 
 impl Track {
     pub fn of(view: &View, id: WorkId) -> Self {
-        let work = view.ledger.work.get(id);
-        match (view.ledger.on_gpu, work.bucket) {
+        let work = view.work(id);
+        match (view.on_gpu(), work.bucket) {
             (true, _) => Self::Stream(
-                view.ledger.processors[work.processor].gpu,
+                view.processor(work.processor).gpu,
                 view.trace.events.gpu.get(id).stream,
             ),
             (false, Bucket::Communication) => Self::Communicating,
@@ -35,7 +35,7 @@ impl Track {
             Self::Communicating => "collectives".to_owned(),
             Self::Stream(gpu, stream) => {
                 let gpu = gpu
-                    .filter(|_| view.ledger.processors.len() > 1)
+                    .filter(|_| view.processors().len() > 1)
                     .map(|gpu| format!("GPU {gpu}, "));
                 let number = stream
                     .and_then(Label::as_number)
@@ -51,16 +51,16 @@ impl Track {
 }
 
 fn work_in(view: &View, window: Span) -> Vec<(WorkId, Span)> {
-    let (work, order) = (&view.ledger.work, &view.ledger.work_in_time);
-    order.ids().select(|place| {
-        let id = order.get(place);
-        Some((id, inside(work.get(id).span, window)?))
+    view.timeline_positions().select(|place| {
+        let id = view.work_at(place);
+        Some((id, inside(view.work(id).span, window)?))
     })
 }
 
 /// By the work that the busiest device runs, which the host may have launched long before.
 pub(super) fn phase_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
-    let (mut blocks, main) = (Vec::<Block>::new(), view.main_processor());
+    let mut blocks = Vec::<Block>::new();
+    let main = view.main_processor();
     let mut add = |stage: Phase, span: Span| match blocks.last_mut() {
         Some(last) if last.kind == Kind::Phase(stage) => last.span = last.span.hull(span),
         last => {
@@ -79,7 +79,7 @@ pub(super) fn phase_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
         }
     };
     let computing = work_in(view, window).into_iter().filter(|&(id, _)| {
-        let work = view.ledger.work.get(id);
+        let work = view.work(id);
         work.processor == main && work.call.is_some()
     });
     let mut stretches: Vec<_> = computing
@@ -89,7 +89,7 @@ pub(super) fn phase_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
         .phases
         .data
         .parts_in(window)
-        .flat_map(|span| view.ledger.processors[main].busy.gaps_in(span));
+        .flat_map(|span| view.processor(main).busy.gaps_in(span));
     stretches.extend(starved.filter_map(|span| Some((Phase::Data, inside(span, window)?))));
     stretches.sort_by_key(|(_, span)| span.start);
     stretches
@@ -122,7 +122,8 @@ pub(super) fn tracks(
         )
     };
     streams.sort_by_cached_key(|_, blocks| Reverse(computing(blocks)));
-    let holes = view.ledger.processors[view.main_processor()]
+    let holes = view
+        .processor(view.main_processor())
         .holes
         .left_out
         .parts_in(window);
@@ -174,23 +175,21 @@ pub(super) fn tracks(
 }
 
 fn work_block(view: &View, id: WorkId, span: Span) -> Block<'_> {
-    let (ledger, work) = (&view.ledger, view.ledger.work.get(id));
-    let (kernel, call) = (
-        ledger.on_gpu.then(|| view.trace.events.gpu.get(id).name),
-        work.call.map(|it| ledger.calls.get(it)),
-    );
+    let work = view.work(id);
+    let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(id).name);
+    let call = work.call.map(|it| view.call(it));
     let kind = match (work.bucket, &call) {
         (Bucket::Communication, _) => Kind::Communication,
         (Bucket::Transfer, _) => Kind::Transfer,
-        (_, Some(call)) => Kind::Work(ledger.family_in(call, kernel)),
+        (_, Some(call)) => Kind::Work(view.family_in(call, kernel)),
         (_, None) => Kind::Work(Family::Other),
     };
     let operator = call
-        .map(|call| &ledger.prices[call.price])
+        .map(|call| view.price(call.price))
         .filter(|price| !price.is_kernel || kernel.is_none());
     let name = operator.map(|price| view.trace.name(price.name));
     let name = name
-        .or(kernel.map(|kernel| ledger.kernels.title(&view.trace, kernel)))
+        .or(kernel.map(|kernel| view.kernel_title(kernel)))
         .unwrap_or(work.bucket.name());
     Block {
         span,
@@ -203,7 +202,8 @@ fn work_block(view: &View, id: WorkId, span: Span) -> Block<'_> {
 
 /// The outermost operators of every thread, the loader, and calls of the driver outside them or that wait.
 fn host_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
-    let (trace, is_sync) = (&view.trace, Tag::SyncCall.among(&view.trace));
+    let trace = &view.trace;
+    let is_sync = Tag::SyncCall.among(&view.trace);
     let block = |span: Span, kind: Kind, name| {
         Some(Block {
             span: inside(span, window)?,

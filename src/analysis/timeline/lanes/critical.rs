@@ -29,7 +29,8 @@ pub(super) fn critical_stretches(
         .iter()
         .map(|rank| shift(&rank.view).map_or(0, |&(_, shift)| shift))
         .collect();
-    let (mut stretches, mut now) = (Vec::new(), None);
+    let mut stretches = Vec::new();
+    let mut now = None;
     for Segment {
         rank,
         node,
@@ -37,21 +38,12 @@ pub(super) fn critical_stretches(
         gap,
     } in graph.as_recorded().path()
     {
-        let (view, work) = (
-            &graph.ranks[rank].view,
-            node.work.filter(|_| node.activity.is_work()),
-        );
-        let work_end = work.map(|id| {
-            view.ledger
-                .work
-                .get(id)
-                .span
-                .end
-                .saturating_add(shifts[rank])
-        });
+        let view = &graph.ranks[rank].view;
+        let work = node.work.filter(|_| node.activity.is_work());
+        let work_end = work.map(|id| view.work(id).span.end.saturating_add(shifts[rank]));
         let run_end = || {
             Some(
-                view.ledger.processors[view.main_processor()]
+                view.processor(view.main_processor())
                     .window?
                     .end
                     .saturating_add(shifts[rank]),

@@ -75,7 +75,7 @@ pub(crate) fn lanes<'a>(
     graph: &Graph,
 ) -> Option<Lanes<'a>> {
     let (step, like_steps) = typical(steps)?;
-    let main = &shown.ledger.processors[shown.main_processor()];
+    let main = shown.processor(shown.main_processor());
     let &(_, span) = main.steps.iter().find(|(id, _)| *id == step.id)?;
     let window = main.holes.left_out.gaps_in(span).reduce(Span::hull)?;
     let is_shown = |view: &View| view.trace.metadata.rank == shown.trace.metadata.rank;
@@ -151,10 +151,8 @@ fn typical(steps: Vec<StepRow>) -> Option<(StepRow, usize)> {
             .cmp(&b.len())
             .then(busy_us(a).total_cmp(&busy_us(b)))
     })?;
-    let (count, middle) = (
-        like.len(),
-        median(like.iter().map(|row| row.timeline.span_us).collect())?,
-    );
+    let count = like.len();
+    let middle = median(like.iter().map(|row| row.timeline.span_us).collect())?;
     // Of two steps, though, the first is the likelier to be cold.
     let is_avoided = |row: &StepRow| {
         row.is_outlier
@@ -183,10 +181,8 @@ impl<'a> Lane<'a> {
     pub fn merged(&self, least: i64) -> Vec<Block<'a>> {
         let slot = |block: &Block| (block.span.length() < least).then(|| block.span.start / least);
         let merge = |blocks: &[Block<'a>]| {
-            let (start, time) = (
-                blocks[0].span.start,
-                blocks.iter().map(|block| block.span.length()).sum::<i64>(),
-            );
+            let start = blocks[0].span.start;
+            let time = blocks.iter().map(|block| block.span.length()).sum::<i64>();
             let end = (start + time).min(blocks.iter().map(|block| block.span.end).max()?);
             let longest = blocks.iter().max_by_key(|block| block.span.length())?;
             Some(Block {

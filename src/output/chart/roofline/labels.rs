@@ -160,7 +160,8 @@ impl Labels {
                 .or(Some((cost, area)));
         }
         let Some((_, area)) = best else { return };
-        let (end, length) = (area.nearest(centre), area.distance(centre));
+        let end = area.nearest(centre);
+        let length = area.distance(centre);
         let point = |distance: f64| {
             (
                 centre.0 + (end.0 - centre.0) * distance / length,

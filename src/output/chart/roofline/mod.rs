@@ -189,10 +189,8 @@ impl Axes {
         let above_memory = roofs
             .iter()
             .flat_map(|roofs| [1.0, 1.6].map(|room| room * roofs.device.memory_gb_s));
-        let (with_flops, without) = (
-            fitted(marks, Side::Roofline),
-            fitted(marks, Side::Bandwidth),
-        );
+        let with_flops = fitted(marks, Side::Roofline);
+        let without = fitted(marks, Side::Bandwidth);
         Self {
             intensity: Axis::log(
                 with_flops.iter().map(|&(x, _)| x).chain(around_ridges),

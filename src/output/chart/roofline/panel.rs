@@ -109,7 +109,8 @@ impl Panel<'_> {
     }
 
     fn draw_mark(&self, canvas: &mut Canvas, mark: &Mark) {
-        let (row, family) = (mark.row, mark.row.group.family());
+        let row = mark.row;
+        let family = mark.row.group.family();
         let marker = if self.runs > 1 {
             overlaid(mark.series, self.runs)
         } else {
@@ -151,7 +152,8 @@ impl Panel<'_> {
             let Some(to) = longest.get(&(operator.clone(), series + 1)) else {
                 continue;
             };
-            let (from, to) = (self.plane.at(from.value), self.plane.at(to.value));
+            let from = self.plane.at(from.value);
+            let to = self.plane.at(to.value);
             if distance(from, to) > 6.0 {
                 canvas.arrow(from, to, INK);
                 labels.avoid_line(from, to);

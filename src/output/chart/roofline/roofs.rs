@@ -148,15 +148,13 @@ impl<'a> Roofs<'a> {
             [plane.x.low, plane.x.high].map(|x| plane.at((x, self.device.memory_gb_s)));
         canvas.line(&[from, to], self.colour, 2.5);
         labels.avoid_line(from, to);
-        let (text, pen) = (
-            quantity(self.device.memory_gb_s * 1e9, "B/s"),
-            Pen {
-                colour: self.colour,
-                size: 14.0,
-                bold: true,
-                ..Pen::BODY
-            },
-        );
+        let text = quantity(self.device.memory_gb_s * 1e9, "B/s");
+        let pen = Pen {
+            colour: self.colour,
+            size: 14.0,
+            bold: true,
+            ..Pen::BODY
+        };
         labels.write_at(
             canvas,
             &text,

@@ -116,7 +116,9 @@ impl Fitter<'_> {
             );
         }
         let finder = PassFinder::new(self.trace, self.links, self.ledger, self.iterations);
-        let (mut found, mut misfits, mut fitted_layers) = (Found::default(), Vec::new(), 0);
+        let mut found = Found::default();
+        let mut misfits = Vec::new();
+        let mut fitted_layers = 0;
         for (processor, _) in self.ledger.processors.entries() {
             for pass in finder.passes(processor, |_| true) {
                 let placed = parts::place(self.model, &pass, self.batch_of(&pass).kind);
@@ -216,13 +218,15 @@ impl Fitter<'_> {
             return Ok(());
         };
         if !self.model.heads.is_multiple_of(sizes.tensor_parallel) {
-            let (heads, ranks) = (self.model.heads, sizes.tensor_parallel);
+            let heads = self.model.heads;
+            let ranks = sizes.tensor_parallel;
             return Err(format!(
                 "its {heads} heads cannot be split over {ranks} ranks; see {}",
                 Control::TensorParallel
             ));
         }
-        let (told, recorded) = (self.deployment, self.batch_of(pass));
+        let told = self.deployment;
+        let recorded = self.batch_of(pass);
         let overruled = [
             (
                 count(told.tokens).is_some_and(|tokens| {
@@ -253,9 +257,11 @@ impl Fitter<'_> {
             self.launched(pass),
             sizes.batch.tokens().unwrap_or(sizes.rows),
         ));
-        let (mut cases, mut lacks_context) = (FxHashMap::default(), false);
+        let mut cases = FxHashMap::default();
+        let mut lacks_context = false;
         for placed in &layout.parts {
-            let (part, kernel) = (placed.part, pass.units[placed.units[0]].name);
+            let part = placed.part;
+            let kernel = pass.units[placed.units[0]].name;
             let mut events: Vec<WorkId> = placed
                 .units
                 .iter()

@@ -81,7 +81,8 @@ impl Placer<'_> {
     fn place_all(mut self, leading: usize) -> Result<Layout, String> {
         let pass = self.pass;
         // For dense layers and for those with experts: how many products follow attention.
-        let (mut trailing, mut start) = ([None; 2], 0);
+        let mut trailing = [None; 2];
+        let mut start = 0;
         for (layer, (found, wanted)) in pass.layers.iter().zip(&self.model.layers).enumerate() {
             let before: Vec<usize> = pass
                 .find(Piece::Product, start..found.attention.start)

@@ -38,7 +38,8 @@ impl<'a> Fitter<'a> {
 
     /// With the reasoning, in words. `None` if nothing gives the number of tokens.
     pub(super) fn sizes(&self, pass: &Pass, layout: &Layout) -> Option<(PassSizes<'a>, String)> {
-        let (trace, told) = (self.trace, self.deployment);
+        let trace = self.trace;
+        let told = self.deployment;
         let layer = pass.work_in(pass.layers[1].units.clone());
         let name = |id: WorkId| trace.name(trace.events.gpu.get(id).name);
         let (tensor_parallel, expert_parallel, mut reasons) = self.parallelism(pass);

@@ -28,7 +28,8 @@ impl Pass {
             let own = count(Piece::Product, pair);
             *products[usize::from(count(Piece::Experts, pair) > 0)].get_or_insert(own) == own
         });
-        let (first, last) = (&self.layers[0], &self.layers[self.layers.len() - 1]);
+        let first = &self.layers[0];
+        let last = &self.layers[self.layers.len() - 1];
         is_even
             && (!first.attention.is_empty()
                 || (first.units.start > 0 && last.units.end < self.units.len()))

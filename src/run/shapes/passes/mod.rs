@@ -128,7 +128,9 @@ impl<'a> PassFinder<'a> {
             })
         });
         series.par_sort_unstable();
-        let (mut passes, mut open, mut place) = (Vec::new(), Pass::default(), None);
+        let mut passes = Vec::new();
+        let mut open = Pass::default();
+        let mut place = None;
         for (launched, .., id) in series {
             let own_place = Some((
                 ledger.work.get(id).step,
@@ -149,7 +151,8 @@ impl<'a> PassFinder<'a> {
 
     /// `None` in a backward pass.
     fn unit_of(&self, id: WorkId) -> Option<(Piece, NameId)> {
-        let (ledger, work) = (self.ledger, self.ledger.work.get(id));
+        let ledger = self.ledger;
+        let work = self.ledger.work.get(id);
         let call = work.call.map(|call| ledger.calls.get(call));
         let op = ledger.op_of(self.links, id);
         op.is_none_or(|op| self.links.autograd.phase(op) == AutogradPass::Forward)

@@ -1,5 +1,7 @@
 //! The steps and GPU of a run that a question is about.
 
+mod tables;
+
 use super::{Bucket, Call, CallId, Ledger, ProcessorId, Run, Work};
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -35,7 +37,7 @@ pub(crate) struct View {
     run: Arc<Run>,
     pub selection: Selection,
     /// It has only the chosen calls, and all other work is excluded, though that still keeps a device busy.
-    pub ledger: Arc<Ledger>,
+    pub(super) ledger: Arc<Ledger>,
 }
 
 impl Deref for View {
@@ -191,7 +193,8 @@ fn whole_steps(run: &Run) -> Option<RangeInclusive<u64>> {
 }
 
 fn narrowed(run: &Run, selection: &Selection) -> std::result::Result<Ledger, String> {
-    let (whole, steps) = (&*run.whole, &run.links.steps);
+    let whole = &*run.whole;
+    let steps = &run.links.steps;
     let is_chosen_step =
         |step: Option<StepId>| selection.has_step(step.and_then(|step| steps.all[step].number));
     if selection.steps.is_some()

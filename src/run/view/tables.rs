@@ -1,0 +1,222 @@
+//! How a question reads the ledger: always through its view.
+//!
+//! The ledger's tables are private to `run/`. These methods answer for the selected steps and GPU,
+//! so a question is right for every kind of selection without knowing that selections exist.
+
+use super::View;
+use crate::cost::Cost;
+use crate::device::Device;
+use crate::link::Collective;
+use crate::names::{Family, KernelFacts};
+use crate::run::{
+    Bucket, Call, CallId, PassFinder, Price, PriceId, Processor, ProcessorId, ReplayCounts, Roof,
+    Share, Work,
+};
+use crate::trace::{IdVec, Ids, NameId, WorkId};
+use std::sync::Arc;
+
+// Calls. A view has only the selected calls, and its `CallId`s mean nothing in another view.
+impl View {
+    #[inline]
+    pub fn call(&self, id: CallId) -> Call {
+        self.ledger.calls.get(id)
+    }
+
+    /// The selected calls, in the order of their launch.
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = Call> + Clone {
+        self.ledger.calls.iter()
+    }
+
+    pub fn call_ids(&self) -> Ids<CallId> {
+        self.ledger.calls.ids()
+    }
+
+    pub fn call_count(&self) -> usize {
+        self.ledger.calls.len()
+    }
+
+    /// Whether any selected call passes the test. The search runs on all threads.
+    pub fn has_call(&self, is_wanted: impl Fn(Call) -> bool + Sync) -> bool {
+        self.ledger.calls.any(is_wanted)
+    }
+
+    /// The time of all selected calls, in nanoseconds. Collectives and transfers are not calls.
+    pub fn call_time(&self) -> i64 {
+        self.ledger.call_time()
+    }
+
+    /// Whether a `CallId` names the same call in both views.
+    pub fn has_same_calls(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.ledger, &other.ledger)
+    }
+
+    /// The selected collectives. A `CollectiveId` is an index into this slice.
+    pub fn collectives(&self) -> &[Collective] {
+        &self.ledger.collectives
+    }
+}
+
+// Work. A `WorkId` means the same in every view of a run. Work outside the selection still keeps
+// its device busy, so it stays in the table, in `Bucket::Excluded` and without a call.
+impl View {
+    #[inline]
+    pub fn work(&self, id: WorkId) -> Work {
+        self.ledger.work.get(id)
+    }
+
+    /// The ids of all work, excluded work too.
+    pub fn work_ids(&self) -> Ids<WorkId> {
+        self.ledger.work.ids()
+    }
+
+    /// All work, excluded work too, in the order of its ids.
+    pub fn all_work(&self) -> impl DoubleEndedIterator<Item = Work> + Clone {
+        self.ledger.work.iter()
+    }
+
+    /// The positions of the selected work, one processor after another and each in order of time.
+    /// [`Processor::work`] is the part that belongs to one processor.
+    pub fn timeline_positions(&self) -> Ids<u32> {
+        self.ledger.work_in_time.ids()
+    }
+
+    /// The work at one of the [`Self::timeline_positions`].
+    #[inline]
+    pub fn work_at(&self, position: u32) -> WorkId {
+        self.ledger.work_in_time.get(position)
+    }
+
+    /// How many pieces of work are in the bucket.
+    pub fn count_in(&self, bucket: Bucket) -> usize {
+        self.ledger.count_in(bucket)
+    }
+
+    /// The time of the work in the bucket, in nanoseconds.
+    pub fn time_in(&self, bucket: Bucket) -> i64 {
+        self.ledger.time_in(bucket)
+    }
+
+    /// Whether the trace has GPU events. If so, each piece of work is the GPU event of the same id.
+    #[inline]
+    pub fn on_gpu(&self) -> bool {
+        self.ledger.on_gpu
+    }
+
+    /// False when the operators only launch work that the trace did not record. Their times then
+    /// say nothing about how fast that work ran.
+    #[inline]
+    pub fn times_are_work(&self) -> bool {
+        self.ledger.times_are_work
+    }
+
+    /// How many CUDA graph replays the whole run has, and where their shapes came from.
+    pub fn replays(&self) -> &ReplayCounts {
+        &self.ledger.replays
+    }
+
+    /// Finds the passes through a model among the work.
+    pub fn pass_finder(&self) -> PassFinder<'_> {
+        PassFinder::new(&self.trace, &self.links, &self.ledger, &self.iterations)
+    }
+}
+
+// What calls cost, and what their kernels' names say.
+impl View {
+    #[inline]
+    pub fn price(&self, id: PriceId) -> &Price {
+        &self.ledger.prices[id]
+    }
+
+    /// The prices of the whole run. Some may have no selected call.
+    pub fn prices(&self) -> &IdVec<PriceId, Price> {
+        &self.ledger.prices
+    }
+
+    /// The call's FLOPs and bytes, if a formula gives them.
+    #[inline]
+    pub fn cost(&self, call: &Call) -> Option<&Cost> {
+        self.ledger.cost(call)
+    }
+
+    /// The least time in which the device could do the call's FLOPs and move its bytes.
+    #[inline]
+    pub fn roof(&self, call: &Call) -> Option<Roof> {
+        self.ledger.roof(call)
+    }
+
+    /// The roof for a part of the call's work.
+    #[inline]
+    pub fn roof_of(&self, call: &Call, flops: u64, bytes: u64) -> Option<Roof> {
+        self.ledger.roof_of(call, flops, bytes)
+    }
+
+    /// What a good library kernel would take for the call, in nanoseconds.
+    #[inline]
+    pub fn attainable(&self, call: &Call) -> Option<f64> {
+        self.ledger.attainable(call)
+    }
+
+    /// The part of the call's cost that falls to `event`, which is one of its GPU events.
+    #[inline]
+    pub fn share(&self, call: &Call, event: WorkId) -> Share {
+        self.ledger.share(&self.trace, call, event)
+    }
+
+    /// The family of the call's operator or, if no formula knows it, of its longest kernel.
+    #[inline]
+    pub fn family(&self, call: &Call) -> Family {
+        self.ledger.family(call)
+    }
+
+    /// The family of the part of the call that runs in `kernel`.
+    #[inline]
+    pub fn family_in(&self, call: &Call, kernel: Option<NameId>) -> Family {
+        self.ledger.family_in(call, kernel)
+    }
+
+    /// Whether no formula knows the call's operator, so that only its kernels say what it does.
+    #[inline]
+    pub fn is_opaque(&self, call: &Call) -> bool {
+        self.ledger.is_opaque(call)
+    }
+
+    /// What the name of the call's longest kernel says about it.
+    #[inline]
+    pub fn kernel_facts(&self, call: &Call) -> Option<KernelFacts> {
+        self.ledger.kernel_facts(call)
+    }
+
+    /// What a kernel's name says about it. `None` if no GPU event has this name.
+    #[inline]
+    pub fn facts_of_kernel(&self, kernel: NameId) -> Option<KernelFacts> {
+        self.ledger.kernels.facts(kernel)
+    }
+
+    /// A short name for the kernel that differs from those of the trace's other kernels.
+    pub fn kernel_title(&self, kernel: NameId) -> &str {
+        self.ledger.kernels.title(&self.trace, kernel)
+    }
+}
+
+// The GPUs, or the CPU of a trace that has none.
+impl View {
+    #[inline]
+    pub fn processor(&self, id: ProcessorId) -> &Processor {
+        &self.ledger.processors[id]
+    }
+
+    /// Every processor of the run. One without selected work has no window.
+    pub fn processors(&self) -> &IdVec<ProcessorId, Processor> {
+        &self.ledger.processors
+    }
+
+    /// The processor that is busy for longest, or `None` if the trace has no work at all.
+    pub fn busiest(&self) -> Option<ProcessorId> {
+        self.ledger.busiest()
+    }
+
+    /// The device of the busiest processor, if it is known.
+    pub fn device(&self) -> Option<&Device> {
+        self.ledger.device()
+    }
+}
