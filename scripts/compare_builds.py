@@ -22,15 +22,23 @@ COMMANDS = [
     "ops INPUT --by kernel --format json",
     "ops INPUT --by layer --format json",
     "ops INPUT --by phase --format json",
+    "ops INPUT --by family",
+    "ops INPUT --by source",
     "explain INPUT 1 --format json",
+    "explain INPUT 1",
     "steps INPUT --format json",
     "steps INPUT --by phase --format json",
+    "steps INPUT",
     "kernels INPUT --format csv",
     "path INPUT --format json",
+    "path INPUT",
     "whatif INPUT --scale host=0.5 --scale matmul=0.5 --format json",
     "comms INPUT --format json",
+    "comms INPUT",
+    "memory INPUT",
     "memory INPUT --format json",
     "stacks INPUT",
+    "diff INPUT INPUT",
     "diff INPUT INPUT --format json",
     "annotate INPUT -o OUT/annotated.json",
     "report INPUT -o OUT",
@@ -77,10 +85,11 @@ def main() -> None:
     parser.add_argument("new", type=Path)
     parser.add_argument("inputs", type=Path, nargs="+", help="traces, or folders of one job each")
     parser.add_argument("--only", nargs="+", metavar="COMMAND", help="run only these commands, such as summary")
+    parser.add_argument("--add", default="", metavar="FLAGS", help="add these to each command: --add='--gpu 0'")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep the old build's results here")
     options = parser.parse_args()
     commands = [command for command in COMMANDS if options.only is None or command.split()[0] in options.only]
-    cases = list(itertools.product(commands, options.inputs))
+    cases = [(f"{command} {options.add}", source) for command in commands for source in options.inputs]
     with ThreadPoolExecutor(2) as pool:
         differences = [found for found in pool.map(lambda case: difference(options, *case), cases) if found]
     print(*differences, f"{len(differences)} of {len(cases)} results differ", sep="\n\n")
