@@ -1,52 +1,27 @@
 //! Bytes to [`Trace`]: open, cut into chunks, parse on worker threads, repair.
 //! Every era's spelling ends in this folder.
 
-mod anchor;
-mod assemble;
-mod boundary;
-mod category;
-mod chunks;
-mod comm_args;
-mod edges;
-mod envelope;
-mod event;
-mod gpu_args;
-mod inputs;
-mod layout;
-mod lost_time;
-mod mend;
-mod mend_text;
-mod number;
+mod kineto;
 mod nvtx;
-mod outline;
-mod parser;
 mod problem;
-mod records;
-mod repair;
-mod reread;
 mod source;
 mod spool;
-mod stored_config;
-mod strip;
 mod symbols;
-mod tape;
-#[cfg(test)]
-mod tests;
 
-pub(crate) use anchor::{Anchor, AnchorKind};
-pub(crate) use boundary::event_ranges;
-pub(crate) use layout::Layout;
-pub(crate) use number::nanoseconds;
-pub(crate) use outline::{is_python_frame, outline, text_label};
-pub(crate) use reread::{RawChunk, Rereader};
+pub(crate) use kineto::anchor::{Anchor, AnchorKind};
+pub(crate) use kineto::json::boundary::event_ranges;
+pub(crate) use kineto::json::number::nanoseconds;
+pub(crate) use kineto::layout::Layout;
+pub(crate) use kineto::rewrite::outline::{is_python_frame, outline, text_label};
+pub(crate) use kineto::rewrite::reread::{RawChunk, Rereader};
 pub(crate) use source::{Progress, Source, decompress};
 
 use crate::error::Result;
 use crate::parallel::{lock, ordered_map};
 use crate::trace::{Dtype, Symbols, Trace};
-use assemble::Assembler;
-use chunks::Chunks;
-use parser::Parser;
+use kineto::assemble::Assembler;
+use kineto::chunks::Chunks;
+use kineto::parser::Parser;
 use problem::Problem;
 use std::sync::Mutex;
 

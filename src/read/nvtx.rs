@@ -1,13 +1,13 @@
 //! Range names from `emit_nvtx`: `aten::mm, seq = 7, op_id = 42, sizes = [[4, 8], [8, 8]], ...`.
 
-use super::MAX_TENSOR_RANK;
-use super::inputs::untyped;
+use crate::read::MAX_TENSOR_RANK;
+use crate::read::kineto::decode::inputs::untyped;
 use crate::trace::{Dtype, Signature};
 
 /// In the order in which PyTorch writes them.
 const MARKERS: [&str; 4] = [", seq = ", ", op_id = ", ", sizes = ", ", input_op_ids = "];
 
-pub(super) struct NvtxName<'a> {
+pub(crate) struct NvtxName<'a> {
     pub name: &'a str,
     pub sequence: Option<i64>,
     pub op_id: Option<i64>,

@@ -1,11 +1,11 @@
 //! Why a file is refused, and how to tell what it is instead.
 
-use super::{
-    MAX_DEPTH, MAX_EVENT_BYTES, MAX_LISTED, MAX_TENSOR_RANK, MAX_TRACE_BYTES, MAX_WORLD_SIZE,
-};
 use crate::control::Control;
 use crate::error::{Error, ErrorKind};
 use crate::limits::has_more_values;
+use crate::read::{
+    MAX_DEPTH, MAX_EVENT_BYTES, MAX_LISTED, MAX_TENSOR_RANK, MAX_TRACE_BYTES, MAX_WORLD_SIZE,
+};
 use crate::units::{bytes, grouped};
 use memchr::memmem;
 
@@ -13,7 +13,7 @@ const RECORD_ONE: &str = "record one with torch.profiler and export_chrome_trace
 
 /// Offsets count decompressed bytes.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     #[error(transparent)]
     Unreadable(#[from] std::io::Error),
     #[error("its data cannot be read past byte {0} ({1}); copy or export it again")]

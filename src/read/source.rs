@@ -57,7 +57,7 @@ impl Source {
     }
 
     /// An open file that has no path.
-    pub(super) fn from_file(name: &str, file: File) -> Self {
+    pub(crate) fn from_file(name: &str, file: File) -> Self {
         Self {
             name: name.to_owned(),
             origin: Origin::Spooled(Arc::new(Mutex::new(file))),

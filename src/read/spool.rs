@@ -3,11 +3,11 @@
 //! The stream may never end. So the copy stops twice to look at what has come, and gives up if the reader would refuse
 //! that anyway. A stream that keeps looking like a trace is refused before it fills the disk.
 
-use super::chunks::Chunks;
-use super::problem::Problem;
-use super::{MAX_EVENT_BYTES, ReadOptions, Source};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SUMMARY_BYTES;
+use crate::read::kineto::chunks::Chunks;
+use crate::read::problem::Problem;
+use crate::read::{MAX_EVENT_BYTES, ReadOptions, Source};
 use crate::units;
 use std::fs::File;
 use std::io::{

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 /// Dynamic shapes make new signatures and grids without end, and every worker would keep them all.
 const MAX_CACHED: usize = 1 << 14;
 
-pub(super) struct SymbolCache<'a> {
+pub(crate) struct SymbolCache<'a> {
     shared: &'a Mutex<Symbols>,
     names: FxHashMap<Arc<str>, NameId>,
     threads: FxHashMap<(Label, Label), ThreadId>,

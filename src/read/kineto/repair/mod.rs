@@ -1,17 +1,22 @@
 //! Makes a rejected chunk valid. Sound events keep their bytes; damaged ones are mended.
 
-use super::MAX_DEPTH;
-use super::boundary::{Extent, event_ranges, key_at, next_boundary, skip_blanks, value_extent};
-use super::chunks::{Chunk, EVENTS_KEY};
-use super::mend::{TooDeep, mend_event};
-use super::mend_text::starts_with_letter;
-use super::problem::Problem;
+pub(crate) mod mend;
+pub(crate) mod mend_text;
+
+use crate::read::MAX_DEPTH;
+use crate::read::kineto::chunks::{Chunk, EVENTS_KEY};
+use crate::read::kineto::json::boundary::{
+    Extent, event_ranges, key_at, next_boundary, skip_blanks, value_extent,
+};
+use crate::read::kineto::repair::mend::{TooDeep, mend_event};
+use crate::read::kineto::repair::mend_text::starts_with_letter;
+use crate::read::problem::Problem;
 use memchr::memmem;
 use simd_json::{Buffers, ErrorType};
 
 /// How many places were damaged, and the first.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Damage {
+pub(crate) struct Damage {
     pub count: usize,
     pub first: Option<u64>,
 }
@@ -31,7 +36,7 @@ impl Damage {
 }
 
 #[derive(Default)]
-pub(super) struct Repaired {
+pub(crate) struct Repaired {
     pub text: Vec<u8>,
     pub damage: Damage,
     /// Where in the chunk the events end and the rest of the file begins.
@@ -40,7 +45,7 @@ pub(super) struct Repaired {
 
 /// `None` when the chunk seems to end inside an event, so that it must be
 /// joined with the next. With `force`, and for the last chunk, there is always a result.
-pub(super) fn repair(chunk: &Chunk, force: bool) -> Result<Option<Repaired>, Problem> {
+pub(crate) fn repair(chunk: &Chunk, force: bool) -> Result<Option<Repaired>, Problem> {
     let bytes = if chunk.is_last {
         without_padding(&chunk.bytes)
     } else {
@@ -59,7 +64,7 @@ pub(super) fn repair(chunk: &Chunk, force: bool) -> Result<Option<Repaired>, Pro
 }
 
 /// A crash can leave zeros where the file system had no data yet.
-pub(super) fn without_padding(bytes: &[u8]) -> &[u8] {
+pub(crate) fn without_padding(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes
         .iter()
         .rposition(|&byte| byte != 0)

@@ -1,12 +1,12 @@
 //! Walks simd-json's tape, and maps its keys back to the text.
 
-use super::boundary::skip_blanks;
+use crate::read::kineto::json::boundary::skip_blanks;
 use crate::trace::Label;
 use simd_json::{Node, StaticNode};
 
 /// One value: its node and those of everything inside it.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'t>(pub &'t [Node<'t>]);
+pub(crate) struct Value<'t>(pub &'t [Node<'t>]);
 
 fn split_value<'t>(nodes: &'t [Node<'t>]) -> Option<(Value<'t>, &'t [Node<'t>])> {
     let length = match nodes.first()? {
@@ -101,7 +101,7 @@ impl<'t> Value<'t> {
 
 /// A chunk's text, and the address of the copy that the tape's strings point into.
 #[derive(Clone, Copy)]
-pub(super) struct Text<'a> {
+pub(crate) struct Text<'a> {
     pub bytes: &'a [u8],
     pub parsed_at: usize,
 }
@@ -124,7 +124,7 @@ impl Text<'_> {
     }
 
     pub fn time(self, key: &str) -> Option<i64> {
-        super::number::nanoseconds(&self.bytes[self.value_start(key)..])
+        crate::read::kineto::json::number::nanoseconds(&self.bytes[self.value_start(key)..])
     }
 
     pub fn label(self, key: &str, value: Value) -> Option<Label> {

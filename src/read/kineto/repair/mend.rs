@@ -1,13 +1,15 @@
 //! Rewrites one damaged JSON object as valid JSON, by what its writer must have meant.
 
-use super::MAX_DEPTH;
-use super::boundary::{key_at, skip_blanks};
-use super::mend_text::{Place, closing_quote, starts_with_letter, write_string, write_word};
+use crate::read::MAX_DEPTH;
+use crate::read::kineto::json::boundary::{key_at, skip_blanks};
+use crate::read::kineto::repair::mend_text::{
+    Place, closing_quote, starts_with_letter, write_string, write_word,
+};
 use memchr::memchr_iter;
 
-pub(super) struct TooDeep;
+pub(crate) struct TooDeep;
 
-pub(super) struct Mended {
+pub(crate) struct Mended {
     pub json: Vec<u8>,
     pub consumed: usize,
     /// False when the bytes ran out first; the member that was cut is then left out.
@@ -15,11 +17,11 @@ pub(super) struct Mended {
 }
 
 /// `bytes` start with `{`.
-pub(super) fn mend_event(bytes: &[u8]) -> Result<Mended, TooDeep> {
+pub(crate) fn mend_event(bytes: &[u8]) -> Result<Mended, TooDeep> {
     mend(bytes, Place::Event)
 }
 
-pub(super) fn mend_metadata(bytes: &[u8]) -> Result<Mended, TooDeep> {
+pub(crate) fn mend_metadata(bytes: &[u8]) -> Result<Mended, TooDeep> {
     mend(bytes, Place::Object)
 }
 

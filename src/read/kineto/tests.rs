@@ -1,13 +1,13 @@
 //! Properties of the reader, the repair step and the second pass together.
 
-use super::Source;
 use crate::output::annotate::{Compression, to_bytes};
+use crate::read::Source;
 use crate::{Analysis, Options};
 use proptest::prelude::*;
 use serde_json::Value;
 use std::io::Write;
 
-const CLEAN: &str = include_str!("../../testdata/cases/clean.json");
+const CLEAN: &str = include_str!("../../../testdata/cases/clean.json");
 
 fn analyse(bytes: &[u8], chunk_bytes: usize, jobs: usize) -> crate::error::Result<Analysis> {
     let mut options = Options::default().jobs(jobs);
@@ -177,7 +177,7 @@ fn streams_geometry_waits_and_overhead_are_kept() {
       {"ph": "B", "cat": "overhead", "name": "Lazy Function Loading", "pid": -1, "tid": 0, "ts": 1},
       {"ph": "E", "pid": -1, "tid": 0, "ts": 4}
     ]"#;
-    let (trace, _) = super::read(
+    let (trace, _) = crate::read::read(
         &Source::from_bytes("test", text.as_bytes()),
         &Default::default(),
     )

@@ -1,14 +1,14 @@
 //! Cuts a stream into its head and chunks of whole events.
 
-use super::boundary::{key_at, last_boundary, skip_blanks};
-use super::problem::Problem;
-use super::source::Stream;
-use super::{MAX_EVENT_BYTES, MAX_TRACE_BYTES};
+use crate::read::kineto::json::boundary::{key_at, last_boundary, skip_blanks};
+use crate::read::problem::Problem;
+use crate::read::source::Stream;
+use crate::read::{MAX_EVENT_BYTES, MAX_TRACE_BYTES};
 use memchr::memmem;
 use std::io::{ErrorKind, Read};
 
 /// Starts just after an event's closing brace, so all but the first open with a comma.
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
     pub offset: u64,
     pub is_first: bool,
@@ -16,7 +16,7 @@ pub(super) struct Chunk {
     pub is_last: bool,
 }
 
-pub(super) struct Chunks {
+pub(crate) struct Chunks {
     stream: Stream<'static>,
     chunk_bytes: usize,
     /// Read but not yet handed out; it starts at `offset`.
@@ -133,7 +133,7 @@ impl Iterator for Chunks {
     }
 }
 
-pub(super) const EVENTS_KEY: &[u8] = b"\"traceEvents\"";
+pub(crate) const EVENTS_KEY: &[u8] = b"\"traceEvents\"";
 
 fn events_start(bytes: &[u8]) -> Option<usize> {
     let first = skip_blanks(bytes, 0);

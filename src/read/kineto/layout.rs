@@ -1,14 +1,14 @@
 //! The reader's side table: where in the text each chunk and event lies, so that it can be found again.
 
-use super::anchor::Anchor;
-use super::parser::Rewrites;
-use super::problem::Problem;
 use crate::error::Result;
+use crate::read::kineto::anchor::Anchor;
+use crate::read::kineto::parser::Rewrites;
+use crate::read::problem::Problem;
 use crate::trace::{Ids, OpsAsGiven, Packed, WorkId};
 use xxhash_rust::xxh3::Xxh3;
 
 #[derive(Clone, Debug)]
-pub(super) struct ChunkLayout {
+pub(crate) struct ChunkLayout {
     pub length: usize,
     pub checksum: u64,
     pub is_last: bool,
@@ -24,13 +24,13 @@ pub(crate) struct Layout {
     pub head: Vec<u8>,
     /// Valid text from the end of the last event on.
     pub tail: Vec<u8>,
-    pub(super) head_length: usize,
-    pub(super) head_checksum: u64,
-    pub(super) chunks: Vec<ChunkLayout>,
-    pub(super) ops_in_file: OpsAsGiven,
+    pub(crate) head_length: usize,
+    pub(crate) head_checksum: u64,
+    pub(crate) chunks: Vec<ChunkLayout>,
+    pub(crate) ops_in_file: OpsAsGiven,
     /// In the order of the file.
-    pub(super) op_anchors: Packed<u32, Anchor>,
-    pub(super) gpu_anchors: Packed<WorkId, Anchor>,
+    pub(crate) op_anchors: Packed<u32, Anchor>,
+    pub(crate) gpu_anchors: Packed<WorkId, Anchor>,
 }
 
 impl Layout {

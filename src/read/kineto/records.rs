@@ -1,14 +1,14 @@
 //! What parsing a chunk yields.
 
-use super::anchor::Anchor;
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::read::kineto::anchor::Anchor;
 use crate::trace::{Counts, Label, NameId, NewEvents, SignatureId, ThreadId};
 use crate::units::counted;
 
 /// A kind of record, and how many of that kind come before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Record {
+pub(crate) enum Record {
     Op(usize),
     Launch(usize),
     Gpu(usize),
@@ -32,7 +32,7 @@ impl Record {
 }
 
 /// A `B` or `E` event. They are paired once the whole file is read.
-pub(super) struct Edge {
+pub(crate) struct Edge {
     pub thread: ThreadId,
     pub time: i64,
     pub begins: bool,
@@ -43,7 +43,7 @@ pub(super) struct Edge {
 
 /// The `args` of an `E` event, which add to those of its `B`.
 #[derive(Clone, Copy)]
-pub(super) struct LateArgs {
+pub(crate) struct LateArgs {
     pub signature: SignatureId,
     pub sequence: Option<Label>,
     pub external: Option<Label>,
@@ -52,7 +52,7 @@ pub(super) struct LateArgs {
 
 /// Counts of what the reader met, for diagnostics.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Seen {
+pub(crate) struct Seen {
     pub events: usize,
     pub python_frames: usize,
     pub foreign: usize,
@@ -69,7 +69,7 @@ pub(super) struct Seen {
 }
 
 #[derive(Default)]
-pub(super) struct Records {
+pub(crate) struct Records {
     pub events: NewEvents,
     /// One for each operator, and for each GPU event.
     pub op_anchors: Vec<Anchor>,

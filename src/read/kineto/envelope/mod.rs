@@ -1,12 +1,14 @@
 //! What surrounds the events: mending it, and reading its metadata.
 
-use super::boundary::{Extent, value_extent};
-use super::chunks::EVENTS_KEY;
-use super::comm_args::whole_list;
-use super::mend::{TooDeep, mend_metadata};
-use super::problem::Problem;
-use super::repair::Damage;
-use super::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE, stored_config};
+pub(crate) mod stored_config;
+
+use crate::read::kineto::chunks::EVENTS_KEY;
+use crate::read::kineto::decode::comm_args::whole_list;
+use crate::read::kineto::json::boundary::{Extent, value_extent};
+use crate::read::kineto::repair::Damage;
+use crate::read::kineto::repair::mend::{TooDeep, mend_metadata};
+use crate::read::problem::Problem;
+use crate::read::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE};
 use crate::trace::{DeviceProperties, Metadata, ProcessGroup, RankList, Recording};
 use memchr::memmem;
 use serde::Deserialize;
@@ -15,7 +17,7 @@ use serde_json::{Map, Value};
 type Members = Map<String, Value>;
 
 /// The text before or after the events, made valid.
-pub(super) struct Side {
+pub(crate) struct Side {
     pub text: Vec<u8>,
     pub damage: Damage,
     pub cut_off: bool,

@@ -1,22 +1,22 @@
 //! Joins parsed chunks, in order, into one trace.
 
-use super::MAX_EVENT_BYTES;
-use super::anchor::Anchor;
-use super::chunks::Chunk;
-use super::edges::pair_edges;
-use super::envelope::Side;
-use super::layout::{ChunkLayout, Layout};
-use super::lost_time::place_lost_events;
-use super::parser::{Outcome, Parsed, Parser};
-use super::problem::Problem;
-use super::records::{Edge, Seen};
-use super::repair::{Damage, without_padding};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::read::MAX_EVENT_BYTES;
+use crate::read::kineto::anchor::Anchor;
+use crate::read::kineto::chunks::Chunk;
+use crate::read::kineto::edges::pair_edges;
+use crate::read::kineto::envelope::Side;
+use crate::read::kineto::layout::{ChunkLayout, Layout};
+use crate::read::kineto::lost_time::place_lost_events;
+use crate::read::kineto::parser::{Outcome, Parsed, Parser};
+use crate::read::kineto::records::{Edge, Seen};
+use crate::read::kineto::repair::{Damage, without_padding};
+use crate::read::problem::Problem;
 use crate::trace::{Builder, Events, Ids, Metadata, Packer, Trace, WorkId};
 use crate::units::counted;
 
-pub(super) struct Assembler<'a> {
+pub(crate) struct Assembler<'a> {
     parser: Parser<'a>,
     strict: bool,
     head: Side,

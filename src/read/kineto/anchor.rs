@@ -1,7 +1,7 @@
 //! Where in its chunk an event takes an annotation.
 
-use super::boundary::skip_blanks;
-use super::tape::Text;
+use crate::read::kineto::json::boundary::skip_blanks;
+use crate::read::kineto::json::tape::Text;
 use crate::trace::row;
 
 /// An offset just after an opening brace, with its kind in the two lowest bits.
@@ -20,7 +20,7 @@ pub(crate) enum AnchorKind {
 
 impl Anchor {
     /// Just inside the event's `args`, or inside the event itself when it has none.
-    pub(super) fn of(text: Text, first_key: &str, args_key: Option<&str>) -> Self {
+    pub(crate) fn of(text: Text, first_key: &str, args_key: Option<&str>) -> Self {
         let (offset, kind) = match args_key.map(|key| text.value_start(key)) {
             Some(start) if text.bytes[start] != b'{' => (start, AnchorKind::Nowhere),
             Some(start) if text.bytes[skip_blanks(text.bytes, start + 1)] == b'}' => {

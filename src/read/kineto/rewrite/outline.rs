@@ -1,6 +1,6 @@
 //! The little that is needed of any event to place it in or outside a stretch of time.
 
-use super::number::nanoseconds;
+use crate::read::kineto::json::number::nanoseconds;
 use crate::trace::{Label, Span};
 use serde_json::value::RawValue;
 use std::collections::HashMap;

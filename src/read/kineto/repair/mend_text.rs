@@ -1,9 +1,9 @@
 //! Damaged strings and bare words: where they end, and how to write them as JSON.
 
-use super::boundary::{is_event_key, key_at, skip_blanks};
+use crate::read::kineto::json::boundary::{is_event_key, key_at, skip_blanks};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// A member of an event itself, whose keys are few and known.
     Event,
     Object,
@@ -49,7 +49,7 @@ fn fit_after(rest: &[u8], quote: usize, place: Place) -> Likelihood {
 }
 
 /// The length of the string whose text starts `rest`.
-pub(super) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
+pub(crate) fn closing_quote(rest: &[u8], place: Place) -> Option<usize> {
     let mut best = None;
     let mut best_fit = Likelihood::No;
     let mut open_braces = 0_i64;
@@ -109,7 +109,7 @@ fn may_end_early(rest: &[u8], quote: usize, place: Place) -> bool {
     place == Place::Event && !key_at(rest, key).is_some_and(starts_with_letter)
 }
 
-pub(super) fn starts_with_letter(text: &[u8]) -> bool {
+pub(crate) fn starts_with_letter(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_alphabetic)
 }
 
@@ -153,7 +153,7 @@ fn has_valid_escapes(text: &[u8]) -> bool {
 }
 
 /// One backslash that is no escape shows that the writer escaped none, so all are then literal.
-pub(super) fn write_string(text: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn write_string(text: &[u8], out: &mut Vec<u8>) {
     let keep_escapes = has_valid_escapes(text);
     let mut escaped = false;
     out.push(b'"');
@@ -170,7 +170,7 @@ pub(super) fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-pub(super) fn write_word(word: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_word(word: &str, out: &mut Vec<u8>) {
     let lower = word.to_ascii_lowercase();
     let number = with_decimal_point(&lower);
     let unsigned = lower.trim_start_matches(['+', '-']);

@@ -1,14 +1,14 @@
 //! Pass 2: the same chunks again, as valid JSON, without parsing those that were sound.
 
-use super::anchor::Anchor;
-use super::chunks::Chunk;
-use super::layout::{ChunkLayout, Layout};
-use super::parser::{TapeBuffers, leading_comma};
-use super::problem::Problem;
-use super::repair::repair;
-use super::source::{Progress, Source, Stream};
-use super::strip::without_annotations;
 use crate::error::Result;
+use crate::read::kineto::anchor::Anchor;
+use crate::read::kineto::chunks::Chunk;
+use crate::read::kineto::layout::{ChunkLayout, Layout};
+use crate::read::kineto::parser::{TapeBuffers, leading_comma};
+use crate::read::kineto::repair::repair;
+use crate::read::kineto::strip::without_annotations;
+use crate::read::problem::Problem;
+use crate::read::source::{Progress, Source, Stream};
 use crate::trace::Subject;
 use std::io::Read;
 use xxhash_rust::xxh3::xxh3_64;

@@ -1,13 +1,13 @@
 //! A collective's metadata, in each of its spellings.
 
-use super::tape::Value;
+use crate::read::kineto::json::tape::Value;
 use crate::trace::{CommArgs, Dtype, Label, RankList};
 
 /// The largest group whose ranks are rebuilt from a start and a stride.
 const MAX_GROUP_SIZE: u64 = 1 << 20;
 
 /// Also gives the call's number.
-pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
+pub(crate) fn decode(args: Value) -> (CommArgs, Option<Label>) {
     let mut comm = CommArgs::default();
     let mut first_rank = None;
     let mut rank_stride = None;
@@ -53,6 +53,6 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
 }
 
 /// A list inside a string. One that the writer shortened with `...` gives `None`.
-pub(super) fn whole_list(text: &str) -> Option<Vec<u64>> {
+pub(crate) fn whole_list(text: &str) -> Option<Vec<u64>> {
     serde_json::from_str(text).ok()
 }

@@ -1,15 +1,15 @@
 //! Parses one chunk with reused buffers. A rejected chunk is repaired and parsed again.
 
-use super::boundary::skip_blanks;
-use super::chunks::Chunk;
-use super::event::{Decoder, TooManyDims};
-use super::problem::Problem;
-use super::records::Records;
-use super::repair::{Damage, repair};
-use super::strip::{may_be_annotated, without_annotations};
-use super::symbols::SymbolCache;
-use super::tape::{Text, Value};
-use super::{MAX_DEPTH, MAX_EVENT_VALUES};
+use crate::read::kineto::chunks::Chunk;
+use crate::read::kineto::decode::{Decoder, TooManyDims};
+use crate::read::kineto::json::boundary::skip_blanks;
+use crate::read::kineto::json::tape::{Text, Value};
+use crate::read::kineto::records::Records;
+use crate::read::kineto::repair::{Damage, repair};
+use crate::read::kineto::strip::{may_be_annotated, without_annotations};
+use crate::read::problem::Problem;
+use crate::read::symbols::SymbolCache;
+use crate::read::{MAX_DEPTH, MAX_EVENT_VALUES};
 use crate::trace::{Dtype, Symbols};
 use simd_json::{Buffers, INPUT_PADDING, Tape};
 use std::sync::Mutex;
@@ -17,12 +17,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// What pass 2 must do to a chunk again, to get the text that its anchors refer to.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Rewrites {
+pub(crate) struct Rewrites {
     pub repair: bool,
     pub strip: bool,
 }
 
-pub(super) struct Parsed {
+pub(crate) struct Parsed {
     pub records: Records,
     pub rewrites: Rewrites,
     pub damage: Damage,
@@ -32,9 +32,9 @@ pub(super) struct Parsed {
 }
 
 /// `None` asks for the chunk to be joined with the next.
-pub(super) type Outcome = Result<Option<Parsed>, Problem>;
+pub(crate) type Outcome = Result<Option<Parsed>, Problem>;
 
-pub(super) struct TapeBuffers {
+pub(crate) struct TapeBuffers {
     copy: Vec<u8>,
     buffers: Buffers,
     tape: Option<Tape<'static>>,
@@ -83,11 +83,11 @@ impl TapeBuffers {
     }
 }
 
-pub(super) fn leading_comma(text: &[u8]) -> Option<usize> {
+pub(crate) fn leading_comma(text: &[u8]) -> Option<usize> {
     Some(skip_blanks(text, 0)).filter(|&at| text.get(at) == Some(&b','))
 }
 
-pub(super) struct Parser<'a> {
+pub(crate) struct Parser<'a> {
     tape: TapeBuffers,
     decoder: Decoder<'a>,
 }

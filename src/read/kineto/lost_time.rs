@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 const LONGEST_PAUSE_NS: i64 = 60_000_000_000;
 
 /// Moves an API call to its operator, and an operator to its API calls. Returns how many there were.
-pub(super) fn place_lost_events(events: &mut Events) -> usize {
+pub(crate) fn place_lost_events(events: &mut Events) -> usize {
     let Events {
         ops, launches, gpu, ..
     } = events;

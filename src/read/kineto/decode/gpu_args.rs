@@ -1,18 +1,18 @@
 //! What events on a GPU's rows say about streams, launch geometry and waits.
 
-use super::tape::{Text, Value};
+use crate::read::kineto::json::tape::{Text, Value};
 use crate::trace::{Label, Span, ThreadId, Wait, WaitKind};
 
-pub(super) fn device(value: Value) -> Option<i32> {
+pub(crate) fn device(value: Value) -> Option<i32> {
     value.integer()?.try_into().ok()
 }
 
-pub(super) fn count(value: Value) -> Option<u32> {
+pub(crate) fn count(value: Value) -> Option<u32> {
     value.unsigned()?.try_into().ok()
 }
 
 /// A grid's or block's x, y and z.
-pub(super) fn extent(value: Value) -> Option<[u32; 3]> {
+pub(crate) fn extent(value: Value) -> Option<[u32; 3]> {
     let mut axes = value.items().map(count);
     Some([
         axes.next()??,
@@ -22,7 +22,7 @@ pub(super) fn extent(value: Value) -> Option<[u32; 3]> {
 }
 
 /// A stream or a correlation. The profiler writes -1, signed or not, for none.
-pub(super) fn id(text: Text, key: &str, value: Value) -> Option<Label> {
+pub(crate) fn id(text: Text, key: &str, value: Value) -> Option<Label> {
     let none = [Label::number(-1), Label::number(u32::MAX.into())];
     text.label(key, value).filter(|label| !none.contains(label))
 }
@@ -37,7 +37,7 @@ fn wait_kind(name: &str) -> WaitKind {
     }
 }
 
-pub(super) fn wait(
+pub(crate) fn wait(
     name: &str,
     span: Span,
     row_device: i32,

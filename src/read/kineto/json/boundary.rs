@@ -9,11 +9,11 @@ const EVENT_KEYS: [&[u8]; 15] = [
     b"tdur", b"cname", b"sf",
 ];
 
-pub(super) fn is_event_key(key: &[u8]) -> bool {
+pub(crate) fn is_event_key(key: &[u8]) -> bool {
     EVENT_KEYS.contains(&key)
 }
 
-pub(super) fn skip_blanks(bytes: &[u8], from: usize) -> usize {
+pub(crate) fn skip_blanks(bytes: &[u8], from: usize) -> usize {
     let rest = bytes.get(from..).unwrap_or_default();
     from + rest
         .iter()
@@ -22,7 +22,7 @@ pub(super) fn skip_blanks(bytes: &[u8], from: usize) -> usize {
 }
 
 /// The key, if a short `"key":` starts at `at`.
-pub(super) fn key_at(bytes: &[u8], at: usize) -> Option<&[u8]> {
+pub(crate) fn key_at(bytes: &[u8], at: usize) -> Option<&[u8]> {
     let rest = bytes.get(at..)?.strip_prefix(b"\"")?;
     let length = rest
         .iter()
@@ -48,7 +48,7 @@ fn has_phase(bytes: &[u8]) -> bool {
 
 /// The offset just after the last event that another follows. This is a guess: an array of
 /// event-like objects inside `args` fools it, and the chunk before it then fails to parse.
-pub(super) fn last_boundary(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn last_boundary(bytes: &[u8]) -> Option<usize> {
     let mut next = bytes.len();
     let mut candidates = memrchr_iter(b'}', bytes).filter(|&brace| may_end_event(bytes, brace));
     candidates
@@ -57,7 +57,7 @@ pub(super) fn last_boundary(bytes: &[u8]) -> Option<usize> {
 }
 
 /// The first such guess after `from`.
-pub(super) fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
+pub(crate) fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
     let bytes = &bytes[from..];
     let mut candidates = memchr_iter(b'}', bytes)
         .filter(|&brace| may_end_event(bytes, brace))
@@ -71,7 +71,7 @@ pub(super) fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
 }
 
 /// How a strict reading of the value at the start of some bytes goes.
-pub(super) enum Extent {
+pub(crate) enum Extent {
     Whole(usize),
     /// Sound so far, but the bytes run out.
     Unfinished,
@@ -79,7 +79,7 @@ pub(super) enum Extent {
     Invalid(usize),
 }
 
-pub(super) fn value_extent(bytes: &[u8]) -> Extent {
+pub(crate) fn value_extent(bytes: &[u8]) -> Extent {
     let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
     match values.next() {
         Some(Ok(_)) => Extent::Whole(values.byte_offset()),

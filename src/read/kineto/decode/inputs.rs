@@ -1,11 +1,11 @@
 //! The parallel arrays that describe an operator's inputs, to a typed signature.
 
-use super::MAX_TENSOR_RANK;
-use super::tape::Value;
+use crate::read::MAX_TENSOR_RANK;
+use crate::read::kineto::json::tape::Value;
 use crate::trace::{Arg, Dtype, Signature, Tensor, TritonArgs};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct RecordedInputs<'t> {
+pub(crate) struct RecordedInputs<'t> {
     pub dims: Option<Value<'t>>,
     pub types: Option<Value<'t>>,
     pub strides: Option<Value<'t>>,
@@ -112,7 +112,7 @@ fn sizes(dims: Value) -> Vec<u64> {
 }
 
 /// No dims stand for scalars, None and 0-dim tensors alike.
-pub(super) fn untyped(dims: Vec<u64>, dtype: Dtype) -> Arg {
+pub(crate) fn untyped(dims: Vec<u64>, dtype: Dtype) -> Arg {
     if dims.is_empty() {
         Arg::Unrecorded
     } else {

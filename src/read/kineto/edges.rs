@@ -1,6 +1,6 @@
 //! Pairs `B` and `E` events into spans.
 
-use super::records::{Edge, LateArgs, Record};
+use crate::read::kineto::records::{Edge, LateArgs, Record};
 use crate::trace::{Events, FastIndexMap, Id, Label, NameId, SignatureId};
 
 /// A named end closes the latest begin of that name among this many, since ranges can cross.
@@ -12,7 +12,7 @@ type Open = Vec<(Option<NameId>, Option<Record>)>;
 type Ending = (Record, i64, Option<LateArgs>);
 
 /// Ends each `B` record at its `E`, and returns how many have none.
-pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
+pub(crate) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
     let mut threads: FastIndexMap<_, Vec<Edge>> = FastIndexMap::default();
     edges
         .into_iter()

@@ -1,20 +1,24 @@
 //! One parsed event to one record.
 
-use super::anchor::Anchor;
-use super::category::{Category, category};
-use super::inputs::RecordedInputs;
-use super::nvtx::NvtxName;
-use super::records::{Edge, LateArgs, Record, Records};
-use super::symbols::SymbolCache;
-use super::tape::{Text, Value};
-use super::{comm_args, gpu_args};
+pub(crate) mod category;
+pub(crate) mod comm_args;
+pub(crate) mod gpu_args;
+pub(crate) mod inputs;
+
 use crate::names::{Tag, directed_copy, is_xla_process, module_frame, rank_in};
+use crate::read::kineto::anchor::Anchor;
+use crate::read::kineto::decode::category::{Category, category};
+use crate::read::kineto::decode::inputs::RecordedInputs;
+use crate::read::kineto::json::tape::{Text, Value};
+use crate::read::kineto::records::{Edge, LateArgs, Record, Records};
+use crate::read::nvtx::NvtxName;
+use crate::read::symbols::SymbolCache;
 use crate::trace::*;
 use crate::units::joined;
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
 
-pub(super) struct TooManyDims;
+pub(crate) struct TooManyDims;
 
 type Member<'t> = Option<(&'t str, Value<'t>)>;
 
@@ -73,7 +77,7 @@ impl<'t> Fields<'t> {
     }
 }
 
-pub(super) struct Decoder<'a> {
+pub(crate) struct Decoder<'a> {
     symbols: SymbolCache<'a>,
     given_dtype: Option<Dtype>,
     fingerprint: Vec<u8>,

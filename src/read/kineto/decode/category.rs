@@ -1,10 +1,10 @@
 //! What kind of event a category names, in each era and for each vendor.
 
-use super::nvtx::NvtxName;
+use crate::read::nvtx::NvtxName;
 use crate::trace::{GpuKind, OpKind};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Category {
+pub(crate) enum Category {
     Op(OpKind),
     Launch,
     Gpu(GpuKind),
@@ -19,7 +19,7 @@ pub(super) enum Category {
     Other,
 }
 
-pub(super) fn category(cat: &str, name: &str) -> Category {
+pub(crate) fn category(cat: &str, name: &str) -> Category {
     const FOREIGN: [&str; 5] = ["mtia_", "xpu_", "hpu_", "glow_", "privateuse1_"];
     match cat {
         "python_function" => Category::Python,

@@ -1,18 +1,18 @@
 //! Removes what an earlier `annotate` added, so that annotating again gives the same bytes.
 
-use super::boundary::{Extent, event_ranges, skip_blanks, value_extent};
-use super::tape::{Text, Value};
+use crate::read::kineto::json::boundary::{Extent, event_ranges, skip_blanks, value_extent};
+use crate::read::kineto::json::tape::{Text, Value};
 use memchr::memmem;
 use std::ops::Range;
 
 const OURS: &str = "rooftrace";
 
-pub(super) fn may_be_annotated(text: &[u8]) -> bool {
+pub(crate) fn may_be_annotated(text: &[u8]) -> bool {
     memmem::find(text, b"\"rooftrace\"").is_some()
 }
 
 /// The text without our events and our key in `args`, if it has either.
-pub(super) fn without_annotations(events: Value, text: Text) -> Option<Vec<u8>> {
+pub(crate) fn without_annotations(events: Value, text: Text) -> Option<Vec<u8>> {
     let is_ours = |event: Value| {
         event
             .members()

@@ -10,7 +10,7 @@ use serde_json::Value;
 const KEY: &[u8] = b"\"rooftrace_recording\"";
 
 /// Returns whether the configuration had other fields.
-pub(super) fn remove_from_recording(recording: &mut Value) -> bool {
+pub(crate) fn remove_from_recording(recording: &mut Value) -> bool {
     let Some(config) = recording.get_mut("config") else {
         return false;
     };
@@ -21,7 +21,7 @@ pub(super) fn remove_from_recording(recording: &mut Value) -> bool {
 }
 
 /// `text` is the valid JSON before or after the events. Every byte outside the recording stays as it is.
-pub(super) fn remove_from_text(text: &[u8]) -> Vec<u8> {
+pub(crate) fn remove_from_text(text: &[u8]) -> Vec<u8> {
     let mut cleaned = Vec::with_capacity(text.len());
     let mut rest = text;
     while let Some(key) = memmem::find(rest, KEY) {

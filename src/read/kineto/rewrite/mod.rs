@@ -1,0 +1,4 @@
+//! Writing a trace again.
+
+pub(crate) mod outline;
+pub(crate) mod reread;
