@@ -1,4 +1,17 @@
 //! CUDA and HIP graphs: the launches that a capture recorded, and the kernels of each replay.
+//!
+//! While a graph is captured, operators make their launch calls as usual, but no kernel runs.
+//! Later, one call replays the whole graph, and its kernels run without any operator.
+//!
+//! ```text
+//!         capture                             replay
+//! host    aten::mm          aten::relu        cudaGraphLaunch
+//!         cudaLaunchKernel  cudaLaunchKernel
+//! GPU     (nothing)         (nothing)         gemm  relu
+//! ```
+//!
+//! This module lists both sides in order, so that `run::shapes` can match them and give the
+//! replayed kernels their operators and shapes.
 
 use super::Links;
 use super::launches::launches_with_work;
@@ -7,125 +20,173 @@ use crate::trace::{GpuKind, LaunchId, Lookup, NameId, OpId, Trace, WorkId};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+/// The launch of one kernel, in a capture or in eager mode.
 pub(crate) struct CapturedLaunch {
     pub launch: LaunchId,
-    /// Only AMD records it.
+    /// The kernel's name. For a launch that ran nothing, only AMD's traces record it.
     pub kernel: Option<NameId>,
+    /// The operator that made the launch call.
     pub op: Option<OpId>,
-    /// `None` for a launch that ran nothing.
+    /// The kernel that ran, or `None` for a launch that ran nothing.
     pub event: Option<WorkId>,
 }
 
-/// The kernel launches of each capture, in order. Captured launches run nothing, so those
-/// without a GPU event are the captured ones, also where the capture's own calls are missing.
+/// The kernel launches of each capture, in order.
+///
+/// Captured launches run nothing, so every launch without a GPU event is taken to be captured. This
+/// works also where the calls that begin and end a capture were not recorded.
 pub(crate) fn captures(trace: &Trace, links: &Links) -> Vec<Vec<CapturedLaunch>> {
     let launches = &trace.events.launches;
-    let ran = launches_with_work(trace, &links.gpu);
-    let [launches_kernel, begins, ends] =
-        [Tag::KernelLaunch, Tag::CaptureBegin, Tag::CaptureEnd].map(|tag| tag.among(trace));
-    let mut graphs = vec![Vec::new()];
-    let mut is_bounded = false;
+    let with_work = launches_with_work(trace, &links.gpu);
+    let is_kernel_launch = Tag::KernelLaunch.among(trace);
+    let begins_capture = Tag::CaptureBegin.among(trace);
+    let ends_capture = Tag::CaptureEnd.among(trace);
+
+    let mut captures = Vec::new();
+    let mut current = Vec::new();
+    let mut is_in_marked_capture = false;
     for id in launches.ids().iter() {
-        let launch = launches.get(id);
-        if begins[launch.name] || ends[launch.name] {
-            is_bounded = begins[launch.name];
-            graphs.push(Vec::new());
-        } else if launches_kernel[launch.name]
-            && let Some(graph) = graphs.last_mut()
-        {
-            if !ran.has(id) {
-                let op = links.launches.get(id).op;
-                graph.push(CapturedLaunch {
-                    launch: id,
-                    kernel: launch.kernel,
-                    op,
-                    event: None,
-                });
-            } else if !is_bounded && !graph.is_empty() {
-                graphs.push(Vec::new());
-            }
+        let call = launches.get(id);
+        if begins_capture[call.name] || ends_capture[call.name] {
+            is_in_marked_capture = begins_capture[call.name];
+            finish_capture(&mut current, &mut captures);
+            continue;
+        }
+        if !is_kernel_launch[call.name] {
+            continue;
+        }
+        if !with_work.has(id) {
+            current.push(CapturedLaunch {
+                launch: id,
+                kernel: call.kernel,
+                op: links.launches.get(id).op,
+                event: None,
+            });
+        } else if !is_in_marked_capture {
+            // Without marks, a kernel that really runs is the only sign that a capture is over.
+            finish_capture(&mut current, &mut captures);
         }
     }
-    graphs.retain(|graph| !graph.is_empty());
-    graphs
+    finish_capture(&mut current, &mut captures);
+    captures
 }
 
-/// Where no call marks a capture, only a replay tells its launches from those whose kernels were lost. In order.
+/// Moves the launches of `current`, if there are any, into a capture of their own.
+fn finish_capture(current: &mut Vec<CapturedLaunch>, captures: &mut Vec<Vec<CapturedLaunch>>) {
+    if !current.is_empty() {
+        captures.push(std::mem::take(current));
+    }
+}
+
+/// The launch calls of the captures that fit a replayed graph, in order.
+///
+/// Where no call marks a capture, its launches look just like launches whose kernels the profiler
+/// lost. Only a matching replay tells the two apart.
 pub(super) fn replayed_launches(trace: &Trace, links: &Links) -> Vec<LaunchId> {
-    let kernels = |(_, events): (LaunchId, Vec<WorkId>)| {
-        let events = events.into_iter().map(|id| trace.events.gpu.get(id));
-        events
-            .filter(|event| event.kind == GpuKind::Kernel)
-            .map(|event| Some(event.name))
-            .collect()
-    };
-    let graphs: FxHashSet<Vec<Option<NameId>>> =
-        replays(trace, links).into_iter().map(kernels).collect();
-    let is_replayed = |capture: &Vec<CapturedLaunch>| {
-        let names: Vec<Option<NameId>> = capture.iter().map(|launch| launch.kernel).collect();
-        let fits = |graph: &Vec<Option<NameId>>| {
-            graph.len() == names.len()
-                || names
-                    .windows(graph.len().max(1))
-                    .any(|part| part == &graph[..])
-        };
-        // Graphs that were captured one right after the other look like one.
-        graphs.iter().any(fits) || graphs.iter().map(Vec::len).sum::<usize>() == names.len()
-    };
+    let replayed_graphs: FxHashSet<Vec<NameId>> = replays(trace, links)
+        .iter()
+        .map(|(_, events)| kernel_names(trace, events))
+        .collect();
     captures(trace, links)
         .into_iter()
-        .filter(is_replayed)
+        .filter(|capture| is_replayed(capture, &replayed_graphs))
         .flatten()
         .map(|captured| captured.launch)
         .collect()
 }
 
-/// The kernels that ran outside any graph, in the order of their launch.
-pub(crate) fn eager_launches(trace: &Trace, links: &Links) -> Vec<CapturedLaunch> {
-    let in_graph = Tag::GraphLaunch.among(trace);
-    let mut launched =
-        links.gpu.ids().select(|id| {
-            let call = links.gpu.get(id).launch?;
-            let launch = trace.events.launches.get(call);
-            (trace.events.gpu.get(id).kind == GpuKind::Kernel && !in_graph[launch.name])
-                .then_some((launch.span.start, id, call))
-        });
-    launched.par_sort_unstable();
-    let captured = |(_, id, launch)| CapturedLaunch {
-        launch,
-        kernel: Some(trace.events.gpu.get(id).name),
-        op: links.gpu.get(id).op,
-        event: Some(id),
-    };
-    launched.into_par_iter().map(captured).collect()
+fn kernel_names(trace: &Trace, events: &[WorkId]) -> Vec<NameId> {
+    events
+        .iter()
+        .map(|&id| trace.events.gpu.get(id))
+        .filter(|event| event.kind == GpuKind::Kernel)
+        .map(|kernel| kernel.name)
+        .collect()
 }
 
-/// For each graph launch, its GPU events: kernels first, in the order of their graph's nodes.
+/// Whether a capture fits the replayed graphs, each of which is given by the names of its kernels.
+fn is_replayed(capture: &[CapturedLaunch], graphs: &FxHashSet<Vec<NameId>>) -> bool {
+    let fits_one_graph = graphs
+        .iter()
+        .any(|graph| graph.len() == capture.len() || names_graph(capture, graph));
+    // Graphs that were captured one right after the other look like one capture.
+    fits_one_graph || graphs.iter().map(Vec::len).sum::<usize>() == capture.len()
+}
+
+/// Whether consecutive launches of a capture name exactly the kernels of a graph.
+fn names_graph(capture: &[CapturedLaunch], graph: &[NameId]) -> bool {
+    if graph.is_empty() {
+        return false;
+    }
+    capture.windows(graph.len()).any(|launches| {
+        let mut pairs = launches.iter().zip(graph);
+        pairs.all(|(launch, &name)| launch.kernel == Some(name))
+    })
+}
+
+/// The kernels that ran outside any graph, in the order of their launch.
+pub(crate) fn eager_launches(trace: &Trace, links: &Links) -> Vec<CapturedLaunch> {
+    /// The fields are in the order in which they decide the sort.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct EagerKernel {
+        launched: i64,
+        event: WorkId,
+        launch: LaunchId,
+    }
+
+    let is_graph_launch = Tag::GraphLaunch.among(trace);
+    let mut kernels = links.gpu.ids().select(|event| {
+        let launch = links.gpu.get(event).launch?;
+        let call = trace.events.launches.get(launch);
+        if trace.events.gpu.get(event).kind != GpuKind::Kernel || is_graph_launch[call.name] {
+            return None;
+        }
+        Some(EagerKernel {
+            launched: call.span.start,
+            event,
+            launch,
+        })
+    });
+    kernels.par_sort_unstable();
+    kernels
+        .into_par_iter()
+        .map(|kernel| CapturedLaunch {
+            launch: kernel.launch,
+            kernel: Some(trace.events.gpu.get(kernel.event).name),
+            op: links.gpu.get(kernel.event).op,
+            event: Some(kernel.event),
+        })
+        .collect()
+}
+
+/// Each launch of a graph, with the GPU events that it ran. The kernels come first, in the order of
+/// their nodes in the graph, and then the copies and memsets.
 pub(crate) fn replays(trace: &Trace, links: &Links) -> Vec<(LaunchId, Vec<WorkId>)> {
-    let in_graph = Tag::GraphLaunch.among(trace);
-    if !in_graph.contains(&true) {
+    let is_graph_launch = Tag::GraphLaunch.among(trace);
+    if !is_graph_launch.contains(&true) {
         return Vec::new();
     }
-    let launches_graph = |&launch: &LaunchId| in_graph[trace.events.launches.get(launch).name];
-    let replayed = links.gpu.ids().select(|id| {
-        links
-            .gpu
-            .get(id)
-            .launch
-            .filter(launches_graph)
-            .zip(Some(id))
+    let replayed_events = links.gpu.ids().select(|event| {
+        let launch = links.gpu.get(event).launch?;
+        let name = trace.events.launches.get(launch).name;
+        is_graph_launch[name].then_some((launch, event))
     });
-    let replay = |entries: &[(LaunchId, WorkId)]| {
-        let mut events: Vec<WorkId> = entries.iter().map(|&(_, id)| id).collect();
-        events.sort_by_cached_key(|&id| {
-            let event = trace.events.gpu.get(id);
-            (
-                event.kind != GpuKind::Kernel,
-                event.graph_node,
-                event.span.start,
-            )
-        });
-        (entries[0].0, events)
-    };
-    Lookup::new(replayed).groups().map(replay).collect()
+    Lookup::new(replayed_events)
+        .groups()
+        .map(|entries| {
+            let (launch, _) = entries[0];
+            let mut events: Vec<WorkId> = entries.iter().map(|&(_, event)| event).collect();
+            sort_in_graph_order(trace, &mut events);
+            (launch, events)
+        })
+        .collect()
+}
+
+fn sort_in_graph_order(trace: &Trace, events: &mut [WorkId]) {
+    events.sort_by_cached_key(|&id| {
+        let event = trace.events.gpu.get(id);
+        let is_copy_or_memset = event.kind != GpuKind::Kernel;
+        // Where the node was not recorded, it is 0 for all events, and their starts decide.
+        (is_copy_or_memset, event.graph_node, event.span.start)
+    });
 }

@@ -1,9 +1,20 @@
-//! How events relate: nesting, kernel to launch to operator, backward to forward, modules,
-//! steps, collectives and graph replays. Nothing here knows a formula.
+//! Works out how the events of one trace relate to each other. Nothing here knows a formula.
+//!
+//! A trace is a flat list of events. [`Links`] adds the structure that every later stage needs:
+//!
+//! | Question | Module |
+//! |---|---|
+//! | Which operator called which? | [`tree`], with the sweeps of [`spans`] |
+//! | Which API call and which operator launched a kernel? | [`launches`] |
+//! | Which forward operator does a backward operator belong to? | [`autograd`] |
+//! | In which module and source line did an operator run? | [`stacks`] and [`paths`] |
+//! | Where do the steps begin? | [`steps`] or, without markers, [`unmarked`] |
+//!
+//! Three more modules build on finished links: [`mod@collectives`] finds the collectives,
+//! [`graphs`] the captures and replays of CUDA graphs, and [`lost`] the records that are missing.
 
 mod autograd;
 mod collectives;
-mod description;
 mod graphs;
 mod launches;
 mod lost;
@@ -11,14 +22,12 @@ mod paths;
 mod repetition;
 mod spans;
 mod stacks;
-mod start_up;
 mod steps;
 mod tree;
 mod unmarked;
 
 pub(crate) use autograd::{Autograd, AutogradPass};
-pub(crate) use collectives::{Collective, collectives};
-pub(crate) use description::Description;
+pub(crate) use collectives::{Collective, Description, Pace, collectives};
 pub(crate) use graphs::{CapturedLaunch, captures, eager_launches, replays};
 pub(crate) use launches::{GpuLink, LaunchLink};
 pub(crate) use lost::LostRecords;
@@ -26,16 +35,18 @@ pub(crate) use paths::PathId;
 pub(crate) use repetition::repetitions;
 pub(crate) use spans::Spans;
 pub(crate) use stacks::Stacks;
-pub(crate) use start_up::Pace;
 pub(crate) use steps::{StepId, Steps};
 pub(crate) use tree::{Tree, stretches_between};
-
-use crate::trace::{LaunchId, Packed, Trace, WorkId};
 pub(crate) use unmarked::LEAST_LAYERS;
 
+use crate::trace::{LaunchId, Packed, Trace, WorkId};
+
+/// The relations between the events of one trace.
 pub(crate) struct Links {
     pub tree: Tree,
+    /// For each API call, the operator and the annotation that it was made in.
     pub launches: Packed<LaunchId, LaunchLink>,
+    /// For each GPU event, the API call and the operator that launched it.
     pub gpu: Packed<WorkId, GpuLink>,
     pub autograd: Autograd,
     pub stacks: Stacks,
@@ -43,7 +54,8 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    /// The trace gains the names of frames that only a `Call stack` spells out.
+    /// Links a trace. The trace changes in one way only: it gains a name for each frame that is
+    /// spelt out nowhere but in an operator's `Call stack`.
     pub fn new(trace: &mut Trace) -> Self {
         stacks::intern_recorded_frames(trace);
         let annotations = Spans::new(&trace.events.ops, trace.events.annotations);
@@ -51,37 +63,41 @@ impl Links {
         let tree = Tree::new(trace, &annotations);
         let autograd = Autograd::new(trace, &tree);
         let stacks = Stacks::new(trace, &tree, &autograd);
-        let links = Self {
+        let mut links = Self {
             tree,
             launches,
             gpu,
             autograd,
             stacks,
-            steps: Steps::new(trace),
+            steps: Steps::from_markers(trace),
         };
-        match Steps::inferred(trace, &links) {
-            Some(steps) => Self { steps, ..links },
-            None => links,
+
+        // Inferring steps needs the other links, so it comes last.
+        if !links.steps.are_numbered()
+            && let Some(steps) = unmarked::infer_steps(trace, &links)
+        {
+            links.steps = steps;
         }
+        links
     }
 
-    /// When a GPU event was in its stream's queue: once its launch call had returned.
+    /// The time from which a GPU event was in its stream's queue, which is when its launch call
+    /// returned. It is `None` if the call was not recorded.
     pub fn queued(&self, trace: &Trace, event: WorkId) -> Option<i64> {
-        self.gpu
-            .get(event)
-            .launch
-            .map(|launch| trace.events.launches.get(launch).span.end)
+        let launch = self.gpu.get(event).launch?;
+        Some(trace.events.launches.get(launch).span.end)
     }
 
-    /// When the host asked for a GPU event, as far as the trace tells.
+    /// The time at which the host asked for a GPU event, as far as the trace tells: the start of
+    /// its launch call, or else of its operator, or else of the event itself.
     pub fn launched(&self, trace: &Trace, event: WorkId) -> i64 {
-        match self.gpu.get(event) {
-            GpuLink {
-                launch: Some(launch),
-                ..
-            } => trace.events.launches.get(launch).span.start,
-            GpuLink { op: Some(op), .. } => trace.op(op).span.start,
-            _ => trace.events.gpu.get(event).span.start,
+        let link = self.gpu.get(event);
+        if let Some(launch) = link.launch {
+            trace.events.launches.get(launch).span.start
+        } else if let Some(op) = link.op {
+            trace.op(op).span.start
+        } else {
+            trace.events.gpu.get(event).span.start
         }
     }
 }
