@@ -1,14 +1,21 @@
-//! A rank's mean step. Every headline figure is made from these, whether of a trace or of a saved summary.
+//! A rank's mean step, from which every headline figure is made, whether of a trace or of a saved
+//! summary.
 //!
-//! An engine's iterations differ too much for one mean to be compared, so its summary also keeps a mean for each kind
-//! and size of iteration.
+//! A job's figures are the means over its ranks, except that tokens per second add up over the
+//! data-parallel replicas. Two replicas with steps of 100 ms and 120 ms, at 1,200 and 1,000 tokens
+//! per second, make a job with a step of 110 ms at 2,200 tokens per second.
+//!
+//! A serving engine's iterations differ too much for one mean to be compared, so its summary also
+//! keeps a mean for each [`Workload`], that is, for each kind and size of iteration.
 
-use crate::analysis::{StepAverage, StepRow};
+use super::average::StepAverage;
+use super::rows::StepRow;
 use crate::units::ratio;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The headline figures of a [`StepAverage`]. A saved summary may lack any of them.
+/// The headline figures of a [`StepAverage`], under the same names. A saved summary may lack any
+/// of them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct MeanStep {
@@ -38,32 +45,43 @@ impl From<&StepAverage> for MeanStep {
 }
 
 impl MeanStep {
-    /// The one definition of a job's figures: each is the mean over the ranks, which count equally however many steps
-    /// they recorded. `None` stands for a rank without steps, and leaves every figure unknown. Only tokens per second
-    /// are those of all the job's data-parallel `replicas` together.
+    /// Combines the ranks' mean steps into the job's. This is the one definition of a job's
+    /// figures.
+    ///
+    /// Each figure is the mean over the ranks, which count equally however many steps they
+    /// recorded. Only tokens per second are those of all the job's data-parallel `replicas`
+    /// together. `None` in `ranks` stands for a rank without steps, and leaves every figure
+    /// unknown.
     pub fn of_job(ranks: &[Option<Self>], replicas: Option<u64>) -> Self {
-        let known = ranks.iter().flatten();
+        let most_steps = ranks.iter().flatten().map(|rank| rank.steps).max();
         Self {
-            steps: known.clone().map(|rank| rank.steps).max().unwrap_or(0),
+            steps: most_steps.unwrap_or(0),
             span_us: mean_over_ranks(ranks, |rank| rank.span_us),
             busy_us: mean_over_ranks(ranks, |rank| rank.busy_us),
             exposed_comm_us: mean_over_ranks(ranks, |rank| rank.exposed_comm_us),
             idle_us: mean_over_ranks(ranks, |rank| rank.idle_us),
             mfu: mean_over_ranks(ranks, |rank| rank.mfu),
             tokens_per_s: tokens_per_s_of_job(ranks, replicas),
-            is_lower_bound: known.clone().any(|rank| rank.is_lower_bound),
+            is_lower_bound: ranks.iter().flatten().any(|rank| rank.is_lower_bound),
         }
     }
 }
 
-/// Ranks without tokens are passed over, since only the first stage of a pipeline is given any.
+/// Returns the mean rank's tokens per second, times the number of replicas.
 fn tokens_per_s_of_job(ranks: &[Option<MeanStep>], replicas: Option<u64>) -> Option<f64> {
-    let mut counted = ranks.to_vec();
-    counted.retain(|rank| rank.as_ref().is_none_or(|rank| rank.tokens_per_s.is_some()));
-    Some(mean_over_ranks(&counted, |rank| rank.tokens_per_s)? * replicas? as f64)
+    // Only the first stage of a pipeline is given any tokens, so ranks without tokens are passed
+    // over. A rank without steps stays in the list, and makes the mean unknown.
+    let mut counted_ranks = ranks.to_vec();
+    counted_ranks.retain(|rank| match rank {
+        Some(rank) => rank.tokens_per_s.is_some(),
+        None => true,
+    });
+    let rate_of_one_replica = mean_over_ranks(&counted_ranks, |rank| rank.tokens_per_s)?;
+    Some(rate_of_one_replica * replicas? as f64)
 }
 
-/// It is unknown if any rank's figure is, since the rank that is left out could be the slow one.
+/// Returns the mean of one figure. The mean is unknown if any rank's figure is, since the rank that
+/// would be left out could be the slow one.
 fn mean_over_ranks(
     ranks: &[Option<MeanStep>],
     figure: fn(&MeanStep) -> Option<f64>,
@@ -81,15 +99,17 @@ fn mean_over_ranks(
     ratio(sum, ranks.len() as f64).filter(|mean| mean.is_finite())
 }
 
-/// An engine's iterations of one kind.
+/// A class of a serving engine's iterations that can be compared, such as decodes of 32 tokens.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Workload {
+    /// The kind of iteration, as in [`StepRow::kind`].
     pub kind: String,
-    /// `None` stands for any number of tokens.
+    /// The tokens in each iteration. `None` stands for any number of tokens.
     pub tokens: Option<u64>,
 }
 
 impl Workload {
+    /// Whether `step` is an engine's iteration of this kind and size.
     pub fn includes(&self, step: &StepRow) -> bool {
         step.requests.is_some()
             && step.kind == self.kind
@@ -104,29 +124,28 @@ pub(crate) struct WorkloadMean {
     pub per_step: MeanStep,
 }
 
-/// One for each kind of iteration, and one for each size of each kind. `steps` are those of one GPU.
+/// Returns a mean for each kind of iteration, and one for each size of each kind. The `steps` must
+/// be those of one GPU.
 pub(crate) fn workload_means<'a>(steps: impl Iterator<Item = &'a StepRow>) -> Vec<WorkloadMean> {
-    let mut by_workload: BTreeMap<Workload, Vec<&StepRow>> = BTreeMap::new();
+    let mut steps_by_workload: BTreeMap<Workload, Vec<&StepRow>> = BTreeMap::new();
+    // Only an engine's iterations have requests.
     for step in steps.filter(|step| step.requests.is_some()) {
-        by_workload
-            .entry(Workload {
-                kind: step.kind.clone(),
-                tokens: None,
-            })
-            .or_default()
-            .push(step);
+        let any_size = Workload {
+            kind: step.kind.clone(),
+            tokens: None,
+        };
+        steps_by_workload.entry(any_size).or_default().push(step);
         if step.tokens.is_some() {
-            by_workload
-                .entry(Workload {
-                    kind: step.kind.clone(),
-                    tokens: step.tokens,
-                })
-                .or_default()
-                .push(step);
+            let exact_size = Workload {
+                kind: step.kind.clone(),
+                tokens: step.tokens,
+            };
+            steps_by_workload.entry(exact_size).or_default().push(step);
         }
     }
+
     let mut means = Vec::new();
-    for (workload, steps) in by_workload {
+    for (workload, steps) in steps_by_workload {
         if let Some(average) = StepAverage::of(&steps) {
             means.push(WorkloadMean {
                 workload,
@@ -135,4 +154,39 @@ pub(crate) fn workload_means<'a>(steps: impl Iterator<Item = &'a StepRow>) -> Ve
         }
     }
     means
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rank(span_us: f64, tokens_per_s: Option<f64>) -> Option<MeanStep> {
+        Some(MeanStep {
+            steps: 3,
+            span_us: Some(span_us),
+            tokens_per_s,
+            ..MeanStep::default()
+        })
+    }
+
+    #[test]
+    fn spans_are_averaged_and_the_tokens_of_replicas_add_up() {
+        let ranks = [rank(100.0, Some(1200.0)), rank(120.0, Some(1000.0))];
+        let job = MeanStep::of_job(&ranks, Some(2));
+        assert_eq!(job.span_us, Some(110.0));
+        assert_eq!(job.tokens_per_s, Some(2200.0));
+    }
+
+    #[test]
+    fn a_later_pipeline_stage_does_not_lower_the_tokens() {
+        let ranks = [rank(100.0, Some(1200.0)), rank(100.0, None)];
+        assert_eq!(MeanStep::of_job(&ranks, Some(1)).tokens_per_s, Some(1200.0));
+    }
+
+    #[test]
+    fn a_rank_without_steps_leaves_the_figures_unknown() {
+        let job = MeanStep::of_job(&[rank(100.0, Some(1200.0)), None], Some(2));
+        assert_eq!(job.span_us, None);
+        assert_eq!(job.tokens_per_s, None);
+    }
 }

@@ -1,0 +1,245 @@
+//! Measures each phase and range in each step: the work that it launches, the host's time in it,
+//! and the device's idle time meanwhile.
+//!
+//! The host's time leaves out waits, so that it shows what the host itself needs. A wait counts
+//! only while the GPU is busy. Here the optimizer phase lasts 10 ms, and its host time is 4 ms:
+//!
+//! ```text
+//! host    [Python 2][cudaStreamSynchronize 7    ][Python 1]
+//! GPU     [kernels 8                        ]
+//!                   |<------ waiting 6 ---->|
+//! ```
+
+use super::parts::Parts;
+use super::row::PhaseRow;
+use crate::link::StepId;
+use crate::names::Tag;
+use crate::parallel::Merge;
+use crate::run::{Call, Processor, Share, View, Work};
+use crate::trace::{FastIndexMap, Intervals, Span, Trace};
+use crate::units::{micros, ratio};
+
+/// A launch call that takes longer than this is taken to wait for room in a full launch queue.
+const MAX_UNBLOCKED_LAUNCH_NS: i64 = 100_000;
+/// A range that launches nothing gets a row only with more than this percentage of the step's time
+/// on the host.
+const MIN_RANGE_HOST_PERCENT: i64 = 1;
+
+/// Returns the rows of the phases and ranges of each step, on the busiest device.
+pub(crate) fn phases(view: &View) -> Vec<PhaseRow> {
+    Parts::new(view).rows()
+}
+
+impl Parts<'_> {
+    /// Returns, for each step, a row for each phase that has any work or host time, and for each
+    /// range that has work or over 1% of the host's time.
+    pub fn rows(&self) -> Vec<PhaseRow> {
+        let view = self.view;
+        let processor = view.processor(view.main_processor());
+        let launched_by_part = sum_launches(self);
+        let waits = host_waits(view, processor);
+        let recorded = host_extent(&view.trace)
+            .or(processor.window)
+            .unwrap_or_default();
+
+        let mut rows = Vec::new();
+        for &(step, on_device) in &processor.steps {
+            // A step has one span on the host and a later one on the device. The span on the host
+            // can reach beyond the recorded events, so it is clipped to them.
+            let on_host = view.links.steps.all[step].span.clipped(recorded);
+            let step_host_time = time_without_waits(on_host, &waits);
+            let step_idle_time = processor.span_of(on_device) - processor.busy.within(on_device);
+
+            for part in 0..self.len() {
+                let launched = launched_by_part.get(&(step, part));
+                let host_time = self.time_in_part(part, step_host_time, |intervals| {
+                    let spans = intervals.parts_in(on_host);
+                    spans.map(|span| time_without_waits(span, &waits)).sum()
+                });
+                let negligible_time = if self.is_range(part) {
+                    on_host.length() / (100 / MIN_RANGE_HOST_PERCENT)
+                } else {
+                    0
+                };
+                if launched.is_none() && host_time <= negligible_time {
+                    continue;
+                }
+                let idle_time = self.time_in_part(part, step_idle_time, |intervals| {
+                    processor.idle_in(intervals, on_device)
+                });
+                let launched = launched.copied().unwrap_or_default();
+                rows.push(self.row(step, part, &launched, host_time, idle_time));
+            }
+        }
+        rows
+    }
+
+    fn row(
+        &self,
+        step: StepId,
+        part: usize,
+        launched: &Launched,
+        host_time: i64,
+        idle_time: i64,
+    ) -> PhaseRow {
+        let view = self.view;
+        let lead_us = if view.on_gpu() {
+            ratio(launched.total_lead / 1e3, launched.launches as f64)
+        } else {
+            None
+        };
+        PhaseRow {
+            rank: view.trace.metadata.rank,
+            step: view.links.steps.all[step].number,
+            phase: self.name(part),
+            is_range: self.is_range(part),
+            host_us: micros(host_time),
+            time_us: micros(launched.work_time),
+            idle_us: micros(idle_time),
+            communication_us: micros(launched.communication_time),
+            lead_us,
+            launches: launched.launches as f64,
+            collectives: launched.collectives as f64,
+            bytes: launched.bytes.map(f64::round),
+            matmul_flops: launched.matmul_flops.map(f64::round),
+        }
+    }
+}
+
+/// Sums over what one part of one step launches. Times are in nanoseconds.
+#[derive(Clone, Copy, Default)]
+struct Launched {
+    launches: u64,
+    work_time: i64,
+    /// The sum of the times from each launch to the start of its work.
+    total_lead: f64,
+    /// The least traffic of the modeled work, or `None` without any such work.
+    bytes: Option<f64>,
+    matmul_flops: Option<f64>,
+    collectives: u64,
+    communication_time: i64,
+}
+
+impl Merge for Launched {
+    fn merge(&mut self, later: Self) {
+        self.launches += later.launches;
+        self.work_time += later.work_time;
+        self.total_lead += later.total_lead;
+        self.bytes.merge(later.bytes);
+        self.matmul_flops.merge(later.matmul_flops);
+        self.collectives += later.collectives;
+        self.communication_time += later.communication_time;
+    }
+}
+
+impl Launched {
+    /// The sums of one piece of `work`, which belongs to `call`.
+    fn of_work(view: &View, work: &Work, call: &Call) -> Self {
+        let work_time = work.span.length();
+        let mut launched = Self {
+            launches: 1,
+            work_time,
+            total_lead: (work.span.start - work.launched).max(0) as f64,
+            ..Self::default()
+        };
+        if let Some(cost) = view.cost(call) {
+            // A call's cost is divided among its pieces of work by their time.
+            let whole = Share::whole(cost);
+            let fraction = ratio(work_time as f64, call.time as f64).unwrap_or(0.0);
+            launched.bytes = Some(whole.bytes as f64 * fraction);
+            launched.matmul_flops = Some(whole.matmul_flops as f64 * fraction);
+        }
+        launched
+    }
+}
+
+/// Sums by step and by the index of a part. A part that launches nothing has no entry.
+type LaunchedByPart = FastIndexMap<(StepId, usize), Launched>;
+
+/// Adds the busiest device's work, and all collectives, to each part that holds their launch.
+fn sum_launches(parts: &Parts) -> LaunchedByPart {
+    let view = parts.view;
+    let main_processor = view.main_processor();
+    let mut sums = view.work_ids().fold(|sums: &mut LaunchedByPart, id| {
+        let work = view.work(id);
+        if work.processor == main_processor
+            && let Some(step) = work.step
+            && let Some(call) = work.call
+        {
+            let launched = Launched::of_work(view, &work, &view.call(call));
+            for part in parts.holding_work(id) {
+                sums.entry((step, part)).or_default().merge(launched);
+            }
+        }
+    });
+
+    for collective in view.collectives() {
+        let Some(step) = view.links.steps.at(collective.launched) else {
+            continue;
+        };
+        let launched = Launched {
+            collectives: 1,
+            communication_time: collective.span.length(),
+            ..Launched::default()
+        };
+        let phase = view.phases.at(collective.launched);
+        for part in parts.holding_launch(phase, collective.launched) {
+            sums.entry((step, part)).or_default().merge(launched);
+        }
+    }
+    sums
+}
+
+/// Returns the times at which the host could do nothing but wait.
+fn host_waits(view: &View, processor: &Processor) -> Intervals {
+    let waits = if view.on_gpu() {
+        let calls = blocking_calls(&view.trace).into_iter();
+        calls
+            .flat_map(|call| processor.busy.parts_in(call))
+            .collect()
+    } else {
+        // Without a GPU, the host waits during collectives, unless it computes meanwhile.
+        let collectives = view.collectives().iter();
+        collectives
+            .flat_map(|collective| processor.compute.gaps_in(collective.span))
+            .collect()
+    };
+    Intervals::union(waits)
+}
+
+/// Returns the spans of the synchronising calls, and of the launches that met a full queue.
+fn blocking_calls(trace: &Trace) -> Vec<Span> {
+    let api_calls = &trace.events.launches;
+    let is_sync = Tag::SyncCall.among(trace);
+    let is_launch = Tag::Launch.among(trace);
+    api_calls.ids().select(|id| {
+        let call = api_calls.get(id);
+        let met_full_queue = is_launch[call.name] && call.span.length() > MAX_UNBLOCKED_LAUNCH_NS;
+        if is_sync[call.name] || met_full_queue {
+            Some(call.span)
+        } else {
+            None
+        }
+    })
+}
+
+fn time_without_waits(span: Span, waits: &Intervals) -> i64 {
+    span.length() - waits.within(span)
+}
+
+/// Returns the span from the host's first event to the end of its last, if it has any events.
+fn host_extent(trace: &Trace) -> Option<Span> {
+    // Merging spans gives the span that covers them all.
+    let op_ids = trace.events.ops.ids();
+    let mut extent = op_ids.fold(|extent: &mut Option<Span>, id| {
+        extent.merge(Some(trace.op(id).span));
+    });
+    // API calls are sorted by time, so the first and the last stand for them all.
+    let api_calls = &trace.events.launches;
+    let first_call = api_calls.ids().iter().next();
+    let last_call = api_calls.ids().iter().next_back();
+    for id in [first_call, last_call].into_iter().flatten() {
+        extent.merge(Some(api_calls.get(id).span));
+    }
+    extent
+}
