@@ -1,251 +1,408 @@
-//! Why a rank is late: its mean step against the others', phase by phase.
+//! Why the straggler is late: its mean step against the median of the other ranks', phase by phase.
+//!
+//! The collectives show which rank is late (see `comms`). This file first decides whether the rank
+//! loses its time on the host or on the device, and then finds the phase that loses most. Extra
+//! time on the host counts only as far as the device is idle for longer too:
+//!
+//! ```text
+//!                 data: host    data: idle    forward: kernels
+//! other ranks        2 ms          0 ms            40 ms
+//! rank 1            32 ms         28 ms            41 ms
+//!
+//! The host costs min(30, 28) = 28 ms and the kernels cost 1 ms: rank 1 is late for its data.
+//! ```
+//!
+//! A rank that loses its time on the device either has more work, or runs equal work more slowly.
 
 use super::comms::Comms;
-use crate::analysis::{PhaseRow, RankSummary};
+use super::digest::RankSummary;
+use crate::analysis::PhaseRow;
 use crate::run::Phase;
 use crate::units::{duration, joined, median, percent, ranges};
 use crate::vocabulary::vocabulary;
 use serde::Serialize;
+use std::ops::Range;
 
-/// Work that differs by less is the same.
-const SAME_WORK: f64 = 1.05;
-/// Of a step: a host that needs this much of it would set the pace next.
-const NEARLY_ALL: f64 = 0.8;
+/// A phase explains the lateness only if it loses more than this share of a step.
+const MIN_EXTRA_SHARE_OF_STEP: f64 = 0.005;
+/// Amounts of work count as equal up to this ratio.
+const MAX_RATIO_OF_EQUAL_WORK: f64 = 1.05;
+/// One of the user's ranges is named in place of the phase if its extra time, as a multiple of the
+/// phase's, lies within these limits. It then holds most of the difference, and not much else.
+const RANGE_TO_PHASE_RATIOS: Range<f64> = 0.6..1.5;
+/// A host that needs more than this share of a step would be the next to keep its GPU waiting.
+const MAX_RELAXED_HOST_SHARE: f64 = 0.8;
 
 vocabulary! {
+    /// Why the other ranks have to wait.
     pub(crate) enum LateCause {
+        /// The rank's data loader takes longer.
         Data = "data",
+        /// The rank's CPU takes longer outside the loader.
         Host = "host",
+        /// The rank computes for longer on an equal amount of work.
         SlowerKernels = "slower_kernels",
+        /// The rank has more FLOPs, bytes or kernels.
         MoreWork = "more_work",
+        /// No rank is late, but transfers between some ranks are slow.
         Link = "link",
+        /// No phase shows the cause, or there are no shapes to tell slower from larger.
         Unknown = "unknown",
     }
 }
 
-/// The rank that the others wait for.
+/// The rank, or the link between ranks, that the other ranks wait for.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Straggler {
-    /// `None` for a link, which has two ends.
+    /// The number of the slow rank. It is `None` for a slow link, which has two ends.
     pub rank: Option<u64>,
-    /// `data`, `host`, `slower_kernels`, `more_work`, `link` or `unknown`.
+    /// Why the others wait: `data`, `host`, `slower_kernels`, `more_work`, `link` or `unknown`.
     pub cause: &'static str,
-    /// The one in which it loses most.
+    /// The phase in which the rank loses most time, or `None` if no phase stands out.
     pub phase: Option<String>,
-    /// In that phase and each step, beyond the median of the other ranks.
+    /// How much longer the rank takes in that phase than the median of the other ranks, in
+    /// microseconds for each step.
     pub extra_us: Option<f64>,
-    /// The cause and its evidence, in a sentence or two.
+    /// The cause and its evidence, in a few sentences.
     pub message: String,
 }
 
+/// Explains the straggler that `comms` names or, without one, reports a slow link. Of ranks that
+/// are late together, the latest is explained and the rest are named.
+pub(crate) fn straggler(ranks: &[RankSummary], comms: &Comms, on_gpu: bool) -> Option<Straggler> {
+    if let Some(number) = comms.straggler
+        && let Some(late) = ranks.iter().find(|rank| rank.rank == Some(number))
+    {
+        return Some(Comparison::new(late, ranks, &comms.late_ranks, on_gpu).explain());
+    }
+    let slow_link = comms.network.as_ref()?.slow_link.as_ref()?;
+    Some(Straggler {
+        rank: None,
+        cause: LateCause::Link.name(),
+        phase: None,
+        extra_us: None,
+        message: slow_link.clone(),
+    })
+}
+
+/// Reads one figure, such as the host's time, from the row of a phase or range.
+type Figure = fn(&PhaseRow) -> f64;
+
+/// Where the straggler loses its time.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Host,
+    Device,
+}
+
+/// A phase or range of the straggler, and by how much one of its figures exceeds the others'.
+#[derive(Clone, Copy)]
+struct Excess<'a> {
+    row: &'a PhaseRow,
+    extra_us: f64,
+}
+
+/// The straggler, and the ranks against which it is held.
 struct Comparison<'a> {
     late: &'a RankSummary,
-    /// Those that are not late.
-    others: Vec<&'a RankSummary>,
+    /// The ranks that are not late.
+    on_time: Vec<&'a RankSummary>,
+    /// The numbers of any further late ranks, in ascending order.
     also_late: Vec<u64>,
     on_gpu: bool,
 }
 
-type Measure<'a> = &'a dyn Fn(&PhaseRow) -> f64;
-
-pub(crate) fn straggler(ranks: &[RankSummary], comms: &Comms, on_gpu: bool) -> Option<Straggler> {
-    let Some(late) = ranks
-        .iter()
-        .find(|rank| comms.straggler.is_some() && rank.rank == comms.straggler)
-    else {
-        let message = comms.network.as_ref()?.slow_link.clone()?;
-        return Some(Straggler {
-            rank: None,
-            cause: LateCause::Link.name(),
-            phase: None,
-            extra_us: None,
-            message,
-        });
-    };
-    let others = ranks.iter().filter(|rank| {
-        rank.rank
-            .is_none_or(|number| !comms.late_ranks.contains(&number))
-    });
-    let mut also_late = comms.late_ranks[1..].to_vec();
-    also_late.sort_unstable();
-    Some(
-        Comparison {
+impl<'a> Comparison<'a> {
+    /// `late_numbers` starts with the number of the `late` rank itself.
+    fn new(
+        late: &'a RankSummary,
+        ranks: &'a [RankSummary],
+        late_numbers: &[u64],
+        on_gpu: bool,
+    ) -> Self {
+        let on_time = ranks
+            .iter()
+            .filter(|rank| rank.rank.is_none_or(|rank| !late_numbers.contains(&rank)))
+            .collect();
+        let mut also_late = late_numbers[1..].to_vec();
+        also_late.sort_unstable();
+        Self {
             late,
-            others: others.collect(),
+            on_time,
             also_late,
             on_gpu,
         }
-        .explain(),
-    )
-}
-
-impl Comparison<'_> {
-    fn of_others(&self, phase: &str, measure: Measure) -> Vec<f64> {
-        let own = |rank: &&RankSummary| {
-            rank.phases
-                .iter()
-                .find(|row| row.phase == phase)
-                .map_or(0.0, measure)
-        };
-        self.others.iter().map(own).collect()
-    }
-
-    fn extra(&self, row: &PhaseRow, measure: Measure) -> f64 {
-        measure(row) - median(self.of_others(&row.phase, measure)).unwrap_or(0.0)
-    }
-
-    /// The phase, or the range, in which the late rank has most beyond the others.
-    fn worst(&self, is_range: bool, measure: Measure) -> Option<(&PhaseRow, f64)> {
-        let rows = self
-            .late
-            .phases
-            .iter()
-            .filter(|row| row.is_range == is_range);
-        rows.map(|row| (row, self.extra(row, measure)))
-            .max_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    fn in_all(&self, measure: Measure) -> f64 {
-        self.late
-            .phases
-            .iter()
-            .filter(|row| !row.is_range)
-            .map(|row| self.extra(row, measure))
-            .sum()
-    }
-
-    /// `13.9 ms in backward, against 9.1 ms to 10.2 ms on the others`
-    fn evidence(&self, phase: &PhaseRow, extra: f64, measure: Measure) -> String {
-        // A range says more than its phase, if it holds most of the difference.
-        let range = self
-            .worst(true, measure)
-            .filter(|&(_, own)| (0.6 * extra..1.5 * extra).contains(&own));
-        let row = range.map_or(phase, |(row, _)| row);
-        let others = self.of_others(&row.phase, measure);
-        format!(
-            "{} in {}, against {} on the others",
-            duration(measure(row)),
-            row.phase,
-            spread(&others)
-        )
     }
 
     fn explain(&self) -> Straggler {
-        let on_device: Measure = &|row| row.time_us;
-        // On a CPU, the host does the computing too.
-        let on_host: Measure = &|row| {
-            if self.on_gpu {
-                row.host_us
-            } else {
-                row.host_us - row.time_us
-            }
-        };
-        let span_us = |rank: &RankSummary| {
-            rank.per_step
-                .as_ref()
-                .map_or(rank.timeline, |step| step.timeline)
-                .span_us
-        };
-        let step_us = self
-            .others
-            .iter()
-            .map(|rank| span_us(rank))
-            .fold(span_us(self.late), f64::max);
-        // A slow host matters only where it leaves the device idle.
-        let is_host = self
-            .in_all(on_host)
-            .min(self.in_all(&|row| row.idle_us).max(0.0))
-            > self.in_all(on_device);
-        let measure = if is_host { on_host } else { on_device };
-        let found = self
-            .worst(false, measure)
-            .filter(|&(_, extra)| extra > 0.005 * step_us);
-        let (cause, reason) = match found {
-            Some((row, extra)) => {
-                let (cause, words) = self.cause_in(row, is_host);
-                (
-                    cause,
-                    format!("{words}: {}", self.evidence(row, extra, measure)),
-                )
-            }
-            None => (LateCause::Unknown, "and no phase shows why".to_owned()),
-        };
-        let lead = format!(
-            "Rank {} is late {reason}.",
-            self.late.rank.unwrap_or_default()
-        );
+        let step_us = self.longest_step_us();
+        let side = self.slow_side();
+        let time_us = self.time_on(side);
+        let worst_phase = self
+            .largest_excess(phases_of(self.late), time_us)
+            .filter(|excess| excess.extra_us > MIN_EXTRA_SHARE_OF_STEP * step_us);
+
+        let number = self.late.rank.unwrap_or_default();
+        let mut cause = LateCause::Unknown;
+        let mut sentences = Vec::new();
+        if let Some(phase) = worst_phase {
+            cause = self.cause_in(phase.row, side);
+            sentences.push(format!(
+                "Rank {number} is late {}: {}.",
+                cause_in_words(cause),
+                self.evidence(phase, time_us)
+            ));
+        } else {
+            sentences.push(format!("Rank {number} is late and no phase shows why."));
+        }
+        match &self.also_late[..] {
+            [] => {}
+            [one] => sentences.push(format!("Rank {one} is late too.")),
+            several => sentences.push(format!("Ranks {} are late too.", ranges(several))),
+        }
+        if cause == LateCause::Host
+            && let Some(caveat) = self.other_hosts_caveat(step_us)
+        {
+            sentences.push(caveat);
+        }
+
         Straggler {
             rank: self.late.rank,
             cause: cause.name(),
-            phase: found.map(|(row, _)| row.phase.clone()),
-            extra_us: found.map(|(_, extra)| extra),
-            message: joined(
-                [lead]
-                    .into_iter()
-                    .chain(self.company())
-                    .chain(self.all_hosts(step_us).filter(|_| cause == LateCause::Host)),
-                " ",
-            ),
+            phase: worst_phase.map(|phase| phase.row.phase.clone()),
+            extra_us: worst_phase.map(|phase| phase.extra_us),
+            message: joined(sentences, " "),
         }
     }
 
-    fn company(&self) -> Option<String> {
-        match &self.also_late[..] {
-            [] => None,
-            [one] => Some(format!("Rank {one} is late too.")),
-            several => Some(format!("Ranks {} are late too.", ranges(several))),
+    /// The longest mean step of the ranks that are compared.
+    fn longest_step_us(&self) -> f64 {
+        let steps_us = self.on_time.iter().map(|rank| mean_step_us(rank));
+        steps_us.fold(mean_step_us(self.late), f64::max)
+    }
+
+    fn slow_side(&self) -> Side {
+        let extra_host_us = self.extra_in_step(self.time_on(Side::Host));
+        let extra_device_us = self.extra_in_step(self.time_on(Side::Device));
+        let extra_idle_us = self.extra_in_step(|row| row.idle_us).max(0.0);
+        // A slow host matters only as far as it leaves the device idle.
+        if extra_host_us.min(extra_idle_us) > extra_device_us {
+            Side::Host
+        } else {
+            Side::Device
         }
     }
 
-    fn cause_in(&self, row: &PhaseRow, is_host: bool) -> (LateCause, &'static str) {
-        let has_more =
-            |measure: Measure| measure(row) > SAME_WORK * (measure(row) - self.extra(row, measure));
-        match row {
-            _ if is_host && &*row.phase == Phase::Data => (LateCause::Data, "for its data"),
-            _ if is_host => (LateCause::Host, "for its host"),
-            _ if has_more(&|row| row.bytes.unwrap_or(0.0))
-                || has_more(&|row| row.matmul_flops.unwrap_or(0.0))
-                || (self.on_gpu && has_more(&|row| row.launches)) =>
-            {
-                (LateCause::MoreWork, "as it has more work")
-            }
-            PhaseRow { bytes: Some(_), .. } => {
-                (LateCause::SlowerKernels, "as equal shapes run slower on it")
-            }
-            _ => (
-                LateCause::Unknown,
-                "as its kernels are slower or, for all that a trace without shapes shows, larger",
-            ),
+    /// The figure that gives a phase's time on one side, in microseconds.
+    fn time_on(&self, side: Side) -> Figure {
+        match side {
+            Side::Device => |row| row.time_us,
+            Side::Host if self.on_gpu => |row| row.host_us,
+            // Without a GPU, the host does the computing too, which counts as the device's side.
+            Side::Host => |row| row.host_us - row.time_us,
         }
     }
 
-    fn all_hosts(&self, step_us: f64) -> Option<String> {
-        let need = |rank: &&RankSummary| {
-            rank.phases
-                .iter()
-                .filter(|row| !row.is_range)
-                .map(|row| row.host_us)
-                .sum::<f64>()
+    /// Names the cause, given the phase and the side on which the straggler loses most.
+    fn cause_in(&self, phase: &PhaseRow, side: Side) -> LateCause {
+        match side {
+            Side::Host if phase.phase == Phase::Data.name() => LateCause::Data,
+            Side::Host => LateCause::Host,
+            Side::Device if self.has_more_work(phase) => LateCause::MoreWork,
+            Side::Device if phase.bytes.is_some() => LateCause::SlowerKernels,
+            // Without shapes, a slower kernel looks just like a larger one.
+            Side::Device => LateCause::Unknown,
+        }
+    }
+
+    fn has_more_work(&self, phase: &PhaseRow) -> bool {
+        self.has_more(phase, |row| row.bytes.unwrap_or(0.0))
+            || self.has_more(phase, |row| row.matmul_flops.unwrap_or(0.0))
+            || (self.on_gpu && self.has_more(phase, |row| row.launches))
+    }
+
+    fn has_more(&self, phase: &PhaseRow, amount: Figure) -> bool {
+        let usual_amount = amount(phase) - self.extra(phase, amount);
+        amount(phase) > MAX_RATIO_OF_EQUAL_WORK * usual_amount
+    }
+
+    /// Sets the straggler's time against the others', as in `13.9 ms in backward, against 9.1 ms to
+    /// 10.2 ms on the others`.
+    fn evidence(&self, phase: Excess, time_us: Figure) -> String {
+        // One of the user's ranges says more than a phase, if it holds the same difference.
+        let same_difference = RANGE_TO_PHASE_RATIOS.start * phase.extra_us
+            ..RANGE_TO_PHASE_RATIOS.end * phase.extra_us;
+        let user_ranges = self.late.phases.iter().filter(|row| row.is_range);
+        let row = match self.largest_excess(user_ranges, time_us) {
+            Some(range) if same_difference.contains(&range.extra_us) => range.row,
+            _ => phase.row,
         };
-        let needs: Vec<f64> = self.others.iter().map(need).collect();
-        let share = median(needs.clone())? / step_us;
-        (self.on_gpu && share > NEARLY_ALL).then(|| {
-            format!(
+        format!(
+            "{} in {}, against {} on the others",
+            duration(time_us(row)),
+            row.phase,
+            spread(&self.figures_of_others(&row.phase, time_us))
+        )
+    }
+
+    /// Warns if the other ranks' hosts are close to the limit too, since fixing the straggler's
+    /// host alone then gains little.
+    fn other_hosts_caveat(&self, step_us: f64) -> Option<String> {
+        if !self.on_gpu {
+            return None;
+        }
+        let host_times_us: Vec<f64> = self
+            .on_time
+            .iter()
+            .map(|rank| phases_of(rank).map(|row| row.host_us).sum())
+            .collect();
+        let share_of_step = median(host_times_us.clone())? / step_us;
+        if share_of_step > MAX_RELAXED_HOST_SHARE {
+            return Some(format!(
                 "Yet every host is nearly too slow: the others need {}, or {} of a step.",
-                spread(&needs),
-                percent(share)
-            )
-        })
+                spread(&host_times_us),
+                percent(share_of_step)
+            ));
+        }
+        None
+    }
+
+    /// Finds the one of the straggler's `rows` whose time exceeds the others' by most.
+    fn largest_excess(
+        &self,
+        rows: impl Iterator<Item = &'a PhaseRow>,
+        time_us: Figure,
+    ) -> Option<Excess<'a>> {
+        let excesses = rows.map(|row| Excess {
+            row,
+            extra_us: self.extra(row, time_us),
+        });
+        excesses.max_by(|a, b| a.extra_us.total_cmp(&b.extra_us))
+    }
+
+    /// By how much the straggler exceeds the others in a figure, summed over the phases.
+    fn extra_in_step(&self, figure: Figure) -> f64 {
+        let phases = phases_of(self.late);
+        phases.map(|row| self.extra(row, figure)).sum()
+    }
+
+    /// By how much a figure in the straggler's `row` exceeds the median of the others.
+    fn extra(&self, row: &PhaseRow, figure: Figure) -> f64 {
+        let usual = median(self.figures_of_others(&row.phase, figure)).unwrap_or(0.0);
+        figure(row) - usual
+    }
+
+    /// A figure of the named phase or range, on each rank that is on time. A rank that has no such
+    /// row counts as zero.
+    fn figures_of_others(&self, name: &str, figure: Figure) -> Vec<f64> {
+        let mut figures = Vec::new();
+        for rank in &self.on_time {
+            let row = rank.phases.iter().find(|row| row.phase == name);
+            figures.push(row.map_or(0.0, figure));
+        }
+        figures
     }
 }
 
+/// The rows of a rank's phases, without those of the user's ranges, which overlap them.
+fn phases_of(rank: &RankSummary) -> impl Iterator<Item = &PhaseRow> {
+    rank.phases.iter().filter(|row| !row.is_range)
+}
+
+/// The span of a rank's mean step or, if it has no steps, of its whole trace.
+fn mean_step_us(rank: &RankSummary) -> f64 {
+    match &rank.per_step {
+        Some(step) => step.timeline.span_us,
+        None => rank.timeline.span_us,
+    }
+}
+
+/// Continues the sentence "Rank 1 is late ...", for a cause that was found in a phase.
+fn cause_in_words(cause: LateCause) -> &'static str {
+    match cause {
+        LateCause::Data => "for its data",
+        LateCause::Host => "for its host",
+        LateCause::MoreWork => "as it has more work",
+        LateCause::SlowerKernels => "as equal shapes run slower on it",
+        // A slow link is never found in a phase, and has a sentence of its own.
+        LateCause::Unknown | LateCause::Link => {
+            "as its kernels are slower or, for all that a trace without shapes shows, larger"
+        }
+    }
+}
+
+/// Writes the shortest and the longest time, as in `9.1 ms to 10.2 ms`, or one if they read alike.
 fn spread(times_us: &[f64]) -> String {
-    let [least, most] = [f64::min, f64::max]
-        .map(|pick| duration(times_us.iter().copied().reduce(pick).unwrap_or(0.0)));
-    if least == most {
-        most
+    let shortest = duration(times_us.iter().copied().reduce(f64::min).unwrap_or(0.0));
+    let longest = duration(times_us.iter().copied().reduce(f64::max).unwrap_or(0.0));
+    if shortest == longest {
+        longest
     } else {
-        format!("{least} to {most}")
+        format!("{shortest} to {longest}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Timeline;
+
+    /// A rank whose step of 100 µs is all forward pass. Its kernels take 40 µs and move 1,000
+    /// bytes, and its host needs 10 µs, until `change` alters these figures.
+    fn rank(number: u64, change: fn(&mut PhaseRow)) -> RankSummary {
+        let mut forward = PhaseRow {
+            phase: "forward".to_owned(),
+            host_us: 10.0,
+            time_us: 40.0,
+            bytes: Some(1000.0),
+            ..PhaseRow::default()
+        };
+        change(&mut forward);
+        RankSummary {
+            rank: Some(number),
+            path: String::new(),
+            timeline: Timeline {
+                span_us: 100.0,
+                ..Timeline::default()
+            },
+            per_step: None,
+            phases: vec![forward],
+            workloads: Vec::new(),
+        }
+    }
+
+    fn explain_rank_that(change: fn(&mut PhaseRow)) -> Straggler {
+        let ranks = [rank(0, |_| {}), rank(1, change), rank(2, |_| {})];
+        Comparison::new(&ranks[1], &ranks, &[1], true).explain()
+    }
+
+    #[test]
+    fn a_slow_host_is_the_cause_if_it_leaves_the_gpu_idle() {
+        let straggler = explain_rank_that(|row| {
+            row.host_us += 30.0;
+            row.idle_us += 28.0;
+        });
+        assert_eq!(straggler.cause, "host");
+        assert_eq!(straggler.extra_us, Some(30.0));
+    }
+
+    #[test]
+    fn a_slow_host_explains_nothing_while_the_gpu_stays_busy() {
+        let straggler = explain_rank_that(|row| row.host_us += 30.0);
+        assert_eq!(straggler.cause, "unknown");
+        assert_eq!(straggler.phase, None);
+    }
+
+    #[test]
+    fn bytes_tell_more_work_from_slower_kernels() {
+        let slower = explain_rank_that(|row| row.time_us += 20.0);
+        assert_eq!(slower.cause, "slower_kernels");
+
+        let larger = explain_rank_that(|row| {
+            row.time_us += 20.0;
+            row.bytes = Some(1500.0);
+        });
+        assert_eq!(larger.cause, "more_work");
     }
 }

@@ -1,4 +1,4 @@
-//! One trace as a row of an archive's table.
+//! One trace as a row of the `traces` table, which `batch` writes for a whole archive of traces.
 
 use crate::analysis::Summary;
 use crate::diagnostic::{Code, Severity};
@@ -10,57 +10,72 @@ use serde::{Deserialize, Serialize};
 use std::time::{Duration, UNIX_EPOCH};
 
 vocabulary! {
+    /// How the reading of a file went.
     #[derive(Default)]
     pub(crate) enum Status {
         #[default]
         Ok = "ok",
+        /// The file was malformed, and was analysed after repairs.
         Repaired = "repaired",
+        /// The file ends early, and the part that is there was analysed.
         Truncated = "truncated",
-        /// It is no trace.
+        /// The file is no trace.
         Skipped = "skipped",
+        /// The file could not be analysed.
         Failed = "failed",
     }
 }
 column_type!(Text: Status);
 
-/// In UTC, as RFC 3339 spells it.
+/// A time in UTC, to the second, as RFC 3339 spells it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Timestamp(String);
 column_type!(Time: Timestamp);
 
 impl Timestamp {
+    fn from_nanos_since_1970(nanos: i64) -> Self {
+        let time = UNIX_EPOCH + Duration::from_nanos(nanos as u64);
+        Self(humantime::format_rfc3339_seconds(time).to_string())
+    }
+
+    /// Reads the time back. Only a stored row that was edited can hold text that is no such time,
+    /// and its time then counts as unknown.
     pub fn since_1970(&self) -> Option<Duration> {
-        humantime::parse_rfc3339(&self.0)
-            .ok()?
-            .duration_since(UNIX_EPOCH)
-            .ok()
+        let time = humantime::parse_rfc3339(&self.0).ok()?;
+        time.duration_since(UNIX_EPOCH).ok()
     }
 }
 
 table_row! {
-    /// Every row of an archive's tables starts with these.
+    /// The columns that say which trace a row is of. Each of an archive's tables starts with them.
     #[derive(Default, Serialize, Deserialize)]
     pub(crate) struct TraceKey {
         pub path: String,
-        /// The path of its job's lowest rank.
+        /// The path of the lowest rank of the trace's job. It is filled in once all rows are known.
         pub job: Option<String>,
         pub rank: Option<u64>,
+        /// The id of the busiest device.
         pub device: Option<String>,
+        /// When the first recorded work began.
         pub recorded_at: Option<Timestamp>,
     }
 }
 
 table_row! {
-    /// A trace that was not analysed has only its path, status and reason.
+    /// The headline figures of one trace. Columns without a comment are the [`Summary`]'s fields
+    /// of the same names. A trace that was not analysed has only its path, status and reason.
     #[derive(Default, Serialize, Deserialize)]
     pub(crate) struct TraceRow {
         #[serde(flatten)]
         pub key: TraceKey,
+        /// How the reading of the file went.
         pub status: Status,
+        /// Why the status is not `ok`.
         pub reason: Option<String>,
         pub world_size: Option<u64>,
         pub timed_on: Option<String>,
         pub steps: Option<usize>,
+        /// The span of the mean step.
         pub step_us: Option<f64>,
         pub span_us: Option<f64>,
         pub busy_us: Option<f64>,
@@ -73,18 +88,24 @@ table_row! {
         pub mfu: Option<f64>,
         pub modeled_fraction: Option<f64>,
         pub bound: Option<String>,
+        /// Where the finding with the largest likely saving is.
         pub top_finding: Option<String>,
+        /// The most that all findings together could save, over the whole trace.
         pub recoverable_us: Option<f64>,
+        /// The codes of the warnings, separated by spaces.
         pub warnings: Option<String>,
+        /// The path of the trace's report inside the output folder, if one was written.
         pub report: Option<String>,
+        /// The path of the annotated trace inside the output folder, if one was written.
         pub annotated: Option<String>,
-        /// Of the MFU.
+        /// Whether `mfu` is a lower bound. It is `None` without an MFU.
         pub is_lower_bound: Option<bool>,
         pub limit: Option<String>,
     }
 }
 
 impl TraceRow {
+    /// Makes the row of a file that was not analysed.
     pub fn unread(path: &str, status: Status, reason: String) -> Self {
         let key = TraceKey {
             path: path.to_owned(),
@@ -98,47 +119,30 @@ impl TraceRow {
         }
     }
 
+    /// Makes the row of a trace from its summary.
     pub fn of(path: &str, view: &View, summary: &Summary) -> Self {
-        let damage = [
-            (Code::Truncated, Status::Truncated),
-            (Code::Repaired, Status::Repaired),
-        ]
-        .into_iter()
-        .find_map(|(code, status)| {
-            Some((
-                status,
-                summary
-                    .diagnostics
-                    .iter()
-                    .find(|found| found.code == code)?,
-            ))
-        });
-        let warnings = summary
-            .diagnostics
-            .iter()
-            .filter(|found| found.severity == Severity::Warning);
-        let recorded_at = view
-            .recorded_at()
-            .map(|wall| UNIX_EPOCH + Duration::from_nanos(wall as u64));
-        let step = summary.per_step.as_ref();
-        // Without roofs, no findings does not mean that there is nothing to gain.
-        let is_judged =
-            !summary.findings.is_empty() || summary.verdict.perfect_kernels_save_us.is_some();
+        let key = TraceKey {
+            path: path.to_owned(),
+            job: None,
+            rank: summary.rank,
+            device: summary.device.as_ref().map(|device| device.id.clone()),
+            recorded_at: view.recorded_at().map(Timestamp::from_nanos_since_1970),
+        };
+        let (status, reason) = status_and_reason(summary);
+        let mean_step = summary.per_step.as_ref();
+        let is_lower_bound = match mean_step {
+            Some(step) if step.mfu.is_some() => Some(step.is_lower_bound),
+            _ => None,
+        };
+        let top_finding = summary.findings.first();
         Self {
-            key: TraceKey {
-                path: path.to_owned(),
-                job: None,
-                rank: summary.rank,
-                device: summary.device.as_ref().map(|device| device.id.clone()),
-                recorded_at: recorded_at
-                    .map(|time| Timestamp(humantime::format_rfc3339_seconds(time).to_string())),
-            },
-            status: damage.map_or(Status::Ok, |(status, _)| status),
-            reason: damage.map(|(_, found)| found.message.clone()),
+            key,
+            status,
+            reason,
             world_size: summary.world_size,
             timed_on: Some(summary.timed_on.to_owned()),
-            steps: step.map(|step| step.steps),
-            step_us: step.map(|step| step.timeline.span_us),
+            steps: mean_step.map(|step| step.steps),
+            step_us: mean_step.map(|step| step.timeline.span_us),
             span_us: Some(summary.timeline.span_us),
             busy_us: Some(summary.timeline.busy_us),
             idle_us: Some(summary.timeline.idle_us),
@@ -147,26 +151,53 @@ impl TraceRow {
             gpu_time_us: Some(summary.totals.gpu_time_us),
             flops: summary.totals.flops,
             matmul_flops: summary.totals.matmul_flops,
-            mfu: step.and_then(|step| step.mfu),
+            mfu: mean_step.and_then(|step| step.mfu),
             modeled_fraction: summary.coverage.modeled_fraction,
             bound: Some(summary.verdict.bound.to_owned()),
-            top_finding: summary
-                .findings
-                .first()
-                .map(|finding| finding.place.clone()),
-            recoverable_us: is_judged.then(|| {
-                summary
-                    .findings
-                    .iter()
-                    .fold(0.0, |sum, finding| sum + finding.saves_us)
-            }),
-            warnings: Some(joined(warnings.map(|found| found.code), " ")),
+            top_finding: top_finding.map(|finding| finding.place.clone()),
+            recoverable_us: recoverable_us(summary),
+            warnings: Some(warning_codes(summary)),
             report: None,
             annotated: None,
+            is_lower_bound,
             limit: summary.verdict.limit.map(str::to_owned),
-            is_lower_bound: step
-                .filter(|step| step.mfu.is_some())
-                .map(|step| step.is_lower_bound),
         }
     }
+}
+
+/// Returns the worst damage that the diagnostics report, with its message.
+fn status_and_reason(summary: &Summary) -> (Status, Option<String>) {
+    let worst_first = [
+        (Code::Truncated, Status::Truncated),
+        (Code::Repaired, Status::Repaired),
+    ];
+    for (code, status) in worst_first {
+        if let Some(damage) = summary.diagnostics.iter().find(|found| found.code == code) {
+            return (status, Some(damage.message.clone()));
+        }
+    }
+    (Status::Ok, None)
+}
+
+fn recoverable_us(summary: &Summary) -> Option<f64> {
+    // Without roofs, having no findings does not mean that there is nothing to gain.
+    let has_roofs = summary.verdict.perfect_kernels_save_us.is_some();
+    if summary.findings.is_empty() && !has_roofs {
+        return None;
+    }
+    // `Iterator::sum` would give -0.0 for no findings.
+    let mut total_us = 0.0;
+    for finding in &summary.findings {
+        total_us += finding.saves_us;
+    }
+    Some(total_us)
+}
+
+fn warning_codes(summary: &Summary) -> String {
+    let codes = summary
+        .diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.severity == Severity::Warning)
+        .map(|warning| warning.code);
+    joined(codes, " ")
 }

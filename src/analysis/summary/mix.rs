@@ -1,90 +1,148 @@
 //! Where a device's computing time goes, by kind of work. It needs no shapes.
+//!
+//! A piece of work is of the most telling kind that is known for it. Whatever a serving engine's
+//! sampler launches is `sampling`. Otherwise a role in the kernel's name decides, and failing that,
+//! the family of its operator or kernel:
+//!
+//! ```text
+//! a softmax that the sampler launches          sampling
+//! a matmul kernel that is named for experts    experts
+//! any other matmul                             matmul
+//! ```
 
 use crate::names::{Family, Role, Tag};
 use crate::run::View;
-use crate::trace::FastIndexMap;
+use crate::trace::{FastIndexMap, NameId};
 use crate::units::{joined, micros, percent};
 use serde::Serialize;
+
+/// The verdict's sentence names at most this many kinds of work.
+const MAX_NAMED_KINDS: usize = 3;
+/// The verdict's sentence names no kind that has less than this share of the computing time.
+const MIN_NAMED_SHARE: f64 = 0.02;
 
 /// One kind of work on the busiest device.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct WorkShare {
-    /// A role such as `experts` where the kernels' names give one, and else a family such as `matmul`.
+    /// The kind of work: a role such as `experts` where the kernels' names give one, and otherwise
+    /// a family such as `matmul`.
     pub name: &'static str,
-    /// Summed over its kernels or operators.
+    /// The summed time of the kernels or operators of this kind, in microseconds.
     pub time_us: f64,
-    /// Of the time of all kinds; communication and copies to or from the host are none.
+    /// `time_us` as a fraction of the time of all kinds. Communication and copies to or from the
+    /// host belong to no kind.
     pub time_fraction: f64,
+    /// The kind's name as a sentence or a legend shows it.
     #[serde(skip)]
     pub(crate) words: &'static str,
-    /// The one that takes most of its time.
+    /// The family that takes most of this kind's time.
     #[serde(skip)]
     pub(crate) family: Family,
 }
 
-/// Largest first.
-pub(crate) fn work_mix(view: &View) -> Vec<WorkShare> {
-    let processor = view.main_processor();
-    let sampling = view
-        .trace
-        .time_in_frames(&Tag::SamplerFrame.among(&view.trace));
-    let times = view.work_ids().fold(
-        |times: &mut FastIndexMap<(&'static str, &'static str), [i64; Family::ALL.len()]>, id| {
-            let work = view.work(id);
-            let Some(call) = work.call.filter(|_| work.processor == processor) else {
-                return;
-            };
-            let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(id).name);
-            let family = view.family_in(&view.call(call), kernel);
-            let role = kernel
-                .and_then(|kernel| view.facts_of_kernel(kernel)?.role)
-                .filter(|&role| role != Role::Helper);
-            let role = sampling
-                .has(work.launched)
-                .then_some(Role::Sampling)
-                .or(role);
-            let kind = role.map_or((family.name(), in_words(family)), |role| {
-                (role.name(), role.in_words())
-            });
-            times.entry(kind).or_default()[family as usize] += work.span.length();
-        },
-    );
-    let all = times.values().flatten().sum::<i64>() as f64;
-    let share = |((name, words), by_family): (_, [i64; Family::ALL.len()])| {
-        let time = Some(by_family.iter().sum::<i64>()).filter(|&time| time > 0)?;
-        let family = Family::ALL
-            .into_iter()
-            .max_by_key(|&family| by_family[family as usize])?;
-        Some(WorkShare {
-            name,
+/// A role or a family, by its names. A role and a family with equal names are one kind.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct WorkKind {
+    name: &'static str,
+    words: &'static str,
+}
+
+impl WorkKind {
+    fn of_role(role: Role) -> Self {
+        Self {
+            name: role.name(),
+            words: role.in_words(),
+        }
+    }
+
+    fn of_family(family: Family) -> Self {
+        let words = match family {
+            Family::DataMovement => "data movement",
+            Family::Compiled => "generated kernels",
+            _ => family.name(),
+        };
+        Self {
+            name: family.name(),
             words,
-            family,
-            time_us: micros(time),
-            time_fraction: time as f64 / all,
-        })
-    };
-    let mut shares: Vec<WorkShare> = times.into_iter().filter_map(share).collect();
+        }
+    }
+}
+
+/// Nanoseconds, indexed by `Family as usize`.
+type TimeByFamily = [i64; Family::ALL.len()];
+
+/// Returns the kinds of work on the busiest device, largest first.
+pub(super) fn work_mix(view: &View) -> Vec<WorkShare> {
+    let times = times_by_kind(view);
+    let total_time: i64 = times.values().flatten().sum();
+
+    let mut shares = Vec::new();
+    for (kind, time_by_family) in times {
+        let time: i64 = time_by_family.iter().sum();
+        let longest_family = Family::ALL
+            .into_iter()
+            .max_by_key(|&family| time_by_family[family as usize]);
+        if time > 0
+            && let Some(family) = longest_family
+        {
+            shares.push(WorkShare {
+                name: kind.name,
+                time_us: micros(time),
+                time_fraction: time as f64 / total_time as f64,
+                words: kind.words,
+                family,
+            });
+        }
+    }
     shares.sort_by(|a, b| b.time_us.total_cmp(&a.time_us).then(a.name.cmp(b.name)));
     shares
 }
 
-fn in_words(family: Family) -> &'static str {
-    match family {
-        Family::DataMovement => "data movement",
-        Family::Compiled => "generated kernels",
-        _ => family.name(),
-    }
+fn times_by_kind(view: &View) -> FastIndexMap<WorkKind, TimeByFamily> {
+    let trace = &view.trace;
+    let main_processor = view.main_processor();
+    let in_sampler = trace.time_in_frames(&Tag::SamplerFrame.among(trace));
+    let work_ids = view.work_ids();
+    work_ids.fold(|times: &mut FastIndexMap<WorkKind, TimeByFamily>, id| {
+        let work = view.work(id);
+        if work.processor != main_processor {
+            return;
+        }
+        // Collectives and copies to or from the host have no call.
+        let Some(call) = work.call else {
+            return;
+        };
+        let kernel = if view.on_gpu() {
+            Some(trace.events.gpu.get(id).name)
+        } else {
+            None
+        };
+        let family = view.family_in(&view.call(call), kernel);
+        let kind = if in_sampler.has(work.launched) {
+            WorkKind::of_role(Role::Sampling)
+        } else if let Some(role) = role_of_kernel(view, kernel) {
+            WorkKind::of_role(role)
+        } else {
+            WorkKind::of_family(family)
+        };
+        times.entry(kind).or_default()[family as usize] += work.span.length();
+    })
 }
 
-/// `experts 51%, matmul 34%, sampling 7%`
-pub(crate) fn largest_in_words(mix: &[WorkShare]) -> String {
-    let largest = mix
+/// The role that a kernel's name gives it. A helper kernel is no kind of work in itself, and counts
+/// with its family.
+fn role_of_kernel(view: &View, kernel: Option<NameId>) -> Option<Role> {
+    let facts = view.facts_of_kernel(kernel?)?;
+    facts.role.filter(|&role| role != Role::Helper)
+}
+
+/// Lists the largest kinds, as in `experts 51%, matmul 34%, sampling 7%`.
+pub(super) fn largest_in_words(mix: &[WorkShare]) -> String {
+    let phrases = mix
         .iter()
-        .take(3)
-        .filter(|share| share.time_fraction >= 0.02);
-    joined(
-        largest.map(|share| format!("{} {}", share.words, percent(share.time_fraction))),
-        ", ",
-    )
+        .take(MAX_NAMED_KINDS)
+        .filter(|share| share.time_fraction >= MIN_NAMED_SHARE)
+        .map(|share| format!("{} {}", share.words, percent(share.time_fraction)));
+    joined(phrases, ", ")
 }

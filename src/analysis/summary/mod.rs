@@ -1,110 +1,117 @@
-//! Everything on the first screen.
+//! Everything on the first screen: the verdict, the fixes, and how far to trust them.
+//!
+//! This file defines the [`Summary`] and puts one rank's together. `verdict` judges what limits the
+//! run, `mix` divides its computing by kind of work, and `operators` picks from the operator table.
+//! `job` extends one rank's summary to its whole job, and `archive` reduces a summary to one row.
 
 pub(crate) mod archive;
-pub(crate) mod cold_start;
-pub(crate) mod diagnostics;
+mod job;
 pub(crate) mod mix;
-pub(crate) mod tokens;
+mod operators;
 pub(crate) mod verdict;
 
+pub(crate) use super::diagnostics::tokens;
+
+use super::diagnostics::summary_diagnostics;
 use super::diff::metrics::DEFINITIONS;
-use super::ops::{Group, Layers, ops, row};
+use super::memory::recorded_peak;
+use super::ops::Layers;
 use super::predict::path::Causes;
 use super::steps::kinds::{StepKind, step_kinds};
 use super::steps::mean_step::{WorkloadMean, workload_means};
 use super::steps::step_average;
 use super::{
-    Finding, GroupBy, Network, OpRow, RankSummary, StepAverage, StepRow, Straggler, Tally,
-    Timeline, Verdict,
+    Coverage, Finding, Network, OpRow, RankSummary, StepAverage, StepRow, Straggler, Tally,
+    Timeline, Totals,
 };
 use crate::advice::{findings, rank_by_likely_saving};
-use crate::analysis::summary::diagnostics::diagnostics;
-use crate::analysis::summary::verdict::verdict;
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
-use crate::parallel::Merge;
+use crate::run::View;
 use crate::run::dependencies::Graph;
-use crate::run::{Bucket, ProcessorId, View};
-use crate::trace::{FastIndexMap, GpuKind};
-use crate::units::{micros, ratio};
+use crate::units::micros;
 use serde::Serialize;
-use std::collections::BTreeMap;
-
-const TOP_ROWS: usize = 10;
+use verdict::{Verdict, verdict};
 
 /// The verdict, the fixes, and how far to trust them.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The input's path.
+    /// The path of the trace.
     pub path: String,
-    /// From the trace's own metadata.
+    /// The rank that recorded the trace, as its metadata gives it.
     pub rank: Option<u64>,
-    /// From the trace's own metadata.
+    /// The number of ranks in the job, as the trace's metadata gives it.
     pub world_size: Option<u64>,
-    /// `gpu`, or `cpu` for a trace without GPU events.
+    /// Where the work was timed: `gpu`, or `cpu` for a trace without GPU events.
     pub timed_on: &'static str,
     /// How FLOPs are counted.
     pub convention: Convention,
-    /// That of the busiest GPU; `None` when unknown.
+    /// The model and peaks of the busiest GPU, or `None` if the device is unknown.
     pub device: Option<Device>,
-    /// Over all GPUs and ranks.
+    /// Kernels, time, FLOPs and bytes, summed over all GPUs and ranks.
     pub totals: Totals,
-    /// Over all GPUs and ranks.
+    /// How much of the time has a known cost, summed over all GPUs and ranks.
     pub coverage: Coverage,
-    /// That of the busiest GPU.
+    /// How the busiest GPU's time divides.
     pub timeline: Timeline,
-    /// `None` when no work lies in any step.
+    /// The mean step of the busiest GPU, or `None` if no work lies in any step.
     pub per_step: Option<StepAverage>,
-    /// What bounds the busiest GPU.
+    /// What limits the busiest GPU.
     pub verdict: Verdict,
-    /// Largest likely saving first.
+    /// What could be made faster, and how. The largest likely saving comes first.
     pub findings: Vec<Finding>,
-    /// The longest operators by shape, and kernels that have no operator.
+    /// The ten longest rows of the operator table by shape, which also lists kernels that have no
+    /// operator.
     pub top_ops: Vec<OpRow>,
-    /// The operators with the most unmodeled time.
+    /// The ten operators with the most time whose cost is unknown.
     pub unmodeled_ops: Vec<OpRow>,
-    /// Warnings first.
+    /// What was repaired, assumed or left out. Warnings come before notes.
     pub diagnostics: Vec<Diagnostic>,
-    /// Each GPU with recorded work.
+    /// Each GPU that has recorded work.
     pub gpus: Vec<Gpu>,
-    /// On the busiest GPU: time that spans leave out, since it was not idle but the trace shows no work.
+    /// The time in which the busiest GPU was not idle although the trace shows no work, in
+    /// microseconds. Spans leave this time out.
     pub unrecorded_us: f64,
-    /// For a job; the timeline, verdict and operators are then those of `rank`.
+    /// Each rank of a job; the list is empty for a single trace. In the summary of a job, the
+    /// timeline, verdict and operators are those of the rank that `rank` names.
     pub ranks: Vec<RankSummary>,
-    /// How many batches are worked on at once: a job's data-parallel replicas, or 1 for a single trace. `None` if the
-    /// traces do not tell.
+    /// The number of batches that are worked on at once: a job's data-parallel replicas, or 1 for
+    /// a single trace. It is `None` if the traces do not tell.
     pub replicas: Option<u64>,
-    /// Which definitions of spans and steps the figures follow.
+    /// The version of the definitions of spans and steps that the figures follow.
     pub definitions: u32,
-    /// How many layers a pass of the model has; `None` unless it is one even stack of them.
+    /// The number of layers in one pass through the model. It is `None` unless the layers form one
+    /// even stack.
     pub layers: Option<u64>,
-    /// The model whose configuration gives costs.
+    /// The name of the model whose configuration gives the costs, if one was used.
     pub model: Option<String>,
-    /// The commonest first.
+    /// Figures for each kind of step. The commonest kind comes first.
     pub step_kinds: Vec<StepKind>,
-    /// `None` without collectives.
+    /// What the collectives say about the network, or `None` if there are none.
     pub network: Option<Network>,
-    /// For a job in which one rank, or one link, holds the others up.
+    /// The rank, or the link, that holds the other ranks of a job up, if there is one.
     pub straggler: Option<Straggler>,
-    /// Of the allocator's events, where they were recorded; for a job, the highest rank's.
+    /// The peak of allocated memory in bytes, if the allocator's events were recorded. For a job,
+    /// it is the highest peak of any rank.
     pub peak_memory_bytes: Option<u64>,
-    /// For an engine: the mean iteration of each kind and size, so that `diff` can compare like with like.
+    /// A serving engine's mean iteration of each kind and size, so that `diff` can compare like
+    /// with like.
     pub(crate) workloads: Vec<WorkloadMean>,
-    /// With a model's configuration: its median layers.
+    /// The rows of the model's median layers. The list is empty without a model's configuration.
     #[serde(skip)]
     pub(crate) layer_rows: Vec<OpRow>,
-    /// The unit that does most of the products.
+    /// The arithmetic unit on which the matmuls spend most time.
     #[serde(skip)]
     pub(crate) main_unit: Option<Unit>,
-    /// Those of the busiest GPU's steps, if the trace numbers them.
+    /// The numbers of the busiest GPU's steps, if they have numbers.
     #[serde(skip)]
     pub(crate) step_numbers: Vec<u64>,
 }
 
 impl Summary {
-    /// For a job, the longest rank's.
+    /// The span of the run, in microseconds. For a job, it is the longest span of any rank.
     pub(crate) fn span_us(&self) -> f64 {
         self.ranks
             .iter()
@@ -113,114 +120,57 @@ impl Summary {
     }
 }
 
-/// Sums over the trace, or the chosen steps.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Totals {
-    /// Kernel events, those launched before recording began included.
-    pub kernels: u64,
-    /// Their durations, summed.
-    pub kernel_time_us: f64,
-    /// The same with copies and memsets.
-    pub gpu_time_us: f64,
-    /// Of the modeled operators; `None` when no shapes were recorded.
-    pub flops: Option<u64>,
-    /// The part of those in matrix, convolution, attention and recurrent products.
-    pub matmul_flops: Option<u64>,
-    /// The least traffic of the modeled operators.
-    pub bytes: Option<u64>,
-}
-
-/// The first five add up to the GPU time or, without any, to the time of the CPU's work.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Coverage {
-    /// Operators with a cost.
-    pub modeled_us: f64,
-    /// Collectives.
-    pub communication_us: f64,
-    /// Copies between host and device, or between devices.
-    pub transfer_us: f64,
-    /// Work without a cost.
-    pub unmodeled_us: f64,
-    /// Work launched before recording began, which every other figure leaves out.
-    pub before_recording_us: f64,
-    /// The part of the modeled time whose cost rests on an assumption.
-    pub inferred_us: f64,
-    /// Modeled over modeled and unmodeled.
-    pub modeled_fraction: Option<f64>,
-}
-
-impl Coverage {
-    /// Of the operators' time, where it is worth a word.
-    pub(crate) fn assumed_share(&self) -> Option<f64> {
-        ratio(self.inferred_us, self.modeled_us + self.unmodeled_us).filter(|&share| share >= 0.005)
-    }
-}
-
 /// One GPU of a trace.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Gpu {
-    /// Its number in the trace.
+    /// The GPU's number in the trace.
     pub gpu: i32,
-    /// `None` when unknown.
+    /// The GPU's model and peaks, or `None` if the device is unknown.
     pub device: Option<Device>,
-    /// How its time divides.
+    /// How the GPU's time divides.
     pub timeline: Timeline,
 }
 
-/// What other questions need too, and so is made once.
+/// The costly results that a summary shares with other questions. The caller makes them once and
+/// keeps them.
 pub(crate) struct Groundwork<'a> {
-    /// Of the rank, or of its whole job.
+    /// The graph of what waited for what, in the rank or in its whole job.
     pub graph: &'a Graph,
-    /// Condensed.
+    /// The operator table by shape, with small rows merged.
     pub by_shape: &'a [OpRow],
+    /// The rank's steps, on all of its GPUs.
     pub steps: &'a [StepRow],
 }
 
-/// The verdict, the fixes, and how far to trust them.
+/// Makes the summary of one rank. For a job, `Ranks::complete` then adds the other ranks.
 pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundwork) -> Summary {
-    let (
-        view,
-        Groundwork {
-            graph,
-            by_shape,
-            steps,
-        },
-    ) = (view, groundwork);
-    let main = view.processor(view.main_processor());
-    let timeline = main.timeline().unwrap_or_default();
+    let Groundwork {
+        graph,
+        by_shape,
+        steps,
+    } = groundwork;
+    let main_processor = view.processor(view.main_processor());
+    let timeline = main_processor.timeline().unwrap_or_default();
+    let unrecorded_time = match main_processor.window {
+        Some(window) => main_processor.holes.unrecorded.within(window),
+        None => 0,
+    };
+    let main_steps = steps.iter().filter(|row| row.gpu == main_processor.gpu);
+    let all_calls = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
+
+    // The findings do not depend on the critical path or the layers, so they are made side by side.
     let (mut findings, (causes, layers)) = rayon::join(
         || findings(view, steps, network.as_ref()),
         || (Causes::of(&graph.as_recorded()), Layers::of(view, steps)),
     );
     rank_by_likely_saving(graph, view, &mut findings);
-    let main_steps = || steps.iter().filter(|row| row.gpu == main.gpu);
-    let all = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
-    let coverage = coverage(view, &all);
-    let diagnostics = diagnostics(view, by_shape, &coverage);
     let verdict = verdict(view, timeline, by_shape, &findings, causes);
-    let unmodeled_ops = most_unmodeled(view, by_shape);
-    let main_unit = main_unit(by_shape);
-    let by_kernel = if by_shape.is_empty() {
-        ops(view, GroupBy::Kernel)
-    } else {
-        Vec::new()
+    let layer_rows = match &layers {
+        Some(layers) if view.fit.model_name.is_some() => layers.rows(view),
+        _ => Vec::new(),
     };
-    let top_ops = by_shape
-        .iter()
-        .chain(&by_kernel)
-        .take(TOP_ROWS)
-        .cloned()
-        .collect();
-    let gpus = view.processors().iter().filter_map(|processor| {
-        Some(Gpu {
-            gpu: processor.gpu?,
-            device: processor.device.clone().ok(),
-            timeline: processor.timeline()?,
-        })
-    });
+
     Summary {
         path: view.origin.name.clone(),
         rank: view.trace.metadata.rank,
@@ -228,126 +178,51 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         timed_on: timed_on(view),
         convention: view.costs.convention,
         device: view.device().cloned(),
-        totals: totals(view, &all),
-        coverage,
+        totals: Totals::of(view, &all_calls),
+        coverage: Coverage::of(view, &all_calls),
         timeline,
         per_step: step_average(view, steps),
         verdict,
         findings,
-        top_ops,
-        unmodeled_ops,
-        diagnostics,
-        gpus: gpus.collect(),
-        unrecorded_us: micros(
-            main.window
-                .map_or(0, |window| main.holes.unrecorded.within(window)),
-        ),
+        top_ops: operators::longest(view, by_shape),
+        unmodeled_ops: operators::most_unmodeled(view, by_shape),
+        diagnostics: summary_diagnostics(view, by_shape),
+        gpus: gpus_with_work(view),
+        unrecorded_us: micros(unrecorded_time),
         ranks: Vec::new(),
         replicas: Some(1),
         definitions: DEFINITIONS,
         layers: layers.as_ref().and_then(Layers::count),
         model: view.fit.model_name.clone(),
-        step_kinds: step_kinds(main_steps()),
-        layer_rows: layers
-            .filter(|_| view.fit.model_name.is_some())
-            .map(|it| it.rows(view))
-            .unwrap_or_default(),
+        step_kinds: step_kinds(main_steps.clone()),
         network,
         straggler: None,
-        peak_memory_bytes: super::memory::recorded_peak(view),
-        workloads: workload_means(main_steps()),
-        main_unit,
-        step_numbers: main_steps().filter_map(|row| row.step).collect(),
+        peak_memory_bytes: recorded_peak(view),
+        workloads: workload_means(main_steps.clone()),
+        layer_rows,
+        main_unit: operators::main_matmul_unit(by_shape),
+        step_numbers: main_steps.filter_map(|row| row.step).collect(),
     }
 }
 
+/// The value of [`Summary::timed_on`].
 pub(super) fn timed_on(view: &View) -> &'static str {
     if view.on_gpu() { "gpu" } else { "cpu" }
 }
 
-fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
-    let mut groups: FastIndexMap<(ProcessorId, &str), Group> = FastIndexMap::default();
-    for (row, call) in by_shape
-        .iter()
-        .filter_map(|row| Some((row, row.group.longest(view)?)))
-    {
-        groups
-            .entry((call.processor, &row.name))
-            .or_default()
-            .merge(row.group.clone());
+fn gpus_with_work(view: &View) -> Vec<Gpu> {
+    let mut gpus = Vec::new();
+    for processor in view.processors().iter() {
+        if let Some(gpu) = processor.gpu
+            && let Some(timeline) = processor.timeline()
+        {
+            gpus.push(Gpu {
+                gpu,
+                // The `unknown_device` diagnostic tells the user why a device is not known.
+                device: processor.device.clone().ok(),
+                timeline,
+            });
+        }
     }
-    let total = view.call_time();
-    let rows = groups
-        .into_iter()
-        .map(|((processor, name), group): (_, Group)| {
-            let price = group
-                .longest(view)
-                .map(|call| view.price(call.price))
-                .filter(|price| price.is_kernel);
-            let label = price.map(|price| view.kernel_title(price.name).to_owned());
-            OpRow {
-                label,
-                ..row(view, name.to_owned(), processor, group, total)
-            }
-        });
-    let mut rows: Vec<OpRow> = rows.filter(|row| row.unmodeled_us > 0.0).collect();
-    rows.sort_by(|a, b| {
-        b.unmodeled_us
-            .total_cmp(&a.unmodeled_us)
-            .then_with(|| a.table_order(b))
-    });
-    rows.truncate(TOP_ROWS);
-    rows
-}
-
-pub(super) fn totals(view: &View, all: &Tally) -> Totals {
-    let gpu = &view.trace.events.gpu;
-    let (gpu_time, (kernels, kernel_time)) = gpu.ids().sum(|id| {
-        let time = gpu.get(id).span.length();
-        let is_kernel = gpu.get(id).kind == GpuKind::Kernel;
-        (view.work(id).bucket != Bucket::Excluded)
-            .then_some((time, if is_kernel { (1, time) } else { (0, 0) }))
-    });
-    // Shapes and no work at all is a true zero. Work of which none is modeled is unknown.
-    let nothing_ran = view.trace.has_shapes() && all.calls == 0;
-    let is_open = all.matmul_flops().is_none();
-    let or_zero = |sum: Option<u64>| {
-        sum.or(nothing_ran.then_some(0))
-            .filter(|&sum| sum > 0 || nothing_ran || !is_open)
-    };
-    Totals {
-        kernels,
-        kernel_time_us: micros(kernel_time),
-        gpu_time_us: micros(gpu_time),
-        flops: or_zero(all.flops()),
-        matmul_flops: or_zero(all.matmul_flops()),
-        bytes: or_zero(all.bytes()),
-    }
-}
-
-pub(super) fn coverage(view: &View, all: &Tally) -> Coverage {
-    let time = |bucket: Bucket| micros(view.time_in(bucket));
-    Coverage {
-        modeled_us: time(Bucket::Modeled),
-        communication_us: time(Bucket::Communication),
-        transfer_us: time(Bucket::Transfer),
-        unmodeled_us: time(Bucket::Unmodeled),
-        before_recording_us: time(Bucket::BeforeRecording),
-        inferred_us: micros(all.inferred_time),
-        modeled_fraction: ratio(
-            time(Bucket::Modeled),
-            time(Bucket::Modeled) + time(Bucket::Unmodeled),
-        ),
-    }
-}
-
-fn main_unit(by_shape: &[OpRow]) -> Option<Unit> {
-    let mut times: BTreeMap<Unit, i64> = BTreeMap::new();
-    for row in by_shape.iter().filter(|row| row.matmul_flops > Some(0)) {
-        *times.entry(row.unit?).or_default() += row.group.tally.time;
-    }
-    times
-        .into_iter()
-        .max_by_key(|&(_, time)| time)
-        .map(|(unit, _)| unit)
+    gpus
 }

@@ -1,106 +1,142 @@
-//! Collectives, for one rank or matched across the ranks of a job.
+//! The collectives of one rank, or of a job with its calls matched across the ranks.
+//!
+//! This file puts the answer together. `rows` measures each call, `groups` sums calls that are
+//! alike, `delays` measures who waits for whom, and `straggler` decides whether a rank stands out.
+//! `network` judges the transfers, and `slow_link` compares them between sets of ranks.
 
+mod delays;
+mod groups;
 mod network;
 mod rows;
+mod slow_link;
 mod straggler;
 
+pub(crate) use groups::CommGroup;
 pub use network::{Network, ProcessGroupUse};
-pub(crate) use rows::{CommGroup, CommRow};
+pub(crate) use rows::CommRow;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::run::job::{Job, Rank};
+use crate::run::job::Job;
 use crate::units::micros;
+use delays::{RankDelays, measure_delays};
 use serde::Serialize;
+use straggler::find_stragglers;
 
+/// The answer of the `comms` command.
 #[derive(Clone, Serialize)]
 pub(crate) struct Comms {
     pub world_size: Option<u64>,
+    /// The number of the rank that the others wait for, if one stands out.
     pub straggler: Option<u64>,
-    /// Why that rank is named, or none is.
+    /// A sentence on why that rank is named, or why none is.
     pub straggler_evidence: String,
+    /// The peak rate of one device's link, if any call was compared with it.
     pub link_gb_s: Option<f64>,
     pub ranks: Vec<RankRow>,
-    /// By kind, group and size; longest first.
+    /// The calls summed by kind, process group and size. The longest sum comes first.
     pub groups: Vec<CommGroup>,
-    /// One for each call, in order of time.
+    /// One row for each call, in order of time.
     pub rows: Vec<CommRow>,
     pub diagnostics: Vec<Diagnostic>,
-    /// `None` without collectives.
+    /// The judgement of the network, or `None` without collectives.
     pub network: Option<Network>,
-    /// The straggler, and then any ranks that are late with it.
+    /// The numbers of the straggler, and then of any ranks that are late with it.
     #[serde(skip)]
     pub late_ranks: Vec<u64>,
 }
 
+/// The collectives of one rank. The last three fields are `None` if none of its calls is matched.
 #[derive(Clone, Serialize)]
 pub(crate) struct RankRow {
     pub rank: Option<u64>,
     pub path: String,
     pub calls: usize,
+    /// The number of its calls that were also found on another rank.
     pub matched_calls: usize,
+    /// The summed durations of its calls.
     pub time_us: f64,
+    /// The time in which the rank communicated with no compute beside it.
     pub exposed_comm_us: f64,
-    /// In matched calls, beyond the shortest rank's duration.
+    /// The time that its matched calls took beyond the duration on the quickest rank.
     pub waiting_us: Option<f64>,
-    /// How long all the others waited for this rank alone.
+    /// How long all the other ranks waited for this rank alone.
     pub held_up_us: Option<f64>,
-    /// How far its clock is ahead of the first rank's.
+    /// How far the rank's clock is ahead of the first rank's.
     pub clock_offset_us: Option<f64>,
 }
 
 impl Comms {
-    /// Its diagnostics are only those about the collectives; the caller adds those about the input.
+    /// Measures the collectives of a job. The diagnostics are only those about the collectives; the
+    /// caller adds those about the input.
     pub fn of(job: &Job) -> Self {
         let ranks = &job.ranks;
-        let mut diagnostics = Vec::new();
         let rows: Vec<CommRow> = job
             .calls
             .iter()
             .map(|call| CommRow::of(call, ranks))
             .collect();
-        let blame = straggler::Blame::of(&job.calls, ranks);
         let network = Network::of(job);
         let has_slow_link = network
             .as_ref()
             .is_some_and(|network| network.slow_link.is_some());
-        let (late_ranks, straggler_evidence) = blame.stragglers(ranks, has_slow_link);
-        let assumed = rows.iter().filter(|row| row.group_size_assumed).count();
-        if assumed > 0 {
-            diagnostics.push(Diagnostic::warning(
-                Code::GroupSizeAssumed,
-                assumed,
-                format!("{assumed} calls record no group, so the world size is assumed for their bus bandwidth"),
-            ));
-        }
-        let row = |(index, rank): (usize, &Rank)| {
-            let share = &blame.0[index];
-            let if_matched = |time: i64| (share.matched_calls > 0).then(|| micros(time));
-            RankRow {
-                rank: rank.number,
-                path: rank.origin.name.clone(),
-                calls: rank.calls.len(),
-                matched_calls: share.matched_calls,
-                time_us: micros(rank.calls.iter().map(|call| call.span.length()).sum()),
-                exposed_comm_us: micros(rank.exposed),
-                waiting_us: if_matched(share.waiting),
-                held_up_us: if_matched(share.alone.total),
-                clock_offset_us: job.offsets[index].and_then(if_matched),
-            }
+        let delays = measure_delays(&job.calls, ranks);
+        let stragglers = find_stragglers(ranks, &delays, has_slow_link);
+
+        let link_gb_s = if rows.iter().any(|row| row.link_fraction.is_some()) {
+            let mut devices = ranks.iter().filter_map(|rank| rank.device.as_ref());
+            devices.find_map(|device| device.link_gb_s)
+        } else {
+            None
         };
+        let rank_rows = (0..ranks.len()).map(|index| RankRow::of(job, index, &delays[index]));
         Self {
             world_size: ranks.iter().find_map(|rank| rank.world_size),
-            straggler: late_ranks.first().copied(),
-            late_ranks,
-            straggler_evidence,
-            link_gb_s: ranks
-                .iter()
-                .find_map(|rank| rank.device.as_ref()?.link_gb_s)
-                .filter(|_| rows.iter().any(|row| row.link_fraction.is_some())),
-            ranks: ranks.iter().enumerate().map(row).collect(),
+            straggler: stragglers.ranks.first().copied(),
+            straggler_evidence: stragglers.evidence,
+            link_gb_s,
+            ranks: rank_rows.collect(),
             groups: CommGroup::of(&rows),
-            network,
+            diagnostics: diagnostics(&rows),
             rows,
-            diagnostics,
+            network,
+            late_ranks: stragglers.ranks,
         }
     }
+}
+
+impl RankRow {
+    /// Makes the row of the rank at `index` in the job.
+    fn of(job: &Job, index: usize, delays: &RankDelays) -> Self {
+        let rank = &job.ranks[index];
+        let mut row = Self {
+            rank: rank.number,
+            path: rank.origin.name.clone(),
+            calls: rank.calls.len(),
+            matched_calls: delays.matched_calls,
+            time_us: micros(rank.calls.iter().map(|call| call.span.length()).sum()),
+            exposed_comm_us: micros(rank.exposed),
+            waiting_us: None,
+            held_up_us: None,
+            clock_offset_us: None,
+        };
+        if delays.matched_calls > 0 {
+            row.waiting_us = Some(micros(delays.waiting));
+            row.held_up_us = Some(micros(delays.behind_all_others.total));
+            row.clock_offset_us = job.offsets[index].map(micros);
+        }
+        row
+    }
+}
+
+/// Warns of the calls whose group size is only assumed, if there are any.
+fn diagnostics(rows: &[CommRow]) -> Vec<Diagnostic> {
+    let assumed = rows.iter().filter(|row| row.group_size_assumed).count();
+    if assumed == 0 {
+        return Vec::new();
+    }
+    let message = format!(
+        "{assumed} calls record no group, so the world size is assumed for their bus bandwidth"
+    );
+    let warning = Diagnostic::warning(Code::GroupSizeAssumed, assumed, message);
+    vec![warning]
 }

@@ -1,33 +1,45 @@
-//! Is the network slow? Transfer against waiting, and against what is attainable at each size.
+//! Is the network slow, or do the ranks only wait for each other?
+//!
+//! A collective's time is transfer and waiting, and only the transfer is the network's doing. The
+//! transfers are held against the time that a good library attains at each size, since small
+//! messages never reach a link's peak. For example, if a step's collectives take 50 ms, of which
+//! 10 ms is transfer, and 8 ms is attainable, the network runs at 80% and is not slow.
 
-use super::CommRow;
+use super::rows::CommRow;
+use super::slow_link::describe_slow_link;
 use crate::names::Purpose;
-use crate::run::job::{Job, JointCall};
+use crate::run::job::{Job, JointCall, Rank};
 use crate::trace::{FastIndexMap, Intervals};
-use crate::units::{duration, joined, median, percent, ranges, ratio};
+use crate::units::{duration, joined, percent, ratio};
 use serde::Serialize;
 
-/// Under this share of the attainable rate, something is wrong.
-const SLOW: f64 = 0.4;
-/// Ranks whose transfers take this much longer than others' of the same size have a slower link.
-const SLOWER_LINK: f64 = 2.0;
+/// Under this share of the attainable rate, something is wrong with the network.
+const MIN_HEALTHY_SHARE: f64 = 0.4;
+/// From this share on, the message calls the rate attained and gives no percentage.
+const MIN_FULL_RATE_SHARE: f64 = 0.95;
 
-/// What the collectives of a step say about the network. A group's start-up calls are left out.
+/// What the collectives of a step say about the network. The slow first calls in which a process
+/// group starts up are left out.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Network {
-    /// The answer, in a sentence.
+    /// Whether the network is slow, and the evidence, in a few sentences.
     pub message: String,
-    /// In each step. With one rank, it includes waiting.
+    /// The time for which the mean rank transfers data in each step, in microseconds. With only
+    /// one rank's trace, it includes the waiting for other ranks.
     pub transfer_us: f64,
-    /// In each step, for the mean rank; `None` with one rank.
+    /// The time for which the mean rank waits for other ranks in each step, in microseconds. It is
+    /// `None` unless calls were matched across ranks.
     pub waiting_us: Option<f64>,
-    /// The attainable time of the transfers, over their time.
+    /// The rate of the transfers, as a fraction of what a good library attains within one node. It
+    /// is `None` if no link rate is known.
     pub attainable_fraction: Option<f64>,
-    /// The share of the time in which a stage of a pipeline only sends, receives or waits for that.
+    /// The fraction of the time in which the mean stage of a pipeline only sends, receives or
+    /// waits to do so. It is `None` without a pipeline.
     pub bubble_fraction: Option<f64>,
-    /// Those with calls.
+    /// The process groups that have calls, and whose purpose is known.
     pub process_groups: Vec<ProcessGroupUse>,
+    /// A sentence on a set of ranks whose transfers are much slower than others', if there is one.
     #[serde(skip)]
     pub(crate) slow_link: Option<String>,
 }
@@ -36,184 +48,204 @@ pub struct Network {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ProcessGroupUse {
-    /// Its name in the trace.
+    /// The group's name in the trace.
     pub group: Option<String>,
-    /// `data`, `sharded`, `tensor`, `pipeline` or `expert`.
+    /// The kind of parallelism that the group serves: `data`, `sharded`, `tensor`, `pipeline` or
+    /// `expert`.
     pub purpose: &'static str,
-    /// By its collectives, since its description does not tell.
+    /// Whether the purpose was inferred from the group's collectives, because its description does
+    /// not tell.
     pub inferred: bool,
 }
 
 impl Network {
-    /// It makes the calls' rows one at a time, since a summary has no other use for them.
+    /// Judges the network of a job. Returns `None` if it has no collectives to judge by.
     pub(crate) fn of(job: &Job) -> Option<Self> {
-        let is_in_step =
-            |joint: &&JointCall| joint.calls(&job.ranks).any(|(_, call)| call.step.is_some());
-        let mut steady: Vec<&JointCall> = job
-            .calls
-            .iter()
-            .filter(|joint| joint.is_steady(&job.ranks))
-            .collect();
-        if steady.iter().any(is_in_step) {
-            steady.retain(is_in_step);
+        let has_matched_calls = job.calls.iter().any(|joint| joint.members.len() > 1);
+        let calls = typical_calls(job, has_matched_calls);
+        if calls.is_empty() {
+            return None;
         }
-        // A call that the other ranks did not record includes its waiting.
-        let is_matched = job.calls.iter().any(|joint| joint.members.len() > 1);
-        steady.retain(|joint| !is_matched || joint.members.len() > 1);
-        let matched = if is_matched { &steady[..] } else { &[] };
-        let steps = job.ranks.first().filter(|_| !steady.is_empty())?.steps as f64;
-        let mut transfer_us = 0.0;
-        let mut attainable = 0.0;
-        let mut with_roof = 0.0;
-        for row in steady.iter().map(|joint| CommRow::of(joint, &job.ranks)) {
-            transfer_us +=
-                row.transfer_us * (row.ranks_seen as f64 / job.ranks.len() as f64 / steps);
-            attainable += row.attainable_us.unwrap_or(0.0);
-            with_roof += row.attainable_us.map_or(0.0, |_| row.transfer_us);
-        }
-        let purposes: FastIndexMap<_, _> =
-            job.ranks.iter().flat_map(|rank| &rank.purposes).collect();
-        let process_groups =
-            purposes
-                .into_iter()
-                .map(|(name, &(purpose, inferred))| ProcessGroupUse {
-                    group: name.as_deref().map(str::to_owned),
-                    purpose: purpose.name(),
-                    inferred,
-                });
+        let steps = job.ranks.first()?.steps as f64;
+        let transfers = Transfers::of(job, &calls, steps);
+
         let mut network = Self {
             message: String::new(),
-            transfer_us,
-            waiting_us: is_matched.then(|| waiting_us(job, matched) / steps),
-            attainable_fraction: ratio(attainable, with_roof),
+            transfer_us: transfers.per_step_us,
+            waiting_us: None,
+            attainable_fraction: ratio(transfers.attainable_us, transfers.comparable_us),
             bubble_fraction: None,
-            process_groups: process_groups.collect(),
-            slow_link: slow_link(job, matched),
+            process_groups: process_groups(job),
+            slow_link: None,
         };
-        network.bubble_fraction = network
-            .process_groups
-            .iter()
-            .any(|it| it.purpose == Purpose::Pipeline)
-            .then(|| bubble(job));
+        if has_matched_calls {
+            network.waiting_us = Some(mean_waiting_us(job, &calls) / steps);
+            network.slow_link = describe_slow_link(job, &calls);
+        }
+        if network.has_pipeline() {
+            let shares: f64 = job.ranks.iter().filter_map(pipeline_bubble_share).sum();
+            network.bubble_fraction = Some(shares / job.ranks.len() as f64);
+        }
         network.message = network.in_words();
         Some(network)
     }
 
+    /// Whether the transfers are known to be far slower than is attainable.
     pub(crate) fn is_slow(&self) -> bool {
         self.attainable_fraction
-            .is_some_and(|fraction| fraction < SLOW)
+            .is_some_and(|fraction| fraction < MIN_HEALTHY_SHARE)
+    }
+
+    fn has_pipeline(&self) -> bool {
+        let mut groups = self.process_groups.iter();
+        groups.any(|group| group.purpose == Purpose::Pipeline)
     }
 
     fn in_words(&self) -> String {
-        let rate = self.attainable_fraction.map(|share| match share < 0.95 {
-            true => format!(", at {} of the rate attainable in one node", percent(share)),
-            false => ", at the rate attainable in one node".to_owned(),
-        });
+        let mut sentences = vec![format!("{}: {}.", self.judgement(), self.evidence())];
+        if let Some(slow_link) = &self.slow_link {
+            sentences.push(slow_link.clone());
+        }
+        if let Some(share) = self.bubble_fraction {
+            let share = percent(share);
+            sentences.push(format!("The pipeline's bubble is {share} of the time."));
+        }
+        joined(sentences, " ")
+    }
+
+    fn judgement(&self) -> &'static str {
+        let mostly_waits = self
+            .waiting_us
+            .is_some_and(|waiting_us| waiting_us > self.transfer_us);
+        if self.is_slow() && self.waiting_us.is_none() {
+            // One rank's trace cannot tell waiting from transfer.
+            "The network is slow, or another rank is late"
+        } else if self.is_slow() {
+            "The network is slow"
+        } else if self.attainable_fraction.is_some() {
+            "The network is not slow"
+        } else if mostly_waits {
+            "The ranks wait more than they transfer"
+        } else {
+            "No link rate is known to judge the network by"
+        }
+    }
+
+    fn evidence(&self) -> String {
         let transfer = duration(self.transfer_us);
-        let rate = rate.unwrap_or_default();
-        let lead = match (self.waiting_us, self.attainable_fraction) {
-            (None, _) if self.is_slow() => "The network is slow, or another rank is late",
-            _ if self.is_slow() => "The network is slow",
-            (_, Some(_)) => "The network is not slow",
-            (Some(waiting), None) if waiting > self.transfer_us => {
-                "The ranks wait more than they transfer"
+        let at_rate = match self.attainable_fraction {
+            Some(share) if share < MIN_FULL_RATE_SHARE => {
+                format!(", at {} of the rate attainable in one node", percent(share))
             }
-            (_, None) => "No link rate is known to judge the network by",
+            Some(_) => ", at the rate attainable in one node".to_owned(),
+            None => String::new(),
         };
-        let figures = match self.waiting_us {
-            Some(waiting) => format!(
-                "a step transfers for {transfer}{rate}, and waits for {}",
-                duration(waiting)
+        match self.waiting_us {
+            Some(waiting_us) => format!(
+                "a step transfers for {transfer}{at_rate}, and waits for {}",
+                duration(waiting_us)
             ),
-            None => format!("a step's collectives take {transfer} with any waiting{rate}"),
-        };
-        let bubble = self
-            .bubble_fraction
-            .map(|share| format!("The pipeline's bubble is {} of the time.", percent(share)));
-        joined(
-            [
-                Some(format!("{lead}: {figures}.")),
-                self.slow_link.clone(),
-                bubble,
-            ]
-            .into_iter()
-            .flatten(),
-            " ",
-        )
+            None => format!("a step's collectives take {transfer} with any waiting{at_rate}"),
+        }
     }
 }
 
-/// Of the mean rank. Waits that overlap count once.
-fn waiting_us(job: &Job, matched: &[&JointCall]) -> f64 {
-    let mut waits = vec![Vec::new(); job.ranks.len()];
-    for (rank, span) in matched.iter().flat_map(|joint| joint.waits(&job.ranks)) {
-        waits[rank].push(span);
-    }
-    let all: i64 = waits
-        .into_iter()
-        .map(|spans| Intervals::union(spans).length())
-        .sum();
-    all as f64 / 1e3 / job.ranks.len() as f64
-}
-
-fn bubble(job: &Job) -> f64 {
-    let shares = job.ranks.iter().filter_map(|rank| {
-        let calls = rank
-            .calls
-            .iter()
-            .filter(|call| call.what.kind.is_pairwise());
-        let during: i64 = Intervals::union(calls.clone().map(|call| call.span).collect()).length();
-        let (hidden, all) = calls.fold((0, 0), |(hidden, all), call| {
-            (hidden + call.hidden, all + call.span.length())
-        });
-        ratio(
-            during as f64 * (1.0 - ratio(hidden as f64, all as f64)?),
-            rank.window.length() as f64,
-        )
-    });
-    shares.sum::<f64>() / job.ranks.len() as f64
-}
-
-/// Within one collective all ranks are equally slow, so only other ranks' calls of the same size can show it.
-fn slow_link(job: &Job, matched: &[&JointCall]) -> Option<String> {
-    let mut sizes: FastIndexMap<_, FastIndexMap<Vec<u64>, Vec<f64>>> = FastIndexMap::default();
-    let rows = matched
+/// Returns the calls that stand for a usual step.
+fn typical_calls(job: &Job, has_matched_calls: bool) -> Vec<&JointCall> {
+    let mut calls: Vec<&JointCall> = job
+        .calls
         .iter()
-        .map(|joint| (joint, CommRow::of(joint, &job.ranks)));
-    for (joint, row) in rows.filter(|(_, row)| row.bytes.is_some()) {
-        let mut members: Vec<u64> = joint
-            .calls(&job.ranks)
-            .filter_map(|(rank, _)| job.ranks[rank].number)
-            .collect();
-        members.sort_unstable();
-        sizes
-            .entry((row.kind, row.bytes, row.group_size, row.ranks_seen))
-            .or_default()
-            .entry(members)
-            .or_default()
-            .push(row.transfer_us);
+        .filter(|joint| joint.is_steady(&job.ranks))
+        .collect();
+    // Calls outside the steps count only if no call is inside one.
+    if calls.iter().any(|joint| is_in_step(joint, &job.ranks)) {
+        calls.retain(|joint| is_in_step(joint, &job.ranks));
     }
-    let excess = |teams: FastIndexMap<Vec<u64>, Vec<f64>>| {
-        let typical = |(team, times): (Vec<u64>, Vec<f64>)| {
-            Some((times.len() as f64, team))
-                .filter(|(count, _)| *count >= 3.0)
-                .zip(median(times))
-        };
-        let mut teams: Vec<_> = teams.into_iter().filter_map(typical).collect();
-        teams.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let ((count, team), slowest) = teams.pop()?;
-        let usual = median(teams.into_iter().map(|(_, time)| time).collect())?;
-        (slowest > SLOWER_LINK * usual && usual > 0.0).then_some((
-            count * (slowest - usual),
-            team,
-            slowest / usual,
-        ))
-    };
-    let (lost_us, team, factor) = sizes
-        .into_values()
-        .filter_map(excess)
-        .max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (lost_us * 1e3 > 0.01 * job.ranks[0].window.length() as f64).then(|| {
-        format!("The link between ranks {} is slow: their transfers take {factor:.1} times as long as others' of that size.", ranges(&team))
-    })
+    // A call that the other ranks did not record includes its waiting.
+    if has_matched_calls {
+        calls.retain(|joint| joint.members.len() > 1);
+    }
+    calls
+}
+
+fn is_in_step(joint: &JointCall, ranks: &[Rank]) -> bool {
+    joint.calls(ranks).any(|(_, call)| call.step.is_some())
+}
+
+/// Sums over the transfers of a job's calls.
+#[derive(Default)]
+struct Transfers {
+    /// The mean rank's time of transfer in one step.
+    per_step_us: f64,
+    /// The total time of the transfers whose attainable time is known.
+    comparable_us: f64,
+    /// The total attainable time of those transfers.
+    attainable_us: f64,
+}
+
+impl Transfers {
+    fn of(job: &Job, calls: &[&JointCall], steps: f64) -> Self {
+        let mut sums = Self::default();
+        for joint in calls {
+            // The rows are made one at a time, since a summary has no other use for them.
+            let row = CommRow::of(joint, &job.ranks);
+            let share_of_ranks = row.ranks_seen as f64 / job.ranks.len() as f64;
+            sums.per_step_us += row.transfer_us * (share_of_ranks / steps);
+            if let Some(attainable_us) = row.attainable_us {
+                sums.comparable_us += row.transfer_us;
+                sums.attainable_us += attainable_us;
+            }
+        }
+        sums
+    }
+}
+
+/// Lists each process group once. If ranks disagree about its purpose, the last rank decides.
+fn process_groups(job: &Job) -> Vec<ProcessGroupUse> {
+    let purposes: FastIndexMap<_, _> = job.ranks.iter().flat_map(|rank| &rank.purposes).collect();
+    let mut groups = Vec::new();
+    for (name, &(purpose, inferred)) in purposes {
+        groups.push(ProcessGroupUse {
+            group: name.as_deref().map(str::to_owned),
+            purpose: purpose.name(),
+            inferred,
+        });
+    }
+    groups
+}
+
+/// The mean rank's waiting in the `matched` calls. Waits that overlap count once.
+fn mean_waiting_us(job: &Job, matched: &[&JointCall]) -> f64 {
+    let mut waits_by_rank = vec![Vec::new(); job.ranks.len()];
+    for joint in matched {
+        for (rank, wait) in joint.waits(&job.ranks) {
+            waits_by_rank[rank].push(wait);
+        }
+    }
+    let total_waiting: i64 = waits_by_rank
+        .into_iter()
+        .map(|waits| Intervals::union(waits).length())
+        .sum();
+    total_waiting as f64 / 1e3 / job.ranks.len() as f64
+}
+
+/// The share of a rank's recording that it spends in sends and receives, with no compute beside
+/// them. Returns `None` for a rank without such calls.
+fn pipeline_bubble_share(rank: &Rank) -> Option<f64> {
+    let mut spans = Vec::new();
+    let mut summed_time = 0;
+    let mut summed_hidden_time = 0;
+    for call in &rank.calls {
+        if call.what.kind.is_pairwise() {
+            spans.push(call.span);
+            summed_time += call.span.length();
+            summed_hidden_time += call.hidden;
+        }
+    }
+    // Calls can overlap, so their time is that of their union. Compute is taken to hide the same
+    // share of the union as it hides of their sum.
+    let time_in_calls = Intervals::union(spans).length() as f64;
+    let hidden_share = ratio(summed_hidden_time as f64, summed_time as f64)?;
+    let exposed_time = time_in_calls * (1.0 - hidden_share);
+    ratio(exposed_time, rank.window.length() as f64)
 }

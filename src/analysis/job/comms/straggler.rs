@@ -1,208 +1,269 @@
-//! Who waits for whom. Ranks leave a collective together, so the one with the shortest duration
-//! arrived last. Only durations are compared, so clock offsets cannot mislead.
+//! Decides whether a rank, or a few ranks together, keep the others waiting call after call.
+//!
+//! Some rank comes last to every collective, so coming last proves nothing. A straggler's delays
+//! must *stand out*: its share of all ranks' delays is at least halfway from an even share to all
+//! of them. They must also *matter*, against the communication time and against the whole run. Both
+//! tests must pass without the delays that could be accidents of starting up.
+//!
+//! ```text
+//! Of 4 ranks, an even share is 25%, so a straggler needs 62.5% of the delays.
+//!
+//!                  rank 0    rank 1    rank 2    rank 3
+//! all delays        2 ms     90 ms      5 ms      3 ms    rank 1 has 90%
+//! less longest      1 ms     60 ms      2 ms      1 ms    rank 1 has 94%, so it stands out
+//! ```
 
-use crate::run::job::{JointCall, Rank};
-use crate::trace::Intervals;
+use super::delays::{Delays, RankDelays};
+use crate::run::job::Rank;
 use crate::units::{duration, micros, percent, ranges};
+use std::cmp::Reverse;
 
-#[derive(Clone, Default)]
-pub(super) struct RankBlame {
-    pub matched_calls: usize,
-    pub waiting: i64,
-    /// Over the last but one, in the calls in which it came last.
-    pub alone: Leads,
-    /// Over the median rank, which shows ranks that are late together.
-    over_median: Leads,
+/// From this many matched calls on, each rank's longest delay is left out as a possible accident.
+const MIN_CALLS_TO_DOUBT_LONGEST: usize = 4;
+/// A straggler's delays reach at least this share of the mean rank's time in collectives.
+const MIN_SHARE_OF_COMMUNICATION: f64 = 0.1;
+/// A straggler's delays also reach at least this share of its recording.
+const MIN_SHARE_OF_RECORDING: f64 = 0.005;
+
+/// The ranks that keep the others waiting.
+pub(super) struct Stragglers {
+    /// Their numbers, the latest first. The list is empty if no rank stands out.
+    pub ranks: Vec<u64>,
+    /// A sentence or two on why these ranks are named, or why none is.
+    pub evidence: String,
 }
 
-/// By how much a rank came later than others.
-#[derive(Clone, Default)]
-pub(super) struct Leads {
-    calls: usize,
-    pub total: i64,
-    longest: i64,
-    in_start_up: i64,
-    last_arrival: Option<i64>,
-}
-
-impl Leads {
-    fn add(&mut self, lead: i64, arrival: i64, is_steady: bool) {
-        // Of calls that are under way together, the later adds only the time since the earlier.
-        let lead = self
-            .last_arrival
-            .replace(arrival)
-            .map_or(lead, |last| lead.min((arrival - last).max(0)));
-        self.calls += 1;
-        self.total += lead;
-        self.longest = self.longest.max(lead);
-        self.in_start_up += if is_steady { 0 } else { lead };
+impl Stragglers {
+    fn none(evidence: impl Into<String>) -> Self {
+        Self {
+            ranks: Vec::new(),
+            evidence: evidence.into(),
+        }
     }
 }
 
-pub(super) struct Blame(pub Vec<RankBlame>);
+/// Looks for one straggler and, failing that, for several. `delays` is in the order of `ranks`.
+pub(super) fn find_stragglers(
+    ranks: &[Rank],
+    delays: &[RankDelays],
+    has_slow_link: bool,
+) -> Stragglers {
+    let search = Search::new(ranks, delays);
+    // Of ranks with equal delays, the first is taken.
+    let latest =
+        (0..ranks.len()).min_by_key(|&index| Reverse(delays[index].behind_all_others.total));
+    let latest = match latest {
+        Some(index) if search.matched_ranks > 1 => index,
+        _ => return Stragglers::none(why_nothing_is_matched(ranks)),
+    };
 
-impl Blame {
-    pub fn of(calls: &[JointCall], ranks: &[Rank]) -> Self {
-        let mut blame = vec![RankBlame::default(); ranks.len()];
-        let mut waits = vec![Vec::new(); ranks.len()];
-        for joint in calls.iter().filter(|joint| joint.members.len() > 1) {
-            let mut durations: Vec<(i64, usize, i64)> = joint
-                .calls(ranks)
-                .map(|(rank, call)| (call.span.length(), rank, call.span.start))
-                .collect();
-            durations.sort_unstable();
-            let (shortest, last, arrival) = durations[0];
-            for (rank, span) in joint.waits(ranks) {
-                waits[rank].push(span);
-                blame[rank].matched_calls += 1;
-            }
-            if joint
-                .calls(ranks)
-                .all(|(_, call)| !call.what.kind.is_pairwise())
-            {
-                let is_steady = joint.is_steady(ranks);
-                let middle = durations.len() / 2;
-                blame[last]
-                    .alone
-                    .add(durations[1].0 - shortest, arrival, is_steady);
-                for &(own, rank, arrival) in &durations[..middle] {
-                    blame[rank]
-                        .over_median
-                        .add(durations[middle].0 - own, arrival, is_steady);
-                }
-            }
+    if let Some(straggler) = search.late_alone(latest) {
+        return straggler;
+    }
+    // The ranks at the ends of a slow link are late together, and are no stragglers.
+    if !has_slow_link && let Some(stragglers) = search.late_together() {
+        return stragglers;
+    }
+    Stragglers::none(format!(
+        "No straggler: no rank stands out call after call. Rank {} holds the others up most: {} \
+         over {} matched calls.",
+        ranks[latest].number.unwrap_or_default(),
+        duration(micros(delays[latest].behind_all_others.total)),
+        search.matched_calls
+    ))
+}
+
+fn why_nothing_is_matched(ranks: &[Rank]) -> &'static str {
+    if ranks.iter().all(|rank| rank.calls.is_empty()) {
+        "No collectives were recorded."
+    } else if ranks.len() == 1 {
+        "With one rank, times include waiting for the others, so bandwidths are lower bounds. Pass \
+         all ranks to tell the two apart."
+    } else {
+        "No call could be matched across these ranks, so times include waiting, and bandwidths are \
+         lower bounds."
+    }
+}
+
+/// What the search for stragglers works on. It knows ranks by their index in `ranks`.
+struct Search<'a> {
+    ranks: &'a [Rank],
+    delays: &'a [RankDelays],
+    /// The number of ranks that have any matched call.
+    matched_ranks: usize,
+    /// The number of matched calls to which some rank came last. Sends and receives do not count.
+    matched_calls: usize,
+}
+
+impl<'a> Search<'a> {
+    fn new(ranks: &'a [Rank], delays: &'a [RankDelays]) -> Self {
+        Self {
+            ranks,
+            delays,
+            matched_ranks: delays.iter().filter(|rank| rank.matched_calls > 0).count(),
+            matched_calls: delays.iter().map(|rank| rank.behind_all_others.calls).sum(),
         }
-        // Several calls of one rank can wait at the same time.
-        blame
-            .iter_mut()
-            .zip(waits)
-            .for_each(|(rank, waits)| rank.waiting = Intervals::union(waits).length());
-        Self(blame)
     }
 
-    /// The ranks that stand out, the latest first, and the evidence either way. The ranks of a slow link are late
-    /// together, and are no stragglers.
-    pub fn stragglers(&self, ranks: &[Rank], has_slow_link: bool) -> (Vec<u64>, String) {
-        let latest = self
-            .0
-            .iter()
-            .enumerate()
-            .rev()
-            .max_by_key(|(_, rank)| rank.alone.total);
-        let Some((index, worst)) = latest.filter(|_| self.matched_ranks() > 1) else {
-            let why = match ranks {
-                _ if ranks.iter().all(|rank| rank.calls.is_empty()) => {
-                    "No collectives were recorded."
-                }
-                [_] => {
-                    "With one rank, times include waiting for the others, so bandwidths are lower bounds. Pass all \
-                     ranks to tell the two apart."
-                }
-                _ => {
-                    "No call could be matched across these ranks, so times include waiting, and bandwidths are \
-                     lower bounds."
-                }
-            };
-            return (Vec::new(), why.to_owned());
-        };
-        let name = ranks[index].number.unwrap_or_default();
-        let calls = self.matched_calls();
-        let held = duration(micros(worst.alone.total));
-        if let Some(share) = self.share_if_outstanding(&[index], ranks, |rank| &rank.alone) {
-            let evidence = format!(
-                "Rank {name} is the straggler: it came last to {} of {calls} matched calls, and all the others \
-                 waited {held} for it alone, {} of all such waiting.",
-                worst.alone.calls,
-                percent(share)
-            );
-            return (Vec::from_iter(ranks[index].number), evidence);
-        }
-        self.late_together(ranks).filter(|_| !has_slow_link).unwrap_or_else(|| {
-            let evidence = format!(
-                "No straggler: no rank stands out call after call. Rank {name} holds the others up most: \
-                 {held} over {calls} matched calls."
-            );
-            (Vec::new(), evidence)
+    /// Names the rank at `index` if its delays behind all the others make it the straggler.
+    fn late_alone(&self, index: usize) -> Option<Stragglers> {
+        let share = self.share_if_stragglers(&[index], |rank| &rank.behind_all_others)?;
+        let delays = &self.delays[index].behind_all_others;
+        let number = self.ranks[index].number;
+        let evidence = format!(
+            "Rank {} is the straggler: it came last to {} of {} matched calls, and all the others \
+             waited {} for it alone, {} of all such waiting.",
+            number.unwrap_or_default(),
+            delays.calls,
+            self.matched_calls,
+            duration(micros(delays.total)),
+            percent(share)
+        );
+        Some(Stragglers {
+            ranks: number.into_iter().collect(),
+            evidence,
         })
     }
 
-    /// Ranks that are about as late as each other hide each other's lead over the last but one.
-    fn late_together(&self, ranks: &[Rank]) -> Option<(Vec<u64>, String)> {
-        let total = |index: usize| self.0[index].over_median.total;
-        let most = (0..ranks.len()).map(total).max()?;
-        let mut late: Vec<usize> = (0..ranks.len())
-            .filter(|&index| total(index) * 2 > most)
-            .collect();
-        late.sort_by_key(|&index| -total(index));
-        (2..=self.matched_ranks() / 2)
-            .contains(&late.len())
-            .then_some(())?;
-        let share = self.share_if_outstanding(&late, ranks, |rank| &rank.over_median)?;
-        let numbers: Vec<u64> = late
+    /// Names several ranks that are about equally late. Such ranks hide each other's delay behind
+    /// all others, so they are judged by their delay behind the median rank.
+    fn late_together(&self) -> Option<Stragglers> {
+        let totals: Vec<i64> = self
+            .delays
             .iter()
-            .filter_map(|&index| ranks[index].number)
+            .map(|rank| rank.behind_median.total)
             .collect();
-        let mut in_order = numbers.clone();
-        in_order.sort_unstable();
+        // The suspects are the ranks with over half of the largest delay.
+        let largest = totals.iter().copied().max()?;
+        let mut suspects: Vec<usize> = (0..totals.len())
+            .filter(|&index| totals[index] * 2 > largest)
+            .collect();
+        suspects.sort_by_key(|&index| Reverse(totals[index]));
+        // If over half of the ranks are late, they are the norm, and no stragglers.
+        if suspects.len() < 2 || suspects.len() > self.matched_ranks / 2 {
+            return None;
+        }
+        let share = self.share_if_stragglers(&suspects, |rank| &rank.behind_median)?;
+
+        let latest_first: Vec<u64> = suspects
+            .iter()
+            .filter_map(|&index| self.ranks[index].number)
+            .collect();
+        let mut ascending = latest_first.clone();
+        ascending.sort_unstable();
         let evidence = format!(
-            "Ranks {} are the stragglers: over {} matched calls they came up to {} after the median rank, {} of all \
-             such delay.",
-            ranges(&in_order),
-            self.matched_calls(),
-            duration(micros(most)),
+            "Ranks {} are the stragglers: over {} matched calls they came up to {} after the \
+             median rank, {} of all such delay.",
+            ranges(&ascending),
+            self.matched_calls,
+            duration(micros(largest)),
             percent(share)
         );
-        Some((numbers, evidence))
+        Some(Stragglers {
+            ranks: latest_first,
+            evidence,
+        })
     }
 
-    /// The share of all `leads` that the `late` ranks have, if it stands out and each one's matter.
-    fn share_if_outstanding(
+    /// Returns the `suspects`' share of all ranks' delays, if that share stands out and the delays
+    /// of each suspect matter. `delays_of` chooses which measure of delay is judged.
+    fn share_if_stragglers(
         &self,
-        late: &[usize],
-        ranks: &[Rank],
-        leads: fn(&RankBlame) -> &Leads,
+        suspects: &[usize],
+        delays_of: fn(&RankDelays) -> &Delays,
     ) -> Option<f64> {
-        // Ranks start recording at different moments, so one long wait alone proves nothing. Within one chosen step a
-        // fault shows only once, and the other steps tell whether it is start-up.
-        let doubts_longest =
-            self.matched_calls() >= 4 && !ranks.iter().all(|rank| rank.is_one_step_of_many);
-        let doubted = |index: usize| {
-            let leads = leads(&self.0[index]);
-            if doubts_longest {
-                leads.longest.max(leads.in_start_up)
+        let doubts_longest = self.doubts_longest_delay();
+        let mut totals = Vec::new();
+        let mut steady_totals = Vec::new();
+        for delays in self.delays.iter().map(delays_of) {
+            let doubted = if doubts_longest {
+                delays.longest.max(delays.in_start_up)
             } else {
-                leads.in_start_up
+                delays.in_start_up
+            };
+            totals.push(delays.total);
+            steady_totals.push(delays.total - doubted);
+        }
+
+        let even_share = suspects.len() as f64 / self.matched_ranks as f64;
+        let halfway_to_all = (1.0 + even_share) / 2.0;
+        let share = share_of(suspects, &totals);
+        if share.min(share_of(suspects, &steady_totals)) < halfway_to_all {
+            return None;
+        }
+
+        let communication_time = self.mean_communication_time();
+        for &index in suspects {
+            // A doubted delay was waiting for the other ranks, so it comes off their time too.
+            let doubted = totals[index] - steady_totals[index];
+            let least_that_matters = f64::max(
+                MIN_SHARE_OF_COMMUNICATION * (communication_time - doubted as f64),
+                MIN_SHARE_OF_RECORDING * self.ranks[index].window.length() as f64,
+            );
+            if (steady_totals[index] as f64) < least_that_matters {
+                return None;
             }
-        };
-        let total = |index: usize| leads(&self.0[index]).total;
-        let steady = |index: usize| total(index) - doubted(index);
-        let share = |of: &dyn Fn(usize) -> i64| {
-            late.iter().copied().map(of).sum::<i64>() as f64
-                / (0..ranks.len()).map(of).sum::<i64>().max(1) as f64
-        };
-        let matched = self.matched_ranks() as f64;
-        let mean_time = ranks
-            .iter()
-            .flat_map(|rank| &rank.calls)
-            .map(|call| call.span.length() as f64)
-            .sum::<f64>()
-            / matched;
-        // Halfway between an even share and all of it.
-        let stands_out =
-            share(&total).min(share(&steady)) >= (1.0 + late.len() as f64 / matched) / 2.0;
-        let matters = |&index: &usize| {
-            let least = (0.1 * (mean_time - doubted(index) as f64))
-                .max(0.005 * ranks[index].window.length() as f64);
-            steady(index) as f64 >= least
-        };
-        (stands_out && late.iter().all(matters)).then(|| share(&total))
+        }
+        Some(share)
     }
 
-    fn matched_ranks(&self) -> usize {
-        self.0.iter().filter(|rank| rank.matched_calls > 0).count()
+    /// Whether each rank's longest delay is left out of the judgement.
+    ///
+    /// Ranks start recording at different moments, so one long wait alone proves nothing. Within
+    /// one chosen step, however, a real fault shows only once, and the other steps have already
+    /// told whether it is start-up.
+    fn doubts_longest_delay(&self) -> bool {
+        let is_one_chosen_step = self.ranks.iter().all(|rank| rank.is_one_step_of_many);
+        self.matched_calls >= MIN_CALLS_TO_DOUBT_LONGEST && !is_one_chosen_step
     }
 
-    fn matched_calls(&self) -> usize {
-        self.0.iter().map(|rank| rank.alone.calls).sum()
+    /// The time of all collectives for each matched rank, in nanoseconds.
+    fn mean_communication_time(&self) -> f64 {
+        let calls = self.ranks.iter().flat_map(|rank| &rank.calls);
+        let total: f64 = calls.map(|call| call.span.length() as f64).sum();
+        total / self.matched_ranks as f64
+    }
+}
+
+/// The share of the sum of `times` that lies at the indices `suspects`.
+fn share_of(suspects: &[usize], times: &[i64]) -> f64 {
+    let suspects_time: i64 = suspects.iter().map(|&index| times[index]).sum();
+    let total_time: i64 = times.iter().sum();
+    suspects_time as f64 / total_time.max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stragglers among four ranks, given each rank's total and longest delay behind all
+    /// others.
+    fn stragglers_of(totals: [i64; 4], longest: [i64; 4]) -> Vec<u64> {
+        let mut ranks = vec![Rank::default(); 4];
+        let mut delays = vec![RankDelays::default(); 4];
+        for (index, rank) in delays.iter_mut().enumerate() {
+            ranks[index].number = Some(index as u64);
+            rank.matched_calls = 12;
+            rank.behind_all_others.calls = 3;
+            rank.behind_all_others.total = totals[index];
+            rank.behind_all_others.longest = longest[index];
+        }
+        find_stragglers(&ranks, &delays, false).ranks
+    }
+
+    #[test]
+    fn a_rank_that_is_late_again_and_again_is_the_straggler() {
+        assert_eq!(stragglers_of([2, 90, 5, 3], [1, 30, 3, 2]), [1]);
+    }
+
+    #[test]
+    fn one_long_delay_makes_no_straggler() {
+        assert!(stragglers_of([2, 90, 5, 3], [1, 89, 3, 2]).is_empty());
+    }
+
+    #[test]
+    fn a_share_below_halfway_to_all_makes_no_straggler() {
+        // Rank 1 has 60% of the delays, and needs 62.5%.
+        assert!(stragglers_of([10, 60, 20, 10], [0; 4]).is_empty());
     }
 }

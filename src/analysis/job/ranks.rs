@@ -1,0 +1,164 @@
+//! The ranks of a job together: their tables, their graph, and the job's tokens per second.
+//!
+//! One rank is always *shown*: the operators and the timeline of an answer are that rank's. Methods
+//! take its view as `shown`, since a rank that was not kept whole has to be read again to be shown.
+
+use super::comms::Comms;
+use super::digest::Digest;
+use crate::analysis::steps::mean_step::MeanStep;
+use crate::analysis::timeline::lanes::PlacedRank;
+use crate::analysis::{PhaseRow, StepAverage, StepRow};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::run::View;
+use crate::run::dependencies::Graph;
+use crate::run::job::{Job, Rank};
+
+/// A job, with the results of each of its ranks.
+pub(crate) struct Ranks {
+    pub job: Job,
+    /// One digest for each rank, in the order of `job.ranks`.
+    pub digests: Vec<Digest>,
+    pub comms: Comms,
+}
+
+impl Ranks {
+    /// Makes a job of the largest set of `candidates` that were recorded together.
+    pub fn new(candidates: Vec<(Rank, Digest)>) -> Self {
+        let mut ranks = Vec::with_capacity(candidates.len());
+        let mut candidate_digests = Vec::with_capacity(candidates.len());
+        for (index, (mut rank, digest)) in candidates.into_iter().enumerate() {
+            // The job sorts its ranks and drops some, so each remembers where its digest is.
+            rank.candidate = index;
+            ranks.push(rank);
+            candidate_digests.push(Some(digest));
+        }
+
+        let mut job = Job::new(ranks);
+        let digests: Vec<Digest> = job
+            .ranks
+            .iter()
+            .filter_map(|rank| candidate_digests[rank.candidate].take())
+            .collect();
+        if let Some(warning) = ranks_without_gpu_work(&digests) {
+            job.diagnostics.push(warning);
+        }
+        Self {
+            comms: Comms::of(&job),
+            job,
+            digests,
+        }
+    }
+
+    /// The index in `digests` of the rank that `view` is of.
+    pub fn place_of(&self, view: &View) -> usize {
+        self.digests
+            .iter()
+            .position(|digest| digest.summary.rank == view.trace.metadata.rank)
+            .unwrap_or(0)
+    }
+
+    /// The digests of all ranks but the one that is shown.
+    pub fn others(&self, shown: &View) -> impl Iterator<Item = &Digest> {
+        self.digests
+            .iter()
+            .filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
+    }
+
+    /// The steps of every rank, on all GPUs.
+    pub fn steps(&self) -> Vec<StepRow> {
+        let rows = self.digests.iter().flat_map(|digest| &digest.steps);
+        rows.cloned().collect()
+    }
+
+    /// The steps of every rank, on its busiest device.
+    pub fn main_steps(&self) -> Vec<StepRow> {
+        let rows = self.digests.iter().flat_map(Digest::main_steps);
+        rows.cloned().collect()
+    }
+
+    /// The phases of every step of every rank.
+    pub fn phases(&self) -> Vec<PhaseRow> {
+        let rows = self.digests.iter().flat_map(|digest| &digest.phases);
+        rows.cloned().collect()
+    }
+
+    /// The highest peak of allocated memory on any rank.
+    pub fn peak_memory_bytes(&self) -> Option<u64> {
+        self.digests
+            .iter()
+            .filter_map(|digest| digest.peak_memory_bytes)
+            .max()
+    }
+
+    /// How many batches the job works on at once, or `None` if any rank cannot tell.
+    pub fn replicas(&self) -> Option<u64> {
+        // One rank alone stands only for itself.
+        if self.digests.len() == 1 {
+            return Some(1);
+        }
+        // A rank that shows no sign of sharing its batch gives the highest number, so the lowest is
+        // the best informed. `None` is lower than any number.
+        self.digests.iter().map(|digest| digest.replicas).min()?
+    }
+
+    /// The job's tokens per second, over the chosen steps of the ranks that have any.
+    pub fn tokens_per_s(&self, is_chosen: impl Fn(&StepRow) -> bool) -> Option<f64> {
+        let mut mean_steps = Vec::new();
+        for digest in &self.digests {
+            let chosen: Vec<&StepRow> = digest.main_steps().filter(|row| is_chosen(row)).collect();
+            if let Some(average) = StepAverage::of(&chosen) {
+                mean_steps.push(Some(MeanStep::from(&average)));
+            } else if digest.steps.is_empty() {
+                // A rank without any steps at all leaves the job's rate unknown.
+                mean_steps.push(None);
+            }
+        }
+        MeanStep::of_job(&mean_steps, self.replicas()).tokens_per_s
+    }
+
+    /// The graph of what waited for what, across the ranks that are in memory.
+    pub fn graph(&self, shown: &View) -> Graph {
+        Graph::new(&self.views(shown), &self.job.calls)
+    }
+
+    /// The ranks that are in memory, each with the nanoseconds that move its times onto the clock
+    /// of the rank that is shown.
+    pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
+        let shown_index = self.place_of(shown);
+        let mut placed = Vec::new();
+        for (index, view) in self.views(shown).into_iter().enumerate() {
+            if let Some(view) = view {
+                placed.push((view, self.job.shift(index, shown_index)));
+            }
+        }
+        placed
+    }
+
+    /// The view of each rank. It is `None` for a rank that is neither kept whole nor shown.
+    fn views<'a>(&'a self, shown: &'a View) -> Vec<Option<&'a View>> {
+        let mut views: Vec<Option<&View>> = self
+            .digests
+            .iter()
+            .map(|digest| digest.view.as_ref())
+            .collect();
+        views[self.place_of(shown)] = Some(shown);
+        views
+    }
+}
+
+/// Warns if some ranks are timed on their GPU and others on their CPU, since a mean over both says
+/// nothing.
+fn ranks_without_gpu_work(digests: &[Digest]) -> Option<Diagnostic> {
+    let cpu_ranks: Vec<&Digest> = digests.iter().filter(|digest| !digest.on_gpu).collect();
+    if cpu_ranks.is_empty() || cpu_ranks.len() == digests.len() {
+        return None;
+    }
+    let message = format!(
+        "{} of the job's {} ranks recorded no GPU kernels, so the job's figures mix CPU and GPU \
+         times; record ProfilerActivity.CUDA on every rank",
+        cpu_ranks.len(),
+        digests.len()
+    );
+    let warning = Diagnostic::warning(Code::NoDeviceWork, cpu_ranks.len(), message);
+    Some(warning.about(&cpu_ranks[0].summary.path))
+}
