@@ -1,11 +1,21 @@
-//! The options and questions that a message can point to. Each front end has its own names for them.
+//! The options and questions that a message can point to.
+//!
+//! Advice such as "try --device" is wrong in Python, where there are no flags. So a message holds a
+//! [`Control`], and each front end spells it in its own way:
+//!
+//! ```text
+//! format!("try {}", Control::Device)     the command:      try --device
+//!                                        Rust and Python:  try the `device` option
+//! ```
 
 use std::fmt;
 use std::sync::OnceLock;
 
+/// An option or a question. `cli/controls.rs` has the flag or command behind each.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Control {
     Device,
+    /// The device option, with both of the forms that its value can take.
     DeviceIdOrFile,
     Formulas,
     ShapesFrom,
@@ -14,6 +24,7 @@ pub(crate) enum Control {
     Tokens,
     TensorParallel,
     Requests,
+    /// The option that selects steps.
     Steps,
     Gpu,
     Rank,
@@ -32,20 +43,23 @@ pub(crate) enum Control {
     Explain,
     Ops,
     OpsByName,
+    /// The question that lists the steps.
     StepTable,
 }
 
 type Spelling = fn(Control) -> &'static str;
 
+/// The command's spelling, once the command has set it.
 static SPELLING: OnceLock<Spelling> = OnceLock::new();
 
 impl Control {
-    /// For the rest of the process, which has one front end.
+    /// Sets the spelling for the rest of the process, which has only one front end.
     #[cfg(feature = "cli")]
     pub fn spell_with(spelling: Spelling) {
         SPELLING.get_or_init(|| spelling);
     }
 
+    /// The spelling for Rust and Python, whose options have the same names.
     fn in_library(self) -> &'static str {
         match self {
             Self::Device | Self::DeviceIdOrFile => "the `device` option",
@@ -80,10 +94,9 @@ impl Control {
 
 impl fmt::Display for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            SPELLING
-                .get()
-                .map_or(self.in_library(), |spelling| spelling(*self)),
-        )
+        match SPELLING.get() {
+            Some(spelling) => f.write_str(spelling(*self)),
+            None => f.write_str(self.in_library()),
+        }
     }
 }

@@ -12,6 +12,15 @@
 //! assert!(longest.time_us > 0.0);
 //! # Ok::<(), rooftrace::Error>(())
 //! ```
+//!
+//! [`Analysis`] and [`Options`] are the way in. [`Analysis::answer`] takes any [`Question`] that
+//! the command takes, and gives text, JSON and columns.
+
+// A trace passes through the modules in this order. `docs/architecture.md` describes each.
+//
+//     read -> trace -> names -> link -> cost -> run -> analysis -> advice -> output
+//
+// `api` drives them, for `cli`, `batch` and the Python package.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
@@ -60,14 +69,10 @@ pub use analysis::{
     RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline, Totals, Verdict,
     WorkShare,
 };
-pub use api::answer::{Answer, Column, Question, Values};
-pub use api::{Analysis, Options};
+pub use api::{Analysis, Answer, Options, Question};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::run as run_cli;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::run_with as run_cli_with;
+pub use cli::{run as run_cli, run_with as run_cli_with};
 pub use cost::Convention;
 pub use device::Device;
 pub use diagnostic::{Diagnostic, Severity};
@@ -76,11 +81,10 @@ pub use model::Deployment;
 #[doc(hidden)]
 pub use model::used_fields as used_model_fields;
 #[cfg(feature = "charts")]
-pub use output::chart::Chart;
-#[cfg(feature = "charts")]
-pub use output::chart::ChartKind;
+pub use output::chart::{Chart, ChartKind};
+pub use output::columns::{Column, Values};
 
-/// Property tests meet the same cases on every run.
+/// The configuration of a property test, with a fixed seed so that every run meets the same cases.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

@@ -8,7 +8,7 @@ from ._native import Error
 
 
 def whole(name: str, value: Any, least: int = 0, bits: int = 31) -> int:
-    """NumPy's integers count too, since a data frame hands those out."""
+    """An integer from `least` on that fits `bits` bits. NumPy's count too, since a data frame hands those out."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -19,6 +19,7 @@ def whole(name: str, value: Any, least: int = 0, bits: int = 31) -> int:
 
 
 def path(name: str, value: object) -> str:
+    """A path as a string, with `~` expanded."""
     if not isinstance(value, str | os.PathLike):
         raise Error(f"{name} is a path, not of type {type(value).__name__}")
     return os.path.expanduser(os.fsdecode(value))
@@ -31,18 +32,21 @@ def word(name: str, value: object) -> str:
 
 
 def steps(value: object) -> tuple[int, int]:
-    """The first step and the last."""
+    """The first step and the last, from one number, a range, or a pair that includes both ends."""
+    problem = Error(f"steps is a step's number, such as 5, or steps in a row, such as range(5, 8); not {value!r}")
+    ends: tuple[object, object]
     match value:
         case range(step=1):
-            ends: tuple[object, object] = (value.start, value.stop - 1)
-        case tuple((first, last)):
-            ends = (first, last)
+            ends = (value.start, value.stop - 1)
+        case tuple((start, end)):
+            ends = (start, end)
         case _:
             ends = (value, value)
     try:
-        first, last = (whole("steps", end, bits=63) for end in ends)
-        if first <= last:
-            return first, last
+        first = whole("steps", ends[0], bits=63)
+        last = whole("steps", ends[1], bits=63)
     except Error:
-        pass
-    raise Error(f"steps is a step's number, such as 5, or steps in a row, such as range(5, 8); not {value!r}")
+        raise problem from None
+    if first > last:
+        raise problem
+    return first, last

@@ -1,7 +1,8 @@
-"""From a path, a file object or a profiler to a run."""
+"""`open`, which turns a path, a file object or a profiler into a run, and `diff`, which takes two of any of them."""
 
 import builtins
 import io
+import json
 import os
 import shutil
 import tempfile
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Union
 from . import _arguments, _native
 from ._native import Error
 from ._results import Table
-from ._run import Run, Selection, warn_of
+from ._run import Run, Selection, warn
 
 if TYPE_CHECKING:
     from torch.profiler import profile
@@ -27,10 +28,14 @@ class BinaryFile(Protocol):
 
 
 class Configuration(Protocol):
+    """A Hugging Face configuration."""
+
     def to_json_string(self, use_diff: bool) -> str: ...
 
 
 class Configured(Protocol):
+    """A Hugging Face model."""
+
     @property
     def config(self) -> Any: ...
 
@@ -38,7 +43,10 @@ class Configured(Protocol):
 Source = Union[str, PathLike[str], BinaryFile, "profile"]
 Keywords = dict[str, Any]
 
-# A profiler exports its trace only once. These are the files, by the results that a profiler holds.
+# The keywords of `open` that may name a file.
+_PATH_KEYWORDS = ("device", "model", "formulas", "shapes_from")
+
+# A profiler exports its trace only once, so the exported file is kept for as long as the profiler's results live.
 _exports: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
 
 
@@ -65,20 +73,20 @@ def open(
     `device` is a built-in id or a device file. `model` is a Hugging Face model, its configuration, its config.json or
     the folder of that. The other arguments are the command's options of the same names.
     """
-    configuration = _configuration(model)
-    paths = {
-        "device": device,
-        "model": None if configuration else model,
-        "formulas": formulas,
-        "shapes_from": shapes_from,
-    }
-    counts = {"jobs": jobs, "context": context, "tokens": tokens, "requests": requests}
-    counts |= {"tensor_parallel": tensor_parallel, "expert_parallel": expert_parallel}
-    dtypes = {"dtype": dtype, "kv_cache_dtype": kv_cache_dtype}
+    configuration = _configuration_json(model)
     keywords: Keywords = {
-        **{name: None if path is None else _arguments.path(name, path) for name, path in paths.items()},
-        **{name: None if count is None else _arguments.whole(name, count, 1) for name, count in counts.items()},
-        **{name: None if word is None else _arguments.word(name, word) for name, word in dtypes.items()},
+        "device": _optional_path("device", device),
+        "model": None if configuration else _optional_path("model", model),
+        "formulas": _optional_path("formulas", formulas),
+        "shapes_from": _optional_path("shapes_from", shapes_from),
+        "jobs": _optional_count("jobs", jobs),
+        "context": _optional_count("context", context),
+        "tokens": _optional_count("tokens", tokens),
+        "requests": _optional_count("requests", requests),
+        "tensor_parallel": _optional_count("tensor_parallel", tensor_parallel),
+        "expert_parallel": _optional_count("expert_parallel", expert_parallel),
+        "dtype": _optional_word("dtype", dtype),
+        "kv_cache_dtype": _optional_word("kv_cache_dtype", kv_cache_dtype),
         "convention": _arguments.word("convention", convention),
         "strict": bool(strict),
     }
@@ -87,21 +95,36 @@ def open(
         path = _arguments.path("source", source)
         if "://" in path and not os.path.exists(path):
             raise Error(f"{path}: a URL is not fetched; give a binary file object, such as fsspec.open(url).open()")
-        # The process that opens it again may work in another folder.
-        anchored = {name: _anchored(keywords[name]) for name in paths}
-        reopen = partial(_open_path, os.path.abspath(path), keywords | anchored, configuration)
+        # A process that opens the run again may work in another folder.
+        reopen = partial(_open_path, os.path.abspath(path), _with_absolute_paths(keywords), configuration)
         return Run(_open_path(path, keywords, configuration), reopen, Selection())
     with _with_model(keywords, configuration) as keywords:
         return Run(_read(source, keywords), None, Selection())
 
 
-def _configuration(model: object) -> str | None:
-    to_json = getattr(getattr(model, "config", model), "to_json_string", None)
-    return None if to_json is None else str(to_json(use_diff=False))
+def _optional_path(name: str, value: object) -> str | None:
+    return None if value is None else _arguments.path(name, value)
+
+
+def _optional_count(name: str, value: object) -> int | None:
+    return None if value is None else _arguments.whole(name, value, 1)
+
+
+def _optional_word(name: str, value: object) -> str | None:
+    return None if value is None else _arguments.word(name, value)
+
+
+def _configuration_json(model: object) -> str | None:
+    """The JSON of a Hugging Face model or configuration, and None for anything else, such as a path."""
+    configuration: Any = getattr(model, "config", model)
+    if not hasattr(configuration, "to_json_string"):
+        return None
+    return str(configuration.to_json_string(use_diff=False))
 
 
 @contextmanager
 def _with_model(keywords: Keywords, configuration: str | None) -> Iterator[Keywords]:
+    """The extension takes a model only by its path, so a configuration goes through a temporary file."""
     if configuration is None:
         yield keywords
         return
@@ -110,8 +133,14 @@ def _with_model(keywords: Keywords, configuration: str | None) -> Iterator[Keywo
         yield keywords | {"model": folder}
 
 
-def _anchored(path: str | None) -> str | None:
-    return os.path.abspath(path) if path and os.path.exists(path) else path
+def _with_absolute_paths(keywords: Keywords) -> Keywords:
+    absolute = dict(keywords)
+    for name in _PATH_KEYWORDS:
+        path = keywords[name]
+        # A device that names no file is the id of a built-in one.
+        if path and os.path.exists(path):
+            absolute[name] = os.path.abspath(path)
+    return absolute
 
 
 def _open_path(path: str, keywords: Keywords, configuration: str | None) -> _native.Run:
@@ -120,14 +149,14 @@ def _open_path(path: str, keywords: Keywords, configuration: str | None) -> _nat
 
 
 def _read(source: Any, keywords: Keywords) -> _native.Run:
+    """Reads a profiler or a binary file object."""
     if hasattr(source, "export_chrome_trace"):
         with builtins.open(_exported(source), "rb") as file:
             return _native.Run.read("profile", file, keywords)
     if not hasattr(source, "read"):
         kinds = "a path, a binary file object or a torch.profiler.profile"
         raise Error(f"cannot open an object of type {type(source).__name__}; give {kinds}")
-    names = (getattr(source, attribute, None) for attribute in ("name", "path"))
-    name = next((os.fsdecode(name) for name in names if name and isinstance(name, str | PathLike)), "file object")
+    name = _name_of(source)
     if isinstance(source, io.TextIOBase):
         raise Error(f"{name}: it is open as text; open it with 'rb'")
     if getattr(source, "closed", False):
@@ -135,7 +164,17 @@ def _read(source: Any, keywords: Keywords) -> _native.Run:
     return _native.Run.read(name, source, keywords)
 
 
+def _name_of(file: object) -> str:
+    """What messages call a file object. Python's own files have a `name`, and those of fsspec a `path`."""
+    for attribute in ("name", "path"):
+        name = getattr(file, attribute, None)
+        if name and isinstance(name, str | PathLike):
+            return os.fsdecode(name)
+    return "file object"
+
+
 def _exported(profiler: Any) -> str:
+    """The path of the profiler's trace, which is exported on the first call."""
     # A schedule gives the profiler new results in each cycle.
     results = getattr(profiler, "profiler", None) or profiler
     if results not in _exports:
@@ -144,7 +183,7 @@ def _exported(profiler: Any) -> str:
         path = os.path.join(folder, "trace.json")
         try:
             profiler.export_chrome_trace(path)
-            os.stat(path)
+            os.stat(path)  # This raises if the export wrote no file.
         except (AssertionError, AttributeError, OSError, RuntimeError) as error:
             remove()
             advice = "open it after it has stopped; if it was exported before, open that file"
@@ -153,8 +192,8 @@ def _exported(profiler: Any) -> str:
     return _exports[results]
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child inherits the finaliser.
+def _remove(folder: str, owner_process_id: int) -> None:
+    if os.getpid() == owner_process_id:  # A forked child inherits the finaliser.
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -162,5 +201,8 @@ def diff(base: Run | Source, new: Run | Source, fail_if: str | Sequence[str] = (
     """What got faster and slower. `to_dict()["rules"]` says which of `fail_if`, such as "busy>+5%", trip."""
     given = fail_if if isinstance(fail_if, list | tuple) else [fail_if]
     rules = [_arguments.word("a rule of fail_if", rule) for rule in given]
-    before, after = (run if isinstance(run, Run) else open(run) for run in (base, new))
-    return Table(warn_of(before._here.diff(after._here, rules), 1))
+    base_run = base if isinstance(base, Run) else open(base)
+    new_run = new if isinstance(new, Run) else open(new)
+    answer = base_run._native_run.diff(new_run._native_run, json.dumps({"fail_if": rules}))
+    warn(answer.warnings())
+    return Table(answer)

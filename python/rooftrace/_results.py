@@ -25,9 +25,10 @@ class Table:
         return len(self._answer)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """The rows, by the columns' names."""
-        columns = {name: values for name, (_, values) in self._answer.columns().items()}
-        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        """Each row, as a dict by the names of the columns."""
+        columns = {name: values for name, (_dtype, values) in self._answer.columns().items()}
+        rows = zip(*columns.values(), strict=True)
+        return (dict(zip(columns.keys(), row, strict=True)) for row in rows)
 
     def __repr__(self) -> str:
         return self._answer.text()
@@ -42,12 +43,12 @@ class Table:
         """The command's JSON."""
         document: dict[str, Any] = json.loads(self._answer.json())
         if document.get("rows") == []:
-            # Kernels are too many to be kept twice.
+            # The JSON of `kernels` has no rows, because they are too many to keep beside the columns.
             document["rows"] = list(self)
         return document
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """With nullable dtypes, so that an unknown count is neither 0 nor a float."""
+        """A data frame with nullable dtypes, so that an unknown count is neither 0 nor a float."""
         import pandas
 
         columns = self._answer.columns().items()
@@ -80,5 +81,5 @@ class Chart:
         return self._chart.svg()
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As SVG, PNG or PDF, by the name's ending."""
+        """Writes the chart as SVG, PNG or PDF, by the name's ending."""
         self._chart.save(_arguments.path("path", path))

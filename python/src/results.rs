@@ -1,6 +1,10 @@
 //! Answers and charts, which outlast their run and can be pickled.
+//!
+//! Pickle calls `__getnewargs__` for an object's state, and later passes that state to `__new__`.
+//! An answer renders each of its forms on first use, which can take a while for a long table, so
+//! its methods release the GIL.
 
-use super::{Error, raised};
+use crate::errors::to_python;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, RecordBatch,
@@ -9,13 +13,8 @@ use arrow_array::{
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use rooftrace::{Column, Values};
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-fn failed(error: impl Display) -> PyErr {
-    Error::new_err(error.to_string())
-}
 
 #[pyclass(frozen, module = "rooftrace._native")]
 pub struct Answer(pub rooftrace::Answer);
@@ -24,76 +23,69 @@ pub struct Answer(pub rooftrace::Answer);
 impl Answer {
     #[new]
     fn unpickle(state: &[u8]) -> PyResult<Self> {
-        serde_json::from_slice(state).map(Self).map_err(failed)
+        serde_json::from_slice(state).map(Self).map_err(to_python)
     }
 
-    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
-        Ok((serde_json::to_vec(&self.0).map_err(failed)?,))
+    fn __getnewargs__(&self, py: Python) -> PyResult<(Vec<u8>,)> {
+        let state = py.detach(|| serde_json::to_vec(&self.0));
+        Ok((state.map_err(to_python)?,))
     }
 
     fn __len__(&self) -> usize {
-        self.0
-            .columns()
-            .first()
-            .map_or(0, |column| match &column.values {
-                Values::Text(all) => all.len(),
-                Values::Int(all) => all.len(),
-                Values::Float(all) => all.len(),
-                Values::Bool(all) => all.len(),
-            })
+        self.0.row_count()
     }
 
-    fn text(&self) -> String {
-        self.0.to_string()
+    fn text(&self, py: Python) -> String {
+        py.detach(|| self.0.to_string())
     }
 
-    fn html(&self) -> &str {
-        self.0.html()
+    fn html(&self, py: Python) -> &str {
+        py.detach(|| self.0.html())
     }
 
-    fn json(&self) -> &str {
-        self.0.json()
+    fn json(&self, py: Python) -> &str {
+        py.detach(|| self.0.json())
     }
 
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().to_vec()
     }
 
-    /// For each column's name, its type as pandas calls it, and its values.
+    /// For each column's name, its dtype as pandas calls it, and its values.
     fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let columns = PyDict::new(py);
-        for Column { name, values, .. } in self.0.columns() {
+        for Column { name, values, .. } in py.detach(|| self.0.columns()) {
             match values {
-                Values::Text(all) => columns.set_item(name, ("string", all)),
-                Values::Int(all) => columns.set_item(name, ("Int64", all)),
-                Values::Float(all) => columns.set_item(name, ("Float64", all)),
-                Values::Bool(all) => columns.set_item(name, ("boolean", all)),
-            }?;
+                Values::Text(texts) => columns.set_item(name, ("string", texts))?,
+                Values::Int(numbers) => columns.set_item(name, ("Int64", numbers))?,
+                Values::Float(numbers) => columns.set_item(name, ("Float64", numbers))?,
+                Values::Bool(marks) => columns.set_item(name, ("boolean", marks))?,
+            }
         }
         Ok(columns)
     }
 
+    /// The table through Arrow's C stream interface, which polars, DuckDB and pyarrow read.
     fn arrow_stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let array = |values: &Values| -> ArrayRef {
-            match values {
-                Values::Text(all) => Arc::new(LargeStringArray::from_iter(all)),
-                Values::Int(all) => Arc::new(Int64Array::from_iter(all)),
-                Values::Float(all) => Arc::new(Float64Array::from_iter(all)),
-                Values::Bool(all) => Arc::new(BooleanArray::from_iter(all)),
-            }
-        };
-        let columns = self
-            .0
-            .columns()
+        let is_nullable = true;
+        let arrays = py
+            .detach(|| self.0.columns())
             .iter()
-            .map(|column| (&column.name, array(&column.values), true));
-        let batch = RecordBatch::try_from_iter_with_nullable(columns).map_err(failed)?;
-        let reader = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
-        PyCapsule::new_with_value(
-            py,
-            FFI_ArrowArrayStream::new(Box::new(reader)),
-            c"arrow_array_stream",
-        )
+            .map(|column| (&column.name, arrow_array(&column.values), is_nullable));
+        let batch = RecordBatch::try_from_iter_with_nullable(arrays).map_err(to_python)?;
+        let schema = batch.schema();
+        let reader = RecordBatchIterator::new([Ok(batch)], schema);
+        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
+        PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+    }
+}
+
+fn arrow_array(values: &Values) -> ArrayRef {
+    match values {
+        Values::Text(texts) => Arc::new(LargeStringArray::from_iter(texts)),
+        Values::Int(numbers) => Arc::new(Int64Array::from_iter(numbers)),
+        Values::Float(numbers) => Arc::new(Float64Array::from_iter(numbers)),
+        Values::Bool(marks) => Arc::new(BooleanArray::from_iter(marks)),
     }
 }
 
@@ -104,11 +96,11 @@ pub struct Chart(pub rooftrace::Chart);
 impl Chart {
     #[new]
     fn unpickle(state: &[u8]) -> PyResult<Self> {
-        serde_json::from_slice(state).map(Self).map_err(failed)
+        serde_json::from_slice(state).map(Self).map_err(to_python)
     }
 
     fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
-        Ok((serde_json::to_vec(&self.0).map_err(failed)?,))
+        Ok((serde_json::to_vec(&self.0).map_err(to_python)?,))
     }
 
     fn svg(&self) -> &str {
@@ -116,6 +108,6 @@ impl Chart {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(path)).map_err(raised)
+        py.detach(|| self.0.save(path)).map_err(to_python)
     }
 }

@@ -1,5 +1,16 @@
-//! Long work runs without the GIL, and stops on Ctrl-C.
+//! Runs long work without the GIL, and stops waiting for it on Ctrl-C.
+//!
+//! Python handles signals only on its main thread, and only when it is asked to. So the work runs
+//! on another thread, while the caller's thread waits and looks for a signal now and then:
+//!
+//! ```text
+//! caller:  wait, check, wait, check, Ctrl-C: set the flag, wait for the work, clear it, raise
+//! work:    read, read, read, read, read, see the flag and fail
+//! ```
+//!
+//! Only reading looks at the flag. Other work runs to its end.
 
+use crate::errors::to_python;
 use pyo3::prelude::*;
 use rooftrace::Options;
 use std::io::{self, Read};
@@ -10,24 +21,31 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// How often the waiting thread looks for a signal.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// After Ctrl-C, work that may be left behind gets this long to see the flag and stop.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);
 
 type Outcome<T> = Result<T, rooftrace::Error>;
 
-/// How many calls on a run are being stopped. Its clones share that.
+/// The flag that stops a run's reading. Its clones share it.
 #[derive(Clone, Default)]
-pub struct Interrupt(Arc<AtomicUsize>);
+pub struct Interrupt {
+    /// The flag is a count, because several threads may be stopping calls on one run.
+    calls_being_stopped: Arc<AtomicUsize>,
+}
 
 impl Interrupt {
     fn is_raised(&self) -> bool {
-        self.0.load(Relaxed) > 0
+        self.calls_being_stopped.load(Relaxed) > 0
     }
 
+    /// Makes reading a trace with `options` fail while the flag is set.
     pub fn watched_by(&self, options: Options) -> Options {
-        let own = self.clone();
+        let interrupt = self.clone();
         options.progress(move |_| {
-            if own.is_raised() {
+            if interrupt.is_raised() {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
@@ -35,11 +53,16 @@ impl Interrupt {
         })
     }
 
-    pub fn watching<R: Read>(&self, reader: R) -> Watched<R> {
-        Watched(reader, self.clone())
+    /// Makes `reader` fail while the flag is set.
+    pub fn watching<R: Read>(&self, reader: R) -> WatchedReader<R> {
+        WatchedReader {
+            reader,
+            interrupt: self.clone(),
+        }
     }
 
-    /// For work that must have ended when the call returns, since it writes files or reads the caller's.
+    /// Runs work that must have ended when the call returns, since it writes files or reads the
+    /// caller's file object.
     pub fn wait_for<T: Send>(
         &self,
         py: Python,
@@ -52,62 +75,71 @@ impl Interrupt {
         })
     }
 
-    /// Only reading can be stopped, so after Ctrl-C other work is left to end by itself.
+    /// Runs work that, after Ctrl-C, is left to end by itself in the background.
     pub fn wait_or_leave<T: Send + 'static>(
         &self,
         py: Python,
         work: impl FnOnce() -> Outcome<T> + Send + 'static,
     ) -> PyResult<T> {
         let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || sender.send(work()).is_ok());
+        thread::spawn(move || {
+            // Sending fails only if the caller has left, and then nobody wants the outcome.
+            let _ = sender.send(work());
+        });
         self.receive(py, receiver, TIME_TO_STOP)
     }
 
-    /// Python handles signals only on its main thread, which is why the work runs on another.
+    /// Waits for the outcome. On a signal, it gives the work `time_to_stop`, and then raises the
+    /// signal's exception.
     fn receive<T: Send>(
         &self,
         py: Python,
         receiver: Receiver<Outcome<T>>,
-        patience: Duration,
+        time_to_stop: Duration,
     ) -> PyResult<T> {
+        // Releasing the GIL needs a reference that is `Send`, which one to a bare receiver is not.
         let receiver = Mutex::new(receiver);
-        let within = |limit| {
-            py.detach(|| {
-                receiver
-                    .lock()
-                    .map_or(Err(RecvTimeoutError::Disconnected), |it| {
-                        it.recv_timeout(limit)
-                    })
-            })
-        };
-        let interrupt = loop {
-            match within(CHECK_EVERY) {
-                Ok(outcome) => return outcome.map_err(super::raised),
+        loop {
+            match receive_without_gil(py, &receiver, SIGNAL_CHECK_INTERVAL) {
+                Ok(outcome) => return outcome.map_err(to_python),
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(super::Error::new_err("the work ended without a result"));
+                    return Err(to_python("the work ended without a result"));
                 }
-                Err(RecvTimeoutError::Timeout) => {
-                    if let Err(interrupt) = py.check_signals() {
-                        break interrupt;
-                    }
-                }
+                Err(RecvTimeoutError::Timeout) => {}
             }
-        };
-        self.0.fetch_add(1, Relaxed);
-        _ = within(patience);
-        self.0.fetch_sub(1, Relaxed);
-        Err(interrupt)
+            if let Err(exception) = py.check_signals() {
+                self.calls_being_stopped.fetch_add(1, Relaxed);
+                // Whatever the work still gives, the caller gets the exception.
+                let _ = receive_without_gil(py, &receiver, time_to_stop);
+                self.calls_being_stopped.fetch_sub(1, Relaxed);
+                return Err(exception);
+            }
+        }
     }
 }
 
-pub struct Watched<R>(R, Interrupt);
+fn receive_without_gil<T: Send>(
+    py: Python,
+    receiver: &Mutex<Receiver<T>>,
+    timeout: Duration,
+) -> Result<T, RecvTimeoutError> {
+    py.detach(|| match receiver.lock() {
+        Ok(receiver) => receiver.recv_timeout(timeout),
+        Err(_) => Err(RecvTimeoutError::Disconnected),
+    })
+}
 
-impl<R: Read> Read for Watched<R> {
+/// A reader that fails while its run is being stopped.
+pub struct WatchedReader<R> {
+    reader: R,
+    interrupt: Interrupt,
+}
+
+impl<R: Read> Read for WatchedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_raised() {
-            Err(io::Error::other("it was stopped"))
-        } else {
-            self.0.read(buffer)
+        if self.interrupt.is_raised() {
+            return Err(io::Error::other("it was stopped"));
         }
+        self.reader.read(buffer)
     }
 }

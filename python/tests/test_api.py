@@ -18,13 +18,13 @@ import numpy
 import pytest
 import rooftrace
 import torch
-from common import CLEAN, CPU, CUT, DATA, JOB, LOADER, SAMPLE, command, document
+from common import CLEAN, CPU, CUT, DATA, JOB, LOADER, SAMPLE, command, document, messages
 
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 SERVED, CONFIG = DATA / "serving/decode.json.gz", DATA / "serving/config.json"
 
 
-def products(run: rooftrace.Run) -> int:
+def matmul_flops(run: rooftrace.Run) -> int:
     return sum(row["matmul_flops"] or 0 for row in run.ops())
 
 
@@ -76,7 +76,7 @@ def test_a_file_object_is_left_open_and_is_not_needed_again(tmp_path: Path) -> N
         run = rooftrace.open(file)
         assert not file.closed
     run.annotate(tmp_path / "annotated.json")
-    assert products(rooftrace.open(tmp_path / "annotated.json")) == 18_400_000_000
+    assert matmul_flops(rooftrace.open(tmp_path / "annotated.json")) == 18_400_000_000
 
 
 @pytest.mark.filterwarnings("ignore::rooftrace.TraceWarning")
@@ -85,7 +85,7 @@ class TestProfiler:
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
         with torch.profiler.profile(record_shapes=True) as profiler:
             torch.ones(3, 5) @ torch.ones(5, 7)
-        assert products(rooftrace.open(profiler)) == products(rooftrace.open(profiler, CPU)) == 2 * 3 * 5 * 7
+        assert matmul_flops(rooftrace.open(profiler)) == matmul_flops(rooftrace.open(profiler, CPU)) == 2 * 3 * 5 * 7
         del profiler
         gc.collect()
         assert list(tmp_path.glob("rooftrace-*")) == []
@@ -100,7 +100,7 @@ class TestProfiler:
             for rows in (1, 2, 3, 4):
                 torch.ones(rows, 5) @ torch.ones(5, 7)
                 profiler.step()
-        assert [products(run) for run in runs] == [2 * 2 * 5 * 7, 2 * 4 * 5 * 7]
+        assert [matmul_flops(run) for run in runs] == [2 * 2 * 5 * 7, 2 * 4 * 5 * 7]
 
     def test_one_that_has_not_stopped_is_refused_and_unharmed(self) -> None:
         profiler = torch.profiler.profile(record_shapes=True)
@@ -110,7 +110,7 @@ class TestProfiler:
             with pytest.raises(rooftrace.Error, match="after it has stopped"):
                 rooftrace.open(profiler)
             torch.ones(3, 5) @ torch.ones(5, 7)
-        assert products(rooftrace.open(profiler)) == 2 * 3 * 5 * 7
+        assert matmul_flops(rooftrace.open(profiler)) == 2 * 3 * 5 * 7
 
 
 @pytest.mark.filterwarnings("ignore::rooftrace.TraceWarning")
@@ -144,10 +144,10 @@ def test_keywords_are_the_commands_options(trace: Path, keywords: dict[str, Any]
 @pytest.mark.filterwarnings("ignore::rooftrace.TraceWarning")
 def test_shapes_come_from_another_trace(tmp_path: Path) -> None:
     (tmp_path / "bare.json").write_text(CLEAN.read_text().replace("Input Dims", "unknown"))
-    assert products(rooftrace.open(tmp_path / "bare.json")) == 0
+    assert matmul_flops(rooftrace.open(tmp_path / "bare.json")) == 0
     rows = document("ops", tmp_path / "bare.json", "--shapes-from", CLEAN)["rows"]
-    lent = sum(row["matmul_flops"] or 0 for row in rows)
-    assert products(rooftrace.open(tmp_path / "bare.json", shapes_from=CLEAN)) == lent > 0
+    expected = sum(row["matmul_flops"] or 0 for row in rows)
+    assert matmul_flops(rooftrace.open(tmp_path / "bare.json", shapes_from=CLEAN)) == expected > 0
 
 
 def test_questions_and_selections_do_not_read_again(tmp_path: Path) -> None:
@@ -247,20 +247,50 @@ def test_warnings_point_at_the_caller(ask: Any, tmp_path: Path, capfd: pytest.Ca
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize(
+    ("write", "words", "output"),
+    [
+        (lambda run, _: run.plot("roofline"), ["plot"], "chart.svg"),
+        (lambda run, _: run.plot("bandwidth"), ["plot", "--chart", "bandwidth"], "chart.svg"),
+        (lambda run, path: run.report(path), ["report"], "report"),
+        (lambda run, path: run.annotate(path), ["annotate"], "annotated.json"),
+    ],
+    ids=["roofline", "bandwidth", "report", "annotate"],
+)
+@pytest.mark.parametrize("source", [SAMPLE, CUT], ids=["unknown device", "cut off"])
+def test_charts_and_files_warn_as_the_command_does(
+    source: Path, write: Any, words: list[str], output: str, tmp_path: Path
+) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", rooftrace.TraceWarning)
+        write(rooftrace.open(source), tmp_path / output)
+    printed = [line for line in messages(*words, source, "-o", tmp_path / output) if line.startswith("warning: ")]
+    # After the semicolon comes the advice, which names a flag in one and a keyword in the other.
+    assert [f"warning: {warning.message}".split(";")[0] for warning in caught] == [
+        line.split(";")[0] for line in printed
+    ]
+
+
+def test_a_scale_for_a_missing_rank_names_the_job_as_the_command_does() -> None:
+    with pytest.raises(rooftrace.Error) as raised:
+        rooftrace.open(JOB).select(rank=1).whatif({"host@9": 0.5})
+    assert [f"error: {raised.value}"] == messages("whatif", JOB, "--scale", "host@9=0.5")
+
+
 def test_no_message_names_a_flag() -> None:
-    messages = []
+    texts = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", rooftrace.TraceWarning)
         for trace in [*DATA.glob("cases/*"), SAMPLE, SERVED, DATA / "oracle/bert_no_shapes.json.gz", JOB]:
             try:
                 run = rooftrace.open(trace)
                 for question in (run.summary, run.ops, run.steps, run.comms, run.memory):
-                    messages += [found["message"] for found in question().to_dict()["diagnostics"]]
+                    texts += [found["message"] for found in question().to_dict()["diagnostics"]]
             except rooftrace.Error as error:
-                messages.append(str(error))
-    messages += [str(warning.message) for warning in caught]
-    assert any("`device`" in message for message in messages)
-    assert [message for message in messages if FLAG.search(message)] == []
+                texts.append(str(error))
+    texts += [str(warning.message) for warning in caught]
+    assert any("`device`" in message for message in texts)
+    assert [message for message in texts if FLAG.search(message)] == []
 
 
 class Failing:

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import pickle
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +104,41 @@ def test_a_table_shows_itself_in_a_notebook(case: Case) -> None:
     html = case.table._repr_html_()
     assert html.startswith("<div") and "<script" not in html
     assert repr(case.table).split()[0] in html
+
+
+def without_notes(table: rooftrace.Table) -> str:
+    """A table prints its notes last, where the command sends them to standard error."""
+    return repr(table).split("\n\nnote: ")[0]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_table_prints_as_the_command_does(name: str) -> None:
+    ask, words = CASES[name]
+    # The two point to their full tables in different words, and only Python cuts a table after 40 rows.
+    printed = re.split(r"\n\nThe first 40 of \d+ rows", without_notes(ask()))
+    expected = command(*words).rstrip()
+    if len(printed) == 1:
+        assert printed[0] == expected.replace("see --top", "see the table itself")
+    else:
+        first_lines = [line.split() for line in printed[0].splitlines()]
+        assert first_lines == [line.split() for line in expected.splitlines()[: len(first_lines)]]
+
+
+def test_memory_prints_three_levels_and_its_table_has_all() -> None:
+    memory = rooftrace.open(SAMPLE, CPU).memory()
+    three_levels = document("memory", SAMPLE, "--depth", 3)["rows"]
+    assert len(memory) > len(three_levels)
+    assert without_notes(memory) == command("memory", SAMPLE, "--depth", 3).rstrip()
+
+
+def test_the_first_kernels_of_a_job_run_on_into_its_next_rank(tmp_path: Path) -> None:
+    trace = json.loads(CLEAN.read_text())
+    for rank in range(2):
+        trace["distributedInfo"] = {"rank": rank, "world_size": 2}
+        (tmp_path / f"rank{rank}.json").write_text(json.dumps(trace))
+    printed = without_notes(rooftrace.open(tmp_path).kernels())
+    assert printed == command("kernels", tmp_path).rstrip()
+    assert len(printed.splitlines()) == 1 + 2 * 3
 
 
 def test_unknown_counts_are_null_and_still_integers() -> None:

@@ -1,12 +1,12 @@
-//! The diagnostics about an input, which every answer carries.
+//! Chooses the warnings and notes about an input that each result carries.
 
-use super::{Analysis, kept};
+use super::{Analysis, cached};
 use crate::analysis::input_diagnostics;
 use crate::analysis::summary::tokens::one_rank_note;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 
-/// These say only why FLOPs, roofs or tokens are missing, or where they come from.
-const ABOUT_COSTS: [Code; 11] = [
+/// These codes say only why FLOPs, roofs or tokens are missing, or where they come from.
+const CODES_ABOUT_COSTS: [Code; 11] = [
     Code::PaddingCounted,
     Code::NoOperators,
     Code::NoShapes,
@@ -20,7 +20,7 @@ const ABOUT_COSTS: [Code; 11] = [
     Code::UnusedFormula,
 ];
 
-/// Which ranks of a job an answer describes.
+/// Which ranks of a job a result describes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
     AllRanks,
@@ -28,20 +28,32 @@ pub(crate) enum Scope {
 }
 
 impl Analysis {
-    /// The warnings of the whole job are among them in either scope: which rank is shown, and what it waits for, both
-    /// depend on the others. The scope only decides whether a note says which rank is shown.
+    /// The diagnostics about the input.
+    ///
+    /// Both scopes include the warnings of the whole job, because the other ranks decide which rank
+    /// is shown and what it waits for. `ShownRank` only adds a note that names the shown rank.
     pub(crate) fn diagnostics(&self, scope: Scope) -> Vec<Diagnostic> {
-        let mut found = kept(&self.diagnostics, || self.ask(input_diagnostics)).clone();
+        let compute = || self.ask(input_diagnostics);
+        let mut diagnostics = cached(&self.cache.input_diagnostics, compute).clone();
         if let Some(ranks) = &self.ranks {
-            ranks.add_diagnostics(&self.view, &mut found);
-            if scope == Scope::ShownRank {
-                found.extend(ranks.one_shown(&self.view));
+            ranks.add_diagnostics(&self.view, &mut diagnostics);
+            if scope == Scope::ShownRank
+                && let Some(note) = ranks.one_shown(&self.view)
+            {
+                diagnostics.push(note);
             }
         }
-        found
+        diagnostics
     }
 
-    /// For an answer with tokens per second of the whole input: says whose they are.
+    /// The diagnostics about the input, for a result that has no FLOPs or roofs.
+    pub(super) fn diagnostics_without_costs(&self, scope: Scope) -> Vec<Diagnostic> {
+        let mut diagnostics = self.diagnostics(scope);
+        diagnostics.retain(|diagnostic| !is_about_costs(diagnostic));
+        diagnostics
+    }
+
+    /// A note that says which ranks a figure of tokens per second covers, if that is in doubt.
     pub(super) fn tokens_note(&self) -> Option<Diagnostic> {
         match &self.ranks {
             Some(ranks) => ranks.tokens_note(&self.view),
@@ -49,15 +61,57 @@ impl Analysis {
         }
     }
 
-    /// The diagnostics for an answer that has no FLOPs or roofs, followed by its `own`.
-    pub(super) fn diagnostics_without_costs(
-        &self,
-        scope: Scope,
-        own: Vec<Diagnostic>,
-    ) -> Vec<Diagnostic> {
-        let mut found = self.diagnostics(scope);
-        found.retain(|diagnostic| ABOUT_COSTS.into_iter().all(|code| diagnostic.code != code));
-        found.extend(own);
-        found
+    fn summary_diagnostics(&self) -> &[Diagnostic] {
+        cached(&self.cache.summary_diagnostics, || {
+            self.summary().diagnostics
+        })
+        .as_slice()
     }
+
+    /// The warnings of the summary, which Python gives with a report.
+    #[doc(hidden)]
+    pub fn summary_warnings(&self) -> Vec<String> {
+        messages(self.summary_diagnostics(), Severity::Warning)
+    }
+
+    /// The warnings about the input, which Python gives with an annotated trace.
+    #[doc(hidden)]
+    pub fn input_warnings(&self) -> Vec<String> {
+        messages(&self.diagnostics(Scope::AllRanks), Severity::Warning)
+    }
+}
+
+#[cfg(feature = "charts")]
+impl Analysis {
+    /// A chart carries the diagnostics of the result that it draws.
+    pub(crate) fn chart_diagnostics(&self, kind: crate::ChartKind) -> Vec<Diagnostic> {
+        use crate::ChartKind::*;
+        match kind {
+            Roofline | Steps | Operators => self.summary_diagnostics().to_vec(),
+            Bandwidth | Waiting => self.comms().diagnostics,
+            Timeline => self.diagnostics(Scope::AllRanks),
+            Memory | Families => self.diagnostics(Scope::ShownRank),
+        }
+    }
+
+    /// The warnings that Python gives with a chart.
+    #[doc(hidden)]
+    pub fn chart_warnings(&self, kind: crate::ChartKind) -> Vec<String> {
+        messages(&self.chart_diagnostics(kind), Severity::Warning)
+    }
+}
+
+fn is_about_costs(diagnostic: &Diagnostic) -> bool {
+    CODES_ABOUT_COSTS
+        .into_iter()
+        .any(|code| diagnostic.code == code)
+}
+
+/// The messages of the diagnostics that have this severity.
+pub(super) fn messages(diagnostics: &[Diagnostic], severity: Severity) -> Vec<String> {
+    diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.severity == severity)
+        .map(|diagnostic| diagnostic.message.clone())
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! What a caller can choose.
+//! What a caller can choose before a trace is read: the device, the formulas, the selection and
+//! the threads. The options of a single question are in that question's file.
 
 use crate::cost::{Convention, UserFormulas};
 use crate::device::Device;
@@ -6,9 +7,7 @@ use crate::disk::{anchored, trace_files};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Deployment, Model};
 use crate::parallel::Pool;
-use crate::read::{
-    ReadOptions, Source, {self},
-};
+use crate::read::{self, ReadOptions, Source};
 use crate::run::{Captures, Selection, Settings};
 use crate::trace::Dtype;
 use std::ops::{ControlFlow, RangeInclusive};
@@ -18,11 +17,14 @@ use std::sync::Arc;
 /// How to analyse a trace. The default identifies the device and uses every core.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// How the file is parsed.
     pub(crate) read: ReadOptions,
+    /// How its work is costed.
     pub(crate) settings: Settings,
+    /// Which of its work the questions describe.
     pub(crate) selection: Selection,
     pub(crate) pool: Pool,
-    /// Those that the options were read from, which no output may replace.
+    /// The files that the options were read from. No output may replace them.
     pub(crate) files: Vec<PathBuf>,
 }
 
@@ -47,44 +49,42 @@ impl Options {
         Ok(self)
     }
 
-    /// Another name for [`shapes_from`](Self::shapes_from).
-    pub fn capture(self, path: impl AsRef<Path>) -> Result<Self> {
-        self.shapes_from(path)
-    }
-
-    /// Takes missing shapes from another trace of the same model, or of its graphs' capture; or from a folder.
-    /// Set any formulas and convention first.
+    /// Takes missing shapes from another trace of the same model, or of its graphs' capture; or
+    /// from a folder of such traces. Set any formulas and convention first.
     pub fn shapes_from(self, path: impl AsRef<Path>) -> Result<Self> {
-        self.with_captures(trace_files(path.as_ref())?, path.as_ref())
+        let path = path.as_ref();
+        self.shapes_from_files(&trace_files(path)?, path)
     }
 
-    /// `path` is the one file, or their folder.
-    pub(super) fn with_captures(mut self, files: Vec<PathBuf>, path: &Path) -> Result<Self> {
+    /// Takes missing shapes from `files`. `path` is what the user named: a file, or their folder.
+    pub(super) fn shapes_from_files(mut self, files: &[PathBuf], path: &Path) -> Result<Self> {
         let mut captures = Captures::default();
         for file in files {
-            let added = self.pool.install(|| {
-                let (trace, layout) = read::read(&Source::from_path(&file), &self.read)?;
-                captures.add(trace, layout.checksum(), &self.settings.costs);
-                Ok(())
-            });
-            added.or_else(|error: Error| {
-                if path.is_dir() && error.kind() == ErrorKind::NotATrace {
-                    Ok(())
-                } else {
-                    Err(error)
-                }
-            })?;
-            self.files.push(anchored(&file));
+            match self.pool.install(|| self.read_shapes(file, &mut captures)) {
+                Ok(()) => {}
+                // A folder may hold other JSON beside its traces.
+                Err(error) if error.kind() == ErrorKind::NotATrace && path.is_dir() => {}
+                Err(error) => return Err(error),
+            }
+            self.files.push(anchored(file));
         }
         if captures.is_empty() {
-            let problem = "it holds no captured operators; profile the capture or an eager step, with record_shapes=True";
+            let problem = "it holds no captured operators; profile the capture or an eager step, \
+                           with record_shapes=True";
             return Err(Error::input(path.display(), problem));
         }
         self.settings.captures = Arc::new(captures);
         Ok(self)
     }
 
-    /// Costs a transformer's kernels from its Hugging Face `config.json`, or the folder that holds it.
+    fn read_shapes(&self, file: &Path, captures: &mut Captures) -> Result<()> {
+        let (trace, layout) = read::read(&Source::from_path(file), &self.read)?;
+        captures.add(trace, layout.checksum(), &self.settings.costs);
+        Ok(())
+    }
+
+    /// Costs a transformer's kernels from its Hugging Face `config.json`, or the folder that holds
+    /// that file.
     pub fn model(mut self, path: impl AsRef<Path>) -> Result<Self> {
         self.settings.model = Some(Arc::new(Model::open(path.as_ref())?));
         self.files.push(anchored(&Model::file_at(path.as_ref())));
@@ -103,18 +103,18 @@ impl Options {
         self
     }
 
-    /// Gives tensors whose trace records no dtype one, such as `bf16`.
+    /// Sets the dtype, such as `bf16`, of tensors whose trace records none.
     pub fn dtype(mut self, name: &str) -> Result<Self> {
-        let unknown = || {
-            Error::usage(format!(
-                "'{name}' is no dtype; give one such as bf16, fp16 or fp32"
-            ))
+        let Some(dtype) = Dtype::from_name(name) else {
+            let problem = format!("'{name}' is no dtype; give one such as bf16, fp16 or fp32");
+            return Err(Error::usage(problem));
         };
-        self.read.dtype = Some(Dtype::from_name(name).ok_or_else(unknown)?);
+        self.read.dtype = Some(dtype);
         Ok(self)
     }
 
-    /// Is told of each further number of bytes read. If it breaks, the call that reads fails.
+    /// Calls `report` as a trace is read, with the number of bytes since the last call. If `report`
+    /// returns `Break`, the call that is reading fails.
     pub fn progress(
         mut self,
         report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static,
@@ -123,12 +123,11 @@ impl Options {
         self
     }
 
-    /// Sets the number of threads. They run only during a call, so an [`Analysis`](crate::Analysis) at rest holds none.
-    pub fn jobs(self, jobs: usize) -> Self {
-        Self {
-            pool: Pool::new(jobs),
-            ..self
-        }
+    /// Sets the number of threads. They run only during a call, so an
+    /// [`Analysis`](crate::Analysis) at rest holds none.
+    pub fn jobs(mut self, jobs: usize) -> Self {
+        self.pool = Pool::new(jobs);
+        self
     }
 
     /// Refuses a damaged or cut-off file instead of repairing it.
@@ -137,9 +136,11 @@ impl Options {
         self
     }
 
-    /// Changes with anything that results depend on. Files count by what was read from them.
+    /// A text that changes with any option that results depend on, by which a batch tells whether
+    /// its stored results still hold. A file counts by its contents, not by its path.
     pub(crate) fn fingerprint(&self) -> String {
         let read = (self.read.dtype, self.read.strict);
+        // Naming every field makes the compiler point here when a setting is added.
         let Settings {
             device,
             costs,

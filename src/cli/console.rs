@@ -1,268 +1,198 @@
-//! Results to standard output; warnings and progress to standard error.
+//! What every command shares: it opens inputs with a progress bar, prints results to standard
+//! output, and prints warnings to standard error.
 
-use super::args::{Common, Format, ModelArgs};
+use super::args::{Common, Format};
 use super::ignored::TypedFlags;
+use super::progress::Progress;
+use crate::api::reply::{Audience, Reply};
 use crate::api::{Analysis, Options};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::disk::{OutputFile, trace_files};
 use crate::error::{Error, Result};
-use crate::model::Deployment;
+use crate::output::csv::csv_of;
 use crate::output::document::Document;
 use crate::output::text::printable;
 use crate::parallel::Pool;
 use crate::read::Source;
-use crate::run::Selection;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use serde::Serialize;
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-/// Work that ends sooner shows no bar.
-const QUIET_START: Duration = Duration::from_millis(300);
-
+/// The common flags, the threads and the terminal of one run of the command.
 pub(super) struct Console {
     pub common: Common,
-    pub bar: DelayedBar,
+    pub progress: Progress,
     pub pool: Pool,
-    typed: TypedFlags,
+    typed_flags: TypedFlags,
 }
 
-#[derive(Clone)]
-pub(super) struct DelayedBar {
-    bar: ProgressBar,
-    started: Instant,
-}
-
-impl DelayedBar {
-    pub fn count_files(&self) {
-        self.bar
-            .set_style(style("{bar:30} {pos}/{len} files, {eta} left"));
-    }
-
-    pub fn expect(&self, amount: u64) {
-        self.bar.inc_length(amount);
-    }
-
-    /// indicatif draws only on a terminal.
-    pub fn advance(&self, amount: u64) {
-        if self.bar.is_hidden() && !self.bar.is_finished() && self.started.elapsed() > QUIET_START {
-            self.bar.set_draw_target(ProgressDrawTarget::stderr());
-        }
-        self.bar.inc(amount);
-    }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
-}
-
-fn to_standard_error(line: &str) {
-    // With standard error closed there is nowhere left to say so.
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
-}
-
+// Opening inputs.
 impl Console {
-    pub fn new(common: Common, typed: TypedFlags) -> Self {
-        let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
-            .with_style(style("{bar:30} {decimal_bytes} read, {eta} left"));
-        let pool = common
-            .jobs
-            .map_or_else(Pool::default, |jobs| Pool::new(jobs.into()));
+    pub fn new(common: Common, typed_flags: TypedFlags) -> Self {
+        let pool = match common.jobs {
+            Some(jobs) => Pool::new(jobs.into()),
+            None => Pool::default(),
+        };
         Self {
             common,
-            typed,
+            progress: Progress::new(),
             pool,
-            bar: DelayedBar {
-                bar,
-                started: Instant::now(),
-            },
+            typed_flags,
         }
     }
 
-    /// The options alone, with no progress reported.
-    pub fn quiet_options(&self) -> Result<Options> {
-        let common = &self.common;
-        let selection = Selection {
-            steps: common.step.clone(),
-            gpu: common.gpu,
-            rank: common.rank,
-        };
-        let mut options = Options {
-            selection,
-            pool: self.pool.clone(),
-            ..Options::default()
-        }
-        .convention(common.convention)
-        .strict(common.strict);
-        options.read.dtype = common.dtype;
-        if let Some(device) = &common.device {
-            options = options.device(device)?;
-        }
-        if let Some(formulas) = &common.formulas {
-            options = options.formulas(formulas)?;
-        }
-        let ModelArgs {
-            context,
-            tokens,
-            requests,
-            tensor_parallel,
-            expert_parallel,
-            kv_cache_dtype,
-            ..
-        } = common.model;
-        options.settings.deployment = Deployment {
-            tensor_parallel,
-            expert_parallel,
-            fp8_cache: kv_cache_dtype,
-            context,
-            tokens,
-            requests,
-        };
-        options = common
-            .model
-            .model
-            .iter()
-            .try_fold(options, Options::model)?;
-        common
-            .shapes_from
-            .iter()
-            .try_fold(options, Options::shapes_from)
+    pub fn options_without_progress(&self) -> Result<Options> {
+        self.common.to_options(self.pool.clone())
     }
 
-    /// Options whose progress covers `passes` readings of each of `inputs`.
+    /// Options that move the progress bar, which expects each of `inputs` to be read `passes` times.
     pub fn options(&self, inputs: &[PathBuf], passes: u64) -> Result<Options> {
-        if inputs
-            .iter()
-            .filter(|input| *input == Path::new("-"))
-            .count()
-            > 1
-        {
+        let standard_inputs = inputs.iter().filter(|input| *input == Path::new("-"));
+        if standard_inputs.count() > 1 {
             return Err(Error::usage(
                 "standard input can be read only once; give the other trace as a file",
             ));
         }
-        let options = self.quiet_options()?;
-        let files = inputs
-            .iter()
-            .flat_map(|input| trace_files(input).unwrap_or_default());
-        self.bar.expect(
-            passes
-                * files
-                    .filter_map(|file| Source::from_path(&file).stored_size())
-                    .sum::<u64>(),
-        );
-        let bar = self.bar.clone();
+        let options = self.options_without_progress()?;
+
+        let stored_bytes: u64 = files_in(inputs)
+            .filter_map(|file| Source::from_path(&file).stored_size())
+            .sum();
+        self.progress.expect(passes * stored_bytes);
+        let progress = self.progress.clone();
         Ok(options.progress(move |bytes| {
-            bar.advance(bytes);
+            progress.advance(bytes);
             ControlFlow::Continue(())
         }))
     }
 
-    pub fn analyse(&self, trace: &Path) -> Result<Analysis> {
-        self.analyse_all(&[trace.to_owned()])
-    }
-
-    /// A trace, or the ranks of a job. A pipe is read once, and not kept.
-    pub fn analyse_all(&self, inputs: &[PathBuf]) -> Result<Analysis> {
+    /// Opens a trace, or the ranks of a job, for a command that reads it only once.
+    pub fn open(&self, inputs: &[PathBuf]) -> Result<Analysis> {
         let options = self.options(inputs, 1)?;
-        let analysis = match inputs {
-            [only] if !only.is_dir() => Analysis::read(Source::from_path(only), &options),
-            _ => Analysis::open_all(inputs, &options),
-        }?;
+        let analysis = Analysis::open_for_questions(inputs, &options)?;
         self.warn_of_unused_options(&[&analysis]);
         Ok(analysis)
     }
+}
 
-    /// For the options that only some traces have a use for.
-    pub fn warn_of_unused_options(&self, analyses: &[&Analysis]) {
-        if !analyses
-            .iter()
-            .any(|analysis| analysis.view.trace.metadata.has_untyped_inputs)
-        {
-            self.no_effect(&["dtype"], "the trace has no shapes that lack a dtype");
-        }
-        let mut replays = analyses.iter().map(|analysis| analysis.view.replays());
-        if !replays.any(|replays| replays.any() || replays.lending.is_some()) {
-            self.no_effect(
-                &["shapes_from"],
-                "the trace replays no graph, and has no kernels whose shapes it could supply",
-            );
-        }
-        if analyses
-            .iter()
-            .all(|analysis| analysis.view.trace.metadata.rank != self.common.rank)
-        {
-            self.no_effect(
-                &["rank"],
-                "this one trace is not of that rank; give the job's folder",
-            );
+/// Every file that a command reads, none of which it may write.
+pub(super) fn files_read(inputs: &[PathBuf], options: &Options) -> Vec<PathBuf> {
+    files_in(inputs).chain(options.files.clone()).collect()
+}
+
+/// The trace files among `inputs` and in their folders. An input that cannot be listed is passed
+/// over, because opening it will give that error.
+fn files_in(inputs: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    inputs
+        .iter()
+        .flat_map(|input| trace_files(input).unwrap_or_default())
+}
+
+// Standard output.
+impl Console {
+    pub fn audience(&self) -> Audience {
+        match self.common.format {
+            Format::Table | Format::Md => Audience::People,
+            Format::Json | Format::Csv => Audience::Programs,
         }
     }
 
-    /// Warns of those of `flags` that were typed.
-    pub fn no_effect(&self, flags: &[&str], why: &str) {
-        self.warn_of(&self.typed.without_effect(flags, why));
+    /// Prints a reply, and then its diagnostics.
+    pub fn show(&self, reply: &impl Reply) -> Result<()> {
+        self.print_reply(reply)?;
+        self.tell_diagnostics(reply.diagnostics());
+        Ok(())
     }
 
-    /// The progress bar goes on afterwards.
-    pub fn warn_of(&self, warnings: &[String]) {
-        for warning in warnings {
-            self.bar
-                .bar
-                .suspend(|| to_standard_error(&format!("warning: {warning}")));
+    /// Renders a reply in the one format that was asked for, and prints it.
+    pub fn print_reply<R: Reply>(&self, reply: &R) -> Result<()> {
+        match self.common.format {
+            Format::Json => self
+                .standard_output()?
+                .holding_json(&reply.json())?
+                .commit(),
+            Format::Csv => self.print(&csv_of::<R::Row>(reply.rows())),
+            Format::Table | Format::Md => self.print_document(&reply.document()),
         }
     }
 
-    pub fn end_progress(&self) {
-        self.bar.bar.finish_and_clear();
-    }
-
-    fn standard_output(&self) -> Result<OutputFile> {
-        self.end_progress();
-        OutputFile::create(Path::new("-"), &[])
+    pub fn print_document(&self, document: &Document) -> Result<()> {
+        if self.common.format == Format::Md {
+            self.print(&document.to_markdown())
+        } else {
+            self.print(&document.to_terminal())
+        }
     }
 
     pub fn print(&self, text: &str) -> Result<()> {
         self.standard_output()?.holding(text)?.commit()
     }
 
-    pub fn is_for_people(&self) -> bool {
-        matches!(self.common.format, Format::Table | Format::Md)
+    /// Ends the progress bar, which would otherwise mix with the results.
+    pub fn standard_output(&self) -> Result<OutputFile> {
+        self.progress.finish();
+        OutputFile::create(Path::new("-"), &[])
     }
+}
 
-    /// Prints one result in the format asked for.
-    pub fn show(
-        &self,
-        json: &impl Serialize,
-        csv: impl FnOnce() -> String,
-        document: impl FnOnce() -> Document,
-    ) -> Result<()> {
-        self.print(&match self.common.format {
-            Format::Json => return self.standard_output()?.holding_json(json)?.commit(),
-            Format::Csv => csv(),
-            Format::Table => document().to_terminal(),
-            Format::Md => document().to_markdown(),
-        })
-    }
-
+// Standard error.
+impl Console {
+    /// Ends the progress bar, and prints a line.
     pub fn tell(&self, line: &str) {
-        self.end_progress();
+        self.progress.finish();
         to_standard_error(line);
     }
 
-    pub fn warn(&self, diagnostics: &[Diagnostic]) {
+    pub fn tell_diagnostics(&self, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
-            self.tell(&format!(
-                "{}: {}",
-                if diagnostic.severity == Severity::Warning {
-                    "warning"
-                } else {
-                    "note"
-                },
-                diagnostic.message
-            ));
+            let label = match diagnostic.severity {
+                Severity::Warning => "warning",
+                Severity::Note => "note",
+            };
+            self.tell(&format!("{label}: {}", diagnostic.message));
         }
     }
+
+    /// Prints warnings while work goes on, so the progress bar stays.
+    pub fn warn(&self, warnings: &[String]) {
+        for warning in warnings {
+            self.progress
+                .suspend(|| to_standard_error(&format!("warning: {warning}")));
+        }
+    }
+
+    /// Warns that `flags` have no effect, if the user typed them. Each is named by its field.
+    pub fn no_effect(&self, flags: &[&str], why: &str) {
+        self.warn(&self.typed_flags.without_effect(flags, why));
+    }
+
+    /// Warns of the flags that only some traces have a use for, if none of these has.
+    pub fn warn_of_unused_options(&self, analyses: &[&Analysis]) {
+        let mut uses_dtype = false;
+        let mut uses_shapes = false;
+        let mut has_rank = false;
+        for analysis in analyses {
+            let metadata = &analysis.view.trace.metadata;
+            let replays = analysis.view.replays();
+            uses_dtype |= metadata.has_untyped_inputs;
+            uses_shapes |= replays.any() || replays.lending.is_some();
+            has_rank |= metadata.rank == self.common.rank;
+        }
+        if !uses_dtype {
+            self.no_effect(&["dtype"], "the trace has no shapes that lack a dtype");
+        }
+        if !uses_shapes {
+            let why = "the trace replays no graph, and has no kernels whose shapes it could supply";
+            self.no_effect(&["shapes_from"], why);
+        }
+        if !has_rank {
+            let why = "this one trace is not of that rank; give the job's folder";
+            self.no_effect(&["rank"], why);
+        }
+    }
+}
+
+fn to_standard_error(line: &str) {
+    // With standard error closed, there is nowhere left to say that writing failed.
+    let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }

@@ -2,6 +2,7 @@
 
 use crate::control::Control;
 
+/// How the command's messages name `control`.
 pub(super) fn spelling(control: Control) -> &'static str {
     match control {
         Control::Device => "--device",

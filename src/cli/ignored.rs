@@ -1,14 +1,20 @@
-//! Says which of the arguments have no effect.
+//! Warns of arguments that have no effect.
+//!
+//! The common flags are accepted by every command, so `rooftrace comms job/ --convention pytorch`
+//! parses. It gets the warning "--convention has no effect: collectives have no FLOPs". Flags are
+//! named here by clap's ids, which are the names of their fields in `args`.
 
 use super::args::{Cli, Command, PlotArgs};
 use crate::analysis::GroupBy;
 use crate::output::chart::{ChartKind, LEAST_BARS};
+use clap::ArgMatches;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory};
-use std::ffi::OsString;
 
-const COUNTING: &[&str] = &["convention", "formulas", "shapes_from", "model"];
-const DEPLOYMENT: &[&str] = &[
+/// The flags that change how FLOPs and bytes are counted.
+const COSTING_FLAGS: &[&str] = &["convention", "formulas", "shapes_from", "model"];
+
+/// The flags that say how the model of `--model` was run.
+const DEPLOYMENT_FLAGS: &[&str] = &[
     "context",
     "tokens",
     "requests",
@@ -16,153 +22,141 @@ const DEPLOYMENT: &[&str] = &[
     "expert_parallel",
     "kv_cache_dtype",
 ];
-const READING: &[&str] = &["step", "gpu", "rank", "dtype", "strict"];
 
-/// The ids of the flags that the user typed, as opposed to defaults.
+/// The flags that change how a trace is read, and what is selected of it.
+const READING_FLAGS: &[&str] = &["step", "gpu", "rank", "dtype", "strict"];
+
+/// The ids of the flags that the user typed, as opposed to those that have their defaults.
 pub(super) struct TypedFlags(Vec<String>);
 
 impl TypedFlags {
     pub fn of(matches: &ArgMatches) -> Self {
-        let matches = matches.subcommand().map_or(matches, |(_, inner)| inner);
-        let ids = matches.ids().map(clap::Id::as_str);
-        Self(
-            ids.filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine))
-                .map(str::to_owned)
-                .collect(),
-        )
+        // A command's matches also hold the common flags that were typed before it.
+        let matches = match matches.subcommand() {
+            Some((_, command_matches)) => command_matches,
+            None => matches,
+        };
+        let typed_ids = matches
+            .ids()
+            .filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine))
+            .map(ToString::to_string);
+        Self(typed_ids.collect())
     }
 
     /// A warning for each of `flags` that was typed.
     pub fn without_effect(&self, flags: &[&str], why: &str) -> Vec<String> {
-        let typed = flags
+        flags
             .iter()
-            .filter(|flag| self.0.iter().any(|typed| typed == *flag));
-        typed
+            .filter(|flag| self.0.iter().any(|typed| typed == *flag))
             .map(|flag| format!("--{} has no effect: {why}", flag.replace('_', "-")))
             .collect()
     }
 
     /// The warnings that need no look at the inputs.
-    pub fn warnings(&self, cli: &Cli, arguments: &[OsString]) -> Vec<String> {
-        let unused = if cli.common.model.model.is_none() {
-            DEPLOYMENT
-        } else {
-            &[]
-        };
-        let without_model =
-            self.without_effect(unused, "it describes the model that --model names");
-        let Some(command) = &cli.command else {
-            return without_model;
-        };
-        let stray = cli.trace.iter().map(|trace| {
-            format!(
-                "{} is ignored, since it comes before the command; give inputs after it",
-                trace.display()
-            )
-        });
-        let useless = useless_flags(command)
-            .into_iter()
-            .flat_map(|(flags, why)| self.without_effect(&flags, why));
-        stray
-            .chain(repeated_flags(arguments))
-            .chain(useless)
-            .chain(without_model)
-            .collect()
+    pub fn warnings(&self, cli: &Cli) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(command) = &cli.command {
+            if let Some(trace) = &cli.trace {
+                warnings.push(format!(
+                    "{} is ignored, since it comes before the command; give inputs after it",
+                    trace.display()
+                ));
+            }
+            for unused in unused_by_command(command) {
+                warnings.extend(self.without_effect(&unused.flags, unused.why));
+            }
+        }
+        if cli.common.serving.model.is_none() {
+            let why = "it describes the model that --model names";
+            warnings.extend(self.without_effect(DEPLOYMENT_FLAGS, why));
+        }
+        warnings
     }
 }
 
-/// A common option may stand both before and after the command.
-fn repeated_flags(arguments: &[OsString]) -> Vec<String> {
-    let arguments: Vec<_> = arguments
-        .iter()
-        .map(|argument| argument.to_string_lossy())
-        .collect();
-    let times = |option: &clap::Arg| {
-        let is_it = |argument: &str| match argument.strip_prefix("--") {
-            Some(long) => long.split('=').next() == option.get_long(),
-            None => option
-                .get_short()
-                .is_some_and(|short| argument.starts_with(&format!("-{short}"))),
-        };
-        arguments
-            .iter()
-            .take_while(|argument| *argument != "--")
-            .filter(|argument| is_it(argument))
-            .count()
-    };
-    let command = Cli::command();
-    let repeated = command
-        .get_arguments()
-        .filter(|option| option.get_action().takes_values() && times(option) > 1);
-    repeated
-        .filter_map(clap::Arg::get_long)
-        .map(|flag| format!("--{flag} is given twice; the last counts"))
-        .collect()
+/// Flags that a command has no use for, and the reason.
+struct Unused {
+    flags: Vec<&'static str>,
+    why: &'static str,
 }
 
-fn useless_flags(command: &Command) -> Vec<(Vec<&'static str>, &'static str)> {
-    let writes_files = (
-        vec!["format"],
-        "this command writes files, and prints no result",
-    );
+impl Unused {
+    fn new(flags: &[&'static str], why: &'static str) -> Self {
+        let flags = flags.to_vec();
+        Self { flags, why }
+    }
+
+    fn format_of_files() -> Self {
+        Self::new(
+            &["format"],
+            "this command writes files, and prints no result",
+        )
+    }
+
+    fn costs_of_collectives() -> Self {
+        Self::new(COSTING_FLAGS, "collectives have no FLOPs")
+    }
+
+    fn rows_of_chart() -> Self {
+        Self::new(
+            &["by", "filter", "top", "labels"],
+            "this chart shows no operators",
+        )
+    }
+}
+
+fn unused_by_command(command: &Command) -> Vec<Unused> {
     match command {
-        Command::Annotate { .. }
-        | Command::Batch(_)
-        | Command::Kernels {
-            output: Some(_), ..
-        } => vec![writes_files],
-        Command::Plot(args) => [writes_files]
-            .into_iter()
-            .chain(useless_in_chart(args))
-            .collect(),
+        Command::Annotate(_) | Command::Batch(_) => vec![Unused::format_of_files()],
+        Command::Kernels { output, .. } if output.is_some() => vec![Unused::format_of_files()],
+        Command::Plot(args) => {
+            let mut unused = vec![Unused::format_of_files()];
+            unused.append(&mut unused_by_chart(args));
+            unused
+        }
         Command::Ops(args) if args.rows.by != GroupBy::Module => {
-            vec![(vec!["depth"], "only the rows of --by module have levels")]
+            vec![Unused::new(
+                &["depth"],
+                "only the rows of --by module have levels",
+            )]
         }
         Command::Stacks { .. } => vec![
-            (
-                vec!["format"],
+            Unused::new(
+                &["format"],
                 "folded stacks have one format; `ops --by module` has the others",
             ),
-            (vec!["device"], "stacks use no roof"),
+            Unused::new(&["device"], "stacks use no roof"),
         ],
-        Command::Comms { .. } => vec![(COUNTING.to_vec(), "collectives have no FLOPs")],
-        Command::Memory { .. } => vec![(vec!["device"], "memory use needs no roof")],
-        Command::Merge { .. } => vec![
-            writes_files,
-            (
-                [COUNTING, READING, &["device"]].concat(),
-                "merge reads no trace; give it to each shard of `batch`",
-            ),
-        ],
-        Command::Devices => vec![([COUNTING, READING].concat(), "this command reads no trace")],
+        Command::Comms { .. } => vec![Unused::costs_of_collectives()],
+        Command::Memory(_) => vec![Unused::new(&["device"], "memory use needs no roof")],
+        Command::Merge { .. } => {
+            let flags = [COSTING_FLAGS, READING_FLAGS, &["device"]].concat();
+            let why = "merge reads no trace; give it to each shard of `batch`";
+            vec![Unused::format_of_files(), Unused::new(&flags, why)]
+        }
+        Command::Devices => {
+            let flags = [COSTING_FLAGS, READING_FLAGS].concat();
+            vec![Unused::new(&flags, "this command reads no trace")]
+        }
         Command::Completions { .. } => {
-            vec![(
-                [COUNTING, READING, &["device", "format"]].concat(),
-                "this command only prints a script",
-            )]
+            let flags = [COSTING_FLAGS, READING_FLAGS, &["device", "format"]].concat();
+            vec![Unused::new(&flags, "this command only prints a script")]
         }
         _ => Vec::new(),
     }
 }
 
-fn useless_in_chart(args: &PlotArgs) -> Vec<(Vec<&'static str>, &'static str)> {
-    let no_operators = (
-        vec!["by", "filter", "top", "labels"],
-        "this chart shows no operators",
-    );
+fn unused_by_chart(args: &PlotArgs) -> Vec<Unused> {
     match args.chart {
         ChartKind::Steps | ChartKind::Memory | ChartKind::Families | ChartKind::Timeline => {
-            vec![no_operators]
+            vec![Unused::rows_of_chart()]
         }
         ChartKind::Bandwidth | ChartKind::Waiting => {
-            vec![
-                no_operators,
-                (COUNTING.to_vec(), "collectives have no FLOPs"),
-            ]
+            vec![Unused::rows_of_chart(), Unused::costs_of_collectives()]
         }
         ChartKind::Operators if args.style.labels < LEAST_BARS => {
-            vec![(
-                vec!["labels"],
+            vec![Unused::new(
+                &["labels"],
                 "this chart names every bar; use --top for fewer",
             )]
         }

@@ -1,34 +1,48 @@
-//! Arguments, progress and exit codes. The only code that prints.
+//! The `rooftrace` command: arguments, progress and exit codes. This is the only code that prints.
+//!
+//! It decides nothing about results. It turns flags into the options and questions of `api`, and
+//! prints the replies in the format that was asked for.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
-mod archives;
 mod args;
-mod compare;
+mod batch;
 mod console;
 mod controls;
+mod diff;
 mod files;
 mod ignored;
 mod kernels;
+mod progress;
+mod questions;
 mod signals;
-mod tables;
-mod values;
 
+use crate::api::questions::comms::CommsQuestion;
+use crate::api::questions::explain::ExplainQuestion;
+use crate::api::questions::path::PathQuestion;
+use crate::api::questions::phases::PhasesQuestion;
+use crate::api::questions::stacks::StacksQuestion;
+use crate::api::questions::steps::StepsQuestion;
+use crate::api::questions::summary::SummaryQuestion;
+use crate::api::questions::whatif::WhatIfQuestion;
 use crate::control::Control;
-use crate::error::{ErrorKind, Result};
-use args::{Cli, Command};
+use crate::error::{Error, ErrorKind, Result};
+use args::{Cli, Command, StepDivision};
 use clap::{CommandFactory, FromArgMatches};
 use console::Console;
 use ignored::TypedFlags;
+use questions::answer;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-/// How a command that ran to its end went.
+/// The exit status of a command that ran to its end.
 #[derive(Clone, Copy)]
 enum Status {
     Done = 0,
+    /// An input or an output could not be used.
     BadInput = 1,
     Usage = 2,
+    /// A rule of `diff --fail-if` tripped.
     RuleTripped = 3,
 }
 
@@ -37,79 +51,107 @@ pub fn run() -> ExitCode {
     ExitCode::from(run_with(std::env::args_os().collect()))
 }
 
-/// The same on these, of which the first is the program. Gives the exit status.
+/// Runs the `rooftrace` command, and returns its exit status. The first argument is the program.
 pub fn run_with(arguments: Vec<OsString>) -> u8 {
-    let parsed = Cli::command().try_get_matches_from(&arguments);
-    let (cli, matches) =
-        match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
-            Ok(parsed) => parsed,
-            // Help and the version end here too.
-            Err(error) => {
-                let _ = error.print();
-                return error.exit_code() as u8;
-            }
-        };
+    let (cli, typed_flags) = match parse(arguments) {
+        Ok(parsed) => parsed,
+        // Clap reports `--help` and `--version` as errors too, with an exit code of 0.
+        Err(error) => {
+            // If printing fails, there is nowhere left to say so.
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     allocator::release_large_blocks();
     signals::handle();
     Control::spell_with(controls::spelling);
-    let typed = TypedFlags::of(&matches);
-    let warnings = typed.warnings(&cli, &arguments);
-    let console = Console::new(cli.common, typed);
-    console.warn_of(&warnings);
+
+    let warnings = typed_flags.warnings(&cli);
+    let console = Console::new(cli.common, typed_flags);
+    console.warn(&warnings);
+
+    // `rooftrace TRACE` is short for `rooftrace summary TRACE`.
     let command = cli.command.unwrap_or(Command::Summary {
         trace: cli.trace.unwrap_or_default(),
     });
     let outcome = match command {
-        // It spends its time waiting for the pool, which must keep all of its threads for the traces.
+        // A batch spends its time waiting for the pool, which needs all its threads for the traces.
         Command::Batch(_) => dispatch(&console, command),
         _ => console.pool.install(|| dispatch(&console, command)),
     };
-    let status = outcome.unwrap_or_else(|error| {
-        let status = match error.kind() {
-            ErrorKind::ClosedPipe => return Status::Done,
-            ErrorKind::Usage => Status::Usage,
-            _ => Status::BadInput,
-        };
-        console.tell(&format!("error: {error}"));
-        status
-    });
-    console.end_progress();
+    let status = outcome.unwrap_or_else(|error| report_error(&console, &error));
+    console.progress.finish();
     status as u8
+}
+
+fn parse(arguments: Vec<OsString>) -> std::result::Result<(Cli, TypedFlags), clap::Error> {
+    let matches = Cli::command().try_get_matches_from(arguments)?;
+    Ok((Cli::from_arg_matches(&matches)?, TypedFlags::of(&matches)))
+}
+
+fn report_error(console: &Console, error: &Error) -> Status {
+    let status = match error.kind() {
+        // A reader such as `head` has all that it wants.
+        ErrorKind::ClosedPipe => return Status::Done,
+        ErrorKind::Usage => Status::Usage,
+        _ => Status::BadInput,
+    };
+    console.tell(&format!("error: {error}"));
+    status
 }
 
 fn dispatch(console: &Console, command: Command) -> Result<Status> {
     match command {
-        Command::Summary { trace } => tables::summary(console, &trace),
-        Command::Ops(args) => tables::ops(console, &args),
-        Command::Explain { trace, op, top } => tables::explain(console, &trace, &op, top),
-        Command::Steps { trace, by: None } => tables::steps(console, &trace),
-        Command::Steps { trace, by: Some(_) } => tables::phases(console, &trace),
-        Command::Kernels { trace, output } => kernels::kernels(console, &trace, output.as_deref()),
-        Command::Path { inputs } => tables::path(console, &inputs),
-        Command::Whatif { inputs, scale } => tables::whatif(console, &inputs, &scale),
+        Command::Summary { trace } => answer(console, &[trace], SummaryQuestion {})?,
+        Command::Ops(args) => {
+            let question = args.question();
+            answer(console, &[args.trace], question)?;
+        }
+        Command::Explain { trace, op, top } => {
+            answer(console, &[trace], ExplainQuestion { operator: op, top })?;
+        }
+        Command::Steps { trace, by } => match by {
+            None => answer(console, &[trace], StepsQuestion {})?,
+            Some(StepDivision::Phase) => answer(console, &[trace], PhasesQuestion {})?,
+        },
+        Command::Path { inputs } => answer(console, &inputs, PathQuestion {})?,
+        Command::Whatif { inputs, scale } => {
+            answer(console, &inputs, WhatIfQuestion { scales: scale })?;
+        }
+        Command::Comms { inputs } => answer(console, &inputs, CommsQuestion {})?,
+        Command::Memory(args) => questions::memory(console, &args)?,
         Command::Stacks {
             trace,
             weight,
             modules,
-        } => tables::stacks(console, &trace, weight, modules),
-        Command::Comms { inputs } => tables::comms(console, &inputs),
-        Command::Memory(args) => tables::memory(console, args),
-        Command::Devices => tables::devices(console),
-        Command::Annotate(args) => files::annotate(console, &args),
-        Command::Plot(args) => files::plot(console, &args),
-        Command::Report(args) => files::report(console, &args),
-        Command::Diff(args) => return compare::diff(console, &args),
-        Command::Batch(args) => return archives::batch(console, args),
+        } => {
+            let question = StacksQuestion {
+                weight,
+                modules_only: modules,
+            };
+            questions::stacks(console, trace, &question)?;
+        }
+        Command::Devices => questions::devices(console)?,
+        Command::Kernels { trace, output } => kernels::kernels(console, trace, output.as_deref())?,
+        Command::Annotate(args) => files::annotate(console, &args)?,
+        Command::Plot(args) => files::plot(console, &args)?,
+        Command::Report(args) => files::report(console, &args)?,
+        Command::Completions { shell } => print_completions(console, shell)?,
+
+        // These three can run to their end, and still have a failure to report.
+        Command::Diff(args) => return diff::diff(console, args),
+        Command::Batch(args) => return batch::batch(console, args),
         Command::Merge {
             folder,
             allow_missing,
-        } => return archives::merge(console, &folder, allow_missing),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rooftrace", &mut script);
-            console.print(&String::from_utf8_lossy(&script))
-        }
+        } => return batch::merge(console, &folder, allow_missing),
     }
-    .map(|()| Status::Done)
+    Ok(Status::Done)
+}
+
+fn print_completions(console: &Console, shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "rooftrace", &mut script);
+    console.print(&String::from_utf8_lossy(&script))
 }

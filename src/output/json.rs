@@ -1,16 +1,18 @@
-//! JSON documents, each with its version.
+//! JSON documents. Each is an object whose first field is the version of its schema.
 
 use super::text::JsonForTerminal;
 use crate::diagnostic::Diagnostic;
 use crate::disk::OutputFile;
 use crate::error::Result;
 use serde::Serialize;
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 
 const SCHEMA_VERSION: u32 = 1;
 
+/// Serde writes a few bytes at a time, which are gathered into writes of this size.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// The fields of `body`, after the version.
 #[derive(Serialize)]
 struct Versioned<'a, T> {
     schema_version: u32,
@@ -18,7 +20,16 @@ struct Versioned<'a, T> {
     body: &'a T,
 }
 
-/// A document that is only a table.
+impl<'a, T> Versioned<'a, T> {
+    fn new(body: &'a T) -> Self {
+        Self {
+            schema_version: SCHEMA_VERSION,
+            body,
+        }
+    }
+}
+
+/// The body of a document that is only a table.
 #[derive(Serialize)]
 pub(crate) struct Rows<'a, T> {
     pub rows: T,
@@ -26,32 +37,22 @@ pub(crate) struct Rows<'a, T> {
 }
 
 impl OutputFile {
-    /// `body` serialises as an object.
+    /// Writes an indented document. `body` must serialise as an object.
     pub fn holding_json(mut self, body: &impl Serialize) -> Result<Self> {
-        write(&mut self, body).map_err(|error| self.error(&error))?;
+        write_indented(&mut self, body).map_err(|error| self.error(&error))?;
         Ok(self)
     }
 }
 
-fn write(file: &mut OutputFile, body: &impl Serialize) -> io::Result<()> {
-    let mut text = JsonForTerminal(BufWriter::with_capacity(64 << 10, file));
-    serde_json::to_writer_pretty(
-        &mut text,
-        &Versioned {
-            schema_version: SCHEMA_VERSION,
-            body,
-        },
-    )?;
-    writeln!(text)?;
-    text.flush()
+fn write_indented(file: &mut OutputFile, body: &impl Serialize) -> io::Result<()> {
+    let mut out = JsonForTerminal(BufWriter::with_capacity(BUFFER_BYTES, file));
+    serde_json::to_writer_pretty(&mut out, &Versioned::new(body))?;
+    writeln!(out)?;
+    out.flush()
 }
 
-/// `body` serialises as an object.
+/// A document on one line. `body` must serialise as an object.
 pub(crate) fn to_string(body: &impl Serialize) -> String {
-    // Our keys are all text, which is the one thing that could fail.
-    serde_json::to_string(&Versioned {
-        schema_version: SCHEMA_VERSION,
-        body,
-    })
-    .unwrap_or_default()
+    // Serialising fails only for a map whose keys are not text, and no result has one.
+    serde_json::to_string(&Versioned::new(body)).unwrap_or_default()
 }

@@ -1,173 +1,123 @@
 //! Typed Parquet tables, written a row group at a time so that memory stays flat.
 
-use crate::table::{
-    ColumnType, {self},
-};
-use crate::trace::FastIndexMap;
+use super::columns::{ColumnBuffer, KnownValues, TableBuffer};
+use crate::table::{self, ColumnType};
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
-use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 use serde_json::Value;
-use std::io::{Result, Write};
+use std::io::{Error, Result, Write};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
-const ROW_GROUP_ROWS: usize = 8192;
+/// This many rows are held in memory, and then written as one row group.
+const ROWS_PER_GROUP: usize = 8192;
 
-enum Values {
-    /// Text repeats from row to row, so each distinct one is kept once.
-    Text(FastIndexMap<Box<str>, ()>, Vec<u32>),
-    Int(Vec<i64>),
-    Time(Vec<i64>),
-    Float(Vec<f64>),
-    Bool(Vec<bool>),
-}
-
-struct Column {
-    name: String,
-    values: Values,
-    /// 1 for each row that has a value, 0 for a null.
-    levels: Vec<i16>,
-}
-
+/// A Parquet file that is being written. It has at least one column.
 pub(crate) struct ParquetTable<W: Write + Send> {
     writer: SerializedFileWriter<W>,
-    columns: Vec<Column>,
+    columns: Vec<table::Column>,
+    /// The rows of the row group that is yet to be written.
+    pending: TableBuffer,
 }
 
 impl<W: Write + Send> ParquetTable<W> {
     pub fn new(out: W, columns: Vec<table::Column>) -> Result<Self> {
-        let describe = |table::Column { name, kind }| {
-            let (field, values) = match kind {
-                ColumnType::Int => (format!("INT64 {name}"), Values::Int(Vec::new())),
-                ColumnType::Time => (
-                    format!("INT64 {name} (TIMESTAMP(MILLIS,true))"),
-                    Values::Time(Vec::new()),
-                ),
-                ColumnType::Float => (format!("DOUBLE {name}"), Values::Float(Vec::new())),
-                ColumnType::Bool => (format!("BOOLEAN {name}"), Values::Bool(Vec::new())),
-                ColumnType::Text => (
-                    format!("BYTE_ARRAY {name} (STRING)"),
-                    Values::Text(FastIndexMap::default(), Vec::new()),
-                ),
-            };
-            (
-                format!("OPTIONAL {field};"),
-                Column {
-                    name,
-                    values,
-                    levels: Vec::new(),
-                },
-            )
-        };
-        let (fields, columns): (String, Vec<Column>) = columns.into_iter().map(describe).unzip();
-        let schema = Arc::new(parse_message_type(&format!(
-            "message rooftrace {{ {fields} }}"
-        ))?);
-        let properties = Arc::new(
-            WriterProperties::builder()
-                .set_compression(Compression::SNAPPY)
-                .build(),
-        );
+        let fields: String = columns.iter().map(schema_field).collect();
+        let schema = parse_message_type(&format!("message rooftrace {{ {fields} }}"))?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .build();
         Ok(Self {
-            writer: SerializedFileWriter::new(out, schema, properties)?,
+            writer: SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))?,
+            pending: TableBuffer::new(columns.clone()),
             columns,
         })
     }
 
-    /// Each column's value comes from the first of `parts` that has its name.
+    /// Appends one row. Each column takes its value from the first of `parts` that has a field of
+    /// its name, so a row can be joined with the fields of its trace.
     pub fn push(&mut self, parts: &[&Value]) -> Result<()> {
-        for column in &mut self.columns {
+        for column in &mut self.pending.columns {
             let value = parts
                 .iter()
                 .find_map(|part| table::cell(part, &column.name))
                 .unwrap_or(&Value::Null);
-            let millis = |text: &str| {
-                Some(
-                    humantime::parse_rfc3339(text)
-                        .ok()?
-                        .duration_since(UNIX_EPOCH)
-                        .ok()?
-                        .as_millis() as i64,
-                )
-            };
-            let pushed = match &mut column.values {
-                Values::Text(distinct, values) => value.as_str().map(|text| {
-                    let index = distinct
-                        .get_index_of(text)
-                        .unwrap_or_else(|| distinct.insert_full(text.into(), ()).0);
-                    values.push(index as u32);
-                }),
-                Values::Int(values) => value.as_i64().map(|number| values.push(number)),
-                Values::Time(values) => value
-                    .as_str()
-                    .and_then(millis)
-                    .map(|time| values.push(time)),
-                Values::Float(values) => value.as_f64().map(|number| values.push(number)),
-                Values::Bool(values) => value.as_bool().map(|truth| values.push(truth)),
-            };
-            if pushed.is_none() && !value.is_null() {
-                return Err(std::io::Error::other(format!(
-                    "the column {} cannot hold {value}",
-                    column.name
-                )));
+            let is_stored = column.push(value);
+            if !is_stored && !value.is_null() {
+                let problem = format!("the column {} cannot hold {value}", column.name);
+                return Err(Error::other(problem));
             }
-            column.levels.push(i16::from(pushed.is_some()));
         }
-        if self.columns[0].levels.len() >= ROW_GROUP_ROWS {
-            self.flush()
-        } else {
-            Ok(())
+        if self.pending_rows() >= ROWS_PER_GROUP {
+            self.write_row_group()?;
         }
+        Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
-        fn write<T: DataType>(
-            out: &mut SerializedColumnWriter,
-            values: &mut Vec<T::T>,
-            levels: &[i16],
-        ) -> std::result::Result<usize, ParquetError> {
-            out.typed::<T>()
-                .write_batch(&std::mem::take(values), Some(levels), None)
-        }
-        let mut group = self.writer.next_row_group()?;
-        for column in &mut self.columns {
-            let Some(mut out) = group.next_column()? else {
-                break;
-            };
-            let levels = std::mem::take(&mut column.levels);
-            match &mut column.values {
-                Values::Text(distinct, values) => {
-                    let texts: Vec<ByteArray> = distinct
-                        .drain(..)
-                        .map(|(text, ())| (*text).into())
-                        .collect();
-                    let mut values = values
-                        .drain(..)
-                        .map(|index| texts[index as usize].clone())
-                        .collect();
-                    write::<ByteArrayType>(&mut out, &mut values, &levels)
-                }
-                Values::Int(values) | Values::Time(values) => {
-                    write::<Int64Type>(&mut out, values, &levels)
-                }
-                Values::Float(values) => write::<DoubleType>(&mut out, values, &levels),
-                Values::Bool(values) => write::<BoolType>(&mut out, values, &levels),
-            }?;
-            out.close()?;
-        }
-        Ok(group.close().map(drop)?)
-    }
-
+    /// Writes the last rows and the footer, and hands back the output.
     pub fn finish(mut self) -> Result<W> {
-        if !self.columns[0].levels.is_empty() {
-            self.flush()?;
+        if self.pending_rows() > 0 {
+            self.write_row_group()?;
         }
         Ok(self.writer.into_inner()?)
     }
+
+    fn pending_rows(&self) -> usize {
+        self.pending.columns[0].is_known.len()
+    }
+
+    fn write_row_group(&mut self) -> Result<()> {
+        let rows = std::mem::replace(&mut self.pending, TableBuffer::new(self.columns.clone()));
+        let mut group = self.writer.next_row_group()?;
+        for column in rows.columns {
+            let Some(out) = group.next_column()? else {
+                break;
+            };
+            write_column(column, out)?;
+        }
+        group.close()?;
+        Ok(())
+    }
+}
+
+/// Declares a column in Parquet's schema language. Any value may be unknown, so all are optional.
+fn schema_field(column: &table::Column) -> String {
+    let name = &column.name;
+    match column.kind {
+        ColumnType::Text => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
+        ColumnType::Int => format!("OPTIONAL INT64 {name};"),
+        ColumnType::Time => format!("OPTIONAL INT64 {name} (TIMESTAMP(MILLIS,true));"),
+        ColumnType::Float => format!("OPTIONAL DOUBLE {name};"),
+        ColumnType::Bool => format!("OPTIONAL BOOLEAN {name};"),
+    }
+}
+
+fn write_column(column: ColumnBuffer, out: SerializedColumnWriter) -> Result<()> {
+    let is_known = &column.is_known;
+    match column.known {
+        KnownValues::Text(texts) => {
+            let texts: Vec<ByteArray> = texts.into_each(|text| ByteArray::from(text)).collect();
+            write_values::<ByteArrayType>(out, &texts, is_known)
+        }
+        KnownValues::Int(numbers) | KnownValues::Time(numbers) => {
+            write_values::<Int64Type>(out, &numbers, is_known)
+        }
+        KnownValues::Float(numbers) => write_values::<DoubleType>(out, &numbers, is_known),
+        KnownValues::Bool(marks) => write_values::<BoolType>(out, &marks, is_known),
+    }
+}
+
+fn write_values<T: DataType>(
+    mut out: SerializedColumnWriter,
+    values: &[T::T],
+    is_known: &[bool],
+) -> Result<()> {
+    // Parquet marks a row that has a value with a definition level of 1, and a null with 0.
+    let levels: Vec<i16> = is_known.iter().copied().map(i16::from).collect();
+    out.typed::<T>().write_batch(values, Some(&levels), None)?;
+    Ok(out.close()?)
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ fn a_replay_takes_the_shapes_of_its_capture_unless_they_do_not_match() {
     let kernels = ["gemm", "elementwise_kernel"];
     let captured = capture(&mut Synthetic::new(), 8).save(&scratch, "captures/8.json");
     let replayed = replay(&mut Synthetic::new(), kernels).save(&scratch, "replay.json");
-    let found = rows(&["ops", &replayed, "--capture", &captured]);
+    let found = rows(&["ops", &replayed, "--shapes-from", &captured]);
     assert_eq!(
         (column(&found, "flops"), column(&found, "inferred")),
         (json!([1600, 80]), json!([true, true]))
@@ -77,14 +77,18 @@ fn a_replay_takes_the_shapes_of_its_capture_unless_they_do_not_match() {
 
     let swapped = ask(&[
         &replay(&mut Synthetic::new(), [kernels[1], kernels[0]]).save(&scratch, "swapped.json"),
-        "--capture",
+        "--shapes-from",
         &captured,
     ]);
     assert!(codes(&swapped).contains(&"capture_mismatch") && swapped["totals"]["flops"].is_null());
     capture(&mut Synthetic::new(), 16).save(&scratch, "captures/16.json");
     assert!(
-        codes(&ask(&[&replayed, "--capture", &scratch.path("captures")]))
-            .contains(&"capture_ambiguous")
+        codes(&ask(&[
+            &replayed,
+            "--shapes-from",
+            &scratch.path("captures")
+        ]))
+        .contains(&"capture_ambiguous")
     );
 }
 

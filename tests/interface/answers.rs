@@ -1,10 +1,10 @@
 //! The table of kernels, answers as values, and what the recorder adds to a trace.
 
 use crate::common::*;
-use rooftrace::{Analysis, Options, Question, Values};
-use serde_json::json;
+use rooftrace::{Analysis, GroupBy, Options, Question, Values};
+use serde_json::{Value, json};
 
-fn product_and_stray_kernel(scratch: &Scratch) -> String {
+fn matmul_and_stray_kernel(scratch: &Scratch) -> String {
     let mut trace = Synthetic::new();
     trace
         .range("ProfilerStep#2", [0.0, 100.0])
@@ -16,7 +16,7 @@ fn product_and_stray_kernel(scratch: &Scratch) -> String {
 #[test]
 fn a_kernel_comes_with_its_launch_step_operator_and_cost() {
     let scratch = Scratch::new();
-    let input = product_and_stray_kernel(&scratch);
+    let input = matmul_and_stray_kernel(&scratch);
     let kernels = rows(&["kernels", &input]);
     assert_eq!(column(&kernels, "launched_at_us"), json!([11.0, 30.0]));
     assert_eq!(column(&kernels, "step"), json!([2, 2]));
@@ -43,7 +43,7 @@ fn a_kernel_comes_with_its_launch_step_operator_and_cost() {
 #[test]
 fn an_answer_has_typed_columns_and_needs_no_file() {
     let scratch = Scratch::new();
-    let input = product_and_stray_kernel(&scratch);
+    let input = matmul_and_stray_kernel(&scratch);
     let run = Analysis::open(&input, &Options::default()).unwrap();
     std::fs::remove_file(input).unwrap();
     let answer = run
@@ -57,6 +57,54 @@ fn an_answer_has_typed_columns_and_needs_no_file() {
         .find(|column| column.name == "bytes")
         .unwrap();
     assert!(matches!(&bytes.values, Values::Int(all) if all == &[Some(6_000_000), None]));
+}
+
+#[test]
+fn an_answer_has_the_json_of_the_command() {
+    const JOB: &str = "testdata/jobs/ddp-host";
+    let scales = vec!["host=0.5".to_owned()];
+    let cases: [(&str, Question, &[&str]); 9] = [
+        (JOB, Question::Summary, &["summary"]),
+        (JOB, Question::Ops(GroupBy::Name), &["ops", "--by", "name"]),
+        (
+            CLEAN,
+            Question::Explain("mm".to_owned()),
+            &["explain", "mm"],
+        ),
+        (JOB, Question::Steps, &["steps"]),
+        (JOB, Question::Phases, &["steps", "--by", "phase"]),
+        (JOB, Question::Comms, &["comms"]),
+        (JOB, Question::Path, &["path"]),
+        (
+            JOB,
+            Question::WhatIf(scales),
+            &["whatif", "--scale", "host=0.5"],
+        ),
+        (
+            "testdata/jobs/memory.json.gz",
+            Question::Memory,
+            &["memory"],
+        ),
+    ];
+    for (input, question, words) in cases {
+        let analysis = Analysis::open(input, &Options::default()).unwrap();
+        let answer = analysis.answer(&question).unwrap();
+        let from_library: Value = serde_json::from_str(answer.json()).unwrap();
+        let from_command = ask(&[&[words[0], input], &words[1..]].concat());
+        assert_eq!(
+            without_messages(from_library),
+            without_messages(from_command),
+            "{question:?}"
+        );
+    }
+}
+
+/// The messages of diagnostics name flags in the command, and options in the library.
+fn without_messages(mut document: Value) -> Value {
+    for diagnostic in document["diagnostics"].as_array_mut().unwrap() {
+        diagnostic["message"] = Value::Null;
+    }
+    document
 }
 
 #[test]

@@ -28,10 +28,6 @@ fn an_argument_without_effect_is_named() {
         ),
         (&[SAMPLE, "ops", CLEAN], "sample.json.gz is ignored"),
         (
-            &["--device", "b200", "ops", CLEAN, "--device=b200"],
-            "--device is given twice",
-        ),
-        (
             &[
                 "plot", CLEAN, "-o", &chart, "--chart", "steps", "--top", "1",
             ],
@@ -53,6 +49,21 @@ fn an_argument_without_effect_is_named() {
             0
         )
         .contains("no effect")
+    );
+}
+
+#[test]
+fn a_common_flag_after_the_command_overrides_one_before_it() {
+    let devices = rows(&[
+        "--device",
+        "b200",
+        "devices",
+        "--device",
+        "testdata/sample-cpu.toml",
+    ]);
+    assert_eq!(
+        devices,
+        rows(&["devices", "--device", "testdata/sample-cpu.toml"])
     );
 }
 

@@ -58,18 +58,15 @@ fn an_error_keeps_its_path_and_its_cause() {
 fn threads_can_annotate_one_stream_at_once() {
     let scratch = Scratch::new();
     let file = std::fs::File::open(SAMPLE).unwrap();
-    let analysis =
-        rooftrace::Analysis::from_reader("sample", file, &rooftrace::Options::default().jobs(4))
-            .unwrap();
+    let analysis = Analysis::from_reader("sample", file, &Options::default().jobs(4)).unwrap();
     let paths = ["a.json", "b.json", "c.json"].map(|name| scratch.path(name));
     std::thread::scope(|scope| {
-        paths
-            .iter()
-            .for_each(|path| _ = scope.spawn(|| analysis.annotate(path.clone()).unwrap()))
+        for path in &paths {
+            scope.spawn(|| analysis.annotate(path.clone()).unwrap());
+        }
     });
-    assert!(
-        paths
-            .iter()
-            .all(|path| std::fs::read(path).unwrap() == std::fs::read(&paths[0]).unwrap())
-    );
+    let first = std::fs::read(&paths[0]).unwrap();
+    for path in &paths[1..] {
+        assert!(std::fs::read(path).unwrap() == first);
+    }
 }

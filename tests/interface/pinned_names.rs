@@ -1,5 +1,5 @@
 //! The names that scripts rely on. `testdata/interface.txt` lists them: a line may be added there,
-//! but never removed. Set `UPDATE_INTERFACE=1` to add new ones.
+//! but removed only with an upgrade step in `CHANGELOG.md`. Set `UPDATE_INTERFACE=1` to add new ones.
 
 use crate::common::*;
 use serde_json::Value;
@@ -7,24 +7,11 @@ use std::collections::BTreeSet;
 
 const PINNED: &str = "testdata/interface.txt";
 const COLLECTIVE: &str = "testdata/cases/allgather_subgroup.json";
-
-fn fields(value: &Value, prefix: &str, names: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(members) => members.iter().for_each(|(key, value)| {
-            names.insert(format!("{prefix}.{key}"));
-            fields(value, &format!("{prefix}.{key}"), names);
-        }),
-        Value::Array(items) => items
-            .iter()
-            .for_each(|item| fields(item, &format!("{prefix}[]"), names)),
-        _ => {}
-    }
-}
-
 const JOB: &str = "testdata/jobs/ddp-host";
 const SERVING: &str = "testdata/serving/decode.json.gz";
 const MODEL: &str = "testdata/serving/config.json";
 
+/// Together, these produce every field of every command's JSON and CSV.
 const QUESTIONS: [&[&str]; 17] = [
     &["summary", JOB],
     &["summary", SERVING, "--model", MODEL],
@@ -45,62 +32,95 @@ const QUESTIONS: [&[&str]; 17] = [
     &["devices"],
 ];
 
-fn current_names() -> BTreeSet<String> {
-    let scratch = Scratch::new();
-    let mut names = BTreeSet::new();
+type Names = BTreeSet<String>;
+
+/// Adds the path of every field in `value`, such as `json ops.rows[].name`.
+fn add_fields(value: &Value, prefix: &str, names: &mut Names) {
+    match value {
+        Value::Object(members) => {
+            for (key, member) in members {
+                let path = format!("{prefix}.{key}");
+                add_fields(member, &path, names);
+                names.insert(path);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                add_fields(item, &format!("{prefix}[]"), names);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn csv_header(question: &[&str]) -> String {
+    let csv = stdout(&[question, &["--format", "csv"]].concat());
+    csv.lines().next().unwrap().to_owned()
+}
+
+fn add_columns(header: &str, command: &str, names: &mut Names) {
+    for column in header.split(',') {
+        names.insert(format!("csv {command} {column}"));
+    }
+}
+
+/// The commands that `--help` lists.
+fn commands() -> Vec<String> {
     let help = stdout(&["--help"]);
-    let commands = help
-        .split("Commands:")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap()
-        .lines();
-    let flag =
-        regex_lite::Regex::new(r"(?m)(?:^ +(?:-\w, )?|\[alias(?:es)?:\s+)(--[a-z-]+)").unwrap();
-    for command in commands
+    let (_, from_list) = help.split_once("Commands:").unwrap();
+    let (list, _) = from_list.split_once("\n\n").unwrap();
+    list.lines()
+        // A line with a deeper indent continues a description.
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
         .filter(|&command| command != "help")
-    {
-        names.extend(
-            flag.captures_iter(&stdout(&[command, "--help"]))
-                .map(|found| format!("flag {command} {}", &found[1])),
-        );
+        .map(str::to_owned)
+        .collect()
+}
+
+fn add_flags(names: &mut Names) {
+    let flag_or_alias =
+        regex_lite::Regex::new(r"(?m)(?:^ +(?:-\w, )?|\[alias(?:es)?:\s+)(--[a-z-]+)").unwrap();
+    for command in commands() {
+        for found in flag_or_alias.captures_iter(&stdout(&[&command, "--help"])) {
+            names.insert(format!("flag {command} {}", &found[1]));
+        }
     }
-    for question in QUESTIONS {
-        fields(&ask(question), &format!("json {}", question[0]), &mut names);
-        let csv = stdout(&[question, &["--format", "csv"]].concat());
-        names.extend(
-            csv.lines()
-                .next()
-                .unwrap()
-                .split(',')
-                .map(|column| format!("csv {} {column}", question[0])),
-        );
-    }
+}
+
+fn add_batch_columns(names: &mut Names) {
+    let scratch = Scratch::new();
     run(&["batch", CLEAN, "-o", &scratch.path("out")], 0);
     let csv = std::fs::read_to_string(scratch.path("out/traces.csv")).unwrap();
-    names.extend(
-        csv.lines()
-            .next()
-            .unwrap()
-            .split(',')
-            .map(|column| format!("csv batch {column}")),
-    );
-    for input in [
-        &[COLLECTIVE][..],
+    add_columns(csv.lines().next().unwrap(), "batch", names);
+}
+
+fn add_annotation_fields(names: &mut Names) {
+    let inputs: [&[&str]; 4] = [
+        &[COLLECTIVE],
         &[SERVING, "--model", MODEL],
         &[SERVING],
         &[JOB],
-    ] {
-        let annotated: Value =
-            serde_json::from_str(&stdout(&[&["annotate", "-o", "-"], input].concat())).unwrap();
+    ];
+    for input in inputs {
+        let text = stdout(&[&["annotate", "-o", "-"], input].concat());
+        let annotated: Value = serde_json::from_str(&text).unwrap();
         for event in annotated["traceEvents"].as_array().unwrap() {
-            fields(&event["args"]["rooftrace"], "args rooftrace", &mut names);
+            add_fields(&event["args"]["rooftrace"], "args rooftrace", names);
         }
     }
+}
+
+fn current_names() -> Names {
+    let mut names = Names::new();
+    add_flags(&mut names);
+    for question in QUESTIONS {
+        let command = question[0];
+        add_fields(&ask(question), &format!("json {command}"), &mut names);
+        add_columns(&csv_header(question), command, &mut names);
+    }
+    add_batch_columns(&mut names);
+    add_annotation_fields(&mut names);
     names
 }
 
@@ -108,51 +128,39 @@ fn current_names() -> BTreeSet<String> {
 fn names_are_only_ever_added() {
     let current = current_names();
     let pinned = std::fs::read_to_string(PINNED).unwrap_or_default();
-    let pinned: BTreeSet<String> = pinned.lines().map(str::to_owned).collect();
-    assert_eq!(
-        pinned.difference(&current).collect::<Vec<_>>(),
-        Vec::<&String>::new(),
-        "these are gone"
-    );
+    let pinned: Names = pinned.lines().map(str::to_owned).collect();
+    let gone: Vec<&String> = pinned.difference(&current).collect();
+    assert!(gone.is_empty(), "these are gone: {gone:?}");
+
     if std::env::var_os("UPDATE_INTERFACE").is_some() {
-        return std::fs::write(
-            PINNED,
-            current
-                .iter()
-                .map(|name| format!("{name}\n"))
-                .collect::<String>(),
-        )
-        .unwrap();
+        let lines: String = current.iter().map(|name| format!("{name}\n")).collect();
+        std::fs::write(PINNED, lines).unwrap();
+        return;
     }
-    assert_eq!(
-        current.difference(&pinned).collect::<Vec<_>>(),
-        Vec::<&String>::new(),
-        "these are not pinned yet"
-    );
+    let added: Vec<&String> = current.difference(&pinned).collect();
+    assert!(added.is_empty(), "these are not pinned yet: {added:?}");
 }
 
 #[test]
 fn csv_columns_are_the_json_fields() {
-    for question in QUESTIONS
-        .iter()
-        .filter(|question| !["summary", "explain", "whatif", "devices"].contains(&question[0]))
-    {
+    // The JSON of these has no `rows`, or has rows with nested fields.
+    let not_flat = ["summary", "explain", "whatif", "devices"];
+    for question in QUESTIONS {
+        if not_flat.contains(&question[0]) {
+            continue;
+        }
         let document = ask(question);
-        let Some(first) = document["rows"][0].as_object() else {
+        let Some(first_row) = document["rows"][0].as_object() else {
             continue;
         };
-        let keys = first.keys().map(String::as_str);
-        let keys: Vec<&str> = keys
+        // A grid and a block are lists of numbers, which fit no cell.
+        let fields: Vec<&str> = first_row
+            .keys()
+            .map(String::as_str)
             .filter(|key| !["grid", "block"].contains(key))
             .collect();
         assert_eq!(document["schema_version"], 1);
-        assert_eq!(
-            stdout(&[question, &["--format", "csv"][..]].concat())
-                .lines()
-                .next()
-                .unwrap(),
-            keys.join(",")
-        );
+        assert_eq!(csv_header(question), fields.join(","));
     }
 }
 

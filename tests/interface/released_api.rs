@@ -1,4 +1,5 @@
-//! Uses every public item, so it must compile and run against every later release. Lines are only ever added.
+//! Uses every public item, so it must compile and run against every later release. A line may go
+//! only together with an upgrade step in `CHANGELOG.md`.
 
 #![allow(dead_code, reason = "most of it only has to compile")]
 
@@ -300,7 +301,7 @@ fn a_program_written_for_it_still_runs() -> Result<(), Error> {
     let _ = Options::default()
         .formulas("examples/moe.toml")?
         .steps(3..=3)
-        .capture("testdata/cases/clean.json");
+        .shapes_from("testdata/cases/clean.json");
     let options = Options::default()
         .device("testdata/sample-cpu.toml")?
         .convention(Convention::Standard)
@@ -373,6 +374,7 @@ fn a_program_that_asks_questions_still_runs() -> Result<(), Error> {
         );
         let columns: &[Column] = answer.columns();
         assert!(!columns.is_empty());
+        let _: usize = answer.row_count();
     }
     let _ = [
         ChartKind::Steps,
@@ -400,5 +402,7 @@ fn traits() {
         is_shared::<Error>,
         is_plain::<Error>,
         is_plain::<Summary>,
+        is_shared::<Answer>,
+        is_plain::<Answer>,
     );
 }

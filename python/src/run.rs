@@ -1,0 +1,130 @@
+//! An open trace or job, as `rooftrace.Run` holds it.
+
+use crate::keywords::Keywords;
+use crate::results::{Answer, Chart};
+use crate::waiting::Interrupt;
+use pyo3::prelude::*;
+use rooftrace::{Analysis, Error};
+use std::io::{self, BufReader, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Each read of a file object takes the GIL, so it asks for this much at once.
+const READ_BYTES: usize = 1 << 20;
+
+/// The messages that Python is to issue as `TraceWarning`s.
+type Warnings = Vec<String>;
+
+#[pyclass(frozen, module = "rooftrace._native")]
+pub struct Run {
+    analysis: Arc<Analysis>,
+    interrupt: Interrupt,
+}
+
+#[pymethods]
+impl Run {
+    /// Opens a trace, or the folder of a job.
+    #[staticmethod]
+    fn open(py: Python, path: PathBuf, keywords: Keywords) -> PyResult<Self> {
+        let interrupt = Interrupt::default();
+        let analysis = interrupt.wait_for(py, || {
+            Analysis::open(&path, &keywords.to_options(&interrupt)?)
+        })?;
+        Ok(Self::new(analysis, interrupt))
+    }
+
+    /// Reads a trace from a binary file object, which messages call `name`.
+    #[staticmethod]
+    fn read(py: Python, name: &str, file: Py<PyAny>, keywords: Keywords) -> PyResult<Self> {
+        let interrupt = Interrupt::default();
+        let reader = BufReader::with_capacity(READ_BYTES, interrupt.watching(FileObject(file)));
+        let analysis = interrupt.wait_for(py, || {
+            Analysis::from_reader(name, reader, &keywords.to_options(&interrupt)?)
+        })?;
+        Ok(Self::new(analysis, interrupt))
+    }
+
+    /// `steps` holds the first step and the last.
+    fn select(
+        &self,
+        py: Python,
+        steps: Option<(u64, u64)>,
+        gpu: Option<i32>,
+        rank: Option<u64>,
+    ) -> PyResult<Self> {
+        let steps = steps.map(|(first, last)| first..=last);
+        let analysis = self.compute(py, move |analysis| analysis.select(steps, gpu, rank))?;
+        Ok(Self::new(analysis, self.interrupt.clone()))
+    }
+
+    /// Asks a question by its name. `options` is a JSON object.
+    fn ask(&self, py: Python, question: String, options: String) -> PyResult<Answer> {
+        self.compute(py, move |analysis| {
+            analysis.answer_by_name(&question, &options).map(Answer)
+        })
+    }
+
+    /// Compares this run with a `new` one. `options` is a JSON object.
+    fn diff(&self, py: Python, new: &Self, options: String) -> PyResult<Answer> {
+        let new = Arc::clone(&new.analysis);
+        self.compute(py, move |analysis| {
+            analysis.diff_with_options(&new, &options).map(Answer)
+        })
+    }
+
+    fn plot(&self, py: Python, kind: String) -> PyResult<(Chart, Warnings)> {
+        self.compute(py, move |analysis| {
+            let kind = kind.parse()?;
+            let chart = analysis.plot(kind)?;
+            Ok((Chart(chart), analysis.chart_warnings(kind)))
+        })
+    }
+
+    fn report(&self, py: Python, folder: PathBuf) -> PyResult<Warnings> {
+        self.interrupt.wait_for(py, || {
+            self.analysis.report(folder)?;
+            Ok(self.analysis.summary_warnings())
+        })
+    }
+
+    fn annotate(&self, py: Python, path: PathBuf) -> PyResult<Warnings> {
+        self.interrupt.wait_for(py, || {
+            self.analysis.annotate(path)?;
+            Ok(self.analysis.input_warnings())
+        })
+    }
+}
+
+impl Run {
+    fn new(analysis: Analysis, interrupt: Interrupt) -> Self {
+        Self {
+            analysis: Arc::new(analysis),
+            interrupt,
+        }
+    }
+
+    /// Runs work that writes nothing, and so may be left to end by itself after Ctrl-C.
+    fn compute<T: Send + 'static>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Analysis) -> Result<T, Error> + Send + 'static,
+    ) -> PyResult<T> {
+        let analysis = Arc::clone(&self.analysis);
+        self.interrupt.wait_or_leave(py, move || work(&analysis))
+    }
+}
+
+/// A Python object whose `read` method gives bytes.
+struct FileObject(Py<PyAny>);
+
+impl Read for FileObject {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Python::attach(|py| {
+            let result = self.0.bind(py).call_method1("read", (buffer.len(),))?;
+            let Ok(mut bytes) = result.extract::<&[u8]>() else {
+                return Err(io::Error::other("it gives no bytes, so open it with 'rb'"));
+            };
+            bytes.read(buffer)
+        })
+    }
+}

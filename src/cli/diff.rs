@@ -1,0 +1,91 @@
+//! The `diff` command: it prints the comparison, may write it as a page, and exits 3 if a rule trips.
+
+use super::Status;
+use super::args::DiffArgs;
+use super::console::{Console, files_read};
+use crate::analysis::diff::Diff;
+use crate::api::Analysis;
+use crate::api::questions::diff::DiffQuestion;
+use crate::api::questions::diff_input::DiffInput;
+use crate::api::reply::Reply;
+use crate::disk::{OutputFile, ending};
+use crate::error::{Error, ErrorKind, Result};
+use crate::output::report;
+use crate::units;
+use std::path::{Path, PathBuf};
+
+pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
+    let inputs = [args.base.clone(), args.new.clone()];
+    let options = console.options(&inputs, 1)?;
+    let page = match &args.output {
+        Some(path) => Some((path, create_page(path, &files_read(&inputs, &options))?)),
+        None => None,
+    };
+    let base = DiffInput::open(&args.base, &options)?;
+    let new = DiffInput::open(&args.new, &options)?;
+    let traces: Vec<&Analysis> = [&base, &new]
+        .into_iter()
+        .filter_map(DiffInput::analysis)
+        .collect();
+    warn_of_unused_flags(console, &traces);
+
+    let question = DiffQuestion {
+        fail_if: args.fail_if,
+        top: args.top,
+    };
+    let diff = question.compare(base.side(), new.side())?;
+    if let Some((path, file)) = page {
+        file.holding(report::diff_page(&diff, &traces)?)?.commit()?;
+        console.tell(&format!("Wrote {}", path.display()));
+    }
+
+    let reply = question.reply(diff, console.audience());
+    // The verdict of the rules must not be lost to `| head`, so a closed pipe ends nothing.
+    if let Err(error) = console.print_reply(&reply)
+        && error.kind() != ErrorKind::ClosedPipe
+    {
+        return Err(error);
+    }
+    console.tell_diagnostics(reply.diagnostics());
+    Ok(report_tripped_rules(console, &reply.diff))
+}
+
+fn create_page(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
+    if ending(path) != "html" {
+        return Err(Error::usage(format!(
+            "{}: a page's name ends in .html; for data, use --format",
+            path.display()
+        )));
+    }
+    OutputFile::create(path, inputs)
+}
+
+/// `traces` are those of the two sides that are not saved summaries.
+fn warn_of_unused_flags(console: &Console, traces: &[&Analysis]) {
+    if traces.is_empty() {
+        console.no_effect(
+            &["step", "gpu", "device", "convention", "formulas", "strict"],
+            "a saved summary keeps the options that it was made with",
+        );
+    }
+    if traces.len() < 2 {
+        console.no_effect(&["top"], "a saved summary has no operators to compare");
+    }
+    console.warn_of_unused_options(traces);
+}
+
+fn report_tripped_rules(console: &Console, diff: &Diff) -> Status {
+    let mut status = Status::Done;
+    for rule in diff.rules.iter().filter(|rule| rule.tripped) {
+        let evidence = if !rule.is_relative {
+            format!("the value is {}", units::figure(rule.value))
+        } else if let Some(change) = rule.change_fraction {
+            format!("the change is {:+.1}%", change * 100.0)
+        } else {
+            "it rose from zero".to_owned()
+        };
+        console.tell(&format!("failed: {}: {evidence}", rule.rule));
+        status = Status::RuleTripped;
+    }
+    status
+}

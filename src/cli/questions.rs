@@ -1,0 +1,39 @@
+//! The commands that ask one question and print its reply.
+
+use super::args::MemoryArgs;
+use super::console::Console;
+use crate::api::questions::devices::DevicesReply;
+use crate::api::questions::memory::MemoryQuestion;
+use crate::api::questions::stacks::StacksQuestion;
+use crate::api::reply::Ask;
+use crate::error::Result;
+use std::path::PathBuf;
+
+/// Opens a trace or a job, asks the question, and prints the reply and its diagnostics.
+pub(super) fn answer(console: &Console, inputs: &[PathBuf], question: impl Ask) -> Result<()> {
+    let analysis = console.open(inputs)?;
+    let reply = question.ask(&analysis, console.audience())?;
+    console.show(&reply)
+}
+
+pub(super) fn memory(console: &Console, args: &MemoryArgs) -> Result<()> {
+    let (trace, checkpoint) = args.trace_and_goal()?;
+    let question = MemoryQuestion {
+        checkpoint,
+        depth: args.depth,
+    };
+    answer(console, &[trace.to_owned()], question)
+}
+
+pub(super) fn stacks(console: &Console, trace: PathBuf, question: &StacksQuestion) -> Result<()> {
+    let analysis = console.open(&[trace])?;
+    let reply = question.ask(&analysis);
+    console.print(&reply.folded())?;
+    console.tell_diagnostics(&reply.diagnostics);
+    Ok(())
+}
+
+pub(super) fn devices(console: &Console) -> Result<()> {
+    let options = console.options_without_progress()?;
+    console.show(&DevicesReply::of(&options))
+}
