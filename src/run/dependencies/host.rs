@@ -1,102 +1,123 @@
-//! The host's time, as one chain. Python runs one thread at a time, and the main thread waits while autograd's works.
+//! The host's time, as one chain of nodes.
+//!
+//! One chain is enough for all threads: Python runs one thread at a time, and the main thread waits
+//! while autograd's thread works. The chain grows in two ways. The host *works* up to some time,
+//! which adds a node for each activity in that time. Or it *waits* for work on a device, which adds
+//! a node whose own time is only what remains of the call after the awaited work has ended.
+//!
+//! For example, the host calls `cudaDeviceSynchronize` from 20 to 100 µs, and the last kernel ends
+//! at 96 µs. The call's node follows that kernel and has 4 µs of its own. The other 76 µs are the
+//! slack of the edge from the host's previous node.
 
-use super::{Activity, Ended, Nodes};
+use super::clock::RankClock;
+use super::nodes::{Activity, NodeEnd, Nodes, Source};
 use crate::names::Tag;
-use crate::run::{Processor, View};
+use crate::run::View;
 use crate::trace::{Intervals, Span, WorkId};
+use std::iter::once;
 
-pub(super) struct Host<'a> {
+/// The growing end of one rank's chain of host nodes. Its methods take times of the trace.
+pub(super) struct HostChain<'a> {
     view: &'a View,
-    left_out: &'a Intervals,
-    window: Span,
-    pub loading: &'a Intervals,
+    pub clock: RankClock<'a>,
+    /// When the host was in the driver's calls that allocate or free memory.
     allocating: Intervals,
-    pub last: Ended,
-    /// When that ended, in the trace's own time.
+    /// The last node of the chain.
+    pub last: NodeEnd,
+    /// How far the chain has got, in the trace's time.
     pub now: i64,
 }
 
-impl<'a> Host<'a> {
-    pub fn new(nodes: &mut Nodes, view: &'a View, processor: &'a Processor, window: Span) -> Self {
+impl<'a> HostChain<'a> {
+    /// Starts a chain with a junction at the start of the run.
+    pub fn new(nodes: &mut Nodes, view: &'a View, clock: RankClock<'a>) -> Self {
+        let is_allocation = Tag::DriverAllocation.among(&view.trace);
         Self {
             view,
-            left_out: &processor.holes.left_out,
-            window,
-            loading: &view.phases.data,
-            allocating: view
-                .trace
-                .time_in_calls(&Tag::DriverAllocation.among(&view.trace), 0),
+            clock,
+            allocating: view.trace.time_in_calls(&is_allocation, 0),
             last: nodes.add(Activity::Junction, None, 0, 0, []),
-            now: window.start,
+            now: clock.start,
         }
     }
 
-    pub fn clock(&self, time: i64) -> i64 {
-        clock(self.left_out, self.window, time)
-    }
-
-    /// The host works until `time`, towards launching `work`.
+    /// Adds the host's work from now until `time`, which leads up to launching `work`.
     pub fn work_until(&mut self, nodes: &mut Nodes, time: i64, work: Option<WorkId>) {
         let span = Span {
             start: self.now,
             end: time.max(self.now),
         };
         let stalls = &self.view.stalls;
-        let end = self.clock(span.end);
-        let parts = [
+        // Activities can overlap, so each gets at most the time that those before it leave. The
+        // plain work of the host gets all the rest.
+        let activities = [
             (Activity::ColdStart, stalls.cold.within(span)),
             (Activity::Profiler, stalls.profiler.within(span)),
-            (Activity::DataLoading, self.loading.within(span)),
+            (Activity::DataLoading, self.view.phases.data.within(span)),
             (Activity::Allocation, self.allocating.within(span)),
             (Activity::Host, i64::MAX),
         ];
-        for (activity, time) in parts {
-            if let own @ 1.. = time.min(end - self.last.time) {
-                self.last = nodes.add(activity, work, self.last.time, own, [(self.last, 0)]);
+        let end = self.clock.at(span.end);
+        for (activity, time_in_activity) in activities {
+            let own_time = time_in_activity.min(end - self.last.time);
+            if own_time > 0 {
+                self.append(nodes, activity, work, own_time);
             }
         }
         self.now = span.end;
     }
 
-    /// The host is in `call` until all of `awaited` have ended. What remains of the call is its own time.
-    pub fn wait(&mut self, nodes: &mut Nodes, call: Span, awaited: &[Ended]) {
+    /// Adds one node for `work` that the host does itself, from now until `time`.
+    pub fn compute_until(
+        &mut self,
+        nodes: &mut Nodes,
+        time: i64,
+        activity: Activity,
+        work: WorkId,
+    ) {
+        let own_time = self.clock.at(time) - self.last.time;
+        self.append(nodes, activity, Some(work), own_time);
+        self.now = time;
+    }
+
+    /// Adds a `call` in which the host is blocked until all of `awaited` have ended.
+    pub fn wait(&mut self, nodes: &mut Nodes, call: Span, awaited: &[NodeEnd]) {
         self.work_until(nodes, call.start, None);
+
         let returned = self.now.max(call.end);
-        let end = self.clock(returned);
-        let resumed = awaited
+        let returned_on_clock = self.clock.at(returned);
+        let resumed_on_clock = awaited
             .iter()
-            .map(|ended| ended.time)
+            .map(|end| end.time)
             .fold(self.last.time, i64::max)
-            .min(end);
-        // A first cudaFree waits for the device too, and then sets a library up.
-        let rest = Span {
-            start: returned - (end - resumed),
+            .min(returned_on_clock);
+        let rest_of_call = Span {
+            start: returned - (returned_on_clock - resumed_on_clock),
             end: returned,
         };
-        let stalled = self.view.stalls.cold.within(rest) + self.view.stalls.profiler.within(rest);
-        let sources = [self.last]
-            .into_iter()
+
+        // A first cudaFree waits for the device too, and then sets a library up. Such a stall is
+        // kept out of the call's node, and gets a node of its own from `work_until`.
+        let stalls = &self.view.stalls;
+        let stalled = stalls.cold.within(rest_of_call) + stalls.profiler.within(rest_of_call);
+        let own_time = rest_of_call.length() - stalled;
+        let sources = once(self.last)
             .chain(awaited.iter().copied())
-            .map(|source| (source, 0));
-        (self.last, self.now) = (
-            nodes.add(
-                Activity::Sync,
-                None,
-                resumed,
-                rest.length() - stalled,
-                sources,
-            ),
-            rest.start,
-        );
+            .map(Source::immediate);
+        self.last = nodes.add(Activity::Sync, None, resumed_on_clock, own_time, sources);
+        self.now = rest_of_call.start;
         self.work_until(nodes, returned, None);
     }
-}
 
-/// Since the start of the run, without the time that spans leave out.
-pub(super) fn clock(left_out: &Intervals, window: Span, time: i64) -> i64 {
-    let elapsed = Span {
-        end: time.max(window.start),
-        ..window
-    };
-    elapsed.length() - left_out.within(elapsed)
+    /// Adds a node that follows at once on the last node of the chain.
+    fn append(
+        &mut self,
+        nodes: &mut Nodes,
+        activity: Activity,
+        work: Option<WorkId>,
+        own_time: i64,
+    ) {
+        let previous = Source::immediate(self.last);
+        self.last = nodes.add(activity, work, self.last.time, own_time, [previous]);
+    }
 }

@@ -1,184 +1,140 @@
-//! What waited for what, in one rank or a job.
+//! The dependency graph: what waited for what, in one rank or in a whole job.
 //!
-//! A node holds the time that it took itself, and each edge how much earlier than needed its source was ready. Waiting
-//! is never a duration, so a change can shorten it; and a replay works with shifts alone, so no clocks are compared.
+//! The graph answers two questions. Which chain of events sets the length of the run (its critical
+//! path)? And how long would the run take if some events were faster (a simulation)?
+//!
+//! # Nodes and edges
+//!
+//! A **node** is a piece of time in which something is done: a kernel, a copy, the transfer of a
+//! collective, or the host's work between two launches. It holds its *own* time. Waiting is never
+//! part of a node's own time, because a wait shrinks when the awaited work gets faster.
+//!
+//! An **edge** leads to a node from a *source*, which is a node that had to end first. A kernel's
+//! sources are its launch, the previous kernel of its stream, and any work that its stream was told
+//! to wait for. The source that was ready last is the one that the node really waited for, and the
+//! node keeps the *gap* between that source's end and its own start. Every other edge keeps its
+//! *slack*: how much later its source could have ended without delaying the node.
+//!
+//! # A worked example
+//!
+//! The host works for 10 µs and launches kernel A, then works for 10 µs more and launches kernel B.
+//! A launch takes 4 µs to reach an idle GPU.
+//!
+//! ```text
+//! µs    0       10       20                        64 66             96
+//! host  [ host 1 ][ host 2 ]
+//! GPU               [               A               ] [       B       ]
+//!                   14
+//!
+//! node     own time   waited for      other sources
+//! host 1   10
+//! host 2   10         host 1, gap 0
+//! A        50         host 1, gap 4
+//! B        30         A, gap 2        host 2, slack 66 - 20 - 4 = 42
+//! ```
+//!
+//! The critical path follows "waited for" back from the end: B, A, host 1. With the gaps, it adds
+//! up to the span: 30 + 2 + 50 + 4 + 10 = 96 µs. Host 2 is not on the path.
+//!
+//! # Simulation
+//!
+//! A [`Scenario`] gives nodes other own times. The simulation visits every node after its sources,
+//! and computes its *shift*: how much later the node ends than it did in the recording.
+//!
+//! ```text
+//! shift(node) = max over its sources of (shift(source) - slack) + new own time - recorded own time
+//! ```
+//!
+//! If A takes half as long, its shift is -25. B's shift is max(-25, 0 - 42) = -25, so the span
+//! falls to 71 µs. If A takes no time at all, B's shift is max(-50, 0 - 42) = -42: B now waits for
+//! its launch, and saving 50 µs of kernel time gains only 42.
+//!
+//! Shifts are differences, so a simulation never compares the clocks of two ranks.
+//!
+//! # Where to look
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `nodes.rs` | Stores nodes and edges, and works out gaps and slack |
+//! | `build.rs` | Adds one rank after another, and marks where the selected steps start and end |
+//! | `clock.rs`, `host.rs` | A rank's clock, and its host as one chain of nodes |
+//! | `gpu/`, `cpu.rs` | What waited for what in a rank with GPU work, and in a rank without |
+//! | `collectives.rs` | Ties the ranks together at their collectives |
+//! | `simulation.rs` | Simulates a scenario, and walks the critical path |
 
+mod build;
+mod clock;
+mod collectives;
 mod cpu;
 mod gpu;
 mod host;
-mod meetings;
 mod nodes;
 pub(crate) mod simulation;
-mod streams;
 
 pub(crate) use nodes::{Activity, Node};
 pub(crate) use simulation::{Scenario, Segment, Simulation};
 
 use super::View;
-use super::job::JointCall;
-use crate::link::Collective;
 use crate::trace::{Id, Ids};
-use nodes::{CollectiveId, Edge, Ended, NodeId, Nodes};
+use collectives::CollectiveNodes;
+use nodes::{NodeEnd, NodeId, Nodes};
 
-/// The two nodes of a collective, and the duration that its rank recorded.
-#[derive(Clone, Copy)]
-struct Meeting {
-    arrival: NodeId,
-    transfer: NodeId,
-    duration: i64,
-}
-
-pub(crate) struct RankGraph {
-    /// With all of its steps, since a change to the earlier ones uses up the host's lead.
-    pub view: View,
-    /// These two are of the chosen steps.
-    pub span: i64,
-    pub steps: usize,
-    nodes: Ids<NodeId>,
-    /// The end of the work before the chosen steps, and of theirs.
-    start: Option<NodeId>,
-    end: NodeId,
-    /// For each of the chosen steps' collectives.
-    meetings: Vec<Option<Meeting>>,
-}
-
+/// The dependency graph of one rank or of a job.
 #[derive(Default)]
 pub(crate) struct Graph {
+    /// The ranks that time some work. Scenarios and segments name a rank by its index here.
     pub ranks: Vec<RankGraph>,
-    /// Waits of one stream for another that the profiler did not record.
+    /// How many waits of one stream for another were inferred, because the profiler did not record
+    /// them.
     pub inferred_waits: usize,
-    /// Those with no other rank's to compare, so that all of their time counts as transfer.
+    /// How many collectives have no counterpart on another rank. Their waiting cannot be told from
+    /// their transfer, so all of their time counts as transfer.
     pub lone_collectives: usize,
     nodes: Nodes,
-    /// Sources first. Empty where the nodes' own order is such.
+    /// All nodes, each after its sources. It is empty if the order of the ids already is such an
+    /// order, which holds until ranks are tied together.
     order: Vec<NodeId>,
 }
 
+/// One rank's part of the graph. Times are in nanoseconds.
+pub(crate) struct RankGraph {
+    /// The rank with all of its steps, even if only some are selected. The host runs ahead of the
+    /// GPU, and a change to the earlier steps can use up that lead before the selected ones begin.
+    pub view: View,
+    /// The recorded length of the selected steps.
+    pub span: i64,
+    /// The number of selected steps.
+    pub steps: usize,
+    nodes: Ids<NodeId>,
+    /// The junction at which the work before the selected steps ends, if there is such work.
+    start: Option<NodeId>,
+    /// The junction at which the work of the selected steps ends.
+    end: NodeId,
+    /// The nodes of each collective of the selected steps, or `None` for one without nodes.
+    collectives: Vec<Option<CollectiveNodes>>,
+}
+
+/// What adding the nodes of a rank, with all of its steps, leaves behind.
+struct AddedNodes {
+    /// The nodes with which the rank may end, such as the last kernel of each stream.
+    last_nodes: Vec<NodeEnd>,
+    /// The nodes of each of the rank's collectives, or `None` for one without nodes.
+    collectives: Vec<Option<CollectiveNodes>>,
+    inferred_waits: usize,
+}
+
 impl Graph {
-    pub fn of_one(view: &View) -> Self {
-        Self::new(&[Some(view)], &[])
-    }
-
-    /// `views` has a place for each rank that `calls` refer to.
-    pub fn new(views: &[Option<&View>], calls: &[JointCall]) -> Self {
-        let mut graph = Self::default();
-        let places: Vec<Option<usize>> =
-            views.iter().map(|view| graph.add_rank((*view)?)).collect();
-        graph.lone_collectives = graph
-            .ranks
-            .iter()
-            .map(|rank| rank.meetings.iter().flatten().count())
-            .sum();
-        graph.join(calls, &places);
-        graph
-    }
-
-    /// Gives its place among the ranks; `None` if it times no work.
-    fn add_rank(&mut self, chosen: &View) -> Option<usize> {
-        let view = &chosen.with_all_steps();
-        let id = chosen
-            .ledger
-            .busiest()
-            .filter(|_| chosen.ledger.times_are_work)?;
-        let processor = &view.ledger.processors[id];
-        let own = &chosen.ledger.processors[id];
-        let window = processor.window?;
-        let part = own.window?;
-        let first = self.nodes.len();
-        let clock = |time| host::clock(&processor.holes.left_out, window, time);
-        let host = host::Host::new(&mut self.nodes, view, processor, window);
-        let (mut ends, mut meetings) = if view.ledger.on_gpu {
-            gpu::add(self, view, host)
-        } else {
-            cpu::add(&mut self.nodes, view, host)
-        };
-        let mut start = None;
-        if chosen.selection.steps.is_some() {
-            let ended_by =
-                |time: i64| self.last_work(view, Ids::new(first..self.nodes.len()), time, clock);
-            let earlier = ended_by(part.start);
-            ends = ended_by(part.end);
-            start = (!earlier.is_empty()).then(|| self.add_end(earlier, i64::MAX));
-            let all = &view.ledger.collectives;
-            let place = |call: &Collective| {
-                all.binary_search_by_key(&(call.span, &call.events), |it| (it.span, &it.events))
-            };
-            meetings = chosen
-                .ledger
-                .collectives
-                .iter()
-                .map(|call| *meetings.get(place(call).ok()?)?)
-                .collect();
-        }
-        let end = self.add_end(ends, clock(part.end));
-        let span = clock(part.end) - clock(part.start);
-        let nodes = Ids::new(first..self.nodes.len());
-        self.ranks.push(RankGraph {
-            view: view.clone(),
-            span,
-            steps: own.steps.len(),
-            nodes,
-            start,
-            end,
-            meetings,
-        });
-        Some(self.ranks.len() - 1)
-    }
-
-    /// Another GPU's work that ends after the `latest` counts as ending with it.
-    fn add_end(&mut self, mut ends: Vec<Ended>, latest: i64) -> NodeId {
-        ends.sort_by_key(|ended| ended.time > latest);
-        ends.iter_mut()
-            .for_each(|ended| ended.time = ended.time.min(latest));
-        let last = ends.iter().map(|ended| ended.time).max().unwrap_or(0);
-        self.nodes
-            .add(
-                Activity::Junction,
-                None,
-                last,
-                0,
-                ends.into_iter().map(|ended| (ended, 0)),
-            )
-            .node
-    }
-
-    /// The last few of `nodes` to end by `time`, among which is the last of each busy stream.
-    fn last_work(
-        &self,
-        view: &View,
-        nodes: Ids<NodeId>,
-        time: i64,
-        clock: impl Fn(i64) -> i64,
-    ) -> Vec<Ended> {
-        const ENOUGH: usize = 256;
-        let ended = |node: NodeId| {
-            let work = self
-                .nodes
-                .get(node)
-                .work
-                .filter(|_| self.nodes.get(node).activity.is_work())?;
-            Some(view.ledger.work.get(work).span.end)
-                .filter(|&end| end <= time)
-                .map(|end| Ended {
-                    node,
-                    time: clock(end),
-                })
-        };
-        let mut found: Vec<Ended> = nodes.iter().filter_map(ended).collect();
-        found.sort_by_key(|ended| std::cmp::Reverse(ended.time));
-        found.truncate(ENOUGH);
-        found
-    }
-
-    /// The junctions between ranks count with the last.
-    fn rank_of(&self, node: NodeId) -> usize {
-        self.ranks
-            .partition_point(|rank| rank.nodes.end <= node.index())
-            .min(self.ranks.len() - 1)
-    }
-
-    /// For a job, the longest rank's.
+    /// The recorded length of the selected steps in nanoseconds. A job is as long as its longest
+    /// rank.
     pub fn span(&self) -> i64 {
         self.ranks.iter().map(|rank| rank.span).max().unwrap_or(0)
+    }
+
+    /// The index of the node's rank. The junctions between ranks count with the last rank.
+    fn rank_of(&self, node: NodeId) -> usize {
+        let last_rank = self.ranks.len().saturating_sub(1);
+        self.ranks
+            .partition_point(|rank| rank.nodes.end <= node.index())
+            .min(last_rank)
     }
 }

@@ -1,4 +1,7 @@
-//! The graph's nodes and edges, packed: there are two or three for each kernel.
+//! The graph's nodes and edges. The [parent module](super) explains own time, gaps and slack.
+//!
+//! There are two or three nodes for each kernel, so both tables are bit-packed. All times are in
+//! nanoseconds.
 
 use crate::trace::{Ids, Packer, WorkId, ids, row};
 
@@ -7,45 +10,54 @@ ids!(NodeId, CollectiveId);
 /// What a node's own time goes into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Activity {
+    /// Any work of the host that no other variant names, such as Python, dispatch and launch calls.
     Host,
+    /// The host is inside the data loader.
     DataLoading,
+    /// The host compiles or loads code, or sets a library up.
     ColdStart,
+    /// The host does the profiler's own work.
     Profiler,
+    /// The host is in a call of the driver that allocates or frees memory.
     Allocation,
     /// The host returns from waiting for the device.
     Sync,
-    /// Others meet here, and it takes no time.
+    /// A point at which edges meet. It takes no time.
     Junction,
+    /// A kernel or a copy within one device. On a CPU, an operator.
     Compute,
+    /// A copy between host and device, or between devices.
     Transfer,
+    /// A collective moves its data. The wait for other ranks is not included.
     Communication,
 }
 
 row!(Activity[Host, DataLoading, ColdStart, Profiler, Allocation, Sync, Junction, Compute, Transfer, Communication]);
 
 impl Activity {
-    /// As opposed to the host's time around it.
+    /// Whether this is the work itself, as opposed to the host's time around the work.
     pub fn is_work(self) -> bool {
         matches!(self, Self::Compute | Self::Transfer | Self::Communication)
     }
 }
 
-/// Times are in nanoseconds.
+/// A piece of time in which the host or a device does one thing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node {
     pub activity: Activity,
-    /// The work that it is or, on the host, that it leads up to.
+    /// The work that the node stands for. On the host, the work that the node leads up to.
     pub work: Option<WorkId>,
-    /// For a transfer, its place among its rank's collectives.
+    /// For the transfer of a collective, the collective's index among those of its rank.
     pub collective: Option<CollectiveId>,
+    /// The time that the node itself took, without any waiting.
     pub own: i64,
-    /// From the end of `source` to its start.
+    /// The time from the end of `waited_for` to the node's start. It is negative if they overlap.
     pub gap: i64,
-    /// The one that it waited for.
-    pub(super) source: Option<NodeId>,
-    /// To the sources that were ready earlier.
+    /// The source that was ready last.
+    pub(super) waited_for: Option<NodeId>,
+    /// Where the edges from the other sources begin in the table of edges.
     first_edge: u32,
-    edges: u32,
+    edge_count: u32,
 }
 row!(Node {
     activity,
@@ -53,25 +65,44 @@ row!(Node {
     collective,
     own,
     gap,
-    source,
+    waited_for,
     first_edge,
-    edges
+    edge_count
 });
 
+/// An edge, as the node to which it leads stores it.
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub source: NodeId,
+    /// How much later the source could have ended without delaying the node.
     pub slack: i64,
 }
 row!(Edge { source, slack });
 
-/// A node, and when it ended on its rank's clock.
+/// A node, and when it ended on its rank's clock. Nodes do not store when they ran, so the code
+/// that builds the graph passes these around.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Ended {
+pub(super) struct NodeEnd {
     pub node: NodeId,
     pub time: i64,
 }
 
+/// Something that had to end before a new node could start.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub end: NodeEnd,
+    /// The least time that passes between the source's end and the new node's start.
+    pub latency: i64,
+}
+
+impl Source {
+    /// A source that the new node can follow at once.
+    pub fn immediate(end: NodeEnd) -> Self {
+        Self { end, latency: 0 }
+    }
+}
+
+/// The nodes and edges of all ranks.
 #[derive(Default)]
 pub(super) struct Nodes {
     nodes: Packer<NodeId, Node>,
@@ -79,86 +110,87 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    /// Each source comes with the least time that passes between its end and this node's start.
+    /// Adds a node that began at `start`, on its rank's clock, and took `own_time`.
+    ///
+    /// The node waited for the source with the least slack, or for the first such source in a tie.
+    /// Every other source gets an edge.
     pub fn add(
         &mut self,
         activity: Activity,
         work: Option<WorkId>,
         start: i64,
-        own: i64,
-        sources: impl IntoIterator<Item = (Ended, i64)>,
-    ) -> Ended {
+        own_time: i64,
+        sources: impl IntoIterator<Item = Source>,
+    ) -> NodeEnd {
         let first_edge = self.edges.len() as u32;
-        let (mut latest, mut gap): (Option<Edge>, _) = (None, 0);
-        for (source, latency) in sources {
-            let since_end = start.saturating_sub(source.time);
-            let mut edge = Some(Edge {
-                source: source.node,
-                slack: since_end.saturating_sub(latency),
-            });
-            if latest
-                .zip(edge)
-                .is_none_or(|(latest, edge)| edge.slack < latest.slack)
-            {
-                (latest, edge, gap) = (edge, latest, since_end);
-            }
-            if let Some(earlier) = edge {
-                self.edges.push(Edge {
-                    slack: earlier.slack.max(0),
-                    ..earlier
-                });
+        let mut tightest: Option<Edge> = None;
+        let mut gap = 0;
+        for source in sources {
+            let since_end = start.saturating_sub(source.end.time);
+            let edge = Edge {
+                source: source.end.node,
+                slack: since_end.saturating_sub(source.latency),
+            };
+            if tightest.is_none_or(|tightest| edge.slack < tightest.slack) {
+                gap = since_end;
+                if let Some(displaced) = tightest.replace(edge) {
+                    self.push_edge(displaced);
+                }
+            } else {
+                self.push_edge(edge);
             }
         }
-        let source = latest.map(|edge| edge.source);
-        let edges = self.edges.len() as u32 - first_edge;
         let node = self.nodes.push(Node {
             activity,
             work,
             collective: None,
-            own,
+            own: own_time,
             gap,
-            source,
+            waited_for: tightest.map(|edge| edge.source),
             first_edge,
-            edges,
+            edge_count: self.edges.len() as u32 - first_edge,
         });
-        Ended {
+        NodeEnd {
             node,
-            time: start.saturating_add(own),
+            time: start.saturating_add(own_time),
         }
     }
 
-    /// What follows at once on a rank's `arrival` at a collective.
+    fn push_edge(&mut self, edge: Edge) {
+        // Negative slack would delay the node in a simulation that changes nothing.
+        self.edges.push(Edge {
+            source: edge.source,
+            slack: edge.slack.max(0),
+        });
+    }
+
+    /// Adds the transfer of a collective, which follows at once on the rank's `arrival` at it.
     pub fn add_transfer(
         &mut self,
-        arrival: Ended,
+        arrival: NodeEnd,
         collective: Option<CollectiveId>,
-        own: i64,
-    ) -> Ended {
-        let activity = Activity::Communication;
-        let source = Some(arrival.node);
+        own_time: i64,
+    ) -> NodeEnd {
         let node = self.nodes.push(Node {
-            activity,
+            activity: Activity::Communication,
             collective,
-            own,
+            own: own_time,
             gap: 0,
-            source,
-            edges: 0,
+            waited_for: Some(arrival.node),
+            edge_count: 0,
             ..self.get(arrival.node)
         });
-        Ended {
+        NodeEnd {
             node,
-            time: arrival.time.saturating_add(own),
+            time: arrival.time.saturating_add(own_time),
         }
     }
 
-    /// `change` gives some nodes another source and own time.
-    pub fn redirect(&mut self, change: impl Fn(NodeId) -> Option<(NodeId, i64)> + Sync) {
-        self.nodes.update(|id, node| {
-            change(id).map_or(node, |(source, own)| Node {
-                source: Some(source),
-                own,
-                ..node
-            })
+    /// Lets `change` edit every node, on all threads.
+    pub fn update(&mut self, change: impl Fn(NodeId, &mut Node) + Sync) {
+        self.nodes.update(|id, mut node| {
+            change(id, &mut node);
+            node
         });
     }
 
@@ -175,17 +207,41 @@ impl Nodes {
         self.nodes.get(id)
     }
 
-    /// To all sources but the one that it waited for.
+    /// The edges from all of the node's sources, except the source that it waited for.
     #[inline(always)]
-    pub fn edges_of(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
-        (node.first_edge..node.first_edge + node.edges).map(|edge| self.edges.get(edge))
+    pub fn other_edges(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
+        (node.first_edge..node.first_edge + node.edge_count).map(|edge| self.edges.get(edge))
     }
 
-    /// The one that it waited for comes first.
-    pub fn sources_of(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
-        node.source
-            .map(|source| Edge { source, slack: 0 })
-            .into_iter()
-            .chain(self.edges_of(node))
+    /// The edges from all of the node's sources. The source that it waited for comes first.
+    pub fn all_edges(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
+        let waited_for = node.waited_for.map(|source| Edge { source, slack: 0 });
+        waited_for.into_iter().chain(self.other_edges(node))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_waited_for_the_source_that_was_ready_last() {
+        let mut nodes = Nodes::default();
+        let launch = nodes.add(Activity::Host, None, 0, 20, []);
+        let previous = nodes.add(Activity::Compute, None, 14, 50, []);
+        let sources = [
+            Source {
+                end: launch,
+                latency: 4,
+            },
+            Source::immediate(previous),
+        ];
+        let kernel = nodes.add(Activity::Compute, None, 66, 30, sources);
+
+        let node = nodes.get(kernel.node);
+        assert_eq!(node.waited_for, Some(previous.node));
+        assert_eq!(node.gap, 66 - (14 + 50));
+        let slacks: Vec<i64> = nodes.other_edges(&node).map(|edge| edge.slack).collect();
+        assert_eq!(slacks, [66 - 20 - 4]);
     }
 }

@@ -1,0 +1,44 @@
+//! The clock on which a rank's nodes are timed.
+
+use crate::trace::{Intervals, Span};
+
+/// Counts nanoseconds since the start of a rank's run, and stands still during the time that spans
+/// leave out, such as unrecorded time. A critical path on this clock adds up to the span.
+#[derive(Clone, Copy)]
+pub(super) struct RankClock<'a> {
+    /// The start of the run, in the trace's time.
+    pub start: i64,
+    pub left_out: &'a Intervals,
+}
+
+impl RankClock<'_> {
+    /// What the clock shows at a time of the trace. It shows 0 at any time before the run.
+    pub fn at(&self, trace_time: i64) -> i64 {
+        let elapsed = Span {
+            start: self.start,
+            end: trace_time.max(self.start),
+        };
+        elapsed.length() - self.left_out.within(elapsed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_clock_stands_still_during_time_that_is_left_out() {
+        let left_out = Intervals::union(vec![Span {
+            start: 120,
+            end: 150,
+        }]);
+        let clock = RankClock {
+            start: 100,
+            left_out: &left_out,
+        };
+        assert_eq!(clock.at(90), 0);
+        assert_eq!(clock.at(120), 20);
+        assert_eq!(clock.at(140), 20);
+        assert_eq!(clock.at(160), 60 - 30);
+    }
+}

@@ -1,0 +1,255 @@
+//! The nodes of a rank with GPU work, added in the order in which the host asked for the work.
+//!
+//! The builder goes through the host's calls in order of time, and keeps track of what is queued on
+//! each stream. A launch extends the host's chain, and adds a node for each of its GPU events. That
+//! node follows the launch, the previous event of its stream, and whatever the stream was told to
+//! wait for. A call that blocks adds an edge the other way, from the GPU to the host.
+//!
+//! ```text
+//! host       launch A ---> launch B ---> cudaStreamSynchronize ---> launch C
+//!               |             |             ^                          |
+//!               v             v             |                          v
+//! stream        A ----------> B ------------+------------------------> C
+//! ```
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `launch_order.rs` | Sorts the work by launch, and finds the threads that launch most of it |
+//! | `calls.rs` | Picks the calls that launch nothing, and yet decide what follows what |
+//! | `recorded_waits.rs` | Looks up what the profiler recorded about such calls |
+//! | `waits.rs` | Turns those calls into waits of the host or of a stream |
+//! | `streams.rs` | Keeps each stream's work, and infers the waits that were not recorded |
+
+mod calls;
+mod launch_order;
+mod recorded_waits;
+mod streams;
+mod waits;
+
+use super::AddedNodes;
+use super::collectives::CollectiveNodes;
+use super::host::HostChain;
+use super::nodes::{Activity, CollectiveId, NodeEnd, Nodes, Source};
+use crate::names::Tag;
+use crate::run::{Bucket, View};
+use crate::trace::{Id, IdVec, Ids, Launch, Lookup, NameId, Span, WorkId};
+use calls::{CallKind, ordering_calls};
+use launch_order::{LaunchOrder, LaunchedWork, MainThreads};
+use recorded_waits::RecordedWaits;
+use streams::{StreamKey, Streams};
+
+/// The time from the return of a launch call to the start of its kernel, on an idle GPU.
+const LAUNCH_LATENCY_NS: i64 = 4_000;
+/// The time between a kernel and one that was queued behind it.
+const KERNEL_GAP_NS: i64 = 1_500;
+/// A launch call that takes longer than this, with the queue full, is waiting for room in the queue.
+const MIN_BLOCKED_LAUNCH_NS: i64 = 50_000;
+/// The launch queue counts as full from this many unfinished GPU events on.
+const MIN_FULL_QUEUE_LENGTH: usize = 256;
+
+struct Builder<'a> {
+    nodes: &'a mut Nodes,
+    view: &'a View,
+    host: HostChain<'a>,
+    /// The last node of the host's chain before its latest wait.
+    host_before_wait: NodeEnd,
+    streams: Streams,
+    main_threads: MainThreads,
+    recorded_waits: RecordedWaits<'a>,
+    call_kinds: IdVec<NameId, CallKind>,
+    /// Whether a GPU event's name is that of a copy from or to pageable memory.
+    is_pageable_copy: IdVec<NameId, bool>,
+    collective_by_first_kernel: Lookup<WorkId, CollectiveId>,
+    /// The nodes of each of the rank's collectives, once it has been added.
+    collectives: Vec<Option<CollectiveNodes>>,
+    /// The GPU work that the event being added follows. The buffer is reused for each event.
+    gpu_sources: Vec<NodeEnd>,
+}
+
+/// Adds the nodes of all of a rank's GPU events, and of the host's time between their launches.
+pub(super) fn add_nodes<'a>(
+    nodes: &'a mut Nodes,
+    view: &'a View,
+    host: HostChain<'a>,
+) -> AddedNodes {
+    let launch_order = LaunchOrder::new(view);
+    let mut builder = Builder {
+        nodes,
+        view,
+        host_before_wait: host.last,
+        host,
+        streams: Streams::default(),
+        main_threads: MainThreads::new(&view.trace, &launch_order),
+        recorded_waits: RecordedWaits::new(view),
+        call_kinds: view.trace.by_name(CallKind::from_name),
+        is_pageable_copy: Tag::PageableCopy.among(&view.trace),
+        collective_by_first_kernel: collectives_by_first_kernel(view),
+        collectives: vec![None; view.collectives().len()],
+        gpu_sources: Vec::new(),
+    };
+
+    // Launches and ordering calls are both in order of time, and are merged here.
+    let calls = ordering_calls(&view.trace, &builder.call_kinds, &builder.main_threads);
+    let mut calls = calls.into_iter().peekable();
+    for work in launch_order.by_launch() {
+        let launched = view.work(work[0].id).launched;
+        while let Some(call) = calls.next_if(|call| call.span.start <= launched) {
+            builder.add_ordering_call(call);
+        }
+        builder
+            .streams
+            .forget_idle_streams(builder.host.clock.at(launched));
+        builder.add_launch(work);
+    }
+
+    AddedNodes {
+        last_nodes: builder.streams.last_of_each().collect(),
+        collectives: builder.collectives,
+        inferred_waits: builder.streams.inferred_waits,
+    }
+}
+
+fn collectives_by_first_kernel(view: &View) -> Lookup<WorkId, CollectiveId> {
+    let collectives = view.collectives();
+    Lookup::new(Ids::below(collectives.len()).select(|id: CollectiveId| {
+        let kernel = collectives[id.index()].first_kernel()?;
+        Some((kernel, id))
+    }))
+}
+
+impl Builder<'_> {
+    /// Adds the work of one launch call, which for a CUDA graph is many events. If the call was not
+    /// recorded, `work` is a single event.
+    fn add_launch(&mut self, work: &[LaunchedWork]) {
+        let first = work[0].id;
+        let Some(launch) = work[0].launch else {
+            self.add_gpu_event(first, None);
+            return;
+        };
+        let call = self.view.trace.events.launches.get(launch);
+        if self.is_side_launch_during_wait(call.span) {
+            for event in work {
+                self.add_gpu_event(event.id, Some(self.host_before_wait));
+            }
+            return;
+        }
+
+        if self.meets_full_queue(call)
+            && let Some(made_room) = self.work_that_unblocked(call.span)
+        {
+            self.host.wait(self.nodes, call.span, &[made_room]);
+        }
+
+        let event = self.view.trace.events.gpu.get(first);
+        let can_block = self.call_kinds[call.name] == CallKind::BlockingCopy
+            || self.is_pageable_copy[event.name];
+        let is_blocking_copy = can_block && event.span.start <= call.span.end;
+        let issued = self.time_of_issue(call.span, event.span.start, is_blocking_copy);
+        self.host.work_until(self.nodes, issued, Some(first));
+
+        let first_end = self.add_gpu_event(first, Some(self.host.last));
+        for event in &work[1..] {
+            self.add_gpu_event(event.id, Some(self.host.last));
+        }
+        if is_blocking_copy {
+            self.host.wait(self.nodes, call.span, &[first_end]);
+        }
+    }
+
+    /// Whether a side thread, such as one that prefetches, made the launch `call` while the host's
+    /// chain was in its latest wait. The launch then does not follow that wait.
+    fn is_side_launch_during_wait(&self, call: Span) -> bool {
+        call.end < self.host.now
+            && self.host_before_wait.time <= self.host.clock.at(call.start)
+            && self.main_threads.next_launch(call.start) > call.start
+    }
+
+    /// Whether the call is a slow kernel launch that found the launch queue full.
+    fn meets_full_queue(&self, call: Launch) -> bool {
+        self.call_kinds[call.name] == CallKind::LaunchesKernel
+            && call.span.length() > MIN_BLOCKED_LAUNCH_NS
+            && self
+                .streams
+                .queue_length_at(self.host.clock.at(call.span.start))
+                >= MIN_FULL_QUEUE_LENGTH
+    }
+
+    /// The moment in a launch `call` at which the host has handed its first event to the GPU.
+    fn time_of_issue(&self, call: Span, event_start: i64, is_blocking_copy: bool) -> i64 {
+        // A blocking copy may wait inside its call for earlier work, which is no work of the host.
+        let before_event = Span {
+            start: call.start,
+            end: event_start,
+        };
+        if is_blocking_copy && self.work_that_unblocked(before_event).is_some() {
+            return call.start;
+        }
+        // This is usually the end of the call, but a CUDA graph's kernels start while its launch is
+        // still running.
+        event_start.clamp(call.start, call.end)
+    }
+
+    /// Adds the node of one GPU event. `launch` is the host's node that launched it, if known.
+    fn add_gpu_event(&mut self, id: WorkId, mut launch: Option<NodeEnd>) -> NodeEnd {
+        let work = self.view.work(id);
+        let stream = StreamKey {
+            processor: work.processor,
+            stream: self.view.trace.events.gpu.get(id).stream,
+        };
+        let is_collective = work.bucket == Bucket::Communication;
+        let start = self.host.clock.at(work.span.start);
+        let duration = self.host.clock.at(work.span.end) - start;
+
+        self.gpu_sources.clear();
+        self.streams
+            .take_known_sources(stream, &mut self.gpu_sources);
+        if !self.recorded_waits.knows_any_event() || self.streams.unexplained_waits > 0 {
+            self.streams.infer_waits_from_calls(
+                stream,
+                start,
+                is_collective,
+                &mut self.gpu_sources,
+            );
+        }
+        if launch.is_none() && self.gpu_sources.is_empty() {
+            // Without any source, the event would cut the critical path short.
+            launch = Some(self.host.last);
+        }
+        let known_sources = self.gpu_sources.iter().chain(&launch);
+        let ready = known_sources.map(|source| source.time).max().unwrap_or(0);
+        if let Some(source) = self.streams.infer_wait_from_timing(ready, start) {
+            self.gpu_sources.push(source);
+        }
+
+        let from_gpu = self.gpu_sources.iter().map(|&end| Source {
+            end,
+            latency: KERNEL_GAP_NS,
+        });
+        let from_host = launch.map(|end| Source {
+            end,
+            latency: LAUNCH_LATENCY_NS,
+        });
+        let sources = from_gpu.chain(from_host);
+        let end = match work.bucket {
+            Bucket::Communication => {
+                let collective = self.collective_by_first_kernel.first(id);
+                let (nodes, end) =
+                    self.nodes
+                        .add_collective(Some(id), collective, start, duration, sources);
+                if let Some(collective) = collective {
+                    self.collectives[collective.index()] = Some(nodes);
+                }
+                end
+            }
+            Bucket::Transfer => {
+                self.nodes
+                    .add(Activity::Transfer, Some(id), start, duration, sources)
+            }
+            _ => self
+                .nodes
+                .add(Activity::Compute, Some(id), start, duration, sources),
+        };
+        self.streams.push(stream, work.launched, end, is_collective);
+        end
+    }
+}
