@@ -1,5 +1,16 @@
-//! One rank's trace, linked and costed; a view of some of its steps; and the ranks of a job.
-//! Nothing here opens a file.
+//! Everything that is worked out once about a recording, before any question is asked.
+//!
+//! A [`Run`] is one rank's trace, linked and costed. A [`View`] is a run with some of its steps or
+//! one of its GPUs selected, and is what questions read. Nothing here opens a file.
+//!
+//! | Module | What it works out |
+//! |---|---|
+//! | [`ledger`] | Which work belongs to which operator's call, and what each call costs |
+//! | [`shapes`] | Shapes that the trace lacks, from CUDA graph captures, another trace or a model |
+//! | [`timeline`] | What each GPU did when: busy and unrecorded time, steps, phases and iterations |
+//! | [`host`] | When the host was stalled by a cold start or by the profiler |
+//! | [`dependencies`] | What waited for what, as a graph that can be simulated |
+//! | [`job`] | Which ranks are one job, how their clocks differ, and which collectives match |
 
 pub(crate) mod dependencies;
 pub(crate) mod host;
@@ -31,47 +42,57 @@ use crate::model::{Deployment, Model};
 use crate::trace::Trace;
 use std::sync::Arc;
 
-/// What costs depend on, beside the trace.
+/// What the costs of a run depend on, besides its trace.
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
-    /// In place of the one that the trace names.
+    /// A device to use in place of the one that the trace names.
     pub device: Option<Device>,
+    /// The formulas for FLOPs and bytes.
     pub costs: CostModel,
+    /// What other traces recorded, from which operators without shapes can take theirs.
     pub captures: Arc<Captures>,
+    /// The model's configuration, from which kernels without shapes can take theirs.
     pub model: Option<Arc<Model>>,
+    /// What the user says about how the model is served, such as its tensor parallelism.
     pub deployment: Deployment,
 }
 
 /// Where a trace came from.
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
-    /// As messages and results call it.
+    /// The name by which messages and results call the trace.
     pub name: String,
-    /// Of its text.
+    /// A checksum of the trace's text.
     pub checksum: u64,
-    /// It is a copy that rooftrace wrote.
+    /// Whether the trace is an annotated copy that rooftrace wrote.
     pub is_annotated: bool,
 }
 
-/// It never changes, so any number of views can share it.
+/// One rank's trace, linked and costed. A run never changes, so any number of views can share it.
 pub(crate) struct Run {
     pub origin: Origin,
     pub trace: Trace,
     pub links: Links,
     pub costs: CostModel,
+    /// The signs that the profiler lost some GPU events.
     pub lost: LostRecords,
     pub stalls: Stalls,
     pub phases: Phases,
     pub iterations: Iterations,
-    /// Empty without a model's configuration.
+    /// How the model's configuration fits the kernels. It is empty without a configuration.
     pub fit: Fit,
+    /// The ledger of all steps and GPUs. Questions read it through a [`View`].
     whole: Arc<Ledger>,
 }
 
 impl Run {
+    /// Links the trace's events, costs its operators, and measures its timelines.
     pub fn new(origin: Origin, mut trace: Trace, settings: &Settings) -> Self {
         let links = Links::new(&mut trace);
         let iterations = Iterations::new(&trace, &links);
+
+        // Fitting a model needs a ledger, and changes the costs in it. So with a model, the ledger
+        // is built twice.
         let mut fit = Fit::default();
         let mut whole = Ledger::new(&mut trace, &links, settings, &fit);
         if let Some(model) = &settings.model {
@@ -82,10 +103,12 @@ impl Run {
                 &iterations,
                 (model, settings.deployment),
             );
+            // The first ledger is freed first, so that two are never in memory together. The
+            // second one's tables by name also cover the names that the trace has gained.
             drop(whole);
-            // Tables by name must also cover the names that the trace has gained.
             whole = Ledger::new(&mut trace, &links, settings, &fit);
         }
+
         let lost = LostRecords::new(&trace, &links);
         let (stalls, phases) = rayon::join(
             || Stalls::new(&trace, &links),

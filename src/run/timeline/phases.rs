@@ -1,4 +1,13 @@
-//! The phases of a training step, by what the host was doing.
+//! Divides a training step into phases, by what the host was doing.
+//!
+//! The loader and the optimizer have ranges of their own. A backward pass is a series of autograd's
+//! nodes, together with the gaps between them. The forward phase is all the rest. GPU work belongs
+//! to the phase in which it was launched, however much later it runs.
+//!
+//! ```text
+//! host    [ DataLoader ] [ linear ] [ loss ] [ node ] [ node ] [ node ] [ Optimizer.step ]
+//! phase   |    data    |       forward       |        backward        | |   optimizer    |
+//! ```
 
 use crate::link::{AutogradPass, Links};
 use crate::names::Tag;
@@ -7,7 +16,8 @@ use crate::trace::{IdVec, Intervals, Marks, NameId, OpId, Span, Trace, WorkId};
 use crate::vocabulary::vocabulary;
 
 vocabulary! {
-    /// Users know it as a phase. [`Phase`] is autograd's own view of an operator.
+    /// A part of a training step, as results name it. [`AutogradPass`] is autograd's own, coarser
+    /// view of an operator.
     pub(crate) enum Phase {
         Data = "data",
         Forward = "forward",
@@ -16,13 +26,14 @@ vocabulary! {
     }
 }
 
-/// On the host, and disjoint. All other time is the forward pass's.
+/// When the host was in each phase. The phases are disjoint, and all other time is `Forward`.
 pub(crate) struct Phases {
     pub data: Intervals,
-    /// One for each backward pass.
+    /// One interval for each backward pass.
     pub backward: Intervals,
     pub optimizer: Intervals,
-    /// The end of a backward pass, which autograd does not know as such.
+    /// When DDP's reducer handed the gradients back. This is the end of a backward pass, although
+    /// autograd does not know it as such.
     reducing: Intervals,
 }
 
@@ -30,37 +41,23 @@ impl Phases {
     pub(crate) fn new(trace: &Trace, links: &Links) -> Self {
         let is_reducer = Tag::GradientReducer.among(trace);
         let backward = backward_passes(trace, links, &is_reducer);
-        let reducing = trace.time_in(&is_reducer);
-        // An optimizer that is given a closure runs the passes inside its step.
-        let after_passes = |step: Span| Span {
-            start: backward
-                .parts_in(step)
-                .last()
-                .map_or(step.start, |last| last.end),
-            ..step
-        };
-        let optimizer = Intervals::union(
-            trace
-                .time_in(&Tag::OptimizerStep.among(trace))
-                .iter()
-                .map(after_passes)
-                .collect(),
-        );
-        let data = loading(trace)
+        let optimizer = optimizer_steps(trace, &backward);
+        let data = loader_ranges(trace)
             .into_iter()
             .flat_map(|span| backward.gaps_in(span))
-            .flat_map(|span| optimizer.gaps_in(span));
+            .flat_map(|span| optimizer.gaps_in(span))
+            .collect();
         Self {
-            data: Intervals::union(data.collect()),
+            data: Intervals::union(data),
             backward,
             optimizer,
-            reducing,
+            reducing: trace.time_in(&is_reducer),
         }
     }
 
-    /// `None` for the forward pass.
-    pub fn time_in(&self, stage: Phase) -> Option<&Intervals> {
-        match stage {
+    /// When the host was in the phase. It is `None` for the forward phase, which is all the rest.
+    pub fn time_in(&self, phase: Phase) -> Option<&Intervals> {
+        match phase {
             Phase::Data => Some(&self.data),
             Phase::Forward => None,
             Phase::Backward => Some(&self.backward),
@@ -68,81 +65,111 @@ impl Phases {
         }
     }
 
+    /// The phase that the host was in at `time`.
     pub fn at(&self, time: i64) -> Phase {
-        Phase::ALL
-            .into_iter()
-            .find(|&stage| self.time_in(stage).is_some_and(|it| it.has(time)))
-            .unwrap_or(Phase::Forward)
+        if self.data.has(time) {
+            Phase::Data
+        } else if self.backward.has(time) {
+            Phase::Backward
+        } else if self.optimizer.has(time) {
+            Phase::Optimizer
+        } else {
+            Phase::Forward
+        }
     }
 }
 
-/// A loader on a thread of its own holds nothing up.
-fn loading(trace: &Trace) -> Vec<Span> {
-    let launches = &trace.events.launches;
-    let is_loader = Tag::DataLoading.among(trace);
-    let ranges: Vec<OpId> = trace
-        .events
-        .annotations
-        .select(|id| is_loader[trace.op(id).name].then_some(id));
-    let launches_work = Marks::new(trace.symbols.threads.len());
-    if !ranges.is_empty() {
-        launches
-            .iter()
-            .for_each(|call| launches_work.set(call.thread));
+impl View {
+    /// The phase of an operator that runs, or launches work, at `time`. What autograd knows of the
+    /// operator comes first, because threads can be in different phases at once.
+    pub fn stage(&self, op: Option<OpId>, time: i64) -> Phase {
+        let host_phase = self.phases.at(time);
+        let Some(op) = op else {
+            return host_phase;
+        };
+        if self.links.autograd.phase(op) != AutogradPass::Forward {
+            return Phase::Backward;
+        }
+        // An operator outside autograd's engine is only part of a backward pass if it is the
+        // reducer's.
+        if host_phase == Phase::Backward && !self.phases.reducing.has(time) {
+            return Phase::Forward;
+        }
+        host_phase
     }
-    let ranges = ranges.into_iter().map(|id| trace.op(id));
-    ranges
-        .filter(|range| launches.is_empty() || launches_work.has(range.thread))
-        .map(|range| range.span)
-        .collect()
+
+    /// The phase in which a piece of work was launched.
+    pub fn stage_of(&self, id: WorkId) -> Phase {
+        let op = self.ledger.op_of(&self.links, id);
+        self.stage(op, self.work(id).launched)
+    }
 }
 
-/// The engine's nodes, with the gaps between them in which no other operator begins; and on to the reducer's end.
+/// The backward passes. Each consists of autograd's nodes and the gaps between them in which no
+/// other operator begins, and reaches on to the end of the reducer's work.
 fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool>) -> Intervals {
-    let operators = trace.events.operators;
-    let is_backward = |id| links.autograd.phase(id) != AutogradPass::Forward;
-    let outermost = operators.select(|id| {
-        links
-            .tree
-            .parent(id)
-            .is_none()
-            .then(|| (is_backward(id), id))
-    });
+    let outermost_ops = trace
+        .events
+        .operators
+        .select(|id| links.tree.parent(id).is_none().then_some(id));
+
     let mut passes = Vec::<Span>::new();
-    let mut is_open = false;
-    for (is_backward, id) in outermost {
-        let span = trace.op(id).span;
-        match passes.last_mut() {
-            Some(last) if (is_backward && is_open) || is_reducer[trace.op(id).name] => {
-                *last = last.hull(span)
+    // Whether the next of autograd's nodes continues the last pass.
+    let mut is_in_pass = false;
+    for id in outermost_ops {
+        let op = trace.op(id);
+        let is_backward = links.autograd.phase(id) != AutogradPass::Forward;
+        let continues_pass = (is_backward && is_in_pass) || is_reducer[op.name];
+        if continues_pass && let Some(pass) = passes.last_mut() {
+            *pass = pass.hull(op.span);
+        } else if is_backward {
+            passes.push(op.span);
+            is_in_pass = true;
+        } else {
+            // Another thread's operator that begins during a node does not end the pass.
+            let begins_during_node = passes.last().is_some_and(|pass| op.span.start < pass.end);
+            if !begins_during_node {
+                is_in_pass = false;
             }
-            _ if is_backward => (_, is_open) = (passes.push(span), true),
-            // Another thread's operator during a node ends nothing.
-            last => is_open &= last.is_some_and(|last| span.start < last.end),
         }
     }
     Intervals::union(passes)
 }
 
-impl View {
-    /// Of an operator that runs, or launches work, at `time`.
-    pub fn stage(&self, op: Option<OpId>, time: i64) -> Phase {
-        match (
-            op.map(|op| self.links.autograd.phase(op)),
-            self.phases.at(time),
-        ) {
-            (Some(AutogradPass::Backward | AutogradPass::Recompute), _) => Phase::Backward,
-            (Some(AutogradPass::Forward), Phase::Backward) if !self.phases.reducing.has(time) => {
-                Phase::Forward
-            }
-            (_, stage) => stage,
+/// The optimizer's steps. An optimizer that is given a closure runs the forward and backward passes
+/// inside its step, so only the time after the last backward pass counts.
+fn optimizer_steps(trace: &Trace, backward: &Intervals) -> Intervals {
+    let mut steps = Vec::new();
+    for mut step in trace.time_in(&Tag::OptimizerStep.among(trace)).iter() {
+        if let Some(last_pass) = backward.parts_in(step).last() {
+            step.start = last_pass.end;
         }
+        steps.push(step);
+    }
+    Intervals::union(steps)
+}
+
+/// The data loader's ranges on threads that also call the GPU's runtime. A loader on a thread of
+/// its own holds nothing up. In a trace without such calls, all of the loader's ranges count.
+fn loader_ranges(trace: &Trace) -> Vec<Span> {
+    let is_loader = Tag::DataLoading.among(trace);
+    let ranges: Vec<OpId> = trace
+        .events
+        .annotations
+        .select(|id| is_loader[trace.op(id).name].then_some(id));
+    if ranges.is_empty() {
+        return Vec::new();
     }
 
-    pub fn stage_of(&self, id: WorkId) -> Phase {
-        self.stage(
-            self.ledger.op_of(&self.links, id),
-            self.ledger.work.get(id).launched,
-        )
+    let launches = &trace.events.launches;
+    let launching_threads = Marks::new(trace.symbols.threads.len());
+    for call in launches.iter() {
+        launching_threads.set(call.thread);
     }
+    ranges
+        .into_iter()
+        .map(|id| trace.op(id))
+        .filter(|range| launches.is_empty() || launching_threads.has(range.thread))
+        .map(|range| range.span)
+        .collect()
 }
