@@ -1,194 +1,318 @@
-//! Work and calls of a trace without GPU events, timed by the operators themselves.
+//! The work and calls of a trace without GPU events, timed by the operators themselves.
+//!
+//! An operator's *own time* is the part of its span that none of its children covers. Each unbroken
+//! span of own time is one piece of work, and is charged to the call of the operator's
+//! [owner](super::ownership). The own time of views, allocations and wrappers is the framework's
+//! overhead. It is no work, and so it shows as idle time.
+//!
+//! ```text
+//! time in µs     0   2   4   6       40    50      98  100
+//! aten::linear   |-------------------------------------|    wrapper: no work
+//!   aten::t          |---|                                  view: no work
+//!   aten::addmm              |---------------------|        work 6..40 and 50..98
+//!     aten::copy_                    |-----|                work 40..50, charged to aten::addmm
+//! ```
+//!
+//! The result is one call, of `aten::addmm`, with three pieces of work that take 92 µs together.
 
-use super::fake_tensors::{FakeTensors, if_possible};
+use super::fake_tensors::{FakeTensors, without_impossible_cost};
 use super::pricing::Pricer;
 use crate::cost::is_free;
-use crate::link::{Collective, Links};
+use crate::link::Links;
 use crate::names::Tag;
 use crate::parallel::waves;
 use crate::run::{Bucket, Call, CallId, Ledger, Processor, ProcessorId, Settings, Work};
-use crate::trace::{Id, IdVec, Ids, NameId, OpId, OpKind, Packer, Span, Trace};
+use crate::trace::{Id, IdVec, Ids, NameId, OpId, OpKind, Packer, Span, WorkId};
 use rayon::prelude::*;
 
+/// An operator that calls others and has less own time than this, in nanoseconds, only dispatches.
+/// With more, an operator that has no formula may be computing something itself.
+const MIN_COMPUTING_OWN_TIME: i64 = 100_000;
+
+const WHY_CPU_IS_UNKNOWN: &str =
+    "a trace does not describe its CPU (`python -m rooftrace.measure_peaks cpu.toml` does)";
+
+impl Ledger {
+    /// Fills the tables of processors, work, calls and prices from the trace's operators.
+    pub(super) fn add_cpu_work(&mut self, pricer: Pricer, settings: &Settings) {
+        let device = match &settings.device {
+            Some(device) => Ok(device.clone()),
+            None => Err(WHY_CPU_IS_UNKNOWN.to_owned()),
+        };
+        let processor = self.processors.push(Processor::new(None, device));
+
+        let sweep = OperatorSweep::new(self, &pricer, processor);
+        let stretches = &pricer.links.tree.stretches;
+        let stretches = pricer.optimizer.keeping_groups_whole(stretches);
+        let mut calls = Packer::default();
+        let mut work = Packer::default();
+        // Packing after each wave keeps only a few stretches' unpacked rows in memory.
+        for wave in waves(&stretches, |stretch| sweep.calls_and_work(stretch)) {
+            append_wave(wave, &mut calls, &mut work);
+        }
+        work.extend(&self.communication_work(pricer.links, processor));
+
+        self.calls = calls.finish();
+        self.work = work.finish();
+        self.prices = pricer.finish().into();
+    }
+
+    /// One piece of work for each collective.
+    fn communication_work(&self, links: &Links, processor: ProcessorId) -> Vec<Work> {
+        self.collectives
+            .iter()
+            .map(|collective| Work {
+                span: collective.span,
+                launched: collective.launched,
+                call: None,
+                step: links.steps.at(collective.launched),
+                processor,
+                bucket: Bucket::Communication,
+            })
+            .collect()
+    }
+}
+
+/// The calls and work that one thread found in one stretch of the operator tree.
+#[derive(Default)]
+struct StretchRows {
+    calls: Vec<Call>,
+    /// The `CallId`s of this work are indices into `calls`, and not yet those of the ledger.
+    work: Vec<Work>,
+}
+
+/// Appends the rows of consecutive stretches to the ledger's tables, and renumbers their calls.
+fn append_wave(
+    wave: Vec<StretchRows>,
+    all_calls: &mut Packer<CallId, Call>,
+    all_work: &mut Packer<WorkId, Work>,
+) {
+    let mut new_calls = Vec::new();
+    let mut new_work = Vec::new();
+    let mut first_call_indices = Vec::new();
+    let mut call_count = all_calls.len();
+    for rows in wave {
+        first_call_indices.push(call_count);
+        call_count += rows.calls.len();
+        new_calls.push(rows.calls);
+        new_work.push(rows.work);
+    }
+    new_work
+        .par_iter_mut()
+        .zip(first_call_indices)
+        .for_each(|(work, first_call_index)| shift_call_ids(work, first_call_index));
+    all_calls.extend_all(&new_calls);
+    all_work.extend_all(&new_work);
+}
+
+fn shift_call_ids(work: &mut [Work], offset: usize) {
+    for call in work.iter_mut().filter_map(|work| work.call.as_mut()) {
+        *call = CallId::from_index(offset + call.index());
+    }
+}
+
 /// What a name says about its operator.
-struct Nature {
+struct NameFacts {
+    /// The operator is a view, an allocation, a collective's call, or plumbing of the framework.
     does_no_work: bool,
     runs_compiled_graph: bool,
 }
 
-impl Ledger {
-    pub(crate) fn add_cpu_work(&mut self, pricer: Pricer, settings: &Settings) {
-        let unknown = || {
-            "a trace does not describe its CPU (`python -m rooftrace.measure_peaks cpu.toml` does)"
-                .to_owned()
-        };
-        let processor = self.processors.push(Processor::new(
-            None,
-            settings.device.clone().ok_or_else(unknown),
-        ));
-        let natures = pricer.trace.by_name(|name| Nature {
+impl NameFacts {
+    fn new(name: &str) -> Self {
+        Self {
             does_no_work: is_free(name)
                 || Tag::CommunicationOp.fits(name)
-                || [
-                    Tag::AutogradPlumbing,
-                    Tag::PythonSubclass,
-                    Tag::PythonDispatchMode,
-                ]
-                .iter()
-                .any(|tag| tag.fits(name)),
+                || Tag::AutogradPlumbing.fits(name)
+                || Tag::PythonSubclass.fits(name)
+                || Tag::PythonDispatchMode.fits(name),
             runs_compiled_graph: Tag::CompiledGraph.fits(name),
-        });
-        let fake_tensors = FakeTensors::new(pricer.trace);
-        let mut calls = Packer::default();
-        let mut work = Packer::default();
-        let stretches = pricer
-            .optimizer
-            .keeping_groups_whole(&pricer.links.tree.stretches);
-        for wave in waves(&stretches, |stretch| {
-            self.cpu_work_in(stretch, &pricer, &natures, &fake_tensors, processor)
-        }) {
-            let (new_calls, mut new_work): (Vec<_>, Vec<_>) = wave.into_iter().unzip();
-            let earlier = new_calls.iter().scan(calls.len(), |sum, new| {
-                Some(std::mem::replace(sum, *sum + new.len()))
-            });
-            new_work
-                .par_iter_mut()
-                .zip(earlier.collect::<Vec<usize>>())
-                .for_each(|(rows, earlier)| {
-                    let ids = rows.iter_mut().filter_map(|work| work.call.as_mut());
-                    ids.for_each(|call| *call = CallId::from_index(earlier + call.index()));
-                });
-            calls.extend_all(&new_calls);
-            work.extend_all(&new_work);
         }
-        let communication = |&Collective { span, launched, .. }: &Collective| {
-            let step = pricer.links.steps.at(launched);
-            Work {
-                span,
-                launched,
-                call: None,
-                step,
-                processor,
-                bucket: Bucket::Communication,
-            }
-        };
-        work.extend(
-            &self
-                .collectives
-                .iter()
-                .map(communication)
-                .collect::<Vec<_>>(),
-        );
-        (self.calls, self.work, self.prices) =
-            (calls.finish(), work.finish(), pricer.finish().into());
-    }
-
-    /// The work names its calls by their place within the stretch.
-    fn cpu_work_in(
-        &self,
-        stretch: Ids<OpId>,
-        pricer: &Pricer,
-        natures: &IdVec<NameId, Nature>,
-        fake_tensors: &FakeTensors,
-        processor: ProcessorId,
-    ) -> (Vec<Call>, Vec<Work>) {
-        let Pricer {
-            trace,
-            links,
-            ownership,
-            ..
-        } = *pricer;
-        let mut calls = Vec::<Call>::new();
-        let mut work = Vec::new();
-        let mut own_time = Vec::new();
-        let mut of_op: Vec<Option<(CallId, Bucket)>> = vec![None; stretch.len()];
-        let is_fake = fake_tensors.within(stretch, pricer);
-        for id in stretch.iter().filter(|&id| !is_fake[stretch.offset(id)]) {
-            let op = trace.op(id);
-            let owner = pricer
-                .owner(id)
-                .filter(|&owner| !is_fake[stretch.offset(owner)]);
-            // Inductor's own kernels are no operators, and show only as the time between those that are.
-            let is_compiled_work = natures[op.name].runs_compiled_graph
-                && !links
-                    .tree
-                    .children(id)
-                    .any(|child| natures[trace.op(child).name].runs_compiled_graph);
-            if owner.is_none()
-                && !is_compiled_work
-                && (natures[op.name].does_no_work || op.kind == OpKind::BackwardNode)
-            {
-                continue;
-            }
-            find_own_spans(trace, links, id, &mut own_time);
-            if is_compiled_work {
-                own_time = own_time
-                    .iter()
-                    .flat_map(|&span| fake_tensors.compiling.gaps_in(span))
-                    .collect();
-            }
-            let own: i64 = own_time.iter().map(|span| span.length()).sum();
-            // An operator that mostly waits for those inside it is a wrapper, and the rest is dispatch.
-            let is_wrapper = || {
-                (ownership.rules[op.name].is_some() || own < 100_000 || own < op.span.length() / 2)
-                    && links
-                        .tree
-                        .children(id)
-                        .any(|child| !natures[trace.op(child).name].does_no_work)
-            };
-            let Some(payer) = owner.or_else(|| (is_compiled_work || !is_wrapper()).then_some(id))
-            else {
-                continue;
-            };
-            let (call, bucket) = *of_op[stretch.offset(payer)].get_or_insert_with(|| {
-                let quote = pricer.of_op(payer, None);
-                let step = links.steps.at(trace.op(payer).span.start);
-                let quote = if self.times_are_work {
-                    if_possible(quote, payer, pricer)
-                } else {
-                    quote
-                };
-                calls.push(self.new_call(quote, Some(payer), step, processor));
-                (
-                    CallId::from_index(calls.len() - 1),
-                    if quote.unit.is_some() {
-                        Bucket::Modeled
-                    } else {
-                        Bucket::Unmodeled
-                    },
-                )
-            });
-            calls[call.index()].time += own;
-            let step = calls[call.index()].step;
-            let call = Some(call);
-            work.extend(own_time.drain(..).map(|span| Work {
-                span,
-                launched: span.start,
-                call,
-                step,
-                processor,
-                bucket,
-            }));
-        }
-        (calls, work)
     }
 }
 
-/// The parts of an operator's span that none of its children covers.
-fn find_own_spans(trace: &Trace, links: &Links, op: OpId, spans: &mut Vec<Span>) {
-    let whole = trace.op(op).span;
-    let mut from = whole.start;
-    spans.clear();
-    for child in links
-        .tree
-        .children(op)
-        .map(|child| trace.op(child).span)
-        .chain([Span::at(whole.end)])
-    {
-        let end = child.start.min(whole.end);
-        if end > from {
-            spans.push(Span { start: from, end });
+/// A call that the sweep has opened, and that may still gain work.
+#[derive(Clone, Copy)]
+struct OpenCall {
+    id: CallId,
+    bucket: Bucket,
+}
+
+/// Turns operators into calls and work. Many threads share it, each with a stretch of its own.
+struct OperatorSweep<'a> {
+    ledger: &'a Ledger,
+    pricer: &'a Pricer<'a>,
+    processor: ProcessorId,
+    names: IdVec<NameId, NameFacts>,
+    fake_tensors: FakeTensors,
+}
+
+impl<'a> OperatorSweep<'a> {
+    fn new(ledger: &'a Ledger, pricer: &'a Pricer<'a>, processor: ProcessorId) -> Self {
+        Self {
+            ledger,
+            pricer,
+            processor,
+            names: pricer.trace.by_name(NameFacts::new),
+            fake_tensors: FakeTensors::new(pricer.trace),
         }
-        from = from.max(child.end);
+    }
+
+    /// Sweeps one stretch, which is a range of operators that holds only whole nests.
+    fn calls_and_work(&self, stretch: Ids<OpId>) -> StretchRows {
+        let is_fake = self.fake_tensors.ops_without_work(stretch, self.pricer);
+        let mut rows = StretchRows::default();
+        let mut call_of_op: Vec<Option<OpenCall>> = vec![None; stretch.len()];
+        let mut own_spans = Vec::new();
+        for op in stretch.iter() {
+            if is_fake[stretch.offset(op)] {
+                continue;
+            }
+            let owner = self.pricer.owner(op);
+            let real_owner = owner.filter(|&owner| !is_fake[stretch.offset(owner)]);
+            let Some(payer) = self.find_work(op, real_owner, &mut own_spans) else {
+                continue;
+            };
+            let open_call = *call_of_op[stretch.offset(payer)]
+                .get_or_insert_with(|| self.open_call(payer, &mut rows.calls));
+            let call = &mut rows.calls[open_call.id.index()];
+            for &span in &own_spans {
+                call.time += span.length();
+                rows.work.push(Work {
+                    span,
+                    launched: span.start,
+                    call: Some(open_call.id),
+                    step: call.step,
+                    processor: self.processor,
+                    bucket: open_call.bucket,
+                });
+            }
+        }
+        rows
+    }
+
+    /// Puts the spans in which `op` itself works into `own_spans`, and returns the operator whose
+    /// call pays for them. Returns `None` if the operator's own time is only overhead.
+    fn find_work(&self, op: OpId, owner: Option<OpId>, own_spans: &mut Vec<Span>) -> Option<OpId> {
+        // Inductor's own kernels are no operators. They show only as the time between the
+        // operators of a compiled graph, apart from any time in which the graph is being compiled.
+        if self.is_innermost_compiled_graph(op) {
+            self.find_own_spans(op, own_spans);
+            *own_spans = own_spans
+                .iter()
+                .flat_map(|&span| self.fake_tensors.compiling.gaps_in(span))
+                .collect();
+            return Some(owner.unwrap_or(op));
+        }
+        if owner.is_some() {
+            self.find_own_spans(op, own_spans);
+            return owner;
+        }
+        // No formula covers this operator. If it computes, it becomes an unmodeled call.
+        let is_backward_node = self.pricer.trace.op(op).kind == OpKind::BackwardNode;
+        if self.facts(op).does_no_work || is_backward_node {
+            return None;
+        }
+        self.find_own_spans(op, own_spans);
+        if self.is_wrapper(op, own_spans) {
+            return None;
+        }
+        Some(op)
+    }
+
+    fn facts(&self, op: OpId) -> &NameFacts {
+        &self.names[self.pricer.trace.op(op).name]
+    }
+
+    fn is_innermost_compiled_graph(&self, op: OpId) -> bool {
+        if !self.facts(op).runs_compiled_graph {
+            return false;
+        }
+        let mut children = self.pricer.links.tree.children(op);
+        !children.any(|child| self.facts(child).runs_compiled_graph)
+    }
+
+    /// Whether an operator without an owner leaves the work to its children, so that its own time
+    /// is only dispatch.
+    fn is_wrapper(&self, id: OpId, own_spans: &[Span]) -> bool {
+        let op = self.pricer.trace.op(id);
+        let own_time: i64 = own_spans.iter().map(|span| span.length()).sum();
+        // An operator that has a formula, but no owner, has given way to an operator inside it.
+        let gave_way = self.pricer.ownership.rules[op.name].is_some();
+        let mostly_waits = own_time < op.span.length() / 2;
+        let computes_itself = !gave_way && !mostly_waits && own_time >= MIN_COMPUTING_OWN_TIME;
+        if computes_itself {
+            return false;
+        }
+        let mut children = self.pricer.links.tree.children(id);
+        children.any(|child| !self.facts(child).does_no_work)
+    }
+
+    fn find_own_spans(&self, op: OpId, own_spans: &mut Vec<Span>) {
+        let trace = self.pricer.trace;
+        let children = self.pricer.links.tree.children(op);
+        let child_spans = children.map(|child| trace.op(child).span);
+        find_uncovered_parts(trace.op(op).span, child_spans, own_spans);
+    }
+
+    /// Prices the operator, and adds a call without any time for it to `calls`.
+    fn open_call(&self, op: OpId, calls: &mut Vec<Call>) -> OpenCall {
+        let pricer = self.pricer;
+        let mut quote = pricer.quote_op(op, None);
+        // An operator that only launches work is fast for another reason than meta tensors.
+        if self.ledger.times_are_work {
+            quote = without_impossible_cost(quote, op, pricer);
+        }
+        let step = pricer.links.steps.at(pricer.trace.op(op).span.start);
+        let id = CallId::from_index(calls.len());
+        calls.push(self.ledger.new_call(quote, Some(op), step, self.processor));
+        let bucket = if quote.has_cost() {
+            Bucket::Modeled
+        } else {
+            Bucket::Unmodeled
+        };
+        OpenCall { id, bucket }
+    }
+}
+
+/// Replaces the contents of `parts` by the parts of `whole` that none of `children` covers. The
+/// children come in the order of their starts.
+fn find_uncovered_parts(whole: Span, children: impl Iterator<Item = Span>, parts: &mut Vec<Span>) {
+    parts.clear();
+    let mut start = whole.start;
+    // An empty child at the very end closes the last part.
+    for child in children.chain([Span::at(whole.end)]) {
+        let end = child.start.min(whole.end);
+        if end > start {
+            parts.push(Span { start, end });
+        }
+        start = start.max(child.end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn span(start: i64, end: i64) -> Span {
+        Span { start, end }
+    }
+
+    fn uncovered(whole: Span, children: &[Span]) -> Vec<Span> {
+        let mut parts = Vec::new();
+        find_uncovered_parts(whole, children.iter().copied(), &mut parts);
+        parts
+    }
+
+    #[test]
+    fn own_time_lies_around_the_children() {
+        let parts = uncovered(span(6, 98), &[span(40, 50)]);
+        assert_eq!(parts, [span(6, 40), span(50, 98)]);
+    }
+
+    #[test]
+    fn a_child_that_outlasts_its_parent_leaves_no_own_time_after_it() {
+        let parts = uncovered(span(0, 10), &[span(0, 3), span(8, 12)]);
+        assert_eq!(parts, [span(3, 8)]);
     }
 }

@@ -1,4 +1,46 @@
-//! Joins links and costs: every piece of timed work in one bucket, and each costed call once.
+//! The ledger: where a trace's time went, and how many FLOPs and bytes that time paid for.
+//!
+//! Nearly every figure that rooftrace shows is a sum over the ledger's tables. Four words describe
+//! them:
+//!
+//! - **[`Work`]** is a span of time in which a processor was busy. On a GPU it is one kernel, copy
+//!   or memset. In a trace without GPU events it is a part of an operator's time that none of the
+//!   operator's children covers.
+//! - A **[`Call`]** is one run of an operator, together with all the work that the run caused.
+//!   Operators nest, so only one level of a nest becomes a call, and nothing is counted twice.
+//! - A **[`Price`]** is what a call costs in FLOPs and bytes, or the reason why that is unknown.
+//!   A model repeats itself, so many calls share one price.
+//! - A **[`Bucket`]** says how far a piece of work is understood. Each piece is in exactly one
+//!   bucket, so the buckets add up to the time of all work.
+//!
+//! In this example a program runs two bf16 matmuls of 1024×1024 matrices, a custom operator that
+//! has no formula, an all-reduce and a copy to the host:
+//!
+//! ```text
+//! operator      work           bucket         call          price
+//!
+//! aten::matmul                                (none: the aten::mm inside it counts)
+//!   aten::mm    memset   1 µs  modeled      ┐ call 0, 9 µs ┐
+//!               gemm     8 µs  modeled      ┘              ├ price 0: 2.1 GFLOP, 6.3 MB
+//! aten::mm      gemm     8 µs  modeled        call 1, 8 µs ┘
+//! my_ops::warp  warp     3 µs  unmodeled      call 2, 3 µs   price 1: no formula
+//! all_reduce    nccl    40 µs  communication  (none)
+//! aten::copy_   DtoH     5 µs  transfer       (none)
+//! ```
+//!
+//! The calls take 20 µs, of which 17 µs have a cost, so the trace's coverage is 85%.
+//!
+//! [`Ledger::new`] fills the tables in these steps:
+//!
+//! 1. [`ownership`] picks the level of each nest of operators that counts.
+//! 2. [`shapes`](super::shapes) finds shapes for kernels whose own operators record none.
+//! 3. [`gpu`] or [`cpu`] lists the work and groups it into calls. Both ask [`pricing`] what each
+//!    call costs.
+//! 4. [`timeline`](super::timeline) measures when each processor was busy.
+//!
+//! The finished ledger can say how fast a call could have been ([`roof`]), which part of a call's
+//! cost falls to each of its kernels ([`shares`]), and what the kernels' names reveal
+//! ([`kernels`]). Code outside `run/` asks through a [`View`](super::View).
 
 pub(crate) mod cpu;
 pub(crate) mod fake_tensors;
@@ -17,42 +59,52 @@ use crate::cost::Cost;
 use crate::device::Unit;
 use crate::link::{Collective, Links, StepId, collectives};
 use crate::names::Tag;
-use crate::run::ledger::kernels::Kernels;
-use crate::run::ledger::ownership::Ownership;
-use crate::run::ledger::pricing::{Price, PriceId, Pricer, Quote};
-use crate::run::ledger::shares::Division;
 use crate::trace::{GeometryId, IdVec, NameId, OpId, Packed, Span, Trace, WorkId, ids, row};
 use crate::vocabulary::vocabulary;
+use kernels::Kernels;
+use ownership::Ownership;
+use pricing::{Price, PriceId, Pricer, Quote};
+use shares::Division;
 use std::sync::Arc;
 
 ids!(CallId);
 
 vocabulary! {
+    /// How far a piece of work is understood. Only modeled and unmodeled work belongs to a call.
     pub(crate) enum Bucket {
+        /// The work's call has a cost in FLOPs and bytes.
         Modeled = "modeled",
+        /// The work's call has no cost, and the call's price gives the reason.
         Unmodeled = "unmodeled",
+        /// The work is part of a collective, such as an all-reduce.
         Communication = "communication",
-        /// Copies between host and device, or between devices.
+        /// The work is a copy between host and device, or between devices.
         Transfer = "transfer",
+        /// The work was launched before the profiler started.
         BeforeRecording = "before_recording",
-        /// Outside the chosen steps or GPU.
+        /// The work lies outside the steps or the GPU that a view has selected.
         Excluded = "excluded",
     }
 }
 row!(Bucket[Modeled, Unmodeled, Communication, Transfer, BeforeRecording, Excluded]);
 
 impl Bucket {
+    /// Whether the work in this bucket counts towards the run's figures.
     pub fn is_timed(self) -> bool {
         !matches!(self, Self::BeforeRecording | Self::Excluded)
     }
 }
 
-/// A GPU event or, in a trace without any, a stretch of one operator's own time.
+/// A GPU event or, in a trace without any, an unbroken span of one operator's own time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Work {
+    /// When the work ran.
     pub span: Span,
+    /// When the host launched the work. An operator's own time on a CPU is launched at its start.
     pub launched: i64,
+    /// The call that the work belongs to. Only modeled and unmodeled work has one.
     pub call: Option<CallId>,
+    /// The step in which the work was launched. A GPU may run the work during a later step.
     pub step: Option<StepId>,
     pub processor: ProcessorId,
     pub bucket: Bucket,
@@ -67,32 +119,50 @@ row!(Work {
 });
 
 impl Work {
-    /// A lost timestamp is written as 0, which must not stretch the timeline back to it.
+    /// Whether the work counts towards the run's figures, and has a usable place in time.
     #[inline]
     pub fn is_on_timeline(&self) -> bool {
-        const SECOND: i64 = 1_000_000_000;
-        self.bucket.is_timed()
-            && !(self.span.start == 0 && (self.span.end == 0 || self.launched > SECOND))
+        self.bucket.is_timed() && !self.has_lost_timestamp()
+    }
+
+    /// The profiler writes a lost timestamp as 0, which must not stretch the timeline back to 0.
+    #[inline]
+    fn has_lost_timestamp(&self) -> bool {
+        /// A trace's clock may really begin at 0. But work that was launched later than this
+        /// cannot have started then.
+        const MAX_LAUNCH_TIME_FOR_START_AT_ZERO: i64 = 1_000_000_000;
+
+        self.span.start == 0
+            && (self.span.end == 0 || self.launched > MAX_LAUNCH_TIME_FOR_START_AT_ZERO)
     }
 }
 
-/// One counted run of an operator, or a GPU event that has none.
+/// One counted run of an operator with all its work, or a GPU event that no operator accounts for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call {
+    /// The sum of the durations of the call's work, in nanoseconds.
     pub time: i64,
     pub price: PriceId,
-    /// For a replayed call, the operator around the graph launch.
+    /// The call's operator. For a call inside a replayed CUDA graph, this is the operator around
+    /// the graph's launch.
     pub op: Option<OpId>,
     pub step: Option<StepId>,
     pub processor: ProcessorId,
-    /// Its longest kernel.
+    /// The name of the call's longest kernel or, if it has no kernel, of its longest copy or
+    /// memset. `None` for a call without GPU events.
     pub kernel: Option<NameId>,
+    /// The grid and block with which `kernel` was launched.
     pub geometry: Option<GeometryId>,
-    /// For a call without a cost, a lower bound of its traffic; 0 if none is known.
+    /// For a call without a cost, a lower bound of the bytes that it moved; 0 if none is known.
     pub least_bytes: u64,
+    /// How many GPU events the call has.
     pub events: u32,
+    /// The arithmetic unit whose peak sets the call's roof.
     pub unit: Unit,
+    /// Whether the call ran inside a CUDA graph, or is otherwise known only from an operator of
+    /// another trace.
     pub is_replayed: bool,
+    /// How the call's cost is divided among its GPU events.
     pub(super) division: Division,
 }
 row!(Call {
@@ -111,44 +181,50 @@ row!(Call {
 });
 row!(Unit[Fp64Vector, Fp64Matrix, Fp32Vector, Fp32Matrix, Tf32, Fp16, Bf16, Fp8, Fp4, Int8]);
 
+/// All work, calls and prices of one rank, and the timeline of each of its processors.
+///
+/// A view of some steps has a ledger of its own. The tables behind an `Arc` do not depend on the
+/// selection, so all ledgers of a run share them.
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// With it, each piece of work is the trace's GPU event of the same id.
+    /// Whether the trace has GPU events. If so, each piece of work is the GPU event of the same id.
     pub on_gpu: bool,
-    /// False when operators only launch work that the trace did not record.
+    /// False when operators only launch work that the trace did not record. Their times then say
+    /// nothing about how fast that work ran.
     pub times_are_work: bool,
     pub work: Packed<WorkId, Work>,
-    /// The work on each processor's timeline, in order of time.
+    /// The work on the timelines, one processor after another and each in order of time.
     pub work_in_time: Packed<u32, WorkId>,
-    /// For each bucket, how much work is in it, and its time.
+    /// For each bucket, the number of its pieces of work and their total time.
     pub(super) buckets: [(usize, i64); Bucket::ALL.len()],
-    /// In the order of their launch.
+    /// The calls, in the order of their launch.
     pub calls: Packed<CallId, Call>,
-    /// The GPU events of one call after those of another.
+    /// The GPU events of all calls, with those of one call next to each other. A call's
+    /// [`Division`] says where its events begin.
     pub(super) events_of_calls: Arc<Packed<u32, WorkId>>,
+    /// For each name, whether it is a kernel that only rearranges the operands of a matmul or
+    /// convolution.
     pub(super) is_layout_kernel: Arc<IdVec<NameId, bool>>,
     pub kernels: Arc<Kernels>,
     pub prices: Arc<IdVec<PriceId, Price>>,
+    /// The GPUs, or the CPU of a trace that has none.
     pub processors: IdVec<ProcessorId, Processor>,
     pub collectives: Vec<Collective>,
+    /// How well the search for missing shapes went.
     pub replays: ReplayCounts,
 }
 
 impl Ledger {
-    /// The trace gains the names and signatures of captured graphs.
+    /// Builds the ledger of a whole run. `fit` holds the costs from a model's configuration, and is
+    /// empty without one.
+    ///
+    /// The trace is mutable because it gains the names and signatures of the operators that are
+    /// taken from graph captures and other traces.
     pub fn new(trace: &mut Trace, links: &Links, settings: &Settings, fit: &Fit) -> Self {
         let on_gpu = !trace.events.gpu.is_empty();
-        let launches_work = Tag::Launch.among(trace);
-        let has_lost_work = || {
-            trace.metadata.has_foreign_device
-                || trace
-                    .events
-                    .launches
-                    .any(|launch| launches_work[launch.name])
-        };
         let mut ledger = Self {
             on_gpu,
-            times_are_work: on_gpu || !has_lost_work(),
+            times_are_work: on_gpu || !drives_an_accelerator(trace),
             collectives: collectives(trace, links),
             ..Self::default()
         };
@@ -159,21 +235,26 @@ impl Ledger {
         ledger
     }
 
+    /// Fills the tables of processors, work, calls and prices.
     fn add_work(&mut self, trace: &mut Trace, links: &Links, settings: &Settings, fit: &Fit) {
         let ownership = Ownership::new(trace, links, &settings.costs, self.on_gpu);
-        let mut replays = graph_replay::match_replays(trace, links, &ownership, settings);
-        replays.borrow_shapes(trace, links, &ownership, &settings.captures.lender);
-        self.replays = replays.counts.clone();
-        replays.take_from(fit);
+
+        let mut inferred = graph_replay::match_replays(trace, links, &ownership, settings);
+        let other_traces = &settings.captures.other_traces;
+        other_traces.add_shapes_to(&mut inferred, trace, links, &ownership);
+        fit.add_costs_to(&mut inferred);
+        self.replays = inferred.counts.clone();
+
         let pricer = Pricer::new(trace, links, &ownership, &settings.costs);
         if self.on_gpu {
-            self.add_gpu_work(pricer, replays, settings, fit.model_name.is_some());
+            let has_model = fit.model_name.is_some();
+            self.add_gpu_work(pricer, inferred, settings, has_model);
         } else {
             self.add_cpu_work(pricer, settings);
         }
     }
 
-    /// What all views of a run share.
+    /// A ledger with only what all views of a run share. A view adds its own work and calls.
     pub(super) fn without_work(&self) -> Self {
         Self {
             on_gpu: self.on_gpu,
@@ -188,16 +269,21 @@ impl Ledger {
         }
     }
 
-    /// With no time yet.
-    pub(super) fn new_call(
+    /// A call that has its price, but no work and no time yet.
+    fn new_call(
         &self,
         quote: Quote,
         op: Option<OpId>,
         step: Option<StepId>,
         processor: ProcessorId,
     ) -> Call {
-        let device = self.processors[processor].device.as_ref();
-        let available = |unit| device.map_or(unit, |device| device.available(unit));
+        let unit = match (quote.unit, &self.processors[processor].device) {
+            // A device that lacks the unit for a dtype runs the call on another one.
+            (Some(unit), Ok(device)) => device.available(unit),
+            (Some(unit), Err(_)) => unit,
+            // A call without a cost has no roof, so any unit will do.
+            (None, _) => Unit::Fp32Vector,
+        };
         Call {
             time: 0,
             price: quote.price,
@@ -208,36 +294,51 @@ impl Ledger {
             geometry: None,
             least_bytes: 0,
             events: 0,
-            unit: quote.unit.map_or(Unit::Fp32Vector, available),
+            unit,
             is_replayed: false,
             division: Division::default(),
         }
     }
 
-    /// The operator that launched the work or, on a CPU, does it.
+    /// The operator that launched the work or, on a CPU, the operator of the work's call.
     pub fn op_of(&self, links: &Links, work: WorkId) -> Option<OpId> {
         if self.on_gpu {
-            links.gpu.get(work).op
-        } else {
-            self.calls.get(self.work.get(work).call?).op
+            return links.gpu.get(work).op;
         }
+        let call = self.work.get(work).call?;
+        self.calls.get(call).op
     }
 
+    /// The call's FLOPs and bytes. If they are unknown, the call's price has the reason.
     #[inline]
     pub fn cost(&self, call: &Call) -> Option<&Cost> {
         self.prices[call.price].cost.as_ref().ok()
     }
 
+    /// How many pieces of work are in the bucket.
     pub fn count_in(&self, bucket: Bucket) -> usize {
-        self.buckets[bucket as usize].0
+        let (count, _) = self.buckets[bucket as usize];
+        count
     }
 
+    /// The time of the work in the bucket, in nanoseconds.
     pub fn time_in(&self, bucket: Bucket) -> i64 {
-        self.buckets[bucket as usize].1
+        let (_, time) = self.buckets[bucket as usize];
+        time
     }
 
-    /// The time of all calls.
+    /// The time of all calls, in nanoseconds. Collectives and transfers are not calls.
     pub fn call_time(&self) -> i64 {
         self.time_in(Bucket::Modeled) + self.time_in(Bucket::Unmodeled)
     }
+}
+
+/// Whether the traced program ran its work on an accelerator, whether or not that was recorded.
+fn drives_an_accelerator(trace: &Trace) -> bool {
+    if trace.metadata.has_foreign_device {
+        return true;
+    }
+    let launches_work = Tag::Launch.among(trace);
+    let launches = &trace.events.launches;
+    launches.any(|launch| launches_work[launch.name])
 }

@@ -1,4 +1,21 @@
-//! Operators nest, and wrappers repeat their child's shapes. This picks the one level that counts.
+//! Picks the one level of each nest of operators that counts.
+//!
+//! Operators call each other, and a wrapper repeats its child's shapes. Costing every level would
+//! count the same FLOPs several times. So each operator gets at most one *owner*: the operator,
+//! itself or one around it, whose formula covers its work. Only owners are costed.
+//!
+//! ```text
+//! operator                       owner
+//! aten::matmul                   none: the innermost matmul has the inputs that really ran
+//!   aten::mm                     aten::mm
+//! aten::convolution              aten::convolution
+//!   aten::_convolution           aten::convolution, which stands for the back end inside it
+//!     aten::cudnn_convolution    aten::convolution
+//! ```
+//!
+//! An operator without a formula has the owner of its parent. An operator with a formula owns
+//! itself, unless the owner around it *absorbs* it, or it *gives way* to an operator inside it.
+//! The [`Nesting`] of the operators' rules decides both.
 
 use crate::cost::{CostModel, Nesting, Rule};
 use crate::link::Links;
@@ -6,181 +23,234 @@ use crate::names::Tag;
 use crate::trace::{IdVec, Ids, Marks, NameId, OpId, Packed, Trace};
 use rayon::prelude::*;
 
+/// The cost rule and the owner of every operator of a trace.
 pub(crate) struct Ownership {
-    /// For the names of operators.
+    /// The rule for each name that an operator has, if the cost model knows the name.
     pub rules: IdVec<NameId, Option<Rule>>,
-    /// The operator whose formula covers each operator's own work.
-    pub owner: Packed<OpId, Option<OpId>>,
-}
-
-/// What lies inside an operator. With GPU work, only operators that launched some count.
-#[derive(Clone, Copy, Default)]
-struct Inside {
-    launches_itself: bool,
-    launches: bool,
-    product: bool,
-    formula: bool,
-    namesake_child: bool,
+    owners: Packed<OpId, Option<OpId>>,
 }
 
 impl Ownership {
-    /// A graph capture has launch calls but no GPU events, and is `on_gpu` all the same.
+    /// `on_gpu` says whether the operators' work runs on a GPU. That is also true of a graph's
+    /// capture, which has launch calls but no GPU events.
     pub fn new(trace: &Trace, links: &Links, costs: &CostModel, on_gpu: bool) -> Self {
-        let names = &trace.symbols.names;
-        let is_operator = Marks::new(names.len());
-        trace
-            .events
-            .operators
-            .par_iter()
-            .for_each(|op| is_operator.set(trace.op(op).name));
-        let rule = |name| {
-            is_operator
-                .has(name)
-                .then(|| costs.rule(&names[name]))
-                .flatten()
+        let rules = rules_by_name(trace, costs);
+        let launching_ops = if on_gpu {
+            Some(launching_ops(trace, links))
+        } else {
+            None
         };
-        let rules = names.ids().iter().map(rule).collect();
-        let sweep = Sweep {
+        let search = OwnerSearch {
             trace,
             links,
             rules: &rules,
-            launching: on_gpu.then(|| launching_ops(trace, links)),
+            launching_ops,
         };
-        Self {
-            owner: Packed::from_pieces(&links.tree.stretches, |stretch| sweep.owners(stretch)),
-            rules,
-        }
+        let owners = Packed::from_pieces(&links.tree.stretches, |stretch| search.owners(stretch));
+        Self { rules, owners }
     }
 
-    /// The operators that are counted themselves, and pass both tests.
-    pub fn counted(
+    /// The operator whose formula covers the work of `op` itself. `None` if no formula does.
+    #[inline]
+    pub fn owner(&self, op: OpId) -> Option<OpId> {
+        self.owners.get(op)
+    }
+
+    /// Whether the operator is a matmul, a convolution, attention or a recurrent layer.
+    pub fn is_matmul_like(&self, trace: &Trace, op: OpId) -> bool {
+        self.rules[trace.op(op).name].is_some_and(|rule| rule.family.is_product())
+    }
+
+    /// The operators that own themselves and pass both tests, in order of time.
+    pub fn counted_ops(
         &self,
         trace: &Trace,
-        by_rule: impl Fn(&Rule) -> bool + Sync,
-        by_op: impl Fn(OpId) -> bool + Sync,
+        is_wanted_rule: impl Fn(&Rule) -> bool + Sync,
+        is_wanted_op: impl Fn(OpId) -> bool + Sync,
     ) -> Vec<OpId> {
-        if !self.rules.iter().flatten().any(&by_rule) {
+        // There are far fewer names than operators, so this test often spares the sweep.
+        if !self.rules.iter().flatten().any(&is_wanted_rule) {
             return Vec::new();
         }
-        let passes = |&op: &OpId| {
-            self.rules[trace.op(op).name].as_ref().is_some_and(&by_rule)
-                && self.owner.get(op) == Some(op)
-                && by_op(op)
-        };
-        trace.events.operators.select(|op| Some(op).filter(passes))
+        trace.events.operators.select(|op| {
+            let rule = self.rules[trace.op(op).name].as_ref()?;
+            let is_wanted = is_wanted_rule(rule) && self.owner(op) == Some(op) && is_wanted_op(op);
+            is_wanted.then_some(op)
+        })
     }
 }
 
+/// Looks up the rule of each operator's name. The names of other events get none.
+fn rules_by_name(trace: &Trace, costs: &CostModel) -> IdVec<NameId, Option<Rule>> {
+    let names = &trace.symbols.names;
+    let operator_names = Marks::new(names.len());
+    let operators = trace.events.operators.par_iter();
+    operators.for_each(|op| operator_names.set(trace.op(op).name));
+    names
+        .ids()
+        .iter()
+        .map(|name| {
+            if operator_names.has(name) {
+                costs.rule(&names[name])
+            } else {
+                None
+            }
+        })
+        .collect()
+}
+
+/// Marks the operators that launch GPU work themselves, and not through a child.
+///
+/// Either end of a launch may be missing from a trace, so both launch calls and GPU events count.
 fn launching_ops(trace: &Trace, links: &Links) -> Marks<OpId> {
-    let launching = Marks::new(trace.events.operators.len());
     let launches = &trace.events.launches;
-    let launches_kernel = Tag::Launch.among(trace);
-    let calls = launches
+    let launches_work = Tag::Launch.among(trace);
+    let with_launch_call = launches
         .ids()
         .par_iter()
-        .filter(|&launch| launches_kernel[launches.get(launch).name]);
-    let by_events = links
+        .filter(|&launch| launches_work[launches.get(launch).name])
+        .filter_map(|launch| links.launches.get(launch).op);
+    let with_gpu_event = links
         .gpu
         .ids()
         .par_iter()
         .filter_map(|event| links.gpu.get(event).op);
-    calls
-        .filter_map(|launch| links.launches.get(launch).op)
-        .chain(by_events)
+
+    let launching = Marks::new(trace.events.operators.len());
+    with_launch_call
+        .chain(with_gpu_event)
         .for_each(|op| launching.set(op));
     launching
 }
 
-struct Sweep<'a> {
+/// What lies inside an operator. On a GPU, the inner operators that led to no launch are ignored.
+#[derive(Clone, Copy, Default)]
+struct Contents {
+    /// The operator launches GPU work directly.
+    launches_itself: bool,
+    /// A child of the operator does work, itself or further down.
+    has_working_child: bool,
+    /// An operator at any depth is a matmul, a convolution, attention or a recurrent layer.
+    has_matmul_like: bool,
+    /// An operator at any depth has a formula.
+    has_formula: bool,
+    /// A child has the operator's own name.
+    has_namesake_child: bool,
+}
+
+/// Finds the owners. Many threads share it, each with a stretch of the operator tree.
+struct OwnerSearch<'a> {
     trace: &'a Trace,
     links: &'a Links,
     rules: &'a IdVec<NameId, Option<Rule>>,
-    /// `None` on the CPU.
-    launching: Option<Marks<OpId>>,
+    /// `None` if the work runs on the CPU.
+    launching_ops: Option<Marks<OpId>>,
 }
 
-impl Sweep<'_> {
+impl OwnerSearch<'_> {
+    /// The owner of each operator of a stretch, which is a range that holds only whole nests.
     fn owners(&self, stretch: Ids<OpId>) -> Vec<Option<OpId>> {
-        let trace = self.trace;
-        let links = self.links;
-        let on_gpu = self.launching.is_some();
-        let rule = |op: OpId| self.rules[trace.op(op).name].as_ref();
-        let survey = self.survey(stretch);
-        let inside = |op: OpId| survey[stretch.offset(op)];
-        links
-            .tree
-            .inherit(stretch, |op, outer: Option<Option<OpId>>| {
-                let outer = outer.flatten();
-                let Some(own) = rule(op) else { return outer };
-                let is_absorbed = outer
-                    .and_then(|outer| Some((outer, rule(outer)?)))
-                    .is_some_and(|(outer, above)| match above.nesting {
-                        _ if own.nesting == Nesting::Always => is_only_namesake(trace, links, op),
-                        Nesting::Everything => true,
-                        Nesting::Whole if own.family == above.family || own.family.is_product() => {
-                            true
-                        }
-                        // Time on the CPU cannot tell a helper from the work, so the outer formula has it all.
-                        _ => {
-                            !on_gpu
-                                || (trace.op(outer).name == trace.op(op).name
-                                    && inside(outer).launches_itself)
-                        }
-                    });
-                let below = inside(op);
-                let gives_way = match own.nesting {
-                    Nesting::Always => false,
-                    // Autocast calls an operator again from inside itself, with the inputs that really ran.
-                    _ if below.namesake_child && !below.launches_itself => true,
-                    Nesting::Whole | Nesting::Everything => false,
-                    Nesting::Wrapper => below.formula && !below.launches_itself,
-                    Nesting::Usual => below.product && (own.family.is_product() || !on_gpu),
-                };
-                if is_absorbed {
-                    outer
-                } else {
-                    (!gives_way).then_some(op)
-                }
-            })
+        let contents = self.contents(stretch);
+        let tree = &self.links.tree;
+        tree.inherit(stretch, |op, owner_of_parent: Option<Option<OpId>>| {
+            let outer_owner = owner_of_parent.flatten();
+            let Some(rule) = self.rule(op) else {
+                return outer_owner;
+            };
+            if let Some(outer) = outer_owner
+                && self.absorbs(outer, contents[stretch.offset(outer)], op, rule)
+            {
+                return outer_owner;
+            }
+            if self.gives_way(rule, contents[stretch.offset(op)]) {
+                return None;
+            }
+            Some(op)
+        })
     }
 
-    fn survey(&self, stretch: Ids<OpId>) -> Vec<Inside> {
-        let trace = self.trace;
-        let rules = self.rules;
-        let on_gpu = self.launching.is_some();
-        let launches_itself = |op| {
-            self.launching
-                .as_ref()
-                .is_some_and(|launching| launching.has(op))
+    fn on_gpu(&self) -> bool {
+        self.launching_ops.is_some()
+    }
+
+    fn rule(&self, op: OpId) -> Option<&Rule> {
+        self.rules[self.trace.op(op).name].as_ref()
+    }
+
+    fn have_same_name(&self, first: OpId, second: OpId) -> bool {
+        self.trace.op(first).name == self.trace.op(second).name
+    }
+
+    /// Whether the formula of the owner `outer` also covers `inner`, which has a formula too.
+    fn absorbs(&self, outer: OpId, in_outer: Contents, inner: OpId, inner_rule: &Rule) -> bool {
+        let Some(outer_rule) = self.rule(outer) else {
+            return false;
         };
-        let mut inside: Vec<Inside> = stretch
-            .iter()
-            .map(|op| Inside {
-                launches_itself: launches_itself(op),
-                ..Inside::default()
-            })
-            .collect();
-        for op in stretch.iter().rev() {
-            let below = inside[stretch.offset(op)];
-            if (!on_gpu || below.launches || below.launches_itself)
-                && let Some(parent) = self.links.tree.parent(op)
-            {
-                let above = &mut inside[stretch.offset(parent)];
-                let name = trace.op(op).name;
-                above.launches = true;
-                above.product |=
-                    below.product || rules[name].is_some_and(|rule| rule.family.is_product());
-                above.formula |= below.formula || rules[name].is_some();
-                above.namesake_child |= trace.op(parent).name == name;
+        if inner_rule.nesting == Nesting::Always {
+            // This nesting imitates the profiler's own totals, which count every level. They drop
+            // only a sole child that has its parent's name.
+            return self.is_sole_namesake_child(inner);
+        }
+        let is_back_end = inner_rule.family == outer_rule.family || inner_rule.family.is_product();
+        match outer_rule.nesting {
+            Nesting::Everything => true,
+            Nesting::Whole if is_back_end => true,
+            // Time on a CPU cannot tell a helper from the work, so the outer formula has it all.
+            _ if !self.on_gpu() => true,
+            // An operator that launches work, and also calls itself, is still one call.
+            _ => in_outer.launches_itself && self.have_same_name(outer, inner),
+        }
+    }
+
+    /// Whether an operator with this rule and these contents leaves the counting to those inside it.
+    fn gives_way(&self, rule: &Rule, contents: Contents) -> bool {
+        // Autocast calls an operator again from inside itself, with the inputs that really ran.
+        let only_calls_itself = contents.has_namesake_child && !contents.launches_itself;
+        match rule.nesting {
+            Nesting::Always => false,
+            _ if only_calls_itself => true,
+            Nesting::Whole | Nesting::Everything => false,
+            Nesting::Wrapper => contents.has_formula && !contents.launches_itself,
+            // On a CPU any outer formula would absorb the matmul, and so any must give way.
+            Nesting::Usual => {
+                contents.has_matmul_like && (rule.family.is_product() || !self.on_gpu())
             }
         }
-        inside
     }
-}
 
-/// The profiler drops an only child that has its parent's name.
-fn is_only_namesake(trace: &Trace, links: &Links, op: OpId) -> bool {
-    links.tree.parent(op).is_some_and(|parent| {
-        trace.op(parent).name == trace.op(op).name && links.tree.children(parent).nth(1).is_none()
-    })
+    fn is_sole_namesake_child(&self, op: OpId) -> bool {
+        let Some(parent) = self.links.tree.parent(op) else {
+            return false;
+        };
+        self.have_same_name(parent, op) && self.links.tree.children(parent).nth(1).is_none()
+    }
+
+    /// The contents of each operator of a stretch.
+    fn contents(&self, stretch: Ids<OpId>) -> Vec<Contents> {
+        let mut contents = vec![Contents::default(); stretch.len()];
+        if let Some(launching_ops) = &self.launching_ops {
+            for op in stretch.iter() {
+                contents[stretch.offset(op)].launches_itself = launching_ops.has(op);
+            }
+        }
+        // Children come after their parents, so in reverse each child is complete before it is
+        // added to its parent.
+        for child in stretch.iter().rev() {
+            let in_child = contents[stretch.offset(child)];
+            if self.on_gpu() && !in_child.launches_itself && !in_child.has_working_child {
+                continue;
+            }
+            let Some(parent) = self.links.tree.parent(child) else {
+                continue;
+            };
+            let rule = self.rule(child);
+            let is_matmul_like = rule.is_some_and(|rule| rule.family.is_product());
+            let in_parent = &mut contents[stretch.offset(parent)];
+            in_parent.has_working_child = true;
+            in_parent.has_matmul_like |= in_child.has_matmul_like || is_matmul_like;
+            in_parent.has_formula |= in_child.has_formula || rule.is_some();
+            in_parent.has_namesake_child |= self.have_same_name(parent, child);
+        }
+        contents
+    }
 }

@@ -1,19 +1,32 @@
-//! Divides a call's cost among its GPU events by duration, so that the parts add up exactly.
+//! Divides a call's cost among its GPU events, so that the parts add up exactly.
+//!
+//! A formula gives the cost of a whole call, but tables by kernel and annotated traces need a cost
+//! for each event. Each event gets a share in proportion to its duration. *Helpers* get nothing:
+//! these are memsets, and kernels that only rearrange the operands of a matmul or convolution. The
+//! longest event takes what rounding leaves over. For a matmul of 1000 FLOPs:
+//!
+//! ```text
+//! memset             5 µs   a helper                       0 FLOPs
+//! gemm              60 µs   the longest: 1000 - 333  =   667 FLOPs
+//! split-K reduce    30 µs   1000 · 30/90             =   333 FLOPs
+//! ```
 
 use crate::cost::Cost;
 use crate::run::{Call, Ledger};
 use crate::trace::{GpuKind, Id, Ids, Trace, WorkId, row};
 use std::cmp::Reverse;
 
-/// One GPU event's part of its call.
+/// A part of a call's cost, such as the part of one GPU event.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Share {
     pub flops: u64,
+    /// The part of `flops` that is in matmuls.
     pub matmul_flops: u64,
     pub bytes: u64,
 }
 
 impl Share {
+    /// The share that is all of `cost`.
     pub fn whole(cost: &Cost) -> Self {
         Self {
             flops: cost.flop_count().unwrap_or(0),
@@ -22,20 +35,17 @@ impl Share {
         }
     }
 
-    pub fn part(self, time: i64, of: i64) -> Self {
-        let part = |whole: u64| {
-            (u128::from(whole) * time as u128)
-                .checked_div(of as u128)
-                .unwrap_or(0) as u64
-        };
+    /// The fraction `time / total_time` of this share, rounded down. It is empty if `total_time`
+    /// is 0.
+    pub fn part(self, time: i64, total_time: i64) -> Self {
         Self {
-            flops: part(self.flops),
-            matmul_flops: part(self.matmul_flops),
-            bytes: part(self.bytes),
+            flops: scaled(self.flops, time, total_time),
+            matmul_flops: scaled(self.matmul_flops, time, total_time),
+            bytes: scaled(self.bytes, time, total_time),
         }
     }
 
-    fn less(self, part: Self) -> Self {
+    fn minus(self, part: Self) -> Self {
         Self {
             flops: self.flops - part.flops,
             matmul_flops: self.matmul_flops - part.matmul_flops,
@@ -44,85 +54,122 @@ impl Share {
     }
 }
 
-/// Empty for a call with one event.
+/// `count · time / total_time`, in 128 bits because FLOPs times nanoseconds overflow 64.
+fn scaled(count: u64, time: i64, total_time: i64) -> u64 {
+    if total_time == 0 {
+        return 0;
+    }
+    (u128::from(count) * time as u128 / total_time as u128) as u64
+}
+
+/// What a call must remember to divide its cost among its events.
+///
+/// Most calls have one event, and nothing to divide. They keep the default, which takes no room in
+/// a packed table.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Division {
-    /// Where its events begin among those of all calls.
-    place: u32,
-    /// The time of the events that are no helpers.
-    weight: u64,
-    /// The longest of those, which takes the remainder.
-    main: Option<WorkId>,
+    /// Where the call's events begin in the ledger's `events_of_calls`.
+    start: u32,
+    /// The total time of the events that are no helpers, in nanoseconds.
+    working_time: u64,
+    /// The event that takes the remainder: the longest that is no helper, or else the longest.
+    main_event: Option<WorkId>,
 }
 row!(Division {
-    place,
-    weight,
-    main
+    start,
+    working_time,
+    main_event
 });
 
 impl Ledger {
-    fn events_at(&self, place: u32, count: usize) -> impl Iterator<Item = WorkId> + Clone {
-        Ids::new(place.index()..place.index() + count)
-            .iter()
-            .map(|place| self.events_of_calls.get(place))
-    }
-
-    /// `None` for a helper.
-    fn working_time(&self, trace: &Trace, id: WorkId, is_product: bool) -> Option<i64> {
-        let event = trace.events.gpu.get(id);
-        let is_helper =
-            event.kind == GpuKind::Memset || (is_product && self.is_layout_kernel[event.name]);
-        (!is_helper).then(|| event.span.length())
-    }
-
-    pub(crate) fn division(
+    /// Prepares the division of a call whose events begin at `start` in `events_of_calls`.
+    pub(super) fn division(
         &self,
         trace: &Trace,
-        place: u32,
-        count: usize,
-        is_product: bool,
+        start: u32,
+        event_count: usize,
+        is_matmul_like: bool,
     ) -> Division {
-        if count < 2 {
+        if event_count < 2 {
             return Division::default();
         }
-        let events = self.events_at(place, count);
-        let time = |id| self.working_time(trace, id, is_product);
-        let main = events
-            .clone()
-            .min_by_key(|&id| Reverse((time(id), trace.events.gpu.get(id).span.length())));
+        let events = self.events_from(start, event_count);
+        let main_event = events.clone().min_by_key(|&event| {
+            // A helper's `None` sorts below every working time.
+            let working_time = self.working_time(trace, event, is_matmul_like);
+            Reverse((working_time, trace.events.gpu.get(event).span.length()))
+        });
+        let working_time: i64 = events
+            .filter_map(|event| self.working_time(trace, event, is_matmul_like))
+            .sum();
         Division {
-            place,
-            weight: events.filter_map(time).sum::<i64>() as u64,
-            main,
+            start,
+            working_time: working_time as u64,
+            main_event,
         }
     }
 
-    /// `event` is one of the call's.
+    /// The part of the call's cost that falls to `event`, which is one of the call's GPU events.
     pub fn share(&self, trace: &Trace, call: &Call, event: WorkId) -> Share {
-        let (
-            whole,
-            Division {
-                place,
-                weight,
-                main,
-            },
-        ) = (self.cost(call).map(Share::whole), call.division);
-        let (Some(whole), Some(main)) = (whole, main) else {
-            return whole.unwrap_or_default();
+        let Some(cost) = self.cost(call) else {
+            return Share::default();
         };
-        let is_product = self.prices[call.price].family.is_product();
-        let part = |id| {
-            whole.part(
-                self.working_time(trace, id, is_product).unwrap_or(0),
-                weight as i64,
-            )
+        let whole = Share::whole(cost);
+        let Some(main_event) = call.division.main_event else {
+            return whole;
         };
-        if event != main {
-            return part(event);
+        if event != main_event {
+            return self.share_by_time(trace, call, whole, event);
         }
-        self.events_at(place, call.events as usize)
-            .filter(|&id| id != main)
-            .map(part)
-            .fold(whole, Share::less)
+        let mut remainder = whole;
+        for other in self.events_from(call.division.start, call.events as usize) {
+            if other != main_event {
+                remainder = remainder.minus(self.share_by_time(trace, call, whole, other));
+            }
+        }
+        remainder
+    }
+
+    /// The part of `whole` that is in proportion to the event's working time.
+    fn share_by_time(&self, trace: &Trace, call: &Call, whole: Share, event: WorkId) -> Share {
+        let is_matmul_like = self.prices[call.price].family.is_product();
+        let time = self.working_time(trace, event, is_matmul_like).unwrap_or(0);
+        whole.part(time, call.division.working_time as i64)
+    }
+
+    fn events_from(&self, start: u32, count: usize) -> impl Iterator<Item = WorkId> + Clone {
+        Ids::new(start.index()..start.index() + count)
+            .iter()
+            .map(|position| self.events_of_calls.get(position))
+    }
+
+    /// The duration of an event, or `None` if the event is only a helper of its call.
+    fn working_time(&self, trace: &Trace, id: WorkId, is_matmul_like: bool) -> Option<i64> {
+        let event = trace.events.gpu.get(id);
+        let rearranges_operands = is_matmul_like && self.is_layout_kernel[event.name];
+        if event.kind == GpuKind::Memset || rearranges_operands {
+            return None;
+        }
+        Some(event.span.length())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_is_rounded_down() {
+        assert_eq!(scaled(1000, 30, 90), 333);
+    }
+
+    #[test]
+    fn a_part_of_no_time_is_empty() {
+        assert_eq!(scaled(1000, 0, 0), 0);
+    }
+
+    #[test]
+    fn large_counts_and_long_times_do_not_overflow() {
+        assert_eq!(scaled(1 << 60, 1 << 30, 1 << 32), 1 << 58);
     }
 }

@@ -1,187 +1,51 @@
-//! The operators of a captured graph, and the kernels that could be a replay of them.
+//! What is kept of the traces that only supply shapes.
+//!
+//! These are the files given with `--shapes-from`, and the captures that the recorder saves beside
+//! a trace. Each is reduced to its operators and the order of their kernels, and is then dropped.
 
-use super::other_trace::OtherTrace;
-use crate::cost::{CostModel, Needs};
-use crate::link::{CapturedLaunch, Links, captures, eager_launches};
-use crate::names::Tag;
+use super::captured_graph::CapturedGraph;
+use super::other_trace::OtherTraces;
+use crate::cost::CostModel;
+use crate::link::{Links, captures, eager_launches};
 use crate::run::ledger::ownership::Ownership;
-use crate::run::ledger::pricing::related;
-use crate::trace::{OpId, Signature, Trace};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use crate::trace::Trace;
 
-pub(crate) type NamedInputs = (Arc<str>, Arc<Signature>);
-
-/// An operator, free of the trace that it came from.
-#[derive(Clone, PartialEq)]
-pub(crate) struct CapturedOp {
-    pub event: NamedInputs,
-    pub needs: Needs,
-    pub related: Vec<NamedInputs>,
-}
-
-#[derive(Default, PartialEq)]
-pub(crate) struct CapturedGraph {
-    /// For each kernel: its name, if recorded, and an index into `ops`.
-    pub nodes: Vec<(Option<Arc<str>>, Option<usize>)>,
-    pub ops: Vec<CapturedOp>,
-    /// For a part: the batch size that it was captured for.
-    pub tokens: Option<u64>,
-}
-
-/// The graphs of other traces, which recorded their capture.
+/// The operators of other traces, arranged for the two ways in which kernels are matched to them.
 #[derive(Default)]
 pub(crate) struct Captures {
-    pub(crate) graphs: Vec<CapturedGraph>,
-    pub(crate) lender: OtherTrace,
-    /// Of each trace that was read.
+    /// The graphs that the kernels of a CUDA graph's replay are matched against.
+    pub(super) graphs: Vec<CapturedGraph>,
+    /// The index that kernels outside graphs are looked up in.
+    pub other_traces: OtherTraces,
+    /// The checksum of each trace that was added.
     pub checksums: Vec<u64>,
 }
 
 impl Captures {
+    /// Keeps what is needed of `trace`. `checksum` is that of the trace's text.
     pub fn add(&mut self, mut trace: Trace, checksum: u64, costs: &CostModel) {
         let links = Links::new(&mut trace);
-        let ownership = Ownership::new(&trace, &links, costs, true);
-        let mut found = captures(&trace, &links);
-        if found.is_empty() {
-            // An eager run of the same code serves as well.
-            found.push(eager_launches(&trace, &links));
+        // A capture has no GPU events, but its operators are meant for a GPU all the same.
+        let on_gpu = true;
+        let ownership = Ownership::new(&trace, &links, costs, on_gpu);
+
+        let mut launches_of_graphs = captures(&trace, &links);
+        if launches_of_graphs.is_empty() {
+            // An eager run of the same code launches the same kernels, and so serves as well.
+            launches_of_graphs.push(eager_launches(&trace, &links));
         }
-        let graphs = found
-            .iter()
-            .map(|launches| CapturedGraph::new(&trace, &links, &ownership, launches));
-        self.graphs
-            .extend(graphs.filter(|graph| !graph.ops.is_empty()));
-        self.lender.add(&trace, &links, &ownership, costs);
+        for launches in &launches_of_graphs {
+            let graph = CapturedGraph::new(&trace, &links, &ownership, launches);
+            if !graph.ops.is_empty() {
+                self.graphs.push(graph);
+            }
+        }
+        self.other_traces.add(&trace, &links, &ownership, costs);
         self.checksums.push(checksum);
     }
 
+    /// Whether no added trace had an operator that launched a kernel.
     pub fn is_empty(&self) -> bool {
         self.graphs.is_empty()
-    }
-}
-
-impl CapturedGraph {
-    pub fn new(
-        trace: &Trace,
-        links: &Links,
-        ownership: &Ownership,
-        launches: &[CapturedLaunch],
-    ) -> Self {
-        let event = |op: OpId| {
-            (
-                Arc::clone(&trace.symbols.names[trace.op(op).name]),
-                Arc::clone(&trace.symbols.signatures[trace.op(op).signature]),
-            )
-        };
-        let mut graph = Self::default();
-        let mut known = FxHashMap::default();
-        for launch in launches {
-            let index = launch
-                .op
-                .map(|op| ownership.owner.get(op).unwrap_or(op))
-                .map(|op| {
-                    *known.entry(op).or_insert_with(|| {
-                        let needs = ownership.rules[trace.op(op).name]
-                            .map_or(Needs::Nothing, |rule| rule.needs);
-                        graph.ops.push(CapturedOp {
-                            event: event(op),
-                            needs,
-                            related: related(trace, links, op, needs)
-                                .into_iter()
-                                .map(event)
-                                .collect(),
-                        });
-                        graph.ops.len() - 1
-                    })
-                });
-            graph.nodes.push((
-                launch
-                    .kernel
-                    .map(|name| Arc::clone(&trace.symbols.names[name])),
-                index,
-            ));
-        }
-        graph
-    }
-
-    /// Graphs that agree in this match the same kernels.
-    pub fn outline(&self) -> Vec<(Option<&str>, Option<&str>)> {
-        self.nodes
-            .iter()
-            .map(|(kernel, op)| (kernel.as_deref(), op.map(|op| &*self.ops[op].event.0)))
-            .collect()
-    }
-
-    /// Where each stretch starts that the kernels could be a replay of.
-    pub fn matches<'a>(
-        &'a self,
-        kernels: &'a [&str],
-        costs: &'a CostModel,
-    ) -> impl Iterator<Item = usize> + 'a {
-        let is_named = self.nodes.iter().all(|(name, _)| name.is_some());
-        let fits = move |window: &[(Option<Arc<str>>, Option<usize>)]| {
-            window
-                .iter()
-                .zip(kernels)
-                .all(|((name, op), kernel)| match name {
-                    Some(name) => **name == **kernel,
-                    None => op.is_none_or(|op| could_launch(&self.ops[op].event.0, kernel, costs)),
-                })
-        };
-        // Without names, only the whole of a capture is evidence enough.
-        let windows = self
-            .nodes
-            .windows(kernels.len().max(1))
-            .filter(move |_| is_named || self.nodes.len() == kernels.len());
-        windows
-            .enumerate()
-            .filter(move |(_, window)| fits(window))
-            .map(|(start, _)| start)
-            .take(64)
-    }
-
-    pub fn part(&self, start: usize, length: usize) -> Self {
-        let mut part = Self::default();
-        let mut known = FxHashMap::default();
-        for (_, op) in &self.nodes[start..start + length.max(1)] {
-            let index = op.map(|op| {
-                *known.entry(op).or_insert_with(|| {
-                    part.ops.push(self.ops[op].clone());
-                    part.ops.len() - 1
-                })
-            });
-            part.nodes.push((None, index));
-        }
-        Self {
-            tokens: part.commonest_leading_dim(),
-            ..part
-        }
-    }
-
-    fn commonest_leading_dim(&self) -> Option<u64> {
-        let mut leading: Vec<u64> = self
-            .ops
-            .iter()
-            .filter_map(|op| op.event.1.tensors().find(|tensor| tensor.dims.len() > 1))
-            .map(|tensor| tensor.dims[0])
-            .collect();
-        leading.sort_unstable();
-        leading
-            .chunk_by(|a, b| a == b)
-            .max_by_key(|run| run.len())
-            .map(|run| run[0])
-    }
-}
-
-/// NVIDIA's launch calls do not name their kernel, so a match can only be checked for sense.
-fn could_launch(op: &str, kernel: &str, costs: &CostModel) -> bool {
-    if Tag::Generated.fits(op) || Tag::Generated.fits(kernel) {
-        return op.starts_with(kernel) || kernel.starts_with(op);
-    }
-    match costs.rule(op) {
-        Some(rule) if rule.family.is_product() => !Tag::ElementwiseKernel.fits(kernel),
-        Some(_) => !Tag::ProductKernel.fits(kernel),
-        None => true,
     }
 }

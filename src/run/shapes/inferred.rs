@@ -1,130 +1,98 @@
-//! Costs that kernels get from elsewhere: from their graph's capture, another trace's shapes, or a model's configuration.
+//! The result of the search for shapes: which kernels and operators get their cost from elsewhere.
+//!
+//! Graph captures, other traces and the model's configuration each add to one [`InferredCosts`].
+//! The ledger consults it before it looks at a kernel's own operator.
 
-use super::capture::{CapturedOp, NamedInputs};
-use crate::cost::Needs;
-use crate::names::list_element_dtype;
-use crate::run::Fit;
-use crate::run::ledger::pricing::{Basis, Case};
-use crate::trace::*;
-use std::sync::Arc;
+use crate::run::ledger::pricing::Case;
+use crate::trace::{Interner, Lookup, OpId, WorkId, ids};
 
 ids!(CaseId);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum CostSource {
-    Call {
-        first_kernel: WorkId,
-        case: CaseId,
-    },
-    /// It has a cost from the model's configuration, and may not be in a graph at all.
-    Configured {
-        first_kernel: WorkId,
-        case: CaseId,
-        is_replayed: bool,
-    },
-    Unmatched,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct ReplayCounts {
-    /// Of the kernels outside graphs, those that have another trace's shapes and those left without.
-    /// `None` if there were none to borrow, or no need.
-    pub lending: Option<(usize, usize)>,
-    // Numbers of graph launches.
-    pub matched: usize,
-    pub ambiguous: usize,
-    pub mismatched: usize,
-    pub without_capture: usize,
-}
-
-impl ReplayCounts {
-    pub fn any(&self) -> bool {
-        self.matched + self.ambiguous + self.mismatched + self.without_capture > 0
-    }
-}
-
+/// The costs that a trace does not give by itself.
 #[derive(Default)]
-pub(crate) struct Borrowed {
-    pub of_event: Lookup<WorkId, CostSource>,
-    pub lent: Lookup<OpId, CaseId>,
+pub(crate) struct InferredCosts {
+    /// The source of the cost of each GPU event that is not left to an operator of this trace.
+    pub(super) events: Lookup<WorkId, CostSource>,
+    /// The case for each operator of this trace that takes its shapes from another trace.
+    pub(super) ops: Lookup<OpId, CaseId>,
+    /// What each `CaseId` stands for.
     pub cases: Interner<CaseId, Case>,
     pub counts: ReplayCounts,
 }
 
-impl Borrowed {
-    pub fn of(&self, event: WorkId) -> Option<CostSource> {
-        self.of_event.first(event)
+impl InferredCosts {
+    /// Where the event's cost comes from. `None` leaves the event to its own operator.
+    pub fn source_of(&self, event: WorkId) -> Option<CostSource> {
+        self.events.first(event)
     }
 
-    pub fn take_from(&mut self, fit: &Fit) {
-        if fit.calls.entries().is_empty() {
-            return;
-        }
-        let cases: Vec<CaseId> = fit
-            .cases
-            .values()
-            .map(|case| self.cases.intern(case.clone()))
-            .collect();
-        let configured = fit
-            .calls
-            .entries()
-            .iter()
-            .map(|&(event, (first_kernel, case))| {
-                (
-                    event,
-                    CostSource::Configured {
-                        first_kernel,
-                        case: cases[case.index()],
-                        is_replayed: self.of(event).is_some(),
-                    },
-                )
-            });
-        let others = self
-            .of_event
-            .entries()
-            .iter()
-            .filter(|&&(event, _)| fit.calls.first(event).is_none());
-        self.of_event = Lookup::new(configured.chain(others.copied()).collect());
-    }
-
-    pub fn lent_to(&self, op: OpId) -> Option<Case> {
-        self.lent.first(op).map(|case| self.cases[case].clone())
+    /// The case by which to price an operator that takes its shapes from another trace.
+    pub fn case_of_op(&self, op: OpId) -> Option<&Case> {
+        let case = self.ops.first(op)?;
+        Some(&self.cases[case])
     }
 }
 
-/// The annotation that describes a server's batch.
-pub(crate) type BatchNote = Option<(NameId, SignatureId)>;
+/// A call that has no operator in this trace. All its GPU events refer to the same value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct InferredCall {
+    /// The call's first kernel, which tells it apart from other calls of the same case.
+    pub first_kernel: WorkId,
+    pub case: CaseId,
+}
 
-/// The trace gains the operator's names and signatures.
-pub(crate) fn imported(
-    trace: &mut Trace,
-    op: &CapturedOp,
-    kernel: NameId,
-    batch: BatchNote,
-) -> Case {
-    let kernel_dtype = list_element_dtype(trace.name(kernel)).filter(|_| op.needs.is_over_lists());
-    let Symbols {
-        names, signatures, ..
-    } = &mut trace.symbols;
-    let mut import = |(name, signature): &NamedInputs| {
-        (
-            names.intern(Arc::clone(name)),
-            signatures.intern(Arc::clone(signature)),
-        )
-    };
-    let (name, signature) = import(&op.event);
-    let related = if op.needs == Needs::Batch {
-        batch.into_iter().collect()
-    } else {
-        op.related.iter().map(import).collect()
-    };
-    Case {
-        name,
-        signature,
-        basis: Basis::Formula {
-            related,
-            kernel_dtype,
-            is_borrowed: true,
-        },
+/// Where a GPU event's cost comes from, if not from an operator of its own trace.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CostSource {
+    /// The event belongs to an operator that a graph's capture or another trace recorded.
+    Captured(InferredCall),
+    /// The event belongs to a part of the model, and the model's configuration gives its cost. It
+    /// may not be in a graph at all.
+    Configured {
+        call: InferredCall,
+        is_replayed: bool,
+    },
+    /// The event ran in a CUDA graph, and no captured operator was found for it.
+    UnmatchedReplay,
+}
+
+impl CostSource {
+    /// The call that the event belongs to, if one was found.
+    pub fn call(self) -> Option<InferredCall> {
+        match self {
+            Self::Captured(call) | Self::Configured { call, .. } => Some(call),
+            Self::UnmatchedReplay => None,
+        }
+    }
+
+    /// The value of [`Call::is_replayed`](crate::run::Call::is_replayed) for the event's call.
+    pub fn is_replayed(self) -> bool {
+        match self {
+            Self::Captured(_) | Self::UnmatchedReplay => true,
+            Self::Configured { is_replayed, .. } => is_replayed,
+        }
+    }
+}
+
+/// How well the search for shapes went. The warnings about missing shapes are made from this.
+#[derive(Clone, Default)]
+pub(crate) struct ReplayCounts {
+    /// Of the kernels outside graphs, how many took their shapes from another trace, and how many
+    /// were left without. `None` if no other trace had shapes, or this trace needed none.
+    pub lending: Option<(usize, usize)>,
+    /// How many graph launches were matched to one capture.
+    pub matched: usize,
+    /// How many graph launches fit several captures, with nothing to choose between them.
+    pub ambiguous: usize,
+    /// How many graph launches fit none of the captures.
+    pub mismatched: usize,
+    /// How many graph launches had no capture to be compared with.
+    pub without_capture: usize,
+}
+
+impl ReplayCounts {
+    /// Whether the trace replays any CUDA graph.
+    pub fn any(&self) -> bool {
+        self.matched + self.ambiguous + self.mismatched + self.without_capture > 0
     }
 }

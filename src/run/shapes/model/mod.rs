@@ -1,75 +1,71 @@
-//! Costs a transformer's kernels from its configuration. One that does not fit them gives no costs at all.
+//! Costs a transformer's kernels from its configuration, the `config.json` of Hugging Face.
+//!
+//! A serving engine records no shapes by default. But every layer of a transformer runs the same
+//! steps in the same order, so a kernel's place in its layer says which weights it multiplies. The
+//! configuration gives the size of those weights, and the trace gives the number of tokens. With a
+//! hidden size of 4096, a feed-forward size of 14336 and a batch of 8 tokens:
+//!
+//! ```text
+//! kernel      place in the layer               part               FLOPs
+//! gemm        the matmul before attention      qkv
+//! attention                                    attention
+//! gemm        the first matmul after it        attention output
+//! gemm        the second                       gate and up        2 · 8 · 4096 · (2 · 14336)
+//! gemm        the third                        down               2 · 8 · 14336 · 4096
+//! ```
+//!
+//! Each forward pass goes through these steps:
+//!
+//! 1. [`parts`] says which part of the model each kernel is.
+//! 2. [`sizes`] finds the size of the batch, and [`parallelism`] how the model is split over ranks.
+//! 3. [`costs`] gives each part its cost, and [`checks`] holds that cost against the trace.
+//!
+//! Wrong costs would be worse than none, so a configuration that does not fit the kernels gives no
+//! costs at all. [`caveats`] tells the user what was left out.
 
+mod caveats;
+mod checks;
+mod costs;
+mod parallelism;
 mod parts;
 mod sizes;
 
-use super::inferred::CaseId;
-use crate::control::Control;
-use crate::cost::{Assumption, Cost, Part, PassSizes};
+use super::inferred::{CaseId, CostSource, InferredCall, InferredCosts};
+use super::passes::{Pass, PassFinder};
+use crate::cost::{Cost, Part};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::link::{Description, Links};
-use crate::model::{Deployment, Model, count};
-use crate::names::{Tag, weights_of};
-use crate::run::ledger::pricing::{Basis, Case};
-use crate::run::ledger::roof::{IMPOSSIBLE_SHARE, unit_for};
-use crate::run::{Iterations, Ledger, Pass, PassFinder, Piece, ProcessorId};
-use crate::trace::{IdVec, Interner, Lookup, NameId, SignatureId, Trace, WorkId};
-use crate::units::counted;
-use parts::{Layout, Placed};
+use crate::model::{Deployment, Model};
+use crate::names::{Batch, Tag};
+use crate::run::ledger::pricing::Case;
+use crate::run::{Iterations, Ledger};
+use crate::trace::{Id, IdVec, Interner, Lookup, NameId, Trace, WorkId};
+use caveats::Misfit;
+use costs::FittedPasses;
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 
-/// Libraries pad a dimension by less.
-const PADDING: f64 = 1.1;
-
+/// What a model's configuration says about the kernels of one trace.
 #[derive(Default)]
 pub(crate) struct Fit {
-    /// `None` if the model does not fit.
+    /// The model's name. `None` if no model was given, or if it does not fit.
     pub model_name: Option<String>,
-    /// Also of the kernels whose recorded shapes give their cost.
+    /// The part of the model that each kernel is, also where recorded shapes give the cost.
     pub parts: Lookup<WorkId, Part>,
-    /// When each pass was launched, and its tokens; in order.
+    /// For each forward pass, the time of its launch and its number of tokens, in order of time.
     pub tokens: Vec<(i64, u64)>,
+    /// The notes and warnings about the fit.
     pub diagnostics: Vec<Diagnostic>,
-    /// For each kernel that gets a cost: the first of its call, and that call's case.
-    pub(crate) calls: Lookup<WorkId, (WorkId, CaseId)>,
-    pub(crate) cases: Interner<CaseId, Case>,
-}
-
-/// `ledger` has the costs that the trace gives by itself.
-struct Fitter<'a> {
-    trace: &'a Trace,
-    links: &'a Links,
-    ledger: &'a Ledger,
-    iterations: &'a Iterations,
-    model: &'a Model,
-    deployment: Deployment,
-    /// By their first kernels.
-    collectives: FxHashMap<WorkId, &'a Description>,
-    is_blas: IdVec<NameId, bool>,
-    recorded_tokens: Option<u64>,
-    /// By [`Part`].
-    names: [NameId; Part::ALL.len()],
-}
-
-#[derive(Default)]
-struct Found {
-    parts: Vec<(WorkId, Part)>,
-    calls: Vec<(WorkId, (WorkId, CaseId))>,
+    /// The call of each kernel that gets its cost from the configuration.
+    calls: Lookup<WorkId, InferredCall>,
+    /// What the `CaseId`s in `calls` stand for.
     cases: Interner<CaseId, Case>,
-    tokens: Vec<(i64, u64)>,
-    /// Passes that fit, but whose tokens are not known.
-    uncounted: usize,
-    without_context: usize,
-    lacks_requests: bool,
-    /// The products are said to be split, and yet no collective sums them.
-    lacks_sums: bool,
-    /// An option that says something else than the trace.
-    overruled: Option<Control>,
 }
 
 impl Fit {
-    /// The trace gains the names of the parts.
+    /// Fits the model to the trace. If the model does not fit, the result holds only a warning.
+    ///
+    /// `ledger` has the costs that the trace gives by itself. The trace gains the names of the
+    /// model's parts.
     pub(crate) fn new(
         trace: &mut Trace,
         links: &Links,
@@ -77,15 +73,13 @@ impl Fit {
         iterations: &Iterations,
         (model, deployment): (&Model, Deployment),
     ) -> Self {
-        let names = Part::ALL.map(|part| trace.symbols.names.intern(part.name().into()));
+        let part_names = Part::ALL.map(|part| trace.symbols.names.intern(part.name().into()));
         let collectives = ledger
             .collectives
             .iter()
-            .filter_map(|call| Some((call.first_kernel()?, &*call.what)))
+            .filter_map(|collective| Some((collective.first_kernel()?, &*collective.what)))
             .collect();
-        let is_blas = Tag::BlasKernel.among(trace);
-        let recorded_tokens = sizes::recorded_tokens(trace, links);
-        Fitter {
+        let fitter = Fitter {
             trace,
             links,
             ledger,
@@ -93,22 +87,75 @@ impl Fit {
             model,
             deployment,
             collectives,
-            is_blas,
-            recorded_tokens,
-            names,
-        }
-        .fit()
-        .unwrap_or_else(|why| {
-            let message = format!("{} does not fit, and gives no costs: {why}", model.path);
-            Self {
-                diagnostics: vec![Diagnostic::warning(Code::ModelMismatch, 1, message)],
-                ..Self::default()
+            is_blas_kernel: Tag::BlasKernel.among(trace),
+            tokens_from_recorder: sizes::tokens_from_recorder(trace, links),
+            part_names,
+        };
+        match fitter.fit() {
+            Ok(fit) => fit,
+            Err(reason) => {
+                let message = format!("{} does not fit, and gives no costs: {reason}", model.path);
+                Self {
+                    diagnostics: vec![Diagnostic::warning(Code::ModelMismatch, 1, message)],
+                    ..Self::default()
+                }
             }
-        })
+        }
+    }
+
+    /// Adds the configuration's costs to `inferred`. They replace any other source of a kernel's
+    /// cost, because the fit has already left out the kernels whose recorded shapes should win.
+    pub(crate) fn add_costs_to(&self, inferred: &mut InferredCosts) {
+        if self.calls.entries().is_empty() {
+            return;
+        }
+        let new_case_ids: Vec<CaseId> = self
+            .cases
+            .values()
+            .map(|case| inferred.cases.intern(case.clone()))
+            .collect();
+        let mut sources = Vec::with_capacity(self.calls.entries().len());
+        for &(event, call) in self.calls.entries() {
+            let source = CostSource::Configured {
+                call: InferredCall {
+                    first_kernel: call.first_kernel,
+                    case: new_case_ids[call.case.index()],
+                },
+                is_replayed: inferred.source_of(event).is_some(),
+            };
+            sources.push((event, source));
+        }
+        for &(event, source) in inferred.events.entries() {
+            if self.calls.first(event).is_none() {
+                sources.push((event, source));
+            }
+        }
+        inferred.events = Lookup::new(sources);
     }
 }
 
+/// All that the fit reads. Each step of the fit adds its methods in its own module.
+struct Fitter<'a> {
+    trace: &'a Trace,
+    links: &'a Links,
+    /// The ledger with only the costs that the trace gives by itself.
+    ledger: &'a Ledger,
+    iterations: &'a Iterations,
+    model: &'a Model,
+    /// What the user said about how the model was run.
+    deployment: Deployment,
+    /// The description of each collective, by its first kernel.
+    collectives: FxHashMap<WorkId, &'a Description>,
+    /// For each name, whether it is a kernel of cuBLAS or Tensile, whose operands have one dtype.
+    is_blas_kernel: IdVec<NameId, bool>,
+    /// The tokens of each pass, if rooftrace's recorder counted them.
+    tokens_from_recorder: Option<u64>,
+    /// The name of each [`Part`] in the trace's symbols, in the order of `Part::ALL`.
+    part_names: [NameId; Part::ALL.len()],
+}
+
 impl Fitter<'_> {
+    /// Fits every forward pass. An error tells the user why the model does not fit.
     fn fit(&self) -> Result<Fit, String> {
         if !self.ledger.on_gpu {
             return Err(
@@ -116,288 +163,65 @@ impl Fitter<'_> {
             );
         }
         let finder = PassFinder::new(self.trace, self.links, self.ledger, self.iterations);
-        let mut found = Found::default();
-        let mut misfits = Vec::new();
+        let mut fitted = FittedPasses::default();
         let mut fitted_layers = 0;
+        let mut misfits = Vec::new();
         for (processor, _) in self.ledger.processors.entries() {
             for pass in finder.passes(processor, |_| true) {
-                let placed = parts::place(self.model, &pass, self.batch_of(&pass).kind);
-                fitted_layers += if placed.is_ok() { pass.layers.len() } else { 0 };
-                match placed {
-                    Ok(layout) => self.add_pass(processor, &pass, &layout, &mut found)?,
-                    Err(why) => misfits.push((pass.layers.len(), why)),
+                let layers = pass.layers.len();
+                match parts::assign(self.model, &pass, self.batch_of(&pass).kind) {
+                    Ok(layout) => {
+                        fitted_layers += layers;
+                        self.add_pass(processor, &pass, &layout, &mut fitted)?;
+                    }
+                    Err(reason) => misfits.push(Misfit { layers, reason }),
                 }
             }
         }
-        // A pass that was cut off, or a draft model's, is no evidence against it.
-        let misfit = misfits
-            .iter()
-            .max_by_key(|(layers, _)| layers)
-            .map(|(_, why)| why.as_str());
-        if fitted_layers == 0
-            || misfits.iter().map(|(layers, _)| layers).sum::<usize>() > fitted_layers
-        {
-            return Err(misfit
-                .unwrap_or("no layers were found among the kernels")
-                .to_owned());
+
+        // A pass that was cut off, or that a draft model ran, is no evidence against the model. So
+        // the model is refused only if most layers are in passes that do not fit.
+        let misfit_layers: usize = misfits.iter().map(|misfit| misfit.layers).sum();
+        if fitted_layers == 0 || misfit_layers > fitted_layers {
+            let reason = Misfit::main_reason(&misfits);
+            let reason = reason.unwrap_or("no layers were found among the kernels");
+            return Err(reason.to_owned());
         }
-        found.tokens.sort_unstable();
+
+        fitted.tokens.sort_unstable();
+        let caveats = &fitted.caveats;
         Ok(Fit {
             model_name: Some(self.model.name.clone()),
-            diagnostics: self.diagnostics(&found, misfits.len(), misfit.unwrap_or_default()),
-            parts: Lookup::new(found.parts),
-            tokens: found.tokens,
-            calls: Lookup::new(found.calls),
-            cases: found.cases,
+            diagnostics: caveats.diagnostics(self.model, fitted.calls.len(), &misfits),
+            parts: Lookup::new(fitted.parts),
+            tokens: fitted.tokens,
+            calls: Lookup::new(fitted.calls),
+            cases: fitted.cases,
         })
     }
 
-    fn diagnostics(&self, found: &Found, misfits: usize, why: &str) -> Vec<Diagnostic> {
-        let passes =
-            |count: usize| format!("{count} {}", if count == 1 { "pass" } else { "passes" });
-        let fitted = format!(
-            "{} have costs inferred from {}",
-            counted(found.calls.len(), "kernel"),
-            self.model.path
-        );
-        let unfitted = format!(
-            "no costs for {}, cut off or of another model: {why}",
-            passes(misfits)
-        );
-        let uncounted = format!(
-            "no costs for {}, whose tokens are not recorded; give {}",
-            passes(found.uncounted),
-            Control::Tokens
-        );
-        let no_context = format!(
-            "attention is unmodeled in {} without context lengths; give their mean with {}, or record with vLLM's \
-             detailed_trace_annotation or SGLang's detailed_annotations",
-            passes(found.without_context),
-            if found.lacks_requests {
-                format!("{} and {}", Control::Context, Control::Requests)
-            } else {
-                Control::Context.to_string()
-            }
-        );
-        let doubts = [
-            found.overruled.map(|control| {
-                format!("{control} has no effect where the trace records that itself")
-            }),
-            found.lacks_sums.then(|| {
-                format!(
-                    "the layers run no collective, which speaks against {}",
-                    Control::TensorParallel
-                )
-            }),
-        ];
-        let doubts: Vec<String> = doubts.into_iter().flatten().collect();
-        vec![
-            Diagnostic::note(Code::ModelFitted, found.calls.len(), fitted),
-            Diagnostic::warning(Code::PassesUnfitted, misfits, unfitted),
-            Diagnostic::warning(Code::OptionDoubted, doubts.len(), doubts.join("; ")),
-            Diagnostic::warning(Code::NoTokens, found.uncounted, uncounted),
-            Diagnostic::warning(Code::NoContextLengths, found.without_context, no_context),
-        ]
+    /// When the host launched the first layer of the pass.
+    fn launch_time(&self, pass: &Pass) -> i64 {
+        let first_kernel = pass.first_work_of(pass.layers[0].units.start);
+        self.ledger.work.get(first_kernel).launched
     }
 
-    /// By the trace's own shapes.
-    fn recorded(&self, event: WorkId) -> Option<&Cost> {
-        self.ledger
-            .cost(&self.ledger.calls.get(self.ledger.work.get(event).call?))
+    /// What the serving engine's annotation says about the batch of the pass. Without an
+    /// annotation, the result knows nothing.
+    fn batch_of(&self, pass: &Pass) -> Batch {
+        match self.iterations.index_at(self.launch_time(pass)) {
+            Some(index) => self.iterations.all[index].batch,
+            None => Batch::default(),
+        }
     }
 
-    fn add_pass(
-        &self,
-        processor: ProcessorId,
-        pass: &Pass,
-        layout: &Layout,
-        found: &mut Found,
-    ) -> Result<(), String> {
-        let Some((sizes, reasoning)) = self.sizes(pass, layout) else {
-            found.uncounted += 1;
-            return Ok(());
-        };
-        if !self.model.heads.is_multiple_of(sizes.tensor_parallel) {
-            let heads = self.model.heads;
-            let ranks = sizes.tensor_parallel;
-            return Err(format!(
-                "its {heads} heads cannot be split over {ranks} ranks; see {}",
-                Control::TensorParallel
-            ));
-        }
-        let told = self.deployment;
-        let recorded = self.batch_of(pass);
-        let overruled = [
-            (
-                count(told.tokens).is_some_and(|tokens| {
-                    Some(tokens) != sizes.batch.tokens().or(Some(sizes.rows))
-                }),
-                Control::Tokens,
-            ),
-            (
-                told.context.is_some() && recorded.lengths(None).is_some(),
-                Control::Context,
-            ),
-            (
-                told.requests.is_some() && recorded.requests().is_some(),
-                Control::Requests,
-            ),
-        ];
-        found.overruled = overruled
-            .into_iter()
-            .find_map(|(holds, control)| holds.then_some(control))
-            .or(found.overruled);
-        found.lacks_requests |= sizes.batch.requests().is_none();
-        found.lacks_sums |= sizes.tensor_parallel > 1
-            && pass
-                .find(Piece::Collective, pass.layers[1].units.clone())
-                .next()
-                .is_none();
-        found.tokens.push((
-            self.launched(pass),
-            sizes.batch.tokens().unwrap_or(sizes.rows),
-        ));
-        let mut cases = FxHashMap::default();
-        let mut lacks_context = false;
-        for placed in &layout.parts {
-            let part = placed.part;
-            let kernel = pass.units[placed.units[0]].name;
-            let mut events: Vec<WorkId> = placed
-                .units
-                .iter()
-                .flat_map(|&unit| pass.work_of(unit))
-                .copied()
-                .collect();
-            found
-                .parts
-                .extend(events.iter().map(|&event| (event, part)));
-            let layer = self.model.layers[placed.layer];
-            let dtype = (
-                self.ledger
-                    .kernels
-                    .facts(kernel)
-                    .and_then(|facts| facts.dtype),
-                self.is_blas[kernel],
-            );
-            let (case, cost) = cases.entry((part, layer.window, dtype)).or_insert_with(|| {
-                let cost = sizes
-                    .cost(part, layer, dtype)
-                    .map(|cost| cost.assuming(Assumption::Configured(reasoning.clone())));
-                let cost = Arc::new(cost);
-                let basis = Basis::Configured(part, Arc::clone(&cost));
-                (
-                    found.cases.intern(Case {
-                        name: self.names[part as usize],
-                        signature: SignatureId::EMPTY,
-                        basis,
-                    }),
-                    cost,
-                )
-            });
-            self.check_shapes(&sizes, placed, kernel, events[0])?;
-            match (
-                events.iter().find_map(|&event| self.recorded(event)),
-                &**cost,
-            ) {
-                // Only the configuration knows which layers have a window.
-                (Some(own), Ok(_))
-                    if part == Part::Attention
-                        && own.assumptions.contains(&Assumption::WholeContext) =>
-                {
-                    let call = self.ledger.work.get(events[0]).call;
-                    let around = pass.work_in(pass.layers[placed.layer].units.clone());
-                    events = around
-                        .filter(|&event| self.ledger.work.get(event).call == call)
-                        .collect();
-                }
-                (Some(_), _) => continue,
-                (None, Ok(cost)) => self.check_speed(processor, part, cost, &events)?,
-                (None, Err(_)) => lacks_context |= part == Part::Attention,
-            }
-            found
-                .calls
-                .extend(events.iter().map(|&event| (event, (events[0], *case))));
-        }
-        found.without_context += usize::from(lacks_context);
-        Ok(())
+    /// The cost of the kernel's call by recorded shapes, without the configuration.
+    fn recorded_cost(&self, kernel: WorkId) -> Option<&Cost> {
+        let call = self.ledger.work.get(kernel).call?;
+        self.ledger.cost(&self.ledger.calls.get(call))
     }
 
-    /// Against recorded shapes, and those in a kernel's name.
-    fn check_shapes(
-        &self,
-        sizes: &PassSizes,
-        placed: &Placed,
-        kernel: NameId,
-        event: WorkId,
-    ) -> Result<(), String> {
-        let Some(matrix) = sizes
-            .matrix(placed.part)
-            .filter(|_| placed.part != Part::Head)
-        else {
-            return Ok(());
-        };
-        let wanted = matrix.elements().get().unwrap_or(u64::MAX);
-        let own = self
-            .recorded(event)
-            .filter(|cost| cost.matmul_flop_count() > 0);
-        let weights = own
-            .map(|cost| cost.matmul_flop_count() / 2 / sizes.rows)
-            .or_else(|| weights_of(self.trace.name(kernel)));
-        let fits = |own: u64, wanted: u64| (1.0..=PADDING).contains(&(own as f64 / wanted as f64));
-        if weights.is_none_or(|own| fits(own, wanted))
-            && own
-                .and_then(|it| it.depth)
-                .is_none_or(|own| fits(own, matrix.k))
-        {
-            return Ok(());
-        }
-        let seen = own
-            .and_then(|cost| cost.label.clone())
-            .unwrap_or_else(|| format!("{} weights", weights.unwrap_or(0)));
-        Err(format!(
-            "its {} has {}×{} weights on each of {}, but the trace shows {seen}; see also {}",
-            placed.part.name(),
-            wanted / matrix.k.max(1),
-            matrix.k,
-            counted(sizes.tensor_parallel as usize, "rank"),
-            Control::TensorParallel
-        ))
-    }
-
-    /// Experts and attention are left out, since uneven routing and shared prefixes do make them faster.
-    fn check_speed(
-        &self,
-        processor: ProcessorId,
-        part: Part,
-        cost: &Cost,
-        events: &[WorkId],
-    ) -> Result<(), String> {
-        let Some(device) = self.ledger.processors[processor]
-            .device
-            .as_ref()
-            .ok()
-            .filter(|_| cost.depth.is_some())
-        else {
-            return Ok(());
-        };
-        let time = events
-            .iter()
-            .map(|&event| self.ledger.work.get(event).span.length())
-            .sum::<i64>() as f64;
-        let peak = device.peak_tflop_s(device.available(unit_for(cost, true)));
-        let compute = peak.map_or(0.0, |peak| cost.matmul_flop_count() as f64 / (peak * 1e3));
-        let memory = cost
-            .byte_count()
-            .saturating_sub(device.cache_bytes.unwrap_or(0)) as f64
-            / device.memory_gb_s;
-        match compute.max(memory) / time {
-            share if share > IMPOSSIBLE_SHARE && time > 0.0 => Err(format!(
-                "its {} would have run {share:.1} times as fast as the device can; is the model smaller, or split \
-                 further ({})?",
-                part.name(),
-                Control::TensorParallel
-            )),
-            _ => Ok(()),
-        }
+    fn kernel_name(&self, kernel: WorkId) -> &str {
+        self.trace.name(self.trace.events.gpu.get(kernel).name)
     }
 }

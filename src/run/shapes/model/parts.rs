@@ -1,288 +1,469 @@
 //! Says which part of the model each unit of a pass is, by its place in its layer.
+//!
+//! Attention is the landmark. The matmuls just before it project its inputs, and those after it are
+//! its output projection and the feed-forward block. Engines merge some of these matmuls, so the
+//! number of matmuls decides between the ways of reading a layer:
+//!
+//! ```text
+//! merged    gemm                attention   gemm     gemm          gemm
+//!           qkv                             output   gate and up   down
+//!
+//! split     gemm   gemm  gemm   attention   gemm     gemm   gemm   gemm
+//!           query  key   value              output   gate   up     down
+//! ```
+//!
+//! Nothing marks where one layer's matmuls end and the next layer's begin. So each possible number
+//! of input matmuls is tried, until one of them explains every layer.
 
-use crate::cost::Part::{
-    *, {self},
-};
+use crate::cost::Part;
 use crate::model::{Attention, Model};
 use crate::names::BatchKind;
 use crate::run::{Pass, Piece};
 use crate::units::counted;
 use std::ops::Range;
 
-pub(super) struct Placed {
+/// A layer norms its input before attention and before the feed-forward block. A layer with more
+/// norms than this also norms results, and its norms do not add the residual.
+const MAX_RESIDUAL_NORMS_PER_LAYER: usize = 2;
+/// How many units before a norm are searched for a collective.
+const MAX_UNITS_FROM_COLLECTIVE_TO_NORM: usize = 2;
+/// How many units before a norm are searched for the experts' matmul.
+const MAX_UNITS_FROM_EXPERTS_TO_NORM: usize = 3;
+
+/// One part of one layer, and the units of the pass that run it.
+pub(super) struct AssignedPart {
     pub part: Part,
+    /// The index of the layer.
     pub layer: usize,
+    /// Indices into the units of the pass. There is at least one.
     pub units: Vec<usize>,
 }
 
+/// Where the model's parts lie in one pass.
 #[derive(Default)]
 pub(super) struct Layout {
-    pub parts: Vec<Placed>,
+    /// The parts, layer by layer. The first is a matmul, and the last is the head if the pass has one.
+    pub parts: Vec<AssignedPart>,
+    /// Whether latent attention works on the compressed cache as it is stored. Its up-projections
+    /// are then absorbed into the queries and the output.
     pub is_absorbed: bool,
+    /// Whether the shared experts run inside the kernels of the routed experts.
     pub has_shared_among_routed: bool,
 }
 
-struct Placer<'a> {
-    model: &'a Model,
-    pass: &'a Pass,
-    layout: Layout,
+/// One way in which an engine may run the matmuls around attention.
+#[derive(Clone, Copy)]
+struct Variant {
+    /// How many matmuls lead up to attention.
+    input_matmuls: usize,
+    /// See [`Layout::is_absorbed`].
+    is_absorbed: bool,
 }
 
-/// The error says what does not fit.
-pub(super) fn place(model: &Model, pass: &Pass, kind: Option<BatchKind>) -> Result<Layout, String> {
+impl Variant {
+    const fn plain(input_matmuls: usize) -> Self {
+        Self {
+            input_matmuls,
+            is_absorbed: false,
+        }
+    }
+
+    const fn absorbed(input_matmuls: usize) -> Self {
+        Self {
+            input_matmuls,
+            is_absorbed: true,
+        }
+    }
+
+    /// The variants that engines have for this kind of attention.
+    fn all_for(attention: Attention) -> Vec<Self> {
+        match attention {
+            Attention::Grouped { .. } => vec![Self::plain(1), Self::plain(3)],
+            Attention::Latent(_) => vec![
+                Self::plain(3),
+                Self::absorbed(3),
+                Self::plain(4),
+                Self::absorbed(4),
+            ],
+        }
+    }
+}
+
+/// Assigns the model's parts to the units of a pass. An error tells the user what does not fit.
+pub(super) fn assign(
+    model: &Model,
+    pass: &Pass,
+    batch_kind: Option<BatchKind>,
+) -> Result<Layout, String> {
     let [first, second, ..] = &pass.layers[..] else {
         return Err("the trace has no layers".to_owned());
     };
-    if pass.layers.len() != model.layers.len() || first.attention.is_empty() {
-        let found = if first.attention.is_empty() {
-            "none with attention".to_owned()
-        } else {
-            pass.layers.len().to_string()
-        };
+    let expected_layers = counted(model.layers.len(), "layer");
+    if first.attention.is_empty() {
         return Err(format!(
-            "it has {}, and the trace {found}",
-            counted(model.layers.len(), "layer")
+            "it has {expected_layers}, and the trace none with attention"
         ));
     }
-    let mut choices = match model.attention {
-        Attention::Grouped { .. } => vec![(1, false), (3, false)],
-        Attention::Latent(_) => vec![(3, false), (3, true), (4, false), (4, true)],
-    };
-    let seen = pass.leading_products(first.attention.start, second.attention.start);
-    choices.sort_by_key(|&(leading, is_absorbed)| {
+    if pass.layers.len() != model.layers.len() {
+        let found_layers = pass.layers.len();
+        return Err(format!(
+            "it has {expected_layers}, and the trace {found_layers}"
+        ));
+    }
+
+    // The likeliest variant has as many input matmuls as the kernels' names suggest, and is absorbed
+    // only in a decode. `false` sorts first.
+    let likely_inputs = pass.input_matmul_count(first.attention.start, second.attention.start);
+    let is_decode = batch_kind == Some(BatchKind::Decode);
+    let mut variants = Variant::all_for(model.attention);
+    variants.sort_by_key(|variant| {
         (
-            leading != seen,
-            is_absorbed != (kind == Some(BatchKind::Decode)),
+            variant.input_matmuls != likely_inputs,
+            variant.is_absorbed != is_decode,
         )
     });
-    let attempts = choices.into_iter().map(|(leading, is_absorbed)| {
-        Placer {
-            model,
-            pass,
-            layout: Layout {
-                is_absorbed,
-                ..Layout::default()
-            },
+
+    // If no variant fits, the user is told what is wrong with the likeliest.
+    let mut first_error = None;
+    for variant in variants {
+        match Assigner::new(model, pass, variant).assign_layers() {
+            Ok(layout) => return Ok(layout),
+            Err(error) => first_error = first_error.or(Some(error)),
         }
-        .place_all(leading)
-    });
-    attempts
-        .reduce(|best, other| {
-            if best.is_err() && other.is_ok() {
-                other
-            } else {
-                best
-            }
-        })
-        .unwrap_or(Err(String::new()))
+    }
+    Err(first_error.unwrap_or_default())
 }
 
-impl Placer<'_> {
-    fn place_all(mut self, leading: usize) -> Result<Layout, String> {
-        let pass = self.pass;
-        // For dense layers and for those with experts: how many products follow attention.
-        let mut trailing = [None; 2];
-        let mut start = 0;
-        for (layer, (found, wanted)) in pass.layers.iter().zip(&self.model.layers).enumerate() {
-            let before: Vec<usize> = pass
-                .find(Piece::Product, start..found.attention.start)
-                .collect();
-            let next = pass.layers.get(layer + 1).map(|next| next.attention.start);
-            let rest = found.attention.end..next.unwrap_or(pass.units.len());
-            let after: Vec<usize> = pass.find(Piece::Product, rest.clone()).collect();
-            let experts: Vec<usize> = pass.find(Piece::Experts, rest).collect();
-            if experts.is_empty() == wanted.has_experts {
-                let (has, runs) = if wanted.has_experts {
-                    ("has", "runs no")
-                } else {
-                    ("has no", "runs")
-                };
-                return Err(format!(
-                    "its layer {layer} {has} experts, but the trace {runs} fused kernels for them"
-                ));
-            }
-            let known = &mut trailing[usize::from(wanted.has_experts)];
-            let count = match next {
-                Some(_) => *known.insert(after.len().saturating_sub(leading)),
-                None => known.unwrap_or(after.len().saturating_sub(1)),
-            };
-            let mut products = || {
-                let inputs = &before[before.len().checked_sub(leading)?..];
-                self.place_inputs(layer, inputs)?;
-                self.place_outputs(layer, after.get(..count)?, wanted.has_experts)?;
-                Some(inputs[0])
-            };
-            let first_product = products().ok_or_else(|| {
-                let total = counted(leading.min(before.len()) + count, "dense product");
-                format!("the trace runs {total} in layer {layer}, which no way of merging its projections gives")
-            })?;
-            self.place_attention_and_experts(layer, experts);
-            start = after[count - 1] + 1;
-            let own = found.units.start.min(first_product)..found.units.end.max(start);
-            self.place_small(layer, own, first_product, after[0]);
-            if let Some(&head) = after.get(count).filter(|_| next.is_none()) {
-                self.put(Head, layer, head);
-            }
+/// The matmuls on both sides of one layer's attention, as indices into the units of the pass.
+struct Surroundings {
+    /// The dense matmuls between the previous layer's last matmul and this layer's attention.
+    before: Vec<usize>,
+    /// The dense matmuls up to the next attention. They end with the next layer's input matmuls.
+    after: Vec<usize>,
+    /// The fused matmuls of experts up to the next attention.
+    experts: Vec<usize>,
+}
+
+/// Tries one variant on one pass.
+struct Assigner<'a> {
+    model: &'a Model,
+    pass: &'a Pass,
+    input_matmuls: usize,
+    layout: Layout,
+    /// The index of the layer that is being assigned.
+    layer: usize,
+    /// The unit after the last matmul of the previous layer.
+    next_free_unit: usize,
+    /// How many matmuls followed attention in the latest layer without experts.
+    outputs_of_dense_layer: Option<usize>,
+    /// How many matmuls followed attention in the latest layer with experts.
+    outputs_of_expert_layer: Option<usize>,
+}
+
+impl<'a> Assigner<'a> {
+    fn new(model: &'a Model, pass: &'a Pass, variant: Variant) -> Self {
+        Self {
+            model,
+            pass,
+            input_matmuls: variant.input_matmuls,
+            layout: Layout {
+                is_absorbed: variant.is_absorbed,
+                ..Layout::default()
+            },
+            layer: 0,
+            next_free_unit: 0,
+            outputs_of_dense_layer: None,
+            outputs_of_expert_layer: None,
+        }
+    }
+
+    fn assign_layers(mut self) -> Result<Layout, String> {
+        for layer in 0..self.pass.layers.len() {
+            self.layer = layer;
+            self.assign_layer()?;
         }
         Ok(self.layout)
     }
 
-    fn put(&mut self, part: Part, layer: usize, unit: usize) {
-        self.layout.parts.push(Placed {
-            part,
-            layer,
-            units: vec![unit],
-        });
-    }
+    fn assign_layer(&mut self) -> Result<(), String> {
+        let layer = self.layer;
+        let Surroundings {
+            before,
+            after,
+            experts,
+        } = self.surroundings();
+        self.check_experts(!experts.is_empty())?;
 
-    fn put_each(&mut self, parts: &[Part], layer: usize, units: &[usize]) -> Option<()> {
-        (parts.len() == units.len()).then(|| {
-            parts
-                .iter()
-                .zip(units)
-                .for_each(|(&part, &unit)| self.put(part, layer, unit))
-        })
-    }
-
-    fn has(&self, piece: Piece, units: Range<usize>) -> bool {
-        self.pass.find(piece, units).next().is_some()
-    }
-
-    fn place_inputs(&mut self, layer: usize, units: &[usize]) -> Option<()> {
-        let last = if self.layout.is_absorbed {
-            KeyAbsorb
-        } else {
-            KvUp
-        };
-        let parts = match (self.model.attention, units) {
-            (Attention::Grouped { .. }, [_]) => &[Qkv][..],
-            (Attention::Grouped { .. }, _) => &[Query, Key, Value],
-            (Attention::Latent(latent), _) if latent.query_rank.is_none() => &[Query, KvDown, last],
-            (_, [_, _, _]) => &[QkvDown, QueryUp, last],
-            // The queries are normed between their two products.
-            _ if self.has(Piece::Norm, units[0]..units[1]) => &[QueryDown, QueryUp, KvDown, last],
-            _ => &[QueryDown, KvDown, QueryUp, last],
-        };
-        self.put_each(parts, layer, units)
-    }
-
-    fn place_outputs(&mut self, layer: usize, units: &[usize], has_experts: bool) -> Option<()> {
-        let first = if self.layout.is_absorbed {
-            &[ValueAbsorb, Output][..]
-        } else {
-            &[Output]
-        };
-        let (outputs, rest) = units.split_at_checked(first.len())?;
-        self.put_each(first, layer, outputs)?;
-        let may_split = matches!(self.model.attention, Attention::Grouped { .. });
-        match (self.model.experts.filter(|_| has_experts), rest) {
-            (None, _) if !self.model.is_gated => self.put_each(&[Up, Down], layer, rest),
-            (None, [_, _, _]) if may_split => self.put_each(&[Gate, Up, Down], layer, rest),
-            (None, _) => self.put_each(&[GateAndUp, Down], layer, rest),
-            (Some(experts), [_]) if !experts.has_shared_gate => {
-                self.layout.has_shared_among_routed = experts.shared_inner > 0;
-                self.put_each(&[Router], layer, rest)
-            }
-            (Some(experts), _)
-                if experts.shared_inner > 0
-                    && rest.len() == 3 + usize::from(experts.has_shared_gate) =>
-            {
-                self.place_shared(layer, rest);
-                Some(())
-            }
-            _ => None,
+        let output_count = self.output_matmul_count(after.len());
+        let inputs = &before[before.len().saturating_sub(self.input_matmuls)..];
+        let fits = inputs.len() == self.input_matmuls
+            && output_count <= after.len()
+            && self.assign_inputs(inputs)
+            && self.assign_outputs(&after[..output_count]);
+        if !fits {
+            let matmuls = counted(inputs.len() + output_count, "dense product");
+            return Err(format!(
+                "the trace runs {matmuls} in layer {layer}, which no way of merging its \
+                 projections gives"
+            ));
         }
-    }
+        self.assign_attention();
+        self.assign_experts(experts);
+        self.next_free_unit = after[output_count - 1] + 1;
 
-    /// Engines run the shared experts before the router, after it, or beside it. Their activation shows where; if it
-    /// does not, these products stay unmodeled.
-    fn place_shared(&mut self, layer: usize, units: &[usize]) {
-        let pairs = units
-            .windows(2)
-            .enumerate()
-            .filter(|(_, pair)| self.has(Piece::Activation, pair[0]..pair[1]));
-        let parts = match (
-            &pairs.map(|(place, _)| place).collect::<Vec<_>>()[..],
-            units.len(),
-        ) {
-            ([0], 3) => &[SharedUp, SharedDown, Router][..],
-            ([1], 3) => &[Router, SharedUp, SharedDown],
-            ([0], 4) => &[SharedUp, SharedDown, SharedGate, Router],
-            ([1], 4) => &[Router, SharedUp, SharedDown, SharedGate],
-            _ => &[],
-        };
-        self.put_each(parts, layer, units);
-    }
+        // The layer's edges were estimated without the model, so its matmuls may lie beyond them.
+        let estimated = &self.pass.layers[layer].units;
+        let start = estimated.start.min(inputs[0]);
+        let end = estimated.end.max(self.next_free_unit);
+        self.assign_small_kernels(start..end, inputs[0]..after[0]);
 
-    fn place_attention_and_experts(&mut self, layer: usize, experts: Vec<usize>) {
-        let units = self
-            .pass
-            .find(Piece::Attention, self.pass.layers[layer].attention.clone())
-            .collect();
-        self.layout.parts.push(Placed {
-            part: Part::Attention,
-            layer,
-            units,
-        });
-        if self
-            .put_each(&[ExpertsUp, ExpertsDown], layer, &experts)
-            .is_none()
-            && !experts.is_empty()
+        if self.is_last_layer()
+            && let Some(&head) = after.get(output_count)
         {
-            self.layout.parts.push(Placed {
-                part: Experts,
-                layer,
-                units: experts,
-            });
+            self.add(Part::Head, vec![head]);
+        }
+        Ok(())
+    }
+
+    fn is_last_layer(&self) -> bool {
+        self.layer + 1 == self.pass.layers.len()
+    }
+
+    fn layer_has_experts(&self) -> bool {
+        self.model.layers[self.layer].has_experts
+    }
+
+    fn units_of(&self, piece: Piece, units: Range<usize>) -> Vec<usize> {
+        self.pass.find(piece, units).collect()
+    }
+
+    fn surroundings(&self) -> Surroundings {
+        let attention = &self.pass.layers[self.layer].attention;
+        let next_attention = match self.pass.layers.get(self.layer + 1) {
+            Some(next_layer) => next_layer.attention.start,
+            None => self.pass.units.len(),
+        };
+        Surroundings {
+            before: self.units_of(Piece::Product, self.next_free_unit..attention.start),
+            after: self.units_of(Piece::Product, attention.end..next_attention),
+            experts: self.units_of(Piece::Experts, attention.end..next_attention),
         }
     }
 
-    /// What only streams its input. The layer's first product and its output product divide `units`.
-    fn place_small(
-        &mut self,
-        layer: usize,
-        units: Range<usize>,
-        first_product: usize,
-        output: usize,
-    ) {
+    /// Checks that the trace and the model agree on whether this layer has experts.
+    fn check_experts(&self, trace_runs_experts: bool) -> Result<(), String> {
+        let layer = self.layer;
+        if self.layer_has_experts() && !trace_runs_experts {
+            return Err(format!(
+                "its layer {layer} has experts, but the trace runs no fused kernels for them"
+            ));
+        }
+        if !self.layer_has_experts() && trace_runs_experts {
+            return Err(format!(
+                "its layer {layer} has no experts, but the trace runs fused kernels for them"
+            ));
+        }
+        Ok(())
+    }
+
+    /// How many of the dense matmuls after this layer's attention belong to this layer.
+    fn output_matmul_count(&mut self, matmuls_after: usize) -> usize {
+        let is_last_layer = self.is_last_layer();
+        let latest_of_same_kind = if self.layer_has_experts() {
+            &mut self.outputs_of_expert_layer
+        } else {
+            &mut self.outputs_of_dense_layer
+        };
+        if is_last_layer {
+            // No attention follows, so an earlier layer of the same kind must tell. Without one,
+            // all matmuls but the head are taken.
+            return latest_of_same_kind.unwrap_or(matmuls_after.saturating_sub(1));
+        }
+        let count = matmuls_after.saturating_sub(self.input_matmuls);
+        *latest_of_same_kind = Some(count);
+        count
+    }
+
+    /// Adds one part that all the `units` run together. Without any units, it adds nothing.
+    fn add(&mut self, part: Part, units: Vec<usize>) {
+        if !units.is_empty() {
+            let layer = self.layer;
+            self.layout.parts.push(AssignedPart { part, layer, units });
+        }
+    }
+
+    /// Pairs the parts with the units, and returns true, if there are equally many of both.
+    fn try_add_each(&mut self, parts: &[Part], units: &[usize]) -> bool {
+        if parts.len() != units.len() {
+            return false;
+        }
+        for (&part, &unit) in parts.iter().zip(units) {
+            self.add(part, vec![unit]);
+        }
+        true
+    }
+
+    /// Assigns the matmuls that lead up to attention, and returns whether they fit.
+    fn assign_inputs(&mut self, matmuls: &[usize]) -> bool {
+        let Attention::Latent(latent) = self.model.attention else {
+            return self.try_add_each(&[Part::Qkv], matmuls)
+                || self.try_add_each(&[Part::Query, Part::Key, Part::Value], matmuls);
+        };
+        let last = if self.layout.is_absorbed {
+            Part::KeyAbsorb
+        } else {
+            Part::KvUp
+        };
+        let parts: &[Part] = if latent.query_rank.is_none() {
+            &[Part::Query, Part::KvDown, last]
+        } else if matmuls.len() == 3 {
+            &[Part::QkvDown, Part::QueryUp, last]
+        } else if self.pass.has(Piece::Norm, matmuls[0]..matmuls[1]) {
+            // The queries are normed between their two matmuls.
+            &[Part::QueryDown, Part::QueryUp, Part::KvDown, last]
+        } else {
+            &[Part::QueryDown, Part::KvDown, Part::QueryUp, last]
+        };
+        self.try_add_each(parts, matmuls)
+    }
+
+    /// Assigns the dense matmuls that follow attention, and returns whether they fit.
+    fn assign_outputs(&mut self, matmuls: &[usize]) -> bool {
+        let projections: &[Part] = if self.layout.is_absorbed {
+            &[Part::ValueAbsorb, Part::Output]
+        } else {
+            &[Part::Output]
+        };
+        let Some((projecting, feed_forward)) = matmuls.split_at_checked(projections.len()) else {
+            return false;
+        };
+        self.try_add_each(projections, projecting) && self.assign_feed_forward(feed_forward)
+    }
+
+    /// Assigns the dense matmuls of the feed-forward block, and returns whether they fit.
+    fn assign_feed_forward(&mut self, matmuls: &[usize]) -> bool {
+        let experts = match self.model.experts {
+            Some(experts) if self.layer_has_experts() => experts,
+            _ => return self.assign_dense_feed_forward(matmuls),
+        };
+        let has_shared_experts = experts.shared_inner > 0;
+        if matmuls.len() == 1 && !experts.has_shared_gate {
+            // Only the router is dense, so any shared experts run among the routed ones.
+            self.layout.has_shared_among_routed = has_shared_experts;
+            return self.try_add_each(&[Part::Router], matmuls);
+        }
+        // The router, two matmuls of the shared experts, and any gate that weighs their result.
+        let expected_matmuls = 3 + usize::from(experts.has_shared_gate);
+        if !has_shared_experts || matmuls.len() != expected_matmuls {
+            return false;
+        }
+        self.assign_shared_experts(matmuls);
+        true
+    }
+
+    fn assign_dense_feed_forward(&mut self, matmuls: &[usize]) -> bool {
+        let may_be_split = matches!(self.model.attention, Attention::Grouped { .. });
+        let parts: &[Part] = if !self.model.is_gated {
+            &[Part::Up, Part::Down]
+        } else if may_be_split && matmuls.len() == 3 {
+            &[Part::Gate, Part::Up, Part::Down]
+        } else {
+            &[Part::GateAndUp, Part::Down]
+        };
+        self.try_add_each(parts, matmuls)
+    }
+
+    /// Engines run the shared experts before the router, after it, or beside it. The activation
+    /// between their two matmuls shows where. If it does not, all these matmuls stay unmodeled.
+    fn assign_shared_experts(&mut self, matmuls: &[usize]) {
+        use Part::{Router, SharedDown, SharedGate, SharedUp};
+
+        let followed_by_activation: Vec<usize> = (0..matmuls.len() - 1)
+            .filter(|&index| {
+                let up_to_next = matmuls[index]..matmuls[index + 1];
+                self.pass.has(Piece::Activation, up_to_next)
+            })
+            .collect();
+        let has_gate = matmuls.len() == 4;
+        let parts: &[Part] = match followed_by_activation[..] {
+            [0] if has_gate => &[SharedUp, SharedDown, SharedGate, Router],
+            [0] => &[SharedUp, SharedDown, Router],
+            [1] if has_gate => &[Router, SharedUp, SharedDown, SharedGate],
+            [1] => &[Router, SharedUp, SharedDown],
+            _ => return,
+        };
+        self.try_add_each(parts, matmuls);
+    }
+
+    fn assign_attention(&mut self) {
+        let attention = self.pass.layers[self.layer].attention.clone();
+        self.add(Part::Attention, self.units_of(Piece::Attention, attention));
+    }
+
+    /// Two kernels are the experts' two matmuls. Any other number is costed as one part.
+    fn assign_experts(&mut self, units: Vec<usize>) {
+        if !self.try_add_each(&[Part::ExpertsUp, Part::ExpertsDown], &units) {
+            self.add(Part::Experts, units);
+        }
+    }
+
+    /// Assigns the kernels that only stream their input, such as norms and activations.
+    ///
+    /// `attention_block` is the part of the layer from its first matmul up to the first matmul after
+    /// attention. A kernel that cannot be told for certain is left unassigned.
+    fn assign_small_kernels(&mut self, layer_units: Range<usize>, attention_block: Range<usize>) {
+        let before_block = layer_units.start..attention_block.start;
+        let after_block = attention_block.end..layer_units.end;
+
+        let mut norms = self.units_of(Piece::Norm, before_block);
+        norms.extend(self.units_of(Piece::Norm, after_block.clone()));
+        for &norm in &norms {
+            // An engine adds the residual inside the norm. The model's very first norm has no
+            // residual yet.
+            let is_first_of_model = self.layer == 0 && norm < attention_block.start;
+            let is_plain = is_first_of_model
+                || norms.len() > MAX_RESIDUAL_NORMS_PER_LAYER
+                || self.follows_residual_add(norm);
+            let part = if is_plain {
+                Part::Norm
+            } else {
+                Part::ResidualNorm
+            };
+            self.add(part, vec![norm]);
+        }
+
+        let head_norms = self.units_of(Piece::Norm, attention_block.clone());
+        self.try_add_each(&[Part::QueryNorm, Part::KeyNorm], &head_norms);
+        let rotary = self.units_of(Piece::Rotary, attention_block.clone());
+        self.add(Part::Rotary, rotary);
+        let cache_writes = self.units_of(Piece::CacheWrite, attention_block);
+        self.add(Part::CacheWrite, cache_writes);
+
+        // The activation's cost is that of one kernel that reads both the gate and the up halves.
+        if self.layer_has_part(Part::GateAndUp) {
+            let activations = self.units_of(Piece::Activation, after_block);
+            self.try_add_each(&[Part::Activation], &activations);
+        }
+    }
+
+    /// Whether the kernel just before a norm has added the residual already.
+    ///
+    /// Any kernel of no known kind is taken for that addition, unless it comes right after a
+    /// collective or the experts, whose work it probably finishes.
+    fn follows_residual_add(&self, norm: usize) -> bool {
         let pass = self.pass;
-        let all = |piece, units: Range<usize>| pass.find(piece, units).collect::<Vec<usize>>();
-        let mut norms = all(Piece::Norm, units.start..first_product);
-        norms.extend(all(Piece::Norm, output..units.end));
-        for &unit in &norms {
-            // An engine adds the residual in the norm, unless a kernel just before has, or it norms results too.
-            let follows_sum = unit
-                .checked_sub(1)
-                .is_some_and(|before| pass.units[before].piece == Piece::Other)
-                && !self.has(Piece::Collective, unit.saturating_sub(2)..unit)
-                && !self.has(Piece::Experts, unit.saturating_sub(3)..unit);
-            let is_plain = follows_sum || norms.len() > 2 || (layer == 0 && unit < first_product);
-            self.put(if is_plain { Norm } else { ResidualNorm }, layer, unit);
+        if norm == 0 || pass.units[norm - 1].piece != Piece::Other {
+            return false;
         }
-        self.put_each(
-            &[QueryNorm, KeyNorm],
-            layer,
-            &all(Piece::Norm, first_product..output),
-        );
-        for (piece, part) in [(Piece::Rotary, Rotary), (Piece::CacheWrite, CacheWrite)] {
-            let units = all(piece, first_product..output);
-            self.layout
-                .parts
-                .extend((!units.is_empty()).then_some(Placed { part, layer, units }));
-        }
-        let is_merged = self
-            .layout
-            .parts
-            .iter()
-            .rev()
-            .take_while(|it| it.layer == layer)
-            .any(|it| it.part == GateAndUp);
-        if is_merged {
-            self.put_each(
-                &[Activation],
-                layer,
-                &all(Piece::Activation, output..units.end),
-            );
-        }
+        let near_collective = norm.saturating_sub(MAX_UNITS_FROM_COLLECTIVE_TO_NORM)..norm;
+        let near_experts = norm.saturating_sub(MAX_UNITS_FROM_EXPERTS_TO_NORM)..norm;
+        !pass.has(Piece::Collective, near_collective) && !pass.has(Piece::Experts, near_experts)
+    }
+
+    fn layer_has_part(&self, part: Part) -> bool {
+        let latest_first = self.layout.parts.iter().rev();
+        latest_first
+            .take_while(|assigned| assigned.layer == self.layer)
+            .any(|assigned| assigned.part == part)
     }
 }

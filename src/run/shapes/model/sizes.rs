@@ -1,178 +1,202 @@
-//! What a trace tells about a pass's batch, and about how the model is spread over ranks.
+//! Finds the sizes of a forward pass that the model's configuration cannot give.
+//!
+//! The most important one is the number of tokens. The first of these sources that has it counts:
+//!
+//! 1. The serving engine's annotation around the pass.
+//! 2. The grid of a kernel that runs one block for each token.
+//! 3. The recorded shapes of the pass's first matmul.
+//! 4. The user's `--tokens`.
+//! 5. The count that rooftrace's recorder stored.
+//!
+//! An engine has CUDA graphs for only some batch sizes, and pads a batch up to the next. So the
+//! matmuls can have more *rows* than the batch has tokens: a decode of 5 tokens runs on 8 rows.
 
 use super::Fitter;
 use super::parts::Layout;
 use crate::cost::{Part, PassSizes};
 use crate::link::Links;
 use crate::model::count;
-use crate::names::{Batch, BatchKind, CollectiveKind, Tag};
+use crate::names::{Batch, BatchKind, Tag};
 use crate::run::timeline::iterations::{first_axis, is_replayed};
-use crate::run::{Engine, Pass, Piece};
+use crate::run::{Engine, Pass};
 use crate::trace::{Dtype, Trace, WorkId};
 use crate::units::joined;
 
-/// The recorder counts those of a step, which may hold several passes.
-pub(super) fn recorded_tokens(trace: &Trace, links: &Links) -> Option<u64> {
-    let lookups = || trace.time_in(&Tag::TokenLookup.among(trace)).iter().count();
-    trace
-        .metadata
-        .recording
-        .tokens_of_every_step()
-        .filter(|_| lookups() == links.steps.all.len())
+/// Padding at most doubles a batch, or fills it up to [`MAX_ROWS_OF_TINY_BATCH`]. More rows than
+/// that are a sign of another model, which the check of shapes then reports.
+const MAX_BATCH_PADDING_FACTOR: u64 = 2;
+/// However few tokens a batch has, it may be padded to this many rows.
+const MAX_ROWS_OF_TINY_BATCH: u64 = 16;
+
+/// The sizes of one pass, and how they were found.
+pub(super) struct SizedPass<'a> {
+    pub sizes: PassSizes<'a>,
+    /// The reasoning in words, which `explain` shows as the assumption behind a cost.
+    pub reasoning: String,
+}
+
+/// The tokens of each pass, as rooftrace's recorder counted them.
+///
+/// The recorder counts the tokens of a step, and a step may hold several passes. Each pass looks up
+/// its tokens once, so the count is used only if there are as many lookups as steps.
+pub(super) fn tokens_from_recorder(trace: &Trace, links: &Links) -> Option<u64> {
+    let tokens = trace.metadata.recording.tokens_of_every_step()?;
+    let lookups = trace.time_in(&Tag::TokenLookup.among(trace));
+    if lookups.iter().count() != links.steps.all.len() {
+        return None;
+    }
+    Some(tokens)
 }
 
 impl<'a> Fitter<'a> {
-    pub(super) fn launched(&self, pass: &Pass) -> i64 {
-        self.ledger
-            .work
-            .get(pass.work_of(pass.layers[0].units.start)[0])
-            .launched
-    }
-
-    pub(super) fn batch_of(&self, pass: &Pass) -> Batch {
-        self.iterations
-            .index_at(self.launched(pass))
-            .map(|index| self.iterations.all[index].batch)
-            .unwrap_or_default()
-    }
-
-    /// With the reasoning, in words. `None` if nothing gives the number of tokens.
-    pub(super) fn sizes(&self, pass: &Pass, layout: &Layout) -> Option<(PassSizes<'a>, String)> {
-        let trace = self.trace;
-        let told = self.deployment;
-        let layer = pass.work_in(pass.layers[1].units.clone());
-        let name = |id: WorkId| trace.name(trace.events.gpu.get(id).name);
-        let (tensor_parallel, expert_parallel, mut reasons) = self.parallelism(pass);
-        let has_fp8_cache = self.model.storage.has_fp8_cache
-            || layer.clone().any(|id| Tag::Fp8CacheWrite.fits(name(id)));
+    /// The sizes of a pass. `None` if nothing gives its number of tokens.
+    pub(super) fn size_pass(&self, pass: &Pass, layout: &Layout) -> Option<SizedPass<'a>> {
+        let parallelism = self.parallelism(pass);
+        // The sizes of the weights are known from here on. Those of the batch are filled in below.
         let mut sizes = PassSizes {
             model: self.model,
             batch: self.batch_of(pass),
             rows: 0,
             head_rows: None,
-            tensor_parallel,
-            expert_parallel,
-            cache_dtype: if told.fp8_cache.unwrap_or(has_fp8_cache) {
-                Dtype::Fp8
-            } else {
-                self.model.dtype
-            },
+            tensor_parallel: parallelism.tensor.ranks,
+            expert_parallel: parallelism.expert.ranks,
+            cache_dtype: self.cache_dtype(pass),
             is_absorbed: layout.is_absorbed,
             has_shared_among_routed: layout.has_shared_among_routed,
         };
-        let first = &layout.parts[0];
-        let product = pass.work_of(first.units[0])[0];
-        let in_graph = |id| is_replayed(trace, self.links, id);
-        let counts_rows = |&id: &WorkId| {
-            Tag::BlockForEachToken.fits(name(id)) && in_graph(id) == in_graph(product)
-        };
-        let by_grid = layer
-            .filter(counts_rows)
-            .find_map(|id| first_axis(trace, id));
-        let by_shape = || {
-            Some(
-                self.recorded(product)?.matmul_flop_count()
-                    / (sizes.matrix(first.part)?.elements() * 2).get()?.max(1),
-            )
-        };
-        let by_shape = by_shape().filter(|&rows| rows > 0);
+
+        let first_part = &layout.parts[0];
+        let first_matmul = pass.first_work_of(first_part.units[0]);
+        let layers_are_in_graph = self.is_in_graph(first_matmul);
+        let rows_by_grid = self.rows_by_grid(pass, layers_are_in_graph);
+        let rows_by_shape = self.rows_by_shape(&sizes, first_part.part, first_matmul);
         let tokens = sizes
             .batch
             .tokens()
-            .or(by_grid)
-            .or(by_shape)
-            .or(count(told.tokens))
-            .or(self.recorded_tokens)?;
-        let is_padded = in_graph(product) && self.iterations.engine.is_some();
-        // Anything else would be a sign of another model, which the check of shapes reports.
-        let is_padding = |rows: &u64| (tokens..=tokens.saturating_mul(2).max(16)).contains(rows);
-        sizes.rows = match by_shape
-            .or(by_grid)
-            .filter(|rows| is_padded && is_padding(rows))
-        {
-            Some(rows) => rows,
-            None if is_padded => self.captured_size(tokens),
-            None => tokens,
+            .or(rows_by_grid)
+            .or(rows_by_shape)
+            .or(count(self.deployment.tokens))
+            .or(self.tokens_from_recorder)?;
+
+        sizes.rows = match self.iterations.engine {
+            Some(engine) if layers_are_in_graph => {
+                padded_rows(tokens, rows_by_shape.or(rows_by_grid), engine)
+            }
+            _ => tokens,
         };
-        if sizes.rows > tokens {
-            reasons.push(format!(
-                "a graph pads the {tokens} tokens to {}",
-                sizes.rows
-            ));
-        }
-        sizes.batch = match count(told.requests).filter(|_| sizes.batch.requests().is_none()) {
-            Some(requests) => Batch::of(requests, tokens),
-            None => sizes.batch.with_tokens(tokens),
-        };
-        sizes.batch =
-            count(told.context).map_or(sizes.batch, |length| sizes.batch.with_context(length));
-        let head = layout
-            .parts
-            .last()
-            .filter(|last| last.part == Part::Head)
-            .map(|head| pass.work_of(head.units[0])[0]);
+        sizes.batch = self.completed_batch(sizes.batch, tokens);
         sizes.head_rows = match sizes.batch.kind {
-            Some(BatchKind::Decode) => Some(if head.is_some_and(in_graph) {
-                sizes.rows
-            } else {
-                tokens
-            }),
+            Some(BatchKind::Decode) if self.is_head_in_graph(pass, layout) => Some(sizes.rows),
+            Some(BatchKind::Decode) => Some(tokens),
+            // A prefill needs logits only for the last token of each request.
             Some(_) => sizes.batch.requests(),
             None => None,
         };
-        Some((sizes, joined(reasons, "; ")))
+
+        let mut reasons = parallelism.reasons();
+        if sizes.rows > tokens {
+            let rows = sizes.rows;
+            reasons.push(format!("a graph pads the {tokens} tokens to {rows}"));
+        }
+        Some(SizedPass {
+            sizes,
+            reasoning: joined(reasons, "; "),
+        })
     }
 
-    /// The next of the batch sizes that the engine captures by default.
-    fn captured_size(&self, tokens: u64) -> u64 {
-        match tokens {
-            ..=8 => tokens.next_power_of_two(),
-            9..=12 if self.iterations.engine == Some(Engine::Sglang) => 12,
-            9..=256 => tokens.next_multiple_of(8),
-            _ => tokens.checked_next_multiple_of(16).unwrap_or(tokens),
+    fn is_in_graph(&self, kernel: WorkId) -> bool {
+        is_replayed(self.trace, self.links, kernel)
+    }
+
+    fn is_head_in_graph(&self, pass: &Pass, layout: &Layout) -> bool {
+        layout.parts.last().is_some_and(|last| {
+            last.part == Part::Head && self.is_in_graph(pass.first_work_of(last.units[0]))
+        })
+    }
+
+    /// The dtype of the KV cache: as the user says, or else as the configuration or the kernel that
+    /// writes the cache shows.
+    fn cache_dtype(&self, pass: &Pass) -> Dtype {
+        let is_fp8 = self.deployment.fp8_cache.unwrap_or_else(|| {
+            let mut kernels = pass.work_in(pass.inner_layer());
+            self.model.storage.has_fp8_cache
+                || kernels.any(|kernel| Tag::Fp8CacheWrite.fits(self.kernel_name(kernel)))
+        });
+        if is_fp8 { Dtype::Fp8 } else { self.model.dtype }
+    }
+
+    /// The rows of the pass, from the grid of a kernel that runs one block for each token.
+    ///
+    /// Only kernels inside a graph see the padded batch, so the kernel must be in a graph if, and
+    /// only if, the layers' matmuls are.
+    fn rows_by_grid(&self, pass: &Pass, layers_are_in_graph: bool) -> Option<u64> {
+        pass.work_in(pass.inner_layer())
+            .filter(|&kernel| Tag::BlockForEachToken.fits(self.kernel_name(kernel)))
+            .filter(|&kernel| self.is_in_graph(kernel) == layers_are_in_graph)
+            .find_map(|kernel| first_axis(self.trace, kernel))
+    }
+
+    /// The rows of the pass, from the recorded FLOPs of a matmul that is `part` of the model.
+    fn rows_by_shape(&self, sizes: &PassSizes, part: Part, matmul: WorkId) -> Option<u64> {
+        let flops = self.recorded_cost(matmul)?.matmul_flop_count();
+        let flops_per_row = (sizes.matrix(part)?.elements() * 2).get()?;
+        match flops / flops_per_row.max(1) {
+            0 => None,
+            rows => Some(rows),
         }
     }
 
-    /// Ranks that split a product sum its result, and ranks that split the experts exchange tokens.
-    fn parallelism(&self, pass: &Pass) -> (u64, u64, Vec<String>) {
-        let layers = &pass.layers[pass.layers.len() - 2..];
-        let inside = pass.find(
-            Piece::Collective,
-            layers[0].units.start..layers[1].units.end,
-        );
-        let calls: Vec<_> = inside
-            .filter_map(|unit| self.collectives.get(&pass.work_of(unit)[0]))
-            .collect();
-        let ranks = |kinds: &[CollectiveKind], told: Option<u64>, what: &str| {
-            let call = calls.iter().find(|call| kinds.contains(&call.kind));
-            let (ranks, evidence) = match (told, call) {
-                (Some(given), _) => (given, "as given"),
-                (None, Some(call)) if call.group_size.is_some() && !call.group_size_assumed => {
-                    (call.group_size.unwrap_or(1), "by the layers' collectives")
-                }
-                (None, Some(_)) => (
-                    self.trace.metadata.world_size.unwrap_or(1),
-                    "taken to be all of the job's",
-                ),
-                (None, None) => (1, ""),
-            };
-            (
-                ranks.max(1),
-                (ranks > 1).then(|| format!("{what} over {ranks} ranks, {evidence}")),
-            )
+    /// Adds the tokens to what the engine recorded of a batch, and fills the gaps from the user's
+    /// options.
+    fn completed_batch(&self, recorded: Batch, tokens: u64) -> Batch {
+        let batch = match count(self.deployment.requests) {
+            Some(requests) if recorded.requests().is_none() => Batch::of(requests, tokens),
+            _ => recorded.with_tokens(tokens),
         };
-        let sums = [CollectiveKind::AllReduce, CollectiveKind::ReduceScatter];
-        let (tensor, first) = ranks(
-            &sums,
-            count(self.deployment.tensor_parallel),
-            "tensor-parallel",
-        );
-        let (expert, second) = ranks(
-            &[CollectiveKind::AllToAll],
-            count(self.deployment.expert_parallel),
-            "expert-parallel",
-        );
-        let first = first.unwrap_or_else(|| "no product is split over ranks".to_owned());
-        (tensor, expert, [first].into_iter().chain(second).collect())
+        match count(self.deployment.context) {
+            Some(length) => batch.with_context(length),
+            None => batch,
+        }
+    }
+}
+
+/// The rows on which an engine's graph runs a batch of `tokens`. `seen_rows` are those that a grid
+/// or a recorded shape shows, and they count if padding can explain them.
+fn padded_rows(tokens: u64, seen_rows: Option<u64>, engine: Engine) -> u64 {
+    let max_rows = tokens
+        .saturating_mul(MAX_BATCH_PADDING_FACTOR)
+        .max(MAX_ROWS_OF_TINY_BATCH);
+    match seen_rows {
+        Some(rows) if (tokens..=max_rows).contains(&rows) => rows,
+        _ => next_captured_size(tokens, engine),
+    }
+}
+
+/// The smallest batch size of at least `tokens` that the engine captures by default.
+fn next_captured_size(tokens: u64, engine: Engine) -> u64 {
+    match tokens {
+        ..=8 => tokens.next_power_of_two(),
+        9..=12 if engine == Engine::Sglang => 12,
+        9..=256 => tokens.next_multiple_of(8),
+        _ => tokens.checked_next_multiple_of(16).unwrap_or(tokens),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_padded_to_the_engines_next_size() {
+        assert_eq!(padded_rows(5, None, Engine::Vllm), 8);
+        assert_eq!(padded_rows(10, None, Engine::Vllm), 16);
+        assert_eq!(padded_rows(10, None, Engine::Sglang), 12);
+        assert_eq!(padded_rows(257, None, Engine::Vllm), 272);
+    }
+
+    #[test]
+    fn rows_in_the_trace_count_only_if_padding_explains_them() {
+        assert_eq!(padded_rows(20, Some(32), Engine::Vllm), 32);
+        assert_eq!(padded_rows(20, Some(64), Engine::Vllm), 24);
     }
 }

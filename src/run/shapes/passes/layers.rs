@@ -1,164 +1,224 @@
-//! Divides a pass into layers: around its attention or, without any, by what repeats.
+//! Divides a forward pass into layers: around its attention or, without any, by what repeats.
+//!
+//! A transformer's layer has one attention, so counting layers is easy. The harder question is where
+//! between two attentions one layer ends. The matmuls that come just before both of the first two
+//! attentions must be the input projections. A layer begins after the last matmul or collective
+//! before those:
+//!
+//! ```text
+//! embedding | norm qkv ATTN out norm up act down | norm qkv ATTN out norm up act down | norm head
+//!           └───────────── layer 0 ──────────────┴───────────── layer 1 ──────────────┘
+//! ```
+//!
+//! The first layer's start and the last layer's end have no such landmark. They are put as far from
+//! their attention as the edges of the neighbouring layer are from its own.
 
 use super::{Pass, Piece};
 use crate::link::{LEAST_LAYERS, repetitions};
+use crate::trace::NameId;
 use std::ops::Range;
 
-/// From one layer's attention to the next's: the output, two of the feed-forward part, and the next input.
-const LEAST_PRODUCTS: usize = 4;
+/// Between the attentions of two layers lie at least this many matmuls: the output projection, two
+/// of the feed-forward block, and the next layer's input projection.
+const MIN_MATMULS_BETWEEN_LAYERS: usize = 4;
 
-/// Both are places among the pass's units.
+/// One fused kernel for experts may run both matmuls of the feed-forward block.
+const MATMULS_PER_EXPERTS_KERNEL: usize = 2;
+
+/// Of the matmuls between two attentions, at least this many are left to the earlier layer.
+const MIN_MATMULS_AFTER_ATTENTION: usize = 2;
+
+/// Most models norm twice in a layer: before attention, and before the feed-forward block.
+const USUAL_NORMS_PER_LAYER: usize = 2;
+
+/// A model is taken to have the usual norms if they follow at least one in this many attention
+/// kernels. The other kernels may be followed by more attention of their own layer.
+const MAX_ATTENTIONS_PER_USUAL_GAP: usize = 4;
+
+/// One layer of a pass. Both ranges are indices into the units of the pass.
 #[derive(Clone)]
 pub(crate) struct Layer {
     pub units: Range<usize>,
-    /// Empty in a model without any.
+    /// From the layer's first attention kernel to its last. It is empty in a model without any.
     pub attention: Range<usize>,
 }
 
 impl Pass {
-    /// Whether its layers are all that the model has. Several models, layers without attention and a benchmark's loop
+    /// Whether the layers of this pass are all the layers of one model, so that their number can be
+    /// reported.
+    ///
+    /// Several models in a row, layers without attention among the others, and a benchmark's loop
     /// all show as uneven gaps, or as a pass with no beginning and end of its own.
     pub fn is_one_stack(&self) -> bool {
-        let count = |piece, pair: &[Layer]| {
-            self.find(piece, pair[0].attention.end..pair[1].attention.start)
-                .count()
-        };
-        let mut products = [None; 2];
-        let is_even = self.layers.windows(2).all(|pair| {
-            let own = count(Piece::Product, pair);
-            *products[usize::from(count(Piece::Experts, pair) > 0)].get_or_insert(own) == own
-        });
         let first = &self.layers[0];
         let last = &self.layers[self.layers.len() - 1];
-        is_even
-            && (!first.attention.is_empty()
-                || (first.units.start > 0 && last.units.end < self.units.len()))
+        let has_attention = !first.attention.is_empty();
+        let has_work_around_layers = first.units.start > 0 && last.units.end < self.units.len();
+        self.has_even_gaps() && (has_attention || has_work_around_layers)
     }
 
+    /// Whether equally many matmuls lie between any two attentions. Gaps with experts are compared
+    /// only with each other, and so are gaps without.
+    fn has_even_gaps(&self) -> bool {
+        let mut matmuls_in_dense_gap = None;
+        let mut matmuls_in_expert_gap = None;
+        for pair in self.layers.windows(2) {
+            let gap = pair[0].attention.end..pair[1].attention.start;
+            let matmuls = self.count(Piece::Product, gap.clone());
+            let expected = if self.has(Piece::Experts, gap) {
+                matmuls_in_expert_gap.get_or_insert(matmuls)
+            } else {
+                matmuls_in_dense_gap.get_or_insert(matmuls)
+            };
+            if matmuls != *expected {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Fills `layers`. It stays empty if the pass has no layers.
     pub(super) fn find_layers(&mut self) {
-        self.join_unfused_attention();
-        let attentions = self.attentions();
-        self.layers = if attentions.len() < 2 {
-            self.repeating()
+        self.mark_unfused_attention();
+        let attentions = self.attention_of_each_layer();
+        self.layers = if attentions.len() >= 2 {
+            self.layers_around(&attentions)
         } else {
-            self.around(&attentions)
+            self.repeating_layers()
         };
     }
 
-    /// A product, a softmax and a product, with no norm between them.
-    fn join_unfused_attention(&mut self) {
-        let all = 0..self.units.len();
-        if self.find(Piece::Attention, all.clone()).next().is_some() {
+    /// In a pass without attention kernels, marks as attention each matmul, softmax and matmul that
+    /// follow each other with no norm or other known piece between them.
+    fn mark_unfused_attention(&mut self) {
+        const UNFUSED_ATTENTION: [Piece; 3] = [Piece::Product, Piece::Softmax, Piece::Product];
+
+        let all_units = 0..self.units.len();
+        if self.has(Piece::Attention, all_units.clone()) {
             return;
         }
-        let is_landmark =
-            |&unit: &usize| !matches!(self.units[unit].piece, Piece::Other | Piece::Helper(_));
-        let landmarks: Vec<usize> = all.filter(is_landmark).collect();
-        for three in landmarks.windows(3) {
-            if three.iter().map(|&unit| self.units[unit].piece).eq([
-                Piece::Product,
-                Piece::Softmax,
-                Piece::Product,
-            ]) {
-                three
-                    .iter()
-                    .for_each(|&unit| self.units[unit].piece = Piece::Attention);
+        let landmarks: Vec<usize> = all_units
+            .filter(|&unit| !matches!(self.units[unit].piece, Piece::Other | Piece::Helper(_)))
+            .collect();
+        for window in landmarks.windows(UNFUSED_ATTENTION.len()) {
+            let pieces = window.iter().map(|&unit| self.units[unit].piece);
+            if pieces.eq(UNFUSED_ATTENTION) {
+                for &unit in window {
+                    self.units[unit].piece = Piece::Attention;
+                }
             }
         }
     }
 
-    /// One for each layer, which may run several kernels, or attend to an encoder too.
-    fn attentions(&self) -> Vec<Range<usize>> {
-        let found: Vec<usize> = self.find(Piece::Attention, 0..self.units.len()).collect();
-        let count = |piece, pair: &[usize]| self.find(piece, pair[0]..pair[1]).count();
-        // Most models norm twice in a layer, and so once between its two kinds of attention.
-        let norms_twice = found
+    /// One range of units for each layer, from its first attention kernel to its last. A layer's
+    /// attention may run several kernels, and a decoder's layer may attend to an encoder too.
+    fn attention_of_each_layer(&self) -> Vec<Range<usize>> {
+        let attentions: Vec<usize> = self.find(Piece::Attention, 0..self.units.len()).collect();
+        let usual_gaps = attentions
             .windows(2)
-            .filter(|pair| count(Piece::Norm, pair) == 2)
-            .count()
-            * 4
-            >= found.len();
-        let is_one_layer = |&first: &usize, &second: &usize| {
-            let pair = &[first, second];
-            count(Piece::Product, pair) + 2 * count(Piece::Experts, pair) < LEAST_PRODUCTS
-                || (norms_twice
-                    && count(Piece::Norm, pair) == 1
-                    && count(Piece::Activation, pair) == 0)
-        };
-        found
-            .chunk_by(is_one_layer)
+            .filter(|pair| self.count(Piece::Norm, pair[0]..pair[1]) == USUAL_NORMS_PER_LAYER)
+            .count();
+        let has_usual_norms = usual_gaps * MAX_ATTENTIONS_PER_USUAL_GAP >= attentions.len();
+        attentions
+            .chunk_by(|&first, &second| self.is_within_one_layer(first..second, has_usual_norms))
             .map(|units| units[0]..units[units.len() - 1] + 1)
             .collect()
     }
 
-    /// How many products lead up to attention: those that precede the first layer's and the second's alike.
-    pub fn leading_products(&self, first: usize, second: usize) -> usize {
-        let before = |units: Range<usize>| {
-            self.find(Piece::Product, units)
-                .rev()
-                .map(|unit| self.units[unit].name)
-        };
-        let alike = before(0..first)
-            .zip(before(first..second))
-            .take_while(|(a, b)| a == b)
-            .count();
-        alike
-            .min(before(first..second).count().saturating_sub(2))
-            .max(1)
+    /// Whether the gap between two attention kernels holds no feed-forward block.
+    fn is_within_one_layer(&self, gap: Range<usize>, has_usual_norms: bool) -> bool {
+        let matmuls = self.count(Piece::Product, gap.clone())
+            + MATMULS_PER_EXPERTS_KERNEL * self.count(Piece::Experts, gap.clone());
+        if matmuls < MIN_MATMULS_BETWEEN_LAYERS {
+            return true;
+        }
+        // The projections between self-attention and cross-attention can be as many as those of a
+        // feed-forward block. But they have only one norm among them, and no activation.
+        has_usual_norms
+            && self.count(Piece::Norm, gap.clone()) == 1
+            && !self.has(Piece::Activation, gap)
     }
 
-    fn around(&self, attentions: &[Range<usize>]) -> Vec<Layer> {
-        let leading = self.leading_products(attentions[0].start, attentions[1].start);
-        let ends_layer = |&unit: &usize| {
-            matches!(
+    /// How many matmuls lead up to a layer's attention, given the units at which the first two
+    /// layers' attentions begin. They are those whose kernels precede both attentions alike.
+    pub fn input_matmul_count(&self, first_attention: usize, second_attention: usize) -> usize {
+        let between = first_attention..second_attention;
+        let alike = self
+            .matmul_names_backwards(0..first_attention)
+            .zip(self.matmul_names_backwards(between.clone()))
+            .take_while(|(before_first, before_second)| before_first == before_second)
+            .count();
+        let matmuls_between = self.count(Piece::Product, between);
+        let at_most = matmuls_between.saturating_sub(MIN_MATMULS_AFTER_ATTENTION);
+        alike.min(at_most).max(1)
+    }
+
+    fn matmul_names_backwards(&self, units: Range<usize>) -> impl Iterator<Item = NameId> {
+        self.find(Piece::Product, units)
+            .rev()
+            .map(|unit| self.units[unit].name)
+    }
+
+    /// One layer around each of the attentions, of which there are at least two.
+    fn layers_around(&self, attentions: &[Range<usize>]) -> Vec<Layer> {
+        let input_matmuls = self.input_matmul_count(attentions[0].start, attentions[1].start);
+        // Layer `n` reaches from `edges[n]` to `edges[n + 1]`.
+        let mut edges = Vec::new();
+        let mut previous_attention_end = 0;
+        for attention in attentions {
+            let gap = previous_attention_end..attention.start;
+            edges.push(self.layer_start_in(gap, input_matmuls));
+            previous_attention_end = attention.end;
+        }
+
+        // The first and the last layer reach as far from their attention as their neighbours do.
+        let reach_before = attentions[1].start - edges[1];
+        edges[0] = edges[0].max(attentions[0].start.saturating_sub(reach_before));
+        let last = attentions.len() - 1;
+        let reach_after = edges[last] - attentions[last - 1].end;
+        edges.push((attentions[last].end + reach_after).min(self.units.len()));
+
+        edges
+            .windows(2)
+            .zip(attentions)
+            .map(|(pair, attention)| Layer {
+                units: pair[0]..pair[1],
+                attention: attention.clone(),
+            })
+            .collect()
+    }
+
+    /// The unit at which a layer begins, within the gap that ends at the layer's attention.
+    fn layer_start_in(&self, gap: Range<usize>, input_matmuls: usize) -> usize {
+        let matmuls_backwards = self.find(Piece::Product, gap.clone()).rev();
+        let first_input = matmuls_backwards.take(input_matmuls).last();
+        let before_inputs = gap.start..first_input.unwrap_or(gap.end);
+        for unit in before_inputs.rev() {
+            let ends_previous_layer = matches!(
                 self.units[unit].piece,
                 Piece::Product | Piece::Experts | Piece::Helper(_) | Piece::Collective
-            )
-        };
-        let start = |earliest: usize, attention: usize| {
-            let product = self
-                .find(Piece::Product, earliest..attention)
-                .rev()
-                .take(leading)
-                .last();
-            (earliest..product.unwrap_or(attention))
-                .rfind(ends_layer)
-                .map_or(earliest, |last| last + 1)
-        };
-        let mut edges = vec![start(0, attentions[0].start)];
-        edges.extend(
-            attentions
-                .windows(2)
-                .map(|pair| start(pair[0].end, pair[1].start)),
-        );
-        // The first and the last layer reach as far from their attention as their neighbours do.
-        let last = attentions.len() - 1;
-        edges[0] = edges[0].max(
-            attentions[0]
-                .start
-                .saturating_sub(attentions[1].start - edges[1]),
-        );
-        edges.push(
-            (attentions[last].end + edges[last] - attentions[last - 1].end).min(self.units.len()),
-        );
-        let layer = |(pair, attention): (&[usize], &Range<usize>)| Layer {
-            units: pair[0]..pair[1],
-            attention: attention.clone(),
-        };
-        edges.windows(2).zip(attentions).map(layer).collect()
+            );
+            if ends_previous_layer {
+                return unit + 1;
+            }
+        }
+        gap.start
     }
 
-    fn repeating(&self) -> Vec<Layer> {
-        let names: Vec<_> = self.units.iter().map(|unit| unit.name).collect();
-        let multiplies = |start: usize, period: usize| {
-            self.find(Piece::Product, start..start + period)
-                .next()
-                .is_some()
-        };
-        let found = repetitions(&names).find(|it| {
-            it.count >= LEAST_LAYERS && it.period > 1 && multiplies(it.start, it.period)
+    /// The layers of a model without attention: the repeats of a series of several kernels, of which
+    /// at least one is a matmul.
+    fn repeating_layers(&self) -> Vec<Layer> {
+        let names: Vec<NameId> = self.units.iter().map(|unit| unit.name).collect();
+        let repetition = repetitions(&names).find(|repetition| {
+            let first_repeat = repetition.start..repetition.start + repetition.period;
+            repetition.count >= LEAST_LAYERS
+                && repetition.period > 1
+                && self.has(Piece::Product, first_repeat)
         });
-        let edges: Vec<usize> = found.iter().flat_map(|found| found.edges()).collect();
+        let Some(repetition) = repetition else {
+            return Vec::new();
+        };
+        let edges: Vec<usize> = repetition.edges().collect();
         edges
             .windows(2)
             .map(|pair| Layer {
@@ -166,5 +226,60 @@ impl Pass {
                 attention: pair[0]..pair[0],
             })
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::shapes::passes::PassUnit;
+    use crate::trace::Id;
+
+    /// A pass with one unit for each word. Equal words are equal kernels.
+    fn pass_of(kernels: &str) -> Pass {
+        let words: Vec<&str> = kernels.split_whitespace().collect();
+        let mut pass = Pass::default();
+        for word in &words {
+            let piece = match *word {
+                "attention" => Piece::Attention,
+                "softmax" => Piece::Softmax,
+                "norm" => Piece::Norm,
+                "act" => Piece::Activation,
+                "embedding" => Piece::Outside,
+                _ => Piece::Product,
+            };
+            let name = NameId::from_index(words.iter().position(|other| other == word).unwrap());
+            let work = 0..0;
+            pass.units.push(PassUnit { piece, name, work });
+        }
+        pass.find_layers();
+        pass
+    }
+
+    fn units_of_layers(pass: &Pass) -> Vec<Range<usize>> {
+        let layers = pass.layers.iter();
+        layers.map(|layer| layer.units.clone()).collect()
+    }
+
+    #[test]
+    fn a_layer_begins_after_the_last_matmul_of_the_one_before() {
+        let layers = "norm qkv attention out norm up act down ".repeat(2);
+        let pass = pass_of(&format!("embedding {layers} norm head"));
+        assert_eq!(units_of_layers(&pass), [1..9, 9..17]);
+        assert!(pass.is_one_stack());
+    }
+
+    #[test]
+    fn a_matmul_a_softmax_and_a_matmul_are_attention() {
+        let pass = pass_of(&"norm qkv scores softmax values out norm up act down ".repeat(2));
+        assert_eq!(units_of_layers(&pass), [0..10, 10..20]);
+        assert_eq!(pass.layers[1].attention, 12..15);
+    }
+
+    #[test]
+    fn cross_attention_belongs_to_the_layer_of_its_self_attention() {
+        let layer = "norm q k v attention out norm q k v attention out norm up act down ";
+        let pass = pass_of(&layer.repeat(3));
+        assert_eq!(units_of_layers(&pass), [0..16, 16..32, 32..48]);
     }
 }

@@ -1,61 +1,91 @@
-//! The forward passes of a run, as series of what each piece of work does; and their layers.
+//! Finds the forward passes of a model among a run's work, and the layers of each pass.
+//!
+//! This needs no operators, modules or shapes, and so works inside CUDA graphs too. A [`Pass`] is a
+//! series of *units*. A unit is one step of the model: usually one kernel, but also a matmul
+//! together with the kernels that finish it. Each unit has a [`Piece`], which says what it does.
+//!
+//! ```text
+//! work     norm   gemm   split-K reduce   attention   gemm      silu         gemm
+//! unit     0      1 ─────────────────┘    2           3         4            5
+//! piece    Norm   Product                 Attention   Product   Activation   Product
+//! ```
+//!
+//! [`finder`] cuts the work into passes and units, and [`layers`] divides each pass into layers.
+//! The passes serve to cost kernels from a model's configuration, for `ops --by layer`, and for the
+//! advice on serving.
 
+mod finder;
 mod layers;
 
+pub(crate) use finder::PassFinder;
 pub(crate) use layers::Layer;
 
-use crate::link::{AutogradPass, Links, StepId};
-use crate::names::{Family, KernelFacts, Role, Tag};
-use crate::run::{Bucket, Iterations, Ledger, ProcessorId};
-use crate::trace::{IdVec, NameId, Trace, WorkId};
-use rayon::prelude::*;
+use crate::names::Family;
+use crate::trace::{NameId, WorkId};
 use std::ops::Range;
 
 /// What a unit does in a transformer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Piece {
+    /// A dense matmul.
     Product,
+    /// A fused matmul over the experts of a mixture.
     Experts,
     Attention,
     Softmax,
+    /// A kernel that picks the experts for the tokens, or sorts the tokens by expert.
     Routing,
     Norm,
+    /// The rotary position embedding.
     Rotary,
+    /// The write of new keys and values into the KV cache.
     CacheWrite,
     Activation,
     Collective,
-    /// It finishes the unit before it.
+    /// A kernel that finishes the work of an earlier kernel of this family.
     Helper(Family),
-    /// Such as an embedding or a loss, which no layer holds.
+    /// Work that no layer holds, such as an embedding, sampling or a loss.
     Outside,
     Other,
 }
 
-/// A kernel with its helpers, or all kernels of one product.
+/// One step of a pass: a kernel with its helpers, or all kernels of one matmul.
 #[derive(Clone)]
-pub(crate) struct Unit {
+pub(crate) struct PassUnit {
     pub piece: Piece,
-    /// Its longest kernel or, on a CPU, its operator.
+    /// The name of the unit's main kernel or, on a CPU, of its operator.
     pub name: NameId,
+    /// The unit's work, as a range of [`Pass::work`].
     work: Range<usize>,
 }
 
+/// One forward pass through a model, on one processor.
 #[derive(Default)]
 pub(crate) struct Pass {
+    /// All work of the pass, in the order of its launch.
     work: Vec<WorkId>,
-    pub units: Vec<Unit>,
+    /// The steps of the pass, in order. Other code refers to a unit by its index here.
+    pub units: Vec<PassUnit>,
     pub layers: Vec<Layer>,
 }
 
 impl Pass {
+    /// The work of one unit. It is never empty.
     pub fn work_of(&self, unit: usize) -> &[WorkId] {
         &self.work[self.units[unit].work.clone()]
     }
 
+    /// The piece of work with which a unit begins.
+    pub fn first_work_of(&self, unit: usize) -> WorkId {
+        self.work_of(unit)[0]
+    }
+
+    /// The work of a range of units, in order.
     pub fn work_in(&self, units: Range<usize>) -> impl Iterator<Item = WorkId> + Clone {
         units.flat_map(|unit| self.work_of(unit)).copied()
     }
 
+    /// The indices of those among `units` that are this piece, in order.
     pub fn find(
         &self,
         piece: Piece,
@@ -63,180 +93,20 @@ impl Pass {
     ) -> impl DoubleEndedIterator<Item = usize> + Clone {
         units.filter(move |&unit| self.units[unit].piece == piece)
     }
-}
 
-pub(crate) struct PassFinder<'a> {
-    trace: &'a Trace,
-    links: &'a Links,
-    ledger: &'a Ledger,
-    /// `None` for a kernel of a backward pass.
-    pieces: IdVec<NameId, Option<Piece>>,
-    /// When iterations begin and tokens are looked up, in order.
-    starts: Vec<i64>,
-}
-
-impl<'a> PassFinder<'a> {
-    pub fn new(
-        trace: &'a Trace,
-        links: &'a Links,
-        ledger: &'a Ledger,
-        iterations: &Iterations,
-    ) -> Self {
-        let of_name = |name: NameId| match (
-            ledger.on_gpu.then(|| ledger.kernels.facts(name)).flatten(),
-            trace.name(name),
-        ) {
-            (Some(facts), name) => (!Tag::BackwardKernel.fits(name)).then(|| piece_of(facts, name)),
-            (None, name) => Some(if Tag::Softmax.fits(name) {
-                Piece::Softmax
-            } else {
-                Piece::Other
-            }),
-        };
-        let lookups = trace.time_in(&Tag::TokenLookup.among(trace));
-        let mut starts: Vec<i64> = lookups.iter().map(|span| span.start).collect();
-        starts.extend(iterations.all.iter().map(|iteration| iteration.start));
-        starts.sort_unstable();
-        Self {
-            trace,
-            links,
-            ledger,
-            pieces: trace.symbols.names.ids().iter().map(of_name).collect(),
-            starts,
-        }
+    /// Whether any of `units` is this piece.
+    pub fn has(&self, piece: Piece, units: Range<usize>) -> bool {
+        self.find(piece, units).next().is_some()
     }
 
-    /// Those of one processor in the wanted steps, in order.
-    pub fn passes(
-        &self,
-        processor: ProcessorId,
-        is_wanted: impl Fn(Option<StepId>) -> bool + Sync,
-    ) -> Vec<Pass> {
-        let ledger = self.ledger;
-        let mut series = ledger.work.ids().select(|id| {
-            let work = ledger.work.get(id);
-            let is_own = work.processor == processor
-                && work.bucket.is_timed()
-                && work.bucket != Bucket::Transfer;
-            (is_own && is_wanted(work.step)).then(|| {
-                let node = if ledger.on_gpu {
-                    self.trace.events.gpu.get(id).graph_node
-                } else {
-                    0
-                };
-                (work.launched, node, work.span.start, id)
-            })
-        });
-        series.par_sort_unstable();
-        let mut passes = Vec::new();
-        let mut open = Pass::default();
-        let mut place = None;
-        for (launched, .., id) in series {
-            let own_place = Some((
-                ledger.work.get(id).step,
-                self.starts.partition_point(|&start| start <= launched),
-            ));
-            let unit = self.unit_of(id);
-            if own_place != place || unit.is_none_or(|(piece, _)| piece == Piece::Outside) {
-                passes.extend(Some(std::mem::take(&mut open)).filter(|pass| pass.units.len() > 2));
-            }
-            place = own_place;
-            unit.inspect(|&(piece, name)| self.add(&mut open, id, piece, name));
-        }
-        passes.push(open);
-        passes.par_iter_mut().for_each(Pass::find_layers);
-        passes.retain(|pass| !pass.layers.is_empty());
-        passes
+    /// How many of `units` are this piece.
+    fn count(&self, piece: Piece, units: Range<usize>) -> usize {
+        self.find(piece, units).count()
     }
 
-    /// `None` in a backward pass.
-    fn unit_of(&self, id: WorkId) -> Option<(Piece, NameId)> {
-        let ledger = self.ledger;
-        let work = self.ledger.work.get(id);
-        let call = work.call.map(|call| ledger.calls.get(call));
-        let op = ledger.op_of(self.links, id);
-        op.is_none_or(|op| self.links.autograd.phase(op) == AutogradPass::Forward)
-            .then_some(())?;
-        let price = call.map(|call| &ledger.prices[call.price]);
-        let name = if ledger.on_gpu {
-            self.trace.events.gpu.get(id).name
-        } else {
-            price?.name
-        };
-        let piece = match price
-            .filter(|price| price.is_aten)
-            .map(|price| price.family)
-        {
-            _ if work.bucket == Bucket::Communication => Piece::Collective,
-            Some(Family::Matmul)
-                if call?
-                    .kernel
-                    .is_none_or(|main| self.pieces[main] != Some(Piece::Experts)) =>
-            {
-                return Some((Piece::Product, call?.kernel.unwrap_or(name)));
-            }
-            Some(Family::Attention) => Piece::Attention,
-            Some(Family::Norm) => Piece::Norm,
-            _ => self.pieces[name]?,
-        };
-        Some((piece, name))
-    }
-
-    fn add(&self, pass: &mut Pass, id: WorkId, piece: Piece, name: NameId) {
-        let call = |id| self.ledger.work.get(id).call;
-        let is_same_call = pass
-            .work
-            .last()
-            .is_some_and(|&last| call(last).is_some() && call(last) == call(id));
-        let is_one_product = || {
-            call(id)
-                .is_some_and(|call| self.ledger.prices[self.ledger.calls.get(call).price].is_aten)
-        };
-        pass.work.push(id);
-        match (pass.units.last_mut(), piece) {
-            (
-                Some(
-                    last @ Unit {
-                        piece: Piece::Product,
-                        ..
-                    },
-                ),
-                Piece::Helper(Family::Matmul),
-            )
-            | (
-                Some(
-                    last @ Unit {
-                        piece: Piece::Attention,
-                        ..
-                    },
-                ),
-                Piece::Helper(Family::Attention),
-            ) => last.work.end += 1,
-            (Some(last), _) if last.piece == piece && is_same_call && is_one_product() => {
-                last.work.end += 1
-            }
-            _ => pass.units.push(Unit {
-                piece,
-                name,
-                work: pass.work.len() - 1..pass.work.len(),
-            }),
-        }
-    }
-}
-
-fn piece_of(facts: KernelFacts, name: &str) -> Piece {
-    match (facts.family, facts.role) {
-        (_, Some(Role::Experts)) => Piece::Experts,
-        (family, Some(Role::Helper)) => Piece::Helper(family),
-        (Family::Matmul, None) => Piece::Product,
-        (Family::Attention, None) => Piece::Attention,
-        (_, Some(Role::Routing)) => Piece::Routing,
-        (_, Some(Role::Softmax)) => Piece::Softmax,
-        (_, Some(Role::Rotary)) => Piece::Rotary,
-        (_, Some(Role::Embedding | Role::Sampling | Role::Loss)) => Piece::Outside,
-        (family, _) if family == Family::Norm || Tag::GeneratedNorm.fits(name) => Piece::Norm,
-        _ if Tag::CacheWriteKernel.fits(name) => Piece::CacheWrite,
-        _ if Tag::ActivationKernel.fits(name) => Piece::Activation,
-        _ => Piece::Other,
+    /// The units of a typical layer, in a pass that has at least two. It is the second layer,
+    /// because the start of the first is only an estimate.
+    pub fn inner_layer(&self) -> Range<usize> {
+        self.layers[1].units.clone()
     }
 }
