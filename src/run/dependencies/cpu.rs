@@ -28,7 +28,8 @@ struct Builder<'a> {
     nodes: &'a mut Nodes,
     view: &'a View,
     host: HostChain<'a>,
-    /// The nodes of the collectives that have begun. Its length is the index of the next collective.
+    /// The nodes of the collectives that have begun. Its length is the index of the next
+    /// collective.
     collectives: Vec<Option<CollectiveNodes>>,
     /// The collectives that are still running, by their end in the trace's time and their index.
     running: BTreeMap<(i64, usize), NodeEnd>,

@@ -115,7 +115,8 @@ impl<S: Scenario> Simulation<'_, S> {
             time_left: self.span(),
             overlap: 0.0,
         };
-        // Collectives that were matched wrongly can close a cycle, which must not be walked forever.
+        // Collectives that were matched wrongly can close a cycle, which must not be walked
+        // forever.
         walk.take(self.graph.nodes.len())
     }
 

@@ -18,7 +18,8 @@ use rustc_hash::FxHashSet;
 const MIN_SLOW_CALL_NS: i64 = 500_000;
 /// The profiler gets its first buffer inside the first call that it records, within this time.
 const MAX_FIRST_BUFFER_NS: i64 = 5_000_000;
-/// An operator that is less than this many times as long as a cold call inside it is cold as a whole.
+/// An operator that is less than this many times as long as a cold call inside it is cold as a
+/// whole.
 const MAX_COLD_OPERATOR_RATIO: i64 = 10;
 
 /// When the host was stalled, by cause. The two causes never overlap.
@@ -57,7 +58,8 @@ impl Stalls {
         }
 
         let mut cold_calls = set_up_calls(trace, links, &slow_calls);
-        // A warm run may allocate too, so allocations only count beside another sign of a cold start.
+        // A warm run may allocate too, so allocations only count beside another sign of a cold
+        // start.
         if !cold.is_empty() || !cold_calls.is_empty() {
             cold_calls.extend(first_step_allocations(trace, links));
         }

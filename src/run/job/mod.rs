@@ -1,54 +1,78 @@
-//! The ranks of one job: which they are, how their clocks differ, and which of their collectives are the same.
+//! The ranks of one job: which they are, how their clocks differ, and which of their collectives
+//! are the same one.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `rank.rs` | Reduces a rank's trace to the little that a job needs |
+//! | `membership.rs` | Picks the traces that are ranks of one job |
+//! | `join.rs` | Joins one rank after another, and reports those that do not fit |
+//! | `matcher.rs` | Lines one rank up with those joined so far, and matches its calls to theirs |
+//! | `align.rs` | Finds the offset between two clocks |
+//! | `call_key.rs` | What two calls must have in common to match |
+//! | `joint_call.rs` | The result: one collective, as all of its ranks saw it |
+//! | `purposes.rs`, `replicas.rs` | What each process group is for, and how many batches run at once |
+//!
+//! A *call* here is one rank's side of a collective. Times are in nanoseconds.
 
 mod align;
+mod call_key;
 mod join;
+mod joint_call;
+mod matcher;
 mod membership;
 pub(crate) mod purposes;
 mod rank;
 pub(crate) mod replicas;
 
-pub(crate) use join::JointCall;
+pub(crate) use joint_call::JointCall;
 pub(crate) use membership::JobTraits;
 pub(crate) use rank::Rank;
 
+use super::View;
 use crate::diagnostic::Diagnostic;
 
+/// Ranks that were recorded together, with their collectives matched.
 pub(crate) struct Job {
-    /// By their numbers.
+    /// The ranks, in order of their numbers.
     pub ranks: Vec<Rank>,
-    /// In order of time.
+    /// The collectives of all ranks, in order of time.
     pub calls: Vec<JointCall>,
-    /// How far each rank's clock is ahead of the first's; `None` when nothing ties it to the others'.
+    /// How far each rank's clock is ahead of the first rank's. It is `None` for a rank that nothing
+    /// ties to the others.
     pub offsets: Vec<Option<i64>>,
-    /// About the traces that were left out, and the calls that found no match.
+    /// Warnings about the traces that were left out, and the calls that found no match.
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Job {
-    /// What moves the clock of the rank at `index` to that of the one at `onto`.
-    pub fn shift(&self, index: usize, onto: usize) -> i64 {
-        let to_job = |index: usize| {
-            self.ranks[index]
-                .to_wall
-                .saturating_sub(self.offsets[index].unwrap_or(0))
-        };
-        to_job(index).saturating_sub(to_job(onto))
-    }
-
-    /// Of the largest set of `candidates` that were recorded together.
+    /// The job of the largest set of `candidates` that were recorded together.
     pub fn new(candidates: Vec<Rank>) -> Self {
         let mut diagnostics = Vec::new();
-        let ranks = membership::one_job(candidates, &mut diagnostics);
-        let join::Joint { calls, offsets } = join::join(&ranks, &mut diagnostics);
+        let ranks = membership::ranks_of_one_job(candidates, &mut diagnostics);
+        let joined = join::join(&ranks, &mut diagnostics);
         Self {
             ranks,
-            calls,
-            offsets,
+            calls: joined.calls,
+            offsets: joined.offsets,
             diagnostics,
         }
     }
 
-    pub fn of_one(view: &super::View) -> Self {
+    /// A job that consists of a single rank.
+    pub fn of_one(view: &View) -> Self {
         Self::new(vec![Rank::of(view)])
+    }
+
+    /// What to add to a time in the trace of the rank at `index`, to get the same moment in the
+    /// trace of the rank at `onto`.
+    pub fn shift(&self, index: usize, onto: usize) -> i64 {
+        self.shift_to_job_clock(index)
+            .saturating_sub(self.shift_to_job_clock(onto))
+    }
+
+    /// What to add to a time in a rank's trace, to get the time on the first rank's wall clock.
+    fn shift_to_job_clock(&self, index: usize) -> i64 {
+        let offset = self.offsets[index].unwrap_or(0);
+        self.ranks[index].to_wall.saturating_sub(offset)
     }
 }

@@ -1,8 +1,9 @@
 //! How many batches a job works on at once, which turns a rank's tokens per second into the job's.
 //!
-//! Data-parallel ranks each have a batch of their own, so their tokens add up. The ranks of a tensor-parallel group or
-//! of a pipeline all work on one batch, and together they are one replica. For example, 16 ranks in tensor-parallel
-//! groups of 4 are 4 replicas. If each rank sees 1,000 tokens a second, the job does 4,000.
+//! Data-parallel ranks each have a batch of their own, so their tokens add up. The ranks of a
+//! tensor-parallel group or of a pipeline all work on one batch, and together they are one replica.
+//! For example, 16 ranks in tensor-parallel groups of 4 are 4 replicas. If each rank sees 1,000
+//! tokens a second, the job does 4,000.
 
 use crate::names::{Purpose, Tag};
 use crate::run::View;
@@ -14,15 +15,19 @@ struct Group {
 }
 
 impl View {
-    /// `None` if ranks share batches, but the trace does not tell how many share each.
+    /// The number of replicas in the rank's job. It is `None` if ranks share batches, but the trace
+    /// does not tell how many share each.
     pub fn replicas(&self) -> Option<u64> {
-        // An engine's collectives are often hidden in graphs. Its ranks are taken to run one model together.
+        // A serving engine's collectives are often hidden in CUDA graphs. Its ranks are taken to
+        // run one model together.
         if self.iterations.engine.is_some() {
             return Some(1);
         }
         replicas_of(&self.known_groups(), self.trace.metadata.world_size?)
     }
 
+    /// The groups whose purpose is known, from the metadata and from the collectives. A group can
+    /// appear many times.
     fn known_groups(&self) -> Vec<Group> {
         let mut groups = Vec::new();
         for listed in &self.trace.metadata.groups {
@@ -35,7 +40,7 @@ impl View {
         }
         let purposes = self.purposes();
         let uses_ddp = Tag::ReplicatedForward.among(&self.trace).contains(&true);
-        for call in &self.ledger.collectives {
+        for call in self.collectives() {
             let Some(&(purpose, _)) = purposes.get(&call.what.group_name) else {
                 continue;
             };
@@ -44,9 +49,11 @@ impl View {
             } else {
                 call.what.group_size
             };
-            // Under DDP, an all-reduce over all ranks in the forward pass sums a loss or a statistic.
+            // Under DDP, an all-reduce over all ranks in the forward pass looks like tensor
+            // parallelism, but only adds up a loss or a statistic.
             let may_span_job = size.is_none() || size == self.trace.metadata.world_size;
-            if !(uses_ddp && purpose == Purpose::Tensor && may_span_job) {
+            let is_statistic = uses_ddp && purpose == Purpose::Tensor && may_span_job;
+            if !is_statistic {
                 groups.push(Group { purpose, size });
             }
         }
@@ -54,29 +61,38 @@ impl View {
     }
 }
 
+/// The number of replicas among `world_size` ranks, or `None` if the groups' sizes do not tell it.
 fn replicas_of(groups: &[Group], world_size: u64) -> Option<u64> {
-    let has = |purpose: Purpose| groups.iter().any(|group| group.purpose == purpose);
-    if !has(Purpose::Pipeline) {
-        if !has(Purpose::Tensor) {
+    if !has_purpose(groups, Purpose::Pipeline) {
+        if !has_purpose(groups, Purpose::Tensor) {
             return Some(world_size);
         }
         if let Some(size) = largest_size(groups, Purpose::Tensor) {
             return world_size.is_multiple_of(size).then_some(world_size / size);
         }
     }
-    // A stage sends only to its neighbours, so the length of a pipeline is not known. The data-parallel groups tell.
-    let replicated = if has(Purpose::Data) {
-        largest_size(groups, Purpose::Data)?
-    } else {
-        1
-    };
-    let sharded = if has(Purpose::Sharded) {
-        largest_size(groups, Purpose::Sharded)?
-    } else {
-        1
-    };
+    // The size of a replica is not known: a pipeline's stage, for one, sends only to its
+    // neighbours. The data-parallel groups count the replicas instead.
+    let replicated = degree_of(groups, Purpose::Data)?;
+    let sharded = degree_of(groups, Purpose::Sharded)?;
     let replicas = replicated.checked_mul(sharded)?;
-    (replicas < world_size && world_size.is_multiple_of(replicas)).then_some(replicas)
+    // Here ranks do share batches, so there must be fewer replicas than ranks.
+    let is_plausible = replicas < world_size && world_size.is_multiple_of(replicas);
+    is_plausible.then_some(replicas)
+}
+
+fn has_purpose(groups: &[Group], purpose: Purpose) -> bool {
+    groups.iter().any(|group| group.purpose == purpose)
+}
+
+/// The degree of one kind of parallelism: 1 if no group has the purpose, and `None` if some group
+/// has it but no size is known.
+fn degree_of(groups: &[Group], purpose: Purpose) -> Option<u64> {
+    if has_purpose(groups, purpose) {
+        largest_size(groups, purpose)
+    } else {
+        Some(1)
+    }
 }
 
 fn largest_size(groups: &[Group], purpose: Purpose) -> Option<u64> {

@@ -160,8 +160,8 @@ impl Finder<'_> {
         parts
     }
 
-    /// Since when some of the work that ends the gap has been queued. Work is queued once its launch
-    /// call has returned.
+    /// Since when some of the work that ends the gap has been queued. Work is queued once its
+    /// launch call has returned.
     fn queued_since(&self, gap: LongGap, processor: &Processor) -> Option<i64> {
         // A launch that was slow itself loaded its kernel's code, which delays the kernel too.
         let first_launch = self.launch_at(gap.next_work);

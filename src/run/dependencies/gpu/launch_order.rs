@@ -1,4 +1,5 @@
-//! The order in which the host launched a rank's GPU work, and the threads that launched most of it.
+//! The order in which the host launched a rank's GPU work, and the threads that launched most of
+//! it.
 
 use crate::run::View;
 use crate::trace::{IdVec, Launch, LaunchId, ThreadId, Trace, WorkId};

@@ -42,7 +42,8 @@ use streams::{StreamKey, Streams};
 const LAUNCH_LATENCY_NS: i64 = 4_000;
 /// The time between a kernel and one that was queued behind it.
 const KERNEL_GAP_NS: i64 = 1_500;
-/// A launch call that takes longer than this, with the queue full, is waiting for room in the queue.
+/// A launch call that takes longer than this, with the queue full, is waiting for room in the
+/// queue.
 const MIN_BLOCKED_LAUNCH_NS: i64 = 50_000;
 /// The launch queue counts as full from this many unfinished GPU events on.
 const MIN_FULL_QUEUE_LENGTH: usize = 256;

@@ -27,7 +27,8 @@ use std::collections::{BTreeSet, VecDeque};
 pub(super) const CLOCK_TOLERANCE_NS: i64 = 5_000;
 /// Work that waits for another stream starts within this time of the end of the awaited work.
 const MAX_HANDOVER_NS: i64 = 20_000;
-/// Work must start more than this after all of its known sources, for a further source to be sought.
+/// Work must start more than this after all of its known sources, for a further source to be
+/// sought.
 const MIN_UNEXPLAINED_DELAY_NS: i64 = MAX_HANDOVER_NS / 2;
 /// Only this many collectives that nothing has waited for are remembered. Older ones are forgotten.
 const MAX_UNAWAITED_COLLECTIVES: usize = 256;
@@ -90,7 +91,8 @@ pub(super) struct Streams {
     pruned_at: i64,
     /// The streams that have got work since a device synchronisation last waited for them.
     unsynced: BTreeSet<usize>,
-    /// The stream of the latest work that was no collective. It stands for PyTorch's current stream.
+    /// The stream of the latest work that was no collective. It stands for PyTorch's current
+    /// stream.
     current: Option<StreamKey>,
     /// The collectives on other streams that nothing has waited for yet, oldest first.
     unawaited_collectives: VecDeque<NodeEnd>,
