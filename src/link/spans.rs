@@ -348,8 +348,8 @@ mod tests {
         assert!(!comes_after(mostly_inside, earlier_end));
     }
 
-    /// Frames from a list of moves. A move chooses one of two threads, and whether that thread calls
-    /// a function or returns from one.
+    /// Frames from a list of moves. A move chooses one of two threads, and whether that thread
+    /// calls a function or returns from one.
     fn frames(moves: &[(bool, bool)]) -> Vec<Frame> {
         let mut frames = Vec::<Frame>::new();
         let mut stacks = [Vec::new(), Vec::new()];

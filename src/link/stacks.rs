@@ -270,8 +270,9 @@ enum ModuleSource {
 /// own annotations, such as step markers, stand for no part of the model and are passed over.
 fn annotations_as_modules(trace: &Trace, tree: &Tree, paths: &mut Paths) -> Vec<Option<PathId>> {
     let is_from_pytorch = Tag::FrameworkRange.among(trace);
-    tree.inherit(trace.events.annotations, |annotation, parent_module| {
-        let outer: Option<PathId> = Option::flatten(parent_module);
+    let annotations = trace.events.annotations;
+    tree.inherit::<Option<PathId>>(annotations, |annotation, parent_module| {
+        let outer = parent_module.flatten();
         let name = trace.op(annotation).name;
         if is_from_pytorch[name] {
             outer
