@@ -1,7 +1,15 @@
-//! The layout of a batch's output folder, and its version.
+//! Reads, writes and removes the files of a batch's output folder.
+//!
+//! The user chooses the folder, and may keep other files in it, even the traces themselves. So a
+//! part or a manifest is removed only if it has a name from [`super::layout`], holds what a batch
+//! would write there, and is not an input. The tables are guarded by [`OwnFiles`].
 
 use super::Shard;
-use super::given::Given;
+use super::layout::{
+    MARKER_FILE, PARTS_FOLDER, SHARDS_FOLDER, TABLE_FILES, is_manifest_name, is_part_name,
+    manifest_name,
+};
+use super::manifest::{Manifest, all_parts};
 use super::part::Part;
 use crate::disk::{OutputFile, OwnFiles, Product, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
@@ -9,117 +17,239 @@ use crate::units;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-const MARKER: &str = "rooftrace-batch.json";
+/// The version of the folder's format. A folder of a later version is refused.
 const FORMAT_VERSION: u32 = 1;
-/// For a part or a manifest. A part has about 600 bytes for each shape of each operator, and a manifest 200 for each trace.
-const MAX_FILE_BYTES: u64 = 2_000_000_000;
-const PARTS: &str = "parts";
-const SHARDS: &str = "shards";
-/// Reports and annotated traces, a folder for each input.
-const EXTRAS: &str = "traces";
-const DIGEST_DIGITS: usize = 32;
-const EXTRAS_DIGITS: usize = 12;
-const TABLES_TAG: &str = "tables-";
-const TABLES: [&str; 6] = [
-    "index.html",
-    "traces.csv",
-    "traces.parquet",
-    "steps.parquet",
-    "ops.parquet",
-    "collectives.parquet",
-];
 
+/// The largest part or manifest that is read. A part has about 600 bytes for each shape of each
+/// operator, and a manifest has 200 for each trace.
+const MAX_FILE_BYTES: u64 = 2_000_000_000;
+
+/// Marks the temporary files of the tables, as [`Shard::tag`] marks those of a shard.
+const TABLES_TAG: &str = "tables-";
+
+/// The content of [`MARKER_FILE`].
 #[derive(Serialize, Deserialize)]
 struct Marker {
     format_version: u32,
 }
 
-/// Written last, so that it shows a shard to be complete.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Manifest {
-    pub shard: Shard,
-    pub settings: String,
-    /// Release 0.1.1 did not record it.
-    pub given: Option<Given>,
-    pub parts: Vec<PartName>,
+/// A batch's output folder.
+pub(super) struct Folder {
+    pub path: PathBuf,
+    /// The canonical paths of the inputs that lie inside the folder. Whatever these files hold,
+    /// they stay as they are.
+    inputs: Vec<PathBuf>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct PartName {
-    pub path: String,
-    pub file: String,
-    pub failure: Option<String>,
+impl Folder {
+    /// Checks the folder's version, and changes nothing. The folder need not exist.
+    pub fn at<'a>(path: &Path, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
+        refuse_later_format(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            inputs: files_inside(path, inputs),
+        })
+    }
+
+    /// Whether a batch has claimed this folder.
+    pub fn is_marked(&self) -> bool {
+        self.path.join(MARKER_FILE).exists()
+    }
+
+    /// Whether the folder holds tables that a batch wrote.
+    pub fn has_tables(&self) -> bool {
+        let tables = self.tables();
+        tables.must_set_aside() || !tables.paths().is_empty()
+    }
+
+    /// Marks the folder as a batch's. Fails instead if this shard's manifest or the tables would
+    /// replace a file of the user's.
+    pub fn claim(&self, shard: Shard) -> Result<()> {
+        self.claim_tables()?;
+        let manifest = self.manifest_path(shard);
+        if read_json::<Manifest>(&manifest).is_err() && manifest.exists() {
+            let problem = "it is damaged, or rooftrace did not write it; move it away, or choose another folder";
+            return Err(Error::new(ErrorKind::Output, manifest.display(), problem));
+        }
+        if !self.is_marked() {
+            let marker = Marker {
+                format_version: FORMAT_VERSION,
+            };
+            write_json(&self.path.join(MARKER_FILE), &marker, "")?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the tables would replace a file of the user's.
+    pub fn claim_tables(&self) -> Result<()> {
+        self.tables().claim(&TABLE_FILES)
+    }
+
+    /// The tables and the index page, as a set of files that are replaced together.
+    pub fn tables(&self) -> OwnFiles<'_> {
+        let tables = OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG);
+        // A batch's tables have no record of their checksums if release 0.1.1 wrote them, or if the
+        // folder was copied without its hidden files.
+        let had_tables = self.is_marked() && self.path.join("traces.parquet").exists();
+        if had_tables {
+            tables.setting_aside_unrecorded()
+        } else {
+            tables
+        }
+    }
+
+    /// Clears away the unfinished tables of a run that was killed.
+    pub fn begin_tables(&self) {
+        remove_leftovers(&self.path, TABLES_TAG);
+    }
+
+    /// Clears away the unfinished files of a killed run of this shard, and withdraws the shard's
+    /// manifest, so that the shard counts as incomplete until it writes a new one.
+    pub fn begin_shard(&self, shard: Shard) {
+        remove_leftovers(&self.path.join(PARTS_FOLDER), &shard.tag());
+        remove_leftovers(&self.path.join(SHARDS_FOLDER), &shard.tag());
+        self.remove_if_ours::<Manifest>(&self.manifest_path(shard));
+    }
+
+    /// Removes the manifests and the parts of earlier runs, and keeps `manifests` and their parts.
+    pub fn keep_only(&self, manifests: &[Manifest]) {
+        let current_manifests: HashSet<String> = manifests
+            .iter()
+            .map(|manifest| manifest_name(manifest.shard))
+            .collect();
+        for name in self.names_in(SHARDS_FOLDER) {
+            if is_manifest_name(&name) && !current_manifests.contains(&name) {
+                self.remove_if_ours::<Manifest>(&self.path.join(SHARDS_FOLDER).join(name));
+            }
+        }
+
+        let current_parts: HashSet<&str> = all_parts(manifests)
+            .map(|part| part.file.as_str())
+            .collect();
+        for name in self.names_in(PARTS_FOLDER) {
+            if is_part_name(&name) && !current_parts.contains(name.as_str()) {
+                self.remove_if_ours::<Part>(&self.part_path(&name));
+            }
+        }
+    }
+
+    /// Removes a file that has one of our names, if it holds a `Content` and is not an input.
+    fn remove_if_ours<Content: DeserializeOwned>(&self, path: &Path) {
+        if path.is_file() && read_json::<Content>(path).is_ok() && !self.is_input(path) {
+            // A failure is ignored. The tables are made from the current manifests alone, so a file
+            // that stays behind is in no table.
+            let _ = std::fs::remove_file(path);
+        }
+    }
+
+    fn is_input(&self, path: &Path) -> bool {
+        path.canonicalize()
+            .is_ok_and(|file| self.inputs.contains(&file))
+    }
+
+    /// The names of the files in a subfolder.
+    ///
+    /// What cannot be listed is left out, as is a subfolder that does not exist yet. That errs on
+    /// the safe side: an unlisted file is not removed, and an unlisted shard counts as missing. A
+    /// name that is not Unicode is none of ours.
+    fn names_in(&self, subfolder: &str) -> impl Iterator<Item = String> + use<> {
+        let listing = self.path.join(subfolder).read_dir();
+        let entries = listing.into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+    }
+
+    fn manifest_path(&self, shard: Shard) -> PathBuf {
+        self.path.join(SHARDS_FOLDER).join(manifest_name(shard))
+    }
+
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
+        let shard = manifest.shard;
+        write_json(&self.manifest_path(shard), manifest, &shard.tag())
+    }
+
+    /// A shard's manifest, or `None` if it has none that can be read. [`Self::claim`] is what
+    /// reports a damaged one.
+    pub fn manifest(&self, shard: Shard) -> Option<Manifest> {
+        let manifest: Manifest = read_json(&self.manifest_path(shard)).ok()?;
+        (manifest.shard == shard).then_some(manifest)
+    }
+
+    /// All manifests, newest first. One that cannot be read, or that lies under another shard's
+    /// name, is left out, so that its shard counts as missing.
+    pub fn manifests(&self) -> Vec<Manifest> {
+        let mut paths: Vec<PathBuf> = self
+            .names_in(SHARDS_FOLDER)
+            .filter(|name| is_manifest_name(name))
+            .map(|name| self.path.join(SHARDS_FOLDER).join(name))
+            .collect();
+        paths.sort_by_cached_key(|path| modification_time(path));
+
+        let mut manifests = Vec::new();
+        for path in paths.iter().rev() {
+            if let Ok(manifest) = read_json::<Manifest>(path)
+                && *path == self.manifest_path(manifest.shard)
+            {
+                manifests.push(manifest);
+            }
+        }
+        manifests
+    }
+
+    fn part_path(&self, name: &str) -> PathBuf {
+        self.path.join(PARTS_FOLDER).join(name)
+    }
+
+    pub fn write_part(&self, name: &str, part: &Part<impl Serialize>, shard: Shard) -> Result<()> {
+        write_json(&self.part_path(name), part, &shard.tag())
+    }
+
+    /// Reads a part, as a whole [`Part`] or as only its [`PartHead`](super::part::PartHead).
+    pub fn read_part<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        read_json(&self.part_path(name))
+    }
 }
 
-pub(super) fn digest(parts: &[&str]) -> String {
-    format!(
-        "{:0DIGEST_DIGITS$x}",
-        xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes())
-    )
+/// Fails if a later release of rooftrace, with a later format, has written to the folder.
+fn refuse_later_format(folder: &Path) -> Result<()> {
+    let marker = folder.join(MARKER_FILE);
+    if !marker.exists() {
+        return Ok(());
+    }
+    let version = read_json::<Marker>(&marker)?.format_version;
+    if version > FORMAT_VERSION {
+        let problem =
+            format!("it has format version {version}; upgrade rooftrace, or choose another folder");
+        return Err(Error::input(folder.display(), problem));
+    }
+    Ok(())
 }
 
-/// Where a trace's report and annotated copy go, relative to the folder.
-pub(super) fn extras_of(path: &str) -> String {
-    // The digest keeps equal base names apart, and nothing in a name can leave the folder.
-    let name = crate::api::short_name(path);
-    let stem: String = name
-        .chars()
-        .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
-        .take(60)
-        .collect();
-    format!("{EXTRAS}/{stem}-{}", &digest(&[path])[..EXTRAS_DIGITS])
-}
-
-fn is_digest(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-fn is_part_name(name: &str) -> bool {
-    name.strip_suffix(".json")
-        .is_some_and(|stem| is_digest(stem, DIGEST_DIGITS))
-}
-
-fn is_manifest_name(name: &str) -> bool {
-    name.strip_suffix(".json")
-        .is_some_and(|stem| stem.replacen("-of-", "/", 1).parse::<Shard>().is_ok())
-}
-
-fn is_extras_name(name: &str) -> bool {
-    name.rsplit_once('-')
-        .is_some_and(|(_, ending)| is_digest(ending, EXTRAS_DIGITS))
-}
-
-/// The folder of the batch that wrote this file, if one did. Other files in such a folder are the user's.
-pub(super) fn writer_of(file: &Path) -> Option<&Path> {
-    let names: Vec<&str> = file
-        .iter()
-        .rev()
-        .take(3)
-        .map_while(|name| name.to_str())
-        .collect();
-    let depth = match names[..] {
-        [MARKER, ..] => 1,
-        [name, PARTS, ..] if is_part_name(name) => 2,
-        [name, SHARDS, ..] if is_manifest_name(name) => 2,
-        [
-            "annotated.json.gz" | "summary.json" | "comms.json",
-            own,
-            EXTRAS,
-        ] if is_extras_name(own) => 3,
-        _ => return None,
+/// The canonical paths of those `files` that lie inside `folder`. A folder that does not resolve
+/// holds no files yet, and a file that does not resolve is not there to be harmed.
+fn files_inside<'a>(folder: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+    let Ok(folder) = folder.canonicalize() else {
+        return Vec::new();
     };
-    file.ancestors()
-        .nth(depth)
-        .filter(|folder| folder.join(MARKER).exists())
+    files
+        .filter_map(|file| file.canonicalize().ok())
+        .filter(|file| file.starts_with(&folder))
+        .collect()
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+/// When a file was last written. A time that cannot be read is `None`, which sorts as the oldest.
+fn modification_time(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// Reads one of a batch's own files.
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let unreadable = |error| Error::unreadable(path.display(), &error);
     let metadata = path.metadata().map_err(unreadable)?;
-    // Opening a pipe would wait for its other end.
+    // Opening a pipe would wait for its other end, so the kind of file is checked first.
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         let problem = format!(
             "a batch's own file is a plain file of at most {}; move it away and run the batch again",
@@ -136,194 +266,15 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     })
 }
 
-pub(super) struct Folder {
-    pub path: PathBuf,
-    /// The inputs that lie inside it, resolved. Whatever they hold, they stay as they are.
-    inputs: Vec<PathBuf>,
+/// Writes one of a batch's own files, whole or not at all. `tag` marks its temporary file.
+fn write_json(path: &Path, value: &impl Serialize, tag: &str) -> Result<()> {
+    let mut file = OutputFile::tagged(path, &[], tag)?;
+    write_buffered(&mut file, value).map_err(|error| file.error(&error))?;
+    file.commit()
 }
 
-impl Folder {
-    /// Changes nothing. The folder need not exist.
-    pub fn at<'a>(path: &Path, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
-        if path.join(MARKER).exists() {
-            let version = read::<Marker>(&path.join(MARKER))?.format_version;
-            if version > FORMAT_VERSION {
-                let problem = format!(
-                    "it has format version {version}; upgrade rooftrace, or choose another folder"
-                );
-                return Err(Error::input(path.display(), problem));
-            }
-        }
-        let inputs = match path.canonicalize() {
-            Ok(root) => inputs
-                .filter_map(|file| file.canonicalize().ok())
-                .filter(|file| file.starts_with(&root))
-                .collect(),
-            Err(_) => Vec::new(),
-        };
-        Ok(Self {
-            path: path.to_owned(),
-            inputs,
-        })
-    }
-
-    pub fn is_marked(&self) -> bool {
-        self.path.join(MARKER).exists()
-    }
-
-    pub fn has_tables(&self) -> bool {
-        let tables = self.tables();
-        tables.must_set_aside() || !tables.paths().is_empty()
-    }
-
-    /// Marks the folder as a batch's, unless this shard or its tables would replace a file of the user's.
-    pub fn claim(&self, shard: Shard) -> Result<()> {
-        self.claim_tables()?;
-        let manifest = self.manifest_path(shard);
-        if read::<Manifest>(&manifest).is_err() && manifest.exists() {
-            let problem = "it is damaged, or rooftrace did not write it; move it away, or choose another folder";
-            return Err(Error::new(ErrorKind::Output, manifest.display(), problem));
-        }
-        if !self.is_marked() {
-            self.write(
-                &self.path.join(MARKER),
-                &Marker {
-                    format_version: FORMAT_VERSION,
-                },
-                "",
-            )?;
-        }
-        Ok(())
-    }
-
-    pub fn claim_tables(&self) -> Result<()> {
-        self.tables().claim(&TABLES)
-    }
-
-    pub fn tables(&self) -> OwnFiles<'_> {
-        let tables = OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG);
-        // A batch's tables have no record if release 0.1.1 wrote them, or if they were copied without hidden files.
-        let had_tables = self.is_marked() && self.path.join("traces.parquet").exists();
-        if had_tables {
-            tables.setting_aside_unrecorded()
-        } else {
-            tables
-        }
-    }
-
-    /// Clears away what a killed run left of the tables.
-    pub fn begin_tables(&self) {
-        remove_leftovers(&self.path, TABLES_TAG);
-    }
-
-    /// Withdraws this shard's manifest, and clears away what a killed run of it left.
-    pub fn begin(&self, shard: Shard) {
-        remove_leftovers(&self.path.join(PARTS), &shard.tag());
-        remove_leftovers(&self.path.join(SHARDS), &shard.tag());
-        self.remove_own::<Manifest>(&self.manifest_path(shard));
-    }
-
-    /// Removes the parts and manifests of earlier runs.
-    pub fn keep_only(&self, manifests: &[Manifest]) {
-        let shards: HashSet<String> = manifests
-            .iter()
-            .map(|manifest| manifest_name(manifest.shard))
-            .collect();
-        for name in self
-            .names_in(SHARDS)
-            .filter(|name| is_manifest_name(name) && !shards.contains(name))
-        {
-            self.remove_own::<Manifest>(&self.path.join(SHARDS).join(name));
-        }
-        let parts: HashSet<&str> = manifests
-            .iter()
-            .flat_map(|manifest| &manifest.parts)
-            .map(|part| part.file.as_str())
-            .collect();
-        for name in self
-            .names_in(PARTS)
-            .filter(|name| is_part_name(name) && !parts.contains(name.as_str()))
-        {
-            self.remove_own::<Part>(&self.path.join(PARTS).join(name));
-        }
-    }
-
-    /// A file is ours if it has one of our names and holds what we would write there.
-    fn remove_own<Content: DeserializeOwned>(&self, path: &Path) {
-        let is_input = || {
-            path.canonicalize()
-                .is_ok_and(|file| self.inputs.contains(&file))
-        };
-        if path.is_file() && read::<Content>(path).is_ok() && !is_input() {
-            // One that stays is in no manifest, and so in no table.
-            let _ = std::fs::remove_file(path);
-        }
-    }
-
-    fn write(&self, path: &Path, value: &impl Serialize, tag: &str) -> Result<()> {
-        let mut file = OutputFile::tagged(path, &[], tag)?;
-        let mut text = BufWriter::new(&mut file);
-        let written = serde_json::to_writer(&mut text, value)
-            .map_err(std::io::Error::from)
-            .and_then(|()| text.flush());
-        drop(text);
-        written.map_err(|error| file.error(&error))?;
-        file.commit()
-    }
-
-    fn names_in(&self, inside: &str) -> impl Iterator<Item = String> + use<> {
-        let entries = self
-            .path
-            .join(inside)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok())
-    }
-
-    fn manifest_path(&self, shard: Shard) -> PathBuf {
-        self.path.join(SHARDS).join(manifest_name(shard))
-    }
-
-    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
-        self.write(
-            &self.manifest_path(manifest.shard),
-            manifest,
-            &manifest.shard.tag(),
-        )
-    }
-
-    pub fn manifest(&self, shard: Shard) -> Option<Manifest> {
-        read::<Manifest>(&self.manifest_path(shard))
-            .ok()
-            .filter(|manifest| manifest.shard == shard)
-    }
-
-    /// Newest first. The shard of one that cannot be read counts as missing.
-    pub fn manifests(&self) -> Vec<Manifest> {
-        let names = self.names_in(SHARDS).filter(|name| is_manifest_name(name));
-        let mut paths: Vec<PathBuf> = names
-            .map(|name| self.path.join(SHARDS).join(name))
-            .collect();
-        paths.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
-        let filed_rightly = |path: &PathBuf| {
-            read::<Manifest>(path)
-                .ok()
-                .filter(|manifest| *path == self.manifest_path(manifest.shard))
-        };
-        paths.iter().rev().filter_map(filed_rightly).collect()
-    }
-
-    pub fn write_part(&self, file: &str, part: &Part<impl Serialize>, shard: Shard) -> Result<()> {
-        self.write(&self.path.join(PARTS).join(file), part, &shard.tag())
-    }
-
-    pub fn read_part<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
-        read(&self.path.join(PARTS).join(file))
-    }
-}
-
-fn manifest_name(shard: Shard) -> String {
-    format!("{}-of-{}.json", shard.index, shard.count)
+fn write_buffered(file: &mut OutputFile, value: &impl Serialize) -> io::Result<()> {
+    let mut buffered = BufWriter::new(file);
+    serde_json::to_writer(&mut buffered, value)?;
+    buffered.flush()
 }

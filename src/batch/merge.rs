@@ -1,9 +1,17 @@
-//! Checks that every shard of one run has finished, and joins their parts.
+//! The `merge` command: checks that every shard of one run has finished, and joins their parts.
+//!
+//! A folder can hold the manifests of several runs, since a new run replaces them one shard at a
+//! time. The shard that finished last says which run is meant. Another shard belongs to that run if
+//! it has the same number of shards, the same settings, and inputs that are not plainly different.
+//!
+//! For example, suppose that shard 0/2 ran with `--report`, and shard 1/2 later ran without it.
+//! Shard 0 then counts as missing, and the message gives the options as the reason.
 
 use super::Outcome;
-use super::folder::{Folder, Manifest};
+use super::folder::Folder;
 use super::given::Likeness;
 use super::locks::Locks;
+use super::manifest::Manifest;
 use super::tables::write_tables;
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -11,92 +19,141 @@ use crate::units::ranges;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// The shard that finished last says which run is meant.
+/// Writes the tables of the batch in the folder `path`. If shards are missing, it fails and writes
+/// no table, unless `allow_missing` is set.
 pub(crate) fn merge(path: &Path, allow_missing: bool) -> Result<Outcome> {
-    let fail = |problem: &str| Error::input(path.display(), problem);
     let folder = Folder::at(path, std::iter::empty())?;
     if !folder.is_marked() {
-        return Err(fail(&format!(
+        let problem = format!(
             "it is not the output of a batch; give the folder that {} wrote",
             Control::Batch
-        )));
+        );
+        return Err(Error::input(path.display(), problem));
     }
     let locks = Locks::for_merge(path)?;
     folder.claim_tables()?;
-    let mut all = folder.manifests().into_iter();
-    let newest = all.next().ok_or_else(|| {
-        fail(&format!(
-            "no shard has finished; run {} first",
-            Control::Batch
-        ))
-    })?;
-    let count = newest.shard.count;
-    let (mut manifests, mut others): (Vec<Manifest>, Vec<Manifest>) = all
-        .filter(|manifest| manifest.shard.count == count)
-        .partition(|other| mismatch(&newest, other).is_none());
-    others.sort_by_key(|other| other.shard.index);
-    let cause = others.first().and_then(|other| mismatch(&newest, other));
-    let mut warnings = Vec::from_iter(manifests.iter().find_map(|other| doubt(&newest, other)));
-    manifests.push(newest);
+    let Some(run) = LatestRun::among(folder.manifests()) else {
+        let problem = format!("no shard has finished; run {} first", Control::Batch);
+        return Err(Error::input(path.display(), problem));
+    };
 
-    let present: BTreeSet<u64> = manifests
-        .iter()
-        .map(|manifest| manifest.shard.index)
-        .collect();
-    let missing: Vec<u64> = (0..count)
-        .filter(|index| !present.contains(index))
-        .collect();
-    if let Some(first) = missing.first() {
-        let complaint = format!(
-            "missing shards of {count}: {}{}; run each, as with {} {first}/{count} and the others' arguments",
-            ranges(&missing),
-            cause.map_or(String::new(), |cause| format!(", since {cause}")),
-            Control::Shard,
-        );
+    let mut warnings = Vec::new();
+    if let Some(doubt) = &run.doubt {
+        warnings.push(doubt.clone());
+    }
+    let missing = run.missing_shards();
+    if !missing.is_empty() {
+        let complaint = run.complaint_about(&missing);
         if !allow_missing {
-            return Err(fail(&format!(
-                "{complaint}, or pass {}",
-                Control::AllowMissing
-            )));
+            let problem = format!("{complaint}, or pass {}", Control::AllowMissing);
+            return Err(Error::input(path.display(), problem));
         }
         warnings.push(complaint);
     }
-    warnings.extend(write_tables(&folder, &manifests)?);
-    if missing.is_empty() && locks.is_alone {
-        folder.keep_only(&manifests);
+
+    if let Some(warning) = write_tables(&folder, &run.manifests)? {
+        warnings.push(warning);
     }
-    Ok(Outcome {
-        warnings,
-        ..Outcome::of(&manifests)
-    })
+    // A shard that is missing or still running may have parts that no manifest lists yet.
+    if missing.is_empty() && locks.is_alone {
+        folder.keep_only(&run.manifests);
+    }
+    Ok(Outcome::new(&run.manifests, 0, warnings))
 }
 
-/// Why two shards are not of one run.
+/// The finished shards of the run that the newest manifest belongs to.
+struct LatestRun {
+    /// The number of shards that the run was divided into.
+    shard_count: u64,
+    manifests: Vec<Manifest>,
+    /// If shards were left out for belonging to another run, the reason for the lowest of them.
+    mismatch: Option<String>,
+    /// A warning, if a shard was accepted although its inputs are not quite the newest shard's.
+    doubt: Option<String>,
+}
+
+impl LatestRun {
+    /// Picks the run from manifests that are sorted newest first. Without any, there is no run.
+    fn among(manifests: Vec<Manifest>) -> Option<Self> {
+        let mut manifests = manifests.into_iter();
+        let newest = manifests.next()?;
+        let shard_count = newest.shard.count;
+        let (mut accepted, rejected): (Vec<Manifest>, Vec<Manifest>) = manifests
+            .filter(|other| other.shard.count == shard_count)
+            .partition(|other| mismatch(&newest, other).is_none());
+
+        let lowest_rejected = rejected.iter().min_by_key(|other| other.shard.index);
+        let mismatch = lowest_rejected.and_then(|other| mismatch(&newest, other));
+        let doubt = accepted.iter().find_map(|other| doubt(&newest, other));
+        accepted.push(newest);
+        Some(Self {
+            shard_count,
+            manifests: accepted,
+            mismatch,
+            doubt,
+        })
+    }
+
+    /// The indices of the shards that have no manifest in this run, in order.
+    fn missing_shards(&self) -> Vec<u64> {
+        let present: BTreeSet<u64> = self
+            .manifests
+            .iter()
+            .map(|manifest| manifest.shard.index)
+            .collect();
+        (0..self.shard_count)
+            .filter(|index| !present.contains(index))
+            .collect()
+    }
+
+    /// The message that names the missing shards, of which there must be at least one.
+    fn complaint_about(&self, missing: &[u64]) -> String {
+        let count = self.shard_count;
+        let first = missing[0];
+        let cause = match &self.mismatch {
+            Some(mismatch) => format!(", since {mismatch}"),
+            None => String::new(),
+        };
+        format!(
+            "missing shards of {count}: {}{cause}; run each, as with {} {first}/{count} and the others' arguments",
+            ranges(missing),
+            Control::Shard,
+        )
+    }
+}
+
+/// The reason why two shards are not of one run, or `None` if they are.
 fn mismatch(newest: &Manifest, other: &Manifest) -> Option<String> {
-    let ours = newest.shard;
-    let theirs = other.shard;
-    if let Some((given, other_given)) = newest.given.as_ref().zip(other.given.as_ref())
-        && given.likeness(other_given) == Likeness::Different
+    if let Some(newest_given) = &newest.given
+        && let Some(other_given) = &other.given
+        && newest_given.likeness(other_given) == Likeness::Different
     {
         return Some(format!(
-            "shard {theirs} was given {} but shard {ours} {}",
-            other_given.shown, given.shown
+            "shard {} was given {} but shard {} {}",
+            other.shard, other_given.shown, newest.shard, newest_given.shown
         ));
     }
-    (newest.settings != other.settings)
-        .then(|| format!("shard {theirs} ran with other options than shard {ours}, or another version of rooftrace"))
+    if newest.settings != other.settings {
+        return Some(format!(
+            "shard {} ran with other options than shard {}, or another version of rooftrace",
+            other.shard, newest.shard
+        ));
+    }
+    None
 }
 
+/// A warning about two shards that count as one run, although their inputs differ a little.
 fn doubt(newest: &Manifest, other: &Manifest) -> Option<String> {
+    let newest_given = newest.given.as_ref()?;
+    let other_given = other.given.as_ref()?;
     let shards = format!("shards {} and {}", other.shard, newest.shard);
-    let (given, other_given) = newest.given.as_ref().zip(other.given.as_ref())?;
-    match given.likeness(other_given) {
+    match newest_given.likeness(other_given) {
         Likeness::Changed => Some(format!(
             "the inputs changed between {shards}, so some rows may be missing or old; run every shard again"
         )),
         Likeness::Copied => Some(format!(
             "{shards} were given {} and {}; their files have the same paths and sizes, and are taken to be the same",
-            other_given.shown, given.shown
+            other_given.shown, newest_given.shown
         )),
         Likeness::Same | Likeness::Different => None,
     }

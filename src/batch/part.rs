@@ -1,19 +1,15 @@
-//! One trace's rows, from the same pipeline that a single trace goes through.
+//! The stored form of a part: one JSON file with all the rows that one trace adds to the tables.
+//!
+//! The names of the fields are part of the folder's format. The rows have the same fields as the
+//! JSON that `steps`, `ops` and `comms` print, except that nulls are left out.
 
-use super::Batch;
-use super::folder::{Folder, PartName, extras_of};
-use crate::analysis::rows_by_shape;
-use crate::analysis::summary::archive::{Status, TraceRow};
-use crate::api::Analysis;
-use crate::disk::{OwnFiles, Product, remove_leftovers};
-use crate::error::{Error, ErrorKind, Result};
-use crate::output::report;
-use crate::read::Source;
+use crate::analysis::summary::archive::TraceRow;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// The rows have the fields of the JSON that the other commands print.
+/// The rows of one trace, with a field for each table. A part is written with [`LazyRows`], and
+/// read with [`StoredRows`].
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Part<Rows = StoredRows> {
     pub trace: TraceRow,
@@ -22,140 +18,48 @@ pub(super) struct Part<Rows = StoredRows> {
     pub collectives: Rows,
 }
 
-/// Rows as JSON text, which is a tenth the size of their values. A failed trace has none.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct StoredRows(Option<Vec<Box<RawValue>>>);
-
-impl StoredRows {
-    pub fn rows(&self) -> impl Iterator<Item = Value> {
-        self.0
-            .iter()
-            .flatten()
-            .filter_map(|row| serde_json::from_str(row.get()).ok())
-    }
-}
-
-/// Makes each row as it is written, and leaves its nulls out.
-struct FreshRows<'a>(&'a dyn Fn() -> Box<dyn Iterator<Item = Value> + 'a>);
-
-impl Serialize for FreshRows<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0().map(|mut row| {
-            row.as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-            row
-        }))
-    }
-}
-
-fn values<'a>(
-    rows: impl IntoIterator<Item = impl Serialize> + 'a,
-) -> Box<dyn Iterator<Item = Value> + 'a> {
-    Box::new(rows.into_iter().map(|row| serde_json::json!(row)))
-}
-
-/// A part's first field alone, which is much quicker to read.
+/// A part's first field alone, which is much quicker to read than the whole part.
 #[derive(Deserialize)]
 pub(super) struct PartHead {
     pub trace: TraceRow,
 }
 
-impl Part {
-    /// A bad input is a row. Only a failure to write ends the run.
-    pub fn write(
-        batch: &Batch,
-        folder: &Folder,
-        name: &PartName,
-        source: Result<Source>,
-    ) -> Result<TraceRow> {
-        let path = &name.path;
-        let analyse = || {
-            Self::write_analysed(
-                batch,
-                folder,
-                name,
-                &Analysis::read(source?, &batch.options)?,
-            )
-        };
-        let analyse = || batch.options.pool.install(analyse);
-        // Even a bug that one trace sets off must not cost a night's run.
-        let bug = |_| {
-            Err(Error::input(
-                path,
-                "rooftrace failed on it, which is a bug; please report it",
-            ))
-        };
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(analyse))
-            .unwrap_or_else(bug)
-            .or_else(|error: Error| {
-                let status = match error.kind() {
-                    ErrorKind::Input => Status::Failed,
-                    ErrorKind::NotATrace => Status::Skipped,
-                    _ => return Err(error),
-                };
-                let part = Self {
-                    trace: TraceRow::unread(path, status, error.told_of(path)),
-                    ..Self::default()
-                };
-                folder
-                    .write_part(&name.file, &part, batch.shard)
-                    .map(|()| part.trace)
-            })
-    }
+/// Rows that are kept as JSON text, which takes a tenth of the memory of their parsed values. A
+/// trace that could not be analysed has `None`.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct StoredRows(Option<Vec<Box<RawValue>>>);
 
-    fn write_analysed(
-        batch: &Batch,
-        folder: &Folder,
-        name: &PartName,
-        analysis: &Analysis,
-    ) -> Result<TraceRow> {
-        let path = &name.path;
-        let summary = analysis.summary();
-        let comms = analysis.comms();
-        let mut trace = TraceRow::of(path, &analysis.view, &summary);
-        if batch.with_reports || batch.with_annotated {
-            let relative = extras_of(path);
-            let tag = batch.shard.tag();
-            let place = folder.path.join(&relative);
-            remove_leftovers(&place, &tag);
-            // A batch named this folder, so only a batch can have filled it.
-            let own = OwnFiles::new(&place, Product::Report, &batch.options.files)
-                .tagged(&tag)
-                .setting_aside_unrecorded();
-            let (pages, annotated) = rayon::join(
-                || {
-                    batch
-                        .with_reports
-                        .then(|| report::pages(&own, &analysis.name(), analysis, &summary, &comms))
-                },
-                || {
-                    batch
-                        .with_annotated
-                        .then(|| report::annotated(&own, analysis))
-                },
-            );
-            let files = pages
-                .transpose()?
-                .into_iter()
-                .flatten()
-                .chain(annotated.transpose()?);
-            own.commit(files.collect(), &name.file)?;
-            trace.report = batch
-                .with_reports
-                .then(|| format!("{relative}/{}", report::PAGE));
-            trace.annotated = batch
-                .with_annotated
-                .then(|| format!("{relative}/{}", report::ANNOTATED));
-        }
-        let part = Part {
-            trace,
-            steps: FreshRows(&|| values(analysis.steps())),
-            ops: FreshRows(&|| values(rows_by_shape(&analysis.view, |_, _| true))),
-            collectives: FreshRows(&|| values(&comms.rows)),
-        };
-        folder
-            .write_part(&name.file, &part, batch.shard)
-            .map(|()| part.trace)
+impl StoredRows {
+    /// Parses the rows, one at a time.
+    pub fn rows(&self) -> impl Iterator<Item = Value> {
+        let texts = self.0.iter().flatten();
+        // The syntax was checked when the part was read, and each row was written from a `Value`.
+        // So only a row that someone has edited can fail here, and it is left out.
+        texts.filter_map(|text| serde_json::from_str(text.get()).ok())
     }
+}
+
+/// Rows of any type, as JSON values that are made one at a time.
+pub(super) type JsonRows<'a> = Box<dyn Iterator<Item = Value> + 'a>;
+
+pub(super) fn json_rows<'a>(rows: impl IntoIterator<Item = impl Serialize> + 'a) -> JsonRows<'a> {
+    Box::new(rows.into_iter().map(|row| serde_json::json!(row)))
+}
+
+/// Rows that are made only as they are written, so that they are never all in memory as JSON. It
+/// holds the function that makes them.
+pub(super) struct LazyRows<'a>(pub &'a dyn Fn() -> JsonRows<'a>);
+
+impl Serialize for LazyRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(make_rows) = self;
+        serializer.collect_seq(make_rows().map(without_nulls))
+    }
+}
+
+fn without_nulls(mut row: Value) -> Value {
+    if let Some(fields) = row.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    row
 }

@@ -1,313 +1,316 @@
-//! One thread lists the work and streams archives; the others analyse, within a memory budget.
+//! Hands the traces of a shard to worker threads, one at a time and within a memory budget.
+//!
+//! ```text
+//! feeder (the calling thread)                        workers
+//! for each file, then each member of each archive:
+//!     skip it if its part is already there
+//!     wait for room in the memory budget
+//!     load it, if it is in an archive
+//!     hand it over  -------------------------------> analyse it, and write its part
+//! ```
+//!
+//! There is one feeder because an archive can only be read from front to back. The workers are not
+//! threads of the pool. They only pass their trace on to the pool and wait, so that no thread of
+//! the pool ever waits for input.
 
 use super::archive::{is_archive_name, visit_members};
-use super::folder::{Folder, PartName, digest, extras_of};
-use super::part::{Part, PartHead};
+use super::folder::Folder;
+use super::layout::{extras_folder, part_name};
+use super::manifest::PartEntry;
+use super::part::PartHead;
+use super::stamp::{StampedSource, file_stamp};
+use super::workers::{Done, Task, Workers};
 use super::{Advance, Batch};
 use crate::analysis::summary::archive::Status;
-use crate::disk::{OwnFiles, Product, checksum};
+use crate::disk::{OwnFiles, Product};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::lock;
 use crate::read::Source;
 use rustc_hash::FxHashMap;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-/// A larger member waits for its turn in a temporary file.
-const MEMBER_IN_MEMORY: u64 = 16 << 20;
+/// A larger member of an archive waits for its turn in a temporary file, and not in memory.
+const MAX_MEMBER_BYTES_IN_MEMORY: u64 = 16 << 20;
+
 const NO_MEMBER: &str = "the archive holds no .json, .gz, .zst or .trace file";
 
-struct Task {
-    name: PartName,
-    source: Result<Source>,
-    memory: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Done {
-    /// By path.
-    pub parts: Vec<PartName>,
-    /// How many of them an earlier run had made.
-    pub reused: usize,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Default)]
-struct State {
-    done: Done,
-    memory_in_use: u64,
-    error: Option<Error>,
-}
-
-struct Scheduler<'a> {
-    batch: &'a Batch,
-    folder: &'a Folder,
-    settings: String,
-    progress: &'a (dyn Fn(Advance) + Sync),
-    state: Mutex<State>,
-    memory_freed: Condvar,
-}
-
+/// Makes sure that each trace in `files` that belongs to the batch's shard has a current part.
 pub(super) fn run(
     batch: &Batch,
     folder: &Folder,
     files: &[PathBuf],
     progress: &(dyn Fn(Advance) + Sync),
 ) -> Result<Done> {
-    let run = Scheduler {
-        batch,
-        folder,
-        settings: batch.settings(),
-        progress,
-        state: Mutex::default(),
-        memory_freed: Condvar::new(),
-    };
-    let (archives, plain): (Vec<&PathBuf>, Vec<&PathBuf>) = files
-        .iter()
-        .partition(|file| is_archive_name(&file.to_string_lossy()));
-    let plain: Vec<&PathBuf> = plain
-        .into_iter()
-        .filter(|file| batch.shard.owns(&file.display().to_string()))
-        .collect();
-    progress(Advance::Found(plain.len() as u64));
-    let threads = batch.options.pool.size();
-    let workers = if archives.is_empty() {
-        threads.min(plain.len()).max(1)
+    let workers = Workers::new(batch, folder, progress);
+    let settings = batch.settings();
+
+    // Every shard reads through every archive, and picks its own members.
+    let mut archives: Vec<&Path> = Vec::new();
+    let mut traces: Vec<&Path> = Vec::new();
+    for file in files {
+        let name = file.to_string_lossy();
+        if is_archive_name(&name) {
+            archives.push(file);
+        } else if batch.shard.owns(&name) {
+            traces.push(file);
+        }
+    }
+    progress(Advance::Found(traces.len() as u64));
+
+    let thread_count = batch.options.pool.size();
+    let worker_count = if archives.is_empty() {
+        thread_count.min(traces.len()).max(1)
     } else {
-        threads
+        // The number of traces in an archive is not known in advance.
+        thread_count
     };
+
+    // The channel has no buffer, so the feeder is never more than one trace ahead.
     let (sender, receiver) = sync_channel::<Task>(0);
     let receiver = Mutex::new(receiver);
-    let next_task = || lock(&receiver).recv().ok();
     std::thread::scope(|scope| {
-        // These only hand traces to the pool and wait, so that no thread of the pool waits for input.
-        for _ in 0..workers {
-            scope.spawn(|| std::iter::from_fn(next_task).for_each(|task| run.work(task)));
+        for _ in 0..worker_count {
+            scope.spawn(|| {
+                while let Some(task) = next_task(&receiver) {
+                    workers.work_on(task);
+                }
+            });
         }
-        // It breaks off only after a failure to write, which the state holds.
-        let _ = plain.iter().chain(&archives).try_for_each(|file| {
-            match is_archive_name(&file.to_string_lossy()) {
-                true => run.offer_archive(&sender, file),
-                false => run.offer_file(&sender, file),
-            }
-        });
-        drop(sender);
+        let feeder = Feeder {
+            workers: &workers,
+            sender,
+            settings,
+        };
+        // Feeding breaks off only after a failure to write, which `finish` then returns.
+        let _ = feeder.offer_all(&traces, &archives);
+        // This closes the channel, which tells the workers to stop.
+        drop(feeder);
     });
-    let State {
-        mut done, error, ..
-    } = std::mem::take(&mut *lock(&run.state));
-    done.parts.sort_by(|a, b| a.path.cmp(&b.path));
-    error.map_or(Ok(done), Err)
+    workers.finish()
 }
 
-/// Changes when the file does, even if a tool such as `cp -p` puts its modification time back.
-fn stamp(file: &Path) -> String {
-    let Ok(file) = file.metadata() else {
-        return String::new();
-    };
-    #[cfg(unix)]
-    let changed = (
-        std::os::unix::fs::MetadataExt::ctime(&file),
-        std::os::unix::fs::MetadataExt::ctime_nsec(&file),
-    );
-    #[cfg(not(unix))]
-    let changed = ();
-    format!("{:?}", (file.len(), file.modified().ok(), changed))
+/// Waits for the next task. Receiving fails only once the feeder has closed the channel.
+fn next_task(receiver: &Mutex<Receiver<Task>>) -> Option<Task> {
+    lock(receiver).recv().ok()
 }
 
-/// A pipe has no size or time to go by, so it is kept, and known by what came through it.
-fn stamped(file: &Path) -> Result<(Source, String)> {
-    let source = Source::from_path(file);
-    if !source.is_once_only() {
-        return Ok((source, stamp(file)));
+/// A trace that has been found, but not read yet.
+struct FoundTrace<'a> {
+    path: String,
+    stamp: &'a str,
+    /// The trace's size as it is stored, or 0 if that is unknown.
+    stored_bytes: u64,
+}
+
+/// Offers traces to the workers. Its methods return `Break` when the run must stop.
+struct Feeder<'a> {
+    workers: &'a Workers<'a>,
+    sender: SyncSender<Task>,
+    /// The result of [`Batch::settings`].
+    settings: String,
+}
+
+impl Feeder<'_> {
+    fn offer_all(&self, traces: &[&Path], archives: &[&Path]) -> ControlFlow<()> {
+        for trace in traces {
+            self.offer_file(trace)?;
+        }
+        for archive in archives {
+            self.offer_archive(archive)?;
+        }
+        ControlFlow::Continue(())
     }
-    let source = source.rereadable()?.named(&file.display().to_string());
-    let sum = source
-        .stored()
-        .and_then(checksum)
-        .map_err(|error| Error::unreadable(file.display(), &error))?;
-    Ok((source, sum))
-}
 
-/// A fifth of the JSON's size, which no measured trace reaches, and the buffers.
-fn memory_needed(path: &str, stored_bytes: u64) -> u64 {
-    const USUAL_COMPRESSION: u64 = 20;
-    let is_plain = path.to_ascii_lowercase().ends_with(".json");
-    (8 << 20) + stored_bytes.min(1 << 50) * if is_plain { 1 } else { USUAL_COMPRESSION } / 5
-}
-
-impl Scheduler<'_> {
-    fn offer_file(&self, sender: &SyncSender<Task>, file: &Path) -> ControlFlow<()> {
+    fn offer_file(&self, file: &Path) -> ControlFlow<()> {
         let path = file.display().to_string();
-        match stamped(file) {
-            Ok((source, stamp)) => self.offer(
-                sender,
-                path,
-                &stamp,
-                source.stored_size().unwrap_or(0),
-                |_| Ok(source),
-            ),
-            Err(error) => self.offer(sender, path, "", 0, |_| Err(error)),
+        match StampedSource::open(file) {
+            Ok(StampedSource { source, stamp }) => {
+                let trace = FoundTrace {
+                    path,
+                    stamp: &stamp,
+                    stored_bytes: source.stored_size().unwrap_or(0),
+                };
+                self.offer(trace, |_| Ok(source))
+            }
+            Err(error) => {
+                let trace = FoundTrace {
+                    path,
+                    stamp: "",
+                    stored_bytes: 0,
+                };
+                self.offer(trace, |_| Err(error))
+            }
         }
     }
 
-    fn offer_archive(&self, sender: &SyncSender<Task>, archive: &Path) -> ControlFlow<()> {
-        let name = archive.display().to_string();
-        let stamp = stamp(archive);
-        let mut counts: FxHashMap<String, usize> = FxHashMap::default();
-        let offer_if_owned =
-            |path: String, size: u64, load: &mut dyn FnMut(&str) -> Result<Source>| match self
-                .batch
-                .shard
-                .owns(&path)
-            {
-                true => {
-                    (self.progress)(Advance::Found(1));
-                    self.offer(sender, path, &stamp, size, load)
-                }
-                false => ControlFlow::Continue(()),
+    /// Offers each member of an archive. An archive that is damaged, or that holds no trace, also
+    /// gets a row of its own.
+    fn offer_archive(&self, archive: &Path) -> ControlFlow<()> {
+        let archive_path = archive.display().to_string();
+        // All members share the archive's stamp.
+        let stamp = file_stamp(archive);
+        let mut occurrences: FxHashMap<String, usize> = FxHashMap::default();
+        let visited = visit_members(archive, &mut |name, stored_bytes, bytes| {
+            let occurrence = occurrences.entry(name.to_owned()).or_default();
+            *occurrence += 1;
+            let member = FoundTrace {
+                path: member_path(&archive_path, name, *occurrence),
+                stamp: &stamp,
+                stored_bytes,
             };
-        let visited = visit_members(archive, &mut |member, size, mut bytes| {
-            // An archive may hold one name twice.
-            let count = *counts
-                .entry(member.to_owned())
-                .and_modify(|count| *count += 1)
-                .or_insert(1);
-            let path = format!(
-                "{name}!/{member}{}",
-                if count > 1 {
-                    format!("#{count}")
-                } else {
-                    String::new()
-                }
-            );
-            offer_if_owned(path, size, &mut |path| match &mut bytes {
-                _ if is_archive_name(member) => Err(Error::input(
-                    path,
-                    "it is an archive inside an archive; unpack the outer one",
-                )),
-                Ok(stream) => load_member(path, size, stream),
-                Err(error) => Err(Error::unreadable(path, error)),
-            })
+            self.offer_if_owned(member, |path| load_member(path, name, stored_bytes, bytes))
         });
-        if visited.is_ok() && counts.is_empty() {
-            lock(&self.state)
-                .done
-                .warnings
-                .push(format!("{name}: {NO_MEMBER}"));
-        }
-        match visited {
-            Ok(()) if counts.is_empty() => offer_if_owned(name.clone(), 0, &mut |path| {
-                Err(Error::new(ErrorKind::NotATrace, path, NO_MEMBER))
-            }),
-            Ok(()) => ControlFlow::Continue(()),
-            Err(error) => offer_if_owned(name.clone(), 0, &mut |path| {
-                Err(Error::input(
-                    path,
-                    format!(
-                        "not all of the archive can be read ({error}); copy it again, or unpack it"
-                    ),
-                ))
-            }),
-        }
+
+        let error = match visited {
+            Ok(()) if !occurrences.is_empty() => return ControlFlow::Continue(()),
+            Ok(()) => {
+                self.workers.warn(format!("{archive_path}: {NO_MEMBER}"));
+                Error::new(ErrorKind::NotATrace, &archive_path, NO_MEMBER)
+            }
+            Err(error) => {
+                let problem = format!(
+                    "not all of the archive can be read ({error}); copy it again, or unpack it"
+                );
+                Error::input(&archive_path, problem)
+            }
+        };
+        let whole_archive = FoundTrace {
+            path: archive_path,
+            stamp: &stamp,
+            stored_bytes: 0,
+        };
+        self.offer_if_owned(whole_archive, |_| Err(error))
     }
 
-    fn offer(
+    /// Offers something that was found in an archive, if it belongs to this shard.
+    fn offer_if_owned(
         &self,
-        sender: &SyncSender<Task>,
-        path: String,
-        stamp: &str,
-        size: u64,
+        trace: FoundTrace,
         load: impl FnOnce(&str) -> Result<Source>,
     ) -> ControlFlow<()> {
-        let name = PartName {
-            file: format!("{}.json", digest(&[&path, stamp, &self.settings])),
-            path,
-            failure: None,
-        };
-        if self.is_done(&name) {
-            lock(&self.state).done.reused += 1;
-            self.record(name);
+        if !self.workers.batch.shard.owns(&trace.path) {
             return ControlFlow::Continue(());
         }
-        // A trace larger than the whole budget runs alone.
-        let memory = memory_needed(&name.path, size);
-        let is_full = |state: &mut State| {
-            state.memory_in_use > 0 && state.memory_in_use + memory > self.batch.memory_budget
-        };
-        let mut state = self
-            .memory_freed
-            .wait_while(lock(&self.state), is_full)
-            .unwrap_or_else(PoisonError::into_inner);
-        if state.error.is_some() {
-            return ControlFlow::Break(());
-        }
-        state.memory_in_use += memory;
-        drop(state);
-        sender
-            .send(Task {
-                source: load(&name.path),
-                name,
-                memory,
-            })
-            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        (self.workers.progress)(Advance::Found(1));
+        self.offer(trace, load)
     }
 
-    /// A failure may have been passing, so it is tried again.
-    fn is_done(&self, name: &PartName) -> bool {
-        self.folder
-            .read_part::<PartHead>(&name.file)
-            .is_ok_and(|PartHead { trace }| {
-                let has_extras = trace.report.is_some() || trace.annotated.is_some();
-                let extras = self.folder.path.join(extras_of(&name.path));
-                let are_extras_current =
-                    || OwnFiles::new(&extras, Product::Report, &[]).are_made_from(&name.file);
-                trace.status != Status::Failed && (!has_extras || are_extras_current())
-            })
-    }
-
-    fn work(
+    /// Hands a trace to a worker, unless its part is already there. `load` is given the trace's
+    /// path, and is called only once the memory budget has room.
+    fn offer(
         &self,
-        Task {
-            name,
-            source,
-            memory,
-        }: Task,
-    ) {
-        match Part::write(self.batch, self.folder, &name, source) {
-            Ok(row) => {
-                let reason = row.reason.unwrap_or_default();
-                let failure =
-                    (row.status == Status::Failed).then(|| format!("{}: {reason}", name.path));
-                self.record(PartName { failure, ..name });
-            }
-            Err(error) => lock(&self.state).error = Some(error),
+        trace: FoundTrace,
+        load: impl FnOnce(&str) -> Result<Source>,
+    ) -> ControlFlow<()> {
+        let entry = PartEntry {
+            file: part_name(&trace.path, trace.stamp, &self.settings),
+            path: trace.path,
+            failure: None,
+        };
+        if is_already_done(self.workers.folder, &entry) {
+            self.workers.reuse_part(entry);
+            return ControlFlow::Continue(());
         }
-        lock(&self.state).memory_in_use -= memory;
-        self.memory_freed.notify_all();
-    }
 
-    fn record(&self, part: PartName) {
-        lock(&self.state).done.parts.push(part);
-        (self.progress)(Advance::Finished);
+        let reserved_bytes = estimated_memory(&entry.path, trace.stored_bytes);
+        self.workers.reserve_memory(reserved_bytes)?;
+        let task = Task {
+            source: load(&entry.path),
+            entry,
+            reserved_bytes,
+        };
+        match self.sender.send(task) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_closed) => ControlFlow::Break(()),
+        }
     }
 }
 
-fn load_member(path: &str, size: u64, stream: &mut dyn Read) -> Result<Source> {
-    if size > MEMBER_IN_MEMORY {
+/// Whether an earlier run left a usable part for this trace, with the extras that belong to it.
+fn is_already_done(folder: &Folder, entry: &PartEntry) -> bool {
+    // A part that is missing or damaged is simply made again.
+    let Ok(PartHead { trace }) = folder.read_part(&entry.file) else {
+        return false;
+    };
+    // The cause of a failure may have passed, so the trace is tried again.
+    if trace.status == Status::Failed {
+        return false;
+    }
+    let has_extras = trace.report.is_some() || trace.annotated.is_some();
+    if !has_extras {
+        return true;
+    }
+    let extras = folder.path.join(extras_folder(&entry.path));
+    OwnFiles::new(&extras, Product::Report, &[]).are_made_from(&entry.file)
+}
+
+/// The bytes of memory that analysing a trace may need.
+fn estimated_memory(path: &str, stored_bytes: u64) -> u64 {
+    /// The reader's buffers, which even the smallest trace needs.
+    const BUFFER_BYTES: u64 = 8 << 20;
+    /// A trace is allowed a fifth of the size of its JSON. No measured trace needs as much.
+    const JSON_BYTES_PER_BYTE_OF_MEMORY: u64 = 5;
+    /// A file that is not named `.json` is taken to be compressed by this factor.
+    const USUAL_COMPRESSION: u64 = 20;
+    /// An archive can claim any size for a member. The cap keeps the arithmetic from overflowing.
+    const MAX_STORED_BYTES: u64 = 1 << 50;
+
+    let mut json_bytes = stored_bytes.min(MAX_STORED_BYTES);
+    if !path.to_ascii_lowercase().ends_with(".json") {
+        json_bytes *= USUAL_COMPRESSION;
+    }
+    BUFFER_BYTES + json_bytes / JSON_BYTES_PER_BYTE_OF_MEMORY
+}
+
+/// The path that stands for a member in the tables. An archive may hold one name several times, so
+/// from the second occurrence on, the path is numbered.
+fn member_path(archive_path: &str, name: &str, occurrence: usize) -> String {
+    if occurrence > 1 {
+        format!("{archive_path}!/{name}#{occurrence}")
+    } else {
+        format!("{archive_path}!/{name}")
+    }
+}
+
+/// Copies a member out of its archive, so that the feeder can move on to the next one.
+fn load_member(
+    path: &str,
+    name: &str,
+    size: u64,
+    stream: io::Result<&mut dyn Read>,
+) -> Result<Source> {
+    if is_archive_name(name) {
+        let problem = "it is an archive inside an archive; unpack the outer one";
+        return Err(Error::input(path, problem));
+    }
+    let stream = stream.map_err(|error| Error::unreadable(path, &error))?;
+    if size > MAX_MEMBER_BYTES_IN_MEMORY {
         return Source::spooled(path, stream);
     }
     let mut bytes = Vec::new();
-    match stream.take(size + 1).read_to_end(&mut bytes) {
-        // What there is of a cut-off member is read like any cut-off file.
-        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
-            Err(Error::unreadable(path, &error))
-        }
-        _ => Ok(Source::from_bytes(path, bytes)),
+    // Asking for one byte more than the size reaches the member's end, where a zip checks its CRC.
+    let outcome = stream.take(size + 1).read_to_end(&mut bytes);
+    // What there is of a cut-off member is read like any cut-off file.
+    if let Err(error) = outcome
+        && error.kind() != io::ErrorKind::UnexpectedEof
+    {
+        return Err(Error::unreadable(path, &error));
+    }
+    Ok(Source::from_bytes(path, bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compressed_trace_is_estimated_by_its_unpacked_size() {
+        let buffers = 8 << 20;
+        assert_eq!(estimated_memory("a.json", 1000), buffers + 1000 / 5);
+        assert_eq!(estimated_memory("a.json.gz", 1000), buffers + 20_000 / 5);
     }
 }

@@ -1,81 +1,46 @@
-//! Streams parts into the tables and the index, so that memory hardly grows with their number.
+//! Joins the parts of a batch into its tables and its index page.
+//!
+//! The parts are read one at a time, so memory hardly grows with their number. Each is read twice.
+//! A first pass over their heads groups the traces into jobs, since every row names its job. The
+//! second pass writes the rows.
 
-use super::folder::{Folder, Manifest, PartName};
+use super::folder::Folder;
 use super::jobs::Jobs;
+use super::manifest::{Manifest, PartEntry, all_parts};
 use super::part::{Part, PartHead};
 use crate::analysis::job::comms::CommRow;
 use crate::analysis::summary::archive::{TraceKey, TraceRow};
 use crate::analysis::{OpRow, StepRow};
+use crate::disk::{OutputFile, OwnFiles};
 use crate::error::{Error, Result};
 use crate::output::csv::CsvTable;
 use crate::output::parquet::ParquetTable;
 use crate::output::report::Index;
 use crate::table::{Column, Columns};
-use serde_json::Value;
 use std::io;
 
-/// Gives a warning if earlier tables had to be set aside.
+/// Replaces the folder's tables with those of `manifests`. Returns a warning for the user if
+/// earlier tables had to be set aside under other names.
 pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<Option<String>> {
-    let mut parts: Vec<&PartName> = manifests
-        .iter()
-        .flat_map(|manifest| &manifest.parts)
-        .collect();
-    parts.sort_by_key(|part| &part.path);
-    let mut jobs = Jobs::default();
-    for part in &parts {
-        jobs.add(&folder.read_part::<PartHead>(&part.file)?.trace);
-    }
-    let leaders = jobs.leaders();
+    // Sorting makes the tables the same for any number of shards.
+    let mut entries: Vec<&PartEntry> = all_parts(manifests).collect();
+    entries.sort_by_key(|entry| &entry.path);
+    let leaders = job_leaders(folder, &entries)?;
 
     folder.begin_tables();
-    let own = folder.tables();
-    let create = |name: &str| own.create(name);
-    let fail = |error: io::Error| Error::unwritable(folder.path.display(), &error);
-    let table = |name: &str, columns| {
-        ParquetTable::new(create(&format!("{name}.parquet"))?, columns).map_err(fail)
-    };
-    let keyed = |name: &str, own: Vec<Column>| {
-        let mut columns = TraceKey::columns();
-        columns.extend(
-            own.into_iter()
-                .filter(|column| !TraceKey::columns().contains(column)),
-        );
-        table(name, columns)
-    };
-    let mut traces = table("traces", TraceRow::columns())?;
-    let mut steps = keyed("steps", StepRow::columns())?;
-    let mut ops = keyed("ops", OpRow::columns())?;
-    let mut collectives = keyed("collectives", CommRow::columns())?;
-    let mut csv = CsvTable::new(create("traces.csv")?, TraceRow::columns()).map_err(fail)?;
-    let mut index = Index::new(leaders.iter().flatten().count());
-    for (name, leader) in parts.iter().zip(leaders) {
-        let mut part: Part = folder.read_part(&name.file)?;
-        part.trace.key.job = leader.map(|leader| parts[leader].path.clone());
-        let trace = serde_json::json!(part.trace);
-        traces
-            .push(&[&trace])
-            .and_then(|()| csv.push(&trace))
-            .map_err(fail)?;
-        index.add_trace(&part.trace);
-        let push =
-            |table: &mut ParquetTable<_>, row: Value| table.push(&[&row, &trace]).map_err(fail);
-        part.steps
-            .rows()
-            .try_for_each(|row| push(&mut steps, row))?;
-        part.ops
-            .rows()
-            .inspect(|row| index.add_operator(row))
-            .try_for_each(|row| push(&mut ops, row))?;
-        part.collectives
-            .rows()
-            .try_for_each(|row| push(&mut collectives, row))?;
+    let own_files = folder.tables();
+    let analysed_count = leaders.iter().flatten().count();
+    let mut tables = Tables::create(folder, &own_files, analysed_count)?;
+    for (entry, leader) in entries.iter().zip(leaders) {
+        let mut part: Part = folder.read_part(&entry.file)?;
+        part.trace.key.job = leader.map(|leader| entries[leader].path.clone());
+        tables
+            .add_part(&part)
+            .map_err(|error| write_error(folder, &error))?;
     }
-    let mut files = vec![csv.finish().map_err(fail)?];
-    for table in [traces, steps, ops, collectives] {
-        files.push(table.finish().map_err(fail)?);
-    }
-    files.push(create("index.html")?.holding(index.into_page()?)?);
-    let set_aside = own.commit(files, "")?;
+    let files = tables.finish(folder, &own_files)?;
+
+    let set_aside = own_files.commit(files, "")?;
     if set_aside.is_empty() {
         return Ok(None);
     }
@@ -84,4 +49,94 @@ pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<Op
         folder.path.display(),
         set_aside.join(", ")
     )))
+}
+
+/// For each entry, the index of the entry whose path names its job.
+fn job_leaders(folder: &Folder, entries: &[&PartEntry]) -> Result<Vec<Option<usize>>> {
+    let mut jobs = Jobs::default();
+    for entry in entries {
+        let head: PartHead = folder.read_part(&entry.file)?;
+        jobs.add(&head.trace);
+    }
+    Ok(jobs.leaders())
+}
+
+fn write_error(folder: &Folder, error: &io::Error) -> Error {
+    Error::unwritable(folder.path.display(), error)
+}
+
+/// The columns that identify a trace, followed by the other columns of `Row`.
+fn columns_with_trace_key<Row: Columns>() -> Vec<Column> {
+    let key_columns = TraceKey::columns();
+    let mut other_columns = Row::columns();
+    other_columns.retain(|column| !key_columns.contains(column));
+    key_columns.into_iter().chain(other_columns).collect()
+}
+
+fn create_parquet(
+    folder: &Folder,
+    own_files: &OwnFiles,
+    name: &str,
+    columns: Vec<Column>,
+) -> Result<ParquetTable<OutputFile>> {
+    let file = own_files.create(name)?;
+    ParquetTable::new(file, columns).map_err(|error| write_error(folder, &error))
+}
+
+/// The tables while they are being written. They replace nothing until their files are committed.
+struct Tables {
+    traces: ParquetTable<OutputFile>,
+    steps: ParquetTable<OutputFile>,
+    ops: ParquetTable<OutputFile>,
+    collectives: ParquetTable<OutputFile>,
+    traces_csv: CsvTable<OutputFile>,
+    index: Index,
+}
+
+impl Tables {
+    /// `analysed_count` is the number of traces that did not fail.
+    fn create(folder: &Folder, own_files: &OwnFiles, analysed_count: usize) -> Result<Self> {
+        let parquet = |name, columns| create_parquet(folder, own_files, name, columns);
+        Ok(Self {
+            traces: parquet("traces.parquet", TraceRow::columns())?,
+            steps: parquet("steps.parquet", columns_with_trace_key::<StepRow>())?,
+            ops: parquet("ops.parquet", columns_with_trace_key::<OpRow>())?,
+            collectives: parquet("collectives.parquet", columns_with_trace_key::<CommRow>())?,
+            traces_csv: CsvTable::new(own_files.create("traces.csv")?, TraceRow::columns())
+                .map_err(|error| write_error(folder, &error))?,
+            index: Index::new(analysed_count),
+        })
+    }
+
+    fn add_part(&mut self, part: &Part) -> io::Result<()> {
+        let trace = serde_json::json!(part.trace);
+        self.traces.push(&[&trace])?;
+        self.traces_csv.push(&trace)?;
+        self.index.add_trace(&part.trace);
+
+        // A column that a row lacks, such as `path`, is taken from the trace's own row.
+        for row in part.steps.rows() {
+            self.steps.push(&[&row, &trace])?;
+        }
+        for row in part.ops.rows() {
+            self.index.add_operator(&row);
+            self.ops.push(&[&row, &trace])?;
+        }
+        for row in part.collectives.rows() {
+            self.collectives.push(&[&row, &trace])?;
+        }
+        Ok(())
+    }
+
+    /// Completes the tables and writes the index page. Returns the files, ready to be committed.
+    fn finish(self, folder: &Folder, own_files: &OwnFiles) -> Result<Vec<OutputFile>> {
+        let unwritable = |error: io::Error| write_error(folder, &error);
+        let mut files = vec![self.traces_csv.finish().map_err(unwritable)?];
+        for table in [self.traces, self.steps, self.ops, self.collectives] {
+            files.push(table.finish().map_err(unwritable)?);
+        }
+        let index_file = own_files.create("index.html")?;
+        files.push(index_file.holding(self.index.into_page()?)?);
+        Ok(files)
+    }
 }

@@ -1,65 +1,80 @@
-//! The traces in a folder.
+//! Lists the traces in a folder, going by their names.
+//!
+//! A report is often written beside the trace that it describes, and some of its files look like
+//! traces. They are left out, so that the folder means the same before and after:
+//!
+//! ```text
+//! rank0.json.gz, rank1.json.gz       listed
+//! annotated.json.gz, summary.json    left out, if rooftrace's record shows that it wrote them
+//! notes.txt, .hidden.json            left out
+//! ```
 
-use super::destination::folder_of;
+use super::folder_of;
 use super::own_files::{OwnFiles, Product};
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
-/// Whether a name found in a folder or an archive is worth opening. Hidden files are not.
-pub(crate) fn may_be_trace(name: &str) -> bool {
-    let name = name
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or(name)
-        .to_ascii_lowercase();
-    !name.starts_with('.')
-        && [".json", ".gz", ".zst", ".trace"]
-            .iter()
-            .any(|ending| name.ends_with(ending))
+const TRACE_ENDINGS: [&str; 4] = [".json", ".gz", ".zst", ".trace"];
+
+/// Whether a file that was found in a folder or an archive is worth opening. Hidden files are not.
+pub(crate) fn may_be_trace(path: &str) -> bool {
+    let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+    let name = name.to_ascii_lowercase();
+    !name.starts_with('.') && TRACE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// A file stands for itself; a folder for the traces directly in it, by name.
+/// The traces that a path stands for. A file stands for itself, and a folder for the traces
+/// directly in it, sorted by name.
 pub(crate) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries = path
-        .read_dir()
-        .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
-        .map_err(|error| Error::unreadable(path.display(), &error))?;
-    let mut files: Vec<PathBuf> = entries
-        .iter()
-        .map(std::fs::DirEntry::path)
+    let mut files = paths_in(path).map_err(|error| Error::unreadable(path.display(), &error))?;
+    files.retain(|file| {
         // A link that leads nowhere is listed, so that reading it says which rank is missing.
-        .filter(|file| (file.is_file() || !file.exists()) && may_be_trace(&file.to_string_lossy()))
-        .collect();
+        let is_file_or_broken_link = file.is_file() || !file.exists();
+        is_file_or_broken_link && may_be_trace(&file.to_string_lossy())
+    });
     files.sort();
     if files.is_empty() {
-        return Err(Error::input(
-            path.display(),
-            "it holds no .json, .gz or .zst file; name the traces themselves",
-        ));
+        let problem = "it holds no .json, .gz or .zst file; name the traces themselves";
+        return Err(Error::input(path.display(), problem));
     }
     Ok(without_reports(files))
 }
 
-/// Leaves out a report that was written beside traces, since it repeats one of them.
-/// A folder with nothing else stands for its annotated trace.
-pub(crate) fn without_reports(files: Vec<PathBuf>) -> Vec<PathBuf> {
-    let mut by_folder: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
-    for file in files {
-        by_folder
-            .entry(folder_of(&file).to_owned())
-            .or_default()
-            .push(file);
+fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir()? {
+        paths.push(entry?.path());
     }
-    for (folder, files) in &mut by_folder {
-        let report = OwnFiles::new(folder, Product::Report, &[]).paths();
-        let is_ours = |file: &PathBuf| report.iter().any(|own| own.file_name() == file.file_name());
-        if !files.iter().all(is_ours) {
-            files.retain(|file| !is_ours(file));
+    Ok(paths)
+}
+
+/// Leaves out the files of any report that was written beside traces, since it repeats one of them.
+/// A folder that holds nothing but a report keeps its files, and so stands for its annotated trace.
+pub(crate) fn without_reports(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut files_by_folder: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    for file in files {
+        let folder = folder_of(&file).to_owned();
+        files_by_folder.entry(folder).or_default().push(file);
+    }
+    for (folder, files) in &mut files_by_folder {
+        let report_files = OwnFiles::new(folder, Product::Report, &[]).paths();
+        let has_other_files = files.iter().any(|file| !is_among(file, &report_files));
+        if has_other_files {
+            files.retain(|file| !is_among(file, &report_files));
         }
     }
-    by_folder.into_values().flatten().collect()
+    files_by_folder.into_values().flatten().collect()
+}
+
+/// Whether a file is one of `neighbours`, which lie in its folder. Only the names are compared,
+/// since the folder may be spelt differently.
+fn is_among(file: &Path, neighbours: &[PathBuf]) -> bool {
+    neighbours
+        .iter()
+        .any(|neighbour| neighbour.file_name() == file.file_name())
 }

@@ -1,4 +1,12 @@
-//! The user's disk: which files are traces, which are ours, and writing without harm to the rest.
+//! Everything about the user's disk: which files are traces, which are ours, and how to write ours
+//! without harm to the rest.
+//!
+//! | To | Use |
+//! |---|---|
+//! | list the traces in a folder | [`trace_files`] |
+//! | write a file that the user named | [`OutputFile`], which appears whole or not at all |
+//! | write several files into a folder | [`OwnFiles`], which replaces only what rooftrace wrote |
+//! | keep two processes apart | [`Lock`] |
 
 mod atomic;
 mod checksum;
@@ -6,28 +14,48 @@ mod destination;
 mod listing;
 mod lock;
 mod own_files;
+mod record;
+mod temporary;
 
-pub(crate) use atomic::{OutputFile, abandon_and_exit, remove_leftovers};
+pub(crate) use atomic::OutputFile;
 pub(crate) use checksum::checksum;
 pub(crate) use listing::{may_be_trace, trace_files, without_reports};
 pub(crate) use lock::{Access, Lock};
 pub(crate) use own_files::{OwnFiles, Product};
+pub(crate) use temporary::{abandon_and_exit, remove_leftovers};
 
 use std::path::{Path, PathBuf};
 
-/// The path of an existing file, in a form that still leads to it after the working folder has changed.
+/// The path of an existing file, in a form that still leads to the file after the working folder
+/// has changed. Any other path comes back as it is.
 pub(crate) fn anchored(path: &Path) -> PathBuf {
-    match std::path::absolute(path) {
-        // A process may be allowed into its working folder but not into those above it. And `-` is no file's name.
-        Ok(absolute) if absolute.exists() && path != Path::new("-") => absolute,
-        _ => path.to_owned(),
+    // A process may be allowed into its working folder but not into the folders above. Only the
+    // relative path works then, so the absolute one is tried before it is used.
+    if !is_standard_stream(path)
+        && let Ok(absolute) = std::path::absolute(path)
+        && absolute.exists()
+    {
+        return absolute;
     }
+    path.to_owned()
 }
 
-/// Of a file's name, in small letters; empty without one.
+/// The extension of a file's name, in small letters and without its dot. It is empty if the name
+/// has none.
 pub(crate) fn ending(path: &Path) -> String {
-    path.extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_ascii_lowercase()
+    let extension = path.extension().unwrap_or_default();
+    extension.to_string_lossy().to_ascii_lowercase()
+}
+
+/// Whether a path is `-`, which stands for standard input or output, and is no file's name.
+fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// The folder that holds `path`. For a bare file name this is `.`.
+fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    }
 }
