@@ -42,7 +42,7 @@ impl Reply for PhasesReply {
     }
 
     fn document(&self) -> Document {
-        views::job::phases_document(&self.rows)
+        views::steps::phases_document(&self.rows)
     }
 }
 

@@ -6,8 +6,8 @@ use super::theme::{BLUE, Colour, GREEN, IDLE, ORANGE, VERMILION};
 use super::{Chart, Series, Style};
 use crate::analysis::job::comms::Comms;
 use crate::analysis::{OpRow, StepRow, Timeline, WorkShare};
-use crate::output::views::ops::{distinct_titles, roof_in_words};
-use crate::output::views::summary::{device_headline, time_headline};
+use crate::output::views::headlines::{device_headline, time_headline};
+use crate::output::views::op_labels::{distinct_titles, roof_in_words};
 use crate::units::{duration, grouped, joined, percent};
 use plotters::style::text_anchor::HPos;
 

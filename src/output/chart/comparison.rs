@@ -7,7 +7,7 @@ use super::{Chart, Series, Style};
 use crate::analysis::StepRow;
 use crate::analysis::diff::metrics::{Change, Metrics};
 use crate::analysis::diff::{Diff, DiffRow};
-use crate::output::views::ops::row_title;
+use crate::output::views::op_labels::row_title;
 use crate::units::{counted, duration, joined, ratio};
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;

@@ -4,15 +4,16 @@ use super::section::{Figure, Section};
 use super::{page, trust};
 use crate::analysis::diff::Diff;
 use crate::api::{Analysis, short_name};
-use crate::diagnostic::Severity;
 use crate::error::Result;
-use crate::output::chart::{
-    LINKED_ROWS, Series, {self},
-};
+use crate::output::chart::{self, LINKED_ROWS, Series};
 use crate::output::document::Document;
-use crate::output::views::diff as view;
+use crate::output::views;
 use serde::Serialize;
 
+/// The chart of operators has two bars for each, and room for this many.
+const MAX_CHARTED_OPERATORS: usize = 8;
+
+/// Those fields of a report that a comparison has too. Both fill the same template.
 #[derive(Serialize)]
 struct Page {
     name: String,
@@ -22,88 +23,89 @@ struct Page {
     sections: Vec<Section>,
 }
 
-/// Both runs on one roofline, if each has rates.
-fn overlay(base: &Analysis, new: &Analysis) -> Option<Figure> {
-    let runs =
-        [("base", base), ("new", new)].map(|(name, run)| (name, run.summary(), run.by_shape()));
-    let series = runs.each_ref().map(|(name, summary, rows)| Series {
-        name,
-        summary,
-        rows,
-    });
-    let have_rates = series.iter().all(Series::has_rates);
-    have_rates.then(|| {
-        Figure::new("roofline", |style| {
-            chart::roofline(&series, &style.for_roofline())
-        })
-    })
-}
-
-/// `traces` are the sides that are no saved summaries.
+/// `traces` are those of the two sides that were opened from traces, not from saved summaries.
 pub(crate) fn diff_page(diff: &Diff, traces: &[&Analysis]) -> Result<String> {
-    let steps = Figure::if_drawn("steps", |style| {
-        chart::steps_of_diff(diff, &style.for_rows(2))
-    });
-    let bars = 2 * diff.rows.len().min(8);
-    let operators = (bars > 0).then(|| {
-        Figure::new("operators", |style| {
-            chart::operators_of_diff(diff, &style.for_rows(bars))
-        })
-    });
-    let more = (diff.rows.len() > LINKED_ROWS).then(|| {
-        format!(
-            "The {LINKED_ROWS} largest changes of {} rows.",
-            diff.rows.len()
-        )
-    });
-    let headline = Document::default()
-        .table(view::headline_table(diff))
-        .table(view::structure_table(&diff.structure));
-    let roofline = if let [base, new] = traces {
-        overlay(base, new)
-    } else {
-        None
-    };
-    let mut sections = vec![
-        Section::new("steps", "The step")
-            .showing(steps, headline.lines(view::notes_on_noise(diff))),
-        Section::new("changes", "Operators").showing(
-            operators,
-            Document::default()
-                .table(view::operator_table(diff, LINKED_ROWS))
-                .lines(more),
-        ),
-        Section::new("overlay", "Roofline").showing(roofline, Document::default()),
-        Section::new("trust", "How far to trust it").showing(
-            None,
-            Document::default().table(trust::diagnostics_table(&diff.diagnostics)),
-        ),
-    ];
+    let mut sections = vec![step_section(diff), operators_section(diff)];
+    if let [base, new] = traces {
+        sections.push(roofline_section(base, new));
+    }
+    let diagnostics = Document::default().table(trust::diagnostics_table(&diff.diagnostics));
+    sections.push(Section::new("trust", trust::TITLE).showing(None, diagnostics));
     sections.retain(|section| !section.parts.is_empty());
-    let rules = diff.rules.iter().map(|rule| {
-        format!(
-            "{} {}.",
-            rule.rule,
-            if rule.tripped { "fails" } else { "holds" }
-        )
-    });
-    let content = Page {
-        name: format!(
-            "{} → {}",
-            short_name(&diff.base.path),
-            short_name(&diff.new.path)
-        ),
-        facts: view::sides(diff),
-        verdict: view::verdict(diff)
-            .into_iter()
-            .chain(rules.map(|rule| format!("The rule {rule}")))
-            .collect(),
-        warnings: diff
-            .diagnostics
-            .iter()
-            .filter(|found| found.severity == Severity::Warning)
-            .count(),
+
+    let base_name = short_name(&diff.base.path);
+    let new_name = short_name(&diff.new.path);
+    let page = Page {
+        name: format!("{base_name} → {new_name}"),
+        facts: views::diff::sides(diff),
+        verdict: verdict(diff),
+        warnings: trust::count_warnings(&diff.diagnostics),
         sections,
     };
-    page::render("report.html", &content)
+    page::render("report.html", &page)
+}
+
+fn verdict(diff: &Diff) -> Vec<String> {
+    let mut lines = Vec::from_iter(views::diff::verdict(diff));
+    for rule in &diff.rules {
+        let outcome = if rule.tripped { "fails" } else { "holds" };
+        lines.push(format!("The rule {} {outcome}.", rule.rule));
+    }
+    lines
+}
+
+fn step_section(diff: &Diff) -> Section {
+    let figure = Figure::if_drawn("steps", |style| {
+        chart::steps_of_diff(diff, &style.for_rows(2))
+    });
+    let document = Document::default()
+        .table(views::diff::headline_table(diff))
+        .table(views::diff::structure_table(&diff.structure))
+        .lines(views::diff::notes_on_noise(diff));
+    Section::new("steps", "The step").showing(figure, document)
+}
+
+fn operators_section(diff: &Diff) -> Section {
+    let section = Section::new("changes", "Operators");
+    if diff.rows.is_empty() {
+        return section;
+    }
+    let bars = 2 * diff.rows.len().min(MAX_CHARTED_OPERATORS);
+    let figure = Figure::new("operators", |style| {
+        chart::operators_of_diff(diff, &style.for_rows(bars))
+    });
+    let mut document = Document::default().table(views::diff::operator_table(diff, LINKED_ROWS));
+    if diff.rows.len() > LINKED_ROWS {
+        document = document.lines([format!(
+            "The {LINKED_ROWS} largest changes of {} rows.",
+            diff.rows.len()
+        )]);
+    }
+    section.showing(Some(figure), document)
+}
+
+/// Both runs on one roofline, if each has FLOPs and bytes.
+fn roofline_section(base: &Analysis, new: &Analysis) -> Section {
+    let section = Section::new("overlay", "Roofline");
+    let base_summary = base.summary();
+    let new_summary = new.summary();
+    let series = [
+        Series {
+            name: "base",
+            summary: &base_summary,
+            rows: base.by_shape(),
+        },
+        Series {
+            name: "new",
+            summary: &new_summary,
+            rows: new.by_shape(),
+        },
+    ];
+    if !series.iter().all(Series::has_rates) {
+        return section;
+    }
+    let figure = Figure::new("roofline", |style| {
+        chart::roofline(&series, &style.for_roofline())
+    });
+    section.showing(Some(figure), Document::default())
 }

@@ -1,9 +1,15 @@
 //! The report folder: a page, its Markdown twin, charts, tables and the annotated trace.
+//!
+//! `content.rs` decides what a report says, out of the sections in `sections.rs`. `page.rs` fills
+//! the templates in `assets/` with it, and `markdown.rs` writes the twin. The pages of a `diff`
+//! (`comparison.rs`) and of an archive (`index/`) use the same templates and scripts.
 
 mod comparison;
 mod content;
 mod fixes;
 mod index;
+mod markdown;
+mod operator_details;
 mod page;
 mod section;
 mod sections;
@@ -13,9 +19,7 @@ mod zoomable;
 pub(crate) use comparison::diff_page;
 pub(crate) use index::Index;
 
-use super::annotate::{
-    Compression, {self},
-};
+use super::annotate::{self, Compression};
 use super::chart::Picture;
 use super::csv::csv_of;
 use crate::analysis::job::comms::Comms;
@@ -28,7 +32,7 @@ use std::path::Path;
 
 pub(crate) const PAGE: &str = "report.html";
 pub(crate) const ANNOTATED: &str = "annotated.json.gz";
-/// What every report has. Other charts and `comms.json` depend on the trace.
+/// The files that every report has. Other charts and `comms.json` depend on the trace.
 pub(crate) const FILES: [&str; 8] = [
     PAGE,
     "report.md",
@@ -41,16 +45,19 @@ pub(crate) const FILES: [&str; 8] = [
 ];
 
 impl Analysis {
-    /// Writes `report.html`, charts, tables and the annotated trace to a folder, in which it replaces only its own files.
+    /// Writes `report.html`, charts, tables and the annotated trace to a folder. It replaces only
+    /// files that an earlier report wrote there.
     pub fn report(&self, folder: impl AsRef<Path>) -> Result<()> {
         let inputs = self.files_read();
         let folder = OwnFiles::new(folder.as_ref(), Product::Report, &inputs);
         folder.claim(&FILES)?;
-        self.ask(|_| write(&folder, None, self)).map(drop)
+        self.ask(|_| write(&folder, None, self))?;
+        Ok(())
     }
 }
 
-/// Gives the summary that the report holds.
+/// Writes a whole report, and returns the summary that it holds. No file appears in the folder
+/// until all of them are complete.
 pub(crate) fn write(
     folder: &OwnFiles,
     title: Option<&str>,
@@ -63,11 +70,14 @@ pub(crate) fn write(
         || pages(folder, title.unwrap_or(&name), analysis, &summary, &comms),
         || annotated(folder, analysis),
     );
-    folder.commit(pages?.into_iter().chain([annotated?]).collect(), "")?;
+    let mut files = pages?;
+    files.push(annotated?);
+    folder.commit(files, "")?;
     Ok(summary)
 }
 
-/// `comms` may span a whole job, of which `analysis` is one rank. The files are yet to be committed.
+/// Every file of a report but the annotated trace. The caller has to commit them to the folder.
+/// `comms` may describe a whole job, of which `analysis` is one rank.
 pub(crate) fn pages(
     folder: &OwnFiles,
     name: &str,
@@ -76,36 +86,32 @@ pub(crate) fn pages(
     comms: &Comms,
 ) -> Result<Vec<OutputFile>> {
     let report = Report::new(name, analysis, summary, comms);
-    let mut files = vec![
-        folder
-            .create(PAGE)?
-            .holding(page::render("report.html", &report)?)?,
-        folder.create("report.md")?.holding(report.to_markdown())?,
-        folder
-            .create("ops.csv")?
-            .holding(analysis.ask(|view| csv_of::<OpRow>(rows_by_shape(view, |_, _| true))))?,
-        folder.create("summary.json")?.holding_json(summary)?,
-    ];
+    let mut files = Vec::new();
+
+    let page = page::render("report.html", &report)?;
+    files.push(folder.create(PAGE)?.holding(page)?);
+    let twin = markdown::of_report(&report, summary);
+    files.push(folder.create("report.md")?.holding(twin)?);
+
+    let operators = analysis.ask(|view| csv_of::<OpRow>(rows_by_shape(view, |_, _| true)));
+    files.push(folder.create("ops.csv")?.holding(operators)?);
+    files.push(folder.create("summary.json")?.holding_json(summary)?);
     if !comms.rows.is_empty() {
         files.push(folder.create("comms.json")?.holding_json(comms)?);
     }
+
     for figure in report.figures() {
-        files.push(
-            folder
-                .create(&format!("{}.svg", figure.name))?
-                .holding(figure.chart.svg())?,
-        );
-        if figure.name == "roofline" {
-            files.push(
-                folder
-                    .create("roofline.png")?
-                    .holding(figure.chart.to_bytes(Picture::Png)?)?,
-            );
+        let svg = folder.create(&format!("{}.svg", figure.name))?;
+        files.push(svg.holding(figure.chart.svg())?);
+        if figure.has_png() {
+            let png = folder.create(&format!("{}.png", figure.name))?;
+            files.push(png.holding(figure.chart.to_bytes(Picture::Png)?)?);
         }
     }
     Ok(files)
 }
 
+/// The annotated trace of a report. The caller has to commit it to the folder.
 pub(crate) fn annotated(folder: &OwnFiles, analysis: &Analysis) -> Result<OutputFile> {
     let mut file = folder.create(ANNOTATED)?;
     annotate::write(analysis, &Default::default(), Compression::Gzip, &mut file)?;

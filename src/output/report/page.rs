@@ -13,6 +13,7 @@ const TEMPLATES: [(&str, &str); 3] = [
     ("index.html", include_str!("assets/index.html")),
 ];
 
+/// The page's one script. Each file may use what the files before it define.
 const SCRIPT: &str = concat!(
     include_str!("assets/common.js"),
     include_str!("assets/tables.js"),
@@ -21,41 +22,54 @@ const SCRIPT: &str = concat!(
     include_str!("assets/selection.js"),
 );
 
-/// What stands between backticks is code.
-fn prose(text: &str) -> Value {
-    let parts: Vec<String> = text.split('`').map(xml).collect();
-    let is_code = |place: usize| place % 2 == 1 && place + 1 < parts.len();
-    let marked = parts.iter().enumerate().map(|(place, part)| match place {
-        _ if is_code(place) => format!("<code>{part}</code>"),
-        _ if place % 2 == 1 => format!("`{part}"),
-        _ => part.clone(),
-    });
-    Value::from_safe_string(marked.collect())
+/// Gives a page that needs no other file. The template finds `page` under that name.
+pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
+    fill(template, page).map_err(|error| {
+        let message = format!("cannot fill the page: {error}");
+        Error::new(ErrorKind::Output, template, message)
+    })
 }
 
-pub(super) fn render(template: &str, page: &impl Serialize) -> Result<String> {
-    let fill = || {
-        let mut environment = Environment::new();
-        environment.add_filter("printable", |text: &str| printable(text));
-        environment.add_filter("prose", prose);
-        TEMPLATES
-            .into_iter()
-            .try_for_each(|(name, source)| environment.add_template(name, source))?;
-        let style = format!(
-            "{}\n@media screen and (prefers-color-scheme: dark) {{{}}}",
-            include_str!("assets/page.css"),
-            dark_mode_css()
-        );
-        let script = SCRIPT;
-        let version = env!("CARGO_PKG_VERSION");
-        let values = context! { page => Serde(page), style, script, version };
-        environment.get_template(template)?.render(values)
-    };
-    fill().map_err(|error| {
-        Error::new(
-            ErrorKind::Output,
-            template,
-            format!("cannot fill the page: {error}"),
-        )
+fn fill(template: &str, page: &impl Serialize) -> std::result::Result<String, minijinja::Error> {
+    let mut environment = Environment::new();
+    environment.add_filter("printable", printable);
+    environment.add_filter("prose", prose);
+    for (name, source) in TEMPLATES {
+        environment.add_template(name, source)?;
+    }
+    let style = format!(
+        "{}\n@media screen and (prefers-color-scheme: dark) {{{}}}",
+        include_str!("assets/page.css"),
+        dark_mode_css()
+    );
+    environment.get_template(template)?.render(context! {
+        page => Serde(page),
+        style,
+        script => SCRIPT,
+        version => env!("CARGO_PKG_VERSION"),
     })
+}
+
+/// Escapes a sentence, and marks what stands between two backticks as code.
+fn prose(text: &str) -> Value {
+    let mut html = String::new();
+    let mut rest = text;
+    while let Some((before, after_opening)) = rest.split_once('`')
+        && let Some((code, after_closing)) = after_opening.split_once('`')
+    {
+        html += &format!("{}<code>{}</code>", xml(before), xml(code));
+        rest = after_closing;
+    }
+    Value::from_safe_string(html + &xml(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_paired_backticks_make_code() {
+        let html = prose("Pass `a<b`, not `c").to_string();
+        assert_eq!(html, "Pass <code>a&lt;b</code>, not `c");
+    }
 }

@@ -1,208 +1,240 @@
-//! The sections of a report, each of which is left out if it has nothing to say.
+//! The sections of a report. A section that has nothing to say gets no parts, and is left out.
 
-use super::section::{Figure, Section, depth_within};
+use super::section::{Figure, Section, levels_that_fit};
 use crate::analysis::job::comms::Comms;
 use crate::analysis::memory::memory;
+use crate::analysis::timeline::lanes::Lanes;
 use crate::analysis::{GroupBy, OpRow, StepRow, module_tree};
 use crate::api::Analysis;
 use crate::control::Control;
-use crate::output::chart::{
-    LEAST_BARS, LINKED_ROWS, Series, Style, {self},
-};
+use crate::output::chart::{self, LEAST_BARS, LINKED_ROWS, Series, Style};
 use crate::output::document::{Document, Table};
 use crate::output::views;
+use crate::output::views::op_labels::legend;
 
-/// These keep a page small enough to mail.
-const MOST_TREE_ROWS: usize = 800;
-const MOST_STEPS: usize = 400;
-const MOST_RANKS: usize = 32;
+// These limits keep a page small enough to mail.
+const MAX_TREE_ROWS: usize = 800;
+const MAX_STEPS: usize = 400;
+const MAX_RANKS: usize = 32;
 
-fn numbered_table(rows: &[OpRow], by: GroupBy, width: usize) -> Table {
-    // Without any cost, the page's warning gives the one reason that every row would.
-    let has_costs = rows.iter().any(|row| row.bytes.is_some());
-    let rows = Vec::from_iter(rows.iter().map(|row| OpRow {
-        reason: row.reason.clone().filter(|_| has_costs),
-        ..row.clone()
-    }));
-    views::ops::table(&rows, &Vec::from_iter(1..=rows.len()), by, width).compact()
+/// A still picture of a typical step. The page's script replaces it with one that zooms.
+pub(super) fn timeline(name: &str, lanes: &Lanes) -> Section {
+    let style = Style::default().for_rows(lanes.lanes.len() + 1);
+    let figure = Figure::wide("timeline", chart::timeline(name, Some(lanes), &style));
+    Section::new("timeline", "Timeline").showing(Some(figure), Document::default())
 }
 
-/// Keeps whole levels, and says what is left out.
-fn prune<Row>(rows: &mut Vec<Row>, depth_of: fn(&Row) -> usize) -> Option<String> {
-    let all = rows.len();
-    let depth = depth_within(rows.iter().map(depth_of), MOST_TREE_ROWS);
-    rows.retain(|row| depth_of(row) < depth);
-    rows.truncate(MOST_TREE_ROWS);
-    (rows.len() < all).then(|| format!("The outermost {} of {all} rows.", rows.len()))
-}
-
-pub(super) fn work(analysis: &Analysis, series: &Series) -> Section {
-    let summary = series.summary;
-    let layers = analysis.ops(GroupBy::Layer);
-    let kinds = summary.verdict.work.len();
-    let families = (kinds > 1).then(|| {
-        Figure::new("families", |style| {
-            chart::families(series, &style.for_rows(kinds))
-        })
-    });
-    let layer = views::serving::layer_table(summary, &layers)
-        .lines(views::ops::legend(&layers).filter(|_| summary.totals.bytes.is_some()));
-    let by_kernel = views::ops::layers_document(&layers).lines(views::ops::legend(&layers));
-    Section::new("work", "Time by kind")
-        .showing(families, layer)
-        .folding("One layer, kernel by kernel", None, by_kernel)
-}
-
-pub(super) fn job(series: &Series, comms: &Comms) -> Section {
-    let section = Section::new(
-        "communication",
-        if comms.ranks.len() > 1 {
-            "Ranks and network"
-        } else {
-            "Communication"
-        },
-    );
-    if comms.rows.is_empty() && comms.ranks.len() < 2 {
+/// The ranks of a job by phase, who waits for whom, and the collectives.
+pub(super) fn communication(series: &Series, comms: &Comms) -> Section {
+    let is_job = comms.ranks.len() > 1;
+    let title = if is_job {
+        "Ranks and network"
+    } else {
+        "Communication"
+    };
+    let section = Section::new("communication", title);
+    if comms.rows.is_empty() && !is_job {
         return section;
     }
-    let waiting = comms.ranks.iter().any(|rank| rank.waiting_us.is_some());
-    let waiting = waiting.then(|| {
-        Figure::new("waiting", |style| {
-            chart::waiting(comms, &style.for_rows(comms.ranks.len()))
-        })
-    });
-    let has_rates = comms
-        .groups
-        .iter()
-        .any(|group| group.bytes.is_some() && group.bus_gb_s.is_some());
-    let bandwidth =
-        has_rates.then(|| Figure::new("bandwidth", |style| chart::bandwidth(comms, style)));
+    let ranks = views::job::ranks_table(series.summary, MAX_RANKS);
     section
-        .showing(
-            None,
-            Document::default().table(views::job::ranks_table(series.summary, MOST_RANKS)),
-        )
-        .showing(waiting, Document::default())
+        .showing(None, Document::default().table(ranks))
+        .showing(waiting_figure(comms), Document::default())
         .folding(
             "Collectives and their bandwidth",
-            bandwidth,
+            bandwidth_figure(comms),
             views::comms::document(comms),
         )
 }
 
-pub(super) fn roofline(series: &Series) -> Figure {
+fn waiting_figure(comms: &Comms) -> Option<Figure> {
+    if comms.ranks.iter().all(|rank| rank.waiting_us.is_none()) {
+        return None;
+    }
+    Some(Figure::new("waiting", |style| {
+        chart::waiting(comms, &style.for_rows(comms.ranks.len()))
+    }))
+}
+
+fn bandwidth_figure(comms: &Comms) -> Option<Figure> {
+    let has_rates = comms
+        .groups
+        .iter()
+        .any(|group| group.bytes.is_some() && group.bus_gb_s.is_some());
+    if !has_rates {
+        return None;
+    }
+    Some(Figure::new("bandwidth", |style| {
+        chart::bandwidth(comms, style)
+    }))
+}
+
+/// The time by family of operator, and one layer of the model.
+pub(super) fn work(analysis: &Analysis, series: &Series) -> Section {
+    let summary = series.summary;
+    let layer_rows = analysis.ops(GroupBy::Layer);
+
+    let mut by_part = Document::default().table(views::layer::table(summary, &layer_rows));
+    if summary.totals.bytes.is_some() {
+        by_part = by_part.lines(legend(&layer_rows));
+    }
+    let by_kernel = views::ops::layers_document(&layer_rows).lines(legend(&layer_rows));
+
+    Section::new("work", "Time by kind")
+        .showing(families_figure(series), by_part)
+        .folding("One layer, kernel by kernel", None, by_kernel)
+}
+
+fn families_figure(series: &Series) -> Option<Figure> {
+    let families = series.summary.verdict.work.len();
+    if families < 2 {
+        return None;
+    }
+    Some(Figure::new("families", |style| {
+        chart::families(series, &style.for_rows(families))
+    }))
+}
+
+pub(super) fn roofline(series: &Series) -> Section {
+    let title = if series.has_rates() {
+        "Roofline"
+    } else {
+        "Longest work"
+    };
+    Section::new("roofline", title).showing(Some(roofline_figure(series)), Document::default())
+}
+
+/// Without FLOPs and bytes there is no roofline, and the chart shows the longest work as bars.
+pub(super) fn roofline_figure(series: &Series) -> Figure {
     Figure::new("roofline", |style| {
-        let style = match series.has_rates() {
-            true => style.for_roofline(),
-            false => style.for_rows(series.rows.len().clamp(1, LEAST_BARS)),
+        let style = if series.has_rates() {
+            style.for_roofline()
+        } else {
+            style.for_rows(series.rows.len().clamp(1, LEAST_BARS))
         };
         chart::roofline(std::slice::from_ref(series), &style)
     })
 }
 
+/// The table by shape, to whose rows the roofline, the timeline and the fixes link.
 pub(super) fn operators(series: &Series) -> Section {
-    let all = OpRow::count(series.rows);
+    let all_rows = OpRow::count(series.rows);
     let rows = &series.rows[..series.rows.len().min(LINKED_ROWS)];
-    let more = (rows.len() < all)
-        .then(|| format!("The longest {} of {all} rows; ops.csv has all.", rows.len()));
-    let table = numbered_table(rows, GroupBy::Shape, 60);
-    let document = Document::default()
-        .table(table)
-        .lines(views::ops::legend(rows).into_iter().chain(more));
-    let draw = |style: &Style| chart::top_operators(series, &style.for_rows(all.min(LEAST_BARS)));
-    let floors = series.has_rates().then(|| Figure::new("operators", draw));
-    Section::new("operators", "Operators")
-        .showing(None, document)
-        .folding(
-            "The longest against their floors",
-            floors,
-            Document::default(),
-        )
+    let mut notes = Vec::from_iter(legend(rows));
+    if rows.len() < all_rows {
+        notes.push(format!(
+            "The longest {} of {all_rows} rows; ops.csv has all.",
+            rows.len()
+        ));
+    }
+    let table = operator_table(rows, GroupBy::Shape, 60);
+    let section = Section::new("operators", "Operators")
+        .showing(None, Document::default().table(table).lines(notes));
+    if !series.has_rates() {
+        return section;
+    }
+
+    let figure = Figure::new("operators", |style| {
+        chart::top_operators(series, &style.for_rows(all_rows.min(LEAST_BARS)))
+    });
+    section.folding(
+        "The longest against their floors",
+        Some(figure),
+        Document::default(),
+    )
 }
 
 pub(super) fn modules(analysis: &Analysis) -> Section {
-    let mut tree = analysis.ask(|view| {
-        if view.has_modules() {
-            module_tree(view, true)
-        } else {
-            Vec::new()
-        }
-    });
-    let more = prune(&mut tree, OpRow::depth);
-    let notes = views::ops::legend(&tree).into_iter().chain(more);
-    let document = Document::default()
-        .table(numbered_table(&tree, GroupBy::Module, 70))
-        .lines(notes);
-    Section::new("modules", "Modules").showing(None, document)
-}
-
-/// For a job, those of the rank that is shown in full.
-pub(super) fn steps_figure(series: &Series, steps: &[StepRow]) -> Figure {
-    let own: Vec<StepRow> = steps
-        .iter()
-        .filter(|row| row.rank == series.summary.rank)
-        .cloned()
-        .collect();
-    Figure::new("steps", |style| {
-        chart::step_times(series, &own, &style.for_rows(own.len()))
-    })
-}
-
-pub(super) fn steps(
-    analysis: &Analysis,
-    series: &Series,
-    steps: &[StepRow],
-    figure: Option<Figure>,
-) -> Section {
-    let more = (steps.len() > MOST_STEPS).then(|| {
-        format!(
-            "The first {MOST_STEPS} of {} rows; {} has all.",
-            steps.len(),
-            Control::StepTable
-        )
-    });
-    let section = Section::new("steps", "Steps");
-    if steps.is_empty() {
+    let section = Section::new("modules", "Modules");
+    if !analysis.ask(|view| view.has_modules()) {
         return section;
     }
-    let table = views::steps::document(
-        &steps[..steps.len().min(MOST_STEPS)],
-        series.summary.device.as_ref(),
-    );
-    let phases =
-        Some(analysis.phases()).filter(|rows| rows.iter().any(|row| row.phase != rows[0].phase));
-    let phases = phases
-        .map(|rows| views::job::phases_document(&rows).cut_to(MOST_STEPS))
-        .unwrap_or_default();
-    section
-        .showing(
-            figure,
-            Document::default().table(views::summary::gpus_table(series.summary, 1)),
-        )
-        .folding("Each step", None, table.lines(more).compact())
-        .folding("Each phase", None, phases)
+    let mut tree = analysis.ask(|view| module_tree(view, true));
+    let pruning_note = prune_tree(&mut tree, OpRow::depth);
+    let notes = [legend(&tree), pruning_note];
+    let document = Document::default()
+        .table(operator_table(&tree, GroupBy::Module, 70))
+        .lines(notes.into_iter().flatten());
+    section.showing(None, document)
+}
+
+fn operator_table(rows: &[OpRow], by: GroupBy, name_width: usize) -> Table {
+    let mut rows = rows.to_vec();
+    // If no row has a cost, all rows have the same reason, and the page's warning gives it once.
+    if rows.iter().all(|row| row.bytes.is_none()) {
+        for row in &mut rows {
+            row.reason = None;
+        }
+    }
+    let numbers = Vec::from_iter(1..=rows.len());
+    views::ops::table(&rows, &numbers, by, name_width)
+}
+
+/// Keeps as many whole levels of a tree as fit. If any rows go, it returns a note that says so.
+fn prune_tree<Row>(rows: &mut Vec<Row>, depth_of: fn(&Row) -> usize) -> Option<String> {
+    let all_rows = rows.len();
+    let levels = levels_that_fit(rows.iter().map(depth_of), MAX_TREE_ROWS);
+    rows.retain(|row| depth_of(row) < levels);
+    rows.truncate(MAX_TREE_ROWS);
+    if rows.len() == all_rows {
+        return None;
+    }
+    Some(format!("The outermost {} of {all_rows} rows.", rows.len()))
+}
+
+pub(super) fn steps(analysis: &Analysis, series: &Series, steps: &[StepRow]) -> Section {
+    let summary = series.summary;
+    let gpus = Document::default().table(views::summary::gpus_table(summary, 1));
+
+    let first_steps = &steps[..steps.len().min(MAX_STEPS)];
+    let mut each_step = views::steps::document(first_steps, summary.device.as_ref()).compact();
+    if steps.len() > MAX_STEPS {
+        each_step = each_step.lines([format!(
+            "The first {MAX_STEPS} of {} rows; {} has all.",
+            steps.len(),
+            Control::StepTable
+        )]);
+    }
+
+    let section = Section::new("steps", "Steps")
+        .showing(Some(steps_figure(series, steps)), gpus)
+        .folding("Each step", None, each_step);
+
+    let phases = analysis.phases();
+    if phases.iter().all(|row| row.phase == phases[0].phase) {
+        return section;
+    }
+    let each_phase = views::steps::phases_document(&phases).cut_to(MAX_STEPS);
+    section.folding("Each phase", None, each_phase)
+}
+
+/// For a job, the figure has only the steps of the rank that is shown in full.
+pub(super) fn steps_figure(series: &Series, steps: &[StepRow]) -> Figure {
+    let mut steps = steps.to_vec();
+    steps.retain(|row| row.rank == series.summary.rank);
+    Figure::new("steps", |style| {
+        chart::step_times(series, &steps, &style.for_rows(steps.len()))
+    })
 }
 
 pub(super) fn memory_use(analysis: &Analysis, name: &str) -> Section {
     let section = Section::new("memory", "Memory");
+    // The only error here is that the trace has neither allocations nor shapes to go by.
     let Ok(mut memory) = analysis.ask(|view| memory(view, None)) else {
         return section;
     };
     if memory.rows.is_empty() && memory.over_time.is_empty() {
         return section;
     }
-    let more = prune(&mut memory.rows, |row| row.depth());
-    let has_chart = memory.over_time.len() > 1;
-    let figure = has_chart.then(|| {
-        Figure::new("memory", |style| {
+    let pruning_note = prune_tree(&mut memory.rows, |row| row.depth());
+    let mut figure = None;
+    if memory.over_time.len() > 1 {
+        figure = Some(Figure::new("memory", |style| {
             chart::memory_over_time(name, &memory, style)
-        })
-    });
+        }));
+    }
+    let tables = views::memory::tables(&memory).lines(pruning_note);
     section
         .showing(figure, views::memory::headline(&memory))
-        .folding(
-            "By phase and module",
-            None,
-            views::memory::tables(&memory).lines(more),
-        )
+        .folding("By phase and module", None, tables)
 }

@@ -1,46 +1,71 @@
-//! How far to trust a report: its warnings, assumptions, and what has no cost.
+//! How far to trust a report: its warnings, its assumptions, and the work that has no cost.
 
+use super::section::Section;
 use crate::analysis::Summary;
 use crate::analysis::job::comms::Comms;
 use crate::analysis::ops::explain::Explanation;
-use crate::diagnostic::Diagnostic;
-use crate::output::document::{Cell, Document, Table};
-use crate::output::views::ops::row_title;
-use crate::units::{percent, ratio, shortened};
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::output::document::{Cell, Document, Table, TableBuilder};
+use crate::output::views::op_labels::row_title;
+use crate::output::views::summary::coverage_in_words;
+use crate::units::{ratio, shortened};
 use std::collections::BTreeMap;
 
-/// The trace's, and those that only its collectives give. Warnings come first.
-pub(super) fn diagnostics<'a>(summary: &'a Summary, comms: &'a Comms) -> Vec<&'a Diagnostic> {
-    let of_job = comms
-        .diagnostics
-        .iter()
-        .filter(|found| summary.diagnostics.iter().all(|own| own.code != found.code));
-    let mut all: Vec<_> = summary
-        .diagnostics
-        .iter()
-        .chain(of_job.filter(|_| !comms.rows.is_empty()))
-        .collect();
-    all.sort_by_key(|found| found.severity);
-    all
-}
+pub(super) const TITLE: &str = "How far to trust it";
 
-pub(super) fn diagnostics_table<'a>(all: impl IntoIterator<Item = &'a Diagnostic>) -> Table {
-    let row = |found: &Diagnostic| {
-        [
-            Cell::text(format!("{:?}", found.severity).to_lowercase()),
-            Cell::text(&found.message),
-        ]
-    };
-    Table::new("kind|message", all.into_iter().map(row))
-}
-
-pub(super) fn document(summary: &Summary, comms: &Comms, explanations: &[Explanation]) -> Document {
-    let mut assumptions: BTreeMap<&str, f64> = BTreeMap::new();
-    for one in explanations {
-        one.assumptions
-            .iter()
-            .for_each(|text| *assumptions.entry(text).or_default() += one.row.time_us);
+pub(super) fn section(summary: &Summary, comms: &Comms, explanations: &[Explanation]) -> Section {
+    let mut document = Document::default();
+    if let Some(coverage) = coverage_in_words(summary) {
+        document = document.lines([format!(
+            "{coverage}. Bytes are the least traffic that an operator needs, not measured traffic."
+        )]);
     }
+    document = document
+        .table(diagnostics_table(diagnostics(summary, comms)))
+        .table(coverage_table(summary))
+        .table(assumptions_table(explanations));
+    // Without any cost, every operator is unmodeled for the one reason that a warning gives.
+    if summary.totals.bytes.is_some() {
+        document = document.table(unmodeled_table(summary));
+    }
+    Section::new("trust", TITLE).showing(None, document)
+}
+
+/// The summary's diagnostics, and those that only the collectives give. Warnings come first.
+pub(super) fn diagnostics<'a>(summary: &'a Summary, comms: &'a Comms) -> Vec<&'a Diagnostic> {
+    let mut diagnostics: Vec<&Diagnostic> = summary.diagnostics.iter().collect();
+    if !comms.rows.is_empty() {
+        for found in &comms.diagnostics {
+            let is_known = summary.diagnostics.iter().any(|d| d.code == found.code);
+            if !is_known {
+                diagnostics.push(found);
+            }
+        }
+    }
+    diagnostics.sort_by_key(|found| found.severity);
+    diagnostics
+}
+
+pub(super) fn count_warnings<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> usize {
+    diagnostics
+        .into_iter()
+        .filter(|found| found.severity == Severity::Warning)
+        .count()
+}
+
+pub(super) fn diagnostics_table<'a>(
+    diagnostics: impl IntoIterator<Item = &'a Diagnostic>,
+) -> Table {
+    let mut table = TableBuilder::new(diagnostics);
+    table.text("kind", |found| {
+        format!("{:?}", found.severity).to_lowercase()
+    });
+    table.text("message", |found| found.message.as_str());
+    table.build()
+}
+
+/// How the time of all work divides into modeled, unmodeled and the rest.
+fn coverage_table(summary: &Summary) -> Table {
     let coverage = &summary.coverage;
     let buckets = [
         ("modeled", coverage.modeled_us),
@@ -52,52 +77,39 @@ pub(super) fn document(summary: &Summary, comms: &Comms, explanations: &[Explana
             coverage.before_recording_us,
         ),
     ];
-    let total: f64 = buckets.iter().map(|(_, time)| time).sum();
-    let buckets = buckets
-        .into_iter()
-        .filter(|&(_, time)| time > 0.0)
-        .map(|(name, time)| {
-            [
-                Cell::text(name),
-                Cell::time(time),
-                Cell::percent(ratio(time, total)),
-            ]
-        });
-    let unmodeled = summary
-        .unmodeled_ops
-        .iter()
-        .filter(|_| summary.totals.bytes.is_some())
-        .map(|row| {
-            [
-                Cell::text(shortened(&row_title(row), 70)),
-                Cell::time(row.unmodeled_us),
-                Cell::text(row.reason.as_deref().unwrap_or("")),
-            ]
-        });
-    let share = coverage.modeled_fraction.filter(|_| summary.totals.bytes.is_some()).map(|share| {
-        let assumed = coverage.assumed_share().map(|share| format!(", and {} rests on an assumption", percent(share)));
-        format!(
-            "{} of operator time is modeled{}. Bytes are the least traffic that an operator needs, not measured traffic.",
-            percent(share),
-            assumed.unwrap_or_default()
-        )
+    let total_us: f64 = buckets.iter().map(|(_, time_us)| time_us).sum();
+    let first_title = if summary.ranks.len() > 1 {
+        "time, over all ranks"
+    } else {
+        "time"
+    };
+    let mut table = TableBuilder::new(buckets.iter().filter(|(_, time_us)| *time_us > 0.0));
+    table.text(first_title, |&(name, _)| name);
+    table.number("sum", |&(_, time_us)| Cell::time(time_us));
+    table.number("share", |&(_, time_us)| {
+        Cell::percent(ratio(time_us, total_us))
     });
-    Document::default()
-        .lines(share)
-        .table(diagnostics_table(diagnostics(summary, comms)))
-        .table(Table::new(
-            if summary.ranks.len() > 1 {
-                "time, over all ranks|>sum|>share"
-            } else {
-                "time|>sum|>share"
-            },
-            buckets,
-        ))
-        .table(Table::new(
-            "assumption|>time that rests on it",
-            assumptions
-                .into_iter()
-                .map(|(text, time)| [Cell::text(text), Cell::time(time)]),
-        ))
-        .table(Table::new("unmodeled|>time|why", unmodeled))
+    table.build()
+}
+
+fn assumptions_table(explanations: &[Explanation]) -> Table {
+    let mut time_by_assumption: BTreeMap<&str, f64> = BTreeMap::new();
+    for explanation in explanations {
+        for assumption in &explanation.assumptions {
+            *time_by_assumption.entry(assumption).or_default() += explanation.row.time_us;
+        }
+    }
+    let rows = Vec::from_iter(time_by_assumption);
+    let mut table = TableBuilder::new(&rows);
+    table.text("assumption", |&(assumption, _)| assumption);
+    table.number("time that rests on it", |&(_, time_us)| Cell::time(time_us));
+    table.build()
+}
+
+fn unmodeled_table(summary: &Summary) -> Table {
+    let mut table = TableBuilder::new(&summary.unmodeled_ops);
+    table.text("unmodeled", |row| shortened(&row_title(row), 70));
+    table.number("time", |row| Cell::time(row.unmodeled_us));
+    table.text("why", |row| row.reason.as_deref().unwrap_or(""));
+    table.build()
 }

@@ -1,4 +1,8 @@
-//! The timeline as data, from which the page's script draws any stretch of it.
+//! The timeline as data, from which `assets/timeline.js` draws any part of the step.
+//!
+//! A step can have millions of events. To keep the page small, short neighbours are merged, each
+//! name is stored once, and a block is a list of numbers. Times are in nanoseconds from the start
+//! of the step.
 
 use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
 use crate::analysis::{Finding, FindingKind, RowFinder};
@@ -11,17 +15,16 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-/// About half a megabyte.
-const MOST_BLOCKS: usize = 16_000;
-/// For each fix.
-const MOST_GAPS: i64 = 4000;
+/// This many blocks take about half a megabyte.
+const MAX_BLOCKS: usize = 16_000;
+/// The gaps of each fix are merged to at most this many.
+const MAX_GAPS: i64 = 4000;
 
-/// Times are in nanoseconds from the start of the step, and a fix is a bit.
 #[derive(Serialize)]
 pub(super) struct Zoomable {
     length: i64,
     names: Vec<String>,
-    /// Each has a name, and a light and a dark colour; and whether it is pale.
+    /// For each kind of block: its name, its light and dark colours, and whether those are pale.
     kinds: Vec<(&'static str, [String; 2], bool)>,
     lanes: Vec<ZoomableLane>,
 }
@@ -29,12 +32,120 @@ pub(super) struct Zoomable {
 #[derive(Serialize)]
 struct ZoomableLane {
     name: String,
-    /// Start, length, kind, name, events, fixes, and the row in the operator table or -1.
+    /// See [`Encoder::block`].
     blocks: Vec<[i64; 7]>,
-    /// Start and length.
+    /// The start and length of each piece of the critical path.
     critical: Vec<[i64; 2]>,
-    /// For each fix: the idle stretches that it counts.
+    /// For each fix, the start and length of each idle gap that it counts.
     gaps: Vec<Vec<[i64; 2]>>,
+}
+
+impl Zoomable {
+    pub fn new(lanes: &Lanes, findings: &[Finding], finder: &RowFinder) -> Self {
+        let mut fix_of_call = FxHashMap::default();
+        for (fix, finding) in findings.iter().enumerate() {
+            for &call in &finding.remedy.calls {
+                fix_of_call.insert(call, fix);
+            }
+        }
+        let mut encoder = Encoder {
+            findings,
+            finder,
+            fix_of_call,
+            block_resolution: lanes.resolution(MAX_BLOCKS, 1),
+            gap_resolution: lanes.length / MAX_GAPS + 1,
+            names: IndexSet::new(),
+            kinds: IndexSet::new(),
+        };
+        let encoded_lanes = lanes.lanes.iter().map(|lane| encoder.lane(lane)).collect();
+        Self {
+            length: lanes.length,
+            lanes: encoded_lanes,
+            names: encoder.names.into_iter().collect(),
+            kinds: encoder.kinds.into_iter().map(colours_of).collect(),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("numbers, strings and lists are always valid JSON")
+    }
+}
+
+/// Turns lanes into numbers, and collects the names and kinds that those numbers stand for.
+struct Encoder<'a> {
+    findings: &'a [Finding],
+    finder: &'a RowFinder<'a>,
+    /// For a call, the index of the finding that is about it.
+    fix_of_call: FxHashMap<CallId, usize>,
+    /// Blocks shorter than this are merged with their neighbours.
+    block_resolution: i64,
+    /// Gaps that start within one such period are merged.
+    gap_resolution: i64,
+    names: IndexSet<String>,
+    kinds: IndexSet<Kind>,
+}
+
+impl Encoder<'_> {
+    fn lane(&mut self, lane: &Lane) -> ZoomableLane {
+        let merged_blocks = lane.merged(self.block_resolution);
+        let mut gaps = Vec::new();
+        for finding in self.findings {
+            let counted = lane.gaps(|kind| counts_gap(finding, kind), self.gap_resolution);
+            gaps.push(starts_and_lengths(&counted));
+        }
+        ZoomableLane {
+            name: lane.name.clone(),
+            blocks: merged_blocks
+                .iter()
+                .map(|block| self.block(block))
+                .collect(),
+            critical: starts_and_lengths(&lane.path(self.block_resolution.max(2))),
+            gaps,
+        }
+    }
+
+    /// The script unpacks these numbers in this order.
+    fn block(&mut self, block: &Block) -> [i64; 7] {
+        let (kind_index, _) = self.kinds.insert_full(block.kind);
+        let name = shortened(&printable(&block.title()), 80);
+        let (name_index, _) = self.names.insert_full(name);
+        let table_row = match block.call.and_then(|call| self.finder.row_of(call)) {
+            Some(row) => row as i64,
+            None => -1,
+        };
+        [
+            block.span.start,
+            block.span.length(),
+            kind_index as i64,
+            name_index as i64,
+            i64::from(block.events),
+            self.fix_bits(block),
+            table_row,
+        ]
+    }
+
+    /// Bit `n` is set if the finding with index `n` is about the block.
+    fn fix_bits(&self, block: &Block) -> i64 {
+        let mut bits = 0;
+        for (fix, finding) in self.findings.iter().enumerate() {
+            if covers_kind(finding, block.kind) {
+                bits |= 1 << fix;
+            }
+        }
+        if let Some(call) = block.call
+            && let Some(fix) = self.fix_of_call.get(&call)
+        {
+            bits |= 1 << fix;
+        }
+        bits
+    }
+}
+
+fn starts_and_lengths(spans: &[Span]) -> Vec<[i64; 2]> {
+    spans
+        .iter()
+        .map(|span| [span.start, span.length()])
+        .collect()
 }
 
 /// For a fix that names no calls.
@@ -56,66 +167,4 @@ fn covers_kind(finding: &Finding, kind: Kind) -> bool {
 fn counts_gap(finding: &Finding, kind: FindingKind) -> bool {
     finding.kind == kind
         || (kind == FindingKind::ColdStart && finding.kind == FindingKind::Recompilation)
-}
-
-impl Zoomable {
-    pub fn new(lanes: &Lanes, findings: &[Finding], finder: &RowFinder) -> Self {
-        let mut of_call: FxHashMap<CallId, i64> = FxHashMap::default();
-        for (bit, finding) in findings.iter().enumerate() {
-            of_call.extend(finding.remedy.calls.iter().map(|&call| (call, 1 << bit)));
-        }
-        let fixes = |block: &Block| {
-            let by_kind = findings
-                .iter()
-                .enumerate()
-                .filter(|(_, finding)| covers_kind(finding, block.kind));
-            by_kind.map(|(bit, _)| 1 << bit).sum::<i64>()
-                | block.call.and_then(|call| of_call.get(&call)).unwrap_or(&0)
-        };
-        let least = lanes.resolution(MOST_BLOCKS, 1);
-        let mut names = IndexSet::new();
-        let mut kinds = IndexSet::new();
-        let least_gap = lanes.length / MOST_GAPS + 1;
-        let pairs = |spans: Vec<Span>| {
-            spans
-                .into_iter()
-                .map(|span| [span.start, span.length()])
-                .collect::<Vec<_>>()
-        };
-        let mut numbers = |block: Block| {
-            let kind = kinds.insert_full(block.kind).0;
-            let name = names
-                .insert_full(shortened(&printable(&block.title()), 80))
-                .0;
-            let row = block
-                .call
-                .and_then(|call| finder.row_of(call))
-                .map_or(-1, |row| row as i64);
-            [
-                block.span.start,
-                block.span.length(),
-                kind as i64,
-                name as i64,
-                block.events.into(),
-                fixes(&block),
-                row,
-            ]
-        };
-        let lane = |lane: &Lane| ZoomableLane {
-            name: lane.name.clone(),
-            blocks: lane.merged(least).into_iter().map(&mut numbers).collect(),
-            critical: pairs(lane.path(least.max(2))),
-            gaps: findings
-                .iter()
-                .map(|it| pairs(lane.gaps(|kind| counts_gap(it, kind), least_gap)))
-                .collect(),
-        };
-        let drawn = lanes.lanes.iter().map(lane).collect();
-        Self {
-            length: lanes.length,
-            lanes: drawn,
-            names: names.into_iter().collect(),
-            kinds: kinds.into_iter().map(colours_of).collect(),
-        }
-    }
 }

@@ -1,134 +1,144 @@
-//! Collectives by kind, group and size, and the ranks.
+//! The screen of `comms`: collectives by kind, group and size, and then the ranks.
 
 use crate::analysis::job::comms::{CommGroup, Comms, ProcessGroupUse, RankRow};
 use crate::control::Control;
-use crate::output::document::{Cell, Document, Table};
+use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{counted, duration, figure, shortened};
 
+// Longer tables are left to JSON.
 const MAX_GROUPS: usize = 40;
 const MAX_RANKS: usize = 32;
-
-fn group_row(group: &CommGroup, uses: &[ProcessGroupUse]) -> [Cell; 12] {
-    let purpose = uses
-        .iter()
-        .find(|it| it.group == group.group)
-        .map(|it| format!("{}{}", it.purpose, if it.inferred { "?" } else { "" }));
-    let ranks = Cell::number(group.group_size.map(|size| size as f64), |size| {
-        format!("{size}{}", if group.group_size_assumed { "?" } else { "" })
-    });
-    [
-        Cell::text(group.kind),
-        Cell::text(shortened(group.group.as_deref().unwrap_or("-"), 16)),
-        Cell::text(purpose.unwrap_or_default()),
-        ranks,
-        Cell::quantity(group.bytes, "B"),
-        Cell::count(group.calls as u64),
-        Cell::time(group.time_us),
-        Cell::time(group.waiting_us.map(|_| group.transfer_us)),
-        Cell::time(group.waiting_us),
-        Cell::rate(group.bus_gb_s),
-        Cell::percent(group.link_fraction),
-        Cell::percent(group.hidden_fraction),
-    ]
-}
-
-fn rank_row(rank: &RankRow) -> [Cell; 8] {
-    let calls = Cell::count(rank.calls as u64);
-    let matched = Cell::count(rank.matched_calls as u64);
-    let times = [
-        Some(rank.time_us),
-        Some(rank.exposed_comm_us),
-        rank.waiting_us,
-        rank.held_up_us,
-        rank.clock_offset_us,
-    ];
-    let [time, exposed, waiting, held_up, offset] = times.map(Cell::time);
-    [
-        Cell::count(rank.rank),
-        calls,
-        matched,
-        time,
-        exposed,
-        waiting,
-        held_up,
-        offset,
-    ]
-}
 
 pub(crate) fn document(comms: &Comms) -> Document {
     if comms.rows.is_empty() {
         return Document::default().lines([&comms.straggler_evidence]);
     }
-    let mean = |part: fn(&RankRow) -> f64| {
-        duration(comms.ranks.iter().map(part).sum::<f64>() / comms.ranks.len() as f64)
-    };
-    let world = comms
-        .world_size
-        .map_or(String::new(), |world| format!(" of {world}"));
+    let mut opening = vec![headline(comms), comms.straggler_evidence.clone()];
+    let mut uses: &[ProcessGroupUse] = &[];
+    if let Some(network) = &comms.network {
+        opening.push(network.message.clone());
+        uses = &network.process_groups;
+    }
+    Document::default()
+        .lines(opening)
+        .table(groups_table(&comms.groups, uses))
+        .lines(notes_on_groups(comms, uses))
+        .followed_by(ranks_document(&comms.ranks))
+}
+
+/// Such as `2 ranks of 8 · 120 collectives · 14.0 ms a rank in them, 3.10 ms exposed`.
+fn headline(comms: &Comms) -> String {
+    let mut ranks = counted(comms.ranks.len(), "rank");
+    if let Some(world_size) = comms.world_size {
+        ranks += &format!(" of {world_size}");
+    }
+    let collectives = counted(comms.rows.len(), "collective");
+    let time = mean_time(&comms.ranks, |rank| rank.time_us);
+    let exposed = mean_time(&comms.ranks, |rank| rank.exposed_comm_us);
     let each = if comms.ranks.len() > 1 { " a rank" } else { "" };
-    let headline = format!(
-        "{}{world} · {} · {}{each} in them, {} exposed",
-        counted(comms.ranks.len(), "rank"),
-        counted(comms.rows.len(), "collective"),
-        mean(|rank| rank.time_us),
-        mean(|rank| rank.exposed_comm_us)
-    );
-    let titles =
-        "kind|group|for|>ranks|>size|>calls|>time|>transfer|>waiting|>bus GB/s|>of link|>hidden";
-    let uses = comms
-        .network
-        .as_ref()
-        .map_or(&[][..], |network| &network.process_groups);
-    let notes = [
-        (comms.groups.len() > MAX_GROUPS)
-            .then(|| format!("The longest {MAX_GROUPS} of {} rows; {} has all.", comms.groups.len(), Control::Json)),
-        (comms.groups.iter().any(|group| group.group_size_assumed) || uses.iter().any(|it| it.inferred))
-            .then(|| "? marks an assumed size, or a purpose that is inferred from the collectives.".to_owned()),
-        comms.link_gb_s.map(|link| {
-            format!(
-                "The link is the GPU's own, {} GB/s each way; a network between nodes is slower. Hidden is the time \
-             that compute ran too.",
-                figure(link)
-            )
-        }),
-    ];
-    let mut ranks: Vec<&RankRow> = comms
-        .ranks
-        .iter()
-        .filter(|_| comms.ranks.len() > 1)
-        .collect();
-    let too_many = (ranks.len() > MAX_RANKS).then(|| {
-        ranks.sort_by(|a, b| {
-            b.held_up_us
-                .unwrap_or(0.0)
-                .total_cmp(&a.held_up_us.unwrap_or(0.0))
-        });
-        format!(
+    format!("{ranks} · {collectives} · {time}{each} in them, {exposed} exposed")
+}
+
+fn mean_time(ranks: &[RankRow], time_of: fn(&RankRow) -> f64) -> String {
+    duration(ranks.iter().map(time_of).sum::<f64>() / ranks.len() as f64)
+}
+
+fn groups_table(groups: &[CommGroup], uses: &[ProcessGroupUse]) -> Table {
+    let mut table = TableBuilder::new(groups.iter().take(MAX_GROUPS));
+    table.text("kind", |group| group.kind);
+    table.text("group", |group| {
+        shortened(group.group.as_deref().unwrap_or("-"), 16)
+    });
+    table.text("for", |group| purpose(group, uses));
+    table.number("ranks", group_size);
+    table.number("size", |group| Cell::quantity(group.bytes, "B"));
+    table.number("calls", |group| Cell::count(group.calls as u64));
+    table.number("time", |group| Cell::time(group.time_us));
+    table.number("transfer", transfer_time);
+    table.number("waiting", |group| Cell::time(group.waiting_us));
+    table.number("bus GB/s", |group| Cell::rate(group.bus_gb_s));
+    table.number("of link", |group| Cell::percent(group.link_fraction));
+    table.number("hidden", |group| Cell::percent(group.hidden_fraction));
+    table.build().compact()
+}
+
+/// What the process group is used for, with a `?` if the trace does not state it.
+fn purpose(group: &CommGroup, uses: &[ProcessGroupUse]) -> String {
+    match uses.iter().find(|usage| usage.group == group.group) {
+        Some(usage) if usage.inferred => format!("{}?", usage.purpose),
+        Some(usage) => usage.purpose.to_string(),
+        None => String::new(),
+    }
+}
+
+fn group_size(group: &CommGroup) -> Cell {
+    let mark = if group.group_size_assumed { "?" } else { "" };
+    let size = group.group_size.map(|size| size as f64);
+    Cell::number(size, |size| format!("{size}{mark}"))
+}
+
+/// The time of the transfer itself is known only where it can be told from the wait for others.
+fn transfer_time(group: &CommGroup) -> Cell {
+    match group.waiting_us {
+        Some(_) => Cell::time(group.transfer_us),
+        None => Cell::time(None),
+    }
+}
+
+fn notes_on_groups(comms: &Comms, uses: &[ProcessGroupUse]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if comms.groups.len() > MAX_GROUPS {
+        notes.push(format!(
+            "The longest {MAX_GROUPS} of {} rows; {} has all.",
+            comms.groups.len(),
+            Control::Json
+        ));
+    }
+    let has_assumed_size = comms.groups.iter().any(|group| group.group_size_assumed);
+    if has_assumed_size || uses.iter().any(|usage| usage.inferred) {
+        notes.push(
+            "? marks an assumed size, or a purpose that is inferred from the collectives."
+                .to_owned(),
+        );
+    }
+    if let Some(link_gb_s) = comms.link_gb_s {
+        notes.push(format!(
+            "The link is the GPU's own, {} GB/s each way; a network between nodes is slower. \
+             Hidden is the time that compute ran too.",
+            figure(link_gb_s)
+        ));
+    }
+    notes
+}
+
+/// The ranks in order or, if there are too many, those that held the others up longest.
+fn ranks_document(ranks: &[RankRow]) -> Document {
+    if ranks.len() < 2 {
+        return Document::default();
+    }
+    let mut ranks: Vec<&RankRow> = ranks.iter().collect();
+    let mut notes = Vec::new();
+    if ranks.len() > MAX_RANKS {
+        ranks.sort_by(|a, b| held_up_us(b).total_cmp(&held_up_us(a)));
+        ranks.truncate(MAX_RANKS);
+        notes.push(format!(
             "The {MAX_RANKS} ranks that held the others up longest; {} has all.",
             Control::Json
-        )
-    });
-    Document::default()
-        .lines(
-            [headline, comms.straggler_evidence.clone()]
-                .into_iter()
-                .chain(comms.network.as_ref().map(|it| it.message.clone())),
-        )
-        .table(
-            Table::new(
-                titles,
-                comms
-                    .groups
-                    .iter()
-                    .take(MAX_GROUPS)
-                    .map(|group| group_row(group, uses)),
-            )
-            .compact(),
-        )
-        .lines(notes.into_iter().flatten())
-        .table(Table::new(
-            ">rank|>calls|>matched|>time|>exposed|>waiting|>held others up|>clock offset",
-            ranks.into_iter().take(MAX_RANKS).map(rank_row),
-        ))
-        .lines(too_many)
+        ));
+    }
+
+    let mut table = TableBuilder::new(ranks);
+    table.number("rank", |rank| Cell::count(rank.rank));
+    table.number("calls", |rank| Cell::count(rank.calls as u64));
+    table.number("matched", |rank| Cell::count(rank.matched_calls as u64));
+    table.number("time", |rank| Cell::time(rank.time_us));
+    table.number("exposed", |rank| Cell::time(rank.exposed_comm_us));
+    table.number("waiting", |rank| Cell::time(rank.waiting_us));
+    table.number("held others up", |rank| Cell::time(rank.held_up_us));
+    table.number("clock offset", |rank| Cell::time(rank.clock_offset_us));
+    Document::default().table(table.build()).lines(notes)
+}
+
+fn held_up_us(rank: &RankRow) -> f64 {
+    rank.held_up_us.unwrap_or(0.0)
 }

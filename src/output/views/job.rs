@@ -1,123 +1,128 @@
-//! Phases by step, and a job's ranks by phase.
+//! What the first screen and a report say about the ranks of a job.
 
 use crate::analysis::{PhaseRow, RankSummary, Summary};
-use crate::output::document::{Cell, Document, Table};
+use crate::output::document::{Cell, Table, TableBuilder};
 use crate::run::Phase;
-use crate::units::{duration, median, ratio, shortened};
+use crate::units::{duration, median, ratio};
 
-pub(crate) fn phases_document(rows: &[PhaseRow]) -> Document {
-    let row = |row: &PhaseRow| {
-        [
-            Cell::count(row.rank),
-            row.step.map_or(Cell::text("all"), Cell::count),
-            Cell::text(shortened(&row.phase, 48)).indented(usize::from(row.is_range)),
-            Cell::time(row.host_us),
-            Cell::time(row.time_us),
-            Cell::time(row.idle_us),
-            Cell::time(Some(row.communication_us).filter(|_| row.collectives > 0.0)),
-            Cell::time(row.lead_us),
-        ]
-    };
-    let table = Table::new(
-        ">rank|>step|phase|>host|>computing|>idle|>communication|>host ahead",
-        rows.iter().map(row),
-    );
-    let note = "Host time leaves out waits for the device. Indented rows are ranges, which overlap the phases.";
-    Document::default()
-        .table(
-            table
-                .without(rows.iter().all(|row| row.rank == rows[0].rank), &["rank"])
-                .compact(),
-        )
-        .lines([note])
+/// With one rank's trace alone, the network gets a line only above this share of exposed
+/// communication in the span.
+const MIN_NOTABLE_COMMUNICATION_SHARE: f64 = 0.02;
+
+/// Says who the straggler is, and whether the network is slow.
+pub(crate) fn job_lines(summary: &Summary) -> Vec<String> {
+    let are_ranks_matched = summary
+        .network
+        .as_ref()
+        .is_some_and(|network| network.waiting_us.is_some());
+
+    let mut lines = Vec::new();
+    if let Some(straggler) = &summary.straggler
+        && straggler.rank.is_some()
+    {
+        lines.push(straggler.message.clone());
+    } else if are_ranks_matched {
+        lines.push("No rank is late call after call.".to_owned());
+    }
+
+    let timeline = &summary.timeline;
+    let is_notable = timeline.exposed_comm_us > MIN_NOTABLE_COMMUNICATION_SHARE * timeline.span_us;
+    if let Some(network) = &summary.network
+        && (are_ranks_matched || is_notable)
+    {
+        lines.push(network.message.clone());
+    }
+    lines
 }
 
-/// The median over `ranks` of each one's mean step.
-fn rank_row(name: String, ranks: &[&RankSummary], on_gpu: bool) -> [Cell; 6] {
-    let typical = |of: &dyn Fn(&RankSummary) -> Option<f64>| {
-        median(ranks.iter().filter_map(|rank| of(rank)).collect())
-    };
-    let [data, forward, backward, optimizer] = Phase::ALL.map(|stage| {
-        let part = |of: fn(&PhaseRow) -> f64| {
-            typical(&|rank| rank.phases.iter().find(|row| &*row.phase == stage).map(of))
-        };
-        match (
-            part(|row| row.host_us),
-            part(|row| row.time_us).filter(|_| on_gpu),
-        ) {
-            (Some(host), Some(device)) => Cell {
-                value: Some(host),
-                ..Cell::text(format!("{} / {}", duration(host), duration(device)))
-            },
-            (host, _) => Cell::time(host),
-        }
-    });
-    let lead = typical(&|rank| {
-        let known = rank
-            .phases
-            .iter()
-            .filter(|row| !row.is_range)
-            .filter_map(|row| Some((row.lead_us?, row.launches)));
-        ratio(
-            known.clone().map(|(lead, count)| lead * count).sum(),
-            known.map(|(_, count)| count).sum(),
-        )
-    });
-    [
-        Cell::text(name),
-        data,
-        forward,
-        backward,
-        optimizer,
-        Cell::time(lead),
-    ]
+/// One row of the table of ranks. It stands for one rank, or for the median of several.
+struct RankRow<'a> {
+    name: String,
+    ranks: Vec<&'a RankSummary>,
 }
 
-/// Of a job with more than `most` ranks, the one that is shown and the median of the rest.
-pub(crate) fn ranks_table(summary: &Summary, most: usize) -> Table {
-    let all = summary.ranks.iter().filter(|_| summary.ranks.len() > 1);
+/// Each rank's mean step by phase. A job with more than `max_ranks` ranks gets only two rows: the
+/// rank that is shown in full, and the median of the others. A single trace gets no rows.
+pub(crate) fn ranks_table(summary: &Summary, max_ranks: usize) -> Table {
     let on_gpu = !summary.gpus.is_empty();
-    let (own, rest): (Vec<_>, Vec<_>) =
-        all.partition(|rank| summary.ranks.len() <= most || rank.rank == summary.rank);
-    let rows = own.iter().map(|&rank| {
-        rank_row(
-            format!("rank {}", rank.rank.unwrap_or_default()),
-            &[rank],
-            on_gpu,
-        )
-    });
-    let others = (!rest.is_empty())
-        .then(|| rank_row(format!("median of the other {}", rest.len()), &rest, on_gpu));
-    let title = if on_gpu {
+    let first_title = if on_gpu {
         "host / GPU time a step"
     } else {
         "time a step"
     };
-    Table::new(
-        "|>data|>forward|>backward|>optimizer|>host ahead",
-        rows.chain(others),
-    )
-    .titled(title.to_owned())
-    .compact()
+    let rows = rank_rows(summary, max_ranks);
+    let mut table = TableBuilder::new(&rows);
+    table.text(first_title, |row| row.name.as_str());
+    for phase in Phase::ALL {
+        table.number(phase.name(), |row| phase_cell(&row.ranks, phase, on_gpu));
+    }
+    table.number("host ahead", |row| {
+        Cell::time(median_over(&row.ranks, mean_lead_us))
+    });
+    table.build().compact()
 }
 
-/// Who is late, and whether the network is slow.
-pub(crate) fn job_lines(summary: &Summary) -> Vec<String> {
-    let late = summary
-        .straggler
-        .as_ref()
-        .filter(|late| late.rank.is_some())
-        .map(|late| late.message.clone());
-    let is_matched = summary
-        .network
-        .as_ref()
-        .is_some_and(|network| network.waiting_us.is_some());
-    let late = late.or_else(|| is_matched.then(|| "No rank is late call after call.".to_owned()));
-    let matters = is_matched || summary.timeline.exposed_comm_us > 0.02 * summary.timeline.span_us;
-    let network = summary
-        .network
-        .as_ref()
-        .filter(|_| matters)
-        .map(|network| network.message.clone());
-    late.into_iter().chain(network).collect()
+fn rank_rows(summary: &Summary, max_ranks: usize) -> Vec<RankRow<'_>> {
+    if summary.ranks.len() < 2 {
+        return Vec::new();
+    }
+    let mut rows = Vec::new();
+    let mut others = Vec::new();
+    for rank in &summary.ranks {
+        if summary.ranks.len() <= max_ranks || rank.rank == summary.rank {
+            rows.push(RankRow {
+                name: format!("rank {}", rank.rank.unwrap_or_default()),
+                ranks: vec![rank],
+            });
+        } else {
+            others.push(rank);
+        }
+    }
+    if !others.is_empty() {
+        rows.push(RankRow {
+            name: format!("median of the other {}", others.len()),
+            ranks: others,
+        });
+    }
+    rows
+}
+
+/// The host's time in the phase and, on a GPU, the GPU's time after a slash.
+fn phase_cell(ranks: &[&RankSummary], phase: Phase, on_gpu: bool) -> Cell {
+    let host_us = median_over(ranks, |rank| Some(phase_row(rank, phase)?.host_us));
+    let gpu_us = median_over(ranks, |rank| Some(phase_row(rank, phase)?.time_us));
+    match (host_us, gpu_us) {
+        (Some(host_us), Some(gpu_us)) if on_gpu => {
+            Cell::text(format!("{} / {}", duration(host_us), duration(gpu_us))).sorted_by(host_us)
+        }
+        _ => Cell::time(host_us),
+    }
+}
+
+fn phase_row(rank: &RankSummary, phase: Phase) -> Option<&PhaseRow> {
+    rank.phases.iter().find(|row| *row.phase == *phase.name())
+}
+
+/// How far the host runs ahead of the GPU, as a mean over the launches of all phases.
+fn mean_lead_us(rank: &RankSummary) -> Option<f64> {
+    let mut total_lead_us = 0.0;
+    let mut launches = 0.0;
+    for row in &rank.phases {
+        // Ranges overlap the phases, so their launches have been counted already.
+        if let Some(lead_us) = row.lead_us
+            && !row.is_range
+        {
+            total_lead_us += lead_us * row.launches;
+            launches += row.launches;
+        }
+    }
+    ratio(total_lead_us, launches)
+}
+
+/// The median of a figure over those ranks that have it.
+fn median_over(
+    ranks: &[&RankSummary],
+    figure_of: impl Fn(&RankSummary) -> Option<f64>,
+) -> Option<f64> {
+    median(ranks.iter().filter_map(|rank| figure_of(rank)).collect())
 }

@@ -1,42 +1,36 @@
-//! The first rows of the table of kernels.
+//! The screen of `kernels`: the first rows of a table that is meant for other tools.
 
 use crate::analysis::ops::kernels::KernelRow;
 use crate::control::Control;
 use crate::names::without_noise;
-use crate::output::document::{Cell, Document, Table};
+use crate::output::document::{Cell, Document, TableBuilder};
 use crate::units::shortened;
 
+/// The number of rows that the screen shows.
 pub(crate) const SHOWN: usize = 40;
 
+/// `rows` are at least the first [`SHOWN`] of `all_rows` rows. Starts count from the first row.
 pub(crate) fn document(rows: &[KernelRow], all_rows: usize) -> Document {
-    let row = |row: &KernelRow| {
-        [
-            Cell::text(shortened(&without_noise(&row.name), 48)),
-            Cell::time(row.start_us - rows[0].start_us),
-            Cell::time(row.time_us),
-            Cell::count(row.stream),
-            Cell::count(row.step),
-            Cell::text(row.phase),
-            Cell::text(shortened(
-                row.label
-                    .as_deref()
-                    .or(row.operator.as_deref())
-                    .unwrap_or(""),
-                40,
-            )),
-            Cell::percent(row.roof_fraction),
-            Cell::text(if row.inferred { "~" } else { "" }),
-        ]
-    };
-    let more = (all_rows > SHOWN).then(|| {
-        format!(
-            "The first {SHOWN} of {all_rows} rows; {} has all.",
-            Control::Csv
-        )
+    let mut table = TableBuilder::new(rows.iter().take(SHOWN));
+    table.text("name", |row| shortened(&without_noise(&row.name), 48));
+    table.number("start", |row| Cell::time(row.start_us - rows[0].start_us));
+    table.number("time", |row| Cell::time(row.time_us));
+    table.number("stream", |row| Cell::count(row.stream));
+    table.number("step", |row| Cell::count(row.step));
+    table.text("phase", |row| row.phase);
+    table.text("operator", |row| {
+        let operator = row.label.as_deref().or(row.operator.as_deref());
+        shortened(operator.unwrap_or(""), 40)
     });
-    let table = Table::new(
-        "name|>start|>time|>stream|>step|phase|operator|>of roof|notes",
-        rows.iter().take(SHOWN).map(row),
-    );
-    Document::default().table(table.compact()).lines(more)
+    table.number("of roof", |row| Cell::percent(row.roof_fraction));
+    table.text("notes", |row| if row.inferred { "~" } else { "" });
+
+    let document = Document::default().table(table.build().compact());
+    if all_rows <= SHOWN {
+        return document;
+    }
+    document.lines([format!(
+        "The first {SHOWN} of {all_rows} rows; {} has all.",
+        Control::Csv
+    )])
 }

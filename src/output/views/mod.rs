@@ -1,24 +1,62 @@
 //! Each command's rows as a [`Document`](super::document::Document), for people.
+//!
+//! A view chooses, words and lays out what an analysis found. The terminal, notebooks and report
+//! pages all show these documents.
 
 pub(crate) mod comms;
 pub(crate) mod devices;
 pub(crate) mod diff;
 pub(crate) mod explain;
+pub(crate) mod findings;
+pub(crate) mod headlines;
 pub(crate) mod job;
 pub(crate) mod kernels;
+pub(crate) mod layer;
 pub(crate) mod memory;
+pub(crate) mod op_labels;
 pub(crate) mod ops;
 pub(crate) mod path;
 pub(crate) mod serving;
 pub(crate) mod steps;
 pub(crate) mod summary;
 
-/// MFU and HFU, to a decimal.
+use crate::units::{duration, figure};
+
+/// With one decimal, a smaller fraction than this would read as 0.0% or 0.1%.
+const MIN_FRACTION_FOR_ONE_DECIMAL: f64 = 0.001;
+
+/// Spells a share of a device's peak, such as MFU: `41.3%`, or `≥41.3%` for a lower bound.
 pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool) -> String {
-    let percent = if fraction < 0.001 {
-        crate::units::figure(fraction * 100.0)
+    let percent = if fraction < MIN_FRACTION_FOR_ONE_DECIMAL {
+        figure(fraction * 100.0)
     } else {
         format!("{:.1}", fraction * 100.0)
     };
-    format!("{}{percent}%", if is_lower_bound { "≥" } else { "" })
+    let sign = if is_lower_bound { "≥" } else { "" };
+    format!("{sign}{percent}%")
+}
+
+/// Spells a change of time: `42.0 → 33.1 ms`. The first time keeps its unit only if that differs.
+pub(crate) fn before_and_after(before_us: f64, after_us: f64) -> String {
+    let before = duration(before_us);
+    let after = duration(after_us);
+    let unit = after.rfind(' ').map_or("", |blank| &after[blank..]);
+    format!("{} → {after}", before.strip_suffix(unit).unwrap_or(&before))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_names_a_shared_unit_once() {
+        assert_eq!(before_and_after(42_000.0, 33_100.0), "42.0 → 33.1 ms");
+        assert_eq!(before_and_after(1_200.0, 900.0), "1.20 ms → 900 µs");
+    }
+
+    #[test]
+    fn a_tiny_utilisation_is_not_shown_as_none() {
+        assert_eq!(utilisation(0.00046, false), "0.046%");
+        assert_eq!(utilisation(0.413, true), "≥41.3%");
+    }
 }

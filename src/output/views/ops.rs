@@ -1,289 +1,213 @@
-//! The operator table, and folded stacks.
+//! The operator table, whose columns depend on how its rows are grouped; and folded stacks.
 
-use crate::analysis::{AboveRoof, GroupBy, LaunchGeometry, Matches, OpRow};
-use crate::control::Control;
-use crate::names::without_noise;
-use crate::output::document::{Cell, Document, Table};
+use super::op_labels::{
+    bandwidth, distinct_titles, legend, marks, notes_cell, unmodeled_share_in_words,
+    value_or_lower_bound,
+};
+use crate::analysis::{GroupBy, LaunchGeometry, Matches, OpRow};
+use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::output::text::printable;
-use crate::units::{counted, duration, figure, joined, percent, quantity, ratio, shortened};
+use crate::units::{counted, joined, quantity, shortened};
 use indexmap::IndexMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-pub(crate) fn row_title(row: &OpRow) -> String {
-    if row.label.is_some() {
-        row.title().into_owned()
-    } else {
-        without_noise(&row.name)
-    }
+/// The characters that a terminal gives to a row's name.
+const NAME_WIDTH: usize = 56;
+
+/// One row of the table.
+struct Line<'a> {
+    row: &'a OpRow,
+    /// The row's number in the unfiltered table, by which `explain` finds it.
+    number: usize,
+    name: Cell,
 }
 
-/// Rows by shape that would read alike also get their dtype, operator, inputs or time, whichever differs first.
-pub(crate) fn distinct_titles(rows: &[OpRow], width: usize) -> Vec<String> {
-    let mut titles: Vec<String> = rows
-        .iter()
-        .map(|row| shortened(&row_title(row), width))
-        .collect();
-    let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (place, row) in rows
-        .iter()
-        .enumerate()
-        .filter(|(_, row)| row.label.is_some() && row.layer_kind.is_none())
-    {
-        alike
-            .entry((titles[place].clone(), row.gpu))
-            .or_default()
-            .push(place);
-    }
-    let traits: [fn(&OpRow) -> String; 4] = [
-        |row| row.dtype.unwrap_or_default().to_owned(),
-        |row| shortened(&without_noise(&row.name), 32),
-        |row| shortened(row.shapes.as_deref().unwrap_or_default(), 40),
-        |row| format!("{} each", duration(row.time_us / row.calls as f64)),
-    ];
-    for places in alike.into_values().filter(|places| places.len() > 1) {
-        let of_all = |of: fn(&OpRow) -> String| {
-            places
-                .iter()
-                .map(|&place| of(&rows[place]))
-                .collect::<Vec<_>>()
-        };
-        let differ = |words: &Vec<String>| {
-            words
-                .iter()
-                .filter(|word| !word.is_empty())
-                .collect::<BTreeSet<_>>()
-                .len()
-                == words.len()
-        };
-        let numbers = || {
-            (1..=places.len())
-                .map(|number| format!("variant {number}"))
-                .collect()
-        };
-        let words = traits
-            .into_iter()
-            .map(of_all)
-            .find(differ)
-            .unwrap_or_else(numbers);
-        places
-            .iter()
-            .zip(words)
-            .for_each(|(&place, word)| titles[place] += &format!(" ({word})"));
-    }
-    titles
+/// Whether the rows are places in the user's code.
+fn is_by_place(by: GroupBy) -> bool {
+    matches!(by, GroupBy::Module | GroupBy::Class | GroupBy::Source)
 }
 
-/// The value or, failing that, its lower bound.
-fn at_least(value: Option<f64>, bound: Option<f64>, spell: impl Fn(f64) -> String) -> Cell {
-    Cell::number(value.or(bound), |number| {
-        format!(
-            "{}{}",
-            if value.is_some() { "" } else { "≥" },
-            spell(number)
-        )
-    })
+/// Whether the rows are single kernels.
+fn is_by_kernel(by: GroupBy) -> bool {
+    matches!(by, GroupBy::Kernel | GroupBy::Layer)
 }
 
-pub(crate) fn bandwidth(row: &OpRow) -> Cell {
-    at_least(row.gb_s, row.least_gb_s, figure)
-}
-
-pub(crate) fn marks(row: &OpRow) -> String {
-    let above = row
-        .above_roof
-        .map(|cause| if cause == AboveRoof::Cache { "c" } else { "!" });
-    let partial = (row.bytes.is_some() && row.unmodeled_us > 0.0).then_some("?");
-    [row.inferred.then_some("~"), above, partial]
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-/// `82% of roof`, and how far that holds.
-pub(crate) fn roof_in_words(row: &OpRow) -> Option<String> {
-    let unmodeled = ratio(row.unmodeled_us, row.time_us).filter(|&share| share > 0.0);
-    let unmodeled = unmodeled.map_or(String::new(), |share| {
-        format!(", {} unmodeled", percent(share))
-    });
-    Some(format!(
-        "{}{} of roof{unmodeled}",
-        if row.inferred { "~" } else { "" },
-        percent(row.roof_fraction?)
-    ))
-}
-
-pub(crate) fn legend(rows: &[OpRow]) -> Option<String> {
-    let used: String = rows.iter().map(marks).collect();
-    let meanings = [
-        "~ inferred",
-        "c above the roof, through the cache",
-        &format!("! above the roof; see {}", Control::Explain),
-        "? partly unmodeled",
-    ];
-    Some(joined(
-        meanings
-            .iter()
-            .filter(|meaning| used.contains(&meaning[..1])),
-        " · ",
-    ))
-    .filter(|legend| !legend.is_empty())
-}
-
-/// `numbers` are the rows' places in the whole table, by which `explain` finds them.
+/// `numbers` holds each row's number in the unfiltered table. Names are shortened to `width`
+/// characters.
 pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize) -> Table {
-    let is_place = matches!(by, GroupBy::Module | GroupBy::Class | GroupBy::Source);
-    let is_kernels = matches!(by, GroupBy::Kernel | GroupBy::Layer);
-    let is_whole_tree = by == GroupBy::Module
-        && numbers
-            .iter()
-            .enumerate()
-            .all(|(index, &number)| number == index + 1);
-    let row = |((row, &number), title): ((&OpRow, &usize), String)| {
+    let lines = lines(rows, numbers, by, width);
+    let mut table = TableBuilder::new(&lines);
+
+    if by == GroupBy::Shape {
+        table.number("#", |line| Cell::count(line.number as u64));
+    }
+    table.text("name", |line| line.name.clone());
+    if by == GroupBy::Shape {
+        table.text("dtype", |line| line.row.dtype.unwrap_or(""));
+    }
+    if table.rows_differ_in(|line| line.row.gpu) {
+        table.number("GPU", |line| Cell::id(line.row.gpu));
+    }
+    if by != GroupBy::Layer {
+        table.number("calls", |line| Cell::count(line.row.calls));
+    }
+
+    table.number("time", |line| Cell::time(line.row.time_us));
+    table.number("share", |line| Cell::percent(line.row.time_fraction));
+    if by == GroupBy::Phase {
+        table.number("host", |line| Cell::time(line.row.host_us));
+        table.number("idle", |line| Cell::time(line.row.idle_us));
+        table.number("communication", |line| {
+            Cell::time(line.row.communication_us)
+        });
+    }
+    if is_by_place(by) && rows.iter().any(|row| row.backward_us != 0.0) {
+        table.number("forward", |line| Cell::time(line.row.forward_us));
+        table.number("backward", |line| Cell::time(line.row.backward_us));
+    }
+
+    add_cost_columns(&mut table, by);
+    if is_by_kernel(by) {
+        table.text("kind", |line| {
+            line.row.role.unwrap_or(line.row.family).replace('_', " ")
+        });
+    }
+    if by == GroupBy::Kernel {
+        add_launch_columns(&mut table);
+    }
+    table.text("notes", |line| notes(line.row, by));
+    table.build().compact()
+}
+
+fn lines<'a>(rows: &'a [OpRow], numbers: &[usize], by: GroupBy, width: usize) -> Vec<Line<'a>> {
+    // A filter or a sort tears the tree of modules apart, and rows then need their full paths.
+    let is_whole_tree = by == GroupBy::Module && numbers.iter().copied().eq(1..=numbers.len());
+    let titles = distinct_titles(rows, width);
+    let mut lines = Vec::new();
+    for ((row, &number), title) in rows.iter().zip(numbers).zip(titles) {
         let name = match row.modules.last() {
             Some(module) if is_whole_tree => {
                 Cell::text(shortened(module, width)).indented(row.depth())
             }
             _ => Cell::text(title),
         };
-        let reason = row
-            .reason
-            .as_deref()
-            .filter(|_| row.bytes.is_none() && !is_kernels && by != GroupBy::Phase);
-        let unmodeled = ratio(row.unmodeled_us, row.time_us)
-            .filter(|&share| share > 0.0 && row.bytes.is_some());
-        let reason = reason.map(|reason| shortened(reason, 100));
-        let reason = reason.or(unmodeled
-            .filter(|_| is_place)
-            .map(|share| format!("{} unmodeled", percent(share))));
-        let shortfall = row.geometry.shortfall().filter(|_| is_kernels);
-        let notes = [Some(marks(row)), reason, shortfall];
-        let sizes = |sizes: Option<[u32; 3]>| {
-            Cell::text(sizes.map(LaunchGeometry::sizes).unwrap_or_default())
-        };
-        let [bytes, least_bytes] =
-            [row.bytes, row.least_bytes].map(|bytes| bytes.map(|bytes| bytes as f64));
-        [
-            Cell::count(number as u64),
-            name,
-            Cell::text(row.dtype.unwrap_or("")),
-            Cell::text(row.gpu.map(|gpu| gpu.to_string()).unwrap_or_default()),
-            Cell::count(row.calls),
-            Cell::time(row.time_us),
-            Cell::percent(row.time_fraction),
-            Cell::time(row.host_us),
-            Cell::time(row.idle_us),
-            Cell::time(row.communication_us),
-            Cell::time(row.forward_us),
-            Cell::time(row.backward_us),
-            Cell::quantity(row.flops, ""),
-            Cell::quantity(row.macs, ""),
-            at_least(bytes, least_bytes, |bytes| quantity(bytes, "B")),
-            Cell::rate(row.tflop_s),
-            bandwidth(row),
-            Cell::text(row.bound.unwrap_or("-")),
-            Cell::percent(row.roof_fraction),
-            Cell::text(row.role.unwrap_or(row.family).replace('_', " ")),
-            sizes(row.geometry.grid),
-            sizes(row.geometry.block),
-            Cell::count(row.geometry.registers_per_thread),
-            Cell::rate(row.geometry.waves),
-            Cell::text(joined(
-                notes.into_iter().flatten().filter(|note| !note.is_empty()),
-                " ",
-            )),
-        ]
+        lines.push(Line { row, number, name });
+    }
+    lines
+}
+
+/// A place in the code mixes operators, so its totals say more than its rates would. Kernels and
+/// phases need their room for other columns, and keep only the rates.
+fn add_cost_columns(table: &mut TableBuilder<Line>, by: GroupBy) {
+    if is_by_place(by) {
+        table.number("FLOPs", |line| Cell::quantity(line.row.flops, ""));
+        table.number("MACs", |line| Cell::quantity(line.row.macs, ""));
+        table.number("bytes", |line| bytes(line.row));
+    } else if is_by_kernel(by) || by == GroupBy::Phase {
+        table.number("TFLOP/s", |line| Cell::rate(line.row.tflop_s));
+        table.number("GB/s", |line| bandwidth(line.row));
+    } else {
+        table.number("FLOPs", |line| Cell::quantity(line.row.flops, ""));
+        table.number("bytes", |line| bytes(line.row));
+        table.number("TFLOP/s", |line| Cell::rate(line.row.tflop_s));
+        table.number("GB/s", |line| bandwidth(line.row));
+        table.text("bound", |line| line.row.bound.unwrap_or("-"));
+    }
+    table.number("of roof", |line| Cell::percent(line.row.roof_fraction));
+}
+
+fn bytes(row: &OpRow) -> Cell {
+    value_or_lower_bound(
+        row.bytes.map(|bytes| bytes as f64),
+        row.least_bytes.map(|bytes| bytes as f64),
+        |bytes| quantity(bytes, "B"),
+    )
+}
+
+fn add_launch_columns(table: &mut TableBuilder<Line>) {
+    table.number("grid", |line| launch_sizes(line.row.geometry.grid));
+    table.number("block", |line| launch_sizes(line.row.geometry.block));
+    table.number("regs", |line| {
+        Cell::count(line.row.geometry.registers_per_thread)
+    });
+    table.number("waves", |line| Cell::rate(line.row.geometry.waves));
+}
+
+fn launch_sizes(sizes: Option<[u32; 3]>) -> Cell {
+    Cell::text(sizes.map(LaunchGeometry::sizes).unwrap_or_default())
+}
+
+/// The row's marks, followed by whatever else explains its figures.
+fn notes(row: &OpRow, by: GroupBy) -> Cell {
+    let has_cost = row.bytes.is_some();
+    let explanation = if is_by_kernel(by) {
+        row.geometry.shortfall()
+    } else if !has_cost && by != GroupBy::Phase {
+        row.reason.as_deref().map(|reason| shortened(reason, 100))
+    } else if has_cost && is_by_place(by) {
+        unmodeled_share_in_words(row)
+    } else {
+        None
     };
-    let titles = ">#|name|dtype|>GPU|>calls|>time|>share|>host|>idle|>communication|>forward|>backward|>FLOPs|>MACs|>bytes|>TFLOP/s|>GB/s|bound|>of roof|kind|>grid|>block|>regs|>waves|notes";
-    Table::new(
-        titles,
-        rows.iter()
-            .zip(numbers)
-            .zip(distinct_titles(rows, width))
-            .map(row),
-    )
-    .without(!is_kernels, &["kind"])
-    .without(by != GroupBy::Kernel, &["grid", "block", "regs", "waves"])
-    .without(by == GroupBy::Layer, &["calls"])
-    .without(
-        true,
-        if by == GroupBy::Phase {
-            &["FLOPs", "bytes", "bound"]
-        } else {
-            &["host", "idle", "communication"]
-        },
-    )
-    .without(is_kernels, &["FLOPs", "bytes", "bound"])
-    .without(by != GroupBy::Shape, &["#", "dtype"])
-    .without(rows.iter().all(|row| row.gpu == rows[0].gpu), &["GPU"])
-    .without(
-        !is_place || rows.iter().all(|row| row.backward_us == 0.0),
-        &["forward", "backward"],
-    )
-    .without(
-        true,
-        if is_place {
-            &["TFLOP/s", "GB/s", "bound"]
-        } else {
-            &["MACs"]
-        },
-    )
+    notes_cell([Some(marks(row)), explanation])
 }
 
-pub(crate) fn document(
-    Matches {
-        rows,
-        numbers,
-        all_rows,
-    }: &Matches,
-    by: GroupBy,
-) -> Document {
-    let more = (rows.len() < *all_rows).then(|| format!("{} of {all_rows} rows.", rows.len()));
-    tables(rows, numbers, by).lines(legend(rows).into_iter().chain(more))
+pub(crate) fn document(matches: &Matches, by: GroupBy) -> Document {
+    let rows = &matches.rows;
+    let mut footnotes = Vec::from_iter(legend(rows));
+    if rows.len() < matches.all_rows {
+        footnotes.push(format!("{} of {} rows.", rows.len(), matches.all_rows));
+    }
+    let tables = if by == GroupBy::Layer {
+        layer_tables(rows, &matches.numbers)
+    } else {
+        Document::default().table(table(rows, &matches.numbers, by, NAME_WIDTH))
+    };
+    tables.lines(footnotes)
 }
 
+/// The kernels of the median layers, unfiltered.
 pub(crate) fn layers_document(rows: &[OpRow]) -> Document {
-    tables(rows, &Vec::from_iter(1..=rows.len()), GroupBy::Layer)
+    layer_tables(rows, &Vec::from_iter(1..=rows.len()))
 }
 
-/// One for each kind of layer.
-fn tables(rows: &[OpRow], numbers: &[usize], by: GroupBy) -> Document {
-    if by != GroupBy::Layer && !rows.is_empty() {
-        return Document::default().table(table(rows, numbers, by, 56).compact());
-    }
-    let mut kinds: IndexMap<_, (Vec<OpRow>, Vec<usize>)> = IndexMap::new();
+/// The rows of one kind of layer, with their numbers in the unfiltered table.
+#[derive(Default)]
+struct LayerRows {
+    rows: Vec<OpRow>,
+    numbers: Vec<usize>,
+}
+
+/// One table for each kind of layer.
+fn layer_tables(rows: &[OpRow], numbers: &[usize]) -> Document {
+    let mut layers: IndexMap<Option<String>, LayerRows> = IndexMap::new();
     for (row, &number) in rows.iter().zip(numbers) {
-        kinds
-            .entry(row.layer_kind.as_ref().zip(row.layer_count))
-            .or_default()
-            .extend([(row.clone(), number)]);
+        let layer = layers.entry(layer_heading(row)).or_default();
+        layer.rows.push(row.clone());
+        layer.numbers.push(number);
     }
-    kinds
-        .into_iter()
-        .fold(Document::default(), |document, (kind, (rows, numbers))| {
-            let heading = kind.map(|(kind, count)| {
-                format!(
-                    "The median of {} of kind {kind}",
-                    counted(count as usize, "layer")
-                )
-            });
-            document
-                .lines(heading)
-                .table(table(&rows, &numbers, by, 56).compact())
-        })
+    let mut document = Document::default();
+    for (heading, layer) in layers {
+        let table = table(&layer.rows, &layer.numbers, GroupBy::Layer, NAME_WIDTH);
+        document = document.lines(heading).table(table);
+    }
+    document
 }
 
-/// The input of flame-graph tools: frames joined by `;`, a blank and a weight.
+fn layer_heading(row: &OpRow) -> Option<String> {
+    let layers = counted(row.layer_count? as usize, "layer");
+    let kind = row.layer_kind.as_ref()?;
+    Some(format!("The median of {layers} of kind {kind}"))
+}
+
+/// The input of flame-graph tools. Each line has frames joined by `;`, a blank and a weight.
 pub(crate) fn folded(stacks: &BTreeMap<Vec<&str>, u128>) -> String {
-    let line = |(frames, weight): (&Vec<&str>, &u128)| {
-        format!(
-            "{} {weight}\n",
-            joined(
-                frames
-                    .iter()
-                    .map(|frame| printable(frame).replace(';', ",")),
-                ";"
-            )
-        )
-    };
-    stacks.iter().map(line).collect()
+    let mut text = String::new();
+    for (frames, weight) in stacks {
+        let frames = frames
+            .iter()
+            .map(|frame| printable(frame).replace(';', ","));
+        text += &format!("{} {weight}\n", joined(frames, ";"));
+    }
+    text
 }

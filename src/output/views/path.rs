@@ -1,18 +1,72 @@
-//! The critical path, and a prediction.
+//! The screens of `path` and `whatif`: what the run waits for, now and after a change.
 
+use super::before_and_after;
 use crate::analysis::Limit;
-use crate::analysis::predict::path::{Causes, CriticalPath, PathRow};
+use crate::analysis::predict::path::{Causes, CriticalPath};
 use crate::analysis::predict::whatif::Prediction;
-use crate::output::document::{Cell, Document, Table};
+use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, percent, ratio, shortened};
 
-const MOST_ROWS: usize = 10;
+// Each table keeps to the rows that matter, and JSON has the rest.
+const MAX_ROWS: usize = 10;
+const MIN_SHOWN_SHARE: f64 = 0.01;
 
+const NOTE: &str = "Host time goes to the operator that it leads up to. \
+                    Launch is latency, and gaps between queued kernels.";
+
+pub(crate) fn document(path: &CriticalPath) -> Document {
+    if path.limit.is_none() {
+        return Document::default().lines(["There is no critical path: the trace times no work."]);
+    }
+    let headline = format!(
+        "Over {}, the run waits most for {}.",
+        duration(path.span_us),
+        limit_in_words(path.limit)
+    );
+    Document::default()
+        .lines([headline])
+        .table(causes_table("cause", &path.causes))
+        .table(path_table(path, "operator"))
+        .table(path_table(path, "phase"))
+        .table(path_table(path, "rank"))
+        .lines([NOTE])
+}
+
+pub(crate) fn prediction(prediction: &Prediction) -> Document {
+    let has_several_steps = prediction.steps > 1;
+    let mut times = before_and_after(prediction.step_us, prediction.predicted_step_us);
+    if has_several_steps {
+        times += " a step";
+    }
+    let change_us = prediction.predicted_span_us - prediction.span_us;
+    let change = ratio(change_us, prediction.span_us).unwrap_or(0.0);
+    let direction = if change > 0.0 { "longer" } else { "shorter" };
+    let limit = limit_in_words(prediction.predicted_limit);
+    let verb = if prediction.limit == prediction.predicted_limit {
+        "still limits"
+    } else {
+        "then limits"
+    };
+
+    let mut lines = vec![format!(
+        "{times}, {} {direction}; {limit} {verb}.",
+        percent(change.abs())
+    )];
+    if has_several_steps {
+        let spans = before_and_after(prediction.span_us, prediction.predicted_span_us);
+        lines.push(format!("All {} steps: {spans}.", prediction.steps));
+    }
+    Document::default()
+        .lines(lines)
+        .table(causes_table("then waits for", &prediction.causes))
+}
+
+/// `limit` is the name of a [`Limit`], as results hold it.
 fn limit_in_words(limit: Option<&str>) -> &'static str {
-    match Limit::ALL
+    let limit = Limit::ALL
         .into_iter()
-        .find(|known| Some(known.name()) == limit)
-    {
+        .find(|known| Some(known.name()) == limit);
+    match limit {
         Some(Limit::Gpu) => "the GPU's compute",
         Some(Limit::Host) => "the host",
         Some(Limit::DataLoading) => "the data loader",
@@ -23,97 +77,29 @@ fn limit_in_words(limit: Option<&str>) -> &'static str {
     }
 }
 
-/// `42.0 → 33.1 ms`
-pub(crate) fn before_and_after(before_us: f64, after_us: f64) -> String {
-    let before = duration(before_us);
-    let after = duration(after_us);
-    let unit = after.rfind(' ').map_or("", |blank| &after[blank..]);
-    format!("{} → {after}", before.strip_suffix(unit).unwrap_or(&before))
-}
-
-fn causes_table(title: &'static str, causes: &Causes) -> Table {
-    let mut each: Vec<_> = causes.each().filter(|&(_, time)| time > 0.0).collect();
-    each.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let rows = each.into_iter().map(|(cause, time)| {
-        [
-            Cell::text(cause.name().replace('_', " ")),
-            Cell::time(time),
-            Cell::percent(ratio(time, causes.span_us())),
-        ]
+/// The causes that have time on the path, longest first.
+fn causes_table(first_title: &str, causes: &Causes) -> Table {
+    let mut rows: Vec<_> = causes.each().filter(|&(_, time)| time > 0.0).collect();
+    rows.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let mut table = TableBuilder::new(&rows);
+    table.text(first_title, |(cause, _)| cause.name().replace('_', " "));
+    table.number("time", |&(_, time_us)| Cell::time(time_us));
+    table.number("share", |&(_, time_us)| {
+        Cell::percent(ratio(time_us, causes.span_us()))
     });
-    Table::new(title, rows)
+    table.build()
 }
 
-pub(crate) fn document(path: &CriticalPath) -> Document {
-    if path.limit.is_none() {
-        return Document::default().lines(["There is no critical path: the trace times no work."]);
-    }
-    let table = |by: &str, titles| {
-        let row = |row: &PathRow| {
-            let cause = Cell::text(row.cause.replace('_', " "));
-            [
-                Cell::text(shortened(&row.name, 56)),
-                cause,
-                Cell::time(row.time_us),
-                Cell::percent(row.time_fraction),
-            ]
-        };
-        let rows = path
-            .rows
-            .iter()
-            .filter(|row| row.by == by && row.time_fraction >= Some(0.01));
-        Table::new(titles, rows.take(MOST_ROWS).map(row))
-    };
-    let lead = format!(
-        "Over {}, the run waits most for {}.",
-        duration(path.span_us),
-        limit_in_words(path.limit)
-    );
-    Document::default()
-        .lines([lead])
-        .table(causes_table("cause|>time|>share", &path.causes))
-        .table(table("operator", "operator|cause|>time|>share"))
-        .table(table("phase", "phase|cause|>time|>share"))
-        .table(table("rank", "rank|cause|>time|>share"))
-        .lines([
-            "Host time goes to the operator that it leads up to. Launch is latency, and gaps between queued kernels.",
-        ])
-}
-
-pub(crate) fn prediction(prediction: &Prediction) -> Document {
-    let Prediction {
-        span_us,
-        predicted_span_us,
-        steps,
-        ..
-    } = *prediction;
-    let change = ratio(predicted_span_us - span_us, span_us).unwrap_or(0.0);
-    let change = format!(
-        "{} {}",
-        percent(change.abs()),
-        if change > 0.0 { "longer" } else { "shorter" }
-    );
-    let link = if prediction.limit == prediction.predicted_limit {
-        "still"
-    } else {
-        "then"
-    };
-    let lead = format!(
-        "{}{}, {change}; {} {link} limits.",
-        before_and_after(prediction.step_us, prediction.predicted_step_us),
-        if steps > 1 { " a step" } else { "" },
-        limit_in_words(prediction.predicted_limit)
-    );
-    let whole = (steps > 1).then(|| {
-        format!(
-            "All {steps} steps: {}.",
-            before_and_after(span_us, predicted_span_us)
-        )
-    });
-    Document::default()
-        .lines([lead].into_iter().chain(whole))
-        .table(causes_table(
-            "then waits for|>time|>share",
-            &prediction.causes,
-        ))
+/// The path's time by `grouping`, which is `operator`, `phase` or `rank`.
+fn path_table(path: &CriticalPath, grouping: &str) -> Table {
+    let rows = path
+        .rows
+        .iter()
+        .filter(|row| row.by == grouping && row.time_fraction >= Some(MIN_SHOWN_SHARE));
+    let mut table = TableBuilder::new(rows.take(MAX_ROWS));
+    table.text(grouping, |row| shortened(&row.name, 56));
+    table.text("cause", |row| row.cause.replace('_', " "));
+    table.number("time", |row| Cell::time(row.time_us));
+    table.number("share", |row| Cell::percent(row.time_fraction));
+    table.build()
 }

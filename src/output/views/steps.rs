@@ -1,78 +1,148 @@
-//! The table of steps.
+//! The screens of `steps`: one row for each step, or for each phase of each step.
 
 use super::utilisation;
-use crate::analysis::StepRow;
+use crate::analysis::{PhaseRow, StepRow};
 use crate::device::Device;
-use crate::output::document::{Cell, Document, Table};
-use crate::units::{duration, grouped, joined, ratio};
-
-fn remark(row: &StepRow) -> String {
-    let remarks = [
-        row.inferred.then(|| "inferred".to_owned()),
-        row.is_outlier.then(|| "outlier".to_owned()),
-        row.has_lost_records.then(|| "lost records".to_owned()),
-        (row.unrecorded_us > 0.0).then(|| format!("{} unrecorded", duration(row.unrecorded_us))),
-    ];
-    joined(remarks.into_iter().flatten(), ", ")
-}
+use crate::output::document::{Cell, Document, Table, TableBuilder};
+use crate::units::{duration, grouped, ratio, shortened};
 
 pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
-    let row = |row: &StepRow| {
-        let share = |time| Cell::percent(ratio(time, row.timeline.span_us));
-        let used = |fraction: Option<f64>| {
-            Cell::number(fraction, |fraction| {
-                utilisation(fraction, row.is_lower_bound)
-            })
-        };
-        [
-            row.step.map_or(Cell::text("all"), Cell::count),
-            Cell::text(row.rank.map(|rank| rank.to_string()).unwrap_or_default()),
-            Cell::text(row.gpu.map(|gpu| gpu.to_string()).unwrap_or_default()),
-            Cell::text(&row.kind),
-            Cell::count(row.requests),
-            Cell::count(row.tokens),
-            Cell::number(row.tokens_per_s, grouped),
-            Cell::time(row.timeline.span_us),
-            share(row.timeline.compute_us),
-            share(row.timeline.exposed_comm_us),
-            share(row.timeline.exposed_transfer_us),
-            share(row.timeline.idle_us),
-            Cell::quantity(row.matmul_flops, ""),
-            Cell::quantity(row.recompute_matmul_flops, ""),
-            used(row.mfu),
-            used(row.hfu),
-            used(row.mbu),
-            Cell::text(remark(row)),
-        ]
-    };
-    let table = Table::new(
-        ">step|>rank|>GPU|kind|>requests|>tokens|>tokens/s|>span|>compute|>communication|>copies|>idle|>matmul FLOPs|>recomputed|>MFU|>HFU|>MBU|",
-        rows.iter().map(row),
-    )
-    .without(rows.iter().all(|row| row.rank == rows[0].rank), &["rank"])
-    .without(rows.iter().all(|row| row.gpu == rows[0].gpu), &["GPU"])
-    .without(rows.iter().all(|row| row.kind == rows[0].kind && row.requests.is_none()), &["kind"])
-    .without(rows.iter().all(|row| row.requests.is_none()), &["requests"])
-    .without(rows.iter().all(|row| row.tokens.is_none()), &["tokens", "tokens/s"])
-    .without(rows.iter().any(|row| row.requests.is_some()), &["HFU"])
-    .without(rows.iter().all(|row| row.recompute_us == 0.0), &["recomputed"]);
-    let basis = device.map_or("peak".to_owned(), |device| {
-        format!("{} peak of the {}", device.basis, device.name)
-    });
-    let notes = [
-        Some(
-            "A step holds the work that it launched. Its span runs from the previous step's last work to its own."
-                .to_owned(),
-        ),
-        Some(format!(
-            "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {basis}. HFU includes \
-             recomputation. MBU is the least bytes, over the span and the bandwidth."
-        )),
-        rows.iter()
-            .any(|row| row.is_lower_bound && row.mfu.is_some())
-            .then(|| "≥ marks a step with over 5% of its operator time unmodeled, or with lost records.".to_owned()),
-    ];
     Document::default()
-        .table(table)
-        .lines(notes.into_iter().flatten())
+        .table(steps_table(rows))
+        .lines(notes_on_steps(rows, device))
+}
+
+fn steps_table(rows: &[StepRow]) -> Table {
+    let is_engine = rows.iter().any(|row| row.requests.is_some());
+    let mut table = TableBuilder::new(rows);
+
+    table.number("step", |row| step_number(row.step));
+    if table.rows_differ_in(|row| row.rank) {
+        table.number("rank", |row| Cell::id(row.rank));
+    }
+    if table.rows_differ_in(|row| row.gpu) {
+        table.number("GPU", |row| Cell::id(row.gpu));
+    }
+    if is_engine || table.rows_differ_in(|row| &row.kind) {
+        table.text("kind", |row| row.kind.as_str());
+    }
+    if is_engine {
+        table.number("requests", |row| Cell::count(row.requests));
+    }
+    if rows.iter().any(|row| row.tokens.is_some()) {
+        table.number("tokens", |row| Cell::count(row.tokens));
+        table.number("tokens/s", |row| Cell::number(row.tokens_per_s, grouped));
+    }
+
+    table.number("span", |row| Cell::time(row.timeline.span_us));
+    table.number("compute", |row| share(row, row.timeline.compute_us));
+    table.number("communication", |row| {
+        share(row, row.timeline.exposed_comm_us)
+    });
+    table.number("copies", |row| share(row, row.timeline.exposed_transfer_us));
+    table.number("idle", |row| share(row, row.timeline.idle_us));
+
+    table.number("matmul FLOPs", |row| Cell::quantity(row.matmul_flops, ""));
+    if rows.iter().any(|row| row.recompute_us != 0.0) {
+        table.number("recomputed", |row| {
+            Cell::quantity(row.recompute_matmul_flops, "")
+        });
+    }
+    table.number("MFU", |row| share_of_peak(row, row.mfu));
+    // An engine recomputes nothing, so its HFU would only repeat its MFU.
+    if !is_engine {
+        table.number("HFU", |row| share_of_peak(row, row.hfu));
+    }
+    table.number("MBU", |row| share_of_peak(row, row.mbu));
+    table.text("", remarks);
+    table.build()
+}
+
+/// A row without a step stands for the whole run.
+fn step_number(step: Option<u64>) -> Cell {
+    match step {
+        Some(number) => Cell::count(number),
+        None => Cell::text("all"),
+    }
+}
+
+fn share(row: &StepRow, time_us: f64) -> Cell {
+    Cell::percent(ratio(time_us, row.timeline.span_us))
+}
+
+fn share_of_peak(row: &StepRow, fraction: Option<f64>) -> Cell {
+    Cell::number(fraction, |fraction| {
+        utilisation(fraction, row.is_lower_bound)
+    })
+}
+
+fn remarks(row: &StepRow) -> String {
+    let mut remarks = Vec::new();
+    if row.inferred {
+        remarks.push("inferred".to_owned());
+    }
+    if row.is_outlier {
+        remarks.push("outlier".to_owned());
+    }
+    if row.has_lost_records {
+        remarks.push("lost records".to_owned());
+    }
+    if row.unrecorded_us > 0.0 {
+        remarks.push(format!("{} unrecorded", duration(row.unrecorded_us)));
+    }
+    remarks.join(", ")
+}
+
+fn notes_on_steps(rows: &[StepRow], device: Option<&Device>) -> Vec<String> {
+    let peak = match device {
+        Some(device) => format!("{} peak of the {}", device.basis, device.name),
+        None => "peak".to_owned(),
+    };
+    let mut notes = vec![
+        "A step holds the work that it launched. Its span runs from the previous step's last work \
+         to its own."
+            .to_owned(),
+        format!(
+            "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {peak}. \
+             HFU includes recomputation. MBU is the least bytes, over the span and the bandwidth."
+        ),
+    ];
+    if rows
+        .iter()
+        .any(|row| row.is_lower_bound && row.mfu.is_some())
+    {
+        notes.push(
+            "≥ marks a step with over 5% of its operator time unmodeled, or with lost records."
+                .to_owned(),
+        );
+    }
+    notes
+}
+
+pub(crate) fn phases_document(rows: &[PhaseRow]) -> Document {
+    let mut table = TableBuilder::new(rows);
+    if table.rows_differ_in(|row| row.rank) {
+        table.number("rank", |row| Cell::count(row.rank));
+    }
+    table.number("step", |row| step_number(row.step));
+    table.text("phase", |row| {
+        Cell::text(shortened(&row.phase, 48)).indented(usize::from(row.is_range))
+    });
+    table.number("host", |row| Cell::time(row.host_us));
+    table.number("computing", |row| Cell::time(row.time_us));
+    table.number("idle", |row| Cell::time(row.idle_us));
+    table.number("communication", |row| {
+        if row.collectives > 0.0 {
+            Cell::time(row.communication_us)
+        } else {
+            Cell::time(None)
+        }
+    });
+    table.number("host ahead", |row| Cell::time(row.lead_us));
+
+    let note = "Host time leaves out waits for the device. \
+                Indented rows are ranges, which overlap the phases.";
+    Document::default()
+        .table(table.build().compact())
+        .lines([note])
 }

@@ -12,7 +12,7 @@ use super::theme::{Colour, INK, Marker, Shape};
 use super::{Chart, Style, top_operators};
 use crate::analysis::{AboveRoof, OpRow, Summary};
 use crate::device::Unit;
-use crate::output::views::summary::time_headline;
+use crate::output::views::headlines::time_headline;
 use crate::units::{counted, duration, joined, percent};
 use marks::{Mark, Side, fitted, marks};
 use panel::Panel;

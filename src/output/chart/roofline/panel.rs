@@ -9,9 +9,8 @@ use crate::names::without_folder;
 use crate::output::chart::axis::Plane;
 use crate::output::chart::canvas::{Canvas, Point};
 use crate::output::chart::theme::{Colour, IDLE, INK};
-use crate::output::views::ops::{roof_in_words, row_title};
-use crate::output::views::summary::rate_with_unit;
-use crate::units::{counted, duration, joined, shortened};
+use crate::output::views::op_labels::{roof_in_words, row_title};
+use crate::units::{counted, duration, figure, joined, shortened};
 use std::collections::BTreeMap;
 
 const MAX_RADIUS: f64 = 24.0;
@@ -199,8 +198,8 @@ fn distance(a: Point, b: Point) -> f64 {
 /// What a page shows when the pointer is on a mark.
 fn detail(row: &OpRow) -> String {
     let rates = [
-        rate_with_unit(row.tflop_s, "TFLOP/s"),
-        rate_with_unit(row.gb_s, "GB/s"),
+        row.tflop_s.map(|rate| format!("{} TFLOP/s", figure(rate))),
+        row.gb_s.map(|rate| format!("{} GB/s", figure(rate))),
         roof_in_words(row),
     ];
     let rates = joined(rates.into_iter().flatten(), " · ");

@@ -1,0 +1,73 @@
+//! A report as Markdown, short enough to paste into a pull request.
+
+use super::content::Report;
+use super::section::{Figure, levels_that_fit};
+use crate::analysis::Summary;
+use crate::output::document::{Block, Document, Table};
+use crate::output::text::markdown;
+use crate::output::views::findings;
+use crate::output::views::headlines::steps_shown;
+
+/// Markdown can neither fold nor search a table, so the rest is left to the page.
+const MAX_ROWS: usize = 25;
+
+pub(super) fn of_report(report: &Report, summary: &Summary) -> String {
+    let mut document = Document::default()
+        .lines(&report.facts)
+        .lines(&report.verdict)
+        .followed_by(fixes(report, summary));
+    for section in &report.sections {
+        document = document.heading(section.title);
+        for part in &section.parts {
+            for figure in &part.figures {
+                document = document.block(picture(figure));
+            }
+            for block in part.document.blocks.iter().cloned() {
+                document = match block {
+                    Block::Table(table) => document.followed_by(shortened_table(table)),
+                    other => document.block(other),
+                };
+            }
+        }
+    }
+    format!("# {}\n\n{}", markdown(report.name), document.to_markdown())
+}
+
+fn fixes(report: &Report, summary: &Summary) -> Document {
+    let shown = findings::first_findings(summary);
+    if shown.is_empty() {
+        return Document::default();
+    }
+    let table = findings::table(shown, summary.span_us(), steps_shown(summary), 80);
+    let mut advice = findings::advice_lines(shown);
+    advice.extend_from_slice(&report.after_fixes);
+    Document::default()
+        .heading("What to fix first")
+        .table(table)
+        .lines(advice)
+}
+
+fn picture(figure: &Figure) -> Block {
+    let ending = if figure.has_png() { "png" } else { "svg" };
+    Block::Picture {
+        file: format!("{}.{ending}", figure.name),
+        description: figure.chart.title.clone(),
+    }
+}
+
+/// The table's first rows or, of a tree, its outermost levels.
+fn shortened_table(mut table: Table) -> Document {
+    let all_rows = table.rows.len();
+    let levels = levels_that_fit(table.rows.iter().map(|row| row[0].indent), MAX_ROWS);
+    table.rows.retain(|row| row[0].indent < levels);
+    table.rows.truncate(MAX_ROWS);
+    let kept_rows = table.rows.len();
+
+    let document = Document::default().table(table);
+    if kept_rows == all_rows {
+        return document;
+    }
+    document.lines([format!(
+        "{kept_rows} of {all_rows} rows; report.html has the rest."
+    )])
+}
