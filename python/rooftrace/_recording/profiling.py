@@ -132,12 +132,24 @@ def _end_open_ranges() -> None:
 
 
 def stop_again_after_backward() -> None:
-    """A backward pass puts back the state of a profiler that was stopped inside it."""
+    """A backward pass puts back the state of a profiler that was stopped inside it, and its callback too."""
     import torch
 
-    if torch._C._autograd._profiler_enabled() and not torch.autograd.profiler._is_profiler_enabled:
-        torch._C._autograd._disable_profiler()
-        _end_open_ranges()
+    if not torch._C._autograd._profiler_enabled() or torch.autograd.profiler._is_profiler_enabled:
+        return
+    torch._C._autograd._disable_profiler()
+    _end_open_ranges()
+    # The profiler has forgotten that callback, which would make every later session record each event twice. PyTorch
+    # can only remove all callbacks at once, so this must not happen while an execution trace has one.
+    if not _is_execution_trace_registered():
+        torch._C._autograd._clear_callbacks()
+
+
+def _is_execution_trace_registered() -> bool:
+    import torch
+
+    observers = (thing for thing in gc.get_objects() if issubclass(type(thing), torch.profiler.ExecutionTraceObserver))
+    return any(observer.is_registered for observer in observers)
 
 
 def _no_events(*args: object, **kwargs: object) -> list[Any]:

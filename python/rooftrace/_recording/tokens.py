@@ -15,7 +15,7 @@ from typing import Any
 from .naming import Named
 
 # A model that is given one of these keeps a cache from call to call, so it is generating.
-CACHE_ARGUMENTS = ("past_key_values", "cache_params", "cache_position", "kv_cache", "input_pos")
+CACHE_ARGUMENTS = ("past_key_values", "cache", "cache_params", "cache_position", "kv_cache", "input_pos")
 # Integer tensors with one of these in their name are not the model's input, whatever their shape.
 OTHER_ARGUMENTS = ("mask", "label", "target", "position", "type_ids", "edge")
 # Masks may be on the GPU, so we keep no more than this from being freed. Past it, padding is unknown.
@@ -65,7 +65,7 @@ class TokenCounter:
             requests=int(shape[:-1].numel()),
             has_gradients=torch.is_grad_enabled(),
             is_in_training_mode=model.module.training,
-            has_cache=any(named.get(name) is not None for name in CACHE_ARGUMENTS),
+            has_cache=any(_is_cache(named.get(name)) for name in CACHE_ARGUMENTS),
             mask=mask,
             mask_version=0 if mask is None else mask._version,
         )
@@ -120,6 +120,11 @@ def input_shape(named: Mapping[Any, Any]) -> Any:
         if _are_ids(value) and value.dim() > 1:
             return _shape_of(value)
     return None
+
+
+def _is_cache(value: Any) -> bool:
+    """A flag such as `cache=False` is no cache."""
+    return value is not None and not isinstance(value, bool)
 
 
 def _are_ids(value: Any) -> bool:

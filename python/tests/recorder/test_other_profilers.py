@@ -154,6 +154,10 @@ def test_a_profiler_that_starts_inside_the_backward_pass():
         loss.backward()
     assert is_clean(model) and Trace(recorder.path).steps == ["ProfilerStep#0"]
 
+    with torch.profiler.profile() as later:
+        torch.ones(1)
+    assert [event.name for event in later.events()].count("aten::ones") == 1
+
 
 def test_a_range_that_outlives_our_session_writes_into_no_memory_of_the_programs():
     done = run_script("""
