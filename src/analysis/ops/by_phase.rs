@@ -1,53 +1,66 @@
-//! The operator table by phase.
+//! The operator table by phase: data, forward, backward and optimizer, and the user's own ranges.
+//!
+//! Phases and ranges are together called parts, and [`Parts`] numbers them with the phases first.
+//! Each piece of work is in exactly one phase, and also in every range that was open at its launch.
 
-use super::{Group, OpRow, row};
+use super::group::Group;
+use super::row::{OpRow, row};
 use crate::analysis::steps::phases::{Parts, mean_phases};
 use crate::run::{Phase, View};
 use crate::trace::FastIndexMap;
 
-/// Of the busiest device: the phases in their order, and then the user's ranges.
+/// The phases of the busiest device in their order, and then the user's ranges.
 pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
     let parts = Parts::new(view);
-    let main = view.main_processor();
-    let mut groups = view
-        .work_ids()
+    let mut groups = group_work_by_part(view, &parts);
+    // The ranges overlap the phases, so only the phases count towards the total.
+    let total_time = (0..Phase::ALL.len())
+        .filter_map(|phase| groups.get(&phase))
+        .map(|group| group.tally.time)
+        .sum();
+    // A mean over a count of one is the sum over all steps.
+    let phase_sums = mean_phases(&parts.rows(), 1);
+
+    let mut rows = Vec::new();
+    for part in 0..parts.len() {
+        let name = parts.name(part);
+        let group = groups.swap_remove(&part);
+        let sums = phase_sums.iter().find(|sums| sums.phase == name);
+        if group.is_none() && sums.is_none() {
+            continue;
+        }
+        // A part can take the host's time without launching any work.
+        let group = group.unwrap_or_default();
+        let mut row = row(view, name, view.main_processor(), group, total_time);
+        if let Some(sums) = sums {
+            row.host_us = Some(sums.host_us);
+            row.idle_us = Some(sums.idle_us);
+            row.communication_us = Some(sums.communication_us);
+        }
+        rows.push(row);
+    }
+    rows
+}
+
+/// Groups the work of the busiest device's calls, by the number of each part that holds it.
+fn group_work_by_part(view: &View, parts: &Parts) -> FastIndexMap<usize, Group> {
+    let main_processor = view.main_processor();
+    view.work_ids()
         .fold(|groups: &mut FastIndexMap<usize, Group>, id| {
             let work = view.work(id);
-            let Some((call_id, call)) = work
-                .call
-                .filter(|_| work.processor == main)
-                .map(|id| (id, view.call(id)))
-            else {
+            let Some(call_id) = work.call else {
                 return;
             };
-            for place in parts.holding_work(id) {
-                match view.on_gpu() {
-                    true => groups.entry(place).or_default().add_event(view, id),
-                    false => groups.entry(place).or_default().add_stretch(
-                        view,
-                        call_id,
-                        &call,
-                        work.span.length(),
-                    ),
+            if work.processor != main_processor {
+                return;
+            }
+            for part in parts.holding_work(id) {
+                let group = groups.entry(part).or_default();
+                if view.on_gpu() {
+                    group.add_event(view, id);
+                } else {
+                    group.add_cpu_time(view, call_id, work.span.length());
                 }
             }
-        });
-    let total = groups
-        .iter()
-        .filter(|&(&place, _)| place < Phase::ALL.len())
-        .map(|(_, group)| group.tally.time)
-        .sum();
-    let sums = mean_phases(&parts.rows(), 1);
-    let own_row = |place| {
-        let name = parts.name(place);
-        let group = groups.swap_remove(&place);
-        let phase = sums.iter().find(|sum| sum.phase == name);
-        (phase.is_some() || group.is_some()).then(|| OpRow {
-            host_us: phase.map(|it| it.host_us),
-            idle_us: phase.map(|it| it.idle_us),
-            communication_us: phase.map(|it| it.communication_us),
-            ..row(view, name, main, group.unwrap_or_default(), total)
         })
-    };
-    (0..parts.len()).filter_map(own_row).collect()
 }

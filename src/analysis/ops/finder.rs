@@ -1,77 +1,72 @@
-//! From calls, modules and fixes to their rows in the table by shape.
+//! Finds the rows of the table by shape that belong to a call, a module or a finding.
+//!
+//! The report uses these links to select rows when the user clicks a fix or a kernel. Its search,
+//! and `ops --filter`, use them to find rows by the name of a module or a fix.
 
-use super::OpRow;
-use super::by_shape::{ShapeKey, shape_key};
+use super::by_shape::RowIndex;
+use super::row::OpRow;
 use crate::analysis::Finding;
-use crate::run::{CallId, ProcessorId, View};
+use crate::link::PathId;
+use crate::run::{CallId, View};
 use crate::trace::FastIndexMap;
-use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
+/// Answers with indices into the rows that it was made from.
 pub(crate) struct RowFinder<'a> {
     view: &'a View,
-    places: FxHashMap<(ProcessorId, ShapeKey), usize>,
+    index: RowIndex,
 }
 
 impl<'a> RowFinder<'a> {
+    /// `rows` are some or all of the view's rows by shape.
     pub fn new(view: &'a View, rows: &[OpRow]) -> Self {
-        let key = |row: &OpRow| {
-            row.group
-                .longest(view)
-                .map(|call| (call.processor, shape_key(view, &call)))
-        };
         Self {
             view,
-            places: rows
-                .iter()
-                .enumerate()
-                .filter_map(|(place, row)| Some((key(row)?, place)))
-                .collect(),
+            index: RowIndex::new(view, rows),
         }
     }
 
-    pub fn row_of(&self, id: CallId) -> Option<usize> {
-        let call = self.view.call(id);
-        self.places
-            .get(&(call.processor, shape_key(self.view, &call)))
-            .copied()
+    /// The row that holds the call, or `None` if that row is not among the finder's rows.
+    pub fn row_of(&self, call: CallId) -> Option<usize> {
+        self.index.row_of(self.view, call)
     }
 
+    /// The rows that hold the calls that a finding is about.
     pub fn rows_of(&self, finding: &Finding) -> BTreeSet<usize> {
-        finding
-            .remedy
-            .calls
-            .iter()
-            .filter_map(|&id| self.row_of(id))
-            .collect()
+        let calls = &finding.remedy.calls;
+        calls.iter().filter_map(|&call| self.row_of(call)).collect()
     }
 
-    /// Each row with what it is known by besides its own name: the modules around it, their classes, and its fixes.
+    /// Pairs each row with the names that a user might search for, besides the row's own: the
+    /// modules around its calls, the classes of those modules, and the places of its findings.
     pub fn other_names<'b>(&'b self, findings: &'b [Finding]) -> BTreeSet<(usize, &'b str)> {
-        let modules = self
-            .view
-            .fold_calls(|found: &mut FastIndexMap<_, u64>, id, call| {
-                if let Some(pair) = self
-                    .view
-                    .module_of(call)
-                    .and_then(|module| Some((self.row_of(id)?, module)))
-                {
-                    found.insert(pair, 0);
-                }
-            });
         let view = self.view;
-        let paths = &self.view.links.stacks.paths;
-        let around = modules
-            .into_keys()
-            .flat_map(|(row, module)| paths.lineage(Some(module)).map(move |outer| (row, outer)));
-        let names = around.flat_map(|(row, module)| {
-            [view.class_of(module), paths.last_name(&view.trace, module)].map(|name| (row, name))
+        let paths = &view.links.stacks.paths;
+        let mut names = BTreeSet::new();
+        for (row, innermost_module) in self.modules_of_rows() {
+            for module in paths.lineage(Some(innermost_module)) {
+                names.insert((row, view.class_of(module)));
+                names.insert((row, paths.last_name(&view.trace, module)));
+            }
+        }
+        for finding in findings {
+            for row in self.rows_of(finding) {
+                names.insert((row, finding.place.as_str()));
+            }
+        }
+        names
+    }
+
+    /// Each distinct pair of a row and the innermost module of one of its calls.
+    fn modules_of_rows(&self) -> impl Iterator<Item = (usize, PathId)> {
+        let view = self.view;
+        let call_counts = view.fold_calls(|counts: &mut FastIndexMap<_, u64>, id, call| {
+            if let Some(module) = view.module_of(call)
+                && let Some(row) = self.row_of(id)
+            {
+                *counts.entry((row, module)).or_default() += 1;
+            }
         });
-        let fixes = findings.iter().flat_map(|it| {
-            self.rows_of(it)
-                .into_iter()
-                .map(|row| (row, it.place.as_str()))
-        });
-        names.chain(fixes).collect()
+        call_counts.into_keys()
     }
 }

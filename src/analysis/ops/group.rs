@@ -1,25 +1,62 @@
-//! The calls behind a row of the operator table.
+//! Collects the calls behind one row of the operator table.
+//!
+//! A group keeps no list of its calls, since a trace can have millions. It keeps their sums, and
+//! remembers the longest call, which stands for the others wherever a row shows one dtype or
+//! kernel.
 
-use crate::analysis::Tally;
+use super::tally::{Tally, share_by_time};
 use crate::cost::Family;
 use crate::link::AutogradPass;
 use crate::parallel::Merge;
-use crate::run::{Call, CallId, Share, View};
-use crate::trace::{GeometryId, NameId, WorkId};
+use crate::run::{Call, CallId, ProcessorId, Share, View};
+use crate::trace::{FastIndexMap, GeometryId, NameId, WorkId};
 use std::cmp::Reverse;
+use std::hash::Hash;
 
-/// The earliest of the longest calls.
-type Longest = Option<(i64, Reverse<CallId>)>;
+/// Groups by processor and key. Processors never share a group, because each has its own roof.
+pub(super) type Groups<Key> = FastIndexMap<(ProcessorId, Key), Group>;
 
+/// Groups the view's calls by a key, on all threads. A call without a key is left out. The groups
+/// come in the order of their first calls.
+pub(super) fn group_calls<Key: Hash + Eq + Send>(
+    view: &View,
+    key_of: impl Fn(CallId, &Call) -> Option<Key> + Sync,
+) -> Groups<Key> {
+    view.fold_calls(|groups: &mut Groups<Key>, id, call| {
+        if let Some(key) = key_of(id, call) {
+            let group = groups.entry((call.processor, key)).or_default();
+            group.add_call(view, id, call);
+        }
+    })
+}
+
+/// The sums of some calls, or of parts of calls, on one processor. Times are in nanoseconds.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Group {
     pub tally: Tally,
-    longest: Longest,
-    longest_unmodeled: Longest,
+    longest: Option<TimedCall>,
+    /// The longest call without a cost, which gives the row's reason for unmodeled time.
+    longest_unmodeled: Option<TimedCall>,
+    /// The time in each family, indexed by the family's number.
     family_time: [i64; Family::ALL.len()],
+    /// The time in the backward pass, recomputation included.
     pub(super) backward_time: i64,
-    /// Of the longest event, for a group of GPU events.
-    pub(super) geometry: Option<(i64, Option<GeometryId>)>,
+    /// Only a group that was filled with single GPU events has a longest event.
+    longest_event: Option<TimedEvent>,
+}
+
+/// A call and its time in a group. The greatest is the longest and, among equals, the earliest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct TimedCall {
+    time: i64,
+    id: Reverse<CallId>,
+}
+
+/// A GPU event's time, and the grid and block with which it was launched.
+#[derive(Clone, Copy, Debug)]
+struct TimedEvent {
+    time: i64,
+    geometry: Option<GeometryId>,
 }
 
 impl Merge for Group {
@@ -29,52 +66,73 @@ impl Merge for Group {
         self.longest_unmodeled = self.longest_unmodeled.max(later.longest_unmodeled);
         self.family_time.merge(later.family_time);
         self.backward_time += later.backward_time;
-        later
-            .geometry
-            .inspect(|&(time, geometry)| self.add_geometry(time, geometry));
+        if let Some(event) = later.longest_event {
+            self.keep_if_longest(event);
+        }
     }
 }
 
 impl Group {
-    pub(super) fn add(&mut self, view: &View, id: CallId, call: &Call) {
+    /// Adds a whole call.
+    pub(super) fn add_call(&mut self, view: &View, id: CallId, call: &Call) {
         self.tally.add(view, call);
-        self.describe(view, id, call, call.kernel, call.time);
+        self.note_call(view, id, call, call.kernel, call.time);
     }
 
-    /// One GPU event, with its share of its call.
+    /// Adds one GPU event, with its share of its call's cost. The event may also have no call.
     pub(super) fn add_event(&mut self, view: &View, event: WorkId) {
         let kernel = view.trace.events.gpu.get(event);
-        let id = view.work(event).call;
-        let call = id.map(|id| view.call(id));
         let time = kernel.span.length();
-        let share = call
-            .map(|call| view.share(&call, event))
-            .unwrap_or_default();
-        self.tally.add_part(view, call.as_ref(), time, share);
-        id.zip(call)
-            .inspect(|(id, call)| self.describe(view, *id, call, Some(kernel.name), time));
-        self.add_geometry(time, kernel.geometry);
+        match view.work(event).call {
+            Some(id) => {
+                let call = view.call(id);
+                let share = view.share(&call, event);
+                self.tally.add_part(view, Some(&call), time, share);
+                self.note_call(view, id, &call, Some(kernel.name), time);
+            }
+            None => self.tally.add_part(view, None, time, Share::default()),
+        }
+        self.keep_if_longest(TimedEvent {
+            time,
+            geometry: kernel.geometry,
+        });
     }
 
-    /// On a CPU, `time` of a call, with that share of its cost.
-    pub(super) fn add_stretch(&mut self, view: &View, id: CallId, call: &Call, time: i64) {
-        let share = view
-            .cost(call)
-            .map(Share::whole)
-            .unwrap_or_default()
-            .part(time, call.time);
-        self.tally.add_part(view, Some(call), time, share);
-        self.describe(view, id, call, None, time);
+    /// Adds the time that a call spends in one of its kernels, but none of the call's cost.
+    pub(super) fn add_kernel_time(
+        &mut self,
+        view: &View,
+        id: CallId,
+        call: &Call,
+        kernel: NameId,
+        time: i64,
+    ) {
+        self.tally
+            .add_part(view, Some(call), time, Share::default());
+        self.note_call(view, id, call, Some(kernel), time);
     }
 
-    fn add_geometry(&mut self, time: i64, geometry: Option<GeometryId>) {
-        if self.geometry.is_none_or(|(longest, _)| time > longest) {
-            self.geometry = Some((time, geometry));
+    /// Adds part of the time of a call that ran on a CPU, with as large a part of its cost.
+    pub(super) fn add_cpu_time(&mut self, view: &View, id: CallId, time: i64) {
+        let call = view.call(id);
+        let share = share_by_time(view, &call, time);
+        self.tally.add_part(view, Some(&call), time, share);
+        self.note_call(view, id, &call, None, time);
+    }
+
+    /// Of equally long events, the first one stays.
+    fn keep_if_longest(&mut self, event: TimedEvent) {
+        if self
+            .longest_event
+            .is_none_or(|longest| event.time > longest.time)
+        {
+            self.longest_event = Some(event);
         }
     }
 
-    /// Everything but the tally, for the `time` that the call spends in `kernel`.
-    pub(super) fn describe(
+    /// Updates everything that the group knows about calls, apart from the tally, with the `time`
+    /// that a call spends in `kernel`.
+    fn note_call(
         &mut self,
         view: &View,
         id: CallId,
@@ -82,28 +140,36 @@ impl Group {
         kernel: Option<NameId>,
         time: i64,
     ) {
-        let price = view.price(call.price);
-        let own = Some((time, Reverse(id)));
-        self.longest = self.longest.max(own);
-        if price.cost.is_err() {
-            self.longest_unmodeled = self.longest_unmodeled.max(own);
+        let timed_call = Some(TimedCall {
+            time,
+            id: Reverse(id),
+        });
+        self.longest = self.longest.max(timed_call);
+        if view.price(call.price).cost.is_err() {
+            self.longest_unmodeled = self.longest_unmodeled.max(timed_call);
         }
+        // A call counts as at least 1 ns, so that a group of calls without a duration has a family.
         self.family_time[view.family_in(call, kernel) as usize] += time.max(1);
-        self.backward_time += if view.phase(call) == AutogradPass::Forward {
-            0
-        } else {
-            time
-        };
+        if view.phase(call) != AutogradPass::Forward {
+            self.backward_time += time;
+        }
     }
 
+    /// The call with the most time in the group, or the earliest of several such calls.
     pub fn longest(&self, view: &View) -> Option<Call> {
-        self.longest.map(|(_, Reverse(id))| view.call(id))
+        self.longest.map(|call| view.call(call.id.0))
     }
 
     pub(super) fn longest_unmodeled(&self, view: &View) -> Option<Call> {
-        self.longest_unmodeled.map(|(_, Reverse(id))| view.call(id))
+        self.longest_unmodeled.map(|call| view.call(call.id.0))
     }
 
+    /// The grid and block of the longest event that [`Self::add_event`] added.
+    pub(super) fn longest_event_geometry(&self) -> Option<GeometryId> {
+        self.longest_event?.geometry
+    }
+
+    /// The family that takes the most of the group's time.
     pub fn family(&self) -> Family {
         Family::ALL
             .into_iter()

@@ -1,107 +1,116 @@
-//! Each piece of work, joined with its launch, step, phase, operator and costs.
+//! The table of `rooftrace kernels`: one row for each piece of work, joined with its launch, step,
+//! phase, operator and cost. Nothing is summed, so users can run their own queries on it.
 
-use super::module_path;
-use crate::analysis::Tally;
-use crate::run::{Bucket, Share, View};
+use super::by_module::module_path;
+use super::tally::{Tally, share_by_time};
+use crate::run::{Bucket, Call, Price, Share, View};
 use crate::table::table_row;
-use crate::trace::{Ids, WorkId};
+use crate::trace::{GpuEvent, NameId, OpId, WorkId};
 use crate::units::micros;
 use serde::Serialize;
 
+/// A trace can have tens of millions of rows, so only this many are in memory at once.
+const ROWS_PER_CHUNK: usize = 4096;
+
 table_row! {
-    /// A GPU event or, in a trace without any, a stretch of one operator's own time.
+    /// One GPU event. In a trace without any, a row is an unbroken part of one operator's own time.
     #[derive(Serialize)]
     pub(crate) struct KernelRow {
+        /// The name of the GPU event or, on a CPU, of the operator.
         pub name: String,
-        /// These two are on the trace's own clock.
+        /// When the work began, in microseconds on the trace's own clock.
         pub start_us: f64,
+        /// When the host launched the work, on the same clock. `None` without a recorded launch.
         pub launched_at_us: Option<f64>,
+        /// How long the work ran, in microseconds.
         pub time_us: f64,
         pub rank: Option<u64>,
+        /// The GPU's number in the trace.
         pub gpu: Option<i32>,
         pub stream: Option<u64>,
+        /// The number of the step in which the work was launched.
         pub step: Option<u64>,
+        /// `data`, `forward`, `backward` or `optimizer`.
         pub phase: &'static str,
+        /// The operator that launched the work.
         pub operator: Option<String>,
+        /// What the operator computes, such as `matmul 8×64×32`.
         pub label: Option<String>,
+        /// The modules around the operator, outermost first and joined by `/`.
         pub module: Option<String>,
+        /// The family of the work. `None` for work that is not a call, such as a collective.
         pub family: Option<&'static str>,
+        /// The part of the coverage that the work is in, such as `modeled` or `communication`.
         pub bucket: &'static str,
-        /// Its share of its operator's.
+        /// The work's share of its operator's FLOPs.
         pub flops: Option<u64>,
+        /// The work's share of its operator's matmul FLOPs.
         pub matmul_flops: Option<u64>,
+        /// The work's share of its operator's memory traffic.
         pub bytes: Option<u64>,
+        /// The time that these FLOPs and bytes take at the roof, in microseconds.
         pub floor_us: Option<f64>,
+        /// `floor_us` divided by `time_us`.
         pub roof_fraction: Option<f64>,
+        /// Whether the cost rests on an assumption.
         pub inferred: bool,
     }
 }
 
-/// Some at a time, in the order in which each device ran them.
+/// The rows in chunks, each made only when it is asked for. The devices come one after another, and
+/// each device's work in the order in which it ran.
 pub(crate) fn kernels(view: View) -> impl Iterator<Item = Vec<KernelRow>> {
-    const AT_ONCE: usize = 4096;
-    let pieces: Vec<Ids<u32>> = view.timeline_positions().split(AT_ONCE);
-    pieces
+    let chunks = view.timeline_positions().split(ROWS_PER_CHUNK);
+    chunks
         .into_iter()
-        .map(move |piece| piece.select(|place| Some(row(&view, view.work_at(place)))))
+        .map(move |chunk| chunk.select(|position| Some(kernel_row(&view, view.work_at(position)))))
 }
 
-fn row(view: &View, id: WorkId) -> KernelRow {
+fn kernel_row(view: &View, id: WorkId) -> KernelRow {
     let trace = &view.trace;
     let work = view.work(id);
-    let event = view.on_gpu().then(|| trace.events.gpu.get(id));
     let call = work.call.map(|call| view.call(call));
-    let share = call.map(|call| match view.on_gpu() {
-        true => view.share(&call, id),
-        false => view
-            .cost(&call)
-            .map(Share::whole)
-            .unwrap_or_default()
-            .part(work.span.length(), call.time),
-    });
-    let mut tally = Tally::default();
-    tally.add_part(
-        view,
-        call.as_ref(),
-        work.span.length(),
-        share.unwrap_or_default(),
-    );
-    let price = call
+
+    // Only work on a GPU has an event and a launch.
+    let mut event = None;
+    let mut launched_at_us = None;
+    let mut op = call.and_then(|call| call.op);
+    if view.on_gpu() {
+        event = Some(trace.events.gpu.get(id));
+        let link = view.links.gpu.get(id);
+        if link.launch.is_some() {
+            launched_at_us = Some(micros(work.launched));
+        }
+        op = op.or(link.op);
+    }
+    let kernel = event.map(|event| event.name);
+
+    let operator_price = call
         .map(|call| view.price(call.price))
         .filter(|price| !price.is_kernel);
-    let link = view.on_gpu().then(|| view.links.gpu.get(id));
-    let op = call
-        .and_then(|call| call.op)
-        .or(link.and_then(|link| link.op));
-    let operator = price.map(|price| price.name).filter(|&name| {
-        event.is_none_or(|event| event.name != name)
-            || op.is_some_and(|op| trace.op(op).name == name)
-    });
-    let operator = operator
-        .or(op.map(|op| trace.op(op).name))
-        .map(|name| trace.name(name).to_owned());
+    let operator = operator_name(view, operator_price, op, kernel);
+    let name = match kernel.or(operator) {
+        Some(name) => trace.name(name),
+        // On a CPU, only a collective has no operator.
+        None => Bucket::Communication.name(),
+    };
+    let module = op.and_then(|op| view.links.stacks.module(op));
+    let tally = tally_of_work(view, id, call.as_ref(), work.span.length());
+
     KernelRow {
-        name: event
-            .map(|event| trace.name(event.name))
-            .or(operator.as_deref())
-            .unwrap_or(Bucket::Communication.name())
-            .to_owned(),
+        name: name.to_owned(),
         start_us: micros(work.span.start),
-        launched_at_us: link
-            .and_then(|link| link.launch)
-            .map(|_| micros(work.launched)),
+        launched_at_us,
         time_us: micros(work.span.length()),
         rank: trace.metadata.rank,
         gpu: view.processor(work.processor).gpu,
-        stream: event.and_then(|event| event.stream?.as_number()?.try_into().ok()),
+        stream: event.as_ref().and_then(stream_number),
         step: work.step.and_then(|step| view.links.steps.all[step].number),
         phase: view.stage_of(id).name(),
-        operator,
-        label: price.map(|price| price.label(trace)),
-        module: op
-            .and_then(|op| view.links.stacks.module(op))
-            .map(|module| module_path(view, Some(module)).join("/")),
-        family: call.map(|call| view.family_in(&call, event.map(|event| event.name)).name()),
+        operator: operator.map(|name| trace.name(name).to_owned()),
+        label: operator_price.map(|price| price.label(trace)),
+        module: module.map(|module| module_path(view, Some(module)).join("/")),
+        family: call.map(|call| view.family_in(&call, kernel).name()),
         bucket: work.bucket.name(),
         flops: tally.flops(),
         matmul_flops: tally.matmul_flops(),
@@ -110,4 +119,36 @@ fn row(view: &View, id: WorkId) -> KernelRow {
         roof_fraction: tally.roof_fraction(),
         inferred: tally.is_inferred,
     }
+}
+
+/// The name of the operator that a piece of work was costed as, or else of the recorded operator
+/// around its launch. The two differ where shapes came from elsewhere, as in a CUDA graph replay.
+fn operator_name(
+    view: &View,
+    operator_price: Option<&Price>,
+    recorded_op: Option<OpId>,
+    kernel: Option<NameId>,
+) -> Option<NameId> {
+    match operator_price {
+        // A price that has the kernel's own name tells nothing about the operator.
+        Some(price) if Some(price.name) != kernel => Some(price.name),
+        _ => recorded_op.map(|op| view.trace.op(op).name),
+    }
+}
+
+/// A tally of just one piece of work, which ran for `time`, with its share of its call's cost.
+fn tally_of_work(view: &View, id: WorkId, call: Option<&Call>, time: i64) -> Tally {
+    let share = match call {
+        Some(call) if view.on_gpu() => view.share(call, id),
+        Some(call) => share_by_time(view, call, time),
+        None => Share::default(),
+    };
+    let mut tally = Tally::default();
+    tally.add_part(view, call, time, share);
+    tally
+}
+
+/// Returns `None` if the trace names the stream with text or a negative number.
+fn stream_number(event: &GpuEvent) -> Option<u64> {
+    event.stream?.as_number()?.try_into().ok()
 }

@@ -1,12 +1,17 @@
-//! Filtering, sorting and cutting the operator table.
+//! Filters, sorts and cuts the operator table, as the options of `rooftrace ops` ask.
 
-use super::{GroupBy, OpRow, RowFinder, ops, rows_by_shape};
+use super::by_shape::rows_by_shape;
+use super::finder::RowFinder;
+use super::row::OpRow;
+use super::{GroupBy, ops};
 use crate::advice::findings;
 use crate::analysis::steps;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
 use std::collections::BTreeSet;
 
+// The doc comments of the variants are the command line's help text.
+/// The column by which the table is sorted.
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum SortKey {
@@ -22,117 +27,162 @@ pub(crate) enum SortKey {
 }
 
 impl SortKey {
-    /// The largest comes first, and the unknown last.
-    fn of(self, row: &OpRow) -> f64 {
-        let value = match self {
+    /// Rows with a higher score come first, and rows with equal scores go by name. A row whose
+    /// figure is unknown gets the lowest score.
+    fn score(self, row: &OpRow) -> f64 {
+        let score = match self {
             Self::Time => Some(row.time_us),
             Self::Calls => Some(row.calls as f64),
             Self::Flops => row.flops.map(|flops| flops as f64),
             Self::Bytes => row.bytes.map(|bytes| bytes as f64),
+            // The row that is furthest below its roof comes first.
             Self::Roof => row.roof_fraction.map(|fraction| -fraction),
             Self::Gap => row
                 .floor_us
-                .map(|floor| row.time_us - row.unmodeled_us - floor),
+                .map(|floor_us| row.time_us - row.unmodeled_us - floor_us),
+            // All rows tie, which leaves the order to their names.
             Self::Name => None,
         };
-        value.unwrap_or(f64::MIN)
+        score.unwrap_or(f64::MIN)
     }
 }
 
+/// Which rows of which operator table the user wants.
 #[derive(Clone, Default)]
 pub(crate) struct Query {
     pub by: GroupBy,
-    /// Part of a name, label or shape, or a family, in any letter case; failing that, of a module or a fix.
+    /// Keeps the rows whose name, label or shapes contain this text, or whose family it names, in
+    /// any letter case. If no row does, it keeps the rows of the modules and fixes that contain it.
     pub filter: Option<String>,
+    /// `None` keeps the table's own order.
     pub sort: Option<SortKey>,
+    /// The most rows to return, after filtering and sorting.
     pub top: Option<usize>,
-    /// The levels of the module tree.
+    /// How many levels of the module tree to keep. Other tables ignore it.
     pub depth: Option<usize>,
 }
 
+/// The answer to a [`Query`].
 pub(crate) struct Matches {
     pub rows: Vec<OpRow>,
-    /// Their places in the whole table, from 1.
+    /// Each row's number in the whole table, counted from 1. `explain` takes these numbers.
     pub numbers: Vec<usize>,
+    /// How many rows the table has without `filter` and `top`.
     pub all_rows: usize,
+}
+
+/// A row, and its number in the whole table, counted from 1.
+struct NumberedRow {
+    number: usize,
+    row: OpRow,
 }
 
 impl Query {
     pub fn ask(&self, view: &View) -> Matches {
-        let is_shallow = |row: &OpRow| {
-            self.by != GroupBy::Module || self.depth.is_none_or(|levels| row.depth() < levels)
+        // A filter or a sort needs every row. Otherwise the rows after the top are only counted,
+        // which saves memory where the table by shape is long.
+        let rows_needed = match self.top {
+            Some(top) if self.filter.is_none() && self.sort.is_none() => top,
+            _ => usize::MAX,
         };
-        let mut all = match self.by {
-            GroupBy::Shape => rows_by_shape(view, |_, _| true),
-            by => Box::new(ops(view, by).into_iter().filter(is_shallow)),
-        };
-        let needed = self
-            .top
-            .filter(|_| self.filter.is_none() && self.sort.is_none())
-            .unwrap_or(usize::MAX);
-        let mut rows: Vec<(usize, OpRow)> = (1..).zip(all.by_ref().take(needed)).collect();
-        let all_rows = rows.len() + all.count();
-        if let Some(text) = &self.filter {
-            let is_wanted =
-                |row: &OpRow| row.mentions(text) || row.family.eq_ignore_ascii_case(text);
-            match rows.iter().any(|(_, row)| is_wanted(row)) {
-                true => rows.retain(|(_, row)| is_wanted(row)),
-                false => self.keep_known_as(view, text, &mut rows),
+        let mut rows = Vec::new();
+        let mut all_rows = 0;
+        for row in self.whole_table(view) {
+            all_rows += 1;
+            if rows.len() < rows_needed {
+                let number = all_rows;
+                rows.push(NumberedRow { number, row });
             }
         }
+
+        if let Some(text) = &self.filter {
+            self.keep_matching(view, text, &mut rows);
+        }
         if let Some(key) = self.sort {
-            rows.sort_by(|(_, a), (_, b)| {
-                key.of(b)
-                    .total_cmp(&key.of(a))
-                    .then_with(|| a.name.cmp(&b.name))
+            rows.sort_by(|a, b| {
+                let by_score = key.score(&b.row).total_cmp(&key.score(&a.row));
+                by_score.then_with(|| a.row.name.cmp(&b.row.name))
             });
         }
-        rows.truncate(self.top.unwrap_or(usize::MAX));
-        let (numbers, rows) = rows.into_iter().unzip();
+        if let Some(top) = self.top {
+            rows.truncate(top);
+        }
         Matches {
-            rows,
-            numbers,
+            numbers: rows.iter().map(|numbered| numbered.number).collect(),
+            rows: rows.into_iter().map(|numbered| numbered.row).collect(),
             all_rows,
         }
     }
 
-    /// Keeps the rows of the modules and fixes that mention `text`.
-    fn keep_known_as(&self, view: &View, text: &str, rows: &mut Vec<(usize, OpRow)>) {
-        let by_shape = ops(view, GroupBy::Shape);
-        let findings = findings(view, &steps(view), None);
-        let text = text.to_lowercase();
-        let finder = RowFinder::new(view, &by_shape);
-        let named = finder
-            .other_names(&findings)
-            .into_iter()
-            .filter(|(_, name)| name.to_lowercase().contains(&text));
-        let places: BTreeSet<usize> = named.map(|(place, _)| place).collect();
-        let operators: BTreeSet<&str> = places
-            .iter()
-            .map(|&place| by_shape[place].name.as_str())
-            .collect();
-        rows.retain(|(number, row)| match self.by {
-            GroupBy::Shape => places.contains(&(number - 1)),
-            _ => operators.contains(row.name.as_str()),
-        });
+    /// The rows before `filter`, `sort` and `top` are applied.
+    fn whole_table<'a>(&self, view: &'a View) -> Box<dyn Iterator<Item = OpRow> + 'a> {
+        if self.by == GroupBy::Shape {
+            return rows_by_shape(view, |_, _| true);
+        }
+        let mut rows = ops(view, self.by);
+        if self.by == GroupBy::Module
+            && let Some(levels) = self.depth
+        {
+            rows.retain(|row| row.depth() < levels);
+        }
+        Box::new(rows.into_iter())
     }
 
-    /// Says so when the trace lacks what the rows are grouped by.
-    pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
-        if self.by == GroupBy::Layer {
-            let message = "no layers were found: nothing with products repeats inside a step";
-            return matches
-                .all_rows
-                .eq(&0)
-                .then(|| Diagnostic::note(Code::NoLayers, 1, message));
+    fn keep_matching(&self, view: &View, text: &str, rows: &mut Vec<NumberedRow>) {
+        if rows.iter().any(|numbered| matches(&numbered.row, text)) {
+            rows.retain(|numbered| matches(&numbered.row, text));
+        } else {
+            self.keep_rows_of_modules_and_fixes(view, text, rows);
         }
-        let is_placeless = match self.by {
-            GroupBy::Module | GroupBy::Class => !view.has_modules(),
-            GroupBy::Source => !view.has_sources(),
-            _ => false,
-        };
-        let message =
-            "the trace does not say where its operators were called; record with with_stack=True";
-        is_placeless.then(|| Diagnostic::note(Code::NoStacks, 1, message))
     }
+
+    /// Keeps the rows of the modules and fixes whose names contain `text`.
+    fn keep_rows_of_modules_and_fixes(&self, view: &View, text: &str, rows: &mut Vec<NumberedRow>) {
+        let shape_rows = ops(view, GroupBy::Shape);
+        let findings = findings(view, &steps(view), None);
+        let finder = RowFinder::new(view, &shape_rows);
+        let text = text.to_lowercase();
+        let mut matching_indices = BTreeSet::new();
+        for (index, name) in finder.other_names(&findings) {
+            if name.to_lowercase().contains(&text) {
+                matching_indices.insert(index);
+            }
+        }
+
+        if self.by == GroupBy::Shape {
+            rows.retain(|numbered| matching_indices.contains(&(numbered.number - 1)));
+            return;
+        }
+        // The finder knows only rows by shape, so any other table is matched by operator name.
+        let operators: BTreeSet<&str> = matching_indices
+            .iter()
+            .map(|&index| shape_rows[index].name.as_str())
+            .collect();
+        rows.retain(|numbered| operators.contains(numbered.row.name.as_str()));
+    }
+
+    /// A note for the user if the trace lacks what the rows are grouped by: layers, modules or
+    /// source lines.
+    pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
+        const NO_LAYERS: &str = "no layers were found: nothing with products repeats inside a step";
+        const NO_STACKS: &str =
+            "the trace does not say where its operators were called; record with with_stack=True";
+        match self.by {
+            GroupBy::Layer if matches.all_rows == 0 => {
+                Some(Diagnostic::note(Code::NoLayers, 1, NO_LAYERS))
+            }
+            GroupBy::Module | GroupBy::Class if !view.has_modules() => {
+                Some(Diagnostic::note(Code::NoStacks, 1, NO_STACKS))
+            }
+            GroupBy::Source if !view.has_sources() => {
+                Some(Diagnostic::note(Code::NoStacks, 1, NO_STACKS))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether the row itself matches a filter's text.
+fn matches(row: &OpRow, text: &str) -> bool {
+    row.mentions(text) || row.family.eq_ignore_ascii_case(text)
 }

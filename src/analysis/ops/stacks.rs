@@ -1,0 +1,90 @@
+//! Sums time or FLOPs by call stack, for the flame graphs of `rooftrace stacks`.
+//!
+//! A backward operator has the stack of the forward operator that it belongs to, and then a frame
+//! that names its pass. So a module's forward and backward work stand side by side:
+//!
+//! ```text
+//! Model;Linear_0;aten::addmm          2000
+//! Model;Linear_0;(backward);aten::mm  4000
+//! ```
+
+use crate::link::{AutogradPass, PathId};
+use crate::run::{Call, View};
+use crate::trace::{FastIndexMap, NameId};
+use std::collections::BTreeMap;
+
+// The doc comments of the variants are the command line's help text.
+/// What sets the width of a stack in the flame graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub(crate) enum StackWeight {
+    /// Nanoseconds.
+    Time,
+    Flops,
+}
+
+/// A call's stack as ids, which are cheaper to hash than its names.
+#[derive(PartialEq, Eq, Hash)]
+struct StackKey {
+    pass: AutogradPass,
+    /// The frames or modules around the operator.
+    path: Option<PathId>,
+    operator: NameId,
+}
+
+/// Each distinct stack with its weight, unless that is 0. A stack has its outermost frame first and
+/// the operator last. With `modules_only`, the frames that are not modules are left out.
+pub(crate) fn stacks(
+    view: &View,
+    weight: StackWeight,
+    modules_only: bool,
+) -> BTreeMap<Vec<&str>, u128> {
+    let sums = view.fold_calls(|sums: &mut FastIndexMap<StackKey, u128>, _, call| {
+        let key = stack_key(view, call, modules_only);
+        *sums.entry(key).or_default() += weight_of(view, call, weight);
+    });
+
+    let mut stacks = BTreeMap::new();
+    for (key, sum) in sums {
+        if sum > 0 {
+            // Different keys can spell the same frames, and their weights then add up.
+            *stacks.entry(frame_names(view, &key)).or_default() += sum;
+        }
+    }
+    stacks
+}
+
+fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
+    let path = match call.op {
+        Some(op) if modules_only => view.links.stacks.module(op),
+        Some(op) => view.links.stacks.path(op),
+        None => None,
+    };
+    StackKey {
+        pass: view.phase(call),
+        path,
+        operator: view.price(call.price).name,
+    }
+}
+
+/// A call whose FLOPs are unknown has no weight in a graph of FLOPs.
+fn weight_of(view: &View, call: &Call, weight: StackWeight) -> u128 {
+    match weight {
+        StackWeight::Time => call.time as u128,
+        StackWeight::Flops => {
+            let flops = view.cost(call).and_then(|cost| cost.flop_count());
+            u128::from(flops.unwrap_or(0))
+        }
+    }
+}
+
+fn frame_names<'a>(view: &'a View, key: &StackKey) -> Vec<&'a str> {
+    let mut frames = view.links.stacks.paths.names(&view.trace, key.path);
+    match key.pass {
+        AutogradPass::Forward => {}
+        AutogradPass::Backward => frames.push("(backward)"),
+        AutogradPass::Recompute => frames.push("(recompute)"),
+    }
+    frames.push(view.trace.name(key.operator));
+    frames
+}
