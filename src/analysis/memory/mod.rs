@@ -1,16 +1,30 @@
-//! Parameter and activation bytes by module, and the peak.
+//! What holds a run's memory: the peak, each module's parameters and activations, and a plan for
+//! activation checkpointing.
+//!
+//! Everything here follows from two lists:
+//!
+//! - The **allocations** give each tensor's size and lifetime. They are [`recorded`] if the trace
+//!   has `[memory]` events, and otherwise [`estimated`] from shapes.
+//! - The **[`visits`]** are the forward calls of the modules.
+//!
+//! A module's activations are the allocations that are made during a visit and outlive it.
+//! [`modules`] reports them beside the parameters, [`over_time`] follows memory through the run,
+//! and [`checkpoint`] chooses which activations to recompute.
 
 mod allocations;
 mod checkpoint;
+mod estimated;
+mod kinds;
 mod modules;
 mod over_time;
+mod recorded;
+mod usage;
 mod visits;
-mod weights;
 
-pub(crate) use allocations::recorded_peak;
 pub(crate) use checkpoint::Plan;
 pub(crate) use modules::MemoryRow;
 pub(crate) use over_time::MemorySample;
+pub(crate) use recorded::recorded_peak;
 
 use crate::analysis::ops::module_path;
 use crate::diagnostic::{Code, Diagnostic};
@@ -18,115 +32,150 @@ use crate::error::{Error, Result};
 use crate::link::AutogradPass;
 use crate::names::Tag;
 use crate::run::View;
-use allocations::{Allocation, Usage, peak};
-use modules::by_module;
+use crate::trace::OpId;
+use allocations::{Allocation, peak};
+use kinds::{KindClassifier, MemoryKind};
+use over_time::History;
 use serde::Serialize;
+use usage::Usage;
 use visits::Visits;
 
+/// The answer of `rooftrace memory`.
 #[derive(Serialize)]
 pub(crate) struct Memory {
-    /// True without `[memory]` events: every forward output is then taken to stay alive.
+    /// True if the trace has no `[memory]` events. Every forward output is then taken to stay
+    /// alive.
     pub estimated: bool,
-    /// Of all tensors where recorded; else of parameters and activations.
+    /// The most that all tensors hold at once. An estimate counts only parameters and activations.
     pub peak_bytes: u64,
-    /// What was running then.
+    /// The operator that was running at the peak.
     pub peak_op: Option<String>,
+    /// The modules around `peak_op`, outermost first and joined by `/`.
     pub peak_module: Option<String>,
+    /// The phase of `peak_op`, or `recompute` if it recomputes an activation.
     pub peak_phase: Option<&'static str>,
+    /// The number of the step in which `peak_op` ran.
     pub peak_step: Option<u64>,
-    /// The most that tensors made by the forward pass, or its recomputation, hold at once.
+    /// The most that the tensors made by the forward pass, or by its recomputation, hold at once.
     pub activation_peak_bytes: u64,
+    /// The size of all parameters that this rank holds, if the trace tells.
     pub parameter_bytes: Option<u64>,
+    /// The modules, in the order of their tree.
     pub rows: Vec<MemoryRow>,
+    /// The plan for checkpointing, if one was asked for.
     pub checkpoint: Option<Plan>,
     /// Whether the peak counts what was allocated before recording began.
     pub includes_earlier: bool,
     pub diagnostics: Vec<Diagnostic>,
-    /// Empty for an estimate.
+    /// Samples of memory through the run. An estimate has none.
     pub over_time: Vec<MemorySample>,
 }
 
-/// With `checkpoint`, also plans which blocks to recompute, within a budget in bytes if given.
-/// Its diagnostics are only those about memory; the caller adds those about the input.
+/// Measures or estimates the view's memory.
+///
+/// If `checkpoint` is `Some`, the result also plans which blocks to recompute. The inner value is
+/// the budget for activations in bytes, if the user gave one.
+///
+/// The result's diagnostics are only those about memory. The caller adds those about the input.
 pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Memory> {
-    let fail = |problem: &str| Error::input(&view.origin.name, problem);
     let mut visits = Visits::new(view);
-    let usage = Usage::new(view, &visits).ok_or_else(|| {
-        fail(
-            "it has no memory events, and too few operators with known outputs for an estimate; record with \
-             profile_memory=True",
-        )
-    })?;
-    visits.charge(view, &usage.allocations);
-    let (rows, parameter_bytes) = by_module(view, &visits);
-    let kinds = over_time::Kinds::new(view);
-    let is_kept = |allocation: &&Allocation| {
-        usage.is_estimated || kinds.of(allocation) == over_time::Kind::Activations
+    let Some(usage) = Usage::new(view, &visits) else {
+        let problem = "it has no memory events, and too few operators with known outputs for an \
+            estimate; record with profile_memory=True";
+        return Err(Error::input(&view.origin.name, problem));
     };
-    let activations = usage
-        .allocations
-        .iter()
-        .filter(|allocation| is_activation(view, allocation, &visits))
-        .filter(is_kept);
-    let activation_peak = peak(activations.flat_map(Allocation::changes)).0;
-    let peak_bytes = usage.peak_bytes.saturating_add(if usage.is_estimated {
-        parameter_bytes.unwrap_or(0)
-    } else {
-        0
-    });
-    let plan = checkpoint.map(|budget| checkpoint::plan(view, &visits, &usage, peak_bytes, budget));
-    // An allocation happens in a helper such as `empty`, deep inside the operator that asked.
-    let peak_op = usage.peak_op.map(|op| {
-        view.links
-            .tree
-            .lineage(Some(op))
-            .take_while(|&outer| Tag::Aten.fits(view.trace.op_name(outer)))
-            .last()
-            .unwrap_or(op)
-    });
-    let mut diagnostics = Vec::new();
-    let (over_time, is_divided) = over_time::samples(view, &usage, &kinds, parameter_bytes);
-    if is_divided {
-        let message = "weights and optimizer state were there before recording, so their sizes are inferred from the operators' arguments";
-        diagnostics.push(Diagnostic::note(Code::MemoryInferred, 1, message));
+    visits.count_activations(view, &usage.allocations);
+    let by_module = modules::by_module(view, &visits);
+    let parameter_bytes = by_module.parameter_bytes;
+
+    let mut peak_bytes = usage.peak_bytes;
+    if usage.is_estimated {
+        // The estimated allocations are only the activations.
+        peak_bytes = peak_bytes.saturating_add(parameter_bytes.unwrap_or(0));
     }
-    if !usage.is_estimated
-        && !usage.includes_earlier
-        && over_time.iter().all(|sample| sample.parameter_bytes == 0)
-    {
-        let message = "the peak leaves out what was allocated before recording began, such as weights and optimizer state";
-        diagnostics.push(Diagnostic::note(Code::PeakSinceStart, 1, message));
-    }
+    let peak_op = usage.peak_op.map(|op| outermost_aten_op(view, op));
+    let peak_module = peak_op.and_then(|op| view.links.stacks.module(op));
+
+    let plan = match checkpoint {
+        Some(budget) => Some(
+            checkpoint::plan(view, &visits, &usage, peak_bytes, budget)
+                .map_err(|problem| Error::input(&view.origin.name, problem))?,
+        ),
+        None => None,
+    };
+    let classifier = KindClassifier::new(view);
+    let history = over_time::history(view, &usage, &classifier, parameter_bytes);
+
     Ok(Memory {
         estimated: usage.is_estimated,
         peak_bytes,
         peak_op: peak_op.map(|op| view.trace.op_name(op).to_owned()),
-        peak_module: peak_op
-            .and_then(|op| view.links.stacks.module(op))
-            .map(|module| module_path(view, Some(module)).join("/")),
-        peak_phase: peak_op.map(|op| match view.links.autograd.phase(op) {
-            AutogradPass::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
-            AutogradPass::Backward => "backward",
-            AutogradPass::Recompute => "recompute",
-        }),
+        peak_module: peak_module.map(|module| module_path(view, Some(module)).join("/")),
+        peak_phase: peak_op.map(|op| phase_name(view, op)),
         peak_step: peak_op.and_then(|op| view.links.steps.number_at(view.trace.op(op).span.start)),
-        activation_peak_bytes: activation_peak as u64,
+        activation_peak_bytes: activation_peak_bytes(view, &visits, &usage, &classifier),
         parameter_bytes,
-        rows,
-        checkpoint: plan.transpose().map_err(fail)?,
+        rows: by_module.rows,
+        checkpoint: plan,
         includes_earlier: usage.includes_earlier,
-        diagnostics,
-        over_time,
+        diagnostics: diagnostics(&usage, &history),
+        over_time: history.samples,
     })
 }
 
-/// Without modules, anything that an operator allocates outside the backward pass counts.
-fn is_activation(view: &View, allocation: &Allocation, visits: &Visits) -> bool {
-    allocation
-        .op
-        .filter(|&op| !visits.is_sharding(view, op))
-        .is_some_and(|op| match view.links.autograd.phase(op) {
-            AutogradPass::Forward => visits.is_in_model(view, op) || visits.is_between_modules(op),
-            phase => phase == AutogradPass::Recompute,
+fn activation_peak_bytes(
+    view: &View,
+    visits: &Visits,
+    usage: &Usage,
+    classifier: &KindClassifier,
+) -> u64 {
+    let changes = usage
+        .allocations
+        .iter()
+        .filter(|allocation| visits.is_activation(view, allocation))
+        // Recorded allocations outside the backward pass also hold weights, optimizer state and
+        // communication buffers.
+        .filter(|allocation| {
+            usage.is_estimated || classifier.kind_of(allocation) == MemoryKind::Activations
         })
+        .flat_map(Allocation::changes);
+    peak(changes.collect()).bytes as u64
+}
+
+/// An allocation happens in a helper such as `aten::empty`, deep inside the operator that asked for
+/// it. This climbs from the helper to that operator, which is the one that users know.
+fn outermost_aten_op(view: &View, op: OpId) -> OpId {
+    let innermost_first = view.links.tree.lineage(Some(op));
+    innermost_first
+        .take_while(|&outer| Tag::Aten.fits(view.trace.op_name(outer)))
+        .last()
+        .unwrap_or(op)
+}
+
+/// The operator's phase, with recomputation told apart from the rest of the backward pass.
+fn phase_name(view: &View, op: OpId) -> &'static str {
+    match view.links.autograd.phase(op) {
+        AutogradPass::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
+        AutogradPass::Backward => "backward",
+        AutogradPass::Recompute => "recompute",
+    }
+}
+
+/// Tells the user how memory from before the recording was treated.
+fn diagnostics(usage: &Usage, history: &History) -> Vec<Diagnostic> {
+    let mut diagnostics = Vec::new();
+    if history.has_inferred_weights {
+        let message = "weights and optimizer state were there before recording, so their sizes \
+            are inferred from the operators' arguments";
+        diagnostics.push(Diagnostic::note(Code::MemoryInferred, 1, message));
+    }
+    // If the recording saw the weights being made, it began early enough to miss nothing.
+    let samples = &history.samples;
+    let has_weights = samples.iter().any(|sample| sample.parameter_bytes > 0);
+    if !usage.is_estimated && !usage.includes_earlier && !has_weights {
+        let message = "the peak leaves out what was allocated before recording began, such as \
+            weights and optimizer state";
+        diagnostics.push(Diagnostic::note(Code::PeakSinceStart, 1, message));
+    }
+    diagnostics
 }

@@ -1,38 +1,57 @@
-//! Memory over time, by what it holds. A tensor's kind follows from the phase that made it, and from how long it lived.
+//! Follows memory through the run, divided by what it holds.
+//!
+//! A run has too many allocations to show each, so its time is cut into equal bins, and each bin
+//! gives its fullest moment. The peak is therefore always among the samples.
+//!
+//! Weights and optimizer state are usually allocated before recording begins, and only a GPU
+//! allocator's total tells of them. That older memory is divided by inference. If 7 GB were there
+//! from the start, the parameters take 2 GB and the optimizer is Adam, then 2 GB are weights, 4 GB
+//! are Adam's two states for each weight, and 1 GB is of no known kind.
 
-use super::allocations::{Allocation, Usage, events_on, recorded_device};
+use super::allocations::{BEFORE_RECORDING, Change, NEVER};
+use super::kinds::{KindClassifier, MemoryKind};
+use super::recorded::{events_on, recorded_device};
+use super::usage::Usage;
 use crate::names::{Tag, optimizer_states};
-use crate::run::{Phase, View};
+use crate::run::View;
 use crate::table::table_row;
-use crate::trace::{Intervals, Span};
 use crate::units::micros;
 use rayon::slice::ParallelSliceMut;
 use serde::Serialize;
 
-/// Each stretch of time gives its fullest moment, so the peak is among the samples.
-const STRETCHES: i64 = 400;
+/// The run's time is cut into this many bins. Each gives at most two samples.
+const TIME_BINS: i64 = 400;
+/// The allocator's total is capped here, so that a damaged trace cannot overflow a sum.
+const MAX_ALLOCATED_BYTES: u64 = 1 << 60;
+/// The size of the parameters is capped here, so that a few times as much cannot overflow.
+const MAX_PARAMETER_BYTES: u64 = 1 << 56;
 
 table_row! {
+    /// What the device's memory holds at one moment.
     #[derive(Clone, Serialize)]
     pub(crate) struct MemorySample {
-        /// Since the first allocation or release.
+        /// The time since the first allocation or release, in microseconds.
         pub at_us: f64,
+        /// The number of the step that the host is in.
         pub step: Option<u64>,
+        /// The phase that the host is in.
         pub phase: &'static str,
         pub parameter_bytes: u64,
         pub gradient_bytes: u64,
         pub optimizer_state_bytes: u64,
         pub activation_bytes: u64,
         pub communication_bytes: u64,
-        /// Temporaries, and what was there before recording and is of no known kind.
+        /// Temporaries, and memory from before the recording that is of no known kind.
         pub other_bytes: u64,
-        /// The sum of those six.
+        /// The sum of the six kinds above.
         pub allocated_bytes: u64,
+        /// What the caching allocator has taken from the device, whether or not tensors use it.
         pub reserved_bytes: Option<u64>,
     }
 }
 
 impl MemorySample {
+    /// What users read for each kind of memory, in the order of [`Self::by_kind`].
     pub const KINDS: [&str; 6] = [
         "weights",
         "gradients",
@@ -42,6 +61,7 @@ impl MemorySample {
         "other",
     ];
 
+    /// The bytes of each kind of memory, in the order of [`Self::KINDS`].
     pub fn by_kind(&self) -> [u64; 6] {
         [
             self.parameter_bytes,
@@ -54,183 +74,258 @@ impl MemorySample {
     }
 }
 
+/// Memory over the time of a run.
+#[derive(Default)]
+pub(super) struct History {
+    pub samples: Vec<MemorySample>,
+    /// Whether the weights were inferred, as a part of the memory from before the recording.
+    pub has_inferred_weights: bool,
+}
+
+/// The bytes that each kind of memory holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Holdings([i64; MemorySample::KINDS.len()]);
+
+impl Holdings {
+    fn add(&mut self, kind: MemoryKind, bytes: i64) {
+        self.0[kind as usize] += bytes;
+    }
+
+    fn bytes(&self, kind: MemoryKind) -> u64 {
+        self.0[kind as usize].max(0) as u64
+    }
+
+    fn total(&self) -> i64 {
+        self.0.iter().sum()
+    }
+}
+
+/// A change to one kind of memory. These sort as their changes do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    Weights,
-    Gradients,
-    OptimizerState,
-    Activations,
-    Communication,
-    Other,
+struct KindChange {
+    change: Change,
+    kind: MemoryKind,
 }
 
-pub(super) struct Kinds<'a> {
-    view: &'a View,
-    communicating: Intervals,
-    /// When the first product began. A model is built before that.
-    first_use: i64,
+/// What is held just after a change.
+#[derive(Clone, Copy, PartialEq)]
+struct Moment {
+    time: i64,
+    holdings: Holdings,
 }
 
-impl<'a> Kinds<'a> {
-    pub fn new(view: &'a View) -> Self {
-        let communicates = view
-            .trace
-            .by_name(|name| Tag::CommunicationOp.fits(name) || Tag::ShardingRange.fits(name));
-        let mut products = view.calls().filter(|call| view.family(call).is_product());
-        let first_use = products
-            .find_map(|call| call.op)
-            .map(|op| view.links.tree.lineage(Some(op)).last().unwrap_or(op));
-        let first_use = first_use.map_or(i64::MIN, |op| view.trace.op(op).span.start);
-        Self {
-            view,
-            communicating: view.trace.time_in(&communicates),
-            first_use,
-        }
-    }
-
-    pub fn of(&self, allocation: &Allocation) -> Kind {
-        let Allocation {
-            made, freed, op, ..
-        } = *allocation;
-        if made == i64::MIN {
-            return Kind::Other;
-        }
-        let outlives = |phase: &Intervals| {
-            phase
-                .parts_in(Span {
-                    start: made,
-                    end: i64::MAX / 2,
-                })
-                .next()
-                .is_none_or(|it| freed > it.end)
-        };
-        let stages = &self.view.phases;
-        match self.view.stage(op, made) {
-            Phase::Backward if outlives(&stages.backward) => Kind::Gradients,
-            _ if self.communicating.has(made) => Kind::Communication,
-            Phase::Optimizer if outlives(&stages.optimizer) => Kind::OptimizerState,
-            Phase::Forward if made < self.first_use && freed == i64::MAX => Kind::Weights,
-            Phase::Forward | Phase::Data => Kind::Activations,
-            _ if op.is_some_and(|op| {
-                self.view.links.autograd.phase(op) == crate::link::AutogradPass::Recompute
-            }) =>
-            {
-                Kind::Activations
-            }
-            _ => Kind::Other,
-        }
-    }
+/// The allocator's reserved total from one time on.
+struct Reservation {
+    time: i64,
+    bytes: u64,
 }
 
-/// Empty for an estimate. Also tells whether older memory was divided by the size of the parameters.
-pub(super) fn samples(
+/// Samples the recorded memory. An estimate has no history.
+pub(super) fn history(
     view: &View,
     usage: &Usage,
-    kinds: &Kinds,
+    classifier: &KindClassifier,
     parameter_bytes: Option<u64>,
-) -> (Vec<MemorySample>, bool) {
-    let Some(device) = recorded_device(view).filter(|_| !usage.is_estimated) else {
-        return (Vec::new(), false);
+) -> History {
+    let Some(device) = recorded_device(view) else {
+        return History::default();
     };
-    let of_one = |allocation: &Allocation| {
-        let kind = kinds.of(allocation);
-        allocation
-            .changes()
-            .map(move |(time, order, bytes)| (time, order, bytes, kind))
+    let all_changes = sorted_changes(usage, classifier);
+    let older_count = all_changes.partition_point(|next| next.change.time == BEFORE_RECORDING);
+    let (older_allocations, changes) = all_changes.split_at(older_count);
+    let Some(first) = changes.first() else {
+        return History::default();
     };
-    let mut changes: Vec<_> = usage
-        .allocations
-        .iter()
-        .flat_map(of_one)
-        .filter(|&(time, ..)| time != i64::MAX)
-        .collect();
-    changes.par_sort_unstable();
-    let (earlier, changes) =
-        changes.split_at(changes.partition_point(|&(time, ..)| time == i64::MIN));
-    let Some((first, last)) = changes.first().zip(changes.last()) else {
-        return (Vec::new(), false);
-    };
-    let released: i64 = earlier.iter().map(|&(_, _, bytes, _)| bytes).sum();
-    let before = events_on(view, device)
-        .next()
-        .and_then(|event| Some(event.total_allocated?.get().min(1 << 60) as i64 - event.bytes));
-    let mut held = standing(
-        view,
-        before
-            .filter(|_| usage.includes_earlier)
-            .map_or(0, |before| (before - released).max(0)),
-        parameter_bytes,
-    );
-    let is_divided = held[Kind::Weights as usize] > 0;
-    held[Kind::Other as usize] += released;
 
-    let reserved: Vec<(i64, u64)> = events_on(view, device)
-        .filter_map(|event| Some((event.time, event.total_reserved?.get())))
-        .collect();
-    let stretch = (last.0 - first.0) / STRETCHES + 1;
-    let sample = |(time, held): (i64, [i64; 6])| {
-        let [
-            parameter_bytes,
-            gradient_bytes,
-            optimizer_state_bytes,
-            activation_bytes,
-            communication_bytes,
-            other_bytes,
-        ] = held.map(|bytes| bytes.max(0) as u64);
-        MemorySample {
-            at_us: micros(time - first.0),
-            step: view.links.steps.number_at(time),
-            phase: view.phases.at(time).name(),
-            parameter_bytes,
-            gradient_bytes,
-            optimizer_state_bytes,
-            activation_bytes,
-            communication_bytes,
-            other_bytes,
-            allocated_bytes: held.iter().sum::<i64>().max(0) as u64,
-            reserved_bytes: reserved
-                .partition_point(|&(at, _)| at <= time)
-                .checked_sub(1)
-                .map(|place| reserved[place].1),
-        }
+    // Some older memory is released during the recording, and so cannot be weights or optimizer
+    // state. The rest stays throughout.
+    let released_bytes: i64 = older_allocations
+        .iter()
+        .map(|older| older.change.bytes)
+        .sum();
+    let lasting_bytes = match allocated_at_start(view, device) {
+        Some(bytes) if usage.includes_earlier => (bytes - released_bytes).max(0),
+        _ => 0,
     };
-    let mut stretches = changes
-        .chunk_by(|a, b| (a.0 - first.0) / stretch == (b.0 - first.0) / stretch)
-        .peekable();
-    let mut moments = Vec::new();
-    while let Some(changes) = stretches.next() {
-        let states = changes.iter().map(|&(time, _, bytes, kind)| {
-            held[kind as usize] += bytes;
-            (time, held)
-        });
-        moments.extend(states.max_by_key(|(_, held)| held.iter().sum::<i64>()));
-        // A sample stands until the next, so a pause needs the state that it began with.
-        let closing = (changes[changes.len() - 1].0, held);
-        let pauses = stretches
-            .peek()
-            .is_none_or(|next| next[0].0 - closing.0 > stretch);
-        moments.extend(Some(closing).filter(|closing| pauses && moments.last() != Some(closing)));
+    let mut holdings =
+        divide_lasting_memory(lasting_bytes, parameter_bytes, states_per_weight(view));
+    holdings.add(MemoryKind::Other, released_bytes);
+
+    let reservations = reservations(view, device);
+    History {
+        has_inferred_weights: holdings.bytes(MemoryKind::Weights) > 0,
+        samples: moments_to_show(changes, holdings)
+            .iter()
+            .map(|moment| sample(view, moment, first.change.time, &reservations))
+            .collect(),
     }
-    (moments.into_iter().map(sample).collect(), is_divided)
 }
 
-/// Of the `bytes` that were there before recording and stay: the weights, and the states that the optimizer keeps for each.
-fn standing(view: &View, bytes: i64, parameter_bytes: Option<u64>) -> [i64; 6] {
-    let weights = parameter_bytes
-        .map(|size| size.min(1 << 56) as i64)
-        .filter(|&size| size <= bytes)
-        .unwrap_or(0);
-    let optimizer = view
-        .trace
-        .symbols
-        .names
-        .values()
-        .filter(|name| Tag::OptimizerStep.fits(name));
-    let states = optimizer
+/// Every allocation, and every release that the recording saw, in order of time.
+fn sorted_changes(usage: &Usage, classifier: &KindClassifier) -> Vec<KindChange> {
+    let mut changes = Vec::new();
+    for allocation in &usage.allocations {
+        let kind = classifier.kind_of(allocation);
+        for change in allocation.changes() {
+            if change.time != NEVER {
+                changes.push(KindChange { change, kind });
+            }
+        }
+    }
+    changes.par_sort_unstable();
+    changes
+}
+
+/// The allocator's total just before its first recorded event.
+fn allocated_at_start(view: &View, device: i32) -> Option<i64> {
+    let first_event = events_on(view, device).next()?;
+    let total_after = first_event.total_allocated?.get().min(MAX_ALLOCATED_BYTES);
+    Some(total_after as i64 - first_event.bytes)
+}
+
+/// How many tensors of a weight's size the optimizer keeps for each weight, judging by its name. Of
+/// several optimizers, the one that keeps the fewest decides.
+fn states_per_weight(view: &View) -> i64 {
+    let names = view.trace.symbols.names.values();
+    names
+        .filter(|name| Tag::OptimizerStep.fits(name))
         .map(|name| optimizer_states(name) as i64)
         .min()
         .unwrap_or(0)
-        * weights;
-    let states = if weights + states <= bytes { states } else { 0 };
-    [weights, 0, states, 0, 0, bytes - weights - states]
+}
+
+/// Divides the bytes that were there before the recording and stay. The weights, and then the
+/// optimizer's state, are counted only if they fit whole. What is left is of no known kind.
+fn divide_lasting_memory(
+    lasting_bytes: i64,
+    parameter_bytes: Option<u64>,
+    states_per_weight: i64,
+) -> Holdings {
+    let mut holdings = Holdings::default();
+    let weight_bytes = parameter_bytes.unwrap_or(0).min(MAX_PARAMETER_BYTES) as i64;
+    if weight_bytes <= lasting_bytes {
+        holdings.add(MemoryKind::Weights, weight_bytes);
+    }
+    let state_bytes = states_per_weight * weight_bytes;
+    if weight_bytes + state_bytes <= lasting_bytes {
+        holdings.add(MemoryKind::OptimizerState, state_bytes);
+    }
+    holdings.add(MemoryKind::Other, lasting_bytes - holdings.total());
+    holdings
+}
+
+/// Applies the sorted changes to what is held at first, and picks the moments that become samples.
+fn moments_to_show(changes: &[KindChange], mut holdings: Holdings) -> Vec<Moment> {
+    let (Some(first), Some(last)) = (changes.first(), changes.last()) else {
+        return Vec::new();
+    };
+    let start = first.change.time;
+    let bin_length = (last.change.time - start) / TIME_BINS + 1;
+    let mut bins = changes
+        .chunk_by(|a, b| {
+            (a.change.time - start) / bin_length == (b.change.time - start) / bin_length
+        })
+        .peekable();
+
+    let mut moments = Vec::new();
+    while let Some(bin) = bins.next() {
+        // Of equally full moments, the last one is taken.
+        let mut fullest: Option<Moment> = None;
+        for &KindChange { change, kind } in bin {
+            holdings.add(kind, change.bytes);
+            if fullest.is_none_or(|fullest| holdings.total() >= fullest.holdings.total()) {
+                let time = change.time;
+                fullest = Some(Moment { time, holdings });
+            }
+        }
+        let fullest = fullest.expect("a chunk is never empty");
+        moments.push(fullest);
+
+        // A sample stands until the next one. If a pause follows, the bin's last moment is needed
+        // too, or memory would seem to stay at its fullest all through the pause.
+        let time = bin[bin.len() - 1].change.time;
+        let closing = Moment { time, holdings };
+        let pause_follows = match bins.peek() {
+            Some(next_bin) => next_bin[0].change.time - time > bin_length,
+            None => true,
+        };
+        if pause_follows && closing != fullest {
+            moments.push(closing);
+        }
+    }
+    moments
+}
+
+/// The device's reserved totals, in order of time.
+fn reservations(view: &View, device: i32) -> Vec<Reservation> {
+    let mut reservations = Vec::new();
+    for event in events_on(view, device) {
+        if let Some(reserved) = event.total_reserved {
+            reservations.push(Reservation {
+                time: event.time,
+                bytes: reserved.get(),
+            });
+        }
+    }
+    reservations
+}
+
+/// `start` is the time of the first allocation or release.
+fn sample(view: &View, moment: &Moment, start: i64, reservations: &[Reservation]) -> MemorySample {
+    let Moment { time, holdings } = *moment;
+    let count_so_far = reservations.partition_point(|reservation| reservation.time <= time);
+    let latest_reservation = reservations[..count_so_far].last();
+    MemorySample {
+        at_us: micros(time - start),
+        step: view.links.steps.number_at(time),
+        phase: view.phases.at(time).name(),
+        parameter_bytes: holdings.bytes(MemoryKind::Weights),
+        gradient_bytes: holdings.bytes(MemoryKind::Gradients),
+        optimizer_state_bytes: holdings.bytes(MemoryKind::OptimizerState),
+        activation_bytes: holdings.bytes(MemoryKind::Activations),
+        communication_bytes: holdings.bytes(MemoryKind::Communication),
+        other_bytes: holdings.bytes(MemoryKind::Other),
+        allocated_bytes: holdings.total().max(0) as u64,
+        reserved_bytes: latest_reservation.map(|reservation| reservation.bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn activation_change(time: i64, bytes: i64) -> KindChange {
+        KindChange {
+            change: Change {
+                time,
+                order: 0,
+                bytes,
+            },
+            kind: MemoryKind::Activations,
+        }
+    }
+
+    #[test]
+    fn older_memory_holds_weights_and_optimizer_state_only_if_they_fit() {
+        let with_adam = |lasting_bytes| divide_lasting_memory(lasting_bytes, Some(2), 2);
+        assert_eq!(with_adam(7), Holdings([2, 0, 4, 0, 0, 1]));
+        assert_eq!(with_adam(5), Holdings([2, 0, 0, 0, 0, 3]));
+        assert_eq!(with_adam(1), Holdings([0, 0, 0, 0, 0, 1]));
+    }
+
+    #[test]
+    fn a_spike_is_sampled_and_so_is_the_pause_after_it() {
+        // A bin is 4000 / 400 + 1 = 11 ns long, so the first three changes share one.
+        let changes = [
+            activation_change(0, 10),
+            activation_change(1, 90),
+            activation_change(2, -90),
+            activation_change(4000, -10),
+        ];
+        let totals: Vec<(i64, i64)> = moments_to_show(&changes, Holdings::default())
+            .iter()
+            .map(|moment| (moment.time, moment.holdings.total()))
+            .collect();
+        assert_eq!(totals, [(1, 100), (2, 10), (4000, 0)]);
+    }
 }
