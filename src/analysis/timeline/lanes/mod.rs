@@ -1,72 +1,63 @@
-//! A typical step as lanes of blocks: the host, each stream and each rank, with phases and the critical path.
+//! Lays out one typical step for the timeline chart.
+//!
+//! A **lane** is one row of the chart, and a **block** is one bar in a lane. The first lane shows
+//! the phases. Each rank then has a lane for its host, and one for each of its streams:
+//!
+//! ```text
+//! phase       [ forward      ][ backward          ][ optimizer ]
+//! host        [linear][gelu] [..] [..]  [ waits for the GPU    ]
+//! stream 7     [ matmul ][gelu][ matmul ][ matmul ][ adam      ]
+//! stream 20                               [ all-reduce ]
+//! ```
+//!
+//! Of a job, one rank is the **shown** rank, whose operators the rest of the report lists. The step
+//! is one of its steps, and the other ranks are moved onto its clock.
 
-mod blocks;
+mod block;
 mod critical;
+mod host;
+mod lane;
+mod phases;
+mod tracks;
+mod typical;
+
+pub(crate) use block::{Block, Kind};
+pub(crate) use lane::Lane;
 
 use crate::advice::idle_stretches;
 use crate::analysis::{FindingKind, StepRow};
-use crate::names::{Family, operation};
+use crate::link::StepId;
+use crate::run::View;
 use crate::run::dependencies::Graph;
-use crate::run::{CallId, Phase, View};
-use crate::trace::{FastIndexMap, Span};
-use crate::units::median;
-use blocks::{Track, phase_blocks, tracks};
-use critical::critical_stretches;
+use crate::trace::Span;
+use block::relative_to;
+use critical::{CriticalSpan, critical_spans};
+use tracks::{TrackLane, track_lanes};
 
-const MOST_RANKS: usize = 8;
-/// Of all ranks together.
-const MOST_STREAMS: usize = 16;
+/// The chart has room for the lanes of this many ranks.
+const MAX_RANKS: usize = 8;
+/// The chart has room for this many lanes of streams, which the ranks share equally.
+const MAX_STREAM_LANES: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Kind {
-    Work(Family),
-    Communication,
-    Transfer,
-    /// The phase itself, or an operator on the host during it.
-    Phase(Phase),
-    /// The host waits for the device.
-    Waiting,
-    /// The device was busy with what the trace does not time, and spans leave that out.
-    LeftOut,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Block<'a> {
-    /// From the start of the step.
-    pub span: Span,
-    pub kind: Kind,
-    pub name: &'a str,
-    /// Only on the rank that is shown in full.
-    pub call: Option<CallId>,
-    /// More than one where small blocks were merged.
-    pub events: u32,
-}
-
-#[derive(Default)]
-pub(crate) struct Lane<'a> {
-    pub name: String,
-    /// In order of their starts.
-    pub blocks: Vec<Block<'a>>,
-    /// Where the critical path runs through it.
-    pub critical: Vec<Span>,
-    /// On the busiest lane of the rank that is shown in full: the gaps, each with the kind of fix that counts it.
-    pub idle: Vec<(FindingKind, Span)>,
-}
-
+/// One step, ready to be drawn.
 pub(crate) struct Lanes<'a> {
     pub step: StepRow,
-    /// The steps of its kind.
+    /// How many steps of its kind the step was chosen from.
     pub like_steps: usize,
+    /// The length of the time axis, in nanoseconds. All spans in the lanes count from its start.
     pub length: i64,
     pub lanes: Vec<Lane<'a>>,
-    /// Those of the job that have no lanes.
+    /// How many of the job's ranks have no lanes.
     pub ranks_left_out: usize,
 }
 
-/// A rank, and what moves its clock to that of the rank that is shown in full.
+/// A rank's view, and the nanoseconds to add to its times to put them on the shown rank's clock.
 pub(crate) type PlacedRank<'a> = (&'a View, i64);
 
-/// `steps` are those of the busiest device of `shown`, which is also among `ranks`. `None` without timed work.
+/// Lays out the most typical of `steps`, which are those of the shown rank's busiest device.
+///
+/// `ranks` are the ranks that are in memory, with `shown` among them, and `all_ranks` is the number
+/// of ranks in the job. Returns `None` if there is no timed work to draw.
 pub(crate) fn lanes<'a>(
     shown: &'a View,
     steps: Vec<StepRow>,
@@ -74,161 +65,119 @@ pub(crate) fn lanes<'a>(
     all_ranks: usize,
     graph: &Graph,
 ) -> Option<Lanes<'a>> {
-    let (step, like_steps) = typical(steps)?;
-    let main = shown.processor(shown.main_processor());
-    let &(_, span) = main.steps.iter().find(|(id, _)| *id == step.id)?;
-    let window = main.holes.left_out.gaps_in(span).reduce(Span::hull)?;
-    let is_shown = |view: &View| view.trace.metadata.rank == shown.trace.metadata.rank;
-    let mut chosen = ranks.to_vec();
-    chosen.sort_by_key(|(view, _)| !is_shown(view));
-    chosen.truncate(MOST_RANKS);
-    chosen.sort_by_key(|(view, _)| view.trace.metadata.rank);
+    let typical = typical::typical_step(steps)?;
+    let window = window_of_step(shown, typical.step.id)?;
+    let drawn_ranks = ranks_to_draw(shown, ranks);
+    let layout = Layout {
+        shown,
+        window,
+        rank_count: drawn_ranks.len(),
+        critical_path: critical_spans(graph, ranks, window),
+    };
 
-    let path = critical_stretches(graph, ranks, window);
     let mut lanes = vec![Lane {
         name: "phase".to_owned(),
-        blocks: phase_blocks(shown, window),
+        blocks: phases::phase_blocks(shown, window),
         ..Lane::default()
     }];
-    let mut idle = Some(idle_stretches(shown, window));
-    for &(view, shift) in &chosen {
-        let (view, rank) = (
-            if is_shown(view) { shown } else { view },
-            view.trace.metadata.rank,
-        );
-        let prefix = rank
-            .filter(|_| chosen.len() > 1)
-            .map_or(String::new(), |rank| format!("rank {rank}, "));
-        let tracks = tracks(view, window.shifted(-shift), MOST_STREAMS / chosen.len());
-        for (name, own, mut blocks) in tracks {
-            blocks
-                .iter_mut()
-                .filter(|_| !is_shown(view))
-                .for_each(|block| block.call = None);
-            let on_it = path
-                .iter()
-                .filter(|stretch| stretch.rank == rank && own.contains(&stretch.track));
-            let critical = on_it.map(|stretch| stretch.span).collect();
-            let idle = idle
-                .take_if(|_| is_shown(view) && own != [Track::Host])
-                .into_iter()
-                .flatten();
-            let idle = idle
-                .filter_map(|(kind, span)| Some((kind, inside(span, window)?)))
-                .collect();
-            lanes.push(Lane {
-                name: format!("{prefix}{name}"),
-                blocks,
-                critical,
-                idle,
-            });
-        }
+    for &(view, shift) in &drawn_ranks {
+        lanes.extend(layout.lanes_of_rank(view, shift));
     }
     lanes.retain(|lane| !lane.blocks.is_empty() || !lane.critical.is_empty());
-    (window.length() > 0 && !lanes.is_empty()).then(|| Lanes {
-        step,
-        like_steps,
+    if window.length() <= 0 || lanes.is_empty() {
+        return None;
+    }
+    Some(Lanes {
+        step: typical.step,
+        like_steps: typical.like_steps,
         length: window.length(),
         lanes,
-        ranks_left_out: all_ranks - chosen.len(),
+        ranks_left_out: all_ranks - drawn_ranks.len(),
     })
 }
 
-/// The nearest to the median, of an engine's commonest kind of iteration. The last step is avoided, since in it the
-/// host only waits for the end.
-fn typical(steps: Vec<StepRow>) -> Option<(StepRow, usize)> {
-    let last = steps.last()?.id;
-    let mut kinds: FastIndexMap<Option<String>, Vec<StepRow>> = FastIndexMap::default();
-    steps.into_iter().for_each(|row| {
-        kinds
-            .entry(row.requests.map(|_| row.kind.clone()))
-            .or_default()
-            .push(row)
-    });
-    let busy_us = |rows: &[StepRow]| rows.iter().map(|row| row.timeline.busy_us).sum::<f64>();
-    let like = kinds.into_values().max_by(|a, b| {
-        a.len()
-            .cmp(&b.len())
-            .then(busy_us(a).total_cmp(&busy_us(b)))
-    })?;
-    let count = like.len();
-    let middle = median(like.iter().map(|row| row.timeline.span_us).collect())?;
-    // Of two steps, though, the first is the likelier to be cold.
-    let is_avoided = |row: &StepRow| {
-        row.is_outlier
-            || if count > 2 {
-                row.id == last
-            } else {
-                row.id != last
-            }
-    };
-    let oddness = |row: &StepRow| {
-        (
-            is_avoided(row),
-            (row.timeline.span_us - middle).abs().round() as i64,
-        )
-    };
-    Some((like.into_iter().min_by_key(oddness)?, count))
+/// The step's span on the busiest device, without any time at either end that spans leave out.
+fn window_of_step(view: &View, step: StepId) -> Option<Span> {
+    let processor = view.processor(view.main_processor());
+    let &(_, span) = processor.steps.iter().find(|&&(id, _)| id == step)?;
+    processor.holes.left_out.gaps_in(span).reduce(Span::hull)
 }
 
-fn inside(span: Span, window: Span) -> Option<Span> {
-    Some(span.clipped(window).shifted(-window.start)).filter(|span| span.length() > 0)
+fn is_same_rank(view: &View, other: &View) -> bool {
+    view.trace.metadata.rank == other.trace.metadata.rank
 }
 
-impl<'a> Lane<'a> {
-    /// Blocks shorter than `least` that start in one stretch of that length become one, as long as they are together,
-    /// so that a lane full of gaps still looks it. It takes after the longest.
-    pub fn merged(&self, least: i64) -> Vec<Block<'a>> {
-        let slot = |block: &Block| (block.span.length() < least).then(|| block.span.start / least);
-        let merge = |blocks: &[Block<'a>]| {
-            let start = blocks[0].span.start;
-            let time = blocks.iter().map(|block| block.span.length()).sum::<i64>();
-            let end = (start + time).min(blocks.iter().map(|block| block.span.end).max()?);
-            let longest = blocks.iter().max_by_key(|block| block.span.length())?;
-            Some(Block {
-                span: Span { start, end },
-                events: blocks.len() as u32,
-                ..*longest
-            })
-        };
-        self.blocks
-            .chunk_by(|a, b| slot(a).is_some() && slot(a) == slot(b))
-            .filter_map(merge)
-            .collect()
-    }
+/// The shown rank and as many of the first others as there is room for, in order of rank.
+fn ranks_to_draw<'a>(shown: &View, ranks: &[PlacedRank<'a>]) -> Vec<PlacedRank<'a>> {
+    let mut drawn = ranks.to_vec();
+    drawn.sort_by_key(|(view, _)| !is_same_rank(view, shown));
+    drawn.truncate(MAX_RANKS);
+    drawn.sort_by_key(|(view, _)| view.trace.metadata.rank);
+    drawn
+}
 
-    /// The gaps of one kind. Those that start in one stretch of `least` become one, as long as they are together.
-    pub fn gaps(&self, is_wanted: impl Fn(FindingKind) -> bool, least: i64) -> Vec<Span> {
-        let gaps: Vec<Span> = self
-            .idle
-            .iter()
-            .filter(|&&(kind, _)| is_wanted(kind))
-            .map(|&(_, span)| span)
+/// What the lanes of all ranks have in common.
+struct Layout<'a> {
+    shown: &'a View,
+    /// The time that is drawn, on the shown rank's clock.
+    window: Span,
+    /// How many ranks are drawn.
+    rank_count: usize,
+    critical_path: Vec<CriticalSpan>,
+}
+
+impl<'a> Layout<'a> {
+    /// `shift` is what moves the rank's times onto the shown rank's clock.
+    fn lanes_of_rank(&self, view: &'a View, shift: i64) -> Vec<Lane<'a>> {
+        let is_shown = is_same_rank(view, self.shown);
+        // Blocks link to calls by id, and the report's ids are those of the shown view.
+        let view = if is_shown { self.shown } else { view };
+        let own_window = self.window.shifted(-shift);
+        let track_lanes = track_lanes(view, own_window, MAX_STREAM_LANES / self.rank_count);
+        let busiest_device_lane = track_lanes.iter().position(|lane| !lane.is_only_host());
+
+        let mut lanes: Vec<Lane> = track_lanes
+            .into_iter()
+            .map(|track_lane| self.lane(view.trace.metadata.rank, track_lane))
             .collect();
-        let together = |gaps: &[Span]| Span {
-            end: gaps[0].start + gaps.iter().map(|gap| gap.length()).sum::<i64>(),
-            ..gaps[0]
-        };
-        gaps.chunk_by(|a, b| a.start / least == b.start / least)
-            .map(together)
-            .collect()
+        if !is_shown {
+            for block in lanes.iter_mut().flat_map(|lane| &mut lane.blocks) {
+                block.call = None;
+            }
+        } else if let Some(index) = busiest_device_lane {
+            lanes[index].idle = self.idle_gaps();
+        }
+        lanes
     }
 
-    /// The critical path, joined over gaps shorter than `least`.
-    pub fn path(&self, least: i64) -> Vec<Span> {
-        let mut spans: Vec<Span> = Vec::new();
-        for &span in &self.critical {
-            match spans.last_mut() {
-                Some(last) if span.start - last.end < least => *last = last.hull(span),
-                _ => spans.push(span),
+    /// Gives a rank's lane its full name and its part of the critical path.
+    fn lane(&self, rank: Option<u64>, track_lane: TrackLane<'a>) -> Lane<'a> {
+        let name = match rank {
+            Some(rank) if self.rank_count > 1 => format!("rank {rank}, {}", track_lane.name),
+            _ => track_lane.name,
+        };
+        let critical = self
+            .critical_path
+            .iter()
+            .filter(|part| part.rank == rank && track_lane.tracks.contains(&part.track))
+            .map(|part| part.span)
+            .collect();
+        Lane {
+            name,
+            blocks: track_lane.blocks,
+            critical,
+            idle: Vec::new(),
+        }
+    }
+
+    /// The gaps in the shown rank's work, each with the kind of finding that counts it.
+    fn idle_gaps(&self) -> Vec<(FindingKind, Span)> {
+        let mut gaps = Vec::new();
+        for (kind, span) in idle_stretches(self.shown, self.window) {
+            if let Some(span) = relative_to(self.window, span) {
+                gaps.push((kind, span));
             }
         }
-        spans
-    }
-}
-
-impl Block<'_> {
-    pub fn title(&self) -> String {
-        operation(self.name)
+        gaps
     }
 }

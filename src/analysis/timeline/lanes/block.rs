@@ -1,0 +1,59 @@
+//! One bar in a lane of the timeline chart.
+
+use crate::names::{Family, operation};
+use crate::run::{CallId, Phase};
+use crate::trace::Span;
+
+/// What a block stands for, which decides its colour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kind {
+    /// Compute of one family.
+    Work(Family),
+    Communication,
+    /// A copy between host and device, or between devices.
+    Transfer,
+    /// The phase itself, or an operator that the host runs during the phase.
+    Phase(Phase),
+    /// The host waits for the device.
+    Waiting,
+    /// The device was busy with work that the trace does not time. Spans leave this time out.
+    LeftOut,
+}
+
+/// A kernel, an operator, a phase or the like, or several short ones merged.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    /// When it ran, in nanoseconds from the start of the step.
+    pub span: Span,
+    pub kind: Kind,
+    pub name: &'a str,
+    /// The call that the work belongs to. Only the shown rank's blocks have one.
+    pub call: Option<CallId>,
+    /// How many events it stands for, which is more than one where short blocks were merged.
+    pub events: u32,
+}
+
+impl<'a> Block<'a> {
+    /// A block for one event that belongs to no call. `span` counts from the start of the step.
+    pub(super) fn new(span: Span, kind: Kind, name: &'a str) -> Self {
+        Self {
+            span,
+            kind,
+            name,
+            call: None,
+            events: 1,
+        }
+    }
+
+    /// The name for users to read, such as `layer_norm` for `aten::native_layer_norm`.
+    pub fn title(&self) -> String {
+        operation(self.name)
+    }
+}
+
+/// The part of `span` that is inside `window`, counted from the window's start. Returns `None` if
+/// that part has no length.
+pub(super) fn relative_to(window: Span, span: Span) -> Option<Span> {
+    let part = span.clipped(window).shifted(-window.start);
+    (part.length() > 0).then_some(part)
+}
