@@ -2,6 +2,7 @@
 
 use crate::common::small_traces::*;
 use crate::common::*;
+use crate::examples;
 use serde_json::{Value, json};
 
 const SGEMM: &str = "ampere_sgemm_128x64_tn";
@@ -40,13 +41,12 @@ fn a_fused_module_reads_its_input_and_writes_its_output_once() {
         );
     }
     let summary = ask(&[&trace.save(&scratch, "t.json")]);
+    assert_eq!(summary["verdict"]["bound"], "memory");
     assert_eq!(
-        (
-            &summary["verdict"]["bound"],
-            column(summary["findings"].as_array().unwrap(), "where")
-        ),
-        (&json!("memory"), json!(["Anything, 3 kernels each"]))
+        column(summary["findings"].as_array().unwrap(), "where"),
+        json!(["Anything, 3 kernels each"])
     );
+    // The fused kernel reads and writes 400 MB, at 3350 GB/s.
     assert_near(&summary["findings"][0]["saves_us"], 1200.0 - 8e8 / 3.35e6);
 }
 
@@ -77,16 +77,14 @@ fn idle_time_is_split_by_its_cause_and_counted_once() {
         ])
     );
     assert_eq!(
-        (
-            column(findings, "saves_us"),
-            &summary["timeline"]["idle_us"]
-        ),
-        (json!([800.0, 300.0, 197.0, 13.0]), &json!(1310.0))
+        column(findings, "saves_us"),
+        json!([800.0, 300.0, 197.0, 13.0])
     );
+    assert_eq!(summary["timeline"]["idle_us"], 1310.0);
 }
 
 #[test]
-fn misaligned_products_are_named() {
+fn misaligned_matmuls_are_named() {
     let scratch = Scratch::new();
     let mut trace = Synthetic::new();
     trace.run(
@@ -129,39 +127,34 @@ fn a_second_gpu_adds_nothing_to_the_findings_of_the_first() {
     }
     let path = trace.save(&scratch, "t.json");
     let summary = ask(&[&path]);
-    let found = summary["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|found| found["kind"] == "unfused_attention");
+    let found = finding(&summary, "unfused_attention");
     assert_eq!(found.unwrap()["now_us"], 300.0);
     assert!(stdout(&[&path]).contains("Step 1:"));
 }
 
+/// The calls and the time of the `logits` finding, for operators that run back to back. Each has its
+/// time in microseconds, and all have the same `args`.
+fn logits(operators: &[(&str, f64)], args: Value) -> Option<Value> {
+    let mut trace = Synthetic::new();
+    let mut start = 100.0;
+    for (index, &(name, time)) in operators.iter().enumerate() {
+        trace.run(
+            name,
+            5.0 * index as f64,
+            args.clone(),
+            "kernel",
+            [start, time],
+        );
+        start += time;
+    }
+    let summary = ask_about(&trace, &["summary"]);
+    let found = finding(&summary, "logits")?;
+    Some(json!([found["calls"], found["now_us"]]))
+}
+
 #[test]
 fn only_a_vocabulary_has_logits() {
-    let logits = |operators: &[(&str, f64)], args: Value| {
-        let mut trace = Synthetic::new();
-        let mut at = 100.0;
-        for (&(name, time), index) in operators.iter().zip(0..) {
-            trace.run(
-                name,
-                5.0 * f64::from(index),
-                args.clone(),
-                "kernel",
-                [at, time],
-            );
-            at += time;
-        }
-        let summary = ask_about(&trace, &["summary"]);
-        let found = summary["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|finding| finding["kind"] == "logits");
-        found.map(|finding| json!([finding["calls"], finding["now_us"]]))
-    };
-    let product = ("aten::mm", 500.0);
+    let matmul = ("aten::mm", 500.0);
     let layer = ("aten::gelu", 400.0);
     let loss = [
         ("aten::tanh", 300.0),
@@ -169,9 +162,9 @@ fn only_a_vocabulary_has_logits() {
         ("aten::neg", 300.0),
     ];
     let model = [
-        &[product, layer, product, layer, product][..],
+        &[matmul, layer, matmul, layer, matmul][..],
         &loss,
-        &[product],
+        &[matmul],
     ]
     .concat();
     // The layers are as wide as the vocabulary.
@@ -269,13 +262,8 @@ fn a_slow_first_launch_is_a_cold_start_and_later_steps_are_warm() {
         .range("ProfilerStep#2", [9101.0, 50.0])
         .launch(9102.0, GEMM, [9110.0, 100.0]);
     let summary = answer_for("summary", &trace, &[]);
-    assert_eq!(
-        (
-            &summary["verdict"]["limit"],
-            &summary["findings"][0]["saves_us"]
-        ),
-        (&json!("warm_up"), &json!(9000.0))
-    );
+    assert_eq!(summary["verdict"]["limit"], "warm_up");
+    assert_eq!(summary["findings"][0]["saves_us"], 9000.0);
     let warning = summary["diagnostics"]
         .as_array()
         .unwrap()
@@ -309,4 +297,55 @@ fn the_profilers_own_stall_is_no_cold_start() {
         2000.0
     );
     assert!(!codes(&summary).contains(&"cold_start"));
+}
+
+#[test]
+fn gaps_between_queued_kernels_can_shrink_to_a_microsecond() {
+    let summary = answer_for("summary", &examples::kernel_gaps(), &[]);
+    let gaps = finding(&summary, "kernel_gaps").unwrap();
+    // Each of five kernels follows a gap of 4 µs, of which 1 µs would stay.
+    assert_eq!(gaps["calls"], 5);
+    assert_eq!(gaps["saves_us"], 5.0 * 4.0);
+    assert_eq!(gaps["likely_saves_us"], 5.0 * (4.0 - 1.0));
+    assert!(finding(&summary, "launch_overhead").is_none());
+}
+
+#[test]
+fn a_queued_kernel_that_starts_over_100_microseconds_late_has_waited() {
+    for (gap, kind, other_kind) in [
+        (100.0, "kernel_gaps", "stream_wait"),
+        (101.0, "stream_wait", "kernel_gaps"),
+    ] {
+        let mut trace = Synthetic::new();
+        trace.mm(1.0, [10.0, 100.0]).mm(10.0, [110.0 + gap, 100.0]);
+        let summary = answer_for("summary", &trace, &[]);
+        assert_eq!(finding(&summary, kind).unwrap()["saves_us"], gap);
+        assert!(finding(&summary, other_kind).is_none());
+    }
+}
+
+#[test]
+fn a_malloc_takes_its_own_time_out_of_a_gap() {
+    let summary = answer_for("summary", &examples::allocation(), &[]);
+    let allocation = finding(&summary, "allocation").unwrap();
+    // The gap lasts 310 µs, and the host is in cudaMalloc for 300 µs of them.
+    assert_eq!(allocation["calls"], 1);
+    assert_eq!(allocation["saves_us"], 300.0);
+    assert_eq!(allocation["likely_saves_us"], 300.0);
+    let launching = finding(&summary, "launch_overhead").unwrap();
+    assert_eq!(launching["saves_us"], 310.0 - 300.0);
+}
+
+#[test]
+fn a_malloc_counts_only_while_the_gpu_is_idle() {
+    let mut trace = Synthetic::new();
+    trace.mm(1.0, [10.0, 210.0]);
+    trace.event("cuda_runtime", "cudaMalloc", [20.0, 300.0], json!({}));
+    trace.mm(320.0, [330.0, 10.0]);
+    let summary = answer_for("summary", &trace, &[]);
+    // The first kernel ends at 220 µs, and cudaMalloc at 320 µs.
+    assert_eq!(
+        finding(&summary, "allocation").unwrap()["saves_us"],
+        320.0 - 220.0
+    );
 }

@@ -3,4 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod examples;
 mod findings;
+mod snapshots;

@@ -1,0 +1,48 @@
+//! Tells the report's timeline what to highlight for a finding, so that it need not know the rules.
+
+use super::evidence::{GapCause, fold_gaps};
+use super::finding::Finding;
+use super::rule::Highlight;
+use super::rules::FindingKind;
+use crate::run::View;
+use crate::trace::Span;
+
+impl Finding {
+    /// Whether the finding highlights the idle time that [`idle_stretches`] labels with `label`.
+    pub(crate) fn highlights_gaps_of(&self, label: FindingKind) -> bool {
+        self.rule().highlight == label.rule().highlight
+    }
+
+    pub(crate) fn highlights_collectives(&self) -> bool {
+        self.rule().highlight == Highlight::Collectives
+    }
+
+    /// Whether the finding highlights the copies between host and device.
+    pub(crate) fn highlights_transfers(&self) -> bool {
+        self.rule().highlight == Highlight::Transfers
+    }
+}
+
+/// The idle time of the busiest device that touches `window`. Each part is labelled with the first
+/// kind of finding that highlights its cause.
+pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Span)> {
+    fold_gaps(view, |stretches: &mut Vec<_>, part| {
+        if part.span.overlap(window) <= 0 {
+            return;
+        }
+        let cause = if view.on_gpu() || part.cause.exists_on_cpu() {
+            part.cause
+        } else {
+            GapCause::HostWork
+        };
+        if let Some(kind) = first_kind_highlighting(cause) {
+            stretches.push((kind, part.span));
+        }
+    })
+}
+
+fn first_kind_highlighting(cause: GapCause) -> Option<FindingKind> {
+    FindingKind::ALL
+        .into_iter()
+        .find(|kind| kind.rule().highlight == Highlight::Gaps(cause))
+}

@@ -1,0 +1,134 @@
+//! An operator runs far below what the hardware allows, and no other rule says why.
+//!
+//! A bf16 matmul of 2 GFLOP needs 2 µs at the roof of an H100. If it takes 100 µs, it is at 2% of
+//! the roof, and up to 98 µs could go. `evidence/slow_rows.rs` finds such rows of the operator
+//! table. This file chooses the likeliest remedy, from the operator's family and its inputs.
+
+use crate::advice::engine_advice;
+use crate::advice::evidence::{Evidence, SlowRow};
+use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
+use crate::advice::waste::Waste;
+use crate::control::Control;
+use crate::cost::{Assumption, Family};
+use crate::names::Tag;
+use crate::run::View;
+use crate::trace::Dtype;
+
+/// The time of a shorter call on a GPU is mostly the fixed cost of starting a kernel.
+const MIN_CALL_US: f64 = 12.0;
+
+pub(super) const RULE: Rule = Rule {
+    find,
+    shown: Shown::IfNotable,
+    effects: &[Effect::SpeedsUpCalls],
+    highlight: Highlight::Calls,
+    manual: Manual {
+        title: "An operator runs far below its roof",
+        looks_for: "A row of the operator table that is under 70% of its \
+                    [roof](method.md#the-roof), without the calls that other findings count. \
+                    Rows that differ only in strides or operand order make one finding.",
+        floor: "Its time at the roof.",
+        change: "It depends on the operator: larger calls, another back end or kernel, \
+                 `channels_last`, or fewer copies.",
+    },
+};
+
+fn find(evidence: &Evidence) -> Vec<Waste> {
+    let mut rows_with_advice = Vec::new();
+    for row in evidence.slow_rows() {
+        // The rule `alignment` has the other rows.
+        if row.misalignment.is_none() {
+            rows_with_advice.push((row, advice(evidence, row)));
+        }
+    }
+    Waste::of_slow_rows(rows_with_advice)
+}
+
+fn advice(evidence: &Evidence, row: &SlowRow) -> String {
+    let view = evidence.view;
+    if let Some(advice) = engine_advice::try_another_backend(evidence, row) {
+        return advice.to_owned();
+    }
+    if view.on_gpu() && row.time_us < MIN_CALL_US * row.count as f64 {
+        return "Each call is too small to fill the device: raise the batch size, or merge calls."
+            .to_owned();
+    }
+    match row.family {
+        Family::Attention => advice_for_attention(view, row),
+        Family::Convolution => advice_for_convolution(view, row).to_owned(),
+        Family::Matmul => advice_for_matmul(evidence, row).to_owned(),
+        Family::Compiled => "Tune the generated kernel, with mode=\"max-autotune\".".to_owned(),
+        _ => advice_for_other_operator(evidence, row).to_owned(),
+    }
+}
+
+fn advice_for_attention(view: &View, row: &SlowRow) -> String {
+    if let Some(cost) = view.cost(&row.longest) {
+        if view.on_gpu() && cost.dtype == Dtype::Fp32 {
+            return "Run attention in bf16 or fp16, which the flash kernels need.".to_owned();
+        }
+        if cost.assumptions.iter().any(Assumption::is_about_lengths) {
+            return format!(
+                "Its lengths are assumed, so the real gap may be smaller; check with {}, then try \
+                 another attention back end.",
+                Control::Explain
+            );
+        }
+    }
+    let advice = if view.on_gpu() {
+        "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention."
+    } else {
+        "Try another back end with torch.nn.attention.sdpa_kernel, or bf16 if this CPU has it."
+    };
+    advice.to_owned()
+}
+
+fn advice_for_convolution(view: &View, row: &SlowRow) -> &'static str {
+    if is_channels_last(view, row) {
+        "Let the library search for a kernel (torch.backends.cudnn.benchmark = True), and keep \
+         channels a multiple of 8."
+    } else if view.on_gpu() {
+        "Try channels_last, and torch.backends.cudnn.benchmark = True."
+    } else {
+        "Try channels_last."
+    }
+}
+
+fn advice_for_matmul(evidence: &Evidence, row: &SlowRow) -> &'static str {
+    if row.is_memory_bound {
+        "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
+    } else if evidence.view.on_gpu() {
+        "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach \
+         only 50 to 85% of a datasheet peak."
+    } else if evidence.in_use.compiles {
+        "Check the thread count and the BLAS library."
+    } else {
+        "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
+    }
+}
+
+fn advice_for_other_operator(evidence: &Evidence, row: &SlowRow) -> &'static str {
+    let view = evidence.view;
+    let is_aten = view.price(row.longest.price).is_aten;
+    let is_batch_norm = row.family == Family::Norm && Tag::BatchNorm.fits(&row.name);
+    if row.family == Family::DataMovement && is_aten {
+        "Avoid the copy: keep one layout and dtype, so that contiguous(), to() and cat() have \
+         nothing to do."
+    } else if evidence.in_use.compiles || !is_aten {
+        // torch.compile has had its chance, or cannot look into the operator.
+        "Check for strided or broadcast inputs, or look for a faster kernel."
+    } else if is_batch_norm && !is_channels_last(view, row) {
+        "Try channels_last, or let torch.compile fuse it with its neighbours."
+    } else {
+        "Check for strided or broadcast inputs, or let torch.compile fuse it with its neighbours."
+    }
+}
+
+/// Whether the first input is a batch of images whose channels lie next to each other in memory.
+fn is_channels_last(view: &View, row: &SlowRow) -> bool {
+    let signature = &view.trace.symbols.signatures[view.price(row.longest.price).signature];
+    let Some(input) = signature.tensor(0) else {
+        return false;
+    };
+    input.dims.len() > 3 && input.dims[1] > 1 && input.strides.get(1) == Some(&1)
+}

@@ -1,0 +1,51 @@
+//! `torch.compile` compiles again, after the program has already run compiled code.
+//!
+//! Compilation looks like a cold start, but warming up does not remove it if a guard keeps failing.
+//! Suppose that step 1 runs a compiled graph, and the GPU then idles for 8 ms in step 2 while the
+//! compiler works. If the run has under 32 ms of cold idle time, this rule takes all of that time,
+//! and `cold_start` does not report it.
+
+use crate::advice::evidence::{Evidence, GapCause, Gaps};
+use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
+use crate::advice::waste::Waste;
+use crate::run::dependencies::Activity;
+use crate::units::micros;
+
+/// Cold idle time counts as recompilation when late compilation is more than this share of it.
+const MIN_SHARE_OF_COLD_TIME: f64 = 0.25;
+
+pub(super) const RULE: Rule = Rule {
+    find,
+    shown: Shown::IfNotable,
+    effects: &[Effect::Removes(Activity::ColdStart)],
+    highlight: Highlight::Gaps(GapCause::ColdStart),
+    manual: Manual {
+        title: "`torch.compile` compiles again",
+        looks_for: "The idle time of a cold start, if over a quarter of it is compilation in \
+                    steps after one that ran a compiled graph. This finding then takes the place \
+                    of [`cold_start`](#cold_start).",
+        floor: "0.",
+        change: "Find the guard that failed with `TORCH_LOGS=recompiles`, and mark changing \
+                 sizes as dynamic, or pad them.",
+    },
+};
+
+fn find(evidence: &Evidence) -> Vec<Waste> {
+    let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart) else {
+        return Vec::new();
+    };
+    if !explains(evidence, gaps) {
+        return Vec::new();
+    }
+    let advice = "TORCH_LOGS=recompiles names the guard that failed; mark changing sizes with \
+                  torch._dynamo.mark_dynamic, or pad them.";
+    vec![Waste::of_gaps(gaps, "idle, compiling again", advice)]
+}
+
+/// Whether the cold idle time is this rule's to report.
+pub(super) fn explains(evidence: &Evidence, cold: &Gaps) -> bool {
+    match evidence.idle_in_late_compilation() {
+        Some(time) => micros(time) > MIN_SHARE_OF_COLD_TIME * micros(cold.time),
+        None => false,
+    }
+}
