@@ -202,7 +202,8 @@ impl OwnerSearch<'_> {
         }
     }
 
-    /// Whether an operator with this rule and these contents leaves the counting to those inside it.
+    /// Whether an operator with this rule and these contents leaves the counting to those inside
+    /// it.
     fn gives_way(&self, rule: &Rule, contents: Contents) -> bool {
         // Autocast calls an operator again from inside itself, with the inputs that really ran.
         let only_calls_itself = contents.has_namesake_child && !contents.launches_itself;

@@ -111,7 +111,8 @@ impl Ledger {
         Some(time)
     }
 
-    /// The device that ran the call. If it is unknown, the processor keeps the reason for a warning.
+    /// The device that ran the call. If it is unknown, the processor keeps the reason for a
+    /// warning.
     fn device_of(&self, call: &Call) -> Option<&Device> {
         self.processors[call.processor].device.as_ref().ok()
     }

@@ -121,7 +121,8 @@ impl CapturedOp {
 /// One kernel launch of a captured graph.
 #[derive(PartialEq)]
 pub(super) struct Node {
-    /// The kernel's name. AMD's captures and all eager runs record it, and NVIDIA's captures do not.
+    /// The kernel's name. AMD's captures and all eager runs record it, and NVIDIA's captures do
+    /// not.
     kernel: Option<Arc<str>>,
     /// The operator that is charged for the kernel, as an index into [`CapturedGraph::ops`].
     pub op: Option<usize>,

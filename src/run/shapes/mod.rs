@@ -10,8 +10,8 @@
 //! | Another trace of the same program | The kernels before and after each one | [`other_trace`] |
 //! | A transformer's `config.json` | Each kernel's place in its layer | [`model`] |
 //!
-//! All three write to one [`InferredCosts`](inferred::InferredCosts), which the ledger reads when it
-//! groups kernels into calls. Every cost from here is marked as inferred.
+//! All three write to one [`InferredCosts`](inferred::InferredCosts), which the ledger reads when
+//! it groups kernels into calls. Every cost from here is marked as inferred.
 //!
 //! The other modules serve these three. [`capture`] holds the traces that were given as sources of
 //! shapes, [`captured_graph`] holds their operators, and [`passes`] finds a model's layers among

@@ -27,8 +27,8 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
-/// How many kernels before and after a kernel must agree, strictest first. The one-sided pairs serve
-/// kernels near the start or the end of a trace.
+/// How many kernels before and after a kernel must agree, strictest first. The one-sided pairs
+/// serve kernels near the start or the end of a trace.
 const SURROUNDINGS: [(usize, usize); 8] = [
     (128, 128),
     (16, 16),
@@ -204,7 +204,8 @@ struct ShapeImport<'a> {
 }
 
 impl ShapeImport<'_> {
-    /// Gives a launch the shapes of the kernel that it was matched to, and returns whether it could.
+    /// Gives a launch the shapes of the kernel that it was matched to, and returns whether it
+    /// could.
     fn take_shapes(&mut self, launch: &CapturedLaunch, known: Option<KnownKernel>) -> bool {
         let previous_call = self.open_call.take();
         let Some(known) = known else {

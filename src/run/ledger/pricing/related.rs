@@ -2,8 +2,8 @@
 //!
 //! Some operators do not record all that their cost depends on. `aten::cat` has no dtype for its
 //! list of tensors, and vLLM's attention has no sequence lengths. Such an operator's rule says, by
-//! its [`Needs`], where in the trace the missing facts can be found. This file fetches those events,
-//! and the formula decides what to make of them.
+//! its [`Needs`], where in the trace the missing facts can be found. This file fetches those
+//! events, and the formula decides what to make of them.
 
 use crate::cost::Needs;
 use crate::link::Links;

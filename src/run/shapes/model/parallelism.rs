@@ -58,7 +58,8 @@ impl Split {
 
 impl Fitter<'_> {
     pub(super) fn parallelism(&self, pass: &Pass) -> Parallelism {
-        // The last layers are the ones to look at, since a model's first layers may have no experts.
+        // The last layers are the ones to look at, since a model's first layers may have no
+        // experts.
         let last = pass.layers.len() - 1;
         let last_two_layers = pass.layers[last - 1].units.start..pass.layers[last].units.end;
         let collectives: Vec<&Description> = pass

@@ -1,8 +1,8 @@
 //! Divides a forward pass into layers: around its attention or, without any, by what repeats.
 //!
-//! A transformer's layer has one attention, so counting layers is easy. The harder question is where
-//! between two attentions one layer ends. The matmuls that come just before both of the first two
-//! attentions must be the input projections. A layer begins after the last matmul or collective
+//! A transformer's layer has one attention, so counting layers is easy. The harder question is
+//! where between two attentions one layer ends. The matmuls that come just before both of the first
+//! two attentions must be the input projections. A layer begins after the last matmul or collective
 //! before those:
 //!
 //! ```text
@@ -205,8 +205,8 @@ impl Pass {
         gap.start
     }
 
-    /// The layers of a model without attention: the repeats of a series of several kernels, of which
-    /// at least one is a matmul.
+    /// The layers of a model without attention: the repeats of a series of several kernels, of
+    /// which at least one is a matmul.
     fn repeating_layers(&self) -> Vec<Layer> {
         let names: Vec<NameId> = self.units.iter().map(|unit| unit.name).collect();
         let repetition = repetitions(&names).find(|repetition| {

@@ -14,6 +14,12 @@
 //!
 //! Nothing marks where one layer's matmuls end and the next layer's begin. So each possible number
 //! of input matmuls is tried, until one of them explains every layer.
+//!
+//! This module walks the layers. Within each, [`matmuls`] names the matmuls and attention, and
+//! [`small_kernels`] names what lies between them.
+
+mod matmuls;
+mod small_kernels;
 
 use crate::cost::Part;
 use crate::model::{Attention, Model};
@@ -21,14 +27,6 @@ use crate::names::BatchKind;
 use crate::run::{Pass, Piece};
 use crate::units::counted;
 use std::ops::Range;
-
-/// A layer norms its input before attention and before the feed-forward block. A layer with more
-/// norms than this also norms results, and its norms do not add the residual.
-const MAX_RESIDUAL_NORMS_PER_LAYER: usize = 2;
-/// How many units before a norm are searched for a collective.
-const MAX_UNITS_FROM_COLLECTIVE_TO_NORM: usize = 2;
-/// How many units before a norm are searched for the experts' matmul.
-const MAX_UNITS_FROM_EXPERTS_TO_NORM: usize = 3;
 
 /// One part of one layer, and the units of the pass that run it.
 pub(super) struct AssignedPart {
@@ -42,7 +40,8 @@ pub(super) struct AssignedPart {
 /// Where the model's parts lie in one pass.
 #[derive(Default)]
 pub(super) struct Layout {
-    /// The parts, layer by layer. The first is a matmul, and the last is the head if the pass has one.
+    /// The parts, layer by layer. The first is a matmul, and the last is the head if the pass has
+    /// one.
     pub parts: Vec<AssignedPart>,
     /// Whether latent attention works on the compressed cache as it is stored. Its up-projections
     /// are then absorbed into the queries and the output.
@@ -111,8 +110,8 @@ pub(super) fn assign(
         ));
     }
 
-    // The likeliest variant has as many input matmuls as the kernels' names suggest, and is absorbed
-    // only in a decode. `false` sorts first.
+    // The likeliest variant has as many input matmuls as the kernels' names suggest, and is
+    // absorbed only in a decode. `false` sorts first.
     let likely_inputs = pass.input_matmul_count(first.attention.start, second.attention.start);
     let is_decode = batch_kind == Some(BatchKind::Decode);
     let mut variants = Variant::all_for(model.attention);
@@ -301,169 +300,5 @@ impl<'a> Assigner<'a> {
             self.add(part, vec![unit]);
         }
         true
-    }
-
-    /// Assigns the matmuls that lead up to attention, and returns whether they fit.
-    fn assign_inputs(&mut self, matmuls: &[usize]) -> bool {
-        let Attention::Latent(latent) = self.model.attention else {
-            return self.try_add_each(&[Part::Qkv], matmuls)
-                || self.try_add_each(&[Part::Query, Part::Key, Part::Value], matmuls);
-        };
-        let last = if self.layout.is_absorbed {
-            Part::KeyAbsorb
-        } else {
-            Part::KvUp
-        };
-        let parts: &[Part] = if latent.query_rank.is_none() {
-            &[Part::Query, Part::KvDown, last]
-        } else if matmuls.len() == 3 {
-            &[Part::QkvDown, Part::QueryUp, last]
-        } else if self.pass.has(Piece::Norm, matmuls[0]..matmuls[1]) {
-            // The queries are normed between their two matmuls.
-            &[Part::QueryDown, Part::QueryUp, Part::KvDown, last]
-        } else {
-            &[Part::QueryDown, Part::KvDown, Part::QueryUp, last]
-        };
-        self.try_add_each(parts, matmuls)
-    }
-
-    /// Assigns the dense matmuls that follow attention, and returns whether they fit.
-    fn assign_outputs(&mut self, matmuls: &[usize]) -> bool {
-        let projections: &[Part] = if self.layout.is_absorbed {
-            &[Part::ValueAbsorb, Part::Output]
-        } else {
-            &[Part::Output]
-        };
-        let Some((projecting, feed_forward)) = matmuls.split_at_checked(projections.len()) else {
-            return false;
-        };
-        self.try_add_each(projections, projecting) && self.assign_feed_forward(feed_forward)
-    }
-
-    /// Assigns the dense matmuls of the feed-forward block, and returns whether they fit.
-    fn assign_feed_forward(&mut self, matmuls: &[usize]) -> bool {
-        let experts = match self.model.experts {
-            Some(experts) if self.layer_has_experts() => experts,
-            _ => return self.assign_dense_feed_forward(matmuls),
-        };
-        let has_shared_experts = experts.shared_inner > 0;
-        if matmuls.len() == 1 && !experts.has_shared_gate {
-            // Only the router is dense, so any shared experts run among the routed ones.
-            self.layout.has_shared_among_routed = has_shared_experts;
-            return self.try_add_each(&[Part::Router], matmuls);
-        }
-        // The router, two matmuls of the shared experts, and any gate that weighs their result.
-        let expected_matmuls = 3 + usize::from(experts.has_shared_gate);
-        if !has_shared_experts || matmuls.len() != expected_matmuls {
-            return false;
-        }
-        self.assign_shared_experts(matmuls);
-        true
-    }
-
-    fn assign_dense_feed_forward(&mut self, matmuls: &[usize]) -> bool {
-        let may_be_split = matches!(self.model.attention, Attention::Grouped { .. });
-        let parts: &[Part] = if !self.model.is_gated {
-            &[Part::Up, Part::Down]
-        } else if may_be_split && matmuls.len() == 3 {
-            &[Part::Gate, Part::Up, Part::Down]
-        } else {
-            &[Part::GateAndUp, Part::Down]
-        };
-        self.try_add_each(parts, matmuls)
-    }
-
-    /// Engines run the shared experts before the router, after it, or beside it. The activation
-    /// between their two matmuls shows where. If it does not, all these matmuls stay unmodeled.
-    fn assign_shared_experts(&mut self, matmuls: &[usize]) {
-        use Part::{Router, SharedDown, SharedGate, SharedUp};
-
-        let followed_by_activation: Vec<usize> = (0..matmuls.len() - 1)
-            .filter(|&index| {
-                let up_to_next = matmuls[index]..matmuls[index + 1];
-                self.pass.has(Piece::Activation, up_to_next)
-            })
-            .collect();
-        let has_gate = matmuls.len() == 4;
-        let parts: &[Part] = match followed_by_activation[..] {
-            [0] if has_gate => &[SharedUp, SharedDown, SharedGate, Router],
-            [0] => &[SharedUp, SharedDown, Router],
-            [1] if has_gate => &[Router, SharedUp, SharedDown, SharedGate],
-            [1] => &[Router, SharedUp, SharedDown],
-            _ => return,
-        };
-        self.try_add_each(parts, matmuls);
-    }
-
-    fn assign_attention(&mut self) {
-        let attention = self.pass.layers[self.layer].attention.clone();
-        self.add(Part::Attention, self.units_of(Piece::Attention, attention));
-    }
-
-    /// Two kernels are the experts' two matmuls. Any other number is costed as one part.
-    fn assign_experts(&mut self, units: Vec<usize>) {
-        if !self.try_add_each(&[Part::ExpertsUp, Part::ExpertsDown], &units) {
-            self.add(Part::Experts, units);
-        }
-    }
-
-    /// Assigns the kernels that only stream their input, such as norms and activations.
-    ///
-    /// `attention_block` is the part of the layer from its first matmul up to the first matmul after
-    /// attention. A kernel that cannot be told for certain is left unassigned.
-    fn assign_small_kernels(&mut self, layer_units: Range<usize>, attention_block: Range<usize>) {
-        let before_block = layer_units.start..attention_block.start;
-        let after_block = attention_block.end..layer_units.end;
-
-        let mut norms = self.units_of(Piece::Norm, before_block);
-        norms.extend(self.units_of(Piece::Norm, after_block.clone()));
-        for &norm in &norms {
-            // An engine adds the residual inside the norm. The model's very first norm has no
-            // residual yet.
-            let is_first_of_model = self.layer == 0 && norm < attention_block.start;
-            let is_plain = is_first_of_model
-                || norms.len() > MAX_RESIDUAL_NORMS_PER_LAYER
-                || self.follows_residual_add(norm);
-            let part = if is_plain {
-                Part::Norm
-            } else {
-                Part::ResidualNorm
-            };
-            self.add(part, vec![norm]);
-        }
-
-        let head_norms = self.units_of(Piece::Norm, attention_block.clone());
-        self.try_add_each(&[Part::QueryNorm, Part::KeyNorm], &head_norms);
-        let rotary = self.units_of(Piece::Rotary, attention_block.clone());
-        self.add(Part::Rotary, rotary);
-        let cache_writes = self.units_of(Piece::CacheWrite, attention_block);
-        self.add(Part::CacheWrite, cache_writes);
-
-        // The activation's cost is that of one kernel that reads both the gate and the up halves.
-        if self.layer_has_part(Part::GateAndUp) {
-            let activations = self.units_of(Piece::Activation, after_block);
-            self.try_add_each(&[Part::Activation], &activations);
-        }
-    }
-
-    /// Whether the kernel just before a norm has added the residual already.
-    ///
-    /// Any kernel of no known kind is taken for that addition, unless it comes right after a
-    /// collective or the experts, whose work it probably finishes.
-    fn follows_residual_add(&self, norm: usize) -> bool {
-        let pass = self.pass;
-        if norm == 0 || pass.units[norm - 1].piece != Piece::Other {
-            return false;
-        }
-        let near_collective = norm.saturating_sub(MAX_UNITS_FROM_COLLECTIVE_TO_NORM)..norm;
-        let near_experts = norm.saturating_sub(MAX_UNITS_FROM_EXPERTS_TO_NORM)..norm;
-        !pass.has(Piece::Collective, near_collective) && !pass.has(Piece::Experts, near_experts)
-    }
-
-    fn layer_has_part(&self, part: Part) -> bool {
-        let latest_first = self.layout.parts.iter().rev();
-        latest_first
-            .take_while(|assigned| assigned.layer == self.layer)
-            .any(|assigned| assigned.part == part)
     }
 }
