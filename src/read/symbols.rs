@@ -1,4 +1,7 @@
-//! A worker's view of the shared interners, with caches so that it rarely takes the lock.
+//! Turns names, threads and signatures into ids, for one worker thread.
+//!
+//! All workers share one table of symbols behind a lock. Each worker caches the ids that it has
+//! looked up, so that it rarely takes that lock.
 
 use crate::parallel::lock;
 use crate::trace::{
@@ -8,28 +11,31 @@ use crate::trace::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex};
 
-/// Dynamic shapes make new signatures and grids without end, and every worker would keep them all.
+/// A cache of signatures or geometries is emptied at this size. Dynamic shapes make new ones
+/// without end, and every worker would otherwise keep them all.
 const MAX_CACHED: usize = 1 << 14;
 
-pub(crate) struct SymbolCache<'a> {
+pub(super) struct SymbolCache<'a> {
     shared: &'a Mutex<Symbols>,
     names: FxHashMap<Arc<str>, NameId>,
+    /// Keyed by process and thread.
     threads: FxHashMap<(Label, Label), ThreadId>,
+    /// The pairs of a process and a rank that this worker has already reported.
     ranks: FxHashSet<(Label, u64)>,
     geometries: FxHashMap<Geometry, GeometryId>,
+    /// Keyed by the fingerprint of the recorded inputs.
     signatures: FxHashMap<Box<[u8]>, SignatureId>,
 }
 
 impl<'a> SymbolCache<'a> {
     pub fn new(shared: &'a Mutex<Symbols>) -> Self {
-        let (names, threads, ranks, geometries, signatures) = Default::default();
         Self {
             shared,
-            names,
-            threads,
-            ranks,
-            geometries,
-            signatures,
+            names: FxHashMap::default(),
+            threads: FxHashMap::default(),
+            ranks: FxHashSet::default(),
+            geometries: FxHashMap::default(),
+            signatures: FxHashMap::default(),
         }
     }
 
@@ -43,22 +49,26 @@ impl<'a> SymbolCache<'a> {
         id
     }
 
-    /// Also says whether it is new to this worker.
-    pub fn thread(&mut self, labels: (Label, Label)) -> (ThreadId, bool) {
-        let known = self.threads.len();
-        let id = *self
-            .threads
-            .entry(labels)
-            .or_insert_with(|| lock(self.shared).threads.intern(labels));
-        (id, self.threads.len() > known)
+    /// The id of a thread that this worker has met before.
+    pub fn known_thread(&self, process: Label, thread: Label) -> Option<ThreadId> {
+        self.threads.get(&(process, thread)).copied()
     }
 
-    pub fn process_text(&mut self, process: Label, text: &str) {
+    /// The id of a thread that is new to this worker. Another worker may have met it already.
+    pub fn add_thread(&mut self, process: Label, thread: Label) -> ThreadId {
+        let id = lock(self.shared).threads.intern((process, thread));
+        self.threads.insert((process, thread), id);
+        id
+    }
+
+    /// Notes how the id of a process was spelt, when it is a string.
+    pub fn set_process_text(&mut self, process: Label, text: &str) {
         lock(self.shared).process_texts.insert(process, text.into());
     }
 
-    /// Of several, the lowest stays, so that the timing of threads decides nothing.
-    pub fn rank(&mut self, process: Label, rank: u64) {
+    /// Notes the rank of a process in a merged trace. If a process is given several ranks, the
+    /// lowest stays, so that the timing of the workers decides nothing.
+    pub fn set_rank(&mut self, process: Label, rank: u64) {
         if self.ranks.insert((process, rank)) {
             lock(self.shared)
                 .ranks
@@ -82,7 +92,8 @@ impl<'a> SymbolCache<'a> {
         lock(self.shared).comms.intern(Arc::new(args))
     }
 
-    /// Calls `decode` only for a fingerprint that this worker has not seen.
+    /// The id of the signature that a fingerprint stands for. `decode` is called only for a
+    /// fingerprint that this worker has not seen, and its failure is passed on as `None`.
     pub fn signature(
         &mut self,
         fingerprint: &[u8],

@@ -1,7 +1,9 @@
-//! Compresses pieces on any thread, and joins them into one stream.
+//! Compresses pieces of text on any thread, and joins them into one stream.
 //!
-//! Gzip output is a single member: each piece is deflated alone and ends on a byte boundary.
-//! Perfetto does read many members, but allocates 32 MB for each.
+//! Zstd frames can simply follow one another. So can the members of a gzip file, and Perfetto does
+//! read many members, but it allocates 32 MB for each. Our gzip output is therefore a single
+//! member: each piece is deflated alone and ends on a byte boundary, and the [`Joiner`] writes one
+//! header and one trailer around them all.
 
 use crate::error::Result;
 use flate2::{Compress, Crc, FlushCompress};
@@ -12,6 +14,11 @@ use std::path::Path;
 const GZIP_LEVEL: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
 
+/// The magic number and the deflate method, then no flags, no time and an unknown system.
+const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
+/// A deflate block without data that is marked as the last. No piece has that mark.
+const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Compression {
     None,
@@ -20,6 +27,7 @@ pub(crate) enum Compression {
 }
 
 impl Compression {
+    /// The compression that the ending of a file's name asks for.
     pub fn of(path: &Path) -> Self {
         match crate::disk::ending(path).as_str() {
             "gz" => Self::Gzip,
@@ -29,11 +37,14 @@ impl Compression {
     }
 }
 
+/// One compressed piece.
 pub(super) struct Compressed {
     bytes: Vec<u8>,
+    /// The checksum of the piece's text. Only gzip fills it in.
     checksum: Crc,
 }
 
+/// One thread's compressor, which is reused from piece to piece.
 pub(super) enum Compressor {
     None,
     Gzip(Compress),
@@ -45,7 +56,9 @@ impl Compressor {
         match compression {
             Compression::None => Self::None,
             Compression::Gzip => {
-                Self::Gzip(Compress::new(flate2::Compression::new(GZIP_LEVEL), false))
+                let level = flate2::Compression::new(GZIP_LEVEL);
+                let with_zlib_header = false;
+                Self::Gzip(Compress::new(level, with_zlib_header))
             }
             Compression::Zstd => Self::Zstd(zstd::bulk::Compressor::default()),
         }
@@ -61,41 +74,50 @@ impl Compressor {
             }
             Self::Gzip(deflater) => {
                 checksum.update(&text);
-                deflater.reset();
-                let mut bytes = Vec::with_capacity(text.len() / 6 + 256);
-                loop {
-                    deflater.compress_vec(
-                        &text[deflater.total_in() as usize..],
-                        &mut bytes,
-                        FlushCompress::Sync,
-                    )?;
-                    if deflater.total_in() as usize == text.len() && bytes.len() < bytes.capacity()
-                    {
-                        break bytes;
-                    }
-                    bytes.reserve(bytes.capacity());
-                }
+                deflate(&text, deflater)?
             }
         };
         Ok(Compressed { bytes, checksum })
     }
 }
 
+/// Deflates text into blocks that refer to no earlier piece, and that end on a byte boundary.
+fn deflate(text: &[u8], deflater: &mut Compress) -> io::Result<Vec<u8>> {
+    deflater.reset();
+    // The deflater writes only into spare capacity. This is a guess, and is doubled if too small.
+    let mut bytes = Vec::with_capacity(text.len() / 6 + 256);
+    loop {
+        let rest = &text[deflater.total_in() as usize..];
+        deflater.compress_vec(rest, &mut bytes, FlushCompress::Sync)?;
+        // If the output is full, the deflater may still hold some back.
+        let has_read_all = deflater.total_in() as usize == text.len();
+        if has_read_all && bytes.len() < bytes.capacity() {
+            return Ok(bytes);
+        }
+        bytes.reserve(bytes.capacity());
+    }
+}
+
+/// Takes the bytes of the output, in order.
 pub(super) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + Send + 'a;
 
+/// Writes compressed pieces to a sink, as one stream.
 pub(super) struct Joiner<'a> {
     sink: &'a mut Sink<'a>,
+    /// For gzip, the checksum and length of all text so far.
     gzip_checksum: Option<Crc>,
 }
 
 impl<'a> Joiner<'a> {
     pub fn start(compression: Compression, sink: &'a mut Sink<'a>) -> Result<Self> {
-        const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
-        let is_gzip = compression == Compression::Gzip;
-        sink(if is_gzip { &GZIP_HEADER } else { &[] })?;
+        let mut gzip_checksum = None;
+        if compression == Compression::Gzip {
+            sink(&GZIP_HEADER)?;
+            gzip_checksum = Some(Crc::new());
+        }
         Ok(Self {
             sink,
-            gzip_checksum: is_gzip.then(Crc::new),
+            gzip_checksum,
         })
     }
 
@@ -107,17 +129,12 @@ impl<'a> Joiner<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
         let Some(checksum) = self.gzip_checksum else {
             return Ok(());
         };
-        (self.sink)(
-            &[
-                &EMPTY_FINAL_BLOCK[..],
-                &checksum.sum().to_le_bytes(),
-                &checksum.amount().to_le_bytes(),
-            ]
-            .concat(),
-        )
+        let mut trailer = EMPTY_FINAL_BLOCK.to_vec();
+        trailer.extend(checksum.sum().to_le_bytes());
+        trailer.extend(checksum.amount().to_le_bytes());
+        (self.sink)(&trailer)
     }
 }

@@ -1,181 +1,268 @@
-//! Counter tracks of achieved TFLOP/s and GB/s, one pair for each GPU.
+//! Counter tracks of the achieved TFLOP/s and GB/s, one pair for each GPU.
+//!
+//! Each piece of work is taken to run at an even rate, and the rates of overlapping work add up.
+//! Work without a known cost counts as nothing. A track gets a sample wherever its value changes:
+//!
+//! ```text
+//! time       0    10    20    30
+//! kernel A   |-- 4 GB/s -|
+//! kernel B         |-- 1 GB/s -|
+//! samples    4     5     1     0
+//! ```
+//!
+//! A long trace would get too many samples for a viewer. Its tracks show means over intervals of
+//! about equal length instead.
 
 use super::fields::rounded;
+use crate::read::kineto::rewrite::{CounterSample, ProcessId};
 use crate::run::{Bucket, Processor, Share, View};
 use crate::trace::{Span, ThreadId, WorkId};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::Write;
-use std::sync::Arc;
 
-/// Past this many changes, a track shows means over equal stretches, so that viewers stay quick.
+/// Past this many changes, a track shows means over intervals, so that viewers stay quick.
 const MAX_SAMPLES: usize = 20_000;
+
 const TRACKS: [&str; 2] = ["TFLOP/s", "GB/s"];
 
-pub(super) struct Sample {
-    time: i64,
-    /// As JSON.
-    pid: Arc<str>,
-    track: usize,
-    value: f64,
-}
+/// A number for each of the [`TRACKS`].
+type PerTrack = [f64; TRACKS.len()];
 
-/// A time, the change in how much work is running, and in each rate.
-type Change = (i64, i64, [f64; 2]);
-
-/// It starts no parallel work, so other threads can safely wait for it.
-pub(super) fn samples(view: &View) -> Vec<Sample> {
+/// The samples of all runs in a file.
+///
+/// This function starts no parallel work, so other threads of the pool can safely wait for it.
+pub(super) fn counter_samples(views: &[Option<View>]) -> Vec<CounterSample> {
     let mut samples = Vec::new();
-    for processor in view.processors().iter().filter(|_| view.times_are_work()) {
-        let spans = costed_work(view, processor).map(|(_, span)| (1, span));
-        if let Some((count, hull)) = spans.reduce(|all, one| (all.0 + one.0, all.1.hull(one.1))) {
-            let shortest = if 2 * count > MAX_SAMPLES {
-                hull.length() / MAX_SAMPLES as i64
-            } else {
-                0
-            };
-            let thread = gpu_thread(view, processor).or(view.first_operator().map(|op| op.thread));
-            let pid = thread
-                .and_then(|thread| process_id(view, thread))
-                .unwrap_or_else(|| "0".to_owned());
-            track_samples(
-                changes(view, processor),
-                hull,
-                shortest,
-                pid.into(),
-                &mut samples,
-            );
+    for view in views.iter().flatten() {
+        if !view.times_are_work() {
+            continue;
+        }
+        for processor in view.processors().iter() {
+            samples.append(&mut processor_samples(view, processor));
         }
     }
     samples
 }
 
-/// One of the rows that a GPU is drawn in.
+fn processor_samples(view: &View, processor: &Processor) -> Vec<CounterSample> {
+    let mut spans = costed_work(view, processor).map(|(_, span)| span);
+    let Some(mut whole_span) = spans.next() else {
+        return Vec::new();
+    };
+    let mut work_count = 1;
+    for span in spans {
+        whole_span = whole_span.hull(span);
+        work_count += 1;
+    }
+    // Each piece of work changes the rates twice: at its start, and at its end.
+    let interval = if 2 * work_count > MAX_SAMPLES {
+        whole_span.length() / MAX_SAMPLES as i64
+    } else {
+        0
+    };
+
+    let mut sampler = Sampler::new(process_id(view, processor), whole_span, interval);
+    for (id, span) in costed_work(view, processor) {
+        sampler.add_work(span, rates(view, id).unwrap_or_default());
+    }
+    sampler.finish()
+}
+
+/// The process under which a processor's tracks are drawn: its GPU's, or else the host's.
+fn process_id(view: &View, processor: &Processor) -> ProcessId {
+    let symbols = &view.trace.symbols;
+    let host_thread = view.first_operator().map(|op| op.thread);
+    let thread = gpu_thread(view, processor).or(host_thread);
+    ProcessId::of(thread.map(|thread| symbols.threads[thread].0), symbols)
+}
+
+/// One of the rows that a GPU is drawn in. `None` for a CPU.
 fn gpu_thread(view: &View, processor: &Processor) -> Option<ThreadId> {
     processor.gpu?;
-    Some(
-        view.trace
-            .events
-            .gpu
-            .get(view.work_at(processor.work.iter().next()?))
-            .thread,
-    )
+    let first_event = view.work_at(processor.work.iter().next()?);
+    Some(view.trace.events.gpu.get(first_event).thread)
 }
 
-/// As the trace writes it: to a viewer, `"7"` and `7` can be two processes.
-fn process_id(view: &View, thread: ThreadId) -> Option<String> {
-    let (process, _) = view.trace.symbols.threads[thread];
-    match view.trace.symbols.process_texts.get(&process) {
-        Some(text) => serde_json::to_string(text).ok(),
-        None => process.as_number().map(|number| number.to_string()),
-    }
-}
-
-/// In order of time.
+/// The processor's work that has both a cost and a length, in order of time.
 fn costed_work(view: &View, processor: &Processor) -> impl Iterator<Item = (WorkId, Span)> {
-    processor.work.iter().filter_map(|place| {
-        let id = view.work_at(place);
+    processor.work.iter().filter_map(|position| {
+        let id = view.work_at(position);
         let work = view.work(id);
-        (work.bucket == Bucket::Modeled && work.span.length() > 0).then_some((id, work.span))
+        if work.bucket != Bucket::Modeled || work.span.length() <= 0 {
+            return None;
+        }
+        Some((id, work.span))
     })
 }
 
-fn rates(view: &View, id: WorkId) -> Option<[f64; 2]> {
+/// The TFLOP/s and GB/s of one piece of work.
+fn rates(view: &View, id: WorkId) -> Option<PerTrack> {
     let work = view.work(id);
     let call = &view.call(work.call?);
-    let (share, time) = match view.on_gpu() {
-        true => (view.share(call, id), work.span.length()),
-        false => (Share::whole(view.cost(call)?), call.time),
+    let (share, time) = if view.on_gpu() {
+        (view.share(call, id), work.span.length())
+    } else {
+        // On a CPU, every part of an operator's own time runs at the rate of the whole call.
+        (Share::whole(view.cost(call)?), call.time)
     };
-    Some([
-        share.flops as f64 / time as f64 / 1e3,
-        share.bytes as f64 / time as f64,
-    ])
+    // A FLOP per nanosecond is a GFLOP/s, and a byte per nanosecond is a GB/s.
+    let gflop_s = share.flops as f64 / time as f64;
+    let gb_s = share.bytes as f64 / time as f64;
+    Some([gflop_s / 1e3, gb_s])
 }
 
-/// In order of time.
-fn changes(view: &View, processor: &Processor) -> impl Iterator<Item = Change> {
-    let mut ahead = costed_work(view, processor).peekable();
-    let mut running: BinaryHeap<(Reverse<i64>, [u64; 2])> = BinaryHeap::new();
-    std::iter::from_fn(move || {
-        let next_end = running.peek().map_or(i64::MAX, |&(Reverse(end), _)| end);
-        let Some((id, span)) = ahead.next_if(|(_, span)| span.start < next_end) else {
-            return running
-                .pop()
-                .map(|(Reverse(end), rates)| (end, -1, rates.map(|bits| -f64::from_bits(bits))));
-        };
-        let rates = rates(view, id).unwrap_or_default();
-        running.push((Reverse(span.end), rates.map(f64::to_bits)));
-        Some((span.start, 1, rates))
-    })
+/// Work that has started and not yet ended. The greatest is the one that ends first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RunningWork {
+    end: Reverse<i64>,
+    /// The bits of its rates, since floats have no total order.
+    rate_bits: [u64; TRACKS.len()],
 }
 
-/// No sample stands for `shortest` or less, but the last.
-fn track_samples(
-    changes: impl Iterator<Item = Change>,
-    hull: Span,
-    shortest: i64,
-    pid: Arc<str>,
-    samples: &mut Vec<Sample>,
-) {
-    let Span {
-        start: first,
-        end: last,
-    } = hull;
-    let mut shown = [f64::NAN; 2];
-    let mut show = |time: i64, values: [f64; 2]| {
-        for (track, value) in values
-            .map(|value| rounded(value.max(0.0)))
-            .into_iter()
-            .enumerate()
+/// Sweeps over one processor's work in order of time, and collects the samples of its tracks.
+struct Sampler {
+    process: ProcessId,
+    /// When the last work ends.
+    end: i64,
+    /// Every sample but the last stands for more nanoseconds than this.
+    interval: i64,
+
+    /// The time that the sweep has reached.
+    now: i64,
+    running: BinaryHeap<RunningWork>,
+    /// The sum of the rates of the running work.
+    rates: PerTrack,
+    /// The start of the time that no sample covers yet.
+    unsampled_since: i64,
+    /// The rates, summed over every nanosecond of the time that no sample covers yet.
+    unsampled_work: PerTrack,
+
+    /// The value of each track's latest sample.
+    shown: [Option<f64>; TRACKS.len()],
+    samples: Vec<CounterSample>,
+}
+
+impl Sampler {
+    /// `whole_span` covers all the work that will be added.
+    fn new(process: ProcessId, whole_span: Span, interval: i64) -> Self {
+        Self {
+            process,
+            end: whole_span.end,
+            interval,
+            now: whole_span.start,
+            running: BinaryHeap::new(),
+            rates: PerTrack::default(),
+            unsampled_since: whole_span.start,
+            unsampled_work: PerTrack::default(),
+            shown: [None; TRACKS.len()],
+            samples: Vec::new(),
+        }
+    }
+
+    /// Work must be added in the order of its starts.
+    fn add_work(&mut self, span: Span, rates: PerTrack) {
+        self.end_work_until(span.start);
+        self.advance_to(span.start);
+        self.running.push(RunningWork {
+            end: Reverse(span.end),
+            rate_bits: rates.map(f64::to_bits),
+        });
+        for (sum, rate) in self.rates.iter_mut().zip(rates) {
+            *sum += rate;
+        }
+    }
+
+    fn finish(mut self) -> Vec<CounterSample> {
+        self.end_work_until(self.end);
+        self.show(self.end, PerTrack::default());
+        self.samples
+    }
+
+    /// Ends the running work that is over by `time`, the earliest first.
+    fn end_work_until(&mut self, time: i64) {
+        while let Some(&RunningWork {
+            end: Reverse(end),
+            rate_bits,
+        }) = self.running.peek()
+            && end <= time
         {
-            if std::mem::replace(&mut shown[track], value) != value {
-                samples.push(Sample {
-                    time,
-                    pid: Arc::clone(&pid),
-                    track,
-                    value,
-                });
+            self.advance_to(end);
+            self.running.pop();
+            for (sum, bits) in self.rates.iter_mut().zip(rate_bits) {
+                *sum -= f64::from_bits(bits);
+            }
+            // Starting afresh whenever nothing runs keeps rounding errors from piling up.
+            if self.running.is_empty() {
+                self.rates = PerTrack::default();
             }
         }
-    };
-    let mut since = first;
-    let mut previous = first;
-    let mut running = 0;
-    let mut rates = [0.0; 2];
-    let mut done = [0.0; 2];
-    for (time, count, change) in changes {
-        done = [0, 1].map(|track| done[track] + rates[track] * (time - previous) as f64);
-        if time - since > shortest || (time == last && time > since) {
-            show(since, done.map(|work| work / (time - since) as f64));
-            (since, done) = (time, [0.0; 2]);
-        }
-        (previous, running) = (time, running + count);
-        // Starting afresh whenever nothing runs keeps rounding errors from piling up.
-        rates = if running == 0 {
-            [0.0; 2]
-        } else {
-            [0, 1].map(|track| rates[track] + change[track])
-        };
     }
-    show(last, [0.0; 2]);
+
+    /// Moves on at the present rates, and shows their mean if enough time has passed for a sample.
+    fn advance_to(&mut self, time: i64) {
+        let elapsed = (time - self.now) as f64;
+        for (work, rate) in self.unsampled_work.iter_mut().zip(self.rates) {
+            *work += rate * elapsed;
+        }
+        self.now = time;
+
+        let unsampled_time = time - self.unsampled_since;
+        let is_remainder = time == self.end && unsampled_time > 0;
+        if unsampled_time > self.interval || is_remainder {
+            let means = self.unsampled_work.map(|work| work / unsampled_time as f64);
+            self.show(self.unsampled_since, means);
+            self.unsampled_since = time;
+            self.unsampled_work = PerTrack::default();
+        }
+    }
+
+    /// Adds a sample to each track whose value changes.
+    fn show(&mut self, time: i64, values: PerTrack) {
+        for (index, track) in TRACKS.into_iter().enumerate() {
+            // Rounding errors can leave a sum slightly below zero.
+            let value = rounded(values[index].max(0.0));
+            if self.shown[index] == Some(value) {
+                continue;
+            }
+            self.shown[index] = Some(value);
+            self.samples.push(CounterSample {
+                process: self.process.clone(),
+                track,
+                time,
+                value,
+            });
+        }
+    }
 }
 
-pub(super) fn events(samples: &[Sample]) -> Vec<u8> {
-    let mut text = Vec::new();
-    for &Sample {
-        time,
-        ref pid,
-        track,
-        value,
-    } in samples
-    {
-        let time = super::merge::timestamp(time);
-        let name = TRACKS[track];
-        let _ = write!(
-            text,
-            ",\n  {{\"ph\":\"C\",\"cat\":\"rooftrace\",\"name\":\"{name}\",\"pid\":{pid},\"ts\":{time},\"args\":{{\"achieved\":{value}}}}}"
-        );
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::Symbols;
+
+    /// The times and GB/s of the samples for the example at the top of the file.
+    fn bandwidth_samples(interval: i64) -> Vec<(i64, f64)> {
+        let process = ProcessId::of(None, &Symbols::default());
+        let mut sampler = Sampler::new(process, Span { start: 0, end: 30 }, interval);
+        sampler.add_work(Span { start: 0, end: 20 }, [0.0, 4.0]);
+        sampler.add_work(Span { start: 10, end: 30 }, [0.0, 1.0]);
+        sampler
+            .finish()
+            .iter()
+            .filter(|sample| sample.track == "GB/s")
+            .map(|sample| (sample.time, sample.value))
+            .collect()
     }
-    text
+
+    #[test]
+    fn the_rates_of_overlapping_work_add_up() {
+        let want = [(0, 4.0), (10, 5.0), (20, 1.0), (30, 0.0)];
+        assert_eq!(bandwidth_samples(0), want);
+    }
+
+    #[test]
+    fn changes_within_an_interval_become_their_mean() {
+        let want = [(0, (4.0 + 5.0) / 2.0), (20, 1.0), (30, 0.0)];
+        assert_eq!(bandwidth_samples(15), want);
+    }
 }

@@ -1,39 +1,41 @@
-//! Puts the ranks of a job on one timeline: one clock, ids of their own, and flows between their collectives.
+//! Puts the ranks of a job on one timeline, with arrows between their parts of each collective.
+//!
+//! A viewer sorts processes by their ids, so each rank gets a block of 100 of them:
+//!
+//! ```text
+//!   1  rank 0: host          101  rank 1: host
+//!   2  rank 0: GPU 0         102  rank 1: GPU 1
+//! 100  rank 0: profiler      200  rank 1: profiler
+//! ```
+//!
+//! The arrows lead from the last rank to begin a collective to each of the others, and so show whom
+//! the others waited for.
 
-use crate::read::{nanoseconds, text_label};
+use crate::link::Collective;
+use crate::read::kineto::rewrite::{Flow, FlowEnd, NamedProcess, Relocation};
 use crate::run::View;
-use crate::run::job::Job;
-use crate::trace::{Label, Span, Subject, ThreadId};
-use indexmap::IndexMap;
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
-use std::borrow::Cow;
-use std::io::Write;
+use crate::run::job::{Job, JointCall};
+use crate::trace::{FastIndexMap, Label, Span, Subject, ThreadId};
 
-/// Each rank has this many process ids. The last takes what is drawn outside its host and its GPUs.
-const PROCESSES: u64 = 100;
-/// And this many other ids, which still leaves them exact in a double.
-const IDS: u64 = 1 << 40;
-const ID_ARGS: [&str; 5] = [
-    "correlation",
-    "External id",
-    "external id",
-    "wait_on_cuda_event_record_corr_id",
-    "Ev Idx",
-];
+/// The size of a rank's block of process ids. The last id takes whatever is drawn outside the
+/// rank's host and GPUs.
+const PROCESSES_PER_RANK: u64 = 100;
 
-type Object<'a> = IndexMap<Cow<'a, str>, Cow<'a, RawValue>>;
+/// An arrow leaves 1 ns after its event starts and arrives at least 1 ns later, so that a viewer
+/// finds both ends inside their events. An event must be longer than this to hold an end.
+const FLOW_MARGIN_NS: i64 = 2;
 
-/// Rewrites one rank's events.
+/// Where one rank goes on the job's timeline.
 pub(super) struct Placement<'a> {
     view: &'a View,
     rank: u64,
-    shift: i64,
-    /// With their names: the host, and then each GPU.
-    processes: IndexMap<Label, String>,
+    /// The nanoseconds to add to the rank's times.
+    clock_shift: i64,
+    /// The rank's processes with their new names: the host, and then each GPU.
+    processes: FastIndexMap<Label, String>,
 }
 
-/// Where a collective is drawn.
+/// Where one rank's part of a collective is drawn in the merged trace.
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
     pid: u64,
@@ -42,205 +44,189 @@ pub(super) struct Slice {
 }
 
 impl<'a> Placement<'a> {
-    /// `index` is its place among the job's ranks, and `first` that of the rank whose clock counts.
-    pub fn new(view: &'a View, job: &Job, index: usize, first: usize) -> Self {
-        let trace = &view.trace;
+    /// Places the rank at `index` in `job.ranks`, on the clock of the rank at `clock_index`.
+    pub fn new(view: &'a View, job: &Job, index: usize, clock_index: usize) -> Self {
         let rank = job.ranks[index].number.unwrap_or(index as u64);
-        let process = |thread: ThreadId| trace.symbols.threads[thread].0;
-        let host = view.first_operator().map(|op| op.thread).or(trace
-            .events
-            .launches
-            .iter()
-            .next()
-            .map(|call| call.thread));
-        let mut processes: IndexMap<Label, String> = host
-            .into_iter()
-            .map(|thread| (process(thread), format!("rank {rank}: host")))
-            .collect();
-        for event in trace.events.gpu.iter() {
+        let threads = &view.trace.symbols.threads;
+        let mut processes = FastIndexMap::default();
+        if let Some(thread) = host_thread(view) {
+            let (process, _) = threads[thread];
+            processes.insert(process, format!("rank {rank}: host"));
+        }
+        for event in view.trace.events.gpu.iter() {
+            let (process, _) = threads[event.thread];
             processes
-                .entry(process(event.thread))
+                .entry(process)
                 .or_insert_with(|| format!("rank {rank}: GPU {}", event.device));
         }
         Self {
             view,
             rank,
-            shift: job.shift(index, first),
+            clock_shift: job.shift(index, clock_index),
             processes,
         }
     }
 
-    fn pid(&self, place: Option<usize>) -> u64 {
-        self.rank.saturating_mul(PROCESSES)
-            + place
-                .map_or(PROCESSES, |place| place as u64 + 1)
-                .min(PROCESSES)
-    }
-
-    /// Each follows a comma.
-    pub fn names(&self) -> Vec<u8> {
-        let other = format!("rank {}: profiler", self.rank);
-        let named = self
+    /// How the rewriter must move the rank's events.
+    pub fn relocation(&self) -> Relocation {
+        let pids = self
             .processes
-            .values()
-            .enumerate()
-            .map(|(place, name)| (Some(place), name))
-            .chain([(None, &other)]);
-        let events = named.flat_map(|(place, name)| {
-            let pid = self.pid(place);
-            let event = |kind: &str, args| {
-                format!(
-                    ",\n  {}",
-                    json!({"ph": "M", "name": kind, "pid": pid, "tid": 0, "args": args})
-                )
-            };
-            [
-                event("process_name", json!({"name": name})),
-                event("process_sort_index", json!({"sort_index": pid})),
-            ]
-        });
-        events.collect::<String>().into_bytes()
-    }
-
-    /// Adds it after a comma, unless it describes a process.
-    pub fn put(&self, event: &[u8], out: &mut Vec<u8>) {
-        let Ok(mut fields) =
-            serde_json::from_slice::<IndexMap<Cow<str>, &RawValue>>(event).map(borrowed)
-        else {
-            return;
-        };
-        let text = |key: &str| fields.get(key).map_or("", |value| value.get());
-        let place = self.processes.get_index_of(&text_label(text("pid")));
-        if text("ph") == "\"M\"" && (place.is_none() || text("name").starts_with("\"process_")) {
-            return;
+            .keys()
+            .map(|&process| (process, self.new_pid(process)));
+        Relocation {
+            rank: self.rank,
+            clock_shift: self.clock_shift,
+            pids: pids.collect(),
+            other_pid: self.pid_in_block(PROCESSES_PER_RANK),
         }
-        // A lost timestamp is written as 0.
-        let start = nanoseconds(text("ts").trim_matches('"').as_bytes()).filter(|&time| time != 0);
-        let start = start.and_then(|time| {
-            RawValue::from_string(timestamp(time.saturating_add(self.shift))).ok()
-        });
-        let args = serde_json::from_str::<IndexMap<Cow<str>, &RawValue>>(text("args"))
-            .map(borrowed)
-            .ok()
-            .and_then(|mut args| {
-                let changes = ID_ARGS.map(|key| Some((key, self.own_id(args.get(key)?)?)));
-                changes.iter().any(Option::is_some).then_some(())?;
-                args.extend(
-                    changes
-                        .into_iter()
-                        .flatten()
-                        .map(|(key, id)| (key.into(), Cow::Owned(id))),
-                );
-                to_raw_value(&args).ok()
+    }
+
+    /// The rank's processes in the merged trace.
+    pub fn named_processes(&self) -> Vec<NamedProcess> {
+        let mut named = Vec::new();
+        for (&process, name) in &self.processes {
+            named.push(NamedProcess {
+                pid: self.new_pid(process),
+                name: name.clone(),
             });
-        let id = fields.get("id").and_then(|id| self.own_id(id));
-        let changes = [
-            ("pid", to_raw_value(&self.pid(place)).ok()),
-            ("ts", start),
-            ("id", id),
-            ("args", args),
-        ];
-        fields.extend(
-            changes
-                .into_iter()
-                .filter_map(|(key, value)| Some((key.into(), Cow::Owned(value?)))),
-        );
-        out.extend_from_slice(b",\n  ");
-        // Text always serialises, and memory takes every write.
-        let _ = serde_json::to_writer(out, &fields);
+        }
+        named.push(NamedProcess {
+            pid: self.pid_in_block(PROCESSES_PER_RANK),
+            name: format!("rank {}: profiler", self.rank),
+        });
+        named
     }
 
-    /// 0 means none.
-    fn own_id(&self, id: &RawValue) -> Option<Box<RawValue>> {
-        let id = id
-            .get()
-            .trim_matches('"')
-            .parse::<u64>()
-            .ok()
-            .filter(|&id| id > 0)?;
-        to_raw_value(&((self.rank % 4096 + 1) * IDS + id % IDS)).ok()
-    }
-
-    /// For each of its collectives.
-    pub fn slices(&self) -> Vec<Option<Slice>> {
-        let trace = &self.view.trace;
-        let slice = |events: &[Subject]| {
-            // A kernel comes first, and a range on the host last.
-            let (thread, span) = match (events.first()?, events.last()?) {
-                (&Subject::Gpu(id), _) => (
-                    trace.events.gpu.get(id).thread,
-                    trace.events.gpu.get(id).span,
-                ),
-                (_, last) => last
-                    .op()
-                    .map(|op| (trace.op(op).thread, trace.op(op).span))?,
-            };
-            let (process, tid) = trace.symbols.threads[thread];
-            Some(Slice {
-                pid: self.pid(self.processes.get_index_of(&process)),
-                tid: tid.as_number()?,
-                span: span.shifted(self.shift),
-            })
-        };
+    /// An entry for each of the rank's collectives, which is `None` if no arrow can be tied to it.
+    pub fn collective_slices(&self) -> Vec<Option<Slice>> {
         self.view
             .collectives()
             .iter()
-            .map(|call| slice(&call.events))
+            .map(|collective| self.slice(collective))
             .collect()
     }
-}
 
-fn borrowed<'a>(fields: IndexMap<Cow<'a, str>, &'a RawValue>) -> Object<'a> {
-    fields
-        .into_iter()
-        .map(|(key, value)| (key, Cow::Borrowed(value)))
-        .collect()
-}
-
-pub(super) fn timestamp(time: i64) -> String {
-    format!(
-        "{}{}.{:03}",
-        if time < 0 { "-" } else { "" },
-        time.unsigned_abs() / 1000,
-        time.unsigned_abs() % 1000
-    )
-}
-
-/// From the last rank to begin a collective, to each of the others. `slices` has an entry for each rank.
-pub(super) fn flows(job: &Job, slices: &[Vec<Option<Slice>>]) -> Vec<u8> {
-    let mut text = Vec::new();
-    let mut id = 0;
-    for joint in &job.calls {
-        let mut members: Vec<Slice> = joint
-            .members
-            .iter()
-            .filter_map(|&(rank, call)| *slices[rank as usize].get(call as usize)?)
-            .collect();
-        members.retain(|slice| slice.span.length() > 2);
-        members.sort_by_key(|slice| slice.span.start);
-        let Some((last, others)) = members.split_last() else {
-            continue;
-        };
-        for other in others {
-            // A send may end before its receive begins.
-            let (from, to) = if last.span.start < other.span.end - 2 {
-                (last, other)
-            } else {
-                (other, last)
-            };
-            let leaves = from.span.start + 1;
-            id += 1;
-            for (phase, slice, time) in [
-                ("s", from, leaves),
-                ("f", to, leaves.max(to.span.start) + 1),
-            ] {
-                let (Slice { pid, tid, .. }, time) = (slice, timestamp(time));
-                let _ = write!(
-                    text,
-                    ",\n  {{\"ph\":\"{phase}\",\"cat\":\"collective\",\"name\":\"collective\",\"id\":{id},\"pid\":{pid},\"tid\":{tid},\"ts\":{time},\"bp\":\"e\"}}"
-                );
+    fn slice(&self, collective: &Collective) -> Option<Slice> {
+        let trace = &self.view.trace;
+        // Among a collective's events, a kernel comes first and a range on the host last.
+        let (thread, span) = match *collective.events.first()? {
+            Subject::Gpu(id) => {
+                let kernel = trace.events.gpu.get(id);
+                (kernel.thread, kernel.span)
             }
+            Subject::Op(_) => {
+                let range = trace.op(collective.events.last()?.op()?);
+                (range.thread, range.span)
+            }
+        };
+        let (process, tid) = trace.symbols.threads[thread];
+        Some(Slice {
+            pid: self.new_pid(process),
+            tid: tid.as_number()?,
+            span: span.shifted(self.clock_shift),
+        })
+    }
+
+    fn new_pid(&self, process: Label) -> u64 {
+        match self.processes.get_index_of(&process) {
+            Some(index) => self.pid_in_block(index as u64 + 1),
+            None => self.pid_in_block(PROCESSES_PER_RANK),
         }
     }
-    text
+
+    /// `number` counts from 1. Processes that do not fit the block share its last id.
+    fn pid_in_block(&self, number: u64) -> u64 {
+        self.rank.saturating_mul(PROCESSES_PER_RANK) + number.min(PROCESSES_PER_RANK)
+    }
+}
+
+/// Any thread of the process that runs the program.
+fn host_thread(view: &View) -> Option<ThreadId> {
+    if let Some(op) = view.first_operator() {
+        return Some(op.thread);
+    }
+    let first_launch = view.trace.events.launches.iter().next()?;
+    Some(first_launch.thread)
+}
+
+/// The arrows of all collectives. `slices_by_rank` has [`Placement::collective_slices`] for each
+/// rank of the job, or an empty list for a rank that is not written.
+pub(super) fn flows_between_ranks(
+    job: &Job,
+    slices_by_rank: &[Vec<Option<Slice>>],
+) -> impl Iterator<Item = Flow> {
+    job.calls
+        .iter()
+        .flat_map(|call| flows_from_last_rank(slices_of(call, slices_by_rank)))
+}
+
+fn slices_of(call: &JointCall, slices_by_rank: &[Vec<Option<Slice>>]) -> Vec<Slice> {
+    let mut slices = Vec::new();
+    for &(rank, collective) in &call.members {
+        if let Some(Some(slice)) = slices_by_rank[rank as usize].get(collective as usize) {
+            slices.push(*slice);
+        }
+    }
+    slices
+}
+
+/// The arrows between the parts of one collective.
+fn flows_from_last_rank(mut slices: Vec<Slice>) -> Vec<Flow> {
+    slices.retain(|slice| slice.span.length() > FLOW_MARGIN_NS);
+    slices.sort_by_key(|slice| slice.span.start);
+    let Some(last) = slices.pop() else {
+        return Vec::new();
+    };
+    let mut flows = Vec::new();
+    for other in slices {
+        if last.span.start < other.span.end - FLOW_MARGIN_NS {
+            flows.push(flow(last, other));
+        } else {
+            // A send may end before its receive begins, and no arrow can point back in time.
+            flows.push(flow(other, last));
+        }
+    }
+    flows
+}
+
+fn flow(from: Slice, to: Slice) -> Flow {
+    let departure = from.span.start + 1;
+    let arrival = departure.max(to.span.start) + 1;
+    Flow {
+        from: FlowEnd {
+            pid: from.pid,
+            tid: from.tid,
+            time: departure,
+        },
+        to: FlowEnd {
+            pid: to.pid,
+            tid: to.tid,
+            time: arrival,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn slice(pid: u64, start: i64, end: i64) -> Slice {
+        let span = Span { start, end };
+        Slice { pid, tid: 7, span }
+    }
+
+    #[test]
+    fn an_arrow_leads_from_the_straggler_to_the_rank_that_waits() {
+        let flows = flows_from_last_rank(vec![slice(2, 40, 100), slice(102, 10, 100)]);
+        assert_eq!(flows.len(), 1);
+        assert_eq!((flows[0].from.pid, flows[0].from.time), (2, 41));
+        assert_eq!((flows[0].to.pid, flows[0].to.time), (102, 42));
+    }
+
+    #[test]
+    fn an_arrow_leads_from_a_send_that_has_ended_to_its_receive() {
+        let flows = flows_from_last_rank(vec![slice(2, 40, 100), slice(102, 10, 20)]);
+        assert_eq!((flows[0].from.pid, flows[0].from.time), (102, 11));
+        assert_eq!((flows[0].to.pid, flows[0].to.time), (2, 41));
+    }
 }

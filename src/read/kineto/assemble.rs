@@ -1,108 +1,156 @@
-//! Joins parsed chunks, in order, into one trace.
+//! Joins parsed chunks, in the order of the file, into one trace.
+//!
+//! The cut between two chunks is a guess. A wrong guess shows as a chunk that ends inside an event.
+//! Such a chunk is joined with those that follow, and parsed again here.
 
+use super::anchor::Anchor;
+use super::chunks::Chunk;
+use super::edges::pair_edges;
+use super::envelope::Side;
+use super::layout::{ByteLayout, ChunkLayout};
+use super::lost_time::place_lost_events;
+use super::parser::{Outcome, Parsed, Parser};
+use super::records::{Edge, Seen};
+use super::repair::{Damage, OpenEnd, without_padding};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::read::MAX_EVENT_BYTES;
-use crate::read::kineto::anchor::Anchor;
-use crate::read::kineto::chunks::Chunk;
-use crate::read::kineto::edges::pair_edges;
-use crate::read::kineto::envelope::Side;
-use crate::read::kineto::layout::{ChunkLayout, Layout};
-use crate::read::kineto::lost_time::place_lost_events;
-use crate::read::kineto::parser::{Outcome, Parsed, Parser};
-use crate::read::kineto::records::{Edge, Seen};
-use crate::read::kineto::repair::{Damage, without_padding};
+use crate::read::limits::MAX_EVENT_BYTES;
 use crate::read::problem::Problem;
 use crate::trace::{Builder, Events, Ids, Metadata, Packer, Trace, WorkId};
 use crate::units::counted;
+use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) struct Assembler<'a> {
+/// While the durations of all operators and GPU events add up to no more than this, no later sum
+/// of durations can overflow.
+const MAX_TOTAL_DURATION_NS: u128 = i64::MAX as u128 / 4;
+
+/// One or more joined chunks that end inside an event.
+struct Unfinished {
+    chunk: Chunk,
+    /// The chunk's length when it was last parsed.
+    tried_length: usize,
+}
+
+pub(super) struct Assembler<'a> {
+    /// Parses joined chunks.
     parser: Parser<'a>,
     strict: bool,
+    unfinished: Option<Unfinished>,
+    /// The position in the file at which the chunks that have been added end.
+    bytes_added: u64,
+
     head: Side,
-    head_length: usize,
-    head_checksum: u64,
+    /// Known once the last chunk has been added.
     tail: Option<Side>,
-    /// Chunks that were cut at a wrong guess, and their length when last tried.
-    unfinished: Option<(Chunk, usize)>,
     builder: Builder,
     edges: Vec<Edge>,
     seen: Seen,
     damage: Damage,
+
+    // These fields become the `ByteLayout`.
+    head_length: usize,
+    head_checksum: u64,
     chunks: Vec<ChunkLayout>,
     op_anchors: Packer<u32, Anchor>,
     gpu_anchors: Packer<WorkId, Anchor>,
-    length: u64,
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(head_bytes: Vec<u8>, parser: Parser<'a>, strict: bool) -> Result<Self, Problem> {
-        let head = Side::head(&head_bytes)?;
+    pub fn new(head_bytes: &[u8], parser: Parser<'a>, strict: bool) -> Result<Self, Problem> {
+        let head = Side::head(head_bytes)?;
         Ok(Self {
             parser,
             strict,
+            unfinished: None,
+            bytes_added: 0,
             damage: head.damage,
             head,
-            head_length: head_bytes.len(),
-            head_checksum: xxhash_rust::xxh3::xxh3_64(&head_bytes),
             tail: None,
-            unfinished: None,
             builder: Builder::default(),
             edges: Vec::new(),
             seen: Seen::default(),
+            head_length: head_bytes.len(),
+            head_checksum: xxh3_64(head_bytes),
             chunks: Vec::new(),
             op_anchors: Packer::default(),
             gpu_anchors: Packer::default(),
-            length: 0,
         })
     }
 
-    pub fn accept(&mut self, mut chunk: Chunk, mut outcome: Outcome) -> Result<(), Problem> {
-        if let Some((mut joined, tried)) = self.unfinished.take() {
-            joined.bytes.append(&mut chunk.bytes);
-            chunk = Chunk {
-                is_last: chunk.is_last,
-                ..joined
-            };
-            let over_limit = chunk.bytes.len() > MAX_EVENT_BYTES;
-            // Trying again only at half as much again keeps the retries linear.
-            if chunk.bytes.len() < tried + tried / 2 && !chunk.is_last && !over_limit {
-                self.unfinished = Some((chunk, tried));
-                return Ok(());
-            }
-            if chunk.bytes.len() > 2 * MAX_EVENT_BYTES {
-                return Err(Problem::TooLarge(chunk.offset));
-            }
-            outcome = self.parser.parse_with(&chunk, over_limit);
-        }
-        match outcome? {
-            Some(parsed) => self.append(&chunk, parsed),
-            None => {
-                let tried = chunk.bytes.len();
-                self.unfinished = Some((chunk, tried));
-                Ok(())
-            }
+    /// Takes the next chunk of the file, with what a worker made of it.
+    pub fn accept(&mut self, chunk: Chunk, outcome: Outcome) -> Result<(), Problem> {
+        match self.unfinished.take() {
+            // The chunk starts inside an event, so the worker's outcome means nothing.
+            Some(unfinished) => self.join(unfinished, chunk),
+            None => self.add_or_keep(chunk, outcome?),
         }
     }
 
-    fn append(&mut self, chunk: &Chunk, parsed: Parsed) -> Result<(), Problem> {
-        self.length = chunk.offset + chunk.bytes.len() as u64;
+    fn join(&mut self, mut unfinished: Unfinished, mut next: Chunk) -> Result<(), Problem> {
+        unfinished.chunk.bytes.append(&mut next.bytes);
+        unfinished.chunk.is_last = next.is_last;
+        let length = unfinished.chunk.bytes.len();
+        let is_over_limit = length > MAX_EVENT_BYTES;
+
+        // Parsing again only when the text has grown by half keeps the retries linear.
+        let has_grown = length >= unfinished.tried_length + unfinished.tried_length / 2;
+        if !has_grown && !next.is_last && !is_over_limit {
+            self.unfinished = Some(unfinished);
+            return Ok(());
+        }
+
+        let chunk = unfinished.chunk;
+        if length > 2 * MAX_EVENT_BYTES {
+            return Err(Problem::TooLarge(chunk.offset));
+        }
+        // No event may be this long, so what looks unfinished must be damaged.
+        let open_end = if is_over_limit {
+            OpenEnd::Mend
+        } else {
+            OpenEnd::AskForMore
+        };
+        let parsed = self.parser.parse(&chunk, open_end)?;
+        self.add_or_keep(chunk, parsed)
+    }
+
+    /// Adds a chunk to the trace or, if it ends inside an event, keeps it to join with the next.
+    fn add_or_keep(&mut self, chunk: Chunk, parsed: Option<Parsed>) -> Result<(), Problem> {
+        let Some(parsed) = parsed else {
+            self.unfinished = Some(Unfinished {
+                tried_length: chunk.bytes.len(),
+                chunk,
+            });
+            return Ok(());
+        };
+        self.bytes_added = chunk.offset + chunk.bytes.len() as u64;
         self.damage.add(parsed.damage);
         if chunk.is_last {
-            let bytes = parsed
-                .tail_at
-                .map(|at| &without_padding(&chunk.bytes)[at..]);
-            let offset = chunk.offset + parsed.tail_at.unwrap_or(0) as u64;
-            let tail = self
-                .tail
-                .insert(Side::tail(bytes, offset, self.head.is_bare_array())?);
+            let tail = self.read_tail(&chunk, parsed.tail_at)?;
             self.damage.add(tail.damage);
+            self.tail = Some(tail);
         }
         if self.strict
             && let Some(offset) = self.damage.first
         {
             return Err(Problem::Invalid(offset));
         }
+        self.add_records(&chunk, parsed);
+        if self.builder.is_overfull() {
+            return Err(Problem::TooMuch(chunk.offset));
+        }
+        Ok(())
+    }
+
+    fn read_tail(&self, last_chunk: &Chunk, tail_at: Option<usize>) -> Result<Side, Problem> {
+        let form = self.head.form();
+        let Some(at) = tail_at else {
+            return Ok(Side::missing_tail(form));
+        };
+        let bytes = &without_padding(&last_chunk.bytes)[at..];
+        Side::tail(bytes, last_chunk.offset + at as u64, form)
+    }
+
+    fn add_records(&mut self, chunk: &Chunk, parsed: Parsed) {
         let earlier = self.builder.counts();
         let records = parsed.records;
         self.chunks.push(ChunkLayout {
@@ -110,36 +158,38 @@ impl<'a> Assembler<'a> {
             checksum: parsed.checksum,
             is_last: chunk.is_last,
             opens_events: self.seen.events == 0,
-            rewrites: parsed.rewrites,
+            was_repaired: parsed.was_repaired,
+            was_stripped: parsed.was_stripped,
             ops: Ids::new(earlier.ops..earlier.ops + records.op_anchors.len()),
             gpu: Ids::new(earlier.gpu..earlier.gpu + records.gpu_anchors.len()),
         });
         self.op_anchors.extend(&records.op_anchors);
         self.gpu_anchors.extend(&records.gpu_anchors);
-        let in_file = |edge: Edge| Edge {
-            record: edge.record.map(|record| record.after(earlier)),
-            ..edge
-        };
-        self.edges.extend(records.edges.into_iter().map(in_file));
+        for mut edge in records.edges {
+            edge.record = edge.record.map(|record| record.after(earlier));
+            self.edges.push(edge);
+        }
         self.seen.add(records.seen);
         self.builder.add(records.events);
-        if self.builder.is_overfull() {
-            Err(Problem::TooMuch(chunk.offset))
-        } else {
-            Ok(())
-        }
     }
 
-    pub fn finish(mut self, stream_cut_off: bool) -> Result<(Trace, Layout), Problem> {
+    /// Makes the trace, which still lacks its symbols. `stream_was_cut_off` says that the
+    /// compressed data ended early.
+    pub fn finish(mut self, stream_was_cut_off: bool) -> Result<(Trace, ByteLayout), Problem> {
         let mut tail = self.tail.ok_or(Problem::CutOffEarly)?;
-        let cut_off = stream_cut_off || tail.cut_off;
-        match (cut_off, self.seen.events) {
-            (true, 0) => return Err(Problem::CutOffEarly),
-            (false, 0) => return Err(Problem::Empty),
-            (true, _) if self.strict => return Err(Problem::CutOff(self.length)),
-            _ => {}
-        }
+        let is_cut_off = stream_was_cut_off || tail.is_cut_off;
         let mut seen = self.seen;
+        if seen.events == 0 {
+            return Err(if is_cut_off {
+                Problem::CutOffEarly
+            } else {
+                Problem::Empty
+            });
+        }
+        if is_cut_off && self.strict {
+            return Err(Problem::CutOff(self.bytes_added));
+        }
+
         let (events, ops_in_file) = self.builder.finish(|events| {
             seen.unpaired = pair_edges(self.edges, events);
             seen.misplaced = place_lost_events(events);
@@ -147,9 +197,10 @@ impl<'a> Assembler<'a> {
         if seen.xla_processes > 0 && events.operators.len() == 0 && events.gpu.is_empty() {
             return Err(Problem::Xla);
         }
-        if could_overflow(&events) {
-            return Err(Problem::TooMuch(self.length));
+        if total_duration(&events) > MAX_TOTAL_DURATION_NS {
+            return Err(Problem::TooMuch(self.bytes_added));
         }
+
         let mut metadata = Metadata {
             has_python_stacks: seen.python_frames > 0,
             has_foreign_device: seen.foreign > 0,
@@ -160,58 +211,55 @@ impl<'a> Assembler<'a> {
         tail.move_into(&mut metadata)?;
 
         let mut diagnostics = Vec::new();
-        if let Damage {
-            count,
-            first: Some(first),
-        } = self.damage
-        {
-            let message = format!(
-                "repaired invalid JSON in {}, the first at byte {first}; {} writes a valid copy",
-                counted(count, "place"),
-                Control::Annotate
-            );
-            diagnostics.push(Diagnostic::warning(Code::Repaired, count, message));
+        if let Some(first) = self.damage.first {
+            diagnostics.push(repaired_warning(self.damage.count, first));
         }
-        if cut_off {
-            let message = format!(
-                "the file is cut off at byte {}; its {} are kept, and totals may be too low",
-                self.length,
-                counted(seen.events, "whole event")
-            );
-            diagnostics.push(Diagnostic::warning(Code::Truncated, 1, message));
+        if is_cut_off {
+            diagnostics.push(truncated_warning(self.bytes_added, seen.events));
         }
         diagnostics.extend(seen.diagnostics());
-        let layout = Layout {
+
+        let trace = Trace {
+            events,
+            metadata,
+            diagnostics,
+            ..Trace::default()
+        };
+        let layout = ByteLayout {
             head: self.head.text,
+            tail: tail.text,
             head_length: self.head_length,
             head_checksum: self.head_checksum,
-            tail: tail.text,
             chunks: self.chunks,
             ops_in_file,
             op_anchors: self.op_anchors.finish(),
             gpu_anchors: self.gpu_anchors.finish(),
         };
-        Ok((
-            Trace {
-                events,
-                metadata,
-                diagnostics,
-                ..Trace::default()
-            },
-            layout,
-        ))
+        Ok((trace, layout))
     }
 }
 
-/// Below this bound, no later sum of durations can overflow.
-fn could_overflow(events: &Events) -> bool {
-    let on_host = events
-        .ops
-        .ids()
-        .sum(|id| Some(events.ops.get(id).span.length() as u128));
-    let on_gpu = events
-        .gpu
-        .ids()
-        .sum(|id| Some(events.gpu.get(id).span.length() as u128));
-    on_host + on_gpu > i64::MAX as u128 / 4
+/// The durations of all operators and GPU events together, in nanoseconds.
+fn total_duration(events: &Events) -> u128 {
+    let Events { ops, gpu, .. } = events;
+    let on_host = ops.ids().sum(|id| Some(ops.get(id).span.length() as u128));
+    let on_gpu = gpu.ids().sum(|id| Some(gpu.get(id).span.length() as u128));
+    on_host + on_gpu
+}
+
+fn repaired_warning(count: usize, first_offset: u64) -> Diagnostic {
+    let message = format!(
+        "repaired invalid JSON in {}, the first at byte {first_offset}; {} writes a valid copy",
+        counted(count, "place"),
+        Control::Annotate
+    );
+    Diagnostic::warning(Code::Repaired, count, message)
+}
+
+fn truncated_warning(length: u64, whole_events: usize) -> Diagnostic {
+    let message = format!(
+        "the file is cut off at byte {length}; its {} are kept, and totals may be too low",
+        counted(whole_events, "whole event")
+    );
+    Diagnostic::warning(Code::Truncated, 1, message)
 }

@@ -1,121 +1,92 @@
-//! Cuts a stream into its head and chunks of whole events.
+//! Cuts a stream into its head and into chunks of whole events, without parsing it.
 
-use crate::read::kineto::json::boundary::{key_at, last_boundary, skip_blanks};
+use super::json::{EVENTS_KEY, PHASE_KEY, contains, key_at, last_boundary, skip_blanks};
+use crate::read::format::IDENTIFYING_BYTES;
+use crate::read::input::Input;
+use crate::read::limits::{MAX_EVENT_BYTES, MAX_TRACE_BYTES};
 use crate::read::problem::Problem;
-use crate::read::source::Stream;
-use crate::read::{MAX_EVENT_BYTES, MAX_TRACE_BYTES};
 use memchr::memmem;
-use std::io::{ErrorKind, Read};
+use serde::de::IgnoredAny;
 
-/// Starts just after an event's closing brace, so all but the first open with a comma.
-pub(crate) struct Chunk {
+/// How many places that spell the key of the events are tried. A user's own metadata may hold that
+/// key too, but more than a few would be no accident.
+const MAX_EVENTS_KEYS: usize = 8;
+
+/// The key of the events, as Kineto indents it at the top level.
+const INDENTED_EVENTS_KEY: &[u8] = b"\n  \"traceEvents\"";
+/// The bytes from the start of [`INDENTED_EVENTS_KEY`] through its bracket are fewer than this,
+/// which leaves room for the colon and a few blanks.
+const MAX_KEY_LINE_BYTES: usize = 24;
+
+/// Some consecutive events. A chunk starts just after an event's closing brace, so every chunk but
+/// the first opens with a comma.
+pub(super) struct Chunk {
     pub bytes: Vec<u8>,
+    /// The position of the chunk in the decompressed file.
     pub offset: u64,
     pub is_first: bool,
     /// The last chunk also holds whatever follows the events.
     pub is_last: bool,
 }
 
-pub(crate) struct Chunks {
-    stream: Stream<'static>,
-    chunk_bytes: usize,
-    /// Read but not yet handed out; it starts at `offset`.
-    pending: Vec<u8>,
-    offset: u64,
-    started: bool,
-    ended: bool,
-    finished: bool,
-    cut_off: bool,
+/// An iterator over the chunks of a file. [`Self::head`] must be taken first.
+pub(super) struct Chunks {
+    input: Input,
+    has_started: bool,
+    /// Set after the last chunk, and after an error.
+    has_finished: bool,
 }
 
 impl Chunks {
-    pub fn new(stream: Stream<'static>, chunk_bytes: usize) -> Self {
-        let pending = Vec::new();
+    pub fn new(input: Input) -> Self {
         Self {
-            stream,
-            chunk_bytes,
-            pending,
-            offset: 0,
-            started: false,
-            ended: false,
-            finished: false,
-            cut_off: false,
+            input,
+            has_started: false,
+            has_finished: false,
         }
     }
 
-    /// Whether the compressed stream stopped early.
+    /// Whether the stream ended in the middle of its compressed data.
     pub fn was_cut_off(&self) -> bool {
-        self.cut_off
+        self.input.was_cut_off()
     }
 
-    /// Reads on by a chunk, or by as much again while no boundary shows, to keep rescans linear.
-    fn fill(&mut self) -> Result<(), Problem> {
-        let mut filled = self.pending.len();
-        let room = (MAX_EVENT_BYTES + 1).saturating_sub(filled);
-        self.pending
-            .resize(filled + self.chunk_bytes.max(filled.min(room)), 0);
-        while filled < self.pending.len() && !self.ended {
-            match self.stream.read(&mut self.pending[filled..]) {
-                Ok(0) => self.ended = true,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    (self.ended, self.cut_off) = (true, true)
-                }
-                Err(error) => return Err(Problem::Corrupt(self.offset + filled as u64, error)),
-            }
-        }
-        self.pending.truncate(filled);
-        Ok(())
-    }
-
-    fn take(&mut self, length: usize) -> Vec<u8> {
-        let rest = self.pending.split_off(length);
-        self.offset += length as u64;
-        std::mem::replace(&mut self.pending, rest)
-    }
-
-    /// Everything up to and including the bracket that opens the events.
+    /// Takes everything up to and including the bracket that opens the events.
     pub fn head(&mut self) -> Result<Vec<u8>, Problem> {
         loop {
-            self.fill()?;
-            let first = self.pending.get(skip_blanks(&self.pending, 0));
-            let is_json = matches!(first, None | Some(b'{' | b'['));
-            if is_json && let Some(length) = events_start(&self.pending) {
-                return Ok(self.take(length));
+            let pending = self.input.pending();
+            if let Some(length) = head_length(pending) {
+                return Ok(self.input.take(length));
             }
-            let over_limit = self.pending.len() > MAX_EVENT_BYTES;
-            if over_limit && first.is_none() {
-                return Err(Problem::TooLarge(0));
+            if self.input.has_ended() || pending.len() > MAX_EVENT_BYTES {
+                return Err(why_no_events(pending, self.input.has_ended()));
             }
-            if self.ended || over_limit || (!is_json && self.pending.len() >= 4096) {
-                return Err(match Problem::identify(&self.pending, self.ended) {
-                    Problem::Empty if self.cut_off => Problem::CutOffEarly,
-                    problem => problem,
-                });
-            }
+            self.input.read_more()?;
         }
     }
 
     fn cut(&mut self) -> Result<Chunk, Problem> {
-        if self.offset > MAX_TRACE_BYTES {
+        let offset = self.input.offset();
+        if offset > MAX_TRACE_BYTES {
             return Err(Problem::TooLong);
         }
         let (length, is_last) = loop {
-            self.fill()?;
-            match last_boundary(&self.pending) {
-                Some(boundary) => break (boundary, false),
-                None if self.pending.len() > MAX_EVENT_BYTES => {
-                    return Err(Problem::TooLarge(self.offset));
-                }
-                None if self.ended => break (self.pending.len(), true),
-                None => {}
+            self.input.read_more()?;
+            let pending = self.input.pending();
+            if let Some(boundary) = last_boundary(pending) {
+                break (boundary, false);
+            }
+            if pending.len() > MAX_EVENT_BYTES {
+                return Err(Problem::TooLarge(offset));
+            }
+            if self.input.has_ended() {
+                break (pending.len(), true);
             }
         };
-        let offset = self.offset;
-        let is_first = !std::mem::replace(&mut self.started, true);
+        let is_first = !self.has_started;
+        self.has_started = true;
         Ok(Chunk {
-            bytes: self.take(length),
+            bytes: self.input.take(length),
             offset,
             is_first,
             is_last,
@@ -127,37 +98,69 @@ impl Iterator for Chunks {
     type Item = Result<Chunk, Problem>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let chunk = (!self.finished).then(|| self.cut())?;
-        self.finished = chunk.as_ref().map_or(true, |chunk| chunk.is_last);
+        if self.has_finished {
+            return None;
+        }
+        let chunk = self.cut();
+        self.has_finished = match &chunk {
+            Ok(chunk) => chunk.is_last,
+            Err(_) => true,
+        };
         Some(chunk)
     }
 }
 
-pub(crate) const EVENTS_KEY: &[u8] = b"\"traceEvents\"";
-
-fn events_start(bytes: &[u8]) -> Option<usize> {
+/// The length of the text through the bracket that opens the events, if `bytes` reach that far.
+fn head_length(bytes: &[u8]) -> Option<usize> {
     let first = skip_blanks(bytes, 0);
-    if bytes.get(first) == Some(&b'[') {
-        return memmem::find(bytes, b"\"ph\"").map(|_| first + 1);
+    match bytes.get(first)? {
+        // A bare array is a trace if it holds events.
+        b'[' if contains(bytes, PHASE_KEY) => Some(first + 1),
+        b'{' => memmem::find_iter(bytes, EVENTS_KEY)
+            .take(MAX_EVENTS_KEYS)
+            .find_map(|key| head_length_at(bytes, key)),
+        _ => None,
     }
-    // A user's own metadata may hold the same key; more than a few would be no accident.
-    memmem::find_iter(bytes, EVENTS_KEY)
-        .take(8)
-        .find_map(|key| {
-            key_at(bytes, key)?;
-            let bracket = skip_blanks(bytes, skip_blanks(bytes, key + EVENTS_KEY.len()) + 1);
-            (bytes.get(bracket) == Some(&b'[') && !is_nested(&bytes[..=bracket]))
-                .then_some(bracket + 1)
-        })
 }
 
-/// Whether sound JSON leaves more open than the top-level object and this array.
+/// The length of the head, if the text at `key` really is the key of the trace's events.
+fn head_length_at(bytes: &[u8], key: usize) -> Option<usize> {
+    key_at(bytes, key)?;
+    let colon = skip_blanks(bytes, key + EVENTS_KEY.len());
+    let bracket = skip_blanks(bytes, colon + 1);
+    if bytes.get(bracket) != Some(&b'[') || is_nested(&bytes[..=bracket]) {
+        return None;
+    }
+    Some(bracket + 1)
+}
+
+/// Whether the array that opens at the end of `head` lies inside some other value, and not directly
+/// in the top-level object.
 fn is_nested(head: &[u8]) -> bool {
-    let closed = serde_json::from_slice::<serde::de::IgnoredAny>(&[head, b"]}"].concat());
-    // A head that merely lacks a closing brace looks the same, but for Kineto's indentation.
-    let at_top_level_indent =
-        memmem::rfind(head, b"\n  \"traceEvents\"").is_some_and(|at| head.len() - at < 24);
-    closed.is_err_and(|error| error.is_eof()) && !at_top_level_indent
+    let closed = [head, b"]}"].concat();
+    let leaves_more_open =
+        serde_json::from_slice::<IgnoredAny>(&closed).is_err_and(|error| error.is_eof());
+    // A head that merely lacks a closing brace also leaves more open. Kineto's indentation tells
+    // the two cases apart.
+    let has_top_level_indent = memmem::rfind(head, INDENTED_EVENTS_KEY)
+        .is_some_and(|line| head.len() - line < MAX_KEY_LINE_BYTES);
+    leaves_more_open && !has_top_level_indent
+}
+
+/// Says what JSON is in which no array of events was found.
+fn why_no_events(bytes: &[u8], is_whole_file: bool) -> Problem {
+    let start = &bytes[..bytes.len().min(IDENTIFYING_BYTES)];
+    if contains(start, b"\"nodes\"") && contains(start, b"\"schema\"") {
+        return Problem::ExecutionTrace;
+    }
+    match serde_json::from_slice::<IgnoredAny>(bytes) {
+        Ok(_) => Problem::OtherJson,
+        Err(error) if !error.is_eof() => Problem::Unrecognised,
+        Err(_) if is_whole_file => Problem::CutOffEarly,
+        // The file is Kineto's, but its metadata goes on past the limit.
+        Err(_) if contains(start, b"\"schemaVersion\"") => Problem::TooLarge(0),
+        Err(_) => Problem::OtherJson,
+    }
 }
 
 #[cfg(test)]
@@ -167,10 +170,16 @@ mod tests {
     #[test]
     fn a_stream_of_events_ends_at_the_limit() {
         let events = b",{\"ph\":\"M\"}".repeat(100);
-        let mut chunks = Chunks::new(Box::new(std::io::Cursor::new(events)), 64);
-        chunks.offset = MAX_TRACE_BYTES;
+        let input = Input::new(Box::new(std::io::Cursor::new(events)), 64);
+        let mut chunks = Chunks::new(input.starting_at(MAX_TRACE_BYTES));
         assert!(matches!(chunks.next(), Some(Ok(_))));
         assert!(matches!(chunks.next(), Some(Err(Problem::TooLong))));
         assert!(chunks.next().is_none());
+    }
+
+    #[test]
+    fn the_key_of_the_events_inside_other_metadata_is_passed_over() {
+        let head = br#"{"mine": {"traceEvents": []}, "traceEvents": ["#;
+        assert_eq!(head_length(head), Some(head.len()));
     }
 }

@@ -1,117 +1,159 @@
-//! Pairs `B` and `E` events into spans.
+//! Pairs begin (`B`) and end (`E`) events into spans.
+//!
+//! On each thread, an end closes the latest open begin of its name, or the latest of any name if it
+//! has none itself. Going by name lets ranges cross:
+//!
+//! ```text
+//! time    1      2      3      4
+//! event   B a    B b    E a    E       gives a from 1 to 3, and b from 2 to 4
+//! ```
 
-use crate::read::kineto::records::{Edge, LateArgs, Record};
-use crate::trace::{Events, FastIndexMap, Id, Label, NameId, SignatureId};
+use super::records::{Edge, LateArgs, RecordIndex};
+use crate::trace::{Events, FastIndexMap, Id, NameId, SignatureId, Span, ThreadId};
 
-/// A named end closes the latest begin of that name among this many, since ranges can cross.
-const SEARCH_DEPTH: usize = 256;
+/// How many of the latest open begins are searched for the name of an end.
+const MAX_SEARCH_DEPTH: usize = 256;
 
-type Open = Vec<(Option<NameId>, Option<Record>)>;
-
-/// A record, the time of its end, and the `args` given there.
-type Ending = (Record, i64, Option<LateArgs>);
-
-/// Ends each `B` record at its `E`, and returns how many have none.
-pub(crate) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
-    let mut threads: FastIndexMap<_, Vec<Edge>> = FastIndexMap::default();
-    edges
-        .into_iter()
-        .for_each(|edge| threads.entry(edge.thread).or_default().push(edge));
+/// Ends each begin's record at the time of its end event. Returns how many records have no end.
+pub(super) fn pair_edges(edges: Vec<Edge>, events: &mut Events) -> usize {
+    let mut edges_by_thread: FastIndexMap<ThreadId, Vec<Edge>> = FastIndexMap::default();
+    for edge in edges {
+        edges_by_thread.entry(edge.thread).or_default().push(edge);
+    }
     let mut unpaired = 0;
     let mut endings = Vec::new();
-    for mut edges in threads.into_values() {
-        // Only in a file that is in order of time does the order within one instant mean anything.
-        let is_ordered = edges.is_sorted_by_key(|edge| edge.time);
-        edges.sort_by_key(|edge| (edge.time, edge.begins && !is_ordered));
-        let mut open = Open::new();
-        for instant in edges.chunk_by(|a, b| a.time == b.time) {
-            let mut too_early = Vec::new();
-            for edge in instant {
-                if edge.begins {
-                    open.push((edge.name, edge.record));
-                } else if !close(&mut open, edge, edge.name, &mut endings) {
-                    too_early.push(edge);
-                }
-            }
-            // These end something of no length, or go by another name than their begin.
-            for edge in too_early {
-                let _ = close(&mut open, edge, edge.name, &mut endings)
-                    || close(&mut open, edge, None, &mut endings);
-            }
-        }
-        unpaired += open.iter().filter(|(_, record)| record.is_some()).count();
+    for edges in edges_by_thread.into_values() {
+        unpaired += pair_on_thread(edges, &mut endings);
     }
     if !endings.is_empty() {
-        apply(endings, events);
+        Endings::new(endings).apply(events);
     }
     unpaired
 }
 
-fn close(open: &mut Open, end: &Edge, name: Option<NameId>, endings: &mut Vec<Ending>) -> bool {
-    let depth = open
-        .iter()
-        .rev()
-        .take(SEARCH_DEPTH)
-        .position(|&(begun, _)| name.is_none() || begun == name);
-    let Some((_, record)) = depth.map(|depth| open.remove(open.len() - 1 - depth)) else {
-        return false;
+/// Adds the endings of one thread's records. Returns how many of its records have no end.
+fn pair_on_thread(mut edges: Vec<Edge>, endings: &mut Vec<Ending>) -> usize {
+    // Only in a file that is in order of time does the order within one instant mean anything.
+    // Otherwise, an instant's ends are put before its begins.
+    if !edges.is_sorted_by_key(|edge| edge.time) {
+        edges.sort_by_key(|edge| (edge.time, edge.begins));
+    }
+    let mut pairer = Pairer {
+        open: Vec::new(),
+        endings,
     };
-    endings.extend(record.map(|record| (record, end.time, end.late_args)));
-    true
+    for instant in edges.chunk_by(|a, b| a.time == b.time) {
+        let mut unmatched_ends = Vec::new();
+        for edge in instant {
+            if edge.begins {
+                pairer.open.push(edge);
+            } else if !pairer.close(edge, edge.name) {
+                unmatched_ends.push(edge);
+            }
+        }
+        // Such an end belongs to a range of no length, whose begin has come by now, or it goes by
+        // another name than its begin.
+        for end in unmatched_ends {
+            if !pairer.close(end, end.name) {
+                pairer.close(end, None);
+            }
+        }
+    }
+    let never_ended = pairer.open.iter().filter(|begin| begin.record.is_some());
+    never_ended.count()
 }
 
-fn apply(mut endings: Vec<Ending>, events: &mut Events) {
-    endings.sort_unstable_by_key(|&(record, ..)| record);
-    let end = |record: Record, time: &mut i64| {
-        let (_, end, late) = endings[endings
-            .binary_search_by_key(&record, |&(record, ..)| record)
-            .ok()?];
-        *time = end;
-        late
-    };
-    let take_ids =
-        |late: Option<LateArgs>, external: &mut Option<Label>, correlation: &mut Option<Label>| {
-            *external = late.and_then(|late| late.external).or(*external);
-            *correlation = late.and_then(|late| late.correlation).or(*correlation);
+struct Pairer<'a> {
+    /// The begins that have not ended yet, the latest last.
+    open: Vec<&'a Edge>,
+    endings: &'a mut Vec<Ending>,
+}
+
+impl Pairer<'_> {
+    /// Closes the latest begin that has `name`, or the latest of all if no name is given. Returns
+    /// whether there was such a begin.
+    fn close(&mut self, end: &Edge, name: Option<NameId>) -> bool {
+        let depth = self
+            .open
+            .iter()
+            .rev()
+            .take(MAX_SEARCH_DEPTH)
+            .position(|begin| name.is_none() || begin.name == name);
+        let Some(depth) = depth else {
+            return false;
         };
-    events.ops.update(|id, mut op| {
-        if let Some(late) = end(Record::Op(id.index()), &mut op.span.end) {
-            (op.external, op.sequence) =
-                (late.external.or(op.external), late.sequence.or(op.sequence));
-            op.signature = if late.signature == SignatureId::EMPTY {
-                op.signature
-            } else {
-                late.signature
-            };
+        let begin = self.open.remove(self.open.len() - 1 - depth);
+        if let Some(record) = begin.record {
+            self.endings.push(Ending {
+                record,
+                time: end.time,
+                late_args: end.late_args,
+            });
         }
-        op
-    });
-    events.launches.update(|id, mut call| {
-        take_ids(
-            end(Record::Launch(id.index()), &mut call.span.end),
-            &mut call.external,
-            &mut call.correlation,
-        );
-        call
-    });
-    events.gpu.update(|id, mut event| {
-        take_ids(
-            end(Record::Gpu(id.index()), &mut event.span.end),
-            &mut event.external,
-            &mut event.correlation,
-        );
-        event
-    });
-    events.frames.update(|id, mut frame| {
-        end(Record::Frame(id.index()), &mut frame.span.end);
-        frame
-    });
-    events.waits.update(|id, mut wait| {
-        end(Record::Wait(id.index()), &mut wait.span.end);
-        wait
-    });
-    events.overheads.update(|id, mut overhead| {
-        end(Record::Overhead(id.index()), &mut overhead.span.end);
-        overhead
-    });
+        true
+    }
+}
+
+/// What an end event says about the record of its begin.
+struct Ending {
+    record: RecordIndex,
+    time: i64,
+    late_args: Option<LateArgs>,
+}
+
+/// The endings of all threads, sorted by their records.
+struct Endings(Vec<Ending>);
+
+impl Endings {
+    fn new(mut endings: Vec<Ending>) -> Self {
+        endings.sort_unstable_by_key(|ending| ending.record);
+        Self(endings)
+    }
+
+    /// Moves the end of a record's span to its end event, and returns any `args` of that event.
+    fn end_span(&self, record: RecordIndex, span: &mut Span) -> Option<LateArgs> {
+        let found = self.0.binary_search_by_key(&record, |ending| ending.record);
+        let ending = &self.0[found.ok()?];
+        span.end = ending.time;
+        ending.late_args
+    }
+
+    fn apply(&self, events: &mut Events) {
+        events.ops.update(|id, mut op| {
+            if let Some(late) = self.end_span(RecordIndex::Op(id.index()), &mut op.span) {
+                op.external = late.external.or(op.external);
+                op.sequence = late.sequence.or(op.sequence);
+                if late.signature != SignatureId::EMPTY {
+                    op.signature = late.signature;
+                }
+            }
+            op
+        });
+        events.launches.update(|id, mut launch| {
+            if let Some(late) = self.end_span(RecordIndex::Launch(id.index()), &mut launch.span) {
+                launch.external = late.external.or(launch.external);
+                launch.correlation = late.correlation.or(launch.correlation);
+            }
+            launch
+        });
+        events.gpu.update(|id, mut event| {
+            if let Some(late) = self.end_span(RecordIndex::Gpu(id.index()), &mut event.span) {
+                event.external = late.external.or(event.external);
+                event.correlation = late.correlation.or(event.correlation);
+            }
+            event
+        });
+        events.frames.update(|id, mut frame| {
+            self.end_span(RecordIndex::Frame(id.index()), &mut frame.span);
+            frame
+        });
+        events.waits.update(|id, mut wait| {
+            self.end_span(RecordIndex::Wait(id.index()), &mut wait.span);
+            wait
+        });
+        events.overheads.update(|id, mut overhead| {
+            self.end_span(RecordIndex::Overhead(id.index()), &mut overhead.span);
+            overhead
+        });
+    }
 }

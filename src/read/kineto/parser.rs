@@ -1,93 +1,42 @@
-//! Parses one chunk with reused buffers. A rejected chunk is repaired and parsed again.
+//! Turns one chunk into records. A chunk that is not valid JSON is repaired and parsed again.
 
-use crate::read::kineto::chunks::Chunk;
-use crate::read::kineto::decode::{Decoder, TooManyDims};
-use crate::read::kineto::json::boundary::skip_blanks;
-use crate::read::kineto::json::tape::{Text, Value};
-use crate::read::kineto::records::Records;
-use crate::read::kineto::repair::{Damage, repair};
-use crate::read::kineto::strip::{may_be_annotated, without_annotations};
+use super::chunks::Chunk;
+use super::decode::{Decoder, TooManyDims};
+use super::json::{TapeBuffers, leading_comma};
+use super::records::Records;
+use super::repair::{Damage, OpenEnd, repair};
+use super::strip::{may_be_annotated, without_annotations};
+use crate::read::limits::MAX_EVENT_VALUES;
 use crate::read::problem::Problem;
 use crate::read::symbols::SymbolCache;
-use crate::read::{MAX_DEPTH, MAX_EVENT_VALUES};
 use crate::trace::{Dtype, Symbols};
-use simd_json::{Buffers, INPUT_PADDING, Tape};
 use std::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// What pass 2 must do to a chunk again, to get the text that its anchors refer to.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Rewrites {
-    pub repair: bool,
-    pub strip: bool,
-}
-
-pub(crate) struct Parsed {
+/// What came of parsing a chunk.
+pub(super) struct Parsed {
     pub records: Records,
-    pub rewrites: Rewrites,
-    pub damage: Damage,
-    pub tail_at: Option<usize>,
-    /// Of the chunk as it was read.
+    /// The checksum of the chunk as it is in the file.
     pub checksum: u64,
+    pub was_repaired: bool,
+    /// Whether earlier annotations were removed.
+    pub was_stripped: bool,
+    pub damage: Damage,
+    /// Where in the last chunk the events end. `None` there means that the file is cut off.
+    pub tail_at: Option<usize>,
 }
 
-/// `None` asks for the chunk to be joined with the next.
-pub(crate) type Outcome = Result<Option<Parsed>, Problem>;
+/// `Ok(None)` means that the chunk ends inside an event, and must be joined with the next.
+pub(super) type Outcome = Result<Option<Parsed>, Problem>;
 
-pub(crate) struct TapeBuffers {
-    copy: Vec<u8>,
-    buffers: Buffers,
-    tape: Option<Tape<'static>>,
+/// The records of valid text.
+struct Decoded {
+    records: Records,
+    was_stripped: bool,
 }
 
-impl TapeBuffers {
-    pub fn new() -> Self {
-        // One more level for the brackets put around the chunk.
-        Self {
-            copy: Vec::new(),
-            buffers: Buffers::with_max_depth(1024, MAX_DEPTH + 1),
-            tape: None,
-        }
-    }
-
-    /// Hands `visit` the events of `text`, unless it is invalid.
-    pub fn with_events<T>(
-        &mut self,
-        text: &[u8],
-        visit: impl FnOnce(Value, Text) -> T,
-    ) -> Option<T> {
-        self.copy.clear();
-        self.copy.push(b'[');
-        self.copy.extend_from_slice(text);
-        if let Some(comma) = leading_comma(text) {
-            self.copy[comma + 1] = b' ';
-        }
-        self.copy.push(b']');
-        let length = self.copy.len();
-        self.copy.resize(length + INPUT_PADDING, b' ');
-        let parsed_at = self.copy.as_ptr() as usize + 1;
-        let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
-        let parsed =
-            simd_json::fill_tape_padded(&mut self.copy, length, &mut self.buffers, &mut tape);
-        let result = parsed.ok().map(|()| {
-            visit(
-                Value(&tape.0),
-                Text {
-                    bytes: text,
-                    parsed_at,
-                },
-            )
-        });
-        self.tape = Some(tape.reset());
-        result
-    }
-}
-
-pub(crate) fn leading_comma(text: &[u8]) -> Option<usize> {
-    Some(skip_blanks(text, 0)).filter(|&at| text.get(at) == Some(&b','))
-}
-
-pub(crate) struct Parser<'a> {
+/// One thread's parser, which reuses its buffers and caches from chunk to chunk.
+pub(super) struct Parser<'a> {
     tape: TapeBuffers,
     decoder: Decoder<'a>,
 }
@@ -100,71 +49,77 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn parse(&mut self, chunk: &Chunk) -> Outcome {
-        self.parse_with(chunk, false)
-    }
-
-    /// With `force`, the chunk is taken to end between events whatever it looks like.
-    pub fn parse_with(&mut self, chunk: &Chunk, force: bool) -> Outcome {
+    pub fn parse(&mut self, chunk: &Chunk, open_end: OpenEnd) -> Outcome {
         // Only a huge event makes a chunk large enough to pass this limit.
         Problem::check_values(&chunk.bytes, MAX_EVENT_VALUES, chunk.offset)?;
         let checksum = xxh3_64(&chunk.bytes);
-        let starts_soundly = leading_comma(&chunk.bytes).is_some() != chunk.is_first;
-        // The parser reserves memory for every token before it checks any, and junk can have a token in each byte.
-        // Repair checks each event first, and changes none that is sound.
-        let could_flood_parser = chunk.bytes.len() > MAX_EVENT_VALUES;
-        if starts_soundly
-            && !could_flood_parser
-            && !chunk.is_last
-            && let Some(parsed) = self.parse_valid(&chunk.bytes, chunk.offset)?
+        if can_skip_repair(chunk)
+            && let Some(decoded) = self.decode(&chunk.bytes, chunk.offset)?
         {
-            return Ok(Some(Parsed { checksum, ..parsed }));
+            return Ok(Some(Parsed {
+                records: decoded.records,
+                checksum,
+                was_repaired: false,
+                was_stripped: decoded.was_stripped,
+                damage: Damage::default(),
+                tail_at: None,
+            }));
         }
-        let Some(repaired) = repair(chunk, force)? else {
+
+        let Some(repaired) = repair(chunk, open_end)? else {
             return Ok(None);
         };
-        // Mending puts in the commas that were missing.
+        // Values are counted by their commas, and repair puts in the commas that were missing.
         Problem::check_values(&repaired.text, MAX_EVENT_VALUES, chunk.offset)?;
-        let mut parsed = self
-            .parse_valid(&repaired.text, chunk.offset)?
+        // Repaired text is valid, so depth is the one thing that the parser can still object to.
+        let decoded = self
+            .decode(&repaired.text, chunk.offset)?
             .ok_or(Problem::TooDeep(chunk.offset))?;
-        parsed.rewrites.repair = true;
         Ok(Some(Parsed {
+            records: decoded.records,
+            checksum,
+            was_repaired: true,
+            was_stripped: decoded.was_stripped,
             damage: repaired.damage,
             tail_at: repaired.tail_at,
-            checksum,
-            ..parsed
         }))
     }
 
-    fn parse_valid(&mut self, text: &[u8], offset: u64) -> Outcome {
-        let stripped = may_be_annotated(text)
-            .then(|| self.tape.with_events(text, without_annotations))
-            .flatten()
-            .flatten();
-        let decoded = self
+    /// `Ok(None)` if the text is not valid JSON. `offset` is the position to give in a message.
+    fn decode(&mut self, text: &[u8], offset: u64) -> Result<Option<Decoded>, Problem> {
+        let stripped = self.strip(text);
+        let text = stripped.as_deref().unwrap_or(text);
+        let records = self
             .tape
-            .with_events(stripped.as_deref().unwrap_or(text), |events, text| {
-                let mut records = Records::default();
-                events
-                    .items()
-                    .try_for_each(|event| self.decoder.decode(event, text, &mut records))
-                    .map(|()| records)
-            });
-        let Some(decoded) = decoded else {
-            return Ok(None);
-        };
-        let records = decoded.map_err(|TooManyDims| Problem::TooManyDims(offset))?;
-        let rewrites = Rewrites {
-            repair: false,
-            strip: stripped.is_some(),
-        };
-        Ok(Some(Parsed {
-            records,
-            rewrites,
-            damage: Damage::default(),
-            tail_at: None,
-            checksum: 0,
-        }))
+            .with_events(text, |events, text| self.decoder.decode_all(events, text));
+        match records {
+            Some(Ok(records)) => Ok(Some(Decoded {
+                records,
+                was_stripped: stripped.is_some(),
+            })),
+            Some(Err(TooManyDims)) => Err(Problem::TooManyDims(offset)),
+            None => Ok(None),
+        }
     }
+
+    /// The text without earlier annotations, if it is valid and has any.
+    fn strip(&mut self, text: &[u8]) -> Option<Vec<u8>> {
+        if !may_be_annotated(text) {
+            return None;
+        }
+        self.tape.with_events(text, without_annotations).flatten()
+    }
+}
+
+/// Whether the chunk may go straight to the JSON parser. Repair changes no event that is valid, so
+/// a chunk that takes the longer way gives the same records.
+fn can_skip_repair(chunk: &Chunk) -> bool {
+    // The parser never sees the leading comma, so it would not notice a missing or a needless one.
+    let has_comma = leading_comma(&chunk.bytes).is_some();
+    let needs_comma = !chunk.is_first;
+    // The parser reserves memory for every token before it checks any, and junk can have a token
+    // in each byte. Repair checks each event first.
+    let could_flood_parser = chunk.bytes.len() > MAX_EVENT_VALUES;
+    // In the last chunk, it is repair that finds where the events end.
+    has_comma == needs_comma && !could_flood_parser && !chunk.is_last
 }

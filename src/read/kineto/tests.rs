@@ -31,6 +31,8 @@ fn files_in(folder: &str) -> Vec<Vec<u8>> {
         .collect()
 }
 
+/// The clean trace, in several forms that are all valid JSON. The last has objects in its `args`
+/// that look like events, and so invite a wrong cut.
 fn legal_layouts() -> Vec<String> {
     let value: Value = serde_json::from_str(CLEAN).unwrap();
     let lookalikes = r#""list": [{"ph": "X", "pid": 1}, {"ph": "X", "cat": "kernel", "ts": 1, "dur": 9}], "Ev Idx""#;
@@ -43,64 +45,91 @@ fn legal_layouts() -> Vec<String> {
     ]
 }
 
-/// What the fuzzer checks.
+/// The summary and the annotated trace of an input.
+#[derive(Debug, PartialEq)]
+struct Results {
+    summary: String,
+    annotated: String,
+}
+
+/// `None` for an input that is refused.
+fn results(bytes: &[u8], chunk_bytes: usize, jobs: usize) -> Option<Results> {
+    let analysis = analyse(bytes, chunk_bytes, jobs).ok()?;
+    Some(Results {
+        summary: serde_json::to_string(&analysis.summary()).unwrap(),
+        annotated: String::from_utf8(annotated(&analysis)).unwrap(),
+    })
+}
+
+/// What the fuzzer checks: chunks and threads change no result, the annotated trace is valid JSON,
+/// and annotating it again changes nothing.
 fn check_any_bytes(bytes: &[u8], chunk_bytes: usize, jobs: usize) {
-    let results = [
-        analyse(bytes, 1 << 16, 1),
-        analyse(bytes, chunk_bytes, jobs),
-    ]
-    .map(|analysis| {
-        analysis.ok().map(|analysis| {
-            (
-                serde_json::to_string(&analysis.summary()).unwrap(),
-                String::from_utf8(annotated(&analysis)).unwrap(),
-            )
-        })
-    });
-    assert_eq!(results[0], results[1]);
-    if let Some((_, once)) = &results[0] {
-        serde_json::from_str::<Value>(once).unwrap();
-        if let Ok(again) = analyse(once.as_bytes(), chunk_bytes, jobs) {
-            assert!(
-                again
-                    .view
-                    .trace
-                    .diagnostics
-                    .iter()
-                    .all(|found| found.code != "repaired" && found.code != "truncated")
-            );
-            assert_eq!(String::from_utf8(annotated(&again)).unwrap(), *once);
-        }
+    let in_large_chunks = results(bytes, 1 << 16, 1);
+    assert_eq!(in_large_chunks, results(bytes, chunk_bytes, jobs));
+    let Some(Results {
+        annotated: once, ..
+    }) = in_large_chunks
+    else {
+        return;
+    };
+    serde_json::from_str::<Value>(&once).unwrap();
+    let Ok(again) = analyse(once.as_bytes(), chunk_bytes, jobs) else {
+        return;
+    };
+    for diagnostic in &again.view.trace.diagnostics {
+        assert!(diagnostic.code != "repaired" && diagnostic.code != "truncated");
     }
+    assert_eq!(String::from_utf8(annotated(&again)).unwrap(), once);
+}
+
+/// Removes our key from `args`, and our counters and format event, without using the reader.
+fn without_our_additions(annotated: &str) -> String {
+    let key = r#""rooftrace":\{[^}]*\},"#;
+    let event = r#",\n  \{"ph": ?"[CM]", ?"cat": ?"rooftrace"[^}]*\}\}"#;
+    let additions = regex_lite::Regex::new(&format!("{key}|{event}")).unwrap();
+    additions.replace_all(annotated, "").into_owned()
 }
 
 proptest! {
     #![proptest_config(crate::seeded(200))]
 
     #[test]
-    fn batch_size_and_threads_never_change_the_result(case in prop::sample::select(files_in("testdata/cases")), chunk_bytes in 1_usize..3000, jobs in 1_usize..5) {
+    fn chunk_size_and_threads_never_change_the_result(
+        case in prop::sample::select(files_in("testdata/cases")),
+        chunk_bytes in 1_usize..3000,
+        jobs in 1_usize..5,
+    ) {
         check_any_bytes(&case, chunk_bytes, jobs);
     }
 
     #[test]
-    fn removing_our_additions_gives_back_the_input(text in prop::sample::select(legal_layouts()), chunk_bytes in 1_usize..3000) {
+    fn removing_our_additions_gives_back_the_input(
+        text in prop::sample::select(legal_layouts()),
+        chunk_bytes in 1_usize..3000,
+    ) {
         let analysis = analyse(text.as_bytes(), chunk_bytes, 2).unwrap();
-        prop_assert_eq!((analysis.summary().totals.kernel_time_us, analysis.view.trace.diagnostics.len()), (70.0, 0));
-        let ours = regex_lite::Regex::new(r#""rooftrace":\{[^}]*\},|,\n  \{"ph": ?"[CM]", ?"cat": ?"rooftrace"[^}]*\}\}"#).unwrap();
-        prop_assert_eq!(ours.replace_all(&String::from_utf8(annotated(&analysis)).unwrap(), "").into_owned(), text);
+        prop_assert_eq!(analysis.summary().totals.kernel_time_us, 70.0);
+        prop_assert!(analysis.view.trace.diagnostics.is_empty());
+        let annotated = String::from_utf8(annotated(&analysis)).unwrap();
+        prop_assert_eq!(without_our_additions(&annotated), text);
     }
 
     #[test]
-    fn damage_in_one_event_never_costs_another(junk in r#"["\\{}\[\],: a\n]{1,12}"#, chunk_bytes in 1_usize..3000) {
+    fn damage_in_one_event_never_costs_another(
+        junk in r#"["\\{}\[\],: a\n]{1,12}"#,
+        chunk_bytes in 1_usize..3000,
+    ) {
         let text = CLEAN.replace("aten::linear", &format!("aten::{junk}linear"));
         let totals = analyse(text.as_bytes(), chunk_bytes, 2).unwrap().summary().totals;
-        prop_assert_eq!((totals.kernel_time_us, totals.matmul_flops), (70.0, Some(18_400_000_000)));
+        prop_assert_eq!(totals.kernel_time_us, 70.0);
+        prop_assert_eq!(totals.matmul_flops, Some(18_400_000_000));
         check_any_bytes(text.as_bytes(), chunk_bytes, 2);
     }
 }
 
 #[test]
 fn a_cut_at_any_byte_keeps_exactly_the_whole_events() {
+    // For each of the three kernels: the offset just after its event, and its microseconds.
     let kernel_ends: Vec<(usize, f64)> = CLEAN
         .match_indices("\"cat\": \"kernel\"")
         .zip([40.0, 20.0, 10.0])
@@ -158,9 +187,9 @@ fn a_cut_in_compressed_data_is_reported() {
 
 #[test]
 fn what_the_fuzzer_found_stays_fixed() {
-    files_in("testdata/fuzz")
-        .iter()
-        .for_each(|bytes| check_any_bytes(bytes, 64, 1));
+    for bytes in files_in("testdata/fuzz") {
+        check_any_bytes(&bytes, 64, 1);
+    }
 }
 
 #[test]

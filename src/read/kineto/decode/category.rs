@@ -1,26 +1,35 @@
-//! What kind of event a category names, in each era and for each vendor.
+//! What kind of event a `cat` names, in each version of the format and for each vendor.
 
 use crate::read::nvtx::NvtxName;
 use crate::trace::{GpuKind, OpKind};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Category {
+pub(super) enum Category {
     Op(OpKind),
+    /// A call of the GPU's runtime or driver, whether or not it starts a kernel.
     Launch,
     Gpu(GpuKind),
+    /// A frame of the Python stack.
     Python,
+    /// An allocation or a free.
     Memory,
+    /// A synchronisation, as the GPU's driver reports it.
     Wait,
+    /// Time that the profiler or the driver took for itself, such as to load a kernel.
     Overhead,
     /// Work of an accelerator that is not analysed.
     Foreign,
     /// Hardware counters, recorded instead of kernels.
     Counters,
+    /// An event that is not analysed.
     Other,
 }
 
-pub(crate) fn category(cat: &str, name: &str) -> Category {
-    const FOREIGN: [&str; 5] = ["mtia_", "xpu_", "hpu_", "glow_", "privateuse1_"];
+/// How the categories of other accelerators start.
+const FOREIGN_PREFIXES: [&str; 5] = ["mtia_", "xpu_", "hpu_", "glow_", "privateuse1_"];
+
+/// Classifies an event by its `cat` or, where that is not a known one, by its name.
+pub(super) fn category(cat: &str, name: &str) -> Category {
     match cat {
         "python_function" => Category::Python,
         "cpu_op" => Category::Op(OpKind::Operator),
@@ -37,8 +46,14 @@ pub(crate) fn category(cat: &str, name: &str) -> Category {
         "cuda_profiler_range" => Category::Counters,
         "gpu_user_annotation" => Category::Other,
         _ if name == "[memory]" => Category::Memory,
-        _ if FOREIGN.iter().any(|prefix| cat.starts_with(prefix)) => Category::Foreign,
-        // Converters choose their own category; a copy of a range on the device's row is no operator.
+        _ if FOREIGN_PREFIXES
+            .iter()
+            .any(|prefix| cat.starts_with(prefix)) =>
+        {
+            Category::Foreign
+        }
+        // Tools that convert NVTX ranges choose their own category. They may repeat a range on the
+        // GPU's row, under a category with "kernel" in it, and that copy is no operator.
         _ if !cat.to_ascii_lowercase().contains("kernel") && NvtxName::parse(name).is_some() => {
             Category::Op(OpKind::Operator)
         }

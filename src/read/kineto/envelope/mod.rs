@@ -1,232 +1,189 @@
-//! What surrounds the events: mending it, and reading its metadata.
+//! The text around the events: the head before them, and the tail after them.
+//!
+//! Both hold members of the top-level object, and writers differ in which they put where. Neither
+//! is valid JSON alone, so each is completed with the brackets that it lacks before it is parsed:
+//!
+//! ```text
+//!        added     in the file                              added
+//! head             {"schemaVersion": 1, "traceEvents": [    ]}
+//! tail   {"": [    ], "traceName": "a.json"}
+//! ```
+//!
+//! A side that is damaged is mended, so that the annotated trace is valid.
 
-pub(crate) mod stored_config;
+mod metadata;
+mod stored_config;
 
-use crate::read::kineto::chunks::EVENTS_KEY;
-use crate::read::kineto::decode::comm_args::whole_list;
-use crate::read::kineto::json::boundary::{Extent, value_extent};
-use crate::read::kineto::repair::Damage;
-use crate::read::kineto::repair::mend::{TooDeep, mend_metadata};
+use super::json::{EVENTS_KEY, PHASE_KEY, Validity, contains, validity};
+use super::repair::{Damage, TooDeep, mend_metadata};
+use crate::read::limits::MAX_METADATA_VALUES;
 use crate::read::problem::Problem;
-use crate::read::{MAX_LISTED, MAX_METADATA_VALUES, MAX_WORLD_SIZE};
-use crate::trace::{DeviceProperties, Metadata, ProcessGroup, RankList, Recording};
+use crate::trace::Metadata;
 use memchr::memmem;
-use serde::Deserialize;
 use serde_json::{Map, Value};
+
+/// What completes a head.
+const HEAD_CLOSING: &[u8] = b"]}";
+/// What completes a tail.
+const TAIL_OPENING: &[u8] = b"{\"\": [";
 
 type Members = Map<String, Value>;
 
-/// The text before or after the events, made valid.
-pub(crate) struct Side {
+/// The two forms of a Chrome trace.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// An object with the events in one member, and metadata in the others.
+    Object,
+    /// An array of events, and nothing else.
+    BareArray,
+}
+
+impl Form {
+    /// The shortest tail, which stands in for one that is missing or cannot be mended.
+    fn plain_tail(self) -> &'static [u8] {
+        match self {
+            Self::Object => b"\n]}\n",
+            Self::BareArray => b"\n]\n",
+        }
+    }
+}
+
+/// The head or the tail.
+pub(super) struct Side {
+    /// The side's text, made valid.
     pub text: Vec<u8>,
     pub damage: Damage,
-    pub cut_off: bool,
+    /// Whether the file ends before the tail does.
+    pub is_cut_off: bool,
     members: Members,
 }
 
 impl Side {
-    fn sound(text: &[u8], members: Members) -> Self {
+    fn undamaged(text: &[u8], members: Members) -> Self {
         Self {
             text: text.to_vec(),
             damage: Damage::default(),
-            cut_off: false,
+            is_cut_off: false,
             members,
         }
     }
 
-    pub fn is_bare_array(&self) -> bool {
-        self.text.trim_ascii() == b"["
-    }
-
+    /// Reads the head, which ends with the bracket that opens the events.
     pub fn head(bytes: &[u8]) -> Result<Self, Problem> {
-        let Some(key) = memmem::rfind(bytes, EVENTS_KEY) else {
-            return Ok(Self::sound(bytes, Map::new()));
+        let Some(events_key) = memmem::rfind(bytes, EVENTS_KEY) else {
+            // The trace is a bare array.
+            return Ok(Self::undamaged(bytes, Map::new()));
         };
         Problem::check_values(bytes, MAX_METADATA_VALUES, 0)?;
-        let closed = [bytes, b"]}"].concat();
-        if let Ok(members) = serde_json::from_slice(&closed) {
-            return Ok(Self::sound(bytes, members));
+        let completed = [bytes, HEAD_CLOSING].concat();
+        if let Ok(members) = serde_json::from_slice(&completed) {
+            return Ok(Self::undamaged(bytes, members));
         }
-        let (mut text, members, _) = mended(&[bytes[..key].trim_ascii_start(), b"}"].concat(), 0)?;
-        text.pop();
-        text.extend(if members.is_empty() {
-            &b"\"traceEvents\": ["[..]
-        } else {
-            b", \"traceEvents\": ["
-        });
-        Ok(Self {
-            text,
-            damage: Damage::at(first_fault(&closed)),
-            cut_off: false,
-            members,
-        })
+
+        // The members before the events are mended as an object of their own. The key of the events
+        // then takes the place of that object's closing brace.
+        let before_events = [bytes[..events_key].trim_ascii_start(), b"}"].concat();
+        let mut head = Self::mended(&before_events, 0)?;
+        head.text.pop();
+        if !head.members.is_empty() {
+            head.text.extend(b", ");
+        }
+        head.text.extend(EVENTS_KEY);
+        head.text.extend(b": [");
+        head.damage = Damage::at(first_fault(&completed));
+        head.is_cut_off = false;
+        Ok(head)
     }
 
-    /// `bytes` start at the closing bracket of the events, or at blanks before it.
-    pub fn tail(bytes: Option<&[u8]>, offset: u64, bare_array: bool) -> Result<Self, Problem> {
-        let closing: &[u8] = if bare_array { b"\n]\n" } else { b"\n]}\n" };
-        let Some(bytes) = bytes else {
-            return Ok(Self {
-                cut_off: true,
-                ..Self::sound(closing, Map::new())
-            });
-        };
-        if memmem::find(bytes, EVENTS_KEY).is_some() && memmem::find(bytes, b"\"ph\"").is_some() {
+    /// The form of the trace whose head this is.
+    pub fn form(&self) -> Form {
+        if self.text.trim_ascii() == b"[" {
+            Form::BareArray
+        } else {
+            Form::Object
+        }
+    }
+
+    /// A tail for a file that is cut off among its events.
+    pub fn missing_tail(form: Form) -> Self {
+        Self {
+            is_cut_off: true,
+            ..Self::undamaged(form.plain_tail(), Map::new())
+        }
+    }
+
+    /// Reads the tail. `bytes` start at the bracket that closes the events, or at blanks before it,
+    /// and `offset` is their position in the file.
+    pub fn tail(bytes: &[u8], offset: u64, form: Form) -> Result<Self, Problem> {
+        if contains(bytes, EVENTS_KEY) && contains(bytes, PHASE_KEY) {
             return Err(Problem::SecondTrace(offset));
         }
-        if bare_array {
-            return Ok(match bytes.trim_ascii() {
-                b"]" => Self::sound(bytes, Map::new()),
-                _ => Self {
-                    damage: Damage::at(offset),
-                    ..Self::sound(closing, Map::new())
-                },
-            });
+        match form {
+            Form::Object => Self::tail_of_object(bytes, offset),
+            Form::BareArray if bytes.trim_ascii() == b"]" => Ok(Self::undamaged(bytes, Map::new())),
+            Form::BareArray => Ok(Self {
+                damage: Damage::at(offset),
+                ..Self::undamaged(form.plain_tail(), Map::new())
+            }),
         }
+    }
+
+    fn tail_of_object(bytes: &[u8], offset: u64) -> Result<Self, Problem> {
         Problem::check_values(bytes, MAX_METADATA_VALUES, offset)?;
-        const OPENING: &[u8] = b"{\"\": [";
-        let opened = [OPENING, bytes].concat();
-        let is_sound_so_far = match serde_json::from_slice(&opened) {
-            Ok(members) => return Ok(Self::sound(bytes, members)),
+        let completed = [TAIL_OPENING, bytes].concat();
+        let is_valid_so_far = match serde_json::from_slice(&completed) {
+            Ok(members) => return Ok(Self::undamaged(bytes, members)),
             Err(error) => error.is_eof(),
         };
-        let (text, members, closed) = mended(&opened, offset)?;
-        let fault = offset + first_fault(&opened).saturating_sub(OPENING.len() as u64);
-        let damage = if is_sound_so_far && !closed {
-            Damage::default()
-        } else {
-            Damage::at(fault)
+
+        let mut tail = Self::mended(&completed, offset)?;
+        // A tail that merely stops early is reported as cut off, and not as damaged too.
+        if !(is_valid_so_far && tail.is_cut_off) {
+            let fault = first_fault(&completed).saturating_sub(TAIL_OPENING.len() as u64);
+            tail.damage = Damage::at(offset + fault);
+        }
+        tail.text = match tail.text.strip_prefix(TAIL_OPENING) {
+            Some(text) if text.starts_with(b"]") => text.to_vec(),
+            _ => Form::Object.plain_tail().to_vec(),
         };
-        let text = text
-            .strip_prefix(OPENING)
-            .filter(|rest| rest.starts_with(b"]"))
-            .unwrap_or(closing)
-            .to_vec();
+        Ok(tail)
+    }
+
+    /// Mends a whole object. The caller still has to cut the text to size, and to note the damage.
+    fn mended(object: &[u8], offset: u64) -> Result<Self, Problem> {
+        let mended = mend_metadata(object).map_err(|TooDeep| Problem::TooDeep(offset))?;
+        Problem::check_values(&mended.json, MAX_METADATA_VALUES, offset)?;
+        // Mended text is valid, so depth is the one thing that the parser can still object to.
+        let members = serde_json::from_slice(&mended.json).map_err(|_| Problem::TooDeep(offset))?;
         Ok(Self {
-            text,
-            damage,
-            cut_off: !closed,
+            text: mended.json,
+            damage: Damage::default(),
+            is_cut_off: !mended.is_closed,
             members,
         })
     }
 
-    /// Moves what the analysis needs to `metadata`. Only the text is left.
+    /// Moves what the analysis needs to `metadata`. Afterwards only the side's text is left.
     pub fn move_into(&mut self, metadata: &mut Metadata) -> Result<(), Problem> {
         let mut members = std::mem::take(&mut self.members);
-        if let Some(Value::Array(devices)) = members
-            .get("deviceProperties")
-            .or(members.get("computeProperties"))
-        {
-            metadata.devices = read_list(devices, "GPUs", device)?;
-        }
-        if let Some(base) = members.get("baseTimeNanoseconds") {
-            metadata.base_time_ns = unsigned(base).and_then(|base| base.try_into().ok());
-        }
         if let Some(stored) = members.swap_remove("rooftrace_recording") {
             self.text = stored_config::remove_from_text(&self.text);
-            metadata.recording = recording(stored).into();
+            metadata.recording = metadata::recording(stored).into();
         }
-        if let Some(info) = members.get("distributedInfo") {
-            metadata.rank = unsigned(&info["rank"]);
-            metadata.world_size = unsigned(&info["world_size"]);
-            if metadata.world_size > Some(MAX_WORLD_SIZE) {
-                return Err(Problem::WorldTooLarge);
-            }
-            let groups = info["pg_config"].as_array().map_or(&[][..], Vec::as_slice);
-            metadata.groups = read_list(groups, "process groups", group)?;
-        }
-        Ok(())
+        metadata::read_members(&members, metadata)
     }
 }
 
-fn read_list<T>(
-    entries: &[Value],
-    what: &'static str,
-    read: fn(&Value) -> T,
-) -> Result<Vec<T>, Problem> {
-    if entries.len() > MAX_LISTED {
-        return Err(Problem::TooManyListed { what });
-    }
-    Ok(entries.iter().map(read).collect())
-}
-
-fn recording(mut stored: Value) -> Recording {
-    stored_config::remove_from_recording(&mut stored);
-    let version = stored["version"].as_u64().unwrap_or(u64::MAX);
-    match Recording::deserialize(stored) {
-        Ok(mut recording) if version <= Recording::VERSION => {
-            recording.steps.sort_by_key(|step| step.step);
-            recording
-        }
-        _ => Recording {
-            version: u64::MAX,
-            ..Recording::default()
-        },
-    }
-}
-
-fn mended(bytes: &[u8], offset: u64) -> Result<(Vec<u8>, Members, bool), Problem> {
-    let mended = mend_metadata(bytes).map_err(|TooDeep| Problem::TooDeep(offset))?;
-    Problem::check_values(&mended.json, MAX_METADATA_VALUES, offset)?;
-    // Mended text is valid, so depth is the one thing that the parser can still object to.
-    let members = serde_json::from_slice(&mended.json).map_err(|_| Problem::TooDeep(offset))?;
-    Ok((mended.json, members, mended.closed))
-}
-
+/// About where the text of a damaged side first goes wrong.
 fn first_fault(bytes: &[u8]) -> u64 {
-    match (std::str::from_utf8(bytes), value_extent(bytes)) {
-        (_, Extent::Invalid(at)) | (Ok(_), Extent::Whole(at)) => at as u64,
-        (Err(error), _) => error.valid_up_to() as u64,
-        (Ok(_), Extent::Unfinished) => 0,
-    }
-}
-
-fn unsigned(value: &Value) -> Option<u64> {
-    let from_float = || {
-        value
-            .as_f64()
-            .filter(|number| *number >= 0.0)
-            .map(|number| number as u64)
+    // The check of the JSON does not look at the encoding inside strings.
+    let invalid_utf8 = std::str::from_utf8(bytes).err();
+    let invalid_utf8_at = invalid_utf8.map(|error| error.valid_up_to());
+    let fault = match validity(bytes) {
+        Validity::Invalid { at } => at,
+        // Something follows the object.
+        Validity::Whole { length } => invalid_utf8_at.unwrap_or(length),
+        Validity::Unfinished => invalid_utf8_at.unwrap_or(0),
     };
-    value
-        .as_u64()
-        .or_else(from_float)
-        .or_else(|| value.as_str()?.trim().parse().ok())
-}
-
-fn text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.trim().to_owned(),
-        Value::Number(number) => number.to_string(),
-        _ => String::new(),
-    }
-}
-
-fn device(entry: &Value) -> DeviceProperties {
-    let either = |first: &str, second: &str| unsigned(&entry[first]).or(unsigned(&entry[second]));
-    DeviceProperties {
-        id: unsigned(&entry["id"]),
-        name: text(&entry["name"]),
-        memory_bytes: unsigned(&entry["totalGlobalMem"]),
-        version: either("computeMajor", "major").zip(either("computeMinor", "minor")),
-        // One exporter writes both, and only this one right.
-        sm_count: either("multiProcessorCount", "numSms"),
-        warp_size: unsigned(&entry["warpSize"]),
-        sm_threads: unsigned(&entry["maxThreadsPerMultiprocessor"]),
-        sm_registers: unsigned(&entry["regsPerMultiprocessor"]),
-        sm_shared_memory_bytes: unsigned(&entry["sharedMemPerMultiprocessor"]),
-    }
-}
-
-fn group(entry: &Value) -> ProcessGroup {
-    let ranks = match &entry["ranks"] {
-        Value::Array(ranks) => ranks.iter().map(unsigned).collect(),
-        other => whole_list(&text(other)),
-    };
-    ProcessGroup {
-        name: text(&entry["pg_name"]),
-        description: text(&entry["pg_desc"]),
-        size: unsigned(&entry["pg_size"]),
-        ranks: ranks.and_then(RankList::of),
-    }
+    fault as u64
 }

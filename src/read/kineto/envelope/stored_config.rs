@@ -1,7 +1,8 @@
 //! Takes the fields that we do not read out of a recording's model configuration.
 //!
-//! The recorder of release 0.2.0 stored all of it, with any local path or access token. The text around the events is
-//! copied into every annotated trace, so those fields have to go from that text.
+//! The recorder of release 0.2.0 stored all of it, with any local path or access token. The text
+//! around the events is copied into every annotated trace, so those fields must also go from that
+//! text.
 
 use crate::model::used_fields;
 use memchr::memmem;
@@ -9,8 +10,8 @@ use serde_json::Value;
 
 const KEY: &[u8] = b"\"rooftrace_recording\"";
 
-/// Returns whether the configuration had other fields.
-pub(crate) fn remove_from_recording(recording: &mut Value) -> bool {
+/// Leaves only the fields that we read. Returns whether the configuration had any others.
+pub(super) fn remove_from_recording(recording: &mut Value) -> bool {
     let Some(config) = recording.get_mut("config") else {
         return false;
     };
@@ -20,8 +21,9 @@ pub(crate) fn remove_from_recording(recording: &mut Value) -> bool {
     has_changed
 }
 
-/// `text` is the valid JSON before or after the events. Every byte outside the recording stays as it is.
-pub(crate) fn remove_from_text(text: &[u8]) -> Vec<u8> {
+/// Removes the fields that we do not read from the valid JSON before or after the events. Every
+/// byte outside the recording stays as it is.
+pub(super) fn remove_from_text(text: &[u8]) -> Vec<u8> {
     let mut cleaned = Vec::with_capacity(text.len());
     let mut rest = text;
     while let Some(key) = memmem::find(rest, KEY) {
@@ -39,7 +41,8 @@ pub(crate) fn remove_from_text(text: &[u8]) -> Vec<u8> {
         if remove_from_recording(&mut recording) {
             cleaned.extend_from_slice(format!(": {recording}").as_bytes());
         } else {
-            cleaned.extend_from_slice(&after_key[..after_key.len() - rest.len()]);
+            let colon_and_value = &after_key[..after_key.len() - rest.len()];
+            cleaned.extend_from_slice(colon_and_value);
         }
     }
     cleaned.extend_from_slice(rest);

@@ -1,9 +1,25 @@
-//! Finds where one event ends and the next begins, without parsing what lies before.
+//! Guesses where one event ends and the next begins, without parsing what lies before.
+//!
+//! A boundary is the offset just after a closing brace that is followed by an object which opens
+//! with one of an event's keys, and which has a phase:
+//!
+//! ```text
+//! ... "args": {"bytes": 8}}, {"name": "aten::mm", "ph": "X", ...
+//!                          ^ boundary
+//! ```
+//!
+//! An array of event-like objects inside `args` fools the guess. The chunk before such a boundary
+//! then fails to parse, and is joined with the next.
 
-use memchr::{memchr_iter, memmem, memrchr_iter};
-use serde::de::IgnoredAny;
-use std::ops::Range;
+use super::scan::{contains, key_at, skip_blanks, skip_comma};
+use memchr::{memchr_iter, memrchr_iter};
 
+/// The key of the array of events, with its quotes.
+pub(crate) const EVENTS_KEY: &[u8] = b"\"traceEvents\"";
+/// The key of the phase, with its quotes. The phase is an event's type, and every event has one.
+pub(crate) const PHASE_KEY: &[u8] = b"\"ph\"";
+
+/// The keys that the Chrome format gives to an event itself.
 const EVENT_KEYS: [&[u8]; 15] = [
     b"ph", b"cat", b"name", b"pid", b"tid", b"ts", b"dur", b"args", b"id", b"bp", b"s", b"tts",
     b"tdur", b"cname", b"sf",
@@ -13,99 +29,54 @@ pub(crate) fn is_event_key(key: &[u8]) -> bool {
     EVENT_KEYS.contains(&key)
 }
 
-pub(crate) fn skip_blanks(bytes: &[u8], from: usize) -> usize {
-    let rest = bytes.get(from..).unwrap_or_default();
-    from + rest
-        .iter()
-        .take_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t'))
-        .count()
-}
-
-/// The key, if a short `"key":` starts at `at`.
-pub(crate) fn key_at(bytes: &[u8], at: usize) -> Option<&[u8]> {
-    let rest = bytes.get(at..)?.strip_prefix(b"\"")?;
-    let length = rest
-        .iter()
-        .take(128)
-        .position(|&byte| byte == b'"' || byte == b'\n')?;
-    (rest[length] == b'"' && rest.get(skip_blanks(rest, length + 1)) == Some(&b':'))
-        .then(|| &rest[..length])
-}
-
-/// Whether the `}` at `brace` is followed by an object that opens with an event's key.
-fn may_end_event(bytes: &[u8], brace: usize) -> bool {
-    let mut at = skip_blanks(bytes, brace + 1);
-    if bytes.get(at) == Some(&b',') {
-        at = skip_blanks(bytes, at + 1);
-    }
-    bytes.get(at) == Some(&b'{')
-        && key_at(bytes, skip_blanks(bytes, at + 1)).is_some_and(is_event_key)
-}
-
-fn has_phase(bytes: &[u8]) -> bool {
-    memmem::find(bytes, b"\"ph\"").is_some()
-}
-
-/// The offset just after the last event that another follows. This is a guess: an array of
-/// event-like objects inside `args` fools it, and the chunk before it then fails to parse.
+/// The last boundary in the bytes.
 pub(crate) fn last_boundary(bytes: &[u8]) -> Option<usize> {
-    let mut next = bytes.len();
-    let mut candidates = memrchr_iter(b'}', bytes).filter(|&brace| may_end_event(bytes, brace));
-    candidates
-        .find(|&brace| has_phase(&bytes[brace..std::mem::replace(&mut next, brace)]))
-        .map(|brace| brace + 1)
+    let mut next_candidate = bytes.len();
+    for brace in memrchr_iter(b'}', bytes) {
+        if !may_end_event(bytes, brace) {
+            continue;
+        }
+        if contains(&bytes[brace..next_candidate], PHASE_KEY) {
+            return Some(brace + 1);
+        }
+        next_candidate = brace;
+    }
+    None
 }
 
-/// The first such guess after `from`.
+/// The first boundary after `from`.
 pub(crate) fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
-    let bytes = &bytes[from..];
-    let mut candidates = memchr_iter(b'}', bytes)
-        .filter(|&brace| may_end_event(bytes, brace))
+    let rest = &bytes[from..];
+    let mut candidates = memchr_iter(b'}', rest)
+        .filter(|&brace| may_end_event(rest, brace))
         .peekable();
     while let Some(brace) = candidates.next() {
-        if has_phase(&bytes[brace..candidates.peek().copied().unwrap_or(bytes.len())]) {
+        let next_candidate = candidates.peek().copied().unwrap_or(rest.len());
+        if contains(&rest[brace..next_candidate], PHASE_KEY) {
             return Some(from + brace + 1);
         }
     }
     None
 }
 
-/// How a strict reading of the value at the start of some bytes goes.
-pub(crate) enum Extent {
-    Whole(usize),
-    /// Sound so far, but the bytes run out.
-    Unfinished,
-    /// Invalid after about this many bytes.
-    Invalid(usize),
+/// Whether the `}` at `brace` is followed by an object that opens with an event's key. The comma
+/// between the two may be missing.
+fn may_end_event(bytes: &[u8], brace: usize) -> bool {
+    let next = skip_comma(bytes, brace + 1);
+    bytes.get(next) == Some(&b'{')
+        && key_at(bytes, skip_blanks(bytes, next + 1)).is_some_and(is_event_key)
 }
 
-pub(crate) fn value_extent(bytes: &[u8]) -> Extent {
-    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
-    match values.next() {
-        Some(Ok(_)) => Extent::Whole(values.byte_offset()),
-        Some(Err(error)) if !error.is_eof() => {
-            let line_start = error
-                .line()
-                .checked_sub(2)
-                .and_then(|breaks| memchr_iter(b'\n', bytes).nth(breaks));
-            Extent::Invalid(line_start.map_or(0, |at| at + 1) + error.column().saturating_sub(1))
-        }
-        _ => Extent::Unfinished,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn objects_without_a_phase_make_no_boundary() {
+        let first = r#"{"ph": "M"}"#;
+        let text = format!(r#"{first}, {{"ph": "X", "args": [{{"id": 1}}, {{"id": 2}}]}}"#);
+        assert_eq!(last_boundary(text.as_bytes()), Some(first.len()));
+        assert_eq!(next_boundary(text.as_bytes(), 0), Some(first.len()));
+        assert_eq!(next_boundary(text.as_bytes(), first.len()), None);
     }
-}
-
-/// The events of a valid chunk.
-pub(crate) fn event_ranges(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = end
-            + text[end..]
-                .iter()
-                .position(|byte| !byte.is_ascii_whitespace() && *byte != b',')?;
-        let Extent::Whole(length) = value_extent(&text[start..]) else {
-            return None;
-        };
-        end = start + length;
-        Some(start..end)
-    })
 }

@@ -1,5 +1,15 @@
-//! Reading JSON text.
+//! Tools for the text of a trace, which know JSON and the outline of an event, but not what an
+//! event means.
 
-pub(crate) mod boundary;
-pub(crate) mod number;
-pub(crate) mod tape;
+mod boundary;
+mod number;
+mod scan;
+mod tape;
+
+pub(super) use boundary::{EVENTS_KEY, PHASE_KEY, is_event_key, last_boundary, next_boundary};
+pub(super) use number::nanoseconds;
+pub(super) use scan::{
+    Validity, contains, event_ranges, is_blank, key_at, leading_comma, skip_blanks, skip_comma,
+    validity,
+};
+pub(super) use tape::{TapeBuffers, Text, Value, parser_buffers};

@@ -1,16 +1,27 @@
-//! Times from their digits. An `f64` resolves only 0.25 µs at the size of an epoch timestamp.
+//! Reads times from their digits.
+//!
+//! A trace gives times in microseconds, and an `f64` resolves only 0.25 µs at the size of an epoch
+//! timestamp. So the digits go straight to integer nanoseconds.
 
-/// Times past this are folded back below it. Differences stay exact, and sums of two fit.
-const TIME_RANGE: i128 = 1 << 61;
+/// A time past this is folded back below it. Differences stay exact, and a sum of two times fits.
+const TIME_RANGE_NS: i128 = 1 << 61;
 
-/// Microseconds as text, quoted or not, to nanoseconds. Whatever follows the number is ignored.
+/// The microseconds since the epoch have this many digits, and in nanoseconds they still fit a
+/// `u64`.
+const MAX_PLAIN_DIGITS: usize = 16;
+
+/// Further decimals are far below a nanosecond, and are dropped so that the digits fit an `i128`.
+const MAX_DECIMALS: usize = 12;
+
+/// Turns microseconds as text, quoted or not, into nanoseconds. Whatever follows the number is
+/// ignored.
 pub(crate) fn nanoseconds(text: &[u8]) -> Option<i64> {
     let text = text.strip_prefix(b"\"").unwrap_or(text);
-    plain(text).or_else(|| general(text))
+    plain_number(text).or_else(|| any_number(text))
 }
 
-/// What Kineto writes: up to 16 digits, then up to three decimals.
-fn plain(text: &[u8]) -> Option<i64> {
+/// The quick way, for what Kineto writes: some digits, and then up to three decimals.
+fn plain_number(text: &[u8]) -> Option<i64> {
     let mut at = 0;
     let mut micros = 0_u64;
     while let Some(digit @ b'0'..=b'9') = text.get(at) {
@@ -19,7 +30,7 @@ fn plain(text: &[u8]) -> Option<i64> {
             .wrapping_add(u64::from(digit - b'0'));
         at += 1;
     }
-    if !(1..=16).contains(&at) {
+    if !(1..=MAX_PLAIN_DIGITS).contains(&at) {
         return None;
     }
     let mut ns = micros * 1000;
@@ -33,13 +44,20 @@ fn plain(text: &[u8]) -> Option<i64> {
             at += 1;
         }
     }
-    let goes_on = matches!(text.get(at), Some(b'0'..=b'9' | b'e' | b'E' | b','));
-    let is_separator =
-        text.get(at) == Some(&b',') && !text.get(at + 1).is_some_and(u8::is_ascii_digit);
-    ((!goes_on || is_separator) && i128::from(ns) < TIME_RANGE).then_some(ns as i64)
+    let number_goes_on = match text.get(at) {
+        Some(b'0'..=b'9' | b'e' | b'E') => true,
+        // A comma before a digit is a decimal comma.
+        Some(b',') => text.get(at + 1).is_some_and(u8::is_ascii_digit),
+        _ => false,
+    };
+    if number_goes_on || i128::from(ns) >= TIME_RANGE_NS {
+        return None;
+    }
+    Some(ns as i64)
 }
 
-fn general(text: &[u8]) -> Option<i64> {
+/// The slow way, which also takes a sign, an exponent, a decimal comma and more digits.
+fn any_number(text: &[u8]) -> Option<i64> {
     let length = text
         .iter()
         .take_while(|byte| b"0123456789+-.,eE".contains(byte))
@@ -49,16 +67,19 @@ fn general(text: &[u8]) -> Option<i64> {
         .trim_end_matches(',');
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-    let fraction = &fraction[..fraction.len().min(12)];
+    let fraction = &fraction[..fraction.len().min(MAX_DECIMALS)];
+
+    // In nanoseconds, the time is `digits` times ten to the power of `shift`.
     let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
     let shift = i32::from(exponent.parse::<i16>().ok()?) + 3 - fraction.len() as i32;
     let ns = match 10_i128.checked_pow(shift.unsigned_abs()) {
         Some(scale) if shift >= 0 => digits.checked_mul(scale)?,
+        // Adding half of the divisor rounds to the nearest nanosecond.
         Some(scale) => digits.checked_add(digits.signum() * scale / 2)? / scale,
         None if shift < 0 => 0,
         None => return None,
     };
-    Some((ns % TIME_RANGE) as i64)
+    Some((ns % TIME_RANGE_NS) as i64)
 }
 
 #[cfg(test)]
