@@ -3,6 +3,10 @@
 use crate::common::*;
 use serde_json::{Value, json};
 
+// docs/prediction.md gives the worst errors on these jobs as 0.02% and 0.08%, rounded.
+const MAX_PATH_ERROR: f64 = 0.00025;
+const MAX_WHATIF_ERROR: f64 = 0.00085;
+
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
@@ -37,14 +41,14 @@ fn paths_and_predictions_agree_with_the_simulator() {
         );
         for (cause, time) in want["path"].as_object().unwrap() {
             assert!(
-                (number(&causes[cause]) - number(time)).abs() < 0.03 * span,
+                (number(&causes[cause]) - number(time)).abs() < MAX_PATH_ERROR * span,
                 "{name}: {cause}"
             );
         }
         for (scales, span) in want["whatif"].as_object().unwrap() {
             let error =
                 number(&predicted(&input, scales)["predicted_span_us"]) / number(span) - 1.0;
-            assert!(error.abs() < 0.03, "{name} {scales}: {error}");
+            assert!(error.abs() < MAX_WHATIF_ERROR, "{name} {scales}: {error}");
         }
     }
 }
@@ -112,7 +116,7 @@ fn inferred_waits_predict_what_recorded_ones_do() {
         );
         let error =
             number(&inferred["predicted_span_us"]) / number(&recorded["predicted_span_us"]) - 1.0;
-        assert!(error.abs() < 0.03, "{scale}: {error}");
+        assert!(error.abs() < MAX_WHATIF_ERROR, "{scale}: {error}");
     }
 }
 
