@@ -137,12 +137,16 @@ def stop_again_after_backward() -> None:
 
     if not torch._C._autograd._profiler_enabled() or torch.autograd.profiler._is_profiler_enabled:
         return
-    torch._C._autograd._disable_profiler()
     _end_open_ranges()
+    # The usual call would collect the events a second time, which crashes PyTorch 2.4. This one only drops the state.
+    clean_up_state = True
+    collect_events = False
+    autograd: Any = torch._C._autograd
+    autograd._disable_profiler_legacy(autograd._ProfilerDisableOptions(clean_up_state, collect_events))
     # The profiler has forgotten that callback, which would make every later session record each event twice. PyTorch
     # can only remove all callbacks at once, so this must not happen while an execution trace has one.
     if not _is_execution_trace_registered():
-        torch._C._autograd._clear_callbacks()
+        autograd._clear_callbacks()
 
 
 def _is_execution_trace_registered() -> bool:
