@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`ledger`] | Which work belongs to which operator's call, and what each call costs |
 //! | [`shapes`] | Shapes that the trace lacks, from CUDA graph captures, another trace or a model |
-//! | [`timeline`] | What each GPU did when: busy and unrecorded time, steps, phases and iterations |
+//! | [`timeline`] | What each GPU did when: busy and unrecorded time, steps, phases, iterations |
 //! | [`host`] | When the host was stalled by a cold start or by the profiler |
 //! | [`dependencies`] | What waited for what, as a graph that can be simulated |
 //! | [`job`] | Which ranks are one job, how their clocks differ, and which collectives match |

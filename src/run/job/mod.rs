@@ -10,7 +10,7 @@
 //! | `align.rs` | Finds the offset between two clocks |
 //! | `call_key.rs` | What two calls must have in common to match |
 //! | `joint_call.rs` | The result: one collective, as all of its ranks saw it |
-//! | `purposes.rs`, `replicas.rs` | What each process group is for, and how many batches run at once |
+//! | `purposes.rs`, `replicas.rs` | What each group is for, and how many batches run at once |
 //!
 //! A *call* here is one rank's side of a collective. Times are in nanoseconds.
 

@@ -5,8 +5,8 @@
 //!
 //! - **From the order of calls.** PyTorch makes a collective wait for the current stream, and later
 //!   makes the current stream wait for the collective.
-//! - **From timing.** Work that starts late for no known reason, just after other work ended, waited
-//!   for that work.
+//! - **From timing.** Work that starts late for no known reason, just after other work ended,
+//!   waited for that work.
 //!
 //! ```text
 //! calls            launch A, wait, launch R, launch B, wait, launch C
