@@ -1,110 +1,96 @@
-//! The steps of one side that are compared, and the values that rules ask for.
+//! One run, measured over the steps that are compared, with the values that the rules ask for.
 
-use super::gate::{Rule, Subject};
-use super::{RunFigures, Side, operators};
-use crate::analysis::StepRow;
-use crate::analysis::diff::metrics::{Metrics, likenesses};
+use super::figures::RunFigures;
+use super::metrics::Metrics;
+use super::operators;
+use super::rank_steps::RankSteps;
+use super::rule::{Rule, Subject};
+use super::side::Side;
 use crate::analysis::steps::mean_step::Workload;
-use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
 use crate::error::Result;
-use crate::link::StepId;
-use crate::run::View;
-use crate::trace::FastIndexMap;
-use rustc_hash::FxHashSet;
 
-pub(super) struct Compared<'a> {
-    /// `None` for a saved summary.
-    pub rank: Option<RankSteps<'a>>,
+/// The base run or the new run, ready for rules to be checked on it.
+pub(super) struct ComparedRun<'a> {
+    /// The rank whose operators are listed, or `None` for a saved summary.
+    pub shown_rank: Option<RankSteps<'a>>,
     pub figures: RunFigures,
     pub metrics: Metrics,
-    /// Of the operators and phases that rules name, on each rank that has them.
-    parts: Vec<(Subject, f64)>,
+    /// The operators and phases that rules name, once for each rank that has them.
+    subject_times: Vec<SubjectTime>,
 }
 
-pub(super) struct RankSteps<'a> {
-    pub view: &'a View,
-    /// Each with a number that it shares with those like it.
-    pub steps: FastIndexMap<StepId, usize>,
-    pub phases: Vec<PhaseRow>,
+/// The time per step of one operator or phase on one rank.
+struct SubjectTime {
+    subject: Subject,
+    time_us: f64,
 }
 
-impl<'a> RankSteps<'a> {
-    /// `rows` are of all ranks, in their order.
-    fn new(view: &'a View, rows: &[StepRow]) -> Self {
-        let rank = view.trace.metadata.rank;
-        let own = &rows[rows.partition_point(|row| row.rank < rank)
-            ..rows.partition_point(|row| row.rank <= rank)];
-        let numbers: FxHashSet<_> = own.iter().map(|row| row.step).collect();
-        let mut by_step = phases(view);
-        by_step.retain(|row| numbers.contains(&row.step));
-        let steps = own.iter().map(|row| row.id).zip(likenesses(own)).collect();
-        Self {
-            view,
-            steps,
-            phases: mean_phases(&by_step, own.len()),
-        }
-    }
-
-    fn parts(&self, rules: &[Rule]) -> Vec<(Subject, f64)> {
-        let value = |subject: &Subject| match subject {
-            Subject::Headline(_) => None,
-            Subject::Operator(name) => operators::time_of(self, name),
-            Subject::Phase(name) => {
-                let row = self
-                    .phases
-                    .iter()
-                    .find(|row| row.phase.eq_ignore_ascii_case(name))?;
-                Some(row.host_us.max(row.time_us))
-            }
-        };
-        rules
-            .iter()
-            .filter_map(|rule| Some((rule.subject.clone(), value(&rule.subject)?)))
-            .collect()
-    }
-}
-
-impl<'a> Compared<'a> {
+impl<'a> ComparedRun<'a> {
+    /// Measures a run over all its steps, or over an engine's iterations of one `workload`. Fails
+    /// if a rule needs a rank that cannot be read again.
     pub fn new(side: Side<'a>, workload: Option<&Workload>, rules: &[Rule]) -> Result<Self> {
         let Side { figures, trace } = side;
         let mut metrics = figures.metrics(workload);
         let Some(mut trace) = trace else {
             return Ok(Self {
-                rank: None,
+                shown_rank: None,
                 figures,
                 metrics,
-                parts: Vec::new(),
+                subject_times: Vec::new(),
             });
         };
         if let Some(workload) = workload {
             trace.steps.retain(|step| workload.includes(step));
         }
-        let rank = RankSteps::new(trace.view, &trace.steps);
-        let mut parts = rank.parts(rules);
-        if rules.iter().any(Rule::is_about_a_part) {
-            for other in trace.other_ranks {
-                parts.extend(RankSteps::new(&other?, &trace.steps).parts(rules));
+
+        let shown_rank = RankSteps::new(trace.view, &trace.steps);
+        let mut subject_times = measure_subjects(&shown_rank, rules);
+        // The headline figures already cover every rank, so they need no rank to be read again.
+        if rules.iter().any(Rule::is_about_operator_or_phase) {
+            for view in trace.other_ranks {
+                let view = view?;
+                let rank = RankSteps::new(&view, &trace.steps);
+                subject_times.extend(measure_subjects(&rank, rules));
             }
         }
+
         metrics.each_step = trace.steps;
         Ok(Self {
-            rank: Some(rank),
+            shown_rank: Some(shown_rank),
             figures,
             metrics,
-            parts,
+            subject_times,
         })
     }
 
-    /// An operator's or a phase's is the slowest rank's, since the others wait for that.
+    /// The value of a rule's subject, or `None` if the run lacks it. An operator or a phase takes
+    /// its time from the slowest rank, because the other ranks wait for that rank.
     pub fn value(&self, subject: &Subject) -> Option<f64> {
         match subject {
             Subject::Headline(metric) => self.metrics.get(*metric),
-            _ => self
-                .parts
+            Subject::Operator(_) | Subject::Phase(_) => self
+                .subject_times
                 .iter()
-                .filter(|(own, _)| own == subject)
-                .map(|&(_, value)| value)
+                .filter(|measured| measured.subject == *subject)
+                .map(|measured| measured.time_us)
                 .reduce(f64::max),
         }
     }
+}
+
+/// Times the operators and phases that the rules name, leaving out those that the rank lacks.
+fn measure_subjects(rank: &RankSteps, rules: &[Rule]) -> Vec<SubjectTime> {
+    let mut times = Vec::new();
+    for rule in rules {
+        let time_us = match &rule.subject {
+            Subject::Headline(_) => continue,
+            Subject::Operator(name) => operators::time_per_step_us(rank, name),
+            Subject::Phase(name) => rank.phase_time_us(name),
+        };
+        if let Some(time_us) = time_us {
+            let subject = rule.subject.clone();
+            times.push(SubjectTime { subject, time_us });
+        }
+    }
+    times
 }

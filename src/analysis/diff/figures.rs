@@ -1,6 +1,9 @@
-//! What a comparison knows of a run apart from its operators. A trace and its saved summary give the same.
+//! What a comparison knows of a run apart from its operators and single steps.
+//!
+//! A trace and the summary saved from it give equal [`RunFigures`], so a gate can keep a small JSON
+//! file as its baseline. This file reads them from a trace, and `saved.rs` from a summary.
 
-use crate::analysis::diff::metrics::{DEFINITIONS, Metrics};
+use super::metrics::{DEFINITIONS, Metrics};
 use crate::analysis::job::Ranks;
 use crate::analysis::memory::recorded_peak;
 use crate::analysis::steps::mean_step::{MeanStep, Workload, WorkloadMean, workload_means};
@@ -11,31 +14,37 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
 use serde::Deserialize;
 
+/// A run's mean steps, and the facts that decide whether they compare with another run's.
 #[derive(Clone)]
 pub(crate) struct RunFigures {
     /// The file or folder that the user named.
     pub(super) input: String,
-    /// That of the rank that is shown, or of the saved summary.
+    /// The file of the rank that is shown, or the saved summary.
     pub(super) path: String,
     pub(super) device: Option<String>,
+    /// Whose times the figures are, as a summary spells it. See [`Self::is_timed_on_gpu`].
     pub(super) timed_on: String,
+    /// How many ranks the job had, if the trace states it. `ranks` may hold fewer.
     pub(super) world_size: Option<u64>,
-    /// `None` leaves the tokens per second unknown.
+    /// The number of data-parallel replicas. Without it, the tokens per second are unknown.
     pub(super) replicas: Option<u64>,
+    /// The version of [`DEFINITIONS`] by which the figures were measured.
     pub(super) definitions: u32,
     pub(super) peak_memory_bytes: Option<u64>,
-    /// A trace that stands alone is one rank.
+    /// The ranks that were read. A trace that stands alone is one rank.
     pub(super) ranks: Vec<RankFigures>,
     pub(super) diagnostics: Vec<Diagnostic>,
 }
 
-/// The fields have the names that they have in a summary.
+/// One rank's mean steps. The fields are named as in a summary, from which they can be read.
 #[derive(Clone, Deserialize)]
 pub(super) struct RankFigures {
     pub rank: Option<u64>,
-    /// It may be null, but an entry without the field is no rank.
+    /// The mean of all steps. In a summary it may be null, but it must be there: an entry without
+    /// the field is not a rank.
     #[serde(deserialize_with = "Option::deserialize")]
     pub per_step: Option<MeanStep>,
+    /// A serving engine's mean iteration of each kind and size. It is empty for other runs.
     #[serde(default)]
     pub workloads: Vec<WorkloadMean>,
 }
@@ -49,7 +58,7 @@ impl RankFigures {
         }
     }
 
-    /// Over all steps, or over the iterations of one workload.
+    /// The mean of all steps, or of the iterations of one workload.
     pub fn mean_step(&self, workload: Option<&Workload>) -> Option<MeanStep> {
         let Some(workload) = workload else {
             return self.per_step.clone();
@@ -63,7 +72,8 @@ impl RankFigures {
 }
 
 impl RunFigures {
-    /// `steps` are those of the busiest device of each rank.
+    /// The figures of a trace, or of the job whose shown rank is `view`. `steps` are the steps of
+    /// the busiest device of each rank.
     pub fn of_trace(
         input: String,
         view: &View,
@@ -122,10 +132,15 @@ impl RunFigures {
         }
     }
 
+    /// Whether the times are those of GPU kernels, as opposed to operators on the CPU.
+    pub(super) fn is_timed_on_gpu(&self) -> bool {
+        self.timed_on == "gpu"
+    }
+
     /// The first diagnostic that has one of these codes.
     pub(super) fn diagnostic(&self, codes: &[Code]) -> Option<&Diagnostic> {
         self.diagnostics
             .iter()
-            .find(|found| codes.iter().any(|&code| found.code == code))
+            .find(|diagnostic| codes.iter().any(|&code| diagnostic.code == code))
     }
 }

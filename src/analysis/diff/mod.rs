@@ -1,66 +1,67 @@
-//! Two runs side by side, per step, and like with like.
+//! Compares a new run with a base run, per step, and checks rules such as `busy>+5%` for CI.
+//!
+//! [`Diff::of`] goes through these modules:
+//!
+//! 1. [`figures`] and [`saved`] have reduced a trace or a saved summary to one [`RunFigures`].
+//! 2. [`soundness`] refuses rules if a damaged recording could make them pass.
+//! 3. [`workload`] chooses which iterations of two serving engines are compared.
+//! 4. [`compared`] measures each run over the chosen steps.
+//! 5. [`gate`] checks each [`Rule`], and [`noise`] tells real changes from noise.
+//! 6. [`operators`] and [`structure`] list which operators and which counts changed.
 
 mod compared;
 mod figures;
 mod gate;
 pub(crate) mod metrics;
+mod noise;
 mod operators;
+mod rank_steps;
+mod rule;
 mod saved;
+mod side;
 mod soundness;
 mod structure;
 mod workload;
 
 pub(crate) use figures::RunFigures;
-pub(crate) use gate::Rule;
 pub(crate) use operators::DiffRow;
+pub(crate) use rule::Rule;
+pub(crate) use side::{Side, TraceSide};
 pub(crate) use structure::StructureRow;
 
-use super::StepRow;
-use crate::analysis::diff::metrics::{Change, Metric, Metrics};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
-use crate::run::View;
-use compared::{Compared, RankSteps};
-use gate::{RuleResult, Subject};
+use compared::ComparedRun;
+use gate::RuleResult;
 use indexmap::IndexMap;
+use metrics::{Metric, Metrics};
+use noise::Change;
 use serde::Serialize;
 use workload::Overlap;
 
-/// A rule on an operator or a phase sweeps every rank, so their number multiplies the time of a comparison.
+/// A rule on an operator or a phase sweeps every rank, so the number of rules multiplies the time
+/// that a comparison takes.
 const MAX_RULES: usize = 1000;
 
+/// The result of comparing two runs.
 #[derive(Serialize)]
 pub(crate) struct Diff {
     pub base: Metrics,
     pub new: Metrics,
-    /// Empty when a side is a saved summary.
+    /// The operators, with the largest change first. It is empty if a side is a saved summary.
     pub rows: Vec<DiffRow>,
+    /// The outcome of each rule, in the order in which the rules were given.
     pub rules: Vec<RuleResult>,
-    /// For each headline figure that both sides have.
+    /// How each headline figure that both runs have changed, by the figure's JSON name.
     pub changes: IndexMap<String, Change>,
     pub diagnostics: Vec<Diagnostic>,
-    /// The counts that differ.
+    /// The counts of launches and collectives that differ between the runs.
     pub structure: Vec<StructureRow>,
 }
 
-/// One of the two runs, as it was given.
-pub(crate) struct Side<'a> {
-    pub figures: RunFigures,
-    /// `None` for a saved summary.
-    pub trace: Option<TraceSide<'a>>,
-}
-
-/// What a trace has beyond its summary: operators, and each single step.
-pub(crate) struct TraceSide<'a> {
-    pub view: &'a View,
-    /// Of its busiest device or, for a job, of each rank's.
-    pub steps: Vec<StepRow>,
-    /// Those that rules apply to as well. Some may have to be read again.
-    pub other_ranks: Box<dyn Iterator<Item = Result<View>> + 'a>,
-}
-
 impl Diff {
-    /// It fails if there are rules, and the runs are not sound enough to check them.
+    /// Compares the runs. Fails if there are rules, and the runs are not sound enough to check
+    /// them. A rule that trips is no error: its [`RuleResult`] says so.
     pub fn of(base: Side, new: Side, rules: &[Rule]) -> Result<Self> {
         if rules.len() > MAX_RULES {
             return Err(Error::usage(format!(
@@ -74,55 +75,83 @@ impl Diff {
                 return Err(soundness::refusal(&new.figures, workload::NOTHING_SHARED));
             }
         }
-        let mut diagnostics = Vec::new();
-        for run in [&base.figures, &new.figures] {
-            diagnostics.extend(
-                run.diagnostics
-                    .iter()
-                    .map(|found| found.clone().about(&run.input)),
-            );
-        }
-        diagnostics.extend(overlap.diagnostic(&base.figures, &new.figures));
-        diagnostics.extend(soundness::definitions_warning(&base.figures, &new.figures));
+        let diagnostics = diagnostics(&base.figures, &new.figures, &overlap);
 
-        let base = Compared::new(base, overlap.workload(), rules)?;
-        let new = Compared::new(new, overlap.workload(), rules)?;
-        let rules: Vec<RuleResult> = rules
-            .iter()
-            .map(|rule| rule.check(&base, &new))
-            .collect::<Result<_>>()?;
-        let change = |metric: Metric| {
-            let before = base.metrics.per_step(metric)?;
-            let after = new.metrics.per_step(metric)?;
-            // What a rule fails is no noise.
-            let fails = |rule: &RuleResult| {
-                rule.tripped && rule.is_relative && rule.subject == Subject::Headline(metric)
-            };
-            let is_noise = before.change_to(after) == Change::Noise
-                && !(rules.iter().any(fails) && before.mean != after.mean);
-            let change = match (after.mean > before.mean) == metric.is_better_higher() {
-                _ if is_noise => Change::Noise,
-                true => Change::Faster,
-                false => Change::Slower,
-            };
-            Some((metric.field(), change))
-        };
-        let changes = Metric::ALL.into_iter().filter_map(change).collect();
-        let tables = |(base, new)| (operators::rows(base, new), structure::rows(base, new));
-        let (rows, structure) = base
-            .rank
-            .as_ref()
-            .zip(new.rank.as_ref())
-            .map(tables)
-            .unwrap_or_default();
+        let base = ComparedRun::new(base, overlap.workload(), rules)?;
+        let new = ComparedRun::new(new, overlap.workload(), rules)?;
+        let mut rule_results = Vec::new();
+        for rule in rules {
+            rule_results.push(gate::check(rule, &base, &new)?);
+        }
+
+        let mut changes = IndexMap::new();
+        for metric in Metric::ALL {
+            if let Some(change) =
+                headline_change(metric, &base.metrics, &new.metrics, &rule_results)
+            {
+                changes.insert(metric.field(), change);
+            }
+        }
+
+        let mut rows = Vec::new();
+        let mut structure = Vec::new();
+        if let (Some(base_rank), Some(new_rank)) = (&base.shown_rank, &new.shown_rank) {
+            rows = operators::rows(base_rank, new_rank);
+            structure = structure::rows(base_rank, new_rank);
+        }
         Ok(Self {
             base: base.metrics,
             new: new.metrics,
             rows,
-            rules,
+            rules: rule_results,
             changes,
             diagnostics,
             structure,
         })
+    }
+}
+
+/// Each run's diagnostics, marked with the run's name, and then those about the comparison.
+fn diagnostics(base: &RunFigures, new: &RunFigures, overlap: &Overlap) -> Vec<Diagnostic> {
+    let mut diagnostics = Vec::new();
+    for run in [base, new] {
+        for diagnostic in &run.diagnostics {
+            diagnostics.push(diagnostic.clone().about(&run.input));
+        }
+    }
+    if let Some(diagnostic) = overlap.diagnostic(base, new) {
+        diagnostics.push(diagnostic);
+    }
+    if let Some(warning) = soundness::definitions_warning(base, new) {
+        diagnostics.push(warning);
+    }
+    diagnostics
+}
+
+/// Whether a headline figure got better or worse, or `None` if either run lacks the figure.
+fn headline_change(
+    metric: Metric,
+    base: &Metrics,
+    new: &Metrics,
+    rule_results: &[RuleResult],
+) -> Option<Change> {
+    let before = base.per_step(metric)?;
+    let after = new.per_step(metric)?;
+
+    // Rules do not allow for noise. A change that fails the gate must not be called noise beside
+    // the failure.
+    let fails_a_rule = before.mean != after.mean
+        && rule_results
+            .iter()
+            .any(|result| result.tripped_on_change_of(metric));
+    if before.change_to(after) == Change::Noise && !fails_a_rule {
+        return Some(Change::Noise);
+    }
+
+    let has_risen = after.mean > before.mean;
+    if has_risen == metric.is_better_higher() {
+        Some(Change::Faster)
+    } else {
+        Some(Change::Slower)
     }
 }

@@ -1,4 +1,7 @@
-//! The side of a comparison that is a saved summary. Only the fields that a comparison needs are kept.
+//! Reads the JSON that `summary` saved, so that it can be one side of a comparison.
+//!
+//! Only the fields that a comparison needs are read. A baseline may have been saved by an earlier
+//! release, so the fields that were added since then are optional.
 
 use super::figures::{RankFigures, RunFigures};
 use crate::analysis::steps::mean_step::{MeanStep, WorkloadMean};
@@ -9,9 +12,9 @@ use crate::names::BatchKind;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-/// The newest that is read.
-const SCHEMA_VERSION: u64 = 1;
-/// Summaries did not yet name their definitions when the first ones were in use.
+/// The newest version of the JSON schema that this release can read.
+const MAX_SCHEMA_VERSION: u64 = 1;
+/// The version of the figures' definitions in a summary so old that it does not state one.
 const FIRST_DEFINITIONS: u32 = 1;
 
 /// The fields by which a summary is told from other JSON.
@@ -22,6 +25,7 @@ struct Signature {
     _timeline: IgnoredAny,
 }
 
+/// The fields of a summary that a comparison needs.
 #[derive(Deserialize)]
 struct SavedSummary {
     rank: Option<u64>,
@@ -30,8 +34,10 @@ struct SavedSummary {
     device: Option<SavedDevice>,
     per_step: Option<MeanStep>,
     diagnostics: Vec<SavedDiagnostic>,
+    /// A job's ranks. The summary of a single trace has none, and has its figures at the top level.
     #[serde(default)]
     ranks: Vec<RankFigures>,
+    /// `None` if the field is missing, and `Some(None)` if the summary says that it is unknown.
     #[serde(default, deserialize_with = "present")]
     replicas: Option<Option<u64>>,
     #[serde(default)]
@@ -50,7 +56,8 @@ fn present<'de, D: Deserializer<'de>>(
 }
 
 impl SavedSummary {
-    /// A summary from release 0.2.0 does not state them. They are then known only for one trace, and for an engine.
+    /// The number of data-parallel replicas. A summary from release 0.2.0 does not state it. It is
+    /// then known only for a single trace and for a serving engine, which are one replica.
     fn replicas(&self) -> Option<u64> {
         if let Some(stated) = self.replicas {
             return stated;
@@ -59,10 +66,15 @@ impl SavedSummary {
             .step_kinds
             .iter()
             .any(|saved| BatchKind::ALL.iter().any(|kind| saved.kind == kind.name()));
-        (self.ranks.len() <= 1 || is_engine).then_some(1)
+        if self.ranks.len() <= 1 || is_engine {
+            Some(1)
+        } else {
+            None
+        }
     }
 }
 
+/// A kind of step. Kinds such as `decode` show that the run is a serving engine.
 #[derive(Deserialize)]
 struct SavedKind {
     kind: String,
@@ -73,6 +85,7 @@ struct SavedDevice {
     id: String,
 }
 
+/// A diagnostic as JSON holds it. Its code stays text, since a later release may add codes.
 #[derive(Deserialize)]
 struct SavedDiagnostic {
     code: String,
@@ -82,7 +95,8 @@ struct SavedDiagnostic {
 }
 
 impl SavedDiagnostic {
-    /// `None` for those that do not bear on a comparison, and for codes that only a later release knows.
+    /// The diagnostic as a comparison reports it. Returns `None` if it does not bear on a
+    /// comparison, or if only a later release knows its code.
     fn restored(self) -> Option<Diagnostic> {
         let code = Code::ALL
             .into_iter()
@@ -90,6 +104,7 @@ impl SavedDiagnostic {
         let severity = match code {
             // These concern the rows of the operator table, which a comparison does not use.
             Code::AboveRoof | Code::NoPeak => return None,
+            // This one note is kept, because it decides which figures compare across releases.
             Code::StepsInferred => Severity::Note,
             _ if self.severity == "note" => return None,
             _ => Severity::Warning,
@@ -109,20 +124,20 @@ impl RunFigures {
         serde_json::from_slice::<Signature>(text).is_ok()
     }
 
+    /// Reads the figures from `text`, which is the content of the file at `path`.
     pub fn of_saved_summary(path: &str, text: &[u8]) -> Result<Self> {
-        let damaged = |error| {
-            let advice = format!("save it again, as the summary in {}", Control::Json);
-            Error::input(path, format!("the summary is damaged ({error}); {advice}"))
-        };
-        let signature: Signature = serde_json::from_slice(text).map_err(damaged)?;
-        if signature.schema_version > SCHEMA_VERSION {
+        // The version is read first, so that a newer schema is not reported as damage.
+        let signature: Signature =
+            serde_json::from_slice(text).map_err(|error| damaged_summary(path, &error))?;
+        if signature.schema_version > MAX_SCHEMA_VERSION {
             let problem = format!(
                 "it has schema version {}; upgrade rooftrace to read it",
                 signature.schema_version
             );
             return Err(Error::input(path, problem));
         }
-        let summary: SavedSummary = serde_json::from_slice(text).map_err(damaged)?;
+        let summary: SavedSummary =
+            serde_json::from_slice(text).map_err(|error| damaged_summary(path, &error))?;
         let replicas = summary.replicas();
         let mut ranks = summary.ranks;
         if ranks.is_empty() {
@@ -149,4 +164,9 @@ impl RunFigures {
                 .collect(),
         })
     }
+}
+
+fn damaged_summary(path: &str, error: &serde_json::Error) -> Error {
+    let advice = format!("save it again, as the summary in {}", Control::Json);
+    Error::input(path, format!("the summary is damaged ({error}); {advice}"))
 }

@@ -1,17 +1,26 @@
-//! Whether two runs are sound enough for rules to be checked on them.
+//! Decides whether two runs are sound enough for rules to be checked on them.
 //!
-//! Most faults of a recording make a run look faster. If the slow rank's file is empty, the mean over the other ranks
-//! falls. If kernels were lost, so does the busy time. A rule would then hold although nothing was measured, so it is
-//! refused instead. Without rules the runs are still compared, and the same faults are warnings.
+//! Most faults of a recording make a run look faster. If the slow rank's file is empty, the mean
+//! over the other ranks falls. If kernels were lost, so does the busy time. A rule would then hold
+//! although nothing was measured, so it is refused instead. Without rules the runs are still
+//! compared, and the faults are only warnings.
+//!
+//! ```text
+//! base              new               rules are
+//! ranks 0-3 of 4    ranks 0-7 of 8    checked: both jobs are whole
+//! ranks 0-1 of 4    ranks 0-1 of 4    checked: both have the same ranks
+//! ranks 0-3 of 4    ranks 0-2 of 4    refused: rank 3 may be the straggler
+//! ```
 
 use super::figures::RunFigures;
-use crate::analysis::diff::metrics::{DEFINITIONS, Metric};
+use super::metrics::{DEFINITIONS, Metric};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
 use crate::units::ranges;
 use std::collections::BTreeSet;
 
-/// With each of these, either work is missing, or the folder holds another recording that may be the one meant.
+/// With each of these diagnostics, either work is missing, or the folder holds another recording
+/// that may be the one that the user meant.
 const FAULTS: [Code; 5] = [
     Code::UnreadableRank,
     Code::Truncated,
@@ -30,7 +39,8 @@ pub(super) fn check(base: &RunFigures, new: &RunFigures) -> Result<()> {
     for (run, other) in [(new, base), (base, new)] {
         if lacks_gpu_work(run, other) {
             let problem = format!(
-                "it has no GPU kernels, unlike {}, so its times are the CPU's; record ProfilerActivity.CUDA in both",
+                "it has no GPU kernels, unlike {}, so its times are the CPU's; \
+                 record ProfilerActivity.CUDA in both",
                 other.input
             );
             return Err(refusal(run, &problem));
@@ -44,6 +54,7 @@ pub(super) fn refusal(run: &RunFigures, problem: &str) -> Error {
     Error::input(&run.input, format!("no rule can be checked: {problem}"))
 }
 
+/// The first diagnostic that makes a run unfit for rules, whatever it is compared with.
 fn fault_of(run: &RunFigures) -> Option<&Diagnostic> {
     if let Some(fault) = run.diagnostic(&FAULTS) {
         return Some(fault);
@@ -54,53 +65,74 @@ fn fault_of(run: &RunFigures) -> Option<&Diagnostic> {
     {
         return Some(fault);
     }
-    // One rank has GPU kernels, and another has none.
-    if run.timed_on == "gpu" {
+    // In a run that has GPU kernels, this diagnostic means that some rank has none.
+    if run.is_timed_on_gpu() {
         return run.diagnostic(&[Code::NoDeviceWork]);
     }
     None
 }
 
+/// Whether `run` has no GPU kernels, on some or all ranks, although `other` has them.
 fn lacks_gpu_work(run: &RunFigures, other: &RunFigures) -> bool {
-    let lost_its_kernels = |run: &RunFigures| run.diagnostic(&[Code::NoDeviceWork]).is_some();
-    (run.timed_on != "gpu" && other.timed_on == "gpu")
-        || (lost_its_kernels(run) && !lost_its_kernels(other))
+    if !run.is_timed_on_gpu() && other.is_timed_on_gpu() {
+        return true;
+    }
+    run.diagnostic(&[Code::NoDeviceWork]).is_some()
+        && other.diagnostic(&[Code::NoDeviceWork]).is_none()
 }
 
 fn rank_numbers(run: &RunFigures) -> BTreeSet<u64> {
     run.ranks.iter().filter_map(|rank| rank.rank).collect()
 }
 
-/// Where a run does not state its world size, only the other run can show that it should have more ranks.
+/// Whether some of a job's ranks are missing. Where a run does not state its world size, only the
+/// other run can show that it should have more ranks.
 fn is_partial(run: &RunFigures, other: &RunFigures) -> bool {
-    let own = rank_numbers(run);
+    let ranks = rank_numbers(run);
     match run.world_size {
         Some(world_size) => (run.ranks.len() as u64) < world_size,
-        None => !own.is_empty() && !own.is_superset(&rank_numbers(other)),
+        None => !ranks.is_empty() && !ranks.is_superset(&rank_numbers(other)),
     }
 }
 
-/// Two whole jobs compare, even of different sizes. So do the same ranks of two jobs, and any two single traces.
+/// Fails if missing ranks could hide a straggler. Two whole jobs compare, even of different sizes.
+/// So do the same ranks of two jobs, and any two single traces.
 fn check_ranks(base: &RunFigures, new: &RunFigures) -> Result<()> {
     if base.ranks.len() == 1 && new.ranks.len() == 1 {
         return Ok(());
     }
-    let (partial, other) = match (is_partial(base, new), is_partial(new, base)) {
-        (false, false) => return Ok(()),
-        (true, true) if rank_numbers(base) == rank_numbers(new) => return Ok(()),
-        (true, true) if base.ranks.len() < new.ranks.len() => (base, new),
-        (true, false) => (base, new),
-        (_, true) => (new, base),
-    };
+    let base_is_partial = is_partial(base, new);
+    let new_is_partial = is_partial(new, base);
+    if base_is_partial && new_is_partial {
+        if rank_numbers(base) == rank_numbers(new) {
+            return Ok(());
+        }
+        // The error names the run that has fewer ranks.
+        if base.ranks.len() < new.ranks.len() {
+            return Err(missing_ranks(base, new));
+        }
+    }
+    if new_is_partial {
+        return Err(missing_ranks(new, base));
+    }
+    if base_is_partial {
+        return Err(missing_ranks(base, new));
+    }
+    Ok(())
+}
+
+fn missing_ranks(partial: &RunFigures, other: &RunFigures) -> Error {
     let problem = format!(
-        "it has only {}, but {} has {}, and a missing rank may be the slow one; give the same ranks on both sides",
+        "it has only {}, but {} has {}, and a missing rank may be the slow one; give \
+         the same ranks on both sides",
         ranks_in_words(partial),
         other.input,
         ranks_in_words(other)
     );
-    Err(refusal(partial, &problem))
+    refusal(partial, &problem)
 }
 
+/// Names the ranks that a run has, as in `rank 2 of 8`.
 fn ranks_in_words(run: &RunFigures) -> String {
     let numbers = Vec::from_iter(rank_numbers(run));
     let present = match numbers[..] {
@@ -130,7 +162,8 @@ pub(super) fn check_definition(metric: Metric, base: &RunFigures, new: &RunFigur
             "a later release saved it, with other definitions; upgrade rooftrace",
         ));
     }
-    // Version 1 began a run at its first kernel, counted unrecorded time as idle, and inferred no steps.
+    // Version 1 began a run at its first kernel, counted unrecorded time as idle, and inferred no
+    // steps.
     let has_changed = match metric {
         Metric::Span | Metric::Idle | Metric::Mfu | Metric::TokensPerS => true,
         Metric::Busy | Metric::ExposedComm => newer.diagnostic(&[Code::StepsInferred]).is_some(),
@@ -138,7 +171,8 @@ pub(super) fn check_definition(metric: Metric, base: &RunFigures, new: &RunFigur
     };
     if has_changed {
         let problem = format!(
-            "an earlier release saved it, and measured {} differently; save the baseline again with this release",
+            "an earlier release saved it, and measured {} differently; save the baseline \
+             again with this release",
             metric.name()
         );
         return Err(Error::input(&older.input, problem));
@@ -156,7 +190,7 @@ pub(super) fn definitions_warning(base: &RunFigures, new: &RunFigures) -> Option
     } else {
         base
     };
-    let message = "another release saved it, with other definitions of span, idle time and MFU, so those do not \
-                   compare; save the baseline again";
+    let message = "another release saved it, with other definitions of span, idle time and MFU, \
+                   so those do not compare; save the baseline again";
     Some(Diagnostic::warning(Code::OldDefinitions, 1, message).about(&saved.input))
 }

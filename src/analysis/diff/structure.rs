@@ -1,65 +1,90 @@
-//! What a step launches, and in which phase.
+//! Compares how many kernel launches and collectives a step has in each phase.
+//!
+//! Counts show a change in what the program does, even where times are too noisy to show it. If
+//! the backward pass had 4 all-reduces in a step and now has 32, that is one row. Counts that
+//! agree within 1% are left out.
 
-use super::RankSteps;
+use super::rank_steps::RankSteps;
 use crate::run::Phase;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// A count for each step.
+/// A count is listed only if it changed by more than this share of the base run's count.
+const MIN_CHANGE_SHARE: f64 = 0.01;
+
+/// A count per step that differs between the runs.
 #[derive(Serialize)]
 pub(crate) struct StructureRow {
-    /// `launches`, or a kind of collective.
+    /// What is counted: `launches`, or a kind of collective.
     pub what: &'static str,
     pub phase: &'static str,
     pub base: f64,
     pub new: f64,
 }
 
-/// Launches have no kind of collective, and so come first.
-type Counts = BTreeMap<(Option<&'static str>, Phase), f64>;
-
-fn counts(run: &RankSteps) -> Counts {
-    let view = run.view;
-    let mut counts = Counts::new();
-    for stage in Phase::ALL.into_iter().filter(|_| view.on_gpu()) {
-        counts.extend(
-            run.phases
-                .iter()
-                .find(|row| &*row.phase == stage)
-                .map(|row| ((None, stage), row.launches)),
-        );
-    }
-    let is_compared = |time: i64| {
-        view.links
-            .steps
-            .at(time)
-            .is_some_and(|step| run.steps.contains_key(&step))
-    };
-    for call in view
-        .collectives()
-        .iter()
-        .filter(|call| is_compared(call.launched))
-    {
-        *counts
-            .entry((Some(call.what.kind.name()), view.phases.at(call.launched)))
-            .or_default() += 1.0 / run.steps.len() as f64;
-    }
-    counts
+/// What is counted. The order of the variants is the order of the rows.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Counted {
+    Launches,
+    /// The collectives of the kind that has this name.
+    Collectives(&'static str),
 }
 
+type Counts = BTreeMap<(Counted, Phase), f64>;
+
+/// The counts that differ between the two runs.
 pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
-    let before = counts(base);
-    let after = counts(new);
-    let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
-    let row = |key: (Option<&'static str>, Phase)| {
-        let [base, new] =
-            [&before, &after].map(|counts| (counts.get(&key).unwrap_or(&0.0) * 1e3).round() / 1e3);
-        ((base - new).abs() > 0.01 * base).then(|| StructureRow {
-            what: key.0.unwrap_or("launches"),
-            phase: key.1.name(),
-            base,
-            new,
-        })
-    };
-    keys.into_iter().filter_map(row).collect()
+    let base_counts = counts_per_step(base);
+    let new_counts = counts_per_step(new);
+    let keys: BTreeSet<_> = base_counts
+        .keys()
+        .chain(new_counts.keys())
+        .copied()
+        .collect();
+
+    let mut rows = Vec::new();
+    for (counted, phase) in keys {
+        let base = rounded_count(&base_counts, counted, phase);
+        let new = rounded_count(&new_counts, counted, phase);
+        if (base - new).abs() > MIN_CHANGE_SHARE * base {
+            let what = match counted {
+                Counted::Launches => "launches",
+                Counted::Collectives(kind) => kind,
+            };
+            rows.push(StructureRow {
+                what,
+                phase: phase.name(),
+                base,
+                new,
+            });
+        }
+    }
+    rows
+}
+
+/// A count to three decimals, which hides the rounding errors of a sum of fractions.
+fn rounded_count(counts: &Counts, counted: Counted, phase: Phase) -> f64 {
+    let count = counts.get(&(counted, phase)).unwrap_or(&0.0);
+    (count * 1e3).round() / 1e3
+}
+
+fn counts_per_step(rank: &RankSteps) -> Counts {
+    let view = rank.view;
+    let mut counts = Counts::new();
+    if view.on_gpu() {
+        for phase in Phase::ALL {
+            if let Some(row) = rank.phases.iter().find(|row| &*row.phase == phase) {
+                counts.insert((Counted::Launches, phase), row.launches);
+            }
+        }
+    }
+    for call in view.collectives().iter() {
+        if !rank.includes(view.links.steps.at(call.launched)) {
+            continue;
+        }
+        let counted = Counted::Collectives(call.what.kind.name());
+        let phase = view.phases.at(call.launched);
+        *counts.entry((counted, phase)).or_default() += 1.0 / rank.steps.len() as f64;
+    }
+    counts
 }

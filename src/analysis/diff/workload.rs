@@ -1,24 +1,46 @@
-//! Which iterations of two engines' runs are compared.
+//! Chooses which iterations of two serving engines' runs are compared.
 //!
-//! A prefill may take ten times as long as a decode, so a mean over both mostly measures how many of each were
-//! recorded. Only the workload that both runs have most of is compared.
+//! A prefill may take ten times as long as a decode, so a mean over both mostly measures how many
+//! of each were recorded. Only the workload that both runs have most of is compared. Iterations of
+//! one size compare best, so they are chosen unless there are too few of them.
+//!
+//! ```text
+//! workload                base    new    in both
+//! prefill of any size        4      2          2
+//! decode of any size        40     60         40
+//! decode of 32 tokens       30     12         12    chosen, as 12 is at least a quarter of 40
+//! ```
 
 use super::figures::RunFigures;
 use crate::analysis::steps::mean_step::Workload;
 use crate::diagnostic::{Code, Diagnostic};
 use std::collections::BTreeMap;
 
-/// Iterations of one size are preferred to all of their kind while they are at least one in this many.
+/// Iterations of one size are chosen if they number at least one in this many of the most common
+/// kind. Otherwise all iterations of that kind are compared, whatever their sizes.
 const SAME_SIZE_ONE_IN: u64 = 4;
 
 pub(super) const NOTHING_SHARED: &str =
     "the runs share no kind of iteration, so their steps do not compare; record the same requests";
 
+type IterationCounts<'a> = BTreeMap<&'a Workload, u64>;
+
+/// Which steps two runs have in common.
 pub(super) enum Overlap {
-    /// At least one run is no engine's, so all steps are compared.
+    /// At least one run is not a serving engine, so all steps are compared.
     NotEngines,
+    /// Both runs are engines, but they share no kind of iteration.
     Nothing,
+    /// Both runs are engines, and only this workload's iterations are compared.
     Shared(Workload),
+}
+
+/// A workload that both runs have. Candidates are ordered by their count, and then by workload.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate<'a> {
+    /// The iterations in whichever run has fewer.
+    count: u64,
+    workload: &'a Workload,
 }
 
 impl Overlap {
@@ -28,30 +50,38 @@ impl Overlap {
         if base_counts.is_empty() || new_counts.is_empty() {
             return Self::NotEngines;
         }
-        let mut of_one_size = None;
-        let mut of_any_size = None;
-        for (workload, base_count) in base_counts {
+        Self::choose(&base_counts, &new_counts)
+    }
+
+    /// Chooses a workload, given how many iterations of each the two engines ran.
+    fn choose(base_counts: &IterationCounts, new_counts: &IterationCounts) -> Self {
+        let mut best_of_one_size: Option<Candidate> = None;
+        let mut best_of_any_size: Option<Candidate> = None;
+        for (&workload, &base_count) in base_counts {
             let Some(&new_count) = new_counts.get(workload) else {
                 continue;
             };
-            let best = if workload.tokens.is_some() {
-                &mut of_one_size
+            let count = base_count.min(new_count);
+            let candidate = Some(Candidate { count, workload });
+            if workload.tokens.is_some() {
+                best_of_one_size = best_of_one_size.max(candidate);
             } else {
-                &mut of_any_size
-            };
-            *best = Some((base_count.min(new_count), workload)).max(*best);
-        }
-        match (of_one_size, of_any_size) {
-            (Some((count, workload)), Some((most, _)))
-                if count.saturating_mul(SAME_SIZE_ONE_IN) >= most =>
-            {
-                Self::Shared(workload.clone())
+                best_of_any_size = best_of_any_size.max(candidate);
             }
-            (_, Some((_, workload))) => Self::Shared(workload.clone()),
-            (_, None) => Self::Nothing,
         }
+
+        let Some(any_size) = best_of_any_size else {
+            return Self::Nothing;
+        };
+        if let Some(one_size) = best_of_one_size
+            && one_size.count.saturating_mul(SAME_SIZE_ONE_IN) >= any_size.count
+        {
+            return Self::Shared(one_size.workload.clone());
+        }
+        Self::Shared(any_size.workload.clone())
     }
 
+    /// The workload to compare, or `None` to compare all steps.
     pub fn workload(&self) -> Option<&Workload> {
         match self {
             Self::Shared(workload) => Some(workload),
@@ -59,7 +89,7 @@ impl Overlap {
         }
     }
 
-    /// Says what is compared, unless that is all steps and they are alike.
+    /// Tells the user which iterations are compared, unless all are compared and have one size.
     pub fn diagnostic(&self, base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
         let workload = match self {
             Self::NotEngines => return None,
@@ -86,9 +116,9 @@ impl Overlap {
     }
 }
 
-/// How many iterations of each workload the ranks have together. One that some rank lacks counts as none, since the
-/// job has no figures for it.
-fn iteration_counts(run: &RunFigures) -> BTreeMap<&Workload, u64> {
+/// How many iterations of each workload the ranks have together. A workload that some rank lacks
+/// counts as zero, since the job has no figures for it.
+fn iteration_counts(run: &RunFigures) -> IterationCounts<'_> {
     let mut by_rank: BTreeMap<&Workload, Vec<u64>> = BTreeMap::new();
     for mean in run.ranks.iter().flat_map(|rank| &rank.workloads) {
         by_rank
@@ -97,10 +127,10 @@ fn iteration_counts(run: &RunFigures) -> BTreeMap<&Workload, u64> {
             .push(mean.per_step.steps);
     }
     let mut counts = BTreeMap::new();
-    for (workload, of_ranks) in by_rank {
-        let is_on_every_rank = of_ranks.len() >= run.ranks.len();
+    for (workload, rank_counts) in by_rank {
+        let is_on_every_rank = rank_counts.len() >= run.ranks.len();
         let count = if is_on_every_rank {
-            of_ranks.into_iter().fold(0, u64::saturating_add)
+            rank_counts.into_iter().fold(0, u64::saturating_add)
         } else {
             0
         };
@@ -109,12 +139,34 @@ fn iteration_counts(run: &RunFigures) -> BTreeMap<&Workload, u64> {
     counts
 }
 
+/// How many steps of all ranks are left out when only `workload` is compared.
 fn steps_outside(run: &RunFigures, workload: &Workload) -> u64 {
     let mut outside: u64 = 0;
     for rank in &run.ranks {
-        let all = rank.mean_step(None).map_or(0, |mean| mean.steps);
+        let total = rank.mean_step(None).map_or(0, |mean| mean.steps);
         let inside = rank.mean_step(Some(workload)).map_or(0, |mean| mean.steps);
-        outside = outside.saturating_add(all.saturating_sub(inside));
+        outside = outside.saturating_add(total.saturating_sub(inside));
     }
     outside
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decodes(tokens: Option<u64>) -> Workload {
+        let kind = "decode".to_owned();
+        Workload { kind, tokens }
+    }
+
+    #[test]
+    fn one_size_is_chosen_while_it_is_a_quarter_of_its_kind() {
+        let any_size = decodes(None);
+        let one_size = decodes(Some(32));
+        let base = BTreeMap::from([(&any_size, 40), (&one_size, 30)]);
+        for (count, expected) in [(10, &one_size), (9, &any_size)] {
+            let new = BTreeMap::from([(&any_size, 60), (&one_size, count)]);
+            assert_eq!(Overlap::choose(&base, &new).workload(), Some(expected));
+        }
+    }
 }

@@ -1,0 +1,24 @@
+//! What a caller gives for each of the two runs in a comparison.
+
+use super::figures::RunFigures;
+use crate::analysis::StepRow;
+use crate::error::Result;
+use crate::run::View;
+
+/// One of the two runs: a trace, a job's traces, or a saved summary.
+pub(crate) struct Side<'a> {
+    pub figures: RunFigures,
+    /// The run's operators and single steps, or `None` for a saved summary, which has neither.
+    pub trace: Option<TraceSide<'a>>,
+}
+
+/// What a trace has beyond its summary: operators, and each single step.
+pub(crate) struct TraceSide<'a> {
+    /// The rank that is shown.
+    pub view: &'a View,
+    /// The steps of the busiest device of each rank, in the order of the ranks.
+    pub steps: Vec<StepRow>,
+    /// The job's other ranks, to which rules apply as well. The iterator is lazy, because some
+    /// ranks may have to be read again.
+    pub other_ranks: Box<dyn Iterator<Item = Result<View>> + 'a>,
+}
