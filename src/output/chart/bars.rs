@@ -1,321 +1,191 @@
-//! Charts of stacked bars: steps, operators against their floor, and ranks.
+//! Lays out and draws any chart of horizontal, stacked bars of time.
+//!
+//! ```text
+//! wide                                    narrow
+//! step 1  ######====..  12.0 ms           step 1       12.0 ms
+//! step 2  ######===.  10.0 ms             ##########======....
+//! ```
 
-use super::axis::{Axis, Plane};
-use super::canvas::{Area, Canvas, Pen};
-use super::theme::{BLUE, Colour, GREEN, IDLE, ORANGE, VERMILION};
-use super::{Chart, Series, Style};
-use crate::analysis::job::comms::Comms;
-use crate::analysis::{OpRow, StepRow, Timeline, WorkShare};
-use crate::output::views::headlines::{device_headline, time_headline};
-use crate::output::views::op_labels::{distinct_titles, roof_in_words};
-use crate::units::{duration, grouped, joined, percent};
+use super::Chart;
+use super::axis::Plane;
+use super::canvas::Canvas;
+use super::geometry::Area;
+use super::pen::Pen;
+use super::theme::Colour;
 use plotters::style::text_anchor::HPos;
 
-pub(crate) const LEAST_BARS: usize = 12;
-const MOST_BARS: usize = 400;
+/// The names get at most this share of the width, so that a long name does not squeeze the bars.
+const MAX_NAME_SHARE: f64 = 0.36;
+/// A row is at most this high, so that a few bars do not swell to fill the chart.
+const MAX_ROW_HEIGHT: f64 = 72.0;
+/// A bar reaches this share of its row's height up and down from the row's middle.
+const HALF_BAR_SHARE: f64 = 0.35;
+/// The height of a line of text. Where rows are lower, only every few rows are named.
+const NAME_HEIGHT: f64 = 18.0;
+/// On a phone, a row must be higher than this to hold a name above its bar.
+const MIN_HEIGHT_FOR_NAME_ABOVE: f64 = 30.0;
 
+/// One bar, which is stacked from `PARTS` times.
 pub(super) struct Bar<const PARTS: usize> {
     pub name: String,
-    /// In microseconds.
-    pub parts: [f64; PARTS],
+    /// The time of each part, from left to right.
+    pub parts_us: [f64; PARTS],
+    /// The text after the bar, such as its total time.
     pub note: String,
-    /// In place of those of its parts.
+    /// A colour for the whole bar, in place of the colours of its parts.
     pub colour: Option<Colour>,
 }
 
-pub(super) const STEP_PARTS: [(&str, Colour); 4] = [
-    ("compute", BLUE),
-    ("exposed communication", VERMILION),
-    ("exposed copies", GREEN),
-    ("idle", IDLE),
-];
+/// The name and colour of one part of every bar. A part without a name stays out of the legend.
+pub(super) type Part<'a> = (&'a str, Colour);
 
-pub(super) fn step_parts(time: Timeline) -> [f64; 4] {
-    [
-        time.compute_us,
-        time.exposed_comm_us,
-        time.exposed_transfer_us,
-        time.idle_us,
-    ]
-}
-
-/// Parts without a name stay out of the legend. On a narrow chart, a bar's name and note stand above it.
-pub(super) fn draw<const PARTS: usize>(
+/// Draws the bars from top to bottom, with their legend and caption, and finishes the chart.
+pub(super) fn draw_bars<const PARTS: usize>(
     mut canvas: Canvas,
-    parts: [(&str, Colour); PARTS],
+    parts: [Part; PARTS],
     bars: &[Bar<PARTS>],
     caption: &str,
 ) -> Chart {
     if bars.is_empty() {
-        return canvas.saying("The trace holds no timed work.");
+        return canvas.finish_with_message("The trace holds no timed work.");
     }
-    let in_use = parts.iter().enumerate().filter(|&(index, (name, _))| {
-        !name.is_empty() && bars.iter().any(|bar| bar.parts[index] > 0.0)
-    });
-    canvas.legend(
-        &in_use
-            .map(|(_, &(name, colour))| (name.to_owned(), colour))
-            .collect::<Vec<_>>(),
-    );
-    canvas.caption(caption);
-    let free = canvas.free;
-    let widest = |text: fn(&Bar<PARTS>) -> &str| {
-        bars.iter()
-            .map(|bar| Pen::BODY.width(text(bar)))
-            .fold(0.0, f64::max)
-    };
-    let is_narrow = canvas.is_narrow;
-    let width = free.right - free.left;
-    let name_room = widest(|bar| &bar.name).min(0.36 * width);
-    let pitch = ((free.bottom - 28.0 - free.top) / bars.len() as f64).min(72.0);
-    let area = Area {
-        left: if is_narrow {
-            free.left
-        } else {
-            free.left + name_room + 12.0
-        },
-        right: if is_narrow {
-            free.right
-        } else {
-            free.right - widest(|bar| &bar.note).max(20.0) - 10.0
-        },
-        top: free.top,
-        bottom: free.top + pitch * bars.len() as f64,
-    };
-    let longest = bars
-        .iter()
-        .map(|bar| bar.parts.iter().sum())
-        .fold(0.0, f64::max);
-    let plane = Plane {
-        area,
-        x: Axis::linear(0.0, longest, duration),
-        y: Axis::linear(0.0, 1.0, duration),
-    };
-    plane.draw_x(&mut canvas, &plane.x.ticks(), "");
-    let named_every = (18.0 / pitch).ceil() as usize;
-    let has_names_above = is_narrow && pitch > 30.0;
-    for (index, bar) in bars.iter().enumerate() {
-        let middle = area.top + pitch * (index as f64 + 0.5);
-        let top = if has_names_above {
-            middle - 0.5 * pitch + 20.0
-        } else {
-            middle - 0.35 * pitch
-        };
-        let mut total = 0.0;
-        let mut right = area.left;
-        for (part, (_, colour)) in bar.parts.iter().zip(parts).filter(|(part, _)| **part > 0.0) {
-            total += part;
-            let left = std::mem::replace(&mut right, plane.at((total, 0.0)).0);
-            canvas.rectangle(
-                Area {
-                    left,
-                    right,
-                    top,
-                    bottom: middle + 0.35 * pitch,
-                },
-                bar.colour.unwrap_or(colour),
-            );
+    let mut legend = Vec::new();
+    for (index, (name, colour)) in parts.into_iter().enumerate() {
+        let is_used = bars.iter().any(|bar| bar.parts_us[index] > 0.0);
+        if is_used && !name.is_empty() {
+            legend.push((name.to_owned(), colour));
         }
-        if has_names_above {
-            let note = Pen::QUIET.fitted(&bar.note, 0.5 * width);
-            let name = Pen::BODY.fitted(&bar.name, width - Pen::QUIET.width(&note) - 10.0);
-            canvas.text(&name, (area.left, top - 10.0), Pen::BODY);
-            canvas.text(
-                &note,
-                (area.right, top - 10.0),
-                Pen::QUIET.aligned(HPos::Right),
-            );
-        } else if !is_narrow && index % named_every == 0 {
-            let name = Pen::BODY.fitted(&bar.name, name_room);
-            canvas.text(
-                &name,
-                (area.left - 10.0, middle),
-                Pen::BODY.aligned(HPos::Right),
-            );
-            canvas.text(&bar.note, (right + 8.0, middle), Pen::QUIET);
+    }
+    canvas.legend(&legend);
+    canvas.caption(caption);
+
+    let layout = Layout::new(&canvas, bars);
+    layout
+        .plane
+        .draw_x(&mut canvas, &layout.plane.x.ticks(), "");
+    for (row, bar) in bars.iter().enumerate() {
+        let bar_end = layout.draw_parts(&mut canvas, row, bar, &parts);
+        match layout.names {
+            Names::Beside { every, room } if row % every == 0 => {
+                let y = layout.row_middle(row);
+                let name = Pen::BODY.fitted(&bar.name, room);
+                let name_end = layout.plane.area.left - 10.0;
+                canvas.text(&name, (name_end, y), Pen::BODY.aligned(HPos::Right));
+                canvas.text(&bar.note, (bar_end + 8.0, y), Pen::QUIET);
+            }
+            Names::Above => layout.write_above(&mut canvas, row, bar),
+            Names::Beside { .. } | Names::Hidden => {}
         }
     }
     canvas.finish()
 }
 
-pub(crate) fn step_times(series: &Series, steps: &[StepRow], style: &Style) -> Chart {
-    let bar = |row: &StepRow| {
-        let gpu = row
-            .gpu
-            .filter(|_| series.summary.gpus.len() > 1)
-            .map_or(String::new(), |gpu| format!("GPU {gpu}, "));
-        let rank = row
-            .rank
-            .filter(|_| series.summary.ranks.len() > 1)
-            .map_or(String::new(), |rank| format!("rank {rank}, "));
-        let step = row
-            .step
-            .map_or("whole trace".to_owned(), |step| format!("step {step}"));
-        let kind = row
-            .requests
-            .map_or(String::new(), |_| format!(", {}", row.kind));
-        let notes = [
-            Some(duration(row.timeline.span_us)),
-            row.tokens_per_s
-                .map(|rate| format!("{} tokens/s", grouped(rate))),
-            row.is_outlier.then(|| "outlier".to_owned()),
-            row.has_lost_records.then(|| "lost records".to_owned()),
-        ];
-        let note = joined(notes.into_iter().flatten(), ", ");
-        Bar {
-            name: format!("{rank}{gpu}{step}{kind}"),
-            parts: step_parts(row.timeline),
-            note,
-            colour: None,
-        }
-    };
-    // More bars than pixels show nothing more; the longest of each stretch keeps the outliers.
-    let stride = steps.len().div_ceil(MOST_BARS).max(1);
-    let longest = steps.chunks(stride).filter_map(|some| {
-        some.iter()
-            .max_by(|a, b| a.timeline.span_us.total_cmp(&b.timeline.span_us))
-    });
-    let thinned = if stride > 1 {
-        format!(" Each bar is the longest of {stride}.")
-    } else {
-        String::new()
-    };
-    let canvas = Canvas::new(
-        style,
-        &format!("Where the time goes in {}", series.name),
-        &time_headline(series.summary),
-    );
-    draw(
-        canvas,
-        STEP_PARTS,
-        &longest.map(bar).collect::<Vec<_>>(),
-        &format!(
-            "{}. A step holds the work that it launched.{thinned}",
-            device_headline(series.summary)
-        ),
-    )
+/// Where the names and notes of the bars go.
+#[derive(Clone, Copy, PartialEq)]
+enum Names {
+    /// On a wide chart, one row in `every` has its name on the left and its note on the right.
+    Beside { every: usize, room: f64 },
+    /// On a phone, both stand above the bar.
+    Above,
+    /// On a phone with many bars, there is no room for them.
+    Hidden,
 }
 
-pub(crate) fn top_operators(series: &Series, style: &Style) -> Chart {
-    let bar = |(row, name): (&OpRow, String)| {
-        let floor = row
-            .floor_us
-            .map(|floor| floor.min(row.time_us - row.unmodeled_us));
-        let parts = floor.map_or([0.0, 0.0, row.time_us], |floor| {
-            [
-                floor,
-                row.time_us - row.unmodeled_us - floor,
-                row.unmodeled_us,
-            ]
-        });
-        let note = joined(
-            [duration(row.time_us)]
-                .into_iter()
-                .chain(roof_in_words(row)),
-            " · ",
-        );
-        Bar {
-            name,
-            parts,
-            note,
-            colour: None,
-        }
-    };
-    let rows = &series.rows[..series.rows.len().min(style.labels.max(LEAST_BARS))];
-    let bars: Vec<_> = rows
-        .iter()
-        .zip(distinct_titles(rows, 120))
-        .map(bar)
-        .collect();
-    let has_floor = bars.iter().any(|bar| bar.parts[0] > 0.0);
-    let note = match series.summary.totals.bytes {
-        None => "No operator has a cost, so there is no roofline; record with record_shapes=True.",
-        Some(_) if has_floor && rows.iter().any(|row| row.inferred) => {
-            "The floor is the time at the roof; ~ is inferred."
-        }
-        Some(_) if has_floor => "The floor is the time at the roof.",
-        Some(_) => "Without a known device, or timed device work, there is no floor.",
-    };
-    let canvas = Canvas::new(
-        style,
-        &format!("The longest work in {}", series.name),
-        &time_headline(series.summary),
-    );
-    let parts = [
-        ("floor", BLUE),
-        ("above the floor", ORANGE),
-        if has_floor {
-            ("no roof", IDLE)
-        } else {
-            ("time", BLUE)
-        },
-    ];
-    draw(
-        canvas,
-        parts,
-        &bars,
-        &format!("{}. {note}", device_headline(series.summary)),
-    )
+/// Where the rows of a bar chart lie.
+struct Layout {
+    plane: Plane,
+    row_height: f64,
+    names: Names,
 }
 
-pub(crate) fn families(series: &Series, style: &Style) -> Chart {
-    let bar = |share: &WorkShare| Bar {
-        name: share.words.to_owned(),
-        parts: [share.time_us],
-        note: format!(
-            "{} · {}",
-            duration(share.time_us),
-            percent(share.time_fraction)
-        ),
-        colour: Some(Colour::of_family(share.family)),
-    };
-    let summary = series.summary;
-    let canvas = Canvas::new(
-        style,
-        &format!("Time by kind of work in {}", series.name),
-        &time_headline(summary),
-    );
-    let caption = format!(
-        "{}. Shares are of the computing time; colour shows the family.",
-        device_headline(summary)
-    );
-    draw(
-        canvas,
-        [("", BLUE)],
-        &summary.verdict.work.iter().map(bar).collect::<Vec<_>>(),
-        &caption,
-    )
-}
-
-pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
-    let bars = comms.ranks.iter().filter_map(|rank| {
-        let waiting = rank.waiting_us?;
-        let late = if rank.rank == comms.straggler {
-            ", the straggler"
-        } else {
-            ""
+impl Layout {
+    /// Fits the bars, their names and their notes into the canvas's free area.
+    fn new<const PARTS: usize>(canvas: &Canvas, bars: &[Bar<PARTS>]) -> Self {
+        let free = canvas.free;
+        let row_count = bars.len() as f64;
+        // The labels of the time axis go below the last row.
+        let row_height = ((free.bottom - 28.0 - free.top) / row_count).min(MAX_ROW_HEIGHT);
+        let mut area = Area {
+            bottom: free.top + row_height * row_count,
+            ..free
         };
-        Some(Bar {
-            name: format!("rank {}", rank.rank?),
-            parts: [rank.time_us - waiting, waiting],
-            note: format!("waits {}{late}", duration(waiting)),
-            colour: None,
-        })
-    });
-    let verdict = comms
-        .straggler
-        .map_or("No rank stands out as late".to_owned(), |rank| {
-            format!("Rank {rank} waits least, because the others wait for it")
-        });
-    let canvas = Canvas::new(style, "Waiting time by rank", &verdict);
-    let bars = bars.collect::<Vec<_>>();
-    if bars.is_empty() {
-        return canvas.saying("Waiting shows only in calls that are matched across ranks.");
+
+        let names = if !canvas.is_narrow {
+            let widest_name = Pen::BODY.widest(bars.iter().map(|bar| &bar.name));
+            let widest_note = Pen::BODY.widest(bars.iter().map(|bar| &bar.note));
+            let room = widest_name.min(MAX_NAME_SHARE * free.width());
+            area.left = free.left + room + 12.0;
+            area.right = free.right - widest_note.max(20.0) - 10.0;
+            let every = (NAME_HEIGHT / row_height).ceil() as usize;
+            Names::Beside { every, room }
+        } else if row_height > MIN_HEIGHT_FOR_NAME_ABOVE {
+            Names::Above
+        } else {
+            Names::Hidden
+        };
+
+        let longest_us = bars
+            .iter()
+            .map(|bar| bar.parts_us.iter().sum())
+            .fold(0.0, f64::max);
+        Self {
+            plane: Plane::of_time(area, longest_us),
+            row_height,
+            names,
+        }
     }
-    draw(
-        canvas,
-        [("transfer", BLUE), ("waiting", ORANGE)],
-        &bars,
-        "Transfer is the shortest rank's duration in each matched call; the rest of a rank's time is waiting.",
-    )
+
+    fn row_middle(&self, row: usize) -> f64 {
+        self.plane.area.top + self.row_height * (row as f64 + 0.5)
+    }
+
+    fn bar_top(&self, row: usize) -> f64 {
+        if self.names == Names::Above {
+            self.row_middle(row) - 0.5 * self.row_height + 20.0
+        } else {
+            self.row_middle(row) - HALF_BAR_SHARE * self.row_height
+        }
+    }
+
+    /// Draws a bar's parts end to end, and returns the `x` at which the bar ends.
+    fn draw_parts<const PARTS: usize>(
+        &self,
+        canvas: &mut Canvas,
+        row: usize,
+        bar: &Bar<PARTS>,
+        parts: &[Part],
+    ) -> f64 {
+        let top = self.bar_top(row);
+        let bottom = self.row_middle(row) + HALF_BAR_SHARE * self.row_height;
+        let mut total_us = 0.0;
+        let mut left = self.plane.area.left;
+        for (&time_us, &(_, part_colour)) in bar.parts_us.iter().zip(parts) {
+            if time_us > 0.0 {
+                total_us += time_us;
+                let right = self.plane.x_at(total_us);
+                let colour = bar.colour.unwrap_or(part_colour);
+                canvas.rectangle(
+                    Area {
+                        left,
+                        top,
+                        right,
+                        bottom,
+                    },
+                    colour,
+                );
+                left = right;
+            }
+        }
+        left
+    }
+
+    /// Writes the name and the note above a bar. The note gets up to half of the line.
+    fn write_above<const PARTS: usize>(&self, canvas: &mut Canvas, row: usize, bar: &Bar<PARTS>) {
+        let area = self.plane.area;
+        let y = self.bar_top(row) - 10.0;
+        let note = Pen::QUIET.fitted(&bar.note, 0.5 * area.width());
+        let name = Pen::BODY.fitted(&bar.name, area.width() - Pen::QUIET.width(&note) - 10.0);
+        canvas.text(&name, (area.left, y), Pen::BODY);
+        canvas.text(&note, (area.right, y), Pen::QUIET.aligned(HPos::Right));
+    }
 }

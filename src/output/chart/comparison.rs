@@ -1,214 +1,257 @@
-//! Before and after: the steps and operators of several runs, side by side.
+//! Bar charts that set the steps or the operators of several runs side by side.
+//!
+//! Each chart has two sources. The `_of_runs` functions take any number of traces, and the
+//! `_of_diff` functions take the result of `diff`. Changes are always from the first run.
 
-use super::bars::{Bar, LEAST_BARS, STEP_PARTS, draw, step_parts};
+use super::bars::{Bar, draw_bars};
+use super::breakdowns::{LEAST_BARS, STEP_PARTS, step_parts};
 use super::canvas::Canvas;
 use super::theme::Colour;
 use super::{Chart, Series, Style};
 use crate::analysis::StepRow;
+use crate::analysis::diff::Diff;
 use crate::analysis::diff::metrics::{Change, Metrics};
-use crate::analysis::diff::{Diff, DiffRow};
 use crate::output::views::op_labels::row_title;
-use crate::units::{counted, duration, joined, ratio};
+use crate::units::{counted, duration, ratio};
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
+use std::cmp::Ordering;
 
-const DIFF_NAMES: [&str; 2] = ["base", "new"];
+/// Each operator has a bar for every run, so fewer operators are shown than for a single run.
+const MIN_SHOWN_OPERATORS: usize = 2 * LEAST_BARS / 3;
 
-/// `8.00 ms, -20%`
-fn with_change(time_us: f64, first_us: Option<f64>) -> String {
-    let change = first_us.and_then(|first| ratio(time_us - first, first));
-    duration(time_us) + &change.map_or(String::new(), |change| format!(", {:+.1}%", change * 100.0))
+/// One run's mean step.
+struct MeanStep {
+    name: String,
+    /// The times of [`STEP_PARTS`].
+    parts_us: [f64; 4],
 }
 
-fn mean_parts(steps: &[&StepRow]) -> [f64; 4] {
-    std::array::from_fn(|part| {
-        steps
-            .iter()
-            .map(|row| step_parts(row.timeline)[part])
-            .sum::<f64>()
-            / steps.len() as f64
-    })
+/// One operator in all runs.
+struct OperatorTimes {
+    label: String,
+    /// The time per step in each run, or `None` for a run that does not call the operator.
+    times_us: Vec<Option<f64>>,
 }
 
-fn step_bars(runs: impl IntoIterator<Item = (String, [f64; 4])>) -> impl Iterator<Item = Bar<4>> {
-    let mut first = None;
-    runs.into_iter().map(move |(name, parts)| {
-        let note = with_change(parts.iter().sum(), first);
-        first.get_or_insert(parts.iter().sum());
-        Bar {
-            name,
-            parts,
-            note,
-            colour: None,
-        }
-    })
+impl OperatorTimes {
+    /// The gap between the longest and the shortest time, and then the total to break ties.
+    fn importance(&self) -> (f64, f64) {
+        let times = self.times_us.iter().map(|time| time.unwrap_or(0.0));
+        let longest = times.clone().fold(0.0, f64::max);
+        let shortest = times.clone().fold(f64::MAX, f64::min);
+        (longest - shortest, times.sum())
+    }
 }
 
-fn arrows<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    joined(names, " → ")
-}
-
-/// Each run's mean step; an engine's kinds of iteration stay apart.
+/// Charts each run's mean step. A serving engine gets a group of bars for each kind of iteration.
 pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Chart {
-    let mut kinds: IndexMap<&str, Vec<Vec<&StepRow>>> = IndexMap::new();
+    // For each kind of step, there is one list of steps for each run.
+    let mut by_kind: IndexMap<&str, Vec<Vec<&StepRow>>> = IndexMap::new();
     for (run, (_, steps)) in runs.iter().enumerate() {
-        for row in *steps {
-            let kind = row.requests.map_or("step", |_| &row.kind);
-            kinds
+        for step in *steps {
+            let kind = if step.requests.is_some() {
+                step.kind.as_str()
+            } else {
+                "step"
+            };
+            let by_run = by_kind
                 .entry(kind)
-                .or_insert_with(|| vec![Vec::new(); runs.len()])[run]
-                .push(row);
+                .or_insert_with(|| vec![Vec::new(); runs.len()]);
+            by_run[run].push(step);
         }
     }
-    let of_kind = |(kind, steps): (&&str, &Vec<Vec<&StepRow>>)| {
-        let present = runs
-            .iter()
-            .zip(steps)
-            .filter(|(_, steps)| !steps.is_empty());
-        let means = present.map(|((series, _), steps)| {
-            // A job has a row for each rank.
-            let count = steps
-                .iter()
-                .map(|row| row.step)
-                .collect::<FxHashSet<_>>()
-                .len();
-            (
-                format!("{}, {}", series.name, counted(count, kind)),
-                mean_parts(steps),
-            )
-        });
-        step_bars(means).collect::<Vec<_>>()
-    };
-    let canvas = Canvas::new(
-        style,
-        "The mean step",
-        &arrows(runs.iter().map(|(series, _)| series.name)),
-    );
-    draw(
-        canvas,
-        STEP_PARTS,
-        &kinds.iter().flat_map(of_kind).collect::<Vec<_>>(),
-        "Changes are from the first run.",
-    )
+
+    let mut bars = Vec::new();
+    for (kind, by_run) in by_kind {
+        let mut means = Vec::new();
+        for ((series, _), steps) in runs.iter().zip(by_run) {
+            if steps.is_empty() {
+                continue;
+            }
+            // A job has a row for each rank in each step, so rows would overcount the steps.
+            let numbers: FxHashSet<_> = steps.iter().map(|step| step.step).collect();
+            means.push(MeanStep {
+                name: format!("{}, {}", series.name, counted(numbers.len(), kind)),
+                parts_us: mean_parts(&steps),
+            });
+        }
+        bars.extend(step_bars(means));
+    }
+
+    let names: Vec<&str> = runs.iter().map(|(series, _)| series.name).collect();
+    let canvas = Canvas::new(style, "The mean step", &names.join(" → "));
+    draw_bars(canvas, STEP_PARTS, &bars, "Changes are from the first run.")
 }
 
-/// `None` where a side does not say how its step divides.
+/// Charts the mean step of both sides. Returns `None` if a side does not say how its step divides.
 pub(crate) fn steps_of_diff(diff: &Diff, style: &Style) -> Option<Chart> {
-    let parts = |run: &Metrics| match run.each_step.is_empty() {
-        true => Some([
-            run.busy_us? - run.exposed_comm_us?,
-            run.exposed_comm_us?,
-            0.0,
-            run.idle_us?,
-        ]),
-        false => Some(mean_parts(&Vec::from_iter(&run.each_step))),
-    };
-    let bars = step_bars(
-        DIFF_NAMES
-            .map(str::to_owned)
-            .into_iter()
-            .zip([parts(&diff.base)?, parts(&diff.new)?]),
-    );
-    let is_saved = diff.base.each_step.is_empty() || diff.new.each_step.is_empty();
-    let caption = if is_saved {
+    let bars = step_bars(vec![
+        mean_step_of_side("base", &diff.base)?,
+        mean_step_of_side("new", &diff.new)?,
+    ]);
+    let has_saved_summary = diff.base.each_step.is_empty() || diff.new.each_step.is_empty();
+    let caption = if has_saved_summary {
         "For a saved summary, copies count as compute."
     } else {
         "Like steps are compared."
     };
-    let canvas = Canvas::new(
-        style,
-        "The mean step",
-        &arrows([&*diff.base.path, &diff.new.path]),
-    );
-    Some(draw(canvas, STEP_PARTS, &bars.collect::<Vec<_>>(), caption))
+    let canvas = Canvas::new(style, "The mean step", &diff_subtitle(diff));
+    Some(draw_bars(canvas, STEP_PARTS, &bars, caption))
 }
 
-/// Each operator has a time for each run in which it ran. Those that changed most are shown.
-fn operators(
-    names: &[&str],
-    mut rows: Vec<(String, Vec<Option<f64>>)>,
+fn mean_step_of_side(name: &str, side: &Metrics) -> Option<MeanStep> {
+    let parts_us = if side.each_step.is_empty() {
+        // A saved summary has only its headline figures, which do not set copies apart.
+        let exposed_comm_us = side.exposed_comm_us?;
+        [
+            side.busy_us? - exposed_comm_us,
+            exposed_comm_us,
+            0.0,
+            side.idle_us?,
+        ]
+    } else {
+        mean_parts(&Vec::from_iter(&side.each_step))
+    };
+    Some(MeanStep {
+        name: name.to_owned(),
+        parts_us,
+    })
+}
+
+fn mean_parts(steps: &[&StepRow]) -> [f64; 4] {
+    std::array::from_fn(|part| {
+        let total_us: f64 = steps
+            .iter()
+            .map(|step| step_parts(step.timeline)[part])
+            .sum();
+        total_us / steps.len() as f64
+    })
+}
+
+/// One bar for each run. The notes of the later bars give their change from the first.
+fn step_bars(means: Vec<MeanStep>) -> Vec<Bar<4>> {
+    let mut bars = Vec::new();
+    let mut first_us = None;
+    for MeanStep { name, parts_us } in means {
+        let total_us: f64 = parts_us.iter().sum();
+        let note = time_with_change(total_us, first_us);
+        bars.push(Bar {
+            name,
+            parts_us,
+            note,
+            colour: None,
+        });
+        if first_us.is_none() {
+            first_us = Some(total_us);
+        }
+    }
+    bars
+}
+
+/// Charts the operators whose time per step differs most between the runs.
+pub(super) fn operators_of_runs(runs: &[Series], style: &Style) -> Chart {
+    let mut by_label: IndexMap<String, Vec<Option<f64>>> = IndexMap::new();
+    for (run, series) in runs.iter().enumerate() {
+        // A row that merges several small rows has no counterpart in another run.
+        for row in series.rows.iter().filter(|row| row.stands_for == 1) {
+            let times_us = by_label
+                .entry(row_title(row))
+                .or_insert_with(|| vec![None; runs.len()]);
+            *times_us[run].get_or_insert(0.0) += row.time_us / series.step_count();
+        }
+    }
+    let operators = by_label
+        .into_iter()
+        .map(|(label, times_us)| OperatorTimes { label, times_us })
+        .collect();
+    let names: Vec<&str> = runs.iter().map(|series| series.name).collect();
+    most_changed_operators(&names, operators, &names.join(" → "), style)
+}
+
+/// Charts the operators whose time per step changed most from the base run to the new run.
+pub(crate) fn operators_of_diff(diff: &Diff, style: &Style) -> Chart {
+    let mut operators = Vec::new();
+    for row in &diff.rows {
+        let mut label = row.label.clone();
+        if row.change == Change::Noise {
+            label += " (noise)";
+        }
+        let times_us = vec![row.base_us, row.new_us];
+        operators.push(OperatorTimes { label, times_us });
+    }
+    most_changed_operators(&["base", "new"], operators, &diff_subtitle(diff), style)
+}
+
+fn most_changed_operators(
+    run_names: &[&str],
+    mut operators: Vec<OperatorTimes>,
     subtitle: &str,
     style: &Style,
 ) -> Chart {
-    let spread = |times: &[Option<f64>]| {
-        let times = || times.iter().map(|time| time.unwrap_or(0.0));
-        (
-            times().fold(0.0, f64::max) - times().fold(f64::MAX, f64::min),
-            times().sum::<f64>(),
-        )
-    };
-    rows.sort_by(|a, b| {
-        spread(&b.1)
-            .partial_cmp(&spread(&a.1))
-            .unwrap_or(std::cmp::Ordering::Equal)
+    operators.sort_by(|a, b| {
+        b.importance()
+            .partial_cmp(&a.importance())
+            .unwrap_or(Ordering::Equal)
     });
-    rows.truncate(style.labels.max(2 * LEAST_BARS / 3));
-    let bars = rows.iter().flat_map(|(label, times)| {
-        times.iter().enumerate().map(move |(run, &time)| Bar {
+    operators.truncate(style.labels.max(MIN_SHOWN_OPERATORS));
+    let bars: Vec<_> = operators.iter().flat_map(operator_bars).collect();
+
+    let mut legend = Vec::new();
+    for (run, &name) in run_names.iter().enumerate() {
+        legend.push((name.to_owned(), Colour::of_series(run)));
+    }
+    let mut canvas = Canvas::new(style, "The operators that changed most", subtitle);
+    canvas.legend(&legend);
+    let caption = "Time in a step. Changes are from the first run.";
+    draw_bars(canvas, [("", Colour::of_series(0))], &bars, caption)
+}
+
+/// One bar for each run. The first bar has the operator's name, and the others have the change.
+fn operator_bars(operator: &OperatorTimes) -> Vec<Bar<1>> {
+    let mut bars = Vec::new();
+    for (run, &time_us) in operator.times_us.iter().enumerate() {
+        let note = match time_us {
+            None => "none".to_owned(),
+            Some(time_us) if run == 0 => duration(time_us),
+            Some(time_us) => time_with_change(time_us, operator.times_us[0]),
+        };
+        bars.push(Bar {
             name: if run == 0 {
-                label.clone()
+                operator.label.clone()
             } else {
                 String::new()
             },
-            parts: [time.unwrap_or(0.0)],
-            note: time.map_or("none".to_owned(), |time| {
-                with_change(time, times[0].filter(|_| run > 0))
-            }),
+            parts_us: [time_us.unwrap_or(0.0)],
+            note,
             colour: Some(Colour::of_series(run)),
-        })
-    });
-    let mut canvas = Canvas::new(style, "The operators that changed most", subtitle);
-    canvas.legend(&Vec::from_iter(
-        names
-            .iter()
-            .enumerate()
-            .map(|(run, name)| ((*name).to_owned(), Colour::of_series(run))),
-    ));
-    draw(
-        canvas,
-        [("", Colour::of_series(0))],
-        &bars.collect::<Vec<_>>(),
-        "Time in a step. Changes are from the first run.",
-    )
-}
-
-pub(super) fn operators_of_runs(all: &[Series], style: &Style) -> Chart {
-    let mut rows: IndexMap<String, Vec<Option<f64>>> = IndexMap::new();
-    for (run, series) in all.iter().enumerate() {
-        for row in series.rows.iter().filter(|row| row.stands_for == 1) {
-            let times = rows
-                .entry(row_title(row))
-                .or_insert_with(|| vec![None; all.len()]);
-            *times[run].get_or_insert(0.0) += row.time_us / series.steps();
-        }
+        });
     }
-    let names: Vec<&str> = all.iter().map(|series| series.name).collect();
-    operators(
-        &names,
-        rows.into_iter().collect(),
-        &arrows(names.iter().copied()),
-        style,
-    )
+    bars
 }
 
-pub(crate) fn operators_of_diff(diff: &Diff, style: &Style) -> Chart {
-    let label = |row: &DiffRow| {
-        row.label.clone()
-            + if row.change == Change::Noise {
-                " (noise)"
-            } else {
-                ""
-            }
-    };
-    let rows = diff
-        .rows
-        .iter()
-        .map(|row| (label(row), vec![row.base_us, row.new_us]))
-        .collect();
-    operators(
-        &DIFF_NAMES,
-        rows,
-        &arrows([&*diff.base.path, &diff.new.path]),
-        style,
-    )
+/// A note such as `8.00 ms, -20.0%`. The change is left out if the first run has no time.
+fn time_with_change(time_us: f64, first_us: Option<f64>) -> String {
+    let mut note = duration(time_us);
+    if let Some(first_us) = first_us
+        && let Some(change) = ratio(time_us - first_us, first_us)
+    {
+        note += &format!(", {:+.1}%", change * 100.0);
+    }
+    note
+}
+
+fn diff_subtitle(diff: &Diff) -> String {
+    format!("{} → {}", diff.base.path, diff.new.path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_a_share_of_the_first_time() {
+        assert_eq!(time_with_change(8000.0, Some(10_000.0)), "8.00 ms, -20.0%");
+        assert_eq!(time_with_change(8000.0, Some(0.0)), "8.00 ms");
+    }
 }

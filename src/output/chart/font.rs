@@ -1,4 +1,7 @@
-//! The one typeface, DejaVu Sans, which is built in so that no system font is needed.
+//! Measures text in the charts' one typeface, DejaVu Sans, and embeds the typeface in an SVG.
+//!
+//! The font is built in, so a chart needs no system font and is laid out alike on every machine.
+//! Each SVG embeds only the characters that it uses, which takes a few kilobytes.
 
 use crate::units::joined;
 use base64::Engine;
@@ -12,7 +15,8 @@ use std::sync::LazyLock;
 
 pub(super) const FAMILY: &str = "DejaVu Sans";
 
-/// Text is measured without kerning or ligatures, so a browser should draw it without them.
+/// The font's tables for kerning and ligatures, which a subset drops. Text is measured without
+/// them, so a browser should draw it without them too.
 const LAYOUT_TABLES: [Tag; 5] = [
     Tag::new(b"GDEF"),
     Tag::new(b"GPOS"),
@@ -21,6 +25,7 @@ const LAYOUT_TABLES: [Tag; 5] = [
     Tag::new(b"kern"),
 ];
 
+/// The entries of the font's name table that a subset keeps: its identity and its licence.
 const KEPT_NAMES: [StringId; 6] = [
     StringId::COPYRIGHT_NOTICE,
     StringId::FAMILY_NAME,
@@ -29,6 +34,7 @@ const KEPT_NAMES: [StringId; 6] = [
     StringId::POSTSCRIPT_NAME,
     StringId::LICENSE_URL,
 ];
+/// The OpenType id of the language in which the names are kept.
 const US_ENGLISH: u16 = 0x0409;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +46,7 @@ pub(super) enum Weight {
 impl Weight {
     pub const ALL: [Self; 2] = [Self::Regular, Self::Bold];
 
+    /// The value of the CSS property `font-weight`.
     fn css(self) -> u32 {
         match self {
             Self::Regular => 400,
@@ -48,6 +55,7 @@ impl Weight {
     }
 }
 
+/// The bytes of the whole font file.
 pub(super) fn data(weight: Weight) -> &'static [u8] {
     match weight {
         Weight::Regular => dejavu::sans::regular(),
@@ -55,6 +63,7 @@ pub(super) fn data(weight: Weight) -> &'static [u8] {
     }
 }
 
+/// The parsed font. Each weight is parsed once.
 fn face(weight: Weight) -> &'static FontRef<'static> {
     fn parse(weight: Weight) -> FontRef<'static> {
         FontRef::new(data(weight)).expect("the built-in font is valid")
@@ -70,7 +79,7 @@ fn face(weight: Weight) -> &'static FontRef<'static> {
 /// The width of `text` at a font size of 1.
 pub(super) fn ems(text: &str, weight: Weight) -> f64 {
     /// What the font lacks is mostly Chinese, Japanese or Korean, whose characters are square.
-    const MISSING: f64 = 1.0;
+    const MISSING_WIDTH: f64 = 1.0;
     let face = face(weight);
     let glyphs = face.charmap();
     let advances = face.glyph_metrics(Size::unscaled(), LocationRef::default());
@@ -78,11 +87,17 @@ pub(super) fn ems(text: &str, weight: Weight) -> f64 {
         face.metrics(Size::unscaled(), LocationRef::default())
             .units_per_em,
     );
-    let width = |c: char| {
-        let advance = advances.advance_width(glyphs.map(c)?)?;
-        Some(f64::from(advance) / units_per_em)
-    };
-    text.chars().map(|c| width(c).unwrap_or(MISSING)).sum()
+    let mut width = 0.0;
+    for character in text.chars() {
+        let advance = glyphs
+            .map(character)
+            .and_then(|glyph| advances.advance_width(glyph));
+        width += match advance {
+            Some(font_units) => f64::from(font_units) / units_per_em,
+            None => MISSING_WIDTH,
+        };
+    }
+    width
 }
 
 /// A font file that holds only these characters.
@@ -107,10 +122,12 @@ fn subset(characters: &BTreeSet<char>, weight: Weight) -> Option<Vec<u8>> {
         &IntSet::from_iter(KEPT_NAMES),
         &IntSet::from_iter([US_ENGLISH]),
     );
+    // A failure can be ignored: the SVG then embeds no font, and its viewer uses an installed one.
     skera::subset_font(face(weight), &plan).ok()
 }
 
-/// A `@font-face` rule that holds only these characters.
+/// A CSS `@font-face` rule that embeds only these characters. A character that the font lacks is
+/// left to the browser's own fonts.
 pub(super) fn face_rule(characters: &BTreeSet<char>, weight: Weight) -> Option<String> {
     let glyphs = face(weight).charmap();
     let mut present: BTreeSet<char> = characters

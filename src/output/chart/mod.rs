@@ -1,90 +1,51 @@
-//! Charts. Each is drawn once, as SVG with its font embedded; PNG and PDF are made from that.
+//! Charts. Each is drawn once, as SVG with its font embedded. PNG and PDF are made from the SVG.
+//!
+//! The modules form four layers, each built on those below it:
+//!
+//! ```text
+//! choosing and saving    kind, export
+//! the charts             roofline, breakdowns, comparison, timeline, memory, bandwidth, trend
+//! shared parts           bars, axis, frame
+//! drawing                canvas, pen, geometry, theme, font, svg
+//! ```
+//!
+//! Positions and lengths are in layout pixels, from the top left corner. The finished chart is
+//! scaled from its layout to the size that the [`Style`] asks for.
 
 mod axis;
+mod bandwidth;
 mod bars;
+mod breakdowns;
 mod canvas;
 mod comparison;
-mod draw;
 mod export;
 mod font;
+mod frame;
+mod geometry;
+mod kind;
 mod memory;
+mod pen;
 mod roofline;
-mod scatter;
+mod series;
+mod style;
 mod svg;
 mod theme;
 mod timeline;
+mod trend;
 
-pub(crate) use bars::{LEAST_BARS, families, step_times, top_operators, waiting};
+pub(crate) use bandwidth::bandwidth;
+pub(crate) use breakdowns::{LEAST_BARS, families, step_times, top_operators, waiting};
 pub(crate) use comparison::{operators_of_diff, steps_of_diff};
-pub use draw::ChartKind;
-pub(crate) use draw::Plotted;
 pub(crate) use export::Picture;
+pub use kind::ChartKind;
+pub(crate) use kind::Plotted;
 pub(crate) use memory::memory_over_time;
-pub(crate) use roofline::{LINKED_ROWS, Series, roofline};
-pub(crate) use scatter::{Trend, TrendPoint, bandwidth, trend};
+pub(crate) use roofline::roofline;
+pub(crate) use series::{LINKED_ROWS, Series};
+pub(crate) use style::Style;
 pub(crate) use theme::{Theme, dark_mode_css};
 pub(crate) use timeline::{colours_of, timeline};
-
-const NARROW: u32 = 420;
-
-#[derive(Clone)]
-pub(crate) struct Style {
-    pub title: Option<String>,
-    /// In pixels; a PNG has twice as many each way.
-    pub size: (u32, u32),
-    pub theme: Theme,
-    /// How many operators are named.
-    pub labels: usize,
-    /// Laid out for a phone.
-    pub is_narrow: bool,
-}
-
-impl Style {
-    pub const SLIDE: (u32, u32) = (1280, 720);
-    pub const PAPER: (u32, u32) = (960, 720);
-
-    pub fn narrow() -> Self {
-        Self {
-            size: (NARROW, 620),
-            labels: 3,
-            is_narrow: true,
-            ..Self::default()
-        }
-    }
-
-    /// On a phone, its two panels stand one above the other.
-    pub fn for_roofline(&self) -> Self {
-        Self {
-            size: (self.size.0, if self.is_narrow { 900 } else { self.size.1 }),
-            ..self.clone()
-        }
-    }
-
-    /// As high as this many bars or lanes need.
-    pub fn for_rows(&self, count: usize) -> Self {
-        let height = if self.is_narrow {
-            290 + 44 * count.min(16)
-        } else {
-            215 + 34 * count.min(30)
-        };
-        Self {
-            size: (self.size.0, height as u32),
-            ..self.clone()
-        }
-    }
-}
-
-impl Default for Style {
-    fn default() -> Self {
-        Self {
-            title: None,
-            size: Self::SLIDE,
-            theme: Theme::Light,
-            labels: 8,
-            is_narrow: false,
-        }
-    }
-}
+pub(crate) use trend::{Trend, TrendPoint, trend};
 
 /// A finished chart.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

@@ -1,9 +1,9 @@
-//! A plotters back end that writes SVG. The stock one has no groups, by which a page finds the
-//! shapes, and cannot embed a font.
+//! A plotters back end that writes SVG into memory.
+//!
+//! The stock back end cannot embed a font, and has no groups, by which a page's script finds the
+//! shapes.
 
-use super::font::{
-    Weight, {self},
-};
+use super::font::{self, Weight};
 use crate::output::text::{printable, xml};
 use crate::units::joined;
 use plotters_backend::text_anchor::{HPos, VPos};
@@ -14,13 +14,16 @@ use plotters_backend::{
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
+/// The result that plotters expects of each drawing call.
 pub(super) type Drawn = Result<(), DrawingErrorKind<Infallible>>;
 
+/// An SVG document that is being written.
 pub(super) struct SvgBackend {
-    /// In the back end's own units, which the view box scales to pixels.
+    /// The width and height in the back end's own units, which the view box scales to pixels.
     size: (u32, u32),
+    /// The elements that have been drawn so far.
     body: String,
-    /// What the embedded fonts must hold.
+    /// The characters written in each weight, which the embedded fonts must hold.
     characters: BTreeMap<Weight, BTreeSet<char>>,
 }
 
@@ -33,7 +36,7 @@ impl SvgBackend {
         }
     }
 
-    /// Each name and value in `data` becomes a `data-*` attribute.
+    /// Starts a group of shapes. Each name and value in `data` becomes a `data-*` attribute.
     pub fn open_group(&mut self, class: &str, data: &[(&str, &str)]) {
         self.body += &format!(r#"<g class="{class}""#);
         for (name, value) in data {
@@ -46,7 +49,7 @@ impl SvgBackend {
         self.body += "</g>\n";
     }
 
-    /// All that was drawn, as a file of this many pixels.
+    /// The whole SVG file, with all that was drawn, scaled to this many pixels.
     pub fn document(&self, title: &str, (width, height): (u32, u32)) -> String {
         let (right, bottom) = self.size;
         let size = format!(r#"width="{width}" height="{height}" viewBox="0 0 {right} {bottom}""#);
@@ -61,6 +64,7 @@ impl SvgBackend {
         format!("{root}\n<style>{fonts}</style>\n{}</svg>\n", self.body)
     }
 
+    /// Writes one element, filled or outlined. `geometry` holds the attributes that place it.
     fn shape(
         &mut self,
         tag: &str,
@@ -82,7 +86,8 @@ impl SvgBackend {
     }
 }
 
-/// `dark_mode_css` selects shapes by this exact spelling of a colour.
+/// The `fill` or `stroke` attribute for a colour. `dark_mode_css` selects shapes by this exact
+/// spelling.
 fn paint(attribute: &str, colour: BackendColor) -> String {
     let (red, green, blue) = colour.rgb;
     let solid = format!(r##"{attribute}="#{red:02X}{green:02X}{blue:02X}""##);
@@ -93,6 +98,7 @@ fn paint(attribute: &str, colour: BackendColor) -> String {
     }
 }
 
+/// The `points` attribute of a polyline or polygon.
 fn points(corners: impl IntoIterator<Item = BackendCoord>) -> String {
     format!(
         r#"points="{}""#,
@@ -196,7 +202,7 @@ impl DrawingBackend for SvgBackend {
         )
     }
 
-    /// Always in the built-in typeface, whatever family the style names.
+    /// Writes text in the built-in typeface, whatever family the style names.
     fn draw_text<S: BackendTextStyle>(&mut self, text: &str, style: &S, at: BackendCoord) -> Drawn {
         let weight = match style.style() {
             FontStyle::Bold => Weight::Bold,

@@ -1,9 +1,12 @@
-//! Colours. The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
+//! The colours and markers of the charts, for a light and for a dark background.
+//!
+//! The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
 
 use crate::cost::Family;
 use crate::run::Phase;
 use plotters::style::RGBColor;
 
+/// Whether a chart has a light or a dark background.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum Theme {
@@ -12,14 +15,18 @@ pub(crate) enum Theme {
     Dark,
 }
 
-/// On a light ground, and on a dark one.
+/// A colour as `0xRRGGBB`: first on a light background, and then on a dark one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Colour(u32, u32);
 
+/// The background.
 pub(super) const PAPER: Colour = Colour(0xFFFFFF, 0x14181F);
+/// Text, and lines that matter.
 pub(super) const INK: Colour = Colour(0x1B2029, 0xE9EDF2);
+/// Notes, ticks and axes.
 pub(super) const MUTED: Colour = Colour(0x5B6573, 0x9FA9B7);
 pub(super) const GRID: Colour = Colour(0xE7EAEE, 0x2A313C);
+/// Idle time, and whatever else should not draw the eye.
 pub(super) const IDLE: Colour = Colour(0xC9CFD8, 0x4A5462);
 pub(super) const BLUE: Colour = Colour(0x0072B2, 0x3C9BE0);
 pub(super) const ORANGE: Colour = Colour(0xE69F00, 0xE69F00);
@@ -33,23 +40,25 @@ const OLIVE: Colour = Colour(0x999933, 0xC5C557);
 pub(super) const GREY: Colour = Colour(0x7C8694, 0x8A94A3);
 const BROWN: Colour = Colour(0x663311, 0xB98A62);
 
-/// These two are the families' neighbours on a timeline.
+/// Communication on a timeline. It stands beside the families, so no family has this colour.
 pub(super) const RED: Colour = Colour(0xEE3377, 0xFF5C93);
+/// Copies on a timeline. No family has this colour either.
 pub(super) const TEAL: Colour = Colour(0x66CCBB, 0x5FD3C0);
 
-/// Pale, so that a name can stand on them. In the order of the phases.
-const TINTS: [Colour; 4] = [
+/// The colour of each [`Phase`], in their order. They are pale, so that a name can stand on them.
+const PHASE_TINTS: [Colour; 4] = [
     Colour(0xF6E08F, 0x756218),
     Colour(0xBFDCF2, 0x27506F),
     Colour(0xDACBF0, 0x54437A),
     Colour(0xBFE6C8, 0x2B5E3C),
 ];
 
-/// In the order of the families.
-const HUES: [Colour; 11] = [
+/// The colour of each [`Family`], in their order.
+const FAMILY_HUES: [Colour; 11] = [
     BLUE, SKY, VERMILION, WINE, PINK, ORANGE, GREEN, GREY, OLIVE, INDIGO, BROWN,
 ];
 
+/// The colours for things that have none of their own, such as the runs of an overlay.
 const SERIES: [Colour; 8] = [BLUE, VERMILION, GREEN, PINK, ORANGE, INDIGO, SKY, OLIVE];
 
 #[derive(Clone, Copy)]
@@ -62,10 +71,12 @@ pub(super) enum Shape {
     Dash,
 }
 
+/// The symbol for a data point, or for an entry of the legend.
 #[derive(Clone, Copy)]
 pub(super) struct Marker(pub Colour, pub Shape);
 
 impl Marker {
+    /// The shapes for series. A dash is not among them, since it stands for a line.
     const SHAPES: [Shape; 5] = [
         Shape::Disc,
         Shape::Square,
@@ -73,9 +84,10 @@ impl Marker {
         Shape::Diamond,
         Shape::Ring,
     ];
+    /// How many series can have markers that differ.
     pub const DISTINCT: usize = Self::SHAPES.len() * SERIES.len();
 
-    /// The shape changes when the colours run out.
+    /// The marker of the series at `index`. The shape changes each time that the colours run out.
     pub fn of_series(index: usize) -> Self {
         Self(
             Colour::of_series(index),
@@ -92,44 +104,47 @@ impl From<Colour> for Marker {
 
 impl Colour {
     pub fn of_family(family: Family) -> Self {
-        HUES[family as usize]
+        FAMILY_HUES[family as usize]
     }
 
-    pub fn of_stage(stage: Phase) -> Self {
-        TINTS[stage as usize]
+    pub fn of_phase(phase: Phase) -> Self {
+        PHASE_TINTS[phase as usize]
     }
 
     pub fn of_series(index: usize) -> Self {
         SERIES[index % SERIES.len()]
     }
 
-    /// For a light page, and a dark one.
+    /// The colour as CSS, for a light page and for a dark page.
     pub fn css(self) -> [String; 2] {
         [self.0, self.1].map(|colour| format!("#{colour:06X}"))
     }
 
+    /// The colour on a theme's background.
     pub fn on(self, theme: Theme) -> RGBColor {
-        let [_, red, green, blue] = if theme == Theme::Light {
-            self.0
-        } else {
-            self.1
-        }
-        .to_be_bytes();
+        let Self(light, dark) = self;
+        let rgb = match theme {
+            Theme::Light => light,
+            Theme::Dark => dark,
+        };
+        let [_, red, green, blue] = rgb.to_be_bytes();
         RGBColor(red, green, blue)
     }
 }
 
-/// Rules that turn a light chart inside a page into a dark one.
+/// CSS rules that turn a light chart inside a page into a dark one, by replacing each colour.
 pub(crate) fn dark_mode_css() -> String {
-    let rules = |Colour(light, dark)| {
-        ["fill", "stroke"]
-            .map(|paint| format!("svg [{paint}=\"#{light:06X}\"]{{{paint}:#{dark:06X}}}"))
-            .concat()
-    };
-    [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL]
+    let other_colours = [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL];
+    let mut css = String::new();
+    for colour in other_colours
         .into_iter()
-        .chain(HUES)
-        .chain(TINTS)
-        .map(rules)
-        .collect()
+        .chain(FAMILY_HUES)
+        .chain(PHASE_TINTS)
+    {
+        let [light, dark] = colour.css();
+        for paint in ["fill", "stroke"] {
+            css += &format!(r#"svg [{paint}="{light}"]{{{paint}:{dark}}}"#);
+        }
+    }
+    css
 }

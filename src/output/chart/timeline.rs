@@ -1,201 +1,236 @@
-//! A typical step, lane by lane. A line under a lane shows where the critical path runs.
+//! The chart of a typical step, with one lane for the CPU, each stream and each rank.
+//!
+//! A line under a lane shows where the critical path runs. A step can have far more kernels than
+//! the chart has pixels, so short blocks are merged until few enough remain.
 
-use super::axis::{Axis, Plane};
-use super::canvas::{Area, Canvas, Pen};
+use super::axis::Plane;
+use super::canvas::Canvas;
+use super::geometry::{Area, Point};
+use super::pen::Pen;
 use super::theme::{Colour, GRID, IDLE, INK, Marker, RED, Shape, TEAL};
 use super::{Chart, Style};
-use crate::analysis::timeline::lanes::{Kind, Lane, Lanes};
+use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
 use crate::run::Phase;
 use crate::trace::Span;
 use crate::units::{counted, duration, micros};
 use plotters::style::text_anchor::HPos;
 use std::collections::BTreeSet;
 
-/// Over all lanes, so that the file stays small.
-const MOST_BLOCKS: usize = 4000;
+/// All lanes together have at most about this many blocks, so that the file stays small.
+const MAX_BLOCKS: usize = 4000;
+/// The search for a resolution gives up after this many tries, and merges whole lanes.
+const MAX_RESOLUTION_TRIES: usize = 24;
+/// The names of the lanes are shortened to this width.
+const MAX_NAME_WIDTH: f64 = 240.0;
+/// A lane is at most this high, so that a few lanes do not swell to fill the chart.
+const MAX_LANE_HEIGHT: f64 = 56.0;
+/// A block is drawn at least this wide, which is one unit of the canvas's grid.
+const MIN_BLOCK_WIDTH: f64 = 0.25;
+/// A block must be wider than this for its title to be written on it.
+const MIN_TITLED_WIDTH: f64 = 30.0;
+/// A lane must be higher than this for titles to be written on its blocks.
+const MIN_TITLED_HEIGHT: f64 = 18.0;
 
-fn look(kind: Kind) -> (&'static str, Colour) {
+/// The name in the legend, and the colour, of a kind of block.
+fn name_and_colour(kind: Kind) -> (&'static str, Colour) {
     match kind {
         Kind::Work(family) => (family.name(), Colour::of_family(family)),
         Kind::Communication => ("communication", RED),
         Kind::Transfer => ("host copies", TEAL),
-        // A family has that name too.
-        Kind::Phase(Phase::Optimizer) => ("optimizer phase", Colour::of_stage(Phase::Optimizer)),
-        Kind::Phase(stage) => (stage.name(), Colour::of_stage(stage)),
+        // A family of kernels is called `optimizer` too.
+        Kind::Phase(Phase::Optimizer) => ("optimizer phase", Colour::of_phase(Phase::Optimizer)),
+        Kind::Phase(phase) => (phase.name(), Colour::of_phase(phase)),
         Kind::Waiting => ("host waits", IDLE),
         Kind::LeftOut => ("busy, but left out", GRID),
     }
 }
 
+/// Whether a kind of block has a colour on which text can be read.
 fn is_pale(kind: Kind) -> bool {
     matches!(kind, Kind::Phase(_) | Kind::Waiting | Kind::LeftOut)
 }
 
-/// Its name, its colours on a light and a dark page, and whether they are pale.
+/// Describes a kind of block to a page's script, which reads the tuple as a JSON array: the name,
+/// the colours on a light and on a dark page, and whether those colours are pale.
 pub(crate) fn colours_of(kind: Kind) -> (&'static str, [String; 2], bool) {
-    let (name, colour) = look(kind);
+    let (name, colour) = name_and_colour(kind);
     (name, colour.css(), is_pale(kind))
 }
 
 impl Lanes<'_> {
+    /// Says which step is shown, as in `Step 7, typical of 5 steps: 12.0 ms`.
     pub(crate) fn headline(&self) -> String {
-        let kind = self.step.requests.map_or("step", |_| &self.step.kind);
-        let name = self
-            .step
-            .step
-            .map_or("The whole trace".to_owned(), |number| {
-                format!("Step {number}")
-            });
-        let among = match self.like_steps {
-            1 if self.step.requests.is_some() => format!(", a {kind}"),
-            1 => String::new(),
-            count => format!(", typical of {count} {kind}s"),
+        let step = &self.step;
+        let mut headline = match step.step {
+            Some(number) => format!("Step {number}"),
+            None => "The whole trace".to_owned(),
         };
-        let inferred = if self.step.inferred {
-            " (inferred)"
-        } else {
-            ""
-        };
-        let left_out =
-            Some(micros(self.length) - self.step.timeline.span_us).filter(|&time| time >= 1.0);
-        let left_out = left_out.map_or(String::new(), |time| {
-            format!(", and {} left out", duration(time))
-        });
-        let ranks = Some(self.ranks_left_out).filter(|&count| count > 0);
-        let ranks = ranks.map_or(String::new(), |count| {
-            format!(" · {} not shown", counted(count, "rank"))
-        });
-        format!(
-            "{name}{inferred}{among}: {}{left_out}{ranks}",
-            duration(self.step.timeline.span_us)
-        )
-    }
-
-    /// The shortest block that stays by itself, so that no more than about `most` remain; no less than `least`.
-    pub(crate) fn resolution(&self, most: usize, least: i64) -> i64 {
-        let count = |least: i64| {
-            self.lanes
-                .iter()
-                .map(move |lane| lane.merged(least).len() + lane.path(least).len())
-        };
-        let coarser = std::iter::successors(Some(least.max(1)), |&now| {
-            Some((now * 2).max(self.length / most as i64 / 4))
-        });
-        coarser
-            .take(24)
-            .find(|&least| count(least).sum::<usize>() <= most)
-            .unwrap_or(self.length)
-    }
-}
-
-fn draw_lane(
-    canvas: &mut Canvas,
-    lane: &Lane,
-    plane: &Plane,
-    (top, bottom): (f64, f64),
-    least: i64,
-) {
-    let ends = |span: Span| [span.start, span.end].map(|time| plane.at((micros(time), 0.0)).0);
-    let pen = Pen {
-        size: 13.0,
-        ..Pen::BODY
-    }
-    .aligned(HPos::Center);
-    for block in lane.merged(least) {
-        let [left, right] = ends(block.span);
-        canvas.rectangle(
-            Area {
-                left,
-                right: right.max(left + 0.25),
-                top,
-                bottom: bottom - 5.0,
-            },
-            look(block.kind).1,
-        );
-        if is_pale(block.kind) && block.events == 1 && right - left > 30.0 && bottom - top > 18.0 {
-            let title = Some(block.title()).filter(|title| pen.width(title) < right - left - 4.0);
-            title.inspect(|title| {
-                canvas.text(
-                    title,
-                    ((left + right) / 2.0, (top + bottom - 5.0) / 2.0),
-                    pen,
-                )
-            });
+        if step.inferred {
+            headline += " (inferred)";
         }
+
+        let is_engine_iteration = step.requests.is_some();
+        let kind = if is_engine_iteration {
+            step.kind.as_str()
+        } else {
+            "step"
+        };
+        if self.like_steps != 1 {
+            headline += &format!(", typical of {} {kind}s", self.like_steps);
+        } else if is_engine_iteration {
+            headline += &format!(", a {kind}");
+        }
+        headline += &format!(": {}", duration(step.timeline.span_us));
+
+        // The time axis includes unrecorded time, which the step's span leaves out.
+        let unrecorded_us = micros(self.length) - step.timeline.span_us;
+        if unrecorded_us >= 1.0 {
+            headline += &format!(", and {} left out", duration(unrecorded_us));
+        }
+        if self.ranks_left_out > 0 {
+            headline += &format!(" · {} not shown", counted(self.ranks_left_out, "rank"));
+        }
+        headline
     }
-    for [left, right] in lane.path(least).into_iter().map(ends) {
-        canvas.rectangle(
-            Area {
-                left,
-                right: right.max(left + 0.25),
-                top: bottom - 4.0,
-                bottom: bottom - 1.0,
-            },
-            INK,
-        );
+
+    /// The length, in nanoseconds, below which blocks must be merged so that at most `max_blocks`
+    /// remain. The search starts at `finest`.
+    pub(crate) fn resolution(&self, max_blocks: usize, finest: i64) -> i64 {
+        let mut resolution = finest.max(1);
+        for _ in 0..MAX_RESOLUTION_TRIES {
+            if self.block_count(resolution) <= max_blocks {
+                return resolution;
+            }
+            // Doubling from 1 ns would take many tries, so the search skips ahead to a quarter of
+            // the length at which `max_blocks` blocks fill one lane.
+            resolution = (resolution * 2).max(self.length / max_blocks as i64 / 4);
+        }
+        self.length
+    }
+
+    /// How many blocks and pieces of the critical path the lanes have at a resolution.
+    fn block_count(&self, resolution: i64) -> usize {
+        self.lanes
+            .iter()
+            .map(|lane| lane.merged(resolution).len() + lane.path(resolution).len())
+            .sum()
     }
 }
 
+/// Charts a typical step of the run called `name`. `lanes` is `None` if no work was timed.
 pub(crate) fn timeline(name: &str, lanes: Option<&Lanes>, style: &Style) -> Chart {
     let subtitle = lanes.map(Lanes::headline).unwrap_or_default();
     let mut canvas = Canvas::new(style, &format!("A typical step of {name}"), &subtitle);
     let Some(lanes) = lanes else {
-        return canvas.saying("The trace holds no timed work.");
+        return canvas.finish_with_message("The trace holds no timed work.");
     };
-    let kinds: BTreeSet<Kind> = lanes
-        .lanes
-        .iter()
-        .flat_map(|lane| &lane.blocks)
-        .map(|block| block.kind)
-        .collect();
-    let keys = kinds
-        .into_iter()
-        .map(look)
-        .map(|(name, colour)| (name.to_owned(), Marker(colour, Shape::Square)));
-    canvas.legend(&Vec::from_iter(
-        keys.chain([("critical path".to_owned(), Marker(INK, Shape::Dash))]),
-    ));
+    canvas.legend(&legend(lanes));
     canvas.caption("A phase is drawn where the device runs it; the host may be further on.");
 
     let free = canvas.free;
-    let name_room = lanes
-        .lanes
-        .iter()
-        .map(|lane| Pen::BODY.width(&lane.name))
-        .fold(0.0, f64::max)
-        .min(240.0);
-    let pitch = ((free.bottom - 28.0 - free.top) / lanes.lanes.len() as f64).min(56.0);
+    let lane_count = lanes.lanes.len() as f64;
+    let name_room = Pen::BODY
+        .widest(lanes.lanes.iter().map(|lane| &lane.name))
+        .min(MAX_NAME_WIDTH);
+    // The labels of the time axis go below the last lane.
+    let lane_height = ((free.bottom - 28.0 - free.top) / lane_count).min(MAX_LANE_HEIGHT);
     let area = Area {
         left: free.left + name_room + 12.0,
-        bottom: free.top + pitch * lanes.lanes.len() as f64,
+        bottom: free.top + lane_height * lane_count,
         ..free
     };
-    let plane = Plane {
-        area,
-        x: Axis::linear(0.0, micros(lanes.length), duration),
-        y: Axis::linear(0.0, 1.0, duration),
-    };
+    let plane = Plane::of_time(area, micros(lanes.length));
     plane.draw_x(&mut canvas, &plane.x.ticks(), "");
-    let least = lanes.resolution(MOST_BLOCKS, lanes.length / (area.right - area.left) as i64);
-    let name_pen = Pen {
-        size: pitch.min(Pen::BODY.size),
-        ..Pen::BODY
-    }
-    .aligned(HPos::Right);
+
+    let time_per_pixel = lanes.length / area.width() as i64;
+    let resolution = lanes.resolution(MAX_BLOCKS, time_per_pixel);
+    let name_pen = Pen::BODY
+        .sized(lane_height.min(Pen::BODY.size))
+        .aligned(HPos::Right);
     for (index, lane) in lanes.lanes.iter().enumerate() {
-        let top = area.top + pitch * index as f64;
+        let top = area.top + lane_height * index as f64;
+        let name = name_pen.fitted(&lane.name, name_room);
         canvas.text(
-            &name_pen.fitted(&lane.name, name_room),
-            (area.left - 10.0, top + pitch / 2.0 - 2.0),
+            &name,
+            (area.left - 10.0, top + lane_height / 2.0 - 2.0),
             name_pen,
         );
+        let strip = Area {
+            top: top + 0.06 * lane_height,
+            bottom: top + 0.94 * lane_height,
+            ..area
+        };
         draw_lane(
             &mut canvas,
             lane,
-            &plane,
-            (top + 0.06 * pitch, top + 0.94 * pitch),
-            least,
+            &Plane {
+                area: strip,
+                ..plane
+            },
+            resolution,
         );
     }
     canvas.finish()
+}
+
+/// An entry for each kind of block that occurs, and one for the critical path.
+fn legend(lanes: &Lanes) -> Vec<(String, Marker)> {
+    let blocks = lanes.lanes.iter().flat_map(|lane| &lane.blocks);
+    let kinds: BTreeSet<Kind> = blocks.map(|block| block.kind).collect();
+    let mut entries = Vec::new();
+    for kind in kinds {
+        let (name, colour) = name_and_colour(kind);
+        entries.push((name.to_owned(), Marker(colour, Shape::Square)));
+    }
+    entries.push(("critical path".to_owned(), Marker(INK, Shape::Dash)));
+    entries
+}
+
+/// Fills `strip` with a lane's blocks, and with the critical path along the bottom.
+fn draw_lane(canvas: &mut Canvas, lane: &Lane, strip: &Plane, resolution: i64) {
+    let bottom = strip.area.bottom;
+    for block in lane.merged(resolution) {
+        let area = Area {
+            bottom: bottom - 5.0,
+            ..area_of(block.span, strip)
+        };
+        let (_, colour) = name_and_colour(block.kind);
+        canvas.rectangle(area, colour);
+        if strip.area.height() > MIN_TITLED_HEIGHT {
+            let (x, _) = area.centre();
+            let y = (strip.area.top + bottom - 5.0) / 2.0;
+            write_title(canvas, &block, (x, y), area.width());
+        }
+    }
+    for span in lane.path(resolution) {
+        let underline = Area {
+            top: bottom - 4.0,
+            bottom: bottom - 1.0,
+            ..area_of(span, strip)
+        };
+        canvas.rectangle(underline, INK);
+    }
+}
+
+/// The part of a lane's strip that a span of time covers.
+fn area_of(span: Span, strip: &Plane) -> Area {
+    let left = strip.x_at(micros(span.start));
+    let right = strip.x_at(micros(span.end)).max(left + MIN_BLOCK_WIDTH);
+    Area {
+        left,
+        right,
+        ..strip.area
+    }
+}
+
+/// Writes a block's title on it, if the block is pale, stands for one event, and has room.
+fn write_title(canvas: &mut Canvas, block: &Block, centre: Point, width: f64) {
+    if !is_pale(block.kind) || block.events != 1 || width <= MIN_TITLED_WIDTH {
+        return;
+    }
+    let pen = Pen::BODY.sized(13.0).aligned(HPos::Center);
+    let title = block.title();
+    if pen.width(&title) < width - 4.0 {
+        canvas.text(&title, centre, pen);
+    }
 }

@@ -1,159 +1,182 @@
-//! One side of the roofline: its axes, roofs, marks, arrows and names.
+//! Draws one panel of a roofline: its axes, roofs, marks, arrows and names, in that order.
 
 use super::labels::Labels;
-use super::marks::{Mark, Side};
+use super::marks::{Mark, PanelKind, overlay_marker};
 use super::roofs::Roofs;
-use super::{LINKED_ROWS, overlaid};
 use crate::analysis::OpRow;
 use crate::names::without_folder;
 use crate::output::chart::axis::Plane;
-use crate::output::chart::canvas::{Canvas, Point};
+use crate::output::chart::canvas::Canvas;
+use crate::output::chart::geometry::{Point, distance};
 use crate::output::chart::theme::{Colour, IDLE, INK};
 use crate::output::views::op_labels::{roof_in_words, row_title};
-use crate::units::{counted, duration, figure, joined, shortened};
+use crate::units::{counted, duration, figure, shortened};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// The radius of the longest mark, in pixels.
 const MAX_RADIUS: f64 = 24.0;
+/// On a low panel the longest mark shrinks, so that the panel is this many of its radii high.
+const MIN_RADII_PER_PANEL: f64 = 14.0;
+/// A mark has at least this radius, so that it shows however short its time is.
 const MIN_RADIUS: f64 = 3.0;
+/// Each earlier run's ring is this much larger, so that it shows around an unchanged mark.
 const RING_GAP: f64 = 2.0;
-/// Names keep clear of this many of the longest marks.
-const AVOIDED_MARKS: usize = 300;
+/// Names keep clear of only this many of the longest marks, which bounds the search for places.
+const MAX_AVOIDED_MARKS: usize = 300;
+/// Marks that are not linked to a row merge within squares of this side.
+const MERGE_CELL_SIZE: f64 = 9.0;
+/// A mark must move further than this between runs to get an arrow, whose head needs the room.
+const MIN_ARROW_LENGTH: f64 = 6.0;
+/// Marks that are closer than this look like one mark.
+const CLUSTER_RADIUS: f64 = 14.0;
+/// More names than this for what looks like one mark would only add clutter.
+const MAX_NAMES_PER_CLUSTER: usize = 2;
 
+/// The roofline itself, or the panel of bandwidths beside it.
 pub(super) struct Panel<'a> {
-    pub side: Side,
+    pub kind: PanelKind,
     pub plane: Plane,
-    /// Longest first.
+    /// The panel's marks, longest first.
     pub marks: Vec<&'a Mark<'a>>,
-    /// The time of the longest mark on either side.
-    pub longest: f64,
-    /// How many are overlaid.
-    pub runs: usize,
+    /// The time of the longest mark on either panel, so that areas compare across the panels.
+    pub longest_us: f64,
+    /// How many runs are overlaid.
+    pub run_count: usize,
 }
 
 impl Panel<'_> {
+    /// Draws the panel, and names those of the `named` marks that lie on it.
     pub fn draw(&self, canvas: &mut Canvas, roofs: &[Roofs], named: &[&Mark]) {
         let mut labels = Labels::within(self.plane.area);
-        for mark in self.marks.iter().take(AVOIDED_MARKS) {
-            labels.avoid_disc(self.plane.at(mark.value), self.radius(mark));
+        for mark in self.marks.iter().take(MAX_AVOIDED_MARKS) {
+            labels.avoid_disc(self.centre(mark), self.radius(mark));
         }
-        self.draw_frame(canvas, roofs, &mut labels);
-        let (mut own, small): (Vec<&Mark>, Vec<&Mark>) =
-            self.marks.iter().partition(|mark| mark.index < LINKED_ROWS);
+        self.draw_axes_and_roofs(canvas, roofs, &mut labels);
+
+        let (mut linked, small): (Vec<&Mark>, Vec<&Mark>) =
+            self.marks.iter().partition(|mark| mark.is_linked());
         self.draw_merged(canvas, &small);
-        own.sort_by_key(|mark| std::cmp::Reverse(mark.series));
-        own.into_iter()
-            .for_each(|mark| self.draw_mark(canvas, mark));
+        // The last run's discs go first, so that the earlier runs' rings lie on top.
+        linked.sort_by_key(|mark| Reverse(mark.run));
+        for mark in linked {
+            self.draw_mark(canvas, mark);
+        }
         self.draw_arrows(canvas, &mut labels);
         self.draw_names(canvas, named, &mut labels);
     }
 
+    fn centre(&self, mark: &Mark) -> Point {
+        self.plane.at(mark.value)
+    }
+
     fn radius(&self, mark: &Mark) -> f64 {
-        self.radius_for(mark.time) + RING_GAP * (self.runs - 1 - mark.series) as f64
+        let later_runs = self.run_count - 1 - mark.run;
+        self.radius_for(mark.time_us) + RING_GAP * later_runs as f64
     }
 
-    fn radius_for(&self, time: f64) -> f64 {
-        let largest = MAX_RADIUS.min((self.plane.area.bottom - self.plane.area.top) / 14.0);
-        (largest * (time / self.longest).min(1.0).sqrt()).max(MIN_RADIUS)
+    /// The radius of a disc whose area is in proportion to `time_us`.
+    fn radius_for(&self, time_us: f64) -> f64 {
+        let largest = MAX_RADIUS.min(self.plane.area.height() / MIN_RADII_PER_PANEL);
+        let area_share = (time_us / self.longest_us).min(1.0);
+        (largest * area_share.sqrt()).max(MIN_RADIUS)
     }
 
-    fn draw_merged(&self, canvas: &mut Canvas, marks: &[&Mark]) {
-        const CELL: f64 = 9.0;
-        let mut cells: BTreeMap<(i32, i32), (Point, f64)> = BTreeMap::new();
-        for mark in marks {
-            let (x, y) = self.plane.at(mark.value);
-            cells
-                .entry(((x / CELL) as i32, (y / CELL) as i32))
-                .or_insert(((x, y), 0.0))
-                .1 += mark.time;
-        }
-        cells
-            .into_values()
-            .for_each(|(centre, time)| canvas.disc(centre, self.radius_for(time), IDLE));
-    }
-
-    fn draw_frame(&self, canvas: &mut Canvas, roofs: &[Roofs], labels: &mut Labels) {
+    fn draw_axes_and_roofs(&self, canvas: &mut Canvas, roofs: &[Roofs], labels: &mut Labels) {
         let plane = &self.plane;
-        match self.side {
-            Side::Roofline => {
+        match self.kind {
+            PanelKind::Roofline => {
                 plane.draw_y(canvas, "TFLOP/s");
                 plane.draw_x(
                     canvas,
                     &plane.x.ticks(),
                     "arithmetic intensity, FLOP per byte",
                 );
-                roofs
-                    .iter()
-                    .for_each(|roofs| roofs.draw(canvas, plane, labels));
-                roofs
-                    .iter()
-                    .for_each(|roofs| roofs.name(canvas, plane, labels));
+                // Every device's lines come before any name, so that the names avoid them all.
+                for device_roofs in roofs {
+                    device_roofs.draw(canvas, plane, labels);
+                }
+                for device_roofs in roofs {
+                    device_roofs.write_names(canvas, plane, labels);
+                }
             }
-            Side::Bandwidth => {
-                let all_known = self.marks.iter().all(|mark| mark.row.flops.is_some());
+            PanelKind::Bandwidth => {
+                let knows_flops = self.marks.iter().all(|mark| mark.row.flops.is_some());
+                let title = if knows_flops {
+                    "no FLOPs"
+                } else {
+                    "FLOPs zero or unknown"
+                };
                 plane.draw_y(canvas, "GB/s");
-                plane.draw_x(
-                    canvas,
-                    &[],
-                    if all_known {
-                        "no FLOPs"
-                    } else {
-                        "FLOPs zero or unknown"
-                    },
-                );
-                roofs
-                    .iter()
-                    .for_each(|roofs| roofs.draw_bandwidth(canvas, plane, labels));
+                plane.draw_x(canvas, &[], title);
+                for device_roofs in roofs {
+                    device_roofs.draw_bandwidth(canvas, plane, labels);
+                }
             }
         }
     }
 
+    /// Draws one grey disc for the marks in each cell of a grid, at the cell's longest mark.
+    fn draw_merged(&self, canvas: &mut Canvas, marks: &[&Mark]) {
+        let mut cells: BTreeMap<(i32, i32), (Point, f64)> = BTreeMap::new();
+        for mark in marks {
+            let (x, y) = self.centre(mark);
+            let cell = ((x / MERGE_CELL_SIZE) as i32, (y / MERGE_CELL_SIZE) as i32);
+            let (_, time_us) = cells.entry(cell).or_insert(((x, y), 0.0));
+            *time_us += mark.time_us;
+        }
+        for (centre, time_us) in cells.into_values() {
+            canvas.disc(centre, self.radius_for(time_us), IDLE);
+        }
+    }
+
+    /// Draws a mark, with the data that a page shows when the pointer is on it.
     fn draw_mark(&self, canvas: &mut Canvas, mark: &Mark) {
         let row = mark.row;
-        let family = mark.row.group.family();
-        let marker = if self.runs > 1 {
-            overlaid(mark.series, self.runs)
+        let family = row.group.family();
+        let marker = if self.run_count > 1 {
+            overlay_marker(mark.run, self.run_count)
         } else {
             Colour::of_family(family).into()
         };
-        let index = mark.index.to_string();
+        let row_index = mark.row_index.to_string();
         let name = shortened(&row.name, 90);
         let shapes = shortened(row.shapes.as_deref().unwrap_or(""), 120);
-        let detail = detail(row);
+        let detail = time_and_rates(row);
         let data = [
-            ("row", &index[..]),
+            ("row", row_index.as_str()),
             ("family", family.name()),
             ("name", &name),
             ("shapes", &shapes),
             ("detail", &detail),
         ];
         canvas.group("mark", &data, |canvas| {
-            canvas.marker(self.plane.at(mark.value), self.radius(mark), marker)
+            canvas.marker(self.centre(mark), self.radius(mark), marker);
         });
     }
 
-    /// From each operator's longest row in one trace to its longest in the next.
+    /// Draws an arrow from each operator's longest mark in one run to its longest in the next.
     fn draw_arrows(&self, canvas: &mut Canvas, labels: &mut Labels) {
-        let mut longest: BTreeMap<_, &Mark> = BTreeMap::new();
-        for mark in &self.marks {
-            let shapes = if self.side == Side::Bandwidth {
-                mark.row.shapes.as_ref()
-            } else {
-                None
+        let mut longest_marks = BTreeMap::new();
+        for &mark in &self.marks {
+            // Each shape has its own column on the bandwidth panel, and arrows stay in a column.
+            let shapes = match self.kind {
+                PanelKind::Roofline => None,
+                PanelKind::Bandwidth => mark.row.shapes.as_ref(),
             };
-            longest
-                .entry(((mark.row.title(), shapes), mark.series))
-                .or_insert(mark);
+            let operator = (mark.row.title(), shapes);
+            longest_marks.entry((operator, mark.run)).or_insert(mark);
         }
-        for ((operator, series), from) in longest
-            .iter()
-            .filter(|(_, mark)| mark.sets_axes && mark.index < LINKED_ROWS)
-        {
-            let Some(to) = longest.get(&(operator.clone(), series + 1)) else {
+        for ((operator, run), mark) in &longest_marks {
+            if !mark.sets_axes || !mark.is_linked() {
+                continue;
+            }
+            let Some(next_mark) = longest_marks.get(&(operator.clone(), run + 1)) else {
                 continue;
             };
-            let from = self.plane.at(from.value);
-            let to = self.plane.at(to.value);
-            if distance(from, to) > 6.0 {
+            let from = self.centre(mark);
+            let to = self.centre(next_mark);
+            if distance(from, to) > MIN_ARROW_LENGTH {
                 canvas.arrow(from, to, INK);
                 labels.avoid_line(from, to);
             }
@@ -161,51 +184,46 @@ impl Panel<'_> {
     }
 
     fn draw_names(&self, canvas: &mut Canvas, named: &[&Mark], labels: &mut Labels) {
-        let mut places: Vec<Point> = Vec::new();
-        for mark in named.iter().filter(|mark| mark.side == self.side) {
-            // A third name for what looks like one mark would only add clutter.
-            let centre = self.plane.at(mark.value);
-            if places
+        let mut named_centres: Vec<Point> = Vec::new();
+        for mark in named.iter().filter(|mark| mark.panel == self.kind) {
+            let centre = self.centre(mark);
+            let neighbours = named_centres
                 .iter()
-                .filter(|&&place| distance(place, centre) < 14.0)
-                .count()
-                >= 2
-            {
+                .filter(|&&other| distance(other, centre) < CLUSTER_RADIUS);
+            if neighbours.count() >= MAX_NAMES_PER_CLUSTER {
                 continue;
             }
-            places.push(centre);
-            let title = mark
-                .row
-                .label
-                .clone()
-                .unwrap_or_else(|| without_folder(&row_title(mark.row)).to_owned());
-            canvas.group(
-                "name",
-                &[
-                    ("family", mark.row.family),
-                    ("row", &mark.index.to_string()),
-                ],
-                |canvas| labels.name(canvas, &title, centre, self.radius(mark)),
-            );
+            named_centres.push(centre);
+
+            let name = match &mark.row.label {
+                Some(label) => label.clone(),
+                None => without_folder(&row_title(mark.row)).to_owned(),
+            };
+            let row_index = mark.row_index.to_string();
+            let data = [("family", mark.row.family), ("row", &row_index)];
+            canvas.group("name", &data, |canvas| {
+                labels.name_mark(canvas, &name, centre, self.radius(mark));
+            });
         }
     }
 }
 
-fn distance(a: Point, b: Point) -> f64 {
-    (a.0 - b.0).hypot(a.1 - b.1)
-}
-
-/// What a page shows when the pointer is on a mark.
-fn detail(row: &OpRow) -> String {
-    let rates = [
-        row.tflop_s.map(|rate| format!("{} TFLOP/s", figure(rate))),
-        row.gb_s.map(|rate| format!("{} GB/s", figure(rate))),
-        roof_in_words(row),
-    ];
-    let rates = joined(rates.into_iter().flatten(), " · ");
+/// A row's calls, time and rates in one line.
+fn time_and_rates(row: &OpRow) -> String {
+    let mut rates = Vec::new();
+    if let Some(rate) = row.tflop_s {
+        rates.push(format!("{} TFLOP/s", figure(rate)));
+    }
+    if let Some(rate) = row.gb_s {
+        rates.push(format!("{} GB/s", figure(rate)));
+    }
+    if let Some(roof) = roof_in_words(row) {
+        rates.push(roof);
+    }
+    let calls = counted(row.calls as usize, "call");
     format!(
-        "{} in {} · {rates}",
-        counted(row.calls as usize, "call"),
-        duration(row.time_us)
+        "{calls} in {} · {}",
+        duration(row.time_us),
+        rates.join(" · ")
     )
 }

@@ -1,0 +1,79 @@
+//! How a chart should look: its size, its theme, and whether it is laid out for a phone.
+
+use super::theme::Theme;
+
+/// The width of a chart for a phone, in pixels.
+const NARROW_WIDTH: u32 = 420;
+/// A chart of bars or lanes grows with its rows up to this many. Further rows make all thinner.
+const MAX_FULL_ROWS: usize = 30;
+/// The limit that replaces [`MAX_FULL_ROWS`] on a phone, where each row is higher.
+const MAX_FULL_NARROW_ROWS: usize = 16;
+
+/// The choices that a user or a page makes about a chart's appearance.
+#[derive(Clone)]
+pub(crate) struct Style {
+    /// A title to show in place of the chart's usual title.
+    pub title: Option<String>,
+    /// The width and height in pixels. A PNG has twice as many pixels each way.
+    pub size: (u32, u32),
+    pub theme: Theme,
+    /// How many operators are named.
+    pub labels: usize,
+    /// Whether the chart is laid out for a phone.
+    pub is_narrow: bool,
+}
+
+impl Style {
+    /// The size for a 16:9 slide.
+    pub const SLIDE: (u32, u32) = (1280, 720);
+    /// The size for a 4:3 figure in a paper.
+    pub const PAPER: (u32, u32) = (960, 720);
+
+    /// The style for a phone.
+    pub fn narrow() -> Self {
+        Self {
+            size: (NARROW_WIDTH, 620),
+            labels: 3,
+            is_narrow: true,
+            ..Self::default()
+        }
+    }
+
+    /// This style for a roofline, which is higher on a phone because its two panels are stacked.
+    pub fn for_roofline(&self) -> Self {
+        if self.is_narrow {
+            self.with_height(900)
+        } else {
+            self.clone()
+        }
+    }
+
+    /// This style with the height that the frame and `count` bars or lanes need.
+    pub fn for_rows(&self, count: usize) -> Self {
+        let height = if self.is_narrow {
+            290 + 44 * count.min(MAX_FULL_NARROW_ROWS)
+        } else {
+            215 + 34 * count.min(MAX_FULL_ROWS)
+        };
+        self.with_height(height as u32)
+    }
+
+    fn with_height(&self, height: u32) -> Self {
+        Self {
+            size: (self.size.0, height),
+            ..self.clone()
+        }
+    }
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self {
+            title: None,
+            size: Self::SLIDE,
+            theme: Theme::Light,
+            labels: 8,
+            is_narrow: false,
+        }
+    }
+}
