@@ -31,10 +31,13 @@ pub(crate) enum Control {
     Dtype,
     Strict,
     Top,
+    #[cfg(feature = "charts")]
     Size,
     Json,
     Csv,
+    #[cfg(feature = "cli")]
     Shard,
+    #[cfg(feature = "cli")]
     AllowMissing,
     Annotate,
     Batch,
@@ -75,10 +78,13 @@ impl Control {
             Self::Rank => "`select`'s `rank`",
             Self::Dtype => "the `dtype` option",
             Self::Strict => "the `strict` option",
+            #[cfg(feature = "charts")]
             Self::Size => "size",
             Self::Json => "the JSON",
             Self::Csv | Self::Top => "the table itself",
+            #[cfg(feature = "cli")]
             Self::Shard => "shard",
+            #[cfg(feature = "cli")]
             Self::AllowMissing => "`allow_missing`",
             Self::Annotate => "`annotate`",
             Self::Batch => "a batch",

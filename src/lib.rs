@@ -24,14 +24,6 @@
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(
-        dead_code,
-        unused_imports,
-        reason = "only the command calls much of it"
-    )
-)]
 
 mod advice;
 mod analysis;

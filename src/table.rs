@@ -30,6 +30,10 @@ pub(crate) enum ColumnType {
     Float,
     Bool,
     /// A moment in time, which the JSON has as RFC 3339 text.
+    #[cfg_attr(
+        not(feature = "charts"),
+        expect(dead_code, reason = "only a batch's rows have times")
+    )]
     Time,
 }
 

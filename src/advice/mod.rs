@@ -19,6 +19,7 @@
 mod engine_advice;
 mod evidence;
 mod finding;
+#[cfg(feature = "charts")]
 mod highlights;
 mod likely;
 #[cfg(test)]
@@ -29,6 +30,7 @@ mod scenario;
 mod waste;
 
 pub use finding::Finding;
+#[cfg(feature = "charts")]
 pub(crate) use highlights::idle_stretches;
 pub(crate) use likely::rank_by_likely_saving;
 pub(crate) use rules::FindingKind;

@@ -19,6 +19,10 @@ pub(super) struct Rule {
     /// is 0.
     pub effects: &'static [Effect],
     /// What the report's timeline highlights when the user selects the finding.
+    #[cfg_attr(
+        not(feature = "charts"),
+        expect(dead_code, reason = "only the report reads it")
+    )]
     pub highlight: Highlight,
     /// The rule's section of `docs/findings.md`.
     pub manual: Manual,

@@ -33,11 +33,12 @@ pub use job::comms::{Network, ProcessGroupUse};
 pub use job::lateness::Straggler;
 pub use ops::launch::LaunchGeometry;
 pub(crate) use ops::tally::Tally;
-pub(crate) use ops::{
-    AboveRoof, Matches, Query, RowFinder, SortKey, StackWeight, condensed_by_shape, module_tree,
-    ops, rows_by_shape, stacks, why_above_roof,
-};
+pub(crate) use ops::{AboveRoof, Matches, Query, SortKey, condensed_by_shape, ops, why_above_roof};
 pub use ops::{GroupBy, OpRow};
+#[cfg(feature = "charts")]
+pub(crate) use ops::{RowFinder, module_tree, rows_by_shape};
+#[cfg(feature = "cli")]
+pub(crate) use ops::{StackWeight, stacks};
 pub use steps::kinds::StepKind;
 pub use steps::phases::PhaseRow;
 pub(crate) use steps::phases::phases;

@@ -5,6 +5,7 @@
 use super::input::{self, File, Member, OpenJob};
 use super::{Options, cached};
 use crate::analysis::job::Ranks;
+#[cfg(feature = "charts")]
 use crate::analysis::timeline::lanes::{Lanes, lanes};
 use crate::analysis::{self, OpRow, StepRow};
 use crate::diagnostic::Diagnostic;
@@ -198,6 +199,7 @@ impl Analysis {
     }
 
     /// The lanes of the timeline chart: the host, each stream and each rank in a typical step.
+    #[cfg(feature = "charts")]
     pub(crate) fn lanes(&self) -> Option<Lanes<'_>> {
         let view = &self.view;
         let graph = self.graph();
@@ -241,6 +243,7 @@ impl Analysis {
 // Names and files.
 impl Analysis {
     /// A short name for titles.
+    #[cfg(feature = "charts")]
     pub(crate) fn name(&self) -> String {
         input::title(&self.file, self.ranks.is_some())
     }

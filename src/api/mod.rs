@@ -27,7 +27,9 @@ pub(crate) mod reply;
 pub use analysis::Analysis;
 pub use answer::Answer;
 pub(crate) use diagnostics::Scope;
-pub(crate) use input::{File, short_name};
+pub(crate) use input::File;
+#[cfg(feature = "charts")]
+pub(crate) use input::short_name;
 pub use options::Options;
 pub use questions::Question;
 

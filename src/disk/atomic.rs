@@ -84,6 +84,7 @@ impl OutputFile {
     }
 
     /// Appends `bytes` and returns the file, so that a small output takes only one expression.
+    #[cfg(feature = "charts")]
     pub fn holding(mut self, bytes: impl AsRef<[u8]>) -> Result<Self> {
         self.put(bytes.as_ref())?;
         Ok(self)

@@ -4,7 +4,9 @@
 //! no stale lock. Some cluster file systems have no locks at all. Work must still be possible
 //! there, so any failure to lock, other than a rival holding the lock, counts as success.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
+#[cfg(feature = "cli")]
+use std::fs::TryLockError;
 use std::path::Path;
 
 /// Whether other processes may hold a lock at the same time.
@@ -22,6 +24,7 @@ pub(crate) struct Lock {
 
 impl Lock {
     /// Takes the lock without waiting. Returns `None` while another process is in the way.
+    #[cfg(feature = "cli")]
     pub fn attempt(path: &Path, access: Access) -> Option<Self> {
         let Some(file) = open_for_locking(path) else {
             return Some(Self { _file: None });

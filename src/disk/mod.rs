@@ -13,15 +13,25 @@ mod checksum;
 mod destination;
 mod listing;
 mod lock;
+#[cfg_attr(
+    not(feature = "charts"),
+    expect(dead_code, reason = "only reports and batches write such sets")
+)]
 mod own_files;
 mod record;
 mod temporary;
 
 pub(crate) use atomic::OutputFile;
+#[cfg(feature = "cli")]
 pub(crate) use checksum::checksum;
-pub(crate) use listing::{may_be_trace, trace_files, without_reports};
+pub(crate) use listing::trace_files;
+#[cfg(feature = "cli")]
+pub(crate) use listing::{may_be_trace, without_reports};
+#[cfg(feature = "cli")]
 pub(crate) use lock::{Access, Lock};
+#[cfg(feature = "charts")]
 pub(crate) use own_files::{OwnFiles, Product};
+#[cfg(feature = "cli")]
 pub(crate) use temporary::{abandon_and_exit, remove_leftovers};
 
 use std::path::{Path, PathBuf};

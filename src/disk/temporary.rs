@@ -24,6 +24,7 @@ const RANDOM_CHARACTERS: usize = 6;
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Removes every unfinished file of this process, and exits.
+#[cfg(feature = "cli")]
 pub(crate) fn abandon_and_exit(status: i32) -> ! {
     // The lock is held until the exit, so that no other thread begins a file meanwhile.
     let unfinished = lock(&UNFINISHED);
@@ -38,6 +39,7 @@ pub(crate) fn abandon_and_exit(status: i32) -> ! {
 ///
 /// All errors are ignored. The folder need not exist yet, and a file that stays is hidden and in
 /// nobody's way.
+#[cfg(feature = "cli")]
 pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
     let Ok(entries) = folder.read_dir() else {
         return;
@@ -50,6 +52,7 @@ pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
 }
 
 /// Whether `name` has exactly the form of a temporary file with this tag.
+#[cfg(feature = "cli")]
 fn is_temporary_name(name: &str, tag: &str) -> bool {
     let Some(after_prefix) = name.strip_prefix(NAME_PREFIX) else {
         return false;
@@ -145,7 +148,7 @@ fn create_like(path: &Path, _replaced: &Metadata) -> io::Result<File> {
     File::create_new(path)
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests {
     use super::*;
 

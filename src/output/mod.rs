@@ -10,9 +10,12 @@ pub(crate) mod annotate;
 #[cfg(feature = "charts")]
 pub(crate) mod chart;
 pub(crate) mod columns;
+#[cfg(feature = "charts")]
 pub(crate) mod csv;
 pub(crate) mod document;
 pub(crate) mod json;
+#[cfg(feature = "charts")]
+mod json_file;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 #[cfg(feature = "charts")]

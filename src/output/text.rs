@@ -1,5 +1,6 @@
 //! Text from a trace stays text: never an escape sequence, markup or a spreadsheet formula.
 
+#[cfg(feature = "charts")]
 use std::io::{self, Write};
 
 /// Whether the character is a control character, or one that reorders or hides the text around it.
@@ -21,8 +22,10 @@ pub(crate) fn printable(text: &str) -> String {
 
 /// Passes JSON on, with every unprintable character written as an escape such as `\u202e`. JSON
 /// itself escapes only the control characters below a blank. Each write must hold whole characters.
+#[cfg(feature = "charts")]
 pub(super) struct JsonForTerminal<W>(pub W);
 
+#[cfg(feature = "charts")]
 impl<W: Write> Write for JsonForTerminal<W> {
     fn write(&mut self, json: &[u8]) -> io::Result<usize> {
         if json.iter().all(|&byte| byte < 0x7f) {
@@ -46,6 +49,7 @@ impl<W: Write> Write for JsonForTerminal<W> {
 }
 
 /// Escapes the text for Markdown, where it can then make no markup, formula, mention or link.
+#[cfg(feature = "charts")]
 pub(super) fn markdown(text: &str) -> String {
     let mut escaped = String::new();
     // A space without width keeps a URL from turning into a link.
@@ -73,6 +77,7 @@ pub(super) fn xml(text: &str) -> String {
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula.
+#[cfg(feature = "charts")]
 pub(super) fn spreadsheet(text: &str) -> String {
     let text = printable(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) {

@@ -24,6 +24,7 @@ mod unpack;
 mod untyped;
 
 pub(crate) use source::{Progress, Source};
+#[cfg(feature = "cli")]
 pub(crate) use unpack::decompress;
 
 use crate::error::Error;

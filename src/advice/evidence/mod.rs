@@ -17,7 +17,9 @@ mod whereabouts;
 pub(super) use chains::{ChainFinder, ChainKey};
 pub(super) use collectives::{CollectiveCause, ExposedCollectives, causes_of_collectives};
 pub(super) use fused_traffic::{least_traffic, period_of};
-pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS, fold_gaps};
+#[cfg(feature = "charts")]
+pub(super) use gaps::fold_gaps;
+pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS};
 pub(super) use in_use::InUse;
 pub(super) use neighbours::{BetweenMatmuls, between_matmuls, up_to_matmuls};
 pub(super) use roofless_kernels::RooflessKernels;

@@ -17,6 +17,7 @@ mod noise;
 mod operators;
 mod rank_steps;
 mod rule;
+#[cfg(feature = "cli")]
 mod saved;
 mod side;
 mod soundness;

@@ -6,6 +6,7 @@
 use super::comms::Comms;
 use super::digest::Digest;
 use crate::analysis::steps::mean_step::MeanStep;
+#[cfg(feature = "charts")]
 use crate::analysis::timeline::lanes::PlacedRank;
 use crate::analysis::{PhaseRow, StepAverage, StepRow};
 use crate::diagnostic::{Code, Diagnostic};
@@ -123,6 +124,7 @@ impl Ranks {
 
     /// The ranks that are in memory, each with the nanoseconds that move its times onto the clock
     /// of the rank that is shown.
+    #[cfg(feature = "charts")]
     pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
         let shown_index = self.place_of(shown);
         let mut placed = Vec::new();

@@ -22,6 +22,7 @@ pub(crate) mod kernels;
 pub(crate) mod launch;
 mod query;
 mod row;
+#[cfg(feature = "cli")]
 mod stacks;
 pub(crate) mod tally;
 
@@ -29,11 +30,13 @@ pub(crate) use above_roof::{AboveRoof, why_above_roof};
 pub(crate) use by_layer::Layers;
 pub(crate) use by_module::{module_path, module_tree};
 pub(crate) use by_shape::{condensed_by_shape, rows_by_shape, shape_key};
+#[cfg(feature = "charts")]
 pub(crate) use finder::RowFinder;
 pub(crate) use group::Group;
 pub(crate) use query::{Matches, Query, SortKey};
 pub use row::OpRow;
 pub(super) use row::row;
+#[cfg(feature = "cli")]
 pub(crate) use stacks::{StackWeight, stacks};
 
 use crate::run::View;

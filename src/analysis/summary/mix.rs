@@ -38,6 +38,10 @@ pub struct WorkShare {
     pub(crate) words: &'static str,
     /// The family that takes most of this kind's time.
     #[serde(skip)]
+    #[cfg_attr(
+        not(feature = "charts"),
+        expect(dead_code, reason = "only the charts read it")
+    )]
     pub(crate) family: Family,
 }
 

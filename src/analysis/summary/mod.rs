@@ -4,6 +4,7 @@
 //! run, `mix` divides its computing by kind of work, and `operators` picks from the operator table.
 //! `job` extends one rank's summary to its whole job, and `archive` reduces a summary to one row.
 
+#[cfg(feature = "charts")]
 pub(crate) mod archive;
 mod job;
 pub(crate) mod mix;

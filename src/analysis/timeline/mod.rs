@@ -13,6 +13,7 @@
 //!
 //! [`lanes`] lays out one step event by event, for the timeline chart.
 
+#[cfg(feature = "charts")]
 pub(crate) mod lanes;
 
 use crate::run::Processor;

@@ -67,6 +67,7 @@ struct Formula {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct UserFormulas {
     formulas: Arc<[Formula]>,
+    #[cfg(feature = "cli")]
     checksum: u64,
 }
 
@@ -92,11 +93,13 @@ impl UserFormulas {
             .collect::<Result<_>>()?;
         Ok(Self {
             formulas,
+            #[cfg(feature = "cli")]
             checksum: xxhash_rust::xxh3::xxh3_64(source.text().as_bytes()),
         })
     }
 
     /// Changes with the text that was read.
+    #[cfg(feature = "cli")]
     pub fn fingerprint(&self) -> u64 {
         self.checksum
     }

@@ -19,6 +19,7 @@ fn block_html(block: &Block) -> String {
         Block::Heading(text) => format!("<h4>{}</h4>", xml(text)),
         Block::Lines(lines) => paragraph_html(lines),
         Block::Table(table) => table_html(table),
+        #[cfg(feature = "charts")]
         Block::Picture { .. } => String::new(),
     }
 }

@@ -5,6 +5,7 @@
 
 mod cell;
 mod html;
+#[cfg(feature = "charts")]
 mod markdown;
 mod table;
 mod terminal;
@@ -22,6 +23,7 @@ pub(crate) enum Block {
     Lines(Vec<String>),
     Table(Table),
     /// A picture that only Markdown shows.
+    #[cfg(feature = "charts")]
     Picture {
         /// The name of a file beside the document.
         file: String,
@@ -69,6 +71,7 @@ impl Document {
     }
 
     /// Drops, from every table, the columns in which nothing is known.
+    #[cfg(feature = "charts")]
     pub fn compact(self) -> Self {
         let mut compacted = Self::default();
         for block in self.blocks {

@@ -15,6 +15,7 @@ impl Document {
                     paragraphs.push(joined(lines.iter().map(|line| printable(line)), "\n"));
                 }
                 Block::Table(table) => paragraphs.push(table_text(table)),
+                #[cfg(feature = "charts")]
                 Block::Picture { .. } => {}
             }
         }

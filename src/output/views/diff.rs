@@ -1,6 +1,8 @@
 //! The screen of `diff`: two runs side by side, first as a whole and then by operator.
 
-use super::{before_and_after, utilisation};
+#[cfg(feature = "charts")]
+use super::before_and_after;
+use super::utilisation;
 use crate::analysis::diff::metrics::{Change, Metric, Metrics};
 use crate::analysis::diff::{Diff, DiffRow, StructureRow};
 use crate::control::Control;
@@ -165,6 +167,7 @@ pub(crate) fn structure_table(rows: &[StructureRow]) -> Table {
 }
 
 /// Such as `A step is 1.25× faster: 10.0 → 8.00 ms.`
+#[cfg(feature = "charts")]
 pub(crate) fn verdict(diff: &Diff) -> Option<String> {
     let times = before_and_after(diff.base.span_us?, diff.new.span_us?);
     if *diff.changes.get(&Metric::Span.field())? == Change::Noise {

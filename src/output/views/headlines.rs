@@ -101,6 +101,7 @@ fn has_diagnostic(summary: &Summary, code: Code) -> bool {
 }
 
 /// The time line of a chart. Charts show the whole run of one rank, even for a job.
+#[cfg(feature = "charts")]
 pub(crate) fn time_headline(summary: &Summary) -> String {
     let times = times_in_words(summary, &[], 1);
     match summary.rank {

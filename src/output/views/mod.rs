@@ -4,6 +4,7 @@
 //! pages all show these documents.
 
 pub(crate) mod comms;
+#[cfg(feature = "cli")]
 pub(crate) mod devices;
 pub(crate) mod diff;
 pub(crate) mod explain;

@@ -137,6 +137,7 @@ pub(super) fn unmodeled_share_in_words(row: &OpRow) -> Option<String> {
 }
 
 /// Such as `82% of roof`, or `~82% of roof, 12% unmodeled` where that figure is less certain.
+#[cfg(feature = "charts")]
 pub(crate) fn roof_in_words(row: &OpRow) -> Option<String> {
     let mark = if row.inferred { "~" } else { "" };
     let mut words = format!("{mark}{} of roof", percent(row.roof_fraction?));

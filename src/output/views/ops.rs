@@ -6,9 +6,13 @@ use super::op_labels::{
 };
 use crate::analysis::{GroupBy, LaunchGeometry, Matches, OpRow};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
+#[cfg(feature = "cli")]
 use crate::output::text::printable;
-use crate::units::{counted, joined, quantity, shortened};
+#[cfg(feature = "cli")]
+use crate::units::joined;
+use crate::units::{counted, quantity, shortened};
 use indexmap::IndexMap;
+#[cfg(feature = "cli")]
 use std::collections::BTreeMap;
 
 /// The characters that a terminal gives to a row's name.
@@ -167,6 +171,7 @@ pub(crate) fn document(matches: &Matches, by: GroupBy) -> Document {
 }
 
 /// The kernels of the median layers, unfiltered.
+#[cfg(feature = "charts")]
 pub(crate) fn layers_document(rows: &[OpRow]) -> Document {
     layer_tables(rows, &Vec::from_iter(1..=rows.len()))
 }
@@ -201,6 +206,7 @@ fn layer_heading(row: &OpRow) -> Option<String> {
 }
 
 /// The input of flame-graph tools. Each line has frames joined by `;`, a blank and a weight.
+#[cfg(feature = "cli")]
 pub(crate) fn folded(stacks: &BTreeMap<Vec<&str>, u128>) -> String {
     let mut text = String::new();
     for (frames, weight) in stacks {

@@ -25,6 +25,7 @@ mod rank;
 pub(crate) mod replicas;
 
 pub(crate) use joint_call::JointCall;
+#[cfg(feature = "cli")]
 pub(crate) use membership::JobTraits;
 pub(crate) use rank::Rank;
 

@@ -138,6 +138,7 @@ impl View {
 
     /// When the selected work began or, without any, the first operator. The time is in nanoseconds
     /// since 1970, and is `None` if the trace does not tell the wall time.
+    #[cfg(feature = "charts")]
     pub fn recorded_at(&self) -> Option<i64> {
         let start = match self.processor(self.main_processor()).window {
             Some(window) => window.start,
