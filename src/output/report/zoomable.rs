@@ -5,7 +5,7 @@
 //! of the step.
 
 use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
-use crate::analysis::{Finding, FindingKind, RowFinder};
+use crate::analysis::{Finding, RowFinder};
 use crate::output::chart::colours_of;
 use crate::output::text::printable;
 use crate::run::CallId;
@@ -90,7 +90,7 @@ impl Encoder<'_> {
         let merged_blocks = lane.merged(self.block_resolution);
         let mut gaps = Vec::new();
         for finding in self.findings {
-            let counted = lane.gaps(|kind| counts_gap(finding, kind), self.gap_resolution);
+            let counted = lane.gaps(|kind| finding.highlights_gaps_of(kind), self.gap_resolution);
             gaps.push(starts_and_lengths(&counted));
         }
         ZoomableLane {
@@ -150,21 +150,6 @@ fn starts_and_lengths(spans: &[Span]) -> Vec<[i64; 2]> {
 
 /// For a fix that names no calls.
 fn covers_kind(finding: &Finding, kind: Kind) -> bool {
-    use FindingKind::*;
-    let kinds: &[FindingKind] = match kind {
-        Kind::Communication => &[
-            ExposedCommunication,
-            RepeatedReduction,
-            BufferBroadcast,
-            ExposedAllGather,
-        ],
-        Kind::Transfer => &[Transfer],
-        _ => &[],
-    };
-    kinds.iter().any(|&kind| finding.kind == kind)
-}
-
-fn counts_gap(finding: &Finding, kind: FindingKind) -> bool {
-    finding.kind == kind
-        || (kind == FindingKind::ColdStart && finding.kind == FindingKind::Recompilation)
+    (kind == Kind::Communication && finding.highlights_collectives())
+        || (kind == Kind::Transfer && finding.highlights_transfers())
 }
