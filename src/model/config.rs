@@ -1,4 +1,7 @@
-//! Reads a `config.json`.
+//! Reads a model's sizes from its Hugging Face `config.json`.
+//!
+//! Architectures spell one size in several ways, so a size is looked up under a list of keys. A
+//! missing size is an error that names the key to add, unless its default is known here.
 
 use super::{Attention, Experts, Latent, Layer, Model, Storage};
 use crate::error::{Error, Result};
@@ -10,16 +13,19 @@ use serde_json::Value;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-/// Each has one attention and one feed-forward part to a layer, and nothing else that multiplies.
+/// The covered architectures. Each has one attention and one feed-forward part to a layer, and no
+/// other matmuls.
 const MODEL_TYPES: &str = "llama mistral ministral ministral3 mixtral qwen2 qwen2_moe qwen2_vl_text qwen2_5_vl_text \
     qwen3 qwen3_moe qwen3_vl_text qwen3_vl_moe_text gpt_oss deepseek_v2 deepseek_v3 kimi_k2 glm4 glm4_moe gemma gemma2 \
     gemma3_text phi3 granite olmo2 olmo3 olmoe smollm3 starcoder2 seed_oss";
 /// The largest configurations list each expert of each layer that is not quantised: 100,000 names in 5 MB.
 const MAX_CONFIG_BYTES: u64 = 16_000_000;
 const MAX_CONFIG_VALUES: usize = 1_000_000;
-const MOST_LAYERS: u64 = 4096;
-const LARGEST_SIZE: u64 = 1 << 24;
+/// A configuration with more layers, or with a size above [`MAX_SIZE`], is refused.
+const MAX_LAYERS: u64 = 4096;
+const MAX_SIZE: u64 = 1 << 24;
 
+/// A result whose error says what is wrong, and does not yet name the file.
 type Problem<T> = std::result::Result<T, String>;
 
 impl Model {
@@ -32,6 +38,7 @@ impl Model {
         }
     }
 
+    /// Reads a configuration file, or the one in a model's folder.
     pub fn open(path: &Path) -> Result<Self> {
         let path = Self::file_at(path);
         let problem = |text: String| Error::input(path.display(), text);
@@ -56,40 +63,40 @@ impl Model {
         Self::described_by(root, trace, None)
     }
 
+    /// The model that the JSON at `root` describes. Without a name, it is called by its
+    /// architecture.
     fn described_by(root: &Value, path: &str, name: Option<String>) -> Problem<Self> {
         // A model that also takes pictures keeps its decoder apart.
-        let config = Config(
-            Some(&root["text_config"])
-                .filter(|text| text.is_object())
-                .unwrap_or(root),
-        );
+        let decoder = &root["text_config"];
+        let config = Config(if decoder.is_object() { decoder } else { root });
         let kind = config.model_type()?;
         let hidden = config.size(&["hidden_size"])?;
         let heads = config.size(&["num_attention_heads"])?;
         let dtype = [config.0, root]
             .into_iter()
-            .flat_map(|it| [&it["dtype"], &it["torch_dtype"]])
+            .flat_map(|fields| [&fields["dtype"], &fields["torch_dtype"]])
             .find_map(Value::as_str);
         let experts = config.experts(kind)?;
         let count = config.size(&["num_hidden_layers"])?;
-        if count > MOST_LAYERS {
+        if count > MAX_LAYERS {
             return Err(format!(
-                "num_hidden_layers is over {MOST_LAYERS}, the most that is read"
+                "num_hidden_layers is over {MAX_LAYERS}, the most that is read"
             ));
         }
         let dense_layers = config.dense_layers();
-        let layer = |index| {
-            Ok(Layer {
+        let mut layers = Vec::new();
+        for index in 0..count {
+            layers.push(Layer {
                 window: config.window(kind, index)?,
                 has_experts: experts.is_some()
                     && !dense_layers.contains(&index)
                     && config.is_sparse(index)?,
-            })
-        };
+            });
+        }
         Ok(Self {
             name: name.unwrap_or_else(|| kind.to_owned()),
             path: path.to_owned(),
-            layers: (0..count).map(layer).collect::<Problem<_>>()?,
+            layers,
             hidden,
             vocabulary: config.size(&["vocab_size"])?,
             heads,
@@ -110,6 +117,7 @@ impl Model {
     }
 }
 
+/// The last part of the name or path that the configuration gives for itself.
 fn stated_name(root: &Value) -> Option<&str> {
     root["_name_or_path"]
         .as_str()?
@@ -117,7 +125,8 @@ fn stated_name(root: &Value) -> Option<&str> {
         .find(|part| !part.is_empty())
 }
 
-/// By its file, its folder, or the repository that a snapshot of the hub's cache belongs to.
+/// Names a model by the first that exists of: a file name other than `config`, the repository in
+/// the hub's cache that holds the file, the name that it states, and its folder.
 fn name_of(root: &Value, path: &Path) -> Option<String> {
     let path = std::path::absolute(path).ok()?;
     let mut folders = path
@@ -127,13 +136,15 @@ fn name_of(root: &Value, path: &Path) -> Option<String> {
     let cached = folders
         .clone()
         .find_map(|folder| folder.strip_prefix("models--")?.rsplit("--").next());
-    let own = path.file_stem()?.to_str().filter(|&stem| stem != "config");
-    own.or(cached)
+    let file_name = path.file_stem()?.to_str().filter(|&stem| stem != "config");
+    file_name
+        .or(cached)
         .or(stated_name(root))
         .or_else(|| folders.next())
         .map(str::to_owned)
 }
 
+/// The JSON object that holds the decoder's fields.
 struct Config<'a>(&'a Value);
 
 impl Config<'_> {
@@ -141,25 +152,25 @@ impl Config<'_> {
         let kind = self.0["model_type"]
             .as_str()
             .ok_or("it has no model_type; give the model's Hugging Face config.json")?;
-        match MODEL_TYPES.split_whitespace().any(|known| known == kind) {
-            true => Ok(kind),
-            false => Err(format!(
+        if !MODEL_TYPES.split_whitespace().any(|known| known == kind) {
+            return Err(format!(
                 "the architecture '{kind}' is not covered; record with shapes instead. Those covered are: {MODEL_TYPES}"
-            )),
+            ));
         }
+        Ok(kind)
     }
-
-    /// The first of `keys` that is set. A 0 is as good as none.
+    /// The size under the first of `keys` that is set. A 0 is as good as none.
     fn optional(&self, keys: &[&str]) -> Problem<Option<u64>> {
         let Some(key) = keys.iter().find(|&&key| !self.0[key].is_null()) else {
             return Ok(None);
         };
-        let size = self.0[key].as_u64().filter(|&size| size <= LARGEST_SIZE);
+        let size = self.0[key].as_u64().filter(|&size| size <= MAX_SIZE);
         let size =
-            size.ok_or_else(|| format!("{key} is not a whole number from 0 to {LARGEST_SIZE}"))?;
+            size.ok_or_else(|| format!("{key} is not a whole number from 0 to {MAX_SIZE}"))?;
         Ok(Some(size).filter(|&size| size > 0))
     }
 
+    /// The size under the first of `keys` that is set, which must exist.
     fn size(&self, keys: &[&str]) -> Problem<u64> {
         self.optional(keys)?
             .ok_or_else(|| format!("it lacks {}; add that, with the model's value", keys[0]))
@@ -175,7 +186,7 @@ impl Config<'_> {
                 value: self.size(&["v_head_dim"])?,
             }));
         }
-        // These have defaults of their own, which differ by model.
+        // These architectures default to head sizes of their own, so theirs must be stated.
         let has_own_size =
             kind.starts_with("gemma") || matches!(kind, "qwen3" | "gpt_oss" | "glm4" | "seed_oss");
         let size = if has_own_size {
@@ -189,11 +200,12 @@ impl Config<'_> {
             }
             _ => self.size(&["num_key_value_heads"])?,
         };
-        let size = size.or(hidden.is_multiple_of(heads).then_some(hidden / heads));
-        Ok(Attention::Grouped {
-            key_heads,
-            size: size.ok_or("its heads do not divide hidden_size; add head_dim")?,
-        })
+        let size = match size {
+            Some(size) => size,
+            None if hidden.is_multiple_of(heads) => hidden / heads,
+            None => return Err("its heads do not divide hidden_size; add head_dim".to_owned()),
+        };
+        Ok(Attention::Grouped { key_heads, size })
     }
 
     fn experts(&self, kind: &str) -> Problem<Option<Experts>> {
@@ -224,7 +236,7 @@ impl Config<'_> {
         }))
     }
 
-    /// Those that are listed as having no experts.
+    /// The layers that are listed as having no experts.
     fn dense_layers(&self) -> HashSet<u64> {
         self.0["mlp_only_layers"]
             .as_array()
@@ -234,16 +246,23 @@ impl Config<'_> {
             .collect()
     }
 
-    /// Whether the model's pattern of layers gives this one experts.
+    /// Whether the model's pattern of layers gives this layer experts.
     fn is_sparse(&self, layer: u64) -> Problem<bool> {
-        Ok(
-            layer >= self.optional(&["first_k_dense_replace"])?.unwrap_or(0)
-                && layer.is_multiple_of(self.optional(&["moe_layer_freq"])?.unwrap_or(1))
-                && (layer + 1)
-                    .is_multiple_of(self.optional(&["decoder_sparse_step"])?.unwrap_or(1)),
-        )
+        let first_sparse_layer = self.optional(&["first_k_dense_replace"])?.unwrap_or(0);
+        if layer < first_sparse_layer {
+            return Ok(false);
+        }
+        let frequency = self.optional(&["moe_layer_freq"])?.unwrap_or(1);
+        if !layer.is_multiple_of(frequency) {
+            return Ok(false);
+        }
+        // This key counts the layers from 1.
+        let step = self.optional(&["decoder_sparse_step"])?.unwrap_or(1);
+        Ok((layer + 1).is_multiple_of(step))
     }
 
+    /// The sliding window of a layer, or `None` for full attention. Without a list of
+    /// `layer_types`, each architecture has its own pattern.
     fn window(&self, kind: &str, layer: u64) -> Problem<Option<u64>> {
         let slides = match (self.0["layer_types"][layer as usize].as_str(), kind) {
             (Some("sliding_attention"), _) => true,
@@ -270,7 +289,8 @@ impl Config<'_> {
                 "it lacks sliding_window; add that, with the model's value or null".to_owned(),
             );
         }
-        Ok(self.optional(&["sliding_window"])?.filter(|_| slides))
+        let window = self.optional(&["sliding_window"])?;
+        Ok(if slides { window } else { None })
     }
 }
 

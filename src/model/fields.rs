@@ -42,7 +42,7 @@ const MODEL_FIELDS: &[&str] = &[
     "vocab_size",
 ];
 
-/// Of `quantization_config`, and of the objects inside it.
+/// The fields of `quantization_config`, and of the objects inside it.
 const QUANTISATION_FIELDS: &[&str] = &[
     "bits",
     "config_groups",
@@ -71,6 +71,7 @@ pub fn used_fields(config: &Value) -> Value {
     }
 }
 
+/// A copy of `value` with only the listed fields, at every depth.
 fn keep_listed(value: &Value, listed: &[&str]) -> Value {
     let fields = match value {
         Value::Object(fields) => fields,

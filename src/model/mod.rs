@@ -1,4 +1,6 @@
 //! A decoder-only transformer's sizes, as its Hugging Face configuration gives them.
+//!
+//! They stand in for shapes where a trace recorded none, as in a serving engine's CUDA graphs.
 
 mod config;
 mod fields;
@@ -11,63 +13,81 @@ use crate::error::{Error, Result};
 use crate::trace::Dtype;
 use std::num::NonZeroU32;
 
+/// The sizes of a whole model, before it is split among ranks.
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
     pub name: String,
-    /// Of its configuration, as messages call it.
+    /// The path of its configuration, as messages give it.
     pub path: String,
     pub layers: Vec<Layer>,
+    /// The width of a token's activations between layers.
     pub hidden: u64,
     pub vocabulary: u64,
+    /// The number of query heads.
     pub heads: u64,
     pub attention: Attention,
     /// The width of a dense layer's feed-forward part.
     pub inner: u64,
+    /// Whether the feed-forward part has a gate projection beside its up projection.
     pub is_gated: bool,
     pub experts: Option<Experts>,
-    /// Of the activations.
+    /// The type of the activations.
     pub dtype: Dtype,
     pub storage: Storage,
 }
 
+/// What differs from one layer to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Layer {
+    /// How many keys a query sees, if the layer has sliding-window attention.
     pub window: Option<u64>,
     pub has_experts: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Attention {
-    Grouped { key_heads: u64, size: u64 },
+    /// Multi-head or grouped-query attention, with `size` elements in each head.
+    Grouped {
+        key_heads: u64,
+        size: u64,
+    },
     Latent(Latent),
 }
 
-/// Queries and keys have a `plain` and a `rotary` part, and are projected up from their ranks.
+/// Multi-head latent attention, as in DeepSeek. Queries and keys are projected up from a low rank.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Latent {
+    /// `None` if queries are projected directly.
     pub query_rank: Option<u64>,
     pub key_rank: u64,
+    /// The elements of a query or key head that get no rotary embedding.
     pub plain: u64,
+    /// The elements of a query or key head that get a rotary embedding.
     pub rotary: u64,
+    /// The elements of a value head.
     pub value: u64,
 }
 
+/// The feed-forward part of a mixture-of-experts layer.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Experts {
     pub count: u64,
+    /// How many experts each token is routed to.
     pub per_token: u64,
+    /// The width of one routed expert.
     pub inner: u64,
-    /// The width of those that every token runs through; 0 without any.
+    /// The total width of the shared experts, which every token runs through; 0 without any.
     pub shared_inner: u64,
+    /// Whether a gate scales the output of the shared experts.
     pub has_shared_gate: bool,
 }
 
-/// How a model was run. Parallelism and the cache's dtype replace what the trace suggests; the sizes count only where
-/// it is silent.
+/// How a model was run. The parallelism and the cache's dtype replace what the trace suggests; the
+/// sizes count only where the trace is silent.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Deployment {
-    /// How many ranks split each product.
+    /// How many ranks split each matmul.
     pub tensor_parallel: Option<NonZeroU32>,
     /// How many ranks split the experts.
     pub expert_parallel: Option<NonZeroU32>,
@@ -75,9 +95,9 @@ pub struct Deployment {
     pub(crate) fp8_cache: Option<bool>,
     /// The mean context length of a request.
     pub context: Option<NonZeroU32>,
-    /// Of each pass.
+    /// The tokens of each pass.
     pub tokens: Option<NonZeroU32>,
-    /// Of each pass.
+    /// The requests of each pass.
     pub requests: Option<NonZeroU32>,
 }
 
@@ -93,7 +113,8 @@ impl Deployment {
     }
 }
 
-/// Engines add the format: `fp8_e4m3`.
+/// Whether a KV cache's dtype is FP8, or advice if it is no cache's dtype. Engines may add the
+/// format, as in `fp8_e4m3`.
 pub(crate) fn is_fp8_cache(dtype: &str) -> std::result::Result<bool, &'static str> {
     match dtype.split('_').next().and_then(Dtype::from_name) {
         Some(Dtype::Fp8) => Ok(true),
@@ -102,6 +123,7 @@ pub(crate) fn is_fp8_cache(dtype: &str) -> std::result::Result<bool, &'static st
     }
 }
 
+/// A field of a [`Deployment`] as a plain number.
 pub(crate) fn count(given: Option<NonZeroU32>) -> Option<u64> {
     given.map(|count| count.get().into())
 }

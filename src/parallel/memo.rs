@@ -8,10 +8,11 @@ use std::sync::Mutex;
 /// Dynamic shapes make new keys without end, and every thread would keep them all.
 const MAX_ENTRIES: usize = 1 << 13;
 
-/// On cache lines of its own.
+/// One thread's cache. The alignment keeps it off the cache lines of the other threads.
 #[repr(align(128))]
 struct Slot<K, V>(Mutex<FxHashMap<K, V>>);
 
+/// Remembers the results of a function for each thread, so that threads do not wait for one lock.
 pub(crate) struct Memo<K, V>(Vec<Slot<K, V>>);
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
@@ -23,12 +24,15 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         )
     }
 
+    /// The value of `key`, which `make` computes unless this thread has it cached.
     /// `make` runs under this thread's lock, so it must start no parallel work.
     pub fn get(&self, key: K, make: impl FnOnce(&K) -> V) -> V {
-        let mut known = lock(&self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()].0);
-        if known.len() >= MAX_ENTRIES {
-            known.clear();
+        let thread = rayon::current_thread_index().unwrap_or(0);
+        let Slot(cache) = &self.0[thread % self.0.len()];
+        let mut cache = lock(cache);
+        if cache.len() >= MAX_ENTRIES {
+            cache.clear();
         }
-        known.entry(key).or_insert_with_key(make).clone()
+        cache.entry(key).or_insert_with_key(make).clone()
     }
 }

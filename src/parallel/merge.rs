@@ -4,7 +4,10 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use std::hash::{BuildHasher, Hash};
 
+/// A result that threads can compute in pieces. Numbers add up, lists are appended, and pairs,
+/// arrays and maps merge entry by entry.
 pub(crate) trait Merge {
+    /// Takes in the result of the piece that follows this one.
     fn merge(&mut self, later: Self);
 }
 
@@ -28,7 +31,7 @@ impl<T> Merge for Vec<T> {
 impl<T: Merge> Merge for Option<T> {
     fn merge(&mut self, later: Self) {
         match (self.as_mut(), later) {
-            (Some(own), Some(later)) => own.merge(later),
+            (Some(earlier), Some(later)) => earlier.merge(later),
             (None, later) => *self = later,
             (_, None) => {}
         }
@@ -44,9 +47,9 @@ impl<A: Merge, B: Merge> Merge for (A, B) {
 
 impl<T: Merge, const N: usize> Merge for [T; N] {
     fn merge(&mut self, later: Self) {
-        self.iter_mut()
-            .zip(later)
-            .for_each(|(own, later)| own.merge(later));
+        for (earlier, later) in self.iter_mut().zip(later) {
+            earlier.merge(later);
+        }
     }
 }
 
@@ -55,8 +58,10 @@ impl<K: Hash + Eq, V: Merge, S: BuildHasher> Merge for IndexMap<K, V, S> {
     fn merge(&mut self, later: Self) {
         for (key, value) in later {
             match self.entry(key) {
-                Entry::Occupied(mut own) => own.get_mut().merge(value),
-                Entry::Vacant(place) => drop(place.insert(value)),
+                Entry::Occupied(mut earlier) => earlier.get_mut().merge(value),
+                Entry::Vacant(slot) => {
+                    slot.insert(value);
+                }
             }
         }
     }

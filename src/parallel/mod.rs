@@ -13,21 +13,26 @@ pub(crate) use stream::ordered_map;
 use rayon::prelude::*;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// How many pieces a wave holds for each thread.
+const PIECES_PER_THREAD: usize = 4;
+
 /// Takes a lock. A panic elsewhere already ends the run, so poisoning adds nothing.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Takes the value out of a mutex, poisoned or not.
 pub(crate) fn unlocked<T>(mutex: Mutex<T>) -> T {
     mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Maps a few pieces for each thread at a time, so that only their results are held at once.
+/// Maps `pieces` in parallel, one wave of a few pieces for each thread at a time, so that only one
+/// wave's results are held at once. Results keep the order of their pieces.
 pub(crate) fn waves<P: Copy + Sync, R: Send>(
     pieces: &[P],
     make: impl Fn(P) -> R + Sync,
 ) -> impl Iterator<Item = Vec<R>> {
-    let length = 4 * rayon::current_num_threads();
+    let length = PIECES_PER_THREAD * rayon::current_num_threads();
     pieces.chunks(length).map(move |wave| {
         wave.par_iter()
             .with_max_len(1)
@@ -36,16 +41,16 @@ pub(crate) fn waves<P: Copy + Sync, R: Send>(
     })
 }
 
-/// The items of one piece after those of the other.
+/// Makes each piece's items in parallel, and joins them in the order of the pieces.
 pub(crate) fn concatenated<P: Copy + Sync, T: Send>(
     pieces: &[P],
     items: impl Fn(P) -> Vec<T> + Sync,
 ) -> Vec<T> {
-    let mut all = Vec::new();
-    waves(pieces, items)
-        .flatten()
-        .for_each(|mut items| all.append(&mut items));
-    all
+    let mut joined = Vec::new();
+    for mut piece_items in waves(pieces, items).flatten() {
+        joined.append(&mut piece_items);
+    }
+    joined
 }
 
 /// Merges the pieces' results in a tree whose shape depends only on their number, so that sums of
@@ -59,9 +64,9 @@ pub(crate) fn merged<P: Copy + Sync, A: Merge + Default + Send>(
         [only] => make(only),
         _ => {
             let (earlier, later) = pieces.split_at(pieces.len() / 2);
-            let (mut all, later) = rayon::join(|| merged(earlier, make), || merged(later, make));
-            all.merge(later);
-            all
+            let (mut total, later) = rayon::join(|| merged(earlier, make), || merged(later, make));
+            total.merge(later);
+            total
         }
     }
 }

@@ -8,10 +8,11 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::{Arc, Mutex, Weak};
 
 const MAX_THREADS: usize = 1024;
-/// As large as a main thread's.
+/// Each thread's stack is as large as a main thread's.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Calls that are under way at the same time, on it or on its clones, share the threads.
+/// A number of threads, started on demand. Calls that are under way at the same time, on a pool or
+/// on its clones, share the threads.
 #[derive(Clone)]
 pub(crate) struct Pool {
     size: usize,
@@ -44,7 +45,8 @@ impl Pool {
         }
     }
 
-    /// Starts them unless they are running. They end when the last holder lets go.
+    /// Starts the threads unless they are running. They end when the last holder lets go. `None` if
+    /// no pool can be built at all, and then the caller runs its work directly.
     fn threads(&self) -> Option<Arc<ThreadPool>> {
         let mut running = lock(&self.running);
         if let Some(threads) = running.upgrade() {

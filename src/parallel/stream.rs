@@ -4,12 +4,35 @@ use super::lock;
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
 
+/// How many results for each thread may wait for an earlier one before their threads pause.
+const MAX_WAITING_PER_THREAD: usize = 4;
+
+/// Hands results to the sink in the order of their inputs, whatever order they are ready in.
 struct Delivery<Out, Sink, E> {
+    /// The turn whose result the sink needs next. Turns number the inputs from 0.
     next: usize,
+    /// Results that were ready early, by turn.
     waiting: BTreeMap<usize, Out>,
     sink: Sink,
     error: Option<E>,
+    /// The sink failed or a thread panicked, so all threads stop.
     abandoned: bool,
+}
+
+impl<Out, Sink: FnMut(Out) -> Result<(), E>, E> Delivery<Out, Sink, E> {
+    /// Takes the result of one turn, and passes on all results that are now due.
+    fn deliver(&mut self, turn: usize, output: Out) {
+        self.waiting.insert(turn, output);
+        while !self.abandoned
+            && let Some(output) = self.waiting.remove(&self.next)
+        {
+            self.next += 1;
+            if let Err(error) = (self.sink)(output) {
+                self.error = Some(error);
+                self.abandoned = true;
+            }
+        }
+    }
 }
 
 /// Runs a closure if its thread unwinds, so that the others stop waiting for it.
@@ -23,6 +46,8 @@ impl<F: Fn()> Drop for OnPanic<F> {
     }
 }
 
+/// Runs `work` on every item of `source`, with one `State` for each thread.
+///
 /// Each thread of the pool takes its turn at `source` and then works on what it got, so that
 /// freshly inflated bytes are parsed from the cache of the core that inflated them.
 /// `sink` sees results in the order of `source`; its first error ends the run.
@@ -59,26 +84,21 @@ pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
             };
             let output = work(&mut state, input);
             let mut guard = lock(&delivery);
-            let shared = &mut *guard;
-            shared.waiting.insert(turn, output);
-            while !shared.abandoned
-                && let Some(output) = shared.waiting.remove(&shared.next)
-            {
-                shared.next += 1;
-                shared.error = (shared.sink)(output).err();
-                shared.abandoned = shared.error.is_some();
-            }
+            guard.deliver(turn, output);
             delivered.notify_all();
-            let too_far_ahead =
-                |d: &mut Delivery<_, _, _>| !d.abandoned && turn > d.next + 4 * jobs;
-            let guard = delivered.wait_while(guard, too_far_ahead);
+            // A thread that is far ahead of the sink pauses, which bounds the memory.
+            let guard = delivered.wait_while(guard, |delivery| {
+                !delivery.abandoned && turn > delivery.next + MAX_WAITING_PER_THREAD * jobs
+            });
             if guard.unwrap_or_else(PoisonError::into_inner).abandoned {
                 return;
             }
         }
     };
     rayon::in_place_scope(|scope| {
-        (1..jobs).for_each(|_| scope.spawn(|_| worker()));
+        for _ in 1..jobs {
+            scope.spawn(|_| worker());
+        }
         worker();
     });
     lock(&delivery).error.take().map_or(Ok(()), Err)

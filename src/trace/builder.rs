@@ -32,6 +32,7 @@ pub(crate) struct Counts {
 /// For each operator or annotation in the order in which it was given, its id.
 pub(crate) type OpsAsGiven = Packed<u32, OpId>;
 
+/// Collects events, and packs them as they come.
 #[derive(Default)]
 pub(crate) struct Builder {
     ops: Packer<OpId, Op>,
@@ -68,6 +69,7 @@ impl Builder {
         }
     }
 
+    /// Whether one kind of event has more records than ids can index.
     pub fn is_overfull(&self) -> bool {
         let Counts {
             ops,
@@ -83,7 +85,8 @@ impl Builder {
             .any(|count| count > MAX_RECORDS)
     }
 
-    /// `amend` sees the events still as they were given, to settle what the source learnt only at its end.
+    /// Sorts the events. `amend` first sees them in the order in which they were given, to settle
+    /// what the source learnt only at its end.
     pub fn finish(self, amend: impl FnOnce(&mut Events)) -> (Events, OpsAsGiven) {
         let mut events = Events {
             ops: self.ops.finish(),
@@ -125,16 +128,18 @@ impl Builder {
 }
 
 impl Events {
-    /// Once the operators are in order.
+    /// Sets the fields that follow from `ops`, which must be in order by now.
     pub(super) fn survey_ops(&mut self) {
-        (self.operators, self.annotations) = self
-            .ops
-            .ids()
-            .partition(|id| self.ops.get(id).kind != OpKind::Annotation);
+        let ids = self.ops.ids();
+        let (operators, annotations) =
+            ids.partition(|id| self.ops.get(id).kind != OpKind::Annotation);
+        self.operators = operators;
+        self.annotations = annotations;
         self.has_shapes = self.ops.any(|op| op.signature != SignatureId::EMPTY);
     }
 }
 
+/// Sorts a table by `time`, and rows with equal times by `tie`.
 fn sort<I: Id, T: Row, Tie: Ord>(
     table: &mut Packed<I, T>,
     time: impl Fn(T) -> i64 + Sync,
@@ -147,39 +152,51 @@ fn sort<I: Id, T: Row, Tie: Ord>(
     rearrange(table, &order);
 }
 
+/// Puts the operators before the annotations, and each in order of their starts.
 fn sort_ops(ops: &mut Packed<OpId, Op>) -> OpsAsGiven {
-    let key = |id| {
-        Some((
-            (ops.get(id).kind == OpKind::Annotation).into(),
-            ops.get(id).span.start,
-        ))
-    };
-    let order = in_order(ops.ids(), key, |tied| {
-        // External ids rise in the order in which operators began, whatever the order of the file.
-        // A 0 µs operator may precede a longer one with the same start, without being its child.
-        let by_id_alone = tied
-            .iter()
-            .any(|entry| ops.get(entry.id).span.length() == 0)
-            && tied
-                .iter()
-                .all(|entry| ops.get(entry.id).external.is_some());
-        tied.sort_by_key(|entry| {
-            let op = ops.get(entry.id);
-            (
-                op.external.filter(|_| by_id_alone),
-                Reverse(op.span.end),
-                op.external,
-            )
-        });
-    });
+    let order = in_order(
+        ops.ids(),
+        |id| {
+            let op = ops.get(id);
+            let group = u32::from(op.kind == OpKind::Annotation);
+            Some((group, op.span.start))
+        },
+        |tied| sort_tied_ops(ops, tied),
+    );
     rearrange(ops, &order);
-    let places = order
+    // `order` leads from the new id to the old position, and the caller needs the reverse.
+    let new_ids = order
         .ids()
         .par_iter()
         .map(|id| (order.get(id).index() as u32, id));
-    Packed::scattered(order.len(), places, |id| id.unwrap_or(OpId::from_index(0)))
+    Packed::scattered(order.len(), new_ids, |id| id.unwrap_or(OpId::from_index(0)))
 }
 
+/// Orders operators that start at the same time. The longer one is the parent, and comes first.
+///
+/// But an operator of 0 µs may precede a longer one without being its child. External ids then
+/// decide, since they rise in the order in which operators began, whatever the order of the file.
+fn sort_tied_ops(ops: &Packed<OpId, Op>, tied: &mut [Timed<OpId>]) {
+    let ids_decide = tied
+        .iter()
+        .any(|entry| ops.get(entry.id).span.length() == 0)
+        && tied
+            .iter()
+            .all(|entry| ops.get(entry.id).external.is_some());
+    if ids_decide {
+        tied.sort_by_key(|entry| {
+            let op = ops.get(entry.id);
+            (op.external, Reverse(op.span.end))
+        });
+    } else {
+        tied.sort_by_key(|entry| {
+            let op = ops.get(entry.id);
+            (Reverse(op.span.end), op.external)
+        });
+    }
+}
+
+/// Rebuilds `table` so that row `id` is its old row `order.get(id)`, unless no row moves.
 fn rearrange<I: Id, T: Row>(table: &mut Packed<I, T>, order: &Packed<I, I>) {
     if order.ids().any(|id| order.get(id) != id) {
         *table = Packed::from_fn(order.len(), |id| table.get(order.get(id)));

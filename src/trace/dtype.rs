@@ -1,5 +1,7 @@
 //! Element types and their spellings.
 
+/// The type of a tensor's elements. Unsigned types wider than a byte count as the signed ones. The
+/// order of the variants matters: integers come first, and promotion picks the later of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Dtype {
     Bool,
@@ -78,6 +80,7 @@ impl Dtype {
         })
     }
 
+    /// The bytes of one element.
     pub fn size(self) -> Option<u64> {
         Some(match self {
             Self::Bool | Self::U8 | Self::I8 | Self::Fp4x2 | Self::Fp8 => 1,
@@ -110,6 +113,7 @@ impl Dtype {
         }
     }
 
+    /// Whether it is an integer or a boolean.
     pub fn is_integral(self) -> bool {
         self <= Self::I64
     }

@@ -1,4 +1,11 @@
-//! One small record per useful event.
+//! One small record for each useful event, and the tables that hold them.
+//!
+//! Two kinds of id from the profiler tie the records together:
+//!
+//! ```text
+//! Op  <-- external -->  Launch  <-- correlation -->  GpuEvent
+//! aten::mm              cudaLaunchKernel             the matmul's kernel
+//! ```
 
 use super::{
     CommId, FrameId, GeometryId, Ids, LaunchId, NameId, OpId, Packed, Row, SignatureId, ThreadId,
@@ -10,7 +17,7 @@ use std::hash::BuildHasher;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-/// A stretch of time in nanoseconds.
+/// An interval of time, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Span {
     pub start: i64,
@@ -18,6 +25,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// The span of no length at `time`.
     pub fn at(time: i64) -> Self {
         Self {
             start: time,
@@ -33,11 +41,12 @@ impl Span {
         self.start <= other.start && other.end <= self.end
     }
 
-    /// Negative for the distance between spans that do not meet.
+    /// The time that both spans cover. For spans that do not meet, it is minus their distance.
     pub fn overlap(self, other: Self) -> i64 {
         self.end.min(other.end) - self.start.max(other.start)
     }
 
+    /// The shortest span that contains both.
     pub fn hull(self, other: Self) -> Self {
         Self {
             start: self.start.min(other.start),
@@ -45,7 +54,7 @@ impl Span {
         }
     }
 
-    /// Empty, at an edge of `window`, if it lies outside.
+    /// The part inside `window`. A span outside it becomes an empty one at the window's edge.
     pub fn clipped(self, window: Self) -> Self {
         let start = self.start.min(window.end).max(window.start);
         Self {
@@ -68,6 +77,7 @@ impl Merge for Span {
     }
 }
 
+/// A span is stored as its start and its length, since a length takes fewer bits than an end.
 impl Row for Span {
     const COLUMNS: usize = 2;
 
@@ -96,14 +106,17 @@ impl Label {
     /// Hashed text lives above this, where no counter gets.
     const TEXT: u64 = 0b111 << 61;
 
+    /// Flipping the sign bit keeps negative numbers before positive ones.
     pub fn number(value: i64) -> Self {
         Self(NonZeroU64::new(value as u64 ^ (1 << 63)).unwrap_or(NonZeroU64::MIN))
     }
 
+    /// A label for an id that was written as text. Only a hash of the text is kept.
     pub fn text(text: &str) -> Self {
         Self(NonZeroU64::MIN | (FxBuildHasher.hash_one(text) << 1) | Self::TEXT)
     }
 
+    /// The number, or `None` for a label that was made from text.
     pub fn as_number(self) -> Option<i64> {
         (self.0.get() < Self::TEXT).then_some((self.0.get() ^ (1 << 63)) as i64)
     }
@@ -119,7 +132,8 @@ pub(crate) enum OpKind {
 }
 row!(OpKind[Operator, BackwardNode, Annotation]);
 
-/// What an event says about a collective. Its number differs for each call, so it is not interned.
+/// What an event says about a collective. The sequence number differs for each call, so it is kept
+/// outside the interned arguments.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Comm {
     pub args: Option<CommId>,
@@ -127,10 +141,13 @@ pub(crate) struct Comm {
 }
 row!(Comm { args, sequence });
 
+/// An operator or an annotated range, on the CPU.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Op {
     pub span: Span,
+    /// The profiler's `External id`, which the operator's launches and kernels repeat.
     pub external: Option<Label>,
+    /// Autograd's sequence number, which a forward operator shares with its backward node.
     pub sequence: Option<Label>,
     pub name: NameId,
     pub signature: SignatureId,
@@ -156,6 +173,7 @@ row!(Op {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Launch {
     pub span: Span,
+    /// The id that the call shares with the GPU events that it started.
     pub correlation: Option<Label>,
     pub external: Option<Label>,
     pub name: NameId,
@@ -180,12 +198,13 @@ pub(crate) enum GpuKind {
 }
 row!(GpuKind[Kernel, Copy, Memset]);
 
+/// A kernel, copy or memset, as it ran on the GPU.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GpuEvent {
     pub span: Span,
     pub correlation: Option<Label>,
     pub external: Option<Label>,
-    /// For copies and memsets.
+    /// The size of a copy or memset.
     pub bytes: Option<NonZeroU64>,
     pub name: NameId,
     pub comm: Comm,
@@ -219,10 +238,11 @@ pub(crate) struct Geometry {
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
     pub registers_per_thread: Option<u32>,
-    /// For each block.
+    /// The shared memory of each block.
     pub shared_memory_bytes: Option<u32>,
 }
 
+/// Who waits for what in a synchronising call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WaitKind {
     Unknown,
@@ -240,14 +260,15 @@ row!(WaitKind[Unknown, HostForDevice, HostForStream, HostForEvent, StreamForEven
 pub(crate) struct Wait {
     pub span: Span,
     pub kind: WaitKind,
-    /// Of the call that waits.
+    /// The correlation id of the call that waits.
     pub correlation: Option<Label>,
     pub device: i32,
     pub thread: ThreadId,
     /// The stream that waits or, where the host does, the one that it waits for.
     pub stream: Option<Label>,
-    /// The stream of the awaited event, and the correlation of the call that recorded it.
+    /// The stream of the awaited event.
     pub event_stream: Option<Label>,
+    /// The correlation id of the call that recorded the awaited event.
     pub event_correlation: Option<Label>,
 }
 row!(Wait {
@@ -285,7 +306,9 @@ pub(crate) struct MemoryEvent {
     pub time: i64,
     pub bytes: i64,
     pub address: Option<Label>,
+    /// The bytes in use after this event.
     pub total_allocated: Option<NonZeroU64>,
+    /// The bytes that the allocator holds after this event, in use or cached.
     pub total_reserved: Option<NonZeroU64>,
     pub thread: ThreadId,
     /// The accelerator's number, or -1 for the host.
@@ -326,12 +349,15 @@ impl Subject {
     }
 }
 
-/// GPU events are in the order in which they were given, and the others in order of their starts.
+/// All events of a trace. GPU events are in the order in which they were given, and the others in
+/// order of their starts.
 #[derive(Default)]
 pub(crate) struct Events {
     /// The operators, parents before their children, and then the annotations likewise.
     pub ops: Packed<OpId, Op>,
+    /// The part of `ops` that holds the operators.
     pub operators: Ids<OpId>,
+    /// The part of `ops` that holds the annotations.
     pub annotations: Ids<OpId>,
     pub launches: Packed<LaunchId, Launch>,
     pub gpu: Packed<WorkId, GpuEvent>,
@@ -341,6 +367,7 @@ pub(crate) struct Events {
     pub overheads: Packed<u32, Overhead>,
     /// From NVTX names: the id of an operator, and that of one that produced an input of it.
     pub producers: Vec<(Label, Label)>,
+    /// Whether any operator has recorded inputs.
     pub has_shapes: bool,
 }
 
@@ -351,13 +378,14 @@ pub(crate) struct CommArgs {
     pub dtype: Option<super::Dtype>,
     pub in_elements: Option<u64>,
     pub out_elements: Option<u64>,
-    /// Lists are `None` when absent or shortened.
+    /// The sizes that an all-to-all exchanges with each rank. Lists are `None` when absent or
+    /// shortened.
     pub in_splits: Option<Vec<u64>>,
     pub out_splits: Option<Vec<u64>>,
     pub group_name: Option<Arc<str>>,
     pub group_size: Option<u64>,
     pub group_ranks: Option<super::RankList>,
-    /// Within the group. On a send or receive it is the peer's.
+    /// The rank within the group. On a send or receive it is the peer's.
     pub rank: Option<u64>,
     /// The global rank of a send's or receive's other end.
     pub peer: Option<u64>,

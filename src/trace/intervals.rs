@@ -1,4 +1,7 @@
-//! Unions of time spans.
+//! Unions of time spans, such as all the time in which a GPU was busy.
+//!
+//! The union of 0..10, 5..12 and 20..30 covers 0..12 and 20..30, so its length is 22. Within the
+//! window 11..21 it covers 2, and leaves the gap 12..20.
 
 use super::{Id, Ids, Packed, Span};
 use rayon::prelude::*;
@@ -10,71 +13,46 @@ const TOTAL_EVERY: usize = 16;
 #[derive(Default)]
 pub(crate) struct Intervals {
     spans: Packed<u32, Span>,
+    /// Entry `i` is the total length of the first `i * TOTAL_EVERY` spans.
     length_before: Vec<i64>,
 }
 
 impl Intervals {
+    /// The union of spans that come in any order.
     pub fn union(mut spans: Vec<Span>) -> Self {
         spans.par_sort_unstable();
-        Self::of_ordered(Ids::below(spans.len()), |place: u32| {
-            Some(spans[place.index()])
-        })
+        Self::of_ordered(Ids::below(spans.len()), |id: u32| Some(spans[id.index()]))
     }
 
-    /// The spans come in order of their starts.
+    /// The union of the spans of `ids`, which must come in order of their starts.
     pub fn of_ordered<I: Id>(ids: Ids<I>, span: impl Fn(I) -> Option<Span> + Sync) -> Self {
-        let spans = Packed::from_pieces(
-            &ids.pieces_with_reach(|id| Some(span(id)?.end)),
-            |(piece, mut reach)| {
-                let mut parts: Vec<Span> = Vec::new();
-                for span in piece.iter().filter_map(&span) {
-                    match parts.last_mut() {
-                        _ if span.end <= reach => continue,
-                        Some(last) if span.start <= last.end => last.end = span.end,
-                        _ => parts.push(Span {
-                            start: span.start.max(reach),
-                            ..span
-                        }),
-                    }
-                    reach = span.end;
-                }
-                parts
-            },
-        );
-        let total =
-            |run: usize| length_of(&spans, Ids::new(run * TOTAL_EVERY..(run + 1) * TOTAL_EVERY));
-        let mut length_before: Vec<i64> = (0..spans.len() / TOTAL_EVERY)
-            .into_par_iter()
-            .with_min_len(256)
-            .map(total)
-            .collect();
-        let all = length_before.iter_mut().fold(0, |before, length| {
-            before + std::mem::replace(length, before)
+        let pieces = ids.pieces_with_reach(|id| Some(span(id)?.end));
+        let spans = Packed::from_pieces(&pieces, |(piece, reach)| {
+            union_after(reach, piece.iter().filter_map(&span))
         });
-        length_before.push(all);
         Self {
+            length_before: running_totals(&spans),
             spans,
-            length_before,
         }
     }
 
+    /// The span from the first start to the last end.
     pub fn hull(&self) -> Option<Span> {
-        Some(
-            self.spans
-                .iter()
-                .next()?
-                .hull(self.spans.iter().next_back()?),
-        )
+        let first = self.spans.iter().next()?;
+        let last = self.spans.iter().next_back()?;
+        Some(first.hull(last))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Span> {
         self.spans.iter()
     }
 
+    /// All the time that the union covers.
     pub fn length(&self) -> i64 {
         length_of(&self.spans, self.spans.ids())
     }
 
+    /// Whether the union covers the nanosecond that begins at `time`.
     pub fn has(&self, time: i64) -> bool {
         self.parts_in(Span {
             start: time,
@@ -84,37 +62,41 @@ impl Intervals {
         .is_some()
     }
 
-    /// The parts of `window` that it covers, in order.
+    /// The parts of `window` that the union covers, in order.
     pub fn parts_in(&self, window: Span) -> impl Iterator<Item = Span> {
         let (_, later) = self
             .spans
             .ids()
-            .partition(|place| self.spans.get(place).end <= window.start);
+            .partition(|id| self.spans.get(id).end <= window.start);
         let meeting = later
             .iter()
-            .map(|place| self.spans.get(place))
+            .map(|id| self.spans.get(id))
             .take_while(move |span| span.start < window.end);
         meeting.map(move |span| span.clipped(window))
     }
 
-    /// The parts of `window` that it leaves free, in order.
+    /// The parts of `window` that the union leaves free, in order.
     pub fn gaps_in(&self, window: Span) -> impl Iterator<Item = Span> {
-        let mut from = window.start;
-        let before = move |part: Span| Span {
-            start: std::mem::replace(&mut from, part.end),
-            end: part.start,
-        };
-        self.parts_in(window)
-            .chain([Span::at(window.end)])
-            .map(before)
-            .filter(|gap| gap.length() > 0)
+        let mut free_since = window.start;
+        // An empty part at the window's end closes the last gap.
+        let parts = self.parts_in(window).chain([Span::at(window.end)]);
+        let gaps = parts.map(move |part| {
+            let gap = Span {
+                start: free_since,
+                end: part.start,
+            };
+            free_since = part.end;
+            gap
+        });
+        gaps.filter(|gap| gap.length() > 0)
     }
 
+    /// How much time the union covers before `time`.
     fn length_until(&self, time: i64) -> i64 {
         let (begun, _) = self
             .spans
             .ids()
-            .partition(|place| self.spans.get(place).start < time);
+            .partition(|id| self.spans.get(id).start < time);
         let Some(last) = begun.iter().next_back() else {
             return 0;
         };
@@ -125,6 +107,7 @@ impl Intervals {
         whole + (span.end.min(time) - span.start)
     }
 
+    /// How much of `window` the union covers.
     #[inline]
     pub fn within(&self, window: Span) -> i64 {
         if self.spans.is_empty() {
@@ -135,8 +118,44 @@ impl Intervals {
     }
 }
 
-fn length_of(spans: &Packed<u32, Span>, places: Ids<u32>) -> i64 {
-    places.iter().map(|place| spans.get(place).length()).sum()
+/// Joins spans, given in order of their starts, and leaves out all time before `reach`.
+fn union_after(mut reach: i64, spans: impl Iterator<Item = Span>) -> Vec<Span> {
+    let mut parts: Vec<Span> = Vec::new();
+    for span in spans {
+        if span.end <= reach {
+            continue;
+        }
+        match parts.last_mut() {
+            Some(last) if span.start <= last.end => last.end = span.end,
+            _ => parts.push(Span {
+                start: span.start.max(reach),
+                ..span
+            }),
+        }
+        reach = span.end;
+    }
+    parts
+}
+
+/// The values of [`Intervals::length_before`].
+fn running_totals(spans: &Packed<u32, Span>) -> Vec<i64> {
+    let run_lengths: Vec<i64> = (0..spans.len() / TOTAL_EVERY)
+        .into_par_iter()
+        .with_min_len(256)
+        .map(|run| length_of(spans, Ids::new(run * TOTAL_EVERY..(run + 1) * TOTAL_EVERY)))
+        .collect();
+    let mut totals = Vec::with_capacity(run_lengths.len() + 1);
+    let mut total = 0;
+    totals.push(total);
+    for length in run_lengths {
+        total += length;
+        totals.push(total);
+    }
+    totals
+}
+
+fn length_of(spans: &Packed<u32, Span>, ids: Ids<u32>) -> i64 {
+    ids.iter().map(|id| spans.get(id).length()).sum()
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
 //! The compact model of a trace: interned text, typed ids and integer nanoseconds.
+//!
+//! A [`Trace`] holds what the file says and no conclusions. Its [`Events`] are packed tables of
+//! small records, which name their text and shapes by ids into its [`Symbols`]. A reader fills it
+//! through a [`Builder`]. The `store` module explains how to sweep over the tables.
 
 mod builder;
 mod dtype;
@@ -26,15 +30,23 @@ use crate::diagnostic::Diagnostic;
 use std::sync::Arc;
 
 ids!(
+    /// The name of an event, or other interned text.
     NameId,
+    /// The recorded inputs of an operator.
     SignatureId,
+    /// A thread of a process, or a row of a GPU.
     ThreadId,
+    /// The description of a collective.
     CommId,
+    /// The grid, block and resources of a kernel's launch.
     GeometryId,
+    /// An operator or an annotation.
     OpId,
+    /// A call of the GPU's runtime or driver.
     LaunchId,
+    /// A call of a Python function or module.
     FrameId,
-    /// A GPU event or, in a trace without any, a stretch of one operator's own time.
+    /// A GPU event or, in a trace without any, a span of one operator's self time.
     WorkId,
 );
 
@@ -43,11 +55,13 @@ impl SignatureId {
     pub const EMPTY: Self = Self(std::num::NonZeroU32::MIN);
 }
 
+/// Everything that was read from one process's trace.
 #[derive(Default)]
 pub(crate) struct Trace {
     pub events: Events,
     pub symbols: Symbols,
     pub metadata: Metadata,
+    /// What the reader repaired, assumed or left out.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -69,20 +83,19 @@ pub(crate) struct Symbols {
 impl Default for Symbols {
     fn default() -> Self {
         let mut signatures = Interner::default();
+        // The first signature gets the id `SignatureId::EMPTY`.
         signatures.intern(Arc::new(Signature::default()));
-        let (names, threads, comms, geometries, ranks, process_texts) = Default::default();
         Self {
-            names,
+            names: Interner::default(),
             signatures,
-            threads,
-            comms,
-            geometries,
-            ranks,
-            process_texts,
+            threads: Interner::default(),
+            comms: Interner::default(),
+            geometries: Interner::default(),
+            ranks: FastIndexMap::default(),
+            process_texts: FastIndexMap::default(),
         }
     }
 }
-
 impl Trace {
     pub fn name(&self, id: NameId) -> &str {
         &self.symbols.names[id]
@@ -110,24 +123,25 @@ impl Trace {
             .collect()
     }
 
-    /// Of the operators and ranges whose names are marked.
+    /// The spans of the operators and ranges whose names are marked.
     pub fn spans_of(&self, is_marked: &IdVec<NameId, bool>) -> Vec<Span> {
         marked_spans(&self.events.ops, is_marked, |op| (op.name, op.span))
     }
 
-    /// The time inside those.
+    /// The time inside the operators and ranges whose names are marked.
     pub fn time_in(&self, is_marked: &IdVec<NameId, bool>) -> Intervals {
         Intervals::union(self.spans_of(is_marked))
     }
 
-    /// The same for Python frames.
+    /// The time inside the Python frames whose names are marked.
     pub fn time_in_frames(&self, is_marked: &IdVec<NameId, bool>) -> Intervals {
         Intervals::union(marked_spans(&self.events.frames, is_marked, |frame| {
             (frame.name, frame.span)
         }))
     }
 
-    /// The same for calls of the GPU's runtime, of those that take at least so long.
+    /// The time inside the calls of the GPU's runtime whose names are marked, and which take at
+    /// least `least_time`.
     pub fn time_in_calls(&self, is_marked: &IdVec<NameId, bool>, least_time: i64) -> Intervals {
         let mut spans = marked_spans(&self.events.launches, is_marked, |call| {
             (call.name, call.span)
@@ -136,11 +150,13 @@ impl Trace {
         Intervals::union(spans)
     }
 
+    /// Whether any operator has recorded inputs.
     pub fn has_shapes(&self) -> bool {
         self.events.has_shapes
     }
 }
 
+/// The spans of the rows whose names are marked, in the table's order.
 fn marked_spans<I: Id, T: Row>(
     table: &Packed<I, T>,
     is_marked: &IdVec<NameId, bool>,
@@ -149,8 +165,13 @@ fn marked_spans<I: Id, T: Row>(
     if !is_marked.contains(&true) {
         return Vec::new();
     }
-    // Reading the row again for its span lets the others be read for their names alone.
+    // The row is read twice, so that an unmarked row has only its name decoded.
     table.ids().select(|id| {
-        is_marked[name_and_span(table.get(id)).0].then(|| name_and_span(table.get(id)).1)
+        let (name, _) = name_and_span(table.get(id));
+        if !is_marked[name] {
+            return None;
+        }
+        let (_, span) = name_and_span(table.get(id));
+        Some(span)
     })
 }

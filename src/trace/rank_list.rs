@@ -1,9 +1,13 @@
-//! The members of a process group. Every collective names them, so the usual, even lists cost the same at any size.
+//! The members of a process group.
+//!
+//! Every collective names its group's members. Most lists are evenly spaced, such as 1, 3, 5, and
+//! those are kept as three numbers however many ranks they have.
 
 use serde::{Serialize, Serializer};
 use std::sync::Arc;
 
-/// Never empty, and equal lists have one form.
+/// Global ranks, in the order of their ranks within the group. A list is never empty, and equal
+/// lists have one form, so they can be compared and hashed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RankList(Form);
 
@@ -14,6 +18,7 @@ enum Form {
 }
 
 impl RankList {
+    /// `size` ranks from `first`, `stride` apart. `None` if `size` is 0 or the last rank overflows.
     pub fn even(first: u64, stride: u64, size: u64) -> Option<Self> {
         size.checked_sub(1)?
             .checked_mul(stride)?
@@ -25,13 +30,18 @@ impl RankList {
         }))
     }
 
+    /// The list of these ranks, or `None` if there are none.
     pub fn of(ranks: Vec<u64>) -> Option<Self> {
+        let first = *ranks.first()?;
         let stride = ranks
             .get(1)
-            .map_or(0, |second| second.saturating_sub(ranks[0]));
-        let even = Self::even(*ranks.first()?, stride, ranks.len() as u64);
-        even.filter(|even| even.iter().eq(ranks.iter().copied()))
-            .or_else(|| Some(Self(Form::Uneven(ranks.into()))))
+            .map_or(0, |second| second.saturating_sub(first));
+        if let Some(even) = Self::even(first, stride, ranks.len() as u64)
+            && even.iter().eq(ranks.iter().copied())
+        {
+            return Some(even);
+        }
+        Some(Self(Form::Uneven(ranks.into())))
     }
 
     pub fn size(&self) -> u64 {

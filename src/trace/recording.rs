@@ -6,13 +6,14 @@ use std::collections::HashMap;
 /// A step with more tokens than this is damage, and sums of such counts could overflow.
 const MAX_TOKENS: u64 = 1_000_000_000_000_000;
 
+/// The facts that the recorder stores beside the events: the model, its modules and its tokens.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Recording {
     pub version: u64,
     /// An id that the ranks of one job share, and no other job has.
     pub job: Option<String>,
-    /// By the name of their ranges.
+    /// The model's modules, by the name of their ranges.
     pub modules: HashMap<String, RecordedModule>,
     /// The fields of a Hugging Face configuration that we read.
     pub config: serde_json::Value,
@@ -26,14 +27,16 @@ pub(crate) struct Recording {
     pub capture: Option<String>,
 }
 
+/// One `nn.Module` of the recorded model.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct RecordedModule {
     pub class: String,
-    /// Its own, as far as this rank holds them.
+    /// The size of the module's own parameters, as far as this rank holds them.
     pub parameter_bytes: u64,
 }
 
+/// What the recorder counted in one step.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct RecordedStep {
@@ -48,18 +51,21 @@ pub(crate) struct RecordedStep {
 }
 
 impl Recording {
-    /// The newest that is read.
+    /// The newest version of the recording's format that can be read.
     pub const VERSION: u64 = 1;
 
+    /// The counts of the step with this number, unless they are missing or absurd.
     pub fn step(&self, number: Option<u64>) -> Option<&RecordedStep> {
         let index = self
             .steps
             .binary_search_by_key(&number?, |step| step.step)
             .ok()?;
-        Some(&self.steps[index]).filter(|step| step.tokens <= MAX_TOKENS)
+        let step = &self.steps[index];
+        (step.tokens <= MAX_TOKENS).then_some(step)
     }
 
-    /// Where steps were counted, a step without a count has unknown tokens; it does not get the mean.
+    /// The tokens of one step. Where steps were counted, a step without a count has unknown tokens;
+    /// it does not get the mean.
     pub fn tokens_of_step(&self, number: Option<u64>) -> Option<u64> {
         if self.steps.is_empty() {
             return self.tokens_of_every_step();

@@ -4,6 +4,7 @@ use super::Dtype;
 use crate::units::joined;
 use std::fmt;
 
+/// The type and layout of a tensor that an operator was given.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tensor {
     pub dtype: Dtype,
@@ -12,6 +13,7 @@ pub(crate) struct Tensor {
     pub strides: Box<[i64]>,
 }
 
+/// One argument of an operator, as far as the profiler recorded it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Arg {
     /// `None`, or a kind of value that the profiler does not record.
@@ -37,6 +39,7 @@ pub(crate) struct TritonArgs {
     pub bytes: Option<u64>,
 }
 
+/// The arguments of one call, by position. A `slot` is such a position.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Signature {
     pub args: Vec<Arg>,

@@ -1,16 +1,29 @@
 //! Takes apart a trace into which several processes were merged. Their ids and GPU numbers may
-//! collide, so nothing can be linked before that.
+//! collide, so nothing can be linked until they are apart.
+//!
+//! A CPU event names its process. A GPU event names only its row, which is the GPU's own entry in
+//! the trace's list of processes. So each row goes to the process that launched its kernels:
+//!
+//! ```text
+//! process A launches correlation ids 1, 2, 3      row X runs 7, 8       X goes to B
+//! process B launches correlation ids 7, 8         row Y runs 1, 2, 3    Y goes to A
+//! ```
+//!
+//! Where several processes were merged into one row, its events are dealt out one by one.
 
 use super::*;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// How many of a GPU row's events are asked whose they are.
-const VOTERS: usize = 2000;
-/// The clocks of a host and its GPU differ by less.
-const CLOCK_ERROR_NS: i64 = 5_000_000;
+/// How many of a GPU row's first events vote on which process owns the row.
+const MAX_VOTERS: usize = 2000;
+/// A host with this share of the most votes is tied for first place.
+const MIN_TIED_VOTES_PERCENT: usize = 95;
+/// The clocks of a host and its GPU differ by less than this, so a kernel may seem to start this
+/// long before its launch.
+const MAX_CLOCK_ERROR_NS: i64 = 5_000_000;
 
-/// A process, by its place among those of the file.
+/// A process, by its index among the file's hosts.
 type Part = u32;
 
 /// For each operator and GPU event of the merged trace, its process and its id there.
@@ -20,16 +33,17 @@ pub(crate) struct Places {
 }
 
 impl Places {
+    /// The index of the process that `subject` went to, and its id in that process's trace.
     pub fn of(&self, subject: Subject) -> (usize, Subject) {
         match subject {
-            Subject::Op(id) => (
-                self.ops[id.index()].0 as usize,
-                Subject::Op(self.ops[id.index()].1),
-            ),
-            Subject::Gpu(id) => (
-                self.gpu[id.index()].0 as usize,
-                Subject::Gpu(self.gpu[id.index()].1),
-            ),
+            Subject::Op(id) => {
+                let (part, id) = self.ops[id.index()];
+                (part as usize, Subject::Op(id))
+            }
+            Subject::Gpu(id) => {
+                let (part, id) = self.gpu[id.index()];
+                (part as usize, Subject::Gpu(id))
+            }
         }
     }
 }
@@ -39,6 +53,7 @@ impl Trace {
         self.symbols.threads[thread].0
     }
 
+    /// The processes in which the events with these ids ran.
     fn processes_of<I: Id>(
         &self,
         ids: Ids<I>,
@@ -55,7 +70,8 @@ impl Trace {
             .collect()
     }
 
-    /// The processes that ran operators, in the order of their ranks.
+    /// The processes that ran operators, in the order of their ranks. Where there are several or
+    /// none, and the trace has launches, only the processes that launched count.
     pub fn hosts(&self) -> Vec<Label> {
         let events = &self.events;
         let mut hosts = self.processes_of(events.operators, |op| self.op(op).thread);
@@ -79,32 +95,29 @@ impl Trace {
             return None;
         }
         let mut owners: BTreeMap<Label, Part> = hosts.iter().copied().zip(0..).collect();
-        let of_gpu_event = self.claim_gpu_rows(hosts, &mut owners);
+        let gpu_event_owners = self.claim_gpu_rows(hosts, &mut owners);
         let owner = |thread: ThreadId| owners.get(&self.process(thread)).copied().unwrap_or(0);
 
         let events = &self.events;
         let count = hosts.len();
         let (ops, op_places) = divided(&events.ops, count, |_, op| owner(op.thread));
-        let (gpu, gpu_places) = divided(&events.gpu, count, |id, _| of_gpu_event[id.index()]);
+        let (gpu, gpu_places) = divided(&events.gpu, count, |id, _| gpu_event_owners[id.index()]);
+        let (launches, _) = divided(&events.launches, count, |_, launch| owner(launch.thread));
+        let (frames, _) = divided(&events.frames, count, |_, frame| owner(frame.thread));
+        let (memory, _) = divided(&events.memory, count, |_, event| owner(event.thread));
+        let (waits, _) = divided(&events.waits, count, |_, wait| owner(wait.thread));
+        let (overheads, _) = divided(&events.overheads, count, |_, record| owner(record.thread));
+
         let mut ops = ops.into_iter();
         let mut gpu = gpu.into_iter();
-        let mut launches = divided(&events.launches, count, |_, launch| owner(launch.thread))
-            .0
-            .into_iter();
-        let mut frames = divided(&events.frames, count, |_, frame| owner(frame.thread))
-            .0
-            .into_iter();
-        let mut memory = divided(&events.memory, count, |_, event| owner(event.thread))
-            .0
-            .into_iter();
-        let mut waits = divided(&events.waits, count, |_, wait| owner(wait.thread))
-            .0
-            .into_iter();
-        let mut overheads = divided(&events.overheads, count, |_, record| owner(record.thread))
-            .0
-            .into_iter();
-        let part = |rank: u64| {
-            let mut events = Events {
+        let mut launches = launches.into_iter();
+        let mut frames = frames.into_iter();
+        let mut memory = memory.into_iter();
+        let mut waits = waits.into_iter();
+        let mut overheads = overheads.into_iter();
+        let mut parts = Vec::new();
+        for rank in self.rank_numbers(hosts) {
+            let events = Events {
                 ops: ops.next()?,
                 launches: launches.next()?,
                 gpu: gpu.next()?,
@@ -115,38 +128,35 @@ impl Trace {
                 producers: events.producers.clone(),
                 ..Events::default()
             };
-            events.survey_ops();
-            let world_size = self
-                .metadata
-                .world_size
-                .filter(|&world| world >= count as u64);
-            let metadata = Metadata {
+            parts.push(self.trace_of_rank(events, rank, count));
+        }
+        let places = Places {
+            ops: op_places,
+            gpu: gpu_places,
+        };
+        Some((parts, places))
+    }
+
+    /// The trace of one of `process_count` processes, given its share of the events.
+    fn trace_of_rank(&self, mut events: Events, rank: u64, process_count: usize) -> Self {
+        events.survey_ops();
+        // A world that is smaller than the number of processes cannot be theirs.
+        let world_size = self
+            .metadata
+            .world_size
+            .filter(|&world| world >= process_count as u64);
+        Self {
+            events,
+            symbols: self.symbols.clone(),
+            metadata: Metadata {
                 rank: Some(rank),
                 world_size,
                 ..self.metadata.clone()
-            };
-            Some(Self {
-                events,
-                symbols: self.symbols.clone(),
-                metadata,
-                diagnostics: self.diagnostics.clone(),
-            })
-        };
-        let parts = self
-            .rank_numbers(hosts)
-            .into_iter()
-            .map(part)
-            .collect::<Option<_>>()?;
-        Some((
-            parts,
-            Places {
-                ops: op_places,
-                gpu: gpu_places,
             },
-        ))
+            diagnostics: self.diagnostics.clone(),
+        }
     }
-
-    /// Those that the file gives, if it tells all processes apart; else their order.
+    /// The ranks that the file gives, if they tell all processes apart; else 0, 1, 2 and so on.
     fn rank_numbers(&self, hosts: &[Label]) -> Vec<u64> {
         let given: BTreeSet<u64> = hosts
             .iter()
@@ -159,95 +169,139 @@ impl Trace {
         }
     }
 
-    /// Adds the process of each GPU's rows to `owners`, and gives that of each GPU event.
+    /// Adds the owner of each GPU row to `owners`, and gives the owner of each GPU event.
     fn claim_gpu_rows(&self, hosts: &[Label], owners: &mut BTreeMap<Label, Part>) -> Vec<Part> {
-        let Events { launches, gpu, .. } = &self.events;
-        let launched = Lookup::new(launches.ids().select(|id| {
-            let launch = launches.get(id);
-            Some((
-                launch.correlation?,
-                (
-                    *owners.get(&self.process(launch.thread))?,
-                    launch.span.start,
-                ),
-            ))
-        }));
-        let launchers = |event: GpuEvent| {
-            let all = event
-                .correlation
-                .into_iter()
-                .flat_map(|correlation| launched.all(correlation));
-            all.filter(move |&(_, start)| start <= event.span.start.saturating_add(CLOCK_ERROR_NS))
-        };
-        let mut rows: BTreeMap<Label, Vec<GpuEvent>> = BTreeMap::new();
+        let launchers = Launchers::of(self, owners);
+        let gpu = &self.events.gpu;
+        let mut voters_by_row: BTreeMap<Label, Vec<GpuEvent>> = BTreeMap::new();
         for event in gpu.iter() {
-            let voters = rows.entry(self.process(event.thread)).or_default();
-            voters.extend((voters.len() < VOTERS).then_some(event));
+            let voters = voters_by_row.entry(self.process(event.thread)).or_default();
+            if voters.len() < MAX_VOTERS {
+                voters.push(event);
+            }
         }
         let mut has_row = vec![false; hosts.len()];
-        for (&row, voters) in &rows {
-            let mut votes = vec![0; hosts.len()];
-            voters
-                .iter()
-                .flat_map(|&event| launchers(event))
-                .for_each(|(host, _)| votes[host as usize] += 1);
-            let most = votes.iter().max().copied().unwrap_or(0);
-            let rank = self.symbols.ranks.get(&row);
-            // Ranks that run the same program use the same ids, and then only their order is left to go by.
-            let preference = |&host: &usize| {
-                let is_named = rank.is_some() && self.symbols.ranks.get(&hosts[host]) == rank;
-                (!is_named, votes[host] * 20 < most * 19, has_row[host])
-            };
-            let host = (0..hosts.len()).min_by_key(preference).unwrap_or(0);
+        for (&row, voters) in &voters_by_row {
+            let votes = launchers.votes(voters, hosts.len());
+            let host = self.elect_host(row, hosts, &votes, &has_row);
             has_row[host] = true;
             owners.entry(row).or_insert(host as Part);
         }
 
-        // Where processes share a row, the events with one id go to those that used it in turn.
-        let shares_rows = has_row.contains(&false);
+        // A process without a row of its own must share another's.
+        if has_row.contains(&false) {
+            return self.deal_out_shared_rows(&launchers, owners, &has_row);
+        }
+        gpu.iter()
+            .map(|event| owners[&self.process(event.thread)])
+            .collect()
+    }
+
+    /// The index of the host that owns `row`.
+    ///
+    /// A host that the file gives the row's rank wins. Next come the hosts within 5% of the most
+    /// votes. Ranks that run the same program use the same ids and so tie; then only their order is
+    /// left to go by, and the first without a row wins.
+    fn elect_host(&self, row: Label, hosts: &[Label], votes: &[usize], has_row: &[bool]) -> usize {
+        let most_votes = votes.iter().max().copied().unwrap_or(0);
+        let rank = self.symbols.ranks.get(&row);
+        let best = (0..hosts.len()).min_by_key(|&host| {
+            let has_same_rank = rank.is_some() && self.symbols.ranks.get(&hosts[host]) == rank;
+            let is_outvoted = votes[host] * 100 < most_votes * MIN_TIED_VOTES_PERCENT;
+            (!has_same_rank, is_outvoted, has_row[host])
+        });
+        best.unwrap_or(0)
+    }
+
+    /// The owner of each GPU event, where processes share rows. Events with one correlation id and
+    /// name go in turn to the processes that used the id.
+    fn deal_out_shared_rows(
+        &self,
+        launchers: &Launchers,
+        owners: &BTreeMap<Label, Part>,
+        has_row: &[bool],
+    ) -> Vec<Part> {
+        let gpu = &self.events.gpu;
         // A file that was sorted by time no longer lists one process after the other.
-        let is_by_time = shares_rows && gpu.iter().map(|event| event.span.start).is_sorted();
+        let is_sorted_by_time = gpu.iter().map(|event| event.span.start).is_sorted();
         let mut turns: FastIndexMap<(ThreadId, Option<Label>, NameId), usize> =
             FastIndexMap::default();
-        let owner = |event: GpuEvent| {
-            let of_row = owners[&self.process(event.thread)];
-            if !shares_rows {
-                return of_row;
-            }
-            let mut candidates: Vec<(Part, i64)> = launchers(event)
-                .filter(|&(host, _)| host == of_row || !has_row[host as usize])
+        let mut event_owners = Vec::with_capacity(gpu.len());
+        for event in gpu.iter() {
+            let row_owner = owners[&self.process(event.thread)];
+            let mut candidates: Vec<(Part, i64)> = launchers
+                .candidates(event)
+                .filter(|&(host, _)| host == row_owner || !has_row[host as usize])
                 .collect();
-            candidates.dedup_by_key(|&mut (host, _)| host);
-            if is_by_time {
-                candidates.sort_by_key(|&(_, launched)| launched);
-            }
             if candidates.is_empty() {
-                return of_row;
+                event_owners.push(row_owner);
+                continue;
+            }
+            candidates.dedup_by_key(|&mut (host, _)| host);
+            if is_sorted_by_time {
+                candidates.sort_by_key(|&(_, launch_time)| launch_time);
             }
             let turn = turns
                 .entry((event.thread, event.correlation, event.name))
                 .or_default();
+            let (host, _) = candidates[*turn % candidates.len()];
             *turn += 1;
-            candidates[(*turn - 1) % candidates.len()].0
-        };
-        gpu.iter().map(owner).collect()
+            event_owners.push(host);
+        }
+        event_owners
+    }
+}
+
+/// For each correlation id, the processes that made a call with it, and when.
+struct Launchers(Lookup<Label, (Part, i64)>);
+
+impl Launchers {
+    fn of(trace: &Trace, owners: &BTreeMap<Label, Part>) -> Self {
+        let launches = &trace.events.launches;
+        Self(Lookup::new(launches.ids().select(|id| {
+            let launch = launches.get(id);
+            let host = *owners.get(&trace.process(launch.thread))?;
+            Some((launch.correlation?, (host, launch.span.start)))
+        })))
+    }
+
+    /// The calls that may have launched `event`: they have its id, and did not come after it.
+    fn candidates(&self, event: GpuEvent) -> impl Iterator<Item = (Part, i64)> {
+        let latest_start = event.span.start.saturating_add(MAX_CLOCK_ERROR_NS);
+        event
+            .correlation
+            .into_iter()
+            .flat_map(move |correlation| self.0.all(correlation))
+            .filter(move |&(_, start)| start <= latest_start)
+    }
+
+    /// For each host, how many of its calls may have launched one of `voters`.
+    fn votes(&self, voters: &[GpuEvent], host_count: usize) -> Vec<usize> {
+        let mut votes = vec![0; host_count];
+        for &event in voters {
+            for (host, _) in self.candidates(event) {
+                votes[host as usize] += 1;
+            }
+        }
+        votes
     }
 }
 
 /// A table for each process, and where each row went.
 type Divided<I, T> = (Vec<Packed<I, T>>, Vec<(Part, I)>);
 
+/// Deals the rows of `table` out to `count` processes.
 fn divided<I: Id, T: Row>(
     table: &Packed<I, T>,
     count: usize,
     owner: impl Fn(I, T) -> Part,
 ) -> Divided<I, T> {
     let mut packers: Vec<Packer<I, T>> = (0..count).map(|_| Packer::default()).collect();
-    let place = |id: I| {
+    let mut places = Vec::with_capacity(table.len());
+    for id in table.ids().iter() {
         let row = table.get(id);
-        let part = owner(id, table.get(id));
-        (part, packers[part as usize].push(row))
-    };
-    let places = table.ids().iter().map(place).collect();
+        let part = owner(id, row);
+        places.push((part, packers[part as usize].push(row)));
+    }
     (packers.into_iter().map(Packer::finish).collect(), places)
 }

@@ -10,14 +10,16 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 /// The reader refuses a trace with more records of one kind, so indices always fit an id.
 pub(crate) const MAX_RECORDS: usize = u32::MAX as usize / 4;
 
+/// A hash map with a fast hash, which iterates in the order of insertion.
 pub(crate) type FastIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 
+/// The index of a row, as a type of its own, so that it cannot be used on the wrong table.
 pub(crate) trait Id: Row + Ord {
     fn from_index(index: usize) -> Self;
     fn index(self) -> usize;
 }
 
-/// A place in a list that is not a table of records.
+/// A plain position, for lists that have no id type of their own.
 impl Id for u32 {
     fn from_index(index: usize) -> Self {
         index as Self
@@ -28,7 +30,8 @@ impl Id for u32 {
     }
 }
 
-/// Declares ids whose `Option` is also four bytes.
+/// Declares id types: `ids!(OpId, NameId)`. Each holds its index plus one, so that its `Option`
+/// also takes four bytes.
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
@@ -67,6 +70,7 @@ impl<I: Id, T> IdVec<I, T> {
         I::from_index(self.0.len() - 1)
     }
 
+    /// Each value with its id.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
         self.0
             .iter()
@@ -120,10 +124,12 @@ impl<I: Id, T> IndexMut<I> for IdVec<I, T> {
 pub(crate) struct Interner<I, T>(IndexSet<T, FxBuildHasher>, PhantomData<I>);
 
 impl<I: Id, T: Hash + Eq> Interner<I, T> {
+    /// The id of `value`, which is added if it is new.
     pub fn intern(&mut self, value: T) -> I {
         I::from_index(self.0.insert_full(value).0)
     }
 
+    /// The id of `value`, if it was interned.
     pub fn find<Q: Hash + indexmap::Equivalent<T> + ?Sized>(&self, value: &Q) -> Option<I> {
         self.0.get_index_of(value).map(I::from_index)
     }

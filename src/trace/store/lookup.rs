@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-/// A key may have many values, which are kept in order.
+/// A map in which a key may have many values. The values of a key are kept sorted.
 pub(crate) struct Lookup<K, V>(Vec<(K, V)>);
 
 impl<K, V> Default for Lookup<K, V> {
@@ -17,15 +17,17 @@ impl<K: Copy + Ord + Send + Sync, V: Copy + Ord + Send + Sync> Lookup<K, V> {
         Self(entries)
     }
 
+    /// All pairs, sorted by key and then by value.
     pub fn entries(&self) -> &[(K, V)] {
         &self.0
     }
 
-    /// The entries of each key.
+    /// One slice for each key, with all of its entries.
     pub fn groups(&self) -> impl ParallelIterator<Item = &[(K, V)]> {
         self.0.par_chunk_by(|a, b| a.0 == b.0)
     }
 
+    /// The values of `key`, from the least.
     pub fn all(&self, key: K) -> impl Iterator<Item = V> {
         let rest = &self.0[self.position(key, |_| false)..];
         rest.iter()
@@ -33,18 +35,22 @@ impl<K: Copy + Ord + Send + Sync, V: Copy + Ord + Send + Sync> Lookup<K, V> {
             .map(|&(_, value)| value)
     }
 
+    /// The least value of `key`.
     pub fn first(&self, key: K) -> Option<V> {
         self.first_unless(key, |_| false)
     }
 
+    /// The greatest value of `key`.
     pub fn last(&self, key: K) -> Option<V> {
         self.last_while(key, |_| true)
     }
 
+    /// The least value of `key` that is above `limit`.
     pub fn first_after(&self, key: K, limit: V) -> Option<V> {
         self.first_unless(key, |value| value <= limit)
     }
 
+    /// The greatest value of `key` that is below `limit`.
     pub fn last_before(&self, key: K, limit: V) -> Option<V> {
         self.last_while(key, |value| value < limit)
     }
@@ -57,11 +63,13 @@ impl<K: Copy + Ord + Send + Sync, V: Copy + Ord + Send + Sync> Lookup<K, V> {
         self.value_at(self.position(key, is_early).checked_sub(1)?, key)
     }
 
+    /// Where the values of `key` stop being early. The early values must all come first.
     fn position(&self, key: K, is_early: impl Fn(V) -> bool) -> usize {
         self.0
             .partition_point(|&(other, value)| other < key || (other == key && is_early(value)))
     }
 
+    /// The value at `position`, unless it belongs to another key.
     fn value_at(&self, position: usize, key: K) -> Option<V> {
         self.0
             .get(position)

@@ -5,9 +5,11 @@ use std::marker::PhantomData;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// A flag for each id of a table. Flags are set through a shared reference, and never cleared.
 pub(crate) struct Marks<I>(Vec<AtomicBool>, PhantomData<I>);
 
 impl<I: Id> Marks<I> {
+    /// No flag set, for a table of `length` rows.
     pub fn new(length: usize) -> Self {
         Self(
             (0..length).map(|_| AtomicBool::new(false)).collect(),
@@ -22,6 +24,7 @@ impl<I: Id> Marks<I> {
         }
     }
 
+    /// A copy that later calls of `set` on the original do not change.
     pub fn snapshot(&self) -> Self {
         Self(
             self.0

@@ -1,19 +1,25 @@
-//! Sorts ids by time. Keys are larger than the packed records themselves, so a long table is
-//! sorted in rounds, each of which holds the keys of one stretch of time.
+//! Sorts ids by time, without holding a key for every record at once.
+//!
+//! Keys are larger than the packed records themselves. So a long table is sorted in rounds, each
+//! of which takes the keys between two limits. With limits at the times 100 and 200, the first
+//! round sorts the events before 100, the second those before 200, and the third the rest. Events
+//! come roughly in order, so a round can skip most pieces of the table.
 
 use super::{Id, Ids, Packed, Packer};
 use crate::parallel::concatenated;
 use rayon::prelude::*;
 
+/// About how many keys a round holds, until the rounds run out. Unit tests use short rounds.
 const ROUND_LENGTH: usize = if cfg!(test) { 8 } else { 1 << 20 };
 
-/// One bit for each round. At worst, every round reads the whole table.
+/// A set of rounds, with one bit for each. At worst every round reads the whole table, so there are
+/// few.
 type Rounds = u16;
 
 /// A group, and a time within it.
 type Key = (u32, i64);
 
-/// Sorts by its fields, in their order.
+/// An id with its key. It sorts by group, then by time, then by id.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Timed<I> {
     group: u32,
@@ -21,57 +27,82 @@ pub(crate) struct Timed<I> {
     pub id: I,
 }
 
-/// The ids that have a key. `settle` reorders those with equal keys, which come in the order of their ids.
-pub(crate) fn in_order<Place: Id, I: Id>(
+/// The ids that have a key, sorted by it. `settle` reorders each run of equal keys, which it gets
+/// in the order of their ids. `Position` is the id type of the sorted table.
+pub(crate) fn in_order<Position: Id, I: Id>(
     ids: Ids<I>,
     key: impl Fn(I) -> Option<Key> + Sync,
     settle: impl Fn(&mut [Timed<I>]) + Sync,
-) -> Packed<Place, I> {
+) -> Packed<Position, I> {
     let pieces = ids.pieces();
-    let count = ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize);
-    let mut sample: Vec<Key> = pieces
-        .par_iter()
-        .filter_map(|piece| piece.iter().find_map(&key))
-        .collect();
-    sample.sort_unstable();
-    let limits: Vec<Key> = (1..count)
-        .filter_map(|round| sample.get(round * sample.len() / count).copied())
-        .collect();
-    let round_of = |key: Key| limits.partition_point(|&limit| limit <= key);
-    let rounds_of = |piece: &Ids<I>| match count {
-        1 => 1,
-        _ => piece
-            .iter()
-            .filter_map(&key)
-            .fold(0, |rounds: Rounds, key| rounds | 1 << round_of(key)),
+    let round_count = ids.len().div_ceil(ROUND_LENGTH).min(Rounds::BITS as usize);
+    let limits = RoundLimits::sampled(&pieces, &key, round_count);
+    let rounds_by_piece: Vec<Rounds> = if round_count == 1 {
+        vec![1; pieces.len()]
+    } else {
+        pieces
+            .par_iter()
+            .map(|piece| limits.rounds_of(piece.iter().filter_map(&key)))
+            .collect()
     };
-    let rounds: Vec<Rounds> = pieces.par_iter().map(rounds_of).collect();
 
     let mut order = Packer::default();
-    for round in 0..count {
-        let own = pieces
+    for round in 0..round_count {
+        let pieces_in_round: Vec<Ids<I>> = pieces
             .iter()
-            .zip(&rounds)
-            .filter(|&(_, rounds)| rounds & 1 << round != 0)
-            .map(|(&piece, _)| piece);
-        let entry = |id: I| {
-            key(id)
-                .filter(|&key| round_of(key) == round)
-                .map(|(group, time)| Timed { group, time, id })
-        };
-        let mut entries = concatenated(&own.collect::<Vec<_>>(), |piece| {
-            piece.iter().filter_map(entry).collect()
+            .zip(&rounds_by_piece)
+            .filter(|&(_, rounds)| rounds & (1 << round) != 0)
+            .map(|(&piece, _)| piece)
+            .collect();
+        let mut entries = concatenated(&pieces_in_round, |piece| {
+            let mut entries = Vec::new();
+            for id in piece.iter() {
+                if let Some((group, time)) = key(id)
+                    && limits.round_of((group, time)) == round
+                {
+                    entries.push(Timed { group, time, id });
+                }
+            }
+            entries
         });
         entries.par_sort_unstable();
         let ties = entries.par_chunk_by_mut(|a, b| (a.group, a.time) == (b.group, b.time));
         ties.filter(|tied| tied.len() > 1).for_each(&settle);
-        order.extend_all(&[entries
-            .par_iter()
-            .with_min_len(4096)
-            .map(|entry| entry.id)
-            .collect()]);
+        let sorted_ids = entries.par_iter().with_min_len(4096).map(|entry| entry.id);
+        order.extend_all(&[sorted_ids.collect()]);
     }
     order.finish()
+}
+
+/// The keys at which the second and each later round begin.
+struct RoundLimits(Vec<Key>);
+
+impl RoundLimits {
+    /// Limits that make the rounds about equally long, judged by the first key of each piece.
+    fn sampled<I: Id>(
+        pieces: &[Ids<I>],
+        key: &(impl Fn(I) -> Option<Key> + Sync),
+        round_count: usize,
+    ) -> Self {
+        let mut sample: Vec<Key> = pieces
+            .par_iter()
+            .filter_map(|piece| piece.iter().find_map(key))
+            .collect();
+        sample.sort_unstable();
+        let limits = (1..round_count)
+            .filter_map(|round| sample.get(round * sample.len() / round_count).copied());
+        Self(limits.collect())
+    }
+
+    #[inline]
+    fn round_of(&self, key: Key) -> usize {
+        self.0.partition_point(|&limit| limit <= key)
+    }
+
+    /// The rounds in which any of `keys` falls.
+    fn rounds_of(&self, keys: impl Iterator<Item = Key>) -> Rounds {
+        keys.fold(0, |rounds, key| rounds | (1 << self.round_of(key)))
+    }
 }
 
 #[cfg(test)]

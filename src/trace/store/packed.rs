@@ -1,5 +1,15 @@
-//! A table that stores each field as its distance from the least in its block, in as few bits as
-//! the largest distance needs. Neighbouring events are alike, so a record shrinks to about a fifth.
+//! A table of records that takes about a fifth of the memory of a `Vec`.
+//!
+//! Neighbouring events are alike. So rows are kept in blocks, and each field is stored as its
+//! distance from a base for its block, in as few bits as the largest distance needs. A 0, which
+//! stands for `None`, is stored as itself and does not pull the base down:
+//!
+//! ```text
+//! values   1000  1002     0  1006      the base is 999, one below the least value but 0
+//! stored      1     3     0     7      3 bits for each row
+//! ```
+//!
+//! All rows of a block have one width, so any row can be read without unpacking its neighbours.
 
 use super::{Id, Ids, Row};
 use crate::parallel::waves;
@@ -10,21 +20,26 @@ use std::marker::PhantomData;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// How many rows share their bases and widths.
 const BLOCK_ROWS: usize = 512;
+/// The most numbers that one record may consist of.
 const MAX_COLUMNS: usize = 16;
 
 /// A field is read with one 8-byte load, so a wider one has to begin on a byte.
 const MAX_UNALIGNED_WIDTH: u32 = 56;
 
+/// Where one column lies within each row of a block, and how to decode it.
 #[derive(Clone, Copy)]
 struct PackedField {
-    /// One less than the least value but 0, which is stored as itself.
+    /// What to add to a stored number: one less than the column's least value other than 0.
     base: u64,
+    /// The lowest `width` bits are set.
     mask: u64,
     first_bit: u32,
     width: u32,
 }
 
+/// Up to [`BLOCK_ROWS`] packed rows.
 struct Block {
     columns: Box<[PackedField]>,
     row_bits: usize,
@@ -32,6 +47,7 @@ struct Block {
 }
 
 impl Block {
+    /// Packs `rows` one after the other, with no padding between them.
     fn of<T: Row>(rows: &[T]) -> Self {
         const {
             assert!(
@@ -39,17 +55,21 @@ impl Block {
                 "split the record, or raise MAX_COLUMNS"
             )
         };
+        // Find each column's base and largest value. A 0 wraps around, so it lowers no base.
         let mut ranges = [(u64::MAX, 0); MAX_COLUMNS];
         for row in rows {
-            let mut count = 0;
+            let mut column = 0;
             row.write(&mut |word| {
-                let (base, most) = &mut ranges[count];
-                (*base, *most, count) =
-                    (word.wrapping_sub(1).min(*base), word.max(*most), count + 1);
+                let (base, largest) = &mut ranges[column];
+                *base = word.wrapping_sub(1).min(*base);
+                *largest = word.max(*largest);
+                column += 1;
             });
         }
+
+        // Lay the columns out side by side. One very wide column puts them all on whole bytes.
         let widths =
-            ranges.map(|(base, most)| u64::BITS - most.saturating_sub(base).leading_zeros());
+            ranges.map(|(base, largest)| u64::BITS - largest.saturating_sub(base).leading_zeros());
         let alignment = if widths.iter().any(|&width| width > MAX_UNALIGNED_WIDTH) {
             8
         } else {
@@ -66,22 +86,27 @@ impl Block {
                 width,
             }
         });
+
         // The spare bytes let the last field be read and written like any other.
         let mut bytes = vec![0; rows.len() * row_bits as usize / 8 + size_of::<u64>()];
         let mut at = 0;
+        // Bits gather in `pending`, of which `filled` are in use, and are written 64 at a time.
         let mut pending = 0_u64;
         let mut filled = 0;
         for row in rows {
-            let mut index = 0;
+            let mut column = 0;
             row.write(&mut |word| {
-                let PackedField { base, width, .. } = columns[index];
+                let PackedField { base, width, .. } = columns[column];
                 let stored = word.saturating_sub(base);
                 pending |= stored << filled;
                 if filled + width >= u64::BITS {
                     bytes[at..at + 8].copy_from_slice(&pending.to_le_bytes());
-                    (at, pending) = (at + 8, stored >> 1 >> (63 - filled));
+                    at += 8;
+                    // Keep the bits that did not fit. A single shift by 64 would overflow.
+                    pending = stored >> 1 >> (63 - filled);
                 }
-                (index, filled) = (index + 1, (filled + width) % u64::BITS);
+                column += 1;
+                filled = (filled + width) % u64::BITS;
             });
         }
         bytes[at..at + 8].copy_from_slice(&pending.to_le_bytes());
@@ -92,6 +117,8 @@ impl Block {
         }
     }
 
+    /// Decodes one field. It gives `None` in place of a panic, so that the compiler can drop the
+    /// reads of fields that the caller ignores.
     #[inline(always)]
     fn word(&self, row: usize, column: usize) -> Option<u64> {
         let column = self.columns.get(column)?;
@@ -120,6 +147,8 @@ impl Block {
     }
 }
 
+/// Records of type `T`, indexed by ids of type `I`. Think of it as a `Vec<T>` whose rows are copied
+/// out by [`get`](Self::get), and changed only all at once.
 pub(crate) struct Packed<I, T> {
     blocks: Vec<Block>,
     length: usize,
@@ -137,6 +166,7 @@ impl<I, T> Default for Packed<I, T> {
 }
 
 impl<I: Id, T: Row> Packed<I, T> {
+    /// A table of `length` rows, each computed from its id, on all threads.
     pub fn from_fn(length: usize, row: impl Fn(I) -> T + Sync) -> Self {
         let block = |ids: Ids<I>| Block::of(&ids.iter().map(&row).collect::<Vec<T>>());
         Self {
@@ -150,33 +180,38 @@ impl<I: Id, T: Row> Packed<I, T> {
         }
     }
 
-    /// The rows of one piece after those of the other.
+    /// A table of the rows that each piece gives, in the order of the pieces. The pieces run on all
+    /// threads, and only a few of them are held unpacked at a time.
     pub fn from_pieces<P: Copy + Sync>(pieces: &[P], rows: impl Fn(P) -> Vec<T> + Sync) -> Self {
         let mut packer = Packer::default();
-        waves(pieces, rows).for_each(|wave| packer.extend_all(&wave));
+        for wave in waves(pieces, rows) {
+            packer.extend_all(&wave);
+        }
         packer.finish()
     }
 
-    /// For each id, the largest value that was paired with it.
+    /// A table from pairs in any order. Each id gets `row` of the largest value that was paired
+    /// with it, or `row(None)` if no pair names it.
     pub fn scattered<V: Id>(
         length: usize,
         pairs: impl ParallelIterator<Item = (I, V)>,
         row: fn(Option<V>) -> T,
     ) -> Self {
+        // A slot holds its value's index plus one, so that 0 can mean empty.
         let slots: Vec<AtomicU32> = (0..length)
             .into_par_iter()
             .map(|_| AtomicU32::new(0))
             .collect();
         pairs.for_each(|(id, value)| {
-            _ = slots[id.index()].fetch_max(value.index() as u32 + 1, Relaxed)
+            slots[id.index()].fetch_max(value.index() as u32 + 1, Relaxed);
         });
         Self::from_fn(length, |id| {
-            row((slots[id.index()].load(Relaxed) as usize)
-                .checked_sub(1)
-                .map(V::from_index))
+            let slot = slots[id.index()].load(Relaxed) as usize;
+            row(slot.checked_sub(1).map(V::from_index))
         })
     }
 
+    /// Replaces every row by what `changed` makes of it, on all threads.
     pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
         let blocks = self
             .ids()
@@ -192,6 +227,8 @@ impl<I: Id, T: Row> Packed<I, T> {
         });
     }
 
+    /// A copy of one row. Only the fields that the caller uses are decoded, so `table.get(id).name`
+    /// costs one field.
     #[inline(always)]
     pub fn get(&self, id: I) -> T {
         debug_assert!(id.index() < self.length);
@@ -206,14 +243,17 @@ impl<I: Id, T: Row> Packed<I, T> {
         self.length == 0
     }
 
+    /// The ids of all rows, from which parallel sweeps start.
     pub fn ids(&self) -> Ids<I> {
         Ids::below(self.length)
     }
 
+    /// The rows in order, on this thread.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = T> + Clone {
         self.ids().iter().map(|id| self.get(id))
     }
 
+    /// Whether any row is wanted. The search runs on all threads.
     pub fn any(&self, is_wanted: impl Fn(T) -> bool + Sync) -> bool {
         self.ids().any(|id| is_wanted(self.get(id)))
     }
@@ -222,6 +262,7 @@ impl<I: Id, T: Row> Packed<I, T> {
 /// Builds a table from its rows, in order.
 pub(crate) struct Packer<I, T> {
     table: Packed<I, T>,
+    /// The last rows, which do not yet fill a block.
     pending: Vec<T>,
 }
 
@@ -239,6 +280,7 @@ impl<I: Id, T: Row> Packer<I, T> {
         self.table.length
     }
 
+    /// Adds a row, and gives its id.
     pub fn push(&mut self, row: T) -> I {
         self.pending.push(row);
         if self.pending.len() == BLOCK_ROWS {
@@ -258,16 +300,16 @@ impl<I: Id, T: Row> Packer<I, T> {
         }
     }
 
+    /// Replaces every row so far by what `changed` makes of it.
     pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
         let unpacked = Ids::new(self.len() - self.pending.len()..self.len());
-        unpacked
-            .iter()
-            .zip(&mut self.pending)
-            .for_each(|(id, row)| *row = changed(id, *row));
+        for (id, row) in unpacked.iter().zip(&mut self.pending) {
+            *row = changed(id, *row);
+        }
         self.table.update(changed);
     }
 
-    /// On this thread.
+    /// Adds rows, and packs them on this thread.
     pub fn extend(&mut self, rows: &[T]) {
         let full = self.full_blocks(rows);
         self.table
@@ -275,7 +317,7 @@ impl<I: Id, T: Row> Packer<I, T> {
             .extend(full.iter().map(|rows| Block::of(rows)));
     }
 
-    /// On all threads.
+    /// Adds the rows of each piece in turn, and packs them on all threads.
     pub fn extend_all(&mut self, pieces: &[Vec<T>]) {
         let full: Vec<Cow<[T]>> = pieces
             .iter()
@@ -286,6 +328,8 @@ impl<I: Id, T: Row> Packer<I, T> {
             .par_extend(full.par_iter().map(|rows| Block::of(rows)));
     }
 
+    /// Counts `rows` in, and gives the blocks that they complete, which the caller must pack. The
+    /// rows that are left over stay pending.
     fn full_blocks<'a>(&mut self, rows: &'a [T]) -> Vec<Cow<'a, [T]>> {
         self.table.length += rows.len();
         let (head, rest) = rows.split_at(rows.len().min(BLOCK_ROWS - self.pending.len()));
@@ -302,10 +346,11 @@ impl<I: Id, T: Row> Packer<I, T> {
             .collect()
     }
 
+    /// Packs the last rows, and gives the table.
     pub fn finish(mut self) -> Packed<I, T> {
-        self.table
-            .blocks
-            .extend((!self.pending.is_empty()).then(|| Block::of(&self.pending)));
+        if !self.pending.is_empty() {
+            self.table.blocks.push(Block::of(&self.pending));
+        }
         self.table
     }
 }

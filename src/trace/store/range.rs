@@ -1,4 +1,16 @@
 //! A range of ids, and sweeps over it on all threads.
+//!
+//! A sweep cuts the range into pieces of a fixed length, gives each piece to a thread, and joins
+//! the results in the order of the pieces. The number of threads therefore changes no result.
+//! With `ids = Ids::<u32>::below(6)`:
+//!
+//! ```text
+//! ids.select(|id| id.checked_sub(3))        gives [0, 1, 2]
+//! ids.sum(|id| Some(u64::from(id)))         gives 15
+//! ids.fold(|counts: &mut [u64; 2], id| counts[id as usize % 2] += 1)     gives [3, 3]
+//! ids.partition(|id| id < 4)                gives the ids 0..4 and 4..6
+//! ids.split(4)                              gives the ids 0..4 and 4..6
+//! ```
 
 use super::Id;
 use crate::parallel::{Merge, concatenated, merged};
@@ -9,6 +21,7 @@ use std::ops::Range;
 /// What one thread takes at a time. Unit tests cut even their small traces into many pieces.
 const PIECE_LENGTH: usize = if cfg!(test) { 4 } else { 4096 };
 
+/// The consecutive ids of type `I` whose indices lie in `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Ids<I> {
     pub start: usize,
@@ -35,6 +48,7 @@ impl<I: Id> Ids<I> {
         }
     }
 
+    /// The ids of a table with `length` rows.
     pub fn below(length: usize) -> Self {
         Self::new(0..length)
     }
@@ -43,7 +57,7 @@ impl<I: Id> Ids<I> {
         self.end - self.start
     }
 
-    /// How many of these come before `id`.
+    /// The position of `id` within this range.
     pub fn offset(self, id: I) -> usize {
         id.index() - self.start
     }
@@ -59,6 +73,7 @@ impl<I: Id> Ids<I> {
             .map(I::from_index)
     }
 
+    /// Cuts the range into ranges of `length` ids. The last may be shorter.
     pub fn split(self, length: usize) -> Vec<Self> {
         (self.start..self.end)
             .step_by(length)
@@ -66,64 +81,80 @@ impl<I: Id> Ids<I> {
             .collect()
     }
 
+    /// Cuts the range into the pieces that threads take. Use it for a sweep that keeps state from
+    /// one id to the next, and join the results with `concatenated` or `Packed::from_pieces`.
     pub fn pieces(self) -> Vec<Self> {
         self.split(PIECE_LENGTH)
     }
 
-    /// Each piece, with the latest `end` of any id before it.
+    /// Each piece with its reach: the latest `end` of any id in an earlier piece, or `i64::MIN`.
+    /// A thread can so tell how much of its piece's time is already covered.
     pub fn pieces_with_reach(self, end: impl Fn(I) -> Option<i64> + Sync) -> Vec<(Self, i64)> {
-        let own = |piece: Self| {
-            (
-                piece,
-                piece.iter().filter_map(&end).max().unwrap_or(i64::MIN),
-            )
-        };
-        let mut pieces: Vec<(Self, i64)> = self.pieces().into_par_iter().map(own).collect();
-        pieces.iter_mut().fold(i64::MIN, |before, (_, reach)| {
-            std::mem::replace(reach, before).max(before)
-        });
-        pieces
+        let pieces = self.pieces();
+        let latest_ends: Vec<Option<i64>> = pieces
+            .par_iter()
+            .map(|piece| piece.iter().filter_map(&end).max())
+            .collect();
+        let mut reach = i64::MIN;
+        let mut with_reach = Vec::with_capacity(pieces.len());
+        for (piece, latest_end) in pieces.into_iter().zip(latest_ends) {
+            with_reach.push((piece, reach));
+            reach = reach.max(latest_end.unwrap_or(i64::MIN));
+        }
+        with_reach
     }
 
-    /// The leading ids for which `is_before` holds, by bisection, and the rest.
+    /// The leading ids for which `is_before` holds, and the rest. It bisects, so `is_before` must
+    /// hold for no id after one for which it fails.
     pub fn partition(self, is_before: impl Fn(I) -> bool) -> (Self, Self) {
         let mut low = self.start;
         let mut high = self.end;
         while low < high {
             let middle = low.midpoint(high);
-            (low, high) = if is_before(I::from_index(middle)) {
-                (middle + 1, high)
+            if is_before(I::from_index(middle)) {
+                low = middle + 1;
             } else {
-                (low, middle)
-            };
+                high = middle;
+            }
         }
         (Self::new(self.start..low), Self::new(low..self.end))
     }
 
+    /// Whether any id is wanted. The search runs on all threads.
     pub fn any(self, is_wanted: impl Fn(I) -> bool + Sync) -> bool {
         self.pieces()
             .into_par_iter()
             .any(|piece| piece.iter().any(&is_wanted))
     }
 
-    /// `filter_map`, in order.
+    /// A `filter_map` on all threads: the values that `pick` gives, in the order of their ids.
     pub fn select<T: Send>(self, pick: impl Fn(I) -> Option<T> + Sync) -> Vec<T> {
         concatenated(&self.pieces(), |piece| {
             piece.iter().filter_map(&pick).collect()
         })
     }
 
+    /// Accumulates on all threads. Each piece starts from `A::default()` and calls `add` for its
+    /// ids in order; [`Merge`] then joins the pieces' results.
     pub fn fold<A: Merge + Default + Send>(self, add: impl Fn(&mut A, I) + Sync) -> A {
         // Longer pieces, since merging two tables can cost as much as filling one.
         merged(&self.split(4 * PIECE_LENGTH), &|piece: Self| {
             let mut sum = A::default();
-            piece.iter().for_each(|id| add(&mut sum, id));
+            for id in piece.iter() {
+                add(&mut sum, id);
+            }
             sum
         })
     }
 
+    /// Adds up the terms on all threads, and skips each `None`. Adding means [`Merge`], so a term
+    /// may also be a pair or an array of numbers.
     pub fn sum<A: Merge + Default + Send>(self, term: impl Fn(I) -> Option<A> + Sync) -> A {
-        self.fold(|sum: &mut A, id| term(id).into_iter().for_each(|term| sum.merge(term)))
+        self.fold(|sum: &mut A, id| {
+            if let Some(term) = term(id) {
+                sum.merge(term);
+            }
+        })
     }
 }
 

@@ -1,19 +1,32 @@
 //! A record as a fixed series of numbers, which [`super::Packed`] stores in few bits.
+//!
+//! A type goes into a packed table once `row!` has been called for it:
+//!
+//! ```text
+//! row!(Frame { span, name, thread });     a struct: list all fields, each a `Row` itself
+//! row!(GpuKind[Kernel, Copy, Memset]);    an enum without data: list all variants
+//! row!(Label(NonZeroU64));                a wrapper of a nonzero number, and its `Option`
+//! row!(bool, |value| value.into(), |word| word != 0);     any type: to a `u64`, and back
+//! ```
 
 use std::num::NonZeroU64;
 
-/// 0 costs nothing whatever the other values of its column are, so it stands for `None`.
+/// A value that can be written as `u64` columns and read back. A 0 never widens its column,
+/// whatever the other values are, so it stands for `None`.
 pub(crate) trait Row: Copy + Send + Sync {
-    /// How many numbers it writes.
+    /// How many numbers [`write`](Self::write) gives.
     const COLUMNS: usize = 1;
 
+    /// Calls `column` with each of the value's numbers, always in one order.
     fn write(self, column: &mut impl FnMut(u64));
 
-    /// It never panics, which lets the compiler drop the columns that a caller ignores.
+    /// Rebuilds the value from its numbers, in the order in which they were written. It must never
+    /// panic, which lets the compiler drop the columns that a caller ignores.
     fn read(column: &mut impl FnMut() -> u64) -> Self;
 }
 
-/// The columns of a field, which a macro can name only by a function that gives it.
+/// How many columns a field takes. A macro cannot name a field's type, so it passes a function that
+/// gives the field.
 pub(crate) const fn columns_of<Whole, Field: Row>(_: fn(Whole) -> Field) -> usize {
     Field::COLUMNS
 }
