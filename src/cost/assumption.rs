@@ -1,4 +1,5 @@
-//! What a cost can rest on beside the trace. Any of these makes it inferred.
+//! What a cost can rest on besides the trace. A cost with any assumption is reported as inferred
+//! rather than exact. The messages are shown to users; in them, "it" is the operator.
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub(crate) enum Assumption {
@@ -106,7 +107,7 @@ pub(crate) enum Assumption {
     MeanLengths,
     #[error("its sizes are from the model's configuration, by its place in the layer; {0}")]
     Configured(String),
-    /// From a formula file.
+    /// The `assumes` text of an entry in a user's formula file.
     #[error("{0}")]
     Stated(String),
 }

@@ -1,4 +1,8 @@
-//! Fused attention. The math back end and the encoder fast paths count as the products they run.
+//! Fused attention. The math back end and the encoder fast paths count as the matmuls they run.
+//!
+//! The forward pass does two matmuls over the query-key pairs that the mask leaves visible, and the
+//! backward pass five. The scores never reach memory, so they add no traffic. For example, one
+//! causal head of size 64 on 4 tokens has 10 pairs, and takes 2·10·(64 + 64) FLOPs.
 
 use super::Family::Attention;
 use super::shapes::{consistent, times};
@@ -40,6 +44,7 @@ pub(super) const RULES: &[Rule] = &[
 
 const CAUSAL: &str = "is_causal|causal";
 
+/// The order of a tensor's dims: batch (B), heads (H), tokens (L) and head size (D).
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
     /// `[B, H, L, D]`
@@ -68,7 +73,8 @@ fn visibility(op: &Inputs, corner: Corner) -> Visibility {
     }
 }
 
-/// Its mask type is 0 for none, 1 for causal from the top left and 2 from the bottom right.
+/// The memory-efficient kernel takes a mask type: 0 for none, 1 for causal from the top left and 2
+/// for causal from the bottom right. Its window includes the key on the diagonal.
 fn efficient_visibility(op: &Inputs) -> Visibility {
     let mask_type = op.size("custom_mask_type|is_causal|causal").unwrap_or(0);
     let left = op.size("window_size").and_then(|keys| keys.checked_sub(1));
@@ -79,7 +85,8 @@ fn efficient_visibility(op: &Inputs) -> Visibility {
     }
 }
 
-/// A query, key or value tensor. Packed sequences are one batch entry.
+/// The dims of a query, key or value tensor: `count` heads of `size` elements, for each of `length`
+/// tokens. Packed sequences are one batch entry.
 struct Heads {
     batch: u64,
     count: u64,
@@ -127,9 +134,9 @@ impl Heads {
 
 /// How the tokens divide into sequences.
 struct Sequences {
-    /// `None` unless they are packed into one dim.
+    /// The number of sequences, if they are packed into one dim.
     packed: Option<u64>,
-    /// Of the queries, and of the keys.
+    /// The length of the longest packed sequence, in queries and in keys.
     longest: [Option<u64>; 2],
 }
 
@@ -164,7 +171,7 @@ impl Sequences {
         Ok(is_cache)
     }
 
-    /// Also says whether the shapes allow no other number.
+    /// The visible pairs of one head over the whole batch, and whether that count is exact.
     fn pairs(
         &self,
         op: &Inputs,
@@ -175,11 +182,10 @@ impl Sequences {
         match (op.size("attention_chunk"), self.packed) {
             (Some(chunk @ 1..), None) if query.length == keys => {
                 let rest = keys % chunk;
-                Ok((
-                    (sees.pairs(chunk, chunk) * (keys / chunk) + sees.pairs(rest, rest))
-                        * query.batch,
-                    true,
-                ))
+                // Tokens attend only within their chunk, and the last chunk may be shorter.
+                let per_sequence =
+                    sees.pairs(chunk, chunk) * (keys / chunk) + sees.pairs(rest, rest);
+                Ok((per_sequence * query.batch, true))
             }
             (Some(1..), _) => Err(Unmodeled::NotRecorded(
                 "where each sequence lies among the chunks",
@@ -210,50 +216,53 @@ fn label(what: &str, query: &Heads, keys: u64, sees: Visibility) -> String {
     format!("{what} {shape}{keys}{causal}{window}")
 }
 
+/// The cost of a forward or backward call.
 fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled> {
     let q = op.tensor("query")?;
     let k = op.tensor("key")?;
     let v = op.tensor("value")?;
     let sequences = Sequences::of(op)?;
     let reads_cache = sequences.reads_cache(op, k)?;
-    let heads = |tensor| Heads::of(tensor, order, sequences.packed.is_some());
-    let query = heads(q)?;
-    let key = heads(k)?;
-    let value = heads(v)?;
+    let is_packed = sequences.packed.is_some();
+    let query = Heads::of(q, order, is_packed)?;
+    let key = Heads::of(k, order, is_packed)?;
+    let value = Heads::of(v, order, is_packed)?;
     consistent(
         query.size == key.size
             && key.count > 0
             && (query.count % key.count == 0 || query.count == 1),
     )?;
-    let (keys, key_value_bytes) = if reads_cache {
-        (
-            query.length,
-            k.dtype
-                .bytes((Count::from(key.size) + value.size) * key.count * query.length),
-        )
+    // A cache is accepted only in a fresh prefill, which has one key for each query.
+    let keys = if reads_cache {
+        query.length
     } else {
-        (key.length, k.stored_bytes() + v.stored_bytes())
+        key.length
+    };
+    let key_value_bytes = if reads_cache {
+        k.dtype
+            .bytes((Count::from(key.size) + value.size) * key.count * query.length)
+    } else {
+        k.stored_bytes() + v.stored_bytes()
     };
     let (pairs, is_exact) = sequences.pairs(op, sees, &query, keys)?;
     // Latent attention also scores a second query against the values.
-    let score_size = Count::from(query.size)
-        + if op.optional("q_v")?.is_some() {
-            value.size
-        } else {
-            0
-        };
-    let per_product = pairs * query.count * 2;
+    let mut score_size = Count::from(query.size);
+    if op.optional("q_v")?.is_some() {
+        score_size = score_size + value.size;
+    }
+    let flops_per_head_element = pairs * query.count * 2;
     let output_bytes = q.dtype.max(Dtype::Fp16).bytes(query.elements(value.size));
     let input_bytes =
         q.stored_bytes() + key_value_bytes + op.bytes_of(&["attn_mask|attn_bias|bias", "q_v"])?;
     let dtype = q.dtype.max(k.dtype);
 
     let cost = if op.has("grad_out|grad_out_") {
+        // The backward pass also reads the output, its gradient, and each query's log-sum-exp.
         Cost::new(
             "2·B·Hq·pairs·(3·Dqk + 2·Dv): five products over the visible query-key pairs",
             dtype,
         )
-        .products(per_product * (score_size * 3 + Count::from(value.size) * 2))
+        .all_matmul_flops(flops_per_head_element * (score_size * 3 + Count::from(value.size) * 2))
         .reads(input_bytes + output_bytes * 2 + Dtype::Fp32.bytes(query.elements(1)))
         .writes(q.dense_bytes() + k.dense_bytes() + v.dense_bytes())
         .labelled(label("attention backward", &query, keys, sees))
@@ -262,16 +271,16 @@ fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled
             "2·B·Hq·pairs·(Dqk + Dv), over the visible query-key pairs",
             dtype,
         )
-        .products(per_product * (score_size + value.size))
+        .all_matmul_flops(flops_per_head_element * (score_size + value.size))
         .reads(input_bytes)
         .writes(output_bytes)
         .labelled(label("attention", &query, keys, sees))
     };
-    let uses_part = !reads_cache
+    let may_use_only_part = !reads_cache
         && op.bytes_of(&["seqused_q", "seqused_k|seqlen_k", "leftpad_k"])? > Count::ZERO;
     Ok(cost
         .assuming_if(!is_exact, Assumption::PackedLengths)
-        .assuming_if(uses_part, Assumption::WholeSequences)
+        .assuming_if(may_use_only_part, Assumption::WholeSequences)
         .assuming_if(op.is_unrecorded(CAUSAL), Assumption::NotCausal)
         .assuming_if(op.has("window_tuple"), Assumption::NoWindow))
 }

@@ -18,10 +18,10 @@ pub enum Convention {
     Colossalai,
 }
 
-/// Operators, and how a tool's count of them follows from ours.
+/// The names of some operators, and the function that turns our cost into another tool's.
 type Recount = (&'static str, fn(&Inputs, Cost) -> Result<Cost, Unmodeled>);
 
-/// It counts no others.
+/// The only operators that the PyTorch profiler counts.
 const PYTORCH: &[Recount] = &[
     ("mm addmm bmm baddbmm", |_, cost| Ok(cost)),
     ("add mul", |op, cost| {
@@ -37,6 +37,7 @@ const PYTORCH: &[Recount] = &[
     }),
 ];
 
+/// The operators that ColossalAI counts differently from us.
 const COLOSSALAI: &[Recount] = &[
     ("where", |op, cost| {
         Ok(cost.recounted(
@@ -59,7 +60,7 @@ fn swapped_batch_norm(op: &Inputs, cost: Cost) -> Result<Cost, Unmodeled> {
     batch_norm(op, cost, norm::batch_norm_trains(op) != Some(false))
 }
 
-/// It has the counts of training and evaluation the wrong way round.
+/// ColossalAI has the counts of training and evaluation the wrong way round.
 fn batch_norm(op: &Inputs, cost: Cost, trains: bool) -> Result<Cost, Unmodeled> {
     let per_element = norm::per_element(!trains, op.optional("weight")?.is_some());
     Ok(cost.recounted(
@@ -81,10 +82,12 @@ impl Convention {
             .find(|(names, _)| names.split_whitespace().any(|listed| listed == bare))
     }
 
+    /// The built-in rule for an operator, if this convention counts the operator.
     pub(super) fn rule(self, name: &str) -> Option<Rule> {
         let rule = standard_rule(name)?;
         if self == Self::Pytorch {
-            self.recount(name).map(|_| rule.nested(Nesting::Always))
+            self.recount(name)?;
+            Some(rule.nested(Nesting::Always))
         } else {
             Some(rule)
         }
@@ -98,6 +101,7 @@ impl Convention {
         }
     }
 
+    /// Turns the standard cost of a call into this convention's.
     pub(super) fn adjust(self, op: &Inputs, cost: Cost) -> Result<Cost, Unmodeled> {
         match self.recount(op.event.name) {
             Some((_, recount)) => recount(op, cost),

@@ -1,9 +1,12 @@
-//! Convolutions. Every weight meets every position of the output, or of the input when
-//! transposed. The weight's shape already divides by `groups`.
+//! Convolutions. Every weight meets every position of the output, or of the input when transposed.
+//! The weight's shape already divides by `groups`.
+//!
+//! For example, weights of `[16, 3, 3, 3]` that give one 8×8 image take 2·64·(16·3·3·3) FLOPs.
+//! Where a trace records no stride and padding, the output's shape comes from an operator nearby.
 
 use super::Family::Convolution;
 use super::rule::{Formula, weight_and_bias};
-use super::shapes::{consistent, slid, times};
+use super::shapes::{consistent, times, window_positions};
 use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::Tag;
 use crate::trace::Tensor;
@@ -20,13 +23,7 @@ const fn gradient_rule(names: &'static str, formula: Formula) -> Rule {
 
 pub(super) const RULES: &[Rule] = &[
     forward_rule("convolution _convolution convolution_overrideable", |op| {
-        let by_parent = || {
-            op.context
-                .related
-                .first()
-                .is_some_and(|parent| Tag::TransposedConvolution.fits(parent.name))
-        };
-        forward(op, op.flag("transposed").unwrap_or_else(by_parent))
+        forward(op, is_transposed(op))
     })
     .nested(Nesting::Whole),
     forward_rule(
@@ -47,28 +44,28 @@ pub(super) const RULES: &[Rule] = &[
     .nested(Nesting::Whole),
     gradient_rule(
         "cudnn_convolution_backward_input miopen_convolution_backward_input",
-        |op| one_gradient(op, false, Wanted::INPUT),
+        |op| one_gradient(op, false, Gradients::INPUT),
     ),
     gradient_rule(
         "cudnn_convolution_backward_weight miopen_convolution_backward_weight",
-        |op| one_gradient(op, false, Wanted::WEIGHT),
+        |op| one_gradient(op, false, Gradients::WEIGHT),
     ),
     gradient_rule("cudnn_convolution_transpose_backward_input", |op| {
-        one_gradient(op, true, Wanted::INPUT)
+        one_gradient(op, true, Gradients::INPUT)
     }),
     gradient_rule("cudnn_convolution_transpose_backward_weight", |op| {
-        one_gradient(op, true, Wanted::WEIGHT)
+        one_gradient(op, true, Gradients::WEIGHT)
     }),
 ];
 
 /// Which gradients a backward call computes.
 #[derive(Clone, Copy)]
-struct Wanted {
+struct Gradients {
     input: bool,
     weight: bool,
 }
 
-impl Wanted {
+impl Gradients {
     const INPUT: Self = Self {
         input: true,
         weight: false,
@@ -83,7 +80,7 @@ impl Wanted {
     };
 }
 
-/// `[batch, channels, spatial...]`, where the batch may be missing.
+/// An input or output of shape `[batch, channels, spatial...]`, where the batch may be missing.
 struct Image<'a> {
     batch: u64,
     channels: u64,
@@ -108,7 +105,8 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn pass(&self, weight: &Tensor) -> Count {
+    /// The FLOPs of applying every weight at each position of this image.
+    fn pass_flops(&self, weight: &Tensor) -> Count {
         Count::of(self.spatial) * self.batch * weight.numel() * 2
     }
 }
@@ -122,121 +120,135 @@ fn label(what: &str, input: &Image, output: &Image, weight: &Tensor) -> String {
     )
 }
 
+/// Whether a generic convolution is transposed. If the flag is missing, its parent's name tells.
+fn is_transposed(op: &Inputs) -> bool {
+    if let Some(transposed) = op.flag("transposed") {
+        return transposed;
+    }
+    let parent = op.context.related.first();
+    parent.is_some_and(|parent| Tag::TransposedConvolution.fits(parent.name))
+}
+
+/// The weight is `[out, in / groups, kernel...]`, or `[in, out / groups, kernel...]` if transposed.
 fn forward(op: &Inputs, transposed: bool) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let weight = op.tensor("weight")?;
     let input = Image::of(x, weight)?;
-    let first = weight.dims[0];
-    let second = weight.dims[1];
-    consistent(if transposed {
-        input.channels == first
+    let channels_per_group = weight.dims[1];
+    if transposed {
+        consistent(input.channels == weight.dims[0])?;
     } else {
-        second > 0 && input.channels % second == 0
-    })?;
-    let computed = output_size(op, &input, weight, transposed).transpose()?;
-    let (channels, spatial) = match &computed {
-        Some(spatial) if transposed => (
-            second.saturating_mul(op.size("groups").unwrap_or(1)),
-            &spatial[..],
-        ),
-        Some(spatial) => (first, &spatial[..]),
-        None => {
-            let seen =
-                output_nearby(op, &input, weight, transposed).ok_or(Unmodeled::NotRecorded(
-                    "its stride and padding, or an operator that takes its output",
-                ))?;
-            (seen.channels, seen.spatial)
-        }
-    };
-    let output = Image {
-        batch: input.batch,
-        channels,
-        spatial,
-    };
-    // A stride wider than the kernel skips part of the input.
-    let reached = input
-        .spatial
-        .iter()
-        .zip(spatial)
-        .zip(&weight.dims[2..])
-        .map(|((&length, &outputs), &window)| {
-            Count::from(length).min(Count::from(outputs) * window)
-        });
-    let touched = x
-        .dtype
-        .bytes(reached.product::<Count>() * input.batch * input.channels);
-    let read = if transposed {
-        x.stored_bytes()
-    } else {
-        x.stored_bytes().min(touched)
-    };
-    let formula = if transposed {
-        "2·N·(input positions)·(weight elements)"
-    } else {
-        "2·N·(output positions)·(weight elements)"
-    };
-    Ok(Cost::new(formula, x.dtype.max(weight.dtype))
-        .products(if transposed {
-            input.pass(weight)
-        } else {
-            output.pass(weight)
-        })
-        .reads(read + op.input_bytes_but(&["input", "self"])?)
-        .writes(x.dtype.bytes(Count::of(spatial) * channels * input.batch))
-        .labelled(label(
-            if transposed {
-                "transposed conv"
+        consistent(channels_per_group > 0 && input.channels % channels_per_group == 0)?;
+    }
+
+    let computed_size = output_size(op, &input, weight, transposed).transpose()?;
+    let output = match &computed_size {
+        Some(spatial) => {
+            let channels = if transposed {
+                channels_per_group.saturating_mul(op.size("groups").unwrap_or(1))
             } else {
-                "conv"
-            },
-            &input,
-            &output,
-            weight,
-        ))
-        .assuming_if(computed.is_none(), Assumption::StrideFromOutput))
+                weight.dims[0]
+            };
+            Image {
+                batch: input.batch,
+                channels,
+                spatial,
+            }
+        }
+        None => output_nearby(op, &input, weight, transposed).ok_or(Unmodeled::NotRecorded(
+            "its stride and padding, or an operator that takes its output",
+        ))?,
+    };
+
+    let dtype = x.dtype.max(weight.dtype);
+    let cost = if transposed {
+        Cost::new("2·N·(input positions)·(weight elements)", dtype)
+            .all_matmul_flops(input.pass_flops(weight))
+            .reads(x.stored_bytes())
+            .labelled(label("transposed conv", &input, &output, weight))
+    } else {
+        let reached_bytes = x.dtype.bytes(elements_reached(&input, &output, weight));
+        Cost::new("2·N·(output positions)·(weight elements)", dtype)
+            .all_matmul_flops(output.pass_flops(weight))
+            .reads(x.stored_bytes().min(reached_bytes))
+            .labelled(label("conv", &input, &output, weight))
+    };
+    Ok(cost
+        .reads(op.input_bytes_but(&["input", "self"])?)
+        .writes(
+            x.dtype
+                .bytes(Count::of(output.spatial) * output.channels * input.batch),
+        )
+        .assuming_if(computed_size.is_none(), Assumption::StrideFromOutput))
 }
 
+/// The input elements that some window covers. A stride wider than the kernel skips the others.
+fn elements_reached(input: &Image, output: &Image, weight: &Tensor) -> Count {
+    let mut positions = Count::from(1);
+    let lengths = input.spatial.iter().zip(output.spatial);
+    for ((&length, &outputs), &window) in lengths.zip(&weight.dims[2..]) {
+        positions = positions * Count::from(length).min(Count::from(outputs) * window);
+    }
+    positions * input.batch * input.channels
+}
+
+/// The output's spatial dims, or `None` if the settings that they follow from were not recorded.
 fn output_size(
     op: &Inputs,
     input: &Image,
     weight: &Tensor,
     transposed: bool,
 ) -> Option<Result<Vec<u64>, Unmodeled>> {
-    let setting = |name| op.per_axis(name, input.spatial.len());
-    let stride = setting("stride")?;
-    let padding = setting("padding")?;
-    let dilation = setting("dilation")?;
-    let extra = if transposed {
-        setting("output_padding")?
+    let axes = input.spatial.len();
+    let stride = op.per_axis("stride", axes)?;
+    let padding = op.per_axis("padding", axes)?;
+    let dilation = op.per_axis("dilation", axes)?;
+    let output_padding = if transposed {
+        op.per_axis("output_padding", axes)?
     } else {
         Vec::new()
     };
-    let along = |(axis, (&length, &window)): (usize, (&u64, &u64))| {
-        if !transposed {
-            return slid(length, window, stride[axis], padding[axis], dilation[axis]);
+    let lengths = (0..axes).map(|axis| {
+        let length = input.spatial[axis];
+        let window = weight.dims[2 + axis];
+        if transposed {
+            transposed_length(
+                length,
+                window,
+                stride[axis],
+                padding[axis],
+                dilation[axis],
+                output_padding[axis],
+            )
+        } else {
+            window_positions(length, window, stride[axis], padding[axis], dilation[axis])
         }
-        let spread = Count::from(length.saturating_sub(1)) * stride[axis]
-            + Count::from(window.saturating_sub(1)) * dilation[axis]
-            + extra[axis]
-            + 1;
-        spread
-            .get()
-            .ok_or(Unmodeled::Overflow)?
-            .checked_sub(padding[axis].saturating_mul(2))
-            .ok_or(Unmodeled::InconsistentShapes)
-    };
-    Some(
-        input
-            .spatial
-            .iter()
-            .zip(&weight.dims[2..])
-            .enumerate()
-            .map(along)
-            .collect(),
-    )
+    });
+    Some(lengths.collect())
 }
 
-/// The first related operator is the parent, whose inputs are this one's.
+/// The length of a transposed convolution's output along one axis.
+fn transposed_length(
+    length: u64,
+    window: u64,
+    stride: u64,
+    padding: u64,
+    dilation: u64,
+    output_padding: u64,
+) -> Result<u64, Unmodeled> {
+    let spread = Count::from(length.saturating_sub(1)) * stride
+        + Count::from(window.saturating_sub(1)) * dilation
+        + output_padding
+        + 1;
+    spread
+        .get()
+        .ok_or(Unmodeled::Overflow)?
+        .checked_sub(padding.saturating_mul(2))
+        .ok_or(Unmodeled::InconsistentShapes)
+}
+
+/// Finds the output as the first tensor of a related operator, by its batch and channels. The first
+/// related operator is skipped: it is the parent, which has the convolution's own inputs.
 fn output_nearby<'a>(
     op: &Inputs<'a>,
     input: &Image,
@@ -263,7 +275,7 @@ fn output_nearby<'a>(
 
 fn backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let wanted = match op.ints("output_mask") {
-        Some([input, weight, ..]) => Some(Wanted {
+        Some([input, weight, ..]) => Some(Gradients {
             input: *input != 0,
             weight: *weight != 0,
         }),
@@ -277,13 +289,13 @@ fn backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let cost = gradients(
         tensors,
         op.flag("transposed"),
-        wanted.unwrap_or(Wanted::BOTH),
+        wanted.unwrap_or(Gradients::BOTH),
     )?;
     Ok(cost.assuming_if(wanted.is_none(), Assumption::BothGradients))
 }
 
 /// Before PyTorch 1.11 each gradient had its own operator, and only their parent sees all shapes.
-fn one_gradient(op: &Inputs, transposed: bool, wanted: Wanted) -> Result<Cost, Unmodeled> {
+fn one_gradient(op: &Inputs, transposed: bool, wanted: Gradients) -> Result<Cost, Unmodeled> {
     let parent = op
         .context
         .related
@@ -301,41 +313,34 @@ fn one_gradient(op: &Inputs, transposed: bool, wanted: Wanted) -> Result<Cost, U
     )
 }
 
+/// The cost of the wanted gradients, from the output's gradient, the input and the weight.
 fn gradients(
     [grad, x, weight]: [&Tensor; 3],
     transposed: Option<bool>,
-    wanted: Wanted,
+    wanted: Gradients,
 ) -> Result<Cost, Unmodeled> {
     let output = Image::of(grad, weight)?;
     let input = Image::of(x, weight)?;
     let first = weight.dims[0];
+    // Without the flag, the shapes tell: a plain convolution has the weight's first dim as its
+    // output channels. If the input has as many channels too, a larger output means transposed.
     let transposed = transposed.unwrap_or(
         output.channels != first
-            || (input.channels == first && input.pass(weight) < output.pass(weight)),
+            || (input.channels == first && input.pass_flops(weight) < output.pass_flops(weight)),
     );
-    consistent(
-        input.batch == output.batch
-            && first
-                == if transposed {
-                    input.channels
-                } else {
-                    output.channels
-                },
-    )?;
+    // The weights are applied at each position of this image.
+    let swept = if transposed { &input } else { &output };
+    consistent(input.batch == output.batch && swept.channels == first)?;
     let inputs = u64::from(wanted.input);
     let weights = u64::from(wanted.weight);
-    let pass = if transposed {
-        input.pass(weight)
-    } else {
-        output.pass(weight)
-    };
+    let pass = swept.pass_flops(weight);
     let what = match (wanted.input, wanted.weight) {
         (true, true) => "conv backward",
         (true, false) => "conv input grad",
         (false, true) => "conv weight grad",
         (false, false) => "conv bias grad",
     };
-    // Beside the other gradients, that of the bias is a reduction with an operator of its own.
+    // When other gradients are computed too, the bias gradient is a separate reduction operator.
     let bias = if wanted.input || wanted.weight {
         Count::ZERO
     } else {
@@ -345,7 +350,7 @@ fn gradients(
         "one forward pass for each of the input and weight gradients asked for",
         x.dtype.max(weight.dtype),
     )
-    .products(pass * (inputs + weights))
+    .all_matmul_flops(pass * (inputs + weights))
     .reads(grad.stored_bytes() + weight.stored_bytes() * inputs + x.stored_bytes() * weights)
     .writes(x.dense_bytes() * inputs + weight.dense_bytes() * weights + bias)
     .labelled(label(what, &input, &output, weight)))

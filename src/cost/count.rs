@@ -1,9 +1,10 @@
-//! Arithmetic on sizes that come from a file.
+//! Arithmetic on sizes that come from a file, and may therefore be absurdly large.
 
 use std::iter::{Product, Sum};
 use std::ops::{Add, Div, Mul};
 
-/// A count that remembers having overflowed, so that formulas read like the maths.
+/// A count of elements, bytes or FLOPs. An overflow carries through later arithmetic, as a NaN
+/// does, so formulas read like the maths and are checked once, at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Count(u64);
 
@@ -11,20 +12,21 @@ impl Count {
     pub const ZERO: Self = Self(0);
     const OVERFLOWED: Self = Self(u64::MAX);
 
-    /// `None` past 63 bits, which is what every output format can hold.
+    /// The count, or `None` if it needs over 63 bits, the most that every output format can hold.
     pub fn get(self) -> Option<u64> {
         (self.0 <= i64::MAX as u64).then_some(self.0)
     }
 
+    /// The number of elements in a tensor with these dims.
     pub fn of(dims: &[u64]) -> Self {
         dims.iter().copied().map(Self).product()
     }
 
     fn combine(self, other: Self, operation: fn(u64, u64) -> Option<u64>) -> Self {
-        self.get()
-            .zip(other.get())
-            .and_then(|(a, b)| operation(a, b))
-            .map_or(Self::OVERFLOWED, Self)
+        let (Some(left), Some(right)) = (self.get(), other.get()) else {
+            return Self::OVERFLOWED;
+        };
+        operation(left, right).map_or(Self::OVERFLOWED, Self)
     }
 }
 

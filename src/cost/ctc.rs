@@ -1,4 +1,6 @@
-//! Connectionist temporal classification: a recurrence over each sequence's frames and its target's states.
+//! The loss of connectionist temporal classification (CTC): a recurrence over each sequence's
+//! frames and its target's states. A sequence of 50 frames with a target of 10 labels has 50·21
+//! cells.
 
 use super::Family::Reduction;
 use super::shapes::consistent;
@@ -11,13 +13,15 @@ pub(super) const RULES: &[Rule] = &[
         .nested(Nesting::Everything),
 ];
 
-/// The logarithm of a sum of three exponentials, and a score.
-const PER_CELL: u64 = 10;
+/// A cell takes the logarithm of a sum of three exponentials, and adds a score.
+const FLOPS_PER_CELL: u64 = 10;
 
-/// A cell is one frame and one state. A target of length S has 2·S + 1 states.
+/// The cells of a whole batch. A cell is one frame and one state, and a target of length S has 2·S
+/// + 1 states.
 struct Lattice {
     cells: Count,
     sequences: u64,
+    /// Whether the lengths were recorded. If not, every sequence is counted at full length.
     is_exact: bool,
 }
 
@@ -48,13 +52,13 @@ impl Lattice {
     }
 }
 
-/// It reads one score for each cell, and keeps the cells for the backward pass.
+/// The forward pass reads one score for each cell, and keeps the cells for the backward pass.
 fn forward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let scores = op.tensor("log_probs")?;
     let lattice = Lattice::of(op)?;
     Ok(
         Cost::new("10 for each frame and target state", scores.dtype)
-            .flops(lattice.cells * PER_CELL)
+            .flops(lattice.cells * FLOPS_PER_CELL)
             .reads(
                 scores.dtype.bytes(lattice.cells).min(scores.stored_bytes())
                     + op.input_bytes_but(&["log_probs"])?,
@@ -64,11 +68,12 @@ fn forward(op: &Inputs) -> Result<Cost, Unmodeled> {
     )
 }
 
+/// A call that computes the gradient, with `sweeps` times the forward pass's work on each cell.
 fn gradient(op: &Inputs, formula: &'static str, sweeps: u64) -> Result<Cost, Unmodeled> {
     let scores = op.tensor("log_probs")?;
     let lattice = Lattice::of(op)?;
     Ok(Cost::new(formula, scores.dtype)
-        .flops(lattice.cells * PER_CELL * sweeps + scores.numel() * 4)
+        .flops(lattice.cells * FLOPS_PER_CELL * sweeps + scores.numel() * 4)
         .reads(op.input_bytes()?)
         .writes(scores.dense_bytes())
         .assuming_if(!lattice.is_exact, Assumption::WholeSequences))
@@ -78,7 +83,7 @@ fn backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     gradient(op, "20 for each frame and target state, and 4 per score", 2)
 }
 
-/// These give the gradient together with the loss.
+/// cuDNN and MIOpen compute the gradient together with the loss.
 fn both_passes(op: &Inputs) -> Result<Cost, Unmodeled> {
     let scores = op.tensor("log_probs")?;
     let losses = scores.dtype.bytes(scores.length(1)?.into());

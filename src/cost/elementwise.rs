@@ -2,7 +2,7 @@
 
 use super::Family::Elementwise;
 use super::rule::{Work, weight_and_bias};
-use super::shapes::broadcast;
+use super::shapes::broadcast_elements;
 use super::{Cost, Count, Inputs, Rule, Unmodeled};
 use crate::trace::{Arg, Dtype, Tensor};
 
@@ -91,7 +91,8 @@ const SPECIAL_FUNCTIONS: &str = "\
     special_shifted_chebyshev_polynomial_t special_shifted_chebyshev_polynomial_u \
     special_shifted_chebyshev_polynomial_v special_shifted_chebyshev_polynomial_w";
 
-/// A vector that multiplies a larger tensor is the scale of a norm written by hand.
+/// The parameters of a `mul`. A vector that multiplies a larger tensor is taken to be the scale of
+/// a norm written by hand.
 fn scale_of_norm(op: &Inputs) -> Count {
     match op.operands() {
         Ok([scale, x] | [x, scale]) if scale.dims.len() == 1 && x.dims.len() > 1 => {
@@ -101,52 +102,48 @@ fn scale_of_norm(op: &Inputs) -> Count {
     }
 }
 
+/// How the dtype of an operator's result follows from the common dtype of its operands.
 #[derive(Clone, Copy)]
 pub(super) enum Gives {
     Same,
     /// Integers become floats.
     Float,
     Bool,
+    /// Real numbers become complex.
     Complex,
     /// Complex numbers become real.
     Real,
 }
 
-/// Its tensors broadcast against each other.
+impl Gives {
+    fn result_dtype(self, common: Dtype) -> Dtype {
+        match self {
+            Self::Bool => Dtype::Bool,
+            Self::Complex => common.promote(Dtype::Complex64),
+            Self::Real => common.real(),
+            Self::Float if common.is_integral() => Dtype::Fp32,
+            Self::Float | Self::Same => common,
+        }
+    }
+}
+
+/// The cost of one FLOP for each output element, with operands that broadcast against each other.
 pub(super) fn map(op: &Inputs, gives: Gives) -> Result<Cost, Unmodeled> {
     // The buffer of `log_sigmoid` is empty on a GPU, and the value of `masked_fill` is one number.
     let operands = op.tensors_but(&["buffer", "value"])?;
     let first = operands.first().ok_or(Unmodeled::UnexpectedArguments)?;
-    let outputs = Count::of(
-        &operands
-            .iter()
-            .try_fold(Vec::new(), |dims, operand| broadcast(&dims, &operand.dims))?,
-    );
-    let is_float = |name| matches!(op.arguments.find(name), Some((_, Arg::Float(_))));
-    let common = common_dtype(
-        &operands,
-        ["self", "other", "exponent", "min", "max"]
-            .into_iter()
-            .any(is_float),
-    );
-    let result = match (op.out(), gives) {
-        _ if op.is_in_place() => first.dtype,
-        (Some(out), _) => out.dtype,
-        (_, Gives::Bool) => Dtype::Bool,
-        (_, Gives::Complex) => common.promote(Dtype::Complex64),
-        (_, Gives::Real) => common.real(),
-        (_, Gives::Float) if common.is_integral() => Dtype::Fp32,
-        _ => common,
-    };
-    // A Python number arrives as a 0-dim tensor, and is passed to the kernel by value.
-    let is_number = |operand: &Tensor| {
-        operand.dims.is_empty()
-            && outputs != 1.into()
-            && matches!(operand.dtype, Dtype::I64 | Dtype::Fp64)
+    let outputs = broadcast_elements(&operands)?;
+    let common = common_dtype(&operands, has_float_scalar(op));
+    let result = if op.is_in_place() {
+        first.dtype
+    } else if let Some(out) = op.out() {
+        out.dtype
+    } else {
+        gives.result_dtype(common)
     };
     let read = operands
         .iter()
-        .filter(|operand| !is_number(operand))
+        .filter(|operand| !is_python_number(operand, outputs))
         .map(|operand| operand.stored_bytes())
         .sum();
     Ok(Cost::new("1 per output element", common)
@@ -156,26 +153,48 @@ pub(super) fn map(op: &Inputs, gives: Gives) -> Result<Cost, Unmodeled> {
         .in_place(op.is_in_place()))
 }
 
-/// A 0-dim operand changes the dtype only from an integer to a float.
+/// A Python number is recorded as a 0-dim tensor, but reaches the kernel by value and is not read.
+fn is_python_number(operand: &Tensor, outputs: Count) -> bool {
+    operand.dims.is_empty()
+        && outputs != 1.into()
+        && matches!(operand.dtype, Dtype::I64 | Dtype::Fp64)
+}
+
+/// Whether an operand was passed as a float rather than as a tensor.
+fn has_float_scalar(op: &Inputs) -> bool {
+    ["self", "other", "exponent", "min", "max"]
+        .into_iter()
+        .any(|name| matches!(op.arguments.find(name), Some((_, Arg::Float(_)))))
+}
+
+/// The dtype that PyTorch promotes the operands to. Tensors with dims decide it; a scalar or a
+/// 0-dim operand can only turn an integer into a float.
 fn common_dtype(operands: &[&Tensor], has_float_scalar: bool) -> Dtype {
-    let widest = |with_dims: bool| {
-        operands
-            .iter()
-            .filter(|operand| operand.dims.is_empty() != with_dims)
-            .map(|operand| operand.dtype)
-            .reduce(Dtype::promote)
-    };
-    let lead = widest(true)
+    let leading = promoted(operands, |operand| !operand.dims.is_empty())
         .or(operands.first().map(|first| first.dtype))
         .unwrap_or(Dtype::Fp32);
-    match widest(false).filter(|dtype| !dtype.is_integral()) {
-        Some(Dtype::Fp64) if lead.is_integral() => Dtype::Fp32,
-        Some(float) if lead.is_integral() => float,
-        _ if lead.is_integral() && has_float_scalar => Dtype::Fp32,
-        _ => lead,
+    if !leading.is_integral() {
+        return leading;
+    }
+    match promoted(operands, |operand| operand.dims.is_empty()) {
+        // A Python float is recorded as fp64, but promotes to the default dtype.
+        Some(Dtype::Fp64) => Dtype::Fp32,
+        Some(dtype) if !dtype.is_integral() => dtype,
+        _ if has_float_scalar => Dtype::Fp32,
+        _ => leading,
     }
 }
 
+/// The promoted dtype of the operands that `is_wanted` picks, if it picks any.
+fn promoted(operands: &[&Tensor], is_wanted: fn(&Tensor) -> bool) -> Option<Dtype> {
+    operands
+        .iter()
+        .filter(|operand| is_wanted(operand))
+        .map(|operand| operand.dtype)
+        .reduce(Dtype::promote)
+}
+
+/// Turns a cost of one FLOP for each element into one of `count` FLOPs.
 fn several_per_element(cost: Cost, count: u64, formula: &'static str) -> Cost {
     Cost {
         flops: cost.flops.map(|flops| flops * count),
@@ -195,7 +214,7 @@ fn outer_product(op: &Inputs) -> Result<Cost, Unmodeled> {
         .in_place(op.is_in_place()))
 }
 
-/// One half of the input gates the other.
+/// A gated activation: one half of the input gates the other, so the output is half as large.
 pub(super) fn gated(input: &Tensor) -> Result<Cost, Unmodeled> {
     Ok(Cost::new("2 per output element", input.dtype)
         .flops(input.numel())

@@ -1,4 +1,8 @@
 //! Fused mixtures of experts. Routing is never recorded, so it is taken to be even.
+//!
+//! The FLOPs do not depend on which experts the tokens pick, but the traffic does: only the weights
+//! of experts in use are read. If 4 tokens each pick 2 of 8 experts at random, an expert is missed
+//! with a chance of (6/8)⁴, or 32%, so the weights of 5 experts are counted.
 
 use super::Family::Matmul;
 use super::shapes::consistent;
@@ -17,20 +21,22 @@ pub(super) const RULES: &[Rule] = &[
     .nested(Nesting::Everything),
 ];
 
+/// One call of a mixture of experts, as one rank runs it.
 struct Layer<'a> {
     hidden: &'a Tensor,
-    /// Of the experts on this rank, which may hold two 4-bit values a byte.
+    /// The weights of the experts on this rank, which may hold two 4-bit values in a byte.
     up: &'a Tensor,
     down: &'a Tensor,
     top_k: u64,
     /// The experts of all ranks, among which the router chooses.
     all_experts: Option<u64>,
-    /// Of the arithmetic.
+    /// The dtype of the arithmetic.
     dtype: Dtype,
 }
 
 impl Layer<'_> {
-    /// Each token runs through the two matrices of those of its `top_k` experts that are on this rank.
+    /// Each token runs through the two matrices of those of its `top_k` experts that are on this
+    /// rank.
     fn cost(&self) -> Result<Cost, Unmodeled> {
         let Self {
             hidden,
@@ -39,28 +45,30 @@ impl Layer<'_> {
             top_k,
             ..
         } = *self;
-        let ([tokens, width], [experts, rows, columns]) = (hidden.shape()?, up.shape()?);
-        let all = self.all_experts.unwrap_or(experts).max(experts);
+        let [tokens, width] = hidden.shape()?;
+        let [experts, rows, columns] = up.shape()?;
+        let all_experts = self.all_experts.unwrap_or(experts).max(experts);
         let is_packed =
             matches!(up.dtype, Dtype::U8 | Dtype::Fp4x2) && [rows, columns].contains(&(width / 2));
         consistent(is_packed || [rows, columns].contains(&width))?;
-        consistent((1..=all).contains(&top_k) && down.dims.first() == Some(&experts))?;
+        consistent((1..=all_experts).contains(&top_k) && down.dims.first() == Some(&experts))?;
         let values_per_expert = (up.numel() + down.numel()) / experts * (1 + u64::from(is_packed));
         let routed_here = Count::from(tokens) * top_k * experts;
-        let active = (experts as f64 * share_in_use(top_k, all, tokens)).round() as u64;
+        let active = (experts as f64 * share_in_use(top_k, all_experts, tokens)).round() as u64;
         Ok(Cost::new(
             "2·tokens·top_k·(one expert's weights); the weights of each expert in use are read once",
             self.dtype,
         )
-        .products(values_per_expert * routed_here * 2 / all)
+        .all_matmul_flops(values_per_expert * routed_here * 2 / all_experts)
         .reads(hidden.stored_bytes() + (up.dense_bytes() + down.dense_bytes()) / experts * active)
         .writes(hidden.dense_bytes())
-        .labelled(format!("experts {top_k} of {all} on {tokens}×{width}"))
+        .labelled(format!("experts {top_k} of {all_experts} on {tokens}×{width}"))
         .assuming(Assumption::EvenRouting { active, experts })
         .assuming_if(is_packed, Assumption::PackedWeights))
     }
 }
 
+/// The cost of an operator that takes the experts' weights as arguments.
 fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
     let hidden = op.tensor("hidden_states")?;
     let up = op.tensor("w1")?;
@@ -72,7 +80,7 @@ fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
         .and_then(|map| map.numel().get()?.checked_div(local))
         .map(|ranks| ranks * local);
     let is_on = |flag| op.flag(flag) == Some(true);
-    // These quantise the activations inside the operator.
+    // With these flags, the operator quantises the activations itself.
     let quantised = if is_on("use_fp8_w8a8") {
         Some(Dtype::Fp8)
     } else if is_on("use_int8_w8a8") {
@@ -99,7 +107,8 @@ fn from_arguments(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(cost.assuming_if(is_in_doubt, Assumption::ActivationsNotQuantised))
 }
 
-/// AITER's `fused_moe_` quantises the activations to the weights' type, but not for MXFP4 with its own SwiGLU.
+/// AITER's `fused_moe_` quantises the activations to the weights' type, but not for MXFP4 with its
+/// own SwiGLU.
 fn aiter_precision(op: &Inputs, weights: &Tensor) -> Option<Dtype> {
     const PER_1X32: u64 = 3;
     const SILU: u64 = 0;
@@ -113,22 +122,17 @@ fn aiter_precision(op: &Inputs, weights: &Tensor) -> Option<Dtype> {
     }
 }
 
-/// The layer's own operator names no weights, but those inside it view them.
+/// The cost of vLLM's whole layer. Its operator takes no weights, but the operators inside it make
+/// views of them, and a `topk` inside it shows how many experts each token picks.
 fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
     let hidden = op.tensor("hidden_states")?;
     let count = op.tensor("router_logits")?.length(-1)?;
     let width = hidden.length(-1)?;
-    let is_weight = |tensor: &&Tensor| match tensor.dims[..] {
-        [experts, rows, columns] => {
-            experts == count && rows.min(columns) >= width / 16 && rows.max(columns) >= width / 2
-        }
-        _ => false,
-    };
     let children = op.context.related;
     let mut weights: Vec<&Tensor> = children
         .iter()
         .filter_map(|child| child.signature.tensor(0))
-        .filter(is_weight)
+        .filter(|tensor| is_expert_weight(tensor, count, width))
         .collect();
     weights.dedup();
     let router = children.iter().find(|child| Tag::TopK.fits(child.name));
@@ -149,7 +153,19 @@ fn from_views(op: &Inputs) -> Result<Cost, Unmodeled> {
     }
 }
 
-/// Of all `experts`, if each token picks `top_k` of them at random.
+/// Whether a tensor has one matrix for each of `count` experts, of a size that suits tokens of this
+/// `width`. The long side may be half the width, because packed weights hold two values in a byte.
+fn is_expert_weight(tensor: &Tensor, count: u64, width: u64) -> bool {
+    /// A matrix that is this many times narrower than a token can still be a weight. Thinner
+    /// tensors are taken to be something else, such as scales.
+    const MAX_NARROWING: u64 = 16;
+    let [experts, rows, columns] = tensor.dims[..] else {
+        return false;
+    };
+    experts == count && rows.min(columns) >= width / MAX_NARROWING && rows.max(columns) >= width / 2
+}
+
+/// The expected share of `experts` that get a token, if each token picks `top_k` at random.
 pub(super) fn share_in_use(top_k: u64, experts: u64, tokens: u64) -> f64 {
     1.0 - (1.0 - top_k as f64 / experts as f64).powf(tokens as f64)
 }

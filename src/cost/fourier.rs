@@ -1,17 +1,22 @@
-//! Fast Fourier transforms, by the customary count for radix 2, whatever algorithm ran.
+//! Fast Fourier transforms, by the customary count for radix 2, whatever algorithm ran. A complex
+//! signal of 1024 points takes 5·1024·10 FLOPs.
 
 use super::Family::Other;
 use super::{Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
-/// Each stands for the copies and the smaller transforms inside it.
+/// The FLOPs for each point in each of a transform's log2(N) stages. A real signal needs half.
+const COMPLEX_FLOPS_PER_POINT: f64 = 5.0;
+const REAL_FLOPS_PER_POINT: f64 = 2.5;
+
+/// Each transform stands for the copies and the smaller transforms inside it.
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Other, "_fft_c2c", complex_to_complex).nested(Nesting::Everything),
     Rule::new(Other, "_fft_r2c", real_to_complex).nested(Nesting::Everything),
     Rule::new(Other, "_fft_c2r", complex_to_real).nested(Nesting::Everything),
 ];
 
-/// The axes of the input that are transformed. A real signal's spectrum is halved along the last of them.
+/// The axes of the input that are transformed.
 fn axes(op: &Inputs) -> Result<Vec<usize>, Unmodeled> {
     let x = op.input()?;
     let dims = op
@@ -23,11 +28,12 @@ fn axes(op: &Inputs) -> Result<Vec<usize>, Unmodeled> {
     dims.iter().map(|&dim| x.axis(dim)).collect()
 }
 
-fn last(axes: &[usize]) -> Result<usize, Unmodeled> {
+/// A real signal's spectrum is symmetric, so only half of the last transformed axis is kept.
+fn halved_axis(axes: &[usize]) -> Result<usize, Unmodeled> {
     axes.last().copied().ok_or(Unmodeled::InconsistentShapes)
 }
 
-/// `signal` is the shape of the side that is not halved.
+/// The FLOPs and the read of a transform. `signal` is the shape of the side that is not halved.
 fn transform(
     x: &Tensor,
     signal: &[u64],
@@ -49,7 +55,7 @@ fn transform(
 
 fn complex_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
-    Ok(transform(x, &x.dims, &axes(op)?, 5.0)?.writes(x.dense_bytes()))
+    Ok(transform(x, &x.dims, &axes(op)?, COMPLEX_FLOPS_PER_POINT)?.writes(x.dense_bytes()))
 }
 
 fn real_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -57,20 +63,22 @@ fn real_to_complex(op: &Inputs) -> Result<Cost, Unmodeled> {
     let axes = axes(op)?;
     let mut spectrum = x.dims.clone();
     if op.flag("onesided") != Some(false) {
-        let halved = last(&axes)?;
+        let halved = halved_axis(&axes)?;
         spectrum[halved] = spectrum[halved] / 2 + 1;
     }
-    Ok(transform(x, &x.dims, &axes, 2.5)?.writes(x.dtype.bytes(Count::of(&spectrum) * 2)))
+    Ok(transform(x, &x.dims, &axes, REAL_FLOPS_PER_POINT)?
+        .writes(x.dtype.bytes(Count::of(&spectrum) * 2)))
 }
 
 fn complex_to_real(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let axes = axes(op)?;
     let mut signal = x.dims.clone();
-    signal[last(&axes)?] = op
+    signal[halved_axis(&axes)?] = op
         .size("last_dim_size")
         .ok_or(Unmodeled::NotRecorded("the length of its result"))?;
-    Ok(transform(x, &signal, &axes, 2.5)?.writes(x.dtype.real().bytes(Count::of(&signal))))
+    Ok(transform(x, &signal, &axes, REAL_FLOPS_PER_POINT)?
+        .writes(x.dtype.real().bytes(Count::of(&signal))))
 }
 
 #[cfg(test)]

@@ -2,11 +2,11 @@
 
 use super::Family::DataMovement;
 use super::rule::{Formula, Work, weight_and_bias};
-use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Event, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::Tag;
 use crate::trace::{Arg, Tensor};
 
-/// It stands for the copy that its form that is not in place begins with.
+/// An out-of-place scatter begins by copying the table, and stands for that copy too.
 const fn scatter_rule(names: &'static str, formula: Formula) -> Rule {
     Rule::new(DataMovement, names, formula).nested(Nesting::Whole)
 }
@@ -42,6 +42,7 @@ pub(super) const RULES: &[Rule] = &[
     Rule::without_formula("embedding_bag", Work::Inside).with_weights(weight_and_bias),
 ];
 
+/// The cost of copying `outputs` elements out of a table.
 fn gathered(table: &Tensor, outputs: Count, index_bytes: Count) -> Cost {
     let bytes = table.dtype.bytes(outputs);
     Cost::new("0 FLOPs; reads only the elements gathered", table.dtype)
@@ -49,6 +50,7 @@ fn gathered(table: &Tensor, outputs: Count, index_bytes: Count) -> Cost {
         .writes(bytes)
 }
 
+/// The cost of gathering one slice along `dim` for each index.
 fn rows(table: &Tensor, dim: i64, indices: &Tensor) -> Result<Cost, Unmodeled> {
     Ok(gathered(
         table,
@@ -72,29 +74,40 @@ fn gather(op: &Inputs) -> Result<Cost, Unmodeled> {
     ))
 }
 
-/// The indices are not recorded, but PyTorch views the table in the result's shape just before
-/// it reshapes each index. Gives the elements addressed, and the bytes of the indices.
+/// The number of elements that `table[indices]` addresses, and the bytes of the indices.
+///
+/// The indices are not recorded. But PyTorch views the table in the result's shape, just before it
+/// reshapes each index, and both steps are recorded as operators inside this one.
 fn addressed(op: &Inputs) -> Result<(Count, Count), Unmodeled> {
     let table = op.input()?;
-    let children = |tag: Tag| {
-        op.context
-            .related
-            .iter()
-            .filter(move |child| tag.fits(child.name))
-    };
-    let views = children(Tag::StridedView).filter_map(|view| view.arguments());
-    let mut sizes = views.filter_map(|view| match (view.tensor("self")?, view.find("size")?) {
-        (viewed, (_, Arg::IntList(sizes))) if viewed.numel() == table.numel() => Some(sizes),
-        _ => None,
-    });
-    let sizes = sizes
-        .next_back()
+    let children = op.context.related;
+    let elements = children
+        .iter()
+        .rev()
+        .find_map(|child| elements_in_view(child, table))
         .ok_or(Unmodeled::NotRecorded("the shapes of its indices"))?;
-    let indices = children(Tag::Reshape).filter_map(|child| child.first_tensor());
-    Ok((
-        sizes.iter().map(|&size| Count::from(size as u64)).product(),
-        indices.map(Tensor::stored_bytes).sum(),
-    ))
+    let index_bytes = children
+        .iter()
+        .filter(|child| Tag::Reshape.fits(child.name))
+        .filter_map(|child| child.first_tensor())
+        .map(Tensor::stored_bytes)
+        .sum();
+    Ok((elements, index_bytes))
+}
+
+/// If this event is a strided view of a tensor as large as `table`, the elements in the view.
+fn elements_in_view(event: &Event, table: &Tensor) -> Option<Count> {
+    if !Tag::StridedView.fits(event.name) {
+        return None;
+    }
+    let arguments = event.arguments()?;
+    if arguments.tensor("self")?.numel() != table.numel() {
+        return None;
+    }
+    let (_, Arg::IntList(sizes)) = arguments.find("size")? else {
+        return None;
+    };
+    Some(sizes.iter().map(|&size| Count::from(size as u64)).product())
 }
 
 fn index(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -102,6 +115,7 @@ fn index(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(gathered(op.input()?, outputs, index_bytes).assuming(Assumption::IndicesFromViews))
 }
 
+/// The cost of writing, or adding, this many elements into a table in place.
 fn scattered(table: &Tensor, elements: Count, accumulates: bool, input_bytes: Count) -> Cost {
     let touched = table.dtype.bytes(elements).min(table.dense_bytes());
     Cost::new(
@@ -116,13 +130,12 @@ fn scattered(table: &Tensor, elements: Count, accumulates: bool, input_bytes: Co
 
 fn index_put(op: &Inputs) -> Result<Cost, Unmodeled> {
     let values = op.tensor("values")?;
-    let (elements, index_bytes) = addressed(op).or_else(|unknown| {
-        if values.dims.is_empty() {
-            Err(unknown)
-        } else {
-            Ok((values.numel(), Count::ZERO))
-        }
-    })?;
+    let (elements, index_bytes) = match addressed(op) {
+        Ok(found) => found,
+        Err(reason) if values.dims.is_empty() => return Err(reason),
+        // Without the views, the values show how many elements are written.
+        Err(_) => (values.numel(), Count::ZERO),
+    };
     Ok(scattered(
         op.input()?,
         elements,
@@ -132,7 +145,7 @@ fn index_put(op: &Inputs) -> Result<Cost, Unmodeled> {
     .assuming(Assumption::IndicesFromViews))
 }
 
-/// The form that is not in place reads and writes the whole table.
+/// An in-place scatter touches only its `elements`. Any other reads and writes the whole table.
 fn scatter(op: &Inputs, elements: Count, accumulates: bool) -> Result<Cost, Unmodeled> {
     let table = op.input()?;
     let sources = op
@@ -162,7 +175,7 @@ fn index_fill(op: &Inputs) -> Result<Cost, Unmodeled> {
     )
 }
 
-/// The table of zeros that it adds into comes from an operator of its own.
+/// The gradient is added into a table of zeros. Clearing that table is a separate operator.
 fn embedding_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let grad = op.input()?;
     let table = op.size("num_weights").map_or(grad.numel(), |rows| {
@@ -181,10 +194,11 @@ fn embedding_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn embedding_bag(op: &Inputs) -> Result<Cost, Unmodeled> {
     let table = op.tensor("weight")?;
     let indices = op.tensor("indices")?;
-    let bags = op.tensor("offsets")?;
+    let offsets = op.tensor("offsets")?;
     let width = table.length(-1)?;
     let bags = Count::from(
-        bags.length(0)?
+        offsets
+            .length(0)?
             .saturating_sub(u64::from(op.flag("include_last_offset") == Some(true))),
     );
     let cost = Cost::new("1 per element gathered", table.dtype).flops(indices.numel() * width);

@@ -22,25 +22,28 @@ impl<'a> Event<'a> {
     }
 }
 
-/// What a cost can depend on beside the call's own arguments.
+/// What a cost can depend on besides the call's own arguments.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Context<'a> {
-    /// Those that its rule asked for through [`super::Needs`].
+    /// The events that the call's rule asked for through [`super::Needs`].
     pub related: &'a [Event<'a>],
     /// The element type that the kernel's name gives, for tensor lists, which record none.
     pub kernel_dtype: Option<Dtype>,
 }
 
-/// Every method takes an argument's spellings, joined by `|`.
+/// One call, as a formula sees it. Formulas call it `op`. Versions and libraries spell an
+/// argument's name differently, so `names` holds all its spellings, joined by `|`:
+/// `op.flag("is_causal|causal")`.
 pub(crate) struct Inputs<'a> {
     pub(super) event: Event<'a>,
     pub(super) context: Context<'a>,
     pub(super) arguments: Arguments<'a>,
-    /// A value that a formula asked for, and the trace does not hold.
+    /// The latest argument whose value a formula asked for, but which the trace does not hold.
     pub(super) unrecorded: Cell<Option<&'static str>>,
 }
 
-fn typed(tensor: Option<&Tensor>) -> Result<Option<&Tensor>, Unmodeled> {
+/// Refuses a tensor of unknown dtype, whose bytes cannot be counted.
+fn require_dtype(tensor: Option<&Tensor>) -> Result<Option<&Tensor>, Unmodeled> {
     match tensor {
         Some(tensor) if tensor.dtype == Dtype::Unknown => Err(Unmodeled::UnknownDtype),
         tensor => Ok(tensor),
@@ -57,44 +60,47 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// A tensor argument that must be present.
     pub(super) fn tensor(&self, names: &str) -> Result<&'a Tensor, Unmodeled> {
         self.optional(names)?.ok_or(Unmodeled::UnexpectedArguments)
     }
 
+    /// A tensor argument that may be absent, such as a bias.
     pub(super) fn optional(&self, names: &str) -> Result<Option<&'a Tensor>, Unmodeled> {
-        typed(self.arguments.tensor(names))
+        require_dtype(self.arguments.tensor(names))
     }
 
-    /// Its first tensors, for operators that differ only in what they call them.
+    /// The first `COUNT` tensor arguments, for operators that differ only in what they call them.
     pub(super) fn operands<const COUNT: usize>(&self) -> Result<[&'a Tensor; COUNT], Unmodeled> {
         let operands = self
             .arguments
             .all()
             .filter(|(parameter, _)| parameter.kind == Kind::Tensor)
             .take(COUNT);
-        let passed =
-            operands.map(|(_, arg)| typed(arg.as_tensor())?.ok_or(Unmodeled::UnexpectedArguments));
+        let passed = operands
+            .map(|(_, arg)| require_dtype(arg.as_tensor())?.ok_or(Unmodeled::UnexpectedArguments));
         passed
             .collect::<Result<Vec<_>, _>>()?
             .try_into()
             .map_err(|_| Unmodeled::UnexpectedArguments)
     }
 
+    /// The first tensor argument.
     pub(super) fn input(&self) -> Result<&'a Tensor, Unmodeled> {
         self.operands().map(|[first]| first)
     }
 
-    /// Every tensor that it takes as an input, but those with one of these names.
+    /// Every input tensor, except the ones named in `left_out`.
     pub(super) fn tensors_but(&self, left_out: &[&str]) -> Result<Vec<&'a Tensor>, Unmodeled> {
-        let wanted = self
-            .arguments
-            .all()
-            .filter(|(each, _)| each.kind == Kind::Tensor && !left_out.contains(&each.name));
+        let wanted = self.arguments.all().filter(|(parameter, _)| {
+            parameter.kind == Kind::Tensor && !left_out.contains(&parameter.name)
+        });
         wanted
-            .filter_map(|(_, arg)| typed(arg.as_tensor()).transpose())
+            .filter_map(|(_, arg)| require_dtype(arg.as_tensor()).transpose())
             .collect()
     }
 
+    /// The stored bytes of every input tensor, except the ones named in `left_out`.
     pub(super) fn input_bytes_but(&self, left_out: &[&str]) -> Result<Count, Unmodeled> {
         Ok(self
             .tensors_but(left_out)?
@@ -107,7 +113,7 @@ impl<'a> Inputs<'a> {
         self.input_bytes_but(&[])
     }
 
-    /// The stored bytes of whichever of these were passed.
+    /// The stored bytes of the named tensors. An absent tensor counts as 0.
     pub(super) fn bytes_of(&self, arguments: &[&str]) -> Result<Count, Unmodeled> {
         arguments
             .iter()
@@ -129,6 +135,7 @@ impl<'a> Inputs<'a> {
             .filter(|tensor| tensor.dtype != Dtype::Unknown)
     }
 
+    /// The shape of each tensor in a list. The list is empty if its shapes were not recorded.
     pub(super) fn tensor_list(&self, names: &str) -> Option<&'a [Vec<u64>]> {
         if let (_, Arg::TensorList(list)) = self.arguments.find(names)? {
             Some(list)
@@ -137,6 +144,7 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// Whether the operator's schema has this argument, whatever was passed for it.
     pub(super) fn has(&self, names: &str) -> bool {
         self.arguments.find(names).is_some()
     }
@@ -149,7 +157,7 @@ impl<'a> Inputs<'a> {
         self.arguments.is_in_place()
     }
 
-    /// Asking for one that was not recorded makes the cost inferred.
+    /// An argument's value. Asking for an unrecorded value is noted, and makes the cost inferred.
     fn value(&self, names: &str) -> Option<&'a Arg> {
         let (parameter, arg) = self.arguments.find(names)?;
         if *arg == Arg::Unrecorded {
@@ -186,10 +194,12 @@ impl<'a> Inputs<'a> {
         self.int(names).map(|value| value != 0)
     }
 
+    /// An integer argument, unless it is negative.
     pub(super) fn size(&self, names: &str) -> Option<u64> {
         self.int(names)?.try_into().ok()
     }
 
+    /// A list of integers, unless one is negative.
     pub(super) fn sizes(&self, names: &str) -> Option<Vec<u64>> {
         self.ints(names)?
             .iter()
@@ -204,7 +214,8 @@ impl<'a> Inputs<'a> {
             .or_else(|| Some(vec![self.size(names)?]))?;
         match values[..] {
             [value] => Some(vec![value; axes]),
-            _ => (values.len() == axes).then_some(values),
+            _ if values.len() == axes => Some(values),
+            _ => None,
         }
     }
 
@@ -212,35 +223,33 @@ impl<'a> Inputs<'a> {
         Dtype::from_code(self.int(names)?)
     }
 
-    /// The dtype of a tensor list, and whether it is an assumption.
+    /// The dtype of a tensor list, and whether that dtype is an assumption.
+    ///
+    /// A trace records no dtype for a list. The kernel's name is the best evidence, then a tensor
+    /// of a related operator with the shape of a member, then any tensor of a related operator.
     pub(super) fn list_dtype(&self, list: &[Vec<u64>]) -> (Dtype, bool) {
-        let tensors = self
+        let mut nearby = self
             .context
             .related
             .iter()
-            .flat_map(|other| other.signature.tensors());
-        let mut nearby =
-            tensors.filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
-        let members = nearby
+            .flat_map(|other| other.signature.tensors())
+            .filter(|tensor| !tensor.dims.is_empty() && tensor.dtype != Dtype::Unknown);
+        // Among tensors with a member's shape, floats are preferred to integers.
+        let member_dtype = nearby
             .clone()
-            .filter(|tensor| list.iter().any(|dims| dims[..] == *tensor.dims));
-        let member = members
+            .filter(|tensor| list.iter().any(|dims| dims[..] == *tensor.dims))
             .min_by_key(|tensor| tensor.dtype.is_integral())
             .map(|tensor| tensor.dtype);
-        match self.context.kernel_dtype {
-            // A kernel that only moves elements names a type of their size.
-            Some(dtype) => (
-                member
-                    .filter(|seen| seen.size() == dtype.size())
-                    .unwrap_or(dtype),
-                false,
-            ),
-            None => (
-                member
-                    .or(nearby.next().map(|tensor| tensor.dtype))
-                    .unwrap_or(Dtype::Fp32),
-                true,
-            ),
+
+        if let Some(kernel_dtype) = self.context.kernel_dtype {
+            // A kernel that only moves elements may name any type of their size.
+            let dtype = match member_dtype {
+                Some(dtype) if dtype.size() == kernel_dtype.size() => dtype,
+                _ => kernel_dtype,
+            };
+            return (dtype, false);
         }
+        let nearby_dtype = nearby.next().map(|tensor| tensor.dtype);
+        (member_dtype.or(nearby_dtype).unwrap_or(Dtype::Fp32), true)
     }
 }

@@ -1,4 +1,5 @@
-//! Factorisations and solvers, by the leading terms of their textbook counts. Their FLOPs are not those of a product.
+//! Factorisations and solvers, by the leading terms of their textbook counts. Their FLOPs do not
+//! count as matmul FLOPs. Throughout, n is a matrix's shorter side and m its longer side.
 
 use super::Family::Other;
 use super::rule::Formula;
@@ -6,9 +7,10 @@ use super::shapes::{broadcast, consistent};
 use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
+/// Pivots are int32.
 const PIVOT_BYTES: u64 = 4;
 
-/// It stands for the copies, checks and smaller factorisations inside it.
+/// A solver stands for the copies, checks and smaller factorisations inside it.
 const fn solver(names: &'static str, formula: Formula) -> Rule {
     Rule::new(Other, names, formula).nested(Nesting::Everything)
 }
@@ -47,14 +49,15 @@ pub(super) const RULES: &[Rule] = &[
     solver("_linalg_svd", svd),
 ];
 
-/// `[batch..., rows, columns]`
+/// A batch of matrices, of shape `[batch..., rows, columns]`.
 struct Matrices<'a> {
     tensor: &'a Tensor,
     batch: &'a [u64],
     rows: u64,
     columns: u64,
-    /// The shorter side, and the longer.
+    /// The shorter side.
     n: u64,
+    /// The longer side.
     m: u64,
 }
 
@@ -82,7 +85,8 @@ impl<'a> Matrices<'a> {
         self.count() * self.n * self.n * self.n
     }
 
-    /// m·n² − n³/3 for each matrix. Householder's QR takes twice that.
+    /// The FLOPs of an LU factorisation: m·n² − n³/3 for each matrix. Householder QR takes twice as
+    /// many.
     fn elimination(&self) -> Count {
         self.count() * self.n * self.n * (Count::from(self.m) * 2 + (self.m - self.n)) / 3
     }
@@ -96,12 +100,13 @@ impl<'a> Matrices<'a> {
         self.tensor.dtype.bytes(self.count() * elements)
     }
 
-    /// Of its eigenvalues or singular values.
+    /// The bytes of n real eigenvalues or singular values for each matrix.
     fn real_value_bytes(&self) -> Count {
         self.tensor.dtype.real().bytes(self.count() * self.n)
     }
 
-    /// Reads every input. A complex multiply-add is four real ones.
+    /// A cost that reads every input. `flops` is the count for real numbers; a complex multiply-add
+    /// is four real ones.
     fn cost(&self, op: &Inputs, formula: &'static str, flops: Count) -> Result<Cost, Unmodeled> {
         let dtype = self.tensor.dtype;
         let flops = flops * if dtype.is_complex() { 4 } else { 1 };
@@ -111,24 +116,25 @@ impl<'a> Matrices<'a> {
     }
 
     /// How many right-hand sides `b` holds, over the whole batch.
-    fn sides(&self, b: &Tensor, allows_vectors: bool) -> Result<Count, Unmodeled> {
+    fn right_hand_sides(&self, b: &Tensor, allows_vectors: bool) -> Result<Count, Unmodeled> {
         let is_vectors = b.dims.len() == 1 || b.dims[..] == self.tensor.dims[..=self.batch.len()];
         if allows_vectors && is_vectors {
             return Ok(self.count());
         }
         let b = Matrices::of(b)?;
-        // A system that is solved from the right has them as rows.
+        // A system that is solved from the right has its right-hand sides as rows.
         consistent(b.rows == self.rows || b.columns == self.rows)?;
-        Ok(Count::of(&broadcast(self.batch, b.batch)?)
-            * if b.rows == self.rows {
-                b.columns
-            } else {
-                b.rows
-            })
+        let per_matrix = if b.rows == self.rows {
+            b.columns
+        } else {
+            b.rows
+        };
+        Ok(Count::of(&broadcast(self.batch, b.batch)?) * per_matrix)
     }
 }
 
-/// It takes this many thirds of n³, and gives a matrix like its input.
+/// An operator on a square matrix that takes `thirds`·n³/3 FLOPs, and gives a matrix like its
+/// input.
 fn square(op: &Inputs, formula: &'static str, thirds: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     consistent(a.rows == a.columns)?;
@@ -138,12 +144,14 @@ fn square(op: &Inputs, formula: &'static str, thirds: u64) -> Result<Cost, Unmod
 
 const LU: &str = "m·n² − n³/3, where n is the shorter side";
 
+/// An LU factorisation that returns both triangles in one matrix, and the pivots.
 fn packed_lu(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     Ok(a.cost(op, LU, a.elimination())?
         .writes(a.tensor.dense_bytes() + a.pivot_bytes()))
 }
 
+/// An LU factorisation that returns L, U and the permutation as separate matrices.
 fn unpacked_lu(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let permutation = if op.flag("pivot") == Some(false) {
@@ -155,16 +163,18 @@ fn unpacked_lu(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(a.bytes((Count::from(a.m) + a.n) * a.n + permutation)))
 }
 
+/// A determinant by LU factorisation, with this many `results` for each matrix.
 fn determinant(op: &Inputs, results: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     Ok(a.cost(op, "2·n³/3", a.elimination())?
         .writes(a.bytes(results.into())))
 }
 
-/// Solves with a matrix that is already this many triangles.
+/// Solves a system that is already factorised into this many `triangles`. `matrix` and `sides` name
+/// the arguments that hold the factors and the right-hand sides.
 fn substitute(op: &Inputs, matrix: &str, sides: &str, triangles: u64) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.tensor(matrix)?)?;
-    let outputs = a.sides(op.tensor(sides)?, false)? * a.n;
+    let outputs = a.right_hand_sides(op.tensor(sides)?, false)? * a.n;
     let cost = a.cost(
         op,
         "n² for each triangle and right-hand side",
@@ -175,7 +185,7 @@ fn substitute(op: &Inputs, matrix: &str, sides: &str, triangles: u64) -> Result<
 
 fn solve(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.tensor("A")?)?;
-    let outputs = a.sides(op.tensor("B")?, true)? * a.n;
+    let outputs = a.right_hand_sides(op.tensor("B")?, true)? * a.n;
     let cost = a.cost(
         op,
         "2·n³/3, and 2·n² for each right-hand side",
@@ -184,6 +194,7 @@ fn solve(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(cost.writes(a.tensor.dtype.bytes(outputs)))
 }
 
+/// A QR factorisation that leaves Q as Householder reflectors.
 fn reflectors(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let cost = a.cost(
@@ -194,18 +205,19 @@ fn reflectors(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(cost.writes(a.tensor.dense_bytes() + a.bytes(a.n.into())))
 }
 
-/// The first `columns` of the product of `k` reflectors: 4·m·n·k − 2·(m + n)·k² + 4·k³/3.
-fn forming(rows: u64, columns: u64, k: u64) -> Result<Count, Unmodeled> {
+/// The FLOPs of forming an m×n part of Q from k reflectors: 4·m·n·k − 2·(m + n)·k² + 4·k³/3. The
+/// terms are rearranged, because a `Count` cannot be subtracted.
+fn flops_to_form_q(rows: u64, columns: u64, k: u64) -> Result<Count, Unmodeled> {
     consistent(k <= columns && columns <= rows)?;
     let below = Count::from(rows - k);
     let beside = Count::from(columns - k);
     Ok((below * beside * 12 + (below + beside) * k * 6 + Count::from(k) * k * 4) * k / 3)
 }
 
-/// Its mode is text, which no trace records.
+/// The mode is text, which no trace records, so the default of reduced matrices is assumed.
 fn qr(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    let flops = a.elimination() * 2 + a.count() * forming(a.rows, a.n, a.n)?;
+    let flops = a.elimination() * 2 + a.count() * flops_to_form_q(a.rows, a.n, a.n)?;
     let cost = a.cost(op, "2·m·n² − 2·n³/3, and the work of forming Q", flops)?;
     Ok(cost
         .writes(a.bytes((Count::from(a.m) + a.n) * a.n))
@@ -214,7 +226,7 @@ fn qr(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 fn form_q(op: &Inputs) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
-    let flops = a.count() * forming(a.rows, a.columns, op.tensor("tau")?.length(-1)?)?;
+    let flops = a.count() * flops_to_form_q(a.rows, a.columns, op.tensor("tau")?.length(-1)?)?;
     Ok(a.cost(
         op,
         "4·m·n·k − 2·(m + n)·k² + 4·k³/3, for k reflectors",
@@ -223,8 +235,8 @@ fn form_q(op: &Inputs) -> Result<Cost, Unmodeled> {
     .writes(a.tensor.dense_bytes()))
 }
 
-/// For one vector of this length, reflected `k` times: 4·m·k − 2·k².
-fn reflecting(length: u64, k: u64) -> Result<Count, Unmodeled> {
+/// The FLOPs of applying k reflectors to one vector of length m: 4·m·k − 2·k².
+fn flops_to_reflect(length: u64, k: u64) -> Result<Count, Unmodeled> {
     consistent(k <= length)?;
     Ok((Count::from(length) + (length - k)) * k * 2)
 }
@@ -232,7 +244,7 @@ fn reflecting(length: u64, k: u64) -> Result<Count, Unmodeled> {
 fn apply_q(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [a, scales, other] = op.operands()?;
     let a = Matrices::of(a)?;
-    let flops = other.numel() / a.rows * reflecting(a.rows, scales.length(-1)?)?;
+    let flops = other.numel() / a.rows * flops_to_reflect(a.rows, scales.length(-1)?)?;
     Ok(
         a.cost(op, "4·m·k − 2·k² for each vector, with k reflectors", flops)?
             .writes(other.dense_bytes()),
@@ -242,8 +254,9 @@ fn apply_q(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn least_squares(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [a, b] = op.operands()?;
     let a = Matrices::of(a)?;
-    let sides = a.sides(b, true)?;
-    let flops = a.elimination() * 2 + sides * (reflecting(a.m, a.n)? + Count::from(a.n) * a.n);
+    let sides = a.right_hand_sides(b, true)?;
+    let flops =
+        a.elimination() * 2 + sides * (flops_to_reflect(a.m, a.n)? + Count::from(a.n) * a.n);
     let cost = a.cost(
         op,
         "2·m·n² − 2·n³/3, and 4·m·n − n² for each right-hand side",
@@ -269,7 +282,7 @@ fn symmetric_eigen(op: &Inputs) -> Result<Cost, Unmodeled> {
     ))
 }
 
-/// Its results are complex even for a real matrix.
+/// The eigenvalues and eigenvectors of a general matrix are complex, even if the matrix is real.
 fn general_eigen(op: &Inputs, has_vectors: bool) -> Result<Cost, Unmodeled> {
     let a = Matrices::of(op.input()?)?;
     let values = a.real_value_bytes() * 2;
@@ -308,7 +321,7 @@ fn svd(op: &Inputs) -> Result<Cost, Unmodeled> {
     ))
 }
 
-/// `switch` is the argument that asks for vectors.
+/// Adds the assumptions of an iterative method. `switch` is the argument that asks for vectors.
 fn iterative(op: &Inputs, cost: Cost, switch: &'static str) -> Cost {
     cost.assuming(Assumption::TypicalIterations)
         .assuming_if(op.is_unrecorded(switch), Assumption::DefaultOf(switch))

@@ -1,4 +1,5 @@
-//! Matrix products. A multiply-add is two FLOPs, and the addend's own additions are not counted.
+//! Matmuls. A multiply-add is two FLOPs, so `[M, K] @ [K, N]` takes 2·M·N·K. Adding a bias or
+//! another addend is not counted as FLOPs, but reading it is counted as traffic.
 
 use super::Family::Matmul;
 use super::rule::{Work, weight_and_bias};
@@ -8,7 +9,7 @@ use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[
     Rule::new(Matmul, "mm bmm matmul linalg_matmul mv dot vdot", |op| {
-        product(op, None)
+        multiply(op, None)
     }),
     Rule::new(Matmul, "addmm", |op| accumulated(op, false)).with_weights(bias_and_matrix),
     Rule::new(Matmul, "baddbmm addmv _addmm_activation", |op| {
@@ -24,12 +25,12 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Matmul, "_weight_int8pack_mm", |op| {
         linear(op, op.tensor("mat2")?)
     }),
-    Rule::new(Matmul, "_int_mm", |op| product(op, Some(Dtype::I32))),
+    Rule::new(Matmul, "_int_mm", |op| multiply(op, Some(Dtype::I32))),
     Rule::new(
         Matmul,
         "_scaled_mm _scaled_mm_v2 _C::cutlass_scaled_mm sgl_kernel::fp8_scaled_mm sgl_kernel::int8_scaled_mm \
          sgl_kernel::fp8_blockwise_scaled_mm",
-        |op| Ok(product(op, None)?.reads(beside_matrices(op)?)),
+        |op| Ok(multiply(op, None)?.reads(scale_and_bias_bytes(op)?)),
     ),
     Rule::new(
         Matmul,
@@ -44,7 +45,8 @@ pub(super) const RULES: &[Rule] = &[
     .with_weights(layer_weights),
 ];
 
-/// A linear layer on a 2-D input, as compiled code and GPT-2's `Conv1D` call it.
+/// The parameters of an `addmm` that is a linear layer on a 2-D input, as compiled code and GPT-2's
+/// `Conv1D` call it. A 1-D addend is the sign of such a layer.
 fn bias_and_matrix(op: &Inputs) -> Count {
     match op.operands() {
         Ok([bias, _, matrix]) if bias.dims.len() == 1 => bias.dense_bytes() + matrix.dense_bytes(),
@@ -52,21 +54,22 @@ fn bias_and_matrix(op: &Inputs) -> Count {
     }
 }
 
+/// The parameters of a fused attention or encoder layer: all but its activations and mask.
 fn layer_weights(op: &Inputs) -> Count {
     op.input_bytes_but(&["src", "query", "key", "value", "mask"])
         .unwrap_or_default()
 }
 
-/// `[batch..., m, k] @ [batch..., k, n]`
-struct Product {
+/// The sizes of `[batch..., m, k] @ [batch..., k, n]`.
+struct MatmulShape {
     batch: Count,
     m: u64,
     k: u64,
     n: u64,
 }
 
-impl Product {
-    /// As `torch.matmul`: a vector on the left is a row, one on the right a column.
+impl MatmulShape {
+    /// Follows `torch.matmul`: a vector on the left is a row, and one on the right a column.
     fn of(a: &[u64], b: &[u64]) -> Result<Self, Unmodeled> {
         let (a_batch, m, k) = match a {
             [] => return Err(Unmodeled::InconsistentShapes),
@@ -91,26 +94,26 @@ impl Product {
         self.batch * self.m * self.n
     }
 
+    /// The FLOPs, and the traffic of reading both operands. The caller adds the result.
     fn cost(&self, a: &Tensor, b: &Tensor) -> Cost {
+        // Each element of a packed FP4 tensor holds two values.
         let k = if a.dtype == Dtype::Fp4x2 {
             self.k.saturating_mul(2)
         } else {
             self.k
         };
         let dtype = a.dtype.max(b.dtype);
-        let (per_product, formula) = if dtype.is_complex() {
+        let (per_multiply_add, formula) = if dtype.is_complex() {
             (8, "8·B·M·N·K, for complex numbers")
         } else {
             (2, "2·B·M·N·K")
         };
-        let batch = self
-            .batch
-            .get()
-            .filter(|&batch| batch != 1)
-            .map(|batch| format!("{batch}×"))
-            .unwrap_or_default();
+        let batch = match self.batch.get() {
+            None | Some(1) => String::new(),
+            Some(batch) => format!("{batch}×"),
+        };
         let mut cost = Cost::new(formula, dtype)
-            .products(self.outputs() * k * per_product)
+            .all_matmul_flops(self.outputs() * k * per_multiply_add)
             .reads(a.stored_bytes() + b.stored_bytes());
         cost.depth = Some(k);
         if self.m > 1 && self.n > 1 {
@@ -128,20 +131,19 @@ fn leading_dim(matrix: &Tensor) -> u64 {
     }
 }
 
-pub(super) fn product_of(a: &Tensor, b: &Tensor, out_dtype: Dtype) -> Result<Cost, Unmodeled> {
-    let product = Product::of(&a.dims, &b.dims)?;
-    Ok(product
-        .cost(a, b)
-        .writes(out_dtype.bytes(product.outputs())))
+/// The cost of `a @ b`, with a result of `out_dtype`.
+pub(super) fn matmul_of(a: &Tensor, b: &Tensor, out_dtype: Dtype) -> Result<Cost, Unmodeled> {
+    let shape = MatmulShape::of(&a.dims, &b.dims)?;
+    Ok(shape.cost(a, b).writes(out_dtype.bytes(shape.outputs())))
 }
 
-/// Each row of `x` becomes one of `n` values, in arithmetic of this type. The weights and the result are left to the
-/// caller.
+/// A matmul that turns each row of `x` into `n` values, computed in `dtype`. The caller adds the
+/// traffic of the weights and the result.
 pub(super) fn projection(x: &Tensor, n: u64, dtype: Dtype) -> Result<Cost, Unmodeled> {
     let k = x.length(-1)?;
     let m = (x.numel() / k).get().ok_or(Unmodeled::Overflow)?;
     let cost = Cost::new("2·M·N·K", dtype)
-        .products(x.numel() * n * 2)
+        .all_matmul_flops(x.numel() * n * 2)
         .reads(x.stored_bytes());
     Ok(Cost {
         depth: Some(k),
@@ -150,32 +152,33 @@ pub(super) fn projection(x: &Tensor, n: u64, dtype: Dtype) -> Result<Cost, Unmod
     .labelled(format!("matmul {}", times(&[m, n, k]))))
 }
 
+/// The result's dtype, if the call sets it through `out_dtype` or an `out=` tensor.
 fn asked_dtype(op: &Inputs) -> Option<Dtype> {
     op.dtype("out_dtype").or(op.out().map(|out| out.dtype))
 }
 
-fn product(op: &Inputs, fixed_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
+/// A matmul of the first two tensors. Some operators always give a result of `fixed_dtype`.
+fn multiply(op: &Inputs, fixed_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
     let [a, b] = op.operands()?;
-    product_of(a, b, fixed_dtype.or(asked_dtype(op)).unwrap_or(a.dtype))
+    matmul_of(a, b, fixed_dtype.or(asked_dtype(op)).unwrap_or(a.dtype))
 }
 
 /// `beta · addend + alpha · a @ b`; `addbmm` also sums over the batch.
 fn accumulated(op: &Inputs, sums_batch: bool) -> Result<Cost, Unmodeled> {
     let [addend, a, b] = op.operands()?;
-    let product = Product::of(&a.dims, &b.dims)?;
+    let shape = MatmulShape::of(&a.dims, &b.dims)?;
     let outputs = if sums_batch {
-        Count::from(product.m) * product.n
+        Count::from(shape.m) * shape.n
     } else {
-        product.outputs()
+        shape.outputs()
     };
     // A bias is too small for an unrecorded beta to matter.
     let is_bias = addend.dims.len() < 2 && op.is_unrecorded("beta");
     let ignores_addend = !is_bias && op.number("beta") == Some(0.0);
-    let cost = product.cost(a, b).reads(if ignores_addend {
-        Count::ZERO
-    } else {
-        addend.stored_bytes()
-    });
+    let mut cost = shape.cost(a, b);
+    if !ignores_addend {
+        cost = cost.reads(addend.stored_bytes());
+    }
     Ok(cost
         .writes(asked_dtype(op).unwrap_or(a.dtype).bytes(outputs))
         .in_place(op.is_in_place()))
@@ -183,58 +186,65 @@ fn accumulated(op: &Inputs, sums_batch: bool) -> Result<Cost, Unmodeled> {
 
 /// `x @ weightᵀ + bias`, where no operator inside says what ran.
 fn linear(op: &Inputs, weight: &Tensor) -> Result<Cost, Unmodeled> {
-    let (x, [n, k]) = (op.input()?, weight.shape()?);
+    let x = op.input()?;
+    let [n, k] = weight.shape()?;
     consistent(x.length(-1)? == k)?;
-    let product = Product {
+    let shape = MatmulShape {
         batch: 1.into(),
         m: (x.numel() / k).get().ok_or(Unmodeled::Overflow)?,
         k,
         n,
     };
     let others = op.bytes_of(&["bias", "scales", "other"])?;
-    Ok(product
+    Ok(shape
         .cost(x, weight)
         .reads(others)
-        .writes(x.dtype.bytes(product.outputs())))
+        .writes(x.dtype.bytes(shape.outputs())))
 }
 
-/// Scales, offsets and a bias. Scales in a list record no dtype: those for blocks take a byte, and single ones four.
-fn beside_matrices(op: &Inputs) -> Result<Count, Unmodeled> {
+/// The bytes that a scaled or grouped matmul reads besides its matrices: scales, offsets and bias.
+fn scale_and_bias_bytes(op: &Inputs) -> Result<Count, Unmodeled> {
+    let tensors = op.input_bytes_but(&["self", "mat2", "scale_result"])?;
+    Ok(tensors
+        + listed_scale_bytes(op, "scale_a", "recipe_a")
+        + listed_scale_bytes(op, "scale_b", "recipe_b"))
+}
+
+/// The bytes of a list of scales. A list records no dtype, so each scale's recipe decides: scales
+/// for a tensor, a row or a block of 128 are fp32, and scales for other blocks take one byte.
+fn listed_scale_bytes(op: &Inputs, scales: &str, recipes: &str) -> Count {
     const PER_TENSOR_OR_ROW: [i64; 2] = [0, 1];
     const PER_BLOCK_OF_128: [i64; 2] = [4, 5];
-    let listed = |scales: &str, recipes: &str| {
-        let recipes = op.ints(recipes).unwrap_or_default();
-        let bytes = |(index, dims): (usize, &Vec<u64>)| {
-            let is_fp32 = recipes
-                .get(index)
-                .is_some_and(|it| PER_TENSOR_OR_ROW.contains(it) || PER_BLOCK_OF_128.contains(it));
-            Count::of(dims) * if is_fp32 { 4 } else { 1 }
-        };
-        op.tensor_list(scales)
-            .unwrap_or_default()
-            .iter()
-            .enumerate()
-            .map(bytes)
-            .sum::<Count>()
-    };
-    let tensors = op.input_bytes_but(&["self", "mat2", "scale_result"])?;
-    Ok(tensors + listed("scale_a", "recipe_a") + listed("scale_b", "recipe_b"))
+    let recipes = op.ints(recipes).unwrap_or_default();
+    let shapes = op.tensor_list(scales).unwrap_or_default();
+    let mut bytes = Count::ZERO;
+    for (index, dims) in shapes.iter().enumerate() {
+        let is_fp32 = recipes.get(index).is_some_and(|recipe| {
+            PER_TENSOR_OR_ROW.contains(recipe) || PER_BLOCK_OF_128.contains(recipe)
+        });
+        let element_bytes: u64 = if is_fp32 { 4 } else { 1 };
+        bytes = bytes + Count::of(dims) * element_bytes;
+    }
+    bytes
 }
 
-/// A 2-D operand is cut into groups by offsets; their values are not recorded.
+/// A grouped matmul. Offsets cut each 2-D operand into groups. Their values are not recorded, so
+/// all of the operand is counted.
 fn grouped(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [a, b] = op.operands()?;
     let groups = op.optional("offs")?.map_or(1.into(), Tensor::numel);
-    let (product, copies) = match (&a.dims[..], &b.dims[..]) {
-        ([_, _], [_, _]) => (Product::of(&a.dims, &b.dims)?, groups),
-        (a @ [_, _], [_, b @ ..]) | ([_, a @ ..], b @ [_, _]) => (Product::of(a, b)?, 1.into()),
-        (a, b) => (Product::of(a, b)?, 1.into()),
+    let (shape, copies) = match (&a.dims[..], &b.dims[..]) {
+        // The groups divide K, and each group writes a whole result.
+        ([_, _], [_, _]) => (MatmulShape::of(&a.dims, &b.dims)?, groups),
+        // Each row or column of the 2-D operand meets one matrix of the other operand.
+        (a @ [_, _], [_, b @ ..]) | ([_, a @ ..], b @ [_, _]) => (MatmulShape::of(a, b)?, 1.into()),
+        (a, b) => (MatmulShape::of(a, b)?, 1.into()),
     };
     let dtype = asked_dtype(op).unwrap_or(a.dtype.max(Dtype::Fp16));
-    let cost = product
+    let cost = shape
         .cost(a, b)
-        .reads(beside_matrices(op)?)
-        .writes(dtype.bytes(product.outputs() * copies));
+        .reads(scale_and_bias_bytes(op)?)
+        .writes(dtype.bytes(shape.outputs() * copies));
     Ok(cost.assuming_if(
         a.dims.len() == 2 || b.dims.len() == 2,
         Assumption::AllGroupsInUse,
@@ -243,23 +253,22 @@ fn grouped(op: &Inputs) -> Result<Cost, Unmodeled> {
 
 /// Each matrix of one list times its partner in the other.
 fn over_lists(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let lists = op
-        .tensor_list("self")
-        .zip(op.tensor_list("mat2"))
-        .filter(|(left, _)| !left.is_empty());
-    let (left, right) = lists.ok_or(Unmodeled::NotRecorded(LIST_SHAPES))?;
+    let (left, right) = match (op.tensor_list("self"), op.tensor_list("mat2")) {
+        (Some(left), Some(right)) if !left.is_empty() => (left, right),
+        _ => return Err(Unmodeled::NotRecorded(LIST_SHAPES)),
+    };
     consistent(left.len() == right.len())?;
     let (dtype, is_assumed) = op.list_dtype(left);
     let mut flops = Count::ZERO;
     let mut inputs = Count::ZERO;
     let mut outputs = Count::ZERO;
     for (a, b) in left.iter().zip(right) {
-        let product = Product::of(a, b)?;
-        flops = flops + product.outputs() * product.k * 2;
+        let shape = MatmulShape::of(a, b)?;
+        flops = flops + shape.outputs() * shape.k * 2;
         inputs = inputs + Count::of(a) + Count::of(b);
-        outputs = outputs + product.outputs();
+        outputs = outputs + shape.outputs();
     }
-    let cost = Cost::new("2·M·N·K for each pair", dtype).products(flops);
+    let cost = Cost::new("2·M·N·K for each pair", dtype).all_matmul_flops(flops);
     Ok(cost
         .reads(dtype.bytes(inputs))
         .writes(dtype.bytes(outputs))

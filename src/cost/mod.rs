@@ -1,5 +1,17 @@
-//! Pure functions from an operator's inputs to FLOPs and bytes. One file per family holds its
-//! formulas, their registration and their tests.
+//! The cost model: pure functions from an operator's recorded inputs to its FLOPs and bytes.
+//!
+//! Each family of operators has one file, which holds its formulas, a `RULES` table that registers
+//! them by operator name, and their tests. [`CostModel::evaluate`] finds the [`Rule`] for a call,
+//! binds the call's arguments to their names as [`Inputs`], and runs the formula. The answer is a
+//! [`Cost`], with any [`Assumption`]s that it rests on, or an [`Unmodeled`] reason. An unknown cost
+//! is never zero.
+//!
+//! ```text
+//! aten::mm  bf16[8,32] bf16[32,64]
+//!   FLOPs    2·8·64·32
+//!   read     (8·32 + 32·64) · 2 bytes
+//!   written  8·64 · 2 bytes
+//! ```
 
 mod assumption;
 mod attention;
@@ -81,18 +93,21 @@ static BY_NAME: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| {
         .collect()
 });
 
-fn listed(bare: &str) -> Option<&'static Rule> {
-    // An in-place form has its namesake's formula.
+/// The rule for an ATen operator, whose name is given without `aten::`.
+fn aten_rule(bare: &str) -> Option<&'static Rule> {
+    // An in-place form, such as `add_`, has the formula of `add`.
     BY_NAME
         .get(bare)
         .or_else(|| BY_NAME.get(bare.strip_suffix('_')?))
 }
 
-fn known(name: &str) -> Option<Rule> {
-    let is_other_librarys = name.contains("::") || is_class_name(name);
+/// The rule that the tables list under this name, or else the rule for a generated kernel or for a
+/// `_foreach_*` operator, which are known by the pattern of their names.
+fn built_in_rule(name: &str) -> Option<Rule> {
+    let is_from_other_library = name.contains("::") || is_class_name(name);
     let rule = match aten_name(name) {
-        Some(bare) => listed(bare),
-        None if is_other_librarys => BY_NAME.get(listed_name(name)),
+        Some(bare) => aten_rule(bare),
+        None if is_from_other_library => BY_NAME.get(listed_name(name)),
         None => None,
     };
     rule.copied()
@@ -100,27 +115,33 @@ fn known(name: &str) -> Option<Rule> {
         .or_else(|| optimizer::foreach_rule(name))
 }
 
+/// The built-in rule for this name, if the rule has a formula.
 fn standard_rule(name: &str) -> Option<Rule> {
-    known(name).filter(|rule| matches!(rule.work, Work::Formula(_)))
+    built_in_rule(name).filter(|rule| matches!(rule.work, Work::Formula(_)))
 }
 
-/// Whether it only makes a view or allocates. Autograd records some of these without their namespace.
+/// Whether the operator only makes a view or allocates. Autograd records some such operators
+/// without their namespace.
 pub(crate) fn is_free(name: &str) -> bool {
-    listed(aten_name(name).unwrap_or(name)).is_some_and(|rule| matches!(rule.work, Work::Free))
+    aten_rule(aten_name(name).unwrap_or(name)).is_some_and(|rule| matches!(rule.work, Work::Free))
 }
 
-/// Whether an operator inside this one that works in place is filling a new tensor.
+/// Whether this operator allocates its result, so that an in-place operator inside it is filling a
+/// new tensor.
 pub(crate) fn fills_new(name: &str) -> bool {
-    known(name).is_some_and(|rule| rule.fills_new)
+    built_in_rule(name).is_some_and(|rule| rule.fills_new)
 }
 
-/// The bytes of the model's parameters that a call takes.
+/// The bytes of the model's parameters among a call's arguments, or 0 if none are recognised.
 pub(crate) fn parameter_bytes(event: Event) -> u64 {
-    let bytes = || {
-        let weights = known(event.name)?.weights?;
-        weights(&Inputs::new(event, Context::default(), event.arguments()?)).get()
+    let Some(weight_bytes) = built_in_rule(event.name).and_then(|rule| rule.weights) else {
+        return 0;
     };
-    bytes().unwrap_or(0)
+    let Some(arguments) = event.arguments() else {
+        return 0;
+    };
+    let op = Inputs::new(event, Context::default(), arguments);
+    weight_bytes(&op).get().unwrap_or(0)
 }
 
 /// The formulas in force for one run.
@@ -131,10 +152,12 @@ pub(crate) struct CostModel {
 }
 
 impl CostModel {
+    /// The rule for an operator's name. A user's formula wins over a built-in one.
     pub fn rule(&self, name: &str) -> Option<Rule> {
         self.user.rule(name).or_else(|| self.convention.rule(name))
     }
 
+    /// The cost of one call, or the reason why it has none.
     pub fn evaluate(&self, event: Event, context: Context) -> Result<Cost, Unmodeled> {
         let cost = match self.user.evaluate(event) {
             Some(cost) => cost?,
@@ -169,10 +192,11 @@ impl CostModel {
         };
         let op = Inputs::new(event, context, arguments);
         let mut cost = self.convention.adjust(&op, formula(&op)?)?;
-        // A formula that has said what it assumes has said it better.
-        if cost.assumptions.is_empty() {
-            cost.assumptions
-                .extend(op.unrecorded.get().map(Assumption::DefaultOf));
+        // A formula's own assumptions say more than the general note about an unrecorded argument.
+        if cost.assumptions.is_empty()
+            && let Some(argument) = op.unrecorded.get()
+        {
+            cost.assumptions.push(Assumption::DefaultOf(argument));
         }
         Ok(cost.assuming_if(!arguments.fits, Assumption::ClosestSchema))
     }
@@ -284,7 +308,7 @@ mod tests {
         );
     }
 
-    /// With its in-place form.
+    /// The kinds of the arguments in each schema of an operator and of its in-place form.
     fn schemas(name: &str) -> Vec<(String, Vec<Kind>)> {
         let forms = [full_name(name), full_name(name) + "_"];
         forms
@@ -311,6 +335,7 @@ mod tests {
         );
     }
 
+    /// Extreme values for an argument of this kind, separated by blanks.
     fn hostile(kind: Kind) -> &'static str {
         match kind {
             Kind::Tensor | Kind::Out => {

@@ -1,8 +1,8 @@
-//! Copies, fills and concatenation, which do no arithmetic; and views, which move nothing.
+//! Copies, fills and concatenation, which do no arithmetic, and views, which move nothing.
 
 use super::Family::DataMovement;
 use super::rule::Work;
-use super::shapes::{broadcast, slid};
+use super::shapes::{broadcast_elements, window_positions};
 use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
@@ -63,6 +63,7 @@ const VIEWS_AND_ALLOCATIONS: &str = "\
          _has_same_storage_numel _indices _values atleast_1d atleast_2d atleast_3d _conj imag linalg_diagonal \
          matrix_H meshgrid mH moveaxis ravel real tensor_split";
 
+/// A cost without FLOPs, to which the caller adds the traffic.
 fn moved(dtype: Dtype) -> Cost {
     Cost::new(
         "0 FLOPs; each input is read and each output written once",
@@ -83,6 +84,7 @@ fn copy(op: &Inputs) -> Result<Cost, Unmodeled> {
         .in_place(true))
 }
 
+/// Copies every element into a new tensor, of another `dtype` if one is given.
 fn rearrange(op: &Inputs, dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let dtype = dtype.unwrap_or(x.dtype);
@@ -118,12 +120,10 @@ fn draw(op: &Inputs) -> Result<Cost, Unmodeled> {
             .unwrap_or(Dtype::Fp32);
         return Ok(moved(dtype).writes(dtype.bytes(Count::of(&size))));
     };
-    let dims = parameters.iter().try_fold(Vec::new(), |dims, parameter| {
-        broadcast(&dims, &parameter.dims)
-    })?;
+    let outputs = broadcast_elements(&parameters)?;
     Ok(moved(first.dtype)
         .reads(read)
-        .writes(first.dtype.bytes(Count::of(&dims))))
+        .writes(first.dtype.bytes(outputs)))
 }
 
 fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -131,9 +131,10 @@ fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
         .tensor_list("tensors")
         .filter(|list| !list.is_empty())
         .ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
-    let (dtype, assumed) = op
-        .out()
-        .map_or_else(|| op.list_dtype(list), |out| (out.dtype, false));
+    let (dtype, assumed) = match op.out() {
+        Some(out) => (out.dtype, false),
+        None => op.list_dtype(list),
+    };
     let bytes = dtype.bytes(list.iter().map(|dims| Count::of(dims)).sum());
     Ok(moved(dtype)
         .reads(bytes)
@@ -141,15 +142,20 @@ fn concatenate(op: &Inputs) -> Result<Cost, Unmodeled> {
         .assuming_if(assumed, Assumption::ListDtype))
 }
 
-/// `arange(start, end, step, out)`, in which every other form ends.
+/// Every form of `arange` ends in a call of `arange(start, end, step, out)`, which is counted.
 fn arange(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let number = |name| op.number(name).ok_or(Unmodeled::NotRecorded("its range"));
     let out = op.tensor("out")?;
-    let length = ((number("end")? - number("start")?) / number("step")?).ceil() as u64;
+    let (Some(end), Some(start), Some(step)) =
+        (op.number("end"), op.number("start"), op.number("step"))
+    else {
+        return Err(Unmodeled::NotRecorded("its range"));
+    };
+    let length = ((end - start) / step).ceil() as u64;
     Ok(moved(out.dtype).writes(out.dtype.bytes(length.into())))
 }
 
-/// It stands for the sums that place its rows, which are no arithmetic on the data.
+/// The operator stands for the sums inside it that place its rows, as they do no arithmetic on the
+/// data.
 fn repeat_interleave(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let repeats = op
@@ -169,20 +175,19 @@ fn unfolded(op: &Inputs) -> Result<Cost, Unmodeled> {
     let mut outputs = x.numel();
     for axis in 0..2 {
         let length = x.length(axis as i64 - 2)?;
-        outputs = outputs / length
-            * window[axis]
-            * slid(
-                length,
-                window[axis],
-                stride[axis],
-                padding[axis],
-                dilation[axis],
-            )?;
+        let positions = window_positions(
+            length,
+            window[axis],
+            stride[axis],
+            padding[axis],
+            dilation[axis],
+        )?;
+        outputs = outputs / length * window[axis] * positions;
     }
     Ok(read(x).writes(x.dtype.bytes(outputs)))
 }
 
-/// Overlapping windows are summed into `planes` results of the size that it names.
+/// Overlapping windows are summed into `planes` results, each of the call's output size.
 fn folded(op: &Inputs, planes: Count) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let size = op
@@ -200,10 +205,11 @@ fn pad(op: &Inputs) -> Result<Cost, Unmodeled> {
         .ints("pad|padding")
         .ok_or(Unmodeled::NotRecorded("its padding"))?;
     let mut dims = x.dims.clone();
+    // The padding has two sides for each dim, from the last dim backwards. A negative side crops.
     for (dim, sides) in dims.iter_mut().rev().zip(padding.chunks(2)) {
-        *dim = sides
-            .iter()
-            .fold(*dim, |dim, &side| dim.saturating_add_signed(side));
+        for &side in sides {
+            *dim = dim.saturating_add_signed(side);
+        }
     }
     Ok(read(x).writes(x.dtype.bytes(Count::of(&dims))))
 }

@@ -5,6 +5,7 @@ use super::rule::{Formula, weight_and_bias};
 use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
+/// The batch norms whose arguments say whether they train.
 pub(super) const BATCH_NORMS: &str = "batch_norm _batch_norm_impl_index native_batch_norm cudnn_batch_norm \
     miopen_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional";
 pub(super) const TRAINING_BATCH_NORMS: &str =
@@ -43,7 +44,8 @@ pub(super) const RULES: &[Rule] = &[
     ),
 ];
 
-/// Without running statistics it has to compute its own.
+/// Whether a batch norm computes the batch's statistics, or `None` if that is not recorded. Without
+/// running statistics it always does.
 pub(super) fn batch_norm_trains(op: &Inputs) -> Option<bool> {
     if op.arguments.tensor("running_mean").is_none() {
         Some(true)
@@ -52,10 +54,13 @@ pub(super) fn batch_norm_trains(op: &Inputs) -> Option<bool> {
     }
 }
 
+/// The FLOPs of a norm for each element.
 pub(super) fn per_element(computes_statistics: bool, is_affine: bool) -> u64 {
-    (if computes_statistics { 4 } else { 1 }) + u64::from(is_affine)
+    let normalising = if computes_statistics { 4 } else { 1 };
+    normalising + u64::from(is_affine)
 }
 
+/// The FLOPs of a norm over `x`. The caller adds the traffic.
 pub(super) fn normalised(x: &Tensor, computes_statistics: bool, is_affine: bool) -> Cost {
     let formula = if computes_statistics {
         "4 per element, 5 with affine weights"
@@ -77,7 +82,8 @@ fn forward(op: &Inputs, computes_statistics: Option<bool>) -> Result<Cost, Unmod
     .assuming_if(computes_statistics.is_none(), Assumption::Training))
 }
 
-/// It writes the gradients of this many parameters the size of the weight.
+/// The backward pass writes the input's gradient, and the gradients of this many `parameters`, each
+/// the size of the weight: 2 with a bias, 1 without.
 fn backward(op: &Inputs, parameters: u64) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
     let weight = op.optional("weight")?;
@@ -91,7 +97,7 @@ fn backward(op: &Inputs, parameters: u64) -> Result<Cost, Unmodeled> {
     .writes(x.dense_bytes() + weight.map_or(Count::ZERO, Tensor::dense_bytes) * parameters))
 }
 
-/// The first half of a synchronised batch norm: two sums for each channel.
+/// The first half of a synchronised batch norm, which writes two fp32 sums for each channel.
 fn statistics(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
     Ok(Cost::per_element("3 per element", x, 3)

@@ -1,7 +1,8 @@
-//! Pooling and upsampling.
+//! Pooling, upsampling and grid sampling. A tap is an input element that is weighed into an output
+//! element: bilinear sampling has 2·2 taps, and bicubic 4·4.
 
 use super::Family::Reduction;
-use super::shapes::{INDEX_BYTES, consistent, slid};
+use super::shapes::{INDEX_BYTES, consistent, window_positions};
 use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::names::spatial_axes;
 use crate::trace::Tensor;
@@ -27,7 +28,7 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(Reduction, "adaptive_max_pool2d adaptive_max_pool3d", |op| {
         pooled(op, resized(op)?, INDEX_BYTES)
     }),
-    // It stands for the fill that clears its result.
+    // Unpooling stands for the fill that clears its result.
     Rule::new(Reduction, "max_unpool2d max_unpool3d", unpool).nested(Nesting::Everything),
     Rule::new(Reduction, "_upsample_inter_area2d", |op| {
         pooled(op, resized(op)?, 0)
@@ -86,7 +87,7 @@ pub(super) const RULES: &[Rule] = &[
         "grid_sampler_2d grid_sampler_3d cudnn_grid_sampler",
         grid_sample,
     ),
-    // It stands for the fill that clears the input's gradient.
+    // The backward pass stands for the fill that clears the input's gradient.
     Rule::new(
         Reduction,
         "grid_sampler_2d_backward grid_sampler_3d_backward cudnn_grid_sampler_backward",
@@ -95,69 +96,74 @@ pub(super) const RULES: &[Rule] = &[
     .nested(Nesting::Everything),
 ];
 
-/// The dims before the spatial ones, and those.
-fn split<'a>(op: &Inputs<'a>) -> Result<(&'a [u64], &'a [u64]), Unmodeled> {
+/// Splits the input's dims into the outer ones (batch and channels) and the spatial ones.
+fn split_dims<'a>(op: &Inputs<'a>) -> Result<(&'a [u64], &'a [u64]), Unmodeled> {
     let x = op.input()?;
     let axes = spatial_axes(op.event.name);
     consistent(x.dims.len() > axes)?;
     Ok(x.dims.split_at(x.dims.len() - axes))
 }
 
+/// The cost of pooling into `outputs` elements, each with an index of `index_bytes`, or 0 for none.
 fn pooled(op: &Inputs, outputs: Count, index_bytes: u64) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let cost = Cost::per_element("1 per input element", x, 1).reads(x.stored_bytes());
     Ok(cost.writes(x.dtype.bytes(outputs) + outputs * index_bytes))
 }
 
+/// Pooling with a sliding window.
 fn pool(op: &Inputs, index_bytes: u64) -> Result<Cost, Unmodeled> {
-    let (outer, spatial) = split(op)?;
-    let setting = |name| op.per_axis(name, spatial.len());
-    let (Some(window), Some(padding)) = (setting("kernel_size"), setting("padding")) else {
-        let mut others = op
-            .context
-            .related
-            .iter()
-            .skip(1)
-            .filter_map(|other| other.first_tensor());
-        let output = others
-            .find(|seen| seen.dims.starts_with(outer))
-            .ok_or(Unmodeled::NotRecorded("its window and stride"))?;
+    let (outer, spatial) = split_dims(op)?;
+    let axes = spatial.len();
+    let (Some(window), Some(padding)) = (
+        op.per_axis("kernel_size", axes),
+        op.per_axis("padding", axes),
+    ) else {
+        let output =
+            output_nearby(op, outer).ok_or(Unmodeled::NotRecorded("its window and stride"))?;
         return Ok(pooled(op, output.numel(), index_bytes)?.assuming(Assumption::WindowFromOutput));
     };
-    let stride = setting("stride").unwrap_or_else(|| window.clone());
-    let dilation = setting("dilation").unwrap_or_else(|| vec![1; spatial.len()]);
+    let stride = op
+        .per_axis("stride", axes)
+        .unwrap_or_else(|| window.clone());
+    let dilation = op
+        .per_axis("dilation", axes)
+        .unwrap_or_else(|| vec![1; axes]);
     let rounds_up = op.flag("ceil_mode") == Some(true);
-    let along = |axis: usize| {
+
+    let mut positions = Count::from(1);
+    for (axis, &length) in spatial.iter().enumerate() {
         let slack = if rounds_up {
             stride[axis].saturating_sub(1)
         } else {
             0
         };
-        let windows = slid(
-            spatial[axis].saturating_add(slack),
+        let windows = window_positions(
+            length.saturating_add(slack),
             window[axis],
             stride[axis],
             padding[axis],
             dilation[axis],
         )?;
         // No window may start in the padding on the right.
-        Ok(Count::from(
-            windows.min(
-                spatial[axis]
-                    .saturating_add(padding[axis])
-                    .div_ceil(stride[axis]),
-            ),
-        ))
-    };
-    let positions = (0..spatial.len())
-        .map(along)
-        .product::<Result<Count, Unmodeled>>()?;
+        let starts = length.saturating_add(padding[axis]).div_ceil(stride[axis]);
+        positions = positions * windows.min(starts);
+    }
     pooled(op, Count::of(outer) * positions, index_bytes)
 }
 
-/// The elements of the output.
+/// Finds the output as the first tensor of a related operator, by its `outer` dims. The first
+/// related operator is skipped: it is the parent, which has the pooling's own input.
+fn output_nearby<'a>(op: &Inputs<'a>, outer: &[u64]) -> Option<&'a Tensor> {
+    let others = op.context.related.iter().skip(1);
+    others
+        .filter_map(|other| other.first_tensor())
+        .find(|tensor| tensor.dims.starts_with(outer))
+}
+
+/// The number of output elements, for an operator that is given its output size.
 fn resized(op: &Inputs) -> Result<Count, Unmodeled> {
-    let (outer, spatial) = split(op)?;
+    let (outer, spatial) = split_dims(op)?;
     let sizes = op
         .per_axis("output_size", spatial.len())
         .ok_or(Unmodeled::NotRecorded("its output size"))?;
@@ -199,7 +205,7 @@ impl Sampling {
         }
     }
 
-    /// The inputs that are weighed into one output; none where it is a copy of one.
+    /// The number of taps for one output element, or 0 if the output only copies an input.
     fn taps(self, op: &Inputs) -> u64 {
         let per_axis: u64 = match self {
             Self::Nearest => 0,
@@ -210,6 +216,7 @@ impl Sampling {
     }
 }
 
+/// The FLOPs and the write of sampling `outputs` elements. The caller adds what is read.
 fn sampled(x: &Tensor, outputs: Count, taps: u64) -> Cost {
     let cost = Cost::new(
         "a multiply-add for each tap of each output element; 0 for nearest",
@@ -219,7 +226,7 @@ fn sampled(x: &Tensor, outputs: Count, taps: u64) -> Cost {
         .writes(x.dtype.bytes(outputs))
 }
 
-/// A few outputs need only a part of a large input.
+/// The bytes of `x` that are read. A few outputs need only a part of a large input.
 fn tapped_bytes(x: &Tensor, outputs: Count, taps: u64) -> Count {
     x.stored_bytes().min(x.dtype.bytes(outputs * taps.max(1)))
 }

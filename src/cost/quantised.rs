@@ -5,6 +5,7 @@ use super::rule::Formula;
 use super::{Assumption, Cost, Count, Family, Inputs, Needs, Nesting, Rule, Unmodeled};
 use crate::trace::Dtype;
 
+/// A rule for an operator whose weights are not recorded, so their shape comes from its children.
 const fn with_hidden_weights(names: &'static str, formula: Formula) -> Rule {
     Rule::new(Family::Matmul, names, formula).needing(Needs::Children)
 }
@@ -16,7 +17,7 @@ pub(super) const RULES: &[Rule] = &[
          quantized::int4mm_packed_weight_cpu",
         int4,
     ),
-    // These clear their result, or sum its parts, through operators of their own.
+    // These matmuls stand for the operators inside them that clear the result or sum its parts.
     Rule::new(
         Family::Matmul,
         "_C::gptq_marlin_gemm _C::marlin_gemm _C::gptq_gemm _C::awq_gemm",
@@ -44,7 +45,8 @@ pub(super) const RULES: &[Rule] = &[
     ),
 ];
 
-/// The weights are widened inside the kernel, so the arithmetic is that of the activations.
+/// A matmul with `outputs` columns whose weights are widened inside the kernel, so that the
+/// arithmetic has the dtype of the activations.
 fn unpacking(op: &Inputs, outputs: u64) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let cost = projection(x, outputs, x.dtype)?.reads(op.input_bytes_but(&["self", "workspace"])?);
@@ -55,40 +57,34 @@ fn unpacking(op: &Inputs, outputs: u64) -> Result<Cost, Unmodeled> {
     ))
 }
 
-/// Each back end tiles the weights in its own way, but all hold two a byte.
+/// Each back end tiles the weights in its own way, but all hold two weights in a byte.
 fn int4(op: &Inputs) -> Result<Cost, Unmodeled> {
     let outputs = op.tensor("mat2")?.dense_bytes() * 2 / op.input()?.length(-1)?;
     unpacking(op, outputs.get().ok_or(Unmodeled::Overflow)?)
 }
 
-/// The scales have a column for each output, however many bits a weight has.
+/// The result's width comes from the scales, which have a column for each output however many bits
+/// a weight has.
 fn by_scales(op: &Inputs) -> Result<Cost, Unmodeled> {
     unpacking(op, op.tensor("scales")?.length(-1)?)
 }
 
-/// `[m, k/2]` and `[n, k/2]`, which arrive as bytes.
+/// Both operands are recorded as bytes that hold two values: `[m, k/2]` and `[n, k/2]`.
 fn fp4(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let out = op.tensor("out")?;
     let flops = x.numel() * 2 * op.tensor("mat2")?.length(0)? * 2;
     Ok(Cost::new("2·M·N·K", Dtype::Fp4x2)
-        .products(flops)
+        .all_matmul_flops(flops)
         .reads(op.input_bytes()?)
         .writes(out.dense_bytes()))
 }
 
-/// Its weights are in an object that is not recorded, but it allocates its result through an operator.
+/// A linear layer whose weights are in an object that is not recorded. It allocates its result
+/// through an operator, and the result's width gives the shape of the weights.
 fn prepacked(op: &Inputs, stored: Dtype, arithmetic: Dtype) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let (&width, rows) = x.dims.split_last().ok_or(Unmodeled::InconsistentShapes)?;
-    let result_width = |sizes: &[i64]| {
-        let (&last, leading) = sizes.split_last()?;
-        let has_rows = leading
-            .iter()
-            .map(|&size| size as u64)
-            .eq(rows.iter().copied());
-        u64::try_from(last).ok().filter(|_| has_rows)
-    };
     let mut allocations = op
         .context
         .related
@@ -96,7 +92,7 @@ fn prepacked(op: &Inputs, stored: Dtype, arithmetic: Dtype) -> Result<Cost, Unmo
         .rev()
         .filter_map(|child| child.signature.ints(0));
     let outputs = allocations
-        .find_map(result_width)
+        .find_map(|sizes| result_width(sizes, rows))
         .ok_or(Unmodeled::NotRecorded("the shape of its packed weights"))?;
     Ok(projection(x, outputs, arithmetic)?
         .reads(stored.bytes(Count::from(width) * outputs))
@@ -104,7 +100,17 @@ fn prepacked(op: &Inputs, stored: Dtype, arithmetic: Dtype) -> Result<Cost, Unmo
         .assuming(Assumption::WeightsFromResult))
 }
 
-/// A byte for each element, and one for each block's scale.
+/// The last of an allocation's `sizes`, if the others are the input's `rows`.
+fn result_width(sizes: &[i64], rows: &[u64]) -> Option<u64> {
+    let (&last, leading) = sizes.split_last()?;
+    let leading = leading.iter().map(|&size| size as u64);
+    if !leading.eq(rows.iter().copied()) {
+        return None;
+    }
+    u64::try_from(last).ok()
+}
+
+/// A conversion to MXFP8 writes a byte for each element, and a byte for each block's scale.
 fn to_blocks(op: &Inputs) -> Result<Cost, Unmodeled> {
     const DEFAULT_BLOCK: u64 = 32;
     let x = op.input()?;

@@ -4,7 +4,7 @@ use super::rule::Formula;
 use super::{Assumption, Cost, Count, Family, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::{Dtype, Tensor};
 
-/// Newer versions pass the call on through several operators.
+/// Newer versions of FBGEMM pass a call on through several operators; the outermost one counts.
 const fn bags(names: &'static str, formula: Formula) -> Rule {
     Rule::new(Family::DataMovement, names, formula).nested(Nesting::Everything)
 }
@@ -65,7 +65,7 @@ impl Tables {
     fn of(op: &Inputs) -> Result<Self, Unmodeled> {
         let count = op.tensor("D_offsets")?.length(0)?.saturating_sub(1).into();
         if let Some(list) = op.tensor_list("weights") {
-            // The rest of the list is bookkeeping.
+            // The largest tensor holds the tables, and the rest of the list is bookkeeping.
             let elements = list.iter().map(|dims| Count::of(dims)).max();
             let elements =
                 elements.ok_or(Unmodeled::NotRecorded("the shapes in its tensor list"))?;
@@ -86,7 +86,8 @@ impl Tables {
         })
     }
 
-    /// The sum of the tables' widths. Where that is not recorded, a row-wise optimizer has one number for each row.
+    /// The sum of the tables' widths. If it is not recorded, it follows from the number of rows,
+    /// which a row-wise optimizer reveals by keeping one number for each row.
     fn total_width(&self, op: &Inputs) -> Result<Count, Unmodeled> {
         if let Some(width) = op.size("total_D") {
             return Ok(width.into());
@@ -98,6 +99,7 @@ impl Tables {
         Ok(self.elements * self.count / rows)
     }
 
+    /// The bytes of the gathered elements, but no more than the tables hold.
     fn touched_bytes(&self, gathered: Count) -> Count {
         self.dtype.bytes(gathered.min(self.elements))
     }
@@ -114,6 +116,7 @@ impl Tables {
     }
 }
 
+/// The elements of a tensor argument, or 0 if it is absent.
 fn elements_of(op: &Inputs, name: &str) -> Result<Count, Unmodeled> {
     Ok(op.optional(name)?.map_or(Count::ZERO, Tensor::numel))
 }
@@ -123,6 +126,7 @@ fn is_pooled(op: &Inputs) -> bool {
     op.size("pooling_mode") != Some(NO_POOLING)
 }
 
+/// The forward pass gathers one row for each index, and sums the rows of each bag if it pools.
 fn lookup(op: &Inputs) -> Result<Cost, Unmodeled> {
     let tables = Tables::of(op)?;
     let total_width = tables.total_width(op)?;
@@ -140,7 +144,8 @@ fn lookup(op: &Inputs) -> Result<Cost, Unmodeled> {
     })
 }
 
-/// The optimizer runs inside the backward pass. Its own state and arithmetic are left out.
+/// The backward pass, which also runs the optimizer. The optimizer's state and arithmetic are left
+/// out.
 fn update(op: &Inputs) -> Result<Cost, Unmodeled> {
     let tables = Tables::of(op)?;
     let grad = op.tensor("grad_output")?;
@@ -162,6 +167,7 @@ fn permute(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(cost.reads(x.stored_bytes()).writes(x.dense_bytes()))
 }
 
+/// A cumulative sum that writes one more element in each row than it reads.
 fn offsets_from_lengths(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     convert(
@@ -175,6 +181,7 @@ fn check_bounds(op: &Inputs) -> Result<Cost, Unmodeled> {
         .reads(op.bytes_of(&["indices", "offsets"])?))
 }
 
+/// One pass over the input, which writes this many bytes.
 fn convert(op: &Inputs, written: Count) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     Ok(Cost::per_element("1 per input element", x, 1)

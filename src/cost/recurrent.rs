@@ -1,4 +1,4 @@
-//! Fused RNN, LSTM and GRU layers. Unfused ones count as the products and cells they run.
+//! Fused RNN, LSTM and GRU layers. Unfused ones count as the matmuls and cells they run.
 
 use super::rule::Work;
 use super::{Cost, Count, Family, Inputs, Rule, Unmodeled};
@@ -55,6 +55,8 @@ fn listed_weights(op: &Inputs) -> Count {
         .map_or(Count::ZERO, |input| input.dtype.bytes(elements))
 }
 
+/// The forward or backward pass of layers with this many `weights` in all. Every token meets every
+/// weight once.
 fn layers(op: &Inputs, weights: Count, output_width: Count) -> Result<Cost, Unmodeled> {
     let input = op.tensor("input")?;
     let tokens = input.numel() / input.length(-1)?;
@@ -65,17 +67,22 @@ fn layers(op: &Inputs, weights: Count, output_width: Count) -> Result<Cost, Unmo
         input.dtype,
     )
     .reads(input.stored_bytes() + weight_bytes);
-    if !op.has("output") {
-        return Ok(cost.products(tokens * weights * 2).writes(output_bytes));
+    let is_backward = op.has("output");
+    if !is_backward {
+        return Ok(cost
+            .all_matmul_flops(tokens * weights * 2)
+            .writes(output_bytes));
     }
-    // The data gradient is always computed; that of the weights when the mask asks for it.
-    let of_weights = u64::from(op.ints("output_mask").and_then(|mask| mask.get(3)) != Some(&0));
+    // The input's gradient is always computed, and the weights' unless the mask turns it off.
+    let weight_gradients =
+        u64::from(op.ints("output_mask").and_then(|mask| mask.get(3)) != Some(&0));
     Ok(cost
-        .products(tokens * weights * 2 * (1 + of_weights))
+        .all_matmul_flops(tokens * weights * 2 * (1 + weight_gradients))
         .reads(output_bytes * 2)
-        .writes(input.dense_bytes() + weight_bytes * of_weights))
+        .writes(input.dense_bytes() + weight_bytes * weight_gradients))
 }
 
+/// oneDNN runs one layer in each call, and takes its two weight matrices as arguments.
 fn one_layer(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [_, from_input, from_hidden] = op.operands()?;
     layers(
@@ -85,29 +92,63 @@ fn one_layer(op: &Inputs) -> Result<Cost, Unmodeled> {
     )
 }
 
+/// cuDNN and MIOpen run a whole stack of layers in one call. The weights follow from its sizes.
 fn stack(op: &Inputs) -> Result<Cost, Unmodeled> {
+    /// The modes are RNN with ReLU, RNN with tanh, LSTM and GRU.
     const GATES_BY_MODE: [u64; 4] = [1, 1, 4, 3];
-    let size = |name| {
-        op.size(name)
-            .ok_or(Unmodeled::NotRecorded("its mode and sizes"))
-    };
     let gates = *GATES_BY_MODE
-        .get(size("mode")? as usize)
+        .get(required_size(op, "mode")? as usize)
         .ok_or(Unmodeled::UnexpectedArguments)?;
-    let hidden = size("hidden_size")?;
+    let hidden = required_size(op, "hidden_size")?;
     let projected = op.size("proj_size").unwrap_or(0);
-    let depth = size("num_layers")?;
-    let directions = 1 + size("bidirectional")?.min(1);
-    let state = Count::from(if projected > 0 { projected } else { hidden });
-    let layer = |width: Count| {
-        ((width + state) * hidden * gates + Count::from(projected) * hidden) * directions
+    let depth = required_size(op, "num_layers")?;
+    let directions = 1 + required_size(op, "bidirectional")?.min(1);
+    let shape = LayerShape {
+        gates,
+        hidden,
+        projected,
+        directions,
     };
-    let first = layer(op.tensor("input")?.length(-1)?.into());
-    layers(
-        op,
-        first + layer(state * directions) * depth.saturating_sub(1),
-        state * directions,
-    )
+
+    // The first layer takes the input, and each later one the output of the layer before.
+    let first = shape.weights(op.tensor("input")?.length(-1)?.into());
+    let later = shape.weights(shape.output_width()) * depth.saturating_sub(1);
+    layers(op, first + later, shape.output_width())
+}
+
+fn required_size(op: &Inputs, name: &str) -> Result<u64, Unmodeled> {
+    op.size(name)
+        .ok_or(Unmodeled::NotRecorded("its mode and sizes"))
+}
+
+/// The sizes that all layers of a stack share.
+struct LayerShape {
+    gates: u64,
+    hidden: u64,
+    /// The width that an LSTM projects its state to, or 0 without a projection.
+    projected: u64,
+    directions: u64,
+}
+
+impl LayerShape {
+    fn state_width(&self) -> Count {
+        Count::from(if self.projected > 0 {
+            self.projected
+        } else {
+            self.hidden
+        })
+    }
+
+    fn output_width(&self) -> Count {
+        self.state_width() * self.directions
+    }
+
+    /// The number of weights in one layer, over all its directions.
+    fn weights(&self, input_width: Count) -> Count {
+        let in_gates = (input_width + self.state_width()) * self.hidden * self.gates;
+        let in_projection = Count::from(self.projected) * self.hidden;
+        (in_gates + in_projection) * self.directions
+    }
 }
 
 /// The gates' activations, which write this many tensors the size of the state.

@@ -67,11 +67,14 @@ pub(super) const RULES: &[Rule] = &[
     ),
 ];
 
+/// What a reduction writes for each output position.
 #[derive(Clone, Copy)]
 enum Keeps {
+    /// This many values, such as 2 for a variance and a mean.
     Values(u64),
     /// One value, for which integers widen to 64 bits.
     Total,
+    /// One bool.
     Truth,
     Index,
     ValueAndIndex,
@@ -84,12 +87,17 @@ fn one_pass(x: &Tensor) -> Cost {
 /// The elements left after reducing; `None` when the dims were not recorded.
 pub(super) fn remaining(op: &Inputs) -> Result<Option<Count>, Unmodeled> {
     let x = op.input()?;
-    let dims = match (op.int("dim"), op.ints("dim")) {
-        _ if op.is_unrecorded("dim") => return Ok(None),
-        (Some(dim), _) => vec![dim],
-        (_, Some(dims)) if !dims.is_empty() => dims.to_vec(),
-        _ => return Ok(Some(1.into())),
+    let dims = match op.int("dim") {
+        Some(dim) => vec![dim],
+        None => op.ints("dim").unwrap_or_default().to_vec(),
     };
+    if op.is_unrecorded("dim") {
+        return Ok(None);
+    }
+    if dims.is_empty() {
+        // Without dims, the whole tensor is reduced.
+        return Ok(Some(1.into()));
+    }
     let reduced: Vec<usize> = dims
         .iter()
         .map(|&dim| x.axis(dim))
@@ -102,6 +110,7 @@ pub(super) fn remaining(op: &Inputs) -> Result<Option<Count>, Unmodeled> {
     Ok(Some(kept.map(|(_, &dim)| Count::from(dim)).product()))
 }
 
+/// The dtype of a sum or product. Integers widen to 64 bits, unless the call gives a dtype.
 fn total_dtype(op: &Inputs, x: &Tensor) -> Dtype {
     op.dtype("dtype").unwrap_or(if x.dtype.is_integral() {
         Dtype::I64
@@ -125,6 +134,8 @@ fn reduce(op: &Inputs, keeps: Keeps) -> Result<Cost, Unmodeled> {
     Ok(cost.assuming_if(outputs.is_none(), Assumption::ReducesToOne))
 }
 
+/// `max` and its relatives have three forms: between two tensors, along a dim, and over all
+/// elements.
 fn extreme(op: &Inputs) -> Result<Cost, Unmodeled> {
     if op.has("other") {
         map(op, Gives::Same)
@@ -135,7 +146,7 @@ fn extreme(op: &Inputs) -> Result<Cost, Unmodeled> {
     }
 }
 
-/// How much these write depends on the data, so only what they read is counted.
+/// How much a search writes depends on the data, so only what it reads is counted.
 fn search(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(one_pass(op.input()?).reads(op.input_bytes_but(&["self"])?))
 }
@@ -145,7 +156,7 @@ fn scan(op: &Inputs) -> Result<Cost, Unmodeled> {
     Ok(one_pass(x).writes(total_dtype(op, x).bytes(x.numel())))
 }
 
-/// Keeps this many values, with their indices.
+/// One pass over the input that writes `kept` values, with their indices.
 fn select(op: &Inputs, kept: Count) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     Ok(one_pass(x).writes(x.dtype.bytes(kept) + kept * INDEX_BYTES))
@@ -186,7 +197,8 @@ fn softmax_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     ))
 }
 
-fn losses(op: &Inputs, terms: &Tensor) -> Count {
+/// How many values a loss writes: one for each term, or a single one if it reduces them.
+fn loss_count(op: &Inputs, terms: &Tensor) -> Count {
     const NO_REDUCTION: u64 = 0;
     if op.size("reduction") == Some(NO_REDUCTION) {
         terms.numel()
@@ -195,14 +207,14 @@ fn losses(op: &Inputs, terms: &Tensor) -> Count {
     }
 }
 
-/// Reads one score for each target, not the whole table.
+/// The negative log-likelihood reads one score for each target, not the whole table.
 fn picked_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
     let scores = op.tensor("self")?;
     let targets = op.tensor("target")?;
     Ok(Cost::new("1 per target", scores.dtype)
         .flops(targets.numel())
         .reads(targets.stored_bytes() + scores.dtype.bytes(targets.numel()))
-        .writes(scores.dtype.bytes(losses(op, targets))))
+        .writes(scores.dtype.bytes(loss_count(op, targets))))
 }
 
 fn picked_loss_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -214,11 +226,12 @@ fn picked_loss_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(scores.dtype.bytes(targets.numel())))
 }
 
+/// A loss that compares each element of the input with the matching element of the target.
 fn pairwise_loss(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     Ok(Cost::per_element("3 per element", x, 3)
         .reads(op.input_bytes()?)
-        .writes(x.dtype.bytes(losses(op, x))))
+        .writes(x.dtype.bytes(loss_count(op, x))))
 }
 
 #[cfg(test)]

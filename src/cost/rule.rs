@@ -1,20 +1,22 @@
-//! All that is known of an operator: its formula, family, place in a nest of operators, context and weights.
+//! A [`Rule`] is all that the cost model knows of an operator: its formula, its family, whether it
+//! counts when nested, the related events that it needs, and which arguments are weights.
 
 use super::{Cost, Count, Inputs, Unmodeled};
 use crate::names::Family;
 
-/// Which level counts when operators with formulas lie inside each other.
+/// Which level counts when operators with formulas lie inside each other. For example,
+/// `aten::linear` calls `aten::addmm`, and counting both would double the FLOPs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Nesting {
-    /// A product gives way to the products inside it; others count where they do work.
+    /// A matmul gives way to the matmuls inside it. Other operators count where they do work.
     Usual,
-    /// It stands for the products, or the operators of its own family, inside it.
+    /// The operator stands for the matmuls, or the operators of its own family, inside it.
     Whole,
-    /// It gives way to any operator with a formula inside it.
+    /// The operator gives way to any operator with a formula inside it.
     Wrapper,
-    /// It stands for everything inside it.
+    /// The operator stands for everything inside it.
     Everything,
-    /// It counts even inside another counted operator, as the profiler's own totals do.
+    /// The operator counts even inside another counted operator, as in the profiler's own totals.
     Always,
 }
 
@@ -24,7 +26,8 @@ pub(crate) enum Needs {
     Nothing,
     Parent,
     Children,
-    /// When no scalars were recorded: the parent, the backward node, then the operators that follow.
+    /// When no scalars were recorded: the parent, the backward node, then the operators that
+    /// follow.
     Consumers,
     /// The annotation that describes a serving step's batch.
     Batch,
@@ -35,36 +38,39 @@ pub(crate) enum Needs {
 }
 
 impl Needs {
-    /// Its operator works on lists of tensors, whose dtype only its kernel's name gives.
+    /// Whether the operator works on lists of tensors, whose dtype only its kernel's name gives.
     pub fn is_over_lists(self) -> bool {
         matches!(self, Self::Neighbours | Self::Gradients)
     }
 }
 
+/// Computes the cost of one call.
 pub(crate) type Formula = fn(&Inputs) -> Result<Cost, Unmodeled>;
 
 /// The bytes of the model's parameters among a call's arguments.
 pub(super) type Weights = fn(&Inputs) -> Count;
 
+/// Where an operator's work is counted.
 #[derive(Clone, Copy)]
 pub(super) enum Work {
     Formula(Formula),
     /// A view or an allocation. On a CPU its time is the framework's overhead.
     Free,
-    /// The operators that it calls do it all.
+    /// The operators that it calls do all the work.
     Inside,
 }
 
+/// How to count the operators with the given names.
 #[derive(Clone, Copy)]
 pub(crate) struct Rule {
-    /// Separated by blanks, without `aten::`.
+    /// The operators' names, separated by blanks and without `aten::`.
     pub(super) names: &'static str,
     pub(super) work: Work,
     pub family: Family,
     pub nesting: Nesting,
     pub needs: Needs,
     pub(super) weights: Option<Weights>,
-    /// It allocates its result, and then fills it through an operator that works in place.
+    /// The operator allocates its result, and then fills it through an in-place operator.
     pub(super) fills_new: bool,
 }
 
@@ -114,7 +120,8 @@ impl Rule {
     }
 }
 
-/// A trace does not mark parameters, so they are told by the names of an operator's arguments.
+/// The bytes of a call's `weight` and `bias`. A trace does not mark parameters, so they are
+/// recognised by the names of the arguments.
 pub(super) fn weight_and_bias(op: &Inputs) -> Count {
     let tensors = ["weight", "bias"]
         .into_iter()

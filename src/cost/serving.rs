@@ -15,7 +15,7 @@ pub(super) const RULES: &[Rule] = &[
     )
     .nested(Nesting::Whole)
     .needing(Needs::Batch),
-    // As a product, the wrapper gives way to the real operator wherever that is recorded inside it.
+    // Attention nests like a matmul, so SGLang's wrapper gives way to AITER's operator inside it.
     Rule::new(
         Family::Attention,
         "aiter::paged_attention_ragged sglang_profiler::paged_attention_ragged",
@@ -57,6 +57,8 @@ pub(super) const RULES: &[Rule] = &[
     ),
 ];
 
+/// vLLM's attention over a paged cache. The lengths of the sequences are no arguments of the call,
+/// and come from the annotation of its step.
 fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     let batch = op
         .context
@@ -69,8 +71,9 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     let q = op.tensor("query")?;
     let k = op.tensor("key")?;
     let v = op.tensor("value")?;
-    let ([tokens, heads, size], [_, key_heads, _], [.., value_size]) =
-        (q.shape()?, k.shape()?, v.shape::<3>()?);
+    let [tokens, heads, size] = q.shape()?;
+    let [_, key_heads, _] = k.shape()?;
+    let [_, _, value_size] = v.shape()?;
     consistent(batch.queries <= tokens)?;
     let per_head = Count::from(size) + value_size;
     // A quantised query goes with a cache of the same type.
@@ -79,7 +82,7 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         "2·Hq·pairs·(Dqk + Dv), over the causal pairs that the step's annotation gives",
         q.dtype,
     )
-    .products(Count::from(batch.causal_pairs) * heads * per_head * 2)
+    .all_matmul_flops(Count::from(batch.causal_pairs) * heads * per_head * 2)
     .reads(q.dtype.bytes(queries * heads * size) + cache_dtype.bytes(keys * key_heads * per_head))
     .writes(
         op.out()
@@ -95,17 +98,20 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     .assuming_if(!batch.is_exact, Assumption::NothingCached))
 }
 
-/// Each query sees all the keys of its sequence, and the list of pages says how many there are in all.
+/// AITER's attention for decoding. Each query sees all the keys of its sequence, and the list of
+/// pages says how many keys there are in all.
 fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
     let q = op.tensor("query")?;
     let keys = op.tensor("key_cache")?;
     let values = op.tensor("value_cache")?;
-    let ([tokens, heads, size], [cache_pages, page_size, _, _]) = (q.shape()?, keys.shape()?);
+    let [tokens, heads, size] = q.shape()?;
+    let [cache_pages, page_size, _, _] = keys.shape()?;
     let list = op.tensor("kv_page_indices")?;
     let sequences = op.tensor("kv_indptr")?.length(0)?.saturating_sub(1);
     consistent((1..=tokens).contains(&sequences))?;
     let pages = list.numel();
-    // A graph's list has room for the longest context of every sequence.
+    // In a CUDA graph the list has room for the longest context of every sequence, so a list that
+    // is longer than the cache says nothing about the pages in use.
     if pages > cache_pages.into() {
         return Err(Unmodeled::NotRecorded(
             "how much of the paged cache each sequence holds",
@@ -117,7 +123,9 @@ fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
         "2·Hq·pairs·(Dqk + Dv), over the keys in its list of pages",
         q.dtype,
     )
-    .products(key_count * tokens / sequences * heads * (Count::from(size) + values.length(-1)?) * 2)
+    .all_matmul_flops(
+        key_count * tokens / sequences * heads * (Count::from(size) + values.length(-1)?) * 2,
+    )
     .reads(q.stored_bytes() + list.stored_bytes() + page_bytes * pages)
     .writes(op.tensor("out")?.dense_bytes())
     .labelled(format!(
@@ -127,7 +135,7 @@ fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
     .assuming(Assumption::AllPagesInUse))
 }
 
-/// With a residual, it first adds the input to that, and writes the sum too.
+/// If there is a residual, the kernel first adds the input to it, and writes that sum too.
 fn rms_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
     let cost = normalised(x, true, true)
@@ -141,6 +149,7 @@ fn rms_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
     })
 }
 
+/// Rotary embedding, in place. It turns as much of each head as the table of angles is wide.
 fn rotary(op: &Inputs) -> Result<Cost, Unmodeled> {
     let positions = op.tensor("positions")?;
     let query = op.tensor("query")?;

@@ -6,15 +6,16 @@ use crate::units::joined;
 
 /// PyTorch's indices are int64.
 pub(super) const INDEX_BYTES: u64 = 8;
-/// What the profiler leaves out.
+/// What the profiler leaves out of a long tensor list, in words for `Unmodeled::NotRecorded`.
 pub(super) const LIST_SHAPES: &str = "the shapes in a list of over 30 tensors";
 
 impl Dtype {
+    /// The bytes of this many elements. An unknown dtype gives an overflowed count.
     pub(super) fn bytes(self, elements: Count) -> Count {
         elements * self.size().unwrap_or(u64::MAX)
     }
 
-    /// Of one part of a complex number.
+    /// The dtype of one part of a complex number. A real dtype stays as it is.
     pub(super) fn real(self) -> Self {
         match self {
             Self::Complex32 => Self::Fp16,
@@ -35,25 +36,26 @@ impl Tensor {
         self.dtype.bytes(self.numel())
     }
 
-    /// Each distinct element once: an expanded or overlapping view stores fewer than it shows.
+    /// The bytes that reading this tensor touches. Each distinct element counts once, so an
+    /// expanded or overlapping view stores fewer elements than its shape shows.
     pub(crate) fn stored_bytes(&self) -> Count {
         if self.strides.is_empty() || self.dims.contains(&0) {
             return self.dense_bytes();
         }
-        let axes = || {
-            self.dims
-                .iter()
-                .zip(&self.strides)
-                .filter(|(_, stride)| **stride != 0)
-        };
-        let distinct: Count = axes().map(|(&dim, _)| Count::from(dim)).product();
-        let extent = axes()
-            .map(|(&dim, stride)| Count::from(dim - 1) * stride.unsigned_abs())
-            .sum::<Count>()
-            + 1;
-        self.dtype.bytes(distinct.min(extent))
+        let mut elements = Count::from(1);
+        // The distance from the first element to the last, which bounds an overlapping view.
+        let mut extent = Count::from(1);
+        for (&dim, stride) in self.dims.iter().zip(&self.strides) {
+            // An expanded dim has stride 0, and repeats the same elements.
+            if *stride != 0 {
+                elements = elements * dim;
+                extent = extent + Count::from(dim - 1) * stride.unsigned_abs();
+            }
+        }
+        self.dtype.bytes(elements.min(extent))
     }
 
+    /// The dims of a tensor that must have exactly `RANK` of them.
     pub(super) fn shape<const RANK: usize>(&self) -> Result<[u64; RANK], Unmodeled> {
         self.dims[..]
             .try_into()
@@ -63,38 +65,54 @@ impl Tensor {
     /// The index of a dim that may count from the end.
     pub(super) fn axis(&self, dim: i64) -> Result<usize, Unmodeled> {
         let rank = self.dims.len().max(1) as i64;
-        (-rank..rank)
-            .contains(&dim)
-            .then(|| dim.rem_euclid(rank) as usize)
-            .ok_or(Unmodeled::InconsistentShapes)
+        consistent((-rank..rank).contains(&dim))?;
+        Ok(dim.rem_euclid(rank) as usize)
     }
 
-    /// A 0-dim tensor has length 1 along any dim.
+    /// The length along a dim, which may count from the end. A 0-dim tensor has length 1.
     pub(super) fn length(&self, dim: i64) -> Result<u64, Unmodeled> {
         Ok(self.dims.get(self.axis(dim)?).copied().unwrap_or(1))
     }
 }
 
+/// The shape that PyTorch's broadcasting gives: `[8, 1, 4]` and `[5, 1]` give `[8, 5, 4]`.
 pub(super) fn broadcast(a: &[u64], b: &[u64]) -> Result<Vec<u64>, Unmodeled> {
     let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut dims = longer.to_vec();
     for (dim, &other) in dims.iter_mut().rev().zip(shorter.iter().rev()) {
         consistent(*dim == other || *dim == 1 || other == 1)?;
-        *dim = if *dim == 1 { other } else { *dim };
+        if *dim == 1 {
+            *dim = other;
+        }
     }
     Ok(dims)
 }
 
-pub(super) fn consistent(holds: bool) -> Result<(), Unmodeled> {
-    holds.then_some(()).ok_or(Unmodeled::InconsistentShapes)
+/// The number of elements that these tensors broadcast to.
+pub(super) fn broadcast_elements(tensors: &[&Tensor]) -> Result<Count, Unmodeled> {
+    let mut dims = Vec::new();
+    for tensor in tensors {
+        dims = broadcast(&dims, &tensor.dims)?;
+    }
+    Ok(Count::of(&dims))
 }
 
+/// Fails unless a condition on the shapes holds. Formulas use it in place of an assertion.
+pub(super) fn consistent(holds: bool) -> Result<(), Unmodeled> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Unmodeled::InconsistentShapes)
+    }
+}
+
+/// A shape as text, such as `8×64×32`.
 pub(super) fn times(dims: &[u64]) -> String {
     joined(dims, "×")
 }
 
-/// The length along one axis after a window slides over it.
-pub(super) fn slid(
+/// How many positions a sliding window takes along one axis, which is the output's length.
+pub(super) fn window_positions(
     length: u64,
     window: u64,
     stride: u64,

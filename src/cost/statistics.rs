@@ -6,7 +6,7 @@ use super::{Assumption, Cost, Count, Inputs, Nesting, Rule, Unmodeled};
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
-    // Many Euclidean distances are found through a product, which then counts in its place.
+    // With many rows, PyTorch finds Euclidean distances through a matmul, which counts instead.
     Rule::new(Reduction, "_cdist_forward", distances),
     Rule::new(Reduction, "_cdist_backward", distances_backward).nested(Nesting::Everything),
     Rule::new(Reduction, "_pdist_forward", distances_within),
@@ -21,11 +21,12 @@ pub(super) const RULES: &[Rule] = &[
 
 const DISTANCE: &str = "3 for each coordinate of each pair";
 
-/// The pairs of one row from each tensor, and the length of a row.
+/// The number of pairs of one row from each tensor, and the length of a row.
 fn pairs(first: &Tensor, second: &Tensor) -> Result<(Count, u64), Unmodeled> {
-    let ([first_batch @ .., first_rows, width], [second_batch @ .., second_rows, second_width]) =
-        (&first.dims[..], &second.dims[..])
-    else {
+    let [first_batch @ .., first_rows, width] = &first.dims[..] else {
+        return Err(Unmodeled::InconsistentShapes);
+    };
+    let [second_batch @ .., second_rows, second_width] = &second.dims[..] else {
         return Err(Unmodeled::InconsistentShapes);
     };
     consistent(width == second_width)?;
@@ -44,7 +45,7 @@ fn distances(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(x.dtype.bytes(pairs)))
 }
 
-/// It gives the gradient of the first tensor only, for each entry of the batch.
+/// The call gives the gradient of the first tensor only, for each entry of the batch.
 fn distances_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("x1")?;
     let other = op.tensor("x2")?;
@@ -55,6 +56,7 @@ fn distances_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(x.dtype.bytes(pairs / other.length(-2)? * width)))
 }
 
+/// The distances between the rows of one matrix, with each pair counted once.
 fn distances_within(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let [rows, width] = x.shape()?;
@@ -69,8 +71,8 @@ fn binary_search(op: &Inputs) -> Result<Cost, Unmodeled> {
     let table = op.tensor("boundaries|sorted_sequence")?;
     let values = op.optional("self")?;
     let searches = values.map_or(1.into(), Tensor::numel);
+    // A search takes as many steps as the table's length has binary digits.
     let steps = searches * u64::from(u64::BITS - table.length(-1)?.leading_zeros());
-    let probed = |tensor: &Tensor| tensor.dtype.bytes(steps).min(tensor.stored_bytes());
     let index_bytes = if op.flag("out_int32") == Some(true) {
         4
     } else {
@@ -83,10 +85,16 @@ fn binary_search(op: &Inputs) -> Result<Cost, Unmodeled> {
     .flops(steps)
     .reads(
         op.bytes_of(&["self"])?
-            + probed(table)
-            + op.optional("sorter")?.map_or(Count::ZERO, probed),
+            + probed_bytes(table, steps)
+            + op.optional("sorter")?
+                .map_or(Count::ZERO, |sorter| probed_bytes(sorter, steps)),
     )
     .writes(searches * index_bytes))
+}
+
+/// The bytes of one element for each step, but no more than the table holds.
+fn probed_bytes(table: &Tensor, steps: Count) -> Count {
+    table.dtype.bytes(steps).min(table.stored_bytes())
 }
 
 fn one_pass(op: &Inputs) -> Result<Cost, Unmodeled> {

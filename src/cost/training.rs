@@ -1,4 +1,5 @@
-//! The autograd Functions of TransformerEngine and Liger, which launch their kernels without any operator.
+//! The autograd Functions of TransformerEngine and Liger, which launch their kernels without any
+//! operator.
 
 use super::matmul::projection;
 use super::norm::normalised;
@@ -48,12 +49,15 @@ pub(super) const RULES: &[Rule] = &[
     ),
 ];
 
+/// The bytes of a layer's parameters, without the FP8 copies of its weights.
 fn layer_weights(op: &Inputs) -> Count {
     op.input_bytes_but(&["input", "weight_fp8", "fc1_weight_fp8", "fc2_weight_fp8"])
         .unwrap_or_default()
 }
 
-/// Traffic is counted at the tensors' recorded types, since an FP8 layer reads those to convert them.
+/// Completes the `cost` of a layer's matmuls with its norm, its weights and a result of this
+/// `width`. Traffic is counted at the tensors' recorded dtypes, since an FP8 layer reads them to
+/// convert them.
 fn layer(op: &Inputs, cost: Cost, width: u64) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
     let norm_flops = if op.has("ln_weight") {
@@ -74,8 +78,9 @@ fn layer(op: &Inputs, cost: Cost, width: u64) -> Result<Cost, Unmodeled> {
 }
 
 /// The input times the transpose of this weight.
-fn first_product(op: &Inputs, weight: &Tensor) -> Result<Cost, Unmodeled> {
-    let (x, [outputs, inputs]) = (op.tensor("input")?, weight.shape()?);
+fn first_matmul(op: &Inputs, weight: &Tensor) -> Result<Cost, Unmodeled> {
+    let x = op.tensor("input")?;
+    let [outputs, inputs] = weight.shape()?;
     consistent(x.length(-1)? == inputs)?;
     // Under autocast the weight is wider than the arithmetic.
     let dtype = if op.flag("fp8") == Some(true) {
@@ -88,25 +93,26 @@ fn first_product(op: &Inputs, weight: &Tensor) -> Result<Cost, Unmodeled> {
 
 fn linear(op: &Inputs) -> Result<Cost, Unmodeled> {
     let weight = op.tensor("weight")?;
-    layer(op, first_product(op, weight)?, weight.length(0)?)
+    layer(op, first_matmul(op, weight)?, weight.length(0)?)
 }
 
 fn mlp(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.tensor("input")?;
     let down = op.tensor("fc2_weight")?;
-    let first = first_product(op, op.tensor("fc1_weight")?)?;
+    let first = first_matmul(op, op.tensor("fc1_weight")?)?;
     let flops = first.matmul_flops + x.numel() / x.length(-1)? * down.numel() * 2;
     layer(
         op,
         Cost {
             label: None,
-            ..first.products(flops)
+            ..first.all_matmul_flops(flops)
         },
         down.length(0)?,
     )
 }
 
-/// Its layout and mask are text, which no trace records. The offsets tell the batch from the sequence.
+/// TransformerEngine's fused attention. Its layout and mask are text, which no trace records, so
+/// every pair is counted, and the number of offsets tells the batch dim from the sequence dim.
 fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     const EVERY_KEY: Visibility = Visibility {
         left: None,
@@ -127,12 +133,14 @@ fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     let sequences = offsets.length(0)?.saturating_sub(1);
     consistent(sequences > 0)?;
     let (pairs, is_exact) = match (&q.dims[..], &k.dims[..]) {
+        // Three dims hold packed sequences.
         (&[queries, _, _], &[keys, _, _]) => packed_pairs(
             EVERY_KEY,
             sequences,
             [queries, keys],
             [op.size("max_seqlen_q"), op.size("max_seqlen_k")],
         ),
+        // Otherwise the leading dims are the batch and the sequence, in either order.
         ([queries @ .., _, _], [keys @ .., _, _]) if queries.contains(&sequences) => {
             (Count::of(queries) * (Count::of(keys) / sequences), true)
         }
@@ -142,7 +150,7 @@ fn attention(op: &Inputs) -> Result<Cost, Unmodeled> {
     let size = q.length(-1)?;
     let value_size = v.length(-1)?;
     Ok(Cost::new("2·B·Hq·pairs·(Dqk + Dv)", q.dtype)
-        .products(pairs * heads * (Count::from(size) + value_size) * 2)
+        .all_matmul_flops(pairs * heads * (Count::from(size) + value_size) * 2)
         .reads(op.bytes_of(&["query", "key", "value", "attn_bias"])?)
         .writes(q.dense_bytes() / size * value_size)
         .assuming(Assumption::NotCausal)
@@ -163,7 +171,8 @@ fn add_and_norm(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(x.dense_bytes()))
 }
 
-/// A backward node records only its gradient. It also reads and writes this many tensors of that size.
+/// A backward node records only its gradient. It is taken to do `flops` for each element, and to
+/// read and to write `others` more tensors of the gradient's size.
 fn from_gradient(
     op: &Inputs,
     formula: &'static str,
@@ -193,7 +202,8 @@ fn gate_backward(op: &Inputs) -> Result<Cost, Unmodeled> {
     from_gradient(op, "twice the forward pass", 4, 2)
 }
 
-/// It turns as much of each head as there are angles for, and copies the rest.
+/// Rotary embedding of one tensor. The kernel turns as much of each head as there are angles for,
+/// and copies the rest.
 fn rotate_one(op: &Inputs) -> Result<Cost, Unmodeled> {
     let x = op.input()?;
     let angles = op.tensor("freqs")?;
@@ -204,6 +214,7 @@ fn rotate_one(op: &Inputs) -> Result<Cost, Unmodeled> {
         .writes(x.dense_bytes()))
 }
 
+/// Rotary embedding of the queries and the keys together, in place.
 fn rotate_both(op: &Inputs) -> Result<Cost, Unmodeled> {
     let [query, key] = op.operands()?;
     let head = query.length(-1)?;

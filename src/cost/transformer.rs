@@ -1,4 +1,9 @@
-//! The cost of each part of a transformer's pass, from its configuration and its batch.
+//! The cost of each part of a transformer's forward pass, from the model's configuration and the
+//! batch, for kernels whose shapes the trace does not record.
+//!
+//! All sizes are those of one rank. For example, with a hidden size of 4096, an inner size of 14336
+//! and 2-way tensor parallelism, the down projection has weights of 4096×7168, and 8 tokens take
+//! 2·8·4096·7168 FLOPs.
 
 use super::experts::share_in_use;
 use super::{Assumption, Cost, Count, Family, Unmodeled};
@@ -8,6 +13,7 @@ use crate::trace::Dtype;
 use crate::vocabulary::vocabulary;
 
 vocabulary! {
+    /// What a kernel does in a transformer's pass.
     pub(crate) enum Part {
         Qkv = "qkv",
         Query = "query",
@@ -63,6 +69,7 @@ pub(crate) struct PassSizes<'a> {
     pub batch: Batch,
     /// The tokens, with any that pad a graph's batch.
     pub rows: u64,
+    /// The tokens for which the head computes logits, if that is known.
     pub head_rows: Option<u64>,
     pub tensor_parallel: u64,
     /// How many ranks share the experts, each with its part of them.
@@ -74,12 +81,13 @@ pub(crate) struct PassSizes<'a> {
     pub has_shared_among_routed: bool,
 }
 
-/// A product's weights: `batch` matrices of `n` by `k`.
+/// A matmul's weights: `batch` matrices of `n` by `k`.
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix {
     batch: u64,
     n: u64,
     pub k: u64,
+    /// How the weights are quantised, or `None` if they are not.
     stored: Option<Weights>,
 }
 
@@ -89,27 +97,37 @@ impl Matrix {
     }
 }
 
+/// The elements that attention handles for each token on one rank.
+struct Widths {
+    queries: u64,
+    /// What the cache keeps: keys and values, or their latent form.
+    cached: u64,
+    result: u64,
+}
+
 impl PassSizes<'_> {
-    fn share(&self, size: u64) -> u64 {
+    /// One rank's part of a size that tensor parallelism splits.
+    fn per_rank(&self, size: u64) -> u64 {
         size.div_ceil(self.tensor_parallel)
     }
 
-    /// For each token on this rank: the widths of its queries, of what the cache keeps, and of attention's result.
-    fn widths(&self) -> [u64; 3] {
-        let heads = self.share(self.model.heads);
+    fn widths(&self) -> Widths {
+        let heads = self.per_rank(self.model.heads);
         match self.model.attention {
-            Attention::Grouped { key_heads, size } => {
-                [heads * size, 2 * self.share(key_heads) * size, heads * size]
-            }
-            Attention::Latent(it) => [
-                heads * (it.plain + it.rotary),
-                it.key_rank + it.rotary,
-                heads * it.value,
-            ],
+            Attention::Grouped { key_heads, size } => Widths {
+                queries: heads * size,
+                cached: 2 * self.per_rank(key_heads) * size,
+                result: heads * size,
+            },
+            Attention::Latent(latent) => Widths {
+                queries: heads * (latent.plain + latent.rotary),
+                cached: latent.key_rank + latent.rotary,
+                result: heads * latent.value,
+            },
         }
     }
 
-    /// `None` for a part that is no dense product.
+    /// The weights of a part, or `None` for a part that is no dense matmul.
     pub fn matrix(&self, part: Part) -> Option<Matrix> {
         let Model {
             hidden,
@@ -117,8 +135,13 @@ impl PassSizes<'_> {
             experts,
             ..
         } = *self.model;
-        let ([queries, cached, result], inner) = (self.widths(), self.share(self.model.inner));
-        let shared = self.share(experts.map_or(0, |experts| experts.shared_inner));
+        let Widths {
+            queries,
+            cached,
+            result,
+        } = self.widths();
+        let inner = self.per_rank(self.model.inner);
+        let shared = self.per_rank(experts.map_or(0, |experts| experts.shared_inner));
         let (n, k, stored) = match part {
             Part::Qkv => (queries + cached, hidden, storage.attention),
             Part::Query => (queries, hidden, storage.attention),
@@ -131,7 +154,7 @@ impl PassSizes<'_> {
             Part::SharedUp => (2 * shared, hidden, storage.shared_experts),
             Part::SharedDown => (hidden, shared, storage.shared_experts),
             Part::SharedGate => (1, hidden, None),
-            Part::Head => (self.share(self.model.vocabulary), hidden, None),
+            Part::Head => (self.per_rank(self.model.vocabulary), hidden, None),
             _ => return self.latent_matrix(part),
         };
         Some(Matrix {
@@ -142,6 +165,7 @@ impl PassSizes<'_> {
         })
     }
 
+    /// The weights of a part that only latent attention (MLA) has.
     fn latent_matrix(&self, part: Part) -> Option<Matrix> {
         let Attention::Latent(Latent {
             query_rank,
@@ -153,11 +177,11 @@ impl PassSizes<'_> {
         else {
             return None;
         };
-        let (hidden, heads, [queries, cached, _]) = (
-            self.model.hidden,
-            self.share(self.model.heads),
-            self.widths(),
-        );
+        let hidden = self.model.hidden;
+        let heads = self.per_rank(self.model.heads);
+        let Widths {
+            queries, cached, ..
+        } = self.widths();
         let (batch, n, k) = match part {
             Part::QkvDown => (1, query_rank? + cached, hidden),
             Part::QueryDown => (1, query_rank?, hidden),
@@ -169,60 +193,60 @@ impl PassSizes<'_> {
             _ => return None,
         };
         // Engines keep the absorbed weights apart, in a precision that only the kernel shows.
-        let is_absorbed = matches!(part, Part::KeyAbsorb | Part::ValueAbsorb);
+        let stored = if matches!(part, Part::KeyAbsorb | Part::ValueAbsorb) {
+            None
+        } else {
+            self.model.storage.attention
+        };
         Some(Matrix {
             batch,
             n,
             k,
-            stored: self.model.storage.attention.filter(|_| !is_absorbed),
+            stored,
         })
     }
 
-    /// By its kernel's name: what that multiplies in, and whether its weights must be of that type too.
+    /// The cost of one part in one layer.
+    ///
+    /// The last argument comes from the kernel's name: the dtype that the kernel multiplies in, and
+    /// whether it is a plain matmul, whose weights must have that dtype too.
     pub fn cost(
         &self,
         part: Part,
         layer: Layer,
         (kernel_dtype, is_plain): (Option<Dtype>, bool),
     ) -> Result<Cost, Unmodeled> {
-        let cost = match (self.matrix(part), part) {
-            (Some(matrix), _) => {
-                let matrix = Matrix {
-                    stored: matrix
-                        .stored
-                        .filter(|_| !is_plain || kernel_dtype < Some(Dtype::Fp16)),
-                    ..matrix
-                };
-                let rows = if part == Part::Head {
-                    self.head_rows
-                } else {
-                    Some(self.rows)
-                };
-                self.product(
-                    rows.ok_or(Unmodeled::NotRecorded(
-                        "for how many tokens logits are made",
-                    ))?,
-                    &matrix,
-                    kernel_dtype,
-                )
+        if let Some(mut matrix) = self.matrix(part) {
+            // A plain matmul in 16 bits or more cannot be reading quantised weights.
+            if is_plain && kernel_dtype.is_some_and(|dtype| dtype >= Dtype::Fp16) {
+                matrix.stored = None;
             }
-            (_, Part::Attention) => self.attention(layer.window, kernel_dtype)?,
-            (_, Part::Experts | Part::ExpertsUp | Part::ExpertsDown) => {
+            let rows = if part == Part::Head {
+                self.head_rows.ok_or(Unmodeled::NotRecorded(
+                    "for how many tokens logits are made",
+                ))?
+            } else {
+                self.rows
+            };
+            // A matmul keeps the label that its recorded shapes would give it.
+            return self.matmul(rows, &matrix, kernel_dtype).checked();
+        }
+        let cost = match part {
+            Part::Attention => self.attention(layer.window, kernel_dtype)?,
+            Part::Experts | Part::ExpertsUp | Part::ExpertsDown => {
                 self.experts(part, kernel_dtype)?
             }
             _ => self.streaming(part),
         };
-        // A product keeps the label that its recorded shapes would give it.
-        let label = cost.label.as_deref().unwrap_or_default();
-        let label = if self.matrix(part).is_some() {
-            label.to_owned()
-        } else {
-            format!("{} {label}", part.name())
-        };
+        let label = format!(
+            "{} {}",
+            part.name(),
+            cost.label.as_deref().unwrap_or_default()
+        );
         cost.labelled(label).checked()
     }
 
-    /// The arithmetic's dtype, and the bytes of that many weights. A kernel shows weights that were quantised on loading.
+    /// The dtype of a matmul's arithmetic, and the bytes of its `count` weights with their scales.
     fn precision(
         &self,
         count: Count,
@@ -230,24 +254,28 @@ impl PassSizes<'_> {
         kernel_dtype: Option<Dtype>,
     ) -> (Dtype, Count) {
         let dtype = kernel_dtype
-            .or(stored.and_then(|it| it.arithmetic))
+            .or(stored.and_then(|weights| weights.arithmetic))
             .unwrap_or(self.model.dtype);
-        let in_kernel = bits(dtype).min(if kernel_dtype == Some(Dtype::Fp32) {
+        // Weights are taken to have at most 16 bits, unless the kernel's name says fp32.
+        let max_bits = if kernel_dtype == Some(Dtype::Fp32) {
             32
         } else {
             16
-        });
-        let scales = stored
-            .and_then(|it| it.per_scale_byte)
-            .map_or(Count::ZERO, |group| count / group);
-        (
-            dtype,
-            count * stored.map_or(in_kernel, |it| it.bits.min(in_kernel)) / 8 + scales,
-        )
+        };
+        // A narrow kernel reveals weights that were quantised on loading.
+        let mut weight_bits = bits(dtype).min(max_bits);
+        let mut scale_bytes = Count::ZERO;
+        if let Some(weights) = stored {
+            weight_bits = weight_bits.min(weights.bits);
+            if let Some(group) = weights.per_scale_byte {
+                scale_bytes = count / group;
+            }
+        }
+        (dtype, count * weight_bits / 8 + scale_bytes)
     }
 
-    /// Of the result of a product in `dtype`.
-    fn wide(&self, dtype: Dtype) -> Dtype {
+    /// The dtype that a matmul in `dtype` writes. A quantised matmul writes the model's dtype.
+    fn result_dtype(&self, dtype: Dtype) -> Dtype {
         if bits(dtype) < 16 {
             self.model.dtype
         } else {
@@ -255,16 +283,14 @@ impl PassSizes<'_> {
         }
     }
 
-    fn product(&self, rows: u64, matrix: &Matrix, kernel_dtype: Option<Dtype>) -> Cost {
-        let (
-            Matrix {
-                batch,
-                n,
-                k,
-                stored,
-            },
-            all_rows,
-        ) = (*matrix, Count::from(rows) * matrix.batch);
+    fn matmul(&self, rows: u64, matrix: &Matrix, kernel_dtype: Option<Dtype>) -> Cost {
+        let Matrix {
+            batch,
+            n,
+            k,
+            stored,
+        } = *matrix;
+        let all_rows = Count::from(rows) * batch;
         let (dtype, weights) = self.precision(matrix.elements(), stored, kernel_dtype);
         let batches = if batch > 1 {
             format!("{batch}×")
@@ -275,9 +301,9 @@ impl PassSizes<'_> {
             format!("2·M·N·K, for {rows} tokens and weights of {batches}{n}×{k}"),
             dtype,
         )
-        .products(matrix.elements() * rows * 2)
+        .all_matmul_flops(matrix.elements() * rows * 2)
         .reads(all_rows * k * bits(dtype) / 8 + weights)
-        .writes(self.wide(dtype).bytes(all_rows * n))
+        .writes(self.result_dtype(dtype).bytes(all_rows * n))
         .labelled(format!("matmul {batches}{rows}×{n}×{k}"));
         Cost {
             depth: Some(k),
@@ -285,6 +311,7 @@ impl PassSizes<'_> {
         }
     }
 
+    /// The cost of the routed experts, or of their first or second matmul, under even routing.
     fn experts(&self, part: Part, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
         let experts = self.model.experts.ok_or(Unmodeled::InconsistentShapes)?;
         let hidden = self.model.hidden;
@@ -305,13 +332,15 @@ impl PassSizes<'_> {
             distinct.get().unwrap_or(0),
         );
         let active = (experts.count as f64 * picked).round() as u64;
+        // An expert has three matrices: gate, up and down. Only the first matmul reads the layer's
+        // input, and only the second writes its output.
         let (matrices, rows_read, rows_written) = match part {
             Part::ExpertsUp => (2, 1, 0),
             Part::ExpertsDown => (1, 0, 1),
             _ => (3, 1, 1),
         };
-        let each = Count::from(hidden) * experts.inner * matrices;
-        let in_use = each * (active + shared) / ranks;
+        let per_expert = Count::from(hidden) * experts.inner * matrices;
+        let in_use = per_expert * (active + shared) / ranks;
         let (dtype, weights) =
             self.precision(in_use, self.model.storage.feed_forward, kernel_dtype);
         let formula = format!(
@@ -320,9 +349,9 @@ impl PassSizes<'_> {
         );
         let activations = Count::from(self.rows) * hidden;
         Ok(Cost::new(formula, dtype)
-            .products(each * tokens * (experts.per_token + shared) * 2 / ranks)
+            .all_matmul_flops(per_expert * tokens * (experts.per_token + shared) * 2 / ranks)
             .reads(weights + activations * rows_read * bits(dtype) / 8)
-            .writes(self.wide(dtype).bytes(activations * rows_written))
+            .writes(self.result_dtype(dtype).bytes(activations * rows_written))
             .labelled(format!(
                 "{} of {} on {}×{hidden}",
                 experts.per_token, experts.count, self.rows
@@ -342,10 +371,16 @@ impl PassSizes<'_> {
             .batch
             .lengths(window)
             .ok_or(Unmodeled::NoContextLengths)?;
-        let (heads, [queries, cached, result]) = (self.share(self.model.heads), self.widths());
+        let heads = self.per_rank(self.model.heads);
+        let Widths {
+            queries,
+            cached,
+            result,
+        } = self.widths();
+        // These are the multiply-adds of each query-key pair, and the bytes read for each key.
         let (per_query, per_key) = match self.model.attention {
-            Attention::Latent(it) if self.is_absorbed => (
-                heads * (cached + it.key_rank),
+            Attention::Latent(latent) if self.is_absorbed => (
+                heads * (cached + latent.key_rank),
                 self.cache_dtype.bytes(cached.into()),
             ),
             Attention::Latent(_) => (
@@ -365,10 +400,10 @@ impl PassSizes<'_> {
             .map(|window| format!(" in a window of {window}"))
             .unwrap_or_default();
         Ok(Cost::new(formula, dtype)
-            .products(Count::from(lengths.causal_pairs) * per_query * 2)
+            .all_matmul_flops(Count::from(lengths.causal_pairs) * per_query * 2)
             .reads(dtype.bytes(Count::from(lengths.queries) * queries) + per_key * lengths.keys)
             .writes(
-                self.wide(dtype)
+                self.result_dtype(dtype)
                     .bytes(Count::from(lengths.queries) * result),
             )
             .labelled(format!("{}×{heads} heads{sliding}", lengths.queries))
@@ -376,31 +411,34 @@ impl PassSizes<'_> {
             .assuming_if(!lengths.is_exact, Assumption::NothingCached))
     }
 
+    /// The cost of a part that streams through its rows once, such as a norm or an activation.
     fn streaming(&self, part: Part) -> Cost {
-        let (
-            Model {
-                hidden,
-                dtype,
-                attention,
-                ..
-            },
-            [queries, cached, _],
-        ) = (self.model, self.widths());
-        let (normed, rotated) = match *attention {
-            Attention::Grouped { .. } => ([queries, cached / 2], queries + cached / 2),
-            Attention::Latent(it) => (
-                [it.query_rank.unwrap_or(0), it.key_rank],
-                (self.share(self.model.heads) + 1) * it.rotary,
-            ),
+        let Model {
+            hidden,
+            dtype,
+            attention,
+            ..
+        } = self.model;
+        let Widths {
+            queries, cached, ..
+        } = self.widths();
+        let (normed_queries, normed_keys) = match *attention {
+            Attention::Grouped { .. } => (queries, cached / 2),
+            Attention::Latent(latent) => (latent.query_rank.unwrap_or(0), latent.key_rank),
+        };
+        let rotated = match *attention {
+            Attention::Grouped { .. } => queries + cached / 2,
+            // Each query head has a rotary part, and all heads share one rotary key.
+            Attention::Latent(latent) => (self.per_rank(self.model.heads) + 1) * latent.rotary,
         };
         // For each element of the width: FLOPs, and elements read and written.
         let (width, flops, read, written) = match part {
             Part::ResidualNorm => (*hidden, 6, 2, 2),
-            Part::QueryNorm => (normed[0], 5, 1, 1),
-            Part::KeyNorm => (normed[1], 5, 1, 1),
+            Part::QueryNorm => (normed_queries, 5, 1, 1),
+            Part::KeyNorm => (normed_keys, 5, 1, 1),
             Part::Rotary => (rotated, 3, 1, 1),
             Part::CacheWrite => (cached, 0, 1, 1),
-            Part::Activation => (self.share(self.model.inner), 2, 2, 1),
+            Part::Activation => (self.per_rank(self.model.inner), 2, 2, 1),
             _ => (*hidden, 5, 1, 1),
         };
         let elements = Count::from(self.rows) * width;
@@ -420,6 +458,7 @@ impl PassSizes<'_> {
     }
 }
 
+/// The bits of one value. An unknown dtype is taken to have 16.
 fn bits(dtype: Dtype) -> u64 {
     if dtype == Dtype::Fp4x2 {
         4

@@ -1,22 +1,29 @@
 //! The kernels that torch.compile generates. Their inputs are the launch arguments: input and
 //! output buffers, unmarked, and then the sizes of the iteration space.
+//!
+//! Inductor's own counts are used where the trace has them. Otherwise the FLOPs are unknown, and
+//! each buffer is taken to move once, but by no more elements than the kernel iterates over. A
+//! pointwise kernel with the arguments `f32[1000] f32[10] 10` thus moves 2·10·4 bytes. A template
+//! is a matmul or attention kernel that Inductor fills in; a matmul's cost follows from its
+//! buffers.
 
 use super::{Assumption, Cost, Count, Family, Inputs, Rule, Unmodeled, matmul};
 use crate::names::Tag;
 use crate::trace::{Arg, Dtype, Tensor};
 
+/// The rule for a generated kernel, or `None` for any other name.
 pub(super) fn rule(name: &str) -> Option<Rule> {
-    let families = [
-        (Tag::AttentionTemplate, Family::Attention),
-        (Tag::Template, Family::Matmul),
-    ];
-    let family = families
-        .into_iter()
-        .find(|(tag, _)| tag.fits(name))
-        .map_or(Family::Compiled, |(_, family)| family);
-    Tag::Generated
-        .fits(name)
-        .then_some(Rule::new(family, "", kernel))
+    if !Tag::Generated.fits(name) {
+        return None;
+    }
+    let family = if Tag::AttentionTemplate.fits(name) {
+        Family::Attention
+    } else if Tag::Template.fits(name) {
+        Family::Matmul
+    } else {
+        Family::Compiled
+    };
+    Some(Rule::new(family, "", kernel))
 }
 
 fn kernel(op: &Inputs) -> Result<Cost, Unmodeled> {
@@ -24,40 +31,29 @@ fn kernel(op: &Inputs) -> Result<Cost, Unmodeled> {
     if buffers.iter().any(|buffer| buffer.dtype == Dtype::Unknown) {
         return Err(Unmodeled::UnknownDtype);
     }
+    // The largest buffer of floats, if there is one, stands for the dtype of the arithmetic.
     let dtype = buffers
         .iter()
         .max_by_key(|buffer| (!buffer.dtype.is_integral(), buffer.stored_bytes()))
         .map_or(Dtype::Fp32, |largest| largest.dtype);
     let recorded = op.event.signature.triton.clone().unwrap_or_default();
     let is_template = Tag::Template.fits(op.event.name);
+    if is_template && recorded.flops.is_none() {
+        return matmul_template(op, &buffers);
+    }
+
     let mut cost = match recorded.bytes {
-        Some(bytes) if !is_template || recorded.flops.is_some() => {
-            Cost::new("Inductor's own counts", dtype).reads(bytes.into())
-        }
-        _ if is_template && recorded.flops.is_none() => return template(op, &buffers),
-        _ => {
-            let whole_buffers = is_template || Tag::GeneratedOverLists.fits(op.event.name);
-            let cap = if whole_buffers {
-                None
-            } else {
-                Some(iteration_space(op, &buffers)?)
-            };
-            let moved = buffers.iter().map(|buffer| {
-                cap.map_or(buffer.stored_bytes(), |cap| {
-                    buffer.stored_bytes().min(buffer.dtype.bytes(cap))
-                })
-            });
-            Cost::new(
-                "FLOPs unknown; each tensor argument moves once, up to xnumel·rnumel elements",
-                dtype,
-            )
-            .reads(moved.sum())
-            .assuming(Assumption::ArgumentsMoveOnce)
-        }
+        Some(bytes) => Cost::new("Inductor's own counts", dtype).reads(bytes.into()),
+        None => Cost::new(
+            "FLOPs unknown; each tensor argument moves once, up to xnumel·rnumel elements",
+            dtype,
+        )
+        .reads(moved_bytes(op, &buffers, is_template)?)
+        .assuming(Assumption::ArgumentsMoveOnce),
     };
     cost.flops = recorded.flops.map(Count::from);
-    cost.matmul_flops = cost.flops.filter(|_| is_template).unwrap_or_default();
     if is_template {
+        cost.matmul_flops = cost.flops.unwrap_or_default();
         cost.dtype = operand_dtype(op, &buffers).unwrap_or(dtype);
     }
     Ok(cost.assuming_if(
@@ -66,77 +62,88 @@ fn kernel(op: &Inputs) -> Result<Cost, Unmodeled> {
     ))
 }
 
-/// A product runs at the precision of its operands, whatever it writes.
-fn operand_dtype(op: &Inputs, buffers: &[&Tensor]) -> Option<Dtype> {
-    let first_matrices = || {
-        let matrices = buffers
-            .split_last()?
-            .1
-            .iter()
-            .filter(|buffer| buffer.dims.len() > 1);
-        matrices.take(2).map(|matrix| matrix.dtype).max()
-    };
-    template(op, buffers)
-        .ok()
-        .map(|product| product.dtype)
-        .or_else(first_matrices)
+/// The traffic of moving each buffer once. Templates and kernels over lists move whole buffers;
+/// other kernels move at most one element of each buffer per point of their iteration space.
+fn moved_bytes(op: &Inputs, buffers: &[&Tensor], is_template: bool) -> Result<Count, Unmodeled> {
+    if is_template || Tag::GeneratedOverLists.fits(op.event.name) {
+        return Ok(buffers.iter().map(|buffer| buffer.stored_bytes()).sum());
+    }
+    let points = iteration_space(op, buffers)?;
+    let moved = buffers
+        .iter()
+        .map(|buffer| buffer.stored_bytes().min(buffer.dtype.bytes(points)));
+    Ok(moved.sum())
 }
 
-/// The trailing integers are the axes' lengths; any before them are dynamic shapes.
+/// The dtype of a template's operands. A matmul runs at their precision, whatever it writes.
+fn operand_dtype(op: &Inputs, buffers: &[&Tensor]) -> Option<Dtype> {
+    if let Ok(cost) = matmul_template(op, buffers) {
+        return Some(cost.dtype);
+    }
+    // In a template that is no plain matmul, the first two matrices stand for the operands.
+    let (_output, inputs) = buffers.split_last()?;
+    let matrices = inputs.iter().filter(|buffer| buffer.dims.len() > 1);
+    matrices.take(2).map(|matrix| matrix.dtype).max()
+}
+
+/// The number of points that a kernel iterates over. The last integer arguments are the lengths of
+/// its axes; any integers before them are dynamic shapes.
 fn iteration_space(op: &Inputs, buffers: &[&Tensor]) -> Result<Count, Unmodeled> {
-    let trailing = op.event.signature.args.iter().rev().map_while(|arg| {
-        if let Arg::Int(size @ 0..) = arg {
-            Some(*size as u64)
-        } else {
-            None
-        }
-    });
-    let sizes: Vec<u64> = trailing.collect();
+    let mut sizes_from_last = Vec::new();
+    for arg in op.event.signature.args.iter().rev() {
+        let Arg::Int(size @ 0..) = arg else {
+            break;
+        };
+        sizes_from_last.push(*size as u64);
+    }
+    if sizes_from_last.is_empty() {
+        return Err(Unmodeled::NotRecorded("this kernel's iteration space"));
+    }
+    let axes = axis_count(op, buffers, &sizes_from_last).min(sizes_from_last.len());
+    Ok(Count::of(&sizes_from_last[..axes]))
+}
+
+/// How many of a kernel's last integer arguments are the lengths of axes.
+fn axis_count(op: &Inputs, buffers: &[&Tensor], sizes_from_last: &[u64]) -> usize {
     let reduces = !Tag::GeneratedPointwise.fits(op.event.name);
-    let axes = match op
-        .event
-        .signature
-        .triton
-        .as_ref()
-        .and_then(|triton| triton.tiled_axes)
+    if let Some(triton) = &op.event.signature.triton
+        && let Some((tiled, reduced)) = triton.tiled_axes
     {
-        Some((tiled, reduced)) => tiled.max(1) + reduced.max(usize::from(reduces)),
-        None if reduces => 2,
-        None => {
-            let largest = buffers
-                .iter()
-                .map(|buffer| buffer.numel())
-                .max()
-                .unwrap_or_default();
-            if sizes.len() >= 2 && Count::of(&sizes[..2]) <= largest {
-                2
-            } else {
-                1
-            }
-        }
-    };
-    match sizes.len() {
-        0 => Err(Unmodeled::NotRecorded("this kernel's iteration space")),
-        count => Ok(Count::of(&sizes[..axes.min(count)])),
+        return tiled.max(1) + reduced.max(usize::from(reduces));
+    }
+    if reduces {
+        // A reduction ends in `xnumel` and `rnumel`.
+        return 2;
+    }
+    // A pointwise kernel is taken to have two axes if its largest buffer has room for both.
+    let largest = buffers
+        .iter()
+        .map(|buffer| buffer.numel())
+        .max()
+        .unwrap_or_default();
+    if sizes_from_last.len() >= 2 && Count::of(&sizes_from_last[..2]) <= largest {
+        2
+    } else {
+        1
     }
 }
 
-/// A matrix-product template shows as two matrices that fit, and a buffer the size of their product.
-fn template(op: &Inputs, buffers: &[&Tensor]) -> Result<Cost, Unmodeled> {
-    let unknown = || Unmodeled::NotRecorded("what this template computes");
-    let (output, operands) = buffers
-        .split_last()
-        .filter(|_| Tag::ProductTemplate.fits(op.event.name))
-        .ok_or_else(unknown)?;
-    let fits = |pair: &[&Tensor]| {
-        let cost = matmul::product_of(pair[0], pair[1], output.dtype).ok()?;
-        (pair[0].dims.len() > 1 && cost.written == output.dense_bytes()).then_some(cost)
-    };
-    Ok(operands
-        .windows(2)
-        .find_map(fits)
-        .ok_or_else(unknown)?
-        .assuming(Assumption::TemplateIsProduct))
+/// The cost of a matmul template. Its operands are the first two adjacent buffers whose matmul
+/// has the size of the last buffer, which is the output.
+fn matmul_template(op: &Inputs, buffers: &[&Tensor]) -> Result<Cost, Unmodeled> {
+    if Tag::ProductTemplate.fits(op.event.name)
+        && let Some((output, inputs)) = buffers.split_last()
+    {
+        for pair in inputs.windows(2) {
+            if let Ok(cost) = matmul::matmul_of(pair[0], pair[1], output.dtype)
+                && pair[0].dims.len() > 1
+                && cost.written == output.dense_bytes()
+            {
+                return Ok(cost.assuming(Assumption::TemplateIsProduct));
+            }
+        }
+    }
+    Err(Unmodeled::NotRecorded("what this template computes"))
 }
 
 #[cfg(test)]

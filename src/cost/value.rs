@@ -5,6 +5,7 @@ use crate::control::Control;
 use crate::trace::{Dtype, Tensor};
 use std::borrow::Cow;
 
+/// Why a call has no cost. The messages are shown to users; in them, "it" is the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub(crate) enum Unmodeled {
     #[error("no formula; add one with {}", Control::Formulas)]
@@ -50,24 +51,31 @@ pub(crate) enum Unmodeled {
     UserFormula(String),
 }
 
+/// The arithmetic and memory traffic of one call. A formula builds it in a chain, such as
+/// `Cost::new(text, dtype).flops(n).reads(bytes).writes(bytes)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cost {
     /// `None` where only the traffic is known.
     pub flops: Option<Count>,
+    /// The part of `flops` that is done in matmuls, including convolutions and attention.
     pub matmul_flops: Count,
+    /// The bytes read from memory.
     pub read: Count,
+    /// The bytes written to memory.
     pub written: Count,
     /// Whether what is written is a new tensor, and not one that was passed in.
     pub allocates: bool,
-    /// Of the arithmetic: the wider of mixed operands.
+    /// The dtype of the arithmetic. With mixed operands it is the wider one.
     pub dtype: Dtype,
+    /// The formula in words, as users see it.
     pub formula: Cow<'static, str>,
     /// What is computed, in words that no back end changes: `matmul 8×64×32`.
     pub label: Option<String>,
     pub assumptions: Vec<Assumption>,
-    /// The sizes along which a product's matrices are laid out, which fast kernels need aligned. Else 0.
+    /// The leading dimensions of a matmul's two operands and its result, which fast kernels need
+    /// aligned. They are 0 for other operators.
     pub leading_dims: [u64; 3],
-    /// The length of a matrix product's sums, K.
+    /// The length of a matmul's sums, K.
     pub depth: Option<u64>,
 }
 
@@ -109,7 +117,7 @@ impl Cost {
         Self::new(formula, x.dtype).flops(x.numel() * flops)
     }
 
-    /// The same traffic, with its FLOPs counted in another way.
+    /// Keeps the traffic, but replaces the FLOPs and the formula's text.
     pub(super) fn recounted(self, formula: &'static str, flops: Count) -> Self {
         Self {
             formula: formula.into(),
@@ -117,14 +125,15 @@ impl Cost {
         }
     }
 
-    /// FLOPs that are all multiply-adds of a matrix product.
-    pub(super) fn products(self, flops: Count) -> Self {
+    /// Sets the FLOPs, all of which are the multiply-adds of matmuls.
+    pub(super) fn all_matmul_flops(self, flops: Count) -> Self {
         Self {
             matmul_flops: flops,
             ..self.flops(flops)
         }
     }
 
+    /// Adds to the bytes read.
     pub(super) fn reads(self, bytes: Count) -> Self {
         Self {
             read: self.read + bytes,
@@ -132,6 +141,7 @@ impl Cost {
         }
     }
 
+    /// Adds to the bytes written.
     pub(super) fn writes(self, bytes: Count) -> Self {
         Self {
             written: self.written + bytes,
@@ -166,6 +176,7 @@ impl Cost {
         }
     }
 
+    /// Refuses a cost in which any count has overflowed.
     pub(super) fn checked(self) -> Result<Self, Unmodeled> {
         let counts = [
             self.flops.unwrap_or_default(),

@@ -3,18 +3,23 @@
 use super::value::{Arithmetic, Outcome, Value};
 use std::cmp::Ordering;
 
-/// A run of operators of one rank is a list, so that only nesting makes the tree deep.
+/// An expression as a tree. A run of operators of equal precedence is one node with a list, so that
+/// only nesting makes the tree deep.
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Constant(Value),
+    /// The name `inputs`: the list of the call's arguments.
     Inputs,
     List(Vec<Node>),
+    /// A value followed by fields and subscripts, such as `inputs[0].dims[1:]`.
     Accessed(Box<Node>, Vec<Access>),
     Arithmetic(Box<Node>, Vec<(Arithmetic, Node)>),
+    /// A chain such as `a < b < c`, which holds if every link does.
     Comparisons(Box<Node>, Vec<(Comparison, Node)>),
     Not(Box<Node>),
     /// The first operand with this truth, else the last: `or` stops at true, `and` at false.
     FirstThatIs(bool, Vec<Node>),
+    /// Python's `then if condition else otherwise`.
     Choice {
         condition: Box<Node>,
         then: Box<Node>,
@@ -24,6 +29,7 @@ pub(super) enum Node {
     Extreme(Ordering, Box<Node>),
 }
 
+/// One field or subscript. The field `.dims` is the same as the subscript `['dims']`.
 #[derive(Clone, Debug)]
 pub(super) enum Access {
     At(Node),
@@ -55,16 +61,20 @@ impl Node {
                 .map(|item| item.value(inputs))
                 .collect::<Outcome<_>>()
                 .map(Value::List),
-            Self::Accessed(base, accesses) => accesses
-                .iter()
-                .try_fold(base.value(inputs)?, |value, access| {
-                    access.of(&value, inputs)
-                }),
-            Self::Arithmetic(first, rest) => rest
-                .iter()
-                .try_fold(first.value(inputs)?, |left, (operator, right)| {
-                    operator.apply(&left, &right.value(inputs)?)
-                }),
+            Self::Accessed(base, accesses) => {
+                let mut value = base.value(inputs)?;
+                for access in accesses {
+                    value = access.of(&value, inputs)?;
+                }
+                Ok(value)
+            }
+            Self::Arithmetic(first, rest) => {
+                let mut value = first.value(inputs)?;
+                for (operator, right) in rest {
+                    value = operator.apply(&value, &right.value(inputs)?)?;
+                }
+                Ok(value)
+            }
             Self::Comparisons(first, rest) => {
                 let mut left = first.value(inputs)?;
                 for (comparison, right) in rest {
@@ -122,22 +132,30 @@ impl Access {
             Self::At(key) => value.at(&key.value(inputs)?),
             Self::Slice { start, end } => {
                 let items = value.items()?;
-                let length = items.len() as i128;
-                let place = |bound: &Option<Node>, default: i128| -> Outcome<usize> {
-                    let index = bound
-                        .as_ref()
-                        .map_or(Ok(default), |bound| bound.value(inputs)?.whole())?;
-                    Ok(if index < 0 { index + length } else { index }.clamp(0, length) as usize)
+                let start = match start {
+                    Some(bound) => slice_position(bound, inputs, items.len())?,
+                    None => 0,
                 };
+                let end = match end {
+                    Some(bound) => slice_position(bound, inputs, items.len())?,
+                    None => items.len(),
+                };
+                // A slice that ends before it starts is empty.
                 Ok(Value::List(
-                    items
-                        .get(place(start, 0)?..place(end, length)?)
-                        .unwrap_or_default()
-                        .into(),
+                    items.get(start..end).unwrap_or_default().into(),
                 ))
             }
         }
     }
+}
+
+/// Where a slice's bound lies in a list. As in Python, a negative bound counts from the end, and a
+/// bound outside the list moves to its edge.
+fn slice_position(bound: &Node, inputs: &Value, length: usize) -> Outcome<usize> {
+    let length = length as i128;
+    let index = bound.value(inputs)?.whole()?;
+    let from_start = if index < 0 { index + length } else { index };
+    Ok(from_start.clamp(0, length) as usize)
 }
 
 impl Comparison {

@@ -1,4 +1,14 @@
 //! Formulas from a user's file: an operator's name or pattern, and expressions over its inputs.
+//!
+//! ```toml
+//! [[operator]]
+//! name = "my::scale*"
+//! flops = "inputs[0].numel"
+//! bytes = "2 * inputs[0].bytes"
+//! ```
+//!
+//! Each expression is split by `tokens` and compiled by `parser` when the file is read. The
+//! resulting `expression` tree is evaluated for a call, with the arithmetic in `value`.
 
 mod expression;
 mod parser;
@@ -30,6 +40,7 @@ struct FormulaFile {
     operator: Vec<Entry>,
 }
 
+/// One `[[operator]]` table, as it is written in the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
@@ -49,9 +60,10 @@ struct Expression {
     text: String,
     compiled: Node,
     /// The file and line, for errors that show only on real inputs.
-    place: String,
+    location: String,
 }
 
+/// An entry that has been checked and compiled.
 #[derive(Clone, Debug)]
 struct Formula {
     pattern: Pattern,
@@ -98,7 +110,7 @@ impl UserFormulas {
         })
     }
 
-    /// Changes with the text that was read.
+    /// A hash of the file's text, which changes whenever a formula does.
     #[cfg(feature = "cli")]
     pub fn fingerprint(&self) -> u64 {
         self.checksum
@@ -129,12 +141,15 @@ impl UserFormulas {
             .collect()
     }
 
+    /// The rule of the formula that matches this name. It gives only the family and the nesting:
+    /// the cost comes from [`Self::evaluate`], so the rule's own formula is a placeholder.
     pub(super) fn rule(&self, name: &str) -> Option<Rule> {
         self.find(name).map(|formula| {
             Rule::new(formula.family, "", |_| Err(Unmodeled::NoFormula)).nested(Nesting::Everything)
         })
     }
 
+    /// The cost of a call, or `None` if no formula matches its name.
     pub(super) fn evaluate(&self, op: Event) -> Option<std::result::Result<Cost, Unmodeled>> {
         self.find(op.name).map(|formula| formula.evaluate(op))
     }
@@ -142,96 +157,130 @@ impl UserFormulas {
 
 impl Formula {
     fn new(entry: Entry, source: &SettingsFile) -> Result<Self> {
+        let name_offset = entry.name.span().start;
         if entry.constants.contains_key("inputs") {
             return Err(source.error_at(
-                entry.name.span().start,
+                name_offset,
                 "a constant is called `inputs`; give it another name",
             ));
         }
-        let constants = Value::of_constant(&toml::Value::Table(entry.constants));
-        let expression = |value: Spanned<toml::Value>| {
-            let fail = |problem: &str| source.error_at(value.span().start, problem);
-            let text = value
-                .get_ref()
-                .as_str()
-                .map_or_else(|| value.get_ref().to_string(), str::to_lowercase);
-            let compiled = parser::compile(&text, &constants)
-                .map_err(|problem| fail(&format!("cannot read the expression: {problem}")))?;
-            Ok(Expression {
-                text,
-                compiled,
-                place: fail("").to_string(),
-            })
-        };
-        let families = crate::units::joined(Family::ALL.map(Family::name), ", ");
-        let family = entry.family.map(|name| {
-            Family::from_name(name.get_ref()).ok_or_else(|| {
-                source.error_at(name.span().start, &format!("`family` is one of {families}"))
-            })
-        });
-        let dtype = entry.dtype.map(|name| {
-            Dtype::from_name(name.get_ref()).ok_or_else(|| {
-                source.error_at(
-                    name.span().start,
-                    "`dtype` is a name such as bf16, fp8 or fp32",
-                )
-            })
-        });
-        if entry.name.get_ref().trim().is_empty() {
+        let name = entry.name.get_ref().trim();
+        if name.is_empty() {
             return Err(source.error_at(
-                entry.name.span().start,
+                name_offset,
                 "`name` is empty; give an operator's name or pattern",
             ));
         }
+        let pattern =
+            Pattern::new(name).map_err(|error| source.error_at(name_offset, error.msg))?;
+        let family = match &entry.family {
+            Some(name) => parse_family(name, source)?,
+            None => Family::Other,
+        };
+        let dtype = entry
+            .dtype
+            .map(|name| parse_dtype(&name, source))
+            .transpose()?;
+
+        let constants = Value::of_constant(&toml::Value::Table(entry.constants));
+        let compile = |value| Expression::compile(&value, &constants, source);
         Ok(Self {
-            pattern: Pattern::new(entry.name.get_ref().trim())
-                .map_err(|error| source.error_at(entry.name.span().start, error.msg))?,
-            family: family.transpose()?.unwrap_or(Family::Other),
-            dtype: dtype.transpose()?,
-            flops: entry.flops.map(expression).transpose()?,
-            matmul_flops: entry.matmul_flops.map(expression).transpose()?,
-            bytes: expression(entry.bytes)?,
+            pattern,
+            family,
+            dtype,
+            flops: entry.flops.map(compile).transpose()?,
+            matmul_flops: entry.matmul_flops.map(compile).transpose()?,
+            bytes: compile(entry.bytes)?,
             assumes: entry.assumes,
         })
     }
 
     fn evaluate(&self, op: Event) -> std::result::Result<Cost, Unmodeled> {
         let inputs = Value::List(op.signature.args.iter().map(Value::of_input).collect());
-        let count = |expression: &Expression| {
-            let fail =
-                |problem: &str| Unmodeled::UserFormula(format!("{}{problem}", expression.place));
-            let value = expression.compiled.value(&inputs);
-            let value =
-                value.map_err(|problem| fail(&format!("it fails on these inputs: {problem}")))?;
-            value
-                .count()
-                .map(Count::from)
-                .ok_or_else(|| fail("it gives no number from 0 to 1.8e19 for these inputs"))
-        };
-        let dtype = self
-            .dtype
-            .or(op
-                .signature
-                .tensors()
-                .map(|tensor| tensor.dtype)
-                .find(|dtype| !dtype.is_integral()))
-            .unwrap_or(Dtype::Fp32);
+        let first_float_dtype = op
+            .signature
+            .tensors()
+            .map(|tensor| tensor.dtype)
+            .find(|dtype| !dtype.is_integral());
+        let dtype = self.dtype.or(first_float_dtype).unwrap_or(Dtype::Fp32);
+
+        // An entry may give only one of its two FLOP counts, which then stands for the other.
         let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
-        let products = self
-            .matmul_flops
-            .as_ref()
-            .or(flops.filter(|_| self.family.is_product()));
+        let matmul_flops = match &self.matmul_flops {
+            None if self.family.is_product() => flops,
+            given => given.as_ref(),
+        };
+
         let formula = format!(
             "FLOPs = {}; bytes = {}",
             flops.map_or("unknown", |flops| &flops.text),
             self.bytes.text
         );
-        let mut cost = Cost::new(formula, dtype).reads(count(&self.bytes)?);
-        cost.flops = flops.map(count).transpose()?;
-        cost.matmul_flops = products.map(count).transpose()?.unwrap_or_default();
-        cost.assumptions
-            .extend(self.assumes.clone().map(Assumption::Stated));
+        let mut cost = Cost::new(formula, dtype).reads(self.bytes.count(&inputs)?);
+        cost.flops = flops.map(|flops| flops.count(&inputs)).transpose()?;
+        if let Some(matmul_flops) = matmul_flops {
+            cost.matmul_flops = matmul_flops.count(&inputs)?;
+        }
+        if let Some(text) = &self.assumes {
+            cost.assumptions.push(Assumption::Stated(text.clone()));
+        }
         Ok(cost)
+    }
+}
+
+fn parse_family(name: &Spanned<String>, source: &SettingsFile) -> Result<Family> {
+    Family::from_name(name.get_ref()).ok_or_else(|| {
+        let families = crate::units::joined(Family::ALL.map(Family::name), ", ");
+        source.error_at(name.span().start, &format!("`family` is one of {families}"))
+    })
+}
+
+fn parse_dtype(name: &Spanned<String>, source: &SettingsFile) -> Result<Dtype> {
+    Dtype::from_name(name.get_ref()).ok_or_else(|| {
+        source.error_at(
+            name.span().start,
+            "`dtype` is a name such as bf16, fp8 or fp32",
+        )
+    })
+}
+
+impl Expression {
+    /// Compiles a value of the file, which is an expression in quotes or a bare number.
+    fn compile(
+        value: &Spanned<toml::Value>,
+        constants: &Value,
+        source: &SettingsFile,
+    ) -> Result<Self> {
+        let offset = value.span().start;
+        let text = match value.get_ref().as_str() {
+            Some(text) => text.to_lowercase(),
+            None => value.get_ref().to_string(),
+        };
+        let compiled = parser::compile(&text, constants).map_err(|problem| {
+            source.error_at(offset, &format!("cannot read the expression: {problem}"))
+        })?;
+        Ok(Self {
+            text,
+            compiled,
+            // An error without a message prints as its file and line alone.
+            location: source.error_at(offset, "").to_string(),
+        })
+    }
+
+    /// The expression's value for a call's inputs, as a number of FLOPs or bytes.
+    fn count(&self, inputs: &Value) -> std::result::Result<Count, Unmodeled> {
+        let value = self
+            .compiled
+            .value(inputs)
+            .map_err(|problem| self.failure(&format!("it fails on these inputs: {problem}")))?;
+        match value.count() {
+            Some(count) => Ok(Count::from(count)),
+            None => Err(self.failure("it gives no number from 0 to 1.8e19 for these inputs")),
+        }
+    }
+
+    fn failure(&self, problem: &str) -> Unmodeled {
+        Unmodeled::UserFormula(format!("{}{problem}", self.location))
     }
 }
 

@@ -1,11 +1,25 @@
-//! Compiles an expression. The grammar is a part of Python's, with the same precedence.
+//! Compiles an expression by recursive descent. The grammar is a part of Python's, with the same
+//! precedence. Each method reads one level, from the loosest to the tightest:
+//!
+//! ```text
+//! choice     a if b else c
+//! logic      a or b, then a and b
+//! negation   not a, then comparisons such as a < b
+//! sum        a + b, then a * b
+//! signed     -a, a ** b
+//! accessed   a.dims, a[0], a[1:]
+//! atom       2, 'text', inputs, min(a, b), [a, b], (a)
+//! ```
 
 use super::expression::{Access, Comparison, Node};
 use super::tokens::{Kind, Token, tokens};
 use super::value::{Arithmetic, INPUT_FIELDS, Outcome, Value};
 use std::cmp::Ordering;
 
+/// The limit on an expression's length bounds the work of compiling and evaluating it.
 const MAX_CHARACTERS: usize = 20_000;
+/// The parser and the evaluation recurse, so deeper nesting is refused before it exhausts the
+/// stack.
 const MAX_DEPTH: usize = 50;
 
 const SUMS: &[(&str, Arithmetic)] = &[("+", Arithmetic::Add), ("-", Arithmetic::Subtract)];
@@ -26,7 +40,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("not in", Comparison::NotIn),
 ];
 
-/// `text` is in lower case, and `constants` is a table.
+/// Compiles `text`, which must be in lower case. `constants` is the table of the entry's constants.
 pub(super) fn compile(text: &str, constants: &Value) -> Outcome<Node> {
     if text.chars().count() > MAX_CHARACTERS {
         return Err(format!(
@@ -48,19 +62,23 @@ pub(super) fn compile(text: &str, constants: &Value) -> Outcome<Node> {
 }
 
 struct Parser<'a> {
+    /// The tokens that have not been read yet.
     rest: &'a [Token<'a>],
     constants: &'a Value,
     depth: usize,
 }
 
-type Rule<'a> = fn(&mut Parser<'a>) -> Outcome<Node>;
+/// A method that reads one level of the grammar.
+type Level<'a> = fn(&mut Parser<'a>) -> Outcome<Node>;
 
 impl<'a> Parser<'a> {
+    /// Whether this token comes next.
     fn sees(&self, text: &str) -> bool {
         self.rest.first().is_some_and(|token| token.text == text)
     }
 
-    /// Moves past these tokens, if they come next.
+    /// Moves past these tokens, which are separated by blanks, if they come next. Returns whether
+    /// it did.
     fn takes(&mut self, words: &str) -> bool {
         let count = words.split(' ').count();
         let is_next = self
@@ -75,6 +93,7 @@ impl<'a> Parser<'a> {
         is_next
     }
 
+    /// Moves past this token, and fails if it does not come next.
     fn needs(&mut self, text: &str) -> Outcome<()> {
         if self.takes(text) {
             Ok(())
@@ -90,21 +109,22 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn nested(&mut self, rule: Rule<'a>) -> Outcome<Node> {
+    /// Reads an expression inside another, and keeps count of the depth.
+    fn nested(&mut self, level: Level<'a>) -> Outcome<Node> {
         if self.depth == MAX_DEPTH {
             return Err(format!("it is nested over {MAX_DEPTH} deep; flatten it"));
         }
         self.depth += 1;
-        let node = rule(self);
+        let node = level(self);
         self.depth -= 1;
         node
     }
 
-    /// Each further operator of one rank, with the operand after it.
+    /// Reads each further operator of one precedence, with the operand after it.
     fn run_of<T: Copy>(
         &mut self,
         operators: &[(&str, T)],
-        operand: Rule<'a>,
+        operand: Level<'a>,
     ) -> Outcome<Vec<(T, Node)>> {
         let mut run = Vec::new();
         while let Some(&(_, operator)) = operators.iter().find(|(text, _)| self.takes(text)) {
@@ -127,7 +147,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn logic(&mut self, word: &str, operand: Rule<'a>) -> Outcome<Node> {
+    fn logic(&mut self, word: &str, operand: Level<'a>) -> Outcome<Node> {
         let first = operand(self)?;
         if !self.sees(word) {
             return Ok(first);
@@ -156,7 +176,11 @@ impl<'a> Parser<'a> {
         self.arithmetic(SUMS, |parser| parser.arithmetic(PRODUCTS, Self::signed))
     }
 
-    fn arithmetic(&mut self, operators: &[(&str, Arithmetic)], operand: Rule<'a>) -> Outcome<Node> {
+    fn arithmetic(
+        &mut self,
+        operators: &[(&str, Arithmetic)],
+        operand: Level<'a>,
+    ) -> Outcome<Node> {
         let first = operand(self)?;
         let rest = self.run_of(operators, operand)?;
         Ok(if rest.is_empty() {
@@ -208,9 +232,9 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        accesses
-            .iter()
-            .try_for_each(|access| self.check_field(access))?;
+        for access in &accesses {
+            self.check_field(access)?;
+        }
         Ok(if accesses.is_empty() {
             base
         } else {
@@ -218,6 +242,8 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Refuses a field that no input and no constant has, so that a typo shows when the file is
+    /// read.
     fn check_field(&self, access: &Access) -> Outcome<()> {
         match access {
             Access::At(Node::Constant(Value::Text(name)))
@@ -232,6 +258,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Reads the index or slice between square brackets.
     fn subscript(&mut self) -> Outcome<Access> {
         let mut start = None;
         if !self.takes(":") {
@@ -256,11 +283,12 @@ impl<'a> Parser<'a> {
         if self.takes("(") {
             let inside = self.nested(Self::choice)?;
             if self.takes(",") {
-                return Ok(Node::List(
-                    [inside].into_iter().chain(self.items_until(")")?).collect(),
-                ));
+                let mut items = vec![inside];
+                items.extend(self.items_until(")")?);
+                return Ok(Node::List(items));
             }
-            return self.needs(")").map(|()| inside);
+            self.needs(")")?;
+            return Ok(inside);
         }
         match self.rest {
             [

@@ -1,8 +1,8 @@
-//! An expression's text as words, literals and symbols.
+//! Splits an expression's text into words, literals and symbols.
 
 use super::value::Value;
 
-/// Longer ones come first, so that `**` is not read as two `*`.
+/// Longer symbols come first, so that `**` is not read as two `*`.
 const SYMBOLS: [&str; 20] = [
     "**", "//", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "<", ">", "(", ")", "[", "]", ",",
     ":", ".",
@@ -33,13 +33,10 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, String> {
 }
 
 fn first_token(rest: &str) -> Result<Token<'_>, String> {
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let first = rest.chars().next().unwrap_or_default();
-    if rest
-        .strip_prefix('.')
-        .unwrap_or(rest)
-        .starts_with(|c: char| c.is_ascii_digit())
-    {
+    // A number may start with its decimal point, as in `.5`.
+    let after_point = rest.strip_prefix('.').unwrap_or(rest);
+    if after_point.starts_with(|c: char| c.is_ascii_digit()) {
         let text = &rest[..number_length(rest)];
         let value = number(text).ok_or_else(|| format!("`{text}` is no number"))?;
         return Ok(Token {
@@ -70,14 +67,23 @@ fn first_token(rest: &str) -> Result<Token<'_>, String> {
     }
 }
 
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The length of the number at the start of `rest`. The sign in `1e+3` is a part of the number,
+/// but the sign in `0x1e+1` is an addition.
 fn number_length(rest: &str) -> usize {
+    let is_hexadecimal = rest.starts_with("0x");
     let mut previous = ' ';
-    let is_past = |c: char| {
-        let is_exponent_sign = matches!(c, '+' | '-') && previous == 'e' && !rest.starts_with("0x");
+    for (offset, c) in rest.char_indices() {
+        let is_exponent_sign = matches!(c, '+' | '-') && previous == 'e' && !is_hexadecimal;
+        if !(c.is_ascii_alphanumeric() || c == '_' || c == '.' || is_exponent_sign) {
+            return offset;
+        }
         previous = c;
-        !(c.is_ascii_alphanumeric() || c == '_' || c == '.' || is_exponent_sign)
-    };
-    rest.find(is_past).unwrap_or(rest.len())
+    }
+    rest.len()
 }
 
 fn number(text: &str) -> Option<Value> {

@@ -5,9 +5,10 @@ use crate::trace::{Arg, element_count};
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+/// The fields that an input can have, as in `inputs[0].dims`.
 pub(super) const INPUT_FIELDS: [&str; 5] = ["dims", "numel", "itemsize", "bytes", "value"];
 
-/// A truth value is 0 or 1, as in Python.
+/// The value of an expression. A truth value is the integer 0 or 1, as in Python.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
     Int(i128),
@@ -28,44 +29,34 @@ pub(super) enum Arithmetic {
     Power,
 }
 
+/// A result whose error is a message for the formula's author.
 pub(super) type Outcome<T = Value> = Result<T, String>;
 
 impl Value {
+    /// One argument of a call, as a table. A field that the trace does not give is left out.
     pub fn of_input(arg: &Arg) -> Self {
-        let count = |count: Option<u64>| count.map(|count| Self::Int(count.into()));
-        let shape =
-            |dims: &[u64]| Self::List(dims.iter().map(|&dim| Self::Int(dim.into())).collect());
         let fields = match arg {
             Arg::Tensor(tensor) => vec![
-                ("dims", Some(shape(&tensor.dims))),
-                ("numel", count(element_count(&tensor.dims))),
-                ("itemsize", count(tensor.dtype.size())),
-                ("bytes", count(tensor.stored_bytes().get())),
+                ("dims", Some(Self::of_shape(&tensor.dims))),
+                ("numel", element_count(&tensor.dims).map(Self::of_size)),
+                ("itemsize", tensor.dtype.size().map(Self::of_size)),
+                ("bytes", tensor.stored_bytes().get().map(Self::of_size)),
             ],
-            Arg::TensorList(list) if !list.is_empty() => vec![
-                (
-                    "dims",
-                    Some(Self::List(list.iter().map(|dims| shape(dims)).collect())),
-                ),
-                (
-                    "numel",
-                    count(list.iter().map(|dims| Count::of(dims)).sum::<Count>().get()),
-                ),
-            ],
+            Arg::TensorList(list) if !list.is_empty() => {
+                let shapes = list.iter().map(|dims| Self::of_shape(dims)).collect();
+                let elements: Count = list.iter().map(|dims| Count::of(dims)).sum();
+                vec![
+                    ("dims", Some(Self::List(shapes))),
+                    ("numel", elements.get().map(Self::of_size)),
+                ]
+            }
             Arg::Int(value) => vec![("value", Some(Self::Int((*value).into())))],
             Arg::Float(bits) => vec![("value", Some(Self::Float(f64::from_bits(*bits))))],
             Arg::IntList(values) => {
-                vec![(
-                    "value",
-                    Some(Self::List(
-                        values
-                            .iter()
-                            .map(|&value| Self::Int(value.into()))
-                            .collect(),
-                    )),
-                )]
+                let items = values.iter().map(|&value| Self::Int(value.into()));
+                vec![("value", Some(Self::List(items.collect())))]
             }
-            Arg::Absent => vec![("numel", count(Some(0))), ("bytes", count(Some(0)))],
+            Arg::Absent => vec![("numel", Some(Self::Int(0))), ("bytes", Some(Self::Int(0)))],
             Arg::TensorList(_) | Arg::Unrecorded => Vec::new(),
         };
         Self::Table(
@@ -76,7 +67,15 @@ impl Value {
         )
     }
 
-    /// Text is in lower case, like the expressions that it is compared in.
+    fn of_size(size: u64) -> Self {
+        Self::Int(size.into())
+    }
+
+    fn of_shape(dims: &[u64]) -> Self {
+        Self::List(dims.iter().copied().map(Self::of_size).collect())
+    }
+
+    /// A constant of the formula file. Text is put in lower case, like the expressions that use it.
     pub fn of_constant(constant: &toml::Value) -> Self {
         match constant {
             toml::Value::Integer(number) => Self::Int((*number).into()),
@@ -94,7 +93,7 @@ impl Value {
         }
     }
 
-    /// Rounded to a whole number; `None` unless that is 0 or more and fits.
+    /// The number, rounded to a whole one, or `None` if it is negative or does not fit in 64 bits.
     pub fn count(&self) -> Option<u64> {
         match *self {
             Self::Int(number) => number.try_into().ok(),
@@ -115,7 +114,7 @@ impl Value {
         }
     }
 
-    /// Whether a table in it, at any depth, has this key.
+    /// Whether a table in this value, at any depth, has this key.
     pub fn has_key(&self, name: &str) -> bool {
         match self {
             Self::List(items) => items.iter().any(|item| item.has_key(name)),
@@ -133,6 +132,7 @@ impl Value {
         }
     }
 
+    /// The value as an index, which must be an integer.
     pub fn whole(&self) -> Outcome<i128> {
         match *self {
             Self::Int(number) => Ok(number),
@@ -205,6 +205,11 @@ impl Value {
     }
 }
 
+/// The remainder with the divisor's sign, as in Python. Rust's has the dividend's sign.
+fn python_remainder(a: i128, b: i128) -> Option<i128> {
+    a.checked_rem(b)?.checked_add(b)?.checked_rem(b)
+}
+
 impl Arithmetic {
     pub fn apply(self, left: &Value, right: &Value) -> Outcome {
         let a = left.float()?;
@@ -217,22 +222,23 @@ impl Arithmetic {
             (&Value::Int(a), &Value::Int(b)) if !is_fraction => {
                 self.of_integers(a, b).map(Value::Int)
             }
-            _ => Some(self.of_floats(a, b))
-                .filter(|number| number.is_finite())
-                .map(Value::Float),
+            _ => {
+                let number = self.of_floats(a, b);
+                number.is_finite().then_some(Value::Float(number))
+            }
         };
         result.ok_or_else(|| "a result is too large, or no real number".to_owned())
     }
 
     fn of_integers(self, a: i128, b: i128) -> Option<i128> {
-        // The remainder has the divisor's sign.
-        let remainder = || a.checked_rem(b)?.checked_add(b)?.checked_rem(b);
         match self {
             Self::Add => a.checked_add(b),
             Self::Subtract => a.checked_sub(b),
             Self::Multiply => a.checked_mul(b),
-            Self::Divide | Self::FloorDivide => a.checked_sub(remainder()?)?.checked_div(b),
-            Self::Remainder => remainder(),
+            Self::Divide | Self::FloorDivide => {
+                a.checked_sub(python_remainder(a, b)?)?.checked_div(b)
+            }
+            Self::Remainder => python_remainder(a, b),
             Self::Power => a.checked_pow(b.try_into().ok()?),
         }
     }
