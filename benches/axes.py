@@ -30,7 +30,7 @@ class Trace:
     def run(self, operator: str, dims: list[list[int]], kernel: str, stream: int = 7) -> None:
         self.launch(operator, {"Input type": ["c10::BFloat16"] * len(dims), "Input Dims": dims}, kernel, stream)
 
-    def product(self, m: int = 512, n: int = 1024, stream: int = 7) -> None:
+    def matmul(self, m: int = 512, n: int = 1024, stream: int = 7) -> None:
         self.run("aten::mm", [[m, 1024], [1024, n]], "sm90_gemm_bf16", stream)
 
     def all_reduce(self, first_rank: int, size: int) -> None:
@@ -60,7 +60,7 @@ class Trace:
 def steps(path: Path, count: int) -> Path:
     trace = Trace()
     for _ in trace.steps(count):
-        trace.product()
+        trace.matmul()
         trace.run("aten::relu", [[512, 1024]], "relu_kernel")
         trace.all_reduce(0, 8)
     return trace.save(path)
@@ -70,7 +70,7 @@ def shapes(path: Path, count: int) -> Path:
     trace = Trace()
     for step in trace.steps(count // 5):
         for layer in range(5):
-            trace.product(m=100 + step, n=1024 << layer)
+            trace.matmul(m=100 + step, n=1024 << layer)
     return trace.save(path)
 
 
@@ -78,7 +78,7 @@ def streams(path: Path, count: int) -> Path:
     trace = Trace()
     for _ in trace.steps(10):
         for stream in range(count):
-            trace.product(stream=100 + stream)
+            trace.matmul(stream=100 + stream)
             if stream % 4 == 0:
                 trace.add("cuda_runtime", "cudaDeviceSynchronize", trace.now, 40, {})
                 trace.now += 45
@@ -91,21 +91,21 @@ def layers(path: Path, count: int) -> Path:
         for layer in range(count):
             with trace.inside("python_function", f"nn.Module: Block_{layer}"):
                 trace.run("aten::rms_norm", [[512, 1024]], "rms_norm_kernel")
-                trace.product(n=3072)
+                trace.matmul(n=3072)
                 trace.run("aten::_scaled_dot_product_flash_attention", [[1, 8, 512, 128]] * 3, "flash_fwd_kernel")
-                trace.product()
+                trace.matmul()
                 trace.run("aten::silu", [[512, 1024]], "silu_kernel")
-                trace.product()
+                trace.matmul()
     return trace.save(path)
 
 
 def findings(path: Path, count: int) -> Path:
-    """Each module has a misaligned product and a chain to fuse, with kernels of their own."""
+    """Each module has a misaligned matmul and a chain to fuse, with kernels of their own."""
     trace = Trace()
     for _ in trace.steps(2):
         for module in range(count):
             with trace.inside("python_function", f"nn.Module: Part{module}_0"):
-                trace.product(m=513 + 8 * module, n=1001)
+                trace.matmul(m=513 + 8 * module, n=1001)
                 for name in ("mul", "add"):
                     trace.run(f"aten::{name}", [[64 + module, 64]] * 2, f"{name}_kernel_{module}")
     return trace.save(path)
@@ -114,7 +114,7 @@ def findings(path: Path, count: int) -> Path:
 def groups(path: Path, count: int) -> Path:
     trace = Trace()
     for group in list(range(count)) * 4:
-        trace.product()
+        trace.matmul()
         trace.all_reduce(2 * group, 2)
     return trace.save(path)
 
@@ -122,9 +122,10 @@ def groups(path: Path, count: int) -> Path:
 def ranks(folder: Path, count: int) -> Path:
     folder.mkdir()
     for rank in range(count):
-        trace, pauses = Trace(), random.Random(0)
+        trace = Trace()
+        pauses = random.Random(0)
         for _ in trace.steps(18):
-            trace.product()
+            trace.matmul()
             for first_rank, size in ((0, count), (rank - rank % 2, 2)):
                 trace.now += pauses.randint(100, 900)
                 trace.all_reduce(first_rank, size)

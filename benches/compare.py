@@ -97,7 +97,8 @@ def growth(folder: Path, cases: list[tuple[float, bool]]) -> None:
     table("Stacks", "MB of JSON", "`summary` seconds", "Peak MB", "`annotate` seconds", "Peak MB")
     trace = folder / "trace.json.gz"
     for wanted, stacks in cases:
-        size, runs = synthetic.write(trace, wanted, stacks), 5 if wanted < 1e9 else 2
+        size = synthetic.write(trace, wanted, stacks)
+        runs = ROUNDS if wanted < 1e9 else 2
         summary = measure(BINARY, trace, runs=runs)
         annotate = measure(BINARY, "annotate", trace, "-o", folder / "out.json.gz", runs=runs)
         cells = (f"{seconds:.2f} | {memory:.0f}" for seconds, memory in (summary, annotate))
@@ -118,15 +119,28 @@ def axes(folder: Path) -> None:
         # A child's peak memory starts at ours, so the traces are made in another process.
         with ProcessPoolExecutor(1) as pool:
             small, large = pool.map(write, [folder / f"{write.__name__}-{end}" for end in "ab"], [count // 10, count])
-        results = {}
+        growths = {}
+        on_large = {}
         for command in COMMANDS:
-            before, after = (measure(BINARY, *command.format(path).split(), runs=2) for path in (small, large))
-            results[command.split(" {")[0]] = (after[0] / before[0], *after)
-        steepest = max(results, key=results.__getitem__)
-        size = sum(file.stat().st_size for file in (large.iterdir() if large.is_dir() else [large]))
-        _, seconds, memory = results["summary"]
-        cells = [f"{size / 1e6:.0f}", f"{seconds:.2f}", f"{memory:.0f}", f"`{steepest}`", f"{results[steepest][0]:.0f}"]
-        row(f"{count:,} {write.__name__}", *cells, f"{max(peak for _, _, peak in results.values()):.0f}")
+            name = command.split(" {")[0]
+            small_seconds, _ = measure(BINARY, *command.format(small).split(), runs=2)
+            large_seconds, large_memory = measure(BINARY, *command.format(large).split(), runs=2)
+            growths[name] = large_seconds / small_seconds
+            on_large[name] = (large_seconds, large_memory)
+        steepest = max(growths, key=lambda name: growths[name])
+        files = list(large.iterdir()) if large.is_dir() else [large]
+        size = sum(file.stat().st_size for file in files)
+        seconds, memory = on_large["summary"]
+        largest_memory = max(peak for _, peak in on_large.values())
+        row(
+            f"{count:,} {write.__name__}",
+            f"{size / 1e6:.0f}",
+            f"{seconds:.2f}",
+            f"{memory:.0f}",
+            f"`{steepest}`",
+            f"{growths[steepest]:.0f}",
+            f"{largest_memory:.0f}",
+        )
 
 
 def whatif(folder: Path) -> None:

@@ -5,9 +5,9 @@ usage: python synthetic.py OUTPUT.json.gz MEGABYTES [--no-stacks] [--one-line]
 
 import argparse
 import gzip
+import itertools
 import random
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 HEAD = """{{
@@ -35,7 +35,10 @@ LAUNCH_ARGS = (
 )
 COLLECTIVE = '"Collective name": "allreduce", "In msg nelems": 4000000, "Out msg nelems": 4000000, "dtype": "Float"'
 ELEMENTWISE = "void at::native::vectorized_elementwise_kernel<4, at::native::Functor<c10::BFloat16>, char*>(int, char*)"
+KERNELS = {"mm": "sm90_xmma_gemm_bf16bf16_bf16f32", "all_reduce": "ncclDevKernel_AllReduce"}
 LAYERS = 24
+# The id of the host's process, and of its only thread.
+HOST_ID = 4100
 
 
 def inputs(shapes: list[list[int]]) -> str:
@@ -45,50 +48,102 @@ def inputs(shapes: list[list[int]]) -> str:
     return f'"Concrete Inputs": [{blanks}], "Input type": [{types}], "Input Strides": {strides}, "Input Dims": {shapes}'
 
 
-def events(stacks: bool, rank: int, world: int) -> Iterator[list[str]]:
-    """The events of one step after another. Per kernel there are 3 operators and 8 Python frames."""
-    jitter, time, serial = random.Random(0), 5e9, 0
-    for step in range(1 << 30):
-        out, step_start, tokens = [], time, 4096 + 64 * (step % 16)
+class Events:
+    """Writes the events of one rank. For each kernel there are 3 operators and, with stacks, 8 Python frames."""
+
+    def __init__(self, stacks: bool, rank: int, world: int) -> None:
+        self.stacks = stacks
+        self.rank = rank
+        self.world = world
+        self.jitter = random.Random(0)
+        self.now = 5e9
+        # Each call takes a few consecutive ids from here on.
+        self.serial = 0
+
+    def step(self, number: int) -> list[str]:
+        start = self.now
+        tokens = 4096 + 64 * (number % 16)
+        events = []
         for layer in range(LAYERS):
             for name in ("mm", "silu", "mul", "mm", "add", "all_reduce"):
-                serial += 10
-                shapes = [[tokens, 1024], [1024, 1024]] if name == "mm" else [[tokens, 1024]] * (1 + (name != "silu"))
-                kernel = {"mm": "sm90_xmma_gemm_bf16bf16_bf16f32", "all_reduce": "ncclDevKernel_AllReduce"}.get(name)
-                own = f'{COLLECTIVE}, "Group size": {world}' if name == "all_reduce" else inputs(shapes)
-                op = "record_param_comms" if name == "all_reduce" else f"aten::{name}"
-                for index, (op_name, args) in enumerate([("aten::view", inputs(shapes[:1]))] * 2 + [(op, own)]):
-                    args = f'"External id": {serial + index},"Record function id": 0, {args}, "Ev Idx": {serial}'
-                    span = (time + 10 + 2 * index + jitter.random() / 2, 1.0 if index < 2 else 12.0)
-                    out.append(SPAN.format("cpu_op", op_name, 4100, 4100, *span, args))
-                frames = [f"nn.Module: Block_{layer}", "torch/nn/modules/module.py(1743): _call_impl"]
-                frames += [f"model.py({40 + len(name)}): forward", "torch/nn/functional.py(212): call"]
-                frames += [f"<built-in method {name} of Tensor object at {serial * 48:#x}>"] * 4
-                for depth, frame in enumerate(frames if stacks else []):
-                    args = (
-                        f'"Python parent id": {serial + depth - 1}, "Python id": {serial + depth}, "Ev Idx": {serial}'
-                    )
-                    span = (time + depth + jitter.random() / 2, 38 - 2 * depth)
-                    out.append(SPAN.format("python_function", frame, 4100, 4100, *span, args))
-                ids = f'"External id": {serial + 2}, "correlation": {serial}'
-                late = 5 * (rank == 1 and name == "all_reduce")
-                span = (time + 30 + late, 25 + 10 * jitter.random() - late)
-                out.append(SPAN.format("kernel", kernel or ELEMENTWISE, 0, 7, *span, f"{ids},\n      {LAUNCH_ARGS}"))
-                out.append(FLOW.format("f", serial, 0, 7, span[0]))
-                out.append(SPAN.format("cuda_runtime", "cudaLaunchKernel", 4100, 4100, time + 16, 5, ids))
-                out.append(FLOW.format("s", serial, 4100, 4100, time + 16))
-                time += 40
-        marker = ("user_annotation", f"ProfilerStep#{step}", 4100, 4100, step_start, time - step_start)
-        yield [*out, SPAN.format(*marker, f'"External id": {serial + 9}')]
+                self.serial += 10
+                events += self.operators(name, tokens)
+                if self.stacks:
+                    events += self.frames(name, layer)
+                events += self.launch(name)
+                self.now += 40
+        marker_args = f'"External id": {self.serial + 9}'
+        events.append(on_host("user_annotation", f"ProfilerStep#{number}", start, self.now - start, marker_args))
+        return events
+
+    def operators(self, name: str, tokens: int) -> list[str]:
+        """Two views, and then the operator that launches the kernel."""
+        activations = [tokens, 1024]
+        if name == "all_reduce":
+            launcher = ("record_param_comms", f'{COLLECTIVE}, "Group size": {self.world}', 12.0)
+        elif name == "mm":
+            launcher = ("aten::mm", inputs([activations, [1024, 1024]]), 12.0)
+        elif name == "silu":
+            launcher = ("aten::silu", inputs([activations]), 12.0)
+        else:
+            launcher = (f"aten::{name}", inputs([activations, activations]), 12.0)
+        view = ("aten::view", inputs([activations]), 1.0)
+
+        events = []
+        for index, (operator, own_args, length) in enumerate([view, view, launcher]):
+            args = f'"External id": {self.serial + index},"Record function id": 0, {own_args}, "Ev Idx": {self.serial}'
+            start = self.now + 10 + 2 * index + self.jitter.random() / 2
+            events.append(on_host("cpu_op", operator, start, length, args))
+        return events
+
+    def frames(self, name: str, layer: int) -> list[str]:
+        built_in = f"<built-in method {name} of Tensor object at {self.serial * 48:#x}>"
+        stack = [
+            f"nn.Module: Block_{layer}",
+            "torch/nn/modules/module.py(1743): _call_impl",
+            f"model.py({40 + len(name)}): forward",
+            "torch/nn/functional.py(212): call",
+            *[built_in] * 4,
+        ]
+        events = []
+        for depth, frame in enumerate(stack):
+            frame_id = self.serial + depth
+            args = f'"Python parent id": {frame_id - 1}, "Python id": {frame_id}, "Ev Idx": {self.serial}'
+            start = self.now + depth + self.jitter.random() / 2
+            events.append(on_host("python_function", frame, start, 38 - 2 * depth, args))
+        return events
+
+    def launch(self, name: str) -> list[str]:
+        """The kernel, its launch call, and the flow between them. Rank 1 is late for each all-reduce."""
+        delay = 5 if self.rank == 1 and name == "all_reduce" else 0
+        kernel_start = self.now + 30 + delay
+        kernel_length = 25 + 10 * self.jitter.random() - delay
+        ids = f'"External id": {self.serial + 2}, "correlation": {self.serial}'
+        kernel = KERNELS.get(name, ELEMENTWISE)
+        return [
+            SPAN.format("kernel", kernel, 0, 7, kernel_start, kernel_length, f"{ids},\n      {LAUNCH_ARGS}"),
+            FLOW.format("f", self.serial, 0, 7, kernel_start),
+            on_host("cuda_runtime", "cudaLaunchKernel", self.now + 16, 5, ids),
+            FLOW.format("s", self.serial, HOST_ID, HOST_ID, self.now + 16),
+        ]
+
+
+def on_host(category: str, name: str, start: float, length: float, args: str) -> str:
+    return SPAN.format(category, name, HOST_ID, HOST_ID, start, length, args)
 
 
 def write(path: Path, size: float, stacks: bool = True, one_line: bool = False, rank: int = 0, world: int = 8) -> int:
     """Writes whole steps until there are `size` bytes of JSON, and returns how many there are."""
     with gzip.open(path, "wb", compresslevel=4) as file:
         written = file.write(HEAD.format(rank=rank, world=world).encode())
-        for index, step in enumerate(events(stacks, rank, world)):
-            text = ("," if index else "") + ",".join(step)
-            written += file.write((re.sub(r"\n *", "", text) if one_line else text).encode())
+        events = Events(stacks, rank, world)
+        for number in itertools.count():
+            text = ",".join(events.step(number))
+            if number > 0:
+                text = "," + text
+            if one_line:
+                text = re.sub(r"\n *", "", text)
+            written += file.write(text.encode())
             if written >= size:
                 break
         return written + file.write(b"\n  ]\n}\n")

@@ -22,9 +22,6 @@
 //
 // `api` drives them, for `cli`, `batch` and the Python package.
 
-#![deny(unsafe_code)]
-#![warn(missing_docs)]
-
 mod advice;
 mod analysis;
 mod api;
@@ -44,7 +41,6 @@ pub mod internals;
 mod limits;
 mod link;
 mod model;
-mod named;
 mod names;
 mod output;
 mod parallel;

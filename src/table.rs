@@ -39,7 +39,7 @@ pub(crate) enum ColumnType {
 
 /// The name and type of a column.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Column {
+pub(crate) struct ColumnSchema {
     /// The name of a field in the row's JSON. A dot leads into a nested object.
     pub name: String,
     pub kind: ColumnType,
@@ -64,10 +64,10 @@ pub(crate) fn cell_text(value: &Value) -> String {
 pub(crate) trait Columns {
     /// Appends the type's columns. `field` is the name of the field that has this type. A row that
     /// is flattened into another ignores that name, and uses those of its own fields.
-    fn add_columns(field: &str, columns: &mut Vec<Column>);
+    fn add_columns(field: &str, columns: &mut Vec<ColumnSchema>);
 
     /// The columns of a whole row.
-    fn columns() -> Vec<Column> {
+    fn columns() -> Vec<ColumnSchema> {
         let mut columns = Vec::new();
         Self::add_columns("", &mut columns);
         columns
@@ -75,13 +75,13 @@ pub(crate) trait Columns {
 }
 
 impl<T: Columns> Columns for Option<T> {
-    fn add_columns(field: &str, columns: &mut Vec<Column>) {
+    fn add_columns(field: &str, columns: &mut Vec<ColumnSchema>) {
         T::add_columns(field, columns);
     }
 }
 
 impl<T: Columns + ?Sized> Columns for &T {
-    fn add_columns(field: &str, columns: &mut Vec<Column>) {
+    fn add_columns(field: &str, columns: &mut Vec<ColumnSchema>) {
         T::add_columns(field, columns);
     }
 }
@@ -90,8 +90,8 @@ impl<T: Columns + ?Sized> Columns for &T {
 macro_rules! column_type {
     ($kind:ident: $($type:ty),+) => {
         $(impl $crate::table::Columns for $type {
-            fn add_columns(field: &str, columns: &mut Vec<$crate::table::Column>) {
-                columns.push($crate::table::Column {
+            fn add_columns(field: &str, columns: &mut Vec<$crate::table::ColumnSchema>) {
+                columns.push($crate::table::ColumnSchema {
                     name: field.to_owned(),
                     kind: $crate::table::ColumnType::$kind,
                 });
@@ -117,7 +117,7 @@ macro_rules! table_row {
         }
 
         impl $crate::table::Columns for $name {
-            fn add_columns(_: &str, columns: &mut Vec<$crate::table::Column>) {
+            fn add_columns(_: &str, columns: &mut Vec<$crate::table::ColumnSchema>) {
                 $($crate::table::table_row!(@field columns, $field, $type, $([$($inner)+])*);)+
             }
         }
@@ -143,7 +143,7 @@ pub(crate) use table_row;
 macro_rules! no_column {
     ($($type:ty),+) => {
         $(impl $crate::table::Columns for $type {
-            fn add_columns(_: &str, _: &mut Vec<$crate::table::Column>) {}
+            fn add_columns(_: &str, _: &mut Vec<$crate::table::ColumnSchema>) {}
         })+
     };
 }

@@ -1,62 +1,66 @@
 //! Decimal units, and quantities in words. Messages and tables share these spellings.
 
+/// Converts nanoseconds to microseconds, the unit of all results.
 pub(crate) fn micros(ns: i64) -> f64 {
     ns as f64 / 1e3
 }
 
-/// `None` where the quotient would be infinite or meaningless.
+/// Divides two numbers. It gives `None` where the quotient would be infinite or meaningless.
 pub(crate) fn ratio(top: f64, bottom: f64) -> Option<f64> {
-    (bottom > 0.0).then(|| top / bottom)
+    if bottom > 0.0 {
+        Some(top / bottom)
+    } else {
+        None
+    }
 }
 
-/// Three significant digits, and never an exponent.
+/// Writes a number with three significant digits, or two below 1. It never uses an exponent.
 pub(crate) fn figure(value: f64) -> String {
+    // Each limit is the smallest number that would round up to one more digit.
     let decimals = match value.abs() {
-        v if v == 0.0 || v >= 99.95 => 0,
-        v if v >= 9.995 => 1,
-        v if v >= 0.1 => 2,
-        v => (1.0 - v.log10().floor()).min(9.0) as usize,
+        size if size == 0.0 || size >= 99.95 => 0,
+        size if size >= 9.995 => 1,
+        size if size >= 0.1 => 2,
+        size => (1.0 - size.log10().floor()).min(9.0) as usize,
     };
     format!("{value:.decimals$}")
 }
 
-/// `3,060`; under 100, three significant digits.
+/// Writes a number with commas between its thousands, as in `3,060`. A fraction below 100 is
+/// written by [`figure`].
 pub(crate) fn grouped(value: f64) -> String {
     if value < 99.95 && value.fract() != 0.0 {
         return figure(value);
     }
     let digits = format!("{value:.0}");
-    joined(
-        digits
-            .as_bytes()
-            .rchunks(3)
-            .rev()
-            .map(String::from_utf8_lossy),
-        ",",
-    )
+    let thousands = digits.as_bytes().rchunks(3).rev();
+    joined(thousands.map(String::from_utf8_lossy), ",")
 }
 
+/// Writes a value with the first prefix that brings it below 1,000. Each prefix stands for 1,000
+/// times the one before it.
 fn scaled(mut value: f64, prefixes: &[&str], unit: &str) -> String {
     let mut index = 0;
     while value.abs() >= 999.5 && index + 1 < prefixes.len() {
         value /= 1e3;
         index += 1;
     }
-    let whole = index == 0 && value.fract() == 0.0;
-    let digits = if whole {
+    let is_exact = index == 0 && value.fract() == 0.0;
+    let digits = if is_exact {
         format!("{value}")
     } else {
         figure(value)
     };
-    format!("{digits} {}{unit}", prefixes[index])
-        .trim_end()
-        .to_owned()
+    let text = format!("{digits} {}{unit}", prefixes[index]);
+    text.trim_end().to_owned()
 }
 
+/// Writes a time in µs, ms or s.
 pub(crate) fn duration(micros: f64) -> String {
     scaled(micros, &["µ", "m", ""], "s")
 }
 
+/// Writes a value with a decimal prefix, as in `1.07 GB`.
 pub(crate) fn quantity(value: f64, unit: &str) -> String {
     scaled(value, &["", "k", "M", "G", "T", "P", "E"], unit)
 }
@@ -65,87 +69,95 @@ pub(crate) fn bytes(count: u64) -> String {
     quantity(count as f64, "B")
 }
 
-/// `500MB` or `16GiB`
+/// Parses a size above zero, such as `500MB` or `16GiB`.
 pub(crate) fn parse_bytes(text: &str) -> Option<u64> {
+    const PREFIXES: [&str; 5] = ["", "k", "m", "g", "t"];
     let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| "kmgtb".contains(c))
-            .unwrap_or(text.len()),
-    );
-    let unit = unit.trim().trim_end_matches('b');
-    let power = ["", "k", "m", "g", "t"]
+    let unit_start = text.find(['k', 'm', 'g', 't', 'b']).unwrap_or(text.len());
+    let (number, unit) = text.split_at(unit_start);
+    let prefix = unit.trim().trim_end_matches('b');
+    let base: f64 = if prefix.ends_with('i') { 1024.0 } else { 1e3 };
+    let power = PREFIXES
         .iter()
-        .position(|prefix| *prefix == unit.trim_end_matches('i'))?;
-    let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
-    number
-        .trim()
-        .parse()
-        .ok()
-        .filter(|size: &f64| *size > 0.0)
-        .map(|size| (size * base.powi(power as i32)) as u64)
-}
-
-/// `50ms`, in microseconds.
-pub(crate) fn parse_duration(text: &str) -> Option<f64> {
-    let units = [("us", 1.0), ("µs", 1.0), ("ms", 1e3), ("s", 1e6)];
-    let (number, scale) = units
-        .into_iter()
-        .find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
-    number
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite())
-        .map(|number| number * scale)
-}
-
-/// Whole percent, with a decimal where rounding would claim none or all.
-pub(crate) fn percent(fraction: f64) -> String {
-    match fraction * 100.0 {
-        p if p > 0.0 && p < 0.1 => "<0.1%".to_owned(),
-        p if p > 0.0 && p < 1.0 => format!("{p:.1}%"),
-        p if p > 99.0 && p < 100.0 => format!("{:.1}%", p.min(99.9)),
-        p => format!("{p:.0}%"),
+        .position(|known| *known == prefix.trim_end_matches('i'))?;
+    match number.trim().parse::<f64>() {
+        Ok(size) if size > 0.0 => Some((size * base.powi(power as i32)) as u64),
+        _ => None,
     }
 }
 
+/// Parses a time such as `50ms`, and gives it in microseconds.
+pub(crate) fn parse_duration(text: &str) -> Option<f64> {
+    for (unit, micros_per_unit) in [("us", 1.0), ("µs", 1.0), ("ms", 1e3), ("s", 1e6)] {
+        if let Some(number) = text.strip_suffix(unit) {
+            return match number.parse::<f64>() {
+                Ok(number) if number.is_finite() => Some(number * micros_per_unit),
+                _ => None,
+            };
+        }
+    }
+    None
+}
+
+/// Writes a fraction in whole percent, with a decimal where rounding would claim none or all.
+pub(crate) fn percent(fraction: f64) -> String {
+    let percent = fraction * 100.0;
+    if percent > 0.0 && percent < 0.1 {
+        "<0.1%".to_owned()
+    } else if percent > 0.0 && percent < 1.0 {
+        format!("{percent:.1}%")
+    } else if percent > 99.0 && percent < 100.0 {
+        format!("{:.1}%", percent.min(99.9))
+    } else {
+        format!("{percent:.0}%")
+    }
+}
+
+/// Writes `1 step` or `3 steps`. The noun must form its plural with an `s`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }
 
 pub(crate) fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(separator)
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.join(separator)
 }
 
-/// At most `limit` characters, keeping both ends, since generated names differ at their tails.
+/// Cuts a text to at most `limit` characters. It keeps both ends, since generated names differ at
+/// their tails.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     let length = text.chars().count();
     if length <= limit {
         return text.to_owned();
     }
-    let tail = limit / 3;
-    let head = text.chars().take(limit.saturating_sub(tail + 1));
-    head.chain(['…'])
-        .chain(text.chars().skip(length - tail))
-        .collect()
+    let tail_length = limit / 3;
+    let head = text.chars().take(limit.saturating_sub(tail_length + 1));
+    let tail = text.chars().skip(length - tail_length);
+    head.chain(['…']).chain(tail).collect()
 }
 
+/// The middle value, or the mean of the two middle values.
 pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
+    if values.is_empty() {
+        return None;
+    }
     values.sort_by(f64::total_cmp);
-    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+    let upper = values[values.len() / 2];
+    let lower = values[(values.len() - 1) / 2];
+    Some((upper + lower) / 2.0)
 }
 
-/// `0-3, 7`
+/// Writes ascending numbers as `0-3, 7`. Three or more consecutive numbers make a range.
 pub(crate) fn ranges(numbers: &[u64]) -> String {
-    let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b));
-    let range = |run: &[u64]| match run {
-        [first, _, .., last] => format!("{first}-{last}"),
-        _ => joined(run, ", "),
-    };
-    joined(runs.map(range), ", ")
+    let mut parts = Vec::new();
+    for consecutive in numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
+        parts.push(match consecutive {
+            [first, _, .., last] => format!("{first}-{last}"),
+            _ => joined(consecutive, ", "),
+        });
+    }
+    parts.join(", ")
 }
 
 #[cfg(test)]

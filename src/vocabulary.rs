@@ -1,26 +1,63 @@
-//! Enums whose variants appear in results by name. Scripts rely on those names, so a test pins them.
+//! Enums whose variants have names: those that appear in results, and those that a user chooses by
+//! name. Scripts rely on the names, so tests pin them.
 
-/// Gives an enum `ALL`, `name` and serde's traits, from one list of variants and their names.
+use crate::error::Error;
+use std::str::FromStr;
+
+/// An enum that was declared with `vocabulary!`.
+pub(crate) trait Vocabulary: FromStr<Err = Error> {
+    /// The names of the variants, in their order.
+    const NAMES: &[&str];
+}
+
+/// The error for a word that names no variant of `T`.
+pub(crate) fn unknown_word<T: Vocabulary>(word: &str) -> Error {
+    Error::usage(format!("'{word}' is none of {}", T::NAMES.join(", ")))
+}
+
+/// Declares an enum from one list of variants and their names. The enum gets `ALL`, `name`,
+/// `FromStr` and serde's traits.
 macro_rules! vocabulary {
-    ($(#[$outer:meta])* $visibility:vis enum $name:ident { $($(#[$inner:meta])* $variant:ident = $word:literal,)+ }) => {
+    (
+        $(#[$outer:meta])*
+        $visibility:vis enum $name:ident {
+            $($(#[$inner:meta])* $variant:ident = $word:literal,)+
+        }
+    ) => {
         $(#[$outer])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         $visibility enum $name {
             $($(#[$inner])* #[serde(rename = $word)] $variant,)+
         }
 
-        #[allow(dead_code, reason = "not every enum is listed, or named outside JSON")]
         impl $name {
-            pub const ALL: [Self; [$($word),+].len()] = [$(Self::$variant),+];
+            pub(crate) const ALL: [Self; [$($word),+].len()] = [$(Self::$variant),+];
 
-            pub fn name(self) -> &'static str {
+            pub(crate) fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
                 }
             }
         }
 
-        /// Public results hold the name.
+        impl $crate::vocabulary::Vocabulary for $name {
+            const NAMES: &[&str] = &[$($word),+];
+        }
+
+        /// Parses the name that the command and its JSON use.
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(word: &str) -> std::result::Result<Self, $crate::Error> {
+                Self::ALL
+                    .into_iter()
+                    .find(|variant| variant.name() == word)
+                    .ok_or_else(|| $crate::vocabulary::unknown_word::<Self>(word))
+            }
+        }
+
+        /// Public results hold the name, and this compares it with a variant.
         impl PartialEq<$name> for &str {
             fn eq(&self, other: &$name) -> bool {
                 *self == other.name()

@@ -8,7 +8,7 @@ use crate::run::View;
 use crate::trace::Span;
 
 impl Finding {
-    /// Whether the finding highlights the idle time that [`idle_stretches`] labels with `label`.
+    /// Whether the finding highlights the idle time that [`idle_spans`] labels with `label`.
     pub(crate) fn highlights_gaps_of(&self, label: FindingKind) -> bool {
         self.rule().highlight == label.rule().highlight
     }
@@ -25,8 +25,8 @@ impl Finding {
 
 /// The idle time of the busiest device that touches `window`. Each part is labelled with the first
 /// kind of finding that highlights its cause.
-pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Span)> {
-    fold_gaps(view, |stretches: &mut Vec<_>, part| {
+pub(crate) fn idle_spans(view: &View, window: Span) -> Vec<(FindingKind, Span)> {
+    fold_gaps(view, |spans: &mut Vec<_>, part| {
         if part.span.overlap(window) <= 0 {
             return;
         }
@@ -36,7 +36,7 @@ pub(crate) fn idle_stretches(view: &View, window: Span) -> Vec<(FindingKind, Spa
             GapCause::HostWork
         };
         if let Some(kind) = first_kind_highlighting(cause) {
-            stretches.push((kind, part.span));
+            spans.push((kind, part.span));
         }
     })
 }

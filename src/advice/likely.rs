@@ -83,8 +83,8 @@ fn savings_on_path(simulator: &Simulator) -> Vec<f64> {
         let with_this_call = simulator.finding_of(rank, &node);
         for &index in without_calls.iter().chain(&with_this_call) {
             let fixed = &scenarios[index];
-            let recorded = node.own as f64 + node.gap as f64;
-            removed_ns[index] += recorded - fixed.own(rank, &node) - fixed.gap(&node);
+            let recorded = node.own_time as f64 + node.gap as f64;
+            removed_ns[index] += recorded - fixed.own_time(rank, &node) - fixed.gap(&node);
         }
     }
 

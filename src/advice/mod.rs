@@ -31,7 +31,7 @@ mod waste;
 
 pub use finding::Finding;
 #[cfg(feature = "charts")]
-pub(crate) use highlights::idle_stretches;
+pub(crate) use highlights::idle_spans;
 pub(crate) use likely::rank_by_likely_saving;
 pub(crate) use rules::FindingKind;
 

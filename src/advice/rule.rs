@@ -57,9 +57,9 @@ pub(super) enum Effect {
     /// All nodes of this activity take no time. Host time, compute and communication have more
     /// specific effects.
     Removes(Activity),
-    /// The host's long stretches of work take no time. On a CPU, all time between operators goes.
+    /// The host's long periods of work take no time. On a CPU, all time between operators goes.
     RemovesHostWork,
-    /// The host's short stretches between launches take no time.
+    /// The host's short periods between launches take no time.
     RemovesLaunchOverhead,
     /// The host goes on without waiting for the GPU.
     DropsSyncs,

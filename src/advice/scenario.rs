@@ -30,7 +30,7 @@ pub(super) struct Simulator<'a> {
     /// For each call of the shown view, the finding whose remedy holds it.
     findings_of_shown_calls: Vec<Option<FindingId>>,
     ranks: Vec<Rank<'a>>,
-    /// Whether any finding, chosen or not, is about the host's long stretches of work.
+    /// Whether any finding, chosen or not, is about the host's long periods of work.
     has_host_work_finding: bool,
 }
 
@@ -208,7 +208,7 @@ impl Fixes<'_> {
 
     /// The new time of a collective's transfer, in nanoseconds.
     fn communication_time(&self, rank: usize, node: &Node) -> f64 {
-        let recorded = node.own as f64;
+        let recorded = node.own_time as f64;
         let Some(id) = node.collective else {
             return recorded;
         };
@@ -229,7 +229,8 @@ impl Fixes<'_> {
         }
         // Long work that the GPU mostly hides leaves only a short gap, which counts as launch
         // overhead. Unless a finding is about long work, that work goes with the launches.
-        let is_long_work = node.own > MAX_LAUNCH_GAP_NS && self.simulator.has_host_work_finding;
+        let is_long_work =
+            node.own_time > MAX_LAUNCH_GAP_NS && self.simulator.has_host_work_finding;
         if is_long_work || !self.simulator.ranks[rank].view.on_gpu() {
             Effect::RemovesHostWork
         } else {
@@ -251,20 +252,20 @@ impl Fixes<'_> {
 }
 
 impl Scenario for Fixes<'_> {
-    fn own(&self, rank: usize, node: &Node) -> f64 {
+    fn own_time(&self, rank: usize, node: &Node) -> f64 {
         if node.activity == Activity::Communication {
             return self.communication_time(rank, node);
         }
         if self.has(self.effect_that_removes(rank, node)) {
             return 0.0;
         }
-        let recorded = node.own as f64;
+        let recorded = node.own_time as f64;
         let Some(remedy) = self.remedy_for(rank, node) else {
             return recorded;
         };
         if node.activity == Activity::Compute {
             recorded * remedy.on_device
-        } else if node.activity == Activity::Host && node.own <= MAX_LAUNCH_GAP_NS {
+        } else if node.activity == Activity::Host && node.own_time <= MAX_LAUNCH_GAP_NS {
             // Fewer kernels need fewer launches, but the host's other work stays.
             recorded * remedy.on_host
         } else {

@@ -14,7 +14,7 @@
 //! | `totals` | How much work is there, and how much of it has a known cost? |
 //! | `diagnostics` | What must a reader know before trusting these answers? |
 
-mod diagnostics;
+pub(crate) mod diagnostics;
 pub(crate) mod diff;
 pub(crate) mod job;
 pub(crate) mod memory;

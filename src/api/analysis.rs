@@ -207,7 +207,7 @@ impl Analysis {
             Some(ranks) => ranks.placed(view),
             None => vec![(view, 0)],
         };
-        let rank_count = self.ranks.as_ref().map_or(1, |ranks| ranks.digests.len());
+        let rank_count = self.ranks.as_ref().map_or(1, |ranks| ranks.results.len());
         self.ask(|_| {
             let steps = analysis::main_steps(view, self.shown_rank_steps().to_vec());
             lanes(view, steps, &placed_ranks, rank_count, graph)
@@ -228,7 +228,7 @@ impl Analysis {
         let Some(ranks) = &self.ranks else {
             return Err(self.no_such_rank());
         };
-        if index == ranks.place_of(&self.view) {
+        if index == ranks.index_of(&self.view) {
             return Ok((Arc::clone(&self.file), self.view.clone()));
         }
         input::load_rank(&self.members, ranks, index, &self.options)

@@ -131,7 +131,8 @@ fn for_notebook(document: Document, diagnostics: &[Diagnostic]) -> Document {
         .lines(notes.iter().map(|note| format!("note: {note}")))
 }
 
-/// A reply that an [`Answer`] can hold: it borrows nothing from its trace, and threads can share it.
+/// A reply that an [`Answer`] can hold: it borrows nothing from its trace, and threads can share
+/// it.
 pub(super) trait OwnedReply: Reply + Send + Sync + RefUnwindSafe + 'static {}
 
 impl<R: Reply + Send + Sync + RefUnwindSafe + 'static> OwnedReply for R {}

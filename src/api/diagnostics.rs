@@ -1,8 +1,8 @@
 //! Chooses the warnings and notes about an input that each result carries.
 
 use super::{Analysis, cached};
+use crate::analysis::diagnostics::tokens::one_rank_note;
 use crate::analysis::input_diagnostics;
-use crate::analysis::summary::tokens::one_rank_note;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 
 /// These codes say only why FLOPs, roofs or tokens are missing, or where they come from.
@@ -38,7 +38,7 @@ impl Analysis {
         if let Some(ranks) = &self.ranks {
             ranks.add_diagnostics(&self.view, &mut diagnostics);
             if scope == Scope::ShownRank
-                && let Some(note) = ranks.one_shown(&self.view)
+                && let Some(note) = ranks.one_rank_shown_note(&self.view)
             {
                 diagnostics.push(note);
             }

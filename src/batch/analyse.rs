@@ -12,7 +12,7 @@ use crate::analysis::job::comms::Comms;
 use crate::analysis::summary::archive::{Status, TraceRow};
 use crate::analysis::{Summary, rows_by_shape};
 use crate::api::Analysis;
-use crate::disk::{OwnFiles, Product, remove_leftovers};
+use crate::disk::{OutputKind, OwnFiles, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::report;
 use crate::read::Source;
@@ -107,7 +107,7 @@ impl PartWriter<'_> {
         let path = self.folder.path.join(extras);
         remove_leftovers(&path, &tag);
         // A batch named this folder, so only a batch can have filled it.
-        let own_files = OwnFiles::new(&path, Product::Report, &batch.options.files)
+        let own_files = OwnFiles::new(&path, OutputKind::Report, &batch.options.files)
             .tagged(&tag)
             .setting_aside_unrecorded();
 

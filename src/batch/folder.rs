@@ -11,7 +11,7 @@ use super::layout::{
 };
 use super::manifest::{Manifest, all_parts};
 use super::part::Part;
-use crate::disk::{OutputFile, OwnFiles, Product, remove_leftovers};
+use crate::disk::{OutputFile, OutputKind, OwnFiles, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::units;
 use serde::de::DeserializeOwned;
@@ -91,7 +91,7 @@ impl Folder {
 
     /// The tables and the index page, as a set of files that are replaced together.
     pub fn tables(&self) -> OwnFiles<'_> {
-        let tables = OwnFiles::new(&self.path, Product::Tables, &self.inputs).tagged(TABLES_TAG);
+        let tables = OwnFiles::new(&self.path, OutputKind::Tables, &self.inputs).tagged(TABLES_TAG);
         // A batch's tables have no record of their checksums if release 0.1.1 wrote them, or if the
         // folder was copied without its hidden files.
         let had_tables = self.is_marked() && self.path.join("traces.parquet").exists();

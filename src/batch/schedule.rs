@@ -22,7 +22,7 @@ use super::stamp::{StampedSource, file_stamp};
 use super::workers::{Done, Task, Workers};
 use super::{Advance, Batch};
 use crate::analysis::summary::archive::Status;
-use crate::disk::{OwnFiles, Product};
+use crate::disk::{OutputKind, OwnFiles};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::lock;
 use crate::read::Source;
@@ -245,7 +245,7 @@ fn is_already_done(folder: &Folder, entry: &PartEntry) -> bool {
         return true;
     }
     let extras = folder.path.join(extras_folder(&entry.path));
-    OwnFiles::new(&extras, Product::Report, &[]).are_made_from(&entry.file)
+    OwnFiles::new(&extras, OutputKind::Report, &[]).are_made_from(&entry.file)
 }
 
 /// The bytes of memory that analysing a trace may need.

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::output::csv::CsvTable;
 use crate::output::parquet::ParquetTable;
 use crate::output::report::Index;
-use crate::table::{Column, Columns};
+use crate::table::{ColumnSchema, Columns};
 use std::io;
 
 /// Replaces the folder's tables with those of `manifests`. Returns a warning for the user if
@@ -66,7 +66,7 @@ fn write_error(folder: &Folder, error: &io::Error) -> Error {
 }
 
 /// The columns that identify a trace, followed by the other columns of `Row`.
-fn columns_with_trace_key<Row: Columns>() -> Vec<Column> {
+fn columns_with_trace_key<Row: Columns>() -> Vec<ColumnSchema> {
     let key_columns = TraceKey::columns();
     let mut other_columns = Row::columns();
     other_columns.retain(|column| !key_columns.contains(column));
@@ -77,7 +77,7 @@ fn create_parquet(
     folder: &Folder,
     own_files: &OwnFiles,
     name: &str,
-    columns: Vec<Column>,
+    columns: Vec<ColumnSchema>,
 ) -> Result<ParquetTable<OutputFile>> {
     let file = own_files.create(name)?;
     ParquetTable::new(file, columns).map_err(|error| write_error(folder, &error))

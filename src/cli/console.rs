@@ -45,7 +45,8 @@ impl Console {
         self.common.to_options(self.pool.clone())
     }
 
-    /// Options that move the progress bar, which expects each of `inputs` to be read `passes` times.
+    /// Options that move the progress bar, which expects each of `inputs` to be read `passes`
+    /// times.
     pub fn options(&self, inputs: &[PathBuf], passes: u64) -> Result<Options> {
         let standard_inputs = inputs.iter().filter(|input| *input == Path::new("-"));
         if standard_inputs.count() > 1 {
@@ -173,9 +174,9 @@ impl Console {
         let mut has_rank = false;
         for analysis in analyses {
             let metadata = &analysis.view.trace.metadata;
-            let replays = analysis.view.replays();
+            let replays = analysis.view.shape_search();
             uses_dtype |= metadata.has_untyped_inputs;
-            uses_shapes |= replays.any() || replays.lending.is_some();
+            uses_shapes |= replays.any() || replays.from_other_trace.is_some();
             has_rank |= metadata.rank == self.common.rank;
         }
         if !uses_dtype {

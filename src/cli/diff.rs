@@ -1,4 +1,5 @@
-//! The `diff` command: it prints the comparison, may write it as a page, and exits 3 if a rule trips.
+//! The `diff` command: it prints the comparison, may write it as a page, and exits 3 if a rule
+//! trips.
 
 use super::Status;
 use super::args::DiffArgs;

@@ -6,7 +6,7 @@
 use super::args::{AnnotateArgs, PlotArgs, ReportArgs};
 use super::console::{Console, files_read};
 use crate::api::{Analysis, Options, Scope};
-use crate::disk::{OutputFile, OwnFiles, Product};
+use crate::disk::{OutputFile, OutputKind, OwnFiles};
 use crate::error::{Error, Result};
 use crate::output::annotate::{self, Compression, Extent};
 use crate::output::chart::{Chart, ChartKind, Picture, Plotted};
@@ -81,7 +81,7 @@ fn chart_of_job(console: &Console, args: &PlotArgs, options: &Options) -> Result
     let is_about_network = matches!(args.chart, ChartKind::Bandwidth | ChartKind::Waiting);
     if !is_about_network
         && let Some(ranks) = &analysis.ranks
-        && ranks.digests.len() < args.inputs.len()
+        && ranks.results.len() < args.inputs.len()
     {
         return Err(Error::usage(
             "these are not the ranks of one job; only roofline, steps and operators compare runs",
@@ -97,7 +97,7 @@ pub(super) fn report(console: &Console, args: &ReportArgs) -> Result<()> {
     let passes = if is_job { 1 } else { 2 };
     let options = console.options(&args.inputs, passes)?;
     let inputs = files_read(&args.inputs, &options);
-    let folder = OwnFiles::new(&args.output, Product::Report, &inputs);
+    let folder = OwnFiles::new(&args.output, OutputKind::Report, &inputs);
     folder.claim(&report::FILES)?;
     check_writable(&folder, &args.output)?;
 
@@ -110,7 +110,8 @@ pub(super) fn report(console: &Console, args: &ReportArgs) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless the page can be created in `folder`, which lies at `path`. It leaves nothing behind.
+/// Fails unless the page can be created in `folder`, which lies at `path`. It leaves nothing
+/// behind.
 fn check_writable(folder: &OwnFiles, path: &Path) -> Result<()> {
     let existed = path.exists();
     // A file that is dropped without a commit is removed.

@@ -6,7 +6,7 @@
 
 use super::args::{Cli, Command, PlotArgs};
 use crate::analysis::GroupBy;
-use crate::output::chart::{ChartKind, LEAST_BARS};
+use crate::output::chart::{ChartKind, MIN_BARS};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 
@@ -154,7 +154,7 @@ fn unused_by_chart(args: &PlotArgs) -> Vec<Unused> {
         ChartKind::Bandwidth | ChartKind::Waiting => {
             vec![Unused::rows_of_chart(), Unused::costs_of_collectives()]
         }
-        ChartKind::Operators if args.style.labels < LEAST_BARS => {
+        ChartKind::Operators if args.style.labels < MIN_BARS => {
             vec![Unused::new(
                 &["labels"],
                 "this chart names every bar; use --top for fewer",

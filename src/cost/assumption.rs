@@ -75,7 +75,7 @@ pub(crate) enum Assumption {
     )]
     ArgumentsMoveOnce,
     #[error("a template's code is not recorded; it is taken to be the product of its two matrices")]
-    TemplateIsProduct,
+    TemplateIsMatmul,
     #[error("the block mask is not recorded; Inductor's count is that of every pair")]
     NoBlockMask,
     #[error("how often it iterates depends on the data; a typical count is assumed")]

@@ -2,20 +2,21 @@
 
 use super::{Cost, Inputs, Nesting, Rule, Unmodeled, norm, reduction, standard_rule};
 use crate::names::aten_name;
-use serde::Serialize;
+use crate::vocabulary::vocabulary;
 
-/// Whose FLOP counts to reproduce.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Convention {
-    /// The work that really ran, counted once.
-    #[default]
-    Standard,
-    /// The PyTorch profiler's `with_flops`: seven operators, nested or not.
-    Pytorch,
-    /// ColossalAI's fx profiler.
-    Colossalai,
+vocabulary! {
+    /// Whose FLOP counts to reproduce.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Convention {
+        /// The work that really ran, counted once.
+        #[default]
+        Standard = "standard",
+        /// The PyTorch profiler's `with_flops`: seven operators, nested or not.
+        Pytorch = "pytorch",
+        /// ColossalAI's fx profiler.
+        Colossalai = "colossalai",
+    }
 }
 
 /// The names of some operators, and the function that turns our cost into another tool's.

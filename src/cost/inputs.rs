@@ -1,7 +1,7 @@
 //! What a formula is given: a call's arguments by name, and the events that it asked for.
 
 use super::{Count, Unmodeled};
-use crate::names::{Arguments, Kind};
+use crate::names::{Arguments, ParameterKind};
 use crate::trace::{Arg, Dtype, Signature, Tensor};
 use std::cell::Cell;
 
@@ -75,7 +75,7 @@ impl<'a> Inputs<'a> {
         let operands = self
             .arguments
             .all()
-            .filter(|(parameter, _)| parameter.kind == Kind::Tensor)
+            .filter(|(parameter, _)| parameter.kind == ParameterKind::Tensor)
             .take(COUNT);
         let passed = operands
             .map(|(_, arg)| require_dtype(arg.as_tensor())?.ok_or(Unmodeled::UnexpectedArguments));
@@ -93,7 +93,7 @@ impl<'a> Inputs<'a> {
     /// Every input tensor, except the ones named in `left_out`.
     pub(super) fn tensors_but(&self, left_out: &[&str]) -> Result<Vec<&'a Tensor>, Unmodeled> {
         let wanted = self.arguments.all().filter(|(parameter, _)| {
-            parameter.kind == Kind::Tensor && !left_out.contains(&parameter.name)
+            parameter.kind == ParameterKind::Tensor && !left_out.contains(&parameter.name)
         });
         wanted
             .filter_map(|(_, arg)| require_dtype(arg.as_tensor()).transpose())
@@ -130,7 +130,7 @@ impl<'a> Inputs<'a> {
         let (_, arg) = self
             .arguments
             .all()
-            .find(|(parameter, _)| parameter.kind == Kind::Out)?;
+            .find(|(parameter, _)| parameter.kind == ParameterKind::Out)?;
         arg.as_tensor()
             .filter(|tensor| tensor.dtype != Dtype::Unknown)
     }

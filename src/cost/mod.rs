@@ -261,7 +261,7 @@ pub(crate) mod testing {
 mod tests {
     use super::testing::{cost, full_name};
     use super::*;
-    use crate::names::{Kind, kinds_of};
+    use crate::names::{ParameterKind, kinds_of};
     use proptest::prelude::*;
 
     #[test]
@@ -309,7 +309,7 @@ mod tests {
     }
 
     /// The kinds of the arguments in each schema of an operator and of its in-place form.
-    fn schemas(name: &str) -> Vec<(String, Vec<Kind>)> {
+    fn schemas(name: &str) -> Vec<(String, Vec<ParameterKind>)> {
         let forms = [full_name(name), full_name(name) + "_"];
         forms
             .iter()
@@ -336,18 +336,24 @@ mod tests {
     }
 
     /// Extreme values for an argument of this kind, separated by blanks.
-    fn hostile(kind: Kind) -> &'static str {
+    fn hostile(kind: ParameterKind) -> &'static str {
         match kind {
-            Kind::Tensor | Kind::Out => {
+            ParameterKind::Tensor | ParameterKind::Out => {
                 "_ f32[] f32[0] int64[4] bf16[4,4] bf16[4,4] f32[0,0] f32[2,4,4] f32[4,4,4,4] f32[4,4,4,4] f32[4,0,4,0] \
                  int32[1] int64[3] f32[18446744073709551615,2,2,2] f32[3,3]/[0,-9223372036854775808]"
             }
-            Kind::TensorList | Kind::OutList => "() ([2,2],[]) ([18446744073709551615,4])",
-            Kind::Int | Kind::Dtype => "_ ? 0 1 -1 2 9223372036854775807 -9223372036854775808",
-            Kind::Bool => "? 0 1",
-            Kind::Float | Kind::Scalar => "? 0 1 0.5 -1e300",
-            Kind::List => "? [] [0] [1] [1,1] [-7,9223372036854775807] [9223372036854775807]",
-            Kind::Any => "_",
+            ParameterKind::TensorList | ParameterKind::OutList => {
+                "() ([2,2],[]) ([18446744073709551615,4])"
+            }
+            ParameterKind::Int | ParameterKind::Dtype => {
+                "_ ? 0 1 -1 2 9223372036854775807 -9223372036854775808"
+            }
+            ParameterKind::Bool => "? 0 1",
+            ParameterKind::Float | ParameterKind::Scalar => "? 0 1 0.5 -1e300",
+            ParameterKind::List => {
+                "? [] [0] [1] [1,1] [-7,9223372036854775807] [9223372036854775807]"
+            }
+            ParameterKind::Any => "_",
         }
     }
 
@@ -356,9 +362,9 @@ mod tests {
         #[test]
         fn no_formula_panics_on_any_inputs(picks in prop::collection::vec(any::<prop::sample::Index>(), 40)) {
             let unnamed = ["triton_poi_x", "triton_red_x", "triton_tem_mm"]
-                .map(|name| (name.to_owned(), vec![Kind::Tensor, Kind::Tensor, Kind::Tensor, Kind::Int]));
+                .map(|name| (name.to_owned(), vec![ParameterKind::Tensor, ParameterKind::Tensor, ParameterKind::Tensor, ParameterKind::Int]));
             for (name, kinds) in BY_NAME.keys().chain(&["_foreach_mul"]).flat_map(|name| schemas(name)).chain(unnamed) {
-                let word = |(kind, pick): (Kind, &prop::sample::Index)| {
+                let word = |(kind, pick): (ParameterKind, &prop::sample::Index)| {
                     *pick.get(&hostile(kind).split_whitespace().collect::<Vec<_>>())
                 };
                 let args = kinds.into_iter().zip(&picks).map(word).collect::<Vec<_>>().join(" ");

@@ -4,7 +4,7 @@ use super::Family::Optimizer;
 use super::rule::Formula;
 use super::shapes::LIST_SHAPES;
 use super::{Assumption, Cost, Count, Inputs, Needs, Nesting, Rule, Unmodeled};
-use crate::names::{Kind, Tag};
+use crate::names::{ParameterKind, Tag};
 
 const fn rule(names: &'static str, formula: Formula) -> Rule {
     Rule::new(Optimizer, names, formula).needing(Needs::Gradients)
@@ -138,7 +138,7 @@ fn sgd(op: &Inputs) -> Result<Cost, Unmodeled> {
 fn list_count(op: &Inputs) -> u64 {
     op.arguments
         .all()
-        .filter(|(parameter, _)| parameter.kind == Kind::TensorList)
+        .filter(|(parameter, _)| parameter.kind == ParameterKind::TensorList)
         .count() as u64
 }
 

@@ -1,4 +1,4 @@
-//! Products with packed weights, and torchao's conversions to formats with a scale for each block.
+//! Matmuls with packed weights, and torchao's conversions to formats with a scale for each block.
 
 use super::matmul::projection;
 use super::rule::Formula;

@@ -30,7 +30,7 @@ pub(crate) enum Needs {
     /// follow.
     Consumers,
     /// The annotation that describes a serving step's batch.
-    Batch,
+    RequestBatch,
     /// The children, then the operator before and those after, for the dtype of a tensor list.
     Neighbours,
     /// The `AccumulateGrad` nodes of the latest backward pass.

@@ -4,7 +4,7 @@ use super::elementwise::gated;
 use super::norm::normalised;
 use super::shapes::consistent;
 use super::{Assumption, Cost, Count, Family, Inputs, Needs, Nesting, Rule, Unmodeled};
-use crate::names::Batch;
+use crate::names::RequestBatch;
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
@@ -14,7 +14,7 @@ pub(super) const RULES: &[Rule] = &[
         paged_attention,
     )
     .nested(Nesting::Whole)
-    .needing(Needs::Batch),
+    .needing(Needs::RequestBatch),
     // Attention nests like a matmul, so SGLang's wrapper gives way to AITER's operator inside it.
     Rule::new(
         Family::Attention,
@@ -64,7 +64,7 @@ fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
         .context
         .related
         .iter()
-        .find_map(|range| Batch::parse(range.name)?.lengths(None))
+        .find_map(|range| RequestBatch::parse(range.name)?.lengths(None))
         .ok_or(Unmodeled::NotRecorded("the sequence lengths of this step"))?;
     let queries = Count::from(batch.queries);
     let keys = Count::from(batch.keys);

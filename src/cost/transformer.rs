@@ -8,7 +8,7 @@
 use super::experts::share_in_use;
 use super::{Assumption, Cost, Count, Family, Unmodeled};
 use crate::model::{Attention, Latent, Layer, Model, Weights};
-use crate::names::Batch;
+use crate::names::RequestBatch;
 use crate::trace::Dtype;
 use crate::vocabulary::vocabulary;
 
@@ -66,7 +66,7 @@ impl Part {
 #[derive(Clone, Copy)]
 pub(crate) struct PassSizes<'a> {
     pub model: &'a Model,
-    pub batch: Batch,
+    pub batch: RequestBatch,
     /// The tokens, with any that pad a graph's batch.
     pub rows: u64,
     /// The tokens for which the head computes logits, if that is known.

@@ -139,7 +139,7 @@ fn matmul_template(op: &Inputs, buffers: &[&Tensor]) -> Result<Cost, Unmodeled> 
                 && pair[0].dims.len() > 1
                 && cost.written == output.dense_bytes()
             {
-                return Ok(cost.assuming(Assumption::TemplateIsProduct));
+                return Ok(cost.assuming(Assumption::TemplateIsMatmul));
             }
         }
     }

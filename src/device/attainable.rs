@@ -1,5 +1,12 @@
-//! How near a device's libraries come to its peaks. `scripts/fit_attainable.py` fits these models and writes
-//! `attainable.csv`. Times are in nanoseconds.
+//! How near a device's libraries come to its peaks.
+//!
+//! No kernel reaches the datasheet's figures, so the time at the roof overstates what tuning can
+//! gain. The *attainable* time is what a good library takes for the same work. For example, with a
+//! latency of 2 µs and an efficiency of 0.8, a matmul that takes 40 µs at the peak can attain 52
+//! µs.
+//!
+//! `scripts/fit_attainable.py` fits these models to measurements, and writes `attainable.csv`.
+//! Times are in nanoseconds.
 
 use crate::vocabulary::vocabulary;
 use std::collections::HashMap;
@@ -8,11 +15,13 @@ use std::sync::LazyLock;
 vocabulary! {
     /// A column of the table, and a key of a device file's `[attainable]`.
     pub(crate) enum Figure {
+        /// The time of the shortest possible kernel.
         Least = "least_us",
         Memory = "memory_efficiency",
         MatmulLatency = "matmul_latency_us",
         MatmulCompute = "matmul_compute_efficiency",
         MatmulMemory = "matmul_memory_efficiency",
+        /// The serial part of a matmul, which grows with the square root of its inner dimension.
         MatmulDepth = "matmul_depth_us",
         AttentionLatency = "attention_latency_us",
         AttentionCompute = "attention_compute_efficiency",
@@ -25,7 +34,7 @@ vocabulary! {
 }
 
 impl Figure {
-    /// A share of a peak; the others are times.
+    /// Whether it is a share of a peak. The other figures are times.
     pub(super) fn is_efficiency(self) -> bool {
         self.name().ends_with("efficiency")
     }
@@ -33,26 +42,26 @@ impl Figure {
 
 type Figures = [f64; Figure::ALL.len()];
 
+/// The figures of the devices that were measured, by id. A test checks that every row loads.
 static FITTED: LazyLock<HashMap<String, Figures>> = LazyLock::new(|| {
-    let entry = |row: HashMap<String, String>| {
-        let figures = Figure::ALL
-            .iter()
-            .map(|figure| row.get(figure.name())?.parse().ok());
-        Some((
-            row.get("id")?.clone(),
-            figures.collect::<Option<Vec<f64>>>()?.try_into().ok()?,
-        ))
-    };
     let mut rows = csv::Reader::from_reader(include_str!("attainable.csv").as_bytes());
     rows.deserialize()
-        .filter_map(|row| entry(row.ok()?))
+        .filter_map(|row| fitted_device(&row.ok()?))
         .collect()
 });
+
+fn fitted_device(row: &HashMap<String, String>) -> Option<(String, Figures)> {
+    let mut figures = Figures::default();
+    for figure in Figure::ALL {
+        figures[figure as usize] = row.get(figure.name())?.parse().ok()?;
+    }
+    Some((row.get("id")?.clone(), figures))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Attainable {
     figures: Figures,
-    /// `None` where the figures were fitted to this device.
+    /// Where the figures come from. It is `None` where they were fitted to this device.
     pub(super) caveat: Option<&'static str>,
 }
 
@@ -66,21 +75,26 @@ impl Attainable {
         }
     }
 
-    fn borrowed(id: &str, caveat: &'static str) -> Self {
-        FITTED.get(id).map_or_else(Self::at_peaks, |&figures| Self {
-            figures,
-            caveat: Some(caveat),
-        })
+    /// The figures that were fitted to another device.
+    fn like(id: &str, caveat: &'static str) -> Self {
+        match FITTED.get(id) {
+            Some(&figures) => Self {
+                figures,
+                caveat: Some(caveat),
+            },
+            None => Self::at_peaks(),
+        }
     }
 
     pub(super) fn generic() -> Self {
-        Self::borrowed(
+        Self::like(
             "generic",
             "borrowed from the median of the measured NVIDIA GPUs",
         )
     }
 
-    /// For a row of the table of devices.
+    /// For a row of the table of devices. A device that was not measured gets the figures of a
+    /// measured one of its generation.
     pub(super) fn of(id: &str, arch: &str) -> Self {
         if let Some(&figures) = FITTED.get(id) {
             return Self {
@@ -88,15 +102,14 @@ impl Attainable {
                 caveat: None,
             };
         }
-        match arch
-            .strip_prefix("sm_")
-            .and_then(|version| version.parse::<u32>().ok())
-        {
-            Some(..89) => Self::borrowed("a100-sxm4-80gb", "borrowed from the A100 SXM4 80GB"),
-            Some(89) => Self::borrowed("l40s", "borrowed from the L40S"),
-            Some(90..100) => Self::borrowed("h100-sxm", "borrowed from the H100 SXM"),
-            Some(103) => Self::borrowed("b300", "borrowed from the B300"),
-            Some(_) => Self::borrowed("b200", "borrowed from the B200"),
+        let digits = arch.strip_prefix("sm_");
+        let compute_capability = digits.and_then(|digits| digits.parse::<u32>().ok());
+        match compute_capability {
+            Some(..89) => Self::like("a100-sxm4-80gb", "borrowed from the A100 SXM4 80GB"),
+            Some(89) => Self::like("l40s", "borrowed from the L40S"),
+            Some(90..100) => Self::like("h100-sxm", "borrowed from the H100 SXM"),
+            Some(103) => Self::like("b300", "borrowed from the B300"),
+            Some(_) => Self::like("b200", "borrowed from the B200"),
             None => Self::generic(),
         }
     }
@@ -113,16 +126,16 @@ impl Attainable {
         at_peak / self.figures[efficiency as usize]
     }
 
-    /// `compute` and `memory` are the times at the peaks.
+    /// `compute` and `memory` are the times at the peaks, and `depth` is the inner dimension.
     pub fn matmul(&self, compute: f64, memory: f64, depth: Option<u64>) -> f64 {
-        /// The deepest product that was measured. Libraries split deeper ones.
-        const DEEPEST: u64 = 65_536;
+        /// The deepest matmul that was measured. Libraries split deeper ones.
+        const MAX_DEPTH: u64 = 65_536;
         let work = overlapped(
             self.slowed(compute, Figure::MatmulCompute),
             self.slowed(memory, Figure::MatmulMemory),
         );
         let serial =
-            self.time(Figure::MatmulDepth) * (depth.unwrap_or(0).min(DEEPEST) as f64).sqrt();
+            self.time(Figure::MatmulDepth) * (depth.unwrap_or(0).min(MAX_DEPTH) as f64).sqrt();
         (self.time(Figure::MatmulLatency) + work + serial).max(self.time(Figure::Least))
     }
 
@@ -134,14 +147,15 @@ impl Attainable {
         (self.time(Figure::AttentionLatency) + work).max(self.time(Figure::Least))
     }
 
-    /// Any kernel without products.
+    /// The attainable time of any kernel without matmuls.
     pub fn streaming(&self, compute: f64, memory: f64) -> f64 {
         self.slowed(memory, Figure::Memory)
             .max(compute)
             .max(self.time(Figure::Least))
     }
 
-    /// `transfer` is the time of the bus bytes at the link's peak, and `steps` the hops that follow each other.
+    /// `transfer` is the time of the bus bytes at the link's peak, and `steps` the hops that follow
+    /// each other.
     pub fn collective(&self, transfer: f64, steps: f64) -> f64 {
         let latency =
             self.time(Figure::CollectiveLatency) + self.time(Figure::CollectiveStep) * steps;
@@ -151,7 +165,8 @@ impl Attainable {
     }
 }
 
-/// Arithmetic and traffic hide each other only in part. `hypot` is slower, and these squares cannot overflow.
+/// Arithmetic and traffic hide each other only in part. `hypot` is slower, and these squares cannot
+/// overflow.
 fn overlapped(compute: f64, memory: f64) -> f64 {
     (compute * compute + memory * memory).sqrt()
 }
@@ -164,9 +179,9 @@ mod tests {
 
     fn with(figures: &[(Figure, f64)]) -> Attainable {
         let mut attainable = Attainable::at_peaks();
-        figures
-            .iter()
-            .for_each(|&(figure, value)| attainable.set(figure, value));
+        for &(figure, value) in figures {
+            attainable.set(figure, value);
+        }
         attainable
     }
 
@@ -244,16 +259,16 @@ mod tests {
     }
 
     #[test]
-    fn a_device_without_measurements_names_its_lender() {
+    fn a_device_without_measurements_names_the_one_that_stands_in() {
         let caveat = |id| Device::named(id).unwrap().attainable_caveat();
         assert_eq!(caveat("h200-sxm"), None);
-        for (id, lender) in [
+        for (id, stand_in) in [
             ("h100-pcie", "H100 SXM"),
             ("t4", "A100"),
             ("gb300", "B300"),
             ("mi300x", "median"),
         ] {
-            assert!(caveat(id).unwrap().contains(lender), "{id}");
+            assert!(caveat(id).unwrap().contains(stand_in), "{id}");
         }
     }
 }

@@ -1,4 +1,6 @@
 //! Device files: peaks that a user measured or looked up.
+//!
+//! A file may name a built-in device as its `base`, which supplies whatever the file leaves out.
 
 use super::attainable::{Attainable, Figure};
 use super::{Device, Unit, built_in, cache_bytes};
@@ -32,10 +34,15 @@ struct DeviceFile {
     attainable: BTreeMap<Figure, Spanned<f64>>,
 }
 
-/// A key's unit, and the figure from which a value must have been meant in plain bytes or FLOPs.
+/// A value below this is as good as zero, and dividing by it would give absurd times.
+const MIN_RATE: f64 = 1e-9;
+
+/// The unit of a key.
 struct Scale {
     unit: &'static str,
+    /// The bytes or FLOPs in one unit.
     size: f64,
+    /// A value from here on must have been meant in plain bytes or FLOPs.
     absurd: f64,
 }
 
@@ -59,7 +66,7 @@ impl Scale {
     fn check(&self, rate: &Rate, source: &SettingsFile) -> Result<()> {
         let value = *rate.get_ref();
         let unit = self.unit;
-        let problem = if !value.is_finite() || value < 1e-9 {
+        let problem = if !value.is_finite() || value < MIN_RATE {
             "a rate or size must be a number above 0; leave it out if it is unknown".to_owned()
         } else if value >= self.absurd {
             format!(
@@ -91,12 +98,11 @@ impl DeviceFile {
             (Figure::Memory, self.memory_gb_s.is_some()),
             (Figure::Link, self.link_gb_s.is_some()),
         ];
-        for (figure, _) in replaced
-            .into_iter()
-            .filter(|&(_, is_given)| is_measured && is_given)
-        {
-            attainable.set(figure, 1.0);
-            attainable.caveat = Attainable::at_peaks().caveat;
+        for (figure, is_given) in replaced {
+            if is_measured && is_given {
+                attainable.set(figure, 1.0);
+                attainable.caveat = Attainable::at_peaks().caveat;
+            }
         }
         for (&figure, value) in &self.attainable {
             let (allowed, problem) = if figure.is_efficiency() {
@@ -115,75 +121,81 @@ impl DeviceFile {
         }
         Ok(attainable)
     }
+
+    fn check_rates(&self, source: &SettingsFile) -> Result<()> {
+        for (rate, scale) in [
+            (&self.memory_gb_s, GB_S),
+            (&self.link_gb_s, GB_S),
+            (&self.cache_mib, MIB),
+        ] {
+            if let Some(rate) = rate {
+                scale.check(rate, source)?;
+            }
+        }
+        for rate in self.tflop_s.values() {
+            TFLOP_S.check(rate, source)?;
+        }
+        Ok(())
+    }
+
+    fn base(&self, source: &SettingsFile) -> Result<Option<&'static Device>> {
+        let Some(id) = &self.base else {
+            return Ok(None);
+        };
+        match built_in().find(|device| device.id.eq_ignore_ascii_case(id.get_ref().trim())) {
+            Some(device) => Ok(Some(device)),
+            None => {
+                let problem = format!("`base` names no device; see {}", Control::Devices);
+                Err(source.error_at(id.span().start, &problem))
+            }
+        }
+    }
 }
 
 pub(super) fn read(path: &Path) -> Result<Device> {
     let source = SettingsFile::open(path, MAX_TOML_BYTES)?;
     let file: DeviceFile = source.parse()?;
-    for (rate, scale) in [
-        (&file.memory_gb_s, GB_S),
-        (&file.link_gb_s, GB_S),
-        (&file.cache_mib, MIB),
-    ] {
-        rate.iter()
-            .try_for_each(|rate| scale.check(rate, &source))?;
-    }
-    file.tflop_s
-        .values()
-        .try_for_each(|rate| TFLOP_S.check(rate, &source))?;
-    let base = file.base.as_ref().map(|id| {
-        let found = built_in().find(|device| device.id.eq_ignore_ascii_case(id.get_ref().trim()));
-        found.ok_or_else(|| {
-            source.error_at(
-                id.span().start,
-                &format!("`base` names no device; see {}", Control::Devices),
-            )
-        })
-    });
-    let base = base.transpose()?;
+    file.check_rates(&source)?;
+    let base = file.base(&source)?;
     let attainable = file.attainable(base, &source)?;
-    let memory_gb_s = file
-        .memory_gb_s
-        .map(Spanned::into_inner)
-        .or(base.map(|base| base.memory_gb_s));
+
     let mut tflop_s = base.map(|base| base.tflop_s.clone()).unwrap_or_default();
-    tflop_s.extend(
-        file.tflop_s
-            .into_iter()
-            .map(|(unit, rate)| (unit, rate.into_inner())),
-    );
-    let Some(memory_gb_s) = memory_gb_s.filter(|_| !tflop_s.is_empty()) else {
-        return Err(source
-            .error_at(0, "a device needs `memory_gb_s` and a `[tflop_s]` table with at least one rate, or a `base`"));
+    for (unit, rate) in file.tflop_s {
+        tflop_s.insert(unit, rate.into_inner());
+    }
+    let memory_gb_s = match (file.memory_gb_s, base) {
+        (Some(rate), _) if !tflop_s.is_empty() => rate.into_inner(),
+        (None, Some(base)) => base.memory_gb_s,
+        _ => {
+            let problem = "a device needs `memory_gb_s` and a `[tflop_s]` table with at least one \
+                rate, or a `base`";
+            return Err(source.error_at(0, problem));
+        }
     };
-    let id = file.id.unwrap_or_else(|| {
-        path.file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    });
-    Ok(Device {
-        name: file
-            .name
-            .or(base.map(|base| base.name.clone()))
-            .unwrap_or_else(|| id.clone()),
+
+    let file_stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let id = file.id.unwrap_or_else(|| file_stem.into_owned());
+    let default_name = base.map_or(&id, |base| &base.name).clone();
+    let mut device = Device {
         id,
+        name: file.name.unwrap_or(default_name),
         basis: file.basis.unwrap_or_else(|| "user-supplied".to_owned()),
         memory_gb_s,
-        cache_bytes: file
-            .cache_mib
-            .map(|size| cache_bytes(size.into_inner()))
-            .or(base.and_then(|base| base.cache_bytes)),
-        mesh_links: base
-            .and_then(|base| base.mesh_links)
-            .filter(|_| file.link_gb_s.is_none()),
-        link_gb_s: file
-            .link_gb_s
-            .map(Spanned::into_inner)
-            .or(base.and_then(|base| base.link_gb_s)),
+        cache_bytes: base.and_then(|base| base.cache_bytes),
+        link_gb_s: base.and_then(|base| base.link_gb_s),
+        mesh_links: base.and_then(|base| base.mesh_links),
         tflop_s,
         attainable,
-    })
+    };
+    if let Some(size) = file.cache_mib {
+        device.cache_bytes = Some(cache_bytes(size.into_inner()));
+    }
+    if let Some(rate) = file.link_gb_s {
+        // The file's figure holds for a group of any size.
+        device.link_gb_s = Some(rate.into_inner());
+        device.mesh_links = None;
+    }
+    Ok(device)
 }
 
 #[cfg(test)]

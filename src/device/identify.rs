@@ -1,58 +1,92 @@
-//! Which row of the table a trace's `deviceProperties` describe. There is no default device.
+//! Finds the row of the table that a trace's `deviceProperties` describe.
+//!
+//! A device is found by its name. Some drivers report no useful name, and then the device is found
+//! by its sizes: a nameless AMD GPU with 304 compute units and 192 GB is an MI300X. If the rows
+//! that fit have different peaks, the device stays unknown. There is no default device, since a
+//! wrong roof would make every figure wrong.
 
 use super::Device;
 use super::table::{Entry, TABLE};
 use crate::trace::DeviceProperties;
 use crate::units::joined;
 
-const FIGURES_NEEDED: &str = "a device file needs only memory_gb_s and, under [tflop_s], fp32_vector and the dense peak of the products' dtype";
+/// The names that drivers report for a device that they do not know.
+const GENERIC_NAMES: [&str; 4] = [
+    "",
+    "AMD Radeon Graphics",
+    "NVIDIA Graphics Device",
+    "Graphics Device",
+];
 
-/// The error says why the device is not known.
+/// Reported memory may differ from the nominal size by this share. It moves with the driver and
+/// with ECC.
+const MEMORY_TOLERANCE: f64 = 0.1;
+
+const FIGURES_NEEDED: &str = "a device file needs only memory_gb_s and, under [tflop_s], \
+    fp32_vector and the dense peak of the products' dtype";
+
+/// Identifies one GPU among those that a trace lists. The error says why it is not known.
 pub(crate) fn identify(listed: &[DeviceProperties], gpu: i32) -> Result<Device, String> {
     let properties =
         DeviceProperties::among(listed, gpu).ok_or("the trace does not describe its GPU")?;
-    let name = &properties.name;
-    let is_generic = [
-        "",
-        "AMD Radeon Graphics",
-        "NVIDIA Graphics Device",
-        "Graphics Device",
-    ]
-    .contains(&name.as_str());
-    let candidates: Vec<&Entry> = if is_generic {
-        TABLE
-            .iter()
-            .filter(|entry| fits_numbers(entry, properties))
-            .collect()
+    let candidates = if GENERIC_NAMES.contains(&properties.name.as_str()) {
+        by_sizes(properties)?
     } else {
         by_name(properties)?
     };
-    let Some(last) = candidates.last() else {
-        return Err(if is_generic {
-            format!("the GPU has no name, and its sizes fit no known device ({FIGURES_NEEDED})")
-        } else {
-            format!("'{name}' is not in the table of devices ({FIGURES_NEEDED})")
-        });
-    };
-    let ceilings = |entry: &'_ Entry| (entry.device.tflop_s.clone(), entry.device.memory_gb_s);
-    if candidates
-        .iter()
-        .any(|entry| ceilings(entry) != ceilings(last))
-    {
+    let first = candidates[0];
+    let last = candidates[candidates.len() - 1];
+    if !candidates.iter().all(|entry| have_same_peaks(entry, last)) {
+        let ids = joined(candidates.iter().map(|entry| &entry.device.id), ", ");
+        return Err(format!("the GPU could be any of {ids}"));
+    }
+    // Of devices with the same peaks, the table lists the original first. For AMD it lists the
+    // module last, and that is the one that usually has no name.
+    let chosen = if last.is_amd { last } else { first };
+    let mut device = chosen.device.clone();
+    let mut links = candidates.iter().map(|entry| entry.device.link_gb_s);
+    if links.any(|link_gb_s| link_gb_s != last.device.link_gb_s) {
+        device.link_gb_s = None;
+    }
+    Ok(device)
+}
+
+fn have_same_peaks(one: &Entry, other: &Entry) -> bool {
+    one.device.tflop_s == other.device.tflop_s && one.device.memory_gb_s == other.device.memory_gb_s
+}
+
+/// The rows, one or more, that have the GPU's name.
+fn by_name(properties: &DeviceProperties) -> Result<Vec<&'static Entry>, String> {
+    let name = &properties.name;
+    let mut candidates: Vec<&Entry> = TABLE.iter().filter(|entry| is_named(entry, name)).collect();
+    if candidates.is_empty() {
         return Err(format!(
-            "the GPU could be any of {}",
-            joined(candidates.iter().map(|entry| &entry.device.id), ", ")
+            "'{name}' is not in the table of devices ({FIGURES_NEEDED})"
         ));
     }
-    let same_links = candidates
+    candidates.retain(|entry| match (entry.sm_count, properties.sm_count) {
+        (Some(listed), Some(reported)) => listed == reported,
+        _ => true,
+    });
+    if candidates.is_empty() {
+        return Err(format!(
+            "'{name}' does not have the units of the whole device, so it may be a partition"
+        ));
+    }
+    // Memory only tells apart the variants that share a name. It never rules out all of them, since
+    // cards are sold, and rebuilt, with other sizes.
+    if candidates
         .iter()
-        .all(|entry| entry.device.link_gb_s == last.device.link_gb_s);
-    // Of twins, the table lists the original first; of AMD's, the module usually goes unnamed.
-    let chosen = if last.is_amd { last } else { &candidates[0] };
-    Ok(Device {
-        link_gb_s: chosen.device.link_gb_s.filter(|_| same_links),
-        ..chosen.device.clone()
-    })
+        .any(|entry| memory_may_fit(entry, properties))
+    {
+        candidates.retain(|entry| memory_may_fit(entry, properties));
+    }
+    Ok(candidates)
+}
+
+fn is_named(entry: &Entry, name: &str) -> bool {
+    let mut known_names = entry.names.iter();
+    known_names.any(|known| without_maker(known).eq_ignore_ascii_case(without_maker(name)))
 }
 
 /// Drivers before 465 leave the maker out.
@@ -60,59 +94,41 @@ fn without_maker(name: &str) -> &str {
     name.trim().trim_start_matches("NVIDIA ")
 }
 
-/// Memory only tells apart the variants that share a name: cards are sold, and rebuilt, with other sizes.
-fn by_name(properties: &DeviceProperties) -> Result<Vec<&'static Entry>, String> {
-    let name = &properties.name;
-    let is_named = |entry: &&Entry| {
-        entry
-            .names
-            .iter()
-            .any(|known| without_maker(known).eq_ignore_ascii_case(without_maker(name)))
-    };
-    let has_its_units = |entry: &&Entry| {
-        entry
-            .sm_count
-            .zip(properties.sm_count)
-            .is_none_or(|(known, seen)| known == seen)
-    };
-    let named: Vec<&Entry> = TABLE.iter().filter(is_named).collect();
-    let whole: Vec<&Entry> = named.iter().copied().filter(has_its_units).collect();
-    if whole.is_empty() && !named.is_empty() {
+/// The rows, one or more, that have the sizes of a nameless GPU.
+fn by_sizes(properties: &DeviceProperties) -> Result<Vec<&'static Entry>, String> {
+    let fitting = TABLE.iter().filter(|entry| sizes_fit(entry, properties));
+    let candidates: Vec<&Entry> = fitting.collect();
+    if candidates.is_empty() {
         return Err(format!(
-            "'{name}' does not have the units of the whole device, so it may be a partition"
+            "the GPU has no name, and its sizes fit no known device ({FIGURES_NEEDED})"
         ));
     }
-    let sized: Vec<&Entry> = whole
-        .iter()
-        .copied()
-        .filter(|entry| fits_memory(entry, properties) != Some(false))
-        .collect();
-    Ok(if sized.is_empty() { whole } else { sized })
+    Ok(candidates)
 }
 
-/// Reported memory moves with the driver and ECC, and nominal sizes are in GB or GiB.
-fn fits_memory(entry: &Entry, properties: &DeviceProperties) -> Option<bool> {
-    let nominal = entry.memory_gb?;
-    let bytes = properties.memory_bytes? as f64;
-    Some(
-        [1e9, f64::from(1 << 30)]
-            .iter()
-            .any(|unit| (bytes / unit / nominal - 1.0).abs() <= 0.1),
-    )
-}
-
-fn fits_numbers(entry: &Entry, properties: &DeviceProperties) -> bool {
-    // Radeons from RDNA on have NVIDIA's warp size, and some its version numbers.
-    let is_amd = properties
-        .name
-        .starts_with("AMD")
-        .then_some(true)
-        .or(properties.warp_size.map(|warp| warp == 64));
+fn sizes_fit(entry: &Entry, properties: &DeviceProperties) -> bool {
+    // A warp of 64 threads means AMD. But Radeons from RDNA on have NVIDIA's warp size, and some
+    // have its version numbers too, so the name is asked first.
+    let is_amd = if properties.name.starts_with("AMD") {
+        Some(true)
+    } else {
+        properties.warp_size.map(|warp| warp == 64)
+    };
     is_amd.is_none_or(|is_amd| is_amd == entry.is_amd)
         && entry.version == properties.version
         && entry.sm_count.is_some()
         && entry.sm_count == properties.sm_count
-        && fits_memory(entry, properties) != Some(false)
+        && memory_may_fit(entry, properties)
+}
+
+/// Whether the reported memory is the nominal size, in GB or GiB, or either of them is unknown.
+fn memory_may_fit(entry: &Entry, properties: &DeviceProperties) -> bool {
+    let (Some(nominal), Some(bytes)) = (entry.memory_gb, properties.memory_bytes) else {
+        return true;
+    };
+    [1e9, f64::from(1 << 30)]
+        .iter()
+        .any(|unit| (bytes as f64 / unit / nominal - 1.0).abs() <= MEMORY_TOLERANCE)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ mod identify;
 mod table;
 
 use crate::control::Control;
-use crate::table::{Column, Columns};
+use crate::table::{ColumnSchema, Columns};
 use crate::vocabulary::vocabulary;
 use attainable::Attainable;
 pub(crate) use identify::identify;
@@ -45,7 +45,7 @@ impl Unit {
 pub struct Device {
     /// As `rooftrace devices` lists it; for a device file, its own id or its file's stem.
     pub id: String,
-    /// For people.
+    /// The name to show to people.
     pub name: String,
     /// Where the peaks come from, such as `dense datasheet` or `measured`.
     pub basis: String,
@@ -53,7 +53,7 @@ pub struct Device {
     pub memory_gb_s: f64,
     /// The last-level cache.
     pub cache_bytes: Option<u64>,
-    /// Per direction, summed over the device's links.
+    /// The bandwidth to other devices in one direction, summed over the device's links.
     pub link_gb_s: Option<f64>,
     pub(crate) tflop_s: BTreeMap<Unit, f64>,
     /// In a mesh each peer has its own link, so a small group gets only part of the total.
@@ -64,21 +64,21 @@ pub struct Device {
 }
 
 impl Columns for Device {
-    fn add_columns(_: &str, columns: &mut Vec<Column>) {
-        ["id", "name", "basis"]
-            .into_iter()
-            .for_each(|field| String::add_columns(field, columns));
+    fn add_columns(_: &str, columns: &mut Vec<ColumnSchema>) {
+        for field in ["id", "name", "basis"] {
+            String::add_columns(field, columns);
+        }
         f64::add_columns("memory_gb_s", columns);
         u64::add_columns("cache_bytes", columns);
         f64::add_columns("link_gb_s", columns);
-        Unit::ALL
-            .into_iter()
-            .for_each(|unit| f64::add_columns(&format!("tflop_s.{}", unit.name()), columns));
+        for unit in Unit::ALL {
+            f64::add_columns(&format!("tflop_s.{}", unit.name()), columns);
+        }
     }
 }
 
 impl Device {
-    /// From an id of the table or the path of a device file.
+    /// Finds the device that a user chose, by an id of the table or the path of a device file.
     pub(crate) fn named(choice: &str) -> Result<Self> {
         let listed = built_in().find(|device| device.id.eq_ignore_ascii_case(choice.trim()));
         let path = Path::new(choice);
@@ -106,6 +106,7 @@ impl Device {
         self.tflop_s.get(&unit).copied()
     }
 
+    /// The bandwidth that a group of this many ranks can use.
     pub(crate) fn link_peak_gb_s(&self, group_size: Option<u64>) -> Option<f64> {
         let usable = match (self.mesh_links, group_size) {
             (Some(links), Some(size @ 2..)) => (size - 1).min(links) as f64 / links as f64,
@@ -114,7 +115,8 @@ impl Device {
         self.link_gb_s.map(|total| total * usable)
     }
 
-    /// Where the figures behind attainable times come from; `None` where they were fitted to this device.
+    /// Where the figures behind attainable times come from; `None` where they were fitted to this
+    /// device.
     pub(crate) fn attainable_caveat(&self) -> Option<String> {
         self.attainable.caveat.map(str::to_owned)
     }

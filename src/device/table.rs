@@ -7,13 +7,16 @@ use std::sync::LazyLock;
 /// A device, and how it shows in a trace.
 pub(super) struct Entry {
     pub device: Device,
+    /// The names that drivers report for it.
     pub names: Vec<String>,
     pub is_amd: bool,
+    /// The compute capability, as its major and minor number.
     pub version: Option<(u64, u64)>,
     pub sm_count: Option<u64>,
     pub memory_gb: Option<f64>,
 }
 
+/// The table is part of the program, and a test checks that every row of it loads.
 pub(super) static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let mut rows = csv::Reader::from_reader(include_str!("devices.csv").as_bytes());
     rows.deserialize()
@@ -45,11 +48,7 @@ fn entry(row: &HashMap<String, String>) -> Option<Entry> {
             .into_iter()
             .filter_map(|unit| Some((unit, number(unit.name())?)))
             .collect(),
-        mesh_links: (row.get("link_kind")? == "xgmi").then_some(if arch == "gfx908" {
-            3
-        } else {
-            7
-        }),
+        mesh_links: mesh_links(row.get("link_kind")?, arch),
         attainable: Attainable::of(id, arch),
     };
     Some(Entry {
@@ -60,6 +59,16 @@ fn entry(row: &HashMap<String, String>) -> Option<Entry> {
         sm_count: whole("sm_count"),
         memory_gb: number("memory_gb"),
     })
+}
+
+/// AMD's xGMI joins each GPU to each of its peers by a link of its own: three peers for the MI100,
+/// and seven for later devices.
+fn mesh_links(link_kind: &str, arch: &str) -> Option<u64> {
+    match (link_kind, arch) {
+        ("xgmi", "gfx908") => Some(3),
+        ("xgmi", _) => Some(7),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

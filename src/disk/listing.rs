@@ -10,7 +10,7 @@
 //! ```
 
 use super::folder_of;
-use super::own_files::{OwnFiles, Product};
+use super::own_files::{OutputKind, OwnFiles};
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::io;
@@ -62,7 +62,7 @@ pub(crate) fn without_reports(files: Vec<PathBuf>) -> Vec<PathBuf> {
         files_by_folder.entry(folder).or_default().push(file);
     }
     for (folder, files) in &mut files_by_folder {
-        let report_files = OwnFiles::new(folder, Product::Report, &[]).paths();
+        let report_files = OwnFiles::new(folder, OutputKind::Report, &[]).paths();
         let has_other_files = files.iter().any(|file| !is_among(file, &report_files));
         if has_other_files {
             files.retain(|file| !is_among(file, &report_files));

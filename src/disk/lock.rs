@@ -12,6 +12,7 @@ use std::path::Path;
 /// Whether other processes may hold a lock at the same time.
 #[derive(Clone, Copy)]
 pub(crate) enum Access {
+    #[cfg(feature = "cli")]
     Shared,
     Exclusive,
 }
@@ -46,6 +47,7 @@ impl Lock {
         };
         // An error is taken to mean that the file system has no locks, and work goes on without.
         let _ = match access {
+            #[cfg(feature = "cli")]
             Access::Shared => file.lock_shared(),
             Access::Exclusive => file.lock(),
         };

@@ -30,7 +30,7 @@ pub(crate) use listing::{may_be_trace, without_reports};
 #[cfg(feature = "cli")]
 pub(crate) use lock::{Access, Lock};
 #[cfg(feature = "charts")]
-pub(crate) use own_files::{OwnFiles, Product};
+pub(crate) use own_files::{OutputKind, OwnFiles};
 #[cfg(feature = "cli")]
 pub(crate) use temporary::{abandon_and_exit, remove_leftovers};
 

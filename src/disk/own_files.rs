@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 
 /// Which set of files is meant. Each set has its own record, so that both can share a folder.
 #[derive(Clone, Copy)]
-pub(crate) enum Product {
+pub(crate) enum OutputKind {
     /// The pages, charts and other files of one report.
     Report,
     /// The tables and the index page of a batch.
@@ -39,7 +39,7 @@ type ProvenFiles = BTreeMap<String, String>;
 /// One set of rooftrace's files in one folder.
 pub(crate) struct OwnFiles<'a> {
     folder: &'a Path,
-    product: Product,
+    kind: OutputKind,
     /// The files that are being read. They are never replaced or removed, even if they are proven.
     inputs: &'a [PathBuf],
     /// The text that marks this writer's temporary files.
@@ -49,10 +49,10 @@ pub(crate) struct OwnFiles<'a> {
 
 impl<'a> OwnFiles<'a> {
     /// Changes nothing on disk. The folder need not exist.
-    pub fn new(folder: &'a Path, product: Product, inputs: &'a [PathBuf]) -> Self {
+    pub fn new(folder: &'a Path, kind: OutputKind, inputs: &'a [PathBuf]) -> Self {
         Self {
             folder,
-            product,
+            kind,
             inputs,
             tag: "",
             sets_aside_unrecorded: false,
@@ -154,9 +154,9 @@ impl<'a> OwnFiles<'a> {
     }
 
     fn record_path(&self) -> PathBuf {
-        self.folder.join(match self.product {
-            Product::Report => ".rooftrace.report.json",
-            Product::Tables => ".rooftrace.tables.json",
+        self.folder.join(match self.kind {
+            OutputKind::Report => ".rooftrace.report.json",
+            OutputKind::Tables => ".rooftrace.tables.json",
         })
     }
 

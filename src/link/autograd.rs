@@ -72,7 +72,7 @@ impl Autograd {
             return Self::default();
         }
         let finder = RoleFinder::new(trace, tree);
-        let roles = Packed::from_pieces(&tree.stretches, |forest| {
+        let roles = Packed::from_pieces(&tree.forests, |forest| {
             tree.inherit(forest, |op, parent_role| finder.role(op, parent_role))
         });
         let nodes_by_forward = nodes_by_forward(trace, &roles);
@@ -92,7 +92,7 @@ impl Autograd {
     }
 
     /// The pass that an operator belongs to.
-    pub fn phase(&self, op: OpId) -> AutogradPass {
+    pub fn pass(&self, op: OpId) -> AutogradPass {
         self.role(op).pass
     }
 
@@ -205,7 +205,7 @@ struct RoleFinder<'a> {
 
 impl<'a> RoleFinder<'a> {
     fn new(trace: &'a Trace, tree: &'a Tree) -> Self {
-        let survey: Survey = merged(&tree.stretches, &|forest| {
+        let survey: Survey = merged(&tree.forests, &|forest| {
             Survey::of_forest(trace, tree, forest)
         });
         Self {

@@ -36,8 +36,8 @@ pub(crate) use repetition::repetitions;
 pub(crate) use spans::Spans;
 pub(crate) use stacks::Stacks;
 pub(crate) use steps::{StepId, Steps};
-pub(crate) use tree::{Tree, stretches_between};
-pub(crate) use unmarked::LEAST_LAYERS;
+pub(crate) use tree::{Tree, forests_between};
+pub(crate) use unmarked::MIN_LAYERS;
 
 use crate::trace::{LaunchId, Packed, Trace, WorkId};
 

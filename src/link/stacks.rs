@@ -76,7 +76,7 @@ impl Stacks {
         // First, each operator gets the stack that was recorded for it.
         if !frames.is_empty() || trace.events.ops.any(|op| op.stack.is_some()) {
             let builder = PathBuilder::new(trace, &stacks.frame_parents);
-            stacks.sites = Packed::from_pieces(&tree.stretches, |forest| {
+            stacks.sites = Packed::from_pieces(&tree.forests, |forest| {
                 builder.sites_of_forest(tree, &frame_spans, forest)
             });
             stacks.paths = builder.finish();
@@ -307,7 +307,7 @@ impl SiteFinder<'_> {
             let Some(forward) = self.autograd.forward(op) else {
                 break;
             };
-            if self.autograd.phase(op) == AutogradPass::Recompute
+            if self.autograd.pass(op) == AutogradPass::Recompute
                 && let Some(site) = self.recomputed_site(op, module_entries)
             {
                 return site;
@@ -370,7 +370,7 @@ impl SiteFinder<'_> {
 
     /// The module path of a forward operator, or `None` for an operator of another pass.
     fn module_in_forward_pass(&self, op: OpId) -> Option<PathId> {
-        if self.autograd.phase(op) != AutogradPass::Forward {
+        if self.autograd.pass(op) != AutogradPass::Forward {
             return None;
         }
         self.actual_site(op).module

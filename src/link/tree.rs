@@ -44,7 +44,7 @@ row!(Node {
 pub(crate) struct Tree {
     nodes: Packed<OpId, Node>,
     /// All operators, in order, cut into forests: runs that hold only whole trees.
-    pub stretches: Vec<Ids<OpId>>,
+    pub forests: Vec<Ids<OpId>>,
 }
 
 impl Tree {
@@ -62,7 +62,7 @@ impl Tree {
         });
         Self {
             nodes,
-            stretches: operator_forests,
+            forests: operator_forests,
         }
     }
 
@@ -179,7 +179,7 @@ fn cut_into_forests(trace: &Trace, ops: Ids<OpId>) -> Vec<Ids<OpId>> {
         .into_par_iter()
         .filter_map(|(piece, latest_end)| first_cut(trace, piece, latest_end))
         .collect();
-    stretches_between(starts, ops.end)
+    forests_between(starts, ops.end)
 }
 
 /// The index of the first operator of `piece` that starts after all earlier operators have ended.
@@ -197,7 +197,7 @@ fn first_cut(trace: &Trace, piece: Ids<OpId>, mut latest_end: i64) -> Option<usi
 
 /// The forests that begin at the indices `starts`. Each ends where the next begins, and the last
 /// at `end`.
-pub(crate) fn stretches_between(starts: Vec<usize>, end: usize) -> Vec<Ids<OpId>> {
+pub(crate) fn forests_between(starts: Vec<usize>, end: usize) -> Vec<Ids<OpId>> {
     let mut edges = starts;
     edges.push(end);
     edges

@@ -27,13 +27,13 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 /// A model has at least this many layers.
-pub(crate) const LEAST_LAYERS: usize = 3;
+pub(crate) const MIN_LAYERS: usize = 3;
 
 /// A shorter repeat, such as a matmul and its activation, is not taken for a layer.
 const MIN_KERNELS_IN_LAYER: usize = 3;
 
 /// A CUDA graph with fewer kernels is too small to be a whole model.
-const MIN_KERNELS_IN_MODEL_GRAPH: usize = 4 * LEAST_LAYERS + 1;
+const MIN_KERNELS_IN_MODEL_GRAPH: usize = 4 * MIN_LAYERS + 1;
 
 /// A training step launches at least this share of its kernels outside the backward pass. A repeat
 /// with less is one layer of a backward pass.
@@ -163,7 +163,7 @@ fn has_one_in_each_step(trace: &Trace, tag: Tag, edges: &[i64]) -> bool {
 /// Whether a series of kernels consists mostly of equal layers.
 fn has_layers(names: &[NameId]) -> bool {
     repetitions(names)
-        .any(|layers| layers.count >= LEAST_LAYERS && layers.period >= MIN_KERNELS_IN_LAYER)
+        .any(|layers| layers.count >= MIN_LAYERS && layers.period >= MIN_KERNELS_IN_LAYER)
 }
 
 /// The kernels in the order of their launch. In a trace without GPU events, the outermost operators

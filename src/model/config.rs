@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 const MODEL_TYPES: &str = "llama mistral ministral ministral3 mixtral qwen2 qwen2_moe qwen2_vl_text qwen2_5_vl_text \
     qwen3 qwen3_moe qwen3_vl_text qwen3_vl_moe_text gpt_oss deepseek_v2 deepseek_v3 kimi_k2 glm4 glm4_moe gemma gemma2 \
     gemma3_text phi3 granite olmo2 olmo3 olmoe smollm3 starcoder2 seed_oss";
-/// The largest configurations list each expert of each layer that is not quantised: 100,000 names in 5 MB.
+/// The largest configurations list each expert of each layer that is not quantised: 100,000 names
+/// in 5 MB.
 const MAX_CONFIG_BYTES: u64 = 16_000_000;
 const MAX_CONFIG_VALUES: usize = 1_000_000;
 /// A configuration with more layers, or with a size above [`MAX_SIZE`], is refused.

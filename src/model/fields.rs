@@ -1,7 +1,8 @@
 //! The fields of a Hugging Face configuration that we read.
 //!
-//! A configuration may also hold local paths and access tokens, and traces get passed around. So only these fields are
-//! stored in a trace, or copied from one. Code that reads another field must list it here.
+//! A configuration may also hold local paths and access tokens, and traces get passed around. So
+//! only these fields are stored in a trace, or copied from one. Code that reads another field must
+//! list it here.
 
 use serde_json::{Map, Value};
 

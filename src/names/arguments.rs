@@ -1,52 +1,79 @@
-//! A call's recorded arguments, bound to names by the schema that fits them best.
+//! Gives names to a call's recorded arguments, so that a formula can ask for `weight` or `dim`.
+//!
+//! A trace records arguments by position only, and an operator's argument list differs between
+//! overloads and between versions. So every known schema of the operator is compared with what was
+//! recorded, and the one that fits best supplies the names. For example, `aten::sum` with a tensor
+//! and one number fits `(self, dtype)` better than `(self, dim, keepdim, dtype)`.
 
-use super::schema::{Kind, Parameter, Schema, is_parameter_anywhere, schemas_of};
+use super::schema::{Parameter, ParameterKind, Schema, is_parameter_anywhere, schemas_of};
 use crate::trace::{Arg, Signature, Tensor};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Arguments<'a> {
     parameters: &'static [Parameter],
     args: &'a [Arg],
-    /// False when they only begin like a known list, or stop short of its end.
+    /// False when the arguments only begin like a known list, or stop short of its end.
     pub fits: bool,
 }
 
-/// The least is the best.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// How badly a schema fits the recorded arguments. The fields are compared in this order, and the
+/// smallest misfit wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Misfit {
     is_wrong_length: bool,
+    /// The sum of [`Parameter::strain`] over the arguments.
     strain: usize,
+    /// Arguments without a parameter, and input parameters without an argument.
     unexplained: usize,
 }
 
+/// Gives `None` if some argument has a type that its parameter cannot have.
 fn misfit(schema: &Schema, args: &[Arg]) -> Option<Misfit> {
-    let strains = schema
-        .parameters
-        .iter()
-        .zip(args)
-        .map(|(parameter, arg)| parameter.strain(arg));
-    let strain = strains.sum::<Option<usize>>()?;
+    let mut strain = 0;
+    for (parameter, arg) in schema.parameters.iter().zip(args) {
+        strain += parameter.strain(arg)?;
+    }
+    let extra_count = args.len().saturating_sub(schema.parameters.len());
     let missing = schema.parameters.get(args.len()..).unwrap_or_default();
-    let extra = args.len().saturating_sub(schema.parameters.len());
     let missing_inputs = missing
         .iter()
-        .filter(|parameter| !matches!(parameter.kind, Kind::Out | Kind::OutList));
+        .filter(|parameter| !matches!(parameter.kind, ParameterKind::Out | ParameterKind::OutList));
+    let is_too_long = extra_count > 0 && !schema.takes_more;
+    let is_too_short = missing.iter().any(|parameter| !parameter.may_be_missing);
     Some(Misfit {
-        is_wrong_length: (extra > 0 && !schema.takes_more)
-            || missing.iter().any(|left| !left.may_be_missing),
+        is_wrong_length: is_too_long || is_too_short,
         strain,
-        unexplained: extra + missing_inputs.count(),
+        unexplained: extra_count + missing_inputs.count(),
     })
 }
 
+/// Versions of PyTorch that record no values write a number or a list as if it were None. This
+/// tells such an argument from one that really was None.
+fn as_meant<'a>(parameter: &Parameter, arg: &'a Arg, lacks_values: bool) -> &'a Arg {
+    let was_surely_passed = match parameter.kind {
+        ParameterKind::List => lacks_values || !parameter.is_optional,
+        ParameterKind::Int
+        | ParameterKind::Bool
+        | ParameterKind::Float
+        | ParameterKind::Scalar
+        | ParameterKind::Dtype => !parameter.is_optional,
+        _ => false,
+    };
+    if *arg == Arg::Absent && was_surely_passed {
+        &Arg::Unrecorded
+    } else {
+        arg
+    }
+}
+
 impl<'a> Arguments<'a> {
-    /// `None` unless the operator has a schema whose types agree with those recorded.
+    /// Gives `None` unless the operator has a schema whose types agree with those recorded.
     pub fn bind(operator: &str, signature: &'a Signature) -> Option<Self> {
         let args = &signature.args[..];
-        let candidates = schemas_of(operator)
+        let (misfit, schema) = schemas_of(operator)
             .iter()
-            .filter_map(|schema| Some((misfit(schema, args)?, schema)));
-        let (misfit, schema) = candidates.min_by(|(a, _), (b, _)| a.cmp(b))?;
+            .filter_map(|schema| Some((misfit(schema, args)?, schema)))
+            .min_by_key(|&(misfit, _)| misfit)?;
         Some(Self {
             parameters: &schema.parameters,
             args,
@@ -66,28 +93,12 @@ impl<'a> Arguments<'a> {
     /// Each parameter that was passed, in order.
     pub fn all(&self) -> impl Iterator<Item = (&'static Parameter, &'a Arg)> + use<'a> {
         let lacks_values = self.args.contains(&Arg::Unrecorded);
-        let meant = move |(parameter, arg): (&'static Parameter, &'a Arg)| {
-            // Versions that record no values record no list either, so it looks like None.
-            let is_hidden = match parameter.kind {
-                Kind::List => lacks_values || !parameter.is_optional,
-                Kind::Int | Kind::Bool | Kind::Float | Kind::Scalar | Kind::Dtype => {
-                    !parameter.is_optional
-                }
-                _ => false,
-            };
-            (
-                parameter,
-                if *arg == Arg::Absent && is_hidden {
-                    &Arg::Unrecorded
-                } else {
-                    arg
-                },
-            )
-        };
-        self.parameters.iter().zip(self.args).map(meant)
+        let pairs = self.parameters.iter().zip(self.args);
+        pairs.map(move |(parameter, arg)| (parameter, as_meant(parameter, arg, lacks_values)))
     }
 
-    /// `names` are the spellings of one argument, joined by `|`. `None` where this version has no such argument.
+    /// Finds an argument by its spellings, which are joined by `|`. It gives `None` where this
+    /// version of the operator has no such argument.
     pub fn find(&self, names: &str) -> Option<(&'static Parameter, &'a Arg)> {
         debug_assert!(names.split('|').all(is_parameter_anywhere), "{names}");
         self.all()

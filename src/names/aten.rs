@@ -46,7 +46,7 @@ pub(super) const NAMES: Library = &[
     (FusedOptimizer, Has(&["_fused_"])),
     (OverLists, Starts(&["aten::_foreach_"])),
     (Softmax, Has(&["softmax"])),
-    (BatchedProduct, Is(&["aten::bmm", "aten::baddbmm"])),
+    (BatchedMatmul, Is(&["aten::bmm", "aten::baddbmm"])),
     (
         TokenLoss,
         Has(&["log_softmax", "cross_entropy", "LogSoftMax"]),

@@ -1,4 +1,9 @@
 //! What a serving engine's range says about the batch of one iteration.
+//!
+//! vLLM and SGLang name a range after the requests that an iteration serves. For example,
+//! `execute_context_2(100)_generation_3(3)` is two prefills with 100 new tokens between them, and
+//! three decodes with one token each. Some versions also give sums over the requests' lengths, from
+//! which the work of attention follows.
 
 use crate::vocabulary::vocabulary;
 use regex_lite::Regex;
@@ -9,34 +14,36 @@ vocabulary! {
         Prefill = "prefill",
         Decode = "decode",
         Mixed = "mixed",
-        /// Of the small model in speculative decoding.
+        /// A pass of the small model in speculative decoding.
         Draft = "draft",
     }
 }
 
-/// The requests of a batch that are in one phase.
+/// The requests that one iteration of a serving engine works on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct RequestBatch {
+    pub kind: Option<BatchKind>,
+    prefills: Requests,
+    decodes: Requests,
+}
+
+/// The prefills of a batch, or its decodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Requests {
     count: u64,
+    /// The new tokens of all of these requests.
     tokens: Option<u64>,
-    context: Option<Context>,
+    sums: Option<LengthSums>,
 }
 
-/// Sums over requests, each with q new tokens and k keys.
+/// Sums over requests, of which each has q new tokens and attends to k keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Context {
-    keys: u64,
-    /// Of q·q and q·k.
-    squares: u64,
-    products: u64,
+struct LengthSums {
+    k: u64,
+    q_times_q: u64,
+    q_times_k: u64,
+    /// False where k is not recorded, and is assumed to equal q.
     is_exact: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Batch {
-    pub kind: Option<BatchKind>,
-    /// Prefills, and then decodes.
-    phases: [Requests; 2],
 }
 
 /// What attention runs over, summed over a batch.
@@ -44,12 +51,14 @@ pub(crate) struct Batch {
 pub(crate) struct BatchLengths {
     pub queries: u64,
     pub keys: u64,
+    /// The pairs of a query and a key that a causal mask leaves visible.
     pub causal_pairs: u64,
     /// False where the keys are assumed to be the queries.
     pub is_exact: bool,
 }
 
-impl Batch {
+impl RequestBatch {
+    /// Reads the name of a range. It gives `None` if the range describes no batch, or an empty one.
     pub fn parse(range: &str) -> Option<Self> {
         match range.strip_prefix("step[") {
             Some(rest) => Self::of_sglang(rest.trim_end_matches(']')),
@@ -57,218 +66,269 @@ impl Batch {
         }
     }
 
-    /// `32_context_0(sq0sk0sqsq0sqsk0)_generation_32(sq32sk55086sqsq32sqsk55086)`, `context_1(888_788544)_…`,
-    /// `context_1(888)_…` or `new_2_cached_4`.
+    /// Reads any of the forms that vLLM has had:
+    ///
+    /// ```text
+    /// 32_context_0(sq0sk0sqsq0sqsk0)_generation_32(sq32sk55086sqsq32sqsk55086)
+    /// context_1(888_788544)_generation_0(0)
+    /// context_1(888)_generation_0(0)
+    /// new_2_cached_4
+    /// ```
     fn of_vllm(text: &str) -> Option<Self> {
         static PART: LazyLock<Option<Regex>> = LazyLock::new(|| {
             Regex::new(r"(context|generation|new|cached)_(\d+)(?:\(([a-z\d_]*)\))?").ok()
         });
-        let mut phases = [Requests::default(); 2];
+        let mut batch = Self::default();
         for part in PART.as_ref()?.captures_iter(text) {
-            let sums = part
-                .get(3)
-                .map_or("", |sums| sums.as_str())
-                .split(|c: char| !c.is_ascii_digit());
-            let sums: Vec<u64> = sums.filter_map(|digits| digits.parse().ok()).collect();
             let is_decode = matches!(&part[1], "generation" | "cached");
-            let context = match sums[..] {
-                [_, keys, squares, products] => Some(Context {
-                    keys,
-                    squares,
-                    products,
-                    is_exact: true,
-                }),
-                [keys, squares] if !is_decode => Some(Context {
-                    keys,
-                    squares,
-                    products: squares,
-                    is_exact: false,
-                }),
-                _ => None,
-            };
             let count = part[2].parse().ok()?;
-            let tokens = sums.first().copied().or(is_decode.then_some(count));
-            phases[usize::from(is_decode)] = Requests {
-                count,
-                tokens,
-                context,
-            };
+            let in_brackets = part.get(3).map_or("", |found| found.as_str());
+            let requests = Requests::of_vllm(count, in_brackets, is_decode);
+            if is_decode {
+                batch.decodes = requests;
+            } else {
+                batch.prefills = requests;
+            }
         }
-        let kind = match phases.map(|phase| phase.count > 0) {
-            [true, true] => BatchKind::Mixed,
-            [true, false] => BatchKind::Prefill,
-            [false, true] => BatchKind::Decode,
-            [false, false] => return None,
+        batch.kind = match (batch.prefills.count, batch.decodes.count) {
+            (0, 0) => return None,
+            (_, 0) => Some(BatchKind::Prefill),
+            (0, _) => Some(BatchKind::Decode),
+            _ => Some(BatchKind::Mixed),
         };
-        Some(Self {
-            kind: Some(kind),
-            phases,
-        })
+        Some(batch)
     }
 
-    /// `EXTEND bs=15 toks=15360`, or `DECODE bs=8 g_sq=8 g_sqsq=8 g_sqsk=900 g_sk=900`.
+    /// Reads `EXTEND bs=15 toks=15360`, or `DECODE bs=8 g_sq=8 g_sqsq=8 g_sqsk=900 g_sk=900`.
+    /// Fields that begin with `c` describe the prefills, and those with `g` the decodes.
     fn of_sglang(text: &str) -> Option<Self> {
-        let (stage, fields) = text.split_once(' ')?;
-        let field = |name: &str| {
-            fields.split(' ').find_map(|field| {
-                field
-                    .strip_prefix(name)?
-                    .strip_prefix('=')?
-                    .parse::<u64>()
-                    .ok()
-            })
-        };
-        let size = field("bs").filter(|&size| size > 0)?;
-        let (kind, counts, tokens) = match stage {
-            "EXTEND" => (BatchKind::Prefill, [size, 0], [field("toks"), None]),
-            "DECODE" => (BatchKind::Decode, [0, size], [None, Some(size)]),
-            "VERIFY" | "TARGET_VERIFY" => (BatchKind::Decode, [0, size], [None; 2]),
-            "MIXED" => (
-                BatchKind::Mixed,
-                [field("c").unwrap_or(size), field("g").unwrap_or(0)],
-                [None; 2],
-            ),
-            _ if stage.starts_with("DRAFT") => (BatchKind::Draft, [0, size], [None; 2]),
+        let (mode, fields) = text.split_once(' ')?;
+        let size = sglang_field(fields, "bs").filter(|&size| size > 0)?;
+        let mut prefills = Requests::default();
+        let mut decodes = Requests::default();
+        let kind = match mode {
+            "EXTEND" => {
+                prefills.count = size;
+                prefills.tokens = sglang_field(fields, "toks");
+                BatchKind::Prefill
+            }
+            "DECODE" => {
+                decodes.count = size;
+                decodes.tokens = Some(size);
+                BatchKind::Decode
+            }
+            "VERIFY" | "TARGET_VERIFY" => {
+                decodes.count = size;
+                BatchKind::Decode
+            }
+            "MIXED" => {
+                prefills.count = sglang_field(fields, "c").unwrap_or(size);
+                decodes.count = sglang_field(fields, "g").unwrap_or(0);
+                BatchKind::Mixed
+            }
+            _ if mode.starts_with("DRAFT") => {
+                decodes.count = size;
+                BatchKind::Draft
+            }
             _ => return None,
         };
-        let phase = |index: usize| {
-            let [queries, keys, squares, products] = ["sq", "sk", "sqsq", "sqsk"]
-                .map(|sum| field(&format!("{}_{sum}", ["c", "g"][index])));
-            let context = || {
-                Some(Context {
-                    keys: keys?,
-                    squares: squares?,
-                    products: products?,
-                    is_exact: true,
-                })
-            };
-            Requests {
-                count: counts[index],
-                tokens: queries.or(tokens[index]),
-                context: context(),
-            }
-        };
+        prefills.add_sglang_sums(fields, 'c');
+        decodes.add_sglang_sums(fields, 'g');
         Some(Self {
             kind: Some(kind),
-            phases: [phase(0), phase(1)],
+            prefills,
+            decodes,
         })
     }
 
-    fn present(&self) -> impl Iterator<Item = &Requests> {
-        self.phases.iter().filter(|phase| phase.count > 0)
+    /// The batch of a pass that no range describes.
+    pub fn of(requests: u64, tokens: u64) -> Self {
+        let prefills = Requests {
+            count: requests,
+            tokens: Some(tokens),
+            sums: None,
+        };
+        Self {
+            prefills,
+            ..Self::default()
+        }
+    }
+
+    /// The prefills and the decodes, leaving out either if there are none.
+    fn groups(&self) -> impl Iterator<Item = &Requests> {
+        let both = [&self.prefills, &self.decodes];
+        both.into_iter().filter(|group| group.count > 0)
     }
 
     pub fn requests(&self) -> Option<u64> {
-        self.present()
-            .map(|phase| phase.count)
-            .reduce(u64::saturating_add)
+        let counts = self.groups().map(|group| group.count);
+        counts.reduce(u64::saturating_add)
     }
 
+    /// The new tokens of all requests, if all of them are known.
     pub fn tokens(&self) -> Option<u64> {
-        self.present()
-            .try_fold(0, |sum: u64, phase| sum.checked_add(phase.tokens?))
-            .filter(|&sum| sum > 0)
+        let mut total: u64 = 0;
+        for group in self.groups() {
+            total = total.checked_add(group.tokens?)?;
+        }
+        if total == 0 { None } else { Some(total) }
     }
 
-    /// Where the range does not say how many there are.
-    pub fn with_tokens(mut self, tokens: u64) -> Self {
-        match &mut self.phases {
-            [
-                prefill @ Requests {
-                    count: 1..,
-                    tokens: None,
-                    ..
-                },
-                decode,
-            ] => {
-                prefill.tokens = tokens.checked_sub(decode.tokens.unwrap_or(0));
-            }
-            [
-                _,
-                decode @ Requests {
-                    count: 1..,
-                    tokens: None,
-                    ..
-                },
-            ] => decode.tokens = Some(tokens),
-            _ => {}
+    /// Fills in the tokens that the range left out, given the total of the batch.
+    pub fn with_tokens(mut self, total: u64) -> Self {
+        if self.prefills.lack_tokens() {
+            self.prefills.tokens = total.checked_sub(self.decodes.tokens.unwrap_or(0));
+        } else if self.decodes.lack_tokens() {
+            self.decodes.tokens = Some(total);
         }
         self
     }
 
-    /// For a pass that no range describes.
-    pub fn of(requests: u64, tokens: u64) -> Self {
-        let all = Requests {
-            count: requests,
-            tokens: Some(tokens),
-            context: None,
-        };
-        Self {
-            kind: None,
-            phases: [all, Requests::default()],
-        }
-    }
-
-    /// Requests whose lengths are not known get this many keys each.
+    /// Gives this many keys to each request whose length is not known.
     pub fn with_context(mut self, length: u64) -> Self {
-        for phase in self
-            .phases
-            .iter_mut()
-            .filter(|phase| phase.count > 0 && phase.context.is_none())
-        {
-            phase.context = phase.tokens.and_then(|tokens| {
-                let queries = tokens / phase.count;
-                let keys = length.max(queries);
-                let squares = tokens.checked_mul(queries)?;
-                let products = tokens.checked_mul(keys)?;
-                Some(Context {
-                    keys: keys.checked_mul(phase.count)?,
-                    squares,
-                    products,
-                    is_exact: true,
-                })
-            });
+        for group in [&mut self.prefills, &mut self.decodes] {
+            if group.count > 0 && group.sums.is_none() {
+                group.sums = group.sums_if_each_has(length);
+            }
         }
         self
     }
 
-    /// Only sums are known, so under a window each request is taken to have its phase's mean lengths.
+    /// What attention runs over, with a sliding window if one is given.
     pub fn lengths(&self, window: Option<u64>) -> Option<BatchLengths> {
-        let mut all = BatchLengths {
+        let mut total = BatchLengths {
             queries: 0,
             keys: 0,
             causal_pairs: 0,
             is_exact: true,
         };
-        for phase in self.present() {
-            let (
-                queries,
-                Context {
-                    mut keys,
-                    squares,
-                    products,
-                    is_exact,
-                },
-            ) = (phase.tokens?, phase.context?);
-            let mut pairs = products.checked_sub(squares.checked_sub(queries)? / 2)?;
-            if let Some(window) = window {
-                let [count, window] = [phase.count, window].map(|number| number as f64);
-                let new = queries as f64 / count;
-                let held = keys as f64 / count;
-                let up_to = |end: f64| {
-                    end.min(window) * (end.min(window) + 1.0) / 2.0
-                        + (end - window).max(0.0) * window
-                };
-                pairs = pairs.min((count * (up_to(held) - up_to(held - new))).round() as u64);
-                keys = keys.min((count * (window + new - 1.0)).round() as u64);
-            }
-            all.is_exact &= is_exact;
-            all.queries = all.queries.checked_add(queries)?;
-            all.keys = all.keys.checked_add(keys)?;
-            all.causal_pairs = all.causal_pairs.checked_add(pairs)?;
+        for group in self.groups() {
+            let lengths = group.lengths(window)?;
+            total.is_exact &= lengths.is_exact;
+            total.queries = total.queries.checked_add(lengths.queries)?;
+            total.keys = total.keys.checked_add(lengths.keys)?;
+            total.causal_pairs = total.causal_pairs.checked_add(lengths.causal_pairs)?;
         }
-        (all.queries > 0).then_some(all)
+        if total.queries == 0 {
+            return None;
+        }
+        Some(total)
     }
+}
+
+impl Requests {
+    /// `in_brackets` holds up to four numbers, of which the first counts the new tokens.
+    fn of_vllm(count: u64, in_brackets: &str, is_decode: bool) -> Self {
+        let numbers: Vec<u64> = in_brackets
+            .split(|letter: char| !letter.is_ascii_digit())
+            .filter_map(|digits| digits.parse().ok())
+            .collect();
+        let sums = match numbers[..] {
+            [_, k, q_times_q, q_times_k] => Some(LengthSums {
+                k,
+                q_times_q,
+                q_times_k,
+                is_exact: true,
+            }),
+            [q, q_times_q] if !is_decode => Some(LengthSums {
+                k: q,
+                q_times_q,
+                q_times_k: q_times_q,
+                is_exact: false,
+            }),
+            _ => None,
+        };
+        let tokens = match numbers.first() {
+            Some(&tokens) => Some(tokens),
+            None if is_decode => Some(count),
+            None => None,
+        };
+        Self {
+            count,
+            tokens,
+            sums,
+        }
+    }
+
+    fn add_sglang_sums(&mut self, fields: &str, prefix: char) {
+        let sum = |name: &str| sglang_field(fields, &format!("{prefix}_{name}"));
+        self.tokens = sum("sq").or(self.tokens);
+        if let Some(k) = sum("sk")
+            && let Some(q_times_q) = sum("sqsq")
+            && let Some(q_times_k) = sum("sqsk")
+        {
+            self.sums = Some(LengthSums {
+                k,
+                q_times_q,
+                q_times_k,
+                is_exact: true,
+            });
+        }
+    }
+
+    fn lack_tokens(&self) -> bool {
+        self.count > 0 && self.tokens.is_none()
+    }
+
+    /// The sums if the requests share the new tokens evenly, and each has `length` keys.
+    fn sums_if_each_has(&self, length: u64) -> Option<LengthSums> {
+        let tokens = self.tokens?;
+        let queries_each = tokens / self.count;
+        let keys_each = length.max(queries_each);
+        Some(LengthSums {
+            k: keys_each.checked_mul(self.count)?,
+            q_times_q: tokens.checked_mul(queries_each)?,
+            q_times_k: tokens.checked_mul(keys_each)?,
+            is_exact: true,
+        })
+    }
+
+    fn lengths(&self, window: Option<u64>) -> Option<BatchLengths> {
+        let queries = self.tokens?;
+        let sums = self.sums?;
+        // Of a request's q·k pairs, a causal mask hides q·(q - 1) / 2.
+        let hidden_pairs = sums.q_times_q.checked_sub(queries)? / 2;
+        let mut causal_pairs = sums.q_times_k.checked_sub(hidden_pairs)?;
+        let mut keys = sums.k;
+        if let Some(window) = window {
+            // Only sums are known, so each request is taken to have the mean lengths.
+            let window = window as f64;
+            let count = self.count as f64;
+            let queries_each = queries as f64 / count;
+            let keys_each = keys as f64 / count;
+            let pairs_each = pairs_in_window(keys_each, window)
+                - pairs_in_window(keys_each - queries_each, window);
+            causal_pairs = causal_pairs.min((count * pairs_each).round() as u64);
+            keys = keys.min((count * (window + queries_each - 1.0)).round() as u64);
+        }
+        Some(BatchLengths {
+            queries,
+            keys,
+            causal_pairs,
+            is_exact: sums.is_exact,
+        })
+    }
+}
+
+/// How many keys the first `tokens` tokens of a sequence see in all, under a sliding window. Each
+/// sees one more than the token before it, until the window is full.
+fn pairs_in_window(tokens: f64, window: f64) -> f64 {
+    let while_filling = tokens.min(window);
+    let when_full = (tokens - window).max(0.0);
+    while_filling * (while_filling + 1.0) / 2.0 + when_full * window
+}
+
+/// The number in the field `name=…`, among fields that are separated by blanks.
+fn sglang_field(fields: &str, name: &str) -> Option<u64> {
+    for field in fields.split(' ') {
+        if let Some((key, value)) = field.split_once('=')
+            && key == name
+            && let Ok(number) = value.parse()
+        {
+            return Some(number);
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -304,16 +364,16 @@ mod tests {
             ),
             ("step[DRAFT bs=2]", Draft, 2, None),
         ] {
-            let batch = Batch::parse(range).unwrap();
+            let batch = RequestBatch::parse(range).unwrap();
             assert_eq!(
                 (batch.kind, batch.requests(), batch.tokens()),
                 (Some(kind), Some(requests), tokens),
                 "{range}"
             );
         }
-        assert_eq!(Batch::parse("execute_new_0_cached_0"), None);
+        assert_eq!(RequestBatch::parse("execute_new_0_cached_0"), None);
         assert_eq!(
-            Batch::parse("execute_new_2_cached_2")
+            RequestBatch::parse("execute_new_2_cached_2")
                 .unwrap()
                 .with_tokens(14)
                 .tokens(),
@@ -327,7 +387,7 @@ mod tests {
             "execute_5_context_1(sq3sk3sqsq9sqsk9)_generation_2(sq2sk30sqsq2sqsk30)",
             "step[MIXED bs=3 c=1 g=2 c_sq=3 c_sk=3 c_sqsq=9 c_sqsk=9 g_sq=2 g_sk=30 g_sqsq=2 g_sqsk=30]",
         ] {
-            let lengths = |window| Batch::parse(range).unwrap().lengths(window);
+            let lengths = |window| RequestBatch::parse(range).unwrap().lengths(window);
             // A prefill of 3 tokens sees 1 + 2 + 3 pairs; two decodes see 30 keys between them.
             assert_eq!(
                 lengths(None),
@@ -349,7 +409,7 @@ mod tests {
                 })
             );
         }
-        let plain = Batch::parse("execute_context_0(0)_generation_5(5)").unwrap();
+        let plain = RequestBatch::parse("execute_context_0(0)_generation_5(5)").unwrap();
         assert_eq!(plain.lengths(None), None);
         assert_eq!(
             plain.with_context(100).lengths(None).unwrap().causal_pairs,

@@ -1,9 +1,7 @@
 //! What each of a collective's many names means, whichever library spells it.
 
 use super::Library;
-use super::Pattern::{
-    *, {self},
-};
+use super::Pattern::{self, *};
 use super::Tag::*;
 use super::words::Words;
 use crate::vocabulary::vocabulary;
@@ -41,6 +39,7 @@ pub(super) const NAMES: Library = &[
     ),
 ];
 
+/// The words that mark a kernel as a collective, even if it belongs to no known library.
 const OPERATIONS: &[&str] = &[
     "allreduce",
     "all reduce",
@@ -56,7 +55,7 @@ const OPERATIONS: &[&str] = &[
     "a 2 a",
 ];
 
-/// Threads reduce among themselves too.
+/// The threads of a block or a warp also reduce among themselves, which is no communication.
 const WITHIN_A_BLOCK: Pattern = HeadHasWords(&["block", "warp"]);
 
 fn is_synchronising(name: &str) -> bool {
@@ -76,7 +75,7 @@ vocabulary! {
         Scatter = "scatter",
         Send = "send",
         Recv = "recv",
-        /// A batch of both, in one kernel.
+        /// A batch of sends and receives, in one kernel.
         SendRecv = "send_recv",
         Barrier = "barrier",
         #[default]
@@ -85,7 +84,7 @@ vocabulary! {
 }
 
 impl CollectiveKind {
-    /// From an operator, annotation or `Collective name`, however it is spelt.
+    /// Reads the kind from an operator, annotation or `Collective name`, however it is spelt.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::from_words(name.rsplit(':').next().unwrap_or(name))
     }
@@ -147,12 +146,12 @@ impl CollectiveKind {
         matches!(self, Self::Send | Self::Recv)
     }
 
-    /// That, or a batch of such calls.
+    /// Whether it is a send, a receive or a batch of them.
     pub fn is_pairwise(self) -> bool {
         self.is_point_to_point() || self == Self::SendRecv
     }
 
-    /// No rank can finish before the last one has begun.
+    /// Whether no rank can finish before the last one has begun.
     pub fn is_synchronising(self) -> bool {
         matches!(
             self,
@@ -166,22 +165,22 @@ impl CollectiveKind {
 
     /// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
     pub fn bus_factor(self, group_size: Option<u64>) -> Option<f64> {
-        let others = || {
-            group_size
-                .filter(|&size| size > 1)
-                .map(|size| (size - 1) as f64 / size as f64)
+        // The share of the data that belongs to the other ranks.
+        let others_share = match group_size {
+            Some(size @ 2..) => Some((size - 1) as f64 / size as f64),
+            _ => None,
         };
         match self {
-            Self::AllReduce => others().map(|share| 2.0 * share),
+            Self::AllReduce => others_share.map(|share| 2.0 * share),
             Self::AllGather
             | Self::ReduceScatter
             | Self::AllToAll
             | Self::Gather
-            | Self::Scatter => others(),
-            Self::Broadcast | Self::Reduce | Self::Send | Self::Recv | Self::SendRecv => {
-                (group_size != Some(1)).then_some(1.0)
-            }
+            | Self::Scatter => others_share,
             Self::Barrier | Self::Unknown => None,
+            // A group of one sends nothing.
+            _ if group_size == Some(1) => None,
+            Self::Broadcast | Self::Reduce | Self::Send | Self::Recv | Self::SendRecv => Some(1.0),
         }
     }
 }

@@ -16,7 +16,7 @@ pub(super) const NAMES: Library = &[
             "void cutlass::Kernel2<cutlass_80_",
         ]),
     ),
-    (ProductKernel, HasLetters(&["gemm", "nvjet"])),
+    (MatmulKernel, HasLetters(&["gemm", "nvjet"])),
     (
         Tf32Kernel,
         HasLetters(&["tf32", "tensorop", "s1688", "s16816", "nvjet_ss"]),
@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn real_names() {
         crate::names::check(&[
-            ("ampere_sgemm_128x64_tn", &[ProductKernel], &[Tf32Kernel]),
+            ("ampere_sgemm_128x64_tn", &[MatmulKernel], &[Tf32Kernel]),
             (
                 "void cutlass::Kernel<cutlass_80_tensorop_s1688gemm_128x128_32x3_tn_align4>(Params)",
                 &[Tf32Kernel],
@@ -50,7 +50,7 @@ mod tests {
             ),
             (
                 "sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_tilesize128x128x32",
-                &[ProductKernel, Tf32Kernel],
+                &[MatmulKernel, Tf32Kernel],
                 &[],
             ),
             (
@@ -60,7 +60,7 @@ mod tests {
             ),
             (
                 "nvjet_tst_128x256_64x4_2x1_v_bz_coopA_TNT",
-                &[ProductKernel],
+                &[MatmulKernel],
                 &[Tf32Kernel],
             ),
             (

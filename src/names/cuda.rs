@@ -58,7 +58,8 @@ pub(super) const NAMES: Library = &[
     (PageableCopy, Has(&["Pageable"])),
 ];
 
-/// For back ends that name every copy alike, and give its direction and kinds of memory as arguments.
+/// For back ends that name every copy alike, and give its direction and kinds of memory as
+/// arguments.
 pub(crate) fn directed_copy(
     name: &str,
     direction: &str,

@@ -19,7 +19,7 @@ pub(super) const NAMES: Library = &[
         LayoutKernel,
         HeadHasLetters(&["computeoffsets", "scalepackedtensor"]),
     ),
-    // An FFT convolution multiplies its spectra with a plain product kernel.
+    // An FFT convolution multiplies its spectra with a plain matmul kernel.
     (
         FastConvolutionKernel,
         HasLetters(&["winograd", "fft", "cgemm", "sgemm"]),

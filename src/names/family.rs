@@ -19,16 +19,19 @@ vocabulary! {
 }
 
 impl Family {
+    /// Reads a family as a user would type it, so `Data movement` is `data_movement`.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|family| {
-            family
-                .name()
-                .eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_"))
-        })
+        let name = name.trim().replace([' ', '-'], "_");
+        Self::ALL
+            .into_iter()
+            .find(|family| family.name().eq_ignore_ascii_case(&name))
     }
 
-    /// Whether its work is made of matrix products.
-    pub fn is_product(self) -> bool {
-        self <= Self::Recurrent
+    /// Whether its work is made of matmuls, and so can run on Tensor Cores.
+    pub fn is_matmul_like(self) -> bool {
+        matches!(
+            self,
+            Self::Matmul | Self::Convolution | Self::Attention | Self::Recurrent
+        )
     }
 }

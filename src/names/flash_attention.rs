@@ -7,7 +7,7 @@ use super::Tag::*;
 pub(super) const NAMES: Library = &[
     (AttentionKernel, HeadHasWords(&["flash", "fmha"])),
     (
-        ProductKernel,
+        MatmulKernel,
         HasLetters(&["fmha", "flash_fwd", "flash_bwd"]),
     ),
     (SlidingWindowKernel, Has(&["Sliding"])),
@@ -22,7 +22,7 @@ mod tests {
         crate::names::check(&[
             (
                 "void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, 128>>(Params)",
-                &[AttentionKernel, ProductKernel],
+                &[AttentionKernel, MatmulKernel],
                 &[],
             ),
             (

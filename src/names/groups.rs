@@ -14,9 +14,11 @@ vocabulary! {
 }
 
 impl Purpose {
-    /// As `DeviceMesh` and Megatron write them: `mesh_dp_shard`, `TENSOR_MODEL_PARALLEL_GROUP`.
+    /// Reads a description as `DeviceMesh` and Megatron write them, such as `mesh_dp_shard` or
+    /// `TENSOR_MODEL_PARALLEL_GROUP`. The first word of the table that fits decides.
     pub fn described_as(description: &str) -> Option<Self> {
         const SPELLINGS: [(&[&str], Option<Purpose>); 6] = [
+            // A group that combines two kinds of parallelism has no single purpose.
             (&["and"], None),
             (&["shard", "fsdp"], Some(Purpose::Sharded)),
             (&["data", "dp", "replicate", "ddp"], Some(Purpose::Data)),
@@ -25,18 +27,18 @@ impl Purpose {
             (&["expert", "ep"], Some(Purpose::Expert)),
         ];
         let words = Words::of(description);
-        SPELLINGS
-            .iter()
-            .find(|(spellings, _)| spellings.iter().any(|word| words.has(word)))?
-            .1
+        for (spellings, purpose) in SPELLINGS {
+            if spellings.iter().any(|word| words.has(word)) {
+                return purpose;
+            }
+        }
+        None
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Purpose::{
-        *, {self},
-    };
+    use super::Purpose::{self, *};
 
     #[test]
     fn real_descriptions() {

@@ -10,6 +10,7 @@ mod cublas;
 mod cuda;
 mod cudnn;
 mod deepep;
+mod demangle;
 mod family;
 mod flash_attention;
 mod groups;
@@ -33,7 +34,7 @@ pub(crate) use arguments::Arguments;
 pub(crate) use aten::{
     aten_name, list_element_dtype, optimizer_passes, optimizer_states, spatial_axes, without_engine,
 };
-pub(crate) use batch::{Batch, BatchKind};
+pub(crate) use batch::{BatchKind, RequestBatch};
 pub(crate) use collective::CollectiveKind;
 pub(crate) use cuda::directed_copy;
 pub(crate) use family::Family;
@@ -41,7 +42,7 @@ pub(crate) use groups::Purpose;
 pub(crate) use kernels::{KernelFacts, Role, kernel_facts, kernel_operation, kernel_titles};
 pub(crate) use profiler::{is_xla_process, rank_in, step_number};
 pub(crate) use python::{frame_title, module_class, module_frame, module_title, without_folder};
-pub(crate) use schema::Kind;
+pub(crate) use schema::ParameterKind;
 #[cfg(test)]
 pub(crate) use schema::kinds_of;
 pub(crate) use sizes::{least_traffic, weights_of};
@@ -53,6 +54,7 @@ use crate::trace::{IdVec, NameId, Trace};
 use pattern::{Name, Pattern};
 use std::sync::LazyLock;
 
+/// One library's table. A name has a tag if any of that tag's patterns matches it.
 type Library = &'static [(Tag, Pattern)];
 
 const LIBRARIES: &[Library] = &[
@@ -73,17 +75,21 @@ const LIBRARIES: &[Library] = &[
     vllm::NAMES,
 ];
 
-/// For each tag, the patterns of all libraries.
+/// The patterns of all libraries, indexed by their tag.
 static PATTERNS: LazyLock<Vec<Vec<&Pattern>>> = LazyLock::new(|| {
     let mut by_tag: Vec<Vec<&Pattern>> = Vec::new();
     for (tag, pattern) in LIBRARIES.iter().copied().flatten() {
-        by_tag.resize(by_tag.len().max(*tag as usize + 1), Vec::new());
-        by_tag[*tag as usize].push(pattern);
+        let index = *tag as usize;
+        if by_tag.len() <= index {
+            by_tag.resize(index + 1, Vec::new());
+        }
+        by_tag[index].push(pattern);
     }
     by_tag
 });
 
 impl Tag {
+    /// Whether any library has a pattern for this tag that matches the name.
     pub fn fits(self, name: &str) -> bool {
         self.fits_name(&Name::new(name))
     }
@@ -104,10 +110,11 @@ impl Tag {
 #[cfg(test)]
 fn check(cases: &[(&str, &[Tag], &[Tag])]) {
     for &(name, has, lacks) in cases {
-        has.iter()
-            .for_each(|tag| assert!(tag.fits(name), "{name} should be {tag:?}"));
-        lacks
-            .iter()
-            .for_each(|tag| assert!(!tag.fits(name), "{name} should not be {tag:?}"));
+        for tag in has {
+            assert!(tag.fits(name), "{name} should be {tag:?}");
+        }
+        for tag in lacks {
+            assert!(!tag.fits(name), "{name} should not be {tag:?}");
+        }
     }
 }

@@ -1,26 +1,29 @@
 //! The ways in which a table can describe names.
 
 use super::Tag;
-use super::kernels::demangle::demangle;
-use super::words::Words;
+use super::demangle::demangle;
+use super::words::{Words, contains};
 use std::cell::OnceCell;
 
-/// Any one of them is enough.
+/// A pattern matches if any one of its spellings does.
 type Spellings = &'static [&'static str];
 
+/// A test of a name. The *head* of a kernel's name is the part before its template arguments,
+/// which only name the kernel's helpers.
 pub(super) enum Pattern {
     Is(Spellings),
     Starts(Spellings),
     Ends(Spellings),
     Has(Spellings),
-    /// In any letter case. The spellings are in lower case.
+    /// The name contains a spelling, in any letter case. The spellings are in lower case.
     HasLetters(Spellings),
-    /// The same, but before a kernel's template arguments and parameters, which name its helpers.
+    /// The head contains a spelling, in any letter case.
     HeadHasLetters(Spellings),
-    /// Whole words, in lower case and separated by blanks, before any template arguments.
+    /// The head contains these whole words, which are in lower case and separated by blanks.
     HeadHasWords(Spellings),
-    /// How an API call's name ends, before any suffix such as `_ptsz` or `_v2`.
+    /// An API call's name ends with a spelling, before any suffix such as `_ptsz` or `_v2`.
     CallEnds(Spellings),
+    /// The name has another tag.
     Tagged(Tag),
     Not(&'static Pattern),
     All(&'static [Pattern]),
@@ -50,22 +53,20 @@ impl<'a> Name<'a> {
 
     fn head_words(&self) -> &Words {
         self.head_words.get_or_init(|| {
-            // In a mangled name, lengths stand between the words and nothing marks the template arguments.
-            let plain = demangle(self.text);
-            Words::of(
-                plain
-                    .as_deref()
-                    .unwrap_or(self.text)
-                    .split('<')
-                    .next()
-                    .unwrap_or(""),
-            )
+            // In a mangled name, lengths stand between the words, and nothing marks the template
+            // arguments.
+            let demangled = demangle(self.text);
+            Words::of(head_of(demangled.as_deref().unwrap_or(self.text)))
         })
     }
 
     fn head(&self) -> &str {
-        self.lower_case().split('<').next().unwrap_or("")
+        head_of(self.lower_case())
     }
+}
+
+fn head_of(name: &str) -> &str {
+    name.split_once('<').map_or(name, |(head, _)| head)
 }
 
 impl Pattern {
@@ -94,9 +95,4 @@ impl Pattern {
             Self::Test(holds) => holds(name.text),
         }
     }
-}
-
-/// On a short name, `str::contains` spends most of its time setting up.
-pub(super) fn contains(text: &str, part: &str) -> bool {
-    memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }

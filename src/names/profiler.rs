@@ -26,7 +26,8 @@ pub(crate) fn step_number(range: &str) -> Option<u64> {
     range.strip_prefix(STEP)?.trim().parse().ok()
 }
 
-/// Tools that merge traces put the rank into a process's id or name: `[TP01] 881`, `rank 3: python`.
+/// Tools that merge traces put the rank into a process's id or name: `[TP01] 881`, `rank 3:
+/// python`.
 pub(crate) fn rank_in(process: &str) -> Option<u64> {
     let process = process.to_ascii_lowercase();
     let (_, after) = process

@@ -54,7 +54,8 @@ pub(crate) fn module_frame(class: &str, attribute: &str) -> String {
     format!("{MODULE}{class} ({attribute})")
 }
 
-/// `nn.Module: Linear_3` gives `Linear_3`. A module known only by its `forward` loses the file's folder.
+/// `nn.Module: Linear_3` gives `Linear_3`. A module known only by its `forward` loses the file's
+/// folder.
 pub(crate) fn module_title(frame: &str) -> &str {
     match frame.strip_prefix(MODULE) {
         Some(module) => module,

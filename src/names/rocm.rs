@@ -6,7 +6,7 @@ use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
     (Transfer, HasLetters(&["hosttodevice", "devicetohost"])),
-    (ProductKernel, HasLetters(&["cijk_"])),
+    (MatmulKernel, HasLetters(&["cijk_"])),
     (Tf32Kernel, HasLetters(&["xf32", "_s_mx_"])),
     (LayoutKernel, HeadHasLetters(&["transpose", "subtensorop"])),
     (FastConvolutionKernel, HasLetters(&["sp3asm"])),
@@ -26,13 +26,13 @@ mod tests {
             ("CopyDeviceToDevice", &[], &[Transfer]),
             (
                 "Cijk_Alik_Bljk_BBS_BH_Bias_HAS_SAV_UserArgs_MT256x224x64_MI16x16x1",
-                &[ProductKernel],
+                &[MatmulKernel],
                 &[Tf32Kernel],
             ),
             (
                 "batched_transpose_32x32_half",
                 &[LayoutKernel],
-                &[ProductKernel],
+                &[MatmulKernel],
             ),
             ("SubTensorOpWithScalar1d", &[LayoutKernel], &[]),
             (

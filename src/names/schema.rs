@@ -1,8 +1,9 @@
 //! The argument lists that an operator has had, from the tables in `schemas/`.
 //!
-//! A line reads `library::operator(Tensor input, Tensor? bias, bool flag=, ...)`, and several operators may
-//! share one. `?` marks an argument that may be None, `!` one that is changed in place, and `=` one that older
-//! versions lack. `...` says that further arguments leave the work as it is.
+//! A line reads `library::operator(Tensor input, Tensor? bias, bool flag=, ...)`, and several
+//! operators may share one. `?` marks an argument that may be None, `!` one that is changed in
+//! place, and `=` one that older versions lack. `...` says that further arguments leave the work as
+//! it is.
 
 use super::listed_name;
 use crate::trace::Arg;
@@ -21,8 +22,9 @@ const TABLES: &[&str] = &[
     include_str!("schemas/vllm.txt"),
 ];
 
+/// The type of a parameter, as a schema declares it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ParameterKind {
     Tensor,
     TensorList,
     /// A tensor that is passed in only to be written.
@@ -33,7 +35,7 @@ pub(crate) enum Kind {
     Float,
     Scalar,
     Dtype,
-    /// Of numbers.
+    /// A list of numbers.
     List,
     /// The profiler records nothing of it: text, a tuple, a device or a function.
     Any,
@@ -42,15 +44,19 @@ pub(crate) enum Kind {
 #[derive(Debug)]
 pub(crate) struct Parameter {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ParameterKind,
+    /// Whether the operator changes it in place.
     pub is_changed: bool,
+    /// Whether it may be None.
     pub(super) is_optional: bool,
+    /// Whether older versions of the operator lack it.
     pub(super) may_be_missing: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Schema {
     pub parameters: Vec<Parameter>,
+    /// Whether further arguments may follow, which leave the work as it is.
     pub takes_more: bool,
 }
 
@@ -58,19 +64,19 @@ impl Parameter {
     fn parse(text: &'static str) -> Self {
         let (marked_kind, name) = text.split_once(' ').unwrap_or(("Any", text));
         let kind = match marked_kind.trim_end_matches(['?', '!']) {
-            "Tensor" => Kind::Tensor,
-            "Tensor[]" => Kind::TensorList,
-            "Out" => Kind::Out,
-            "Out[]" => Kind::OutList,
-            "int" => Kind::Int,
-            "bool" => Kind::Bool,
-            "float" => Kind::Float,
-            "Scalar" => Kind::Scalar,
-            "dtype" => Kind::Dtype,
-            "list" => Kind::List,
+            "Tensor" => ParameterKind::Tensor,
+            "Tensor[]" => ParameterKind::TensorList,
+            "Out" => ParameterKind::Out,
+            "Out[]" => ParameterKind::OutList,
+            "int" => ParameterKind::Int,
+            "bool" => ParameterKind::Bool,
+            "float" => ParameterKind::Float,
+            "Scalar" => ParameterKind::Scalar,
+            "dtype" => ParameterKind::Dtype,
+            "list" => ParameterKind::List,
             other => {
                 debug_assert_eq!(other, "Any");
-                Kind::Any
+                ParameterKind::Any
             }
         };
         Self {
@@ -82,9 +88,10 @@ impl Parameter {
         }
     }
 
-    /// How odd it would be to record `arg` for this parameter; `None` where that cannot be.
+    /// How odd it would be to record `arg` for this parameter: 0 is normal, 1 happens, and 3 is
+    /// rare. It gives `None` where that cannot happen at all.
     pub(super) fn strain(&self, arg: &Arg) -> Option<usize> {
-        use Kind::*;
+        use ParameterKind::*;
         Some(match (arg, self.kind) {
             (Arg::Absent, Any) => 0,
             (Arg::Absent, _) if self.is_optional => 0,
@@ -129,19 +136,20 @@ struct Entry {
 
 static BY_NAME: LazyLock<FxHashMap<&str, Entry>> = LazyLock::new(|| {
     let mut by_name: FxHashMap<&str, Entry> = FxHashMap::default();
-    let lines = TABLES
-        .iter()
-        .flat_map(|table| table.lines())
-        .filter(|line| !line.starts_with('#'));
-    for (names, parameters) in lines.filter_map(|line| line.strip_suffix(')')?.split_once('(')) {
-        names
-            .split(' ')
-            .for_each(|name| by_name.entry(name).or_default().lines.push(parameters));
+    for line in TABLES.iter().flat_map(|table| table.lines()) {
+        if !line.starts_with('#')
+            && let Some(line) = line.strip_suffix(')')
+            && let Some((operators, parameters)) = line.split_once('(')
+        {
+            for operator in operators.split(' ') {
+                by_name.entry(operator).or_default().lines.push(parameters);
+            }
+        }
     }
     by_name
 });
 
-/// In the order of their table.
+/// The argument lists that an operator has had, in the order of their table.
 pub(super) fn schemas_of(operator: &str) -> &'static [Schema] {
     let Some(entry) = BY_NAME.get(listed_name(operator)) else {
         return &[];
@@ -165,13 +173,11 @@ pub(super) fn is_parameter_anywhere(name: &str) -> bool {
 
 /// The kinds of each of an operator's argument lists, for tests that make up calls.
 #[cfg(test)]
-pub(crate) fn kinds_of(operator: &str) -> Vec<Vec<Kind>> {
-    let kinds = |schema: &Schema| {
-        schema
-            .parameters
-            .iter()
-            .map(|parameter| parameter.kind)
-            .collect()
-    };
-    schemas_of(operator).iter().map(kinds).collect()
+pub(crate) fn kinds_of(operator: &str) -> Vec<Vec<ParameterKind>> {
+    let mut lists = Vec::new();
+    for schema in schemas_of(operator) {
+        let kinds = schema.parameters.iter().map(|parameter| parameter.kind);
+        lists.push(kinds.collect());
+    }
+    lists
 }

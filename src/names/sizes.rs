@@ -1,43 +1,62 @@
 //! What a kernel's name and launch geometry say of its size, where no shapes were recorded.
 //!
+//! The result is a true lower bound on the kernel's memory traffic. For example, ATen's vectorised
+//! kernel for adding two bf16 tensors says in its name that each thread takes 8 elements. With 100
+//! blocks of 128 threads, it handles more than 99 × 128 × 8 elements, at 2 + 2 + 2 bytes each.
+//!
 //! Where versions of a library share a name, the smallest of their sizes is taken. As with recorded
 //! shapes, each operand counts: a tensor that is passed twice is read twice.
 
-/// The least that a kernel reads and writes, in bytes. A true lower bound: never above the real traffic.
+/// No version of ATen gives a thread of its dense elementwise kernels fewer elements than this.
+const MIN_ELEMENTS_PER_THREAD: u64 = 4;
+
+/// ATen's elementwise kernels have at least this many threads in a block.
+const MIN_THREADS_PER_BLOCK: u32 = 128;
+
+/// The fewest bytes that a kernel can have read and written.
 pub(crate) fn least_traffic(
     kernel: &str,
     grid: Option<[u32; 3]>,
     block: Option<[u32; 3]>,
 ) -> Option<u64> {
-    let (name, arguments) = template(kernel)?;
+    let (name, arguments) = split_template(kernel)?;
     if let Some(name) = name.strip_prefix("deep_gemm::") {
-        return weights(name, &arguments);
+        return deep_gemm_weights(name, &arguments);
     }
-    let ([blocks, 1, 1], [threads, 1, 1]) = (grid?, block?) else {
+    let [blocks, 1, 1] = grid? else {
         return None;
     };
-    // Some ROCm traces have the threads of a block under `grid`, and those of the whole launch under `block`.
-    if blocks >= 128 && threads.is_multiple_of(blocks) {
+    let [threads, 1, 1] = block? else {
+        return None;
+    };
+    // Some ROCm traces have the threads of a block under `grid`, and those of the whole launch
+    // under `block`. A launch that could be such a one gives no bound.
+    if blocks >= MIN_THREADS_PER_BLOCK && threads.is_multiple_of(blocks) {
         return None;
     }
-    let (per_thread, bytes) = elementwise(name.strip_prefix("at::native::")?, &arguments)?;
+    let kernel = ElementwiseKernel::parse(name.strip_prefix("at::native::")?, &arguments)?;
     // The last block may hold a single element.
-    let full_threads = u64::from(blocks.checked_sub(1)?) * u64::from(threads);
-    let elements = full_threads.checked_mul(per_thread)?.checked_add(1)?;
+    let threads_in_full_blocks = u64::from(blocks.checked_sub(1)?) * u64::from(threads);
+    let elements = threads_in_full_blocks
+        .checked_mul(kernel.elements_per_thread)?
+        .checked_add(1)?;
     // ATen splits what 32 bits cannot index, so a larger grid does not count blocks.
-    i32::try_from(elements).ok()?;
-    elements.checked_mul(bytes)
+    if elements > i32::MAX as u64 {
+        return None;
+    }
+    elements.checked_mul(kernel.bytes_per_element()?)
 }
 
-/// The number of a product's weights, where its kernel's name gives it.
+/// The number of a matmul's weights, where its kernel's name gives it.
 pub(crate) fn weights_of(kernel: &str) -> Option<u64> {
-    let (name, arguments) = template(kernel)?;
-    weights(name.strip_prefix("deep_gemm::")?, &arguments)
+    let (name, arguments) = split_template(kernel)?;
+    deep_gemm_weights(name.strip_prefix("deep_gemm::")?, &arguments)
 }
 
 /// DeepGEMM compiles N and K into the kernel, and its weights take a byte each. M is not known.
-fn weights(name: &str, arguments: &[&str]) -> Option<u64> {
-    // Only the plain product: the groups of a masked one may all be empty, and then it reads no weights.
+fn deep_gemm_weights(name: &str, arguments: &[&str]) -> Option<u64> {
+    // Only the plain matmul counts. The groups of a masked one may all be empty, and then it reads
+    // no weights.
     if !arguments.contains(&"(deep_gemm::GemmType)0") {
         return None;
     }
@@ -45,63 +64,94 @@ fn weights(name: &str, arguments: &[&str]) -> Option<u64> {
         .iter()
         .filter_map(|number| number.strip_suffix('u')?.parse().ok())
         .collect();
-    let (("fp8_gemm_kernel", [n, k, ..]) | ("sm90_fp8_gemm_1d2d_impl", [_, n, k, ..])) =
-        (name, &numbers[..])
-    else {
-        return None;
-    };
-    // A size that is not compiled in is zero.
-    n.checked_mul(*k).filter(|&bytes| bytes > 0)
-}
-
-/// Elements for each thread and bytes for each element, from the launches in ATen's `CUDALoops.cuh`.
-fn elementwise(name: &str, arguments: &[&str]) -> Option<(u64, u64)> {
-    const FEWEST_PER_THREAD: u64 = 4;
-    let (per_thread, functor, is_dense, may_cast) = match (name, arguments) {
-        // Since PyTorch 2.7 a thread takes 8 or 16 elements, but only a wide vector shows it in the name.
-        ("vectorized_elementwise_kernel", [vector, functor, ..]) => (
-            FEWEST_PER_THREAD.max(vector.parse().ok()?),
-            *functor,
-            true,
-            false,
-        ),
-        ("unrolled_elementwise_kernel", [functor, rest @ ..]) => {
-            let has = |word| rest.iter().any(|argument| argument.contains(word));
-            (
-                FEWEST_PER_THREAD,
-                *functor,
-                has("TrivialOffsetCalculator<"),
-                !has("StoreWithoutCast"),
-            )
-        }
-        ("elementwise_kernel" | "elementwise_kernel_manual_unroll", [_, per_thread, launcher]) => {
-            let (launcher, functor) = template(launcher)?;
-            let may_cast = match launcher {
-                "at::native::gpu_kernel_impl_nocast" => false,
-                // Older versions launch both kinds from here, but never a cast with two elements a thread.
-                "at::native::gpu_kernel_impl" => *per_thread != "2",
-                _ => return None,
-            };
-            (per_thread.parse().ok()?, *functor.first()?, false, may_cast)
+    let weights = match (name, &numbers[..]) {
+        ("fp8_gemm_kernel", [n, k, ..]) | ("sm90_fp8_gemm_1d2d_impl", [_, n, k, ..]) => {
+            n.checked_mul(*k)?
         }
         _ => return None,
     };
-    let (mut inputs, mut output) = operands(functor)?;
-    if may_cast {
-        // The tensors' own types are not in the name, except that a copy is named for its destination.
-        inputs.fill(1);
-        if !functor.contains("direct_copy_kernel_cuda") {
-            output = 1;
-        }
-    }
-    // An input with strides may be one broadcast number.
-    Some((
-        per_thread,
-        output + if is_dense { inputs.iter().sum() } else { 0 },
-    ))
+    // A size that is not compiled in is zero.
+    if weights == 0 { None } else { Some(weights) }
 }
 
-/// A lambda's name has no result. In these functions it is as wide as the widest argument.
+/// One of the kernels that ATen's `CUDALoops.cuh` launches, as its template arguments describe it.
+struct ElementwiseKernel<'a> {
+    elements_per_thread: u64,
+    /// The C++ type of the function that is applied to each element.
+    functor: &'a str,
+    /// Whether all operands are contiguous.
+    is_dense: bool,
+    /// Whether the tensors may have other types than the functor, and are cast on the way.
+    may_cast: bool,
+}
+
+impl<'a> ElementwiseKernel<'a> {
+    fn parse(name: &str, arguments: &[&'a str]) -> Option<Self> {
+        match (name, arguments) {
+            ("vectorized_elementwise_kernel", [vector_width, functor, ..]) => Some(Self {
+                // Since PyTorch 2.7 a thread takes 8 or 16 elements, but only a wide vector shows
+                // it in the name.
+                elements_per_thread: MIN_ELEMENTS_PER_THREAD.max(vector_width.parse().ok()?),
+                functor,
+                is_dense: true,
+                may_cast: false,
+            }),
+            ("unrolled_elementwise_kernel", [functor, helpers @ ..]) => {
+                let uses = |name| helpers.iter().any(|helper| helper.contains(name));
+                Some(Self {
+                    elements_per_thread: MIN_ELEMENTS_PER_THREAD,
+                    functor,
+                    is_dense: uses("TrivialOffsetCalculator<"),
+                    may_cast: !uses("StoreWithoutCast"),
+                })
+            }
+            (
+                "elementwise_kernel" | "elementwise_kernel_manual_unroll",
+                [_, per_thread, launcher],
+            ) => Self::with_strides(per_thread, launcher),
+            _ => None,
+        }
+    }
+
+    fn with_strides(per_thread: &str, launcher: &'a str) -> Option<Self> {
+        let (launcher, launcher_arguments) = split_template(launcher)?;
+        let may_cast = match launcher {
+            "at::native::gpu_kernel_impl_nocast" => false,
+            // Older versions launch both kinds from here, but never a cast with two elements for
+            // each thread.
+            "at::native::gpu_kernel_impl" => per_thread != "2",
+            _ => return None,
+        };
+        Some(Self {
+            elements_per_thread: per_thread.parse().ok()?,
+            functor: launcher_arguments.first()?,
+            is_dense: false,
+            may_cast,
+        })
+    }
+
+    /// The fewest bytes that are read and written for each element of the output.
+    fn bytes_per_element(&self) -> Option<u64> {
+        let (mut inputs, mut output) = operand_widths(self.functor)?;
+        if self.may_cast {
+            // The tensors' own types are not in the name, so each may be one byte wide. Only a copy
+            // is named for the type of its destination.
+            inputs.fill(1);
+            if !self.functor.contains("direct_copy_kernel_cuda") {
+                output = 1;
+            }
+        }
+        if self.is_dense {
+            Some(output + inputs.iter().sum::<u64>())
+        } else {
+            // An input with strides may be one number that is broadcast.
+            Some(output)
+        }
+    }
+}
+
+/// A lambda's name does not give its result's type. In these functions, the result is as wide as
+/// the widest argument.
 const KEEP_THEIR_TYPE: &[&str] = &[
     "GeluBackwardCUDAKernelImpl",
     "GeluCUDAKernelImpl",
@@ -128,7 +178,7 @@ const KEEP_THEIR_TYPE: &[&str] = &[
 ];
 
 /// The widths of a functor's inputs and of its output, in bytes.
-fn operands(functor: &str) -> Option<(Vec<u64>, u64)> {
+fn operand_widths(functor: &str) -> Option<(Vec<u64>, u64)> {
     let name = functor.replace("(anonymous namespace)::", "");
     let name = name.split(['<', '(']).next()?.rsplit("::").next()?;
     if functor.ends_with('}') {
@@ -141,7 +191,8 @@ fn operands(functor: &str) -> Option<(Vec<u64>, u64)> {
         };
         return Some((inputs, output));
     }
-    let widths: Vec<u64> = template(functor)?.1.into_iter().map_while(width).collect();
+    let (_, types) = split_template(functor)?;
+    let widths: Vec<u64> = types.into_iter().map_while(width).collect();
     Some(match (name, &widths[..]) {
         ("BinaryFunctor", &[a, b, output]) => (vec![a, b], output),
         // The other operand is a scalar.
@@ -166,8 +217,8 @@ fn width(type_name: &str) -> Option<u64> {
     })
 }
 
-/// The name before the first `<`, and the arguments up to its `>`.
-fn template(text: &str) -> Option<(&str, Vec<&str>)> {
+/// Splits `void f<a, g<b>>(…)` into `f` and the template arguments `a` and `g<b>`.
+fn split_template(text: &str) -> Option<(&str, Vec<&str>)> {
     let (name, rest) = text.trim_start_matches("void ").split_once('<')?;
     let mut arguments = Vec::new();
     let mut start = 0;

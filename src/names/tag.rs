@@ -23,7 +23,8 @@ pub(crate) enum Tag {
     DriverAllocation,
     DriverRelease,
     CodeLoading,
-    /// It runs, copies or waits for nothing, so it is slow only while a context or library is set up.
+    /// It runs, copies or waits for nothing, so it is slow only while a context or library is set
+    /// up.
     SetUpCall,
 
     // The profiler's overhead records.
@@ -40,19 +41,20 @@ pub(crate) enum Tag {
     CommunicationKernel,
     /// All kernels of its library communicate.
     OfCommunicationLibrary,
-    /// It is NCCL's, or of a library made from it, so its name may not be that of the collective that it runs.
+    /// It is NCCL's, or of a library made from it, so its name may not be that of the collective
+    /// that it runs.
     NcclKernel,
     /// It sends tokens to the ranks that hold their experts, or back.
     ExpertExchangeKernel,
     /// It sends or receives without waiting for the other ranks' kernels.
     OneSidedKernel,
-    ProductKernel,
+    MatmulKernel,
     /// Of cuBLAS or Tensile, whose two operands are of one type.
     BlasKernel,
     AttentionKernel,
     SlidingWindowKernel,
     ElementwiseKernel,
-    /// It only prepares a product's operands.
+    /// It only prepares a matmul's operands.
     LayoutKernel,
     /// On fp32 inputs, it uses the TF32 units.
     Tf32Kernel,
@@ -106,7 +108,7 @@ pub(crate) enum Tag {
     FusedOptimizer,
     OverLists,
     Softmax,
-    BatchedProduct,
+    BatchedMatmul,
     /// A part of cross-entropy.
     TokenLoss,
     BatchNorm,

@@ -12,17 +12,24 @@ pub(crate) fn operation(operator: &str) -> String {
         .to_owned()
 }
 
-/// Without a kernel's parameters, the words that all kernels have, or the path to Python's packages.
+/// Shortens a name by dropping a kernel's parameters, the words that all kernels have, and the path
+/// to Python's packages.
 pub(crate) fn without_noise(name: &str) -> String {
     const NOISE: [&str; 3] = ["void ", "at::native::", "(anonymous namespace)::"];
     let name = name.rsplit("-packages/").next().unwrap_or("");
-    let is_kernel = name.starts_with("void ")
-        || (name.ends_with(')') && name.contains('_') && !name.contains(" ("));
-    let mut name = NOISE
-        .iter()
-        .fold(name.to_owned(), |name, noise| name.replace(noise, ""));
-    if is_kernel && let Some(parameters) = name.rfind(">(").map(|at| at + 1).or(name.find('(')) {
-        name.truncate(parameters);
+    // A blank before the bracket makes it a remark, as in `Memcpy DtoH (Device -> Pinned)`.
+    let ends_with_parameters = name.ends_with(')') && name.contains('_') && !name.contains(" (");
+    let is_kernel = name.starts_with("void ") || ends_with_parameters;
+    let mut name = name.to_owned();
+    for noise in NOISE {
+        name = name.replace(noise, "");
+    }
+    let parameters_start = match name.rfind(">(") {
+        Some(template_end) => Some(template_end + 1),
+        None => name.find('('),
+    };
+    if is_kernel && let Some(start) = parameters_start {
+        name.truncate(start);
     }
     name
 }

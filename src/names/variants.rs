@@ -1,4 +1,5 @@
-//! Operators whose names vary in a part that leaves their work as it is. Rules and schemas list one name for all.
+//! Operators whose names vary in a part that leaves their work as it is. Rules and schemas list one
+//! name for all.
 
 /// The name under which an operator is listed.
 pub(crate) fn listed_name(operator: &str) -> &str {
@@ -7,29 +8,32 @@ pub(crate) fn listed_name(operator: &str) -> &str {
         .unwrap_or(operator)
 }
 
-/// SGLang's profiler makes an operator of a Python function, named `module_function_number`, with its tensors only.
+/// SGLang's profiler makes an operator of a Python function, named `module_function_number`, with
+/// its tensors only.
 fn profiled_function(operator: &str) -> Option<&'static str> {
     let numbered = operator.strip_prefix("sglang_profiler::")?;
     let function = numbered
         .trim_end_matches(|letter: char| letter.is_ascii_digit())
         .trim_end_matches('_');
-    function
-        .ends_with("paged_attention_ragged")
-        .then_some("sglang_profiler::paged_attention_ragged")
+    if !function.ends_with("paged_attention_ragged") {
+        return None;
+    }
+    Some("sglang_profiler::paged_attention_ragged")
 }
 
 /// FBGEMM generates its lookups and their backward passes once for each optimizer.
 fn embedding_bags(operator: &str) -> Option<&'static str> {
     if let Some(rest) = operator.strip_prefix("fbgemm::split_embedding_backward_codegen_") {
-        // Those without bags, or with a batch size for each table, lay out their gradient in another way.
-        let is_plain = rest.ends_with("weighted_pt2_wrapper");
-        return is_plain.then_some("fbgemm::split_embedding_backward_codegen_pt2_wrapper");
+        // Those without bags, or with a batch size for each table, lay out their gradient in
+        // another way.
+        if !rest.ends_with("weighted_pt2_wrapper") {
+            return None;
+        }
+        return Some("fbgemm::split_embedding_backward_codegen_pt2_wrapper");
     }
-    match operator
-        .strip_prefix("fbgemm::split_embedding_codegen_lookup_")?
-        .rsplit_once("function")?
-        .1
-    {
+    let rest = operator.strip_prefix("fbgemm::split_embedding_codegen_lookup_")?;
+    let (_optimizer, ending) = rest.rsplit_once("function")?;
+    match ending {
         "" => Some("fbgemm::split_embedding_codegen_lookup_function"),
         "_cpu" => Some("fbgemm::split_embedding_codegen_lookup_function_cpu"),
         "_pt2" => Some("fbgemm::split_embedding_codegen_lookup_function_pt2"),

@@ -1,41 +1,56 @@
-//! A name as its words, so that `small_reduce` holds no `all_reduce`.
+//! Splits a name into words, so that a search for `all reduce` does not find `small_reduce`.
+//!
+//! For example, `moeA2ADispatch_RMSNorm` has the words `moe a 2 a dispatch rms norm`.
 
-use super::pattern::contains;
-
-/// In lower case, each between two blanks.
+/// The words of a name in lower case, each between two blanks.
 pub(super) struct Words(String);
 
 impl Words {
-    /// A word ends at any other character, between letters and digits, and where a capital begins one.
     pub fn of(name: &str) -> Self {
         let bytes = name.as_bytes();
         let mut words = String::from(" ");
         for (index, &byte) in bytes.iter().enumerate() {
-            let before = index.checked_sub(1).map_or(b' ', |earlier| bytes[earlier]);
-            let ends_acronym = before.is_ascii_uppercase()
-                && bytes.get(index + 1).is_some_and(u8::is_ascii_lowercase);
-            let begins_word = (byte.is_ascii_uppercase()
-                && (before.is_ascii_lowercase() || ends_acronym))
-                || byte.is_ascii_digit() != before.is_ascii_digit();
-            if (begins_word || !byte.is_ascii_alphanumeric()) && !words.ends_with(' ') {
+            let is_separator = !byte.is_ascii_alphanumeric();
+            if (is_separator || begins_word(bytes, index)) && !words.ends_with(' ') {
                 words.push(' ');
             }
-            if byte.is_ascii_alphanumeric() {
+            if !is_separator {
                 words.push(char::from(byte.to_ascii_lowercase()));
             }
         }
-        Self(words + " ")
+        words.push(' ');
+        Self(words)
     }
 
-    /// `words` follow each other, separated by blanks.
+    /// Whether the name has these whole words in this order. They are separated by blanks.
     pub fn has(&self, words: &str) -> bool {
-        let is_blank = |index: usize| self.0.as_bytes()[index] == b' ';
-        contains(&self.0, words)
-            && self
-                .0
-                .match_indices(words)
-                .any(|(start, _)| is_blank(start - 1) && is_blank(start + words.len()))
+        // Most names lack the words altogether, and this search is the quicker one.
+        if !contains(&self.0, words) {
+            return false;
+        }
+        let text = self.0.as_bytes();
+        self.0
+            .match_indices(words)
+            .any(|(start, _)| text[start - 1] == b' ' && text[start + words.len()] == b' ')
     }
+}
+
+/// A word begins between letters and digits, at a capital after a small letter, and at the last
+/// capital of a series that a small letter follows, as `Norm` does in `RMSNorm`.
+fn begins_word(name: &[u8], index: usize) -> bool {
+    let byte = name[index];
+    let before = if index == 0 { b' ' } else { name[index - 1] };
+    if byte.is_ascii_digit() != before.is_ascii_digit() {
+        return true;
+    }
+    let follows_acronym =
+        before.is_ascii_uppercase() && name.get(index + 1).is_some_and(u8::is_ascii_lowercase);
+    byte.is_ascii_uppercase() && (before.is_ascii_lowercase() || follows_acronym)
+}
+
+/// Like `str::contains`, which on a short name spends most of its time setting up.
+pub(super) fn contains(text: &str, part: &str) -> bool {
+    memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ pub(crate) struct TableBuffer {
 }
 
 impl TableBuffer {
-    pub fn new(columns: Vec<table::Column>) -> Self {
+    pub fn new(columns: Vec<table::ColumnSchema>) -> Self {
         Self {
             columns: columns.into_iter().map(ColumnBuffer::new).collect(),
         }
@@ -118,7 +118,7 @@ pub(super) struct Texts {
 }
 
 impl ColumnBuffer {
-    fn new(column: table::Column) -> Self {
+    fn new(column: table::ColumnSchema) -> Self {
         let known = match column.kind {
             ColumnType::Text => KnownValues::Text(Texts::default()),
             ColumnType::Int => KnownValues::Int(Vec::new()),
@@ -224,7 +224,7 @@ mod tests {
 
     fn column_of(kind: ColumnType, values: &[Value]) -> Values {
         let name = "field".to_owned();
-        let mut buffer = ColumnBuffer::new(table::Column { name, kind });
+        let mut buffer = ColumnBuffer::new(table::ColumnSchema { name, kind });
         for value in values {
             buffer.push(value);
         }

@@ -1,7 +1,7 @@
 //! Rows as CSV. The columns are the JSON fields of the same names.
 
 use super::text::spreadsheet;
-use crate::table::{Column, Columns, cell, cell_text};
+use crate::table::{ColumnSchema, Columns, cell, cell_text};
 use serde::Serialize;
 use serde_json::Value;
 use std::borrow::Borrow;
@@ -10,12 +10,12 @@ use std::io::{self, Write};
 /// A CSV file that is being written, one row at a time.
 pub(crate) struct CsvTable<W: Write> {
     writer: ::csv::Writer<W>,
-    columns: Vec<Column>,
+    columns: Vec<ColumnSchema>,
 }
 
 impl<W: Write> CsvTable<W> {
     /// Writes the header.
-    pub fn new(out: W, columns: Vec<Column>) -> io::Result<Self> {
+    pub fn new(out: W, columns: Vec<ColumnSchema>) -> io::Result<Self> {
         let mut writer = ::csv::Writer::from_writer(out);
         writer.write_record(columns.iter().map(|column| &column.name))?;
         Ok(Self { writer, columns })
@@ -54,8 +54,9 @@ fn csv_bytes<T: Serialize + Columns>(
     table.finish()
 }
 
-/// The text of one field. Text from a trace is escaped, so that no spreadsheet runs it as a formula.
-fn field(row: &Value, column: &Column) -> String {
+/// The text of one field. Text from a trace is escaped, so that no spreadsheet runs it as a
+/// formula.
+fn field(row: &Value, column: &ColumnSchema) -> String {
     match cell(row, &column.name) {
         None => String::new(),
         // The escaping would take a minus sign for the start of a formula.

@@ -17,13 +17,13 @@ const ROWS_PER_GROUP: usize = 8192;
 /// A Parquet file that is being written. It has at least one column.
 pub(crate) struct ParquetTable<W: Write + Send> {
     writer: SerializedFileWriter<W>,
-    columns: Vec<table::Column>,
+    columns: Vec<table::ColumnSchema>,
     /// The rows of the row group that is yet to be written.
     pending: TableBuffer,
 }
 
 impl<W: Write + Send> ParquetTable<W> {
-    pub fn new(out: W, columns: Vec<table::Column>) -> Result<Self> {
+    pub fn new(out: W, columns: Vec<table::ColumnSchema>) -> Result<Self> {
         let fields: String = columns.iter().map(schema_field).collect();
         let schema = parse_message_type(&format!("message rooftrace {{ {fields} }}"))?;
         let properties = WriterProperties::builder()
@@ -83,7 +83,7 @@ impl<W: Write + Send> ParquetTable<W> {
 }
 
 /// Declares a column in Parquet's schema language. Any value may be unknown, so all are optional.
-fn schema_field(column: &table::Column) -> String {
+fn schema_field(column: &table::ColumnSchema) -> String {
     let name = &column.name;
     match column.kind {
         ColumnType::Text => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_value_of_another_type_is_an_error_and_never_null() {
-        let columns = vec![table::Column {
+        let columns = vec![table::ColumnSchema {
             name: "calls".to_owned(),
             kind: ColumnType::Int,
         }];

@@ -1,7 +1,7 @@
 //! The threads of a run.
 //!
-//! They exist only while there is work. A program may so keep any number of runs open, and one that forks between two
-//! calls leaves its child no threads to wait for.
+//! They exist only while there is work. A program may so keep any number of runs open, and one that
+//! forks between two calls leaves its child no threads to wait for.
 
 use super::lock;
 use rayon::{ThreadPool, ThreadPoolBuilder};

@@ -49,9 +49,9 @@ impl<F: Fn()> Drop for OnPanic<F> {
 /// Runs `work` on every item of `source`, with one `State` for each thread.
 ///
 /// Each thread of the pool takes its turn at `source` and then works on what it got, so that
-/// freshly inflated bytes are parsed from the cache of the core that inflated them.
-/// `sink` sees results in the order of `source`; its first error ends the run.
-/// None of the closures may start parallel work, or its thread could take a turn that waits for its own.
+/// freshly inflated bytes are parsed from the cache of the core that inflated them. `sink` sees
+/// results in the order of `source`; its first error ends the run. None of the closures may start
+/// parallel work, or its thread could take a turn that waits for its own.
 pub(crate) fn ordered_map<In, Out: Send, State, E: Send>(
     source: impl FnMut() -> Option<In> + Send,
     new_state: impl Fn() -> State + Sync,

@@ -27,7 +27,7 @@ pub(crate) use ledger::roof::Roof;
 pub(crate) use ledger::shares::Share;
 pub(crate) use ledger::{Bucket, Call, CallId, Ledger, Work};
 pub(crate) use shapes::capture::Captures;
-pub(crate) use shapes::inferred::ReplayCounts;
+pub(crate) use shapes::inferred::ShapeSearchCounts;
 pub(crate) use shapes::model::Fit;
 pub(crate) use shapes::passes::{Pass, PassFinder, Piece};
 pub(crate) use timeline::iterations::{Engine, Iterations};

@@ -211,7 +211,8 @@ pub(crate) struct GpuEvent {
     /// The position in its graph, counted from 1; 0 when not recorded.
     pub graph_node: u32,
     pub device: i32,
-    /// The process and row that it is drawn in. Traces merged from several hosts differ only in this.
+    /// The process and row that it is drawn in. Traces merged from several hosts differ only in
+    /// this.
     pub thread: ThreadId,
     pub stream: Option<Label>,
     pub geometry: Option<GeometryId>,

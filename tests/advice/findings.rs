@@ -132,8 +132,8 @@ fn a_second_gpu_adds_nothing_to_the_findings_of_the_first() {
     assert!(stdout(&[&path]).contains("Step 1:"));
 }
 
-/// The calls and the time of the `logits` finding, for operators that run back to back. Each has its
-/// time in microseconds, and all have the same `args`.
+/// The calls and the time of the `logits` finding, for operators that run back to back. Each has
+/// its time in microseconds, and all have the same `args`.
 fn logits(operators: &[(&str, f64)], args: Value) -> Option<Value> {
     let mut trace = Synthetic::new();
     let mut start = 100.0;

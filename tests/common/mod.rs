@@ -236,8 +236,10 @@ impl Synthetic {
     }
 }
 
-/// A child inherits the signals that are ignored, as they are in a shell's background job or under nohup.
+/// A child inherits the signals that are ignored, as they are in a shell's background job or under
+/// nohup.
 #[cfg(unix)]
+#[allow(unsafe_code, reason = "no safe call resets a signal in a child")]
 pub fn hearing_signals(mut command: Command) -> Command {
     use std::os::unix::process::CommandExt;
     let restore = || {

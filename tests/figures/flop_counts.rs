@@ -58,7 +58,8 @@ fn conventions_differ_as_documented() {
             ("colossalai", Convention::Colossalai),
         ] {
             let summary = open(&path, convention).summary();
-            // The other tool writes 0 for a trace with nothing that it counts, where we say that we counted nothing.
+            // The other tool writes 0 for a trace with nothing that it counts, where we say that we
+            // counted nothing.
             let counts_nothing = want[name] == 0 && summary.coverage.modeled_us == 0.0;
             if counts_nothing {
                 let reasons: Vec<_> = summary

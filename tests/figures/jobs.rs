@@ -1,4 +1,5 @@
-//! Training jobs: real ones over Gloo with a fault of known size, and synthetic ones worked out by arithmetic.
+//! Training jobs: real ones over Gloo with a fault of known size, and synthetic ones worked out by
+//! arithmetic.
 
 use crate::common::*;
 use serde_json::{Value, json};

@@ -19,7 +19,8 @@ fn numbered(mut args: Value, layer: u64) -> Value {
     args
 }
 
-/// Each layer is a product of 100 µs and a chain of two 400 µs kernels. All backward products follow.
+/// Each layer is a product of 100 µs and a chain of two 400 µs kernels. All backward products
+/// follow.
 fn training_step() -> Synthetic {
     let mut trace = Synthetic::new();
     trace.event(

@@ -1,4 +1,5 @@
-//! The critical path and predictions, against simulated jobs and against real runs recorded before and after a fix.
+//! The critical path and predictions, against simulated jobs and against real runs recorded before
+//! and after a fix.
 
 use crate::common::*;
 use serde_json::{Value, json};
@@ -139,7 +140,8 @@ fn a_launch_that_waits_for_room_in_the_queue_is_not_host_time() {
     let scratch = Scratch::new();
     let mut trace = Synthetic::new();
     for index in 0..2 * DEPTH {
-        // Kernels take 100 µs. From the 300th on, a launch returns as the kernel 300 before it ends.
+        // Kernels take 100 µs. From the 300th on, a launch returns as the kernel 300 before it
+        // ends.
         let returns = |index: u32| {
             if index < DEPTH {
                 1.0 + 0.1 * f64::from(index)
@@ -221,7 +223,8 @@ fn an_unknown_name_lists_the_choices() {
     );
 }
 
-/// Three steps: the host launches a 10 ms product, waits for it in the way that `wait` writes, and works for 1 ms.
+/// Three steps: the host launches a 10 ms product, waits for it in the way that `wait` writes, and
+/// works for 1 ms.
 fn waiting_host(scratch: &Scratch, wait: impl Fn(&mut Synthetic, f64)) -> String {
     let mut trace = Synthetic::new();
     for start in [0.0, 11_000.0, 22_000.0] {
@@ -302,7 +305,8 @@ fn one_step_still_needs_its_host_time() {
 fn a_chosen_step_takes_what_it_takes_in_the_whole_run() {
     let scratch = Scratch::new();
     let mut trace = Synthetic::new();
-    // Each step computes twice for 400 µs, 100 µs apart. Its 50 µs copy runs in the pause of the step before.
+    // Each step computes twice for 400 µs, 100 µs apart. Its 50 µs copy runs in the pause of the
+    // step before.
     for step in 0..3 {
         let host = 100.0 * f64::from(step);
         let at = 1000.0 + 900.0 * f64::from(step);

@@ -1,4 +1,5 @@
-//! What the recorder stores in a trace: tokens, whole steps, the job's id and the model's configuration.
+//! What the recorder stores in a trace: tokens, whole steps, the job's id and the model's
+//! configuration.
 
 use crate::common::*;
 use serde_json::{Value, json};

@@ -132,12 +132,13 @@ fn shapes_are_lent_by_what_runs_around_a_kernel() {
     let mut short = Synthetic::new();
     let mut long = Synthetic::new();
     pass(&mut short, 1.0, true);
-    (0..3).for_each(|index| pass(&mut long, 1.0 + 200.0 * f64::from(index), false));
-    [&mut short, &mut long]
-        .into_iter()
-        .for_each(|trace| set_grids(trace, 132));
-    let lender = short.save(&scratch, "short.json");
-    let summary = answer_for("summary", &long, &["--shapes-from", &lender]);
+    for index in 0..3 {
+        pass(&mut long, 1.0 + 200.0 * f64::from(index), false);
+    }
+    set_grids(&mut short, 132);
+    set_grids(&mut long, 132);
+    let with_shapes = short.save(&scratch, "short.json");
+    let summary = answer_for("summary", &long, &["--shapes-from", &with_shapes]);
     assert_eq!(summary["totals"]["matmul_flops"], 3 * 2 * 2200 * 100 * 100);
     assert_eq!(
         summary["coverage"]["inferred_us"],
@@ -145,7 +146,7 @@ fn shapes_are_lent_by_what_runs_around_a_kernel() {
     );
 
     set_grids(&mut long, 264);
-    let other_size = answer_for("summary", &long, &["--shapes-from", &lender]);
+    let other_size = answer_for("summary", &long, &["--shapes-from", &with_shapes]);
     assert!(
         other_size["totals"]["matmul_flops"].is_null()
             && codes(&other_size).contains(&"capture_mismatch")

@@ -1,4 +1,5 @@
-//! Synthetic jobs whose ranks leave each collective together: who is late, what is start-up, and which advice fits.
+//! Synthetic jobs whose ranks leave each collective together: who is late, what is start-up, and
+//! which advice fits.
 
 use crate::common::*;
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-//! Every input has a limit, past which it is refused by name. Real inputs just below a limit still open.
+//! Every input has a limit, past which it is refused by name. Real inputs just below a limit still
+//! open.
 
 #![cfg(unix)]
 

@@ -449,7 +449,8 @@ fn each_rank_counts_once_however_many_steps_it_has() {
     }
 }
 
-/// The figures of `input` are the same from the trace as from its summary. It may have no summary with these options.
+/// The figures of `input` are the same from the trace as from its summary. It may have no summary
+/// with these options.
 fn assert_same_as_summary(input: &str, options: &Options, flags: &[&str]) {
     let Ok(analysis) = Analysis::open(input, options) else {
         return;
@@ -529,7 +530,8 @@ fn engine(decodes: u64, decode_us: f64) -> Synthetic {
 #[test]
 fn an_engines_summary_is_compared_by_like_iterations_too() {
     let scratch = Scratch::new();
-    // Over all iterations, the new run is less busy: (900 + 9 × 150) / 10 against (900 + 2 × 100) / 3.
+    // Over all iterations, the new run is less busy: (900 + 9 × 150) / 10 against (900 + 2 × 100) /
+    // 3.
     let base = engine(2, 100.0).save(&scratch, "base.json");
     let new = engine(9, 150.0).save(&scratch, "new.json");
     for base in [saved(&scratch, &base, &[]), base] {

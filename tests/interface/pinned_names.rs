@@ -1,5 +1,6 @@
 //! The names that scripts rely on. `testdata/interface.txt` lists them: a line may be added there,
-//! but removed only with an upgrade step in `CHANGELOG.md`. Set `UPDATE_INTERFACE=1` to add new ones.
+//! but removed only with an upgrade step in `CHANGELOG.md`. Set `UPDATE_INTERFACE=1` to add new
+//! ones.
 
 use crate::common::*;
 use serde_json::Value;

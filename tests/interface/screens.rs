@@ -1,5 +1,6 @@
 //! What users see, as reviewed files in `testdata/screens`. Set `UPDATE_SCREENS=1` to write them
-//! again, and read the difference. The figures in them are checked by arithmetic in the other tests.
+//! again, and read the difference. The figures in them are checked by arithmetic in the other
+//! tests.
 
 use crate::common::*;
 

@@ -130,7 +130,7 @@ impl<'a> ChainFinder<'a> {
     /// Adds a call to the contents of the frames around it. The outcome is the same in any order of
     /// calls.
     fn count_in_frames(&self, call: &Call) {
-        if self.view.phase(call) == AutogradPass::Backward {
+        if self.view.autograd_pass(call) == AutogradPass::Backward {
             return;
         }
         let is_fusable = self.is_fusable(call);
@@ -152,7 +152,7 @@ impl<'a> ChainFinder<'a> {
             return self.is_elementwise_kernel[price.name];
         }
         let is_plain = price.is_aten
-            && !price.family.is_product()
+            && !price.family.is_matmul_like()
             && !matches!(price.family, Family::Compiled | Family::Other)
             && !self.is_fused_optimizer[price.name];
         if !is_plain {
@@ -175,7 +175,7 @@ impl<'a> ChainFinder<'a> {
         }
         Some(ChainKey {
             fusable_frame: self.outermost_fusable_frame(&call),
-            phase: view.phase(&call),
+            phase: view.autograd_pass(&call),
             optimizer: self.optimizer_step_around(&call),
             step: call.step,
             barriers_before: self.barriers_before(&call),

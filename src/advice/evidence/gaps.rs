@@ -142,7 +142,7 @@ pub(crate) fn fold_gaps<Sum: Merge + Default + Send>(
                 };
                 for without_work in other_work.gaps_in(between) {
                     // Unrecorded time is not idle either.
-                    for gap in processor.holes.left_out.gaps_in(without_work) {
+                    for gap in processor.unrecorded_time.left_out.gaps_in(without_work) {
                         divider.divide(gap, id, &mut |part| add(&mut sum, part));
                     }
                 }

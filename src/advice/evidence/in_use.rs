@@ -22,7 +22,7 @@ impl InUse {
             && view.has_call(|call| !call.is_replayed && view.family(&call) == Family::Attention);
         Self {
             compiles: has_name(view, Tag::CompiledGraph) || has_name(view, Tag::InductorKernel),
-            replays_graphs: view.replays().any(),
+            replays_graphs: view.shape_search().any(),
             attention_outside_graphs,
             loads_in_workers: has_name(view, Tag::LoaderWithWorkers),
         }

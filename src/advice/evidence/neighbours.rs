@@ -1,7 +1,7 @@
 //! Finds the calls around a call, as far as the nearest matmuls.
 //!
-//! Matmuls divide a model into stretches of cheaper operators, and some rules recognise such a
-//! stretch by one call in it. Here a matmul is any call with a matrix product, so convolutions and
+//! Matmuls divide a model into segments of cheaper operators, and some rules recognise such a
+//! segment by one call in it. Here a matmul is any call with a matrix product, so convolutions and
 //! fused attention count too.
 //!
 //! ```text
@@ -20,7 +20,7 @@ pub(crate) struct BetweenMatmuls {
     pub matmul_after: CallId,
 }
 
-/// The stretch that holds the call, if a matmul is within `reach` calls on each side.
+/// The segment that holds the call, if a matmul is within `reach` calls on each side.
 pub(crate) fn between_matmuls(view: &View, id: CallId, reach: usize) -> Option<BetweenMatmuls> {
     let Neighbours { before, from_here } = Neighbours::of(view, id, reach);
     let count_before = before.iter().position(|&call| is_matmul(view, call))?;
@@ -48,7 +48,7 @@ pub(crate) fn up_to_matmuls(view: &View, id: CallId, reach: usize) -> Vec<CallId
 }
 
 fn is_matmul(view: &View, id: CallId) -> bool {
-    view.family(&view.call(id)).is_product()
+    view.family(&view.call(id)).is_matmul_like()
 }
 
 /// The calls of one device on each side of a call, nearest first.

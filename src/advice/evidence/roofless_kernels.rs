@@ -28,7 +28,7 @@ impl RooflessKernels {
             let call = view.call(call_id);
             let is_roofless_matmul = call.processor == processor
                 && view.roof(&call).is_none()
-                && view.family(&call).is_product();
+                && view.family(&call).is_matmul_like();
             is_roofless_matmul.then_some((call_id, event.span.length()))
         });
 

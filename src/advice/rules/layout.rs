@@ -30,7 +30,7 @@ pub(super) const RULE: Rule = Rule {
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let view = evidence.view;
     let conversions = RooflessKernels::find(view, |kernel| {
-        kernel.family.is_product() && kernel.role == Some(Role::Layout)
+        kernel.family.is_matmul_like() && kernel.role == Some(Role::Layout)
     });
     let advice = "Keep the model and its inputs in channels_last, the layout that the convolution \
                   kernels want.";

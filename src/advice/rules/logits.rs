@@ -67,17 +67,17 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let view = evidence.view;
     let is_loss = prices_with(view, Tag::TokenLoss);
     let losses = evidence.unclaimed_calls(&is_loss);
-    let stretches: Vec<BetweenMatmuls> = losses
+    let segments: Vec<BetweenMatmuls> = losses
         .iter()
-        .filter(|&&loss| view.phase(&view.call(loss)) == AutogradPass::Forward)
+        .filter(|&&loss| view.autograd_pass(&view.call(loss)) == AutogradPass::Forward)
         .filter_map(|&loss| between_matmuls(view, loss, MAX_CALLS_AROUND_LOSS))
         .collect();
     let readers = if view.trace.has_shapes() {
         readers_by_shape(evidence, &losses)
     } else {
-        readers_by_time(view, &stretches, &is_loss)
+        readers_by_time(view, &segments, &is_loss)
     };
-    let loss_count = count_distinct(&stretches).max(1);
+    let loss_count = count_distinct(&segments).max(1);
     if readers.calls.len() < MIN_READERS * loss_count {
         return Vec::new();
     }
@@ -113,7 +113,7 @@ fn readers_by_shape(evidence: &Evidence, losses: &[CallId]) -> Readers {
         .prices()
         .iter()
         .map(|price| {
-            !price.family.is_product()
+            !price.family.is_matmul_like()
                 && price.family != Family::Optimizer
                 && wide_input_sizes(view, price).any(|size| sizes_of_logits.contains(&size))
         })
@@ -147,10 +147,10 @@ fn is_as_wide_as_a_vocabulary(tensor: &Tensor) -> bool {
     tensor.dims.len() > 1 && tensor.dims[tensor.dims.len() - 1] >= MIN_VOCABULARY
 }
 
-/// The calls of those stretches around a loss that are slow enough to be over a vocabulary.
+/// The calls of those segments around a loss that are slow enough to be over a vocabulary.
 fn readers_by_time(
     view: &View,
-    stretches: &[BetweenMatmuls],
+    segments: &[BetweenMatmuls],
     is_loss: &IdVec<PriceId, bool>,
 ) -> Readers {
     let min_softmax_time = if view.on_gpu() {
@@ -159,17 +159,17 @@ fn readers_by_time(
         MIN_CPU_SOFTMAX_NS
     };
     let mut calls = Vec::new();
-    for stretch in stretches {
-        let has_slow_softmax = stretch
+    for segment in segments {
+        let has_slow_softmax = segment
             .calls
             .iter()
             .map(|&id| view.call(id))
             .any(|call| is_loss[call.price] && call.time >= min_softmax_time);
         // Only over a vocabulary do such calls take as long as the matmul that makes their input.
         let outlasts_matmul =
-            time_of_calls(view, &stretch.calls) > view.call(stretch.matmul_before).time;
+            time_of_calls(view, &segment.calls) > view.call(segment.matmul_before).time;
         if has_slow_softmax && outlasts_matmul {
-            calls.extend(&stretch.calls);
+            calls.extend(&segment.calls);
         }
     }
     Readers {
@@ -178,9 +178,9 @@ fn readers_by_time(
     }
 }
 
-/// One loss can consist of several calls, which all lie in the same stretch.
-fn count_distinct(stretches: &[BetweenMatmuls]) -> usize {
-    let first_calls = stretches.iter().filter_map(|stretch| stretch.calls.first());
+/// One loss can consist of several calls, which all lie in the same segment.
+fn count_distinct(segments: &[BetweenMatmuls]) -> usize {
+    let first_calls = segments.iter().filter_map(|segment| segment.calls.first());
     first_calls.collect::<FxHashSet<_>>().len()
 }
 

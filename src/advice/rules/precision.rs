@@ -149,7 +149,7 @@ fn kernels_without_roof(view: &View, fast_unit: Unit, speedup: f64) -> Waste {
 }
 
 fn is_plain_fp32_matmul(kernel: KernelFacts) -> bool {
-    kernel.family.is_product()
+    kernel.family.is_matmul_like()
         && kernel.role != Some(Role::Layout)
         && kernel.dtype == Some(Dtype::Fp32)
         && kernel.uses_matrix_units == Some(false)

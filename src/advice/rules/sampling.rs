@@ -63,7 +63,7 @@ fn sorting_kernels(evidence: &Evidence, pass: &Pass) -> Option<Vec<WorkId>> {
     let trace = &evidence.view.trace;
     let name = |event: WorkId| trace.name(trace.events.gpu.get(event).name);
 
-    let head = pass.find(Piece::Product, 0..pass.units.len()).next_back()?;
+    let head = pass.find(Piece::Matmul, 0..pass.units.len()).next_back()?;
     let from_head: Vec<WorkId> = pass
         .work_in(head..pass.units.len())
         .filter(|&event| evidence.is_unclaimed(event))

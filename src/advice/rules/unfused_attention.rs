@@ -34,7 +34,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let view = evidence.view;
-    let is_batched_matmul = prices_with(view, Tag::BatchedProduct);
+    let is_batched_matmul = prices_with(view, Tag::BatchedMatmul);
     let is_loss = prices_with(view, Tag::TokenLoss);
 
     let mut calls = Vec::new();
@@ -43,11 +43,11 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         if is_loss[view.call(softmax).price] {
             continue;
         }
-        if let Some(stretch) = between_matmuls(view, softmax, MAX_CALLS_BETWEEN + 1)
-            && is_batched_matmul[view.call(stretch.matmul_before).price]
-            && is_batched_matmul[view.call(stretch.matmul_after).price]
+        if let Some(segment) = between_matmuls(view, softmax, MAX_CALLS_BETWEEN + 1)
+            && is_batched_matmul[view.call(segment.matmul_before).price]
+            && is_batched_matmul[view.call(segment.matmul_after).price]
         {
-            calls.extend(stretch.calls);
+            calls.extend(segment.calls);
         }
     }
 

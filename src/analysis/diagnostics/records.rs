@@ -110,7 +110,11 @@ pub(super) fn lost_kernel_times(view: &View) -> Option<Diagnostic> {
 pub(super) fn unrecorded_time(view: &View) -> Option<Diagnostic> {
     let processor = view.processor(view.main_processor());
     let window = processor.window?;
-    let spans: Vec<Span> = processor.holes.unrecorded.parts_in(window).collect();
+    let spans: Vec<Span> = processor
+        .unrecorded_time
+        .unrecorded
+        .parts_in(window)
+        .collect();
     let time = spans.iter().map(|span| span.length()).sum();
     let message = format!(
         "left out: {} in which the GPU had work waiting but shows none, so it ran something that \

@@ -8,7 +8,7 @@ use crate::units::{counted, joined};
 
 /// Says why a trace has no shapes of its own, and how to get them.
 pub(super) fn missing_shapes(view: &View) -> Option<Diagnostic> {
-    if let Some((with_shapes, without_shapes)) = view.replays().lending {
+    if let Some((with_shapes, without_shapes)) = view.shape_search().from_other_trace {
         return Some(shapes_from_other_trace(with_shapes, without_shapes));
     }
     // A model's configuration stands in for shapes.
@@ -82,7 +82,7 @@ pub(super) fn graph_replays(view: &View) -> [Diagnostic; 4] {
         )
     };
 
-    let replays = view.replays();
+    let replays = view.shape_search();
     let matched_message = replay_message(replays.matched, MATCHED);
     [
         replay_warning(Code::NoCapture, replays.without_capture, &no_capture),

@@ -83,9 +83,9 @@ impl RunFigures {
     ) -> Self {
         let ranks = match job {
             Some(job) => job
-                .digests
+                .results
                 .iter()
-                .map(|digest| RankFigures::of(&digest.summary))
+                .map(|rank| RankFigures::of(&rank.summary))
                 .collect(),
             None => vec![RankFigures {
                 rank: view.trace.metadata.rank,

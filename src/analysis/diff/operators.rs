@@ -109,7 +109,7 @@ fn diff_row(label: String, base: Option<Usage>, new: Option<Usage>) -> DiffRow {
 fn label_of(price: &Price, view: &View, with_shapes: bool) -> String {
     if with_shapes {
         price.label(&view.trace)
-    } else if price.family.is_product() {
+    } else if price.family.is_matmul_like() {
         price.family.name().to_owned()
     } else {
         operation(view.trace.name(price.name))

@@ -32,9 +32,9 @@ impl Ranks {
     }
 
     /// Notes that an answer describes only one of several ranks, and how to choose another.
-    pub fn one_shown(&self, shown: &View) -> Option<Diagnostic> {
+    pub fn one_rank_shown_note(&self, shown: &View) -> Option<Diagnostic> {
         let rank = shown.trace.metadata.rank?;
-        let rank_count = self.digests.len();
+        let rank_count = self.results.len();
         if rank_count <= 1 {
             return None;
         }
@@ -47,13 +47,13 @@ impl Ranks {
 
     /// Notes whose tokens per second an answer gives, if it has any.
     pub fn tokens_note(&self, shown: &View) -> Option<Diagnostic> {
-        if self.digests.len() == 1 {
+        if self.results.len() == 1 {
             return one_rank_note(shown);
         }
-        let mut steps = self.digests.iter().flat_map(|digest| &digest.steps);
+        let mut steps = self.results.iter().flat_map(|rank| &rank.steps);
         if steps.all(|step| step.tokens.is_none()) {
             return None;
         }
-        Some(job_note(self.replicas(), self.digests.len()))
+        Some(job_note(self.replicas(), self.results.len()))
     }
 }

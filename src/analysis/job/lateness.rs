@@ -15,7 +15,7 @@
 //! A rank that loses its time on the device either has more work, or runs equal work more slowly.
 
 use super::comms::Comms;
-use super::digest::RankSummary;
+use super::rank_results::RankSummary;
 use crate::analysis::PhaseRow;
 use crate::run::Phase;
 use crate::units::{duration, joined, median, percent, ranges};

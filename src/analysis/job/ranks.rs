@@ -4,7 +4,7 @@
 //! take its view as `shown`, since a rank that was not kept whole has to be read again to be shown.
 
 use super::comms::Comms;
-use super::digest::Digest;
+use super::rank_results::RankResults;
 use crate::analysis::steps::mean_step::MeanStep;
 #[cfg(feature = "charts")]
 use crate::analysis::timeline::lanes::PlacedRank;
@@ -17,99 +17,99 @@ use crate::run::job::{Job, Rank};
 /// A job, with the results of each of its ranks.
 pub(crate) struct Ranks {
     pub job: Job,
-    /// One digest for each rank, in the order of `job.ranks`.
-    pub digests: Vec<Digest>,
+    /// The results of each rank, in the order of `job.ranks`.
+    pub results: Vec<RankResults>,
     pub comms: Comms,
 }
 
 impl Ranks {
     /// Makes a job of the largest set of `candidates` that were recorded together.
-    pub fn new(candidates: Vec<(Rank, Digest)>) -> Self {
+    pub fn new(candidates: Vec<(Rank, RankResults)>) -> Self {
         let mut ranks = Vec::with_capacity(candidates.len());
-        let mut candidate_digests = Vec::with_capacity(candidates.len());
-        for (index, (mut rank, digest)) in candidates.into_iter().enumerate() {
-            // The job sorts its ranks and drops some, so each remembers where its digest is.
+        let mut candidate_results = Vec::with_capacity(candidates.len());
+        for (index, (mut rank, results)) in candidates.into_iter().enumerate() {
+            // The job sorts its ranks and drops some, so each remembers where its results are.
             rank.candidate = index;
             ranks.push(rank);
-            candidate_digests.push(Some(digest));
+            candidate_results.push(Some(results));
         }
 
         let mut job = Job::new(ranks);
-        let digests: Vec<Digest> = job
+        let results: Vec<RankResults> = job
             .ranks
             .iter()
-            .filter_map(|rank| candidate_digests[rank.candidate].take())
+            .filter_map(|rank| candidate_results[rank.candidate].take())
             .collect();
-        if let Some(warning) = ranks_without_gpu_work(&digests) {
+        if let Some(warning) = ranks_without_gpu_work(&results) {
             job.diagnostics.push(warning);
         }
         Self {
             comms: Comms::of(&job),
             job,
-            digests,
+            results,
         }
     }
 
-    /// The index in `digests` of the rank that `view` is of.
-    pub fn place_of(&self, view: &View) -> usize {
-        self.digests
+    /// The index in `results` of the rank that `view` is of.
+    pub fn index_of(&self, view: &View) -> usize {
+        self.results
             .iter()
-            .position(|digest| digest.summary.rank == view.trace.metadata.rank)
+            .position(|rank| rank.summary.rank == view.trace.metadata.rank)
             .unwrap_or(0)
     }
 
-    /// The digests of all ranks but the one that is shown.
-    pub fn others(&self, shown: &View) -> impl Iterator<Item = &Digest> {
-        self.digests
+    /// The results of all ranks but the one that is shown.
+    pub fn others(&self, shown: &View) -> impl Iterator<Item = &RankResults> {
+        self.results
             .iter()
-            .filter(|digest| digest.summary.rank != shown.trace.metadata.rank)
+            .filter(|rank| rank.summary.rank != shown.trace.metadata.rank)
     }
 
     /// The steps of every rank, on all GPUs.
     pub fn steps(&self) -> Vec<StepRow> {
-        let rows = self.digests.iter().flat_map(|digest| &digest.steps);
+        let rows = self.results.iter().flat_map(|rank| &rank.steps);
         rows.cloned().collect()
     }
 
     /// The steps of every rank, on its busiest device.
     pub fn main_steps(&self) -> Vec<StepRow> {
-        let rows = self.digests.iter().flat_map(Digest::main_steps);
+        let rows = self.results.iter().flat_map(RankResults::main_steps);
         rows.cloned().collect()
     }
 
     /// The phases of every step of every rank.
     pub fn phases(&self) -> Vec<PhaseRow> {
-        let rows = self.digests.iter().flat_map(|digest| &digest.phases);
+        let rows = self.results.iter().flat_map(|rank| &rank.phases);
         rows.cloned().collect()
     }
 
     /// The highest peak of allocated memory on any rank.
     pub fn peak_memory_bytes(&self) -> Option<u64> {
-        self.digests
+        self.results
             .iter()
-            .filter_map(|digest| digest.peak_memory_bytes)
+            .filter_map(|rank| rank.peak_memory_bytes)
             .max()
     }
 
     /// How many batches the job works on at once, or `None` if any rank cannot tell.
     pub fn replicas(&self) -> Option<u64> {
         // One rank alone stands only for itself.
-        if self.digests.len() == 1 {
+        if self.results.len() == 1 {
             return Some(1);
         }
         // A rank that shows no sign of sharing its batch gives the highest number, so the lowest is
         // the best informed. `None` is lower than any number.
-        self.digests.iter().map(|digest| digest.replicas).min()?
+        self.results.iter().map(|rank| rank.replicas).min()?
     }
 
     /// The job's tokens per second, over the chosen steps of the ranks that have any.
     pub fn tokens_per_s(&self, is_chosen: impl Fn(&StepRow) -> bool) -> Option<f64> {
         let mut mean_steps = Vec::new();
-        for digest in &self.digests {
-            let chosen: Vec<&StepRow> = digest.main_steps().filter(|row| is_chosen(row)).collect();
+        for rank in &self.results {
+            let chosen: Vec<&StepRow> = rank.main_steps().filter(|row| is_chosen(row)).collect();
             if let Some(average) = StepAverage::of(&chosen) {
                 mean_steps.push(Some(MeanStep::from(&average)));
-            } else if digest.steps.is_empty() {
+            } else if rank.steps.is_empty() {
                 // A rank without any steps at all leaves the job's rate unknown.
                 mean_steps.push(None);
             }
@@ -126,7 +126,7 @@ impl Ranks {
     /// of the rank that is shown.
     #[cfg(feature = "charts")]
     pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
-        let shown_index = self.place_of(shown);
+        let shown_index = self.index_of(shown);
         let mut placed = Vec::new();
         for (index, view) in self.views(shown).into_iter().enumerate() {
             if let Some(view) = view {
@@ -138,28 +138,25 @@ impl Ranks {
 
     /// The view of each rank. It is `None` for a rank that is neither kept whole nor shown.
     fn views<'a>(&'a self, shown: &'a View) -> Vec<Option<&'a View>> {
-        let mut views: Vec<Option<&View>> = self
-            .digests
-            .iter()
-            .map(|digest| digest.view.as_ref())
-            .collect();
-        views[self.place_of(shown)] = Some(shown);
+        let mut views: Vec<Option<&View>> =
+            self.results.iter().map(|rank| rank.view.as_ref()).collect();
+        views[self.index_of(shown)] = Some(shown);
         views
     }
 }
 
 /// Warns if some ranks are timed on their GPU and others on their CPU, since a mean over both says
 /// nothing.
-fn ranks_without_gpu_work(digests: &[Digest]) -> Option<Diagnostic> {
-    let cpu_ranks: Vec<&Digest> = digests.iter().filter(|digest| !digest.on_gpu).collect();
-    if cpu_ranks.is_empty() || cpu_ranks.len() == digests.len() {
+fn ranks_without_gpu_work(results: &[RankResults]) -> Option<Diagnostic> {
+    let cpu_ranks: Vec<&RankResults> = results.iter().filter(|rank| !rank.on_gpu).collect();
+    if cpu_ranks.is_empty() || cpu_ranks.len() == results.len() {
         return None;
     }
     let message = format!(
         "{} of the job's {} ranks recorded no GPU kernels, so the job's figures mix CPU and GPU \
          times; record ProfilerActivity.CUDA on every rank",
         cpu_ranks.len(),
-        digests.len()
+        results.len()
     );
     let warning = Diagnostic::warning(Code::NoDeviceWork, cpu_ranks.len(), message);
     Some(warning.about(&cpu_ranks[0].summary.path))

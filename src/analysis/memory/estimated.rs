@@ -49,7 +49,7 @@ impl Merge for ForwardTime {
 
 fn knows_most_outputs(view: &View) -> bool {
     let time = view.fold_calls(|time: &mut ForwardTime, _, call| {
-        if view.phase(call) != AutogradPass::Forward {
+        if view.autograd_pass(call) != AutogradPass::Forward {
             return;
         }
         time.total += call.time;
@@ -72,7 +72,7 @@ struct Estimator<'a> {
 impl<'a> Estimator<'a> {
     fn new(view: &'a View, visits: &'a Visits) -> Self {
         let backward_starts = view.trace.events.operators.select(|op| {
-            if view.links.autograd.phase(op) == AutogradPass::Forward {
+            if view.links.autograd.pass(op) == AutogradPass::Forward {
                 None
             } else {
                 Some(view.trace.op(op).span.start)
@@ -89,7 +89,7 @@ impl<'a> Estimator<'a> {
     fn output_of(&self, call: &Call) -> Option<Allocation> {
         let view = self.view;
         let op = call.op?;
-        if view.links.autograd.phase(op) != AutogradPass::Forward {
+        if view.links.autograd.pass(op) != AutogradPass::Forward {
             return None;
         }
         let cost = view.cost(call)?;

@@ -63,7 +63,7 @@ impl<'a> KindClassifier<'a> {
         if made == BEFORE_RECORDING {
             return MemoryKind::Other;
         }
-        let phase = view.stage(allocation.op, made);
+        let phase = view.phase_at(allocation.op, made);
         if phase == Phase::Backward && outlives_phase(allocation, &view.phases.backward) {
             return MemoryKind::Gradients;
         }
@@ -85,7 +85,7 @@ impl<'a> KindClassifier<'a> {
     fn is_recomputed(&self, allocation: &Allocation) -> bool {
         allocation
             .op
-            .is_some_and(|op| self.view.links.autograd.phase(op) == AutogradPass::Recompute)
+            .is_some_and(|op| self.view.links.autograd.pass(op) == AutogradPass::Recompute)
     }
 }
 
@@ -94,7 +94,7 @@ impl<'a> KindClassifier<'a> {
 fn first_matmul_start(view: &View) -> Option<i64> {
     let matmul = view
         .calls()
-        .filter(|call| view.family(call).is_product())
+        .filter(|call| view.family(call).is_matmul_like())
         .find_map(|call| call.op)?;
     let outermost = view.links.tree.lineage(Some(matmul)).last()?;
     Some(view.trace.op(outermost).span.start)

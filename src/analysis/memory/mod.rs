@@ -154,8 +154,8 @@ fn outermost_aten_op(view: &View, op: OpId) -> OpId {
 
 /// The operator's phase, with recomputation told apart from the rest of the backward pass.
 fn phase_name(view: &View, op: OpId) -> &'static str {
-    match view.links.autograd.phase(op) {
-        AutogradPass::Forward => view.stage(Some(op), view.trace.op(op).span.start).name(),
+    match view.links.autograd.pass(op) {
+        AutogradPass::Forward => view.phase_at(Some(op), view.trace.op(op).span.start).name(),
         AutogradPass::Backward => "backward",
         AutogradPass::Recompute => "recompute",
     }

@@ -128,7 +128,7 @@ fn phases_outside_modules(view: &View, processor: ProcessorId) -> Vec<OpRow> {
 /// A call without an operator counts as forward work.
 fn phase_of(view: &View, call: &Call) -> Phase {
     match call.op {
-        Some(op) => view.stage(Some(op), view.trace.op(op).span.start),
+        Some(op) => view.phase_at(Some(op), view.trace.op(op).span.start),
         None => Phase::Forward,
     }
 }

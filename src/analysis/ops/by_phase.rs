@@ -1,17 +1,18 @@
 //! The operator table by phase: data, forward, backward and optimizer, and the user's own ranges.
 //!
-//! Phases and ranges are together called parts, and [`Parts`] numbers them with the phases first.
-//! Each piece of work is in exactly one phase, and also in every range that was open at its launch.
+//! Phases and ranges are together called parts, and [`StepParts`] numbers them with the phases
+//! first. Each piece of work is in exactly one phase, and also in every range that was open at its
+//! launch.
 
 use super::group::Group;
 use super::row::{OpRow, row};
-use crate::analysis::steps::phases::{Parts, mean_phases};
+use crate::analysis::steps::phases::{StepParts, mean_phases};
 use crate::run::{Phase, View};
 use crate::trace::FastIndexMap;
 
 /// The phases of the busiest device in their order, and then the user's ranges.
 pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
-    let parts = Parts::new(view);
+    let parts = StepParts::new(view);
     let mut groups = group_work_by_part(view, &parts);
     // The ranges overlap the phases, so only the phases count towards the total.
     let total_time = (0..Phase::ALL.len())
@@ -43,7 +44,7 @@ pub(super) fn rows_by_phase(view: &View) -> Vec<OpRow> {
 }
 
 /// Groups the work of the busiest device's calls, by the number of each part that holds it.
-fn group_work_by_part(view: &View, parts: &Parts) -> FastIndexMap<usize, Group> {
+fn group_work_by_part(view: &View, parts: &StepParts) -> FastIndexMap<usize, Group> {
     let main_processor = view.main_processor();
     view.work_ids()
         .fold(|groups: &mut FastIndexMap<usize, Group>, id| {

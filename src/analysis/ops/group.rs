@@ -150,7 +150,7 @@ impl Group {
         }
         // A call counts as at least 1 ns, so that a group of calls without a duration has a family.
         self.family_time[view.family_in(call, kernel) as usize] += time.max(1);
-        if view.phase(call) != AutogradPass::Forward {
+        if view.autograd_pass(call) != AutogradPass::Forward {
             self.backward_time += time;
         }
     }

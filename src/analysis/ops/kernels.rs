@@ -106,7 +106,7 @@ fn kernel_row(view: &View, id: WorkId) -> KernelRow {
         gpu: view.processor(work.processor).gpu,
         stream: event.as_ref().and_then(stream_number),
         step: work.step.and_then(|step| view.links.steps.all[step].number),
-        phase: view.stage_of(id).name(),
+        phase: view.phase_of_work(id).name(),
         operator: operator.map(|name| trace.name(name).to_owned()),
         label: operator_price.map(|price| price.label(trace)),
         module: module.map(|module| module_path(view, Some(module)).join("/")),

@@ -40,32 +40,35 @@ pub(super) use row::row;
 pub(crate) use stacks::{StackWeight, stacks};
 
 use crate::run::View;
+use crate::vocabulary::vocabulary;
 
-/// What one row of the operator table stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GroupBy {
-    /// An operator with one set of input shapes.
-    #[default]
-    Shape,
-    /// An operator, whatever its input shapes.
-    Name,
-    /// A family of operators, such as matmul or norm.
-    Family,
-    /// A GPU kernel, copy or memset. A trace without GPU events is grouped by operator instead.
-    Kernel,
-    /// A module, including the modules inside it. The rows form a tree.
-    Module,
-    /// A class of module, such as `Linear`, not including the modules inside it.
-    Class,
-    /// A place in your own code: the innermost Python frame outside PyTorch.
-    Source,
-    /// A kernel of the model's median layer, for each kind of layer. The rows come in the order in
-    /// which the kernels run.
-    Layer,
-    /// A phase of the step: data, forward, backward and optimizer, in that order. Your own ranges
-    /// follow, and overlap the phases.
-    Phase,
+vocabulary! {
+    /// What one row of the operator table stands for.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum GroupBy {
+        /// An operator with one set of input shapes.
+        #[default]
+        Shape = "shape",
+        /// An operator, whatever its input shapes.
+        Name = "name",
+        /// A family of operators, such as matmul or norm.
+        Family = "family",
+        /// A GPU kernel, copy or memset. A trace without GPU events is grouped by operator instead.
+        Kernel = "kernel",
+        /// A module, including the modules inside it. The rows form a tree.
+        Module = "module",
+        /// A class of module, such as `Linear`, not including the modules inside it.
+        Class = "class",
+        /// A place in your own code: the innermost Python frame outside PyTorch.
+        Source = "source",
+        /// A kernel of the model's median layer, for each kind of layer. The rows come in the order
+        /// in which the kernels run.
+        Layer = "layer",
+        /// A phase of the step: data, forward, backward and optimizer, in that order. Your own
+        /// ranges follow, and overlap the phases.
+        Phase = "phase",
+    }
 }
 
 /// The operator table, with the longest row first. The tables by module, layer and phase keep the

@@ -8,22 +8,24 @@ use crate::advice::findings;
 use crate::analysis::steps;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
+use crate::vocabulary::vocabulary;
 use std::collections::BTreeSet;
 
-// The doc comments of the variants are the command line's help text.
-/// The column by which the table is sorted.
-#[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum SortKey {
-    Time,
-    Calls,
-    Flops,
-    Bytes,
-    /// Share of roof.
-    Roof,
-    /// Time above the floor.
-    Gap,
-    Name,
+vocabulary! {
+    // The doc comments of the variants are the command line's help text.
+    /// The column by which the table is sorted.
+    #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+    pub(crate) enum SortKey {
+        Time = "time",
+        Calls = "calls",
+        Flops = "flops",
+        Bytes = "bytes",
+        /// Share of roof.
+        Roof = "roof",
+        /// Time above the floor.
+        Gap = "gap",
+        Name = "name",
+    }
 }
 
 impl SortKey {

@@ -61,7 +61,7 @@ fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
         None => None,
     };
     StackKey {
-        pass: view.phase(call),
+        pass: view.autograd_pass(call),
         path,
         operator: view.price(call.price).name,
     }

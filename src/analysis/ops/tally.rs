@@ -144,7 +144,7 @@ impl Tally {
     fn add_unmodeled(&mut self, price: &Price, time: i64) {
         // A wrapper has no cost because the operators inside it do the work, so no FLOPs are lost.
         let is_wrapper = matches!(price.cost, Err(Unmodeled::Wrapper));
-        if price.family.is_product() && !is_wrapper {
+        if price.family.is_matmul_like() && !is_wrapper {
             self.has_unmodeled_matmul = true;
         }
         if !price.is_aten {

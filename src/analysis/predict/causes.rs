@@ -96,13 +96,13 @@ impl Causes {
         let mut rank_at_end = None;
         let mut rank_at_start = None;
         for segment in simulation.path() {
-            times[Cause::of(segment.node.activity) as usize] += segment.own;
+            times[Cause::of(segment.node.activity) as usize] += segment.own_time;
             times[gap_cause as usize] += segment.gap;
             if segment.node.activity == Activity::ColdStart {
-                cold += segment.own;
+                cold += segment.own_time;
             }
             if is_start_up_collective(graph, &segment) {
-                start_up += segment.own;
+                start_up += segment.own_time;
             }
             // The path runs backwards.
             rank_at_end.get_or_insert(segment.rank);

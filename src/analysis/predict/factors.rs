@@ -58,8 +58,8 @@ impl<'a> Factors<'a> {
 }
 
 impl Scenario for Factors<'_> {
-    fn own(&self, rank: usize, node: &Node) -> f64 {
-        node.own as f64 * self.0[rank].factor_of(node)
+    fn own_time(&self, rank: usize, node: &Node) -> f64 {
+        node.own_time as f64 * self.0[rank].factor_of(node)
     }
 }
 

@@ -172,7 +172,7 @@ fn time_by_part(graph: &Graph) -> FastIndexMap<PathPart, f64> {
         let node = segment.node;
         let view = &graph.ranks[segment.rank].view;
         if let Some(work) = node.work {
-            phase = view.stage_of(work);
+            phase = view.phase_of_work(work);
         }
         let gap_part = PathPart {
             rank: segment.rank,
@@ -187,7 +187,7 @@ fn time_by_part(graph: &Graph) -> FastIndexMap<PathPart, f64> {
         if node.activity == Activity::DataLoading {
             own_part.phase = Phase::Data;
         }
-        *times.entry(own_part).or_default() += segment.own;
+        *times.entry(own_part).or_default() += segment.own_time;
         *times.entry(gap_part).or_default() += segment.gap;
     }
     times

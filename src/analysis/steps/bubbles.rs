@@ -47,7 +47,7 @@ fn matmul_extents(view: &View, processor: ProcessorId) -> FastIndexMap<StepId, S
         }
         if let Some(step) = work.step
             && let Some(call) = work.call
-            && view.family(&view.call(call)).is_product()
+            && view.family(&view.call(call)).is_matmul_like()
         {
             let extent = extents.entry(step).or_insert(work.span);
             *extent = extent.hull(work.span);

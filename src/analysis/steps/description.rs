@@ -13,7 +13,7 @@
 
 use super::bubbles::bubbles;
 use crate::link::StepId;
-use crate::names::{Batch, BatchKind, Family, Role};
+use crate::names::{BatchKind, Family, RequestBatch, Role};
 use crate::run::{Call, ProcessorId, View};
 use crate::trace::{FastIndexMap, RecordedStep};
 use crate::units::micros;
@@ -69,8 +69,8 @@ pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> Vec<StepDes
 
 /// Returns the batches of the engine's iterations that begin in each step. A step that the user
 /// marked can hold several iterations.
-fn engine_batches_by_step(view: &View) -> FastIndexMap<StepId, Vec<Batch>> {
-    let mut batches: FastIndexMap<StepId, Vec<Batch>> = FastIndexMap::default();
+fn engine_batches_by_step(view: &View) -> FastIndexMap<StepId, Vec<RequestBatch>> {
+    let mut batches: FastIndexMap<StepId, Vec<RequestBatch>> = FastIndexMap::default();
     for iteration in &view.iterations.all {
         if iteration.batch.kind.is_some()
             && let Some(step) = view.links.steps.at(iteration.start)
@@ -83,7 +83,7 @@ fn engine_batches_by_step(view: &View) -> FastIndexMap<StepId, Vec<Batch>> {
 
 /// Returns the kind that the engine gives a step or, failing that, the kind that the recorder
 /// gives it. A step whose batches are of several kinds is mixed.
-fn batch_kind(batches: &[Batch], recorded: Option<&RecordedStep>) -> Option<BatchKind> {
+fn batch_kind(batches: &[RequestBatch], recorded: Option<&RecordedStep>) -> Option<BatchKind> {
     let mut engine_kinds = batches.iter().filter_map(|batch| batch.kind);
     if let Some(first) = engine_kinds.next() {
         if engine_kinds.all(|kind| kind == first) {
@@ -98,7 +98,7 @@ fn batch_kind(batches: &[Batch], recorded: Option<&RecordedStep>) -> Option<Batc
 }
 
 /// Returns a step's requests as the engine counts them or, failing that, as the recorder does.
-fn request_count(batches: &[Batch], recorded: Option<&RecordedStep>) -> Option<u64> {
+fn request_count(batches: &[RequestBatch], recorded: Option<&RecordedStep>) -> Option<u64> {
     if let Some(requests) = total(batches.iter().map(|batch| batch.requests())) {
         return Some(requests);
     }
@@ -107,7 +107,7 @@ fn request_count(batches: &[Batch], recorded: Option<&RecordedStep>) -> Option<u
 
 /// Returns a step's tokens from the first source that knows them: the engine, the recorder, or the
 /// forward passes to which a model's configuration was fitted.
-fn token_count(view: &View, step: StepId, batches: &[Batch]) -> Option<u64> {
+fn token_count(view: &View, step: StepId, batches: &[RequestBatch]) -> Option<u64> {
     if let Some(tokens) = total(batches.iter().map(|batch| batch.tokens())) {
         return Some(tokens);
     }

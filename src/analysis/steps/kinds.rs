@@ -114,7 +114,7 @@ impl StepKind {
     }
 
     /// Whether this is a serving engine's kind, such as `decode`, rather than a letter.
-    pub(crate) fn is_engines(&self) -> bool {
+    pub(crate) fn is_engine_kind(&self) -> bool {
         is_engine_kind(&self.kind)
     }
 }

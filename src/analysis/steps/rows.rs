@@ -152,7 +152,7 @@ impl Merge for StepSums {
 
 impl StepSums {
     fn add(&mut self, view: &View, call: &Call) {
-        let is_recomputed = view.phase(call) == AutogradPass::Recompute;
+        let is_recomputed = view.autograd_pass(call) == AutogradPass::Recompute;
         self.calls.add(view, call);
         if is_recomputed {
             self.recomputed.add(view, call);
@@ -264,7 +264,7 @@ fn step_row(
         hfu: utilisation.hfu,
         is_lower_bound: is_much_unmodeled || has_lost_records,
         is_outlier: false,
-        unrecorded_us: micros(processor.holes.unrecorded.within(span)),
+        unrecorded_us: micros(processor.unrecorded_time.unrecorded.within(span)),
         has_lost_records,
         rank: view.trace.metadata.rank,
         inferred: view.links.steps.evidence().is_some(),

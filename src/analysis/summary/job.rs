@@ -18,9 +18,9 @@ impl Ranks {
         }
         summary.peak_memory_bytes = self.peak_memory_bytes();
         summary.ranks = self
-            .digests
+            .results
             .iter()
-            .map(|digest| digest.summary.clone())
+            .map(|rank| rank.summary.clone())
             .collect();
         summary.straggler = straggler(&summary.ranks, &self.comms, shown.on_gpu());
         self.complete_tokens(summary, shown);
@@ -52,14 +52,14 @@ impl Ranks {
         shown: &View,
     ) -> Option<f64> {
         // An engine's kinds, such as `decode`, have the same name on every rank.
-        if kind.is_engines() {
+        if kind.is_engine_kind() {
             return self.tokens_per_s(|step| step.kind == kind.kind);
         }
         if is_only_kind {
             return self.tokens_per_s(|_| true);
         }
         // Each rank gives its own letters to its kinds, so the steps are matched by their numbers.
-        let shown_steps = &self.digests[self.place_of(shown)].steps;
+        let shown_steps = &self.results[self.index_of(shown)].steps;
         let numbers: HashSet<Option<u64>> = shown_steps
             .iter()
             .filter(|step| step.kind == kind.kind)

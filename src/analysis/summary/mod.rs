@@ -11,8 +11,6 @@ pub(crate) mod mix;
 mod operators;
 pub(crate) mod verdict;
 
-pub(crate) use super::diagnostics::tokens;
-
 use super::diagnostics::summary_diagnostics;
 use super::diff::metrics::DEFINITIONS;
 use super::memory::recorded_peak;
@@ -105,7 +103,7 @@ pub struct Summary {
     pub(crate) layer_rows: Vec<OpRow>,
     /// The arithmetic unit on which the matmuls spend most time.
     #[serde(skip)]
-    pub(crate) main_unit: Option<Unit>,
+    pub(crate) main_matmul_unit: Option<Unit>,
     /// The numbers of the busiest GPU's steps, if they have numbers.
     #[serde(skip)]
     pub(crate) step_numbers: Vec<u64>,
@@ -154,7 +152,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     let main_processor = view.processor(view.main_processor());
     let timeline = main_processor.timeline().unwrap_or_default();
     let unrecorded_time = match main_processor.window {
-        Some(window) => main_processor.holes.unrecorded.within(window),
+        Some(window) => main_processor.unrecorded_time.unrecorded.within(window),
         None => 0,
     };
     let main_steps = steps.iter().filter(|row| row.gpu == main_processor.gpu);
@@ -201,7 +199,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         peak_memory_bytes: recorded_peak(view),
         workloads: workload_means(main_steps.clone()),
         layer_rows,
-        main_unit: operators::main_matmul_unit(by_shape),
+        main_matmul_unit: operators::main_matmul_unit(by_shape),
         step_numbers: main_steps.filter_map(|row| row.step).collect(),
     }
 }

@@ -51,7 +51,7 @@ impl Processor {
     /// The length of `window` as a span counts it, in nanoseconds: without unrecorded time, and
     /// without the time of work from before the recording.
     pub(super) fn span_of(&self, window: Span) -> i64 {
-        window.length() - self.holes.left_out.within(window)
+        window.length() - self.unrecorded_time.left_out.within(window)
     }
 
     /// How the processor spent `window`.

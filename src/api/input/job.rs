@@ -13,7 +13,7 @@
 use super::file::File;
 use super::left_out::{later_recording, lost_ranks};
 use super::member::{GraphUse, Member, RanksOfFile};
-use crate::analysis::job::{Digest, Ranks};
+use crate::analysis::job::{RankResults, Ranks};
 use crate::api::Options;
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
@@ -89,7 +89,7 @@ impl OpenJob {
 /// What the files of a job have yielded so far.
 #[derive(Default)]
 struct Found {
-    ranks: Vec<(Rank, Digest)>,
+    ranks: Vec<(Rank, RankResults)>,
     /// Why files of a folder, or ranks of a merged file, were left out.
     errors: Vec<Error>,
     events: usize,
@@ -124,8 +124,8 @@ impl Found {
             member.kept = Some(contents.file);
         } else {
             // A view would keep the whole trace alive.
-            for (_, digest) in &mut contents.ranks {
-                digest.view = None;
+            for (_, results) in &mut contents.ranks {
+                results.view = None;
             }
         }
         self.ranks.append(&mut contents.ranks);
@@ -190,7 +190,7 @@ pub(in crate::api) fn load_rank(
     let file = member.file(options)?;
     file.layout
         .confirm(rank.origin.checksum, &rank.origin.name)?;
-    if let Some(view) = &ranks.digests[index].view {
+    if let Some(view) = &ranks.results[index].view {
         return Ok((file, view.clone()));
     }
     let view = file

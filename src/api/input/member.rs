@@ -1,7 +1,7 @@
 //! One file of a job, and how it is reduced to the small results that the job keeps of each rank.
 
 use super::file::File;
-use crate::analysis::job::Digest;
+use crate::analysis::job::RankResults;
 use crate::api::Options;
 use crate::control::Control;
 use crate::disk::trace_files;
@@ -37,7 +37,7 @@ pub(super) enum GraphUse {
 /// A file that has been read, and the ranks that it holds.
 pub(super) struct RanksOfFile {
     pub file: Arc<File>,
-    pub ranks: Vec<(Rank, Digest)>,
+    pub ranks: Vec<(Rank, RankResults)>,
     /// An error for each rank of a merged file that lacks the selected steps or GPU.
     pub errors: Vec<Error>,
 }
@@ -88,9 +88,9 @@ impl Member {
                 continue;
             };
             let rank = Rank::of(&view);
-            let mut digest = Digest::of(&view);
-            digest.view = Some(view);
-            ranks.push((rank, digest));
+            let mut results = RankResults::of(&view);
+            results.view = Some(view);
+            ranks.push((rank, results));
         }
         Ok(RanksOfFile {
             file,

@@ -122,8 +122,8 @@ impl Analysis {
     fn other_ranks(&self) -> impl Iterator<Item = Result<View>> {
         let mut indices = Vec::new();
         if let Some(job) = self.whole_job() {
-            let shown = job.place_of(&self.view);
-            indices.extend((0..job.digests.len()).filter(|&index| index != shown));
+            let shown = job.index_of(&self.view);
+            indices.extend((0..job.results.len()).filter(|&index| index != shown));
         }
         indices.into_iter().map(|index| Ok(self.rank_at(index)?.1))
     }

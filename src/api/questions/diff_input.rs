@@ -77,7 +77,8 @@ fn read_summary(source: &Source, trace_error: Error) -> Result<RunFigures> {
 
 fn opens_like_a_summary(source: &Source) -> bool {
     let mut opening = Vec::new();
-    // An error can be ignored, because the caller got the same one when it read the file as a trace.
+    // An error can be ignored, because the caller got the same one when it read the file as a
+    // trace.
     let _ = source
         .open(None)
         .and_then(|stream| stream.take(OPENING_BYTES).read_to_end(&mut opening));

@@ -6,7 +6,6 @@ use crate::api::reply::{Ask, Audience, Reply};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
-use crate::named::named;
 use crate::output::document::Document;
 use crate::output::views;
 use serde::Deserialize;
@@ -27,11 +26,6 @@ pub(crate) struct OpsQuestion {
     /// Keeps this many levels of the module tree.
     pub depth: Option<usize>,
 }
-
-named!(SortKey:
-    "time" => Time, "calls" => Calls, "flops" => Flops, "bytes" => Bytes, "roof" => Roof,
-    "gap" => Gap, "name" => Name,
-);
 
 pub(crate) struct OpsReply {
     matches: Matches,

@@ -1,8 +1,8 @@
 //! Parsers for the values of flags. Each error says what to give instead.
 
-use crate::named::Named;
 use crate::output::chart::Style;
 use crate::trace::Dtype;
+use crate::vocabulary::Vocabulary;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::ops::RangeInclusive;
 
@@ -13,10 +13,11 @@ const CHART_SIDE_PIXELS: RangeInclusive<u32> = 200..=6000;
 const MAX_ASPECT_RATIO: u32 = 4;
 
 /// Parses a public enum by name. Deriving clap's parser for it would make clap part of the API.
-pub(super) fn one_of<T: Named + Default + Send + Sync>() -> impl TypedValueParser<Value = T> {
-    // Clap passes on only the listed names, so the default is never used.
-    PossibleValuesParser::new(T::NAMES.iter().map(|&(name, _)| name))
-        .map(|text| T::named(&text).unwrap_or_default())
+pub(super) fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: Vocabulary + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::NAMES).try_map(|word| word.parse::<T>())
 }
 
 /// Parses `5` or `5-7`, for steps and ranks.

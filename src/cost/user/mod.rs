@@ -207,7 +207,7 @@ impl Formula {
         // An entry may give only one of its two FLOP counts, which then stands for the other.
         let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
         let matmul_flops = match &self.matmul_flops {
-            None if self.family.is_product() => flops,
+            None if self.family.is_matmul_like() => flops,
             given => given.as_ref(),
         };
 

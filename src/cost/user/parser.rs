@@ -12,7 +12,7 @@
 //! ```
 
 use super::expression::{Access, Comparison, Node};
-use super::tokens::{Kind, Token, tokens};
+use super::tokens::{Token, TokenKind, tokens};
 use super::value::{Arithmetic, INPUT_FIELDS, Outcome, Value};
 use std::cmp::Ordering;
 
@@ -216,7 +216,7 @@ impl<'a> Parser<'a> {
                 let [
                     Token {
                         text,
-                        kind: Kind::Word,
+                        kind: TokenKind::Word,
                     },
                     rest @ ..,
                 ] = self.rest
@@ -293,7 +293,7 @@ impl<'a> Parser<'a> {
         match self.rest {
             [
                 Token {
-                    kind: Kind::Literal(value),
+                    kind: TokenKind::Literal(value),
                     ..
                 },
                 rest @ ..,
@@ -303,7 +303,7 @@ impl<'a> Parser<'a> {
             }
             [
                 Token {
-                    kind: Kind::Word,
+                    kind: TokenKind::Word,
                     text,
                 },
                 rest @ ..,

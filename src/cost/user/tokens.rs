@@ -11,11 +11,11 @@ const SYMBOLS: [&str; 20] = [
 #[derive(Clone, Debug)]
 pub(super) struct Token<'a> {
     pub text: &'a str,
-    pub kind: Kind,
+    pub kind: TokenKind,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     Literal(Value),
     Word,
     Symbol,
@@ -41,26 +41,26 @@ fn first_token(rest: &str) -> Result<Token<'_>, String> {
         let value = number(text).ok_or_else(|| format!("`{text}` is no number"))?;
         return Ok(Token {
             text,
-            kind: Kind::Literal(value),
+            kind: TokenKind::Literal(value),
         });
     }
     if is_in_word(first) {
         return Ok(Token {
             text: rest.split(|c| !is_in_word(c)).next().unwrap_or(rest),
-            kind: Kind::Word,
+            kind: TokenKind::Word,
         });
     }
     if first == '\'' || first == '"' {
         let (inside, _) = rest[1..].split_once(first).ok_or("a quote is not closed")?;
         return Ok(Token {
             text: &rest[..inside.len() + 2],
-            kind: Kind::Literal(Value::Text(inside.into())),
+            kind: TokenKind::Literal(Value::Text(inside.into())),
         });
     }
     match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
         Some(symbol) => Ok(Token {
             text: symbol,
-            kind: Kind::Symbol,
+            kind: TokenKind::Symbol,
         }),
         None if first == '^' => Err("`^` is no operator here; a power is written `**`".to_owned()),
         None => Err(format!("`{first}` is no operator; use + - * / // % or **")),

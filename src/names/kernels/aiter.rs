@@ -1,4 +1,4 @@
-//! AITER's assembly and HIP kernels, and the products for few rows that it shares with vLLM.
+//! AITER's assembly and HIP kernels, and the matmuls for few rows that it shares with vLLM.
 
 use super::Pattern::*;
 use super::Role::*;

@@ -1,4 +1,5 @@
-//! PyTorch's own kernels. A few loops run most operators, and take the operator as a template argument.
+//! PyTorch's own kernels. A few loops run most operators, and take the operator as a template
+//! argument.
 
 use super::Pattern::{
     *, {self},
@@ -140,7 +141,8 @@ fn functor_dtype(subject: &str) -> Option<Dtype> {
         .or_else(|| dtypes::in_arguments(&without_settings(subject)))
 }
 
-/// A lambda is named after the function around it, whose parameters are settings such as a `double` epsilon.
+/// A lambda is named after the function around it, whose parameters are settings such as a `double`
+/// epsilon.
 fn without_settings(subject: &str) -> String {
     let mut kept = String::new();
     let mut depth = 0_usize;

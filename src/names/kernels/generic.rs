@@ -1,4 +1,5 @@
-//! Words that mean the same in any library. A fused kernel is classed by its costliest part, so that comes first.
+//! Words that mean the same in any library. A fused kernel is classed by its costliest part, so
+//! that comes first.
 
 use super::Library;
 use super::Pattern::{

@@ -1,13 +1,13 @@
-//! What a GPU kernel does, from its name alone. Each library's naming scheme stands in its own file.
+//! What a GPU kernel does, from its name alone. Each library's naming scheme stands in its own
+//! file.
 //!
-//! The tables see a [`Signature`]'s subject: the demangled name without its return type, its parameters, or a launcher
-//! that only wraps the real kernel.
+//! The tables see a [`Signature`]'s subject: the demangled name without its return type, its
+//! parameters, or a launcher that only wraps the real kernel.
 
 mod aiter;
 mod aten;
 mod cublas;
 mod cudnn;
-pub(super) mod demangle;
 mod dtypes;
 mod fbgemm;
 mod flash_attention;
@@ -45,7 +45,7 @@ vocabulary! {
         Embedding = "embedding",
         Loss = "loss",
         Layout = "layout",
-        /// Prepares or finishes a product, and multiplies nothing itself.
+        /// It prepares or finishes a matmul, and multiplies nothing itself.
         Helper = "helper",
     }
 }
@@ -71,19 +71,21 @@ impl Role {
 pub(crate) struct KernelFacts {
     pub family: Family,
     pub role: Option<Role>,
-    /// Of a product, the type in which it multiplies. TF32 counts as fp32.
+    /// For a matmul, the type in which it multiplies. TF32 counts as fp32.
     pub dtype: Option<Dtype>,
-    /// Only for kernels that compute products.
+    /// Whether it uses Tensor Cores. Only kernels that compute matmuls have an answer.
     pub uses_matrix_units: Option<bool>,
 }
 
 type ReadDtype = fn(&str) -> Option<Dtype>;
 
-/// In each table, the first row that fits decides.
+/// What one library's kernel names say. In each table, the first row that fits decides.
 struct Library {
+    /// The family and the role of the kernels that fit a pattern.
     classes: &'static [(Family, Option<Role>, Pattern)],
-    /// For names whose first type is absent, encoded or misleading.
+    /// How to read the dtype of names whose first type is absent, encoded or misleading.
     dtypes: &'static [(Pattern, ReadDtype)],
+    /// Whether the kernels that fit a pattern use Tensor Cores.
     matrix_units: &'static [(bool, Pattern)],
 }
 
@@ -95,7 +97,7 @@ impl Library {
     };
 }
 
-/// Attention and convolutions come before plain products, because their names speak of GEMMs too.
+/// Attention and convolutions come before plain matmuls, because their names speak of GEMMs too.
 const LIBRARIES: &[Library] = &[
     runtime::LIBRARY,
     inductor::LIBRARY,
@@ -122,27 +124,19 @@ pub(crate) fn kernel_facts(name: &str) -> KernelFacts {
 fn facts_of(signature: &Signature) -> KernelFacts {
     let subject = signature.subject();
     let name = Name::new(subject);
-    let class = LIBRARIES
-        .iter()
-        .flat_map(|library| library.classes)
-        .find(|row| row.2.matches(&name));
-    let (family, role) = class.map_or((Family::Other, None), |row| (row.0, row.1));
-    let multiplies = family.is_product() && matches!(role, None | Some(Role::Experts));
-    let dtype = match LIBRARIES
-        .iter()
-        .flat_map(|library| library.dtypes)
-        .find(|row| row.0.matches(&name))
-    {
-        Some((_, read)) => read(subject),
-        // A product's arguments also name its output and scales; a quantiser's own name tells only its output.
+    let (family, role) = class_of(&name);
+    let multiplies = family.is_matmul_like() && matches!(role, None | Some(Role::Experts));
+    let dtype = match dtype_reader(&name) {
+        Some(read) => read(subject),
+        // A matmul's template arguments also name its output and its scales.
         None if multiplies => {
             dtypes::in_function(subject).or_else(|| dtypes::in_arguments(subject))
         }
+        // A quantiser's own name tells only its output.
         None => dtypes::in_arguments(subject).or_else(|| dtypes::in_function(subject)),
     };
-    let mut units = LIBRARIES.iter().flat_map(|library| library.matrix_units);
     let uses_matrix_units = if multiplies {
-        units.find(|row| row.1.matches(&name)).map(|row| row.0)
+        uses_matrix_units(&name)
     } else {
         None
     };
@@ -154,29 +148,49 @@ fn facts_of(signature: &Signature) -> KernelFacts {
     }
 }
 
-/// Each line is all that is known, then ` | ` and a real name with fewer arguments.
+fn class_of(name: &Name) -> (Family, Option<Role>) {
+    for (family, role, pattern) in LIBRARIES.iter().flat_map(|library| library.classes) {
+        if pattern.matches(name) {
+            return (*family, *role);
+        }
+    }
+    (Family::Other, None)
+}
+
+fn dtype_reader(name: &Name) -> Option<ReadDtype> {
+    let mut rows = LIBRARIES.iter().flat_map(|library| library.dtypes);
+    let (_, read) = rows.find(|(pattern, _)| pattern.matches(name))?;
+    Some(*read)
+}
+
+fn uses_matrix_units(name: &Name) -> Option<bool> {
+    let mut rows = LIBRARIES.iter().flat_map(|library| library.matrix_units);
+    let (uses_them, _) = rows.find(|(_, pattern)| pattern.matches(name))?;
+    Some(*uses_them)
+}
+
+/// Checks a library's table. Each line has all that should be known of a kernel, then ` | `, and
+/// then its real name with fewer arguments.
 #[cfg(test)]
 fn check(table: &str) {
-    let wrong = table
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .filter_map(|line| {
-            let (expected, name) = line.trim().split_once(" | ").unwrap();
-            let facts = kernel_facts(name);
-            let units = facts
-                .uses_matrix_units
-                .map(|uses| if uses { "matrix" } else { "vector" });
-            let known = [
-                Some(facts.family.name()),
-                facts.role.map(Role::name),
-                facts.dtype.map(Dtype::name),
-                units,
-            ];
-            let found = known.into_iter().flatten().collect::<Vec<_>>().join(" ");
-            (found != expected).then(|| format!("{name}: {found}, not {expected}\n"))
-        });
-    let wrong: String = wrong.collect();
-    assert!(wrong.is_empty(), "{wrong}");
+    let mut wrong = Vec::new();
+    for line in table.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let (expected, name) = line.split_once(" | ").unwrap();
+        let facts = kernel_facts(name);
+        let mut known = vec![facts.family.name()];
+        known.extend(facts.role.map(Role::name));
+        known.extend(facts.dtype.map(Dtype::name));
+        match facts.uses_matrix_units {
+            Some(true) => known.push("matrix"),
+            Some(false) => known.push("vector"),
+            None => {}
+        }
+        let found = known.join(" ");
+        if found != expected {
+            wrong.push(format!("{name}: {found}, not {expected}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[cfg(test)]
@@ -200,15 +214,16 @@ mod tests {
         let parts = [
             "", "é", "<", ">", "(", ")", "::", "_", "9", "1é", "1aI", "P", "Functor<",
         ];
-        let names: Vec<String> = (starts
-            .iter()
-            .flat_map(|start| parts.map(|part| (start, part))))
-        .flat_map(|(start, part)| [1, 40].map(|times| format!("{start}{}", part.repeat(times))))
-        .chain([
+        let mut names = vec![
             "é<(".repeat(250_000),
             format!("_Z1f{}", "P".repeat(1_000_000)),
-        ])
-        .collect();
+        ];
+        for start in starts {
+            for part in parts {
+                names.push(format!("{start}{part}"));
+                names.push(format!("{start}{}", part.repeat(40)));
+            }
+        }
         let titles = kernel_titles(&names.iter().map(String::as_str).collect::<Vec<_>>());
         assert!(titles.iter().all(|title| title.chars().count() <= 56));
         assert_eq!(kernel_facts("").family, Family::Other);

@@ -1,4 +1,5 @@
-//! Products on quantised operands: Marlin, DeepGEMM, GPTQ, GGUF, bitsandbytes and Triton's `matmul_ogs`.
+//! Matmuls on quantised operands: Marlin, DeepGEMM, GPTQ, GGUF, bitsandbytes and Triton's
+//! `matmul_ogs`.
 
 use super::Pattern::{
     *, {self},
@@ -81,7 +82,8 @@ fn is_grouped(subject: &str) -> bool {
         .is_some_and(|(_, rest)| rest.starts_with(['1', '2', '3']))
 }
 
-/// The activations' type. Newer versions give vLLM's number for it, whose low bytes count exponent and mantissa bits.
+/// The activations' type. Newer versions give vLLM's number for it, whose low bytes count exponent
+/// and mantissa bits.
 fn marlin_dtype(subject: &str) -> Option<Dtype> {
     let first = identifiers(&subject[head(subject).len()..]).next()?;
     let Ok(id) = first.trim_end_matches('l').parse::<u64>() else {

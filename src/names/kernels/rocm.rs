@@ -11,7 +11,7 @@ use crate::trace::Dtype;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         (Matmul, None, TILED),
-        // Without a tile it scales the output, or adds up a split product.
+        // Without a tile it scales the output, or adds up a split matmul.
         (Matmul, Some(Helper), TENSILE),
         (Norm, None, HeadHasLetters(&["miopenbatchnorm"])),
         (

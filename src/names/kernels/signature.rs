@@ -1,6 +1,9 @@
-//! The part of a C++ signature that says what a kernel is.
+//! The part of a C++ signature that says what a kernel is, which we call its *subject*.
+//!
+//! The subject of `void cutlass::device_kernel<flash::Fwd<1>>(Params)` begins at `flash::Fwd`. The
+//! return type, the parameters and the launcher around the real kernel are all left out.
 
-use super::demangle::{LONGEST, demangle};
+use crate::names::demangle::{MAX_NAME_BYTES, demangle};
 use std::ops::Range;
 
 pub(super) struct Signature {
@@ -15,16 +18,16 @@ impl Signature {
             "<unnamed>::",
             "`anonymous namespace'::",
         ];
-        let name = name[..name.floor_char_boundary(LONGEST)].trim();
+        let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].trim();
         let name = name
             .trim_end_matches(" [clone .kd]")
             .trim_end_matches(".kd");
-        let text = demangle(name).unwrap_or_else(|| name.to_owned());
-        let text = NOISE
-            .iter()
-            .fold(text, |text, noise| text.replace(noise, ""));
-        let mut subject = function(&text);
-        while let Some(start) = launched(&text[subject.clone()]) {
+        let mut text = demangle(name).unwrap_or_else(|| name.to_owned());
+        for noise in NOISE {
+            text = text.replace(noise, "");
+        }
+        let mut subject = function_range(&text);
+        while let Some(start) = start_of_launched_kernel(&text[subject.clone()]) {
             subject.start += start;
         }
         // The CuTe DSL appends a description of every argument.
@@ -45,7 +48,7 @@ impl Signature {
     }
 }
 
-/// Before any template arguments.
+/// The qualified function, without its template arguments.
 pub(super) fn head(subject: &str) -> &str {
     subject.split(['<', ',', '>']).next().unwrap_or("")
 }
@@ -55,21 +58,23 @@ pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
         .filter(|word| !word.is_empty())
 }
 
-/// Without the return type and the parameters.
-fn function(text: &str) -> Range<usize> {
+fn return_type_length(text: &str) -> usize {
+    const CONDITION_END: &str = ">::type ";
     // The condition of an `enable_if` may hold unbalanced comparisons, so its end is found by name.
-    let after_condition = text
-        .starts_with("std::enable_if")
-        .then(|| text.find(">::type "))
-        .flatten();
-    let start = after_condition.map_or(
-        if text.starts_with("void ") {
-            "void ".len()
-        } else {
-            0
-        },
-        |at| at + ">::type ".len(),
-    );
+    if text.starts_with("std::enable_if")
+        && let Some(at) = text.find(CONDITION_END)
+    {
+        at + CONDITION_END.len()
+    } else if text.starts_with("void ") {
+        "void ".len()
+    } else {
+        0
+    }
+}
+
+/// Where the function stands in a signature, without its return type and its parameters.
+fn function_range(text: &str) -> Range<usize> {
+    let start = return_type_length(text);
     let mut depth = 0_usize;
     for (at, byte) in text.bytes().enumerate().skip(start) {
         match byte {
@@ -84,20 +89,31 @@ fn function(text: &str) -> Range<usize> {
 }
 
 /// Where the real kernel begins, if the function only launches its template argument.
-fn launched(subject: &str) -> Option<usize> {
+fn start_of_launched_kernel(subject: &str) -> Option<usize> {
     let (function, arguments) = subject.split_once('<')?;
     let last = function.rsplit("::").next()?;
     let is_launcher = matches!(last, "device_kernel" | "kentry")
         || (matches!(last, "Kernel" | "Kernel2") && function.contains("cutlass"))
         || last.starts_with("enable_sm");
-    let kernel = arguments.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',' || c == ' ');
+    if !is_launcher {
+        return None;
+    }
+    let mut kernel = after_numbers(arguments);
     // Newer versions of Composable Kernel put a target before the kernel.
-    let kernel = kernel
-        .split_once(", ")
-        .filter(|(first, _)| is_target(first))
-        .map_or(kernel, |(_, rest)| rest);
-    let kernel = kernel.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',' || c == ' ');
-    (is_launcher && !kernel.is_empty()).then(|| subject.len() - kernel.len())
+    if let Some((first, rest)) = kernel.split_once(", ")
+        && is_target(first)
+    {
+        kernel = after_numbers(rest);
+    }
+    if kernel.is_empty() {
+        return None;
+    }
+    Some(subject.len() - kernel.len())
+}
+
+/// Skips the template arguments at the start that are only numbers.
+fn after_numbers(arguments: &str) -> &str {
+    arguments.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',' || c == ' ')
 }
 
 fn is_target(argument: &str) -> bool {

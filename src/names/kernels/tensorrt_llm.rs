@@ -11,7 +11,8 @@ use crate::trace::Dtype;
 pub(super) const LIBRARY: Library = Library {
     classes: &[
         (Matmul, Some(Experts), GENERATED_PRODUCT),
-        // These run only inside the fused experts' operator, as cuDNN's helpers do inside a convolution.
+        // These run only inside the fused experts' operator, as cuDNN's helpers do inside a
+        // convolution.
         (
             Matmul,
             Some(Routing),
@@ -65,7 +66,8 @@ pub(super) const LIBRARY: Library = Library {
 
 const GENERATED_PRODUCT: Pattern = All(&[Starts(&["bmm_"]), Has(&["_Fp32_"])]);
 
-/// The output comes before both operands, of which the wider sets the pace: `bmm_Bfloat16_MxE2m1MxE4m3_Fp32`.
+/// The output comes before both operands, of which the wider sets the pace:
+/// `bmm_Bfloat16_MxE2m1MxE4m3_Fp32`.
 fn operand_dtype(subject: &str) -> Option<Dtype> {
     dtypes::all_in_function(subject.split('_').nth(2)?)
         .into_iter()

@@ -11,7 +11,7 @@ use crate::output::views::op_labels::{distinct_titles, roof_in_words};
 use crate::units::{duration, grouped, percent};
 
 /// The chart of operators has this many bars, unless the style asks for more or rows run out.
-pub(crate) const LEAST_BARS: usize = 12;
+pub(crate) const MIN_BARS: usize = 12;
 /// The chart of steps has at most this many bars, since more bars than pixels show nothing more.
 const MAX_STEP_BARS: usize = 400;
 /// An operator's title is cut to this many characters before it is fitted to its room.
@@ -104,7 +104,7 @@ fn step_note(step: &StepRow) -> String {
 
 /// Charts the longest operators against their floor: the time that they would take at the roof.
 pub(crate) fn top_operators(series: &Series, style: &Style) -> Chart {
-    let count = style.labels.max(LEAST_BARS).min(series.rows.len());
+    let count = style.labels.max(MIN_BARS).min(series.rows.len());
     let rows = &series.rows[..count];
     let titles = distinct_titles(rows, MAX_TITLE_LENGTH);
     let bars: Vec<_> = rows

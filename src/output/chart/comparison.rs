@@ -4,7 +4,7 @@
 //! `_of_diff` functions take the result of `diff`. Changes are always from the first run.
 
 use super::bars::{Bar, draw_bars};
-use super::breakdowns::{LEAST_BARS, STEP_PARTS, step_parts};
+use super::breakdowns::{MIN_BARS, STEP_PARTS, step_parts};
 use super::canvas::Canvas;
 use super::theme::Colour;
 use super::{Chart, Series, Style};
@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 use std::cmp::Ordering;
 
 /// Each operator has a bar for every run, so fewer operators are shown than for a single run.
-const MIN_SHOWN_OPERATORS: usize = 2 * LEAST_BARS / 3;
+const MIN_SHOWN_OPERATORS: usize = 2 * MIN_BARS / 3;
 
 /// One run's mean step.
 struct MeanStep {

@@ -10,40 +10,32 @@ use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary};
 use crate::api::Analysis;
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::named::named;
+use crate::vocabulary::vocabulary;
 
-/// What a chart shows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ChartKind {
-    /// Rate against arithmetic intensity.
-    #[default]
-    Roofline,
-    /// Where the time goes in each step.
-    Steps,
-    /// The longest operators, each against the time that it would take at the roof.
-    Operators,
-    /// Bus bandwidth against message size.
-    Bandwidth,
-    /// Waiting time by rank.
-    Waiting,
-    /// Memory over time, by what it holds.
-    Memory,
-    /// Time by kind of work.
-    Families,
-    /// A typical step: the host, each stream and each rank, with phases and the critical path.
-    Timeline,
+vocabulary! {
+    /// What a chart shows.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum ChartKind {
+        /// Rate against arithmetic intensity.
+        #[default]
+        Roofline = "roofline",
+        /// Where the time goes in each step.
+        Steps = "steps",
+        /// The longest operators, each against the time that it would take at the roof.
+        Operators = "operators",
+        /// Bus bandwidth against message size.
+        Bandwidth = "bandwidth",
+        /// Waiting time by rank.
+        Waiting = "waiting",
+        /// Memory over time, by what it holds.
+        Memory = "memory",
+        /// Time by kind of work.
+        Families = "families",
+        /// A typical step: the host, each stream and each rank, with phases and the critical path.
+        Timeline = "timeline",
+    }
 }
-named!(ChartKind:
-    "roofline" => Roofline,
-    "steps" => Steps,
-    "operators" => Operators,
-    "bandwidth" => Bandwidth,
-    "waiting" => Waiting,
-    "memory" => Memory,
-    "families" => Families,
-    "timeline" => Timeline,
-);
 
 /// What the charts that compare runs need of one run. It does not hold the trace, so each trace can
 /// be dropped before the next is read.

@@ -34,7 +34,7 @@ mod timeline;
 mod trend;
 
 pub(crate) use bandwidth::bandwidth;
-pub(crate) use breakdowns::{LEAST_BARS, families, step_times, top_operators, waiting};
+pub(crate) use breakdowns::{MIN_BARS, families, step_times, top_operators, waiting};
 pub(crate) use comparison::{operators_of_diff, steps_of_diff};
 pub(crate) use export::Picture;
 pub use kind::ChartKind;

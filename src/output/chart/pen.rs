@@ -5,7 +5,8 @@ use super::theme::{Colour, INK, MUTED};
 use crate::units::shortened;
 use plotters::style::text_anchor::HPos;
 
-/// Fitting tries one length after another, so a very long name is first cut to this many characters.
+/// Fitting tries one length after another, so a very long name is first cut to this many
+/// characters.
 const MAX_FITTED_CHARACTERS: usize = 240;
 
 /// The size, colour and alignment of a text.

@@ -9,7 +9,7 @@ use super::geometry::{Area, Point};
 use super::pen::Pen;
 use super::theme::{Colour, GRID, IDLE, INK, Marker, RED, Shape, TEAL};
 use super::{Chart, Style};
-use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
+use crate::analysis::timeline::lanes::{Block, BlockKind, Lane, Lanes};
 use crate::run::Phase;
 use crate::trace::Span;
 use crate::units::{counted, duration, micros};
@@ -32,27 +32,32 @@ const MIN_TITLED_WIDTH: f64 = 30.0;
 const MIN_TITLED_HEIGHT: f64 = 18.0;
 
 /// The name in the legend, and the colour, of a kind of block.
-fn name_and_colour(kind: Kind) -> (&'static str, Colour) {
+fn name_and_colour(kind: BlockKind) -> (&'static str, Colour) {
     match kind {
-        Kind::Work(family) => (family.name(), Colour::of_family(family)),
-        Kind::Communication => ("communication", RED),
-        Kind::Transfer => ("host copies", TEAL),
+        BlockKind::Work(family) => (family.name(), Colour::of_family(family)),
+        BlockKind::Communication => ("communication", RED),
+        BlockKind::Transfer => ("host copies", TEAL),
         // A family of kernels is called `optimizer` too.
-        Kind::Phase(Phase::Optimizer) => ("optimizer phase", Colour::of_phase(Phase::Optimizer)),
-        Kind::Phase(phase) => (phase.name(), Colour::of_phase(phase)),
-        Kind::Waiting => ("host waits", IDLE),
-        Kind::LeftOut => ("busy, but left out", GRID),
+        BlockKind::Phase(Phase::Optimizer) => {
+            ("optimizer phase", Colour::of_phase(Phase::Optimizer))
+        }
+        BlockKind::Phase(phase) => (phase.name(), Colour::of_phase(phase)),
+        BlockKind::Waiting => ("host waits", IDLE),
+        BlockKind::LeftOut => ("busy, but left out", GRID),
     }
 }
 
 /// Whether a kind of block has a colour on which text can be read.
-fn is_pale(kind: Kind) -> bool {
-    matches!(kind, Kind::Phase(_) | Kind::Waiting | Kind::LeftOut)
+fn is_pale(kind: BlockKind) -> bool {
+    matches!(
+        kind,
+        BlockKind::Phase(_) | BlockKind::Waiting | BlockKind::LeftOut
+    )
 }
 
 /// Describes a kind of block to a page's script, which reads the tuple as a JSON array: the name,
 /// the colours on a light and on a dark page, and whether those colours are pale.
-pub(crate) fn colours_of(kind: Kind) -> (&'static str, [String; 2], bool) {
+pub(crate) fn colours_of(kind: BlockKind) -> (&'static str, [String; 2], bool) {
     let (name, colour) = name_and_colour(kind);
     (name, colour.css(), is_pale(kind))
 }
@@ -176,7 +181,7 @@ pub(crate) fn timeline(name: &str, lanes: Option<&Lanes>, style: &Style) -> Char
 /// An entry for each kind of block that occurs, and one for the critical path.
 fn legend(lanes: &Lanes) -> Vec<(String, Marker)> {
     let blocks = lanes.lanes.iter().flat_map(|lane| &lane.blocks);
-    let kinds: BTreeSet<Kind> = blocks.map(|block| block.kind).collect();
+    let kinds: BTreeSet<BlockKind> = blocks.map(|block| block.kind).collect();
     let mut entries = Vec::new();
     for kind in kinds {
         let (name, colour) = name_and_colour(kind);

@@ -25,7 +25,7 @@ use super::csv::csv_of;
 use crate::analysis::job::comms::Comms;
 use crate::analysis::{OpRow, Summary, rows_by_shape};
 use crate::api::Analysis;
-use crate::disk::{OutputFile, OwnFiles, Product};
+use crate::disk::{OutputFile, OutputKind, OwnFiles};
 use crate::error::Result;
 use content::Report;
 use std::path::Path;
@@ -49,7 +49,7 @@ impl Analysis {
     /// files that an earlier report wrote there.
     pub fn report(&self, folder: impl AsRef<Path>) -> Result<()> {
         let inputs = self.files_read();
-        let folder = OwnFiles::new(folder.as_ref(), Product::Report, &inputs);
+        let folder = OwnFiles::new(folder.as_ref(), OutputKind::Report, &inputs);
         folder.claim(&FILES)?;
         self.ask(|_| write(&folder, None, self))?;
         Ok(())

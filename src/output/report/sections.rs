@@ -7,7 +7,7 @@ use crate::analysis::timeline::lanes::Lanes;
 use crate::analysis::{GroupBy, OpRow, StepRow, module_tree};
 use crate::api::Analysis;
 use crate::control::Control;
-use crate::output::chart::{self, LEAST_BARS, LINKED_ROWS, Series, Style};
+use crate::output::chart::{self, LINKED_ROWS, MIN_BARS, Series, Style};
 use crate::output::document::{Document, Table};
 use crate::output::views;
 use crate::output::views::op_labels::legend;
@@ -110,7 +110,7 @@ pub(super) fn roofline_figure(series: &Series) -> Figure {
         let style = if series.has_rates() {
             style.for_roofline()
         } else {
-            style.for_rows(series.rows.len().clamp(1, LEAST_BARS))
+            style.for_rows(series.rows.len().clamp(1, MIN_BARS))
         };
         chart::roofline(std::slice::from_ref(series), &style)
     })
@@ -135,7 +135,7 @@ pub(super) fn operators(series: &Series) -> Section {
     }
 
     let figure = Figure::new("operators", |style| {
-        chart::top_operators(series, &style.for_rows(all_rows.min(LEAST_BARS)))
+        chart::top_operators(series, &style.for_rows(all_rows.min(MIN_BARS)))
     });
     section.folding(
         "The longest against their floors",

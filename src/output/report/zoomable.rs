@@ -4,7 +4,7 @@
 //! name is stored once, and a block is a list of numbers. Times are in nanoseconds from the start
 //! of the step.
 
-use crate::analysis::timeline::lanes::{Block, Kind, Lane, Lanes};
+use crate::analysis::timeline::lanes::{Block, BlockKind, Lane, Lanes};
 use crate::analysis::{Finding, RowFinder};
 use crate::output::chart::colours_of;
 use crate::output::text::printable;
@@ -82,7 +82,7 @@ struct Encoder<'a> {
     /// Gaps that start within one such period are merged.
     gap_resolution: i64,
     names: IndexSet<String>,
-    kinds: IndexSet<Kind>,
+    kinds: IndexSet<BlockKind>,
 }
 
 impl Encoder<'_> {
@@ -149,7 +149,7 @@ fn starts_and_lengths(spans: &[Span]) -> Vec<[i64; 2]> {
 }
 
 /// For a fix that names no calls.
-fn covers_kind(finding: &Finding, kind: Kind) -> bool {
-    (kind == Kind::Communication && finding.highlights_collectives())
-        || (kind == Kind::Transfer && finding.highlights_transfers())
+fn covers_kind(finding: &Finding, kind: BlockKind) -> bool {
+    (kind == BlockKind::Communication && finding.highlights_collectives())
+        || (kind == BlockKind::Transfer && finding.highlights_transfers())
 }

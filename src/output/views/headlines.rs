@@ -37,7 +37,7 @@ pub(crate) fn device_line(device: &Device, unit: Option<Unit>) -> String {
 /// What ran where: the device, the model, and which ranks and GPUs the figures describe.
 pub(crate) fn device_headline(summary: &Summary) -> String {
     let mut parts = vec![match &summary.device {
-        Some(device) => device_line(device, summary.main_unit),
+        Some(device) => device_line(device, summary.main_matmul_unit),
         None => format!("Unknown {}", summary.timed_on.to_uppercase()),
     }];
     if let Some(model) = &summary.model {
@@ -79,7 +79,10 @@ pub(crate) fn steps_shown(summary: &Summary) -> usize {
     let Some(average) = &summary.per_step else {
         return 1;
     };
-    let engine_kinds = summary.step_kinds.iter().filter(|kind| kind.is_engines());
+    let engine_kinds = summary
+        .step_kinds
+        .iter()
+        .filter(|kind| kind.is_engine_kind());
     let is_mixed = engine_kinds.count() > 1;
     if has_diagnostic(summary, Code::ColdStart) || is_mixed || !steps_fill_run(summary) {
         return 1;

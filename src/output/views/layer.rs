@@ -37,7 +37,7 @@ impl Part {
         }
         self.marks.extend(marks(row).chars());
         self.is_matmul =
-            row.part.is_some() && Family::from_name(row.family).is_some_and(Family::is_product);
+            row.part.is_some() && Family::from_name(row.family).is_some_and(Family::is_matmul_like);
     }
 
     fn notes(&self) -> String {
@@ -144,7 +144,7 @@ pub(crate) fn table(summary: &Summary, rows: &[OpRow]) -> Table {
 fn title(summary: &Summary, all: &AllLayers) -> String {
     let time = duration(all.time_us / all.layers as f64);
     match &summary.step_kinds[..] {
-        [main, _, ..] if main.is_engines() => format!("one {} layer, {time}", main.kind),
+        [main, _, ..] if main.is_engine_kind() => format!("one {} layer, {time}", main.kind),
         _ => format!("one layer, {time}"),
     }
 }

@@ -13,7 +13,7 @@ pub(crate) fn kind_lines(summary: &Summary) -> Vec<String> {
     summary
         .step_kinds
         .iter()
-        .filter(|kind| kind.is_engines() || kind.tokens.is_some())
+        .filter(|kind| kind.is_engine_kind() || kind.tokens.is_some())
         .map(|kind| kind_line(kind, is_only_kind))
         .collect()
 }
@@ -52,7 +52,7 @@ fn kind_line(kind: &StepKind, is_only_kind: bool) -> String {
 
 /// Such as `Decode ×40, 8 tokens`.
 fn kind_in_words(kind: &StepKind, is_only_kind: bool) -> String {
-    let mut words = if kind.is_engines() {
+    let mut words = if kind.is_engine_kind() {
         let (initial, rest) = kind.kind.split_at(1);
         initial.to_uppercase() + rest
     } else if is_only_kind {

@@ -49,7 +49,7 @@ impl Graph {
         let whole = selected.with_all_steps();
         let clock = RankClock {
             start: whole.processor(processor).window?.start,
-            left_out: &whole.processor(processor).holes.left_out,
+            left_out: &whole.processor(processor).unrecorded_time.left_out,
         };
         let selected_window = selected.processor(processor).window?;
 

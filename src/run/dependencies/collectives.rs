@@ -84,7 +84,7 @@ impl Graph {
         self.nodes.update(|id, node| {
             if let Some(shared) = shared_transfers.get(&id) {
                 node.waited_for = Some(shared.junction);
-                node.own = shared.duration;
+                node.own_time = shared.duration;
             }
         });
         // Transfers now follow junctions that were added after them.

@@ -50,7 +50,7 @@ pub(crate) struct Node {
     /// For the transfer of a collective, the collective's index among those of its rank.
     pub collective: Option<CollectiveId>,
     /// The time that the node itself took, without any waiting.
-    pub own: i64,
+    pub own_time: i64,
     /// The time from the end of `waited_for` to the node's start. It is negative if they overlap.
     pub gap: i64,
     /// The source that was ready last.
@@ -63,7 +63,7 @@ row!(Node {
     activity,
     work,
     collective,
-    own,
+    own_time,
     gap,
     waited_for,
     first_edge,
@@ -144,7 +144,7 @@ impl Nodes {
             activity,
             work,
             collective: None,
-            own: own_time,
+            own_time,
             gap,
             waited_for: tightest.map(|edge| edge.source),
             first_edge,
@@ -174,7 +174,7 @@ impl Nodes {
         let node = self.nodes.push(Node {
             activity: Activity::Communication,
             collective,
-            own: own_time,
+            own_time,
             gap: 0,
             waited_for: Some(arrival.node),
             edge_count: 0,

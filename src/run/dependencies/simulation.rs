@@ -12,7 +12,7 @@ const MAX_CONCURRENT_SHIFTS: usize = 1 << 21;
 /// A change whose effect is to be simulated, such as "matmuls take half as long".
 pub(crate) trait Scenario {
     /// The node's own time after the change. `rank` is an index into [`Graph::ranks`].
-    fn own(&self, rank: usize, node: &Node) -> f64;
+    fn own_time(&self, rank: usize, node: &Node) -> f64;
 
     /// The gap before the node after the change.
     fn gap(&self, node: &Node) -> f64 {
@@ -29,8 +29,8 @@ pub(crate) trait Scenario {
 pub(crate) struct AsRecorded;
 
 impl Scenario for AsRecorded {
-    fn own(&self, _: usize, node: &Node) -> f64 {
-        node.own as f64
+    fn own_time(&self, _: usize, node: &Node) -> f64 {
+        node.own_time as f64
     }
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Segment {
     pub rank: usize,
     pub node: Node,
     /// The part of the node's own time that is on the path.
-    pub own: f64,
+    pub own_time: f64,
     /// The part of the gap before the node that is on the path.
     pub gap: f64,
 }
@@ -127,8 +127,8 @@ impl<S: Scenario> Simulation<'_, S> {
             let start_shift = self
                 .latest_source(node)
                 .map_or(0.0, |source| source.start_shift);
-            let new_own_time = self.scenario.own(self.graph.rank_of(id), node);
-            self.shifts[id.index()] = start_shift + new_own_time - node.own as f64;
+            let new_own_time = self.scenario.own_time(self.graph.rank_of(id), node);
+            self.shifts[id.index()] = start_shift + new_own_time - node.own_time as f64;
         }
     }
 
@@ -223,12 +223,12 @@ impl<S: Scenario> Iterator for PathWalk<'_, S> {
         let rank = simulation.graph.rank_of(id);
         self.next_node = simulation.latest_source(&node).map(|source| source.node);
 
-        let own = self.walk_over(simulation.scenario.own(rank, &node));
+        let own_time = self.walk_over(simulation.scenario.own_time(rank, &node));
         let gap = self.walk_over(simulation.scenario.gap(&node));
         Some(Segment {
             rank,
             node,
-            own,
+            own_time,
             gap,
         })
     }
@@ -243,11 +243,11 @@ mod tests {
     struct KernelATakes(f64);
 
     impl Scenario for KernelATakes {
-        fn own(&self, _: usize, node: &Node) -> f64 {
-            if node.own == 50 {
+        fn own_time(&self, _: usize, node: &Node) -> f64 {
+            if node.own_time == 50 {
                 self.0
             } else {
-                node.own as f64
+                node.own_time as f64
             }
         }
     }

@@ -42,12 +42,12 @@ impl Ledger {
         let processor = self.processors.push(Processor::new(None, device));
 
         let sweep = OperatorSweep::new(self, &pricer, processor);
-        let stretches = &pricer.links.tree.stretches;
-        let stretches = pricer.optimizer.keeping_groups_whole(stretches);
+        let forests = &pricer.links.tree.forests;
+        let forests = pricer.optimizer.keeping_groups_whole(forests);
         let mut calls = Packer::default();
         let mut work = Packer::default();
-        // Packing after each wave keeps only a few stretches' unpacked rows in memory.
-        for wave in waves(&stretches, |stretch| sweep.calls_and_work(stretch)) {
+        // Packing after each wave keeps only a few forests' unpacked rows in memory.
+        for wave in waves(&forests, |forest| sweep.calls_and_work(forest)) {
             append_wave(wave, &mut calls, &mut work);
         }
         work.extend(&self.communication_work(pricer.links, processor));
@@ -73,17 +73,17 @@ impl Ledger {
     }
 }
 
-/// The calls and work that one thread found in one stretch of the operator tree.
+/// The calls and work that one thread found in one forest of the operator tree.
 #[derive(Default)]
-struct StretchRows {
+struct ForestRows {
     calls: Vec<Call>,
     /// The `CallId`s of this work are indices into `calls`, and not yet those of the ledger.
     work: Vec<Work>,
 }
 
-/// Appends the rows of consecutive stretches to the ledger's tables, and renumbers their calls.
+/// Appends the rows of consecutive forests to the ledger's tables, and renumbers their calls.
 fn append_wave(
-    wave: Vec<StretchRows>,
+    wave: Vec<ForestRows>,
     all_calls: &mut Packer<CallId, Call>,
     all_work: &mut Packer<WorkId, Work>,
 ) {
@@ -138,7 +138,7 @@ struct OpenCall {
     bucket: Bucket,
 }
 
-/// Turns operators into calls and work. Many threads share it, each with a stretch of its own.
+/// Turns operators into calls and work. Many threads share it, each with a forest of its own.
 struct OperatorSweep<'a> {
     ledger: &'a Ledger,
     pricer: &'a Pricer<'a>,
@@ -158,22 +158,22 @@ impl<'a> OperatorSweep<'a> {
         }
     }
 
-    /// Sweeps one stretch, which is a range of operators that holds only whole nests.
-    fn calls_and_work(&self, stretch: Ids<OpId>) -> StretchRows {
-        let is_fake = self.fake_tensors.ops_without_work(stretch, self.pricer);
-        let mut rows = StretchRows::default();
-        let mut call_of_op: Vec<Option<OpenCall>> = vec![None; stretch.len()];
+    /// Sweeps one forest, which is a range of operators that holds only whole nests.
+    fn calls_and_work(&self, forest: Ids<OpId>) -> ForestRows {
+        let is_fake = self.fake_tensors.ops_without_work(forest, self.pricer);
+        let mut rows = ForestRows::default();
+        let mut call_of_op: Vec<Option<OpenCall>> = vec![None; forest.len()];
         let mut own_spans = Vec::new();
-        for op in stretch.iter() {
-            if is_fake[stretch.offset(op)] {
+        for op in forest.iter() {
+            if is_fake[forest.offset(op)] {
                 continue;
             }
             let owner = self.pricer.owner(op);
-            let real_owner = owner.filter(|&owner| !is_fake[stretch.offset(owner)]);
+            let real_owner = owner.filter(|&owner| !is_fake[forest.offset(owner)]);
             let Some(payer) = self.find_work(op, real_owner, &mut own_spans) else {
                 continue;
             };
-            let open_call = *call_of_op[stretch.offset(payer)]
+            let open_call = *call_of_op[forest.offset(payer)]
                 .get_or_insert_with(|| self.open_call(payer, &mut rows.calls));
             let call = &mut rows.calls[open_call.id.index()];
             for &span in &own_spans {

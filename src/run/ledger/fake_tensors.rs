@@ -99,12 +99,12 @@ impl FakeTensors {
         }
     }
 
-    /// For each operator of a stretch of the operator tree, whether it did no work itself.
-    pub fn ops_without_work(&self, stretch: Ids<OpId>, pricer: &Pricer) -> Vec<bool> {
+    /// For each operator of a forest of the operator tree, whether it did no work itself.
+    pub fn ops_without_work(&self, forest: Ids<OpId>, pricer: &Pricer) -> Vec<bool> {
         let trace = pricer.trace;
-        let evidence = self.evidence_from_children(stretch, pricer);
-        let scopes = pricer.links.tree.inherit(stretch, |op, outer| {
-            let is_meta = evidence[stretch.offset(op)].is_meta;
+        let evidence = self.evidence_from_children(forest, pricer);
+        let scopes = pricer.links.tree.inherit(forest, |op, outer| {
+            let is_meta = evidence[forest.offset(op)].is_meta;
             self.scope_of(trace, op, is_meta, outer.unwrap_or_default())
         });
         scopes
@@ -119,11 +119,11 @@ impl FakeTensors {
     }
 
     /// Passes the signs up the tree, from each operator to the ATen operator around it.
-    fn evidence_from_children(&self, stretch: Ids<OpId>, pricer: &Pricer) -> Vec<Evidence> {
+    fn evidence_from_children(&self, forest: Ids<OpId>, pricer: &Pricer) -> Vec<Evidence> {
         let trace = pricer.trace;
-        let mut evidence = vec![Evidence::default(); stretch.len()];
+        let mut evidence = vec![Evidence::default(); forest.len()];
         // Children come after their parents, so in reverse each child is judged first.
-        for op in stretch.iter().rev() {
+        for op in forest.iter().rev() {
             let Some(parent) = pricer.links.tree.parent(op) else {
                 continue;
             };
@@ -138,13 +138,13 @@ impl FakeTensors {
                 && parent_sign == Sign::OtherAten
                 && self.ends_with_new_fake_tensor(op, pricer)
             {
-                evidence[stretch.offset(op)].is_meta = true;
+                evidence[forest.offset(op)].is_meta = true;
             }
-            let shows_meta_tensors = evidence[stretch.offset(op)].is_meta
+            let shows_meta_tensors = evidence[forest.offset(op)].is_meta
                 || sign == Sign::MetaReference
                 || (sign == Sign::MetaAllocation && pricer.ownership.is_matmul_like(trace, parent));
 
-            let of_parent = &mut evidence[stretch.offset(parent)];
+            let of_parent = &mut evidence[forest.offset(parent)];
             of_parent.is_meta |= shows_meta_tensors;
             of_parent.is_handed_to_python |= matches!(sign, Sign::Subclass | Sign::DispatchMode);
         }

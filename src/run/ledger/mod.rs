@@ -54,7 +54,7 @@ pub(crate) mod shares;
 pub(crate) mod transfer;
 
 use super::shapes::graph_replay;
-use super::{Fit, Processor, ProcessorId, ReplayCounts, Settings};
+use super::{Fit, Processor, ProcessorId, Settings, ShapeSearchCounts};
 use crate::cost::Cost;
 use crate::device::Unit;
 use crate::link::{Collective, Links, StepId, collectives};
@@ -211,7 +211,7 @@ pub(crate) struct Ledger {
     pub processors: IdVec<ProcessorId, Processor>,
     pub collectives: Vec<Collective>,
     /// How well the search for missing shapes went.
-    pub replays: ReplayCounts,
+    pub shape_search: ShapeSearchCounts,
 }
 
 impl Ledger {
@@ -231,7 +231,7 @@ impl Ledger {
         ledger.add_work(trace, links, settings, fit);
         ledger.measure_steps(trace, &links.steps);
         ledger.measure_timelines();
-        ledger.find_holes(trace, links);
+        ledger.find_unrecorded_time(trace, links);
         ledger
     }
 
@@ -243,7 +243,7 @@ impl Ledger {
         let other_traces = &settings.captures.other_traces;
         other_traces.add_shapes_to(&mut inferred, trace, links, &ownership);
         fit.add_costs_to(&mut inferred);
-        self.replays = inferred.counts.clone();
+        self.shape_search = inferred.counts.clone();
 
         let pricer = Pricer::new(trace, links, &ownership, &settings.costs);
         if self.on_gpu {
@@ -264,7 +264,7 @@ impl Ledger {
             kernels: Arc::clone(&self.kernels),
             prices: Arc::clone(&self.prices),
             processors: self.processors.iter().cloned().collect(),
-            replays: self.replays.clone(),
+            shape_search: self.shape_search.clone(),
             ..Self::default()
         }
     }

@@ -18,7 +18,7 @@
 
 use super::ownership::Ownership;
 use crate::cost::Needs;
-use crate::link::{AutogradPass, Links, stretches_between};
+use crate::link::{AutogradPass, Links, forests_between};
 use crate::names::Tag;
 use crate::trace::{Id, Ids, NameId, OpId, OpKind, Trace};
 use rustc_hash::FxHashMap;
@@ -80,20 +80,18 @@ impl OptimizerCalls {
         self.representatives.get(&op).copied().unwrap_or(op)
     }
 
-    /// Joins neighbouring stretches of the operator tree wherever a series of merged calls crosses
-    /// from one to the next. The thread that takes a stretch then sees each call whole.
-    pub fn keeping_groups_whole(&self, stretches: &[Ids<OpId>]) -> Vec<Ids<OpId>> {
-        let mut starts: Vec<Option<usize>> = stretches
-            .iter()
-            .map(|stretch| Some(stretch.start))
-            .collect();
+    /// Joins neighbouring forests of the operator tree wherever a series of merged calls crosses
+    /// from one to the next. The thread that takes a forest then sees each call whole.
+    pub fn keeping_groups_whole(&self, forests: &[Ids<OpId>]) -> Vec<Ids<OpId>> {
+        let mut starts: Vec<Option<usize>> =
+            forests.iter().map(|forest| Some(forest.start)).collect();
         for range in &self.merged_ranges {
-            let after_first = stretches.partition_point(|stretch| stretch.start <= *range.start());
-            let after_last = stretches.partition_point(|stretch| stretch.start <= *range.end());
+            let after_first = forests.partition_point(|forest| forest.start <= *range.start());
+            let after_last = forests.partition_point(|forest| forest.start <= *range.end());
             starts[after_first..after_last].fill(None);
         }
-        let end = stretches.last().map_or(0, |last| last.end);
-        stretches_between(starts.into_iter().flatten().collect(), end)
+        let end = forests.last().map_or(0, |last| last.end);
+        forests_between(starts.into_iter().flatten().collect(), end)
     }
 }
 
@@ -160,7 +158,7 @@ fn find_updates(trace: &Trace, links: &Links, ownership: &Ownership) -> Vec<Upda
 
 /// Whether an operator over lists updates the parameters after a backward pass has ended.
 fn is_in_optimizer_step(trace: &Trace, links: &Links, op: OpId) -> bool {
-    if links.autograd.phase(op) != AutogradPass::Forward {
+    if links.autograd.pass(op) != AutogradPass::Forward {
         return false;
     }
     let mut annotations = links.tree.lineage(links.tree.annotation(op));
@@ -179,16 +177,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stretches_that_share_merged_calls_are_joined() {
+    fn forests_that_share_merged_calls_are_joined() {
         let optimizer = OptimizerCalls {
             merged_ranges: vec![15..=25],
             ..OptimizerCalls::default()
         };
-        let stretches = [0..10, 10..20, 20..30, 30..40].map(Ids::new);
+        let forests = [0..10, 10..20, 20..30, 30..40].map(Ids::new);
         let joined: Vec<_> = optimizer
-            .keeping_groups_whole(&stretches)
+            .keeping_groups_whole(&forests)
             .iter()
-            .map(|stretch| stretch.start..stretch.end)
+            .map(|forest| forest.start..forest.end)
             .collect();
         assert_eq!(joined, [0..10, 10..30, 30..40]);
     }

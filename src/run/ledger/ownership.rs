@@ -46,7 +46,7 @@ impl Ownership {
             rules: &rules,
             launching_ops,
         };
-        let owners = Packed::from_pieces(&links.tree.stretches, |stretch| search.owners(stretch));
+        let owners = Packed::from_pieces(&links.tree.forests, |forest| search.owners(forest));
         Self { rules, owners }
     }
 
@@ -58,7 +58,7 @@ impl Ownership {
 
     /// Whether the operator is a matmul, a convolution, attention or a recurrent layer.
     pub fn is_matmul_like(&self, trace: &Trace, op: OpId) -> bool {
-        self.rules[trace.op(op).name].is_some_and(|rule| rule.family.is_product())
+        self.rules[trace.op(op).name].is_some_and(|rule| rule.family.is_matmul_like())
     }
 
     /// The operators that own themselves and pass both tests, in order of time.
@@ -138,7 +138,7 @@ struct Contents {
     has_namesake_child: bool,
 }
 
-/// Finds the owners. Many threads share it, each with a stretch of the operator tree.
+/// Finds the owners. Many threads share it, each with a forest of the operator tree.
 struct OwnerSearch<'a> {
     trace: &'a Trace,
     links: &'a Links,
@@ -148,21 +148,21 @@ struct OwnerSearch<'a> {
 }
 
 impl OwnerSearch<'_> {
-    /// The owner of each operator of a stretch, which is a range that holds only whole nests.
-    fn owners(&self, stretch: Ids<OpId>) -> Vec<Option<OpId>> {
-        let contents = self.contents(stretch);
+    /// The owner of each operator of a forest, which is a range that holds only whole nests.
+    fn owners(&self, forest: Ids<OpId>) -> Vec<Option<OpId>> {
+        let contents = self.contents(forest);
         let tree = &self.links.tree;
-        tree.inherit(stretch, |op, owner_of_parent: Option<Option<OpId>>| {
+        tree.inherit(forest, |op, owner_of_parent: Option<Option<OpId>>| {
             let outer_owner = owner_of_parent.flatten();
             let Some(rule) = self.rule(op) else {
                 return outer_owner;
             };
             if let Some(outer) = outer_owner
-                && self.absorbs(outer, contents[stretch.offset(outer)], op, rule)
+                && self.absorbs(outer, contents[forest.offset(outer)], op, rule)
             {
                 return outer_owner;
             }
-            if self.gives_way(rule, contents[stretch.offset(op)]) {
+            if self.gives_way(rule, contents[forest.offset(op)]) {
                 return None;
             }
             Some(op)
@@ -191,7 +191,8 @@ impl OwnerSearch<'_> {
             // only a sole child that has its parent's name.
             return self.is_sole_namesake_child(inner);
         }
-        let is_back_end = inner_rule.family == outer_rule.family || inner_rule.family.is_product();
+        let is_back_end =
+            inner_rule.family == outer_rule.family || inner_rule.family.is_matmul_like();
         match outer_rule.nesting {
             Nesting::Everything => true,
             Nesting::Whole if is_back_end => true,
@@ -214,7 +215,7 @@ impl OwnerSearch<'_> {
             Nesting::Wrapper => contents.has_formula && !contents.launches_itself,
             // On a CPU any outer formula would absorb the matmul, and so any must give way.
             Nesting::Usual => {
-                contents.has_matmul_like && (rule.family.is_product() || !self.on_gpu())
+                contents.has_matmul_like && (rule.family.is_matmul_like() || !self.on_gpu())
             }
         }
     }
@@ -226,18 +227,18 @@ impl OwnerSearch<'_> {
         self.have_same_name(parent, op) && self.links.tree.children(parent).nth(1).is_none()
     }
 
-    /// The contents of each operator of a stretch.
-    fn contents(&self, stretch: Ids<OpId>) -> Vec<Contents> {
-        let mut contents = vec![Contents::default(); stretch.len()];
+    /// The contents of each operator of a forest.
+    fn contents(&self, forest: Ids<OpId>) -> Vec<Contents> {
+        let mut contents = vec![Contents::default(); forest.len()];
         if let Some(launching_ops) = &self.launching_ops {
-            for op in stretch.iter() {
-                contents[stretch.offset(op)].launches_itself = launching_ops.has(op);
+            for op in forest.iter() {
+                contents[forest.offset(op)].launches_itself = launching_ops.has(op);
             }
         }
         // Children come after their parents, so in reverse each child is complete before it is
         // added to its parent.
-        for child in stretch.iter().rev() {
-            let in_child = contents[stretch.offset(child)];
+        for child in forest.iter().rev() {
+            let in_child = contents[forest.offset(child)];
             if self.on_gpu() && !in_child.launches_itself && !in_child.has_working_child {
                 continue;
             }
@@ -245,8 +246,8 @@ impl OwnerSearch<'_> {
                 continue;
             };
             let rule = self.rule(child);
-            let is_matmul_like = rule.is_some_and(|rule| rule.family.is_product());
-            let in_parent = &mut contents[stretch.offset(parent)];
+            let is_matmul_like = rule.is_some_and(|rule| rule.family.is_matmul_like());
+            let in_parent = &mut contents[forest.offset(parent)];
             in_parent.has_working_child = true;
             in_parent.has_matmul_like |= in_child.has_matmul_like || is_matmul_like;
             in_parent.has_formula |= in_child.has_formula || rule.is_some();

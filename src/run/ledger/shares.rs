@@ -132,7 +132,7 @@ impl Ledger {
 
     /// The part of `whole` that is in proportion to the event's working time.
     fn share_by_time(&self, trace: &Trace, call: &Call, whole: Share, event: WorkId) -> Share {
-        let is_matmul_like = self.prices[call.price].family.is_product();
+        let is_matmul_like = self.prices[call.price].family.is_matmul_like();
         let time = self.working_time(trace, event, is_matmul_like).unwrap_or(0);
         whole.part(time, call.division.working_time as i64)
     }

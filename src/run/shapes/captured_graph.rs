@@ -99,7 +99,7 @@ impl CapturedOp {
             None
         };
         let NamedInputs { name, signature } = self.event.import_into(trace);
-        let related = if self.needs == Needs::Batch {
+        let related = if self.needs == Needs::RequestBatch {
             // Sequence lengths change in every step, so those of the capture are of no use.
             Vec::from_iter(batch)
         } else {
@@ -272,8 +272,8 @@ fn could_launch(op: &str, kernel: &str, costs: &CostModel) -> bool {
         return op.starts_with(kernel) || kernel.starts_with(op);
     }
     match costs.rule(op) {
-        Some(rule) if rule.family.is_product() => !Tag::ElementwiseKernel.fits(kernel),
-        Some(_) => !Tag::ProductKernel.fits(kernel),
+        Some(rule) if rule.family.is_matmul_like() => !Tag::ElementwiseKernel.fits(kernel),
+        Some(_) => !Tag::MatmulKernel.fits(kernel),
         None => true,
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct InferredCosts {
     pub(super) ops: Lookup<OpId, CaseId>,
     /// What each `CaseId` stands for.
     pub cases: Interner<CaseId, Case>,
-    pub counts: ReplayCounts,
+    pub counts: ShapeSearchCounts,
 }
 
 impl InferredCosts {
@@ -76,10 +76,10 @@ impl CostSource {
 
 /// How well the search for shapes went. The warnings about missing shapes are made from this.
 #[derive(Clone, Default)]
-pub(crate) struct ReplayCounts {
+pub(crate) struct ShapeSearchCounts {
     /// Of the kernels outside graphs, how many took their shapes from another trace, and how many
     /// were left without. `None` if no other trace had shapes, or this trace needed none.
-    pub lending: Option<(usize, usize)>,
+    pub from_other_trace: Option<(usize, usize)>,
     /// How many graph launches were matched to one capture.
     pub matched: usize,
     /// How many graph launches fit several captures, with nothing to choose between them.
@@ -90,7 +90,7 @@ pub(crate) struct ReplayCounts {
     pub without_capture: usize,
 }
 
-impl ReplayCounts {
+impl ShapeSearchCounts {
     /// Whether the trace replays any CUDA graph.
     pub fn any(&self) -> bool {
         self.matched + self.ambiguous + self.mismatched + self.without_capture > 0

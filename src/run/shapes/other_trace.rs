@@ -163,7 +163,7 @@ impl OtherTraces {
         inferred.ops = Lookup::new(import.cases_of_ops);
         inferred.events = Lookup::new(import.sources_of_events);
         if !launches.is_empty() {
-            inferred.counts.lending = Some((with_shapes, launches.len() - with_shapes));
+            inferred.counts.from_other_trace = Some((with_shapes, launches.len() - with_shapes));
         }
     }
 }
@@ -243,7 +243,7 @@ impl ShapeImport<'_> {
         if self.trace.op_name(op) != &*other_op.event.name {
             return false;
         }
-        let batch = if other_op.needs == Needs::Batch {
+        let batch = if other_op.needs == Needs::RequestBatch {
             batch_annotation(self.trace, self.links, self.links.tree.annotation(op))
                 .map(|annotation| NamedInputs::of(self.trace, annotation))
         } else {

@@ -6,7 +6,7 @@
 //! the KV cache. If its grid is `[130, 1, 1]`, the iteration has 130 tokens.
 
 use crate::link::Links;
-use crate::names::{Batch, Tag};
+use crate::names::{RequestBatch, Tag};
 use crate::trace::{FastIndexMap, OpId, Trace, WorkId};
 
 /// No GPU runs more threads than this in one block.
@@ -24,7 +24,7 @@ pub(crate) enum Engine {
 pub(crate) struct Iteration {
     /// When the iteration began on the host, in nanoseconds.
     pub start: i64,
-    pub batch: Batch,
+    pub batch: RequestBatch,
 }
 
 /// What a trace shows of a serving engine. A training run has no engine and no iterations.
@@ -68,7 +68,7 @@ impl Iterations {
                 return None;
             }
             let iteration = self.index_at(links.launched(trace, id))?;
-            Some((iteration, first_axis(trace, id)?))
+            Some((iteration, blocks_on_first_axis(trace, id)?))
         });
         // Each layer has such a kernel, and the last one of an iteration decides.
         let tokens_by_iteration: FastIndexMap<usize, u64> = counts.into_iter().collect();
@@ -103,7 +103,7 @@ fn marked_iterations(trace: &Trace) -> Vec<Iteration> {
     let mut covered_until = i64::MIN;
     for range in ranges {
         let span = trace.op(range).span;
-        let batch = Batch::parse(trace.op_name(range)).unwrap_or_default();
+        let batch = RequestBatch::parse(trace.op_name(range)).unwrap_or_default();
         if let Some(outer) = iterations.last_mut()
             && span.start < covered_until
         {
@@ -131,7 +131,7 @@ pub(crate) fn is_replayed(trace: &Trace, links: &Links, event: WorkId) -> bool {
 }
 
 /// The number of blocks along the first axis of a kernel's grid, if the trace gives it reliably.
-pub(crate) fn first_axis(trace: &Trace, event: WorkId) -> Option<u64> {
+pub(crate) fn blocks_on_first_axis(trace: &Trace, event: WorkId) -> Option<u64> {
     let geometry = trace.symbols.geometries[trace.events.gpu.get(event).geometry?];
     let blocks = u64::from(geometry.grid?[0]);
     let threads = u64::from(geometry.block?[0]);

@@ -82,12 +82,12 @@ impl Phases {
 impl View {
     /// The phase of an operator that runs, or launches work, at `time`. What autograd knows of the
     /// operator comes first, because threads can be in different phases at once.
-    pub fn stage(&self, op: Option<OpId>, time: i64) -> Phase {
+    pub fn phase_at(&self, op: Option<OpId>, time: i64) -> Phase {
         let host_phase = self.phases.at(time);
         let Some(op) = op else {
             return host_phase;
         };
-        if self.links.autograd.phase(op) != AutogradPass::Forward {
+        if self.links.autograd.pass(op) != AutogradPass::Forward {
             return Phase::Backward;
         }
         // An operator outside autograd's engine is only part of a backward pass if it is the
@@ -99,9 +99,9 @@ impl View {
     }
 
     /// The phase in which a piece of work was launched.
-    pub fn stage_of(&self, id: WorkId) -> Phase {
+    pub fn phase_of_work(&self, id: WorkId) -> Phase {
         let op = self.ledger.op_of(&self.links, id);
-        self.stage(op, self.work(id).launched)
+        self.phase_at(op, self.work(id).launched)
     }
 }
 
@@ -118,7 +118,7 @@ fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool
     let mut is_in_pass = false;
     for id in outermost_ops {
         let op = trace.op(id);
-        let is_backward = links.autograd.phase(id) != AutogradPass::Forward;
+        let is_backward = links.autograd.pass(id) != AutogradPass::Forward;
         let continues_pass = (is_backward && is_in_pass) || is_reducer[op.name];
         if continues_pass && let Some(pass) = passes.last_mut() {
             *pass = pass.hull(op.span);

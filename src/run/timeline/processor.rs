@@ -22,7 +22,7 @@ pub(crate) struct Processor {
     /// last work to the end of its own, and the first step runs from the first marker.
     pub steps: Vec<(StepId, Span)>,
     /// The time that counts as neither busy nor idle.
-    pub holes: UnrecordedTime,
+    pub unrecorded_time: UnrecordedTime,
     /// The time that the processor's work and steps cover. It is `None` if none of its work was
     /// recorded or selected.
     pub window: Option<Span>,
@@ -54,7 +54,7 @@ impl Processor {
             gpu,
             device,
             steps: Vec::new(),
-            holes: UnrecordedTime::default(),
+            unrecorded_time: UnrecordedTime::default(),
             window: None,
             work: Ids::default(),
             compute: Arc::default(),
@@ -101,7 +101,9 @@ impl Processor {
     pub fn idle_in(&self, during: &Intervals, window: Span) -> i64 {
         during
             .parts_in(window)
-            .map(|part| part.length() - self.busy.within(part) - self.holes.left_out.within(part))
+            .map(|part| {
+                part.length() - self.busy.within(part) - self.unrecorded_time.left_out.within(part)
+            })
             .sum()
     }
 }

@@ -91,7 +91,7 @@ impl Ledger {
         let matmul_names: FxHashSet<NameId> = self
             .prices
             .iter()
-            .filter(|price| price.family.is_product())
+            .filter(|price| price.family.is_matmul_like())
             .map(|price| price.name)
             .collect();
         events

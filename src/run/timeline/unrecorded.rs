@@ -35,7 +35,7 @@ const MAX_COPY_BYTES: u64 = 1 << 60;
 
 impl Ledger {
     /// Fills in each GPU's unrecorded time. The timelines must have been measured.
-    pub(crate) fn find_holes(&mut self, trace: &Trace, links: &Links) {
+    pub(crate) fn find_unrecorded_time(&mut self, trace: &Trace, links: &Links) {
         if !self.on_gpu {
             return;
         }
@@ -49,7 +49,7 @@ impl Ledger {
             .map(|index| finder.unrecorded_time(ProcessorId::from_index(index)))
             .collect();
         for (processor, unrecorded) in self.processors.iter_mut().zip(found) {
-            processor.holes = unrecorded;
+            processor.unrecorded_time = unrecorded;
         }
     }
 }

@@ -83,9 +83,9 @@ impl View {
     }
 
     /// The pass of autograd in which the call ran. A call without an operator counts as forward.
-    pub fn phase(&self, call: &Call) -> AutogradPass {
+    pub fn autograd_pass(&self, call: &Call) -> AutogradPass {
         match call.op {
-            Some(op) => self.links.autograd.phase(op),
+            Some(op) => self.links.autograd.pass(op),
             None => AutogradPass::Forward,
         }
     }
@@ -118,7 +118,7 @@ impl View {
     }
 
     /// Whether the host was in one of the selected steps at `time`.
-    pub fn is_in_chosen_steps(&self, time: i64) -> bool {
+    pub fn is_in_selected_steps(&self, time: i64) -> bool {
         self.selection.steps.is_none() || self.selection.has_step(self.links.steps.number_at(time))
     }
 

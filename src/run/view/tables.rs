@@ -9,8 +9,8 @@ use crate::device::Device;
 use crate::link::Collective;
 use crate::names::{Family, KernelFacts};
 use crate::run::{
-    Bucket, Call, CallId, PassFinder, Price, PriceId, Processor, ProcessorId, ReplayCounts, Roof,
-    Share, Work,
+    Bucket, Call, CallId, PassFinder, Price, PriceId, Processor, ProcessorId, Roof,
+    ShapeSearchCounts, Share, Work,
 };
 use crate::trace::{IdVec, Ids, NameId, WorkId};
 use std::sync::Arc;
@@ -110,8 +110,8 @@ impl View {
     }
 
     /// How many CUDA graph replays the whole run has, and where their shapes came from.
-    pub fn replays(&self) -> &ReplayCounts {
-        &self.ledger.replays
+    pub fn shape_search(&self) -> &ShapeSearchCounts {
+        &self.ledger.shape_search
     }
 
     /// Finds the passes through a model among the work.

@@ -386,25 +386,27 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(crate::seeded(40))]
+        #![proptest_config(crate::seeded(40))]
 
-            #[test]
-            fn every_way_of_building_gives_back_the_rows(pieces in prop::collection::vec(piece(), 0..4)) {
-                let rows = pieces.concat();
-    let mut packer = Packer::default();
-                pieces.iter().for_each(|piece| packer.extend(piece));
-                let slices: Vec<&[Sample]> = pieces.iter().map(Vec::as_slice).collect();
-                let mut updated = Packed::from_fn(rows.len(), |_: u32| rows[0]);
-                updated.update(|id, _| rows[id as usize]);
-                let mut pushed = Packer::default();
-                let ids: Vec<u32> = rows.iter().map(|_| pushed.push(rows[0])).collect();
-                pushed.update(|id, _| rows[id as usize]);
-                prop_assert!(ids.iter().all(|&id| pushed.get(id) == rows[id as usize]));
-                for table in [packer.finish(), pushed.finish(), Packed::from_pieces(&slices, <[_]>::to_vec), updated] {
-                    prop_assert_eq!(&table.iter().collect::<Vec<_>>(), &rows);
-                }
+        #[test]
+        fn every_way_of_building_gives_back_the_rows(pieces in prop::collection::vec(piece(), 0..4)) {
+            let rows = pieces.concat();
+            let mut packer = Packer::default();
+            for piece in &pieces {
+                packer.extend(piece);
+            }
+            let slices: Vec<&[Sample]> = pieces.iter().map(Vec::as_slice).collect();
+            let mut updated = Packed::from_fn(rows.len(), |_: u32| rows[0]);
+            updated.update(|id, _| rows[id as usize]);
+            let mut pushed = Packer::default();
+            let ids: Vec<u32> = rows.iter().map(|_| pushed.push(rows[0])).collect();
+            pushed.update(|id, _| rows[id as usize]);
+            prop_assert!(ids.iter().all(|&id| pushed.get(id) == rows[id as usize]));
+            for table in [packer.finish(), pushed.finish(), Packed::from_pieces(&slices, <[_]>::to_vec), updated] {
+                prop_assert_eq!(&table.iter().collect::<Vec<_>>(), &rows);
             }
         }
+    }
 
     #[test]
     fn close_values_and_absent_ones_take_few_bits() {

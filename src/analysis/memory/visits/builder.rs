@@ -19,10 +19,10 @@ pub(super) fn find_visits(view: &View) -> Visits {
     let mut builder = VisitBuilder::new(view);
     for id in view.trace.events.operators.iter() {
         let op = view.trace.op(id);
-        if !view.is_in_chosen_steps(op.span.start) {
+        if !view.is_in_selected_steps(op.span.start) {
             continue;
         }
-        if view.links.autograd.phase(id) == AutogradPass::Forward {
+        if view.links.autograd.pass(id) == AutogradPass::Forward {
             builder.add_forward_op(id, &op);
         } else {
             builder.end_forward_pass(op.span.start);

@@ -69,7 +69,7 @@ impl Visits {
             let Some(op) = allocation.op else {
                 continue;
             };
-            if view.links.autograd.phase(op) != AutogradPass::Forward || self.is_in_fsdp(view, op) {
+            if view.links.autograd.pass(op) != AutogradPass::Forward || self.is_in_fsdp(view, op) {
                 continue;
             }
             let mut next = self.innermost[op];
@@ -102,7 +102,7 @@ impl Visits {
         if self.is_in_fsdp(view, op) {
             return false;
         }
-        match view.links.autograd.phase(op) {
+        match view.links.autograd.pass(op) {
             AutogradPass::Forward => self.is_in_model(view, op) || self.is_between_modules(op),
             AutogradPass::Recompute => true,
             AutogradPass::Backward => false,

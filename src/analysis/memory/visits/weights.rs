@@ -94,7 +94,7 @@ impl<'a> Weights<'a> {
             .children(op)
             .find(|&child| self.is_subclass_dispatch[trace.op(child).name])?;
         let rule = self.view.costs.rule(trace.op_name(op))?;
-        if !rule.family.is_product() {
+        if !rule.family.is_matmul_like() {
             return None;
         }
         let local_op = tree

@@ -10,7 +10,7 @@
 //!                   |<------ waiting 6 ---->|
 //! ```
 
-use super::parts::Parts;
+use super::parts::StepParts;
 use super::row::PhaseRow;
 use crate::link::StepId;
 use crate::names::Tag;
@@ -27,10 +27,10 @@ const MIN_RANGE_HOST_PERCENT: i64 = 1;
 
 /// Returns the rows of the phases and ranges of each step, on the busiest device.
 pub(crate) fn phases(view: &View) -> Vec<PhaseRow> {
-    Parts::new(view).rows()
+    StepParts::new(view).rows()
 }
 
-impl Parts<'_> {
+impl StepParts<'_> {
     /// Returns, for each step, a row for each phase that has any work or host time, and for each
     /// range that has work or over 1% of the host's time.
     pub fn rows(&self) -> Vec<PhaseRow> {
@@ -157,7 +157,7 @@ impl Launched {
 type LaunchedByPart = FastIndexMap<(StepId, usize), Launched>;
 
 /// Adds the busiest device's work, and all collectives, to each part that holds their launch.
-fn sum_launches(parts: &Parts) -> LaunchedByPart {
+fn sum_launches(parts: &StepParts) -> LaunchedByPart {
     let view = parts.view;
     let main_processor = view.main_processor();
     let mut sums = view.work_ids().fold(|sums: &mut LaunchedByPart, id| {

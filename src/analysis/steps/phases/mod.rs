@@ -9,6 +9,6 @@ mod parts;
 mod row;
 
 pub(crate) use measure::phases;
-pub(crate) use parts::Parts;
+pub(crate) use parts::StepParts;
 pub use row::PhaseRow;
 pub(crate) use row::mean_phases;

@@ -28,7 +28,7 @@ const TAGS_OF_FRAMEWORK_RANGES: [Tag; 5] = [
 
 /// The phases and ranges of a run. The phases have the indices of `Phase::ALL`, and the ranges
 /// follow in the order in which they first begin.
-pub(crate) struct Parts<'a> {
+pub(crate) struct StepParts<'a> {
     pub(super) view: &'a View,
     ranges: Vec<UserRange>,
 }
@@ -40,7 +40,7 @@ struct UserRange {
     intervals: Intervals,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> StepParts<'a> {
     pub fn new(view: &'a View) -> Self {
         Self {
             view,
@@ -78,7 +78,7 @@ impl<'a> Parts<'a> {
 
     /// The indices of the parts that hold a piece of work.
     pub fn holding_work(&self, work: WorkId) -> impl Iterator<Item = usize> {
-        self.holding_launch(self.view.stage_of(work), self.view.work(work).launched)
+        self.holding_launch(self.view.phase_of_work(work), self.view.work(work).launched)
     }
 
     /// The indices of the parts that hold what is launched in `phase`, at `time` on the host.

@@ -6,7 +6,7 @@ use crate::trace::Span;
 
 /// What a block stands for, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Kind {
+pub(crate) enum BlockKind {
     /// Compute of one family.
     Work(Family),
     Communication,
@@ -25,7 +25,7 @@ pub(crate) enum Kind {
 pub(crate) struct Block<'a> {
     /// When it ran, in nanoseconds from the start of the step.
     pub span: Span,
-    pub kind: Kind,
+    pub kind: BlockKind,
     pub name: &'a str,
     /// The call that the work belongs to. Only the shown rank's blocks have one.
     pub call: Option<CallId>,
@@ -35,7 +35,7 @@ pub(crate) struct Block<'a> {
 
 impl<'a> Block<'a> {
     /// A block for one event that belongs to no call. `span` counts from the start of the step.
-    pub(super) fn new(span: Span, kind: Kind, name: &'a str) -> Self {
+    pub(super) fn new(span: Span, kind: BlockKind, name: &'a str) -> Self {
         Self {
             span,
             kind,

@@ -61,7 +61,7 @@ pub(super) fn critical_spans(
             continue;
         };
 
-        let start = end.saturating_sub(segment.own.round() as i64);
+        let start = end.saturating_sub(segment.own_time.round() as i64);
         reached = Some(start.saturating_sub(segment.gap.round() as i64));
         if let Some(span) = relative_to(window, Span { start, end }) {
             let rank = view.trace.metadata.rank;

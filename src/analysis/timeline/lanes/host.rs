@@ -4,7 +4,7 @@
 //! loader, and calls of the GPU's runtime or driver outside both. A call that waits for the GPU is
 //! shown even inside an operator.
 
-use super::block::{Block, Kind, relative_to};
+use super::block::{Block, BlockKind, relative_to};
 use crate::names::Tag;
 use crate::run::{Phase, View};
 use crate::trace::{Intervals, Span};
@@ -14,7 +14,11 @@ pub(super) fn host_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
     let mut blocks = outermost_operator_blocks(view, window);
     for loading in view.phases.data.parts_in(window) {
         if let Some(span) = relative_to(window, loading) {
-            blocks.push(Block::new(span, Kind::Phase(Phase::Data), "loading data"));
+            blocks.push(Block::new(
+                span,
+                BlockKind::Phase(Phase::Data),
+                "loading data",
+            ));
         }
     }
     let covered = Intervals::union(blocks.iter().map(|block| block.span).collect());
@@ -29,7 +33,7 @@ fn outermost_operator_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
         }
         let op = view.trace.op(id);
         let span = relative_to(window, op.span)?;
-        let kind = Kind::Phase(view.stage(Some(id), op.span.start));
+        let kind = BlockKind::Phase(view.phase_at(Some(id), op.span.start));
         Some(Block::new(span, kind, view.trace.name(op.name)))
     })
 }
@@ -42,11 +46,11 @@ fn runtime_call_blocks<'a>(view: &'a View, window: Span, covered: &Intervals) ->
         let call = calls.get(id);
         let span = relative_to(window, call.span)?;
         let kind = if waits_for_gpu[call.name] {
-            Kind::Waiting
+            BlockKind::Waiting
         } else if covered.has(call.span.start - window.start) {
             return None;
         } else {
-            Kind::Phase(view.phases.at(call.span.start))
+            BlockKind::Phase(view.phases.at(call.span.start))
         };
         Some(Block::new(span, kind, view.trace.name(call.name)))
     })

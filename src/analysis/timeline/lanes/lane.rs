@@ -92,7 +92,7 @@ fn merge_blocks<'a>(blocks: &[Block<'a>]) -> Option<Block<'a>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::block::Kind;
+    use super::super::block::BlockKind;
     use super::*;
 
     fn span(start: i64, end: i64) -> Span {
@@ -103,9 +103,9 @@ mod tests {
     fn short_blocks_merge_without_filling_their_gaps() {
         let lane = Lane {
             blocks: vec![
-                Block::new(span(0, 1), Kind::Transfer, "short"),
-                Block::new(span(6, 9), Kind::Transfer, "longer"),
-                Block::new(span(9, 40), Kind::Transfer, "long"),
+                Block::new(span(0, 1), BlockKind::Transfer, "short"),
+                Block::new(span(6, 9), BlockKind::Transfer, "longer"),
+                Block::new(span(9, 40), BlockKind::Transfer, "long"),
             ],
             ..Lane::default()
         };

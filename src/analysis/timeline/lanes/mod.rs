@@ -21,10 +21,10 @@ mod phases;
 mod tracks;
 mod typical;
 
-pub(crate) use block::{Block, Kind};
+pub(crate) use block::{Block, BlockKind};
 pub(crate) use lane::Lane;
 
-use crate::advice::idle_stretches;
+use crate::advice::idle_spans;
 use crate::analysis::{FindingKind, StepRow};
 use crate::link::StepId;
 use crate::run::View;
@@ -100,7 +100,11 @@ pub(crate) fn lanes<'a>(
 fn window_of_step(view: &View, step: StepId) -> Option<Span> {
     let processor = view.processor(view.main_processor());
     let &(_, span) = processor.steps.iter().find(|&&(id, _)| id == step)?;
-    processor.holes.left_out.gaps_in(span).reduce(Span::hull)
+    processor
+        .unrecorded_time
+        .left_out
+        .gaps_in(span)
+        .reduce(Span::hull)
 }
 
 fn is_same_rank(view: &View, other: &View) -> bool {
@@ -173,7 +177,7 @@ impl<'a> Layout<'a> {
     /// The gaps in the shown rank's work, each with the kind of finding that counts it.
     fn idle_gaps(&self) -> Vec<(FindingKind, Span)> {
         let mut gaps = Vec::new();
-        for (kind, span) in idle_stretches(self.shown, self.window) {
+        for (kind, span) in idle_spans(self.shown, self.window) {
             if let Some(span) = relative_to(self.window, span) {
                 gaps.push((kind, span));
             }

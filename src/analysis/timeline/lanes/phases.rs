@@ -9,7 +9,7 @@
 //! phases   [ forward ]  [ backward       ] [opt]
 //! ```
 
-use super::block::{Block, Kind, relative_to};
+use super::block::{Block, BlockKind, relative_to};
 use super::tracks::work_in;
 use crate::run::{Phase, View};
 use crate::trace::Span;
@@ -19,7 +19,7 @@ use crate::trace::Span;
 pub(super) fn phase_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
     let mut blocks: Vec<Block> = Vec::new();
     for (phase, mut span) in phase_spans(view, window) {
-        let kind = Kind::Phase(phase);
+        let kind = BlockKind::Phase(phase);
         if let Some(last) = blocks.last_mut() {
             if last.kind == kind {
                 last.span = last.span.hull(span);
@@ -42,7 +42,7 @@ fn phase_spans(view: &View, window: Span) -> Vec<(Phase, Span)> {
     for (id, span) in work_in(view, window) {
         let work = view.work(id);
         if work.processor == main_processor && work.call.is_some() {
-            spans.push((view.stage_of(id), span));
+            spans.push((view.phase_of_work(id), span));
         }
     }
     // The device is also in the data phase while it is idle and the host is in the loader.

@@ -4,7 +4,7 @@
 //! track. If a rank has five streams and room for three lanes of them, the two busiest get a lane
 //! each, and the others share a lane named `3 more streams`.
 
-use super::block::{Block, Kind, relative_to};
+use super::block::{Block, BlockKind, relative_to};
 use super::host::host_blocks;
 use crate::names::Family;
 use crate::run::{Bucket, View};
@@ -136,7 +136,7 @@ fn work_lanes(view: &View, window: Span) -> Vec<TrackLane<'_>> {
     blocks_by_track.sort_by_cached_key(|_, blocks| {
         let has_compute = blocks
             .iter()
-            .any(|block| matches!(block.kind, Kind::Work(_)));
+            .any(|block| matches!(block.kind, BlockKind::Work(_)));
         let time: i64 = blocks.iter().map(|block| block.span.length()).sum();
         Reverse((has_compute, time))
     });
@@ -151,9 +151,9 @@ fn work_block(view: &View, id: WorkId, span: Span) -> Block<'_> {
     let call = work.call.map(|call| view.call(call));
     let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(id).name);
     let kind = match work.bucket {
-        Bucket::Communication => Kind::Communication,
-        Bucket::Transfer => Kind::Transfer,
-        _ => Kind::Work(call.map_or(Family::Other, |call| view.family_in(&call, kernel))),
+        Bucket::Communication => BlockKind::Communication,
+        Bucket::Transfer => BlockKind::Transfer,
+        _ => BlockKind::Work(call.map_or(Family::Other, |call| view.family_in(&call, kernel))),
     };
     // The best name is the operator's, then the kernel's, and last the bucket's.
     let price = call.map(|call| view.price(call.price));
@@ -174,11 +174,14 @@ fn work_block(view: &View, id: WorkId, span: Span) -> Block<'_> {
 
 /// Blocks for the time that the busiest device's spans leave out, so that it does not look idle.
 fn left_out_blocks(view: &View, window: Span) -> impl Iterator<Item = Block<'_>> {
-    let left_out = &view.processor(view.main_processor()).holes.left_out;
+    let left_out = &view
+        .processor(view.main_processor())
+        .unrecorded_time
+        .left_out;
     left_out
         .parts_in(window)
         .filter_map(move |span| relative_to(window, span))
-        .map(|span| Block::new(span, Kind::LeftOut, "left out"))
+        .map(|span| Block::new(span, BlockKind::LeftOut, "left out"))
 }
 
 /// Puts the streams for which there is no room into one lane.

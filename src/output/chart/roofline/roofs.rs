@@ -1,8 +1,8 @@
 //! A device's ceilings on a roofline: one slope for its memory, and a flat roof for each peak.
 //!
 //! A roof meets the slope at its ridge. With 2,000 GB/s of memory bandwidth, a peak of 300 TFLOP/s
-//! has its ridge at 150 FLOP per byte. A device has a peak for each dtype and kind of unit, but only
-//! the peaks that the run uses are drawn.
+//! has its ridge at 150 FLOP per byte. A device has a peak for each dtype and kind of unit, but
+//! only the peaks that the run uses are drawn.
 
 use super::labels::Labels;
 use super::marks::{Mark, PanelKind};
@@ -77,7 +77,7 @@ pub(super) fn roofs_of_runs<'a>(runs: &[Series<'a>], marks: &[Mark]) -> Vec<Roof
                 device_use.units.insert(unit);
             }
         }
-        if let Some(unit) = series.summary.main_unit {
+        if let Some(unit) = series.summary.main_matmul_unit {
             device_use.units.insert(unit);
         }
     }

@@ -1,3 +1,11 @@
+// Makes the charts' points and legends respond to the pointer and the keyboard, and saves charts.
+
+// The opacity that the style sheet gives to points outside the selection.
+const FAINT_OPACITY = 0.15;
+// A PNG has twice the pixels in each direction, so that it stays sharp in slides.
+const PNG_SCALE = 2;
+
+// Lets an SVG shape act as a button.
 function makePressable(shape, label, onPress) {
   shape.setAttribute("role", "button");
   shape.setAttribute("aria-label", label);
@@ -10,68 +18,102 @@ function makePressable(shape, label, onPress) {
   });
 }
 
+// A mark is a point or a bar. Each has a tooltip, and may lead to a row or to another page.
 function setUpMarks(svg) {
   const marks = all(".mark", svg);
   if (!marks.length) return;
   svg.setAttribute("role", "group");
-  const hasRows = svg.closest("#roofline");
+  const isRoofline = svg.closest("#roofline") !== null;
   for (const mark of marks) {
     const { name, shapes, detail, link, row } = mark.dataset;
-    if (hasRows) makePressable(mark, `${name}, ${detail}`, () => goTo(`#row-${row}`));
-    if (link) makePressable(mark, `${name}, ${detail}`, () => location.assign(link));
+    const label = `${name}, ${detail}`;
+    if (isRoofline) makePressable(mark, label, () => goTo(`#row-${row}`));
+    if (link) makePressable(mark, label, () => location.assign(link));
     const describe = () => showTip([name, shapes, detail], mark.getBoundingClientRect());
     mark.addEventListener("pointerenter", describe);
     mark.addEventListener("focus", describe);
-    for (const type of ["pointerleave", "blur"]) mark.addEventListener(type, hideTip);
+    mark.addEventListener("pointerleave", hideTip);
+    mark.addEventListener("blur", hideTip);
   }
-  if (hasRows) setUpFamilies(svg);
+  if (isRoofline) setUpLegend(svg);
   shareTabStop(marks);
 }
 
-function setUpFamilies(svg) {
+// Each key of the roofline's legend hides or shows a family of operators.
+function setUpLegend(svg) {
   const keys = all(".key", svg);
   for (const key of keys) {
-    const { family } = key.dataset;
-    makePressable(key, `Show ${family}`, () => {
-      if (!chosen.hiddenFamilies.delete(family)) chosen.hiddenFamilies.add(family);
-      redraw();
-    });
+    const family = key.dataset.family;
+    makePressable(key, `Show ${family}`, () => toggleFamily(family));
   }
-  redrawers.push(() => {
-    keys.forEach((key) => key.setAttribute("aria-pressed", !chosen.hiddenFamilies.has(key.dataset.family)));
-    for (const shape of all(".mark, .name", svg)) {
-      shape.classList.toggle("off", chosen.hiddenFamilies.has(shape.dataset.family));
-      shape.classList.toggle("faint", Boolean(chosen.rows) && !chosen.rows.has(`row-${shape.dataset.row}`));
-    }
-  });
+  redrawers.push(() => showSelectionOnRoofline(svg, keys));
   shareTabStop(keys);
 }
 
-// The chart as it is shown: in the page's colours, and without what the reader has hidden.
-function standalone(svg) {
+function toggleFamily(family) {
+  if (chosen.hiddenFamilies.has(family)) {
+    chosen.hiddenFamilies.delete(family);
+  } else {
+    chosen.hiddenFamilies.add(family);
+  }
+  redraw();
+}
+
+function showSelectionOnRoofline(svg, keys) {
+  for (const key of keys) {
+    key.setAttribute("aria-pressed", !chosen.hiddenFamilies.has(key.dataset.family));
+  }
+  for (const shape of all(".mark, .name", svg)) {
+    const isLeftOut = chosen.rows !== null && !chosen.rows.has(`row-${shape.dataset.row}`);
+    shape.classList.toggle("off", chosen.hiddenFamilies.has(shape.dataset.family));
+    shape.classList.toggle("faint", isLeftOut);
+  }
+}
+
+// The chart as a file that needs no style sheet. It has the page's colours, and lacks what the
+// reader has hidden.
+function asSvgFile(svg) {
   const copy = svg.cloneNode(true);
-  const copies = all("*", copy);
-  all("*", svg).forEach((shape, place) => {
+  const copiedShapes = all("*", copy);
+  for (const [index, shape] of all("*", svg).entries()) {
     for (const paint of ["fill", "stroke"]) {
-      if (shape.hasAttribute(paint)) copies[place].setAttribute(paint, getComputedStyle(shape)[paint]);
+      if (shape.hasAttribute(paint)) {
+        copiedShapes[index].setAttribute(paint, getComputedStyle(shape)[paint]);
+      }
     }
-  });
-  all(".faint", copy).forEach((shape) => shape.setAttribute("opacity", 0.15));
-  all(".off, .key[aria-pressed=false]", copy).forEach((shape) => shape.remove());
+  }
+  for (const shape of all(".faint", copy)) {
+    shape.setAttribute("opacity", FAINT_OPACITY);
+  }
+  for (const shape of all(".off, .key[aria-pressed=false]", copy)) {
+    shape.remove();
+  }
   return new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" });
 }
 
-async function save(figure, kind) {
-  let blob = standalone(figure.querySelector("svg"));
-  if (kind === "png") {
-    const image = make("img", { src: URL.createObjectURL(blob) });
-    await image.decode();
-    const canvas = make("canvas", { width: 2 * image.width, height: 2 * image.height });
-    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
-    blob = await new Promise((done) => canvas.toBlob(done));
-  }
-  make("a", { href: URL.createObjectURL(blob), download: `${figure.dataset.name}.${kind}` }).click();
+async function asPngFile(svgFile) {
+  const image = make("img", { src: URL.createObjectURL(svgFile) });
+  await image.decode();
+  const canvas = make("canvas", {
+    width: PNG_SCALE * image.width,
+    height: PNG_SCALE * image.height,
+  });
+  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+  return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
-all("figure svg").forEach(setUpMarks);
-all("[data-save]").forEach((button) => button.addEventListener("click", () => save(button.closest("figure"), button.dataset.save)));
+async function save(figure, format) {
+  let file = asSvgFile(figure.querySelector("svg"));
+  if (format === "png") {
+    file = await asPngFile(file);
+  }
+  const download = `${figure.dataset.name}.${format}`;
+  make("a", { href: URL.createObjectURL(file), download }).click();
+}
+
+for (const svg of all("figure svg")) {
+  setUpMarks(svg);
+}
+for (const button of all("[data-save]")) {
+  button.addEventListener("click", () => save(button.closest("figure"), button.dataset.save));
+}

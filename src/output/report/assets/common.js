@@ -1,51 +1,114 @@
+// What all parts of the page share: the reader's selection, the tooltip, and keyboard support.
+
 "use strict";
 
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const make = (tag, properties = {}) => Object.assign(document.createElement(tag), properties);
+function all(selector, root = document) {
+  return [...root.querySelectorAll(selector)];
+}
+
+function make(tag, properties = {}) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+function clamp(value, lowest, highest) {
+  return Math.max(lowest, Math.min(value, highest));
+}
 
 // What the reader has chosen. Tables, charts and the timeline each redraw themselves from it.
-const chosen = { fix: null, rows: null, hiddenFamilies: new Set() };
+const chosen = {
+  // The index of the fix that the timeline highlights, or null.
+  fix: null,
+  // The ids of the operator rows to show, or null for all of them.
+  rows: null,
+  hiddenFamilies: new Set(),
+};
 const redrawers = [];
-const redraw = () => redrawers.forEach((one) => one());
+
+function redraw() {
+  for (const redrawer of redrawers) {
+    redrawer();
+  }
+}
 
 const tip = document.getElementById("tip");
-const hideTip = () => (tip.hidden = true);
 
+// Distances in pixels. The margin at the top keeps the tooltip clear of the selection bar.
+const TIP_GAP = 8;
+const TIP_MARGIN = { left: 4, right: 20, top: 60 };
+
+// Shows the tooltip above a box, or below it if there is no room. Empty lines are left out.
 function showTip(lines, box) {
-  tip.replaceChildren(...lines.filter(Boolean).map((textContent) => make("div", { textContent })));
+  const rows = lines.filter(Boolean).map((line) => make("div", { textContent: line }));
+  tip.replaceChildren(...rows);
   tip.hidden = false;
+  // The tooltip takes its natural width only at the left edge, so it is measured there.
   tip.style.left = "0";
-  tip.style.left = `${Math.max(4, Math.min(box.left, innerWidth - tip.offsetWidth - 20))}px`;
-  tip.style.top = `${box.top > tip.offsetHeight + 60 ? box.top - tip.offsetHeight - 8 : box.bottom + 8}px`;
+  const left = clamp(box.left, TIP_MARGIN.left, innerWidth - tip.offsetWidth - TIP_MARGIN.right);
+  tip.style.left = `${left}px`;
+  const fitsAbove = box.top > tip.offsetHeight + TIP_MARGIN.top;
+  const top = fitsAbove ? box.top - tip.offsetHeight - TIP_GAP : box.bottom + TIP_GAP;
+  tip.style.top = `${top}px`;
 }
 
-addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
+function hideTip() {
+  tip.hidden = true;
+}
 
-// Through the address, so that Back returns to where the reader was.
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") hideTip();
+});
+
+// Selects through the address, so that Back returns to where the reader was.
 function goTo(hash) {
   hideTip();
-  if (location.hash === hash) dispatchEvent(new Event("hashchange"));
-  else location.hash = hash;
+  if (location.hash === hash) {
+    dispatchEvent(new Event("hashchange"));
+  } else {
+    location.hash = hash;
+  }
 }
 
-// One stop for the Tab key; the arrows reach the others.
+const ARROW_STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
+
+function isShown(element) {
+  return element.getClientRects().length > 0;
+}
+
+// Makes a group of controls one stop for the Tab key. The arrow keys move within the group.
 function shareTabStop(members) {
-  const keepStop = (member) => members.forEach((other) => other.setAttribute("tabindex", other === member ? 0 : -1));
-  const isShown = (member) => member.getClientRects().length > 0;
+  function moveStopTo(member) {
+    for (const other of members) {
+      other.setAttribute("tabindex", other === member ? 0 : -1);
+    }
+  }
+
   for (const member of members) {
     member.addEventListener("keydown", (event) => {
-      const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+      const step = ARROW_STEPS[event.key];
       if (!step) return;
       event.preventDefault();
       const shown = members.filter(isShown);
       const next = shown.at((shown.indexOf(member) + step) % shown.length);
-      keepStop(next);
+      moveStopTo(next);
       next.focus();
     });
   }
-  keepStop(members[0]);
-  redrawers.push(() => keepStop(members.find(isShown) ?? members[0]));
+  moveStopTo(members[0]);
+  redrawers.push(() => moveStopTo(members.find(isShown) ?? members[0]));
 }
 
-addEventListener("beforeprint", () => all("details:not([open])").forEach((part) => (part.open = part.wasClosed = true)));
-addEventListener("afterprint", () => all("details").forEach((part) => part.wasClosed && (part.open = part.wasClosed = false)));
+// Paper cannot be clicked, so closed sections are opened for printing and closed again afterwards.
+const openedForPrinting = [];
+
+addEventListener("beforeprint", () => {
+  for (const section of all("details:not([open])")) {
+    section.open = true;
+    openedForPrinting.push(section);
+  }
+});
+
+addEventListener("afterprint", () => {
+  for (const section of openedForPrinting.splice(0)) {
+    section.open = false;
+  }
+});

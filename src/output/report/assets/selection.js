@@ -1,57 +1,107 @@
-// The address says what is selected: #fix-1 or #row-7.
+// Keeps the selection in the page's address, as #fix-1 or #row-7, so that it can be linked to.
 
-const fixes = all(".fixes li").map((item, place) => ({
-  heading: item.querySelector("h3"),
-  rows: item.dataset.rows.split(" ").filter(Boolean).map((row) => `row-${row}`),
-  stretches: stretchesOfFix(place),
-}));
-const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
+function readFix(item, index) {
+  const rowNumbers = item.dataset.rows.split(" ").filter(Boolean);
+  return {
+    index,
+    heading: item.querySelector("h3"),
+    rowIds: rowNumbers.map((number) => `row-${number}`),
+    isOnTimeline: pageTimeline !== null && pageTimeline.countHighlights(index) > 0,
+  };
+}
 
-function selectFix(place) {
-  const fix = fixes[place];
+const fixes = all(".fixes li").map(readFix);
+
+// Selects a fix, or none if it is undefined.
+function selectFix(fix) {
+  chosen.fix = fix?.isOnTimeline ? fix.index : null;
+  chosen.rows = fix?.rowIds.length ? new Set(fix.rowIds) : null;
   const bar = document.getElementById("selection");
-  Object.assign(chosen, { fix: fix?.stretches ? place : null, rows: fix?.rows.length ? new Set(fix.rows) : null });
-  if (bar) bar.hidden = !fix;
-  if (!fix) return;
-  const link = (href, textContent) => make("a", { href, textContent });
-  const hasPoints = all("#roofline .mark").some((mark) => chosen.rows?.has(`row-${mark.dataset.row}`));
-  const parts = [
-    make("strong", { textContent: `Fix ${place + 1}` }),
-    fix.rows.length && link("#operators", counted(fix.rows.length, "row", "rows")),
-    hasPoints && link("#roofline", "on the roofline"),
-    fix.stretches && link("#timeline", "on the timeline"),
-    make("button", { type: "button", textContent: "Clear", onclick: clear }),
-  ];
-  bar.replaceChildren(...parts.filter(Boolean));
+  if (!bar) return;
+  bar.hidden = !fix;
+  if (fix) bar.replaceChildren(...selectionBarFor(fix));
 }
 
-function clear() {
+// The bar links to each place where the fix is highlighted.
+function selectionBarFor(fix) {
+  const parts = [make("strong", { textContent: `Fix ${fix.index + 1}` })];
+  const rowCount = fix.rowIds.length;
+  if (rowCount > 0) {
+    const textContent = rowCount === 1 ? "1 row" : `${rowCount} rows`;
+    parts.push(make("a", { href: "#operators", textContent }));
+  }
+  if (all("#roofline .mark").some((mark) => fix.rowIds.includes(`row-${mark.dataset.row}`))) {
+    parts.push(make("a", { href: "#roofline", textContent: "on the roofline" }));
+  }
+  if (fix.isOnTimeline) {
+    parts.push(make("a", { href: "#timeline", textContent: "on the timeline" }));
+  }
+  parts.push(make("button", { type: "button", textContent: "Clear", onclick: clearSelection }));
+  return parts;
+}
+
+function clearSelection() {
   history.replaceState(null, "", "#");
-  follow();
+  followAddress();
 }
 
-function follow() {
-  const [, kind, number] = location.hash.match(/^#(fix|row)-(\d+)$/) ?? [];
-  const body = kind === "row" ? document.getElementById(`row-${number}`) : null;
-  all("tbody.found").forEach((other) => other.classList.remove("found"));
-  if (kind) all("#operators input").forEach((search) => (search.value = ""));
-  if (kind) chosen.hiddenFamilies.delete(body?.dataset.family);
-  if (kind === "fix") chosen.hiddenFamilies.clear();
-  if (kind === "fix" || !location.hash || (body && chosen.rows && !chosen.rows.has(body.id))) selectFix(kind === "fix" ? number - 1 : -1);
+function clearSearch() {
+  for (const input of all("#operators input")) {
+    input.value = "";
+  }
+}
+
+function goToFix(number) {
+  clearSearch();
+  chosen.hiddenFamilies.clear();
+  selectFix(fixes[number - 1]);
   redraw();
-  if (kind === "fix") document.getElementById(chosen.rows ? "operators" : "timeline")?.scrollIntoView();
-  if (!body) return;
+  document.getElementById(chosen.rows ? "operators" : "timeline")?.scrollIntoView();
+}
+
+// Opens a row of the operator table, and lifts whatever selection would hide it.
+function goToRow(body) {
+  clearSearch();
+  chosen.hiddenFamilies.delete(body.dataset.family);
+  if (chosen.rows && !chosen.rows.has(body.id)) {
+    selectFix(undefined);
+  }
+  redraw();
   body.classList.add("found");
-  setOpen(body, true);
+  setDetailsOpen(body, true);
   body.querySelector("button").focus({ preventScroll: true });
   body.rows[0].scrollIntoView({ block: "center" });
 }
 
-fixes.forEach(({ heading, rows, stretches }, place) => {
-  if (!rows.length && !stretches) return;
-  const link = make("a", { href: `#fix-${place + 1}`, onclick: (event) => (event.preventDefault(), goTo(link.hash)) });
-  link.append(...heading.childNodes);
-  heading.append(link);
-});
-addEventListener("hashchange", follow);
-follow();
+function followAddress() {
+  for (const body of all("tbody.found")) {
+    body.classList.remove("found");
+  }
+  const [, kind, number] = location.hash.match(/^#(fix|row)-(\d+)$/) ?? [];
+  const row = kind === "row" ? document.getElementById(`row-${number}`) : null;
+  if (kind === "fix") {
+    goToFix(Number(number));
+  } else if (row) {
+    goToRow(row);
+  } else {
+    // A link to a section keeps the selection, and only an empty address clears it.
+    if (!location.hash) selectFix(undefined);
+    redraw();
+  }
+}
+
+function makeHeadingALink(fix) {
+  const link = make("a", { href: `#fix-${fix.index + 1}` });
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    goTo(link.hash);
+  });
+  link.append(...fix.heading.childNodes);
+  fix.heading.append(link);
+}
+
+for (const fix of fixes) {
+  if (fix.rowIds.length || fix.isOnTimeline) makeHeadingALink(fix);
+}
+addEventListener("hashchange", followAddress);
+followAddress();

@@ -1,104 +1,214 @@
-// Controls are added here, so that the page reads as plain tables without scripts.
+// Adds sorting, searching and folding to the tables. The controls are made here, so that the page
+// reads as plain tables without scripts.
+//
+// Each row of a table is a <tbody>, which may hold a second line with details.
 
-const PRINTED_ROWS = 40;
+// More rows than this would fill pages with operators that take no time.
+const MAX_PRINTED_ROWS = 40;
 
+// Puts the contents of a cell into a button.
 function asButton(cell, onClick) {
   const button = make("button", { type: "button" });
   button.append(...cell.childNodes);
-  button.addEventListener("click", () => onClick(button));
+  button.addEventListener("click", onClick);
   cell.append(button);
   return button;
 }
 
-function setOpen(body, open) {
-  body.querySelector(".details").hidden = !open;
-  body.querySelector("button").setAttribute("aria-expanded", open);
+function setDetailsOpen(body, isOpen) {
+  body.querySelector(".details").hidden = !isOpen;
+  body.querySelector("button").setAttribute("aria-expanded", isOpen);
 }
 
-// A flat table is a tree whose rows have no children.
+// Builds a tree of rows from their depths. A flat table is a tree whose rows have no children.
 function asTree(table) {
   const root = { children: [] };
-  const lineage = [root];
+  const ancestors = [root];
   for (const body of table.tBodies) {
-    lineage.length = Math.min(lineage.length, Number(body.style.getPropertyValue("--depth")) + 1);
-    const node = { body, children: [], isOpen: lineage.length === 1 };
-    lineage.at(-1).children.push(node);
-    lineage.push(node);
+    const depth = Number(body.style.getPropertyValue("--depth"));
+    while (ancestors.length > depth + 1) {
+      ancestors.pop();
+    }
+    const isTopLevel = ancestors.length === 1;
+    const node = { body, children: [], isOpen: isTopLevel };
+    ancestors.at(-1).children.push(node);
+    ancestors.push(node);
   }
   return root;
 }
 
-const descendants = (node) => node.children.flatMap((child) => [child, ...descendants(child)]);
+function descendants(node) {
+  return node.children.flatMap((child) => [child, ...descendants(child)]);
+}
 
-function sortBy(table, root, heading) {
-  const isNumber = heading.classList.contains("number");
-  const current = heading.getAttribute("aria-sort");
-  const descending = current ? current === "ascending" : isNumber;
-  all("th", table).forEach((other) => other.removeAttribute("aria-sort"));
-  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
-  const cell = (node) => node.body.rows[0].cells[heading.cellIndex];
-  const isUnknown = (node) => isNumber && cell(node).dataset.value === undefined;
-  const compare = (a, b) => (isNumber ? a.dataset.value - b.dataset.value : a.textContent.localeCompare(b.textContent));
-  const order = (a, b) => isUnknown(a) - isUnknown(b) || (descending ? -1 : 1) * compare(cell(a), cell(b)) || 0;
-  [root, ...descendants(root)].forEach((node) => node.children.sort(order));
-  table.append(...descendants(root).map((node) => node.body));
+// Compares two cells of a column. Unknown numbers come last in either direction.
+function compareCells(one, other, isNumber, isDescending) {
+  const direction = isDescending ? -1 : 1;
+  if (!isNumber) {
+    return direction * one.textContent.localeCompare(other.textContent);
+  }
+  const isOneUnknown = one.dataset.value === undefined;
+  const isOtherUnknown = other.dataset.value === undefined;
+  if (isOneUnknown || isOtherUnknown) {
+    return Number(isOneUnknown) - Number(isOtherUnknown);
+  }
+  return direction * (one.dataset.value - other.dataset.value);
 }
 
 // Sizes are shown as 16×559 and [16,559], and typed as 16x559.
-const asTyped = (text) => text.toLowerCase().replace(/[×,]/g, "x");
+function asTyped(text) {
+  return text.toLowerCase().replace(/[×,]/g, "x");
+}
 
-// By what a row shows; failing that, by its modules and fixes.
-function matching(nodes, query) {
+// The names that a row shows, with the words that stand for them.
+function shownNames(body) {
+  const names = all("td:not(.number, .note)", body.rows[0]).map((cell) => cell.textContent);
+  return [...names, body.dataset.words ?? ""].join(" ");
+}
+
+// The rows that have every word of a query, or null if the query is empty. Only if no row shows the
+// words are the rows' modules and fixes searched.
+function matchingRows(nodes, query) {
   const words = asTyped(query).split(/\s+/).filter(Boolean);
   if (!words.length) return null;
-  const names = (body) => all("td:not(.number, .note)", body.rows[0]).map((cell) => cell.textContent);
-  const by = (textOf) => nodes.filter(({ body }) => words.every((word) => asTyped(textOf(body)).includes(word)));
-  const found = by((body) => [...names(body), body.dataset.words ?? ""].join(" "));
-  return new Set(found.length ? found : by((body) => body.dataset.otherNames ?? ""));
+  const hasAllWords = (text) => words.every((word) => asTyped(text).includes(word));
+  let found = nodes.filter((node) => hasAllWords(shownNames(node.body)));
+  if (!found.length) {
+    found = nodes.filter((node) => hasAllWords(node.body.dataset.otherNames ?? ""));
+  }
+  return new Set(found);
 }
 
-function setUpTable(table) {
-  const root = asTree(table);
-  const nodes = descendants(root);
-  const search = table.closest("section").querySelector(".search");
-  const input = search?.nextElementSibling.contains(table) ? search.querySelector("input") : null;
-  const printNote = make("p", { className: "notes printed" });
-  table.parentElement.after(printNote);
-
-  function refresh() {
-    const found = input && matching(nodes, input.value);
-    const isChosen = ({ id, dataset }) => !id || (!chosen.hiddenFamilies.has(dataset.family) && (chosen.rows?.has(id) ?? true));
-    const leadsToMatch = (node) => found.has(node) || node.children.some(leadsToMatch);
-    const show = (node, isReached) => {
-      node.body.hidden = !(found ? leadsToMatch(node) : isReached) || !isChosen(node.body);
-      node.toggle?.setAttribute("aria-expanded", found ? node.children.some(leadsToMatch) : node.isOpen);
-      node.children.forEach((child) => show(child, isReached && node.isOpen));
-    };
-    root.children.forEach((node) => show(node, true));
-
-    const shown = [...table.tBodies].filter((body) => !body.hidden);
-    const isFiltered = found || nodes.some(({ body }) => !isChosen(body));
-    if (input) search.querySelector("output").textContent = isFiltered ? `${shown.length} of ${nodes.length} rows` : "";
-    shown.forEach((body, place) => body.classList.toggle("unprinted", place >= PRINTED_ROWS));
-    printNote.textContent = [
-      isFiltered && `${shown.length} of ${nodes.length} rows are selected${found ? ` by “${input.value}”` : ""}.`,
-      shown.length > PRINTED_ROWS && `The first ${PRINTED_ROWS} of ${shown.length} rows are printed; the page has the rest.`,
-    ].filter(Boolean).join(" ");
-  }
-
-  const headings = all("th", table).filter((heading) => heading.textContent && nodes.length > 2);
-  const sortButton = (heading) => asButton(heading, () => (sortBy(table, root, heading), refresh()));
-  shareTabStop(headings.map(sortButton));
-  for (const node of nodes) {
-    const { cells } = node.body.rows[0];
-    const details = node.body.querySelector(".details");
-    if (details) asButton(cells[1], () => setOpen(node.body, details.hidden)).setAttribute("aria-expanded", false);
-    if (node.children.length) node.toggle = asButton(cells[0], () => ((node.isOpen = !node.isOpen), refresh()));
-  }
-  shareTabStop(all("td button", table));
-  all("td.note", table).forEach((cell) => (cell.title = cell.textContent));
-  input?.addEventListener("input", redraw);
-  redrawers.unshift(refresh);
+function leadsToMatch(node, matches) {
+  return matches.has(node) || node.children.some((child) => leadsToMatch(child, matches));
 }
 
-all("table").forEach(setUpTable);
+// Whether the reader's selection includes a row. Only operator rows have an id, and are affected.
+function isChosen(body) {
+  if (!body.id) return true;
+  if (chosen.hiddenFamilies.has(body.dataset.family)) return false;
+  return chosen.rows === null || chosen.rows.has(body.id);
+}
+
+class InteractiveTable {
+  constructor(table) {
+    this.table = table;
+    this.root = asTree(table);
+    this.nodes = descendants(this.root);
+
+    // A search box belongs to the table that follows it.
+    const search = table.closest("section").querySelector(".search");
+    if (search?.nextElementSibling.contains(table)) {
+      this.searchInput = search.querySelector("input");
+      this.searchOutput = search.querySelector("output");
+      this.searchInput.addEventListener("input", redraw);
+    }
+    this.printNote = make("p", { className: "notes printed" });
+    table.parentElement.after(this.printNote);
+
+    this.addSortButtons();
+    this.addRowButtons();
+    // Long notes are cut off, so each is also a tooltip.
+    for (const cell of all("td.note", table)) {
+      cell.title = cell.textContent;
+    }
+    // Rows must be shown or hidden before the tab stops are moved to shown ones.
+    redrawers.unshift(() => this.refresh());
+  }
+
+  addSortButtons() {
+    const isWorthSorting = this.nodes.length > 2;
+    if (!isWorthSorting) return;
+    const headings = all("th", this.table).filter((heading) => heading.textContent);
+    shareTabStop(headings.map((heading) => asButton(heading, () => this.sortBy(heading))));
+  }
+
+  addRowButtons() {
+    for (const node of this.nodes) {
+      const cells = node.body.rows[0].cells;
+      const details = node.body.querySelector(".details");
+      if (details) {
+        const button = asButton(cells[1], () => setDetailsOpen(node.body, details.hidden));
+        button.setAttribute("aria-expanded", false);
+      }
+      if (node.children.length) {
+        node.toggle = asButton(cells[0], () => {
+          node.isOpen = !node.isOpen;
+          this.refresh();
+        });
+      }
+    }
+    shareTabStop(all("td button", this.table));
+  }
+
+  // The first click sorts numbers downwards and text upwards, and each further click turns around.
+  // The rows of a tree stay below their parents.
+  sortBy(heading) {
+    const isNumber = heading.classList.contains("number");
+    const currentOrder = heading.getAttribute("aria-sort");
+    const isDescending = currentOrder ? currentOrder === "ascending" : isNumber;
+    for (const other of all("th", this.table)) {
+      other.removeAttribute("aria-sort");
+    }
+    heading.setAttribute("aria-sort", isDescending ? "descending" : "ascending");
+
+    const cellOf = (node) => node.body.rows[0].cells[heading.cellIndex];
+    for (const parent of [this.root, ...this.nodes]) {
+      parent.children.sort((a, b) => compareCells(cellOf(a), cellOf(b), isNumber, isDescending));
+    }
+    this.table.append(...descendants(this.root).map((node) => node.body));
+    this.refresh();
+  }
+
+  refresh() {
+    const matches = this.searchInput ? matchingRows(this.nodes, this.searchInput.value) : null;
+    for (const node of this.root.children) {
+      this.showOrHide(node, matches, true);
+    }
+    this.describeShownRows(matches !== null);
+  }
+
+  // A search shows the matches and the rows above them in the tree, whatever was folded.
+  showOrHide(node, matches, areAncestorsOpen) {
+    let isVisible = areAncestorsOpen;
+    let isExpanded = node.isOpen;
+    if (matches) {
+      isVisible = leadsToMatch(node, matches);
+      isExpanded = node.children.some((child) => leadsToMatch(child, matches));
+    }
+    node.body.hidden = !isVisible || !isChosen(node.body);
+    node.toggle?.setAttribute("aria-expanded", isExpanded);
+    for (const child of node.children) {
+      this.showOrHide(child, matches, areAncestorsOpen && node.isOpen);
+    }
+  }
+
+  // Says how many rows are left, beside the search box and on paper.
+  describeShownRows(isSearching) {
+    const shown = [...this.table.tBodies].filter((body) => !body.hidden);
+    for (const [index, body] of shown.entries()) {
+      body.classList.toggle("unprinted", index >= MAX_PRINTED_ROWS);
+    }
+    const isFiltered = isSearching || this.nodes.some((node) => !isChosen(node.body));
+    const count = `${shown.length} of ${this.nodes.length} rows`;
+    if (this.searchOutput) {
+      this.searchOutput.textContent = isFiltered ? count : "";
+    }
+
+    const notes = [];
+    if (isSearching) {
+      notes.push(`${count} are selected by “${this.searchInput.value}”.`);
+    } else if (isFiltered) {
+      notes.push(`${count} are selected.`);
+    }
+    if (shown.length > MAX_PRINTED_ROWS) {
+      const printed = `The first ${MAX_PRINTED_ROWS} of ${shown.length} rows are printed`;
+      notes.push(`${printed}; the page has the rest.`);
+    }
+    this.printNote.textContent = notes.join(" ");
+  }
+}
+
+for (const table of all("table")) {
+  new InteractiveTable(table);
+}

@@ -1,164 +1,248 @@
+// Draws the timeline of a step on a canvas, from the data that `zoomable.rs` put into the page.
+//
+// Times are in nanoseconds from the start of the step, and distances are in CSS pixels.
+
+const TIMELINE_FONT = "12px system-ui, sans-serif";
+const LANE_HEIGHT = 30;
+const AXIS_HEIGHT = 24;
+const BLOCK_HEIGHT = 22;
+const GAP_HEIGHT = 20;
+const CRITICAL_PATH_HEIGHT = 3;
+// From the top of a lane to the middle of its text.
+const TEXT_OFFSET = 12;
+// The ticks are at least this far apart, so that their labels never touch.
+const MIN_TICK_DISTANCE = 110;
+// Even the shortest block leaves a mark.
+const MIN_BLOCK_WIDTH = 0.3;
+// A narrower block would lose too much to the line that parts it from the next.
+const MIN_WIDTH_FOR_BORDER = 6;
+const MIN_WIDTH_FOR_NAME = 24;
+// The opacity of the blocks that the selected fix is not about.
+const FAINT_BLOCK_OPACITY = 0.18;
+// Zooming stops at one microsecond.
+const MIN_SHOWN_TIME = 1000;
+
 function duration(nanoseconds, digits = 3) {
-  const [unit, size] = [["s", 1e9], ["ms", 1e6]].find(([, size]) => nanoseconds >= size) ?? ["µs", 1e3];
-  return nanoseconds ? `${Number((nanoseconds / size).toPrecision(digits))} ${unit}` : "0";
+  if (!nanoseconds) return "0";
+  const rounded = (value) => Number(value.toPrecision(digits));
+  if (nanoseconds >= 1e9) return `${rounded(nanoseconds / 1e9)} s`;
+  if (nanoseconds >= 1e6) return `${rounded(nanoseconds / 1e6)} ms`;
+  return `${rounded(nanoseconds / 1e3)} µs`;
 }
 
-// Gives the stretches of the step that a fix covers.
-function setUpTimeline(holder) {
-  const [PITCH, AXIS, FONT] = [30, 24, "12px system-ui, sans-serif"];
-  const { length, names, kinds, lanes } = JSON.parse(holder.dataset.lanes);
-  for (const lane of lanes) {
-    lane.blocks = lane.blocks.map(([start, time, kind, name, events, fixes, row]) => ({ start, time, kind, name, events, fixes, row }));
-  }
-  const canvas = holder.querySelector("canvas");
-  const pen = canvas.getContext("2d");
-  const darkness = matchMedia("(prefers-color-scheme: dark)");
-  const colourOf = (kind) => kinds[kind][1][Number(darkness.matches)];
-  let [from, span, left] = [0, length, 0];
-  const scale = () => (canvas.clientWidth - left) / span;
-  const xOf = (time) => left + (time - from) * scale();
-  const timeAt = (x) => from + (x - left) / scale();
+// The smallest of 1, 2, 5, 10, 20, 50 and so on that is not below the given value.
+function roundStep(least) {
+  const powerOfTen = 10 ** Math.floor(Math.log10(least));
+  return [1, 2, 5, 10].map((factor) => factor * powerOfTen).find((step) => step >= least);
+}
 
-  function fill(start, time, top, height) {
-    const [x, right] = [Math.max(xOf(start), left), Math.min(xOf(start + time), canvas.clientWidth)];
-    if (right > x) pen.fillRect(x, top, Math.max(right - x, 0.3), height);
-    return [x, right - x];
+function legendKey(name, colour, className = "") {
+  const swatch = make("i", { className });
+  swatch.style.background = colour;
+  const key = make("span");
+  key.append(swatch, name);
+  return key;
+}
+
+// A block has one bit for each fix that is about it.
+function belongsToFix(block, fix) {
+  return (block.fixBits & (1 << fix)) !== 0;
+}
+
+class Timeline {
+  constructor(holder) {
+    this.holder = holder;
+    this.canvas = holder.querySelector("canvas");
+    this.pen = this.canvas.getContext("2d");
+    this.darkMode = matchMedia("(prefers-color-scheme: dark)");
+
+    // The data uses lists and indices in place of objects, to keep the page small.
+    const data = JSON.parse(holder.dataset.lanes);
+    this.stepTime = data.length;
+    this.kinds = data.kinds.map(([name, colours, isPale]) => ({
+      name: name.replace("_", " "),
+      colours,
+      isPale,
+    }));
+    this.lanes = data.lanes;
+    for (const lane of this.lanes) {
+      lane.blocks = lane.blocks.map(([start, time, kind, name, eventCount, fixBits, row]) => ({
+        start,
+        time,
+        kind: this.kinds[kind],
+        name: data.names[name],
+        eventCount,
+        fixBits,
+        row,
+      }));
+    }
+
+    // The part of the step that is in view.
+    this.shownStart = 0;
+    this.shownTime = this.stepTime;
+    // The lanes' names take this much room on the left.
+    this.namesWidth = 0;
   }
 
-  function drawAxis(colours) {
-    const least = 110 / scale();
-    const step = [1, 2, 5, 10].map((multiple) => multiple * 10 ** Math.floor(Math.log10(least))).find((size) => size >= least);
-    for (let count = Math.ceil(from / step); count * step <= from + span; count++) {
-      const [x, name] = [xOf(count * step), duration(count * step, 8)];
-      pen.fillStyle = colours.rule;
-      pen.fillRect(x, 0, 1, lanes.length * PITCH + 4);
-      pen.fillStyle = colours.muted;
-      if (x + pen.measureText(name).width < canvas.clientWidth) pen.fillText(name, x, lanes.length * PITCH + AXIS / 2 + 2);
+  pixelsPerNanosecond() {
+    return (this.canvas.clientWidth - this.namesWidth) / this.shownTime;
+  }
+
+  xOf(time) {
+    return this.namesWidth + (time - this.shownStart) * this.pixelsPerNanosecond();
+  }
+
+  timeAt(x) {
+    return this.shownStart + (x - this.namesWidth) / this.pixelsPerNanosecond();
+  }
+
+  // The topmost block within a pixel of a point, if there is one.
+  blockAt(x, y) {
+    if (x < this.namesWidth) return undefined;
+    const lane = this.lanes[Math.floor(y / LANE_HEIGHT)];
+    const time = this.timeAt(x);
+    const reach = 1 / this.pixelsPerNanosecond();
+    return lane?.blocks.findLast(
+      (block) => block.start - reach <= time && time <= block.start + block.time + reach,
+    );
+  }
+
+  // How many blocks and idle gaps a fix highlights.
+  countHighlights(fix) {
+    let count = 0;
+    for (const lane of this.lanes) {
+      count += lane.blocks.filter((block) => belongsToFix(block, fix)).length;
+      count += lane.gaps[fix].length;
+    }
+    return count;
+  }
+
+  show(start, time) {
+    this.shownTime = time;
+    this.shownStart = clamp(start, 0, this.stepTime - time);
+    this.draw();
+  }
+
+  pan(time) {
+    this.show(this.shownStart + time, this.shownTime);
+  }
+
+  // A factor below 1 zooms in. The time `around` stays where it is on the screen.
+  zoom(factor, around = this.shownStart + this.shownTime / 2) {
+    const time = Math.min(this.stepTime, Math.max(this.shownTime * factor, MIN_SHOWN_TIME));
+    this.show(around - ((around - this.shownStart) * time) / this.shownTime, time);
+  }
+
+  draw() {
+    this.clearAndFitCanvas();
+    if (!this.canvas.clientWidth) return;
+    const style = getComputedStyle(this.canvas);
+    this.theme = {};
+    for (const name of ["paper", "ink", "muted", "rule"]) {
+      this.theme[name] = style.getPropertyValue(`--${name}`);
+    }
+    this.drawAxis();
+    for (const [index, lane] of this.lanes.entries()) {
+      this.drawLane(lane, index * LANE_HEIGHT + 2);
+    }
+    this.drawLegend();
+    // A canvas cannot be inspected, so the tests read what it shows from these attributes.
+    this.holder.dataset.from = Math.round(this.shownStart);
+    this.holder.dataset.span = Math.round(this.shownTime);
+    this.holder.dataset.selected = chosen.fix === null ? 0 : this.countHighlights(chosen.fix);
+  }
+
+  // Setting a canvas's size clears it, and resets its pen.
+  clearAndFitCanvas() {
+    const { canvas, pen } = this;
+    const height = this.lanes.length * LANE_HEIGHT + AXIS_HEIGHT;
+    canvas.style.height = `${height}px`;
+    canvas.width = canvas.clientWidth * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = TIMELINE_FONT;
+    pen.textBaseline = "middle";
+    const widestName = Math.max(...this.lanes.map((lane) => pen.measureText(lane.name).width));
+    this.namesWidth = Math.min(widestName + 10, canvas.clientWidth / 3);
+  }
+
+  drawAxis() {
+    const pen = this.pen;
+    const lanesHeight = this.lanes.length * LANE_HEIGHT;
+    const step = roundStep(MIN_TICK_DISTANCE / this.pixelsPerNanosecond());
+    const shownEnd = this.shownStart + this.shownTime;
+    for (let tick = Math.ceil(this.shownStart / step); tick * step <= shownEnd; tick++) {
+      const x = this.xOf(tick * step);
+      pen.fillStyle = this.theme.rule;
+      pen.fillRect(x, 0, 1, lanesHeight + 4);
+      // When zoomed in far, neighbouring ticks differ only in their eighth digit.
+      const label = duration(tick * step, 8);
+      if (x + pen.measureText(label).width < this.canvas.clientWidth) {
+        pen.fillStyle = this.theme.muted;
+        pen.fillText(label, x, lanesHeight + AXIS_HEIGHT / 2 + 2);
+      }
     }
   }
 
-  function drawLane(lane, top, colours) {
-    pen.fillStyle = colours.ink;
-    pen.fillText(lane.name, 0, top + 12, left - 6);
+  drawLane(lane, top) {
+    const pen = this.pen;
+    pen.fillStyle = this.theme.ink;
+    pen.fillText(lane.name, 0, top + TEXT_OFFSET, this.namesWidth - 6);
+    const shownEnd = this.shownStart + this.shownTime;
     for (const block of lane.blocks) {
-      if (block.start > from + span || block.start + block.time < from) continue;
-      const isFaint = chosen.fix !== null && !(block.fixes & (1 << chosen.fix));
-      pen.globalAlpha = isFaint ? 0.18 : 1;
-      pen.fillStyle = colourOf(block.kind);
-      const [x, width] = fill(block.start, block.time, top, 22);
-      if (width < 6) continue;
-      pen.clearRect(x + width - 1, top, 1, 22);
-      const name = names[block.name];
-      if (block.events === 1 && width > 24 && pen.measureText(name).width < width - 8) {
-        pen.fillStyle = kinds[block.kind][2] ? colours.ink : colours.paper;
-        pen.fillText(name, x + 4, top + 12);
+      if (block.start <= shownEnd && block.start + block.time >= this.shownStart) {
+        this.drawBlock(block, top);
       }
     }
     pen.globalAlpha = 1;
-    pen.fillStyle = colours.ink;
-    lane.gaps[chosen.fix]?.forEach(([start, time]) => fill(start, time, top, 20));
-    lane.critical.forEach(([start, time]) => fill(start, time, top + 23, 3));
+    pen.fillStyle = this.theme.ink;
+    for (const [start, time] of lane.gaps[chosen.fix] ?? []) {
+      this.fillSpan(start, time, top, GAP_HEIGHT);
+    }
+    for (const [start, time] of lane.critical) {
+      this.fillSpan(start, time, top + BLOCK_HEIGHT + 1, CRITICAL_PATH_HEIGHT);
+    }
   }
 
-  function draw() {
-    const height = lanes.length * PITCH + AXIS;
-    canvas.style.height = `${height}px`;
-    Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: height * devicePixelRatio });
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: FONT, textBaseline: "middle" });
-    left = Math.min(Math.max(...lanes.map((lane) => pen.measureText(lane.name).width)) + 10, canvas.clientWidth / 3);
-    if (!canvas.clientWidth) return;
-    const style = getComputedStyle(canvas);
-    const colours = Object.fromEntries(["paper", "ink", "muted", "rule"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
-    drawAxis(colours);
-    lanes.forEach((lane, place) => drawLane(lane, place * PITCH + 2, colours));
-    Object.assign(holder.dataset, { from: Math.round(from), span: Math.round(span), selected: stretchesOf(chosen.fix) });
-    const key = (name, background, className = "") => {
-      const swatch = make("i", { className });
-      swatch.style.background = background;
-      const entry = make("span");
-      entry.append(swatch, name.replace("_", " "));
-      return entry;
-    };
-    const keys = kinds.map(([name], kind) => key(name, colourOf(kind)));
-    if (lanes.some((lane) => lane.gaps[chosen.fix]?.length)) keys.push(key(`idle, counted by fix ${chosen.fix + 1}`, colours.ink));
-    holder.querySelector(".legend").replaceChildren(...keys, key("critical path", colours.ink, "dash"));
+  drawBlock(block, top) {
+    const pen = this.pen;
+    const isFaint = chosen.fix !== null && !belongsToFix(block, chosen.fix);
+    pen.globalAlpha = isFaint ? FAINT_BLOCK_OPACITY : 1;
+    pen.fillStyle = this.colourOf(block.kind);
+    const { left, width } = this.fillSpan(block.start, block.time, top, BLOCK_HEIGHT);
+    if (width >= MIN_WIDTH_FOR_BORDER) {
+      pen.clearRect(left + width - 1, top, 1, BLOCK_HEIGHT);
+    }
+    // A block of several merged events has no single name.
+    const mayHaveName = block.eventCount === 1 && width > MIN_WIDTH_FOR_NAME;
+    if (mayHaveName && pen.measureText(block.name).width < width - 8) {
+      pen.fillStyle = block.kind.isPale ? this.theme.ink : this.theme.paper;
+      pen.fillText(block.name, left + 4, top + TEXT_OFFSET);
+    }
   }
 
-  function stretchesOf(fix) {
-    const inLane = (lane) => lane.blocks.filter((block) => block.fixes & (1 << fix)).length + lane.gaps[fix].length;
-    return fix === null ? 0 : lanes.map(inLane).reduce((sum, count) => sum + count);
+  // Fills the visible part of a span of time, and says where that is.
+  fillSpan(start, time, top, height) {
+    const left = Math.max(this.xOf(start), this.namesWidth);
+    const right = Math.min(this.xOf(start + time), this.canvas.clientWidth);
+    const width = right - left;
+    if (width > 0) {
+      this.pen.fillRect(left, top, Math.max(width, MIN_BLOCK_WIDTH), height);
+    }
+    return { left, width };
   }
 
-  function show(start, width) {
-    span = Math.min(length, Math.max(width, 1000));
-    from = Math.max(0, Math.min(start, length - span));
-    draw();
+  colourOf(kind) {
+    const [inLightMode, inDarkMode] = kind.colours;
+    return this.darkMode.matches ? inDarkMode : inLightMode;
   }
 
-  function zoom(factor, around = from + span / 2) {
-    const width = Math.min(length, Math.max(span * factor, 1000));
-    show(around - ((around - from) * width) / span, width);
+  drawLegend() {
+    const keys = this.kinds.map((kind) => legendKey(kind.name, this.colourOf(kind)));
+    if (this.lanes.some((lane) => lane.gaps[chosen.fix]?.length)) {
+      keys.push(legendKey(`idle, counted by fix ${chosen.fix + 1}`, this.theme.ink));
+    }
+    keys.push(legendKey("critical path", this.theme.ink, "dash"));
+    this.holder.querySelector(".legend").replaceChildren(...keys);
   }
-
-  function blockAt({ offsetX, offsetY }) {
-    const [time, reach] = [timeAt(offsetX), 1 / scale()];
-    const lane = offsetX >= left ? lanes[Math.floor(offsetY / PITCH)] : null;
-    return lane?.blocks.findLast((block) => block.start - reach <= time && time <= block.start + block.time + reach);
-  }
-
-  function describe(event) {
-    const block = blockAt(event);
-    canvas.style.cursor = block?.row >= 0 ? "pointer" : "grab";
-    if (!block) return hideTip();
-    const more = block.events > 1 ? ` and ${block.events - 1} more` : "";
-    const detail = `${kinds[block.kind][0].replace("_", " ")} · ${duration(block.time)} · at ${duration(block.start, 5)}`;
-    showTip([names[block.name] + more, detail], { left: event.clientX, top: event.clientY - 10, bottom: event.clientY + 10 });
-  }
-
-  const pointers = new Map();
-  let [dragged, pendingClick] = [0, 0];
-  canvas.addEventListener("pointerdown", (event) => {
-    pointers.set(event.pointerId, event.offsetX);
-    canvas.setPointerCapture(event.pointerId);
-    dragged = 0;
-  });
-  canvas.addEventListener("pointermove", (event) => {
-    const before = pointers.get(event.pointerId);
-    if (before === undefined) return describe(event);
-    const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
-    pointers.set(event.pointerId, event.offsetX);
-    dragged += Math.abs(event.offsetX - before);
-    if (other === undefined) show(from - (event.offsetX - before) / scale(), span);
-    else zoom((Math.abs(before - other) + 1) / (Math.abs(event.offsetX - other) + 1), timeAt(other));
-  });
-  for (const type of ["pointerup", "pointercancel"]) canvas.addEventListener(type, (event) => pointers.delete(event.pointerId));
-  canvas.addEventListener("pointerleave", hideTip);
-  canvas.addEventListener("click", (event) => {
-    const row = blockAt(event)?.row;
-    // A second click makes it a zoom.
-    clearTimeout(pendingClick);
-    if (event.detail === 1 && dragged < 4 && row >= 0) pendingClick = setTimeout(goTo, 300, `#row-${row}`);
-  });
-  canvas.addEventListener("dblclick", (event) => zoom(0.25, timeAt(event.offsetX)));
-  canvas.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey && !event.metaKey) return;
-    event.preventDefault();
-    zoom(Math.exp(event.deltaY / 300), timeAt(event.offsetX));
-  });
-  canvas.addEventListener("keydown", (event) => {
-    const factor = { "+": 0.5, "=": 0.5, "-": 2, 0: Infinity }[event.key];
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (factor) zoom(factor);
-    if (step) show(from + (step * span) / 4, span);
-  });
-  all("[data-zoom]", holder).forEach((button) => button.addEventListener("click", () => zoom(Number(button.dataset.zoom))));
-  darkness.addEventListener("change", draw);
-  addEventListener("resize", draw);
-  redrawers.push(draw);
-  holder.hidden = false;
-  return stretchesOf;
 }
-
-const stretchesOfFix = all(".zoomable").map(setUpTimeline)[0] ?? (() => 0);

@@ -59,7 +59,7 @@ impl Quote {
         let mut quote = Self {
             price: id,
             unit: None,
-            is_matmul_like: price.family.is_product(),
+            is_matmul_like: price.family.is_matmul_like(),
             input_bytes: None,
             exact_counts: None,
         };

@@ -65,7 +65,7 @@ impl Price {
             is_kernel,
             part,
             cost: cost_of(case, is_compiled_graph, trace, costs),
-            varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::Batch),
+            varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::RequestBatch),
             same_as: PriceId::from_index(0),
         }
     }

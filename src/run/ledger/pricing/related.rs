@@ -30,7 +30,7 @@ pub(crate) fn related_events(trace: &Trace, links: &Links, op: OpId, needs: Need
         Needs::Nothing | Needs::Gradients => Vec::new(),
         Needs::Parent => Vec::from_iter(tree.parent(op)),
         Needs::Children => tree.children(op).take(MAX_CHILDREN).collect(),
-        Needs::Batch => Vec::from_iter(batch_annotation(trace, links, tree.annotation(op))),
+        Needs::RequestBatch => Vec::from_iter(batch_annotation(trace, links, tree.annotation(op))),
         Needs::Neighbours => neighbours_with_tensors(trace, links, op),
         Needs::Consumers => consumers(trace, links, op),
     }

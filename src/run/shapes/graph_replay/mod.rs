@@ -21,7 +21,7 @@ mod candidates;
 use super::captured_graph::CapturedGraph;
 use super::inferred::{CaseId, CostSource, InferredCall, InferredCosts};
 use crate::link::{Links, replays};
-use crate::names::Batch;
+use crate::names::RequestBatch;
 use crate::run::Settings;
 use crate::run::ledger::ownership::Ownership;
 use crate::run::ledger::pricing::{Case, NamedInputs, batch_annotation};
@@ -122,7 +122,7 @@ impl Plan {
         if kernels.is_empty() {
             return None;
         }
-        let tokens = batch.and_then(|batch| Batch::parse(trace.name(batch.name))?.tokens());
+        let tokens = batch.and_then(|batch| RequestBatch::parse(trace.name(batch.name))?.tokens());
         let graph = choose_graph(graphs, tokens)?;
 
         let mut call_of_op = vec![None; graph.ops.len()];

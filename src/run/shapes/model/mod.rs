@@ -36,7 +36,7 @@ use crate::cost::{Cost, Part};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::link::{Description, Links};
 use crate::model::{Deployment, Model};
-use crate::names::{Batch, Tag};
+use crate::names::{RequestBatch, Tag};
 use crate::run::ledger::pricing::Case;
 use crate::run::{Iterations, Ledger};
 use crate::trace::{Id, IdVec, Interner, Lookup, NameId, Trace, WorkId};
@@ -208,10 +208,10 @@ impl Fitter<'_> {
 
     /// What the serving engine's annotation says about the batch of the pass. Without an
     /// annotation, the result knows nothing.
-    fn batch_of(&self, pass: &Pass) -> Batch {
+    fn batch_of(&self, pass: &Pass) -> RequestBatch {
         match self.iterations.index_at(self.launch_time(pass)) {
             Some(index) => self.iterations.all[index].batch,
-            None => Batch::default(),
+            None => RequestBatch::default(),
         }
     }
 

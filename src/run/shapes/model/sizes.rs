@@ -16,8 +16,8 @@ use super::parts::Layout;
 use crate::cost::{Part, PassSizes};
 use crate::link::Links;
 use crate::model::count;
-use crate::names::{Batch, BatchKind, Tag};
-use crate::run::timeline::iterations::{first_axis, is_replayed};
+use crate::names::{BatchKind, RequestBatch, Tag};
+use crate::run::timeline::iterations::{blocks_on_first_axis, is_replayed};
 use crate::run::{Engine, Pass};
 use crate::trace::{Dtype, Trace, WorkId};
 use crate::units::joined;
@@ -133,7 +133,7 @@ impl<'a> Fitter<'a> {
         pass.work_in(pass.inner_layer())
             .filter(|&kernel| Tag::BlockForEachToken.fits(self.kernel_name(kernel)))
             .filter(|&kernel| self.is_in_graph(kernel) == layers_are_in_graph)
-            .find_map(|kernel| first_axis(self.trace, kernel))
+            .find_map(|kernel| blocks_on_first_axis(self.trace, kernel))
     }
 
     /// The rows of the pass, from the recorded FLOPs of a matmul that is `part` of the model.
@@ -148,9 +148,9 @@ impl<'a> Fitter<'a> {
 
     /// Adds the tokens to what the engine recorded of a batch, and fills the gaps from the user's
     /// options.
-    fn completed_batch(&self, recorded: Batch, tokens: u64) -> Batch {
+    fn completed_batch(&self, recorded: RequestBatch, tokens: u64) -> RequestBatch {
         let batch = match count(self.deployment.requests) {
-            Some(requests) if recorded.requests().is_none() => Batch::of(requests, tokens),
+            Some(requests) if recorded.requests().is_none() => RequestBatch::of(requests, tokens),
             _ => recorded.with_tokens(tokens),
         };
         match count(self.deployment.context) {

@@ -157,7 +157,7 @@ impl<'a> PassFinder<'a> {
     fn classify(&self, id: WorkId) -> Option<NamedPiece> {
         let ledger = self.ledger;
         if let Some(op) = ledger.op_of(self.links, id)
-            && self.links.autograd.phase(op) != AutogradPass::Forward
+            && self.links.autograd.pass(op) != AutogradPass::Forward
         {
             return None;
         }
@@ -187,7 +187,7 @@ impl<'a> PassFinder<'a> {
             Some(Family::Matmul) if !runs_experts => {
                 // A matmul is known by its main kernel, even if it begins with a memset.
                 return Some(NamedPiece {
-                    piece: Piece::Product,
+                    piece: Piece::Matmul,
                     name: main_kernel.unwrap_or(name),
                 });
             }
@@ -232,7 +232,7 @@ impl<'a> PassFinder<'a> {
 /// Whether `piece` only finishes the work of `previous`, as a split-K reduction does for a matmul.
 fn is_helper_of(piece: Piece, previous: Piece) -> bool {
     match piece {
-        Piece::Helper(Family::Matmul) => previous == Piece::Product,
+        Piece::Helper(Family::Matmul) => previous == Piece::Matmul,
         Piece::Helper(Family::Attention) => previous == Piece::Attention,
         _ => false,
     }
@@ -257,7 +257,7 @@ fn piece_of_kernel(name: &str, facts: KernelFacts) -> Piece {
         Some(Role::Softmax) => Piece::Softmax,
         Some(Role::Rotary) => Piece::Rotary,
         Some(Role::Embedding | Role::Sampling | Role::Loss) => Piece::Outside,
-        None if facts.family == Family::Matmul => Piece::Product,
+        None if facts.family == Family::Matmul => Piece::Matmul,
         None if facts.family == Family::Attention => Piece::Attention,
         _ if facts.family == Family::Norm || Tag::GeneratedNorm.fits(name) => Piece::Norm,
         _ if Tag::CacheWriteKernel.fits(name) => Piece::CacheWrite,

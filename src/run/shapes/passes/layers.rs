@@ -14,7 +14,7 @@
 //! their attention as the edges of the neighbouring layer are from its own.
 
 use super::{Pass, Piece};
-use crate::link::{LEAST_LAYERS, repetitions};
+use crate::link::{MIN_LAYERS, repetitions};
 use crate::trace::NameId;
 use std::ops::Range;
 
@@ -64,7 +64,7 @@ impl Pass {
         let mut matmuls_in_expert_gap = None;
         for pair in self.layers.windows(2) {
             let gap = pair[0].attention.end..pair[1].attention.start;
-            let matmuls = self.count(Piece::Product, gap.clone());
+            let matmuls = self.count(Piece::Matmul, gap.clone());
             let expected = if self.has(Piece::Experts, gap) {
                 matmuls_in_expert_gap.get_or_insert(matmuls)
             } else {
@@ -91,7 +91,7 @@ impl Pass {
     /// In a pass without attention kernels, marks as attention each matmul, softmax and matmul that
     /// follow each other with no norm or other known piece between them.
     fn mark_unfused_attention(&mut self) {
-        const UNFUSED_ATTENTION: [Piece; 3] = [Piece::Product, Piece::Softmax, Piece::Product];
+        const UNFUSED_ATTENTION: [Piece; 3] = [Piece::Matmul, Piece::Softmax, Piece::Matmul];
 
         let all_units = 0..self.units.len();
         if self.has(Piece::Attention, all_units.clone()) {
@@ -127,7 +127,7 @@ impl Pass {
 
     /// Whether the gap between two attention kernels holds no feed-forward block.
     fn is_within_one_layer(&self, gap: Range<usize>, has_usual_norms: bool) -> bool {
-        let matmuls = self.count(Piece::Product, gap.clone())
+        let matmuls = self.count(Piece::Matmul, gap.clone())
             + MATMULS_PER_EXPERTS_KERNEL * self.count(Piece::Experts, gap.clone());
         if matmuls < MIN_MATMULS_BETWEEN_LAYERS {
             return true;
@@ -148,13 +148,13 @@ impl Pass {
             .zip(self.matmul_names_backwards(between.clone()))
             .take_while(|(before_first, before_second)| before_first == before_second)
             .count();
-        let matmuls_between = self.count(Piece::Product, between);
+        let matmuls_between = self.count(Piece::Matmul, between);
         let at_most = matmuls_between.saturating_sub(MIN_MATMULS_AFTER_ATTENTION);
         alike.min(at_most).max(1)
     }
 
     fn matmul_names_backwards(&self, units: Range<usize>) -> impl Iterator<Item = NameId> {
-        self.find(Piece::Product, units)
+        self.find(Piece::Matmul, units)
             .rev()
             .map(|unit| self.units[unit].name)
     }
@@ -190,13 +190,13 @@ impl Pass {
 
     /// The unit at which a layer begins, within the gap that ends at the layer's attention.
     fn layer_start_in(&self, gap: Range<usize>, input_matmuls: usize) -> usize {
-        let matmuls_backwards = self.find(Piece::Product, gap.clone()).rev();
+        let matmuls_backwards = self.find(Piece::Matmul, gap.clone()).rev();
         let first_input = matmuls_backwards.take(input_matmuls).last();
         let before_inputs = gap.start..first_input.unwrap_or(gap.end);
         for unit in before_inputs.rev() {
             let ends_previous_layer = matches!(
                 self.units[unit].piece,
-                Piece::Product | Piece::Experts | Piece::Helper(_) | Piece::Collective
+                Piece::Matmul | Piece::Experts | Piece::Helper(_) | Piece::Collective
             );
             if ends_previous_layer {
                 return unit + 1;
@@ -211,9 +211,9 @@ impl Pass {
         let names: Vec<NameId> = self.units.iter().map(|unit| unit.name).collect();
         let repetition = repetitions(&names).find(|repetition| {
             let first_repeat = repetition.start..repetition.start + repetition.period;
-            repetition.count >= LEAST_LAYERS
+            repetition.count >= MIN_LAYERS
                 && repetition.period > 1
-                && self.has(Piece::Product, first_repeat)
+                && self.has(Piece::Matmul, first_repeat)
         });
         let Some(repetition) = repetition else {
             return Vec::new();
@@ -246,7 +246,7 @@ mod tests {
                 "norm" => Piece::Norm,
                 "act" => Piece::Activation,
                 "embedding" => Piece::Outside,
-                _ => Piece::Product,
+                _ => Piece::Matmul,
             };
             let name = NameId::from_index(words.iter().position(|other| other == word).unwrap());
             let work = 0..0;

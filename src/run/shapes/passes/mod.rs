@@ -7,7 +7,7 @@
 //! ```text
 //! work     norm   gemm   split-K reduce   attention   gemm      silu         gemm
 //! unit     0      1 ─────────────────┘    2           3         4            5
-//! piece    Norm   Product                 Attention   Product   Activation   Product
+//! piece    Norm   Matmul                  Attention   Matmul    Activation   Matmul
 //! ```
 //!
 //! [`finder`] cuts the work into passes and units, and [`layers`] divides each pass into layers.
@@ -28,7 +28,7 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Piece {
     /// A dense matmul.
-    Product,
+    Matmul,
     /// A fused matmul over the experts of a mixture.
     Experts,
     Attention,

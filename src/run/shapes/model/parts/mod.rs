@@ -243,8 +243,8 @@ impl<'a> Assigner<'a> {
             None => self.pass.units.len(),
         };
         Surroundings {
-            before: self.units_of(Piece::Product, self.next_free_unit..attention.start),
-            after: self.units_of(Piece::Product, attention.end..next_attention),
+            before: self.units_of(Piece::Matmul, self.next_free_unit..attention.start),
+            after: self.units_of(Piece::Matmul, attention.end..next_attention),
             experts: self.units_of(Piece::Experts, attention.end..next_attention),
         }
     }

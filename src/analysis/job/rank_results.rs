@@ -28,7 +28,7 @@ pub struct RankSummary {
 }
 
 /// Everything that the questions about a job need to know of one rank.
-pub(crate) struct Digest {
+pub(crate) struct RankResults {
     pub summary: RankSummary,
     pub totals: Totals,
     pub coverage: Coverage,
@@ -48,7 +48,7 @@ pub(crate) struct Digest {
     pub view: Option<View>,
 }
 
-impl Digest {
+impl RankResults {
     /// Reduces a rank to its results. The caller sets `view` if it keeps the rank whole.
     pub fn of(view: &View) -> Self {
         let main_processor = view.processor(view.main_processor());
