@@ -99,10 +99,23 @@ fn an_answer_has_the_json_of_the_command() {
     }
 }
 
-/// The messages of diagnostics name flags in the command, and options in the library.
+/// A diagnostic's message and a row's reason name flags in the command, and options in the library.
 fn without_messages(mut document: Value) -> Value {
-    for diagnostic in document["diagnostics"].as_array_mut().unwrap() {
-        diagnostic["message"] = Value::Null;
+    match &mut document {
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                *value = match name.as_str() {
+                    "message" | "reason" => Value::Null,
+                    _ => without_messages(value.take()),
+                };
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                *item = without_messages(item.take());
+            }
+        }
+        _ => {}
     }
     document
 }
