@@ -9,6 +9,7 @@ use crate::trace::Span;
 
 impl Finding {
     /// Whether the finding highlights the idle time that [`idle_spans`] labels with `label`.
+    /// Several kinds of finding can share one cause, so their highlights are compared.
     pub(crate) fn highlights_gaps_of(&self, label: FindingKind) -> bool {
         self.rule().highlight == label.rule().highlight
     }
@@ -30,6 +31,7 @@ pub(crate) fn idle_spans(view: &View, window: Span) -> Vec<(FindingKind, Span)> 
         if part.span.overlap(window) <= 0 {
             return;
         }
+        // Without a GPU nothing is launched, so gaps with such causes count as host work.
         let cause = if view.on_gpu() || part.cause.exists_on_cpu() {
             part.cause
         } else {

@@ -43,7 +43,7 @@ use waste::Waste;
 /// Runs every rule on the busiest device. The largest `saves_us` comes first. The likely savings
 /// are still 0, until [`rank_by_likely_saving`] fills them in.
 pub(crate) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>) -> Vec<Finding> {
-    if !view.times_are_work() {
+    if !view.times_measure_real_work() {
         return Vec::new();
     }
     let evidence = Evidence::new(view, steps, network);

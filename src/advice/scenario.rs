@@ -122,7 +122,8 @@ impl<'a> Rank<'a> {
         let device = view.device();
         let mut collectives = Vec::new();
         for (call, cause) in view.collectives().iter().zip(causes_of_collectives(view)) {
-            let attainable = device.and_then(|device| device.attainable_collective(&call.what));
+            let attainable =
+                device.and_then(|device| device.attainable_collective(&call.description));
             collectives.push(FixableCollective {
                 cause,
                 attainable: attainable.unwrap_or(0.0),

@@ -43,7 +43,7 @@ pub use steps::kinds::StepKind;
 pub use steps::phases::PhaseRow;
 pub(crate) use steps::phases::phases;
 pub use steps::{StepAverage, StepRow};
-pub(crate) use steps::{main_steps, steps};
+pub(crate) use steps::{steps, steps_on_busiest_device};
 pub use summary::mix::WorkShare;
 pub use summary::verdict::Verdict;
 pub(crate) use summary::verdict::{Bound, Limit};

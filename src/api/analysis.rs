@@ -204,12 +204,12 @@ impl Analysis {
         let view = &self.view;
         let graph = self.graph();
         let placed_ranks = match &self.ranks {
-            Some(ranks) => ranks.placed(view),
+            Some(ranks) => ranks.views_with_clock_shifts(view),
             None => vec![(view, 0)],
         };
         let rank_count = self.ranks.as_ref().map_or(1, |ranks| ranks.results.len());
         self.ask(|_| {
-            let steps = analysis::main_steps(view, self.shown_rank_steps().to_vec());
+            let steps = analysis::steps_on_busiest_device(view, self.shown_rank_steps().to_vec());
             lanes(view, steps, &placed_ranks, rank_count, graph)
         })
     }

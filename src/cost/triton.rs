@@ -131,7 +131,7 @@ fn axis_count(op: &Inputs, buffers: &[&Tensor], sizes_from_last: &[u64]) -> usiz
 /// The cost of a matmul template. Its operands are the first two adjacent buffers whose matmul
 /// has the size of the last buffer, which is the output.
 fn matmul_template(op: &Inputs, buffers: &[&Tensor]) -> Result<Cost, Unmodeled> {
-    if Tag::ProductTemplate.fits(op.event.name)
+    if Tag::MatmulTemplate.fits(op.event.name)
         && let Some((output, inputs)) = buffers.split_last()
     {
         for pair in inputs.windows(2) {

@@ -86,6 +86,24 @@ mod tests {
         assert!((peak - 132.0 * 1.83 * 4.096).abs() < 1.0);
     }
 
+    /// A mistyped figure would otherwise be read as an unknown one.
+    #[test]
+    fn every_figure_is_a_number_or_empty() {
+        const TEXT_COLUMNS: [&str; 5] = ["id", "names", "arch", "link_kind", "derived"];
+        let mut rows = csv::Reader::from_reader(include_str!("devices.csv").as_bytes());
+        for row in rows.deserialize::<HashMap<String, String>>() {
+            let row = row.unwrap();
+            for (column, cell) in &row {
+                let is_figure = !cell.is_empty() && !TEXT_COLUMNS.contains(&column.as_str());
+                assert!(
+                    !is_figure || cell.parse::<f64>().is_ok(),
+                    "{column} of {}",
+                    row["id"]
+                );
+            }
+        }
+    }
+
     #[test]
     fn a_pair_in_a_mesh_has_one_link() {
         assert_eq!(

@@ -21,7 +21,7 @@ pub(super) const NAMES: Library = &[
     (GeneratedPointwise, Starts(&["triton_poi_"])),
     (GeneratedOverLists, Starts(&["triton_for_"])),
     (Template, Starts(&["triton_tem_"])),
-    (ProductTemplate, All(&[Tagged(Template), Has(&["mm"])])),
+    (MatmulTemplate, All(&[Tagged(Template), Has(&["mm"])])),
     (
         AttentionTemplate,
         All(&[
@@ -69,15 +69,11 @@ mod tests {
                 &[Generated, GeneratedPointwise],
                 &[Template],
             ),
-            (
-                "triton_tem_fused_addmm_0",
-                &[Template, ProductTemplate],
-                &[],
-            ),
+            ("triton_tem_fused_addmm_0", &[Template, MatmulTemplate], &[]),
             (
                 "triton_tem_fused_flex_attention_0",
                 &[Template, AttentionTemplate],
-                &[ProductTemplate],
+                &[MatmulTemplate],
             ),
             (
                 "triton_poi_fused_all_reduce_add_3",

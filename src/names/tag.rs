@@ -80,7 +80,7 @@ pub(crate) enum Tag {
     /// It only copies or casts.
     GeneratedCopy,
     Template,
-    ProductTemplate,
+    MatmulTemplate,
     AttentionTemplate,
 
     // Operators.

@@ -15,7 +15,7 @@ pub fn column_sum(rows: &[Value], key: &str) -> f64 {
 }
 
 #[track_caller]
-pub fn assert_products(cases: &[(&str, u64)]) {
+pub fn assert_matmul_flops(cases: &[(&str, u64)]) {
     for (situation, flops) in cases {
         assert_eq!(
             situation_summary(situation)["totals"]["matmul_flops"],

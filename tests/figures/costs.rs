@@ -62,7 +62,7 @@ fn reentrant_checkpointing_is_recomputation_too() {
 }
 
 #[test]
-fn sparse_and_fake_products_are_not_counted_as_dense_work() {
+fn sparse_and_fake_matmuls_are_not_counted_as_dense_work() {
     let scratch = Scratch::new();
     let mut trace = Synthetic::new();
     let mut args = tensors("float", &[&[100, 100], &[100, 50]]);
@@ -92,7 +92,7 @@ fn sparse_and_fake_products_are_not_counted_as_dense_work() {
 
 #[test]
 fn each_version_has_its_own_schema() {
-    assert_products(&[
+    assert_matmul_flops(&[
         ("fa4_full.json", 4 * 4 * 16 * 8192 * 8192 * 128),
         ("fa3_old_causal.json", 4 * 4 * 16 * 128 * 8192 * 8193 / 2),
         ("fa3_qv.json", 2 * 32 * 128 * 4096 * (64 + 512 + 512)),
@@ -128,7 +128,7 @@ fn what_is_not_recorded_is_never_exact() {
 
 #[test]
 fn work_that_did_not_run_is_not_counted() {
-    assert_products(&[
+    assert_matmul_flops(&[
         ("dtensor_first_call.json.gz", 2_621_440),
         ("dtensor_second_call.json.gz", 2_621_440),
         ("selective_checkpoint.json.gz", 2_752_512),
@@ -256,4 +256,36 @@ fn a_bound_on_traffic_is_no_coverage() {
         (&rows[0]["inferred"], &summary["coverage"]["modeled_us"]),
         (&json!(true), &json!(0.0))
     );
+}
+
+#[test]
+fn a_profilers_wrapper_counts_only_without_the_real_operator() {
+    let query = json!([2, 4, 8]);
+    let cache = json!([100, 1, 2, 8]);
+    let wrapper = json!({
+        "Input Dims": [query, [999], query, cache, cache, [3], [30], [2]],
+        "Input type": [BF16, "unsigned char", BF16, BF16, BF16, "int", "int", "int"],
+    });
+    let real = json!({
+        "Input Dims": [query, [999], query, cache, cache, [], [3], [30], [2], []],
+        "Input type": [BF16, "unsigned char", BF16, BF16, BF16, "Scalar", "int", "int", "int", "Scalar"],
+        "Concrete Inputs": ["", "", "", "", "", "0.1", "", "", "", "1"],
+    });
+    let name = "sglang_profiler::attention_paged_attention_ragged_98";
+    let mut trace = Synthetic::new();
+    trace.run(name, 0.0, wrapper.clone(), "decode", [10.0, 5.0]);
+    trace
+        .op(name, [20.0, 20.0], wrapper)
+        .launch(21.0, "prepare", [45.0, 1.0]);
+    trace.run(
+        "aiter::paged_attention_ragged",
+        25.0,
+        real,
+        "decode",
+        [50.0, 5.0],
+    );
+    let scratch = Scratch::new();
+    let summary = ask(&[&trace.save(&scratch, "decode.json")]);
+    // Two calls, each of 4 heads of size 8 on 30 keys.
+    assert_eq!(summary["totals"]["matmul_flops"], 2 * (2 * 4 * 30 * 16));
 }

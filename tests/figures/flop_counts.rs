@@ -198,3 +198,22 @@ fn a_checkpointing_plan_predicts_the_peak_that_it_gives() {
         (&json!([]), &json!(true))
     );
 }
+
+#[test]
+fn bytes_match_the_tensors_of_pytorchs_samples() {
+    let rows = Analysis::open("testdata/opinfo.json.gz", &Options::default())
+        .unwrap()
+        .ops(GroupBy::Module);
+    let expected = read_json("testdata/opinfo.expected.json");
+    let cases = expected.as_object().unwrap();
+    let counted = |case: &str| {
+        rows.iter()
+            .find(|row| row.name == case)
+            .and_then(|row| row.bytes)
+    };
+    let wrong: Vec<_> = cases
+        .iter()
+        .filter(|(case, want)| counted(case) != want.as_u64())
+        .collect();
+    assert!(cases.len() > 300 && wrong.is_empty(), "{wrong:?}");
+}

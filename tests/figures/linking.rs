@@ -150,7 +150,7 @@ fn an_operator_that_launched_nothing_goes_with_the_gpu_in_use() {
 
 #[test]
 fn ranks_merged_into_one_file_keep_their_own_work() {
-    assert_products(&[("merged_ranks_same_ids.json.gz", 1 << 39)]);
+    assert_matmul_flops(&[("merged_ranks_same_ids.json.gz", 1 << 39)]);
     let steps = situation_rows("steps", "merged_ranks_same_ids.json.gz");
     let of_second: Vec<Value> = steps.into_iter().filter(|row| row["gpu"] == 1).collect();
     assert_eq!(column_sum(&of_second, "matmul_flops"), (1u64 << 38) as f64);
@@ -163,7 +163,7 @@ fn ranks_merged_into_one_file_keep_their_own_work() {
 
 #[test]
 fn a_launch_belongs_to_its_operator_whatever_the_clocks_say() {
-    assert_products(&[
+    assert_matmul_flops(&[
         ("launch_outlives_operator.json", 1 << 38),
         ("launch_starts_in_sibling.json", 1 << 31),
     ]);

@@ -7,7 +7,6 @@ mod collectives;
 mod costs;
 mod diff;
 mod flop_counts;
-mod formulas;
 mod jobs;
 mod linking;
 mod lost_records;

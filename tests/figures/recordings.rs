@@ -188,3 +188,21 @@ fn fields_of_a_stored_configuration_that_are_not_read_reach_no_output() {
         );
     }
 }
+
+#[test]
+fn a_stored_recording_names_its_modules() {
+    const STORED: &str = "testdata/stored/recording-1.json.gz";
+    let modules = rows(&["ops", STORED, "--by", "module"]);
+    let up = modules
+        .iter()
+        .find(|row| row["name"].as_str().unwrap().ends_with("up"))
+        .unwrap();
+    // Two steps of an 8×16 input through a Linear(16, 32), without gradients.
+    assert_eq!(up["matmul_flops"], 2 * 2 * 8 * 16 * 32);
+    assert!(
+        column(&rows(&["ops", STORED, "--by", "class"]), "name")
+            .as_array()
+            .unwrap()
+            .contains(&json!("Linear"))
+    );
+}

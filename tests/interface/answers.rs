@@ -1,4 +1,4 @@
-//! The table of kernels, answers as values, and what the recorder adds to a trace.
+//! The table of kernels, and answers as values in the library.
 
 use crate::common::*;
 use rooftrace::{Analysis, GroupBy, Options, Question, Values};
@@ -118,22 +118,4 @@ fn without_messages(mut document: Value) -> Value {
         _ => {}
     }
     document
-}
-
-#[test]
-fn a_stored_recording_names_its_modules() {
-    const STORED: &str = "testdata/stored/recording-1.json.gz";
-    let modules = rows(&["ops", STORED, "--by", "module"]);
-    let up = modules
-        .iter()
-        .find(|row| row["name"].as_str().unwrap().ends_with("up"))
-        .unwrap();
-    // Two steps of an 8×16 input through a Linear(16, 32), without gradients.
-    assert_eq!(up["matmul_flops"], 2 * 2 * 8 * 16 * 32);
-    assert!(
-        column(&rows(&["ops", STORED, "--by", "class"]), "name")
-            .as_array()
-            .unwrap()
-            .contains(&json!("Linear"))
-    );
 }

@@ -6,6 +6,7 @@ mod common;
 mod answers;
 mod arguments;
 mod gate;
+mod job_warnings;
 mod library;
 mod pinned_names;
 mod released_api;

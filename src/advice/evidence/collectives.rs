@@ -162,19 +162,19 @@ impl<'a> Wrappers<'a> {
     }
 
     fn purpose_of(&self, call: &Collective) -> Option<Purpose> {
-        let &(purpose, _) = self.purposes.get(&call.what.group_name)?;
+        let &(purpose, _) = self.purposes.get(&call.description.group_name)?;
         Some(purpose)
     }
 
     fn is_ddp_broadcast(&self, call: &Collective) -> bool {
-        call.what.kind == CollectiveKind::Broadcast
+        call.description.kind == CollectiveKind::Broadcast
             && self.purpose_of(call) == Some(Purpose::Data)
             && self.view.phases.at(call.launched) == Phase::Forward
             && self.in_ddp.has(call.launched)
     }
 
     fn is_fsdp_all_gather(&self, call: &Collective) -> bool {
-        call.what.kind == CollectiveKind::AllGather
+        call.description.kind == CollectiveKind::AllGather
             && self.purpose_of(call) == Some(Purpose::Sharded)
             && self.view.phases.at(call.launched) != Phase::Optimizer
             && self.in_fsdp.has(call.launched)

@@ -64,13 +64,13 @@ impl<'a> Reductions<'a> {
         let Some(Position { update, pass }) = self.position_of(call) else {
             return;
         };
-        let key = (update, Arc::clone(&call.what));
+        let key = (update, Arc::clone(&call.description));
         let last_pass = self.last_passes.entry(key).or_default();
         *last_pass = pass.max(*last_pass);
 
         // Where sizes are unknown, calls are counted instead of bytes.
-        let bytes = call.what.bytes().unwrap_or(1) as f64;
-        let group = call.what.group_name.clone();
+        let bytes = call.description.bytes().unwrap_or(1) as f64;
+        let group = call.description.group_name.clone();
         let bytes_by_pass = self.bytes_by_group.entry(group).or_default();
         *bytes_by_pass.entry(pass).or_default() += bytes;
     }
@@ -88,11 +88,11 @@ impl<'a> Reductions<'a> {
 
     fn may_reduce_gradients(&self, call: &Collective) -> bool {
         let is_reduction = matches!(
-            call.what.kind,
+            call.description.kind,
             CollectiveKind::AllReduce | CollectiveKind::ReduceScatter
         );
         let is_among_replicas = matches!(
-            self.purposes.get(&call.what.group_name),
+            self.purposes.get(&call.description.group_name),
             Some((Purpose::Data | Purpose::Sharded, _))
         );
         is_reduction && is_among_replicas && self.view.phases.at(call.launched) == Phase::Backward
@@ -103,11 +103,11 @@ impl<'a> Reductions<'a> {
         let Some(Position { update, pass }) = self.position_of(call) else {
             return false;
         };
-        let last_pass = self.last_passes[&(update, Arc::clone(&call.what))];
+        let last_pass = self.last_passes[&(update, Arc::clone(&call.description))];
         if pass >= last_pass {
             return false;
         }
-        let bytes_by_pass = &self.bytes_by_group[&call.what.group_name];
+        let bytes_by_pass = &self.bytes_by_group[&call.description.group_name];
         let bytes_of_last_pass = if update < self.update_starts.len() {
             bytes_by_pass[&last_pass]
         } else {

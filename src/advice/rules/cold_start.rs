@@ -32,7 +32,7 @@ pub(super) const RULE: Rule = Rule {
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let mut found = Vec::new();
     if let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart)
-        && !recompilation::explains(evidence, gaps)
+        && !recompilation::is_due_to_recompilation(evidence, gaps)
     {
         let place = "cold start: loading, compiling and setting up";
         found.push(Waste::of_gaps(gaps, place, advice_for_idle_time(evidence)));

@@ -26,14 +26,14 @@ use rustc_hash::FxHashSet;
 
 /// A loss over fewer classes is taken to be a classifier's, not a language model's.
 const MIN_VOCABULARY: u64 = 8192;
-/// A fused loss still reads the logits and writes their gradient, so two calls are no waste.
+/// A fused loss still reads the logits and writes their gradient, so waste begins at three calls.
 const MIN_READERS: usize = 3;
 /// A fused loss reads each logit once and writes it once, in half precision.
 const FUSED_BYTES_PER_LOGIT: f64 = 4.0;
 /// The matmuls before and after a loss are looked for within this many calls.
 const MAX_CALLS_AROUND_LOSS: usize = 64;
-/// Without shapes, a quicker softmax is taken to be over few classes: its time is that of any small
-/// operator.
+/// Without shapes, a softmax shorter than this is taken to be over few classes: its time is that of
+/// any small operator.
 const MIN_GPU_SOFTMAX_NS: i64 = 50_000;
 /// The counterpart of [`MIN_GPU_SOFTMAX_NS`] for a trace without a GPU.
 const MIN_CPU_SOFTMAX_NS: i64 = 1_000_000;
@@ -77,7 +77,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     } else {
         readers_by_time(view, &segments, &is_loss)
     };
-    let loss_count = count_distinct(&segments).max(1);
+    let loss_count = count_losses(&segments).max(1);
     if readers.calls.len() < MIN_READERS * loss_count {
         return Vec::new();
     }
@@ -131,6 +131,7 @@ fn readers_by_shape(evidence: &Evidence, losses: &[CallId]) -> Readers {
     let fused_bytes = FUSED_BYTES_PER_LOGIT * logit_count as f64;
     Readers {
         calls,
+        // One GB/s is one byte per nanosecond.
         fused_time: view.device().map(|device| fused_bytes / device.memory_gb_s),
     }
 }
@@ -179,12 +180,12 @@ fn readers_by_time(
 }
 
 /// One loss can consist of several calls, which all lie in the same segment.
-fn count_distinct(segments: &[BetweenMatmuls]) -> usize {
+fn count_losses(segments: &[BetweenMatmuls]) -> usize {
     let first_calls = segments.iter().filter_map(|segment| segment.calls.first());
     first_calls.collect::<FxHashSet<_>>().len()
 }
 
-/// In nanoseconds.
+/// The time of the longest call, in nanoseconds.
 fn longest_time(view: &View, calls: &[CallId]) -> f64 {
     let times = calls.iter().map(|&call| view.call(call).time);
     times.max().unwrap_or(0) as f64

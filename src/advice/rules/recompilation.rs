@@ -2,8 +2,8 @@
 //!
 //! Compilation looks like a cold start, but warming up does not remove it if a guard keeps failing.
 //! Suppose that step 1 runs a compiled graph, and the GPU then idles for 8 ms in step 2 while the
-//! compiler works. If the run has under 32 ms of cold idle time, this rule takes all of that time,
-//! and `cold_start` does not report it.
+//! compiler works. If those 8 ms are over a quarter of the run's cold idle time, this rule reports
+//! all of that time, and `cold_start` reports none of it.
 
 use crate::advice::evidence::{Evidence, GapCause, Gaps};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
@@ -11,7 +11,8 @@ use crate::advice::waste::Waste;
 use crate::run::dependencies::Activity;
 use crate::units::micros;
 
-/// Cold idle time counts as recompilation when late compilation is more than this share of it.
+/// Cold idle time counts as recompilation when more than this share of it is compilation after the
+/// first step that ran a compiled graph.
 const MIN_SHARE_OF_COLD_TIME: f64 = 0.25;
 
 pub(super) const RULE: Rule = Rule {
@@ -34,7 +35,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart) else {
         return Vec::new();
     };
-    if !explains(evidence, gaps) {
+    if !is_due_to_recompilation(evidence, gaps) {
         return Vec::new();
     }
     let advice = "TORCH_LOGS=recompiles names the guard that failed; mark changing sizes with \
@@ -43,7 +44,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
 }
 
 /// Whether the cold idle time is this rule's to report.
-pub(super) fn explains(evidence: &Evidence, cold: &Gaps) -> bool {
+pub(super) fn is_due_to_recompilation(evidence: &Evidence, cold: &Gaps) -> bool {
     match evidence.idle_in_late_compilation() {
         Some(time) => micros(time) > MIN_SHARE_OF_COLD_TIME * micros(cold.time),
         None => false,

@@ -40,7 +40,7 @@ pub(super) fn compilation(view: &View) -> Option<Diagnostic> {
 
 /// Warns if much of the busiest device's time is cold.
 pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
-    if !view.times_are_work() {
+    if !view.times_measure_real_work() {
         return None;
     }
     let processor = view.processor(view.busiest()?);

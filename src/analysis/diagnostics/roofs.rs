@@ -9,7 +9,7 @@ use crate::units::{counted, duration};
 
 /// Warns if nothing has a roof, because no work was timed or because the device is unknown.
 pub(super) fn missing_roof(view: &View) -> Option<Diagnostic> {
-    if !view.times_are_work() {
+    if !view.times_measure_real_work() {
         let message =
             "no GPU kernels were recorded, so times are the host's, and no rates are given";
         return Some(Diagnostic::warning(Code::NoDeviceWork, 1, message));
@@ -28,7 +28,7 @@ pub(super) fn missing_roof(view: &View) -> Option<Diagnostic> {
 /// Warns if the device is known, but lacks a peak for the dtype of some operators.
 pub(super) fn missing_peak(view: &View, by_shape: &[OpRow]) -> Option<Diagnostic> {
     let device = view.device()?;
-    if !view.times_are_work() {
+    if !view.times_measure_real_work() {
         return None;
     }
     // On a known device, a row with a cost can lack a roof only for want of a peak.
@@ -41,7 +41,7 @@ pub(super) fn missing_peak(view: &View, by_shape: &[OpRow]) -> Option<Diagnostic
         "{} has no {dtype} peak, so some products have no roof; add it in a device file",
         device.name
     );
-    let count = OpRow::count(rows_without_peak);
+    let count = OpRow::count_before_merging(rows_without_peak);
     Some(Diagnostic::warning(Code::NoPeak, count, message))
 }
 
@@ -54,7 +54,7 @@ pub(super) fn rows_above_roof(by_shape: &[OpRow]) -> Vec<Diagnostic> {
             .filter(|row| row.above_roof == Some(cause.name()))
             .collect();
         let time_us = rows.iter().map(|row| row.time_us).sum();
-        let count = OpRow::count(rows);
+        let count = OpRow::count_before_merging(rows);
         let message = format!(
             "{} ({}) above the roof, {}",
             counted(count, "row"),

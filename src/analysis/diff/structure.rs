@@ -82,7 +82,7 @@ fn counts_per_step(rank: &RankSteps) -> Counts {
         if !rank.includes(view.links.steps.at(call.launched)) {
             continue;
         }
-        let counted = Counted::Collectives(call.what.kind.name());
+        let counted = Counted::Collectives(call.description.kind.name());
         let phase = view.phases.at(call.launched);
         *counts.entry((counted, phase)).or_default() += 1.0 / rank.steps.len() as f64;
     }

@@ -80,7 +80,7 @@ impl RankResults {
     }
 
     /// The steps on the rank's busiest device.
-    pub(super) fn main_steps(&self) -> impl Iterator<Item = &StepRow> {
+    pub(super) fn steps_on_busiest_device(&self) -> impl Iterator<Item = &StepRow> {
         self.steps.iter().filter(|row| row.gpu == self.main_gpu)
     }
 }

@@ -1,7 +1,8 @@
 //! The ranks of a job together: their tables, their graph, and the job's tokens per second.
 //!
 //! One rank is always *shown*: the operators and the timeline of an answer are that rank's. Methods
-//! take its view as `shown`, since a rank that was not kept whole has to be read again to be shown.
+//! take its view as `shown`, since a rank whose trace is no longer in memory has to be read again
+//! to be shown.
 
 use super::comms::Comms;
 use super::rank_results::RankResults;
@@ -50,7 +51,8 @@ impl Ranks {
         }
     }
 
-    /// The index in `results` of the rank that `view` is of.
+    /// The index in `results` of the rank that `view` is of. Every view that is shown is one of the
+    /// job's ranks, so the search cannot fail.
     pub fn index_of(&self, view: &View) -> usize {
         self.results
             .iter()
@@ -72,8 +74,11 @@ impl Ranks {
     }
 
     /// The steps of every rank, on its busiest device.
-    pub fn main_steps(&self) -> Vec<StepRow> {
-        let rows = self.results.iter().flat_map(RankResults::main_steps);
+    pub fn steps_on_busiest_device(&self) -> Vec<StepRow> {
+        let rows = self
+            .results
+            .iter()
+            .flat_map(RankResults::steps_on_busiest_device);
         rows.cloned().collect()
     }
 
@@ -106,7 +111,10 @@ impl Ranks {
     pub fn tokens_per_s(&self, is_chosen: impl Fn(&StepRow) -> bool) -> Option<f64> {
         let mut mean_steps = Vec::new();
         for rank in &self.results {
-            let chosen: Vec<&StepRow> = rank.main_steps().filter(|row| is_chosen(row)).collect();
+            let chosen: Vec<&StepRow> = rank
+                .steps_on_busiest_device()
+                .filter(|row| is_chosen(row))
+                .collect();
             if let Some(average) = StepAverage::of(&chosen) {
                 mean_steps.push(Some(MeanStep::from(&average)));
             } else if rank.steps.is_empty() {
@@ -125,7 +133,7 @@ impl Ranks {
     /// The ranks that are in memory, each with the nanoseconds that move its times onto the clock
     /// of the rank that is shown.
     #[cfg(feature = "charts")]
-    pub fn placed<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
+    pub fn views_with_clock_shifts<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
         let shown_index = self.index_of(shown);
         let mut placed = Vec::new();
         for (index, view) in self.views(shown).into_iter().enumerate() {

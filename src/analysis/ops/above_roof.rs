@@ -44,7 +44,7 @@ pub(crate) fn why_above_roof(view: &View, tally: &Tally, call: &Call) -> Option<
     let device = view.processor(call.processor).device.as_ref().ok()?;
     let price = view.price(call.price);
 
-    let beats_compute_peak = tally.compute_floor > tally.roofed_time as f64;
+    let beats_compute_peak = tally.compute_floor > tally.time_with_roof as f64;
     if beats_compute_peak && is_fast_convolution(view, call) {
         return Some(AboveRoof::Algorithm);
     }
@@ -53,6 +53,7 @@ pub(crate) fn why_above_roof(view: &View, tally: &Tally, call: &Call) -> Option<
     if !beats_compute_peak && !price.varies_by_kernel && cache_could_explain(device, tally) {
         return Some(AboveRoof::Cache);
     }
+    // An inferred cost rests on an assumption, which may be wrong.
     if tally.is_inferred || price.varies_by_kernel {
         return Some(AboveRoof::Assumption);
     }
@@ -78,5 +79,5 @@ fn cache_could_explain(device: &Device, tally: &Tally) -> bool {
         Some(cache_bytes) => cache_bytes as f64 * tally.calls as f64 / device.memory_gb_s,
         None => 0.0,
     };
-    floor - time_saved <= tally.roofed_time as f64
+    floor - time_saved <= tally.time_with_roof as f64
 }

@@ -151,7 +151,7 @@ pub(crate) fn row(
     // An unknown device only leaves some fields unknown. The diagnostics say why it is unknown.
     let device = view.processor(processor).device.as_ref().ok();
     // If operators only launch work that was not recorded, their times say nothing about its speed.
-    let has_rates = view.times_are_work();
+    let has_rates = view.times_measure_real_work();
     OpRow {
         name,
         family: group.family().name(),
@@ -236,8 +236,9 @@ impl OpRow {
         self.geometry = LaunchGeometry::of(view, processor, geometry);
     }
 
-    /// Marks a row whose work belongs to no call, such as a collective or a copy from the host. Its
-    /// bucket stands in for a family. No formula is meant to cover it, so it is not unmodeled.
+    /// Marks a row whose work is not part of any operator's call, such as a collective or a copy
+    /// from the host. Its bucket stands in for a family. No formula is meant to cover it, so it is
+    /// not unmodeled.
     pub(super) fn mark_as_outside_calls(&mut self, bucket: Bucket) {
         self.family = bucket.name();
         self.unmodeled_us = 0.0;
@@ -269,7 +270,7 @@ impl OpRow {
     }
 
     /// How many rows of the whole table `rows` stand for, where some may be merged rows.
-    pub(crate) fn count<'a>(rows: impl IntoIterator<Item = &'a Self>) -> usize {
+    pub(crate) fn count_before_merging<'a>(rows: impl IntoIterator<Item = &'a Self>) -> usize {
         rows.into_iter().map(|row| row.stands_for).sum()
     }
 

@@ -56,16 +56,17 @@ pub(crate) struct Tally {
 
     // The calls that have a roof, which takes a cost and a known device.
     /// The measured time of the calls that have a roof.
-    pub roofed_time: i64,
-    /// The part of `roofed_time` in calls whose roof is set by arithmetic, not by memory traffic.
+    pub time_with_roof: i64,
+    /// The part of `time_with_roof` in calls whose roof is set by arithmetic, not by memory
+    /// traffic.
     pub compute_bound_time: i64,
     /// The sum of the calls' floors.
     pub floor: Option<f64>,
     /// The time that the calls' FLOPs alone take at the peak.
     pub compute_floor: f64,
     /// The time that running each call at its roof would save.
-    pub above_floor: f64,
-    /// The time that good library kernels would take. It can exceed `roofed_time`.
+    pub time_saved_at_roof: f64,
+    /// The time that good library kernels would take. It can exceed `time_with_roof`.
     pub attainable: Option<f64>,
 }
 
@@ -88,11 +89,11 @@ impl Merge for Tally {
         self.opaque_time += later.opaque_time;
         self.least_bytes.merge(later.least_bytes);
 
-        self.roofed_time += later.roofed_time;
+        self.time_with_roof += later.time_with_roof;
         self.compute_bound_time += later.compute_bound_time;
         self.floor.merge(later.floor);
         self.compute_floor += later.compute_floor;
-        self.above_floor += later.above_floor;
+        self.time_saved_at_roof += later.time_saved_at_roof;
         self.attainable.merge(later.attainable);
     }
 }
@@ -169,13 +170,13 @@ impl Tally {
     }
 
     fn add_roof(&mut self, roof: Roof, time: i64) {
-        self.roofed_time += time;
+        self.time_with_roof += time;
         if roof.is_compute_bound() {
             self.compute_bound_time += time;
         }
         *self.floor.get_or_insert(0.0) += roof.floor();
         self.compute_floor += roof.compute;
-        self.above_floor += (time as f64 - roof.floor()).max(0.0);
+        self.time_saved_at_roof += (time as f64 - roof.floor()).max(0.0);
     }
 }
 
@@ -230,14 +231,14 @@ impl Tally {
 
     /// The floor over the measured time, for the calls that have a roof. It is 1 at the roof.
     pub fn roof_fraction(&self) -> Option<f64> {
-        ratio(self.floor?, self.roofed_time as f64)
+        ratio(self.floor?, self.time_with_roof as f64)
     }
 
     /// Whether arithmetic or memory traffic sets the roof for most of the time.
     pub fn bound(&self) -> Option<Bound> {
         let floor = self.floor?;
-        let is_compute_bound = if self.roofed_time > 0 {
-            self.compute_bound_time * 2 > self.roofed_time
+        let is_compute_bound = if self.time_with_roof > 0 {
+            self.compute_bound_time * 2 > self.time_with_roof
         } else {
             // Calls without a duration cannot be weighed by time, so their floors decide.
             self.compute_floor == floor

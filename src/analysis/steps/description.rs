@@ -177,7 +177,7 @@ fn step_fingerprints(view: &View, processor: ProcessorId) -> FastIndexMap<StepId
     });
     for collective in view.collectives() {
         if let Some(step) = view.links.steps.at(collective.launched) {
-            *fingerprints.entry(step).or_default() += mixed_hash(collective.what.kind);
+            *fingerprints.entry(step).or_default() += mixed_hash(collective.description.kind);
         }
     }
     fingerprints

@@ -23,4 +23,4 @@ mod rows;
 pub use average::StepAverage;
 pub(crate) use average::step_average;
 pub use rows::StepRow;
-pub(crate) use rows::{main_steps, steps};
+pub(crate) use rows::{steps, steps_on_busiest_device};

@@ -14,30 +14,32 @@ use crate::units::median;
 
 /// Of two steps, neither is more usual than the other.
 const MIN_STEPS: usize = 3;
-/// An outlier differs from the median span by more than this share of the median.
+/// An outlier differs from the median span by more than this share of the median. Smaller
+/// differences are common between healthy steps, and not worth a look.
 const MIN_SHARE_OF_MEDIAN: f64 = 0.2;
-/// An outlier's deviation is also more than this many times the median deviation.
+/// An outlier's deviation is also more than this many times the median deviation. For noise with a
+/// normal distribution, that is about 3.4 standard deviations.
 const MIN_TIMES_USUAL_DEVIATION: f64 = 5.0;
 
 /// Says for each of the spans whether it is an outlier among them.
 pub(super) fn find_outliers(spans_us: &[f64]) -> Vec<bool> {
-    if spans_us.len() < MIN_STEPS {
-        return vec![false; spans_us.len()];
+    let mut is_outlier = vec![false; spans_us.len()];
+    if spans_us.len() >= MIN_STEPS
+        && let Some(median_span) = median(spans_us.to_vec())
+    {
+        let deviations: Vec<f64> = spans_us
+            .iter()
+            .map(|span| (span - median_span).abs())
+            .collect();
+        let mut limit = MIN_SHARE_OF_MEDIAN * median_span;
+        if let Some(usual_deviation) = median(deviations.clone()) {
+            limit = limit.max(MIN_TIMES_USUAL_DEVIATION * usual_deviation);
+        }
+        for (index, &deviation) in deviations.iter().enumerate() {
+            is_outlier[index] = deviation > limit;
+        }
     }
-    let median_span = median(spans_us.to_vec()).unwrap_or(0.0);
-    let deviations: Vec<f64> = spans_us
-        .iter()
-        .map(|span| (span - median_span).abs())
-        .collect();
-    let usual_deviation = median(deviations.clone()).unwrap_or(0.0);
-    let limit = f64::max(
-        MIN_SHARE_OF_MEDIAN * median_span,
-        MIN_TIMES_USUAL_DEVIATION * usual_deviation,
-    );
-    deviations
-        .into_iter()
-        .map(|deviation| deviation > limit)
-        .collect()
+    is_outlier
 }
 
 #[cfg(test)]

@@ -120,7 +120,7 @@ pub(crate) fn steps(view: &View) -> Vec<StepRow> {
 }
 
 /// Keeps the rows of the busiest device, which the headline figures describe.
-pub(crate) fn main_steps(view: &View, mut rows: Vec<StepRow>) -> Vec<StepRow> {
+pub(crate) fn steps_on_busiest_device(view: &View, mut rows: Vec<StepRow>) -> Vec<StepRow> {
     let main_gpu = view.processor(view.main_processor()).gpu;
     rows.retain(|row| row.gpu == main_gpu);
     rows
@@ -200,7 +200,7 @@ impl Utilisation {
         let Ok(device) = &processor.device else {
             return utilisation;
         };
-        if !view.times_are_work() {
+        if !view.times_measure_real_work() {
             return utilisation;
         }
 

@@ -100,8 +100,8 @@ impl Analysis {
         let view = &self.view;
         let job = self.ranks.as_deref();
         let steps = match job {
-            Some(job) => job.main_steps(),
-            None => analysis::main_steps(view, self.shown_rank_steps().to_vec()),
+            Some(job) => job.steps_on_busiest_device(),
+            None => analysis::steps_on_busiest_device(view, self.shown_rank_steps().to_vec()),
         };
         let mut diagnostics = self.diagnostics(Scope::ShownRank);
         if let Some(note) = self.tokens_note() {

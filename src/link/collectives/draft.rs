@@ -25,7 +25,7 @@ const INPUT_SPLITS_SLOT: usize = 4;
 /// The facts about one collective, while they are being collected.
 #[derive(Default)]
 pub(super) struct Draft {
-    pub what: Description,
+    pub description: Description,
     pub splits: Splits,
     /// The call's number within its process group.
     pub sequence: Option<u64>,
@@ -45,16 +45,16 @@ impl Draft {
         let mut draft = Self::default();
         draft.read_earlier_records(trace, earlier_records);
         if let Some(kernel) = kernel {
-            draft.what.on_gpu = true;
-            draft.what.is_one_sided = Tag::OneSidedKernel.fits(trace.name(kernel.name));
+            draft.description.on_gpu = true;
+            draft.description.is_one_sided = Tag::OneSidedKernel.fits(trace.name(kernel.name));
             draft.read_event(trace, kernel.comm);
         }
         for &op in ops {
             draft.read_event(trace, trace.op(op).comm);
         }
 
-        if draft.what.kind == CollectiveKind::Unknown {
-            draft.what.kind = kind_from_names(trace, kernel, ops).unwrap_or_default();
+        if draft.description.kind == CollectiveKind::Unknown {
+            draft.description.kind = kind_from_names(trace, kernel, ops).unwrap_or_default();
         }
         for &op in ops {
             let name = trace.op_name(op);
@@ -65,8 +65,11 @@ impl Draft {
 
         draft.complete_group(trace);
         draft.complete_peer(peer_argument(trace, ops));
-        if has_output_like_input(draft.what.kind) {
-            fill(&mut draft.what.out_elements, &draft.what.in_elements);
+        if has_output_like_input(draft.description.kind) {
+            fill(
+                &mut draft.description.out_elements,
+                &draft.description.in_elements,
+            );
         }
         draft
     }
@@ -99,9 +102,9 @@ impl Draft {
             .iter()
             .all(|message| kind_of(message).is_point_to_point());
         if are_alike {
-            self.what.kind = kind_of(first);
+            self.description.kind = kind_of(first);
         } else if are_point_to_point {
-            self.what.kind = CollectiveKind::SendRecv;
+            self.description.kind = CollectiveKind::SendRecv;
         } else {
             return;
         }
@@ -114,8 +117,8 @@ impl Draft {
             .iter()
             .filter(|message| are_alike || kind_of(message) == CollectiveKind::Recv)
             .map(|message| message_bytes(message, message.out_elements));
-        self.what.in_elements = total_in_dtype_of(first, sent);
-        self.what.out_elements = total_in_dtype_of(first, received);
+        self.description.in_elements = total_in_dtype_of(first, sent);
+        self.description.out_elements = total_in_dtype_of(first, received);
         self.read_arguments(first);
     }
 
@@ -132,23 +135,23 @@ impl Draft {
     }
 
     fn read_arguments(&mut self, args: &CommArgs) {
-        let what = &mut self.what;
-        if what.kind == CollectiveKind::Unknown {
-            what.kind = kind_of(args);
+        let description = &mut self.description;
+        if description.kind == CollectiveKind::Unknown {
+            description.kind = kind_of(args);
         }
         // A record with no sizes, such as a `wait`, calls its dtype Byte and its group one rank.
         if args.in_elements.max(args.out_elements) > Some(0) {
-            fill(&mut what.dtype, &args.dtype);
-            fill(&mut what.in_elements, &args.in_elements);
-            fill(&mut what.out_elements, &args.out_elements);
+            fill(&mut description.dtype, &args.dtype);
+            fill(&mut description.in_elements, &args.in_elements);
+            fill(&mut description.out_elements, &args.out_elements);
         }
         fill(&mut self.splits.inputs, &args.in_splits);
         fill(&mut self.splits.outputs, &args.out_splits);
-        fill(&mut what.group_name, &args.group_name);
-        fill(&mut what.group_size, &args.group_size);
-        fill(&mut what.group_ranks, &args.group_ranks);
-        if what.kind.is_point_to_point() {
-            fill(&mut what.peer, &args.peer);
+        fill(&mut description.group_name, &args.group_name);
+        fill(&mut description.group_size, &args.group_size);
+        fill(&mut description.group_ranks, &args.group_ranks);
+        if description.kind.is_point_to_point() {
+            fill(&mut description.peer, &args.peer);
             fill(&mut self.peer_in_group, &args.rank);
         }
     }
@@ -157,22 +160,22 @@ impl Draft {
     fn read_shapes(&mut self, name: &str, signature: &Signature) {
         let is_c10d_call = Tag::ProcessGroupCall.fits(name);
         let slots = buffer_slots(signature, is_c10d_call);
-        let buffers = if is_c10d_call && takes_output_first(self.what.kind) {
+        let buffers = if is_c10d_call && takes_output_first(self.description.kind) {
             BufferSizes {
                 input: elements_in_slot(signature, 1),
                 output: elements_in_slot(signature, 0),
             }
         } else {
-            BufferSizes::guess(self.what.kind, signature, &slots)
+            BufferSizes::guess(self.description.kind, signature, &slots)
         };
 
         if buffers.input.is_some() || buffers.output.is_some() {
             let first_tensor = slots.iter().find_map(|&slot| signature.tensor(slot));
             let dtype = first_tensor.map(|tensor| tensor.dtype);
-            fill(&mut self.what.dtype, &dtype);
+            fill(&mut self.description.dtype, &dtype);
         }
-        fill(&mut self.what.in_elements, &buffers.input);
-        fill(&mut self.what.out_elements, &buffers.output);
+        fill(&mut self.description.in_elements, &buffers.input);
+        fill(&mut self.description.out_elements, &buffers.output);
 
         if Tag::UnevenAllToAll.fits(name) {
             let outputs = splits_in_slot(signature, OUTPUT_SPLITS_SLOT);
@@ -185,34 +188,38 @@ impl Draft {
     /// Fills in the group's size and ranks where no event gave them.
     fn complete_group(&mut self, trace: &Trace) {
         let metadata = &trace.metadata;
-        if let Some(group) = metadata.group(self.what.group_name.as_deref()) {
-            fill(&mut self.what.group_size, &group.size);
-            fill(&mut self.what.group_ranks, &group.ranks);
+        if let Some(group) = metadata.group(self.description.group_name.as_deref()) {
+            fill(&mut self.description.group_size, &group.size);
+            fill(&mut self.description.group_ranks, &group.ranks);
         }
-        if self.what.group_size.is_some() {
+        if self.description.group_size.is_some() {
             return;
         }
 
         if let Some(size) = self.group_size_from_shapes() {
-            self.what.group_size = Some(size);
-        } else if self.what.kind.is_point_to_point() {
-            self.what.group_size = Some(2);
+            self.description.group_size = Some(size);
+        } else if self.description.kind.is_point_to_point() {
+            self.description.group_size = Some(2);
         } else if let Some(world_size) = metadata.world_size {
             // The world's size is no mere guess if every group of the job has that size.
             let groups = &metadata.groups;
             let is_only_size =
                 !groups.is_empty() && groups.iter().all(|group| group.size == Some(world_size));
-            self.what.group_size = Some(world_size);
-            self.what.group_size_assumed = !is_only_size;
+            self.description.group_size = Some(world_size);
+            self.description.group_size_assumed = !is_only_size;
         }
     }
 
     /// The number of ranks that follows from the buffers: one part, or one split, for each rank.
     fn group_size_from_shapes(&self) -> Option<u64> {
-        let what = &self.what;
-        match what.kind {
-            CollectiveKind::AllGather => exact_ratio(what.out_elements?, what.in_elements?),
-            CollectiveKind::ReduceScatter => exact_ratio(what.in_elements?, what.out_elements?),
+        let description = &self.description;
+        match description.kind {
+            CollectiveKind::AllGather => {
+                exact_ratio(description.out_elements?, description.in_elements?)
+            }
+            CollectiveKind::ReduceScatter => {
+                exact_ratio(description.in_elements?, description.out_elements?)
+            }
             CollectiveKind::AllToAll => Some(self.splits.inputs.as_ref()?.len() as u64),
             _ => None,
         }
@@ -221,10 +228,10 @@ impl Draft {
     /// Fills in the global rank of the peer. A call names its peer by the rank within the group,
     /// which is the global rank only if the group is the world.
     fn complete_peer(&mut self, peer_argument: Option<u64>) {
-        if self.what.peer.is_some() {
+        if self.description.peer.is_some() {
             return;
         }
-        self.what.peer = match &self.what.group_ranks {
+        self.description.peer = match &self.description.group_ranks {
             Some(global_ranks) => {
                 let peer_in_group = self.peer_in_group.or(peer_argument);
                 peer_in_group.and_then(|member| global_ranks.get(member))

@@ -34,7 +34,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(crate) struct Collective {
     /// What the call moved, and among which ranks. Equal calls share one description.
-    pub what: Arc<Description>,
+    pub description: Arc<Description>,
     /// How an uneven all-to-all divides its buffers among the ranks.
     pub splits: Option<Box<Splits>>,
     /// The call's number within its process group, if the trace records one.
@@ -101,7 +101,9 @@ fn describe_call(
     let kernels = events.kernels.into_iter().map(Subject::Gpu);
     let ops = events.ops.into_iter().map(Subject::Op);
     Collective {
-        what: descriptions.get(draft.what, |what| Arc::new(what.clone())),
+        description: descriptions.get(draft.description, |description| {
+            Arc::new(description.clone())
+        }),
         splits: has_splits.then(|| Box::new(draft.splits)),
         sequence: draft.sequence,
         span: events.span,

@@ -47,11 +47,13 @@ pub(super) fn mark_slow_first_calls(calls: &mut [Collective], steps: &Steps) {
 fn slow_first_calls(calls: &[Collective], steps: &Steps, first_step: Option<StepId>) -> Vec<usize> {
     let mut calls_by_group: FastIndexMap<_, Vec<usize>> = FastIndexMap::default();
     for (index, call) in calls.iter().enumerate() {
-        let group = calls_by_group.entry(&call.what.group_name).or_default();
+        let group = calls_by_group
+            .entry(&call.description.group_name)
+            .or_default();
         group.push(index);
     }
     let mut extreme_calls = top_calls(calls, |call| Some(call.span.length() as u64));
-    extreme_calls.extend(top_calls(calls, |call| call.what.bytes()));
+    extreme_calls.extend(top_calls(calls, |call| call.description.bytes()));
 
     let mut slow_calls = Vec::new();
     for group in calls_by_group.values() {
@@ -121,10 +123,10 @@ impl Baseline {
     fn of<'a>(mut calls: impl Iterator<Item = &'a Collective>) -> Option<Self> {
         let first = calls.next()?;
         let mut time = first.span.length();
-        let mut bytes = first.what.bytes();
+        let mut bytes = first.description.bytes();
         for call in calls {
             time = time.max(call.span.length());
-            bytes = bytes.max(call.what.bytes());
+            bytes = bytes.max(call.description.bytes());
         }
         Some(Self { time, bytes })
     }
@@ -132,7 +134,7 @@ impl Baseline {
     /// Whether a call is far slower than the baseline. A larger call may take longer in proportion.
     fn is_far_exceeded_by(&self, call: &Collective) -> bool {
         let mut size_ratio = 1.0;
-        if let Some(call_bytes) = call.what.bytes()
+        if let Some(call_bytes) = call.description.bytes()
             && let Some(baseline_bytes) = self.bytes
         {
             size_ratio = (call_bytes as f64 / baseline_bytes.max(1) as f64).max(1.0);
@@ -154,7 +156,7 @@ mod tests {
         let mut calls = Vec::new();
         for &(start, length) in times {
             calls.push(Collective {
-                what: Default::default(),
+                description: Default::default(),
                 splits: None,
                 sequence: None,
                 span: Span {

@@ -34,7 +34,7 @@ type PerTrack = [f64; TRACKS.len()];
 pub(super) fn counter_samples(views: &[Option<View>]) -> Vec<CounterSample> {
     let mut samples = Vec::new();
     for view in views.iter().flatten() {
-        if !view.times_are_work() {
+        if !view.times_measure_real_work() {
             continue;
         }
         for processor in view.processors().iter() {

@@ -115,14 +115,14 @@ impl<M: SerializeMap> FieldWriter<M> {
             self.put("time_us", micros(call.time))?;
         }
         // An operator that only launches unrecorded work has a time that says nothing of speed.
-        if view.times_are_work() {
+        if view.times_measure_real_work() {
             self.put_rate("tflop_s", tally.tflop_s())?;
             self.put_rate("gb_s", tally.gb_s())?;
         }
         if tally.bytes().is_some_and(|bytes| bytes > 0) {
             self.put_known("bound", tally.bound())?;
         }
-        if view.times_are_work() {
+        if view.times_measure_real_work() {
             self.put_rate("roof_fraction", tally.roof_fraction())?;
         }
         self.put_known("above_roof", why_above_roof(view, &tally, call))?;
@@ -146,30 +146,30 @@ impl<M: SerializeMap> FieldWriter<M> {
     }
 
     fn collective(&mut self, collective: &Collective) -> Result<(), M::Error> {
-        let what = &collective.what;
-        self.put("kind", what.kind.name())?;
-        self.put_known("dtype", what.dtype.map(Dtype::name))?;
-        self.put_known("bytes", what.bytes())?;
-        self.put_known("in_elements", what.in_elements)?;
-        self.put_known("out_elements", what.out_elements)?;
+        let description = &collective.description;
+        self.put("kind", description.kind.name())?;
+        self.put_known("dtype", description.dtype.map(Dtype::name))?;
+        self.put_known("bytes", description.bytes())?;
+        self.put_known("in_elements", description.in_elements)?;
+        self.put_known("out_elements", description.out_elements)?;
         if let Some(splits) = &collective.splits {
             self.put_known("in_splits", splits.inputs.as_ref())?;
             self.put_known("out_splits", splits.outputs.as_ref())?;
         }
 
-        self.put_known("group", what.group_name.as_deref())?;
-        self.put_known("group_size", what.group_size)?;
-        self.put_flag("group_size_assumed", what.group_size_assumed)?;
-        if let Some(ranks) = &what.group_ranks
+        self.put_known("group", description.group_name.as_deref())?;
+        self.put_known("group_size", description.group_size)?;
+        self.put_flag("group_size_assumed", description.group_size_assumed)?;
+        if let Some(ranks) = &description.group_ranks
             && ranks.size() <= MAX_LISTED_RANKS
         {
             self.put("group_ranks", ranks)?;
         }
-        self.put_known("peer", what.peer)?;
+        self.put_known("peer", description.peer)?;
 
-        if let Some(bandwidth) = gb_per_second(what.bytes(), collective.span.length()) {
+        if let Some(bandwidth) = gb_per_second(description.bytes(), collective.span.length()) {
             self.put("algorithm_gb_s", rounded(bandwidth))?;
-            if let Some(factor) = what.kind.bus_factor(what.group_size) {
+            if let Some(factor) = description.kind.bus_factor(description.group_size) {
                 self.put("bus_gb_s", rounded(bandwidth * factor))?;
             }
         }

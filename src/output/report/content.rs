@@ -122,7 +122,11 @@ fn facts(summary: &Summary) -> Vec<String> {
 }
 
 fn verdict(summary: &Summary) -> Vec<String> {
-    let mut lines: Vec<String> = summary.verdict.sentences().map(str::to_owned).collect();
+    let mut lines: Vec<String> = summary
+        .verdict
+        .headline_and_rest()
+        .map(str::to_owned)
+        .collect();
     lines.extend(views::serving::kind_lines(summary));
     lines.extend(views::job::job_lines(summary));
     lines

@@ -118,7 +118,7 @@ pub(super) fn roofline_figure(series: &Series) -> Figure {
 
 /// The table by shape, to whose rows the roofline, the timeline and the fixes link.
 pub(super) fn operators(series: &Series) -> Section {
-    let all_rows = OpRow::count(series.rows);
+    let all_rows = OpRow::count_before_merging(series.rows);
     let rows = &series.rows[..series.rows.len().min(LINKED_ROWS)];
     let mut notes = Vec::from_iter(legend(rows));
     if rows.len() < all_rows {

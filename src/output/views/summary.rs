@@ -28,7 +28,11 @@ pub(crate) fn document(summary: &Summary) -> Document {
     let mut headlines = vec![device_headline(summary), headline(summary, steps)];
     headlines.extend(serving::kind_lines(summary));
 
-    let mut verdict: Vec<String> = summary.verdict.sentences().map(str::to_owned).collect();
+    let mut verdict: Vec<String> = summary
+        .verdict
+        .headline_and_rest()
+        .map(str::to_owned)
+        .collect();
     verdict.extend(job::job_lines(summary));
 
     let shown = first_findings(summary);

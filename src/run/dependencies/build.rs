@@ -42,7 +42,7 @@ impl Graph {
 
     /// Adds a rank and returns its index, or returns `None` if the rank times no work.
     fn add_rank(&mut self, selected: &View) -> Option<usize> {
-        if !selected.times_are_work() {
+        if !selected.times_measure_real_work() {
             return None;
         }
         let processor = selected.busiest()?;

@@ -32,21 +32,24 @@ struct Route {
 
 impl CallKey {
     pub fn new(rank: &Rank, call: &RankCall) -> Self {
-        let what = &call.what;
+        let description = &call.description;
         let mut key = Self {
-            kind: what.kind,
-            group_name: what.group_name.clone(),
-            group_size: what.group_size,
-            first_rank: what.group_ranks.as_ref().and_then(|ranks| ranks.get(0)),
-            dtype: what.dtype,
-            bytes: what.bytes(),
+            kind: description.kind,
+            group_name: description.group_name.clone(),
+            group_size: description.group_size,
+            first_rank: description
+                .group_ranks
+                .as_ref()
+                .and_then(|ranks| ranks.get(0)),
+            dtype: description.dtype,
+            bytes: description.bytes(),
             route: None,
-            on_gpu: what.on_gpu,
-            is_one_sided: what.is_one_sided,
+            on_gpu: description.on_gpu,
+            is_one_sided: description.is_one_sided,
         };
-        match what.kind {
-            CollectiveKind::Send => key.set_route(rank.number, what.peer),
-            CollectiveKind::Recv => key.set_route(what.peer, rank.number),
+        match description.kind {
+            CollectiveKind::Send => key.set_route(rank.number, description.peer),
+            CollectiveKind::Recv => key.set_route(description.peer, rank.number),
             CollectiveKind::AllToAll => key.bytes = None,
             _ => {}
         }

@@ -32,6 +32,9 @@ const MAX_GPU_SEPARATION_NS: i64 = 20_000;
 const MAX_ONE_WAY_SEPARATION_NS: i64 = 5_000_000;
 /// Clocks this far apart are more likely from two runs than from one.
 pub(super) const MIN_SUSPECT_OFFSET_NS: i64 = 1_000_000_000;
+/// A suspect offset is believed only if this share of the matched calls end together. Calls that
+/// were paired by chance seldom do, and a few true pairs may end apart.
+const MIN_SHARE_ENDING_TOGETHER: f64 = 0.75;
 /// An offset is estimated from at most this many calls. Steps repeat, so more would add little.
 const MAX_SAMPLED_CALLS: usize = 256;
 /// A call is compared with this many alike calls that end before it, and as many that end after it.
@@ -180,7 +183,7 @@ impl Matcher<'_> {
         let usable_calls: Vec<(&RankCall, &[JointCall])> = rank
             .calls
             .iter()
-            .filter(|call| !call.what.is_one_sided && is_wanted(call))
+            .filter(|call| !call.description.is_one_sided && is_wanted(call))
             .map(|call| (call, self.alike(rank, call)))
             .filter(|(_, alike)| !alike.is_empty())
             .collect();
@@ -253,7 +256,7 @@ impl Matcher<'_> {
     fn candidates_by_order(&self, rank: &Rank) -> Vec<Candidate> {
         let mut one_sided_calls: FastIndexMap<CallKey, Vec<usize>> = FastIndexMap::default();
         for (index, call) in rank.calls.iter().enumerate() {
-            if call.what.is_one_sided {
+            if call.description.is_one_sided {
                 one_sided_calls
                     .entry(CallKey::new(rank, call))
                     .or_default()
@@ -307,8 +310,9 @@ impl Matcher<'_> {
         if matched == 0 || matched * 2 < self.count_expected_matches(rank, offset) {
             return false;
         }
-        // A suspect offset needs three quarters of the matches to end together.
-        if offset.abs() >= MIN_SUSPECT_OFFSET_NS && ending_together * 4 < matched * 3 {
+        let enough_end_together =
+            ending_together as f64 >= MIN_SHARE_ENDING_TOGETHER * matched as f64;
+        if offset.abs() >= MIN_SUSPECT_OFFSET_NS && !enough_end_together {
             return false;
         }
         // An offset of over half a step that mostly pairs different steps has only shifted the rank
@@ -341,13 +345,13 @@ impl Matcher<'_> {
 
 /// Whether no rank can finish the call before the last rank has begun it.
 fn synchronises(call: &RankCall) -> bool {
-    call.what.kind.is_synchronising()
+    call.description.kind.is_synchronising()
 }
 
 /// The call's sequence number, if the other ranks give their sides the same one. That does not hold
 /// for sends and receives.
 fn shared_sequence(call: &RankCall) -> Option<u64> {
-    if call.what.kind.is_point_to_point() {
+    if call.description.kind.is_point_to_point() {
         return None;
     }
     call.sequence
@@ -355,7 +359,7 @@ fn shared_sequence(call: &RankCall) -> Option<u64> {
 
 /// How far from the call's end the other sides of its collective usually end.
 fn end_tolerance(call: &RankCall) -> i64 {
-    if call.what.on_gpu {
+    if call.description.on_gpu {
         GPU_END_TOLERANCE_NS
     } else {
         HOST_END_TOLERANCE_NS
@@ -370,7 +374,7 @@ fn ran_together(call: &RankCall, span: Span, other: Span) -> bool {
     if !synchronises(call) {
         return overlap >= -MAX_ONE_WAY_SEPARATION_NS;
     }
-    if !call.what.on_gpu {
+    if !call.description.on_gpu {
         return overlap >= -HOST_END_TOLERANCE_NS;
     }
     // On GPUs, the two sides must also end together, as judged by the longer one's duration.

@@ -35,9 +35,11 @@ impl View {
         let mut calls_by_group: FastIndexMap<&Option<Arc<str>>, Vec<&Collective>> =
             FastIndexMap::default();
         for call in self.collectives() {
-            let calls = calls_by_group.entry(&call.what.group_name).or_default();
+            let calls = calls_by_group
+                .entry(&call.description.group_name)
+                .or_default();
             if call
-                .what
+                .description
                 .bytes()
                 .is_none_or(|bytes| bytes >= MIN_TELLING_BYTES)
             {
@@ -106,7 +108,7 @@ impl CallCounts {
     fn new(view: &View, calls: &[&Collective], is_training: bool) -> Self {
         let mut counts = Self::default();
         for call in calls {
-            match call.what.kind {
+            match call.description.kind {
                 CollectiveKind::Send | CollectiveKind::Recv | CollectiveKind::SendRecv => {
                     counts.sends_and_receives += 1;
                 }

@@ -18,10 +18,10 @@ const MIN_CALLS_PER_TASK: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct RankCall {
     /// The collective's kind, size and process group.
-    pub what: Arc<Description>,
+    pub description: Arc<Description>,
     pub span: Span,
     /// For how much of the span the same processor also computed, and so hid the collective.
-    pub hidden: i64,
+    pub hidden_time: i64,
     /// The number of the step that launched the call, if the trace marks its steps.
     pub step: Option<u64>,
     /// The call's sequence number in its process group, if that was recorded.
@@ -120,9 +120,9 @@ impl RankCall {
             view.links.steps.number_at(collective.launched)
         };
         Self {
-            what: Arc::clone(&collective.what),
+            description: Arc::clone(&collective.description),
             span: collective.span.shifted(to_wall),
-            hidden: processor.compute.within(collective.span),
+            hidden_time: processor.compute.within(collective.span),
             step,
             sequence: collective.sequence,
             pace: collective.pace,

@@ -41,13 +41,13 @@ impl View {
         let purposes = self.purposes();
         let uses_ddp = Tag::ReplicatedForward.among(&self.trace).contains(&true);
         for call in self.collectives() {
-            let Some(&(purpose, _)) = purposes.get(&call.what.group_name) else {
+            let Some(&(purpose, _)) = purposes.get(&call.description.group_name) else {
                 continue;
             };
-            let size = if call.what.group_size_assumed {
+            let size = if call.description.group_size_assumed {
                 None
             } else {
-                call.what.group_size
+                call.description.group_size
             };
             // Under DDP, an all-reduce over all ranks in the forward pass looks like tensor
             // parallelism, but only adds up a loss or a statistic.

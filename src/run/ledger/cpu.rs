@@ -43,7 +43,7 @@ impl Ledger {
 
         let sweep = OperatorSweep::new(self, &pricer, processor);
         let forests = &pricer.links.tree.forests;
-        let forests = pricer.optimizer.keeping_groups_whole(forests);
+        let forests = pricer.optimizer.join_forests_across_merged_calls(forests);
         let mut calls = Packer::default();
         let mut work = Packer::default();
         // Packing after each wave keeps only a few forests' unpacked rows in memory.
@@ -260,7 +260,7 @@ impl<'a> OperatorSweep<'a> {
         let pricer = self.pricer;
         let mut quote = pricer.quote_op(op, None);
         // An operator that only launches work is fast for another reason than meta tensors.
-        if self.ledger.times_are_work {
+        if self.ledger.times_measure_real_work {
             quote = without_impossible_cost(quote, op, pricer);
         }
         let step = pricer.links.steps.at(pricer.trace.op(op).span.start);

@@ -191,7 +191,7 @@ pub(crate) struct Ledger {
     pub on_gpu: bool,
     /// False when operators only launch work that the trace did not record. Their times then say
     /// nothing about how fast that work ran.
-    pub times_are_work: bool,
+    pub times_measure_real_work: bool,
     pub work: Packed<WorkId, Work>,
     /// The work on the timelines, one processor after another and each in order of time.
     pub work_in_time: Packed<u32, WorkId>,
@@ -224,7 +224,7 @@ impl Ledger {
         let on_gpu = !trace.events.gpu.is_empty();
         let mut ledger = Self {
             on_gpu,
-            times_are_work: on_gpu || !drives_an_accelerator(trace),
+            times_measure_real_work: on_gpu || !drives_an_accelerator(trace),
             collectives: collectives(trace, links),
             ..Self::default()
         };
@@ -258,7 +258,7 @@ impl Ledger {
     pub(super) fn without_work(&self) -> Self {
         Self {
             on_gpu: self.on_gpu,
-            times_are_work: self.times_are_work,
+            times_measure_real_work: self.times_measure_real_work,
             events_of_calls: Arc::clone(&self.events_of_calls),
             is_layout_kernel: Arc::clone(&self.is_layout_kernel),
             kernels: Arc::clone(&self.kernels),

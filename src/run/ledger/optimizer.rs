@@ -8,7 +8,7 @@
 //! AccumulateGrad [768, 768]  ┐
 //! AccumulateGrad [768]       ├─ the gradients of one backward pass
 //! ...                        ┘
-//! aten::_fused_adam_ []      parameter group 0: is charged for all these gradients
+//! aten::_fused_adam_ []      parameter group 0: its cost covers all these gradients
 //! aten::_fused_adam_ []      parameter group 1: is merged into the call of group 0
 //! ```
 //!
@@ -82,7 +82,8 @@ impl OptimizerCalls {
 
     /// Joins neighbouring forests of the operator tree wherever a series of merged calls crosses
     /// from one to the next. The thread that takes a forest then sees each call whole.
-    pub fn keeping_groups_whole(&self, forests: &[Ids<OpId>]) -> Vec<Ids<OpId>> {
+    pub fn join_forests_across_merged_calls(&self, forests: &[Ids<OpId>]) -> Vec<Ids<OpId>> {
+        // `None` marks a boundary that has been removed.
         let mut starts: Vec<Option<usize>> =
             forests.iter().map(|forest| Some(forest.start)).collect();
         for range in &self.merged_ranges {
@@ -136,7 +137,8 @@ fn find_updates(trace: &Trace, links: &Links, ownership: &Ownership) -> Vec<Upda
             let op = trace.op(id);
             if is_outermost_backward_node(trace, links, id) {
                 // A backward pass visits its nodes by falling sequence number, so a rise starts
-                // another pass. A pass that no optimizer followed is dropped.
+                // another pass. A pass that no optimizer followed is dropped. `None` is less than
+                // any number, so the first node starts a pass too.
                 if op.sequence > previous_sequence {
                     let finished = std::mem::take(&mut update);
                     if !finished.calls_by_name.is_empty() {
@@ -158,6 +160,7 @@ fn find_updates(trace: &Trace, links: &Links, ownership: &Ownership) -> Vec<Upda
 
 /// Whether an operator over lists updates the parameters after a backward pass has ended.
 fn is_in_optimizer_step(trace: &Trace, links: &Links, op: OpId) -> bool {
+    // Everything outside a backward pass counts as forward, an optimizer's step included.
     if links.autograd.pass(op) != AutogradPass::Forward {
         return false;
     }
@@ -184,7 +187,7 @@ mod tests {
         };
         let forests = [0..10, 10..20, 20..30, 30..40].map(Ids::new);
         let joined: Vec<_> = optimizer
-            .keeping_groups_whole(&forests)
+            .join_forests_across_merged_calls(&forests)
             .iter()
             .map(|forest| forest.start..forest.end)
             .collect();

@@ -80,7 +80,7 @@ impl Ledger {
 
     /// The roof for a part of a call's work, such as the share of one of its kernels.
     pub fn roof_of(&self, call: &Call, flops: u64, bytes: u64) -> Option<Roof> {
-        if !self.times_are_work {
+        if !self.times_measure_real_work {
             return None;
         }
         let device = self.device_of(call)?;

@@ -105,8 +105,8 @@ impl View {
     /// False when the operators only launch work that the trace did not record. Their times then
     /// say nothing about how fast that work ran.
     #[inline]
-    pub fn times_are_work(&self) -> bool {
-        self.ledger.times_are_work
+    pub fn times_measure_real_work(&self) -> bool {
+        self.ledger.times_measure_real_work
     }
 
     /// How many CUDA graph replays the whole run has, and where their shapes came from.

@@ -80,7 +80,7 @@ pub(super) fn measure_delays(calls: &[JointCall], ranks: &[Rank]) -> Vec<RankDel
         // The stages of a pipeline wait for each other's sends by design, so nobody is blamed.
         let is_pairwise = joint
             .calls(ranks)
-            .any(|(_, call)| call.what.kind.is_pairwise());
+            .any(|(_, call)| call.description.kind.is_pairwise());
         if !is_pairwise {
             add_late_arrivals(joint, ranks, &mut delays);
         }

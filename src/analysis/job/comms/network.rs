@@ -1,7 +1,7 @@
 //! Is the network slow, or do the ranks only wait for each other?
 //!
 //! A collective's time is transfer and waiting, and only the transfer is the network's doing. The
-//! transfers are held against the time that a good library attains at each size, since small
+//! transfers are compared with the time that a good library attains at each size, since small
 //! messages never reach a link's peak. For example, if a step's collectives take 50 ms, of which
 //! 10 ms is transfer, and 8 ms is attainable, the network runs at 80% and is not slow.
 
@@ -15,7 +15,7 @@ use serde::Serialize;
 
 /// Under this share of the attainable rate, something is wrong with the network.
 const MIN_HEALTHY_SHARE: f64 = 0.4;
-/// From this share on, the message calls the rate attained and gives no percentage.
+/// At or above this share, the message says that the rate is attained, and omits the percentage.
 const MIN_FULL_RATE_SHARE: f64 = 0.95;
 
 /// What the collectives of a step say about the network. The slow first calls in which a process
@@ -236,10 +236,10 @@ fn pipeline_bubble_share(rank: &Rank) -> Option<f64> {
     let mut summed_time = 0;
     let mut summed_hidden_time = 0;
     for call in &rank.calls {
-        if call.what.kind.is_pairwise() {
+        if call.description.kind.is_pairwise() {
             spans.push(call.span);
             summed_time += call.span.length();
-            summed_hidden_time += call.hidden;
+            summed_hidden_time += call.hidden_time;
         }
     }
     // Calls can overlap, so their time is that of their union. Compute is taken to hide the same

@@ -70,10 +70,10 @@ impl CommRow {
         // from the sender's side.
         let sender = joint
             .calls(ranks)
-            .find(|(_, call)| call.what.kind == CollectiveKind::Send);
+            .find(|(_, call)| call.description.kind == CollectiveKind::Send);
         let (rank, description) = match sender {
-            Some((index, call)) => (&ranks[index], &*call.what),
-            None => (first_rank, &*first_call.what),
+            Some((index, call)) => (&ranks[index], &*call.description),
+            None => (first_rank, &*first_call.description),
         };
 
         let ranks_seen = joint.members.len();
@@ -90,7 +90,9 @@ impl CommRow {
         }
 
         let group = GroupOfCall::of(description, rank, joint, ranks);
-        let sizes = joint.calls(ranks).filter_map(|(_, call)| call.what.bytes());
+        let sizes = joint
+            .calls(ranks)
+            .filter_map(|(_, call)| call.description.bytes());
         let bytes = sizes.max();
         let rates = Rates::of(bytes, durations.shortest, description, group.size, rank);
         Self {
@@ -137,7 +139,7 @@ impl Durations {
             .unwrap_or_default();
         Self {
             total: joint.calls(ranks).map(|(_, call)| call.span.length()).sum(),
-            total_hidden: joint.calls(ranks).map(|(_, call)| call.hidden).sum(),
+            total_hidden: joint.calls(ranks).map(|(_, call)| call.hidden_time).sum(),
             shortest,
             shortest_on,
         }

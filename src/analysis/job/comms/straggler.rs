@@ -24,6 +24,9 @@ const MIN_CALLS_TO_DOUBT_LONGEST: usize = 4;
 const MIN_SHARE_OF_COMMUNICATION: f64 = 0.1;
 /// A straggler's delays also reach at least this share of its recording.
 const MIN_SHARE_OF_RECORDING: f64 = 0.005;
+/// A rank is a suspect if its delay is over this share of the largest. Ranks that are late for one
+/// reason are late by similar amounts.
+const MIN_SHARE_OF_LARGEST_DELAY: f64 = 0.5;
 
 /// The ranks that keep the others waiting.
 pub(super) struct Stragglers {
@@ -133,10 +136,9 @@ impl<'a> Search<'a> {
             .iter()
             .map(|rank| rank.behind_median.total)
             .collect();
-        // The suspects are the ranks with over half of the largest delay.
         let largest = totals.iter().copied().max()?;
         let mut suspects: Vec<usize> = (0..totals.len())
-            .filter(|&index| totals[index] * 2 > largest)
+            .filter(|&index| totals[index] as f64 > MIN_SHARE_OF_LARGEST_DELAY * largest as f64)
             .collect();
         suspects.sort_by_key(|&index| Reverse(totals[index]));
         // If over half of the ranks are late, they are the norm, and no stragglers.

@@ -31,9 +31,9 @@ impl<'a> Weights<'a> {
         let gather_size = view
             .collectives()
             .iter()
-            .filter(|collective| collective.what.kind == CollectiveKind::AllGather)
+            .filter(|collective| collective.description.kind == CollectiveKind::AllGather)
             .filter(|gather| fsdp_time.has(gather.launched))
-            .find_map(|gather| gather.what.group_size);
+            .find_map(|gather| gather.description.group_size);
         Self {
             view,
             whole_bytes: FxHashMap::default(),

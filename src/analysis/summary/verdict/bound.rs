@@ -38,8 +38,8 @@ impl TimeByRoof {
     pub fn of(calls: &Tally) -> Self {
         Self {
             compute_bound_us: micros(calls.compute_bound_time),
-            memory_bound_us: micros(calls.roofed_time - calls.compute_bound_time),
-            without_roof_us: micros(calls.time - calls.roofed_time),
+            memory_bound_us: micros(calls.time_with_roof - calls.compute_bound_time),
+            without_roof_us: micros(calls.time - calls.time_with_roof),
         }
     }
 }

@@ -38,7 +38,7 @@ const MIN_MENTIONED_UNRECORDED_SHARE: f64 = 0.1;
 const MIN_MENTIONED_IDLE_TO_COMPUTE: f64 = 0.7;
 
 /// The figures that the verdict's sentences rest on. All but `causes` are of the busiest device.
-pub(super) struct Evidence<'a> {
+pub(super) struct VerdictFacts<'a> {
     pub view: &'a View,
     pub timeline: Timeline,
     /// How the critical path divides.
@@ -50,7 +50,7 @@ pub(super) struct Evidence<'a> {
     pub bound: Bound,
 }
 
-impl Evidence<'_> {
+impl VerdictFacts<'_> {
     /// Words the verdict of a run whose critical path spends `limit_us` on its `limit`.
     pub fn message(&self, limit: Limit, limit_us: f64) -> String {
         let sentences = [
@@ -63,7 +63,7 @@ impl Evidence<'_> {
 
     /// The message for a trace whose critical path shows no limit.
     pub fn why_no_verdict(&self) -> &'static str {
-        if self.view.times_are_work() {
+        if self.view.times_measure_real_work() {
             "No verdict: the trace holds no timed work."
         } else {
             "No verdict: the operators launch device work that this trace does not time."
@@ -139,8 +139,9 @@ impl Evidence<'_> {
         let calls = self.calls;
         // The comparison is made in 128 bits, so that it cannot overflow.
         let is_mostly_roofed = calls.floor.is_some()
-            && i128::from(calls.roofed_time) * 100 >= i128::from(calls.time) * MIN_ROOFED_PERCENT;
-        let saving_us = calls.above_floor / 1e3;
+            && i128::from(calls.time_with_roof) * 100
+                >= i128::from(calls.time) * MIN_ROOFED_PERCENT;
+        let saving_us = calls.time_saved_at_roof / 1e3;
         if is_mostly_roofed && saving_us < MAX_SMALL_SAVING_SHARE_OF_IDLE * idle_us {
             return Some(format!(
                 "Perfect kernels would save only {}.",

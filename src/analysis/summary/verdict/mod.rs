@@ -1,10 +1,10 @@
 //! The verdict: what the run waits for, and which roof its work is under.
 //!
-//! These are two answers. The [`Limit`] is what the critical path holds most of, and needs no
-//! shapes. The [`Bound`] is the largest part of the device's time, and needs shapes to tell
-//! arithmetic from memory traffic. For example, a GPU that runs large matmuls for 90 ms of every
-//! 100 ms has the limit `gpu` and the bound `compute`. If it instead waits 70 ms for the loader,
-//! the limit is `data_loading` and the bound is `idle`.
+//! These are two answers. The [`Limit`] is the activity that takes most of the critical path, and
+//! needs no shapes. The [`Bound`] is the largest part of the device's time, and needs shapes to
+//! tell arithmetic from memory traffic. For example, a GPU that runs large matmuls for 90 ms of
+//! every 100 ms has the limit `gpu` and the bound `compute`. If it instead waits 70 ms for the
+//! loader, the limit is `data_loading` and the bound is `idle`.
 
 mod bound;
 mod limit;
@@ -18,7 +18,7 @@ use crate::analysis::predict::path::Causes;
 use crate::analysis::{Finding, OpRow, Tally, Timeline};
 use crate::run::View;
 use bound::{TimeByRoof, largest_part};
-use message::Evidence;
+use message::VerdictFacts;
 use serde::Serialize;
 
 /// What the run waits for, and where its device's time goes.
@@ -46,7 +46,7 @@ pub struct Verdict {
 
 impl Verdict {
     /// Yields the first sentence of the message, which is the headline, and then any rest.
-    pub(crate) fn sentences(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn headline_and_rest(&self) -> impl Iterator<Item = &str> {
         let headline_end = match self.message.find(". ") {
             Some(full_stop) => full_stop + 1,
             None => self.message.len(),
@@ -71,20 +71,20 @@ pub(super) fn verdict(
     let main_rows = rows.iter().filter(|row| row.gpu == main_gpu);
     let calls = Tally::sum(main_rows.map(|row| &row.group.tally));
     let by_roof = TimeByRoof::of(&calls);
-    let bound = if view.times_are_work() {
+    let bound = if view.times_measure_real_work() {
         largest_part(by_roof, timeline)
     } else {
         Bound::Unknown
     };
     let perfect_kernels_save_us = if calls.floor.is_some() {
-        Some(calls.above_floor / 1e3)
+        Some(calls.time_saved_at_roof / 1e3)
     } else {
         None
     };
     let limit = causes.limit(view.on_gpu());
     let work = work_mix(view);
 
-    let evidence = Evidence {
+    let facts = VerdictFacts {
         view,
         timeline,
         causes,
@@ -94,8 +94,8 @@ pub(super) fn verdict(
         bound,
     };
     let message = match limit {
-        Some((limit, time_us)) => evidence.message(limit, time_us),
-        None => evidence.why_no_verdict().to_owned(),
+        Some((limit, time_us)) => facts.message(limit, time_us),
+        None => facts.why_no_verdict().to_owned(),
     };
     Verdict {
         bound: bound.name(),

@@ -44,7 +44,7 @@ pub(super) fn caption(runs: &[Series], marks: &[Mark], off_axes: &[&Mark]) -> St
         ));
     }
     if !off_axes.is_empty() {
-        let row_count = OpRow::count(off_axes.iter().map(|mark| mark.row));
+        let row_count = OpRow::count_before_merging(off_axes.iter().map(|mark| mark.row));
         let off_axes_us: f64 = off_axes.iter().map(|mark| mark.time_us).sum();
         let total_us: f64 = marks.iter().map(|mark| mark.time_us).sum();
         sentences.push(format!(

@@ -77,7 +77,7 @@ impl Fit {
         let collectives = ledger
             .collectives
             .iter()
-            .filter_map(|collective| Some((collective.first_kernel()?, &*collective.what)))
+            .filter_map(|collective| Some((collective.first_kernel()?, &*collective.description)))
             .collect();
         let fitter = Fitter {
             trace,
