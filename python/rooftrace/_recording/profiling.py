@@ -124,11 +124,13 @@ def _end_open_ranges() -> None:
     """
     import torch
 
+    # PyTorch's type stub says that this takes a tensor, but it takes the range's script object.
+    end_range: Any = torch._C._autograd._record_function_with_args_exit
     for thing in gc.get_objects():
         if issubclass(type(thing), torch.autograd.profiler.record_function):
             handle = vars(thing).get("record")
             if isinstance(handle, torch.ScriptObject):
-                torch._C._autograd._record_function_with_args_exit(handle)
+                end_range(handle)
 
 
 def stop_again_after_backward() -> None:
