@@ -15,8 +15,11 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
 ROUNDS = 7
-WARMUP, STEPS, AFTER = 3, 3, 3
-PHASES = ["before"] * WARMUP + ["during"] * STEPS + ["after"] * AFTER
+WARMUP = 3
+STEPS = 3
+LATER_STEPS = 6
+# The first step after a recording is timed apart, since it is slower than those that follow.
+PHASES = ["before"] * WARMUP + ["during"] * STEPS + ["next"] + ["later"] * LATER_STEPS
 
 
 def llama(width: int, tokens: int) -> tuple[Any, Callable[[], None]]:
@@ -62,8 +65,8 @@ def run(step: Callable[[], None], options: dict[str, Any] | None, samples: dict[
 
 def main() -> None:
     torch.set_num_threads(1)  # With one thread, CPU time is the time on a quiet machine, whatever else runs.
-    print("| Model | Recorder | Before, ms | During, ms | After, ms | Pauses in all, ms | File, kB |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Model | Recorder | Before, ms | During, ms | Next, ms | Later, ms | Pauses in all, ms | File, kB |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for width, tokens in ((32, 16), (256, 256)):
         model, step = llama(width, tokens)
         settings: dict[str, dict[str, Any] | None] = {
@@ -78,7 +81,7 @@ def main() -> None:
             for name, options in settings.items():
                 run(step, options, samples[name])
         for name, taken in samples.items():
-            times = [f"{statistics.median(taken[phase]):.1f}" for phase in ("before", "during", "after")]
+            times = [f"{statistics.median(taken[phase]):.1f}" for phase in ("before", "during", "next", "later")]
             costs = [f"{statistics.median(taken[cost]):.0f}" for cost in ("pauses", "size")]
             print(f"| Width {width}, {tokens} tokens | {' | '.join([name, *times, *costs])} |")
 
