@@ -89,7 +89,9 @@ fn an_answer_has_the_json_of_the_command() {
     for (input, question, words) in cases {
         let analysis = Analysis::open(input, &Options::default()).unwrap();
         let answer = analysis.answer(&question).unwrap();
-        let from_library: Value = serde_json::from_str(answer.json()).unwrap();
+        // The reason why a row has no cost names an option too.
+        let json = answer.json().replace("the `formulas` option", "--formulas");
+        let from_library: Value = serde_json::from_str(&json).unwrap();
         let from_command = ask(&[&[words[0], input], &words[1..]].concat());
         assert_eq!(
             without_messages(from_library),
@@ -99,23 +101,10 @@ fn an_answer_has_the_json_of_the_command() {
     }
 }
 
-/// A diagnostic's message and a row's reason name flags in the command, and options in the library.
+/// The messages of diagnostics name flags in the command, and options in the library.
 fn without_messages(mut document: Value) -> Value {
-    match &mut document {
-        Value::Object(fields) => {
-            for (name, value) in fields {
-                *value = match name.as_str() {
-                    "message" | "reason" => Value::Null,
-                    _ => without_messages(value.take()),
-                };
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                *item = without_messages(item.take());
-            }
-        }
-        _ => {}
+    for diagnostic in document["diagnostics"].as_array_mut().unwrap() {
+        diagnostic["message"] = Value::Null;
     }
     document
 }
