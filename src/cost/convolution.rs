@@ -247,21 +247,14 @@ fn transposed_length(
         .ok_or(Unmodeled::InconsistentShapes)
 }
 
-/// Finds the output as the first tensor of a related operator, by its batch and channels. The first
-/// related operator is skipped: it is the parent, which has the convolution's own inputs.
+/// Finds the output among the tensors of the operators nearby, by its batch and channels.
 fn output_nearby<'a>(
     op: &Inputs<'a>,
     input: &Image,
     weight: &Tensor,
     transposed: bool,
 ) -> Option<Image<'a>> {
-    let others = op
-        .context
-        .related
-        .iter()
-        .skip(1)
-        .filter_map(|other| other.first_tensor());
-    others
+    op.possible_outputs()
         .filter_map(|tensor| Image::of(tensor, weight).ok())
         .find(|seen| {
             let fits = if transposed {

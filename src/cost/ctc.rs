@@ -16,8 +16,8 @@ pub(super) const RULES: &[Rule] = &[
 /// A cell takes the logarithm of a sum of three exponentials, and adds a score.
 const FLOPS_PER_CELL: u64 = 10;
 
-/// The cells of a whole batch. A cell is one frame and one state, and a target of length S has 2·S
-/// + 1 states.
+/// The cells of a whole batch. A cell is one frame and one state, and a target of length S has
+/// 2·S + 1 states.
 struct Lattice {
     cells: Count,
     sequences: u64,

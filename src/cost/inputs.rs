@@ -223,6 +223,14 @@ impl<'a> Inputs<'a> {
         Dtype::from_code(self.int(names)?)
     }
 
+    /// The tensors that may be this call's output, for a rule that needs its
+    /// [`Consumers`](super::Needs::Consumers): the first tensor of each related operator. The first
+    /// of those operators is skipped, since it is the parent and has this call's own inputs.
+    pub(super) fn possible_outputs(&self) -> impl Iterator<Item = &'a Tensor> {
+        let consumers = self.context.related.iter().skip(1);
+        consumers.filter_map(|consumer| consumer.first_tensor())
+    }
+
     /// The dtype of a tensor list, and whether that dtype is an assumption.
     ///
     /// A trace records no dtype for a list. The kernel's name is the best evidence, then a tensor

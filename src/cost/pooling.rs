@@ -152,12 +152,9 @@ fn pool(op: &Inputs, index_bytes: u64) -> Result<Cost, Unmodeled> {
     pooled(op, Count::of(outer) * positions, index_bytes)
 }
 
-/// Finds the output as the first tensor of a related operator, by its `outer` dims. The first
-/// related operator is skipped: it is the parent, which has the pooling's own input.
+/// Finds the output among the tensors of the operators nearby, by its `outer` dims.
 fn output_nearby<'a>(op: &Inputs<'a>, outer: &[u64]) -> Option<&'a Tensor> {
-    let others = op.context.related.iter().skip(1);
-    others
-        .filter_map(|other| other.first_tensor())
+    op.possible_outputs()
         .find(|tensor| tensor.dims.starts_with(outer))
 }
 

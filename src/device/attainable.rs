@@ -2,8 +2,8 @@
 //!
 //! No kernel reaches the datasheet's figures, so the time at the roof overstates what tuning can
 //! gain. The *attainable* time is what a good library takes for the same work. For example, with a
-//! latency of 2 µs and an efficiency of 0.8, a matmul that takes 40 µs at the peak can attain 52
-//! µs.
+//! latency of 2 µs and an efficiency of 0.8, a matmul that takes 40 µs at the peak can attain
+//! 52 µs.
 //!
 //! `scripts/fit_attainable.py` fits these models to measurements, and writes `attainable.csv`.
 //! Times are in nanoseconds.

@@ -3,7 +3,7 @@
 //! A file may name a built-in device as its `base`, which supplies whatever the file leaves out.
 
 use super::attainable::{Attainable, Figure};
-use super::{Device, Unit, built_in, cache_bytes};
+use super::{Device, Unit, cache_bytes, table};
 use crate::control::Control;
 use crate::error::Result;
 use crate::settings_file::{MAX_TOML_BYTES, SettingsFile};
@@ -142,7 +142,7 @@ impl DeviceFile {
         let Some(id) = &self.base else {
             return Ok(None);
         };
-        match built_in().find(|device| device.id.eq_ignore_ascii_case(id.get_ref().trim())) {
+        match table::with_id(id.get_ref()) {
             Some(device) => Ok(Some(device)),
             None => {
                 let problem = format!("`base` names no device; see {}", Control::Devices);

@@ -10,6 +10,7 @@ use crate::table::{ColumnSchema, Columns};
 use crate::vocabulary::vocabulary;
 use attainable::Attainable;
 pub(crate) use identify::identify;
+#[cfg(feature = "cli")]
 pub(crate) use table::built_in;
 
 use crate::error::{Error, Result};
@@ -80,9 +81,8 @@ impl Columns for Device {
 impl Device {
     /// Finds the device that a user chose, by an id of the table or the path of a device file.
     pub(crate) fn named(choice: &str) -> Result<Self> {
-        let listed = built_in().find(|device| device.id.eq_ignore_ascii_case(choice.trim()));
         let path = Path::new(choice);
-        match listed {
+        match table::with_id(choice) {
             Some(device) => Ok(device.clone()),
             None if path.exists() || crate::disk::ending(path) == "toml" => file::read(path),
             None => Err(Error::usage(format!(

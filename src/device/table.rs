@@ -28,6 +28,11 @@ pub(crate) fn built_in() -> impl Iterator<Item = &'static Device> {
     TABLE.iter().map(|entry| &entry.device)
 }
 
+/// The built-in device with this id, as a user would type it.
+pub(super) fn with_id(id: &str) -> Option<&'static Device> {
+    built_in().find(|device| device.id.eq_ignore_ascii_case(id.trim()))
+}
+
 fn entry(row: &HashMap<String, String>) -> Option<Entry> {
     let number = |column: &str| row.get(column)?.parse::<f64>().ok();
     let whole = |column: &str| number(column).map(|value| value as u64);

@@ -3,6 +3,7 @@
 use super::Library;
 use super::Pattern::{self, *};
 use super::Tag::*;
+use super::pattern::head_of;
 use super::words::Words;
 use crate::vocabulary::vocabulary;
 
@@ -138,7 +139,7 @@ impl CollectiveKind {
         } else if ExpertExchangeKernel.fits(name) {
             Some(Self::AllToAll)
         } else {
-            Self::from_words(name.split('<').next().unwrap_or(name))
+            Self::from_words(head_of(name))
         }
     }
 

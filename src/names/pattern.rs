@@ -65,7 +65,8 @@ impl<'a> Name<'a> {
     }
 }
 
-fn head_of(name: &str) -> &str {
+/// The part of a name before its template arguments.
+pub(super) fn head_of(name: &str) -> &str {
     name.split_once('<').map_or(name, |(head, _)| head)
 }
 

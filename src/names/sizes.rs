@@ -10,7 +10,7 @@
 /// No version of ATen gives a thread of its dense elementwise kernels fewer elements than this.
 const MIN_ELEMENTS_PER_THREAD: u64 = 4;
 
-/// ATen's elementwise kernels have at least this many threads in a block.
+/// A number under `grid` that is at least this large could really be the threads of a block.
 const MIN_THREADS_PER_BLOCK: u32 = 128;
 
 /// The fewest bytes that a kernel can have read and written.

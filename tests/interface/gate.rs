@@ -452,8 +452,8 @@ fn engine(decodes: u64, decode_us: f64) -> Synthetic {
 #[test]
 fn an_engines_summary_is_compared_by_like_iterations_too() {
     let scratch = Scratch::new();
-    // Over all iterations, the new run is less busy: (900 + 9 × 150) / 10 against (900 + 2 × 100) /
-    // 3.
+    // Over all iterations, the new run is less busy:
+    // (900 + 9 × 150) / 10 against (900 + 2 × 100) / 3.
     let base = engine(2, 100.0).save(&scratch, "base.json");
     let new = engine(9, 150.0).save(&scratch, "new.json");
     for base in [saved(&scratch, &base, &[]), base] {

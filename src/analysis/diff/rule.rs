@@ -131,7 +131,7 @@ fn parse_metric(text: &str) -> Option<Metric> {
         return Some(Metric::ExposedComm);
     }
     let name = spelling.trim_end_matches("_us").trim_end_matches("_bytes");
-    Metric::ALL.into_iter().find(|metric| metric.name() == name)
+    name.parse().ok()
 }
 
 impl Limit {

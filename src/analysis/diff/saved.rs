@@ -4,11 +4,11 @@
 //! release, so the fields that were added since then are optional.
 
 use super::figures::{RankFigures, RunFigures};
+use crate::analysis::steps::kinds::is_engine_kind;
 use crate::analysis::steps::mean_step::{MeanStep, WorkloadMean};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::{Error, Result};
-use crate::names::BatchKind;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
@@ -65,7 +65,7 @@ impl SavedSummary {
         let is_engine = self
             .step_kinds
             .iter()
-            .any(|saved| BatchKind::ALL.iter().any(|kind| saved.kind == kind.name()));
+            .any(|saved| is_engine_kind(&saved.kind));
         if self.ranks.len() <= 1 || is_engine {
             Some(1)
         } else {
@@ -98,9 +98,7 @@ impl SavedDiagnostic {
     /// The diagnostic as a comparison reports it. Returns `None` if it does not bear on a
     /// comparison, or if only a later release knows its code.
     fn restored(self) -> Option<Diagnostic> {
-        let code = Code::ALL
-            .into_iter()
-            .find(|code| code.name() == self.code)?;
+        let code: Code = self.code.parse().ok()?;
         let severity = match code {
             // These concern the rows of the operator table, which a comparison does not use.
             Code::AboveRoof | Code::NoPeak => return None,

@@ -91,10 +91,7 @@ fn batch_kind(batches: &[RequestBatch], recorded: Option<&RecordedStep>) -> Opti
         }
         return Some(BatchKind::Mixed);
     }
-    let recorded_name = recorded?.kind.as_deref()?;
-    BatchKind::ALL
-        .into_iter()
-        .find(|kind| kind.name() == recorded_name)
+    recorded?.kind.as_deref()?.parse().ok()
 }
 
 /// Returns a step's requests as the engine counts them or, failing that, as the recorder does.

@@ -66,7 +66,8 @@ pub(crate) fn step_kinds<'a>(rows: impl Iterator<Item = &'a StepRow>) -> Vec<Ste
         .collect()
 }
 
-fn is_engine_kind(kind: &str) -> bool {
+/// Whether a kind of step is a serving engine's, such as `decode`, rather than a letter.
+pub(crate) fn is_engine_kind(kind: &str) -> bool {
     BatchKind::ALL.iter().any(|&known| kind == known)
 }
 

@@ -111,8 +111,7 @@ pub(crate) struct Workload {
 impl Workload {
     /// Whether `step` is an engine's iteration of this kind and size.
     pub fn includes(&self, step: &StepRow) -> bool {
-        step.requests.is_some()
-            && step.kind == self.kind
+        step.engine_kind() == Some(&self.kind)
             && (self.tokens.is_none() || step.tokens == self.tokens)
     }
 }
@@ -129,7 +128,7 @@ pub(crate) struct WorkloadMean {
 pub(crate) fn workload_means<'a>(steps: impl Iterator<Item = &'a StepRow>) -> Vec<WorkloadMean> {
     let mut steps_by_workload: BTreeMap<Workload, Vec<&StepRow>> = BTreeMap::new();
     // Only an engine's iterations have requests.
-    for step in steps.filter(|step| step.requests.is_some()) {
+    for step in steps.filter(|step| step.engine_kind().is_some()) {
         let any_size = Workload {
             kind: step.kind.clone(),
             tokens: None,

@@ -23,23 +23,24 @@ const MIN_TIMES_USUAL_DEVIATION: f64 = 5.0;
 
 /// Says for each of the spans whether it is an outlier among them.
 pub(super) fn find_outliers(spans_us: &[f64]) -> Vec<bool> {
-    let mut is_outlier = vec![false; spans_us.len()];
-    if spans_us.len() >= MIN_STEPS
-        && let Some(median_span) = median(spans_us.to_vec())
-    {
-        let deviations: Vec<f64> = spans_us
-            .iter()
-            .map(|span| (span - median_span).abs())
-            .collect();
-        let mut limit = MIN_SHARE_OF_MEDIAN * median_span;
-        if let Some(usual_deviation) = median(deviations.clone()) {
-            limit = limit.max(MIN_TIMES_USUAL_DEVIATION * usual_deviation);
-        }
-        for (index, &deviation) in deviations.iter().enumerate() {
-            is_outlier[index] = deviation > limit;
-        }
+    let Some(median_span) = median(spans_us.to_vec()) else {
+        return Vec::new();
+    };
+    if spans_us.len() < MIN_STEPS {
+        return vec![false; spans_us.len()];
     }
-    is_outlier
+    let deviations: Vec<f64> = spans_us
+        .iter()
+        .map(|span| (span - median_span).abs())
+        .collect();
+    let mut limit = MIN_SHARE_OF_MEDIAN * median_span;
+    if let Some(usual_deviation) = median(deviations.clone()) {
+        limit = limit.max(MIN_TIMES_USUAL_DEVIATION * usual_deviation);
+    }
+    deviations
+        .into_iter()
+        .map(|deviation| deviation > limit)
+        .collect()
 }
 
 #[cfg(test)]

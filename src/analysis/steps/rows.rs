@@ -93,6 +93,17 @@ table_row! {
     }
 }
 
+impl StepRow {
+    /// The kind of a serving engine's iteration, such as `decode`. It is `None` for any other step.
+    pub(crate) fn engine_kind(&self) -> Option<&str> {
+        if self.requests.is_some() {
+            Some(&self.kind)
+        } else {
+            None
+        }
+    }
+}
+
 /// Returns one row for each step that has work, for one GPU after another.
 pub(crate) fn steps(view: &View) -> Vec<StepRow> {
     let mut sums_by_step = sum_calls_by_step(view);
@@ -285,11 +296,7 @@ fn mark_outliers(rows: &mut [StepRow]) {
     // alone. All other steps are judged together, under the key `None`.
     let mut peer_groups: FastIndexMap<Option<String>, Vec<&mut StepRow>> = FastIndexMap::default();
     for row in rows {
-        let engine_kind = if row.requests.is_some() {
-            Some(row.kind.clone())
-        } else {
-            None
-        };
+        let engine_kind = row.engine_kind().map(str::to_owned);
         peer_groups.entry(engine_kind).or_default().push(row);
     }
 

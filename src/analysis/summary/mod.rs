@@ -155,7 +155,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         Some(window) => main_processor.unrecorded_time.unrecorded.within(window),
         None => 0,
     };
-    let steps_on_busiest_device = steps.iter().filter(|row| row.gpu == main_processor.gpu);
+    let main_steps = steps.iter().filter(|row| row.gpu == main_processor.gpu);
     let all_calls = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
 
     // The findings do not depend on the critical path or the layers, so they are made side by side.
@@ -193,14 +193,14 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         definitions: DEFINITIONS,
         layers: layers.as_ref().and_then(Layers::count),
         model: view.fit.model_name.clone(),
-        step_kinds: step_kinds(steps_on_busiest_device.clone()),
+        step_kinds: step_kinds(main_steps.clone()),
         network,
         straggler: None,
         peak_memory_bytes: recorded_peak(view),
-        workloads: workload_means(steps_on_busiest_device.clone()),
+        workloads: workload_means(main_steps.clone()),
         layer_rows,
         main_matmul_unit: operators::main_matmul_unit(by_shape),
-        step_numbers: steps_on_busiest_device.filter_map(|row| row.step).collect(),
+        step_numbers: main_steps.filter_map(|row| row.step).collect(),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::trace::Dtype;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
-        (Matmul, Some(Experts), GENERATED_PRODUCT),
+        (Matmul, Some(Experts), GENERATED_MATMUL),
         // These run only inside the fused experts' operator, as cuDNN's helpers do inside a
         // convolution.
         (
@@ -55,16 +55,16 @@ pub(super) const LIBRARY: Library = Library {
         ),
     ],
     dtypes: &[
-        (GENERATED_PRODUCT, operand_dtype),
+        (GENERATED_MATMUL, operand_dtype),
         (All(&[Starts(&["gemm_"]), Has(&["_Fp32_"])]), operand_dtype),
     ],
     matrix_units: &[
-        (true, GENERATED_PRODUCT),
+        (true, GENERATED_MATMUL),
         (true, Starts(&["fmhaSm", "fmha_v2_"])),
     ],
 };
 
-const GENERATED_PRODUCT: Pattern = All(&[Starts(&["bmm_"]), Has(&["_Fp32_"])]);
+const GENERATED_MATMUL: Pattern = All(&[Starts(&["bmm_"]), Has(&["_Fp32_"])]);
 
 /// The output comes before both operands, of which the wider sets the pace:
 /// `bmm_Bfloat16_MxE2m1MxE4m3_Fp32`.

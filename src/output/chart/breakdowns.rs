@@ -81,9 +81,8 @@ fn step_name(step: &StepRow, summary: &Summary) -> String {
         Some(number) => words.push(format!("step {number}")),
         None => words.push("whole trace".to_owned()),
     }
-    let is_engine_iteration = step.requests.is_some();
-    if is_engine_iteration {
-        words.push(step.kind.clone());
+    if let Some(kind) = step.engine_kind() {
+        words.push(kind.to_owned());
     }
     words.join(", ")
 }

@@ -50,11 +50,7 @@ pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Ch
     let mut by_kind: IndexMap<&str, Vec<Vec<&StepRow>>> = IndexMap::new();
     for (run, (_, steps)) in runs.iter().enumerate() {
         for step in *steps {
-            let kind = if step.requests.is_some() {
-                step.kind.as_str()
-            } else {
-                "step"
-            };
+            let kind = step.engine_kind().unwrap_or("step");
             let by_run = by_kind
                 .entry(kind)
                 .or_insert_with(|| vec![Vec::new(); runs.len()]);

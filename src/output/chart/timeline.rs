@@ -5,7 +5,7 @@
 
 use super::axis::Plane;
 use super::canvas::Canvas;
-use super::geometry::{Area, Point};
+use super::geometry::Area;
 use super::pen::Pen;
 use super::theme::{Colour, GRID, IDLE, INK, Marker, RED, Shape, TEAL};
 use super::{Chart, Style};
@@ -74,15 +74,10 @@ impl Lanes<'_> {
             headline += " (inferred)";
         }
 
-        let is_engine_iteration = step.requests.is_some();
-        let kind = if is_engine_iteration {
-            step.kind.as_str()
-        } else {
-            "step"
-        };
         if self.like_steps != 1 {
+            let kind = step.engine_kind().unwrap_or("step");
             headline += &format!(", typical of {} {kind}s", self.like_steps);
-        } else if is_engine_iteration {
+        } else if let Some(kind) = step.engine_kind() {
             headline += &format!(", a {kind}");
         }
         headline += &format!(": {}", duration(step.timeline.span_us));
@@ -202,9 +197,7 @@ fn draw_lane(canvas: &mut Canvas, lane: &Lane, strip: &Plane, resolution: i64) {
         let (_, colour) = name_and_colour(block.kind);
         canvas.rectangle(area, colour);
         if strip.area.height() > MIN_TITLED_HEIGHT {
-            let (x, _) = area.centre();
-            let y = (strip.area.top + bottom - 5.0) / 2.0;
-            write_title(canvas, &block, (x, y), area.width());
+            write_title(canvas, &block, area);
         }
     }
     for span in lane.path(resolution) {
@@ -229,13 +222,14 @@ fn area_of(span: Span, strip: &Plane) -> Area {
 }
 
 /// Writes a block's title on it, if the block is pale, stands for one event, and has room.
-fn write_title(canvas: &mut Canvas, block: &Block, centre: Point, width: f64) {
+fn write_title(canvas: &mut Canvas, block: &Block, area: Area) {
+    let width = area.width();
     if !is_pale(block.kind) || block.events != 1 || width <= MIN_TITLED_WIDTH {
         return;
     }
     let pen = Pen::BODY.sized(13.0).aligned(HPos::Center);
     let title = block.title();
     if pen.width(&title) < width - 4.0 {
-        canvas.text(&title, centre, pen);
+        canvas.text(&title, area.centre(), pen);
     }
 }

@@ -63,9 +63,7 @@ pub(crate) fn prediction(prediction: &Prediction) -> Document {
 
 /// `limit` is the name of a [`Limit`], as results hold it.
 fn limit_in_words(limit: Option<&str>) -> &'static str {
-    let limit = Limit::ALL
-        .into_iter()
-        .find(|known| Some(known.name()) == limit);
+    let limit = limit.and_then(|name| name.parse().ok());
     match limit {
         Some(Limit::Gpu) => "the GPU's compute",
         Some(Limit::Host) => "the host",

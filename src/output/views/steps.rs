@@ -13,7 +13,7 @@ pub(crate) fn document(rows: &[StepRow], device: Option<&Device>) -> Document {
 }
 
 fn steps_table(rows: &[StepRow]) -> Table {
-    let is_engine = rows.iter().any(|row| row.requests.is_some());
+    let is_engine = rows.iter().any(|row| row.engine_kind().is_some());
     let mut table = TableBuilder::new(rows);
 
     table.number("step", |row| step_number(row.step));

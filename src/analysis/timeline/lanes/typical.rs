@@ -41,8 +41,7 @@ pub(super) fn typical_step(steps: Vec<StepRow>) -> Option<TypicalStep> {
 fn steps_of_commonest_kind(steps: Vec<StepRow>) -> Option<Vec<StepRow>> {
     let mut by_kind: FastIndexMap<Option<String>, Vec<StepRow>> = FastIndexMap::default();
     for step in steps {
-        let is_engine_iteration = step.requests.is_some();
-        let kind = is_engine_iteration.then(|| step.kind.clone());
+        let kind = step.engine_kind().map(str::to_owned);
         by_kind.entry(kind).or_default().push(step);
     }
     by_kind.into_values().max_by(|a, b| {

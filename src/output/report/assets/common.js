@@ -32,7 +32,7 @@ function redraw() {
 
 const tip = document.getElementById("tip");
 
-// Distances in pixels. The margin at the top keeps the tooltip clear of the selection bar.
+// Distances in pixels. The margin at the top keeps the tooltip clear of the navigation bar.
 const TIP_GAP = 8;
 const TIP_MARGIN = { left: 4, right: 20, top: 60 };
 

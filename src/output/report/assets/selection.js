@@ -30,7 +30,7 @@ function selectionBarFor(fix) {
     const textContent = rowCount === 1 ? "1 row" : `${rowCount} rows`;
     parts.push(make("a", { href: "#operators", textContent }));
   }
-  if (all("#roofline .mark").some((mark) => fix.rowIds.includes(`row-${mark.dataset.row}`))) {
+  if (all("#roofline .mark").some((mark) => chosen.rows?.has(`row-${mark.dataset.row}`))) {
     parts.push(make("a", { href: "#roofline", textContent: "on the roofline" }));
   }
   if (fix.isOnTimeline) {

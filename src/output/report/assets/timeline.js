@@ -175,7 +175,7 @@ class Timeline {
       const x = this.xOf(tick * step);
       pen.fillStyle = this.theme.rule;
       pen.fillRect(x, 0, 1, lanesHeight + 4);
-      // When zoomed in far, neighbouring ticks differ only in their eighth digit.
+      // When zoomed in far, the labels of neighbouring ticks need many digits to differ.
       const label = duration(tick * step, 8);
       if (x + pen.measureText(label).width < this.canvas.clientWidth) {
         pen.fillStyle = this.theme.muted;
