@@ -23,6 +23,7 @@ pub(crate) enum Control {
     Context,
     Tokens,
     TensorParallel,
+    ExpertParallel,
     Requests,
     /// The option that selects steps.
     Steps,
@@ -72,6 +73,7 @@ impl Control {
             Self::Context => "the `context` option",
             Self::Tokens => "the `tokens` option",
             Self::TensorParallel => "the `tensor_parallel` option",
+            Self::ExpertParallel => "the `expert_parallel` option",
             Self::Requests => "the `requests` option",
             Self::Steps => "the `steps` option",
             Self::Gpu => "`select`'s `gpu`",

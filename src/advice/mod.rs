@@ -38,6 +38,7 @@ pub(crate) use rules::FindingKind;
 use crate::analysis::{Network, StepRow};
 use crate::run::View;
 use evidence::Evidence;
+use rule::Effect;
 use waste::Waste;
 
 /// Runs every rule on the busiest device. The largest `saves_us` comes first. The likely savings
@@ -48,10 +49,16 @@ pub(crate) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>
     }
     let evidence = Evidence::new(view, steps, network);
     let span_us = evidence.timeline.span_us;
+    let processor = view.processor(view.main_processor());
+    let has_wrong_roofs = processor.other_real_device.is_some();
 
     let mut shown: Vec<(FindingKind, Waste)> = Vec::new();
     for kind in FindingKind::ALL {
         let rule = kind.rule();
+        // Against another device's roofs, good kernels would look slow.
+        if has_wrong_roofs && rule.effects.contains(&Effect::SpeedsUpCalls) {
+            continue;
+        }
         for waste in (rule.find)(&evidence) {
             if rule.shown.admits(waste.saves_us(), span_us) {
                 shown.push((kind, waste));

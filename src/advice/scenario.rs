@@ -5,15 +5,15 @@
 //! rank and in every step. If a finding halves `aten::mm` with 4096×4096 inputs in step 3 of
 //! rank 0, the scenario halves every `aten::mm` with such inputs on every rank.
 
-use super::evidence::{
-    CollectiveCause, MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS, causes_of_collectives,
-};
+use super::evidence::{MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS};
 use super::finding::Finding;
 use super::rule::Effect;
 use super::waste::Remedy;
-use crate::run::dependencies::{Activity, Graph, Node, Scenario};
+use crate::run::dependencies::{
+    Activity, Graph, Node, OperatorId, OperatorKey, RankGraph, Scenario,
+};
 use crate::run::{PriceId, View};
-use crate::trace::{Id, ids};
+use crate::trace::{Id, IdVec, ids};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,41 +27,32 @@ ids!(FindingId);
 pub(super) struct Simulator<'a> {
     pub graph: &'a Graph,
     pub findings: &'a [Finding],
+    /// The view for which the findings were made, and the index of its rank in the graph.
+    shown: &'a View,
+    shown_rank: Option<usize>,
     /// For each call of the shown view, the finding whose remedy holds it.
     findings_of_shown_calls: Vec<Option<FindingId>>,
-    ranks: Vec<Rank<'a>>,
+    /// For each rank, the finding that covers each of its operators. It stands in for the calls
+    /// that the shown view does not have.
+    findings_of_operators: Vec<IdVec<OperatorId, Option<FindingId>>>,
     /// Whether any finding, chosen or not, is about the host's long periods of work.
     has_host_work_finding: bool,
 }
 
-/// What the scenarios need to know about one rank.
-struct Rank<'a> {
-    view: &'a View,
-    /// For each call, the finding that covers it. `None` if the calls are the shown view's.
-    findings_of_calls: Option<Vec<Option<FindingId>>>,
-    /// In the order of [`View::collectives`].
-    collectives: Vec<FixableCollective>,
-}
-
-struct FixableCollective {
-    cause: CollectiveCause,
-    /// In nanoseconds, or 0 if it is unknown.
-    attainable: f64,
-}
-
 impl<'a> Simulator<'a> {
     /// The calls of the findings' remedies are those of `shown`.
-    pub fn new(graph: &'a Graph, shown: &View, findings: &'a [Finding]) -> Self {
+    pub fn new(graph: &'a Graph, shown: &'a View, findings: &'a [Finding]) -> Self {
         let mut findings_of_shown_calls = vec![None; shown.call_count()];
         for (index, finding) in findings.iter().enumerate() {
             for call in &finding.remedy.calls {
                 findings_of_shown_calls[call.index()] = Some(FindingId::from_index(index));
             }
         }
-        let ranks = graph
+        let by_key = findings_by_operator(shown, &findings_of_shown_calls);
+        let findings_of_operators = graph
             .ranks
             .par_iter()
-            .map(|rank| Rank::new(&rank.view, shown, &findings_of_shown_calls))
+            .map(|rank| findings_of_operators(rank, &by_key))
             .collect();
         let has_host_work_finding = findings
             .iter()
@@ -69,8 +60,10 @@ impl<'a> Simulator<'a> {
         Self {
             graph,
             findings,
+            shown,
+            shown_rank: graph.index_of(shown),
             findings_of_shown_calls,
-            ranks,
+            findings_of_operators,
             has_host_work_finding,
         }
     }
@@ -102,91 +95,47 @@ impl<'a> Simulator<'a> {
 
     /// The finding that covers the call which the node runs or, on the host, leads up to.
     pub fn finding_of(&self, rank: usize, node: &Node) -> Option<usize> {
-        let rank = &self.ranks[rank];
-        let call = rank.view.work(node.work?).call?;
-        let findings_of_calls = match &rank.findings_of_calls {
-            Some(carried_over) => carried_over,
-            None => &self.findings_of_shown_calls,
-        };
-        Some(findings_of_calls[call.index()]?.index())
-    }
-}
-
-impl<'a> Rank<'a> {
-    fn new(view: &'a View, shown: &View, findings_of_shown_calls: &[Option<FindingId>]) -> Self {
-        let findings_of_calls = if view.has_same_calls(shown) {
-            None
+        let work = node.work?;
+        let finding = if Some(rank) == self.shown_rank
+            && let Some(call) = self.shown.work(work).call
+        {
+            self.findings_of_shown_calls[call.index()]
         } else {
-            Some(carry_over(findings_of_shown_calls, shown, view))
+            let operator = self.graph.ranks[rank].labels.of(work).operator?;
+            self.findings_of_operators[rank][operator]
         };
-        let device = view.device();
-        let mut collectives = Vec::new();
-        for (call, cause) in view.collectives().iter().zip(causes_of_collectives(view)) {
-            let attainable =
-                device.and_then(|device| device.attainable_collective(&call.description));
-            collectives.push(FixableCollective {
-                cause,
-                attainable: attainable.unwrap_or(0.0),
-            });
-        }
-        Self {
-            view,
-            findings_of_calls,
-            collectives,
-        }
+        Some(finding?.index())
     }
 }
 
-/// For each call of `view`, the finding of the same call in `shown`, or else of a call with the
-/// same operator and input shapes.
-fn carry_over(
-    findings_of_shown_calls: &[Option<FindingId>],
+/// The finding that covers the shown calls of each operator and shape. Where several findings do,
+/// the first gets the operator.
+fn findings_by_operator(
     shown: &View,
-    view: &View,
-) -> Vec<Option<FindingId>> {
+    findings_of_shown_calls: &[Option<FindingId>],
+) -> FxHashMap<OperatorKey, FindingId> {
     let covered_prices: FxHashSet<(PriceId, FindingId)> = shown
         .calls()
         .zip(findings_of_shown_calls)
         .filter_map(|(call, &finding)| Some((call.price, finding?)))
         .collect();
-    // Where several findings cover calls of one operator and shape, the first finding gets them.
-    let mut by_operator: FxHashMap<_, FindingId> = FxHashMap::default();
+    let mut by_key = FxHashMap::default();
     for (price, finding) in covered_prices {
-        let first = by_operator
-            .entry(operator_and_shapes(shown, price))
-            .or_insert(finding);
+        let key = OperatorKey::of(shown, shown.price(price));
+        let first = by_key.entry(key).or_insert(finding);
         *first = finding.min(*first);
     }
-
-    let by_price: Vec<Option<FindingId>> = view
-        .prices()
-        .entries()
-        .map(|(price, _)| by_operator.get(&operator_and_shapes(view, price)).copied())
-        .collect();
-    let mut by_call: Vec<Option<FindingId>> = view
-        .calls()
-        .map(|call| by_price[call.price.index()])
-        .collect();
-
-    // Two views of one run share their work, so the shown calls can be matched exactly.
-    if view.is_of_same_run(shown) {
-        for (work, shown_work) in view.all_work().zip(shown.all_work()) {
-            if let Some(call) = work.call
-                && let Some(shown_call) = shown_work.call
-            {
-                by_call[call.index()] = findings_of_shown_calls[shown_call.index()];
-            }
-        }
-    }
-    by_call
+    by_key
 }
 
-/// Identifies like calls across ranks, whose ids for names and signatures differ.
-fn operator_and_shapes(view: &View, price: PriceId) -> (String, String) {
-    let price = view.price(price);
-    let operator = view.trace.name(price.name).to_owned();
-    let shapes = view.trace.symbols.signatures[price.signature].shapes();
-    (operator, shapes)
+fn findings_of_operators(
+    rank: &RankGraph,
+    by_key: &FxHashMap<OperatorKey, FindingId>,
+) -> IdVec<OperatorId, Option<FindingId>> {
+    let operators = rank.labels.operators().iter();
+    operators
+        .map(|operator| by_key.get(&operator.key).copied())
+        .collect()
 }
 
 /// The scenario in which some findings are fixed together.
@@ -213,11 +162,11 @@ impl Fixes<'_> {
         let Some(id) = node.collective else {
             return recorded;
         };
-        let collective = &self.simulator.ranks[rank].collectives[id.index()];
+        let collective = &self.simulator.graph.ranks[rank].collectives[id.index()];
         if self.has(Effect::RemovesCollectives(collective.cause)) {
             0.0
         } else if self.has(Effect::SpeedsUpCollectives(collective.cause)) {
-            collective.attainable.min(recorded)
+            collective.attainable_time.min(recorded)
         } else {
             recorded
         }
@@ -232,7 +181,7 @@ impl Fixes<'_> {
         // overhead. Unless a finding is about long work, that work goes with the launches.
         let is_long_work =
             node.own_time > MAX_LAUNCH_GAP_NS && self.simulator.has_host_work_finding;
-        if is_long_work || !self.simulator.ranks[rank].view.on_gpu() {
+        if is_long_work || !self.simulator.graph.ranks[rank].on_gpu {
             Effect::RemovesHostWork
         } else {
             Effect::RemovesLaunchOverhead

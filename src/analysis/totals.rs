@@ -27,7 +27,7 @@ pub struct Totals {
     pub flops: Option<u64>,
     /// The part of `flops` that is in matmuls, convolutions, attention and recurrent layers.
     pub matmul_flops: Option<u64>,
-    /// The least memory traffic of the modeled operators, in bytes.
+    /// The bytes that the modeled operators read and write.
     pub bytes: Option<u64>,
 }
 

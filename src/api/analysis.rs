@@ -181,7 +181,7 @@ impl Analysis {
     pub(crate) fn graph(&self) -> &Graph {
         cached(&self.cache.graph, || {
             self.ask(|view| match &self.ranks {
-                Some(ranks) => ranks.graph(view),
+                Some(ranks) => ranks.graph(),
                 None => Graph::of_one(view),
             })
         })

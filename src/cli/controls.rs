@@ -13,6 +13,7 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::Context => "--context",
         Control::Tokens => "--tokens",
         Control::TensorParallel => "--tensor-parallel",
+        Control::ExpertParallel => "--expert-parallel",
         Control::Requests => "--requests",
         Control::Steps => "--step",
         Control::Gpu => "--gpu",

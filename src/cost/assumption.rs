@@ -102,9 +102,11 @@ pub(crate) enum Assumption {
     )]
     AllPagesInUse,
     #[error(
-        "only the sums of the requests' lengths are recorded; under the window, each is taken to have their mean"
+        "only the sums of the requests' lengths are recorded; under a window or in chunks, each is taken to have their mean"
     )]
     MeanLengths,
+    #[error("the sequences' lengths are not recorded; they are those of the iteration's range")]
+    LengthsOfIteration,
     #[error("its sizes are from the model's configuration, by its place in the layer; {0}")]
     Configured(String),
     /// The `assumes` text of an entry in a user's formula file.
@@ -113,6 +115,30 @@ pub(crate) enum Assumption {
 }
 
 impl Assumption {
+    /// Whether the true FLOPs can only be as many or more.
+    pub fn can_only_understate(&self) -> bool {
+        matches!(
+            self,
+            Self::PackedLengths | Self::NothingCached | Self::InputNotGathered
+        )
+    }
+
+    /// Whether the true FLOPs can only be as many or fewer.
+    pub fn can_only_overstate(&self) -> bool {
+        use Assumption::*;
+        matches!(
+            self,
+            AllGroupsInUse
+                | AllPagesInUse
+                | BothGradients
+                | NoBlockMask
+                | NotCausal
+                | NoWindow
+                | WholeContext
+                | WholeSequences
+        )
+    }
+
     /// Whether the lengths of the sequences that attention ran over are in doubt.
     pub fn is_about_lengths(&self) -> bool {
         use Assumption::*;

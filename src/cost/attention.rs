@@ -5,9 +5,11 @@
 //! causal head of size 64 on 4 tokens has 10 pairs, and takes 2·10·(64 + 64) FLOPs.
 
 use super::Family::Attention;
+use super::paged_attention::{PagedHeads, batch_around, over_batch};
 use super::shapes::{consistent, times};
 use super::visibility::{Visibility, packed_pairs};
-use super::{Assumption, Cost, Count, Inputs, Rule, Unmodeled};
+use super::{Assumption, Cost, Count, Inputs, Needs, Rule, Unmodeled};
+use crate::names::Reach;
 use crate::trace::{Dtype, Tensor};
 
 pub(super) const RULES: &[Rule] = &[
@@ -34,7 +36,8 @@ pub(super) const RULES: &[Rule] = &[
          flash_attn_3::bwd flash_attn_3::_flash_attn_forward flash_attn_3::_flash_attn_backward aiter::mha_fwd \
          aiter::fmha_v3_fwd aiter::mha_bwd aiter::fmha_v3_bwd aiter::mha_batch_prefill",
         |op| attend(op, Order::TokensFirst, visibility(op, Corner::BottomRight)),
-    ),
+    )
+    .needing(Needs::RequestBatch),
     Rule::new(
         Attention,
         "_efficient_attention_forward _efficient_attention_backward",
@@ -160,15 +163,12 @@ impl Sequences {
         }
         let has_own_lengths = op.optional("seqused_k|seqlen_k")?.is_some()
             && (self.packed.is_none() || key.dims.len() > 3);
-        let is_cache = has_own_lengths || op.optional("block_table")?.is_some();
-        // Only a prefill with nothing cached shows its keys.
-        let is_fresh_prefill = self.longest[0].is_some() && self.longest[0] == self.longest[1];
-        if is_cache && !is_fresh_prefill {
-            return Err(Unmodeled::NotRecorded(
-                "how much of the cache each sequence holds",
-            ));
-        }
-        Ok(is_cache)
+        Ok(has_own_lengths || op.optional("block_table")?.is_some())
+    }
+
+    /// Whether this is a prefill with nothing cached, which has one key for each query.
+    fn is_fresh_prefill(&self) -> bool {
+        self.longest[0].is_some() && self.longest[0] == self.longest[1]
     }
 
     /// The visible pairs of one head over the whole batch, and whether that count is exact.
@@ -216,6 +216,34 @@ fn label(what: &str, query: &Heads, keys: u64, sees: Visibility) -> String {
     format!("{what} {shape}{keys}{causal}{window}")
 }
 
+/// The cost of a call that reads a cache, by the lengths in a serving engine's range around it.
+/// It is `None` without such a range, or if the call is no plain causal attention over its batch.
+fn attend_to_cache(
+    op: &Inputs,
+    heads: &PagedHeads,
+    query: &Heads,
+    sees: Visibility,
+) -> Option<Cost> {
+    let batch = batch_around(op)?;
+    let reach = match (op.size("attention_chunk"), sees.left) {
+        (Some(chunk @ 1..), _) => Reach::Chunk(chunk),
+        // A window holds the keys to the left, and the query's own.
+        (_, Some(left)) => Reach::Window(left.saturating_add(1)),
+        _ => Reach::All,
+    };
+    let lengths = batch.lengths_of_call(query.batch.checked_mul(query.length)?, reach)?;
+    // A single query sees all of its keys, with or without a mask.
+    let has_single_queries = batch.requests() >= Some(lengths.queries);
+    let is_latent = op
+        .optional("q_v")
+        .is_ok_and(|second_query| second_query.is_some());
+    if is_latent || (sees.right != Some(0) && !has_single_queries) {
+        return None;
+    }
+    let cost = over_batch(heads, &lengths).assuming(Assumption::LengthsOfIteration);
+    Some(cost.assuming_if(reach != Reach::All, Assumption::MeanLengths))
+}
+
 /// The cost of a forward or backward call.
 fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled> {
     let q = op.tensor("query")?;
@@ -232,7 +260,21 @@ fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled
             && key.count > 0
             && (query.count % key.count == 0 || query.count == 1),
     )?;
-    // A cache is accepted only in a fresh prefill, which has one key for each query.
+    if reads_cache && !sequences.is_fresh_prefill() {
+        let heads = PagedHeads {
+            query_heads: query.count,
+            key_heads: key.count,
+            size: query.size,
+            value_size: value.size,
+            query_dtype: q.dtype,
+            cache_dtype: k.dtype,
+            output_dtype: q.dtype.max(Dtype::Fp16),
+        };
+        return attend_to_cache(op, &heads, &query, sees).ok_or(Unmodeled::NotRecorded(
+            "how much of the cache each sequence holds",
+        ));
+    }
+    // A fresh prefill reads one key of the cache for each query.
     let keys = if reads_cache {
         query.length
     } else {

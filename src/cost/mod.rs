@@ -30,6 +30,7 @@ mod matmul;
 mod movement;
 mod norm;
 mod optimizer;
+mod paged_attention;
 mod pooling;
 mod quantised;
 mod recommendation;
@@ -53,7 +54,7 @@ pub(crate) use count::Count;
 pub(crate) use inputs::{Context, Event};
 pub(crate) use label::label;
 pub(crate) use rule::{Needs, Nesting, Rule};
-pub(crate) use transformer::{Part, PassSizes};
+pub(crate) use transformer::{Matrix, Part, PartInLayer, PassSizes};
 pub(crate) use user::UserFormulas;
 pub(crate) use value::{Cost, Unmodeled};
 

@@ -2,9 +2,10 @@
 
 use super::elementwise::gated;
 use super::norm::normalised;
+use super::paged_attention::{PagedHeads, batch_around, over_batch};
 use super::shapes::consistent;
 use super::{Assumption, Cost, Count, Family, Inputs, Needs, Nesting, Rule, Unmodeled};
-use crate::names::RequestBatch;
+use crate::names::Reach;
 use crate::trace::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
@@ -20,7 +21,8 @@ pub(super) const RULES: &[Rule] = &[
         Family::Attention,
         "aiter::paged_attention_ragged sglang_profiler::paged_attention_ragged",
         decode,
-    ),
+    )
+    .needing(Needs::RequestBatch),
     Rule::new(
         Family::Norm,
         "_C::rms_norm _C::rms_norm_static_fp8_quant _C::fused_add_rms_norm _C::fused_add_rms_norm_static_fp8_quant \
@@ -60,52 +62,51 @@ pub(super) const RULES: &[Rule] = &[
 /// vLLM's attention over a paged cache. The lengths of the sequences are no arguments of the call,
 /// and come from the annotation of its step.
 fn paged_attention(op: &Inputs) -> Result<Cost, Unmodeled> {
-    let batch = op
-        .context
-        .related
-        .iter()
-        .find_map(|range| RequestBatch::parse(range.name)?.lengths(None))
+    let lengths = batch_around(op)
+        .and_then(|batch| batch.lengths(Reach::All))
         .ok_or(Unmodeled::NotRecorded("the sequence lengths of this step"))?;
-    let queries = Count::from(batch.queries);
-    let keys = Count::from(batch.keys);
     let q = op.tensor("query")?;
     let k = op.tensor("key")?;
     let v = op.tensor("value")?;
-    let [tokens, heads, size] = q.shape()?;
+    let [tokens, query_heads, size] = q.shape()?;
     let [_, key_heads, _] = k.shape()?;
     let [_, _, value_size] = v.shape()?;
-    consistent(batch.queries <= tokens)?;
-    let per_head = Count::from(size) + value_size;
-    // A quantised query goes with a cache of the same type.
-    let cache_dtype = q.dtype.min(k.dtype);
-    Ok(Cost::new(
-        "2·Hq·pairs·(Dqk + Dv), over the causal pairs that the step's annotation gives",
-        q.dtype,
-    )
-    .all_matmul_flops(Count::from(batch.causal_pairs) * heads * per_head * 2)
-    .reads(q.dtype.bytes(queries * heads * size) + cache_dtype.bytes(keys * key_heads * per_head))
-    .writes(
-        op.out()
-            .unwrap_or(v)
-            .dtype
-            .bytes(queries * heads * value_size),
-    )
-    .labelled(format!(
-        "paged attention {}×{heads}×{size} on {} keys",
-        batch.queries, batch.keys
-    ))
-    .assuming(Assumption::WholeContext)
-    .assuming_if(!batch.is_exact, Assumption::NothingCached))
+    consistent(lengths.queries <= tokens)?;
+    let heads = PagedHeads {
+        query_heads,
+        key_heads,
+        size,
+        value_size,
+        query_dtype: q.dtype,
+        // A quantised query goes with a cache of the same type.
+        cache_dtype: q.dtype.min(k.dtype),
+        output_dtype: op.out().unwrap_or(v).dtype,
+    };
+    Ok(over_batch(&heads, &lengths).assuming(Assumption::WholeContext))
 }
 
-/// AITER's attention for decoding. Each query sees all the keys of its sequence, and the list of
-/// pages says how many keys there are in all.
+/// AITER's attention for decoding. Each query sees all the keys of its sequence, and the
+/// iteration's range or else the list of pages says how many keys there are in all.
 fn decode(op: &Inputs) -> Result<Cost, Unmodeled> {
     let q = op.tensor("query")?;
     let keys = op.tensor("key_cache")?;
     let values = op.tensor("value_cache")?;
     let [tokens, heads, size] = q.shape()?;
-    let [cache_pages, page_size, _, _] = keys.shape()?;
+    let [cache_pages, page_size, key_heads, _] = keys.shape()?;
+    if let Some(lengths) =
+        batch_around(op).and_then(|batch| batch.lengths_of_call(tokens, Reach::All))
+    {
+        let heads = PagedHeads {
+            query_heads: heads,
+            key_heads,
+            size,
+            value_size: values.length(-1)?,
+            query_dtype: q.dtype,
+            cache_dtype: keys.dtype,
+            output_dtype: op.tensor("out")?.dtype,
+        };
+        return Ok(over_batch(&heads, &lengths).assuming(Assumption::LengthsOfIteration));
+    }
     let list = op.tensor("kv_page_indices")?;
     let sequences = op.tensor("kv_indptr")?.length(0)?.saturating_sub(1);
     consistent((1..=tokens).contains(&sequences))?;

@@ -177,7 +177,7 @@ impl Cost {
     }
 
     /// Refuses a cost in which any count has overflowed.
-    pub(super) fn checked(self) -> Result<Self, Unmodeled> {
+    pub(crate) fn checked(self) -> Result<Self, Unmodeled> {
         let counts = [
             self.flops.unwrap_or_default(),
             self.matmul_flops,

@@ -3,6 +3,7 @@
 mod attainable;
 mod file;
 mod identify;
+mod mismatch;
 mod table;
 
 use crate::control::Control;

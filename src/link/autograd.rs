@@ -22,6 +22,7 @@ use crate::parallel::{Merge, merged};
 use crate::trace::{
     FastIndexMap, Ids, Label, Lookup, NameId, OpId, OpKind, Packed, SignatureId, Trace, row,
 };
+use rayon::prelude::*;
 
 /// The pass of training that an operator belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +65,9 @@ pub(crate) struct Autograd {
     roles: Packed<OpId, Role>,
     /// The backward nodes that have recorded inputs, by the forward operator that created them.
     nodes_by_forward: Lookup<OpId, OpId>,
+    /// Whether several threads gave out the same sequence numbers in forward passes. A backward
+    /// node may then be paired with the wrong thread's operator.
+    pub has_rival_threads: bool,
 }
 
 impl Autograd {
@@ -79,6 +83,7 @@ impl Autograd {
         Self {
             roles,
             nodes_by_forward,
+            has_rival_threads: finder.has_rival_threads(),
         }
     }
 
@@ -214,6 +219,17 @@ impl<'a> RoleFinder<'a> {
             numbered_ops: Lookup::new(survey.numbered_ops),
             first_forward_calls: survey.first_forward_calls,
         }
+    }
+
+    /// Whether threads share sequence numbers in forward passes. A thread that merely records a
+    /// number, such as a loader's, does not count up, so it shares at most one.
+    fn has_rival_threads(&self) -> bool {
+        let thread = |op: OpId| self.trace.op(op).thread;
+        let shared_numbers = self.numbered_ops.groups().filter(|ops| {
+            let (key, first) = ops[0];
+            !key.in_backward && ops.iter().any(|&(_, op)| thread(op) != thread(first))
+        });
+        shared_numbers.count() >= 2
     }
 
     fn role(&self, op: OpId, parent_role: Option<Role>) -> Role {

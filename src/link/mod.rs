@@ -8,6 +8,7 @@
 //! | Which API call and which operator launched a kernel? | [`launches`] |
 //! | Which forward operator does a backward operator belong to? | [`autograd`] |
 //! | In which module and source line did an operator run? | [`stacks`] and [`paths`] |
+//! | In which module and phase did a CUDA graph's kernel run? | [`graph_marks`] |
 //! | Where do the steps begin? | [`steps`] or, without markers, [`unmarked`] |
 //!
 //! Three more modules build on finished links: [`mod@collectives`] finds the collectives,
@@ -15,6 +16,7 @@
 
 mod autograd;
 mod collectives;
+mod graph_marks;
 mod graphs;
 mod launches;
 mod lost;
@@ -28,6 +30,7 @@ mod unmarked;
 
 pub(crate) use autograd::{Autograd, AutogradPass};
 pub(crate) use collectives::{Collective, Description, Pace, collectives};
+pub(crate) use graph_marks::{GraphMarks, MarkedPhase};
 pub(crate) use graphs::{CapturedLaunch, captures, eager_launches, replays};
 pub(crate) use launches::{GpuLink, LaunchLink};
 pub(crate) use lost::LostRecords;
@@ -50,12 +53,13 @@ pub(crate) struct Links {
     pub gpu: Packed<WorkId, GpuLink>,
     pub autograd: Autograd,
     pub stacks: Stacks,
+    pub graph_marks: GraphMarks,
     pub steps: Steps,
 }
 
 impl Links {
-    /// Links a trace. The trace changes in one way only: it gains a name for each frame that is
-    /// spelt out nowhere but in an operator's `Call stack`.
+    /// Links a trace. The trace changes in one way only: it gains a name for each frame or module
+    /// that is spelt out nowhere but in an operator's `Call stack` or in a graph's annotation.
     pub fn new(trace: &mut Trace) -> Self {
         stacks::intern_recorded_frames(trace);
         let annotations = Spans::new(&trace.events.ops, trace.events.annotations);
@@ -69,8 +73,10 @@ impl Links {
             gpu,
             autograd,
             stacks,
+            graph_marks: GraphMarks::default(),
             steps: Steps::from_markers(trace),
         };
+        links.graph_marks = GraphMarks::new(trace, &mut links);
 
         // Inferring steps needs the other links, so it comes last.
         if !links.steps.are_numbered()

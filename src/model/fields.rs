@@ -7,22 +7,37 @@
 use serde_json::{Map, Value};
 
 const MODEL_FIELDS: &[&str] = &[
+    "attention_chunk_size",
     "decoder_sparse_step",
     "dtype",
     "experts_per_token",
     "first_k_dense_replace",
+    "full_attention_interval",
     "head_dim",
     "hidden_size",
+    "index_head_dim",
+    "index_n_heads",
+    "index_topk",
+    "indexer_types",
+    "interleave_moe_layer_step",
     "intermediate_size",
+    "intermediate_size_mlp",
     "kv_lora_rank",
     "layer_types",
+    "linear_key_head_dim",
+    "linear_num_key_heads",
+    "linear_num_value_heads",
+    "linear_value_head_dim",
     "max_window_layers",
+    "mlp_layer_types",
     "mlp_only_layers",
     "model_type",
     "moe_intermediate_size",
     "moe_layer_freq",
+    "moe_layers",
     "n_routed_experts",
     "n_shared_experts",
+    "no_rope_layers",
     "num_attention_heads",
     "num_experts",
     "num_experts_per_tok",
@@ -47,19 +62,29 @@ const MODEL_FIELDS: &[&str] = &[
 const QUANTISATION_FIELDS: &[&str] = &[
     "bits",
     "config_groups",
+    "dtype",
+    "dynamic",
     "exclude",
     "exclude_modules",
+    "extra_config",
+    "global_quant_config",
     "group_size",
     "ignore",
     "ignored_layers",
     "input_activations",
+    "input_tensors",
     "kv_cache_quant_algo",
     "kv_cache_scheme",
+    "layer_quant_config",
     "modules_to_not_convert",
     "num_bits",
     "quant_algo",
     "quant_method",
+    "quantization",
+    "quantized_layers",
+    "targets",
     "type",
+    "weight",
     "weights",
 ];
 
@@ -86,7 +111,8 @@ fn keep_listed(value: &Value, listed: &[&str]) -> Value {
         }
         let field = match name.as_str() {
             "quantization_config" => keep_listed(field, QUANTISATION_FIELDS),
-            "config_groups" => keep_in_each_group(field),
+            "config_groups" | "dynamic" | "extra_config" | "layer_quant_config"
+            | "quantized_layers" => keep_in_each_group(field),
             _ => keep_listed(field, listed),
         };
         kept.insert(name.clone(), field);
@@ -94,7 +120,7 @@ fn keep_listed(value: &Value, listed: &[&str]) -> Value {
     Value::Object(kept)
 }
 
-/// The groups of compressed-tensors have names of the user's choosing, such as `group_0`.
+/// For an object whose keys are not fields, but the names of groups or modules, such as `group_0`.
 fn keep_in_each_group(groups: &Value) -> Value {
     let Value::Object(groups) = groups else {
         return Value::Null;
@@ -132,7 +158,11 @@ mod tests {
     /// A field is read as `["name"]`, or from a list such as `&["name", "other"]`.
     #[test]
     fn every_field_that_is_read_is_listed() {
-        let readers = [include_str!("config.rs"), include_str!("quantisation.rs")];
+        let readers = [
+            include_str!("config.rs"),
+            include_str!("decoder.rs"),
+            include_str!("quantisation/methods.rs"),
+        ];
         let lists = regex_lite::Regex::new(r#"\[("\w+"(, )?)+\]"#).unwrap();
         let mut checked = 0;
         for list in readers.iter().flat_map(|source| lists.find_iter(source)) {

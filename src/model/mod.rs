@@ -3,15 +3,21 @@
 //! They stand in for shapes where a trace recorded none, as in a serving engine's CUDA graphs.
 
 mod config;
+mod decoder;
+mod families;
 mod fields;
 mod quantisation;
 
 pub use fields::used_fields;
-pub(crate) use quantisation::{Storage, Weights};
+pub(crate) use quantisation::{LayerFormats, Projection, Storage, Weights};
 
 use crate::error::{Error, Result};
+use crate::names::Reach;
 use crate::trace::Dtype;
 use std::num::NonZeroU32;
+
+/// A result whose error says what is wrong, and does not yet name the file.
+type Problem<T> = std::result::Result<T, String>;
 
 /// The sizes of a whole model, before it is split among ranks.
 #[derive(Clone, Debug)]
@@ -26,7 +32,9 @@ pub(crate) struct Model {
     /// The number of query heads.
     pub heads: u64,
     pub attention: Attention,
-    /// The width of a dense layer's feed-forward part.
+    /// The sizes of the layers with linear attention, in a hybrid model.
+    pub linear_attention: Option<LinearAttention>,
+    /// The width of a dense layer's feed-forward part; 0 if every layer has experts.
     pub inner: u64,
     /// Whether the feed-forward part has a gate projection beside its up projection.
     pub is_gated: bool,
@@ -39,8 +47,9 @@ pub(crate) struct Model {
 /// What differs from one layer to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Layer {
-    /// How many keys a query sees, if the layer has sliding-window attention.
-    pub window: Option<u64>,
+    /// Whether the layer has linear attention in place of the model's [`Attention`].
+    pub is_linear: bool,
+    pub reach: Reach,
     pub has_experts: bool,
 }
 
@@ -50,6 +59,8 @@ pub(crate) enum Attention {
     Grouped {
         key_heads: u64,
         size: u64,
+        /// Whether the query projection also computes a gate, which is as wide as the queries.
+        has_output_gate: bool,
     },
     Latent(Latent),
 }
@@ -66,6 +77,33 @@ pub(crate) struct Latent {
     pub rotary: u64,
     /// The elements of a value head.
     pub value: u64,
+    pub indexer: Option<Indexer>,
+}
+
+/// The small attention that picks the keys for sparse attention, as in DeepSeek V3.2.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Indexer {
+    pub heads: u64,
+    /// The elements of each head, and of the one key that all heads share.
+    pub size: u64,
+}
+
+/// Linear attention by the gated delta rule, as in Qwen3-Next. It keeps a state, and no KV cache.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LinearAttention {
+    /// The elements of all key heads together. The queries have as many.
+    pub key_width: u64,
+    /// The elements of all value heads together. The gate of the result has as many.
+    pub value_width: u64,
+    pub value_heads: u64,
+}
+
+impl LinearAttention {
+    /// What the input projections compute for each token: queries, keys, values, the gate of the
+    /// result, and two rates for each value head.
+    pub fn input_width(self) -> u64 {
+        2 * self.key_width + 2 * self.value_width + 2 * self.value_heads
+    }
 }
 
 /// The feed-forward part of a mixture-of-experts layer.

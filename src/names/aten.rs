@@ -12,7 +12,16 @@ pub(super) const NAMES: Library = &[
         BackwardFunction,
         All(&[Has(&["Backward"]), Not(&Tagged(Aten))]),
     ),
-    (AutogradPlumbing, Starts(&["torch::autograd::"])),
+    (BuiltInNode, Tagged(EngineNode)),
+    (BuiltInNode, Test(is_numbered_node)),
+    // A `CppNode` is an `autograd::Function` of a C++ extension, and does that extension's work.
+    (
+        AutogradPlumbing,
+        All(&[
+            Starts(&["torch::autograd::"]),
+            Not(&Starts(&["torch::autograd::CppNode"])),
+        ]),
+    ),
     (AutogradPlumbing, Is(&["CheckpointFunction"])),
     // DTensor's conversions only wrap other operators.
     (
@@ -30,12 +39,14 @@ pub(super) const NAMES: Library = &[
     (InBackwardPass, Tagged(BackwardFunction)),
     (SaysBackward, Has(&["backward"])),
     (TokenLookup, Is(&["aten::embedding"])),
+    (TokenLookupBackward, Is(&["aten::embedding_backward"])),
+    (Linear, Is(&["aten::linear"])),
     (
         LibraryOp,
         All(&[
             Has(&["::"]),
             Not(&Tagged(EngineNode)),
-            Not(&Tagged(AutogradPlumbing)),
+            Not(&Starts(&["torch::autograd::"])),
         ]),
     ),
     (MetaReference, Starts(&["prims::"])),
@@ -80,6 +91,12 @@ pub(super) const NAMES: Library = &[
 ];
 
 const NAMESPACE: &str = "aten::";
+
+/// PyTorch numbers its own nodes of autograd, as in `MmBackward0`.
+fn is_numbered_node(name: &str) -> bool {
+    let without_number = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    without_number.len() < name.len() && without_number.ends_with("Backward")
+}
 
 /// Without the namespace; `None` for any other library's operator.
 pub(crate) fn aten_name(operator: &str) -> Option<&str> {

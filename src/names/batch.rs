@@ -46,6 +46,18 @@ struct LengthSums {
     is_exact: bool,
 }
 
+/// Which of the keys before it a query sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reach {
+    All,
+    /// A sliding window: the last so many keys.
+    Window(u64),
+    /// The sequence is cut into chunks of so many keys, and a query sees only its own chunk.
+    Chunk(u64),
+    /// Sparse attention: an indexer picks at most so many keys for each query.
+    Picked(u64),
+}
+
 /// What attention runs over, summed over a batch.
 #[derive(Debug, PartialEq)]
 pub(crate) struct BatchLengths {
@@ -194,8 +206,37 @@ impl RequestBatch {
         self
     }
 
-    /// What attention runs over, with a sliding window if one is given.
-    pub fn lengths(&self, window: Option<u64>) -> Option<BatchLengths> {
+    /// How many of the batch's tokens are only guesses of speculative decoding, which the model may
+    /// yet reject. A decode is sure to yield one token for each request.
+    pub fn guessed_tokens(&self) -> u64 {
+        let tokens = self.decodes.tokens.unwrap_or(0);
+        if self.kind == Some(BatchKind::Draft) {
+            return tokens;
+        }
+        tokens.saturating_sub(self.decodes.count)
+    }
+
+    /// Whether the lengths of all requests are known.
+    pub fn has_lengths(&self) -> bool {
+        self.lengths(Reach::All).is_some()
+    }
+
+    /// What one call of attention with so many `queries` runs over. An engine may attend to its
+    /// prefills and its decodes in separate calls, and a graph pads the batch.
+    pub fn lengths_of_call(&self, queries: u64, reach: Reach) -> Option<BatchLengths> {
+        if queries >= self.tokens()? {
+            return self.lengths(reach);
+        }
+        let mut fitting = self.groups().filter(|group| group.tokens == Some(queries));
+        let group = fitting.next()?;
+        if fitting.next().is_some() {
+            return None;
+        }
+        group.lengths(reach)
+    }
+
+    /// What attention runs over, for the whole batch.
+    pub fn lengths(&self, reach: Reach) -> Option<BatchLengths> {
         let mut total = BatchLengths {
             queries: 0,
             keys: 0,
@@ -203,7 +244,7 @@ impl RequestBatch {
             is_exact: true,
         };
         for group in self.groups() {
-            let lengths = group.lengths(window)?;
+            let lengths = group.lengths(reach)?;
             total.is_exact &= lengths.is_exact;
             total.queries = total.queries.checked_add(lengths.queries)?;
             total.keys = total.keys.checked_add(lengths.keys)?;
@@ -283,23 +324,21 @@ impl Requests {
         })
     }
 
-    fn lengths(&self, window: Option<u64>) -> Option<BatchLengths> {
+    fn lengths(&self, reach: Reach) -> Option<BatchLengths> {
         let queries = self.tokens?;
         let sums = self.sums?;
         // Of a request's q·k pairs, a causal mask hides q·(q - 1) / 2.
         let hidden_pairs = sums.q_times_q.checked_sub(queries)? / 2;
         let mut causal_pairs = sums.q_times_k.checked_sub(hidden_pairs)?;
         let mut keys = sums.k;
-        if let Some(window) = window {
+        if reach != Reach::All {
             // Only sums are known, so each request is taken to have the mean lengths.
-            let window = window as f64;
             let count = self.count as f64;
             let queries_each = queries as f64 / count;
             let keys_each = keys as f64 / count;
-            let pairs_each = pairs_in_window(keys_each, window)
-                - pairs_in_window(keys_each - queries_each, window);
+            let pairs_each = reach.pairs(keys_each) - reach.pairs(keys_each - queries_each);
             causal_pairs = causal_pairs.min((count * pairs_each).round() as u64);
-            keys = keys.min((count * (window + queries_each - 1.0)).round() as u64);
+            keys = keys.min((count * reach.keys_read(queries_each, keys_each)).round() as u64);
         }
         Some(BatchLengths {
             queries,
@@ -310,12 +349,33 @@ impl Requests {
     }
 }
 
-/// How many keys the first `tokens` tokens of a sequence see in all, under a sliding window. Each
-/// sees one more than the token before it, until the window is full.
-fn pairs_in_window(tokens: f64, window: f64) -> f64 {
-    let while_filling = tokens.min(window);
-    let when_full = (tokens - window).max(0.0);
-    while_filling * (while_filling + 1.0) / 2.0 + when_full * window
+impl Reach {
+    /// How many keys the first `tokens` tokens of a sequence see in all. Each sees one more than the
+    /// token before it, until the window is full or the next chunk begins.
+    fn pairs(self, tokens: f64) -> f64 {
+        let triangle = |side: f64| side * (side + 1.0) / 2.0;
+        match self {
+            Self::All => triangle(tokens),
+            Self::Window(most) | Self::Picked(most) => {
+                let most = most as f64;
+                triangle(tokens.min(most)) + (tokens - most).max(0.0) * most
+            }
+            Self::Chunk(size) => {
+                let size = size as f64;
+                (tokens / size).floor() * triangle(size) + triangle(tokens % size)
+            }
+        }
+    }
+
+    /// At most how many distinct keys the last `queries` tokens of a sequence of `keys` see.
+    fn keys_read(self, queries: f64, keys: f64) -> f64 {
+        match self {
+            Self::All => keys,
+            Self::Window(window) => window as f64 + queries - 1.0,
+            Self::Picked(most) => queries * most as f64,
+            Self::Chunk(size) => (keys - queries) % size as f64 + queries,
+        }
+    }
 }
 
 /// The number in the field `name=…`, among fields that are separated by blanks.
@@ -382,15 +442,28 @@ mod tests {
     }
 
     #[test]
+    fn chunks_start_afresh_and_an_indexer_caps_the_keys() {
+        let prefill = RequestBatch::of(1, 10).with_context(10);
+        // Chunks of 4 hold 10 + 10 + 3 pairs.
+        assert_eq!(prefill.lengths(Reach::Chunk(4)).unwrap().causal_pairs, 23);
+        // The tenth token is the second of its chunk.
+        let decode = RequestBatch::of(1, 1).with_context(10);
+        let in_chunk = decode.lengths(Reach::Chunk(4)).unwrap();
+        assert_eq!((in_chunk.causal_pairs, in_chunk.keys), (2, 2));
+        let picked = decode.lengths(Reach::Picked(3)).unwrap();
+        assert_eq!((picked.causal_pairs, picked.keys), (3, 3));
+    }
+
+    #[test]
     fn lengths_with_and_without_a_window() {
         for range in [
             "execute_5_context_1(sq3sk3sqsq9sqsk9)_generation_2(sq2sk30sqsq2sqsk30)",
             "step[MIXED bs=3 c=1 g=2 c_sq=3 c_sk=3 c_sqsq=9 c_sqsk=9 g_sq=2 g_sk=30 g_sqsq=2 g_sqsk=30]",
         ] {
-            let lengths = |window| RequestBatch::parse(range).unwrap().lengths(window);
+            let lengths = |reach| RequestBatch::parse(range).unwrap().lengths(reach);
             // A prefill of 3 tokens sees 1 + 2 + 3 pairs; two decodes see 30 keys between them.
             assert_eq!(
-                lengths(None),
+                lengths(Reach::All),
                 Some(BatchLengths {
                     queries: 5,
                     keys: 33,
@@ -400,7 +473,7 @@ mod tests {
             );
             // Under a window of 2, they see 1 + 2 + 2, and 2 each.
             assert_eq!(
-                lengths(Some(2)),
+                lengths(Reach::Window(2)),
                 Some(BatchLengths {
                     queries: 5,
                     keys: 7,
@@ -410,9 +483,13 @@ mod tests {
             );
         }
         let plain = RequestBatch::parse("execute_context_0(0)_generation_5(5)").unwrap();
-        assert_eq!(plain.lengths(None), None);
+        assert_eq!(plain.lengths(Reach::All), None);
         assert_eq!(
-            plain.with_context(100).lengths(None).unwrap().causal_pairs,
+            plain
+                .with_context(100)
+                .lengths(Reach::All)
+                .unwrap()
+                .causal_pairs,
             500
         );
     }

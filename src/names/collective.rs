@@ -8,6 +8,11 @@ use super::words::Words;
 use crate::vocabulary::vocabulary;
 
 pub(super) const NAMES: Library = &[
+    // Transformer Engine's user buffers, FlashInfer's collectives over PCIe, and MoRI's exchange.
+    (
+        OfCommunicationLibrary,
+        HeadHasLetters(&["userbuffers_", "pcie_ipc::", "epdispatch", "epcombine"]),
+    ),
     // Inductor names a compute kernel after every operator near it, collectives included.
     (
         CommunicationKernel,
@@ -139,8 +144,37 @@ impl CollectiveKind {
         } else if ExpertExchangeKernel.fits(name) {
             Some(Self::AllToAll)
         } else {
-            Self::from_words(head_of(name))
+            Self::suggested_by_kernel(name)
         }
+    }
+
+    /// The kind that a kernel's name suggests. NCCL can run a collective in the kernel of another,
+    /// so its names are only a hint.
+    pub fn suggested_by_kernel(name: &str) -> Option<Self> {
+        let head = head_of(name);
+        if head.contains("userbuffers_") {
+            return Self::of_user_buffers_kernel(head);
+        }
+        Self::from_words(head)
+    }
+
+    /// Transformer Engine abbreviates the kind, as in `userbuffers_fp16_sum_inplace_gpu_mc_rs_oop`.
+    fn of_user_buffers_kernel(head: &str) -> Option<Self> {
+        let words = Words::of(head);
+        if words.has("rs") {
+            Some(Self::ReduceScatter)
+        } else if words.has("ag") {
+            Some(Self::AllGather)
+        } else if words.has("sum") {
+            Some(Self::AllReduce)
+        } else {
+            None
+        }
+    }
+
+    /// Whether it adds up the ranks' results, or is of no known kind and so may do that.
+    pub fn may_be_sum(self) -> bool {
+        matches!(self, Self::AllReduce | Self::ReduceScatter | Self::Unknown)
     }
 
     pub fn is_point_to_point(self) -> bool {
@@ -196,6 +230,26 @@ mod tests {
             (
                 "void one_shot_all_reduce_kernel<c10::BFloat16, 16, 8>(void**)",
                 &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "void userbuffers_fp16_sum_inplace_gpu_mc_rs_oop<8>(int)",
+                &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "kuserbuffers_pushsend(int*, int*)",
+                &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "void flashinfer::comm::pcie_ipc::flat_push_kernel<8>(KernelParams)",
+                &[CommunicationKernel],
+                &[],
+            ),
+            (
+                "EpCombineIntraNodeKernel_bf16",
+                &[CommunicationKernel, ExpertExchangeKernel],
                 &[],
             ),
             (

@@ -30,7 +30,8 @@ pub(super) const NAMES: Library = &[
         ]),
     ),
     (DriverAllocation, Has(&["Malloc", "Free", "HostAlloc"])),
-    (DriverRelease, Has(&["Free"])),
+    // `cudaFreeAsync` is queued on a stream, and does not wait for the GPU as `cudaFree` does.
+    (DriverRelease, All(&[Has(&["Free"]), Not(&Has(&["Async"]))])),
     (
         SetUpCall,
         Has(&[
@@ -106,6 +107,8 @@ mod tests {
             ("cudaHostAlloc", &[DriverAllocation], &[CodeLoading]),
             ("cudaDeviceGetStreamPriorityRange", &[SetUpCall], &[]),
             ("cudaFree", &[DriverAllocation, DriverRelease], &[SetUpCall]),
+            ("cudaFreeAsync", &[], &[DriverRelease]),
+            ("cuMemFreeAsync_ptsz", &[], &[DriverRelease]),
             ("Lazy Function Loading", &[LoadingOverhead], &[]),
             (
                 "Activity Buffer Request",

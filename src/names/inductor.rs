@@ -34,6 +34,7 @@ pub(super) const NAMES: Library = &[
         CompiledGraph,
         Starts(&["CompiledFunction", "Torch-Compiled Region"]),
     ),
+    (CompiledBackward, Starts(&["CompiledFunctionBackward"])),
     (FrameworkRange, Starts(&["## Call Compiled"])),
 ];
 

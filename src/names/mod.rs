@@ -25,6 +25,7 @@ mod schema;
 mod sglang;
 mod sizes;
 mod tag;
+mod tiles;
 mod titles;
 mod variants;
 mod vllm;
@@ -34,19 +35,24 @@ pub(crate) use arguments::Arguments;
 pub(crate) use aten::{
     aten_name, list_element_dtype, optimizer_passes, optimizer_states, spatial_axes, without_engine,
 };
-pub(crate) use batch::{BatchKind, RequestBatch};
+pub(crate) use batch::{BatchKind, BatchLengths, Reach, RequestBatch};
 pub(crate) use collective::CollectiveKind;
 pub(crate) use cuda::directed_copy;
 pub(crate) use family::Family;
 pub(crate) use groups::Purpose;
-pub(crate) use kernels::{KernelFacts, Role, kernel_facts, kernel_operation, kernel_titles};
-pub(crate) use profiler::{is_xla_process, rank_in, step_number};
+pub(crate) use kernels::{
+    KernelFacts, Role, kernel_facts, kernel_function, kernel_operation, kernel_titles,
+};
+pub(crate) use profiler::{
+    is_ascend_process, is_xla_process, order_of_rank_label, rank_in, rank_label, step_number,
+};
 pub(crate) use python::{frame_title, module_class, module_frame, module_title, without_folder};
 pub(crate) use schema::ParameterKind;
 #[cfg(test)]
 pub(crate) use schema::kinds_of;
-pub(crate) use sizes::{least_traffic, weights_of};
+pub(crate) use sizes::{least_traffic, ranks_of_all_reduce, weights_of};
 pub(crate) use tag::Tag;
+pub(crate) use tiles::tile_grid_of;
 pub(crate) use titles::{operation, without_noise};
 pub(crate) use variants::{is_class_name, listed_name};
 

@@ -41,6 +41,28 @@ pub(crate) fn rank_in(process: &str) -> Option<u64> {
         .ok()
 }
 
+/// The label that SGLang puts before the id of every process of one rank when it merges traces,
+/// such as `[TP01-PP00]` in `[TP01-PP00] 881`.
+pub(crate) fn rank_label(process: &str) -> Option<&str> {
+    let (label, _) = process.strip_prefix('[')?.split_once(']')?;
+    Some(label)
+}
+
+/// A key that sorts SGLang's labels by their global rank. A label without one of the three kinds of
+/// parallelism counts as rank 0 of that kind.
+pub(crate) fn order_of_rank_label(label: &str) -> [u64; 3] {
+    ["PP", "DP", "TP"].map(|kind| {
+        let mut parts = label.split('-');
+        let number = parts.find_map(|part| part.strip_prefix(kind)?.parse().ok());
+        number.unwrap_or(0)
+    })
+}
+
+/// `torch_npu` gives the kernels of an Ascend NPU no category, and only names their process.
+pub(crate) fn is_ascend_process(process: &str) -> bool {
+    process == "Ascend Hardware"
+}
+
 /// XLA's profiler, which JAX and TensorFlow use, names its processes after its planes.
 pub(crate) fn is_xla_process(process: &str) -> bool {
     ["/host:", "/device:"]

@@ -53,6 +53,16 @@ pub(crate) fn weights_of(kernel: &str) -> Option<u64> {
     deep_gemm_weights(name.strip_prefix("deep_gemm::")?, &arguments)
 }
 
+/// Among how many ranks an engine's own all-reduce runs, where its kernel's name gives that, as in
+/// `vllm::cross_device_reduce_1stage<__nv_bfloat16, 4>`.
+pub(crate) fn ranks_of_all_reduce(kernel: &str) -> Option<u64> {
+    let (name, arguments) = split_template(kernel)?;
+    if !name.contains("cross_device_reduce") {
+        return None;
+    }
+    arguments.get(1)?.parse().ok()
+}
+
 /// DeepGEMM compiles N and K into the kernel, and its weights take a byte each. M is not known.
 fn deep_gemm_weights(name: &str, arguments: &[&str]) -> Option<u64> {
     // Only the plain matmul counts. The groups of a masked one may all be empty, and then it reads

@@ -52,6 +52,8 @@ pub(crate) enum Tag {
     /// Of cuBLAS or Tensile, whose two operands are of one type.
     BlasKernel,
     AttentionKernel,
+    /// The main kernel of a linear-attention layer, which updates a state and keeps no cache.
+    LinearAttentionKernel,
     SlidingWindowKernel,
     ElementwiseKernel,
     /// It only prepares a matmul's operands.
@@ -93,6 +95,8 @@ pub(crate) enum Tag {
     /// Either of those two.
     InBackwardPass,
     SaysBackward,
+    /// One of PyTorch's own nodes of autograd, and no `autograd.Function` of a library or a user.
+    BuiltInNode,
     /// It only holds or routes other operators.
     AutogradPlumbing,
     /// The operator around it was handed to Python, which may or may not run it.
@@ -118,6 +122,9 @@ pub(crate) enum Tag {
     TopK,
     /// A model does this once for each pass, and never for each layer.
     TokenLookup,
+    TokenLookupBackward,
+    /// A linear layer, whose second tensor is its weight.
+    Linear,
     /// Of a library, such as `vllm::fused_add_rms_norm`, or of PyTorch itself.
     LibraryOp,
     /// It takes tensors that have no strides, and yet are dense.
@@ -126,6 +133,8 @@ pub(crate) enum Tag {
     Compilation,
     /// It runs a compiled graph.
     CompiledGraph,
+    /// It runs the backward pass of a compiled graph.
+    CompiledBackward,
 
     // Operators that communicate.
     CommunicationOp,

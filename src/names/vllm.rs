@@ -41,6 +41,16 @@ pub(super) const NAMES: Library = &[
         All(&[Tagged(CacheWriteKernel), Has(&[", unsigned char,"])]),
     ),
     (
+        LinearAttentionKernel,
+        HeadHasWords(&[
+            "delta rule",
+            "gdn decode",
+            "gdn prefill",
+            "gdn gating",
+            "kda",
+        ]),
+    ),
+    (
         ActivationKernel,
         HasLetters(&["silu", "gelu", "swiglu", "act_and_mul"]),
     ),

@@ -90,11 +90,15 @@ impl Run {
     pub fn new(origin: Origin, mut trace: Trace, settings: &Settings) -> Self {
         let links = Links::new(&mut trace);
         let iterations = Iterations::new(&trace, &links);
+        let (stalls, phases) = rayon::join(
+            || Stalls::new(&trace, &links),
+            || Phases::new(&trace, &links),
+        );
 
         // Fitting a model needs a ledger, and changes the costs in it. So with a model, the ledger
         // is built twice.
         let mut fit = Fit::default();
-        let mut whole = Ledger::new(&mut trace, &links, settings, &fit);
+        let mut whole = Ledger::new(&mut trace, &links, &phases, settings, &fit);
         if let Some(model) = &settings.model {
             fit = Fit::new(
                 &mut trace,
@@ -106,14 +110,10 @@ impl Run {
             // The first ledger is freed first, so that two are never in memory together. The
             // second one's tables by name also cover the names that the trace has gained.
             drop(whole);
-            whole = Ledger::new(&mut trace, &links, settings, &fit);
+            whole = Ledger::new(&mut trace, &links, &phases, settings, &fit);
         }
 
         let lost = LostRecords::new(&trace, &links);
-        let (stalls, phases) = rayon::join(
-            || Stalls::new(&trace, &links),
-            || Phases::new(&trace, &links),
-        );
         Self {
             origin,
             trace,

@@ -210,6 +210,10 @@ pub(crate) struct GpuEvent {
     pub comm: Comm,
     /// The position in its graph, counted from 1; 0 when not recorded.
     pub graph_node: u32,
+    /// The name with which the event was marked when its graph was captured.
+    pub mark: Option<NameId>,
+    /// Whether that mark says that the event is part of a backward pass.
+    pub is_marked_backward: bool,
     pub device: i32,
     /// The process and row that it is drawn in. Traces merged from several hosts differ only in
     /// this.
@@ -226,6 +230,8 @@ row!(GpuEvent {
     name,
     comm,
     graph_node,
+    mark,
+    is_marked_backward,
     device,
     thread,
     stream,

@@ -106,6 +106,11 @@ impl Trace {
         self.events.ops.get(id)
     }
 
+    /// The grid with which a kernel was launched, if that was recorded.
+    pub fn grid_of(&self, kernel: WorkId) -> Option<[u32; 3]> {
+        self.symbols.geometries[self.events.gpu.get(kernel).geometry?].grid
+    }
+
     pub fn op_name(&self, id: OpId) -> &str {
         self.name(self.op(id).name)
     }

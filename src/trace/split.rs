@@ -12,6 +12,7 @@
 //! Where several processes were merged into one row, its events are dealt out one by one.
 
 use super::*;
+use crate::names::{order_of_rank_label, rank_label};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -53,6 +54,11 @@ impl Trace {
         self.symbols.threads[thread].0
     }
 
+    /// The label that a process shares with the other processes of its rank, if it has one.
+    fn rank_label(&self, process: Label) -> Option<&str> {
+        rank_label(self.symbols.process_texts.get(&process)?)
+    }
+
     /// The processes in which the events with these ids ran.
     fn processes_of<I: Id>(
         &self,
@@ -85,7 +91,10 @@ impl Trace {
             };
         }
         let mut hosts = Vec::from_iter(hosts);
-        hosts.sort_by_key(|host| self.symbols.ranks.get(host));
+        hosts.sort_by_key(|&host| {
+            let by_label = self.rank_label(host).map(order_of_rank_label);
+            (by_label, self.symbols.ranks.get(&host))
+        });
         hosts
     }
 
@@ -158,12 +167,12 @@ impl Trace {
     }
     /// The ranks that the file gives, if they tell all processes apart; else 0, 1, 2 and so on.
     fn rank_numbers(&self, hosts: &[Label]) -> Vec<u64> {
-        let given: BTreeSet<u64> = hosts
+        let given: Vec<u64> = hosts
             .iter()
             .filter_map(|host| self.symbols.ranks.get(host).copied())
             .collect();
-        if given.len() == hosts.len() {
-            given.into_iter().collect()
+        if given.len() == hosts.len() && given.is_sorted_by(|a, b| a < b) {
+            given
         } else {
             (0..hosts.len() as u64).collect()
         }
@@ -190,7 +199,7 @@ impl Trace {
 
         // A process without a row of its own must share another's.
         if has_row.contains(&false) {
-            return self.deal_out_shared_rows(&launchers, owners, &has_row);
+            return self.deal_out_shared_rows(hosts, &launchers, owners, &has_row);
         }
         gpu.iter()
             .map(|event| owners[&self.process(event.thread)])
@@ -199,24 +208,36 @@ impl Trace {
 
     /// The index of the host that owns `row`.
     ///
-    /// A host that the file gives the row's rank wins. Next come the hosts within 5% of the most
-    /// votes. Ranks that run the same program use the same ids and so tie; then only their order is
-    /// left to go by, and the first without a row wins.
+    /// A host that the file assigns to the row's rank wins. Next come the hosts within 5% of the
+    /// most votes. Ranks that run the same program use the same ids and so tie; then only their
+    /// order is left to go by, and the first without a row wins.
     fn elect_host(&self, row: Label, hosts: &[Label], votes: &[usize], has_row: &[bool]) -> usize {
         let most_votes = votes.iter().max().copied().unwrap_or(0);
-        let rank = self.symbols.ranks.get(&row);
         let best = (0..hosts.len()).min_by_key(|&host| {
-            let has_same_rank = rank.is_some() && self.symbols.ranks.get(&hosts[host]) == rank;
+            let is_of_other_rank = self.are_of_one_rank(row, hosts[host]) != Some(true);
             let is_outvoted = votes[host] * 100 < most_votes * MIN_TIED_VOTES_PERCENT;
-            (!has_same_rank, is_outvoted, has_row[host])
+            (is_of_other_rank, is_outvoted, has_row[host])
         });
         best.unwrap_or(0)
+    }
+
+    /// Whether the file assigns two processes to one rank, or `None` if it does not say. Whole
+    /// labels are compared, because the stages of a pipeline repeat their tensor-parallel ranks.
+    fn are_of_one_rank(&self, first: Label, second: Label) -> Option<bool> {
+        if let Some(first) = self.rank_label(first)
+            && let Some(second) = self.rank_label(second)
+        {
+            return Some(first == second);
+        }
+        let ranks = &self.symbols.ranks;
+        Some(ranks.get(&first)? == ranks.get(&second)?)
     }
 
     /// The owner of each GPU event, where processes share rows. Events with one correlation id and
     /// name go in turn to the processes that used the id.
     fn deal_out_shared_rows(
         &self,
+        hosts: &[Label],
         launchers: &Launchers,
         owners: &BTreeMap<Label, Part>,
         has_row: &[bool],
@@ -228,7 +249,15 @@ impl Trace {
             FastIndexMap::default();
         let mut event_owners = Vec::with_capacity(gpu.len());
         for event in gpu.iter() {
-            let row_owner = owners[&self.process(event.thread)];
+            let row = self.process(event.thread);
+            let row_owner = owners[&row];
+            // A label says that the row is one rank's alone.
+            if self.rank_label(row).is_some()
+                && self.are_of_one_rank(row, hosts[row_owner as usize]) == Some(true)
+            {
+                event_owners.push(row_owner);
+                continue;
+            }
             let mut candidates: Vec<(Part, i64)> = launchers
                 .candidates(event)
                 .filter(|&(host, _)| host == row_owner || !has_row[host as usize])

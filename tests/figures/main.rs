@@ -3,11 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod attribution;
 mod collectives;
 mod costs;
 mod diff;
 mod flop_counts;
 mod jobs;
+mod large_jobs;
 mod linking;
 mod lost_records;
 mod many_threads;
@@ -17,6 +19,8 @@ mod prediction;
 mod recordings;
 mod roofs;
 mod serving;
+mod serving_models;
 mod shapes;
 mod steps;
 mod stragglers;
+mod what_if_rules;

@@ -85,3 +85,51 @@ fn memory_that_is_freed_does_not_stand_through_a_pause() {
     );
     assert_eq!(column(&samples[..3], "at_us"), json!([0.0, 2.0, 50_000.0]));
 }
+
+/// An embedding and a head, each with a weight of 1,000 by 64 floats. A backward pass accumulates so
+/// many `gradients` of that shape, and is left out if there are none.
+fn memory_of_embedding_and_head(gradients: u32) -> Value {
+    let weight = &[1000, 64][..];
+    let mut trace = Synthetic::new();
+    module(&mut trace, "Embedding_0", [0.0, 100.0]);
+    let lookup = json!({"Input Dims": [weight, [8]], "Input type": ["float", "long int"]});
+    allocate(trace.op("aten::embedding", [10.0, 50.0], lookup), 20, 2048);
+    module(&mut trace, "Linear_0", [200.0, 100.0]);
+    trace.op(
+        "aten::linear",
+        [210.0, 50.0],
+        tensors("float", &[&[8, 64], weight]),
+    );
+    if gradients > 0 {
+        let node = "autograd::engine::evaluate_function: EmbeddingBackward0";
+        trace.op(node, [400.0, 50.0], json!({}));
+        trace.op("aten::embedding_backward", [410.0, 30.0], json!({}));
+    }
+    for gradient in 0..gradients {
+        let at = 460.0 + 30.0 * f64::from(gradient);
+        let name = "torch::autograd::AccumulateGrad";
+        trace.op(
+            &format!("autograd::engine::evaluate_function: {name}"),
+            [at, 20.0],
+            json!({}),
+        );
+        trace.op(name, [at + 1.0, 10.0], tensors("float", &[weight]));
+    }
+    ask_about(&trace, &["memory"])
+}
+
+#[test]
+fn a_tied_weight_counts_once_or_makes_the_total_an_upper_bound() {
+    for (gradients, weights, is_upper_bound) in [(1, 1, false), (2, 2, false), (0, 2, true)] {
+        let memory = memory_of_embedding_and_head(gradients);
+        assert_eq!(
+            memory["parameter_bytes"],
+            weights * 4 * 1000 * 64,
+            "{gradients}"
+        );
+        assert_eq!(
+            memory["parameter_bytes_is_upper_bound"], is_upper_bound,
+            "{gradients}"
+        );
+    }
+}

@@ -3,14 +3,14 @@
 use crate::common::*;
 use serde_json::{Value, json};
 
-const CONFIG: &str = "testdata/serving/config.json";
-const DECODE: &str =
+pub const CONFIG: &str = "testdata/serving/config.json";
+pub const DECODE: &str =
     "execute_32_context_0(sq0sk0sqsq0sqsk0)_generation_32(sq32sk32000sqsq32sqsk32000)";
 const PREFILL: &str =
     "execute_2000_context_1(sq2000sk2000sqsq4000000sqsk4000000)_generation_0(sq0sk0sqsq0sqsk0)";
 
-type Kernel = (&'static str, f64);
-const NORM: Kernel = (
+pub type Kernel = (&'static str, f64);
+pub const NORM: Kernel = (
     "void vllm::fused_add_rms_norm_kernel<c10::BFloat16, 8>()",
     3.0,
 );
@@ -22,23 +22,23 @@ const CACHE: Kernel = (
     "void vllm::reshape_and_cache_flash_kernel<__nv_bfloat16, __nv_bfloat16>()",
     2.0,
 );
-const ATTENTION: Kernel = ("kernel_unified_attention_2d", 60.0);
-const ACTIVATION: Kernel = ("void vllm::act_and_mul_kernel<c10::BFloat16>()", 3.0);
-const PRODUCT: Kernel = ("nvjet_tst_128x32_64x10_4x1_v_bz_TNT", 30.0);
-const WIDE: Kernel = ("nvjet_tst_256x32_64x6_4x1_v_bz_TNT", 60.0);
+pub const ATTENTION: Kernel = ("kernel_unified_attention_2d", 60.0);
+pub const ACTIVATION: Kernel = ("void vllm::act_and_mul_kernel<c10::BFloat16>()", 3.0);
+pub const PRODUCT: Kernel = ("nvjet_tst_128x32_64x10_4x1_v_bz_TNT", 30.0);
+pub const WIDE: Kernel = ("nvjet_tst_256x32_64x6_4x1_v_bz_TNT", 60.0);
 const HEAD: Kernel = ("nvjet_tst_384x32_64x4_4x1_v_bz_TNT", 100.0);
-const ROUTING: Kernel = ("void vllm::moe::topkGatingSoftmax<8, 32>()", 3.0);
-const EXPERTS: Kernel = ("fused_moe_kernel", 200.0);
-const ALL_REDUCE: Kernel = (
+pub const ROUTING: Kernel = ("void vllm::moe::topkGatingSoftmax<8, 32>()", 3.0);
+pub const EXPERTS: Kernel = ("fused_moe_kernel", 200.0);
+pub const ALL_REDUCE: Kernel = (
     "void vllm::cross_device_reduce_1stage<__nv_bfloat16, 2>()",
     9.0,
 );
-const DENSE: &[Kernel] = &[
+pub const DENSE: &[Kernel] = &[
     NORM, PRODUCT, ROTARY, CACHE, ATTENTION, PRODUCT, NORM, WIDE, ACTIVATION, PRODUCT,
 ];
 
 /// Each iteration is its range and how many times as long its kernels take. Decodes replay a graph.
-fn served(layers: &[&[Kernel]], iterations: &[(&str, f64)]) -> Synthetic {
+pub fn served(layers: &[&[Kernel]], iterations: &[(&str, f64)]) -> Synthetic {
     let mut trace = Synthetic::new();
     let mut now = 0.0;
     for &(range, slowness) in iterations {
@@ -67,7 +67,7 @@ fn served(layers: &[&[Kernel]], iterations: &[(&str, f64)]) -> Synthetic {
     trace
 }
 
-fn config(scratch: &Scratch, changes: Value) -> String {
+pub fn config(scratch: &Scratch, changes: Value) -> String {
     let mut config = read_json(CONFIG);
     changes
         .as_object()
@@ -78,7 +78,7 @@ fn config(scratch: &Scratch, changes: Value) -> String {
 }
 
 /// The FLOPs and bytes of one call of a part.
-fn costs(trace: &str, flags: &[&str]) -> impl Fn(&str) -> (u64, u64) + use<> {
+pub fn costs(trace: &str, flags: &[&str]) -> impl Fn(&str) -> (u64, u64) + use<> {
     let rows = rows(&[&["ops", trace, "--model"], flags].concat());
     move |part| {
         let row = rows
@@ -90,7 +90,7 @@ fn costs(trace: &str, flags: &[&str]) -> impl Fn(&str) -> (u64, u64) + use<> {
     }
 }
 
-fn product(m: u64, n: u64, k: u64) -> (u64, u64) {
+pub fn product(m: u64, n: u64, k: u64) -> (u64, u64) {
     (2 * m * n * k, 2 * (m * k + n * k + m * n))
 }
 

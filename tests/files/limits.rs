@@ -286,20 +286,23 @@ fn factors_scales_rules_and_formulas_are_bounded() {
     .concat();
     assert!(stderr(&rules, 2).contains("1000 rules"));
 
-    // An operator's factor and its family's multiply, and a matmul of 10 s then outlasts 2⁶³ ns.
-    let scratch = Scratch::new();
-    let mut trace = Synthetic::new();
-    trace.mm(10.0, [20.0, 1e7]).mm(20.0, [20.0 + 1e7, 1e7]);
-    let trace = trace.save(&scratch, "trace.json");
-    let prediction = ask(&[
+    let both = [
         "whatif",
-        &trace,
+        CLEAN,
         "--scale",
         "*=1000000",
         "--scale",
         "matmul=1000000",
-    ]);
-    assert_near(&prediction["predicted_span_us"], 2e7 * 1e12);
+    ];
+    assert!(stderr(&both, 2).contains("over a million"));
+
+    // A million times two matmuls of 10,000 s outlast 2⁶³ ns.
+    let scratch = Scratch::new();
+    let mut trace = Synthetic::new();
+    trace.mm(10.0, [20.0, 1e10]).mm(20.0, [20.0 + 1e10, 1e10]);
+    let trace = trace.save(&scratch, "trace.json");
+    let prediction = ask(&["whatif", &trace, "--scale", "matmul=1000000"]);
+    assert_near(&prediction["predicted_span_us"], 2e10 * 1e6);
 
     let formulas = scratch.write(
         "formulas.toml",

@@ -9,13 +9,13 @@ mod fused_traffic;
 mod gaps;
 mod in_use;
 mod neighbours;
-mod reductions;
 mod roofless_kernels;
 mod slow_rows;
 mod whereabouts;
 
+pub(super) use crate::run::job::CollectiveCause;
 pub(super) use chains::{ChainFinder, ChainKey};
-pub(super) use collectives::{CollectiveCause, ExposedCollectives, causes_of_collectives};
+pub(super) use collectives::ExposedCollectives;
 pub(super) use fused_traffic::{least_traffic, period_of};
 #[cfg(feature = "charts")]
 pub(super) use gaps::fold_gaps;

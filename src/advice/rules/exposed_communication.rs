@@ -54,6 +54,10 @@ fn advice_for_pytorch(network: &Network) -> String {
         Some(waiting_us) if waiting_us > network.transfer_us => {
             "Most of it is waiting for other ranks: even out their work and their hosts.".to_owned()
         }
+        Some(_) if network.is_slow() && network.missing_ranks.is_some() => format!(
+            "A missing rank may be the slow one, so add the traces of all ranks. If none is slow, \
+             {CHECK_TRANSPORT}."
+        ),
         Some(_) if network.is_slow() => {
             format!("Unless they span nodes, the transfers are too slow: {CHECK_TRANSPORT}.")
         }

@@ -173,6 +173,9 @@ fn readers_by_time(
             calls.extend(&segment.calls);
         }
     }
+    // A loss of several calls has listed its segment once for each of them.
+    calls.sort_unstable();
+    calls.dedup();
     Readers {
         calls,
         fused_time: None,

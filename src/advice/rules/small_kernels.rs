@@ -76,7 +76,7 @@ fn is_small(evidence: &Evidence, pass: &Pass, unit: usize) -> bool {
     let events = pass.work_of(unit);
     let is_matmul = matches!(
         pass.units[unit].piece,
-        Piece::Matmul | Piece::Experts | Piece::Attention
+        Piece::Matmul | Piece::Experts | Piece::Attention | Piece::LinearAttention
     );
     !is_matmul
         && time_of_events(evidence.view, events) < MAX_SMALL_KERNEL_NS

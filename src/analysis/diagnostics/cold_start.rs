@@ -29,11 +29,14 @@ const MIN_WARM_COMPUTE_PERCENT: i64 = 25;
 /// Warns if `torch.compile` compiled anything during the recording.
 pub(super) fn compilation(view: &View) -> Option<Diagnostic> {
     let compiling = view.trace.time_in(&Tag::Compilation.among(&view.trace));
-    let first_to_last = compiling.hull()?;
+    let selected = compiling
+        .iter()
+        .filter(|span| view.is_in_selected_steps(span.start));
+    let time = selected.map(Span::length).reduce(i64::saturating_add)?;
     let message = format!(
         "torch.compile spent {} compiling during the recording, which counts as idle; warm up \
          first",
-        duration(micros(compiling.within(first_to_last)))
+        duration(micros(time))
     );
     Some(Diagnostic::warning(Code::Compiling, 1, message))
 }

@@ -21,6 +21,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
     let about_the_recording = [
         shapes::missing_shapes(view),
         roofs::missing_roof(view),
+        roofs::device_mismatch(view),
         cold_start::compilation(view),
         records::lost_records(view),
         records::unrecorded_time(view),
@@ -42,6 +43,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
         records::lost_kernel_times(view),
         records::unfinished_step(view),
         tokens::padding_note(view),
+        tokens::speculation_note(view),
     ];
     found.extend(about_the_steps.into_iter().flatten());
 

@@ -25,6 +25,19 @@ pub(super) fn missing_roof(view: &View) -> Option<Diagnostic> {
     Some(Diagnostic::warning(Code::UnknownDevice, 1, message))
 }
 
+/// Warns if the user chose the peaks of another device than the one that ran the trace.
+pub(super) fn device_mismatch(view: &View) -> Option<Diagnostic> {
+    let processor = view.processor(view.main_processor());
+    let message = format!(
+        "the trace ran on {}, but the peaks are those of {}, so MFU and shares of the roof say \
+         nothing about its kernels, and no fixes for kernels are given; leave out {}",
+        processor.other_real_device.as_ref()?,
+        view.device()?.name,
+        Control::Device
+    );
+    Some(Diagnostic::warning(Code::DeviceMismatch, 1, message))
+}
+
 /// Warns if the device is known, but lacks a peak for the dtype of some operators.
 pub(super) fn missing_peak(view: &View, by_shape: &[OpRow]) -> Option<Diagnostic> {
     let device = view.device()?;

@@ -5,6 +5,7 @@ use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
 use crate::units::{counted, joined};
+use rustc_hash::FxHashSet;
 
 /// Says why a trace has no shapes of its own, and how to get them.
 pub(super) fn missing_shapes(view: &View) -> Option<Diagnostic> {
@@ -100,13 +101,23 @@ fn replay_message(replays: usize, text: &str) -> String {
     format!("{}: {text}", counted(replays, "graph replay"))
 }
 
-/// Counts the user's formulas that match no operator, as when a name is misspelt.
+/// Counts the user's formulas that cost nothing in the trace, as when a name is misspelt.
 pub(super) fn unused_formulas(view: &View) -> Diagnostic {
-    let prices = view.prices().iter();
-    let operator_names = prices.map(|price| view.trace.name(price.name));
-    let unused = view.costs.user.unused(operator_names);
+    let mut operators = FxHashSet::default();
+    let mut kernels = FxHashSet::default();
+    if !view.costs.user.is_empty() {
+        for price in view.prices().iter() {
+            let name = view.trace.name(price.name);
+            if price.is_kernel {
+                kernels.insert(name);
+            } else {
+                operators.insert(name);
+            }
+        }
+    }
+    let unused = view.costs.user.unused(operators, kernels);
     let message = format!(
-        "no counted operator matches the formula for {}; see {}",
+        "the formula for {} matches no counted operator, and no kernel that lacks a cost; see {}",
         joined(&unused, ", "),
         Control::OpsByName
     );

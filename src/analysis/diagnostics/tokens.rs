@@ -1,5 +1,5 @@
-//! What a reader must know about tokens per second: whether they count padding, and whether they
-//! are one rank's or the whole job's.
+//! What a reader must know about tokens per second: whether they count padding or guesses, and
+//! whether they are one rank's or the whole job's.
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
@@ -31,6 +31,24 @@ pub(super) fn padding_note(view: &View) -> Option<Diagnostic> {
         percent(padding / tokens)
     );
     Some(Diagnostic::note(Code::PaddingCounted, 1, message))
+}
+
+/// Notes that the engine verifies guessed tokens, and that the trace does not say how many it kept.
+pub(super) fn speculation_note(view: &View) -> Option<Diagnostic> {
+    let iterations = view.iterations.all.iter();
+    let with_guesses = iterations
+        .filter(|iteration| iteration.batch.guessed_tokens() > 0)
+        .count();
+    if with_guesses == 0 {
+        return None;
+    }
+    let message = "the engine decodes speculatively, and the trace does not say how many guesses it \
+                   keeps; tokens/s counts one token for each request, and is a lower bound";
+    Some(Diagnostic::note(
+        Code::SpeculativeDecoding,
+        with_guesses,
+        message,
+    ))
 }
 
 /// Notes that a trace with tokens is one rank of several, and was opened without the others.

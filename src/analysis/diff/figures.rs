@@ -127,6 +127,7 @@ impl RunFigures {
             tokens_per_s: mean.tokens_per_s,
             peak_memory_bytes: self.peak_memory_bytes,
             is_lower_bound: mean.is_lower_bound,
+            is_upper_bound: mean.is_upper_bound,
             replicas: self.replicas,
             each_step: Vec::new(),
         }

@@ -42,6 +42,9 @@ pub(crate) struct Metrics {
     /// Whether the true MFU may be higher than `mfu`.
     #[serde(skip)]
     pub is_lower_bound: bool,
+    /// Whether the true MFU may be lower than `mfu`.
+    #[serde(skip)]
+    pub is_upper_bound: bool,
     /// How many data-parallel replicas `tokens_per_s` is summed over.
     #[serde(skip)]
     pub replicas: Option<u64>,

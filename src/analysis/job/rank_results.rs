@@ -7,7 +7,10 @@ use crate::analysis::steps::{StepAverage, StepRow, step_average, steps};
 use crate::analysis::{Coverage, Tally, Timeline, Totals, input_diagnostics};
 use crate::diagnostic::Diagnostic;
 use crate::run::View;
+use crate::run::dependencies::{RankGraph, SharedOperators};
+use crate::run::job::Rank;
 use serde::Serialize;
+use std::sync::Arc;
 
 /// One rank of a job.
 #[derive(Clone, Debug, Serialize)]
@@ -44,13 +47,18 @@ pub(crate) struct RankResults {
     pub(super) diagnostics: Vec<Diagnostic>,
     /// The number of the rank's busiest GPU.
     main_gpu: Option<i32>,
+    /// What waited for what within the rank. It is `None` if the rank times no work.
+    pub(super) graph: Option<Arc<RankGraph>>,
+    /// The rank with the collectives of all its steps, if only some steps are selected. A
+    /// simulation covers the whole run, and so has to match them all.
+    pub(super) with_all_steps: Option<Rank>,
     /// The whole rank, if it is kept in memory. Of a large job, only the first ranks are.
     pub view: Option<View>,
 }
 
 impl RankResults {
     /// Reduces a rank to its results. The caller sets `view` if it keeps the rank whole.
-    pub fn of(view: &View) -> Self {
+    pub fn of(view: &View, shared_operators: &SharedOperators) -> Self {
         let main_processor = view.processor(view.main_processor());
         let main_gpu = main_processor.gpu;
         let all_calls = view.fold_calls(|tally: &mut Tally, _, call| tally.add(view, call));
@@ -64,6 +72,14 @@ impl RankResults {
             phases: mean_phases(&phases, main_processor.steps.len()),
             workloads: workload_means(steps.iter().filter(|row| row.gpu == main_gpu)),
         };
+        let mut graph = RankGraph::new(view);
+        if let Some(graph) = &mut graph {
+            graph.share_operators(shared_operators);
+        }
+        let mut with_all_steps = None;
+        if view.selection.steps.is_some() {
+            with_all_steps = Some(Rank::of(&view.with_all_steps()));
+        }
         Self {
             summary,
             totals: Totals::of(view, &all_calls),
@@ -75,6 +91,8 @@ impl RankResults {
             peak_memory_bytes: recorded_peak(view),
             diagnostics: input_diagnostics(view),
             main_gpu,
+            graph: graph.map(Arc::new),
+            with_all_steps,
             view: None,
         }
     }

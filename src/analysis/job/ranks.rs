@@ -13,7 +13,7 @@ use crate::analysis::{PhaseRow, StepAverage, StepRow};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
 use crate::run::dependencies::Graph;
-use crate::run::job::{Job, Rank};
+use crate::run::job::{Job, Rank, joint_calls};
 
 /// A job, with the results of each of its ranks.
 pub(crate) struct Ranks {
@@ -125,9 +125,21 @@ impl Ranks {
         MeanStep::of_job(&mean_steps, self.replicas()).tokens_per_s
     }
 
-    /// The graph of what waited for what, across the ranks that are in memory.
-    pub fn graph(&self, shown: &View) -> Graph {
-        Graph::new(&self.views(shown), &self.job.calls)
+    /// The graph of what waited for what, across all ranks.
+    pub fn graph(&self) -> Graph {
+        let graphs: Vec<_> = self.results.iter().map(|rank| rank.graph.clone()).collect();
+        if self
+            .results
+            .iter()
+            .all(|rank| rank.with_all_steps.is_none())
+        {
+            return Graph::new(&graphs, &self.job.calls);
+        }
+        let mut with_all_steps = Vec::new();
+        for (rank, results) in self.job.ranks.iter().zip(&self.results) {
+            with_all_steps.push(results.with_all_steps.as_ref().unwrap_or(rank).clone());
+        }
+        Graph::new(&graphs, &joint_calls(&with_all_steps))
     }
 
     /// The ranks that are in memory, each with the nanoseconds that move its times onto the clock
@@ -136,20 +148,14 @@ impl Ranks {
     pub fn views_with_clock_shifts<'a>(&'a self, shown: &'a View) -> Vec<PlacedRank<'a>> {
         let shown_index = self.index_of(shown);
         let mut placed = Vec::new();
-        for (index, view) in self.views(shown).into_iter().enumerate() {
-            if let Some(view) = view {
+        for (index, rank) in self.results.iter().enumerate() {
+            if index == shown_index {
+                placed.push((shown, 0));
+            } else if let Some(view) = &rank.view {
                 placed.push((view, self.job.shift(index, shown_index)));
             }
         }
         placed
-    }
-
-    /// The view of each rank. It is `None` for a rank that is neither kept whole nor shown.
-    fn views<'a>(&'a self, shown: &'a View) -> Vec<Option<&'a View>> {
-        let mut views: Vec<Option<&View>> =
-            self.results.iter().map(|rank| rank.view.as_ref()).collect();
-        views[self.index_of(shown)] = Some(shown);
-        views
     }
 }
 

@@ -18,6 +18,7 @@ mod kinds;
 mod modules;
 mod over_time;
 mod recorded;
+mod tied_weights;
 mod usage;
 mod visits;
 
@@ -69,6 +70,11 @@ pub(crate) struct Memory {
     pub diagnostics: Vec<Diagnostic>,
     /// Samples of memory through the run. An estimate has none.
     pub over_time: Vec<MemorySample>,
+    /// Whether the head may share its weight with the embedding, so that `parameter_bytes` counts
+    /// that weight twice.
+    pub parameter_bytes_is_upper_bound: bool,
+    /// Whether the peak leaves out the weights and all else that was allocated before recording.
+    pub peak_bytes_is_lower_bound: bool,
 }
 
 /// Measures or estimates the view's memory.
@@ -118,6 +124,8 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         rows: by_module.rows,
         checkpoint: plan,
         includes_earlier: usage.includes_earlier,
+        parameter_bytes_is_upper_bound: by_module.may_count_tied_weight_twice,
+        peak_bytes_is_lower_bound: misses_earlier_memory(&usage, &history),
         diagnostics: diagnostics(&usage, &history),
         over_time: history.samples,
     })
@@ -161,6 +169,13 @@ fn phase_name(view: &View, op: OpId) -> &'static str {
     }
 }
 
+fn misses_earlier_memory(usage: &Usage, history: &History) -> bool {
+    // If the recording saw the weights being made, it began early enough to miss nothing.
+    let samples = &history.samples;
+    let has_weights = samples.iter().any(|sample| sample.parameter_bytes > 0);
+    !usage.is_estimated && !usage.includes_earlier && !has_weights
+}
+
 /// Tells the user how memory from before the recording was treated.
 fn diagnostics(usage: &Usage, history: &History) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
@@ -169,10 +184,7 @@ fn diagnostics(usage: &Usage, history: &History) -> Vec<Diagnostic> {
             are inferred from the operators' arguments";
         diagnostics.push(Diagnostic::note(Code::MemoryInferred, 1, message));
     }
-    // If the recording saw the weights being made, it began early enough to miss nothing.
-    let samples = &history.samples;
-    let has_weights = samples.iter().any(|sample| sample.parameter_bytes > 0);
-    if !usage.is_estimated && !usage.includes_earlier && !has_weights {
+    if misses_earlier_memory(usage, history) {
         let message = "the peak leaves out what was allocated before recording began, such as \
             weights and optimizer state";
         diagnostics.push(Diagnostic::note(Code::PeakSinceStart, 1, message));

@@ -7,6 +7,7 @@
 //! - 4 MB, if Python frames show that all three calls are of one module object;
 //! - 12 MB, if the calls only share a name, since they may be three layers with a weight each.
 
+use super::tied_weights::tied_head;
 use super::visits::Visits;
 use crate::analysis::ops::module_path;
 use crate::link::PathId;
@@ -48,6 +49,8 @@ pub(super) struct ModuleTable {
     pub rows: Vec<MemoryRow>,
     /// The size of all parameters, or `None` if the trace does not tell.
     pub parameter_bytes: Option<u64>,
+    /// Whether `parameter_bytes` may count one weight for both the embedding and the head.
+    pub may_count_tied_weight_twice: bool,
 }
 
 /// What all visits of one module add up to.
@@ -66,10 +69,22 @@ type Modules = FastIndexMap<PathId, ModuleMemory>;
 pub(super) fn by_module(view: &View, visits: &Visits) -> ModuleTable {
     let source = ParameterSource::of(view);
     let mut modules = sum_visits(view, visits);
+    let mut may_count_tied_weight_twice = false;
     if source == ParameterSource::Recorder {
         use_recorded_sizes(view, &mut modules);
+    } else if let Some(head) = tied_head(view)
+        && let Some(module) = modules.get_mut(&head.module)
+    {
+        if head.is_certain {
+            // The weight stays with the embedding. A sharded head holds less than its whole size.
+            module.own_parameter_bytes = module.own_parameter_bytes.saturating_sub(head.bytes);
+            module.runs_matmul = false;
+        } else {
+            may_count_tied_weight_twice = true;
+        }
     }
     ModuleTable {
+        may_count_tied_weight_twice,
         rows: rows(view, &modules, source),
         parameter_bytes: total_parameter_bytes(view, &modules, source),
     }

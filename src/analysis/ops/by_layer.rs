@@ -95,7 +95,7 @@ impl Layers {
                     let call = view.work(self.pass.work_of(index)[0]).call;
                     call.map(|call| view.price(view.call(call).price).same_as)
                 }
-                Piece::Matmul | Piece::Experts => None,
+                Piece::Matmul | Piece::Experts | Piece::LinearAttention => None,
                 _ => continue,
             };
             kernels.push(MainKernel {

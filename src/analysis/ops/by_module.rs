@@ -17,7 +17,7 @@ use super::group::{Group, Groups, group_calls};
 use super::row::{OpRow, row};
 use crate::link::PathId;
 use crate::parallel::Merge;
-use crate::run::{Call, Phase, ProcessorId, View};
+use crate::run::{ProcessorId, View};
 
 /// The name that stands for a module where a call is outside all modules.
 pub(super) const NO_MODULE: &str = "(no module)";
@@ -109,7 +109,7 @@ fn phases_outside_modules(view: &View, processor: ProcessorId) -> Vec<OpRow> {
         if call.processor != processor || view.module_of(call).is_some() {
             return None;
         }
-        Some(phase_of(view, call))
+        Some(call.phase)
     });
     // A single phase would only repeat the row above it.
     if groups.len() <= 1 {
@@ -123,14 +123,6 @@ fn phases_outside_modules(view: &View, processor: ProcessorId) -> Vec<OpRow> {
         rows.push(tree_row(view, path, processor, group));
     }
     rows
-}
-
-/// A call without an operator counts as forward work.
-fn phase_of(view: &View, call: &Call) -> Phase {
-    match call.op {
-        Some(op) => view.phase_at(Some(op), view.trace.op(op).span.start),
-        None => Phase::Forward,
-    }
 }
 
 fn tree_row(view: &View, path: Vec<String>, processor: ProcessorId, group: Group) -> OpRow {

@@ -73,8 +73,10 @@ impl RowIndex {
     }
 
     /// The index of the call's row, or `None` if its row is not among the indexed rows.
-    pub fn row_of(&self, view: &View, call: CallId) -> Option<usize> {
-        self.0.get(&row_key(view, call)).copied()
+    pub fn row_of(&self, view: &View, call: &Call) -> Option<usize> {
+        self.0
+            .get(&(call.processor, shape_key(view, call)))
+            .copied()
     }
 }
 

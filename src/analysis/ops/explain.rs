@@ -43,7 +43,7 @@ pub(crate) struct PerCall {
     /// The mean time of the row's calls, in microseconds.
     pub time_us: f64,
     pub flops: Option<u64>,
-    /// The least memory traffic that the call needs.
+    /// The bytes that the call reads and writes.
     pub bytes: u64,
     /// The arithmetic unit that ran the call, whose peak is `peak_tflop_s`.
     pub unit: &'static str,
@@ -177,7 +177,7 @@ fn kernels_of_rows(view: &View, rows: &[OpRow]) -> Vec<Vec<KernelTime>> {
     let mut sums = trace.events.gpu.ids().fold(
         |sums: &mut FastIndexMap<(usize, NameId), KernelSums>, event| {
             if let Some(call) = view.work(event).call
-                && let Some(row) = index.row_of(view, call)
+                && let Some(row) = index.row_of(view, &view.call(call))
             {
                 let kernel = trace.events.gpu.get(event);
                 let sum = sums.entry((row, kernel.name)).or_default();

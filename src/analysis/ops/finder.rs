@@ -1,7 +1,7 @@
 //! Finds the rows of the table by shape that belong to a call, a module or a finding.
 //!
-//! The report uses these links to select rows when the user clicks a fix or a kernel. Its search,
-//! and `ops --filter`, use them to find rows by the name of a module or a fix.
+//! The report uses these links to select rows when the user clicks a fix or a kernel. Its search
+//! uses them to find rows by the name of a module or a fix.
 
 use super::by_shape::RowIndex;
 use super::row::OpRow;
@@ -28,7 +28,7 @@ impl<'a> RowFinder<'a> {
 
     /// The row that holds the call, or `None` if that row is not among the finder's rows.
     pub fn row_of(&self, call: CallId) -> Option<usize> {
-        self.index.row_of(self.view, call)
+        self.index.row_of(self.view, &self.view.call(call))
     }
 
     /// The rows that hold the calls that a finding is about.

@@ -6,9 +6,8 @@
 
 use super::tally::{Tally, share_by_time};
 use crate::cost::Family;
-use crate::link::AutogradPass;
 use crate::parallel::Merge;
-use crate::run::{Call, CallId, ProcessorId, Share, View};
+use crate::run::{Call, CallId, Phase, ProcessorId, Share, View};
 use crate::trace::{FastIndexMap, GeometryId, NameId, WorkId};
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -39,8 +38,8 @@ pub(crate) struct Group {
     longest_unmodeled: Option<TimedCall>,
     /// The time in each family, indexed by the family's number.
     family_time: [i64; Family::ALL.len()],
-    /// The time in the backward pass, recomputation included.
-    pub(super) backward_time: i64,
+    /// The time in each phase, indexed by the phase's number.
+    phase_time: [i64; Phase::ALL.len()],
     /// Only a group that was filled with single GPU events has a longest event.
     longest_event: Option<TimedEvent>,
 }
@@ -65,7 +64,7 @@ impl Merge for Group {
         self.longest = self.longest.max(later.longest);
         self.longest_unmodeled = self.longest_unmodeled.max(later.longest_unmodeled);
         self.family_time.merge(later.family_time);
-        self.backward_time += later.backward_time;
+        self.phase_time.merge(later.phase_time);
         if let Some(event) = later.longest_event {
             self.keep_if_longest(event);
         }
@@ -90,7 +89,10 @@ impl Group {
                 self.tally.add_part(view, Some(&call), time, share);
                 self.note_call(view, id, &call, Some(kernel.name), time);
             }
-            None => self.tally.add_part(view, None, time, Share::default()),
+            None => {
+                self.tally.add_part(view, None, time, Share::default());
+                self.phase_time[view.phase_of_work(event) as usize] += time;
+            }
         }
         self.keep_if_longest(TimedEvent {
             time,
@@ -150,9 +152,11 @@ impl Group {
         }
         // A call counts as at least 1 ns, so that a group of calls without a duration has a family.
         self.family_time[view.family_in(call, kernel) as usize] += time.max(1);
-        if view.autograd_pass(call) != AutogradPass::Forward {
-            self.backward_time += time;
-        }
+        self.phase_time[call.phase as usize] += time;
+    }
+
+    pub(super) fn time_in(&self, phase: Phase) -> i64 {
+        self.phase_time[phase as usize]
     }
 
     /// The call with the most time in the group, or the earliest of several such calls.

@@ -94,7 +94,8 @@ fn kernel_row(view: &View, id: WorkId) -> KernelRow {
         // On a CPU, only a collective has no operator.
         None => Bucket::Communication.name(),
     };
-    let module = op.and_then(|op| view.links.stacks.module(op));
+    let marked_module = view.links.graph_marks.of(id).module;
+    let module = marked_module.or_else(|| view.links.stacks.module(op?));
     let tally = tally_of_work(view, id, call.as_ref(), work.span.length());
 
     KernelRow {

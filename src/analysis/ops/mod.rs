@@ -16,6 +16,7 @@ mod by_name;
 mod by_phase;
 mod by_shape;
 pub(crate) mod explain;
+#[cfg(feature = "charts")]
 mod finder;
 mod group;
 pub(crate) mod kernels;

@@ -1,15 +1,17 @@
 //! Filters, sorts and cuts the operator table, as the options of `rooftrace ops` ask.
 
-use super::by_shape::rows_by_shape;
-use super::finder::RowFinder;
+use super::by_shape::{RowIndex, rows_by_shape};
 use super::row::OpRow;
-use super::{GroupBy, ops};
+use super::{GroupBy, module_path, ops};
 use crate::advice::findings;
 use crate::analysis::steps;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::link::PathId;
 use crate::run::View;
+use crate::trace::{FastIndexMap, Marks};
+use crate::units::ratio;
 use crate::vocabulary::vocabulary;
-use std::collections::BTreeSet;
+use rustc_hash::FxHashSet;
 
 vocabulary! {
     // The doc comments of the variants are the command line's help text.
@@ -54,7 +56,8 @@ impl SortKey {
 pub(crate) struct Query {
     pub by: GroupBy,
     /// Keeps the rows whose name, label or shapes contain this text, or whose family it names, in
-    /// any letter case. If no row does, it keeps the rows of the modules and fixes that contain it.
+    /// any letter case. If no row does, the table is made of only the calls of the modules and
+    /// fixes that contain it.
     pub filter: Option<String>,
     /// `None` keeps the table's own order.
     pub sort: Option<SortKey>,
@@ -134,41 +137,53 @@ impl Query {
         if rows.iter().any(|numbered| matches(&numbered.row, text)) {
             rows.retain(|numbered| matches(&numbered.row, text));
         } else {
-            self.keep_rows_of_modules_and_fixes(view, text, rows);
+            let whole_table: Vec<OpRow> = rows.drain(..).map(|numbered| numbered.row).collect();
+            *rows = self.rows_of_modules_and_fixes(view, text, &whole_table);
         }
     }
 
-    /// Keeps the rows of the modules and fixes whose names contain `text`.
-    fn keep_rows_of_modules_and_fixes(&self, view: &View, text: &str, rows: &mut Vec<NumberedRow>) {
-        let shape_rows = ops(view, GroupBy::Shape);
-        let findings = findings(view, &steps(view), None);
-        let finder = RowFinder::new(view, &shape_rows);
-        let text = text.to_lowercase();
-        let mut matching_indices = BTreeSet::new();
-        for (index, name) in finder.other_names(&findings) {
-            if name.to_lowercase().contains(&text) {
-                matching_indices.insert(index);
+    /// The table of only those calls whose module or fix has `text` in its name. Shares and numbers
+    /// still refer to the `whole_table`.
+    fn rows_of_modules_and_fixes(
+        &self,
+        view: &View,
+        text: &str,
+        whole_table: &[OpRow],
+    ) -> Vec<NumberedRow> {
+        let narrowed = narrowed_to_modules_and_fixes(view, &text.to_lowercase());
+        let whole_time_us = whole_table
+            .iter()
+            .find_map(|row| ratio(row.time_us, row.time_fraction?));
+        let index = RowIndex::new(view, whole_table);
+
+        let mut rows = Vec::new();
+        for mut row in self.whole_table(&narrowed) {
+            if self.by != GroupBy::Layer {
+                row.time_fraction = whole_time_us.and_then(|whole| ratio(row.time_us, whole));
+            }
+            let mut position = rows.len();
+            if self.by == GroupBy::Shape
+                && let Some(call) = row.group.longest(&narrowed)
+            {
+                position = index.row_of(view, &call).unwrap_or(position);
+            }
+            if row.calls > 0 {
+                let number = position + 1;
+                rows.push(NumberedRow { number, row });
             }
         }
-
-        if self.by == GroupBy::Shape {
-            rows.retain(|numbered| matching_indices.contains(&(numbered.number - 1)));
-            return;
-        }
-        // The finder knows only rows by shape, so any other table is matched by operator name.
-        let operators: BTreeSet<&str> = matching_indices
-            .iter()
-            .map(|&index| shape_rows[index].name.as_str())
-            .collect();
-        rows.retain(|numbered| operators.contains(numbered.row.name.as_str()));
+        rows
     }
 
     /// A note for the user if the trace lacks what the rows are grouped by: layers, modules or
-    /// source lines.
+    /// source lines; or a warning if it leaves their backward time in doubt.
     pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
         const NO_LAYERS: &str = "no layers were found: nothing with products repeats inside a step";
         const NO_STACKS: &str =
             "the trace does not say where its operators were called; record with with_stack=True";
+        const RIVAL_THREADS: &str = "several threads ran forward passes side by side, as under \
+            DataParallel, so backward time may be credited to the wrong place; record one process \
+            for each GPU";
         match self.by {
             GroupBy::Layer if matches.all_rows == 0 => {
                 Some(Diagnostic::note(Code::NoLayers, 1, NO_LAYERS))
@@ -179,9 +194,51 @@ impl Query {
             GroupBy::Source if !view.has_sources() => {
                 Some(Diagnostic::note(Code::NoStacks, 1, NO_STACKS))
             }
+            GroupBy::Module | GroupBy::Class | GroupBy::Source
+                if view.links.autograd.has_rival_threads =>
+            {
+                Some(Diagnostic::warning(
+                    Code::BackwardAmbiguous,
+                    1,
+                    RIVAL_THREADS,
+                ))
+            }
             _ => None,
         }
     }
+}
+
+/// The view of the calls in the modules and fixes whose names contain `text`, which is in lower
+/// case. A module is known by its path and by its class, and includes the modules inside it.
+fn narrowed_to_modules_and_fixes(view: &View, text: &str) -> View {
+    let mentions = |name: &str| name.to_lowercase().contains(text);
+    let calls_by_module = view.fold_calls(|counts: &mut FastIndexMap<PathId, u64>, _, call| {
+        if let Some(module) = view.module_of(call) {
+            *counts.entry(module).or_default() += 1;
+        }
+    });
+    let mut wanted_modules = FxHashSet::default();
+    for module in calls_by_module.into_keys() {
+        let mut lineage = view.links.stacks.paths.lineage(Some(module));
+        if mentions(&module_path(view, Some(module)).join("/"))
+            || lineage.any(|outer| mentions(view.class_of(outer)))
+        {
+            wanted_modules.insert(module);
+        }
+    }
+
+    let calls_of_fixes = Marks::new(view.call_count());
+    for finding in findings(view, &steps(view), None) {
+        if mentions(&finding.place) {
+            for &call in &finding.remedy.calls {
+                calls_of_fixes.set(call);
+            }
+        }
+    }
+    view.narrowed_to_calls(|id, call| {
+        let module = view.module_of(call);
+        calls_of_fixes.has(id) || module.is_some_and(|module| wanted_modules.contains(&module))
+    })
 }
 
 /// Whether the row itself matches a filter's text.

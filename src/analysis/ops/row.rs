@@ -7,7 +7,7 @@ use super::tally::Tally;
 use crate::analysis::Bound;
 use crate::device::{Device, Unit};
 use crate::names::{KernelFacts, Role};
-use crate::run::{Bucket, ProcessorId, View};
+use crate::run::{Bucket, Phase, ProcessorId, View};
 use crate::table::table_row;
 use crate::trace::{Dtype, GeometryId};
 use crate::units::{micros, ratio};
@@ -43,7 +43,8 @@ table_row! {
         /// The row's share of the whole table's time, from 0 to 1. For a row by layer, it is the
         /// share of that layer's time.
         pub time_fraction: Option<f64>,
-        /// The part of `time_us` outside the backward pass, in microseconds.
+        /// The part of `time_us` outside the backward pass, the optimizer's step and the data
+        /// loader, in microseconds.
         pub forward_us: f64,
         /// The part of `time_us` in the backward pass, recomputation included, in microseconds.
         pub backward_us: f64,
@@ -57,7 +58,7 @@ table_row! {
         pub matmul_flops: Option<u64>,
         /// The number of multiply-adds in those matmuls, which is half of `matmul_flops`.
         pub macs: Option<u64>,
-        /// The least memory traffic that the work needs, in bytes.
+        /// The bytes that the work reads and writes, whether memory or a cache supplies them.
         pub bytes: Option<u64>,
         /// The arithmetic intensity, in FLOPs for each byte of memory traffic.
         pub flop_per_byte: Option<f64>,
@@ -116,6 +117,8 @@ table_row! {
         /// The time of the collectives launched in the phase, in microseconds, summed over the
         /// steps. Only rows by phase have it.
         pub communication_us: Option<f64>,
+        /// The part of `time_us` in the optimizer's step, in microseconds.
+        pub optimizer_us: f64,
         /// Where the figures behind `attainable_us` come from, unless they were fitted to this
         /// device.
         #[serde(skip)]
@@ -160,8 +163,9 @@ pub(crate) fn row(
         calls: tally.calls,
         time_us: micros(tally.time),
         time_fraction: ratio(tally.time as f64, total_time as f64),
-        forward_us: micros(tally.time - group.backward_time),
-        backward_us: micros(group.backward_time),
+        forward_us: micros(group.time_in(Phase::Forward)),
+        backward_us: micros(group.time_in(Phase::Backward)),
+        optimizer_us: micros(group.time_in(Phase::Optimizer)),
         unmodeled_us: micros(tally.time - tally.modeled_time),
         flops: tally.flops(),
         matmul_flops: tally.matmul_flops(),

@@ -56,7 +56,7 @@ pub(crate) fn stacks(
 
 fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
     let path = match call.op {
-        Some(op) if modules_only => view.links.stacks.module(op),
+        _ if modules_only || call.marked_module.is_some() => view.module_of(call),
         Some(op) => view.links.stacks.path(op),
         None => None,
     };

@@ -198,7 +198,7 @@ impl Tally {
         fit_for_output(self.matmul_flops)
     }
 
-    /// The least memory traffic that the calls with a cost need.
+    /// The bytes that the calls with a cost read and write.
     pub fn bytes(&self) -> Option<u64> {
         fit_for_output(self.bytes?)
     }

@@ -7,11 +7,13 @@ use crate::units::counted;
 /// A note for each way in which the graph is less than a full record of the run.
 pub(super) fn assumptions(graph: &Graph) -> Vec<Diagnostic> {
     let mut notes = Vec::new();
-    if graph.inferred_waits > 0 {
-        notes.push(inferred_waits_note(graph));
+    let inferred_waits = graph.ranks.iter().map(|rank| rank.inferred_waits).sum();
+    if inferred_waits > 0 {
+        notes.push(inferred_waits_note(inferred_waits));
     }
-    if graph.lone_collectives > 0 {
-        notes.push(lone_collectives_note(graph));
+    let incomplete_collectives = graph.incomplete_collectives();
+    if incomplete_collectives > 0 {
+        notes.push(incomplete_collectives_note(graph, incomplete_collectives));
     }
     if !graph.ranks.is_empty() {
         notes.push(profiler_overhead_note(graph));
@@ -19,35 +21,32 @@ pub(super) fn assumptions(graph: &Graph) -> Vec<Diagnostic> {
     notes
 }
 
-fn inferred_waits_note(graph: &Graph) -> Diagnostic {
+fn inferred_waits_note(count: usize) -> Diagnostic {
     let message = format!(
         "the order of calls and timing stand in for {} between streams; enable_cuda_sync_events \
          records them",
-        counted(graph.inferred_waits, "wait")
+        counted(count, "wait")
     );
-    Diagnostic::note(Code::WaitsInferred, graph.inferred_waits, message)
+    Diagnostic::note(Code::WaitsInferred, count, message)
 }
 
-fn lone_collectives_note(graph: &Graph) -> Diagnostic {
+fn incomplete_collectives_note(graph: &Graph, count: usize) -> Diagnostic {
     let world_size = graph
         .ranks
         .iter()
-        .filter_map(|rank| rank.view.trace.metadata.world_size)
+        .filter_map(|rank| rank.world_size)
         .fold(graph.ranks.len() as u64, u64::max);
     let message = format!(
-        "{} could not be compared with another rank's ({} of {world_size} are here), so waiting in \
-         them counts as transfer",
-        counted(graph.lone_collectives, "collective"),
+        "{} could not be compared with all other ranks (the input has {} of {world_size}), so a \
+         wait for a missing rank counts as transfer",
+        counted(count, "collective"),
         counted(graph.ranks.len(), "rank"),
     );
-    Diagnostic::note(Code::WaitingUnknown, graph.lone_collectives, message)
+    Diagnostic::note(Code::WaitingUnknown, count, message)
 }
 
 fn profiler_overhead_note(graph: &Graph) -> Diagnostic {
-    let has_stacks = graph
-        .ranks
-        .iter()
-        .any(|rank| rank.view.trace.metadata.has_python_stacks);
+    let has_stacks = graph.ranks.iter().any(|rank| rank.has_python_stacks);
     let message = if has_stacks {
         "host times include the profiler's own, which recording Python stacks makes large"
     } else {

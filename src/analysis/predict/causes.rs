@@ -6,8 +6,8 @@
 //! count with the kernels, so the limit is the GPU, with 45 ms.
 
 use crate::analysis::Limit;
-use crate::link::Pace;
 use crate::run::dependencies::{Activity, Graph, Scenario, Segment, Simulation};
+use crate::run::job::CollectiveCause;
 use crate::trace::Id;
 use crate::vocabulary::vocabulary;
 use serde::Serialize;
@@ -50,13 +50,6 @@ impl Cause {
     }
 }
 
-impl Graph {
-    /// Whether any rank has GPU work.
-    pub(crate) fn is_on_gpu(&self) -> bool {
-        self.ranks.iter().any(|rank| rank.view.on_gpu())
-    }
-}
-
 /// The time on a critical path by cause. The first six fields add up to the span.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Causes {
@@ -82,6 +75,10 @@ pub(crate) struct Causes {
     /// The part of `communication_us` that is the slow first calls of process groups.
     #[serde(skip)]
     pub start_up_us: f64,
+    /// The part of `communication_us` that lies between the end of a collective on one rank and its
+    /// end on the next rank of the path, as between a send and its receive.
+    #[serde(skip)]
+    pub between_ranks_us: f64,
 }
 
 impl Causes {
@@ -95,6 +92,7 @@ impl Causes {
         let mut start_up = 0.0;
         let mut rank_at_end = None;
         let mut rank_at_start = None;
+        let mut changes_rank = false;
         for segment in simulation.path() {
             times[Cause::of(segment.node.activity) as usize] += segment.own_time;
             times[gap_cause as usize] += segment.gap;
@@ -107,17 +105,23 @@ impl Causes {
             // The path runs backwards.
             rank_at_end.get_or_insert(segment.rank);
             rank_at_start = Some(segment.rank);
+            changes_rank |= rank_at_start != rank_at_end;
         }
 
         // A path that leads to another rank falls short of the span if that rank began to record
-        // later. Any other shortfall is a gap.
+        // later. One that returns to its own rank loses the time by which a collective ends
+        // earlier on one rank than on the next. Any other shortfall is a gap.
         let shortfall = (simulation.span() - times.iter().sum::<f64>())
             .max(0.0)
             .floor();
         let mut unrecorded = 0.0;
+        let mut between_ranks = 0.0;
         if rank_at_start != rank_at_end {
             unrecorded = shortfall;
             times[Cause::Host as usize] += shortfall;
+        } else if changes_rank {
+            between_ranks = shortfall;
+            times[Cause::Communication as usize] += shortfall;
         } else {
             times[gap_cause as usize] += shortfall;
         }
@@ -133,6 +137,7 @@ impl Causes {
             cold_us: cold / 1e3,
             unrecorded_us: unrecorded / 1e3,
             start_up_us: start_up / 1e3,
+            between_ranks_us: between_ranks / 1e3,
         }
     }
 
@@ -197,7 +202,7 @@ fn is_start_up_collective(graph: &Graph, segment: &Segment) -> bool {
     let Some(id) = segment.node.collective else {
         return false;
     };
-    graph.ranks[segment.rank].view.collectives()[id.index()].pace == Pace::StartUp
+    graph.ranks[segment.rank].collectives[id.index()].cause == CollectiveCause::StartUp
 }
 
 #[cfg(test)]

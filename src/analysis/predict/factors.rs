@@ -4,11 +4,11 @@
 //! an `aten::bmm` takes 0.4 of its time, and that of an `aten::mm` takes 0.5.
 
 use super::scale::Scale;
-use crate::names::{Family, aten_name};
-use crate::run::dependencies::{Activity, Graph, Node, Scenario};
-use crate::run::{Price, PriceId, View};
+use crate::names::Family;
+use crate::run::dependencies::{Activity, Graph, Node, Operator, OperatorId, RankGraph, Scenario};
 use crate::trace::{IdVec, WorkId};
 use glob::{MatchOptions, Pattern};
+use std::ops::RangeInclusive;
 
 /// The factors of all ranks, in the order of [`Graph::ranks`].
 pub(super) struct Factors<'a>(Vec<RankFactors<'a>>);
@@ -26,7 +26,7 @@ impl<'a> Factors<'a> {
             graph
                 .ranks
                 .iter()
-                .map(|rank| RankFactors::new(&rank.view))
+                .map(|rank| RankFactors::new(rank))
                 .collect(),
         )
     }
@@ -37,7 +37,7 @@ impl<'a> Factors<'a> {
         let mut has_rank = false;
         let mut has_target = false;
         for rank in &mut self.0 {
-            if scale.rank.is_none() || scale.rank == rank.view.trace.metadata.rank {
+            if scale.rank.is_none() || scale.rank == rank.graph.number {
                 has_rank = true;
                 has_target |= rank.apply(&scale.target, scale.factor);
             }
@@ -50,42 +50,41 @@ impl<'a> Factors<'a> {
         }
         Ok(())
     }
-
-    /// The largest factor of any single target on any rank.
-    pub fn largest(&self) -> f64 {
-        self.0.iter().map(RankFactors::largest).fold(0.0, f64::max)
-    }
 }
 
 impl Scenario for Factors<'_> {
     fn own_time(&self, rank: usize, node: &Node) -> f64 {
         node.own_time as f64 * self.0[rank].factor_of(node)
     }
+
+    fn factors(&self) -> RangeInclusive<f64> {
+        let least = self.0.iter().map(|rank| rank.extreme(f64::min));
+        let most = self.0.iter().map(|rank| rank.extreme(f64::max));
+        least.fold(1.0, f64::min)..=most.fold(1.0, f64::max)
+    }
 }
 
 /// What each part of one rank's time is multiplied by.
 struct RankFactors<'a> {
-    view: &'a View,
+    graph: &'a RankGraph,
     communication: f64,
     transfer: f64,
     data_loading: f64,
     host: f64,
     families: [f64; Family::ALL.len()],
-    /// The factors for operators. All calls with one price have the same operator, so they are kept
-    /// by price.
-    operators: IdVec<PriceId, f64>,
+    operators: IdVec<OperatorId, f64>,
 }
 
 impl<'a> RankFactors<'a> {
-    fn new(view: &'a View) -> Self {
+    fn new(graph: &'a RankGraph) -> Self {
         Self {
-            view,
+            graph,
             communication: 1.0,
             transfer: 1.0,
             data_loading: 1.0,
             host: 1.0,
             families: [1.0; _],
-            operators: IdVec::filled(1.0, view.prices().len()),
+            operators: IdVec::filled(1.0, graph.labels.operators().len()),
         }
     }
 
@@ -109,8 +108,8 @@ impl<'a> RankFactors<'a> {
     fn apply_to_operators(&mut self, target: &str, factor: f64) -> bool {
         let pattern = OperatorPattern::new(target);
         let mut found_any = false;
-        for (id, price) in self.view.prices().entries() {
-            if pattern.fits(self.view, price) {
+        for (id, operator) in self.graph.labels.operators().entries() {
+            if pattern.fits(operator) {
                 self.operators[id] *= factor;
                 found_any = true;
             }
@@ -118,18 +117,17 @@ impl<'a> RankFactors<'a> {
         found_any
     }
 
-    fn largest(&self) -> f64 {
-        [
+    /// The least or the most that any node's time is multiplied by, as `pick` chooses.
+    fn extreme(&self, pick: fn(f64, f64) -> f64) -> f64 {
+        let family = self.families.iter().copied().fold(1.0, pick);
+        let operator = self.operators.iter().copied().fold(1.0, pick);
+        let others = [
             self.communication,
             self.transfer,
             self.data_loading,
             self.host,
-        ]
-        .iter()
-        .chain(&self.families)
-        .chain(self.operators.iter())
-        .copied()
-        .fold(0.0, f64::max)
+        ];
+        others.into_iter().fold(family * operator, pick)
     }
 
     fn factor_of(&self, node: &Node) -> f64 {
@@ -144,14 +142,11 @@ impl<'a> RankFactors<'a> {
 
     /// The factor of the work's operator, times the factor of its family.
     fn factor_of_work(&self, work: WorkId) -> f64 {
-        let view = self.view;
-        let Some(call) = view.work(work).call else {
-            return 1.0;
-        };
-        let call = view.call(call);
-        let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(work).name);
-        let family = view.family_in(&call, kernel);
-        self.operators[call.price] * self.families[family as usize]
+        let label = self.graph.labels.of(work);
+        match label.operator {
+            Some(operator) => self.operators[operator] * self.families[label.family as usize],
+            None => 1.0,
+        }
     }
 }
 
@@ -168,17 +163,9 @@ impl<'a> OperatorPattern<'a> {
         Self { text, glob }
     }
 
-    /// Whether the pattern fits any name under which the user may have seen the operator: the name
-    /// in the trace, that name without `aten::`, a kernel's short title, or the label in tables.
-    fn fits(&self, view: &View, price: &Price) -> bool {
-        let name = view.trace.name(price.name);
-        let short_name = match aten_name(name) {
-            None if price.is_kernel => Some(view.kernel_title(price.name)),
-            without_prefix => without_prefix,
-        };
-        self.fits_name(name)
-            || short_name.is_some_and(|short_name| self.fits_name(short_name))
-            || self.fits_name(&price.label(&view.trace))
+    fn fits(&self, operator: &Operator) -> bool {
+        let names = operator.names_of_calls();
+        names.iter().any(|name| self.fits_name(name))
     }
 
     fn fits_name(&self, name: &str) -> bool {

@@ -10,11 +10,10 @@ pub(crate) use super::causes::{Cause, Causes};
 use super::assumptions::assumptions;
 use super::causes::rounded_micros;
 use crate::diagnostic::Diagnostic;
-use crate::names::operation;
-use crate::run::dependencies::{Activity, Graph, Node};
-use crate::run::{Phase, View};
+use crate::run::Phase;
+use crate::run::dependencies::{Activity, Graph, Node, OperatorId, RankGraph};
 use crate::table::table_row;
-use crate::trace::{FastIndexMap, NameId};
+use crate::trace::FastIndexMap;
 use crate::units::{micros, ratio};
 use serde::Serialize;
 
@@ -49,20 +48,7 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
     let causes = Causes::of(&graph.as_recorded());
 
     let mut row_times = time_by_row(graph);
-    if causes.unrecorded_us > 0.0 {
-        // No node holds this time, but the rows of each grouping must add up to the span.
-        for by in [Grouping::Operator, Grouping::Phase, Grouping::Rank] {
-            let name = "a rank not yet recording".to_owned();
-            row_times.insert(
-                RowKey {
-                    by,
-                    name,
-                    cause: Cause::Host,
-                },
-                causes.unrecorded_us * 1e3,
-            );
-        }
-    }
+    add_time_outside_nodes(&mut row_times, graph, &causes);
     let mut rows: Vec<PathRow> = row_times
         .into_iter()
         .map(|(key, time)| key.into_row(rounded_micros(time), span_us))
@@ -80,6 +66,38 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
         causes,
         rows,
         diagnostics,
+    }
+}
+
+/// Adds rows for the time on the path that no node holds, so that the rows of each grouping add up
+/// to the span.
+fn add_time_outside_nodes(
+    row_times: &mut FastIndexMap<RowKey, f64>,
+    graph: &Graph,
+    causes: &Causes,
+) {
+    let operator_rows = row_times
+        .iter()
+        .filter(|(key, _)| key.by == Grouping::Operator);
+    let in_nodes: f64 = operator_rows.map(|(_, time)| time).sum();
+    let shortfall = graph.span() as f64 - in_nodes;
+    if shortfall < 1.0 {
+        return;
+    }
+    let (name, cause) = if causes.unrecorded_us > 0.0 {
+        ("a rank not yet recording", Cause::Host)
+    } else if causes.between_ranks_us > 0.0 {
+        ("from one rank to the next", Cause::Communication)
+    } else {
+        ("before the first work", Cause::of_gaps(graph))
+    };
+    let mut groupings = vec![Grouping::Operator, Grouping::Phase];
+    if graph.ranks.len() > 1 {
+        groupings.push(Grouping::Rank);
+    }
+    for by in groupings {
+        let name = name.to_owned();
+        row_times.insert(RowKey { by, name, cause }, shortfall);
     }
 }
 
@@ -128,13 +146,13 @@ fn time_by_row(graph: &Graph) -> FastIndexMap<RowKey, f64> {
         if time <= 0.0 {
             continue;
         }
-        let view = &graph.ranks[part.rank].view;
+        let rank = &graph.ranks[part.rank];
         let mut names = vec![
-            (Grouping::Operator, part.subject.name(view)),
+            (Grouping::Operator, part.subject.name(rank)),
             (Grouping::Phase, part.phase.name().to_owned()),
         ];
         if graph.ranks.len() > 1
-            && let Some(number) = view.trace.metadata.rank
+            && let Some(number) = rank.number
         {
             names.push((Grouping::Rank, number.to_string()));
         }
@@ -170,13 +188,13 @@ fn time_by_part(graph: &Graph) -> FastIndexMap<PathPart, f64> {
     let mut phase = Phase::Forward;
     for segment in graph.as_recorded().path() {
         let node = segment.node;
-        let view = &graph.ranks[segment.rank].view;
+        let rank = &graph.ranks[segment.rank];
         if let Some(work) = node.work {
-            phase = view.phase_of_work(work);
+            phase = rank.labels.of(work).phase;
         }
         let gap_part = PathPart {
             rank: segment.rank,
-            subject: Subject::of(view, &node),
+            subject: Subject::of(rank, &node),
             phase,
             cause: gap_cause,
         };
@@ -197,15 +215,14 @@ fn time_by_part(graph: &Graph) -> FastIndexMap<PathPart, f64> {
 /// leads up to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Subject {
-    Operator(NameId),
-    /// A GPU event that has no operator.
-    Kernel(NameId),
+    /// An operator, or a GPU event that has none.
+    Operator(OperatorId),
     /// Time that belongs to no operator or kernel, by its label.
     Other(&'static str),
 }
 
 impl Subject {
-    fn of(view: &View, node: &Node) -> Self {
+    fn of(rank: &RankGraph, node: &Node) -> Self {
         match node.activity {
             Activity::DataLoading => return Self::Other("the data loader"),
             Activity::ColdStart => return Self::Other("cold start"),
@@ -213,16 +230,10 @@ impl Subject {
             Activity::Allocation => return Self::Other("the driver's allocations"),
             _ => {}
         }
-        if let Some(work) = node.work {
-            if let Some(call) = view.work(work).call {
-                let price = view.price(view.call(call).price);
-                if !price.is_kernel {
-                    return Self::Operator(price.name);
-                }
-            }
-            if view.on_gpu() {
-                return Self::Kernel(view.trace.events.gpu.get(work).name);
-            }
+        if let Some(work) = node.work
+            && let Some(operator) = rank.labels.of(work).operator
+        {
+            return Self::Operator(operator);
         }
         match node.activity {
             Activity::Communication | Activity::Junction => Self::Other("collectives"),
@@ -230,10 +241,9 @@ impl Subject {
         }
     }
 
-    fn name(self, view: &View) -> String {
+    fn name(self, rank: &RankGraph) -> String {
         match self {
-            Self::Operator(name) => operation(view.trace.name(name)),
-            Self::Kernel(name) => view.kernel_title(name).to_owned(),
+            Self::Operator(operator) => rank.labels.operators()[operator].title(),
             Self::Other(label) => label.to_owned(),
         }
     }

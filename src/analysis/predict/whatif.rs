@@ -17,9 +17,9 @@ use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::names::Family;
 use crate::run::View;
-use crate::run::dependencies::Graph;
+use crate::run::dependencies::{Graph, Scenario};
 use crate::table::{no_column, table_row};
-use crate::units::{joined, micros, shortened};
+use crate::units::{joined, micros, ranges, shortened};
 use serde::Serialize;
 
 /// Each scale is matched against every operator of every rank, so their number is limited.
@@ -36,7 +36,7 @@ table_row! {
         pub span_us: f64,
         pub predicted_span_us: f64,
         pub steps: usize,
-        /// The span, divided by the number of steps.
+        /// The length of a mean step. Time outside the steps is part of the span, but of no step.
         pub step_us: f64,
         pub predicted_step_us: f64,
         /// What holds most of the critical path.
@@ -50,9 +50,11 @@ table_row! {
 no_column!(Causes, Vec<Diagnostic>);
 
 /// Predicts the run with all of the `scales` applied. `input` is the name by which errors call the
-/// run. `diagnostics` are those about the input, and are passed on.
+/// run, and `shown` the rank whose operators they suggest. `diagnostics` are those about the input,
+/// and are passed on.
 pub(crate) fn whatif(
     graph: &Graph,
+    shown: &View,
     scales: &[Scale],
     input: &str,
     mut diagnostics: Vec<Diagnostic>,
@@ -63,10 +65,10 @@ pub(crate) fn whatif(
         );
         return Err(Error::usage(problem));
     }
-    let Some(longest_rank) = graph.ranks.iter().max_by_key(|rank| rank.span) else {
+    let Some(longest_rank) = graph.ranks.iter().max_by_key(|rank| rank.selection.length) else {
         return Err(Error::input(
             input,
-            "it times no work, so there is nothing to replay; record the GPU's activity too",
+            "it times no work, so there is nothing to simulate; record the GPU's activity too",
         ));
     };
 
@@ -75,10 +77,10 @@ pub(crate) fn whatif(
         if let Err(unmatched) = factors.apply(scale) {
             return Err(Error::usage(match unmatched {
                 Unmatched::Rank => no_such_rank(graph, input),
-                Unmatched::Target => no_such_target(&longest_rank.view, &scale.target),
+                Unmatched::Target => no_such_target(shown, &scale.target),
             }));
         }
-        if factors.largest() > MAX_FACTOR {
+        if *factors.factors().end() > MAX_FACTOR {
             let problem = format!(
                 "the factors for '{}' multiply to over a million; give smaller ones",
                 scale.target
@@ -92,14 +94,13 @@ pub(crate) fn whatif(
     let predicted_span_us = rounded_micros(simulation.span());
     let recorded_causes = Causes::of(&graph.as_recorded());
     let predicted_causes = Causes::of(&simulation);
-    let steps = longest_rank.steps.max(1);
     diagnostics.extend(assumptions(graph));
     Ok(Prediction {
         span_us,
         predicted_span_us,
-        steps,
-        step_us: span_us / steps as f64,
-        predicted_step_us: predicted_span_us / steps as f64,
+        steps: longest_rank.step_count,
+        step_us: graph.as_recorded().step() / 1e3,
+        predicted_step_us: rounded_micros(simulation.step()),
         limit: recorded_causes.limit_name(graph),
         predicted_limit: predicted_causes.limit_name(graph),
         causes: predicted_causes,
@@ -109,14 +110,10 @@ pub(crate) fn whatif(
 
 /// The message for a scale whose rank is not in the graph.
 fn no_such_rank(graph: &Graph, input: &str) -> String {
-    let numbers = graph
-        .ranks
-        .iter()
-        .filter_map(|rank| rank.view.trace.metadata.rank);
-    let numbers = joined(numbers, ", ");
+    let numbers: Vec<u64> = graph.ranks.iter().filter_map(|rank| rank.number).collect();
     let mut message = format!("{input} has no such rank; leave it out");
     if !numbers.is_empty() {
-        message += &format!(", or pick from [{numbers}]");
+        message += &format!(", or pick from {}", ranges(&numbers));
     }
     message
 }

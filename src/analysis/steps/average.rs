@@ -28,6 +28,8 @@ pub struct StepAverage {
     /// Tokens per second over all the steps together. The summary of a job gives the whole job's
     /// rate, and its list of ranks gives each rank's own.
     pub tokens_per_s: Option<f64>,
+    /// Whether the MFU of any step is an upper bound. See [`StepRow::is_upper_bound`].
+    pub is_upper_bound: bool,
 }
 
 /// Averages those of the `rows` that are on the busiest device. Returns `None` if there are none.
@@ -56,6 +58,7 @@ impl StepAverage {
             mfu: overall_rate(rows, |row| row.mfu),
             hfu: overall_rate(rows, |row| row.hfu),
             is_lower_bound: rows.iter().any(|row| row.is_lower_bound),
+            is_upper_bound: rows.iter().any(|row| row.is_upper_bound),
             tokens_per_s: overall_rate(rows, |row| row.tokens_per_s),
         })
     }

@@ -25,6 +25,7 @@ pub(super) struct StepDescription {
     pub kind: String,
     pub requests: Option<u64>,
     pub tokens: Option<u64>,
+    pub speculative_tokens: Option<u64>,
     pub bubble_us: Option<f64>,
 }
 
@@ -57,10 +58,12 @@ pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> Vec<StepDes
             Some(kind) => kind.name().to_owned(),
             None => letters.letter_for(step),
         };
+        let tokens = token_count(view, step, batches);
         descriptions.push(StepDescription {
             kind,
             requests: request_count(batches, recorded),
-            tokens: token_count(view, step, batches),
+            tokens,
+            speculative_tokens: tokens.and_then(|tokens| guessed_tokens(batches, tokens)),
             bubble_us: bubble_by_step.get(&step).copied().map(micros),
         });
     }
@@ -119,6 +122,16 @@ fn token_count(view: &View, step: StepId, batches: &[RequestBatch]) -> Option<u6
         .iter()
         .take_while(|&&(launched, _)| launched <= step.span.end);
     total(passes_in_step.map(|&(_, tokens)| Some(tokens)))
+}
+
+/// Returns how many of a step's `tokens` are guesses of speculative decoding, if any are.
+fn guessed_tokens(batches: &[RequestBatch], tokens: u64) -> Option<u64> {
+    let guessed = match batches {
+        // The step's tokens may be known from elsewhere, where its only range leaves them out.
+        [batch] => batch.with_tokens(tokens).guessed_tokens(),
+        _ => total(batches.iter().map(|batch| Some(batch.guessed_tokens())))?,
+    };
+    (guessed > 0).then_some(guessed.min(tokens))
 }
 
 /// Adds counts up. The total is unknown if there are no counts, if one is unknown, or on overflow.

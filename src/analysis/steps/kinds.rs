@@ -35,7 +35,7 @@ pub struct StepKind {
     /// Tokens per second over all steps of this kind. For a job, it is the whole job's rate.
     pub tokens_per_s: Option<f64>,
     /// What `tokens_per_s` would be if each modeled kernel ran at its roof and nothing else took
-    /// any time.
+    /// any time, and if speculative decoding guessed every token right.
     pub most_tokens_per_s: Option<f64>,
     /// Model FLOPs utilisation over all steps of this kind, as a fraction. See [`StepRow::mfu`].
     pub mfu: Option<f64>,
@@ -46,6 +46,11 @@ pub struct StepKind {
     pub is_lower_bound: bool,
     /// The median idle time before a step, in microseconds. See [`StepRow::bubble_us`].
     pub bubble_us: Option<f64>,
+    /// Whether the MFU of any step is an upper bound. See [`StepRow::is_upper_bound`].
+    pub is_upper_bound: bool,
+    /// The median number of a step's `tokens` that speculative decoding only guessed. If there are
+    /// any, `tokens_per_s` leaves them out, and is a lower bound.
+    pub speculative_tokens: Option<f64>,
 }
 
 /// Sums up the steps of one device by their kind. The commonest kind comes first.
@@ -84,11 +89,17 @@ impl StepKind {
             .iter()
             .map(|row| row.tokens.map(|tokens| tokens as f64))
             .collect();
+        let guessed_by_step: Vec<f64> = rows
+            .iter()
+            .filter_map(|row| row.speculative_tokens)
+            .map(|tokens| tokens as f64)
+            .collect();
         let mut tokens_per_s = None;
         let mut most_tokens_per_s = None;
         if let Some(tokens_by_step) = &tokens_by_step {
             let total_tokens: f64 = tokens_by_step.iter().sum();
-            tokens_per_s = ratio(total_tokens * 1e6, total_span_us);
+            let guessed_tokens: f64 = guessed_by_step.iter().sum();
+            tokens_per_s = ratio((total_tokens - guessed_tokens) * 1e6, total_span_us);
 
             // A roof that the steps have already beaten is no upper limit.
             let time_at_roof_us: Option<f64> = rows.iter().map(|row| row.floor_us).sum();
@@ -110,6 +121,8 @@ impl StepKind {
             mfu: overall_rate(rows, |row| row.mfu),
             mbu: overall_rate(rows, |row| row.mbu),
             is_lower_bound: rows.iter().any(|row| row.is_lower_bound),
+            is_upper_bound: rows.iter().any(|row| row.is_upper_bound),
+            speculative_tokens: median(guessed_by_step),
             bubble_us: median(bubbles_us),
         }
     }

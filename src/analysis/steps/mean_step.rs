@@ -27,6 +27,7 @@ pub(crate) struct MeanStep {
     pub mfu: Option<f64>,
     pub tokens_per_s: Option<f64>,
     pub is_lower_bound: bool,
+    pub is_upper_bound: bool,
 }
 
 impl From<&StepAverage> for MeanStep {
@@ -40,6 +41,7 @@ impl From<&StepAverage> for MeanStep {
             mfu: average.mfu,
             tokens_per_s: average.tokens_per_s,
             is_lower_bound: average.is_lower_bound,
+            is_upper_bound: average.is_upper_bound,
         }
     }
 }
@@ -63,6 +65,7 @@ impl MeanStep {
             mfu: mean_over_ranks(ranks, |rank| rank.mfu),
             tokens_per_s: tokens_per_s_of_job(ranks, replicas),
             is_lower_bound: ranks.iter().flatten().any(|rank| rank.is_lower_bound),
+            is_upper_bound: ranks.iter().flatten().any(|rank| rank.is_upper_bound),
         }
     }
 }

@@ -13,6 +13,7 @@
 
 mod average;
 mod bubbles;
+mod compiled_recomputation;
 mod description;
 pub(crate) mod kinds;
 pub(crate) mod mean_step;

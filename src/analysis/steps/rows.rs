@@ -11,9 +11,11 @@
 //! MBU = 30 / 100        = 30%
 //! ```
 
+use super::compiled_recomputation::{self, Recomputation};
 use super::description::{StepDescription, describe_steps};
 use super::outliers::find_outliers;
 use crate::analysis::{Tally, Timeline};
+use crate::cost::Assumption;
 use crate::link::{AutogradPass, StepId};
 use crate::parallel::Merge;
 use crate::run::{Call, Processor, ProcessorId, View};
@@ -25,6 +27,9 @@ use serde::Serialize;
 /// A step's figures are marked as lower bounds when more than this percentage of its operators'
 /// time has no cost.
 const MAX_UNMODELED_PERCENT: i64 = 5;
+/// They are also marked as bounds when more than this share of the matmuls' FLOPs is in doubt, and
+/// can only be wrong in one direction.
+const MAX_DOUBTFUL_FLOP_SHARE: f64 = 0.05;
 
 table_row! {
     /// The work that was launched in one step, on one device.
@@ -56,7 +61,7 @@ table_row! {
         /// Hardware FLOPs utilisation: like `mfu`, but recomputation counts too.
         pub hfu: Option<f64>,
         /// Whether the true FLOPs, MFU, HFU and MBU may be higher, because over 5% of the
-        /// operators' time has no cost or because records were lost.
+        /// operators' time has no cost, records were lost, or the costs are the least possible.
         pub is_lower_bound: bool,
         /// Whether the step's span is far from the spans of the other steps.
         pub is_outlier: bool,
@@ -76,14 +81,21 @@ table_row! {
         pub requests: Option<u64>,
         /// The number of tokens that the step runs through the model.
         pub tokens: Option<u64>,
-        /// The step's tokens divided by its span, in tokens per second.
+        /// The step's tokens divided by its span, in tokens per second. It leaves out the
+        /// `speculative_tokens`, and is then a lower bound.
         pub tokens_per_s: Option<f64>,
-        /// Memory bandwidth utilisation: the time that the step's least memory traffic needs at
+        /// Memory bandwidth utilisation: the time that the step's bytes need at
         /// the device's full bandwidth, as a fraction of the span.
         pub mbu: Option<f64>,
         /// For a serving engine, the idle time between the previous iteration's last matmul and
         /// this iteration's first, in microseconds.
         pub bubble_us: Option<f64>,
+        /// Whether the true MFU may be lower, because over 5% of the matmuls' FLOPs may be
+        /// recomputation, or are counted at the most that they could be.
+        pub is_upper_bound: bool,
+        /// The part of `tokens` that speculative decoding only guessed. The trace does not say how
+        /// many of them were accepted. It is `None` without speculative decoding.
+        pub speculative_tokens: Option<u64>,
         /// The time that the modeled work would take at the roof, in microseconds. It is `None`
         /// unless most of the step's work is modeled.
         #[serde(skip)]
@@ -107,6 +119,9 @@ impl StepRow {
 /// Returns one row for each step that has work, for one GPU after another.
 pub(crate) fn steps(view: &View) -> Vec<StepRow> {
     let mut sums_by_step = sum_calls_by_step(view);
+    for (step, recomputation) in compiled_recomputation::by_step(view) {
+        sums_by_step.entry(step).or_default().compiled = recomputation;
+    }
     let row_count = view
         .processors()
         .iter()
@@ -149,6 +164,11 @@ struct StepSums {
     hardware_time_at_peak: f64,
     /// Whether some matmul has no known peak, which leaves MFU and HFU unknown.
     lacks_peak: bool,
+    /// The matmuls' FLOPs that an assumption can only have made too few, or too many.
+    perhaps_understated_flops: f64,
+    perhaps_overstated_flops: f64,
+    /// The recomputation inside compiled graphs, which is found after the calls are summed.
+    compiled: Recomputation,
 }
 
 impl Merge for StepSums {
@@ -158,6 +178,8 @@ impl Merge for StepSums {
         self.model_time_at_peak += later.model_time_at_peak;
         self.hardware_time_at_peak += later.hardware_time_at_peak;
         self.lacks_peak |= later.lacks_peak;
+        self.perhaps_understated_flops += later.perhaps_understated_flops;
+        self.perhaps_overstated_flops += later.perhaps_overstated_flops;
     }
 }
 
@@ -169,9 +191,18 @@ impl StepSums {
             self.recomputed.add(view, call);
         }
 
-        let matmul_flops = view.cost(call).map_or(0, |cost| cost.matmul_flop_count());
+        let Some(cost) = view.cost(call) else {
+            return;
+        };
+        let matmul_flops = cost.matmul_flop_count();
         if matmul_flops == 0 {
             return;
+        }
+        if cost.assumptions.iter().any(Assumption::can_only_understate) {
+            self.perhaps_understated_flops += matmul_flops as f64;
+        }
+        if cost.assumptions.iter().any(Assumption::can_only_overstate) {
+            self.perhaps_overstated_flops += matmul_flops as f64;
         }
         // MFU and HFU are about arithmetic alone, so the roof is asked for without any bytes.
         let Some(roof) = view.roof_of(call, matmul_flops, 0) else {
@@ -216,7 +247,10 @@ impl Utilisation {
         }
 
         if sums.calls.matmul_flops().is_some() && !sums.lacks_peak {
-            utilisation.mfu = ratio(sums.model_time_at_peak, span_ns);
+            utilisation.mfu = ratio(
+                sums.model_time_at_peak - sums.compiled.time_at_peak,
+                span_ns,
+            );
             utilisation.hfu = ratio(sums.hardware_time_at_peak, span_ns);
         }
 
@@ -245,9 +279,10 @@ fn step_row(
 ) -> StepRow {
     let span_ns = processor.span_of(span) as f64;
     let utilisation = Utilisation::of(view, processor, sums, span_ns);
+    let guessed_tokens = description.speculative_tokens.unwrap_or(0);
     let tokens_per_s = description
         .tokens
-        .and_then(|tokens| ratio(tokens as f64 * 1e9, span_ns));
+        .and_then(|tokens| ratio((tokens - guessed_tokens) as f64 * 1e9, span_ns));
 
     let unmodeled_time = sums.calls.time - sums.calls.modeled_time;
     let is_much_unmodeled = unmodeled_time > sums.calls.time / (100 / MAX_UNMODELED_PERCENT);
@@ -259,21 +294,29 @@ fn step_row(
     let mut recompute_matmul_flops = None;
     if matmul_flops.is_some() {
         flops = sums.calls.flops();
-        recompute_matmul_flops = Some(sums.recomputed.matmul_flops().unwrap_or(0));
+        let in_eager_code = sums.recomputed.matmul_flops().unwrap_or(0);
+        recompute_matmul_flops = Some(in_eager_code.saturating_add(sums.compiled.matmul_flops));
     }
+    let max_doubtful_flops = MAX_DOUBTFUL_FLOP_SHARE * matmul_flops.unwrap_or(0) as f64;
+    let may_be_understated =
+        sums.perhaps_understated_flops > max_doubtful_flops || view.fit.may_be_too_small;
+    let perhaps_too_many =
+        sums.perhaps_overstated_flops + sums.compiled.doubtful_matmul_flops as f64;
 
     StepRow {
         step: view.links.steps.all[step].number,
         gpu: processor.gpu,
         timeline: processor.timeline_of(span),
         unmodeled_us: micros(unmodeled_time),
-        recompute_us: micros(sums.recomputed.time),
+        recompute_us: micros(sums.recomputed.time + sums.compiled.time),
         flops,
         matmul_flops,
         recompute_matmul_flops,
         mfu: utilisation.mfu,
         hfu: utilisation.hfu,
-        is_lower_bound: is_much_unmodeled || has_lost_records,
+        is_lower_bound: is_much_unmodeled || has_lost_records || may_be_understated,
+        is_upper_bound: perhaps_too_many > max_doubtful_flops,
+        speculative_tokens: description.speculative_tokens,
         is_outlier: false,
         unrecorded_us: micros(processor.unrecorded_time.unrecorded.within(span)),
         has_lost_records,

@@ -101,6 +101,8 @@ table_row! {
         /// Whether `mfu` is a lower bound. It is `None` without an MFU.
         pub is_lower_bound: Option<bool>,
         pub limit: Option<String>,
+        /// Whether `mfu` is an upper bound. It is `None` without an MFU.
+        pub is_upper_bound: Option<bool>,
     }
 }
 
@@ -130,10 +132,7 @@ impl TraceRow {
         };
         let (status, reason) = status_and_reason(summary);
         let mean_step = summary.per_step.as_ref();
-        let is_lower_bound = match mean_step {
-            Some(step) if step.mfu.is_some() => Some(step.is_lower_bound),
-            _ => None,
-        };
+        let step_with_mfu = mean_step.filter(|step| step.mfu.is_some());
         let top_finding = summary.findings.first();
         Self {
             key,
@@ -159,7 +158,8 @@ impl TraceRow {
             warnings: Some(warning_codes(summary)),
             report: None,
             annotated: None,
-            is_lower_bound,
+            is_lower_bound: step_with_mfu.map(|step| step.is_lower_bound),
+            is_upper_bound: step_with_mfu.map(|step| step.is_upper_bound),
             limit: summary.verdict.limit.map(str::to_owned),
         }
     }

@@ -5,7 +5,7 @@
 
 use crate::analysis::job::Ranks;
 use crate::analysis::job::lateness::straggler;
-use crate::analysis::{StepKind, Summary};
+use crate::analysis::{Limit, StepKind, Summary};
 use crate::run::View;
 use std::collections::HashSet;
 
@@ -23,6 +23,12 @@ impl Ranks {
             .map(|rank| rank.summary.clone())
             .collect();
         summary.straggler = straggler(&summary.ranks, &self.comms, shown.on_gpu());
+        if summary.verdict.limit == Some(Limit::Communication.name())
+            && let Some(missing) = &self.job.missing_ranks
+        {
+            summary.verdict.message +=
+                &format!(" The input lacks {missing}, and a missing rank may be the slow one.");
+        }
         self.complete_tokens(summary, shown);
         self.add_diagnostics(shown, &mut summary.diagnostics);
     }

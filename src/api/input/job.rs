@@ -1,8 +1,10 @@
 //! Reads the ranks of a job in bounded memory.
 //!
-//! Every rank is read once and reduced to small results. The first ranks also stay in memory whole,
-//! as long as they fit a budget of events. A later rank is read again when a question needs its
-//! events. With four ranks of 1.5 million events each:
+//! Every rank is read once and reduced to small results, which include its part of the dependency
+//! graph. The first ranks also stay in memory whole, as long as they fit a budget of events. A
+//! later rank is read again when a question needs its events.
+//!
+//! With four ranks of 1.5 million events each:
 //!
 //! ```text
 //! rank            0       1       2          3
@@ -19,6 +21,7 @@ use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
 use crate::run::View;
+use crate::run::dependencies::SharedOperators;
 use crate::run::job::Rank;
 use rayon::prelude::*;
 use std::path::PathBuf;
@@ -100,10 +103,11 @@ impl Found {
     /// beside the kept ones.
     fn in_members(members: &mut [Member], options: &Options) -> Result<Self> {
         let mut found = Self::default();
+        let shared_operators = SharedOperators::default();
         for wave in members.chunks_mut(options.pool.size()) {
             let outcomes: Vec<Result<RanksOfFile>> = wave
                 .par_iter_mut()
-                .map(|member| member.read_ranks(options))
+                .map(|member| member.read_ranks(options, &shared_operators))
                 .collect();
             for (member, outcome) in wave.iter_mut().zip(outcomes) {
                 match outcome {

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::names::Tag;
 use crate::read::Source;
 use crate::run::Run;
+use crate::run::dependencies::SharedOperators;
 use crate::run::job::Rank;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -77,7 +78,11 @@ impl Member {
     }
 
     /// Reads the file, and works out the results of each rank in it.
-    pub(super) fn read_ranks(&mut self, options: &Options) -> Result<RanksOfFile> {
+    pub(super) fn read_ranks(
+        &mut self,
+        options: &Options,
+        shared_operators: &SharedOperators,
+    ) -> Result<RanksOfFile> {
         let file = self.file(options)?;
         self.graph_use = GraphUse::of(&file);
         let mut ranks = Vec::new();
@@ -88,7 +93,7 @@ impl Member {
                 continue;
             };
             let rank = Rank::of(&view);
-            let mut results = RankResults::of(&view);
+            let mut results = RankResults::of(&view, shared_operators);
             results.view = Some(view);
             ranks.push((rank, results));
         }

@@ -24,6 +24,7 @@ impl Ask for WhatIfQuestion {
     fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Prediction> {
         whatif(
             analysis.graph(),
+            &analysis.view,
             &self.scales,
             &analysis.first_input,
             analysis.diagnostics(Scope::AllRanks),

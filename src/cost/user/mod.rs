@@ -1,4 +1,5 @@
-//! Formulas from a user's file: an operator's name or pattern, and expressions over its inputs.
+//! Formulas from a user's file: the name or pattern of an operator or a kernel, and
+//! expressions over its inputs.
 //!
 //! ```toml
 //! [[operator]]
@@ -17,9 +18,10 @@ mod value;
 
 use super::{Assumption, Cost, Count, Event, Family, Nesting, Rule, Unmodeled};
 use crate::error::Result;
+use crate::names::{kernel_facts, kernel_function};
 use crate::settings_file::{MAX_TOML_BYTES, SettingsFile};
-use crate::trace::Dtype;
-use expression::Node;
+use crate::trace::{Dtype, Geometry};
+use expression::{Node, Scope};
 use glob::{MatchOptions, Pattern};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
@@ -116,22 +118,32 @@ impl UserFormulas {
         self.checksum
     }
 
-    fn find(&self, name: &str) -> Option<&Formula> {
-        let any_case = MatchOptions {
-            case_sensitive: false,
-            ..MatchOptions::new()
-        };
-        self.formulas.iter().find(|formula| {
-            formula.pattern.as_str() == name || formula.pattern.matches_with(name, any_case)
-        })
+    pub fn is_empty(&self) -> bool {
+        self.formulas.is_empty()
     }
 
-    /// The patterns that match none of these names.
-    pub fn unused<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
-        let names: FxHashSet<&str> = names.collect();
-        let used: FxHashSet<&str> = names
-            .into_iter()
-            .filter_map(|name| self.find(name))
+    fn find(&self, operator: &str) -> Option<&Formula> {
+        let mut formulas = self.formulas.iter();
+        formulas.find(|formula| formula.fits(operator))
+    }
+
+    /// A kernel is known by its whole name, and by its function with or without the namespaces. So
+    /// `scale` names `void my::scale<float>(float*)`.
+    fn find_for_kernel(&self, kernel: &str) -> Option<&Formula> {
+        let function = kernel_function(kernel);
+        let bare_function = function.rsplit("::").next().unwrap_or_default();
+        let names = [kernel, &function, bare_function];
+        let mut formulas = self.formulas.iter();
+        formulas.find(|formula| names.iter().any(|name| formula.fits(name)))
+    }
+
+    /// The patterns that match none of these operators and kernels.
+    pub fn unused(&self, operators: FxHashSet<&str>, kernels: FxHashSet<&str>) -> Vec<&str> {
+        let of_operators = operators.into_iter().map(|name| self.find(name));
+        let of_kernels = kernels.into_iter().map(|name| self.find_for_kernel(name));
+        let used: FxHashSet<&str> = of_operators
+            .chain(of_kernels)
+            .flatten()
             .map(|formula| formula.pattern.as_str())
             .collect();
         self.formulas
@@ -139,6 +151,25 @@ impl UserFormulas {
             .map(|formula| formula.pattern.as_str())
             .filter(|pattern| !used.contains(pattern))
             .collect()
+    }
+
+    /// The family of the formula that matches a kernel's name, or `None` if no formula does.
+    pub fn family_of_kernel(&self, kernel: &str) -> Option<Family> {
+        Some(self.find_for_kernel(kernel)?.family)
+    }
+
+    /// The cost of one launch of a kernel. The event has the kernel's name, and the inputs of any
+    /// operator that launched it.
+    pub fn evaluate_kernel(
+        &self,
+        kernel: Event,
+        geometry: Geometry,
+    ) -> std::result::Result<Cost, Unmodeled> {
+        let formula = self
+            .find_for_kernel(kernel.name)
+            .ok_or(Unmodeled::NoFormula)?;
+        let dtype_in_name = kernel_facts(kernel.name).dtype;
+        formula.evaluate(kernel, geometry, dtype_in_name)?.checked()
     }
 
     /// The rule of the formula that matches this name. It gives only the family and the nesting:
@@ -150,8 +181,9 @@ impl UserFormulas {
     }
 
     /// The cost of a call, or `None` if no formula matches its name.
-    pub(super) fn evaluate(&self, op: Event) -> Option<std::result::Result<Cost, Unmodeled>> {
-        self.find(op.name).map(|formula| formula.evaluate(op))
+    pub fn evaluate(&self, op: Event) -> Option<std::result::Result<Cost, Unmodeled>> {
+        let formula = self.find(op.name)?;
+        Some(formula.evaluate(op, Geometry::default(), None))
     }
 }
 
@@ -195,14 +227,35 @@ impl Formula {
         })
     }
 
-    fn evaluate(&self, op: Event) -> std::result::Result<Cost, Unmodeled> {
-        let inputs = Value::List(op.signature.args.iter().map(Value::of_input).collect());
+    fn fits(&self, name: &str) -> bool {
+        let any_case = MatchOptions {
+            case_sensitive: false,
+            ..MatchOptions::new()
+        };
+        self.pattern.as_str() == name || self.pattern.matches_with(name, any_case)
+    }
+
+    /// `geometry` and `dtype_in_name` are known only for a kernel.
+    fn evaluate(
+        &self,
+        op: Event,
+        geometry: Geometry,
+        dtype_in_name: Option<Dtype>,
+    ) -> std::result::Result<Cost, Unmodeled> {
+        let scope = Scope {
+            inputs: Value::List(op.signature.args.iter().map(Value::of_input).collect()),
+            geometry,
+        };
         let first_float_dtype = op
             .signature
             .tensors()
             .map(|tensor| tensor.dtype)
             .find(|dtype| !dtype.is_integral());
-        let dtype = self.dtype.or(first_float_dtype).unwrap_or(Dtype::Fp32);
+        let dtype = self
+            .dtype
+            .or(first_float_dtype)
+            .or(dtype_in_name)
+            .unwrap_or(Dtype::Fp32);
 
         // An entry may give only one of its two FLOP counts, which then stands for the other.
         let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
@@ -216,10 +269,10 @@ impl Formula {
             flops.map_or("unknown", |flops| &flops.text),
             self.bytes.text
         );
-        let mut cost = Cost::new(formula, dtype).reads(self.bytes.count(&inputs)?);
-        cost.flops = flops.map(|flops| flops.count(&inputs)).transpose()?;
+        let mut cost = Cost::new(formula, dtype).reads(self.bytes.count(&scope)?);
+        cost.flops = flops.map(|flops| flops.count(&scope)).transpose()?;
         if let Some(matmul_flops) = matmul_flops {
-            cost.matmul_flops = matmul_flops.count(&inputs)?;
+            cost.matmul_flops = matmul_flops.count(&scope)?;
         }
         if let Some(text) = &self.assumes {
             cost.assumptions.push(Assumption::Stated(text.clone()));
@@ -268,10 +321,10 @@ impl Expression {
     }
 
     /// The expression's value for a call's inputs, as a number of FLOPs or bytes.
-    fn count(&self, inputs: &Value) -> std::result::Result<Count, Unmodeled> {
+    fn count(&self, scope: &Scope) -> std::result::Result<Count, Unmodeled> {
         let value = self
             .compiled
-            .value(inputs)
+            .value(scope)
             .map_err(|problem| self.failure(&format!("it fails on these inputs: {problem}")))?;
         match value.count() {
             Some(count) => Ok(Count::from(count)),

@@ -350,15 +350,17 @@ impl<'a> Parser<'a> {
     }
 
     fn named(&self, name: &str) -> Outcome<Node> {
-        match name {
-            "inputs" => Ok(Node::Inputs),
-            "true" | "false" => Ok(Node::Constant(Value::Int((name == "true").into()))),
-            _ => self.constants.at(&Value::Text(name.into())).map(Node::Constant).map_err(|_| {
-                format!(
-                    "`{name}` is unknown; use inputs[i].dims[j], .numel, .itemsize, .bytes or .value, or add it to \
-                     `constants`"
-                )
-            }),
+        let constant = self.constants.at(&Value::Text(name.into()));
+        match (name, constant) {
+            ("inputs", _) => Ok(Node::Inputs),
+            ("true" | "false", _) => Ok(Node::Constant(Value::Int((name == "true").into()))),
+            (_, Ok(constant)) => Ok(Node::Constant(constant)),
+            ("grid", _) => Ok(Node::Grid),
+            ("block", _) => Ok(Node::Block),
+            _ => Err(format!(
+                "`{name}` is unknown; use inputs[i].dims[j], .numel, .itemsize, .bytes or .value, \
+                 a kernel's grid[i] or block[i], or add it to `constants`"
+            )),
         }
     }
 }
@@ -368,7 +370,11 @@ mod tests {
     use super::*;
 
     fn value(text: &str) -> Outcome {
-        compile(text, &Value::Table([].into()))?.value(&Value::List([].into()))
+        let scope = super::super::expression::Scope {
+            inputs: Value::List([].into()),
+            geometry: Default::default(),
+        };
+        compile(text, &Value::Table([].into()))?.value(&scope)
     }
 
     #[test]

@@ -54,6 +54,17 @@ impl Description {
         elements.checked_mul(self.dtype?.size()?)
     }
 
+    /// How many ranks take part, or `None` if the trace does not tell.
+    pub fn member_count(&self) -> Option<u64> {
+        if self.kind.is_pairwise() {
+            return Some(2);
+        }
+        if self.group_size_assumed {
+            return None;
+        }
+        self.group_size
+    }
+
     /// The number of elements in the smaller of the buffers that are known and not empty.
     fn smaller_buffer(&self) -> Option<u64> {
         let known_sizes = [self.in_elements, self.out_elements].into_iter().flatten();

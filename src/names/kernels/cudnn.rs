@@ -31,7 +31,12 @@ pub(super) const LIBRARY: Library = Library {
         (
             Recurrent,
             Some(Helper),
-            HeadHasLetters(&["lstm_elementwise", "gru_elementwise", "rnn_elementwise"]),
+            HeadHasLetters(&[
+                "lstm_elementwise",
+                "gru_elementwise",
+                "rnn_elementwise",
+                "elemwisernncell",
+            ]),
         ),
         (Recurrent, None, HeadHasWords(&["rnn", "lstm", "gru"])),
         (Reduction, None, HeadHasWords(&["pooling fw", "pooling bw"])),

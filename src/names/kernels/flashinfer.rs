@@ -18,6 +18,15 @@ pub(super) const LIBRARY: Library = Library {
             None,
             HeadHasWords(&["prefill with", "decode with", "pod with"]),
         ),
+        // Only its template arguments name what this kernel runs.
+        (
+            Attention,
+            None,
+            All(&[
+                HeadHasLetters(&["persistentkerneltemplate"]),
+                Has(&["Attention"]),
+            ]),
+        ),
         (
             Reduction,
             Some(Sampling),
@@ -36,6 +45,7 @@ mod tests {
             "
             attention bf16 matrix | void flashinfer::BatchPrefillWithPagedKVCacheKernel<flashinfer::KernelTraits<16u, __nv_bfloat16> >(P)
             attention fp16 | void flashinfer::BatchDecodeWithPagedKVCacheKernel<2u, flashinfer::BatchDecodeParams<__half> >(P)
+            attention bf16 | void flashinfer::PersistentKernelTemplate<flashinfer::BlockBatchPagedAttentionPersistent<flashinfer::KernelTraits<__nv_bfloat16> > >(P)
             attention helper fp16 | void flashinfer::PersistentVariableLengthMergeStatesKernel<8u, __half>(__half*)
             elementwise rotary bf16 | void flashinfer::BatchQKApplyRotaryPosIdsCosSinCacheKernel<false, 128u, __nv_bfloat16, int>(int)
             norm bf16 | void flashinfer::norm::FusedAddRMSNormKernel<8u, __nv_bfloat16>(__nv_bfloat16*)

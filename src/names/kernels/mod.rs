@@ -45,6 +45,8 @@ vocabulary! {
         Embedding = "embedding",
         Loss = "loss",
         Layout = "layout",
+        /// It scores the cached keys, so that sparse attention can pick the best.
+        Indexer = "indexer",
         /// It prepares or finishes a matmul, and multiplies nothing itself.
         Helper = "helper",
     }
@@ -59,6 +61,7 @@ impl Role {
             Self::Embedding => "embeddings",
             Self::Layout => "layout conversions",
             Self::Helper => "helper kernels",
+            Self::Indexer => "the attention's indexer",
             Self::Experts | Self::Quantisation | Self::Sampling | Self::Softmax | Self::Loss => {
                 self.name()
             }
@@ -119,6 +122,12 @@ const LIBRARIES: &[Library] = &[
 
 pub(crate) fn kernel_facts(name: &str) -> KernelFacts {
     facts_of(&Signature::of(name))
+}
+
+/// The kernel's function with its namespaces, as its author wrote it: without the return type, the
+/// template arguments and the parameters.
+pub(crate) fn kernel_function(name: &str) -> String {
+    signature::head(Signature::of(name).subject()).to_owned()
 }
 
 fn facts_of(signature: &Signature) -> KernelFacts {

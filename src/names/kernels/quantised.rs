@@ -28,7 +28,7 @@ pub(super) const LIBRARY: Library = Library {
             All(&[MARLIN, HeadHasWords(&["moe"])]),
         ),
         (Matmul, None, MARLIN),
-        (Attention, None, HeadHasWords(&["mqa logits"])),
+        (Attention, Some(Indexer), HeadHasWords(&["mqa logits"])),
         // Activations that prepare DeepGEMM's operands carry its name too.
         (
             Elementwise,

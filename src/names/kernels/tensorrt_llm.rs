@@ -10,6 +10,15 @@ use crate::trace::Dtype;
 
 pub(super) const LIBRARY: Library = Library {
     classes: &[
+        // These quantise a matmul's operands, and have `gemm` only in their namespace.
+        (
+            Elementwise,
+            Some(Quantisation),
+            All(&[
+                HeadHasLetters(&["fp8_blockscale_gemm::"]),
+                HeadHasLetters(&["::scale_", "::convert_kernel", "::fill_kernel"]),
+            ]),
+        ),
         (Matmul, Some(Experts), GENERATED_MATMUL),
         // These run only inside the fused experts' operator, as cuDNN's helpers do inside a
         // convolution.

@@ -179,10 +179,7 @@ struct PathMarks {
 
 impl PathMarks {
     fn new(view: &View, graph: &Graph) -> Self {
-        let rank_in_graph = graph
-            .ranks
-            .iter()
-            .position(|rank| rank.view.trace.metadata.rank == view.trace.metadata.rank);
+        let rank_in_graph = graph.index_of(view);
         let gpu_events = Marks::new(view.work_ids().len());
         let host_calls = Marks::new(view.call_count());
         for segment in graph.as_recorded().path() {

@@ -17,7 +17,7 @@ pub(super) fn section(summary: &Summary, comms: &Comms, explanations: &[Explanat
     let mut document = Document::default();
     if let Some(coverage) = coverage_in_words(summary) {
         document = document.lines([format!(
-            "{coverage}. Bytes are the least traffic that an operator needs, not measured traffic."
+            "{coverage}. Bytes are what each operator reads and writes; caches can make DRAM traffic lower."
         )]);
     }
     document = document

@@ -147,8 +147,12 @@ fn mfu_row(base: &Metrics, new: &Metrics) -> HeadlineRow {
     };
     HeadlineRow {
         name: "MFU",
-        base: Cell::number(base.mfu, |mfu| utilisation(mfu, base.is_lower_bound)),
-        new: Cell::number(new.mfu, |mfu| utilisation(mfu, new.is_lower_bound)),
+        base: Cell::number(base.mfu, |mfu| {
+            utilisation(mfu, base.is_lower_bound, base.is_upper_bound)
+        }),
+        new: Cell::number(new.mfu, |mfu| {
+            utilisation(mfu, new.is_lower_bound, new.is_upper_bound)
+        }),
         change: Cell::number(points, |points| format!("{points:+.1} points")),
     }
 }

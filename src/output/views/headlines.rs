@@ -136,7 +136,10 @@ fn times_in_words(summary: &Summary, ranks: &[RankSummary], steps: usize) -> Str
     if let Some(mfu) = job.mfu
         && mfu > 0.0
     {
-        parts.push(format!("MFU {}", utilisation(mfu, job.is_lower_bound)));
+        parts.push(format!(
+            "MFU {}",
+            utilisation(mfu, job.is_lower_bound, job.is_upper_bound)
+        ));
     }
     parts.join(" · ")
 }

@@ -17,8 +17,13 @@ pub(crate) fn document(memory: &Memory) -> Document {
 }
 
 pub(crate) fn headline(memory: &Memory) -> Document {
+    let peak_sign = if memory.peak_bytes_is_lower_bound {
+        "≥"
+    } else {
+        ""
+    };
     let peak = format!(
-        "Peak: {} {}",
+        "Peak: {peak_sign}{} {}",
         bytes(memory.peak_bytes),
         where_peak_is(memory)
     );
@@ -27,7 +32,12 @@ pub(crate) fn headline(memory: &Memory) -> Document {
         bytes(memory.activation_peak_bytes)
     );
     if let Some(parameter_bytes) = memory.parameter_bytes {
-        activations += &format!(" · parameters: {}", bytes(parameter_bytes));
+        let sign = if memory.parameter_bytes_is_upper_bound {
+            "≤"
+        } else {
+            ""
+        };
+        activations += &format!(" · parameters: {sign}{}", bytes(parameter_bytes));
     }
 
     let mut lines = vec![peak.as_str(), activations.as_str()];
@@ -35,6 +45,12 @@ pub(crate) fn headline(memory: &Memory) -> Document {
         lines.push(
             "Estimated from shapes, as if every forward output were kept; record with \
              profile_memory=True to measure it.",
+        );
+    }
+    if memory.parameter_bytes_is_upper_bound {
+        lines.push(
+            "The head has the embedding's shape and may share its weight, which then counts twice; \
+             rooftrace's recorder stores the exact sizes.",
         );
     }
     if memory.rows.is_empty() {

@@ -26,14 +26,20 @@ use crate::units::{duration, figure};
 /// With one decimal, a smaller fraction than this would read as 0.0% or 0.1%.
 const MIN_FRACTION_FOR_ONE_DECIMAL: f64 = 0.001;
 
-/// Spells a share of a device's peak, such as MFU: `41.3%`, or `≥41.3%` for a lower bound.
-pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool) -> String {
+/// Spells a share of a device's peak, such as MFU: `41.3%`, with `≥` for a lower bound and `≤` for
+/// an upper bound. A figure that may be wrong in both directions gets `≈`.
+pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool, is_upper_bound: bool) -> String {
     let percent = if fraction < MIN_FRACTION_FOR_ONE_DECIMAL {
         figure(fraction * 100.0)
     } else {
         format!("{:.1}", fraction * 100.0)
     };
-    let sign = if is_lower_bound { "≥" } else { "" };
+    let sign = match (is_lower_bound, is_upper_bound) {
+        (true, true) => "≈",
+        (true, false) => "≥",
+        (false, true) => "≤",
+        (false, false) => "",
+    };
     format!("{sign}{percent}%")
 }
 
@@ -57,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_tiny_utilisation_is_not_shown_as_none() {
-        assert_eq!(utilisation(0.00046, false), "0.046%");
-        assert_eq!(utilisation(0.413, true), "≥41.3%");
+        assert_eq!(utilisation(0.00046, false, false), "0.046%");
+        assert_eq!(utilisation(0.413, true, false), "≥41.3%");
     }
 }

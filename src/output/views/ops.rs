@@ -68,6 +68,9 @@ pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize
     if is_by_place(by) && rows.iter().any(|row| row.backward_us != 0.0) {
         table.number("forward", |line| Cell::time(line.row.forward_us));
         table.number("backward", |line| Cell::time(line.row.backward_us));
+        if rows.iter().any(|row| row.optimizer_us != 0.0) {
+            table.number("optimizer", |line| Cell::time(line.row.optimizer_us));
+        }
     }
 
     add_cost_columns(&mut table, by);

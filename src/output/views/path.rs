@@ -10,6 +10,8 @@ use crate::units::{duration, percent, ratio, shortened};
 // Each table keeps to the rows that matter, and JSON has the rest.
 const MAX_ROWS: usize = 10;
 const MIN_SHOWN_SHARE: f64 = 0.01;
+/// Steps that take less than this share of the span leave enough outside them to be mentioned.
+const MIN_STEPS_SHARE_OF_SPAN: f64 = 0.995;
 
 const NOTE: &str = "Host time goes to the operator that it leads up to. \
                     Launch is latency, and gaps between queued kernels.";
@@ -35,11 +37,13 @@ pub(crate) fn document(path: &CriticalPath) -> Document {
 pub(crate) fn prediction(prediction: &Prediction) -> Document {
     let has_several_steps = prediction.steps > 1;
     let mut times = before_and_after(prediction.step_us, prediction.predicted_step_us);
-    if has_several_steps {
+    let in_steps_us = prediction.step_us * prediction.steps as f64;
+    let has_time_outside_steps = in_steps_us < MIN_STEPS_SHARE_OF_SPAN * prediction.span_us;
+    if has_several_steps || has_time_outside_steps {
         times += " a step";
     }
-    let change_us = prediction.predicted_span_us - prediction.span_us;
-    let change = ratio(change_us, prediction.span_us).unwrap_or(0.0);
+    let change_us = prediction.predicted_step_us - prediction.step_us;
+    let change = ratio(change_us, prediction.step_us).unwrap_or(0.0);
     let direction = if change > 0.0 { "longer" } else { "shorter" };
     let limit = limit_in_words(prediction.predicted_limit);
     let verb = if prediction.limit == prediction.predicted_limit {
@@ -52,8 +56,12 @@ pub(crate) fn prediction(prediction: &Prediction) -> Document {
         "{times}, {} {direction}; {limit} {verb}.",
         percent(change.abs())
     )];
-    if has_several_steps {
-        let spans = before_and_after(prediction.span_us, prediction.predicted_span_us);
+    let spans = before_and_after(prediction.span_us, prediction.predicted_span_us);
+    if has_time_outside_steps {
+        lines.push(format!(
+            "With the time outside the steps, which the limit and the table include: {spans}."
+        ));
+    } else if has_several_steps {
         lines.push(format!("All {} steps: {spans}.", prediction.steps));
     }
     Document::default()

@@ -24,8 +24,16 @@ fn kind_line(kind: &StepKind, is_only_kind: bool) -> String {
     if kind.steps > 1 {
         parts.push(format!("p99 {}", duration(kind.p99_us)));
     }
-    if let Some(rate) = kind.tokens_per_s {
-        parts.push(format!("{} tokens/s", grouped(rate)));
+    // A draft yields only guesses, and so has no rate worth showing.
+    if let Some(rate) = kind.tokens_per_s
+        && rate > 0.0
+    {
+        let sign = if kind.speculative_tokens.is_some() {
+            "≥"
+        } else {
+            ""
+        };
+        parts.push(format!("{sign}{} tokens/s", grouped(rate)));
     }
     if let Some(rate) = kind.most_tokens_per_s {
         parts.push(format!("at most {}", grouped(rate)));
@@ -40,7 +48,11 @@ fn kind_line(kind: &StepKind, is_only_kind: bool) -> String {
     if let Some(share) = share_of_peak {
         parts.push(format!(
             "{name} {}",
-            utilisation(share, kind.is_lower_bound)
+            utilisation(
+                share,
+                kind.is_lower_bound,
+                kind.is_upper_bound && kind.mfu > kind.mbu
+            )
         ));
     }
 

@@ -48,12 +48,12 @@ fn steps_table(rows: &[StepRow]) -> Table {
             Cell::quantity(row.recompute_matmul_flops, "")
         });
     }
-    table.number("MFU", |row| share_of_peak(row, row.mfu));
+    table.number("MFU", |row| share_of_peak(row, row.mfu, row.is_upper_bound));
     // An engine recomputes nothing, so its HFU would only repeat its MFU.
     if !is_engine {
-        table.number("HFU", |row| share_of_peak(row, row.hfu));
+        table.number("HFU", |row| share_of_peak(row, row.hfu, false));
     }
-    table.number("MBU", |row| share_of_peak(row, row.mbu));
+    table.number("MBU", |row| share_of_peak(row, row.mbu, false));
     table.text("", remarks);
     table.build()
 }
@@ -70,9 +70,9 @@ fn share(row: &StepRow, time_us: f64) -> Cell {
     Cell::percent(ratio(time_us, row.timeline.span_us))
 }
 
-fn share_of_peak(row: &StepRow, fraction: Option<f64>) -> Cell {
+fn share_of_peak(row: &StepRow, fraction: Option<f64>, is_upper_bound: bool) -> Cell {
     Cell::number(fraction, |fraction| {
-        utilisation(fraction, row.is_lower_bound)
+        utilisation(fraction, row.is_lower_bound, is_upper_bound)
     })
 }
 
@@ -83,6 +83,9 @@ fn remarks(row: &StepRow) -> String {
     }
     if row.is_outlier {
         remarks.push("outlier".to_owned());
+    }
+    if let Some(guessed) = row.speculative_tokens {
+        remarks.push(format!("{guessed} tokens guessed"));
     }
     if row.has_lost_records {
         remarks.push("lost records".to_owned());
@@ -104,7 +107,7 @@ fn notes_on_steps(rows: &[StepRow], device: Option<&Device>) -> Vec<String> {
             .to_owned(),
         format!(
             "MFU is matmul FLOPs less recomputation, over the span, against each dtype's {peak}. \
-             HFU includes recomputation. MBU is the least bytes, over the span and the bandwidth."
+             HFU includes recomputation. MBU is the bytes, over the span and the bandwidth."
         ),
     ];
     if rows
@@ -112,7 +115,18 @@ fn notes_on_steps(rows: &[StepRow], device: Option<&Device>) -> Vec<String> {
         .any(|row| row.is_lower_bound && row.mfu.is_some())
     {
         notes.push(
-            "≥ marks a step with over 5% of its operator time unmodeled, or with lost records."
+            "≥ marks a step with lost records, over 5% of its operator time unmodeled, or costs \
+             that are the least possible."
+                .to_owned(),
+        );
+    }
+    if rows
+        .iter()
+        .any(|row| row.is_upper_bound && row.mfu.is_some())
+    {
+        notes.push(
+            "≤ marks a step in which over 5% of the FLOPs may be recomputation, or are the most \
+             possible. ≈ marks one that may be wrong either way."
                 .to_owned(),
         );
     }

@@ -11,10 +11,9 @@
 //!
 //! Here the all-reduce follows op 1, and op 3 follows both op 2 and the all-reduce.
 
-use super::AddedNodes;
-use super::collectives::CollectiveNodes;
 use super::host::HostChain;
-use super::nodes::{Activity, CollectiveId, NodeEnd, Nodes, Source};
+use super::nodes::{Activity, CollectiveId, CollectiveNodes, NodeBuilder, NodeEnd, Source};
+use super::rank::AddedNodes;
 use crate::names::{CollectiveKind, Tag};
 use crate::run::{Bucket, View, Work};
 use crate::trace::{Id, IdVec, NameId, Span, WorkId};
@@ -25,7 +24,7 @@ use std::collections::BTreeMap;
 const MIN_WAIT_NS: i64 = 100_000;
 
 struct Builder<'a> {
-    nodes: &'a mut Nodes,
+    nodes: &'a mut NodeBuilder,
     view: &'a View,
     host: HostChain<'a>,
     /// The nodes of the collectives that have begun. Its length is the index of the next
@@ -37,7 +36,7 @@ struct Builder<'a> {
 
 /// Adds the nodes of all of a rank's operators and collectives, in order of time.
 pub(super) fn add_nodes<'a>(
-    nodes: &'a mut Nodes,
+    nodes: &'a mut NodeBuilder,
     view: &'a View,
     host: HostChain<'a>,
 ) -> AddedNodes {
@@ -65,6 +64,7 @@ pub(super) fn add_nodes<'a>(
     last_nodes.push(builder.host.last);
     AddedNodes {
         last_nodes,
+        host_at_first_marker: builder.host.at_first_marker,
         collectives: builder.collectives,
         inferred_waits: 0,
     }

@@ -10,7 +10,7 @@
 //! slack of the edge from the host's previous node.
 
 use super::clock::RankClock;
-use super::nodes::{Activity, NodeEnd, Nodes, Source};
+use super::nodes::{Activity, NodeBuilder, NodeEnd, Source};
 use crate::names::Tag;
 use crate::run::View;
 use crate::trace::{Intervals, Span, WorkId};
@@ -26,23 +26,39 @@ pub(super) struct HostChain<'a> {
     pub last: NodeEnd,
     /// How far the chain has got, in the trace's time.
     pub now: i64,
+    /// When the first step's marker begins, until the chain has got that far.
+    first_marker: Option<i64>,
+    /// The node that ends at the first step's marker, once the chain has got that far.
+    pub at_first_marker: Option<NodeEnd>,
 }
 
 impl<'a> HostChain<'a> {
-    /// Starts a chain with a junction at the start of the run.
-    pub fn new(nodes: &mut Nodes, view: &'a View, clock: RankClock<'a>) -> Self {
+    /// Starts a chain with an empty node at the start of the run.
+    pub fn new(
+        nodes: &mut NodeBuilder,
+        view: &'a View,
+        clock: RankClock<'a>,
+        first_marker: Option<i64>,
+    ) -> Self {
         let is_allocation = Tag::DriverAllocation.among(&view.trace);
         Self {
             view,
             clock,
             allocating: view.trace.time_in_calls(&is_allocation, 0),
-            last: nodes.add(Activity::Junction, None, 0, 0, []),
+            last: nodes.add(Activity::Host, None, 0, 0, []),
             now: clock.start,
+            first_marker,
+            at_first_marker: None,
         }
     }
 
     /// Adds the host's work from now until `time`, which leads up to launching `work`.
-    pub fn work_until(&mut self, nodes: &mut Nodes, time: i64, work: Option<WorkId>) {
+    pub fn work_until(&mut self, nodes: &mut NodeBuilder, time: i64, work: Option<WorkId>) {
+        // The host's time before the first step must not share a node with its time in the step.
+        if let Some(marker) = self.first_marker.take_if(|marker| *marker <= time) {
+            self.work_until(nodes, marker, work);
+            self.at_first_marker = Some(self.last);
+        }
         let span = Span {
             start: self.now,
             end: time.max(self.now),
@@ -70,7 +86,7 @@ impl<'a> HostChain<'a> {
     /// Adds one node for `work` that the host does itself, from now until `time`.
     pub fn compute_until(
         &mut self,
-        nodes: &mut Nodes,
+        nodes: &mut NodeBuilder,
         time: i64,
         activity: Activity,
         work: WorkId,
@@ -81,7 +97,7 @@ impl<'a> HostChain<'a> {
     }
 
     /// Adds a `call` in which the host is blocked until all of `awaited` have ended.
-    pub fn wait(&mut self, nodes: &mut Nodes, call: Span, awaited: &[NodeEnd]) {
+    pub fn wait(&mut self, nodes: &mut NodeBuilder, call: Span, awaited: &[NodeEnd]) {
         self.work_until(nodes, call.start, None);
 
         let returned = self.now.max(call.end);
@@ -112,7 +128,7 @@ impl<'a> HostChain<'a> {
     /// Adds a node that follows at once on the last node of the chain.
     fn append(
         &mut self,
-        nodes: &mut Nodes,
+        nodes: &mut NodeBuilder,
         activity: Activity,
         work: Option<WorkId>,
         own_time: i64,

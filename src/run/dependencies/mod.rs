@@ -56,85 +56,29 @@
 //! | File | Its job |
 //! |---|---|
 //! | `nodes.rs` | Stores nodes and edges, and works out gaps and slack |
-//! | `build.rs` | Adds one rank after another, and marks where the selected steps start and end |
+//! | `rank.rs` | Builds one rank's graph, which then no longer needs its trace |
 //! | `clock.rs`, `host.rs` | A rank's clock, and its host as one chain of nodes |
 //! | `gpu/`, `cpu.rs` | What waited for what in a rank with GPU work, and in a rank without |
-//! | `collectives.rs` | Ties the ranks together at their collectives |
-//! | `simulation.rs` | Simulates a scenario, and walks the critical path |
+//! | `labels.rs` | The operator, family and phase of each piece of work |
+//! | `period.rs` | Marks where the selected steps start and end |
+//! | `graph.rs` | Ties the ranks together at their collectives |
+//! | `simulation.rs`, `critical_path.rs` | Simulates a scenario, and walks its critical path |
 
-mod build;
 mod clock;
-mod collectives;
 mod cpu;
+mod critical_path;
 mod gpu;
+mod graph;
 mod host;
+mod labels;
 mod nodes;
-pub(crate) mod simulation;
+mod period;
+mod rank;
+mod simulation;
 
+pub(crate) use critical_path::Segment;
+pub(crate) use graph::Graph;
+pub(crate) use labels::{Operator, OperatorId, OperatorKey, SharedOperators};
 pub(crate) use nodes::{Activity, Node};
-pub(crate) use simulation::{Scenario, Segment, Simulation};
-
-use super::View;
-use crate::trace::{Id, Ids};
-use collectives::CollectiveNodes;
-use nodes::{NodeEnd, NodeId, Nodes};
-
-/// The dependency graph of one rank or of a job.
-#[derive(Default)]
-pub(crate) struct Graph {
-    /// The ranks that time some work. Scenarios and segments name a rank by its index here.
-    pub ranks: Vec<RankGraph>,
-    /// How many waits of one stream for another were inferred, because the profiler did not record
-    /// them.
-    pub inferred_waits: usize,
-    /// How many collectives have no counterpart on another rank. Their waiting cannot be told from
-    /// their transfer, so all of their time counts as transfer.
-    pub lone_collectives: usize,
-    nodes: Nodes,
-    /// All nodes, each after its sources. It is empty if the order of the ids already is such an
-    /// order, which holds until ranks are tied together.
-    order: Vec<NodeId>,
-}
-
-/// One rank's part of the graph. Times are in nanoseconds.
-pub(crate) struct RankGraph {
-    /// The rank with all of its steps, even if only some are selected. The host runs ahead of the
-    /// GPU, and a change to the earlier steps can use up that lead before the selected ones begin.
-    pub view: View,
-    /// The recorded length of the selected steps.
-    pub span: i64,
-    /// The number of selected steps.
-    pub steps: usize,
-    nodes: Ids<NodeId>,
-    /// The junction at which the work before the selected steps ends, if there is such work.
-    start: Option<NodeId>,
-    /// The junction at which the work of the selected steps ends.
-    end: NodeId,
-    /// The nodes of each collective of the selected steps, or `None` for one without nodes.
-    collectives: Vec<Option<CollectiveNodes>>,
-}
-
-/// What adding the nodes of a rank, with all of its steps, leaves behind.
-struct AddedNodes {
-    /// The nodes with which the rank may end, such as the last kernel of each stream.
-    last_nodes: Vec<NodeEnd>,
-    /// The nodes of each of the rank's collectives, or `None` for one without nodes.
-    collectives: Vec<Option<CollectiveNodes>>,
-    inferred_waits: usize,
-}
-
-impl Graph {
-    /// The recorded length of the selected steps in nanoseconds. A job is as long as its longest
-    /// rank.
-    pub fn span(&self) -> i64 {
-        self.ranks.iter().map(|rank| rank.span).max().unwrap_or(0)
-    }
-
-    /// The index of the node's rank. The junctions between ranks count with the last rank.
-    fn rank_of(&self, node: NodeId) -> usize {
-        let last_rank = self.ranks.len().saturating_sub(1);
-        self.ranks
-            .partition_point(|rank| rank.nodes.end <= node.index())
-            .min(last_rank)
-    }
-}
+pub(crate) use rank::RankGraph;
+pub(crate) use simulation::{Scenario, Simulation};

@@ -3,7 +3,7 @@
 //! There are two or three nodes for each kernel, so both tables are bit-packed. All times are in
 //! nanoseconds.
 
-use crate::trace::{Ids, Packer, WorkId, ids, row};
+use crate::trace::{Ids, Packed, Packer, WorkId, ids, row};
 
 ids!(NodeId, CollectiveId);
 
@@ -38,6 +38,11 @@ impl Activity {
     /// Whether this is the work itself, as opposed to the host's time around the work.
     pub fn is_work(self) -> bool {
         matches!(self, Self::Compute | Self::Transfer | Self::Communication)
+    }
+
+    /// Whether this is the host's time around the work.
+    pub fn is_host_time(self) -> bool {
+        !self.is_work() && self != Self::Junction
     }
 }
 
@@ -76,8 +81,14 @@ pub(super) struct Edge {
     pub source: NodeId,
     /// How much later the source could have ended without delaying the node.
     pub slack: i64,
+    /// The time from the source's end to the node's start, once the slack is used up.
+    pub latency: i64,
 }
-row!(Edge { source, slack });
+row!(Edge {
+    source,
+    slack,
+    latency
+});
 
 /// A node, and when it ended on its rank's clock. Nodes do not store when they ran, so the code
 /// that builds the graph passes these around.
@@ -102,14 +113,23 @@ impl Source {
     }
 }
 
-/// The nodes and edges of all ranks.
+/// The nodes of a collective on one rank.
+#[derive(Clone, Copy)]
+pub(super) struct CollectiveNodes {
+    /// The junction at which the rank is ready. The transfer follows it.
+    pub arrival: NodeId,
+    /// The duration that the rank recorded, including its wait for other ranks.
+    pub duration: i64,
+}
+
+/// The nodes and edges of one rank, while they are being added.
 #[derive(Default)]
-pub(super) struct Nodes {
+pub(super) struct NodeBuilder {
     nodes: Packer<NodeId, Node>,
     edges: Packer<u32, Edge>,
 }
 
-impl Nodes {
+impl NodeBuilder {
     /// Adds a node that began at `start`, on its rank's clock, and took `own_time`.
     ///
     /// The node waited for the source with the least slack, or for the first such source in a tie.
@@ -130,6 +150,7 @@ impl Nodes {
             let edge = Edge {
                 source: source.end.node,
                 slack: since_end.saturating_sub(source.latency),
+                latency: source.latency,
             };
             if tightest.is_none_or(|tightest| edge.slack < tightest.slack) {
                 gap = since_end;
@@ -161,45 +182,67 @@ impl Nodes {
         self.edges.push(Edge {
             source: edge.source,
             slack: edge.slack.max(0),
+            latency: edge.latency + edge.slack.min(0),
         });
     }
 
-    /// Adds the transfer of a collective, which follows at once on the rank's `arrival` at it.
-    pub fn add_transfer(
+    /// Adds a collective, and returns its nodes and the end of its transfer. Unless it is tied to
+    /// other ranks, all of its duration counts as transfer.
+    pub fn add_collective(
         &mut self,
-        arrival: NodeEnd,
+        work: Option<WorkId>,
         collective: Option<CollectiveId>,
-        own_time: i64,
-    ) -> NodeEnd {
-        let node = self.nodes.push(Node {
+        start: i64,
+        duration: i64,
+        sources: impl IntoIterator<Item = Source>,
+    ) -> (CollectiveNodes, NodeEnd) {
+        let arrival = self.add(Activity::Junction, work, start, 0, sources).node;
+        let transfer = self.nodes.push(Node {
             activity: Activity::Communication,
             collective,
-            own_time,
+            own_time: duration,
             gap: 0,
-            waited_for: Some(arrival.node),
+            waited_for: Some(arrival),
             edge_count: 0,
-            ..self.get(arrival.node)
+            ..self.get(arrival)
         });
-        NodeEnd {
-            node,
-            time: arrival.time.saturating_add(own_time),
+        let end = NodeEnd {
+            node: transfer,
+            time: start.saturating_add(duration),
+        };
+        (CollectiveNodes { arrival, duration }, end)
+    }
+
+    pub fn ids(&self) -> Ids<NodeId> {
+        Ids::below(self.nodes.len())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: NodeId) -> Node {
+        self.nodes.get(id)
+    }
+
+    pub fn finish(self) -> Nodes {
+        Nodes {
+            nodes: self.nodes.finish(),
+            edges: self.edges.finish(),
         }
     }
+}
 
-    /// Lets `change` edit every node, on all threads.
-    pub fn update(&mut self, change: impl Fn(NodeId, &mut Node) + Sync) {
-        self.nodes.update(|id, mut node| {
-            change(id, &mut node);
-            node
-        });
-    }
+/// The nodes and edges of one rank. Each node comes after its sources.
+pub(super) struct Nodes {
+    nodes: Packed<NodeId, Node>,
+    edges: Packed<u32, Edge>,
+}
 
+impl Nodes {
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
     pub fn ids(&self) -> Ids<NodeId> {
-        Ids::below(self.len())
+        self.nodes.ids()
     }
 
     #[inline(always)]
@@ -215,7 +258,11 @@ impl Nodes {
 
     /// The edges from all of the node's sources. The source that it waited for comes first.
     pub fn all_edges(&self, node: &Node) -> impl Iterator<Item = Edge> + use<'_> {
-        let waited_for = node.waited_for.map(|source| Edge { source, slack: 0 });
+        let waited_for = node.waited_for.map(|source| Edge {
+            source,
+            slack: 0,
+            latency: node.gap,
+        });
         waited_for.into_iter().chain(self.other_edges(node))
     }
 }
@@ -226,7 +273,7 @@ mod tests {
 
     #[test]
     fn a_node_waited_for_the_source_that_was_ready_last() {
-        let mut nodes = Nodes::default();
+        let mut nodes = NodeBuilder::default();
         let launch = nodes.add(Activity::Host, None, 0, 20, []);
         let previous = nodes.add(Activity::Compute, None, 14, 50, []);
         let sources = [
@@ -238,6 +285,7 @@ mod tests {
         ];
         let kernel = nodes.add(Activity::Compute, None, 66, 30, sources);
 
+        let nodes = nodes.finish();
         let node = nodes.get(kernel.node);
         assert_eq!(node.waited_for, Some(previous.node));
         assert_eq!(node.gap, 66 - (14 + 50));

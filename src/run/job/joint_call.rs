@@ -40,6 +40,13 @@ impl JointCall {
         })
     }
 
+    /// Whether the call is known to have been found on every rank that took part.
+    pub fn is_complete(&self, ranks: &[Rank]) -> bool {
+        let mut descriptions = self.calls(ranks).map(|(_, call)| &call.description);
+        let member_count = descriptions.find_map(|description| description.member_count());
+        member_count.is_some_and(|count| self.members.len() as u64 >= count)
+    }
+
     /// Whether no member is one of its process group's slow first calls.
     pub fn is_steady(&self, ranks: &[Rank]) -> bool {
         self.calls(ranks).all(|(_, call)| call.pace == Pace::Steady)

@@ -18,6 +18,8 @@ use crate::units::{joined, ranges};
 const MAX_RECORDING_DISTANCE_NS: i64 = 60_000_000_000;
 /// A warning names at most this many of the traces that were left out, and counts the rest.
 const MAX_NAMED_TRACES: usize = 4;
+/// Missing ranks are counted and not named, if they lie in more gaps than this.
+const MAX_NAMED_GAPS: usize = 4;
 
 /// What a trace says about the job that it is from.
 #[derive(Clone, Copy)]
@@ -175,14 +177,49 @@ fn warn_of_left_out(
     diagnostics.push(Diagnostic::warning(code, left_out.len(), message));
 }
 
+/// Names the ranks that a job of several `ranks` lacks, as in `rank 3` or `ranks 4-7`. The ranks
+/// must be in order of their numbers.
+pub(super) fn missing_ranks(ranks: &[Rank]) -> Option<String> {
+    if ranks.len() < 2 {
+        return None;
+    }
+    let world_size = ranks.iter().find_map(|rank| rank.world_size)?;
+    let missing_count = world_size.saturating_sub(ranks.len() as u64);
+    if missing_count == 0 {
+        return None;
+    }
+    // The world's size comes from the trace and may be huge, so only the gaps are listed.
+    let mut gaps = Vec::new();
+    let mut next = 0;
+    for number in ranks
+        .iter()
+        .filter_map(|rank| rank.number)
+        .chain([world_size])
+    {
+        if number == next + 1 {
+            gaps.push(next.to_string());
+        } else if number > next {
+            gaps.push(format!("{next}-{}", number - 1));
+        }
+        next = number.min(world_size - 1) + 1;
+    }
+    Some(if gaps.len() > MAX_NAMED_GAPS {
+        format!("{missing_count} ranks")
+    } else if missing_count == 1 {
+        format!("rank {}", joined(gaps, ", "))
+    } else {
+        format!("ranks {}", joined(gaps, ", "))
+    })
+}
+
 fn note_missing_ranks(ranks: &[Rank], world_size: u64, diagnostics: &mut Vec<Diagnostic>) {
     let present: Vec<u64> = ranks.iter().filter_map(|rank| rank.number).collect();
     if present.len() as u64 >= world_size {
         return;
     }
     let message = format!(
-        "only ranks {} of {world_size} are here; a missing one may be later still, and then \
-         transfer times are overstated",
+        "only ranks {} of {world_size} are here; a missing rank may be the slow one, and a wait \
+         for it counts as transfer",
         ranges(&present)
     );
     let missing_count = world_size as usize - present.len();
@@ -220,6 +257,18 @@ mod tests {
         assert!(ranks.iter().all(|rank| rank.window.start == 3600 * SECOND));
         assert_eq!(diagnostics.len(), 1);
         assert_eq!(diagnostics[0].count, 2);
+    }
+
+    #[test]
+    fn missing_ranks_are_named_by_their_gaps() {
+        let missing = |numbers: &[u64]| {
+            let ranks: Vec<Rank> = numbers.iter().map(|&rank| recorded_at(rank, 0)).collect();
+            missing_ranks(&ranks)
+        };
+        assert_eq!(missing(&[0, 2, 3]).unwrap(), "rank 1");
+        assert_eq!(missing(&[0, 1]).unwrap(), "ranks 2-3");
+        assert_eq!(missing(&[1, 2]).unwrap(), "ranks 0, 3");
+        assert_eq!(missing(&[0, 1, 2, 3]), None);
     }
 
     #[test]

@@ -11,19 +11,23 @@
 //! | `call_key.rs` | What two calls must have in common to match |
 //! | `joint_call.rs` | The result: one collective, as all of its ranks saw it |
 //! | `purposes.rs`, `replicas.rs` | What each group is for, and how many batches run at once |
+//! | `causes.rs`, `reductions.rs` | Why each collective runs, and which reductions are repeated |
 //!
 //! A *call* here is one rank's side of a collective. Times are in nanoseconds.
 
 mod align;
 mod call_key;
+mod causes;
 mod join;
 mod joint_call;
 mod matcher;
 mod membership;
 pub(crate) mod purposes;
 mod rank;
+mod reductions;
 pub(crate) mod replicas;
 
+pub(crate) use causes::{CollectiveCause, causes_of_collectives};
 pub(crate) use joint_call::JointCall;
 #[cfg(feature = "cli")]
 pub(crate) use membership::JobTraits;
@@ -41,8 +45,16 @@ pub(crate) struct Job {
     /// How far each rank's clock is ahead of the first rank's. It is `None` for a rank that nothing
     /// ties to the others.
     pub offsets: Vec<Option<i64>>,
+    /// Names the ranks of the job whose traces are not here, as in `rank 3` or `ranks 4-7`. It is
+    /// `None` if all are here, and for a single trace.
+    pub missing_ranks: Option<String>,
     /// Warnings about the traces that were left out, and the calls that found no match.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Matches the collectives of ranks that are known to be one job.
+pub(crate) fn joint_calls(ranks: &[Rank]) -> Vec<JointCall> {
+    join::join(ranks, &mut Vec::new()).calls
 }
 
 impl Job {
@@ -52,6 +64,7 @@ impl Job {
         let ranks = membership::ranks_of_one_job(candidates, &mut diagnostics);
         let joined = join::join(&ranks, &mut diagnostics);
         Self {
+            missing_ranks: membership::missing_ranks(&ranks),
             ranks,
             calls: joined.calls,
             offsets: joined.offsets,

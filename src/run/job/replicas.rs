@@ -18,12 +18,29 @@ impl View {
     /// The number of replicas in the rank's job. It is `None` if ranks share batches, but the trace
     /// does not tell how many share each.
     pub fn replicas(&self) -> Option<u64> {
-        // A serving engine's collectives are often hidden in CUDA graphs. Its ranks are taken to
-        // run one model together.
         if self.iterations.engine.is_some() {
-            return Some(1);
+            return self.replicas_of_engine();
         }
         replicas_of(&self.known_groups(), self.trace.metadata.world_size?)
+    }
+
+    /// A serving engine's process groups are not recorded. Its ranks are taken to run one batch
+    /// together, unless its layers show that each rank attends to requests of its own.
+    fn replicas_of_engine(&self) -> Option<u64> {
+        let (Some(world_size @ 2..), Some(processor)) =
+            (self.trace.metadata.world_size, self.busiest())
+        else {
+            return Some(1);
+        };
+        let passes = self.pass_finder().passes(processor, |_| true);
+        let with_own_requests = passes
+            .iter()
+            .filter(|pass| pass.has_data_parallel_attention());
+        if 2 * with_own_requests.count() > passes.len() {
+            Some(world_size)
+        } else {
+            Some(1)
+        }
     }
 
     /// The groups whose purpose is known, from the metadata and from the collectives. A group can

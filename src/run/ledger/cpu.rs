@@ -18,10 +18,11 @@
 use super::fake_tensors::{FakeTensors, without_impossible_cost};
 use super::pricing::Pricer;
 use crate::cost::is_free;
+use crate::device::Device;
 use crate::link::Links;
 use crate::names::Tag;
 use crate::parallel::waves;
-use crate::run::{Bucket, Call, CallId, Ledger, Processor, ProcessorId, Settings, Work};
+use crate::run::{Bucket, Call, CallId, Ledger, Phases, Processor, ProcessorId, Settings, Work};
 use crate::trace::{Id, IdVec, Ids, NameId, OpId, OpKind, Packer, Span, WorkId};
 use rayon::prelude::*;
 
@@ -34,14 +35,19 @@ const WHY_CPU_IS_UNKNOWN: &str =
 
 impl Ledger {
     /// Fills the tables of processors, work, calls and prices from the trace's operators.
-    pub(super) fn add_cpu_work(&mut self, pricer: Pricer, settings: &Settings) {
+    pub(super) fn add_cpu_work(&mut self, pricer: Pricer, phases: &Phases, settings: &Settings) {
         let device = match &settings.device {
             Some(device) => Ok(device.clone()),
             None => Err(WHY_CPU_IS_UNKNOWN.to_owned()),
         };
-        let processor = self.processors.push(Processor::new(None, device));
+        let mut cpu = Processor::new(None, device);
+        if self.times_measure_real_work && settings.device.as_ref().is_some_and(Device::is_built_in)
+        {
+            cpu.other_real_device = Some("a CPU".to_owned());
+        }
+        let processor = self.processors.push(cpu);
 
-        let sweep = OperatorSweep::new(self, &pricer, processor);
+        let sweep = OperatorSweep::new(self, &pricer, phases, processor);
         let forests = &pricer.links.tree.forests;
         let forests = pricer.optimizer.join_forests_across_merged_calls(forests);
         let mut calls = Packer::default();
@@ -116,6 +122,9 @@ struct NameFacts {
     /// The operator is a view, an allocation, a collective's call, or plumbing of the framework.
     does_no_work: bool,
     runs_compiled_graph: bool,
+    /// The operator is one of PyTorch's own nodes of autograd, which leave all computing to the
+    /// operators inside them. A user's `autograd.Function` can compute by any means.
+    is_built_in_node: bool,
 }
 
 impl NameFacts {
@@ -127,6 +136,7 @@ impl NameFacts {
                 || Tag::PythonSubclass.fits(name)
                 || Tag::PythonDispatchMode.fits(name),
             runs_compiled_graph: Tag::CompiledGraph.fits(name),
+            is_built_in_node: Tag::BuiltInNode.fits(name),
         }
     }
 }
@@ -142,16 +152,23 @@ struct OpenCall {
 struct OperatorSweep<'a> {
     ledger: &'a Ledger,
     pricer: &'a Pricer<'a>,
+    phases: &'a Phases,
     processor: ProcessorId,
     names: IdVec<NameId, NameFacts>,
     fake_tensors: FakeTensors,
 }
 
 impl<'a> OperatorSweep<'a> {
-    fn new(ledger: &'a Ledger, pricer: &'a Pricer<'a>, processor: ProcessorId) -> Self {
+    fn new(
+        ledger: &'a Ledger,
+        pricer: &'a Pricer<'a>,
+        phases: &'a Phases,
+        processor: ProcessorId,
+    ) -> Self {
         Self {
             ledger,
             pricer,
+            phases,
             processor,
             names: pricer.trace.by_name(NameFacts::new),
             fake_tensors: FakeTensors::new(pricer.trace),
@@ -209,8 +226,7 @@ impl<'a> OperatorSweep<'a> {
             return owner;
         }
         // No formula covers this operator. If it computes, it becomes an unmodeled call.
-        let is_backward_node = self.pricer.trace.op(op).kind == OpKind::BackwardNode;
-        if self.facts(op).does_no_work || is_backward_node {
+        if self.facts(op).does_no_work {
             return None;
         }
         self.find_own_spans(op, own_spans);
@@ -240,9 +256,16 @@ impl<'a> OperatorSweep<'a> {
         // An operator that has a formula, but no owner, has given way to an operator inside it.
         let gave_way = self.pricer.ownership.rules[op.name].is_some();
         let mostly_waits = own_time < op.span.length() / 2;
-        let computes_itself = !gave_way && !mostly_waits && own_time >= MIN_COMPUTING_OWN_TIME;
+        let computes_itself = !gave_way
+            && !mostly_waits
+            && !self.facts(id).is_built_in_node
+            && own_time >= MIN_COMPUTING_OWN_TIME;
         if computes_itself {
             return false;
+        }
+        // A node of autograd that takes little time itself only routes gradients.
+        if op.kind == OpKind::BackwardNode {
+            return true;
         }
         let mut children = self.pricer.links.tree.children(id);
         children.any(|child| !self.facts(child).does_no_work)
@@ -263,9 +286,14 @@ impl<'a> OperatorSweep<'a> {
         if self.ledger.times_measure_real_work {
             quote = without_impossible_cost(quote, op, pricer);
         }
-        let step = pricer.links.steps.at(pricer.trace.op(op).span.start);
+        let start = pricer.trace.op(op).span.start;
+        let step = pricer.links.steps.at(start);
+        let phase = self.phases.of_op(pricer.links, Some(op), start);
         let id = CallId::from_index(calls.len());
-        calls.push(self.ledger.new_call(quote, Some(op), step, self.processor));
+        calls.push(
+            self.ledger
+                .new_call(quote, Some(op), step, phase, self.processor),
+        );
         let bucket = if quote.has_cost() {
             Bucket::Modeled
         } else {

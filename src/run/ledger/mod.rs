@@ -54,10 +54,10 @@ pub(crate) mod shares;
 pub(crate) mod transfer;
 
 use super::shapes::graph_replay;
-use super::{Fit, Processor, ProcessorId, Settings, ShapeSearchCounts};
+use super::{Fit, Phase, Phases, Processor, ProcessorId, Settings, ShapeSearchCounts};
 use crate::cost::Cost;
 use crate::device::Unit;
-use crate::link::{Collective, Links, StepId, collectives};
+use crate::link::{Collective, Links, PathId, StepId, collectives};
 use crate::names::Tag;
 use crate::trace::{GeometryId, IdVec, NameId, OpId, Packed, Span, Trace, WorkId, ids, row};
 use crate::vocabulary::vocabulary;
@@ -147,6 +147,10 @@ pub(crate) struct Call {
     /// the graph's launch.
     pub op: Option<OpId>,
     pub step: Option<StepId>,
+    /// The phase in which the call was launched.
+    pub phase: Phase,
+    /// The module that the annotations of the call's CUDA graph name, if they name one.
+    pub marked_module: Option<PathId>,
     pub processor: ProcessorId,
     /// The name of the call's longest kernel or, if it has no kernel, of its longest copy or
     /// memset. `None` for a call without GPU events.
@@ -159,8 +163,7 @@ pub(crate) struct Call {
     pub events: u32,
     /// The arithmetic unit whose peak sets the call's roof.
     pub unit: Unit,
-    /// Whether the call ran inside a CUDA graph, or is otherwise known only from an operator of
-    /// another trace.
+    /// Whether the call ran inside a CUDA graph.
     pub is_replayed: bool,
     /// How the call's cost is divided among its GPU events.
     pub(super) division: Division,
@@ -170,6 +173,8 @@ row!(Call {
     price,
     op,
     step,
+    phase,
+    marked_module,
     processor,
     kernel,
     geometry,
@@ -220,7 +225,13 @@ impl Ledger {
     ///
     /// The trace is mutable because it gains the names and signatures of the operators that are
     /// taken from graph captures and other traces.
-    pub fn new(trace: &mut Trace, links: &Links, settings: &Settings, fit: &Fit) -> Self {
+    pub fn new(
+        trace: &mut Trace,
+        links: &Links,
+        phases: &Phases,
+        settings: &Settings,
+        fit: &Fit,
+    ) -> Self {
         let on_gpu = !trace.events.gpu.is_empty();
         let mut ledger = Self {
             on_gpu,
@@ -228,7 +239,7 @@ impl Ledger {
             collectives: collectives(trace, links),
             ..Self::default()
         };
-        ledger.add_work(trace, links, settings, fit);
+        ledger.add_work(trace, links, phases, settings, fit);
         ledger.measure_steps(trace, &links.steps);
         ledger.measure_timelines();
         ledger.find_unrecorded_time(trace, links);
@@ -236,7 +247,14 @@ impl Ledger {
     }
 
     /// Fills the tables of processors, work, calls and prices.
-    fn add_work(&mut self, trace: &mut Trace, links: &Links, settings: &Settings, fit: &Fit) {
+    fn add_work(
+        &mut self,
+        trace: &mut Trace,
+        links: &Links,
+        phases: &Phases,
+        settings: &Settings,
+        fit: &Fit,
+    ) {
         let ownership = Ownership::new(trace, links, &settings.costs, self.on_gpu);
 
         let mut inferred = graph_replay::match_replays(trace, links, &ownership, settings);
@@ -248,9 +266,9 @@ impl Ledger {
         let pricer = Pricer::new(trace, links, &ownership, &settings.costs);
         if self.on_gpu {
             let has_model = fit.model_name.is_some();
-            self.add_gpu_work(pricer, inferred, settings, has_model);
+            self.add_gpu_work(pricer, phases, inferred, settings, has_model);
         } else {
-            self.add_cpu_work(pricer, settings);
+            self.add_cpu_work(pricer, phases, settings);
         }
     }
 
@@ -275,6 +293,7 @@ impl Ledger {
         quote: Quote,
         op: Option<OpId>,
         step: Option<StepId>,
+        phase: Phase,
         processor: ProcessorId,
     ) -> Call {
         let unit = match (quote.unit, &self.processors[processor].device) {
@@ -289,6 +308,8 @@ impl Ledger {
             price: quote.price,
             op,
             step,
+            phase,
+            marked_module: None,
             processor,
             kernel: None,
             geometry: None,

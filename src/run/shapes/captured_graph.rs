@@ -124,15 +124,25 @@ pub(super) struct Node {
     /// The kernel's name. AMD's captures and all eager runs record it, and NVIDIA's captures do
     /// not.
     kernel: Option<Arc<str>>,
+    /// The kernel's grid. Only a kernel that really ran records it.
+    grid: Option<[u32; 3]>,
     /// The operator that is charged for the kernel, as an index into [`CapturedGraph::ops`].
     pub op: Option<usize>,
 }
 
-/// The names of a node's kernel and operator, without any shapes.
+/// A node's kernel and the name of its operator, without any shapes.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct NodeNames<'a> {
     kernel: Option<&'a str>,
+    grid: Option<[u32; 3]>,
     op: Option<&'a str>,
+}
+
+/// A kernel of a replay. One kernel runs many shapes, and its grid tells most of them apart.
+#[derive(Clone, Copy)]
+pub(super) struct ReplayedKernel<'a> {
+    pub name: &'a str,
+    pub grid: Option<[u32; 3]>,
 }
 
 /// The kernel launches of one capture or eager run, in order, and their operators.
@@ -158,6 +168,7 @@ impl CapturedGraph {
                 kernel: launch
                     .kernel
                     .map(|name| Arc::clone(&trace.symbols.names[name])),
+                grid: launch.event.and_then(|event| trace.grid_of(event)),
                 op: None,
             };
             if let Some(op) = launch.op {
@@ -188,13 +199,14 @@ impl CapturedGraph {
             .iter()
             .map(|node| NodeNames {
                 kernel: node.kernel.as_deref(),
+                grid: node.grid,
                 op: self.op_name(node),
             })
             .collect()
     }
 
     /// The index of each node from which on the graph could have run `kernels`, one for one.
-    pub fn match_starts(&self, kernels: &[&str], costs: &CostModel) -> Vec<usize> {
+    pub fn match_starts(&self, kernels: &[ReplayedKernel], costs: &CostModel) -> Vec<usize> {
         // Without the kernels' names, only the whole of a capture is evidence enough.
         let has_kernel_names = self.nodes.iter().all(|node| node.kernel.is_some());
         if !has_kernel_names && self.nodes.len() != kernels.len() {
@@ -210,16 +222,20 @@ impl CapturedGraph {
     }
 
     /// Whether each of the nodes could be the kernel at the same position.
-    fn could_run(&self, nodes: &[Node], kernels: &[&str], costs: &CostModel) -> bool {
-        nodes
-            .iter()
-            .zip(kernels)
-            .all(|(node, &kernel)| match &node.kernel {
-                Some(name) => **name == *kernel,
+    fn could_run(&self, nodes: &[Node], kernels: &[ReplayedKernel], costs: &CostModel) -> bool {
+        nodes.iter().zip(kernels).all(|(node, kernel)| {
+            if let (Some(earlier), Some(replayed)) = (node.grid, kernel.grid)
+                && earlier != replayed
+            {
+                return false;
+            }
+            match &node.kernel {
+                Some(name) => **name == *kernel.name,
                 None => self
                     .op_name(node)
-                    .is_none_or(|op| could_launch(op, kernel, costs)),
-            })
+                    .is_none_or(|op| could_launch(op, kernel.name, costs)),
+            }
+        })
     }
 
     /// A graph of only the `length` nodes from `start` on, and of their operators. It has been
@@ -233,7 +249,11 @@ impl CapturedGraph {
                     .entry(old_index)
                     .or_insert_with(|| section.add_op(self.ops[old_index].clone()))
             });
-            section.nodes.push(Node { kernel: None, op });
+            section.nodes.push(Node {
+                kernel: None,
+                grid: None,
+                op,
+            });
         }
         section.tokens = section.commonest_leading_dim();
         section
@@ -282,9 +302,14 @@ fn could_launch(op: &str, kernel: &str, costs: &CostModel) -> bool {
 mod tests {
     use super::*;
 
+    fn replayed(name: &str) -> ReplayedKernel<'_> {
+        ReplayedKernel { name, grid: None }
+    }
+
     fn graph_of(kernels: &[Option<&str>]) -> CapturedGraph {
         let nodes = kernels.iter().map(|kernel| Node {
             kernel: kernel.map(Arc::from),
+            grid: None,
             op: None,
         });
         CapturedGraph {
@@ -296,7 +321,7 @@ mod tests {
     #[test]
     fn named_kernels_match_wherever_they_occur() {
         let graph = graph_of(&["a", "b", "c", "a", "b"].map(Some));
-        let starts = graph.match_starts(&["a", "b"], &CostModel::default());
+        let starts = graph.match_starts(&["a", "b"].map(replayed), &CostModel::default());
         assert_eq!(starts, [0, 3]);
     }
 
@@ -304,8 +329,15 @@ mod tests {
     fn unnamed_kernels_match_only_as_a_whole() {
         let graph = graph_of(&[None; 3]);
         let costs = CostModel::default();
-        assert_eq!(graph.match_starts(&["a", "b", "c"], &costs), [0]);
-        assert!(graph.match_starts(&["a", "b"], &costs).is_empty());
+        assert_eq!(
+            graph.match_starts(&["a", "b", "c"].map(replayed), &costs),
+            [0]
+        );
+        assert!(
+            graph
+                .match_starts(&["a", "b"].map(replayed), &costs)
+                .is_empty()
+        );
     }
 
     #[test]

@@ -44,8 +44,10 @@ pub(crate) struct InferredCall {
 /// Where a GPU event's cost comes from, if not from an operator of its own trace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum CostSource {
-    /// The event belongs to an operator that a graph's capture or another trace recorded.
+    /// The event ran in a CUDA graph, and belongs to an operator that the capture recorded.
     Captured(InferredCall),
+    /// The event ran outside any graph, and belongs to an operator that another trace recorded.
+    FromOtherTrace(InferredCall),
     /// The event belongs to a part of the model, and the model's configuration gives its cost. It
     /// may not be in a graph at all.
     Configured {
@@ -60,7 +62,9 @@ impl CostSource {
     /// The call that the event belongs to, if one was found.
     pub fn call(self) -> Option<InferredCall> {
         match self {
-            Self::Captured(call) | Self::Configured { call, .. } => Some(call),
+            Self::Captured(call) | Self::FromOtherTrace(call) | Self::Configured { call, .. } => {
+                Some(call)
+            }
             Self::UnmatchedReplay => None,
         }
     }
@@ -69,6 +73,7 @@ impl CostSource {
     pub fn is_replayed(self) -> bool {
         match self {
             Self::Captured(_) | Self::UnmatchedReplay => true,
+            Self::FromOtherTrace(_) => false,
             Self::Configured { is_replayed, .. } => is_replayed,
         }
     }

@@ -232,7 +232,7 @@ impl ShapeImport<'_> {
             return false;
         };
         self.open_call = Some(call);
-        let source = CostSource::Captured(call);
+        let source = CostSource::FromOtherTrace(call);
         self.sources_of_events.push((event, source));
         true
     }

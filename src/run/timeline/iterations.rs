@@ -108,7 +108,7 @@ fn marked_iterations(trace: &Trace) -> Vec<Iteration> {
             && span.start < covered_until
         {
             // Of two ranges around one iteration, the one that says more counts.
-            if outer.batch.lengths(None).is_none() && batch.tokens().is_some() {
+            if !outer.batch.has_lengths() && batch.tokens().is_some() {
                 outer.batch = batch;
             }
         } else {

@@ -9,10 +9,10 @@
 //! phase   |    data    |       forward       |        backward        | |   optimizer    |
 //! ```
 
-use crate::link::{AutogradPass, Links};
+use crate::link::{AutogradPass, Links, MarkedPhase};
 use crate::names::Tag;
 use crate::run::View;
-use crate::trace::{IdVec, Intervals, Marks, NameId, OpId, Span, Trace, WorkId};
+use crate::trace::{IdVec, Intervals, Marks, NameId, OpId, Span, Trace, WorkId, row};
 use crate::vocabulary::vocabulary;
 
 vocabulary! {
@@ -25,6 +25,7 @@ vocabulary! {
         Optimizer = "optimizer",
     }
 }
+row!(Phase[Data, Forward, Backward, Optimizer]);
 
 /// When the host was in each phase. The phases are disjoint, and all other time is `Forward`.
 pub(crate) struct Phases {
@@ -77,31 +78,48 @@ impl Phases {
             Phase::Forward
         }
     }
-}
 
-impl View {
     /// The phase of an operator that runs, or launches work, at `time`. What autograd knows of the
     /// operator comes first, because threads can be in different phases at once.
-    pub fn phase_at(&self, op: Option<OpId>, time: i64) -> Phase {
-        let host_phase = self.phases.at(time);
+    pub fn of_op(&self, links: &Links, op: Option<OpId>, time: i64) -> Phase {
         let Some(op) = op else {
-            return host_phase;
+            return self.at(time);
         };
-        if self.links.autograd.pass(op) != AutogradPass::Forward {
+        if links.autograd.pass(op) != AutogradPass::Forward {
             return Phase::Backward;
         }
         // An operator outside autograd's engine is only part of a backward pass if it is the
         // reducer's.
-        if host_phase == Phase::Backward && !self.phases.reducing.has(time) {
-            return Phase::Forward;
+        match self.at(time) {
+            Phase::Backward if !self.reducing.has(time) => Phase::Forward,
+            host_phase => host_phase,
         }
-        host_phase
+    }
+
+    /// The phase of a GPU event that was launched at `launched`. A CUDA graph can hold a whole
+    /// step, so its annotations come before the phase of its launch.
+    pub fn of_gpu_event(&self, links: &Links, event: WorkId, launched: i64) -> Phase {
+        match links.graph_marks.of(event).phase {
+            MarkedPhase::Backward => Phase::Backward,
+            MarkedPhase::Optimizer => Phase::Optimizer,
+            MarkedPhase::OfLaunch => self.of_op(links, links.gpu.get(event).op, launched),
+        }
+    }
+}
+
+impl View {
+    /// The phase of an operator that runs, or launches work, at `time`.
+    pub fn phase_at(&self, op: Option<OpId>, time: i64) -> Phase {
+        self.phases.of_op(&self.links, op, time)
     }
 
     /// The phase in which a piece of work was launched.
     pub fn phase_of_work(&self, id: WorkId) -> Phase {
-        let op = self.ledger.op_of(&self.links, id);
-        self.phase_at(op, self.work(id).launched)
+        let launched = self.work(id).launched;
+        if self.on_gpu() {
+            return self.phases.of_gpu_event(&self.links, id, launched);
+        }
+        self.phase_at(self.ledger.op_of(&self.links, id), launched)
     }
 }
 

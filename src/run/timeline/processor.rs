@@ -18,6 +18,8 @@ pub(crate) struct Processor {
     pub gpu: Option<i32>,
     /// The device and its peaks, or a message that says why they are not known.
     pub device: Result<Device, String>,
+    /// What really ran the work, in words, if the user chose a `device` that is at odds with it.
+    pub other_real_device: Option<String>,
     /// The steps that have work here, in order. A step runs from the end of the previous step's
     /// last work to the end of its own, and the first step runs from the first marker.
     pub steps: Vec<(StepId, Span)>,
@@ -53,6 +55,7 @@ impl Processor {
         Self {
             gpu,
             device,
+            other_real_device: None,
             steps: Vec::new(),
             unrecorded_time: UnrecordedTime::default(),
             window: None,

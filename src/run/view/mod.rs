@@ -8,13 +8,13 @@ mod tables;
 
 pub(crate) use selection::Selection;
 
-use super::{Call, CallId, Ledger, ProcessorId, Run};
+use super::{Call, CallId, Ledger, Phase, ProcessorId, Run};
 use crate::error::Result;
 use crate::link::{AutogradPass, PathId};
 use crate::names::module_class;
 use crate::parallel::Merge;
 use crate::trace::{Id, Op};
-use selection::{finished_steps, selected_ledger};
+use selection::{finished_steps, ledger_of_calls, selected_ledger};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -73,26 +73,41 @@ impl View {
         Self::new(Arc::clone(&self.run), selection).unwrap_or_else(|_| self.clone())
     }
 
-    pub fn is_of_same_run(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.run, &other.run)
-    }
-
     /// The processor that the headline figures describe, which is the busiest.
     pub fn main_processor(&self) -> ProcessorId {
         self.ledger.busiest().unwrap_or(ProcessorId::from_index(0))
     }
 
-    /// The pass of autograd in which the call ran. A call without an operator counts as forward.
+    /// The pass of autograd in which the call ran. A call without an operator counts as forward,
+    /// unless the annotations of its CUDA graph say otherwise.
     pub fn autograd_pass(&self, call: &Call) -> AutogradPass {
-        match call.op {
-            Some(op) => self.links.autograd.pass(op),
-            None => AutogradPass::Forward,
+        match call.op.map(|op| self.links.autograd.pass(op)) {
+            None | Some(AutogradPass::Forward)
+                if call.is_replayed && call.phase == Phase::Backward =>
+            {
+                AutogradPass::Backward
+            }
+            pass => pass.unwrap_or(AutogradPass::Forward),
         }
     }
 
     /// The path of the innermost module in which the call ran.
     pub fn module_of(&self, call: &Call) -> Option<PathId> {
+        if call.marked_module.is_some() {
+            return call.marked_module;
+        }
         self.links.stacks.module(call.op?)
+    }
+
+    /// A view of only those of this view's calls that are wanted, without collectives and copies.
+    pub fn narrowed_to_calls(&self, is_wanted: impl Fn(CallId, &Call) -> bool + Sync) -> Self {
+        let calls = self
+            .call_ids()
+            .select(|id| is_wanted(id, &self.call(id)).then_some(id));
+        Self {
+            ledger: Arc::new(ledger_of_calls(&self.ledger, &calls)),
+            ..self.clone()
+        }
     }
 
     /// The module's class, as the recorder stored it or else as the module's name suggests.

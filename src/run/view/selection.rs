@@ -3,7 +3,7 @@
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::link::{Collective, StepId};
-use crate::run::{Bucket, CallId, Ledger, ProcessorId, Run, Work};
+use crate::run::{Bucket, Call, CallId, Ledger, ProcessorId, Run, Work};
 use crate::trace::{Id, IdVec, Ids, Packed, WorkId};
 use crate::units::joined;
 use rayon::prelude::*;
@@ -69,16 +69,16 @@ pub(super) fn selected_ledger(run: &Run, selection: &Selection) -> Result<Ledger
     }
 
     let kept_calls = filter.kept_calls();
-    let work = filter.work_with_exclusions(&kept_calls);
+    let work = work_with_exclusions(whole, &kept_calls, |work| {
+        filter.keeps(work.step, work.processor)
+    });
     let collectives = whole
         .collectives
         .iter()
         .filter(|collective| filter.keeps_collective(collective, &work))
         .cloned()
         .collect();
-    let calls = Packed::from_fn(kept_calls.len(), |new_id: CallId| {
-        whole.calls.get(kept_calls[new_id.index()])
-    });
+    let calls = copies_of_calls(whole, &kept_calls);
     let mut ledger = Ledger {
         collectives,
         calls,
@@ -98,6 +98,53 @@ pub(super) fn selected_ledger(run: &Run, selection: &Selection) -> Result<Ledger
         }
     }
     Ok(ledger)
+}
+
+/// A copy of the `whole` ledger with only the `kept_calls` and their work.
+pub(super) fn ledger_of_calls(whole: &Ledger, kept_calls: &[CallId]) -> Ledger {
+    let mut ledger = Ledger {
+        calls: copies_of_calls(whole, kept_calls),
+        work: work_with_exclusions(whole, kept_calls, |_| false),
+        ..whole.without_work()
+    };
+    ledger.measure_timelines();
+    ledger
+}
+
+/// The `kept_calls` of the `whole` ledger. A call's new id is its index among them.
+fn copies_of_calls(whole: &Ledger, kept_calls: &[CallId]) -> Packed<CallId, Call> {
+    Packed::from_fn(kept_calls.len(), |new_id: CallId| {
+        whole.calls.get(kept_calls[new_id.index()])
+    })
+}
+
+/// All work of the `whole` ledger. Kept work refers to its call's new id, and the rest is excluded.
+/// `keeps_other` decides about the work that has no call.
+fn work_with_exclusions(
+    whole: &Ledger,
+    kept_calls: &[CallId],
+    keeps_other: impl Fn(&Work) -> bool + Sync,
+) -> Packed<WorkId, Work> {
+    let old_and_new_ids = Ids::<CallId>::below(kept_calls.len())
+        .par_iter()
+        .map(|new_id| (kept_calls[new_id.index()], new_id));
+    let new_ids = Packed::scattered(whole.calls.len(), old_and_new_ids, |new_id| new_id);
+
+    Packed::from_fn(whole.work.len(), |id| {
+        let mut work = whole.work.get(id);
+        // Work goes with its call, so that no call is cut in two.
+        let is_kept = match work.call {
+            Some(old_id) => {
+                work.call = new_ids.get(old_id);
+                work.call.is_some()
+            }
+            None => keeps_other(&work),
+        };
+        if !is_kept {
+            work.bucket = Bucket::Excluded;
+        }
+        work
+    })
 }
 
 /// Decides which parts of a run's whole ledger a selection keeps.
@@ -139,31 +186,6 @@ impl<'a> Filter<'a> {
         calls.ids().select(|id| {
             let call = calls.get(id);
             self.keeps(call.step, call.processor).then_some(id)
-        })
-    }
-
-    /// All of the run's work. Kept work refers to its call's new id, and the rest is excluded.
-    fn work_with_exclusions(&self, kept_calls: &[CallId]) -> Packed<WorkId, Work> {
-        let whole = &*self.run.whole;
-        let old_and_new_ids = Ids::<CallId>::below(kept_calls.len())
-            .par_iter()
-            .map(|new_id| (kept_calls[new_id.index()], new_id));
-        let new_ids = Packed::scattered(whole.calls.len(), old_and_new_ids, |new_id| new_id);
-
-        Packed::from_fn(whole.work.len(), |id| {
-            let mut work = whole.work.get(id);
-            // Work goes with its call, so that no call is cut in two.
-            let is_kept = match work.call {
-                Some(old_id) => {
-                    work.call = new_ids.get(old_id);
-                    work.call.is_some()
-                }
-                None => self.keeps(work.step, work.processor),
-            };
-            if !is_kept {
-                work.bucket = Bucket::Excluded;
-            }
-            work
         })
     }
 

@@ -13,7 +13,6 @@ use crate::run::{
     ShapeSearchCounts, Share, Work,
 };
 use crate::trace::{IdVec, Ids, NameId, WorkId};
-use std::sync::Arc;
 
 // Calls. A view has only the selected calls, and its `CallId`s mean nothing in another view.
 impl View {
@@ -45,11 +44,6 @@ impl View {
         self.ledger.call_time()
     }
 
-    /// Whether a `CallId` names the same call in both views.
-    pub fn has_same_calls(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.ledger, &other.ledger)
-    }
-
     /// The selected collectives. A `CollectiveId` is an index into this slice.
     pub fn collectives(&self) -> &[Collective] {
         &self.ledger.collectives
@@ -67,11 +61,6 @@ impl View {
     /// The ids of all work, excluded work too.
     pub fn work_ids(&self) -> Ids<WorkId> {
         self.ledger.work.ids()
-    }
-
-    /// All work, excluded work too, in the order of its ids.
-    pub fn all_work(&self) -> impl DoubleEndedIterator<Item = Work> + Clone {
-        self.ledger.work.iter()
     }
 
     /// The positions of the selected work, one processor after another and each in order of time.

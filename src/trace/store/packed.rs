@@ -300,15 +300,6 @@ impl<I: Id, T: Row> Packer<I, T> {
         }
     }
 
-    /// Replaces every row so far by what `changed` makes of it.
-    pub fn update(&mut self, changed: impl Fn(I, T) -> T + Sync) {
-        let unpacked = Ids::new(self.len() - self.pending.len()..self.len());
-        for (id, row) in unpacked.iter().zip(&mut self.pending) {
-            *row = changed(id, *row);
-        }
-        self.table.update(changed);
-    }
-
     /// Adds rows, and packs them on this thread.
     pub fn extend(&mut self, rows: &[T]) {
         let full = self.full_blocks(rows);
@@ -399,8 +390,7 @@ mod tests {
             let mut updated = Packed::from_fn(rows.len(), |_: u32| rows[0]);
             updated.update(|id, _| rows[id as usize]);
             let mut pushed = Packer::default();
-            let ids: Vec<u32> = rows.iter().map(|_| pushed.push(rows[0])).collect();
-            pushed.update(|id, _| rows[id as usize]);
+            let ids: Vec<u32> = rows.iter().map(|&row| pushed.push(row)).collect();
             prop_assert!(ids.iter().all(|&id| pushed.get(id) == rows[id as usize]));
             for table in [packer.finish(), pushed.finish(), Packed::from_pieces(&slices, <[_]>::to_vec), updated] {
                 prop_assert_eq!(&table.iter().collect::<Vec<_>>(), &rows);

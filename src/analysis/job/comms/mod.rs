@@ -17,7 +17,7 @@ pub(crate) use rows::CommRow;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::job::Job;
-use crate::units::micros;
+use crate::units::{counted, micros};
 use delays::{RankDelays, measure_delays};
 use serde::Serialize;
 use straggler::find_stragglers;
@@ -80,7 +80,13 @@ impl Comms {
             .as_ref()
             .is_some_and(|network| network.slow_link.is_some());
         let delays = measure_delays(&job.calls, ranks);
-        let stragglers = find_stragglers(ranks, &delays, has_slow_link);
+        let mut stragglers = find_stragglers(ranks, &delays, has_slow_link);
+        if let Some(missing) = &job.missing_ranks
+            && !rows.is_empty()
+        {
+            stragglers.evidence +=
+                &format!(" The input lacks {missing}, and a missing rank may be the slow one.");
+        }
 
         let link_gb_s = if rows.iter().any(|row| row.link_fraction.is_some()) {
             let mut devices = ranks.iter().filter_map(|rank| rank.device.as_ref());
@@ -135,7 +141,8 @@ fn diagnostics(rows: &[CommRow]) -> Vec<Diagnostic> {
         return Vec::new();
     }
     let message = format!(
-        "{assumed} calls record no group, so the world size is assumed for their bus bandwidth"
+        "no group is recorded for {}, so bus bandwidths assume the world size",
+        counted(assumed, "call")
     );
     let warning = Diagnostic::warning(Code::GroupSizeAssumed, assumed, message);
     vec![warning]

@@ -7,6 +7,7 @@
 
 use super::rows::CommRow;
 use super::slow_link::describe_slow_link;
+use crate::device::Device;
 use crate::names::Purpose;
 use crate::run::job::{Job, JointCall, Rank};
 use crate::trace::{FastIndexMap, Intervals};
@@ -17,6 +18,8 @@ use serde::Serialize;
 const MIN_HEALTHY_SHARE: f64 = 0.4;
 /// At or above this share, the message says that the rate is attained, and omits the percentage.
 const MIN_FULL_RATE_SHARE: f64 = 0.95;
+/// Usual servers hold at most this many GPUs.
+const MAX_GPUS_IN_NODE: u64 = 8;
 
 /// What the collectives of a step say about the network. The slow first calls in which a process
 /// group starts up are left out.
@@ -25,8 +28,8 @@ const MIN_FULL_RATE_SHARE: f64 = 0.95;
 pub struct Network {
     /// Whether the network is slow, and the evidence, in a few sentences.
     pub message: String,
-    /// The time for which the mean rank transfers data in each step, in microseconds. With only
-    /// one rank's trace, it includes the waiting for other ranks.
+    /// The time for which the mean rank transfers data in each step, in microseconds. It
+    /// includes any waiting for ranks whose traces are missing.
     pub transfer_us: f64,
     /// The time for which the mean rank waits for other ranks in each step, in microseconds. It is
     /// `None` unless calls were matched across ranks.
@@ -42,6 +45,13 @@ pub struct Network {
     /// A sentence on a set of ranks whose transfers are much slower than others', if there is one.
     #[serde(skip)]
     pub(crate) slow_link: Option<String>,
+    /// Names the ranks whose traces are missing, if they may have taken part in the judged calls.
+    /// A wait for one of them looks just like a slow transfer.
+    #[serde(skip)]
+    pub(crate) missing_ranks: Option<String>,
+    /// Whether the groups are too large for one node, while the rate is that within one node.
+    #[serde(skip)]
+    spans_nodes: bool,
 }
 
 /// What a process group is for.
@@ -66,7 +76,9 @@ impl Network {
         if calls.is_empty() {
             return None;
         }
-        let steps = job.ranks.first()?.steps as f64;
+        // Ranks can record different numbers of steps, and the figures are the mean rank's.
+        let all_steps: usize = job.ranks.iter().map(|rank| rank.steps).sum();
+        let steps = all_steps as f64 / job.ranks.len() as f64;
         let transfers = Transfers::of(job, &calls, steps);
 
         let mut network = Self {
@@ -77,7 +89,12 @@ impl Network {
             bubble_fraction: None,
             process_groups: process_groups(job),
             slow_link: None,
+            missing_ranks: None,
+            spans_nodes: calls.iter().any(|joint| spans_nodes(joint, &job.ranks)),
         };
+        if !calls.iter().all(|joint| joint.is_complete(&job.ranks)) {
+            network.missing_ranks = job.missing_ranks.clone();
+        }
         if has_matched_calls {
             network.waiting_us = Some(mean_waiting_us(job, &calls) / steps);
             network.slow_link = describe_slow_link(job, &calls);
@@ -103,6 +120,11 @@ impl Network {
 
     fn in_words(&self) -> String {
         let mut sentences = vec![format!("{}: {}.", self.judgement(), self.evidence())];
+        if self.is_slow()
+            && let Some(missing) = &self.missing_ranks
+        {
+            sentences.push(format!("Add the traces of {missing} to tell which."));
+        }
         if let Some(slow_link) = &self.slow_link {
             sentences.push(slow_link.clone());
         }
@@ -120,6 +142,10 @@ impl Network {
         if self.is_slow() && self.waiting_us.is_none() {
             // One rank's trace cannot tell waiting from transfer.
             "The network is slow, or another rank is late"
+        } else if self.is_slow() && self.missing_ranks.is_some() {
+            "Either the network or a missing rank is slow"
+        } else if self.is_slow() && self.spans_nodes {
+            "The network between nodes is slower than the links within one"
         } else if self.is_slow() {
             "The network is slow"
         } else if self.attainable_fraction.is_some() {
@@ -166,6 +192,18 @@ fn typical_calls(job: &Job, has_matched_calls: bool) -> Vec<&JointCall> {
         calls.retain(|joint| joint.members.len() > 1);
     }
     calls
+}
+
+/// Whether a call has more ranks than a node has GPUs, and is judged by a built-in device's links.
+/// A device file can give the rate between nodes.
+fn spans_nodes(joint: &JointCall, ranks: &[Rank]) -> bool {
+    joint.calls(ranks).next().is_some_and(|(index, call)| {
+        call.description.member_count() > Some(MAX_GPUS_IN_NODE)
+            && ranks[index]
+                .device
+                .as_ref()
+                .is_some_and(Device::is_built_in)
+    })
 }
 
 fn is_in_step(joint: &JointCall, ranks: &[Rank]) -> bool {

@@ -71,6 +71,10 @@ fn transfers_by_size(
 ) -> FastIndexMap<CallSize, TransfersByRanks> {
     let mut by_size: FastIndexMap<CallSize, TransfersByRanks> = FastIndexMap::default();
     for joint in matched {
+        // Waiting for a missing rank would pass for a slow link.
+        if job.missing_ranks.is_some() && !joint.is_complete(&job.ranks) {
+            continue;
+        }
         let row = CommRow::of(joint, &job.ranks);
         let Some(bytes) = row.bytes else {
             continue;

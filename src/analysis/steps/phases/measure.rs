@@ -12,7 +12,7 @@
 
 use super::parts::StepParts;
 use super::row::PhaseRow;
-use crate::link::StepId;
+use crate::link::{MarkedPhase, StepId};
 use crate::names::Tag;
 use crate::parallel::Merge;
 use crate::run::{Call, Processor, Share, View, Work};
@@ -113,7 +113,7 @@ struct Launched {
     work_time: i64,
     /// The sum of the times from each launch to the start of its work.
     total_lead: f64,
-    /// The least traffic of the modeled work, or `None` without any such work.
+    /// The bytes of the modeled work, or `None` without any such work.
     bytes: Option<f64>,
     matmul_flops: Option<f64>,
     collectives: u64,
@@ -182,7 +182,12 @@ fn sum_launches(parts: &StepParts) -> LaunchedByPart {
             communication_time: collective.span.length(),
             ..Launched::default()
         };
-        let phase = view.phases.at(collective.launched);
+        let phase = match collective.first_kernel() {
+            Some(kernel) if view.links.graph_marks.of(kernel).phase != MarkedPhase::OfLaunch => {
+                view.phase_of_work(kernel)
+            }
+            _ => view.phases.at(collective.launched),
+        };
         for part in parts.holding_launch(phase, collective.launched) {
             sums.entry((step, part)).or_default().merge(launched);
         }

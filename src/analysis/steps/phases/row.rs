@@ -39,7 +39,7 @@ table_row! {
         pub launches: f64,
         /// The number of collectives that were launched in the phase.
         pub collectives: f64,
-        /// The least memory traffic of the phase's modeled work, in bytes. It is `None` if none of
+        /// The bytes that the phase's modeled work reads and writes. It is `None` if none of
         /// the work is modeled.
         pub bytes: Option<f64>,
         /// The FLOPs of the phase's modeled matmuls, convolutions, attention and recurrent layers.

@@ -5,9 +5,9 @@
 //! If a kernel runs from 100 to 130 µs after a gap of 5 µs, and the host's node before it takes
 //! 20 µs, that node is drawn from 75 to 95 µs.
 
+use super::PlacedRank;
 use super::block::relative_to;
 use super::tracks::Track;
-use super::{PlacedRank, is_same_rank};
 use crate::analysis::predict::path::Cause;
 use crate::run::View;
 use crate::run::dependencies::Graph;
@@ -28,18 +28,23 @@ pub(super) fn critical_spans(
     ranks: &[PlacedRank],
     window: Span,
 ) -> Vec<CriticalSpan> {
-    let shifts: Vec<i64> = graph
-        .ranks
-        .iter()
-        .map(|rank| clock_shift(ranks, &rank.view))
-        .collect();
+    let mut placed_ranks = vec![None; graph.ranks.len()];
+    for &(view, shift) in ranks {
+        if let Some(index) = graph.index_of(view) {
+            placed_ranks[index] = Some((view, shift));
+        }
+    }
 
     let mut spans = Vec::new();
     // The time to which the walk back along the path has come.
     let mut reached: Option<i64> = None;
     for segment in graph.as_recorded().path() {
-        let view = &graph.ranks[segment.rank].view;
-        let shift = shifts[segment.rank];
+        let Some((view, shift)) = placed_ranks[segment.rank] else {
+            // The path passes through a rank that is not drawn.
+            let time = (segment.own_time + segment.gap).round() as i64;
+            reached = reached.map(|reached| reached.saturating_sub(time));
+            continue;
+        };
         let activity = segment.node.activity;
 
         let track;
@@ -70,12 +75,6 @@ pub(super) fn critical_spans(
     }
     spans.reverse();
     spans
-}
-
-/// What moves a rank's times onto the shown rank's clock, or 0 if the rank is not among `ranks`.
-fn clock_shift(ranks: &[PlacedRank], view: &View) -> i64 {
-    let placed = ranks.iter().find(|(other, _)| is_same_rank(view, other));
-    placed.map_or(0, |&(_, shift)| shift)
 }
 
 /// When the last work of a rank's busiest device ends, on the shown rank's clock.

@@ -127,7 +127,10 @@ pub(super) fn mfu_cell(row: &TraceRow) -> Cell {
     let is_lower_bound = row
         .is_lower_bound
         .unwrap_or(row.modeled_fraction < Some(MIN_MODELED_SHARE_FOR_EXACT_MFU));
-    Cell::number(row.mfu, |mfu| utilisation(mfu, is_lower_bound))
+    let is_upper_bound = row.is_upper_bound == Some(true);
+    Cell::number(row.mfu, |mfu| {
+        utilisation(mfu, is_lower_bound, is_upper_bound)
+    })
 }
 
 fn text(field: &Option<String>, width: usize) -> String {

@@ -39,6 +39,8 @@ impl Decoder<'_> {
 
     pub(super) fn gpu_event(&mut self, kind: GpuKind, event: &Event, span: Span) -> GpuEvent {
         let mut geometry = Geometry::default();
+        let mut original_stream = None;
+        let mut is_annotated = false;
         let mut work = GpuEvent {
             span,
             correlation: None,
@@ -47,6 +49,8 @@ impl Decoder<'_> {
             name: self.symbols.name(event.name),
             comm: Comm::default(),
             graph_node: 0,
+            mark: None,
+            is_marked_backward: false,
             device: device_of_row(event),
             thread: self.thread(event),
             stream: event.label(event.tid),
@@ -61,16 +65,25 @@ impl Decoder<'_> {
                 "copy kind" => work.name = self.name_of_copy(event, value).unwrap_or(work.name),
                 "device" | "fromDevice" => work.device = device(value).unwrap_or(work.device),
                 "stream" => work.stream = id_unless_minus_one(event, key, value).or(work.stream),
+                "original_stream" => original_stream = id_unless_minus_one(event, key, value),
                 "grid" => geometry.grid = extent(value),
                 "block" => geometry.block = extent(value),
                 "registers per thread" => geometry.registers_per_thread = count(value),
                 "shared memory" => geometry.shared_memory_bytes = count(value),
                 "bytes" => work.bytes = value.unsigned().and_then(NonZeroU64::new),
                 "graph node id" => work.graph_node = graph_node(value),
+                "name" | "module_fqn" | "autograd_phase" | "annotation" => is_annotated = true,
                 "Collective name" => work.comm = self.comm(event),
                 _ => {}
             }
         }
+        if is_annotated {
+            let mark = self.graph_mark(event.args);
+            work.mark = mark.name;
+            work.is_marked_backward = mark.is_backward;
+        }
+        // PyTorch can draw a graph's kernels on made-up streams, and then names the real one too.
+        work.stream = original_stream.or(work.stream);
         if geometry != Geometry::default() {
             work.geometry = Some(self.symbols.geometry(geometry));
         }

@@ -7,6 +7,7 @@ mod category;
 mod comm_args;
 mod event;
 mod gpu;
+mod graph_mark;
 mod inputs;
 mod memory;
 mod ops;
@@ -15,7 +16,7 @@ pub(super) use comm_args::whole_list;
 
 use super::json::{Text, Value};
 use super::records::{Edge, LateArgs, RecordIndex, Records, Seen};
-use crate::names::{Tag, is_xla_process, rank_in};
+use crate::names::{Tag, is_ascend_process, is_xla_process, rank_in};
 use crate::read::symbols::SymbolCache;
 use crate::trace::{Comm, Dtype, Frame, NameId, OpKind, Overhead, Span, ThreadId};
 use category::{Category, category};
@@ -34,6 +35,8 @@ pub(super) struct Decoder<'a> {
     fingerprint: Vec<u8>,
     /// What each operator's name says about its kind.
     kinds_by_name: FxHashMap<NameId, OpKind>,
+    /// What each annotation of a graph's kernel says, by its JSON text.
+    marks_by_text: FxHashMap<String, graph_mark::Mark>,
 }
 
 impl<'a> Decoder<'a> {
@@ -43,6 +46,7 @@ impl<'a> Decoder<'a> {
             given_dtype,
             fingerprint: Vec::new(),
             kinds_by_name: FxHashMap::default(),
+            marks_by_text: FxHashMap::default(),
         }
     }
 
@@ -142,6 +146,7 @@ impl<'a> Decoder<'a> {
             return;
         };
         seen.xla_processes += usize::from(is_xla_process(process_name));
+        seen.foreign += usize::from(is_ascend_process(process_name));
         self.note_rank(event, rank_in(process_name));
     }
 
@@ -232,6 +237,12 @@ fn analysed_category(event: &Event, seen: &mut Seen) -> Category {
         Category::Foreign => {
             seen.foreign += 1;
             return Category::Other;
+        }
+        // An Ascend NPU's kernels have no category, but say which of its cores ran them.
+        Category::Other
+            if event.category.is_empty() && event.args.text_of("Task Type").is_some() =>
+        {
+            seen.foreign += 1;
         }
         Category::Counters => {
             seen.counters += 1;

@@ -9,6 +9,7 @@ use crate::read::kineto::decode::whole_list;
 use crate::read::limits::{MAX_LISTED, MAX_WORLD_SIZE};
 use crate::read::problem::Problem;
 use crate::trace::{DeviceProperties, Metadata, ProcessGroup, RankList, Recording};
+use crate::units::joined;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -78,7 +79,8 @@ fn device(entry: &Value) -> DeviceProperties {
     let minor = unsigned(&entry["computeMinor"]).or(unsigned(&entry["minor"]));
     DeviceProperties {
         id: unsigned(&entry["id"]),
-        name: text(&entry["name"]),
+        // A name that was copied from a page can have no-break spaces in it.
+        name: joined(text(&entry["name"]).split_whitespace(), " "),
         memory_bytes: unsigned(&entry["totalGlobalMem"]),
         version: major.zip(minor),
         // One exporter writes both keys, and gets only `multiProcessorCount` right.

@@ -17,7 +17,8 @@ const MIN_POLLS_IN_WAIT: usize = 8;
 pub(super) enum CallKind {
     /// It blocks the host until all streams are done, as `cudaDeviceSynchronize` does.
     WaitsForDevice,
-    /// It blocks the host until a stream or an event is done. A call that frees memory counts too.
+    /// It blocks the host until a stream or an event is done. A call that frees memory at once counts
+    /// too.
     WaitsForStreamOrEvent,
     /// It asks whether work has ended, as `cudaEventQuery` does.
     Polls,
@@ -25,6 +26,7 @@ pub(super) enum CallKind {
     MakesStreamWait,
     RecordsEvent,
     LaunchesKernel,
+    LaunchesGraph,
     /// It launches a copy and blocks the host until the copy is done.
     BlockingCopy,
     Other,
@@ -33,7 +35,7 @@ pub(super) enum CallKind {
 impl CallKind {
     pub fn from_name(name: &str) -> Self {
         // A name can fit several tags, and the first that fits decides.
-        const KINDS: [(Tag, CallKind); 8] = [
+        const KINDS: [(Tag, CallKind); 9] = [
             (Tag::QueryCall, CallKind::Polls),
             (Tag::BlockingCopy, CallKind::BlockingCopy),
             (Tag::DeviceSync, CallKind::WaitsForDevice),
@@ -42,6 +44,7 @@ impl CallKind {
             (Tag::StreamWaitCall, CallKind::MakesStreamWait),
             (Tag::EventRecord, CallKind::RecordsEvent),
             (Tag::KernelLaunch, CallKind::LaunchesKernel),
+            (Tag::GraphLaunch, CallKind::LaunchesGraph),
         ];
         KINDS
             .iter()
@@ -60,7 +63,10 @@ pub(super) fn ordering_calls(
     let candidates = launches.ids().select(|id| {
         let call = launches.get(id);
         match kinds[call.name] {
-            CallKind::Other | CallKind::LaunchesKernel | CallKind::BlockingCopy => None,
+            CallKind::Other
+            | CallKind::LaunchesKernel
+            | CallKind::LaunchesGraph
+            | CallKind::BlockingCopy => None,
             // A side thread that polls holds nothing up.
             CallKind::Polls if !main_threads.contains(call.thread) => None,
             _ => Some(call),

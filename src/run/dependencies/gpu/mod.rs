@@ -18,22 +18,26 @@
 //! | `calls.rs` | Picks the calls that launch nothing, and yet decide what follows what |
 //! | `recorded_waits.rs` | Looks up what the profiler recorded about such calls |
 //! | `waits.rs` | Turns those calls into waits of the host or of a stream |
+//! | `full_queue.rs` | Tells when a launch call waited for room in the GPU's queue |
+//! | `branches.rs` | Orders the branches of a CUDA graph as one launch |
 //! | `streams.rs` | Keeps each stream's work, and infers the waits that were not recorded |
 
+mod branches;
 mod calls;
+mod full_queue;
 mod launch_order;
 mod recorded_waits;
 mod streams;
 mod waits;
 
-use super::AddedNodes;
-use super::collectives::CollectiveNodes;
 use super::host::HostChain;
-use super::nodes::{Activity, CollectiveId, NodeEnd, Nodes, Source};
+use super::nodes::{Activity, CollectiveId, CollectiveNodes, NodeBuilder, NodeEnd, Source};
+use super::rank::AddedNodes;
 use crate::names::Tag;
 use crate::run::{Bucket, View};
 use crate::trace::{Id, IdVec, Ids, Launch, Lookup, NameId, Span, WorkId};
 use calls::{CallKind, ordering_calls};
+use full_queue::FullQueue;
 use launch_order::{LaunchOrder, LaunchedWork, MainThreads};
 use recorded_waits::RecordedWaits;
 use streams::{StreamKey, Streams};
@@ -42,14 +46,9 @@ use streams::{StreamKey, Streams};
 const LAUNCH_LATENCY_NS: i64 = 4_000;
 /// The time between a kernel and one that was queued behind it.
 const KERNEL_GAP_NS: i64 = 1_500;
-/// A launch call that takes longer than this, with the queue full, is waiting for room in the
-/// queue.
-const MIN_BLOCKED_LAUNCH_NS: i64 = 50_000;
-/// The launch queue counts as full from this many unfinished GPU events on.
-const MIN_FULL_QUEUE_LENGTH: usize = 256;
 
 struct Builder<'a> {
-    nodes: &'a mut Nodes,
+    nodes: &'a mut NodeBuilder,
     view: &'a View,
     host: HostChain<'a>,
     /// The last node of the host's chain before its latest wait.
@@ -57,6 +56,7 @@ struct Builder<'a> {
     streams: Streams,
     main_threads: MainThreads,
     recorded_waits: RecordedWaits<'a>,
+    full_queue: FullQueue,
     call_kinds: IdVec<NameId, CallKind>,
     /// Whether a GPU event's name is that of a copy from or to pageable memory.
     is_pageable_copy: IdVec<NameId, bool>,
@@ -69,11 +69,12 @@ struct Builder<'a> {
 
 /// Adds the nodes of all of a rank's GPU events, and of the host's time between their launches.
 pub(super) fn add_nodes<'a>(
-    nodes: &'a mut Nodes,
+    nodes: &'a mut NodeBuilder,
     view: &'a View,
     host: HostChain<'a>,
 ) -> AddedNodes {
     let launch_order = LaunchOrder::new(view);
+    let call_kinds = view.trace.by_name(CallKind::from_name);
     let mut builder = Builder {
         nodes,
         view,
@@ -82,7 +83,8 @@ pub(super) fn add_nodes<'a>(
         streams: Streams::default(),
         main_threads: MainThreads::new(&view.trace, &launch_order),
         recorded_waits: RecordedWaits::new(view),
-        call_kinds: view.trace.by_name(CallKind::from_name),
+        full_queue: FullQueue::new(&view.trace, &launch_order, &call_kinds),
+        call_kinds,
         is_pageable_copy: Tag::PageableCopy.among(&view.trace),
         collective_by_first_kernel: collectives_by_first_kernel(view),
         collectives: vec![None; view.collectives().len()],
@@ -105,6 +107,7 @@ pub(super) fn add_nodes<'a>(
 
     AddedNodes {
         last_nodes: builder.streams.last_of_each().collect(),
+        host_at_first_marker: builder.host.at_first_marker,
         collectives: builder.collectives,
         inferred_waits: builder.streams.inferred_waits,
     }
@@ -129,28 +132,27 @@ impl Builder<'_> {
         };
         let call = self.view.trace.events.launches.get(launch);
         if self.is_side_launch_during_wait(call.span) {
-            for event in work {
-                self.add_gpu_event(event.id, Some(self.host_before_wait));
-            }
+            self.add_events_of_call(work, self.host_before_wait);
             return;
         }
 
-        if self.meets_full_queue(call)
-            && let Some(made_room) = self.work_that_unblocked(call.span)
-        {
-            self.host.wait(self.nodes, call.span, &[made_room]);
+        let event = self.view.trace.events.gpu.get(first);
+        let mut wait_for_room = self.wait_for_room(call, work.len());
+        // A large graph can fill the queue by itself, and then waits after its work has begun.
+        if let Some(wait) = wait_for_room.take_if(|wait| wait.end <= event.span.start) {
+            self.add_wait_for_room(wait);
         }
 
-        let event = self.view.trace.events.gpu.get(first);
         let can_block = self.call_kinds[call.name] == CallKind::BlockingCopy
             || self.is_pageable_copy[event.name];
         let is_blocking_copy = can_block && event.span.start <= call.span.end;
         let issued = self.time_of_issue(call.span, event.span.start, is_blocking_copy);
+        let issued = wait_for_room.map_or(issued, |wait| issued.min(wait.start));
         self.host.work_until(self.nodes, issued, Some(first));
 
-        let first_end = self.add_gpu_event(first, Some(self.host.last));
-        for event in &work[1..] {
-            self.add_gpu_event(event.id, Some(self.host.last));
+        let first_end = self.add_events_of_call(work, self.host.last);
+        if let Some(wait) = wait_for_room {
+            self.add_wait_for_room(wait);
         }
         if is_blocking_copy {
             self.host.wait(self.nodes, call.span, &[first_end]);
@@ -165,14 +167,26 @@ impl Builder<'_> {
             && self.main_threads.next_launch(call.start) > call.start
     }
 
-    /// Whether the call is a slow kernel launch that found the launch queue full.
-    fn meets_full_queue(&self, call: Launch) -> bool {
-        self.call_kinds[call.name] == CallKind::LaunchesKernel
-            && call.span.length() > MIN_BLOCKED_LAUNCH_NS
-            && self
-                .streams
+    /// The part of a launch `call` in which the host waited for room in the GPU's queue.
+    fn wait_for_room(&self, call: Launch, event_count: usize) -> Option<Span> {
+        let kind = self.call_kinds[call.name];
+        self.full_queue.wait_in(call, kind, event_count, || {
+            self.streams
                 .queue_length_at(self.host.clock.at(call.span.start))
-                >= MIN_FULL_QUEUE_LENGTH
+        })
+    }
+
+    fn add_wait_for_room(&mut self, wait: Span) {
+        if let Some(made_room) = self.work_that_unblocked(wait) {
+            self.host.wait(self.nodes, wait, &[made_room]);
+        }
+    }
+
+    fn stream_of(&self, event: WorkId) -> StreamKey {
+        StreamKey {
+            processor: self.view.work(event).processor,
+            stream: self.view.trace.events.gpu.get(event).stream,
+        }
     }
 
     /// The moment in a launch `call` at which the host has handed its first event to the GPU.
@@ -193,17 +207,14 @@ impl Builder<'_> {
     /// Adds the node of one GPU event. `launch` is the host's node that launched it, if known.
     fn add_gpu_event(&mut self, id: WorkId, mut launch: Option<NodeEnd>) -> NodeEnd {
         let work = self.view.work(id);
-        let stream = StreamKey {
-            processor: work.processor,
-            stream: self.view.trace.events.gpu.get(id).stream,
-        };
+        let stream = self.stream_of(id);
         let is_collective = work.bucket == Bucket::Communication;
         let start = self.host.clock.at(work.span.start);
         let duration = self.host.clock.at(work.span.end) - start;
 
         self.gpu_sources.clear();
         self.streams
-            .take_known_sources(stream, &mut self.gpu_sources);
+            .take_known_sources(stream, start, is_collective, &mut self.gpu_sources);
         if !self.recorded_waits.knows_any_event() || self.streams.unexplained_waits > 0 {
             self.streams.infer_waits_from_calls(
                 stream,

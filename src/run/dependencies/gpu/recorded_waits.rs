@@ -60,9 +60,13 @@ impl<'a> RecordedWaits<'a> {
     /// The work that the awaited CUDA event stands for: the last work that was launched into the
     /// event's stream before the event was recorded.
     pub fn work_before_event(&self, wait: Wait, streams: &Streams) -> Option<NodeEnd> {
-        let recorded_at = *self.event_times.get(&wait.event_correlation?)?;
         let stream = self.stream_on(wait.device, wait.event_stream);
-        streams.last_launched_by(stream, recorded_at)
+        streams.last_launched_by(stream, self.time_of_event(wait)?)
+    }
+
+    /// When the awaited CUDA event was recorded, in the trace's time.
+    pub fn time_of_event(&self, wait: Wait) -> Option<i64> {
+        self.event_times.get(&wait.event_correlation?).copied()
     }
 
     /// A stream of the GPU with this number, or of the main GPU if the trace has no such GPU.

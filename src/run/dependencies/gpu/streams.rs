@@ -16,11 +16,15 @@
 //!
 //! Here the first wait makes R follow A, and the second makes C follow R. B follows only A.
 //!
+//! PyTorch's Cuspy back end records which stream waits, and when the awaited event was recorded,
+//! but not on which stream. That is taken to be the other stream that had got work most recently.
+//!
 //! Times are on the rank's clock, except the times of launches, which are the trace's.
 
 use crate::run::ProcessorId;
 use crate::run::dependencies::nodes::NodeEnd;
 use crate::trace::{FastIndexMap, Label};
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
 /// The clocks of the host and the GPU, and those of two streams, disagree by less than this.
@@ -37,6 +41,8 @@ const MAX_UNAWAITED_COLLECTIVES: usize = 256;
 const MAX_WORK_PER_STREAM: usize = 1 << 16;
 /// Work that ended this long before a launch has no bearing on when later work starts.
 const MIN_IDLE_STREAM_NS: i64 = 1_000_000;
+/// An event whose stream is unknown is sought on this many of the streams that were used last.
+const MAX_LAST_USED_STREAMS: usize = 8;
 
 /// Identifies a stream among those of all of a rank's GPUs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,9 +52,11 @@ pub(super) struct StreamKey {
 }
 
 /// A GPU event that was launched into a stream.
-struct QueuedWork {
+#[derive(Clone, Copy)]
+pub(super) struct QueuedWork {
     launched: i64,
-    end: NodeEnd,
+    pub end: NodeEnd,
+    is_collective: bool,
 }
 
 #[derive(Default)]
@@ -57,11 +65,35 @@ struct Stream {
     work: VecDeque<QueuedWork>,
     /// What the stream's next work has been told to wait for.
     awaited: Vec<NodeEnd>,
+    /// For each event of an unknown stream that the next work waits for, the work that the event
+    /// may stand for, with the likeliest first.
+    perhaps_awaited: Vec<Vec<QueuedWork>>,
+    /// The end of all branches of a CUDA graph, if that graph is the stream's last work.
+    graph_end: Option<NodeEnd>,
 }
 
 impl Stream {
     fn last(&self) -> Option<NodeEnd> {
         self.work.back().map(|work| work.end)
+    }
+
+    /// What a wait for the stream waits for.
+    fn end(&self) -> Option<NodeEnd> {
+        self.graph_end.or(self.last())
+    }
+
+    /// The last work that was launched by `trace_time`.
+    fn last_launched_by(&self, trace_time: i64) -> Option<QueuedWork> {
+        let count = self
+            .work
+            .partition_point(|work| work.launched <= trace_time);
+        let mut work = self.work[count.checked_sub(1)?];
+        if count == self.work.len()
+            && let Some(graph_end) = self.graph_end
+        {
+            work.end = graph_end;
+        }
+        Some(work)
     }
 
     /// How many pieces of the stream's work have ended by `time`.
@@ -91,6 +123,8 @@ pub(super) struct Streams {
     pruned_at: i64,
     /// The streams that have got work since a device synchronisation last waited for them.
     unsynced: BTreeSet<usize>,
+    /// The few streams that got work last, the latest first.
+    last_used: VecDeque<usize>,
     /// The stream of the latest work that was no collective. It stands for PyTorch's current
     /// stream.
     current: Option<StreamKey>,
@@ -109,11 +143,20 @@ impl Streams {
         let entry = self.streams.entry(key);
         self.recent.insert(entry.index());
         self.unsynced.insert(entry.index());
+        if self.last_used.front() != Some(&entry.index()) {
+            self.last_used.retain(|&index| index != entry.index());
+            self.last_used.truncate(MAX_LAST_USED_STREAMS - 1);
+            self.last_used.push_front(entry.index());
+        }
         let work = &mut entry.or_default().work;
         if work.len() == MAX_WORK_PER_STREAM {
             work.pop_front();
         }
-        work.push_back(QueuedWork { launched, end });
+        work.push_back(QueuedWork {
+            launched,
+            end,
+            is_collective,
+        });
 
         if !is_collective {
             self.current = Some(key);
@@ -139,7 +182,7 @@ impl Streams {
 
     /// The last work that was launched into the stream.
     pub fn last_of(&self, key: StreamKey) -> Option<NodeEnd> {
-        self.streams.get(&key)?.last()
+        self.streams.get(&key)?.end()
     }
 
     pub fn last_of_current(&self) -> Option<NodeEnd> {
@@ -152,9 +195,25 @@ impl Streams {
 
     /// The last work that was launched into the stream by `trace_time`.
     pub fn last_launched_by(&self, key: StreamKey, trace_time: i64) -> Option<NodeEnd> {
-        let work = &self.streams.get(&key)?.work;
-        let count = work.partition_point(|work| work.launched <= trace_time);
-        Some(work[count.checked_sub(1)?].end)
+        Some(self.streams.get(&key)?.last_launched_by(trace_time)?.end)
+    }
+
+    /// The work that an event may stand for, if it was recorded at `trace_time` on an unknown
+    /// stream other than `waiting`. The work that was launched last comes first.
+    pub fn work_before_event(
+        &self,
+        trace_time: i64,
+        waiting: Option<StreamKey>,
+    ) -> Vec<QueuedWork> {
+        let waiting = waiting.and_then(|key| self.streams.get_index_of(&key));
+        let mut candidates: Vec<QueuedWork> = self
+            .last_used
+            .iter()
+            .filter(|&&index| Some(index) != waiting)
+            .filter_map(|&index| self.streams[index].last_launched_by(trace_time))
+            .collect();
+        candidates.sort_by_key(|work| Reverse(work.launched));
+        candidates
     }
 
     /// The last work to end by `time`, on any stream that has not long been idle.
@@ -183,6 +242,31 @@ impl Streams {
         self.streams.entry(key).or_default().awaited.push(awaited);
     }
 
+    /// Makes the stream's next work wait for the first of the `candidates` that fits its times.
+    pub fn make_wait_for_one_of(&mut self, key: StreamKey, candidates: Vec<QueuedWork>) {
+        let stream = self.streams.entry(key).or_default();
+        stream.perhaps_awaited.push(candidates);
+    }
+
+    /// Makes the stream's next work, which begins at `start`, follow the current stream. Returns
+    /// the current stream, unless its work was still running at `start`.
+    pub fn follow_current_stream(&mut self, key: StreamKey, start: i64) -> Option<StreamKey> {
+        let current = self.current?;
+        let previous = self.last_of(current)?;
+        if !had_ended(previous, start) {
+            return None;
+        }
+        if current != key {
+            self.make_wait(key, previous);
+        }
+        Some(current)
+    }
+
+    /// Notes that whatever waits for the stream now waits for all branches of a CUDA graph.
+    pub fn end_with_graph(&mut self, key: StreamKey, graph_end: NodeEnd) {
+        self.streams.entry(key).or_default().graph_end = Some(graph_end);
+    }
+
     /// The work that a device synchronisation waits for, if it returns at `time`. This is the last
     /// work of the current stream, and of each stream that no earlier one has waited for.
     pub fn take_unsynced(&mut self, time: i64) -> Vec<NodeEnd> {
@@ -198,14 +282,32 @@ impl Streams {
             .collect()
     }
 
-    /// Adds to `sources` what the stream's next work is known to follow: the stream's previous
-    /// work, and the work that the stream was told to wait for.
-    pub fn take_known_sources(&mut self, key: StreamKey, sources: &mut Vec<NodeEnd>) {
+    /// Adds to `sources` what the stream's next work, which begins at `start`, has to follow: the
+    /// stream's previous work, and the work that the stream was told to wait for.
+    pub fn take_known_sources(
+        &mut self,
+        key: StreamKey,
+        start: i64,
+        is_collective: bool,
+        sources: &mut Vec<NodeEnd>,
+    ) {
         let stream = self.streams.entry(key).or_default();
-        if let Some(previous) = stream.last() {
-            sources.push(previous);
+        match stream.graph_end.take() {
+            Some(graph_end) if had_ended(graph_end, start) => sources.push(graph_end),
+            _ => sources.extend(stream.last()),
         }
         sources.append(&mut stream.awaited);
+
+        for mut candidates in stream.perhaps_awaited.drain(..) {
+            // A collective waits for the work that made its input, which is no other collective.
+            if is_collective {
+                candidates.sort_by_key(|work| work.is_collective);
+            }
+            if let Some(work) = candidates.iter().find(|work| had_ended(work.end, start)) {
+                sources.push(work.end);
+                self.inferred_waits += 1;
+            }
+        }
     }
 
     /// Adds to `sources` what the stream's next work, which begins at `start`, probably waited for

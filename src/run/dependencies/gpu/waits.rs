@@ -9,7 +9,7 @@ use super::Builder;
 use super::calls::CallKind;
 use super::streams::CLOCK_TOLERANCE_NS;
 use crate::run::dependencies::nodes::NodeEnd;
-use crate::trace::{Launch, Span, WaitKind};
+use crate::trace::{Launch, Span, Wait, WaitKind};
 
 /// A blocked call returns within this time of the end of the work that it waits for.
 const MAX_WAKE_UP_NS: i64 = 200_000;
@@ -26,15 +26,20 @@ impl Builder<'_> {
 
     /// Handles a call that makes a stream wait for a CUDA event.
     fn add_stream_wait(&mut self, call: Launch) {
-        match self.recorded_waits.of_call(call) {
-            Some(wait) if wait.event_correlation.is_some() => {
-                if let Some(awaited) = self.recorded_waits.work_before_event(wait, &self.streams) {
-                    self.streams
-                        .make_wait(self.recorded_waits.stream_of(wait), awaited);
-                }
-            }
+        let record = self.recorded_waits.of_call(call);
+        let Some(wait) = record.filter(|wait| wait.event_correlation.is_some()) else {
             // The next launches may show which stream waits, and for what.
-            _ => self.streams.unexplained_waits += 1,
+            self.streams.unexplained_waits += 1;
+            return;
+        };
+        let waiting = self.recorded_waits.stream_of(wait);
+        if wait.event_stream.is_some() {
+            if let Some(awaited) = self.recorded_waits.work_before_event(wait, &self.streams) {
+                self.streams.make_wait(waiting, awaited);
+            }
+        } else if let Some(recorded_at) = self.recorded_waits.time_of_event(wait) {
+            let candidates = self.streams.work_before_event(recorded_at, Some(waiting));
+            self.streams.make_wait_for_one_of(waiting, candidates);
         }
     }
 
@@ -64,7 +69,7 @@ impl Builder<'_> {
                 Vec::from_iter(self.streams.last_of(self.recorded_waits.stream_of(wait)))
             }
             Some(wait) if wait.kind == WaitKind::HostForEvent => {
-                Vec::from_iter(self.recorded_waits.work_before_event(wait, &self.streams))
+                Vec::from_iter(self.work_before_awaited_event(wait, deadline))
             }
             _ => match self.call_kinds[call.name] {
                 CallKind::Polls => Vec::new(),
@@ -75,11 +80,24 @@ impl Builder<'_> {
         // The call cannot have waited for work that was still running when it returned.
         awaited.retain(|work| work.time <= deadline);
 
-        let is_explained_by_record = record.is_some() && !awaited.is_empty();
+        let is_guess = record
+            .is_none_or(|wait| wait.kind == WaitKind::HostForEvent && wait.event_stream.is_none());
+        let is_explained_by_record = !is_guess && !awaited.is_empty();
         if !is_explained_by_record && let Some(work) = self.work_that_unblocked(call.span) {
             awaited.push(work);
         }
         awaited
+    }
+
+    /// The work that an event stands for, if the host's wait for it had returned by `deadline`.
+    fn work_before_awaited_event(&self, wait: Wait, deadline: i64) -> Option<NodeEnd> {
+        if wait.event_stream.is_some() {
+            return self.recorded_waits.work_before_event(wait, &self.streams);
+        }
+        let recorded_at = self.recorded_waits.time_of_event(wait)?;
+        let candidates = self.streams.work_before_event(recorded_at, None);
+        let mut ends = candidates.into_iter().map(|work| work.end);
+        ends.find(|end| end.time <= deadline)
     }
 
     /// The work whose end let a blocked call return, judged by timing alone: the last work to end

@@ -5,7 +5,7 @@ use super::groups::{EventGroups, Group, Payer};
 use crate::cost::{Nesting, Unmodeled};
 use crate::run::ledger::pricing::{Basis, Case, Pricer, Quote};
 use crate::run::shapes::inferred::{CostSource, InferredCosts};
-use crate::run::{Call, CallId, Ledger, ProcessorId};
+use crate::run::{Call, CallId, Ledger, Phases, ProcessorId};
 use crate::trace::{GpuEvent, GpuKind, Id, NameId, OpId, Packed, SignatureId};
 
 /// Builds the calls of a trace with GPU events, on all threads.
@@ -15,6 +15,7 @@ pub(super) struct CallBuilder<'a> {
     pub events: &'a GpuEvents<'a>,
     pub groups: &'a EventGroups,
     pub pricer: &'a Pricer<'a>,
+    pub phases: &'a Phases,
     pub inferred: &'a InferredCosts,
 }
 
@@ -40,6 +41,14 @@ impl CallBuilder<'_> {
 
         let (quote, op) = match group.payer() {
             Payer::Op(op) => (self.quote_op(op, main_event.name), Some(op)),
+            Payer::UserFormula(_) => {
+                let launching_op = events.launching_op(first_event);
+                let case = self.case_of_user_formula(main_event, launching_op, source);
+                (
+                    self.pricer.quote_case(case, Some(main_event.name)),
+                    launching_op,
+                )
+            }
             Payer::Inferred(_) | Payer::Itself(_) => {
                 let launching_op = events.launching_op(first_event);
                 let case = self.case_without_op(main_event, launching_op, source);
@@ -53,15 +62,19 @@ impl CallBuilder<'_> {
         let time = group.events().map(|id| events.get(id).span.length()).sum();
         let event_count = group.event_count();
         let ledger = self.ledger;
+        let phase = self
+            .phases
+            .of_gpu_event(events.links, first_event, first_work.launched);
         Call {
             time,
             kernel: Some(main_event.name),
             geometry: main_event.geometry,
             least_bytes: self.least_bytes(quote, main_event, processor, time),
             events: event_count as u32,
+            marked_module: events.links.graph_marks.of(first_event).module,
             is_replayed: source.is_some_and(CostSource::is_replayed),
             division: ledger.division(events.trace, group.start, event_count, quote.is_matmul_like),
-            ..ledger.new_call(quote, op, first_work.step, processor)
+            ..ledger.new_call(quote, op, first_work.step, phase, processor)
         }
     }
 
@@ -70,6 +83,29 @@ impl CallBuilder<'_> {
         match self.inferred.case_of_op(op) {
             Some(case) => self.pricer.quote_case(case.clone(), Some(kernel)),
             None => self.pricer.quote_op(op, Some(kernel)),
+        }
+    }
+
+    /// What to price for a kernel that one of the user's formulas names. The formula sees the
+    /// inputs of the operator that launched the kernel, if there is one.
+    fn case_of_user_formula(
+        &self,
+        kernel: GpuEvent,
+        launching_op: Option<OpId>,
+        source: Option<CostSource>,
+    ) -> Case {
+        let signature = match (source, launching_op) {
+            (None, Some(op)) => self.pricer.trace.op(op).signature,
+            (None, None) => SignatureId::EMPTY,
+            (Some(source), _) => match source.call() {
+                Some(call) => self.inferred.cases[call.case].signature,
+                None => SignatureId::EMPTY,
+            },
+        };
+        Case {
+            name: kernel.name,
+            signature,
+            basis: Basis::KernelFormula(kernel.geometry),
         }
     }
 
@@ -82,7 +118,11 @@ impl CallBuilder<'_> {
         source: Option<CostSource>,
     ) -> Case {
         let why_unknown = match source {
-            Some(CostSource::Captured(call) | CostSource::Configured { call, .. }) => {
+            Some(
+                CostSource::Captured(call)
+                | CostSource::FromOtherTrace(call)
+                | CostSource::Configured { call, .. },
+            ) => {
                 return self.inferred.cases[call.case].clone();
             }
             Some(CostSource::UnmatchedReplay) => Unmodeled::GraphReplay,
@@ -143,7 +183,9 @@ impl CallBuilder<'_> {
         let step = self.pricer.links.steps.at(start);
         let quote = self.pricer.quote_op(op, None);
         let processor = self.processor_in_use_at(start);
-        self.ledger.new_call(quote, Some(op), step, processor)
+        let phase = self.phases.of_op(self.pricer.links, Some(op), start);
+        self.ledger
+            .new_call(quote, Some(op), step, phase, processor)
     }
 
     /// The GPU of the last call that was launched by `time`, or else that of the very first call.

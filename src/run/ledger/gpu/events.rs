@@ -1,6 +1,7 @@
 //! Everything about a GPU event that does not depend on its call: its GPU, its step, its bucket
 //! and its place in the order of launches.
 
+use crate::cost::UserFormulas;
 use crate::link::Links;
 use crate::names::{Tag, least_traffic};
 use crate::parallel::Memo;
@@ -8,6 +9,7 @@ use crate::run::{Bucket, ProcessorId, Work};
 use crate::trace::{
     FastIndexMap, Geometry, GeometryId, GpuEvent, GpuKind, Id, IdVec, NameId, OpId, Trace, WorkId,
 };
+use rustc_hash::FxHashSet;
 use std::num::NonZeroU64;
 
 /// Answers questions about single GPU events. Many threads share it.
@@ -19,17 +21,20 @@ pub(super) struct GpuEvents<'a> {
     pub gpu_numbers: Vec<i32>,
     is_transfer: IdVec<NameId, bool>,
     is_compiled_graph: IdVec<NameId, bool>,
+    /// The kernels that one of the user's formulas names.
+    kernels_with_user_formula: FxHashSet<NameId>,
     known_least_bytes: Memo<(NameId, Option<GeometryId>), u64>,
 }
 
 impl<'a> GpuEvents<'a> {
-    pub fn new(trace: &'a Trace, links: &'a Links) -> Self {
+    pub fn new(trace: &'a Trace, links: &'a Links, user_formulas: &UserFormulas) -> Self {
         Self {
             trace,
             links,
             gpu_numbers: gpu_numbers(trace),
             is_transfer: Tag::Transfer.among(trace),
             is_compiled_graph: Tag::CompiledGraph.among(trace),
+            kernels_with_user_formula: kernels_named_by(user_formulas, trace),
             known_least_bytes: Memo::new(),
         }
     }
@@ -54,6 +59,13 @@ impl<'a> GpuEvents<'a> {
     /// Whether the operator runs a whole graph that `torch.compile` made.
     pub fn runs_compiled_graph(&self, op: OpId) -> bool {
         self.is_compiled_graph[self.trace.op(op).name]
+    }
+
+    /// Whether one of the user's formulas names the event's kernel.
+    #[inline]
+    pub fn has_user_formula(&self, id: WorkId) -> bool {
+        let kernels = &self.kernels_with_user_formula;
+        !kernels.is_empty() && kernels.contains(&self.get(id).name)
     }
 
     /// Whether the event is computing work of this recording, which a call must account for.
@@ -125,6 +137,17 @@ impl<'a> GpuEvents<'a> {
             least_traffic(self.trace.name(name), geometry.grid, geometry.block).unwrap_or(0)
         })
     }
+}
+
+fn kernels_named_by(user_formulas: &UserFormulas, trace: &Trace) -> FxHashSet<NameId> {
+    if user_formulas.is_empty() {
+        return FxHashSet::default();
+    }
+    let events = trace.events.gpu.iter();
+    let kernels = events.filter(|event| event.kind == GpuKind::Kernel);
+    let mut names: FxHashSet<NameId> = kernels.map(|kernel| kernel.name).collect();
+    names.retain(|&name| user_formulas.family_of_kernel(trace.name(name)).is_some());
+    names
 }
 
 /// The numbers of the GPUs that have events, in ascending order.

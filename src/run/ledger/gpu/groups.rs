@@ -8,6 +8,7 @@
 //! memset, gemm   aten::mm                         aten::mm: one call of two events
 //! warp           my_ops::warp, without formula    my_ops::warp
 //! Memcpy DtoD    my_ops::warp, without formula    itself, since its size gives it a cost
+//! my_kernel      anywhere, without a cost         itself, if a user's formula names it
 //! triton_poi_0   CompiledFunction                 itself, since its name says more
 //! gemm           a CUDA graph with a capture      the captured operator
 //! gemm           a CUDA graph without a capture   itself
@@ -31,10 +32,15 @@ pub(super) enum Payer {
     Inferred(WorkId),
     /// The event is a call by itself.
     Itself(WorkId),
+    /// The event is a call by itself, and one of the user's formulas names its kernel.
+    UserFormula(WorkId),
 }
 
 impl Payer {
     fn of(event: WorkId, events: &GpuEvents, pricer: &Pricer, inferred: &InferredCosts) -> Self {
+        if events.has_user_formula(event) && !is_covered(event, events, pricer, inferred) {
+            return Self::UserFormula(event);
+        }
         if let Some(source) = inferred.source_of(event) {
             return match source.call() {
                 Some(call) => Self::Inferred(call.first_kernel),
@@ -53,6 +59,28 @@ impl Payer {
             return Self::Itself(event);
         }
         Self::Op(op)
+    }
+}
+
+/// Whether an operator's formula, or the model's configuration, already gives the event a cost. A
+/// user's formula for a kernel only fills the gaps, since it says nothing about the operator's
+/// other kernels.
+fn is_covered(
+    event: WorkId,
+    events: &GpuEvents,
+    pricer: &Pricer,
+    inferred: &InferredCosts,
+) -> bool {
+    if let Some(source) = inferred.source_of(event) {
+        let case = source.call().map(|call| &inferred.cases[call.case]);
+        return case.is_some_and(|case| pricer.can_cost(case));
+    }
+    let Some(owner) = events.launching_op(event).and_then(|op| pricer.owner(op)) else {
+        return false;
+    };
+    match inferred.case_of_op(owner) {
+        Some(case) => pricer.can_cost(case),
+        None => pricer.can_cost(&pricer.case_of_op(owner, Some(events.get(event).name))),
     }
 }
 

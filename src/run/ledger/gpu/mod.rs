@@ -14,10 +14,10 @@ mod groups;
 use super::kernels::Kernels;
 use super::pricing::Pricer;
 use crate::cost::Unmodeled;
-use crate::device::identify;
+use crate::device::{Device, identify};
 use crate::names::Tag;
 use crate::run::shapes::inferred::InferredCosts;
-use crate::run::{Bucket, CallId, Ledger, Price, Processor, Settings};
+use crate::run::{Bucket, CallId, Ledger, Phases, Price, Processor, Settings};
 use crate::trace::{Packed, WorkId};
 use calls::CallBuilder;
 use events::GpuEvents;
@@ -30,23 +30,22 @@ impl Ledger {
     pub(super) fn add_gpu_work(
         &mut self,
         pricer: Pricer,
+        phases: &Phases,
         inferred: InferredCosts,
         settings: &Settings,
         has_model: bool,
     ) {
         let trace = pricer.trace;
-        let events = GpuEvents::new(trace, pricer.links);
+        let events = GpuEvents::new(trace, pricer.links, &settings.costs.user);
         for &gpu in &events.gpu_numbers {
-            let device = match &settings.device {
-                Some(device) => Ok(device.clone()),
-                None => identify(&trace.metadata.devices, gpu),
-            };
-            self.processors.push(Processor::new(Some(gpu), device));
+            let identified = identify(&trace.metadata.devices, gpu);
+            self.processors
+                .push(gpu_processor(gpu, identified, settings.device.as_ref()));
         }
         self.is_layout_kernel = Tag::LayoutKernel.among(trace).into();
         self.kernels = Arc::new(Kernels::new(trace));
 
-        let call_of_event = self.add_gpu_calls(&events, &pricer, inferred);
+        let call_of_event = self.add_gpu_calls(&events, &pricer, phases, inferred);
 
         let mut prices = pricer.finish();
         if has_model {
@@ -72,6 +71,7 @@ impl Ledger {
         &mut self,
         events: &GpuEvents,
         pricer: &Pricer,
+        phases: &Phases,
         inferred: InferredCosts,
     ) -> Packed<WorkId, Option<CallId>> {
         let groups = EventGroups::new(events, pricer, &inferred);
@@ -82,11 +82,31 @@ impl Ledger {
             events,
             groups: &groups,
             pricer,
+            phases,
             inferred: &inferred,
         };
         self.calls = builder.all_calls();
         groups.call_of_each_event(events.trace.events.gpu.len())
     }
+}
+
+/// The processor of a GPU, with the peaks that the user chose, or else with those of the device
+/// that the trace was `identified` to name.
+fn gpu_processor(
+    gpu: i32,
+    identified: Result<Device, String>,
+    chosen: Option<&Device>,
+) -> Processor {
+    let Some(chosen) = chosen else {
+        return Processor::new(Some(gpu), identified);
+    };
+    let mut processor = Processor::new(Some(gpu), Ok(chosen.clone()));
+    if let Ok(actual) = identified
+        && chosen.is_at_odds_with(&actual)
+    {
+        processor.other_real_device = Some(format!("the {}", actual.name));
+    }
+    processor
 }
 
 /// Replaces the reasons that ask for a model's configuration, since the user has given one.

@@ -1,7 +1,7 @@
 //! The input of pricing: everything that a call's cost depends on, as one key of a hash map.
 
 use crate::cost::{Cost, Event, Part, Unmodeled};
-use crate::trace::{Dtype, NameId, OpId, SignatureId, Trace};
+use crate::trace::{Dtype, GeometryId, NameId, OpId, SignatureId, Trace};
 use std::sync::Arc;
 
 /// Everything that decides a call's cost. Calls with equal cases share one price.
@@ -30,6 +30,8 @@ impl Case {
 pub(crate) enum Basis {
     /// The operator's formula, applied to its arguments.
     Formula(FormulaContext),
+    /// A user's formula for the kernel of this name, which was launched with this grid and block.
+    KernelFormula(Option<GeometryId>),
     /// The recorded size of a copy or, unless `is_copy`, of a memset.
     Bytes { count: u64, is_copy: bool },
     /// The model's configuration, from which the cost of this part has been worked out already.

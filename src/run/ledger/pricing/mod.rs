@@ -152,6 +152,16 @@ impl<'a> Pricer<'a> {
     /// Prices an operator of this trace by its own arguments. `kernel` is the name of its longest
     /// kernel, if it has one.
     pub fn quote_op(&self, id: OpId, kernel: Option<NameId>) -> Quote {
+        self.quote_case(self.case_of_op(id, kernel), kernel)
+    }
+
+    /// Whether the case has a cost. The table of prices does not gain the case.
+    pub fn can_cost(&self, case: &Case) -> bool {
+        Price::new(case, self.trace, self.costs).cost.is_ok()
+    }
+
+    /// What to price for an operator of this trace, whose longest kernel is `kernel`.
+    pub fn case_of_op(&self, id: OpId, kernel: Option<NameId>) -> Case {
         let op = self.trace.op(id);
         let basis = match self.ownership.rules[op.name] {
             // The operator has a formula, but another level of its nest is counted.
@@ -160,12 +170,11 @@ impl<'a> Pricer<'a> {
             // The cost model will say why the operator has no formula.
             None => Basis::Formula(self.formula_context(id, Needs::Nothing, kernel)),
         };
-        let case = Case {
+        Case {
             name: op.name,
             signature: op.signature,
             basis,
-        };
-        self.quote_case(case, kernel)
+        }
     }
 
     /// Prices a case. `kernel` is the name of the call's longest kernel, if it has one.

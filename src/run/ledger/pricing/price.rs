@@ -1,9 +1,7 @@
 //! The output of pricing: the cost of one case, or the reason why it has none.
 
 use super::case::{Basis, Case, FormulaContext, NamedInputs};
-use crate::cost::{
-    Assumption, Context, Cost, CostModel, Event, Family, Needs, Part, Unmodeled, label,
-};
+use crate::cost::{Assumption, Context, Cost, CostModel, Event, Family, Part, Unmodeled, label};
 use crate::names::Tag;
 use crate::trace::{Id, IdVec, NameId, SignatureId, Trace, ids};
 use rayon::prelude::*;
@@ -19,7 +17,7 @@ pub(crate) struct Price {
     pub family: Family,
     /// Whether the operator is one of PyTorch's own.
     pub is_aten: bool,
-    /// Whether the price is named after a GPU event without a cost, for want of an operator.
+    /// Whether the price is named after a GPU event, and not after an operator.
     pub is_kernel: bool,
     /// The part of the model, if the model's configuration gives the cost.
     pub part: Option<Part>,
@@ -41,21 +39,29 @@ impl Price {
         let is_compiled_graph = Tag::CompiledGraph.fits(name) && rule.is_none();
         let is_kernel = matches!(
             case.basis,
-            Basis::Unknown(
-                Unmodeled::NoOperator | Unmodeled::GraphReplay | Unmodeled::CompiledGraph
-            )
+            Basis::KernelFormula(_)
+                | Basis::Unknown(
+                    Unmodeled::NoOperator | Unmodeled::GraphReplay | Unmodeled::CompiledGraph
+                )
         );
         // A kernel can have the name of an operator, but that operator's rule does not apply to it.
         let rule = if is_kernel { None } else { rule };
         let family = match case.basis {
             Basis::Bytes { .. } => Family::DataMovement,
             Basis::Configured(part, _) => part.family(),
+            Basis::KernelFormula(_) => costs.user.family_of_kernel(name).unwrap_or(Family::Other),
             _ if is_compiled_graph => Family::Compiled,
             _ => rule.map_or(Family::Other, |rule| rule.family),
         };
         let part = match case.basis {
             Basis::Configured(part, _) => Some(part),
             _ => None,
+        };
+        let cost = cost_of(case, is_compiled_graph, trace, costs);
+        // Only an operator that does not record its window can have several.
+        let varies_by_kernel = match &cost {
+            Ok(cost) => cost.assumptions.contains(&Assumption::WholeContext),
+            Err(_) => Tag::EngineOp.fits(name) && family == Family::Attention,
         };
         Self {
             name: case.name,
@@ -64,8 +70,8 @@ impl Price {
             is_aten: Tag::Aten.fits(name),
             is_kernel,
             part,
-            cost: cost_of(case, is_compiled_graph, trace, costs),
-            varies_by_kernel: rule.is_some_and(|rule| rule.needs == Needs::RequestBatch),
+            cost,
+            varies_by_kernel,
             same_as: PriceId::from_index(0),
         }
     }
@@ -92,6 +98,12 @@ fn cost_of(
     match &case.basis {
         Basis::Unknown(reason) => Err(reason.clone()),
         Basis::Configured(_, cost) => (**cost).clone(),
+        Basis::KernelFormula(geometry) => {
+            let geometry = geometry.map(|id| trace.symbols.geometries[id]);
+            costs
+                .user
+                .evaluate_kernel(event, geometry.unwrap_or_default())
+        }
         _ if is_compiled_graph => Err(Unmodeled::CompiledGraph),
         _ if hands_over_to_python => Err(Unmodeled::Wrapper),
         Basis::Bytes { count, is_copy } => Cost::of_bytes(*count, *is_copy),
@@ -106,7 +118,11 @@ fn cost_by_formula(
     costs: &CostModel,
 ) -> Result<Cost, Unmodeled> {
     if !context.has_shapes_from_elsewhere && !trace.has_shapes() {
-        return Err(Unmodeled::NoShapes);
+        // A user's formula of constants alone needs no shapes.
+        return match costs.user.evaluate(event) {
+            Some(Ok(cost)) => cost.checked(),
+            _ => Err(Unmodeled::NoShapes),
+        };
     }
     let related: Vec<Event> = context
         .related

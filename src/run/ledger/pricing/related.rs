@@ -7,7 +7,7 @@
 
 use crate::cost::Needs;
 use crate::link::Links;
-use crate::names::Tag;
+use crate::names::{RequestBatch, Tag};
 use crate::trace::{Arg, Id, Ids, OpId, Trace};
 
 // Each related event becomes part of the operator's case. These limits keep the cases small, and
@@ -43,10 +43,13 @@ pub(crate) fn batch_annotation(
     links: &Links,
     innermost: Option<OpId>,
 ) -> Option<OpId> {
-    links
-        .tree
-        .lineage(innermost)
-        .find(|&annotation| Tag::EngineIteration.fits(trace.op_name(annotation)))
+    let around = links.tree.lineage(innermost);
+    let iterations = around.filter(|&range| Tag::EngineIteration.fits(trace.op_name(range)));
+    // Of two ranges around one iteration, the one that has the lengths counts.
+    iterations.min_by_key(|&range| {
+        let batch = RequestBatch::parse(trace.op_name(range));
+        batch.is_none_or(|batch| !batch.has_lengths())
+    })
 }
 
 /// The operators inside, just before and just after `op` that record a tensor. They probably work

@@ -10,27 +10,43 @@ use crate::link::{Links, captures, eager_launches};
 use crate::names::Tag;
 use crate::run::Settings;
 use crate::run::ledger::ownership::Ownership;
-use crate::run::shapes::captured_graph::CapturedGraph;
+use crate::run::shapes::captured_graph::{CapturedGraph, ReplayedKernel};
 use crate::trace::{FastIndexMap, NameId, Trace};
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::rc::Rc;
 
+/// What a kernel of a replay is matched by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct KernelKey {
+    pub name: NameId,
+    pub grid: Option<[u32; 3]>,
+}
+
+impl KernelKey {
+    fn spelt_out(self, trace: &Trace) -> ReplayedKernel<'_> {
+        ReplayedKernel {
+            name: trace.name(self.name),
+            grid: self.grid,
+        }
+    }
+}
+
 /// For each distinct series of replayed kernels, the graphs that it could be a replay of.
 pub(super) struct Candidates<'k> {
-    by_kernels: FxHashMap<&'k [NameId], Rc<[CapturedGraph]>>,
+    by_kernels: FxHashMap<&'k [KernelKey], Rc<[CapturedGraph]>>,
     /// Whether there was any capture to compare with, whether or not it matched.
     pub has_capture: bool,
 }
 
 impl<'k> Candidates<'k> {
-    /// `kernels_of_replays` has the names of the kernels of each graph launch, in order.
+    /// `kernels_of_replays` has the kernels of each graph launch, in order.
     pub fn find(
         trace: &Trace,
         links: &Links,
         ownership: &Ownership,
         settings: &Settings,
-        kernels_of_replays: &'k [Vec<NameId>],
+        kernels_of_replays: &'k [Vec<KernelKey>],
     ) -> Self {
         let given_captures = &settings.captures.graphs;
         let captures_in_trace: Vec<CapturedGraph> = captures(trace, links)
@@ -46,10 +62,13 @@ impl<'k> Candidates<'k> {
         let mut by_kernels = FxHashMap::default();
         for kernels in kernels_of_replays {
             by_kernels.entry(kernels.as_slice()).or_insert_with(|| {
-                let names: Vec<&str> = kernels.iter().map(|&name| trace.name(name)).collect();
+                let replayed: Vec<ReplayedKernel> =
+                    kernels.iter().map(|key| key.spelt_out(trace)).collect();
                 search
-                    .matching_sections(&names, &settings.costs)
-                    .unwrap_or_else(|| sections_of_eager_run(&eager_run, &names, &settings.costs))
+                    .matching_sections(&replayed, &settings.costs)
+                    .unwrap_or_else(|| {
+                        sections_of_eager_run(&eager_run, &replayed, &settings.costs)
+                    })
             });
         }
 
@@ -67,7 +86,7 @@ impl<'k> Candidates<'k> {
 
     /// The candidates for one of the series that were passed to [`Self::find`]. Each candidate is
     /// cut to the length of the series.
-    pub fn for_kernels(&self, kernels: &'k [NameId]) -> &[CapturedGraph] {
+    pub fn for_kernels(&self, kernels: &'k [KernelKey]) -> &[CapturedGraph] {
         &self.by_kernels[kernels]
     }
 }
@@ -106,7 +125,7 @@ impl<'a> CaptureSearch<'a> {
     /// The sections of captures that could have run the kernels. `None` if no capture matches.
     fn matching_sections(
         &mut self,
-        kernels: &[&str],
+        kernels: &[ReplayedKernel],
         costs: &CostModel,
     ) -> Option<Rc<[CapturedGraph]>> {
         let mut matches = Vec::new();
@@ -135,7 +154,7 @@ impl<'a> CaptureSearch<'a> {
 
 fn sections_of_eager_run(
     eager_run: &CapturedGraph,
-    kernels: &[&str],
+    kernels: &[ReplayedKernel],
     costs: &CostModel,
 ) -> Rc<[CapturedGraph]> {
     let starts = eager_run.match_starts(kernels, costs);

@@ -25,8 +25,8 @@ use crate::names::RequestBatch;
 use crate::run::Settings;
 use crate::run::ledger::ownership::Ownership;
 use crate::run::ledger::pricing::{Case, NamedInputs, batch_annotation};
-use crate::trace::{GpuKind, Interner, LaunchId, Lookup, NameId, Trace, WorkId};
-use candidates::Candidates;
+use crate::trace::{GpuKind, Interner, LaunchId, Lookup, Trace, WorkId};
+use candidates::{Candidates, KernelKey};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -43,9 +43,9 @@ pub(crate) fn match_replays(
     if replays.is_empty() {
         return inferred;
     }
-    let kernels_of_replays: Vec<Vec<NameId>> = replays
+    let kernels_of_replays: Vec<Vec<KernelKey>> = replays
         .par_iter()
-        .map(|(_, events)| kernel_names(trace, events))
+        .map(|(_, events)| kernels_among(trace, events))
         .collect();
     let candidates = Candidates::find(trace, links, ownership, settings, &kernels_of_replays);
 
@@ -78,14 +78,19 @@ pub(crate) fn match_replays(
     inferred
 }
 
-/// The names of the kernels among the events, in order. Copies and memsets are left out.
-fn kernel_names(trace: &Trace, events: &[WorkId]) -> Vec<NameId> {
-    events
-        .iter()
-        .map(|&id| trace.events.gpu.get(id))
-        .filter(|event| event.kind == GpuKind::Kernel)
-        .map(|event| event.name)
-        .collect()
+/// The kernels among the events, in order. Copies and memsets are left out.
+fn kernels_among(trace: &Trace, events: &[WorkId]) -> Vec<KernelKey> {
+    let mut kernels = Vec::new();
+    for &id in events {
+        let event = trace.events.gpu.get(id);
+        if event.kind == GpuKind::Kernel {
+            kernels.push(KernelKey {
+                name: event.name,
+                grid: trace.grid_of(id),
+            });
+        }
+    }
+    kernels
 }
 
 /// The annotation around a launch in which a serving engine describes its batch.
@@ -115,7 +120,7 @@ impl Plan {
     fn new(
         trace: &mut Trace,
         graphs: &[CapturedGraph],
-        kernels: &[NameId],
+        kernels: &[KernelKey],
         batch: Option<NamedInputs>,
         cases: &mut Interner<CaseId, Case>,
     ) -> Option<Self> {
@@ -133,7 +138,7 @@ impl Plan {
                 continue;
             };
             if call_of_op[op].is_none() {
-                let case = graph.ops[op].import_case(trace, kernels[position], batch);
+                let case = graph.ops[op].import_case(trace, kernels[position].name, batch);
                 call_of_op[op] = Some(PlannedCall {
                     first_position: position,
                     case: cases.intern(case),

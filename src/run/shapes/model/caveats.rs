@@ -3,7 +3,7 @@
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Model;
-use crate::units::counted;
+use crate::units::{counted, percent};
 
 /// A forward pass whose kernels do not have the model's structure.
 pub(super) struct Misfit {
@@ -35,6 +35,8 @@ pub(super) struct Caveats {
     pub lacks_all_reduce: bool,
     /// An option of the user's that was ignored, because the trace records the value itself.
     pub overruled_option: Option<Control>,
+    /// The share of the attainable speed that the best matmul reaches, if it is suspiciously low.
+    pub doubtful_speed: Option<f64>,
 }
 
 impl Caveats {
@@ -49,10 +51,23 @@ impl Caveats {
         vec![
             fitted_note(model, costed_kernels),
             misfit_warning(misfits),
+            self.doubted_model_warning(model),
             self.doubted_options_warning(),
             self.no_tokens_warning(),
             self.no_context_warning(),
         ]
+    }
+
+    fn doubted_model_warning(&self, model: &Model) -> Diagnostic {
+        let message = format!(
+            "by {}, no matmul reaches over {} of a library's usual speed; the model may be larger or \
+             split less ({}), so FLOPs, bytes and MFU are lower bounds",
+            model.path,
+            percent(self.doubtful_speed.unwrap_or(0.0)),
+            Control::TensorParallel
+        );
+        let count = usize::from(self.doubtful_speed.is_some());
+        Diagnostic::warning(Code::ModelDoubted, count, message)
     }
 
     fn doubted_options_warning(&self) -> Diagnostic {

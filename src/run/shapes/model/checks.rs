@@ -8,12 +8,14 @@
 //! - **Speed.** No matmul can be much faster than its roof. If the configuration's weights need
 //!   20 µs to be read and the kernel took 10 µs, the real weights are smaller.
 //!
-//! Without shapes, the configuration of a smaller model passes both checks. Each check returns the
-//! reason for the user as its error.
+//! Without shapes, the configuration of a smaller model passes both checks, and
+//! [`too_small`](super::too_small) looks for that. Each check returns the reason for the user as its
+//! error.
 
 use super::Fitter;
 use crate::control::Control;
 use crate::cost::{Cost, Part, PassSizes};
+use crate::device::Device;
 use crate::names::weights_of;
 use crate::run::ProcessorId;
 use crate::run::ledger::roof::{MAX_POSSIBLE_SHARE_OF_ROOF, compute_time, unit_for};
@@ -87,26 +89,17 @@ impl Fitter<'_> {
         let Ok(device) = &self.ledger.processors[processor].device else {
             return Ok(());
         };
-        let time: i64 = kernels
-            .iter()
-            .map(|&kernel| self.ledger.work.get(kernel).span.length())
-            .sum();
+        let time = self.time_of(kernels);
         if time <= 0 {
             return Ok(());
         }
 
-        // The kernels get the benefit of every doubt: TF32, and a cache that is full of their data.
-        let may_use_tf32 = true;
-        let unit = device.available(unit_for(cost, may_use_tf32));
-        let least_compute_time = match device.peak_tflop_s(unit) {
-            Some(peak) => compute_time(cost.matmul_flop_count(), peak),
-            None => 0.0,
-        };
+        // The kernels get the benefit of the doubt: a cache that is full of their data.
         let cached_bytes = device.cache_bytes.unwrap_or(0);
         let uncached_bytes = cost.byte_count().saturating_sub(cached_bytes);
         let least_memory_time = uncached_bytes as f64 / device.memory_gb_s;
 
-        let share_of_roof = least_compute_time.max(least_memory_time) / time as f64;
+        let share_of_roof = least_compute_time(device, cost).max(least_memory_time) / time as f64;
         if share_of_roof > MAX_POSSIBLE_SHARE_OF_ROOF {
             return Err(format!(
                 "its {} would have run {share_of_roof:.1} times as fast as the device can; is the \
@@ -116,6 +109,17 @@ impl Fitter<'_> {
             ));
         }
         Ok(())
+    }
+}
+
+/// The nanoseconds that a matmul's arithmetic needs at the peak, with TF32 if that could help. It
+/// is 0 if the peak is unknown.
+pub(super) fn least_compute_time(device: &Device, cost: &Cost) -> f64 {
+    let may_use_tf32 = true;
+    let unit = device.available(unit_for(cost, may_use_tf32));
+    match device.peak_tflop_s(unit) {
+        Some(peak) => compute_time(cost.matmul_flop_count(), peak),
+        None => 0.0,
     }
 }
 

@@ -8,13 +8,14 @@ use super::Fitter;
 use super::caveats::Caveats;
 use super::parts::{AssignedPart, Layout};
 use super::sizes::SizedPass;
+use super::too_small::{ConfiguredMatmul, MatmulSpeeds};
 use crate::control::Control;
-use crate::cost::{Assumption, Cost, Part, PassSizes, Unmodeled};
+use crate::cost::{Assumption, Cost, Part, PartInLayer, PassSizes, Unmodeled};
 use crate::model::count;
 use crate::run::ledger::pricing::{Basis, Case};
 use crate::run::shapes::inferred::{CaseId, InferredCall};
 use crate::run::{Pass, Piece, ProcessorId};
-use crate::trace::{Dtype, Interner, NameId, SignatureId, WorkId};
+use crate::trace::{Interner, NameId, SignatureId, WorkId};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -27,17 +28,7 @@ pub(super) struct FittedPasses {
     pub cases: Interner<CaseId, Case>,
     pub tokens: Vec<(i64, u64)>,
     pub caveats: Caveats,
-}
-
-/// All that the cost of a part depends on within one pass. Most layers share their keys.
-#[derive(PartialEq, Eq, Hash)]
-struct CostKey {
-    part: Part,
-    /// The length of the layer's sliding window, if it has one.
-    window: Option<u64>,
-    /// The dtype in the kernel's name, which can overrule the configuration's.
-    kernel_dtype: Option<Dtype>,
-    is_blas_kernel: bool,
+    pub speeds: MatmulSpeeds,
 }
 
 /// The cost of a part by the configuration, and the case under which the ledger will price it.
@@ -57,7 +48,9 @@ impl Fitter<'_> {
         layout: &Layout,
         fitted: &mut FittedPasses,
     ) -> Result<(), String> {
-        let Some(SizedPass { sizes, reasoning }) = self.size_pass(pass, layout) else {
+        let parallelism = self.parallelism(pass, layout)?;
+        let Some(SizedPass { sizes, reasoning }) = self.size_pass(pass, layout, &parallelism)
+        else {
             fitted.caveats.passes_without_tokens += 1;
             return Ok(());
         };
@@ -110,7 +103,7 @@ impl Fitter<'_> {
         let recorded = self.batch_of(pass);
         if count(given.tokens).is_some_and(|tokens| tokens != tokens_of(sizes)) {
             Some(Control::Tokens)
-        } else if given.context.is_some() && recorded.lengths(None).is_some() {
+        } else if given.context.is_some() && recorded.has_lengths() {
             Some(Control::Context)
         } else if given.requests.is_some() && recorded.requests().is_some() {
             Some(Control::Requests)
@@ -133,7 +126,7 @@ struct PassCosting<'a> {
     sizes: PassSizes<'a>,
     /// How the sizes were found, in words for the user.
     reasoning: String,
-    known_costs: FxHashMap<CostKey, PartCost>,
+    known_costs: FxHashMap<PartInLayer, PartCost>,
     /// Whether the attention of some layer was left without a cost.
     lacks_context: bool,
 }
@@ -148,7 +141,7 @@ impl PassCosting<'_> {
         let fitter = self.fitter;
         let pass = self.pass;
         let part = assigned.part;
-        let kernel_name = pass.units[assigned.units[0]].name;
+        let kernel_name = self.main_kernel_of(assigned);
         let mut kernels = Vec::new();
         for &unit in &assigned.units {
             kernels.extend_from_slice(pass.work_of(unit));
@@ -158,7 +151,11 @@ impl PassCosting<'_> {
         }
 
         let configured = self.cost_of(assigned, kernel_name, &mut fitted.cases);
-        fitter.check_shapes(&self.sizes, part, kernel_name, kernels[0])?;
+        // The weights of a part that runs as several matmuls are not those of any one of them.
+        let is_one_unit = assigned.units.len() == 1;
+        if is_one_unit {
+            fitter.check_shapes(&self.sizes, part, kernel_name, kernels[0])?;
+        }
 
         let recorded = kernels
             .iter()
@@ -173,6 +170,19 @@ impl PassCosting<'_> {
             kernels = self.kernels_of_same_call(kernels[0], assigned.layer);
         } else if let Ok(cost) = &*configured.cost {
             fitter.check_speed(self.processor, part, cost, &kernels)?;
+            // The head says nothing about the width of the layers, and its rows are less sure.
+            let matrix = self.sizes.matrix(part);
+            let is_dense_matmul = matrix.is_some() && is_one_unit && part != Part::Head;
+            if is_dense_matmul || part.is_experts() {
+                let matmul = ConfiguredMatmul {
+                    part,
+                    rows: self.sizes.rows,
+                    matrix,
+                    cost,
+                    kernels: &kernels,
+                };
+                fitter.check_large_enough(self.processor, &matmul, &mut fitted.speeds)?;
+            }
         } else if part == Part::Attention {
             self.lacks_context = true;
         }
@@ -187,6 +197,21 @@ impl PassCosting<'_> {
         Ok(())
     }
 
+    /// The kernel whose name gives a part's dtype. A large projection may be quantised while the
+    /// small ones of the same part are not, so among those it is the one that runs longest.
+    fn main_kernel_of(&self, assigned: &AssignedPart) -> NameId {
+        let mut main_unit = assigned.units[0];
+        if matches!(assigned.part, Part::LinearInputs | Part::Indexer) {
+            let time_of = |unit: usize| self.fitter.time_of(self.pass.work_of(unit));
+            for &unit in &assigned.units {
+                if time_of(unit) > time_of(main_unit) {
+                    main_unit = unit;
+                }
+            }
+        }
+        self.pass.units[main_unit].name
+    }
+
     /// The cost of a part by the configuration. A new cost is added to `cases`.
     fn cost_of(
         &mut self,
@@ -198,9 +223,10 @@ impl PassCosting<'_> {
         let part = assigned.part;
         let layer = fitter.model.layers[assigned.layer];
         let kernel_facts = fitter.ledger.kernels.facts(kernel_name);
-        let key = CostKey {
+        let key = PartInLayer {
             part,
-            window: layer.window,
+            reach: layer.reach,
+            stored: part.format_in(&fitter.model.storage.layers[assigned.layer]),
             kernel_dtype: kernel_facts.and_then(|facts| facts.dtype),
             is_blas_kernel: fitter.is_blas_kernel[kernel_name],
         };
@@ -210,7 +236,7 @@ impl PassCosting<'_> {
 
         let cost = self
             .sizes
-            .cost(part, layer, (key.kernel_dtype, key.is_blas_kernel))
+            .cost(key)
             .map(|cost| cost.assuming(Assumption::Configured(self.reasoning.clone())));
         let cost = Arc::new(cost);
         let case = cases.intern(Case {

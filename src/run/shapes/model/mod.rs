@@ -18,7 +18,8 @@
 //!
 //! 1. [`parts`] says which part of the model each kernel is.
 //! 2. [`sizes`] finds the size of the batch, and [`parallelism`] how the model is split over ranks.
-//! 3. [`costs`] gives each part its cost, and [`checks`] holds that cost against the trace.
+//! 3. [`costs`] gives each part its cost, and [`checks`] and [`too_small`] hold that cost against
+//!    the trace.
 //!
 //! Wrong costs would be worse than none, so a configuration that does not fit the kernels gives no
 //! costs at all. [`caveats`] tells the user what was left out.
@@ -26,9 +27,11 @@
 mod caveats;
 mod checks;
 mod costs;
+mod padding;
 mod parallelism;
 mod parts;
 mod sizes;
+mod too_small;
 
 use super::inferred::{CaseId, CostSource, InferredCall, InferredCosts};
 use super::passes::{Pass, PassFinder};
@@ -53,6 +56,8 @@ pub(crate) struct Fit {
     pub parts: Lookup<WorkId, Part>,
     /// For each forward pass, the time of its launch and its number of tokens, in order of time.
     pub tokens: Vec<(i64, u64)>,
+    /// Whether the matmuls are so slow for their sizes that the real model may be larger.
+    pub may_be_too_small: bool,
     /// The notes and warnings about the fit.
     pub diagnostics: Vec<Diagnostic>,
     /// The call of each kernel that gets its cost from the configuration.
@@ -121,7 +126,9 @@ impl Fit {
                     first_kernel: call.first_kernel,
                     case: new_case_ids[call.case.index()],
                 },
-                is_replayed: inferred.source_of(event).is_some(),
+                is_replayed: inferred
+                    .source_of(event)
+                    .is_some_and(CostSource::is_replayed),
             };
             sources.push((event, source));
         }
@@ -189,12 +196,14 @@ impl Fitter<'_> {
         }
 
         fitted.tokens.sort_unstable();
-        let caveats = &fitted.caveats;
+        let mut caveats = fitted.caveats;
+        caveats.doubtful_speed = fitted.speeds.doubtful_speed();
         Ok(Fit {
             model_name: Some(self.model.name.clone()),
             diagnostics: caveats.diagnostics(self.model, fitted.calls.len(), &misfits),
             parts: Lookup::new(fitted.parts),
             tokens: fitted.tokens,
+            may_be_too_small: caveats.doubtful_speed.is_some(),
             calls: Lookup::new(fitted.calls),
             cases: fitted.cases,
         })
@@ -219,6 +228,15 @@ impl Fitter<'_> {
     fn recorded_cost(&self, kernel: WorkId) -> Option<&Cost> {
         let call = self.ledger.work.get(kernel).call?;
         self.ledger.cost(&self.ledger.calls.get(call))
+    }
+
+    /// The summed time of the kernels, in nanoseconds.
+    fn time_of(&self, kernels: &[WorkId]) -> i64 {
+        let work = &self.ledger.work;
+        kernels
+            .iter()
+            .map(|&kernel| work.get(kernel).span.length())
+            .sum()
     }
 
     fn kernel_name(&self, kernel: WorkId) -> &str {

@@ -12,21 +12,20 @@
 //! matmuls can have more *rows* than the batch has tokens: a decode of 5 tokens runs on 8 rows.
 
 use super::Fitter;
-use super::parts::Layout;
+use super::padding::Graphs;
+use super::parallelism::Parallelism;
+use super::parts::{AssignedPart, Layout};
 use crate::cost::{Part, PassSizes};
 use crate::link::Links;
 use crate::model::count;
 use crate::names::{BatchKind, RequestBatch, Tag};
+use crate::run::Pass;
 use crate::run::timeline::iterations::{blocks_on_first_axis, is_replayed};
-use crate::run::{Engine, Pass};
 use crate::trace::{Dtype, Trace, WorkId};
 use crate::units::joined;
 
-/// Padding at most doubles a batch, or fills it up to [`MAX_ROWS_OF_TINY_BATCH`]. More rows than
-/// that are a sign of another model, which the check of shapes then reports.
-const MAX_BATCH_PADDING_FACTOR: u64 = 2;
-/// However few tokens a batch has, it may be padded to this many rows.
-const MAX_ROWS_OF_TINY_BATCH: u64 = 16;
+/// The major compute capability of NVIDIA's Blackwell GPUs for data centres.
+const BLACKWELL: u64 = 10;
 
 /// The sizes of one pass, and how they were found.
 pub(super) struct SizedPass<'a> {
@@ -50,8 +49,12 @@ pub(super) fn tokens_from_recorder(trace: &Trace, links: &Links) -> Option<u64> 
 
 impl<'a> Fitter<'a> {
     /// The sizes of a pass. `None` if nothing gives its number of tokens.
-    pub(super) fn size_pass(&self, pass: &Pass, layout: &Layout) -> Option<SizedPass<'a>> {
-        let parallelism = self.parallelism(pass);
+    pub(super) fn size_pass(
+        &self,
+        pass: &Pass,
+        layout: &Layout,
+        parallelism: &Parallelism,
+    ) -> Option<SizedPass<'a>> {
         // The sizes of the weights are known from here on. Those of the batch are filled in below.
         let mut sizes = PassSizes {
             model: self.model,
@@ -69,7 +72,7 @@ impl<'a> Fitter<'a> {
         let first_matmul = pass.first_work_of(first_part.units[0]);
         let layers_are_in_graph = self.is_in_graph(first_matmul);
         let rows_by_grid = self.rows_by_grid(pass, layers_are_in_graph);
-        let rows_by_shape = self.rows_by_shape(&sizes, first_part.part, first_matmul);
+        let rows_by_shape = self.rows_by_shape(&sizes, pass, first_part);
         let tokens = sizes
             .batch
             .tokens()
@@ -80,7 +83,12 @@ impl<'a> Fitter<'a> {
 
         sizes.rows = match self.iterations.engine {
             Some(engine) if layers_are_in_graph => {
-                padded_rows(tokens, rows_by_shape.or(rows_by_grid), engine)
+                let on_blackwell = self.is_on_blackwell();
+                let graphs = Graphs {
+                    engine,
+                    on_blackwell,
+                };
+                graphs.padded_rows(&sizes.batch, tokens, rows_by_shape.or(rows_by_grid))
             }
             _ => tokens,
         };
@@ -102,6 +110,16 @@ impl<'a> Fitter<'a> {
             sizes,
             reasoning: joined(reasons, "; "),
         })
+    }
+
+    fn is_on_blackwell(&self) -> bool {
+        let version = self
+            .trace
+            .metadata
+            .devices
+            .first()
+            .and_then(|gpu| gpu.version);
+        version.is_some_and(|(major, _)| major == BLACKWELL)
     }
 
     fn is_in_graph(&self, kernel: WorkId) -> bool {
@@ -136,10 +154,19 @@ impl<'a> Fitter<'a> {
             .find_map(|kernel| blocks_on_first_axis(self.trace, kernel))
     }
 
-    /// The rows of the pass, from the recorded FLOPs of a matmul that is `part` of the model.
-    fn rows_by_shape(&self, sizes: &PassSizes, part: Part, matmul: WorkId) -> Option<u64> {
-        let flops = self.recorded_cost(matmul)?.matmul_flop_count();
-        let flops_per_row = (sizes.matrix(part)?.elements() * 2).get()?;
+    /// The rows of the pass, from the recorded FLOPs of the matmuls of one part.
+    fn rows_by_shape(
+        &self,
+        sizes: &PassSizes,
+        pass: &Pass,
+        assigned: &AssignedPart,
+    ) -> Option<u64> {
+        let mut flops: u64 = 0;
+        for &unit in &assigned.units {
+            let recorded = self.recorded_cost(pass.first_work_of(unit))?;
+            flops = flops.checked_add(recorded.matmul_flop_count())?;
+        }
+        let flops_per_row = (sizes.matrix(assigned.part)?.elements() * 2).get()?;
         match flops / flops_per_row.max(1) {
             0 => None,
             rows => Some(rows),
@@ -157,46 +184,5 @@ impl<'a> Fitter<'a> {
             Some(length) => batch.with_context(length),
             None => batch,
         }
-    }
-}
-
-/// The rows on which an engine's graph runs a batch of `tokens`. `seen_rows` are those that a grid
-/// or a recorded shape shows, and they count if padding can explain them.
-fn padded_rows(tokens: u64, seen_rows: Option<u64>, engine: Engine) -> u64 {
-    let max_rows = tokens
-        .saturating_mul(MAX_BATCH_PADDING_FACTOR)
-        .max(MAX_ROWS_OF_TINY_BATCH);
-    match seen_rows {
-        Some(rows) if (tokens..=max_rows).contains(&rows) => rows,
-        _ => next_captured_size(tokens, engine),
-    }
-}
-
-/// The smallest batch size of at least `tokens` that the engine captures by default.
-fn next_captured_size(tokens: u64, engine: Engine) -> u64 {
-    match tokens {
-        ..=8 => tokens.next_power_of_two(),
-        9..=12 if engine == Engine::Sglang => 12,
-        9..=256 => tokens.next_multiple_of(8),
-        _ => tokens.checked_next_multiple_of(16).unwrap_or(tokens),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_batch_is_padded_to_the_engines_next_size() {
-        assert_eq!(padded_rows(5, None, Engine::Vllm), 8);
-        assert_eq!(padded_rows(10, None, Engine::Vllm), 16);
-        assert_eq!(padded_rows(10, None, Engine::Sglang), 12);
-        assert_eq!(padded_rows(257, None, Engine::Vllm), 272);
-    }
-
-    #[test]
-    fn rows_in_the_trace_count_only_if_padding_explains_them() {
-        assert_eq!(padded_rows(20, Some(32), Engine::Vllm), 32);
-        assert_eq!(padded_rows(20, Some(64), Engine::Vllm), 24);
     }
 }

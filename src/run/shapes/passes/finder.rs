@@ -10,7 +10,7 @@
 //! ```
 
 use super::{Pass, PassUnit, Piece};
-use crate::link::{AutogradPass, Links, StepId};
+use crate::link::{AutogradPass, Links, MarkedPhase, StepId};
 use crate::names::{Family, KernelFacts, Role, Tag};
 use crate::run::{Bucket, Iterations, Ledger, ProcessorId};
 use crate::trace::{IdVec, NameId, Trace, WorkId};
@@ -161,6 +161,9 @@ impl<'a> PassFinder<'a> {
         {
             return None;
         }
+        if self.links.graph_marks.of(id).phase != MarkedPhase::OfLaunch {
+            return None;
+        }
         let work = ledger.work.get(id);
         let call = work.call.map(|call| ledger.calls.get(call));
         let price = call.map(|call| &ledger.prices[call.price]);
@@ -250,6 +253,9 @@ fn piece_of_name(name: &str, kernel_facts: Option<KernelFacts>) -> Option<Piece>
 }
 
 fn piece_of_kernel(name: &str, facts: KernelFacts) -> Piece {
+    if Tag::LinearAttentionKernel.fits(name) {
+        return Piece::LinearAttention;
+    }
     match facts.role {
         Some(Role::Experts) => Piece::Experts,
         Some(Role::Helper) => Piece::Helper(facts.family),

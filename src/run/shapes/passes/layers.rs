@@ -10,12 +10,15 @@
 //!           └───────────── layer 0 ──────────────┴───────────── layer 1 ──────────────┘
 //! ```
 //!
+//! In a hybrid model, linear attention is a landmark too. Its layers have other input projections.
+//!
 //! The first layer's start and the last layer's end have no such landmark. They are put as far from
 //! their attention as the edges of the neighbouring layer are from its own.
 
 use super::{Pass, Piece};
 use crate::link::{MIN_LAYERS, repetitions};
 use crate::trace::NameId;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// Between the attentions of two layers lie at least this many matmuls: the output projection, two
@@ -41,6 +44,8 @@ pub(crate) struct Layer {
     pub units: Range<usize>,
     /// From the layer's first attention kernel to its last. It is empty in a model without any.
     pub attention: Range<usize>,
+    /// Whether that attention is linear attention.
+    pub is_linear: bool,
 }
 
 impl Pass {
@@ -57,20 +62,15 @@ impl Pass {
         self.has_even_gaps() && (has_attention || has_work_around_layers)
     }
 
-    /// Whether equally many matmuls lie between any two attentions. Gaps with experts are compared
-    /// only with each other, and so are gaps without.
+    /// Whether equally many matmuls lie between any two attentions. A gap is compared only with
+    /// those that agree with it in having experts, and in the kind of attention that follows.
     fn has_even_gaps(&self) -> bool {
-        let mut matmuls_in_dense_gap = None;
-        let mut matmuls_in_expert_gap = None;
+        let mut matmuls_by_kind_of_gap = FxHashMap::default();
         for pair in self.layers.windows(2) {
             let gap = pair[0].attention.end..pair[1].attention.start;
             let matmuls = self.count(Piece::Matmul, gap.clone());
-            let expected = if self.has(Piece::Experts, gap) {
-                matmuls_in_expert_gap.get_or_insert(matmuls)
-            } else {
-                matmuls_in_dense_gap.get_or_insert(matmuls)
-            };
-            if matmuls != *expected {
+            let kind = (self.has(Piece::Experts, gap), pair[1].is_linear);
+            if matmuls != *matmuls_by_kind_of_gap.entry(kind).or_insert(matmuls) {
                 return false;
             }
         }
@@ -113,7 +113,12 @@ impl Pass {
     /// One range of units for each layer, from its first attention kernel to its last. A layer's
     /// attention may run several kernels, and a decoder's layer may attend to an encoder too.
     fn attention_of_each_layer(&self) -> Vec<Range<usize>> {
-        let attentions: Vec<usize> = self.find(Piece::Attention, 0..self.units.len()).collect();
+        let all_units = 0..self.units.len();
+        let mut attentions: Vec<usize> = self.find(Piece::Attention, all_units.clone()).collect();
+        if !attentions.is_empty() {
+            attentions.extend(self.find(Piece::LinearAttention, all_units));
+            attentions.sort_unstable();
+        }
         let usual_gaps = attentions
             .windows(2)
             .filter(|pair| self.count(Piece::Norm, pair[0]..pair[1]) == USUAL_NORMS_PER_LAYER)
@@ -162,12 +167,23 @@ impl Pass {
     /// One layer around each of the attentions, of which there are at least two.
     fn layers_around(&self, attentions: &[Range<usize>]) -> Vec<Layer> {
         let input_matmuls = self.input_matmul_count(attentions[0].start, attentions[1].start);
+        let first_gap = attentions[0].end..attentions[1].start;
+        let output_matmuls = self
+            .count(Piece::Matmul, first_gap)
+            .saturating_sub(input_matmuls);
         // Layer `n` reaches from `edges[n]` to `edges[n + 1]`.
         let mut edges = Vec::new();
         let mut previous_attention_end = 0;
         for attention in attentions {
             let gap = previous_attention_end..attention.start;
-            edges.push(self.layer_start_in(gap, input_matmuls));
+            // Layers with the other kind of attention are taken to end like the first layer.
+            let inputs = if self.is_linear(attention) == self.is_linear(&attentions[0]) {
+                input_matmuls
+            } else {
+                let matmuls = self.count(Piece::Matmul, gap.clone());
+                matmuls.saturating_sub(output_matmuls).max(1)
+            };
+            edges.push(self.layer_start_in(gap, inputs));
             previous_attention_end = attention.end;
         }
 
@@ -175,7 +191,11 @@ impl Pass {
         let reach_before = attentions[1].start - edges[1];
         edges[0] = edges[0].max(attentions[0].start.saturating_sub(reach_before));
         let last = attentions.len() - 1;
-        let reach_after = edges[last] - attentions[last - 1].end;
+        let is_like_last = |&layer: &usize| {
+            self.is_linear(&attentions[layer]) == self.is_linear(&attentions[last])
+        };
+        let neighbour = (0..last).rev().find(is_like_last).unwrap_or(last - 1);
+        let reach_after = edges[neighbour + 1] - attentions[neighbour].end;
         edges.push((attentions[last].end + reach_after).min(self.units.len()));
 
         edges
@@ -184,8 +204,13 @@ impl Pass {
             .map(|(pair, attention)| Layer {
                 units: pair[0]..pair[1],
                 attention: attention.clone(),
+                is_linear: self.is_linear(attention),
             })
             .collect()
+    }
+
+    fn is_linear(&self, attention: &Range<usize>) -> bool {
+        self.has(Piece::LinearAttention, attention.clone())
     }
 
     /// The unit at which a layer begins, within the gap that ends at the layer's attention.
@@ -224,6 +249,7 @@ impl Pass {
             .map(|pair| Layer {
                 units: pair[0]..pair[1],
                 attention: pair[0]..pair[0],
+                is_linear: false,
             })
             .collect()
     }
@@ -242,6 +268,7 @@ mod tests {
         for word in &words {
             let piece = match *word {
                 "attention" => Piece::Attention,
+                "linear" => Piece::LinearAttention,
                 "softmax" => Piece::Softmax,
                 "norm" => Piece::Norm,
                 "act" => Piece::Activation,
@@ -266,6 +293,20 @@ mod tests {
         let layers = "norm qkv attention out norm up act down ".repeat(2);
         let pass = pass_of(&format!("embedding {layers} norm head"));
         assert_eq!(units_of_layers(&pass), [1..9, 9..17]);
+        assert!(pass.is_one_stack());
+    }
+
+    #[test]
+    fn linear_attention_layers_count_in_a_hybrid() {
+        let linear = "norm qkvz ba linear norm out norm up act down ";
+        let full = "norm qkv attention out norm up act down ";
+        let pass = pass_of(&format!(
+            "embedding {linear}{linear}{full}{linear}{linear}{full} norm head"
+        ));
+        assert_eq!(
+            units_of_layers(&pass),
+            [1..11, 11..21, 21..29, 29..39, 39..49, 49..57]
+        );
         assert!(pass.is_one_stack());
     }
 

@@ -32,6 +32,8 @@ pub(crate) enum Piece {
     /// A fused matmul over the experts of a mixture.
     Experts,
     Attention,
+    /// The main kernel of linear attention, which a hybrid model has in most of its layers.
+    LinearAttention,
     Softmax,
     /// A kernel that picks the experts for the tokens, or sorts the tokens by expert.
     Routing,
@@ -104,9 +106,39 @@ impl Pass {
         self.find(piece, units).count()
     }
 
-    /// The units of a typical layer, in a pass that has at least two. It is the second layer,
-    /// because the start of the first is only an estimate.
+    /// The units of a typical layer, in a pass that has at least two. It is the first layer with a
+    /// KV cache after the very first layer, whose start is only an estimate.
     pub fn inner_layer(&self) -> Range<usize> {
-        self.layers[1].units.clone()
+        let with_cache = self.layers[1..].iter().find(|layer| !layer.is_linear);
+        with_cache.unwrap_or(&self.layers[1]).units.clone()
+    }
+
+    /// The collective that takes a matmul's result, before any norm or other matmul does.
+    pub fn collective_after(&self, matmul: usize) -> Option<usize> {
+        for unit in matmul + 1..self.units.len() {
+            match self.units[unit].piece {
+                Piece::Collective => return Some(unit),
+                Piece::Other | Piece::Helper(_) => {}
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// Whether each rank runs whole attention on requests of its own, and the ranks share only the
+    /// experts. Such layers have collectives, but none after the output projection of attention.
+    pub fn has_data_parallel_attention(&self) -> bool {
+        let Some(layer) = self.layers.last() else {
+            return false;
+        };
+        let after_attention = layer.attention.end..layer.units.end;
+        let is_summed = after_attention
+            .clone()
+            .map(|unit| self.units[unit].piece)
+            .find(|piece| !matches!(piece, Piece::Matmul | Piece::Other | Piece::Helper(_)))
+            == Some(Piece::Collective);
+        !is_summed
+            && self.has(Piece::Experts, after_attention.clone())
+            && self.has(Piece::Collective, after_attention)
     }
 }

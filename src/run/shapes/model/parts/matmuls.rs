@@ -17,6 +17,11 @@ use crate::run::Piece;
 impl Assigner<'_> {
     /// Assigns the matmuls that lead up to attention, and returns whether they fit.
     pub(super) fn assign_inputs(&mut self, matmuls: &[usize]) -> bool {
+        if self.layer_is_linear() {
+            // Engines merge and order these projections in many ways, so they are costed together.
+            self.add(Part::LinearInputs, matmuls.to_vec());
+            return true;
+        }
         let Attention::Latent(latent) = self.model.attention else {
             return self.try_add_each(&[Part::Qkv], matmuls)
                 || self.try_add_each(&[Part::Query, Part::Key, Part::Value], matmuls);
@@ -26,6 +31,9 @@ impl Assigner<'_> {
         } else {
             Part::KvUp
         };
+        if latent.indexer.is_some() {
+            return self.assign_inputs_with_indexer(matmuls, last);
+        }
         let parts: &[Part] = if latent.query_rank.is_none() {
             &[Part::Query, Part::KvDown, last]
         } else if matmuls.len() == 3 {
@@ -39,9 +47,27 @@ impl Assigner<'_> {
         self.try_add_each(parts, matmuls)
     }
 
+    /// Engines run the indexer's projections just before the `last` matmul of latent attention.
+    fn assign_inputs_with_indexer(&mut self, matmuls: &[usize], last: Part) -> bool {
+        let [down, up, indexer @ .., last_matmul] = matmuls else {
+            return false;
+        };
+        self.try_add_each(
+            &[Part::QkvDown, Part::QueryUp, last],
+            &[*down, *up, *last_matmul],
+        );
+        // For a short prefill, the indexer only stores its keys. That one matmul stays unmodeled.
+        if indexer.len() > 1 {
+            self.add(Part::Indexer, indexer.to_vec());
+        }
+        true
+    }
+
     /// Assigns the dense matmuls that follow attention, and returns whether they fit.
     pub(super) fn assign_outputs(&mut self, matmuls: &[usize]) -> bool {
-        let projections: &[Part] = if self.layout.is_absorbed {
+        let projections: &[Part] = if self.layer_is_linear() {
+            &[Part::LinearOutput]
+        } else if self.layout.is_absorbed {
             &[Part::ValueAbsorb, Part::Output]
         } else {
             &[Part::Output]
@@ -64,9 +90,10 @@ impl Assigner<'_> {
             self.layout.has_shared_among_routed = has_shared_experts;
             return self.try_add_each(&[Part::Router], matmuls);
         }
-        // The router, two matmuls of the shared experts, and any gate that weighs their result.
-        let expected_matmuls = 3 + usize::from(experts.has_shared_gate);
-        if !has_shared_experts || matmuls.len() != expected_matmuls {
+        // These are the router and two matmuls of the shared experts. A gate that weighs their
+        // result is a fourth, unless the engine fuses it into another kernel.
+        let max_matmuls = 3 + usize::from(experts.has_shared_gate);
+        if !has_shared_experts || !(3..=max_matmuls).contains(&matmuls.len()) {
             return false;
         }
         self.assign_shared_experts(matmuls);
@@ -107,7 +134,11 @@ impl Assigner<'_> {
         self.try_add_each(parts, matmuls);
     }
 
+    /// The kernels of linear attention have no formula, and stay unmodeled.
     pub(super) fn assign_attention(&mut self) {
+        if self.layer_is_linear() {
+            return;
+        }
         let attention = self.pass.layers[self.layer].attention.clone();
         self.add(Part::Attention, self.units_of(Piece::Attention, attention));
     }

@@ -22,7 +22,7 @@ mod matmuls;
 mod small_kernels;
 
 use crate::cost::Part;
-use crate::model::{Attention, Model};
+use crate::model::{Attention, Layer, Model};
 use crate::names::BatchKind;
 use crate::run::{Pass, Piece};
 use crate::units::counted;
@@ -55,35 +55,45 @@ pub(super) struct Layout {
 struct Variant {
     /// How many matmuls lead up to attention.
     input_matmuls: usize,
+    /// How many matmuls lead up to linear attention, in a hybrid model.
+    linear_input_matmuls: usize,
     /// See [`Layout::is_absorbed`].
     is_absorbed: bool,
 }
 
 impl Variant {
-    const fn plain(input_matmuls: usize) -> Self {
-        Self {
-            input_matmuls,
-            is_absorbed: false,
+    /// The variants that engines have for this model, with the commonest first.
+    fn all_for(model: &Model) -> Vec<Self> {
+        let (input_counts, absorptions): (&[usize], &[bool]) = match model.attention {
+            Attention::Grouped { .. } => (&[1, 3], &[false]),
+            // An indexer adds up to three matmuls.
+            Attention::Latent(latent) if latent.indexer.is_some() => (&[5, 6, 4], &[true, false]),
+            Attention::Latent(_) => (&[3, 4], &[false, true]),
+        };
+        let linear_input_counts: &[usize] = match model.linear_attention {
+            Some(_) => &[2, 4, 3, 1],
+            None => &[0],
+        };
+        let mut variants = Vec::new();
+        for &input_matmuls in input_counts {
+            for &linear_input_matmuls in linear_input_counts {
+                for &is_absorbed in absorptions {
+                    variants.push(Self {
+                        input_matmuls,
+                        linear_input_matmuls,
+                        is_absorbed,
+                    });
+                }
+            }
         }
+        variants
     }
 
-    const fn absorbed(input_matmuls: usize) -> Self {
-        Self {
-            input_matmuls,
-            is_absorbed: true,
-        }
-    }
-
-    /// The variants that engines have for this kind of attention.
-    fn all_for(attention: Attention) -> Vec<Self> {
-        match attention {
-            Attention::Grouped { .. } => vec![Self::plain(1), Self::plain(3)],
-            Attention::Latent(_) => vec![
-                Self::plain(3),
-                Self::absorbed(3),
-                Self::plain(4),
-                Self::absorbed(4),
-            ],
+    fn input_matmuls_of(self, layer: &Layer) -> usize {
+        if layer.is_linear {
+            self.linear_input_matmuls
+        } else {
+            self.input_matmuls
         }
     }
 }
@@ -114,10 +124,10 @@ pub(super) fn assign(
     // absorbed only in a decode. `false` sorts first.
     let likely_inputs = pass.input_matmul_count(first.attention.start, second.attention.start);
     let is_decode = batch_kind == Some(BatchKind::Decode);
-    let mut variants = Variant::all_for(model.attention);
+    let mut variants = Variant::all_for(model);
     variants.sort_by_key(|variant| {
         (
-            variant.input_matmuls != likely_inputs,
+            variant.input_matmuls_of(&model.layers[0]) != likely_inputs,
             variant.is_absorbed != is_decode,
         )
     });
@@ -147,7 +157,7 @@ struct Surroundings {
 struct Assigner<'a> {
     model: &'a Model,
     pass: &'a Pass,
-    input_matmuls: usize,
+    variant: Variant,
     layout: Layout,
     /// The index of the layer that is being assigned.
     layer: usize,
@@ -164,7 +174,7 @@ impl<'a> Assigner<'a> {
         Self {
             model,
             pass,
-            input_matmuls: variant.input_matmuls,
+            variant,
             layout: Layout {
                 is_absorbed: variant.is_absorbed,
                 ..Layout::default()
@@ -192,15 +202,22 @@ impl<'a> Assigner<'a> {
             experts,
         } = self.surroundings();
         self.check_experts(!experts.is_empty())?;
+        self.check_kind_of_attention()?;
 
+        let earlier_output_count = *self.outputs_of_same_kind();
         let output_count = self.output_matmul_count(after.len());
-        let inputs = &before[before.len().saturating_sub(self.input_matmuls)..];
-        let fits = inputs.len() == self.input_matmuls
+        let input_count = self.variant.input_matmuls_of(&self.model.layers[layer]);
+        let inputs = &before[before.len().saturating_sub(input_count)..];
+        // A hybrid has two counts of inputs to choose, and only even layers tell the right pair.
+        let is_uneven_hybrid = self.model.linear_attention.is_some()
+            && earlier_output_count.is_some_and(|count| count != output_count);
+        let fits = inputs.len() == input_count
+            && !is_uneven_hybrid
             && output_count <= after.len()
             && self.assign_inputs(inputs)
             && self.assign_outputs(&after[..output_count]);
         if !fits {
-            let matmuls = counted(inputs.len() + output_count, "dense product");
+            let matmuls = counted(inputs.len() + output_count, "dense matmul");
             return Err(format!(
                 "the trace runs {matmuls} in layer {layer}, which no way of merging its \
                  projections gives"
@@ -226,6 +243,10 @@ impl<'a> Assigner<'a> {
 
     fn is_last_layer(&self) -> bool {
         self.layer + 1 == self.pass.layers.len()
+    }
+
+    fn layer_is_linear(&self) -> bool {
+        self.model.layers[self.layer].is_linear
     }
 
     fn layer_has_experts(&self) -> bool {
@@ -265,21 +286,41 @@ impl<'a> Assigner<'a> {
         Ok(())
     }
 
-    /// How many of the dense matmuls after this layer's attention belong to this layer.
-    fn output_matmul_count(&mut self, matmuls_after: usize) -> usize {
-        let is_last_layer = self.is_last_layer();
-        let latest_of_same_kind = if self.layer_has_experts() {
+    /// Checks that the trace and the model agree on whether this layer has linear attention.
+    fn check_kind_of_attention(&self) -> Result<(), String> {
+        let layer = self.layer;
+        match (self.layer_is_linear(), self.pass.layers[layer].is_linear) {
+            (true, false) => Err(format!(
+                "its layer {layer} has linear attention, but the trace runs none there"
+            )),
+            (false, true) => Err(format!(
+                "the trace runs linear attention in layer {layer}, where the model has none"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// How many matmuls followed attention in the latest layer that, like this one, has experts or
+    /// has none.
+    fn outputs_of_same_kind(&mut self) -> &mut Option<usize> {
+        if self.layer_has_experts() {
             &mut self.outputs_of_expert_layer
         } else {
             &mut self.outputs_of_dense_layer
-        };
-        if is_last_layer {
+        }
+    }
+
+    /// How many of the dense matmuls after this layer's attention belong to this layer.
+    fn output_matmul_count(&mut self, matmuls_after: usize) -> usize {
+        let Some(next_layer) = self.model.layers.get(self.layer + 1) else {
             // No attention follows, so an earlier layer of the same kind must tell. Without one,
             // all matmuls but the head are taken.
-            return latest_of_same_kind.unwrap_or(matmuls_after.saturating_sub(1));
-        }
-        let count = matmuls_after.saturating_sub(self.input_matmuls);
-        *latest_of_same_kind = Some(count);
+            return self
+                .outputs_of_same_kind()
+                .unwrap_or(matmuls_after.saturating_sub(1));
+        };
+        let count = matmuls_after.saturating_sub(self.variant.input_matmuls_of(next_layer));
+        *self.outputs_of_same_kind() = Some(count);
         count
     }
 

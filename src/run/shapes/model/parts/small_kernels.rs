@@ -53,18 +53,23 @@ impl Assigner<'_> {
             self.add(part, vec![norm]);
         }
 
+        if !self.layer_is_linear() {
+            self.assign_within_attention_block(attention_block);
+        }
+        // The activation's cost is that of one kernel that reads both the gate and the up halves.
+        if self.layer_has_part(Part::GateAndUp) {
+            let activations = self.units_of(Piece::Activation, after_block);
+            self.try_add_each(&[Part::Activation], &activations);
+        }
+    }
+
+    fn assign_within_attention_block(&mut self, attention_block: Range<usize>) {
         let head_norms = self.units_of(Piece::Norm, attention_block.clone());
         self.try_add_each(&[Part::QueryNorm, Part::KeyNorm], &head_norms);
         let rotary = self.units_of(Piece::Rotary, attention_block.clone());
         self.add(Part::Rotary, rotary);
         let cache_writes = self.units_of(Piece::CacheWrite, attention_block);
         self.add(Part::CacheWrite, cache_writes);
-
-        // The activation's cost is that of one kernel that reads both the gate and the up halves.
-        if self.layer_has_part(Part::GateAndUp) {
-            let activations = self.units_of(Piece::Activation, after_block);
-            self.try_add_each(&[Part::Activation], &activations);
-        }
     }
 
     /// Whether the kernel just before a norm has added the residual already.

@@ -5,10 +5,14 @@
 //! and 2-way tensor parallelism, the down projection has weights of 4096×7168, and 8 tokens take
 //! 2·8·4096·7168 FLOPs.
 
+mod matrices;
+
+pub(crate) use matrices::Matrix;
+
 use super::experts::share_in_use;
 use super::{Assumption, Cost, Count, Family, Unmodeled};
-use crate::model::{Attention, Latent, Layer, Model, Weights};
-use crate::names::RequestBatch;
+use crate::model::{Attention, Model, Weights};
+use crate::names::{Reach, RequestBatch};
 use crate::trace::Dtype;
 use crate::vocabulary::vocabulary;
 
@@ -26,7 +30,12 @@ vocabulary! {
         KvUp = "kv up",
         KeyAbsorb = "key absorb",
         ValueAbsorb = "value absorb",
+        /// All projections of sparse attention's indexer.
+        Indexer = "indexer",
         Output = "attention output",
+        /// All projections that lead up to linear attention.
+        LinearInputs = "linear attention inputs",
+        LinearOutput = "linear attention output",
         GateAndUp = "gate and up",
         Gate = "gate",
         Up = "up",
@@ -51,6 +60,11 @@ vocabulary! {
 }
 
 impl Part {
+    /// Whether it is the routed experts, or one of their two matmuls.
+    pub fn is_experts(self) -> bool {
+        matches!(self, Self::Experts | Self::ExpertsUp | Self::ExpertsDown)
+    }
+
     pub fn family(self) -> Family {
         match self {
             Self::Attention => Family::Attention,
@@ -81,20 +95,17 @@ pub(crate) struct PassSizes<'a> {
     pub has_shared_among_routed: bool,
 }
 
-/// A matmul's weights: `batch` matrices of `n` by `k`.
-#[derive(Clone, Copy)]
-pub(crate) struct Matrix {
-    batch: u64,
-    n: u64,
-    pub k: u64,
-    /// How the weights are quantised, or `None` if they are not.
-    stored: Option<Weights>,
-}
-
-impl Matrix {
-    pub fn elements(&self) -> Count {
-        Count::from(self.batch) * self.n * self.k
-    }
+/// All that a part's cost depends on besides the sizes of its pass. Most layers agree in this.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct PartInLayer {
+    pub part: Part,
+    pub reach: Reach,
+    /// How the checkpoint quantises the part's weights, or `None` if it does not.
+    pub stored: Option<Weights>,
+    /// The dtype in the kernel's name, which can overrule the configuration's.
+    pub kernel_dtype: Option<Dtype>,
+    /// Whether the kernel is of cuBLAS or Tensile, whose weights have the kernel's dtype.
+    pub is_blas_kernel: bool,
 }
 
 /// The elements that attention handles for each token on one rank.
@@ -114,7 +125,9 @@ impl PassSizes<'_> {
     fn widths(&self) -> Widths {
         let heads = self.per_rank(self.model.heads);
         match self.model.attention {
-            Attention::Grouped { key_heads, size } => Widths {
+            Attention::Grouped {
+                key_heads, size, ..
+            } => Widths {
                 queries: heads * size,
                 cached: 2 * self.per_rank(key_heads) * size,
                 result: heads * size,
@@ -127,99 +140,20 @@ impl PassSizes<'_> {
         }
     }
 
-    /// The weights of a part, or `None` for a part that is no dense matmul.
-    pub fn matrix(&self, part: Part) -> Option<Matrix> {
-        let Model {
-            hidden,
-            storage,
-            experts,
-            ..
-        } = *self.model;
-        let Widths {
-            queries,
-            cached,
-            result,
-        } = self.widths();
-        let inner = self.per_rank(self.model.inner);
-        let shared = self.per_rank(experts.map_or(0, |experts| experts.shared_inner));
-        let (n, k, stored) = match part {
-            Part::Qkv => (queries + cached, hidden, storage.attention),
-            Part::Query => (queries, hidden, storage.attention),
-            Part::Key | Part::Value => (cached / 2, hidden, storage.attention),
-            Part::Output => (hidden, result, storage.attention),
-            Part::GateAndUp => (2 * inner, hidden, storage.feed_forward),
-            Part::Gate | Part::Up => (inner, hidden, storage.feed_forward),
-            Part::Down => (hidden, inner, storage.feed_forward),
-            Part::Router => (experts?.count, hidden, None),
-            Part::SharedUp => (2 * shared, hidden, storage.shared_experts),
-            Part::SharedDown => (hidden, shared, storage.shared_experts),
-            Part::SharedGate => (1, hidden, None),
-            Part::Head => (self.per_rank(self.model.vocabulary), hidden, None),
-            _ => return self.latent_matrix(part),
-        };
-        Some(Matrix {
-            batch: 1,
-            n,
-            k,
-            stored,
-        })
-    }
-
-    /// The weights of a part that only latent attention (MLA) has.
-    fn latent_matrix(&self, part: Part) -> Option<Matrix> {
-        let Attention::Latent(Latent {
-            query_rank,
-            key_rank,
-            plain,
-            value,
-            ..
-        }) = self.model.attention
-        else {
-            return None;
-        };
-        let hidden = self.model.hidden;
-        let heads = self.per_rank(self.model.heads);
-        let Widths {
-            queries, cached, ..
-        } = self.widths();
-        let (batch, n, k) = match part {
-            Part::QkvDown => (1, query_rank? + cached, hidden),
-            Part::QueryDown => (1, query_rank?, hidden),
-            Part::QueryUp => (1, queries, query_rank?),
-            Part::KvDown => (1, cached, hidden),
-            Part::KvUp => (1, heads * (plain + value), key_rank),
-            Part::KeyAbsorb => (heads, key_rank, plain),
-            Part::ValueAbsorb => (heads, value, key_rank),
-            _ => return None,
-        };
-        // Engines keep the absorbed weights apart, in a precision that only the kernel shows.
-        let stored = if matches!(part, Part::KeyAbsorb | Part::ValueAbsorb) {
-            None
-        } else {
-            self.model.storage.attention
-        };
-        Some(Matrix {
-            batch,
-            n,
-            k,
-            stored,
-        })
-    }
-
     /// The cost of one part in one layer.
-    ///
-    /// The last argument comes from the kernel's name: the dtype that the kernel multiplies in, and
-    /// whether it is a plain matmul, whose weights must have that dtype too.
-    pub fn cost(
-        &self,
-        part: Part,
-        layer: Layer,
-        (kernel_dtype, is_plain): (Option<Dtype>, bool),
-    ) -> Result<Cost, Unmodeled> {
-        if let Some(mut matrix) = self.matrix(part) {
-            // A plain matmul in 16 bits or more cannot be reading quantised weights.
-            if is_plain && kernel_dtype.is_some_and(|dtype| dtype >= Dtype::Fp16) {
-                matrix.stored = None;
+    pub fn cost(&self, in_layer: PartInLayer) -> Result<Cost, Unmodeled> {
+        let PartInLayer {
+            part,
+            reach,
+            mut stored,
+            kernel_dtype,
+            is_blas_kernel,
+        } = in_layer;
+        // A plain matmul in 16 bits or more cannot be reading quantised weights.
+        let is_plain = is_blas_kernel && kernel_dtype.is_some_and(|dtype| dtype >= Dtype::Fp16);
+        if let Some(matrix) = self.matrix(part) {
+            if is_plain {
+                stored = None;
             }
             let rows = if part == Part::Head {
                 self.head_rows.ok_or(Unmodeled::NotRecorded(
@@ -229,12 +163,13 @@ impl PassSizes<'_> {
                 self.rows
             };
             // A matmul keeps the label that its recorded shapes would give it.
-            return self.matmul(rows, &matrix, kernel_dtype).checked();
+            return self.matmul(rows, matrix, stored, kernel_dtype).checked();
         }
         let cost = match part {
-            Part::Attention => self.attention(layer.window, kernel_dtype)?,
+            Part::Attention => self.attention(reach, kernel_dtype)?,
+            Part::Indexer => self.indexer(stored.filter(|_| !is_plain), kernel_dtype)?,
             Part::Experts | Part::ExpertsUp | Part::ExpertsDown => {
-                self.experts(part, kernel_dtype)?
+                self.experts(part, stored, kernel_dtype)?
             }
             _ => self.streaming(part),
         };
@@ -283,13 +218,14 @@ impl PassSizes<'_> {
         }
     }
 
-    fn matmul(&self, rows: u64, matrix: &Matrix, kernel_dtype: Option<Dtype>) -> Cost {
-        let Matrix {
-            batch,
-            n,
-            k,
-            stored,
-        } = *matrix;
+    fn matmul(
+        &self,
+        rows: u64,
+        matrix: Matrix,
+        stored: Option<Weights>,
+        kernel_dtype: Option<Dtype>,
+    ) -> Cost {
+        let Matrix { batch, n, k } = matrix;
         let all_rows = Count::from(rows) * batch;
         let (dtype, weights) = self.precision(matrix.elements(), stored, kernel_dtype);
         let batches = if batch > 1 {
@@ -311,8 +247,38 @@ impl PassSizes<'_> {
         }
     }
 
+    /// The cost of the indexer's projections. Engines keep the second, small one unquantised.
+    fn indexer(
+        &self,
+        stored: Option<Weights>,
+        kernel_dtype: Option<Dtype>,
+    ) -> Result<Cost, Unmodeled> {
+        let [queries, key] = self
+            .indexer_matrices()
+            .ok_or(Unmodeled::InconsistentShapes)?;
+        let rows = Count::from(self.rows);
+        let (dtype, query_weights) = self.precision(queries.elements(), stored, kernel_dtype);
+        let model_dtype = self.model.dtype;
+        let formula = format!(
+            "2·M·N·K, for {} tokens and weights of {}×{} and {}×{}",
+            self.rows, queries.n, queries.k, key.n, key.k
+        );
+        let query_bytes = query_weights + rows * queries.k * bits(dtype) / 8;
+        let key_bytes = model_dtype.bytes(key.elements() + rows * key.k);
+        Ok(Cost::new(formula, dtype)
+            .all_matmul_flops((queries.elements() + key.elements()) * self.rows * 2)
+            .reads(query_bytes + key_bytes)
+            .writes(model_dtype.bytes(rows * (queries.n + key.n)))
+            .labelled(format!("{}×{}", self.rows, queries.n + key.n)))
+    }
+
     /// The cost of the routed experts, or of their first or second matmul, under even routing.
-    fn experts(&self, part: Part, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
+    fn experts(
+        &self,
+        part: Part,
+        stored: Option<Weights>,
+        kernel_dtype: Option<Dtype>,
+    ) -> Result<Cost, Unmodeled> {
         let experts = self.model.experts.ok_or(Unmodeled::InconsistentShapes)?;
         let hidden = self.model.hidden;
         let shared = if self.has_shared_among_routed {
@@ -341,8 +307,7 @@ impl PassSizes<'_> {
         };
         let per_expert = Count::from(hidden) * experts.inner * matrices;
         let in_use = per_expert * (active + shared) / ranks;
-        let (dtype, weights) =
-            self.precision(in_use, self.model.storage.feed_forward, kernel_dtype);
+        let (dtype, weights) = self.precision(in_use, stored, kernel_dtype);
         let formula = format!(
             "2·tokens·top_k·(one expert's weights), {matrices} of {}×{hidden}; the weights of each expert in use are read once",
             experts.inner
@@ -362,14 +327,10 @@ impl PassSizes<'_> {
             }))
     }
 
-    fn attention(
-        &self,
-        window: Option<u64>,
-        kernel_dtype: Option<Dtype>,
-    ) -> Result<Cost, Unmodeled> {
+    fn attention(&self, reach: Reach, kernel_dtype: Option<Dtype>) -> Result<Cost, Unmodeled> {
         let lengths = self
             .batch
-            .lengths(window)
+            .lengths(reach)
             .ok_or(Unmodeled::NoContextLengths)?;
         let heads = self.per_rank(self.model.heads);
         let Widths {
@@ -396,9 +357,12 @@ impl PassSizes<'_> {
             "2·pairs·(the widths of the queries and the result, {per_query}), for {} causal pairs on {} keys",
             lengths.causal_pairs, lengths.keys
         );
-        let sliding = window
-            .map(|window| format!(" in a window of {window}"))
-            .unwrap_or_default();
+        let limit = match reach {
+            Reach::All => String::new(),
+            Reach::Window(keys) => format!(" in a window of {keys}"),
+            Reach::Chunk(keys) => format!(" in chunks of {keys}"),
+            Reach::Picked(keys) => format!(" on {keys} picked keys"),
+        };
         Ok(Cost::new(formula, dtype)
             .all_matmul_flops(Count::from(lengths.causal_pairs) * per_query * 2)
             .reads(dtype.bytes(Count::from(lengths.queries) * queries) + per_key * lengths.keys)
@@ -406,8 +370,8 @@ impl PassSizes<'_> {
                 self.result_dtype(dtype)
                     .bytes(Count::from(lengths.queries) * result),
             )
-            .labelled(format!("{}×{heads} heads{sliding}", lengths.queries))
-            .assuming_if(window.is_some(), Assumption::MeanLengths)
+            .labelled(format!("{}×{heads} heads{limit}", lengths.queries))
+            .assuming_if(reach != Reach::All, Assumption::MeanLengths)
             .assuming_if(!lengths.is_exact, Assumption::NothingCached))
     }
 

@@ -1,0 +1,181 @@
+//! One rank's part of the graph.
+//!
+//! A job can have thousands of ranks, whose traces do not fit in memory together. So a rank's graph
+//! is built while its trace is open, and then stands alone: it holds all that a simulation asks
+//! about the rank, in a few dozen bytes for each kernel.
+
+use super::clock::RankClock;
+use super::host::HostChain;
+use super::labels::{SharedOperators, WorkLabels};
+use super::nodes::{CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
+use super::period::{Period, PeriodMarker};
+use super::{cpu, gpu};
+use crate::link::Collective;
+use crate::run::job::{CollectiveCause, causes_of_collectives};
+use crate::run::{ProcessorId, View};
+use crate::trace::Span;
+
+/// The nodes of one rank, and what they stand for. Times are in nanoseconds.
+///
+/// It has nodes for all of the rank's steps, even if only some are selected. The host runs ahead of
+/// the GPU, and a change to the earlier steps can use up that lead before the selected ones begin.
+pub(crate) struct RankGraph {
+    /// The rank's number, as its trace's metadata gives it.
+    pub number: Option<u64>,
+    pub world_size: Option<u64>,
+    pub on_gpu: bool,
+    pub has_python_stacks: bool,
+    /// All that is selected. Without a choice of steps, this includes work outside any step.
+    pub selection: Period,
+    /// The selected steps, or all that is selected if no work lies in a step.
+    pub steps: Period,
+    /// The number of selected steps, which is at least 1.
+    pub step_count: usize,
+    /// How many waits of one stream for another were inferred, because the profiler did not record
+    /// them.
+    pub inferred_waits: usize,
+    /// The collectives of all steps. A node's `collective` is an index into this list.
+    pub collectives: Vec<RankCollective>,
+    pub labels: WorkLabels,
+    pub(super) nodes: Nodes,
+}
+
+/// One rank's side of a collective.
+pub(crate) struct RankCollective {
+    pub cause: CollectiveCause,
+    /// The time that a good library would take for the transfer, or 0 if that is unknown.
+    pub attainable_time: f64,
+    pub(super) is_selected: bool,
+    /// How many ranks take part, if that is known.
+    pub(super) member_count: Option<u32>,
+    /// It is `None` for a collective that the trace does not time.
+    pub(super) nodes: Option<CollectiveNodes>,
+}
+
+/// What adding the nodes of a rank, with all of its steps, leaves behind.
+pub(super) struct AddedNodes {
+    /// The nodes with which the rank may end, such as the last kernel of each stream.
+    pub last_nodes: Vec<NodeEnd>,
+    /// The host's node that ends where the first step's marker begins.
+    pub host_at_first_marker: Option<NodeEnd>,
+    /// The nodes of each of the rank's collectives, or `None` for one without nodes.
+    pub collectives: Vec<Option<CollectiveNodes>>,
+    pub inferred_waits: usize,
+}
+
+impl RankGraph {
+    /// Builds the graph of the rank that `selected` is a view of. Returns `None` if the rank times
+    /// no work.
+    pub fn new(selected: &View) -> Option<Self> {
+        if !selected.times_measure_real_work() {
+            return None;
+        }
+        let processor = selected.busiest()?;
+        let selected_window = selected.processor(processor).window?;
+        let whole = selected.with_all_steps();
+        let whole_window = whole.processor(processor).window?;
+        let clock = RankClock {
+            start: whole_window.start,
+            left_out: &whole.processor(processor).unrecorded_time.left_out,
+        };
+
+        // The nodes can only be added on one thread, so the labels are made beside them.
+        let mut nodes = NodeBuilder::default();
+        let (added, labels) = rayon::join(
+            || add_nodes(&mut nodes, &whole, processor, clock),
+            || WorkLabels::new(&whole),
+        );
+
+        let mut marker = PeriodMarker {
+            nodes: &mut nodes,
+            view: &whole,
+            clock,
+            whole_window,
+            added: &added,
+        };
+        let selection = marker.mark(selected_window);
+        let selected_steps = &selected.processor(processor).steps;
+        let step_spans = selected_steps.iter().map(|&(_, span)| span);
+        let steps = match step_spans.reduce(Span::hull) {
+            Some(window) if window != selected_window => marker.mark(window),
+            _ => selection,
+        };
+
+        let metadata = &whole.trace.metadata;
+        Some(Self {
+            number: metadata.rank,
+            world_size: metadata.world_size,
+            on_gpu: whole.on_gpu(),
+            has_python_stacks: metadata.has_python_stacks,
+            selection,
+            steps,
+            step_count: selected_steps.len().max(1),
+            inferred_waits: added.inferred_waits,
+            collectives: describe_collectives(selected, &whole, &added.collectives),
+            labels,
+            nodes: nodes.finish(),
+        })
+    }
+
+    /// Lets this rank share the descriptions of its operators with the job's other ranks.
+    pub fn share_operators(&mut self, shared: &SharedOperators) {
+        self.labels.share_operators(shared);
+    }
+}
+
+fn add_nodes(
+    nodes: &mut NodeBuilder,
+    whole: &View,
+    processor: ProcessorId,
+    clock: RankClock,
+) -> AddedNodes {
+    let host = HostChain::new(nodes, whole, clock, first_marker(whole, processor));
+    if whole.on_gpu() {
+        gpu::add_nodes(nodes, whole, host)
+    } else {
+        cpu::add_nodes(nodes, whole, host)
+    }
+}
+
+/// When the first step starts, if a marker on the host starts it. Every later step starts where
+/// some work ends.
+fn first_marker(whole: &View, processor: ProcessorId) -> Option<i64> {
+    let &(step, span) = whole.processor(processor).steps.first()?;
+    let marker = whole.links.steps.marked_start(step)?;
+    if span.start > marker {
+        return None;
+    }
+    Some(span.start)
+}
+
+/// `nodes` has an entry for each collective of the `whole` run.
+fn describe_collectives(
+    selected: &View,
+    whole: &View,
+    nodes: &[Option<CollectiveNodes>],
+) -> Vec<RankCollective> {
+    let causes = causes_of_collectives(whole);
+    let mut collectives = Vec::with_capacity(causes.len());
+    for (index, call) in whole.collectives().iter().enumerate() {
+        let attainable_time = whole
+            .device()
+            .and_then(|device| device.attainable_collective(&call.description));
+        let member_count = call.description.member_count();
+        collectives.push(RankCollective {
+            cause: causes[index],
+            attainable_time: attainable_time.unwrap_or(0.0),
+            is_selected: has_collective(selected, call),
+            member_count: member_count.map(|count| count.try_into().unwrap_or(u32::MAX)),
+            nodes: nodes.get(index).copied().flatten(),
+        });
+    }
+    collectives
+}
+
+fn has_collective(view: &View, wanted: &Collective) -> bool {
+    view.collectives()
+        .binary_search_by_key(&(wanted.span, &wanted.events), |call| {
+            (call.span, &call.events)
+        })
+        .is_ok()
+}
