@@ -24,6 +24,8 @@ Row = dict[str, str]
 # The L2 cache of the measured GPU, an A100, holds 40 MB.
 SIZE_CLASSES = [("under 40 MB", 0.0, 40e6), ("40 to 640 MB", 40e6, 640e6), ("over 640 MB", 640e6, 1e18)]
 LARGE_MATMUL_FLOPS = 1e9
+# The trace is that of a CPU, so its calls must take a time in which a CPU could do their work.
+CALL_US = 10_000_000
 
 
 @dataclass
@@ -49,7 +51,7 @@ def trace_of(rows: list[Row]) -> str:
     for index, row in enumerate(rows):
         name, shapes = operator_and_shapes(row)
         inputs = {"Input Dims": shapes, "Input type": ["float"] * len(shapes)}
-        place = {"pid": 1, "tid": 1, "ts": 10 * index, "dur": 5}
+        place = {"pid": 1, "tid": 1, "ts": CALL_US * index, "dur": CALL_US}
         events.append({"ph": "X", "cat": "cpu_op", "name": name, "args": inputs, **place})
     return json.dumps({"traceEvents": events})
 

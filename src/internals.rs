@@ -6,7 +6,7 @@ use crate::link::Links;
 use crate::output::annotate::{self, Compression};
 use crate::output::chart::{self, Series, Style};
 use crate::read::{self, Source};
-use crate::run::Ledger;
+use crate::run::{Ledger, Phases};
 use crate::trace::Trace;
 use crate::{Analysis, GroupBy};
 use std::sync::Arc;
@@ -37,7 +37,14 @@ pub fn link(Read(mut trace): Read) -> Linked {
 
 /// Costs each call, and returns the number of calls.
 pub fn cost(Linked(trace, links): &mut Linked, options: &Options) -> usize {
-    let ledger = Ledger::new(trace, links, &options.settings, &Default::default());
+    let phases = Phases::new(trace, links);
+    let ledger = Ledger::new(
+        trace,
+        links,
+        &phases,
+        &options.settings,
+        &Default::default(),
+    );
     ledger.calls.len()
 }
 

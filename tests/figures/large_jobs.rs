@@ -105,8 +105,8 @@ fn a_gpu_in_sglangs_merged_file_belongs_to_the_rank_in_its_label() {
         let scratch = Scratch::new();
         let merged = scratch.write("merged.json", json!({"traceEvents": events}).to_string());
         for (rank, gpu_time_us) in [("0", 60.0), ("1", 150.0)] {
-            let summary = ask(&["summary", &merged, "--rank", rank]);
-            assert_near(&summary["totals"]["gpu_time_us"], gpu_time_us);
+            let matmuls = rows(&["ops", &merged, "--rank", rank]).remove(0);
+            assert_near(&matmuls["time_us"], gpu_time_us);
         }
     }
 }

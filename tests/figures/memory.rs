@@ -103,7 +103,11 @@ fn memory_of_embedding_and_head(gradients: u32) -> Value {
     if gradients > 0 {
         let node = "autograd::engine::evaluate_function: EmbeddingBackward0";
         trace.op(node, [400.0, 50.0], json!({}));
-        trace.op("aten::embedding_backward", [410.0, 30.0], json!({}));
+        trace.op(
+            "aten::embedding_backward",
+            [410.0, 30.0],
+            tensors("float", &[&[8, 64]]),
+        );
     }
     for gradient in 0..gradients {
         let at = 460.0 + 30.0 * f64::from(gradient);

@@ -213,7 +213,7 @@ fn an_unknown_name_lists_the_choices() {
             &["whatif", "testdata/replay/pipeline", "--scale", "host@7=1"],
             2
         )
-        .contains("0-1")
+        .contains("0, 1")
     );
     let [by_family, by_pattern] = ["matmul=2", "aten::m*=2"]
         .map(|scale| predicted("testdata/replay/hidden-loader.json.gz", scale));

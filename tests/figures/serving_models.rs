@@ -154,12 +154,10 @@ fn configurations_are_read_as_they_are_published() {
     let trace = decode(&[DENSE; 4], None).save(&scratch, "t.json");
     // Gemma 3 leaves out its 8 heads and 4 key heads of 256 elements.
     let gemma = json!({"model_type": "gemma3", "text_config": {"model_type": "gemma3_text",
-        "hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 4}});
+        "hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 4,
+        "vocab_size": 32000}});
     let gemma = scratch.write("gemma.json", gemma.to_string());
-    assert_eq!(
-        costs(&trace, &[&gemma, "--device", "b200"])("qkv"),
-        product(32, 4096, 2560)
-    );
+    assert_eq!(costs(&trace, &[&gemma])("qkv"), product(32, 4096, 2560));
 
     let flat = config(
         &scratch,
@@ -259,7 +257,9 @@ fn guessed_tokens_do_not_count_as_produced() {
     let trace = served(&[DENSE; 4], &[(range, 1.0); 3]);
     let summary = answer_for("summary", &trace, &[]);
     assert!(codes(&summary).contains(&"speculative_decoding"));
-    assert_near(&summary["step_kinds"][0]["tokens_per_s"], 8.0 / 1295e-6);
+    let second_step = &answer_for("steps", &trace, &[])["rows"][1];
+    assert_eq!(second_step["speculative_tokens"], 32 - 8);
+    assert_near(&second_step["tokens_per_s"], 8.0 / 1295e-6);
 }
 
 fn half_width() -> Value {

@@ -127,8 +127,12 @@ fn predictions_keep_cudas_rules() {
 #[test]
 fn the_rows_of_a_path_on_a_cpu_add_up_and_name_custom_autograd_nodes() {
     let path = ask(&["path", "testdata/jobs/pipeline"]);
-    let rows = path["rows"].as_array().unwrap();
-    let share = column_sum(rows, "time_us") / path["span_us"].as_f64().unwrap();
+    let mut by_operator = path["rows"].as_array().unwrap().clone();
+    by_operator.retain(|row| row["by"] == "operator");
+    let share = column_sum(&by_operator, "time_us") / path["span_us"].as_f64().unwrap();
     assert!((share - 1.0).abs() < 1e-3, "{share}");
-    assert!(path["rows"].to_string().contains("PauseBackward"));
+    let node = by_operator
+        .iter()
+        .find(|row| row["name"] == "PauseBackward");
+    assert_eq!(node.unwrap()["cause"], "compute");
 }
