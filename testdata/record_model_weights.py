@@ -18,11 +18,11 @@ import transformers
 STATED = {"deepseek_v2": {"num_experts_per_tok": 6}, "ministral": {"head_dim": 128}}
 
 
-def is_matmul_weight(name, parameter):
+def is_matmul_weight(name: str, parameter: torch.Tensor) -> bool:
     return parameter.dim() >= 2 and "conv1d" not in name and not name.endswith("bias")
 
 
-def describe(model_type):
+def describe(model_type: str) -> dict[str, object]:
     stated = STATED.get(model_type, {})
     config = transformers.AutoConfig.for_model(model_type, **stated)
     with torch.device("meta"):
@@ -31,7 +31,7 @@ def describe(model_type):
     for name, parameter in model.layers.named_parameters():
         if is_matmul_weight(name, parameter):
             layer_weights += parameter.numel()
-    description = {
+    description: dict[str, object] = {
         "stated": stated,
         "layer_weights": layer_weights,
         "head_weights": model.embed_tokens.weight.numel(),
@@ -41,7 +41,7 @@ def describe(model_type):
     return description
 
 
-def main():
+def main() -> None:
     families = tomllib.loads(pathlib.Path("src/model/families.toml").read_text())
     recorded = {
         "transformers": transformers.__version__,
