@@ -204,11 +204,13 @@ fn step_with_recomputation(gradients: usize) -> Value {
     );
     trace.op(node, [101.0, 490.0], json!({}));
     trace.run("aten::mm", 110.0, forward_inputs, GEMM, [120.0, 20.0]);
-    let gradient_shapes: [&[&[u64]]; 2] = [
-        &[&[500, 2000], &[2000, 1000]],
-        &[&[1000, 500], &[500, 2000]],
-    ];
-    for (shapes, at) in gradient_shapes[..gradients].iter().zip([200.0, 300.0]) {
+    let of_input: &[&[u64]] = &[&[500, 2000], &[2000, 1000]];
+    let of_weight: &[&[u64]] = &[&[1000, 500], &[500, 2000]];
+    let gradient_shapes = [of_input, of_weight, of_weight];
+    for (shapes, at) in gradient_shapes[..gradients]
+        .iter()
+        .zip([200.0, 300.0, 400.0])
+    {
         trace.run(
             "aten::mm",
             at,
@@ -232,4 +234,7 @@ fn recomputation_in_a_compiled_backward_graph_does_not_count_towards_mfu() {
         (&step["mfu"], &step["is_upper_bound"]),
         (&step["hfu"], &json!(true))
     );
+
+    // A second gradient of a weight shows a second forward matmul, in a kernel without a cost.
+    assert_eq!(step_with_recomputation(3)["recompute_matmul_flops"], 0);
 }

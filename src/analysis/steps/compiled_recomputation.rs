@@ -73,7 +73,7 @@ type CallsByPrice = FastIndexMap<PriceId, Calls>;
 pub(super) fn by_step(view: &View) -> FastIndexMap<(ProcessorId, Option<StepId>), Recomputation> {
     let mut found: FastIndexMap<_, Recomputation> = FastIndexMap::default();
     for (size, by_price) in count_calls(view) {
-        let forward: u64 = by_price.values().map(|calls| calls.forward).sum();
+        let forward = forward_matmuls(&by_price);
         let backward: u64 = by_price.values().map(|calls| calls.backward).sum();
         let mut unexplained = if size.family == Family::Matmul {
             backward.saturating_sub(MAX_GRADIENTS_PER_MATMUL * forward)
@@ -95,6 +95,14 @@ pub(super) fn by_step(view: &View) -> FastIndexMap<(ProcessorId, Option<StepId>)
         }
     }
     found
+}
+
+/// How many forward matmuls of one size there were. Some may have run in hand-written kernels, which
+/// have no cost. Those still show, since each gives one gradient of each shape.
+fn forward_matmuls(by_price: &CallsByPrice) -> u64 {
+    let seen = by_price.values().map(|calls| calls.forward).sum();
+    let gradients = by_price.values().filter(|calls| calls.forward == 0);
+    gradients.map(|calls| calls.backward).fold(seen, u64::max)
 }
 
 impl Recomputation {

@@ -27,20 +27,19 @@ use crate::units::{duration, figure};
 const MIN_FRACTION_FOR_ONE_DECIMAL: f64 = 0.001;
 
 /// Spells a share of a device's peak, such as MFU: `41.3%`, with `≥` for a lower bound and `≤` for
-/// an upper bound. A figure that may be wrong in both directions gets `≈`.
+/// an upper bound. A figure that may be wrong in both directions gets a question mark.
 pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool, is_upper_bound: bool) -> String {
     let percent = if fraction < MIN_FRACTION_FOR_ONE_DECIMAL {
         figure(fraction * 100.0)
     } else {
         format!("{:.1}", fraction * 100.0)
     };
-    let sign = match (is_lower_bound, is_upper_bound) {
-        (true, true) => "≈",
-        (true, false) => "≥",
-        (false, true) => "≤",
-        (false, false) => "",
-    };
-    format!("{sign}{percent}%")
+    match (is_lower_bound, is_upper_bound) {
+        (true, true) => format!("{percent}%?"),
+        (true, false) => format!("≥{percent}%"),
+        (false, true) => format!("≤{percent}%"),
+        (false, false) => format!("{percent}%"),
+    }
 }
 
 /// Spells a change of time: `42.0 → 33.1 ms`. The first time keeps its unit only if that differs.
