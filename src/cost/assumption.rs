@@ -5,6 +5,8 @@
 pub(crate) enum Assumption {
     #[error("the trace records no dtypes, so fp32 is assumed")]
     Fp32,
+    #[error("neither its formula nor the trace gives a dtype, so fp32 is assumed; add `dtype`")]
+    FormulaInFp32,
     #[error("its arguments fit no version that is known; they are read as those of the closest")]
     ClosestSchema,
     #[error("{0} is not recorded; its default is assumed")]

@@ -42,13 +42,7 @@ pub(super) const NAMES: Library = &[
     ),
     (
         LinearAttentionKernel,
-        HeadHasWords(&[
-            "delta rule",
-            "gdn decode",
-            "gdn prefill",
-            "gdn gating",
-            "kda",
-        ]),
+        HeadHasWords(&["delta rule", "gated delta", "gdn", "kda"]),
     ),
     (
         ActivationKernel,

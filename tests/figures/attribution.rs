@@ -25,7 +25,7 @@ fn a_filter_by_module_keeps_only_that_modules_calls() {
     let mut trace = Synthetic::new();
     for (layer, kernel_us) in [10.0, 20.0, 40.0].into_iter().enumerate() {
         let at = 100.0 * layer as f64;
-        let name = format!("nn.Module: Block_{layer}");
+        let name = format!("nn.Module: Block_{}", [0, 1, 10][layer]);
         trace.event("python_function", &name, [at, 50.0], json!({}));
         trace.mm(at + 1.0, [at + 10.0, kernel_us]);
     }

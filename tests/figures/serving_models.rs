@@ -207,6 +207,30 @@ fn a_hybrids_linear_layers_count_and_get_their_projections_costed() {
 }
 
 #[test]
+fn a_hybrid_fits_with_blackwells_kernels_and_a_fused_shared_expert() {
+    let scratch = Scratch::new();
+    let feed_forward = [NORM, SMALL, SMALL, ROUTING, EXPERTS];
+    let changes = json!({"model_type": "qwen3_next", "head_dim": 128, "num_experts": 16});
+    let model = config(&scratch, changes);
+    for name in [
+        "kernel_cutlass_gdn_wide_vec_kernel_t1_0",
+        "kernel_GatedDeltaNetChunkedKernel_0",
+    ] {
+        let linear = [
+            &[NORM, WIDE, SMALL, (name, 20.0), PRODUCT][..],
+            &feed_forward,
+        ]
+        .concat();
+        let full = [&[NORM, WIDE, ATTENTION, PRODUCT][..], &feed_forward].concat();
+        let layers = [&linear[..], &linear, &linear, &full];
+        let trace = decode(&layers, None).save(&scratch, "t.json");
+        // Each token goes through ten routed experts and the shared one.
+        let (flops, _) = costs(&trace, &[&model])("experts");
+        assert_eq!(flops, 2 * 32 * (10 + 1) * 3 * 512 * 4096, "{name}");
+    }
+}
+
+#[test]
 fn sparse_attention_sees_only_the_keys_that_its_indexer_picks() {
     let scratch = Scratch::new();
     let logits = (

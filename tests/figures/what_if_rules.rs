@@ -124,6 +124,31 @@ fn predictions_keep_cudas_rules() {
     }
 }
 
+/// Each of four layers is a norm of 100 µs, and then a matmul of 400 µs beside attention of 300 µs.
+#[test]
+fn branches_rejoin_inside_a_graph() {
+    let mut kernels = Vec::new();
+    for layer in 0..4 {
+        let start = 10.0 + 500.0 * f64::from(layer);
+        kernels.push((NORM, [start, 100.0]));
+        kernels.push((GEMM, [start + 100.0, 400.0]));
+        kernels.push((ATTENTION, [start + 101.0, 300.0]));
+    }
+    let mut trace = Synthetic::new();
+    trace.call("cudaGraphLaunch", 1.0, &kernels);
+    for event in trace.root["traceEvents"].as_array_mut().unwrap() {
+        event["args"]["stream"] = json!(if event["name"] == ATTENTION { 21 } else { 7 });
+    }
+    for (scale, layer_us) in [("matmul=0.25", 400.0), ("attention=2", 700.0)] {
+        let prediction = answer_for("whatif", &trace, &["--scale", scale]);
+        let predicted_us = prediction["predicted_span_us"].as_f64().unwrap();
+        assert!(
+            (predicted_us - 4.0 * layer_us).abs() < 15.0,
+            "{scale}: {predicted_us}"
+        );
+    }
+}
+
 #[test]
 fn the_rows_of_a_path_on_a_cpu_add_up_and_name_custom_autograd_nodes() {
     let path = ask(&["path", "testdata/jobs/pipeline"]);

@@ -208,10 +208,19 @@ impl Query {
     }
 }
 
+/// Whether `name` contains `text`, and any number that ends `text` ends there too. So `layer_1` is
+/// in `layer_1/mlp`, but not in `layer_12`.
+fn has_without_further_digits(name: &str, text: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    name.match_indices(text).any(|(start, _)| {
+        !text.ends_with(is_digit) || !name[start + text.len()..].starts_with(is_digit)
+    })
+}
+
 /// The view of the calls in the modules and fixes whose names contain `text`, which is in lower
 /// case. A module is known by its path and by its class, and includes the modules inside it.
 fn narrowed_to_modules_and_fixes(view: &View, text: &str) -> View {
-    let mentions = |name: &str| name.to_lowercase().contains(text);
+    let mentions = |name: &str| has_without_further_digits(&name.to_lowercase(), text);
     let calls_by_module = view.fold_calls(|counts: &mut FastIndexMap<PathId, u64>, _, call| {
         if let Some(module) = view.module_of(call) {
             *counts.entry(module).or_default() += 1;

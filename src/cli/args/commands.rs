@@ -40,7 +40,8 @@ pub(in crate::cli) struct RowArgs {
     /// kernel by kernel.
     #[arg(long, default_value = "shape", value_parser = values::one_of::<GroupBy>())]
     pub by: GroupBy,
-    /// Keep rows whose name, label, shapes or family contain this, in any letter case.
+    /// Keep rows whose name, label, shapes or family contain this, in any letter case; or else the
+    /// calls of the modules that do.
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
     /// Keep the first N rows.

@@ -251,11 +251,8 @@ impl Formula {
             .tensors()
             .map(|tensor| tensor.dtype)
             .find(|dtype| !dtype.is_integral());
-        let dtype = self
-            .dtype
-            .or(first_float_dtype)
-            .or(dtype_in_name)
-            .unwrap_or(Dtype::Fp32);
+        let known_dtype = self.dtype.or(first_float_dtype).or(dtype_in_name);
+        let dtype = known_dtype.unwrap_or(Dtype::Fp32);
 
         // An entry may give only one of its two FLOP counts, which then stands for the other.
         let flops = self.flops.as_ref().or(self.matmul_flops.as_ref());
@@ -273,6 +270,10 @@ impl Formula {
         cost.flops = flops.map(|flops| flops.count(&scope)).transpose()?;
         if let Some(matmul_flops) = matmul_flops {
             cost.matmul_flops = matmul_flops.count(&scope)?;
+            // Only a matmul's roof depends on its dtype.
+            if known_dtype.is_none() {
+                cost.assumptions.push(Assumption::FormulaInFp32);
+            }
         }
         if let Some(text) = &self.assumes {
             cost.assumptions.push(Assumption::Stated(text.clone()));

@@ -16,6 +16,8 @@ pub(super) const LIBRARY: Library = Library {
                 "selective state",
                 "state passing",
                 "delta rule",
+                "gated delta",
+                "gdn",
             ]),
         ),
         (

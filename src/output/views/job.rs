@@ -89,8 +89,17 @@ fn rank_rows(summary: &Summary, max_ranks: usize) -> Vec<RankRow<'_>> {
 
 /// The host's time in the phase and, on a GPU, the GPU's time after a slash.
 fn phase_cell(ranks: &[&RankSummary], phase: Phase, on_gpu: bool) -> Cell {
-    let host_us = median_over(ranks, |rank| Some(phase_row(rank, phase)?.host_us));
-    let gpu_us = median_over(ranks, |rank| Some(phase_row(rank, phase)?.time_us));
+    if ranks.iter().all(|rank| phase_row(rank, phase).is_none()) {
+        return Cell::time(None);
+    }
+    // A rank without a row for the phase spends no time in it.
+    let median_of = |time_of: fn(&PhaseRow) -> f64| {
+        median_over(ranks, |rank| {
+            Some(phase_row(rank, phase).map_or(0.0, time_of))
+        })
+    };
+    let host_us = median_of(|row| row.host_us);
+    let gpu_us = median_of(|row| row.time_us);
     match (host_us, gpu_us) {
         (Some(host_us), Some(gpu_us)) if on_gpu => {
             Cell::text(format!("{} / {}", duration(host_us), duration(gpu_us))).sorted_by(host_us)

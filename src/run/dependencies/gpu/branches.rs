@@ -9,6 +9,9 @@
 //!                                       ^ the junction at which the first launch ends
 //! ```
 //!
+//! Branches also rejoin inside a graph, and the trace does not say where. A branch that falls idle
+//! is taken to be joined by the first kernel to start after it.
+//!
 //! If the matmul shrinks to a quarter, the second launch still waits for the attention. A trace
 //! does not say into which stream a graph was launched, so these edges are kept only where the
 //! recorded times agree with them.
@@ -17,7 +20,10 @@ use super::Builder;
 use super::launch_order::LaunchedWork;
 use super::streams::StreamKey;
 use crate::run::dependencies::nodes::{Activity, NodeEnd, Source};
-use crate::trace::FastIndexMap;
+use crate::trace::{FastIndexMap, WorkId};
+
+/// At most this many branches that run side by side are followed to where they rejoin.
+const MAX_LOOSE_ENDS: usize = 32;
 
 impl Builder<'_> {
     /// Adds the GPU events of one call, and returns the end of the first. `launch` is the host's
@@ -49,14 +55,21 @@ impl Builder<'_> {
 
         let mut branch_ends: FastIndexMap<StreamKey, NodeEnd> = FastIndexMap::default();
         branch_ends.insert(first_stream, first_end);
+        // The last events of the branches, as long as nothing follows them.
+        let mut loose_ends = vec![(first_stream, first_end)];
         for event in &work[1..] {
             let stream = self.stream_of(event.id);
+            self.join_ended_branches(event.id, &mut loose_ends);
             if !branch_ends.contains_key(&stream) {
                 for &earlier in &before_graph {
                     self.streams.make_wait(stream, earlier);
                 }
             }
-            branch_ends.insert(stream, self.add_gpu_event(event.id, Some(launch)));
+            let end = self.add_gpu_event(event.id, Some(launch));
+            branch_ends.insert(stream, end);
+            if loose_ends.len() < MAX_LOOSE_ENDS {
+                loose_ends.push((stream, end));
+            }
         }
 
         let end_time = branch_ends.values().map(|end| end.time).fold(0, i64::max);
@@ -68,5 +81,16 @@ impl Builder<'_> {
             self.streams.end_with_graph(stream, graph_end);
         }
         first_end
+    }
+
+    /// Makes `event` follow those of the `loose_ends` that had ended when it began, and removes them.
+    fn join_ended_branches(&mut self, event: WorkId, loose_ends: &mut Vec<(StreamKey, NodeEnd)>) {
+        let stream = self.stream_of(event);
+        let start = self.host.clock.at(self.view.work(event).span.start);
+        loose_ends.retain(|&(branch, _)| branch != stream);
+        for (_, end) in loose_ends.extract_if(.., |(_, end)| end.time <= start) {
+            self.streams.make_wait(stream, end);
+            self.streams.inferred_waits += 1;
+        }
     }
 }

@@ -253,7 +253,9 @@ fn piece_of_name(name: &str, kernel_facts: Option<KernelFacts>) -> Option<Piece>
 }
 
 fn piece_of_kernel(name: &str, facts: KernelFacts) -> Piece {
-    if Tag::LinearAttentionKernel.fits(name) {
+    // A generated kernel or a norm may be named after the linear attention that it borders on.
+    let only_borders = facts.family == Family::Norm || Tag::InductorKernel.fits(name);
+    if Tag::LinearAttentionKernel.fits(name) && !only_borders {
         return Piece::LinearAttention;
     }
     match facts.role {

@@ -85,10 +85,13 @@ impl Assigner<'_> {
             _ => return self.assign_dense_feed_forward(matmuls),
         };
         let has_shared_experts = experts.shared_inner > 0;
-        if matmuls.len() == 1 && !experts.has_shared_gate {
-            // Only the router is dense, so any shared experts run among the routed ones.
+        // If only the router and perhaps a gate are dense, any shared experts run among the routed
+        // ones.
+        if self.try_add_each(&[Part::Router], matmuls)
+            || (experts.has_shared_gate && self.assign_router_and_gate(matmuls))
+        {
             self.layout.has_shared_among_routed = has_shared_experts;
-            return self.try_add_each(&[Part::Router], matmuls);
+            return true;
         }
         // These are the router and two matmuls of the shared experts. A gate that weighs their
         // result is a fourth, unless the engine fuses it into another kernel.
@@ -98,6 +101,11 @@ impl Assigner<'_> {
         }
         self.assign_shared_experts(matmuls);
         true
+    }
+
+    /// Returns whether there are two matmuls. SGLang runs the gate after the router.
+    fn assign_router_and_gate(&mut self, matmuls: &[usize]) -> bool {
+        self.try_add_each(&[Part::Router, Part::SharedGate], matmuls)
     }
 
     fn assign_dense_feed_forward(&mut self, matmuls: &[usize]) -> bool {
