@@ -31,6 +31,8 @@ vocabulary! {
         CountersOnly = "counters_only",
         NoOperators = "no_operators",
         NoShapes = "no_shapes",
+        NoLaunchCalls = "no_launch_calls",
+        GpuClockOffset = "gpu_clock_offset",
         NoStacks = "no_stacks",
         BackwardAmbiguous = "backward_ambiguous",
         NoLayers = "no_layers",

@@ -53,9 +53,9 @@ mod units;
 mod vocabulary;
 
 pub use analysis::{
-    Coverage, Finding, Gpu, GroupBy, LaunchGeometry, Network, OpRow, PhaseRow, ProcessGroupUse,
-    RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline, Totals, Verdict,
-    WorkShare,
+    Coverage, Finding, Gpu, GroupBy, HostGroupBy, LaunchGeometry, Network, OpRow, PhaseRow,
+    ProcessGroupUse, RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline,
+    Totals, Verdict, WorkShare,
 };
 pub use api::{Analysis, Answer, Options, Question};
 #[cfg(feature = "cli")]

@@ -70,12 +70,13 @@ pub(crate) use vocabulary;
 #[cfg(test)]
 mod tests {
     use crate::analysis::diff::metrics::Change;
+    use crate::analysis::host::gaps::QueuedCause;
     use crate::analysis::{AboveRoof, Bound, FindingKind, Limit};
     use crate::cost::Family;
     use crate::device::Unit;
     use crate::diagnostic::Code;
     use crate::names::{CollectiveKind, Role};
-    use crate::run::Bucket;
+    use crate::run::{Bucket, HostCause};
 
     macro_rules! lines {
         ($($name:ident),+) => {
@@ -95,7 +96,9 @@ mod tests {
             CollectiveKind,
             Family,
             FindingKind,
+            HostCause,
             Limit,
+            QueuedCause,
             Role,
             Unit
         );

@@ -116,6 +116,14 @@ class Run:
             raise Error(f"steps can be divided only by 'phase', not by {by!r}")
         return Table(self._ask("phases" if by else "steps"))
 
+    def host(self, by: str = "place") -> Table:
+        """Where the CPU's time goes, by place, cause, operator or module, and how long the GPU waited for each."""
+        return Table(self._ask("host", by=_arguments.word("by", by)))
+
+    def gaps(self) -> Table:
+        """Each gap in which the GPU is idle, longest first, with its cause, place and next kernel."""
+        return Table(self._ask("gaps"))
+
     def comms(self) -> Table:
         """Each collective, with the ranks' waiting and the network's verdict."""
         return Table(self._ask("comms"))

@@ -35,6 +35,9 @@ table_row! {
         pub pays_with: Option<String>,
         /// What this finding and the one in `pays_with` are likely to save together.
         pub together_saves_us: Option<f64>,
+        /// Its position among the findings of the whole run, counted from 1.
+        #[serde(skip)]
+        pub(crate) number: usize,
         #[serde(skip)]
         pub(crate) remedy: Remedy,
         /// `kind` as an enum, which leads to the rule.
@@ -57,6 +60,7 @@ impl Finding {
             likely_saves_us: 0.0,
             pays_with: None,
             together_saves_us: None,
+            number: 0,
             remedy: waste.remedy,
             found_by: kind,
         }

@@ -20,7 +20,7 @@ use super::finding::Finding;
 use super::rule::Effect;
 use super::scenario::Simulator;
 use crate::run::View;
-use crate::run::dependencies::{Graph, Scenario, Segment};
+use crate::run::dependencies::{Activity, Graph, Scenario, Segment};
 use rayon::prelude::*;
 
 /// A simulation visits every event, so only this many findings get one. The rest are ranked by
@@ -64,6 +64,9 @@ pub(crate) fn rank_by_likely_saving(graph: &Graph, shown: &View, findings: &mut 
         finding.likely_saves_us = likely_us;
     }
     findings.sort_by(|a, b| b.likely_saves_us.total_cmp(&a.likely_saves_us));
+    for (finding, number) in findings.iter_mut().zip(1..) {
+        finding.number = number;
+    }
 }
 
 /// For each finding, how many microseconds its fix takes off the recorded critical path.
@@ -84,7 +87,11 @@ fn savings_on_path(simulator: &Simulator) -> Vec<f64> {
         for &index in without_calls.iter().chain(&with_this_call) {
             let fixed = &scenarios[index];
             let recorded = node.own_time as f64 + node.gap as f64;
-            removed_ns[index] += recorded - fixed.own_time(rank, &node) - fixed.gap(&node);
+            let mut removed = recorded - fixed.own_time(rank, &node) - fixed.gap(&node);
+            if node.activity == Activity::Host {
+                removed *= simulator.graph.ranks[rank].unprofiled_host_share;
+            }
+            removed_ns[index] += removed;
         }
     }
 

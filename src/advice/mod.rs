@@ -37,7 +37,8 @@ pub(crate) use rules::FindingKind;
 
 use crate::analysis::{Network, StepRow};
 use crate::run::View;
-use evidence::Evidence;
+use crate::units::micros;
+use evidence::{Evidence, GapCause};
 use rule::Effect;
 use waste::Waste;
 
@@ -48,7 +49,12 @@ pub(crate) fn findings(view: &View, steps: &[StepRow], network: Option<&Network>
         return Vec::new();
     }
     let evidence = Evidence::new(view, steps, network);
-    let span_us = evidence.timeline.span_us;
+    // A long cold start must not make what slows the warm steps seem negligible.
+    let cold_us = evidence
+        .gaps
+        .get(&GapCause::ColdStart)
+        .map_or(0.0, |gaps| micros(gaps.time));
+    let span_us = evidence.timeline.span_us - cold_us;
     let processor = view.processor(view.main_processor());
     let has_wrong_roofs = processor.other_real_device.is_some();
 

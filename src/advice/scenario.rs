@@ -5,13 +5,14 @@
 //! rank and in every step. If a finding halves `aten::mm` with 4096×4096 inputs in step 3 of
 //! rank 0, the scenario halves every `aten::mm` with such inputs on every rank.
 
-use super::evidence::{MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS};
+use super::evidence::MAX_LAUNCH_GAP_NS;
 use super::finding::Finding;
 use super::rule::Effect;
 use super::waste::Remedy;
 use crate::run::dependencies::{
     Activity, Graph, Node, OperatorId, OperatorKey, RankGraph, Scenario,
 };
+use crate::run::timeline::gaps::MAX_START_DELAY_NS;
 use crate::run::{PriceId, View};
 use crate::trace::{Id, IdVec, ids};
 use rayon::prelude::*;
@@ -35,6 +36,8 @@ pub(super) struct Simulator<'a> {
     /// For each rank, the finding that covers each of its operators. It stands in for the calls
     /// that the shown view does not have.
     findings_of_operators: Vec<IdVec<OperatorId, Option<FindingId>>>,
+    /// The span without any fix, in nanoseconds.
+    baseline_span: f64,
     /// Whether any finding, chosen or not, is about the host's long periods of work.
     has_host_work_finding: bool,
 }
@@ -64,6 +67,7 @@ impl<'a> Simulator<'a> {
             shown_rank: graph.index_of(shown),
             findings_of_shown_calls,
             findings_of_operators,
+            baseline_span: graph.baseline().span(),
             has_host_work_finding,
         }
     }
@@ -71,7 +75,7 @@ impl<'a> Simulator<'a> {
     /// How much shorter the run gets when the `chosen` findings are fixed together.
     pub fn gain_us(&self, chosen: &[usize]) -> f64 {
         let scenario = self.scenario(chosen);
-        let gain_ns = self.graph.span() as f64 - self.graph.simulate(&scenario).span();
+        let gain_ns = self.baseline_span - self.graph.simulate(&scenario).span();
         gain_ns.round() / 1e3
     }
 

@@ -6,6 +6,7 @@
 //! | `summary` | What limits the run, and what should be fixed first? |
 //! | `ops` | Which operators and kernels take the time, and how close to the roof are they? |
 //! | `steps` | What does each step, and each phase of a step, take? |
+//! | `host` | Where does the CPU's time go, and why is the GPU idle? |
 //! | `timeline` | How does a device's time divide, and what ran when? |
 //! | `job` | How do the ranks communicate, and does one hold the others up? |
 //! | `predict` | What is on the critical path, and what would a change save? |
@@ -16,6 +17,7 @@
 
 pub(crate) mod diagnostics;
 pub(crate) mod diff;
+pub(crate) mod host;
 pub(crate) mod job;
 pub(crate) mod memory;
 pub(crate) mod ops;
@@ -28,6 +30,7 @@ mod totals;
 pub use crate::advice::Finding;
 pub(crate) use crate::advice::FindingKind;
 pub(crate) use diagnostics::input_diagnostics;
+pub use host::HostGroupBy;
 pub use job::RankSummary;
 pub use job::comms::{Network, ProcessGroupUse};
 pub use job::lateness::Straggler;

@@ -127,6 +127,13 @@ fn unused_by_command(command: &Command) -> Vec<Unused> {
             ),
             Unused::new(&["device"], "stacks use no roof"),
         ],
+        Command::Host { .. } | Command::Gaps { .. } => {
+            let flags = [COSTING_FLAGS, &["device"]].concat();
+            vec![Unused::new(
+                &flags,
+                "this command shows times, and no costs",
+            )]
+        }
         Command::Comms { .. } => vec![Unused::costs_of_collectives()],
         Command::Memory(_) => vec![Unused::new(&["device"], "memory use needs no roof")],
         Command::Merge { .. } => {

@@ -19,6 +19,7 @@ mod signals;
 
 use crate::api::questions::comms::CommsQuestion;
 use crate::api::questions::explain::ExplainQuestion;
+use crate::api::questions::host::{GapsQuestion, HostQuestion};
 use crate::api::questions::path::PathQuestion;
 use crate::api::questions::phases::PhasesQuestion;
 use crate::api::questions::stacks::StacksQuestion;
@@ -115,6 +116,8 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
             None => answer(console, &[trace], StepsQuestion {})?,
             Some(StepDivision::Phase) => answer(console, &[trace], PhasesQuestion {})?,
         },
+        Command::Host { trace, by, top } => answer(console, &[trace], HostQuestion { by, top })?,
+        Command::Gaps { trace, top } => answer(console, &[trace], GapsQuestion { top })?,
         Command::Path { inputs } => answer(console, &inputs, PathQuestion {})?,
         Command::Whatif { inputs, scale } => {
             answer(console, &inputs, WhatIfQuestion { scales: scale })?;

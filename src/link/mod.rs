@@ -36,7 +36,7 @@ pub(crate) use launches::{GpuLink, LaunchLink};
 pub(crate) use lost::LostRecords;
 pub(crate) use paths::PathId;
 pub(crate) use repetition::repetitions;
-pub(crate) use spans::Spans;
+pub(crate) use spans::{OnThread, Spans};
 pub(crate) use stacks::Stacks;
 pub(crate) use steps::{StepId, Steps};
 pub(crate) use tree::{Tree, forests_between};

@@ -128,7 +128,7 @@ impl Paths {
     }
 
     /// The innermost name of a path, as it was recorded.
-    pub(super) fn innermost(&self, path: PathId) -> NameId {
+    pub fn innermost(&self, path: PathId) -> NameId {
         self.nodes[path].name
     }
 

@@ -16,7 +16,7 @@
 //! A sweep that begins at `d` skips section 1, where everything has ended, and takes only `main`
 //! from section 0.
 
-use crate::trace::{Frame, Id, Ids, Op, Packed, Row, Span, ThreadId};
+use crate::trace::{Frame, Id, Ids, Launch, Op, Packed, Row, Span, ThreadId};
 use rayon::prelude::*;
 
 /// Older formats round times to whole microseconds, so an edge can be off by this much.
@@ -48,6 +48,18 @@ impl OnThread for Op {
 }
 
 impl OnThread for Frame {
+    #[inline(always)]
+    fn thread(self) -> ThreadId {
+        self.thread
+    }
+
+    #[inline(always)]
+    fn span(self) -> Span {
+        self.span
+    }
+}
+
+impl OnThread for Launch {
     #[inline(always)]
     fn thread(self) -> ThreadId {
         self.thread
@@ -236,6 +248,15 @@ impl<'a, I: Id, T: OnThread> Spans<'a, I, T> {
         }
         rows.reverse();
         rows
+    }
+
+    /// The rows that are open at the start of `window` or begin inside it, in order.
+    pub fn rows_meeting(&self, window: Span) -> impl Iterator<Item = I> {
+        let (_, later) = self.ids.partition(|id| self.span(id).start < window.start);
+        let (inside, _) = later.partition(|id| self.span(id).start < window.end);
+        let mut open = self.rows_leading_to(later.start, window.start);
+        open.retain(|&id| self.span(id).end > window.start);
+        open.into_iter().chain(inside.iter())
     }
 
     /// The parent of each row of `piece`. The rows must nest strictly, as Python's frames do.

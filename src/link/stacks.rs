@@ -130,7 +130,11 @@ impl Stacks {
 
     /// The Python frames around an operator, innermost first.
     pub fn frames(&self, op: Option<OpId>) -> impl Iterator<Item = FrameId> {
-        let innermost = op.and_then(|op| self.site(op).frame);
+        self.frame_and_callers(op.and_then(|op| self.site(op).frame))
+    }
+
+    /// A frame and the frames around it, innermost first.
+    pub fn frame_and_callers(&self, innermost: Option<FrameId>) -> impl Iterator<Item = FrameId> {
         std::iter::successors(innermost, |&frame| self.frame_parents.get(frame))
     }
 }

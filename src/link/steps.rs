@@ -117,6 +117,12 @@ impl Steps {
         Some(latest)
     }
 
+    /// The index of the first step in the later half of the steps. It is past the only step of a
+    /// trace that has just one.
+    pub fn first_of_later_half(&self) -> usize {
+        self.all.len().div_ceil(2)
+    }
+
     /// The start of a step's marker, or `None` if the step has no marker.
     pub fn marked_start(&self, step: StepId) -> Option<i64> {
         self.is_profilers(step).then(|| self.all[step].span.start)

@@ -33,6 +33,18 @@ pub(super) const NAMES: Library = &[
             "_ToTorchTensor",
         ]),
     ),
+    (
+        PythonOperator,
+        Not(&Has(&[
+            "::",
+            "(",
+            "record_param_comms",
+            "nccl:",
+            "gloo:",
+            "triton_",
+            "detach",
+        ])),
+    ),
     (PythonSubclass, Is(&["PythonSubclass"])),
     (PythonDispatchMode, Is(&["PythonDispatchMode"])),
     (InBackwardPass, Tagged(EngineNode)),

@@ -7,6 +7,7 @@ use super::Tag::*;
 pub(super) const NAMES: Library = &[
     (Launch, Has(&["Launch"])),
     (KernelLaunch, All(&[Tagged(Launch), Has(&["Kernel"])])),
+    (WorkCall, Has(&["Launch", "Memcpy", "Memset"])),
     (GraphLaunch, Has(&["GraphLaunch"])),
     (CaptureBegin, Has(&["BeginCapture"])),
     (CaptureEnd, Has(&["EndCapture", "GraphInstantiate"])),
@@ -30,6 +31,19 @@ pub(super) const NAMES: Library = &[
         ]),
     ),
     (DriverAllocation, Has(&["Malloc", "Free", "HostAlloc"])),
+    // With expandable segments, the allocator maps memory itself.
+    (
+        DriverAllocation,
+        Has(&[
+            "MemAlloc",
+            "MemCreate",
+            "MemMap",
+            "MemUnmap",
+            "MemRelease",
+            "MemSetAccess",
+            "MemAddressReserve",
+        ]),
+    ),
     // `cudaFreeAsync` is queued on a stream, and does not wait for the GPU as `cudaFree` does.
     (DriverRelease, All(&[Has(&["Free"]), Not(&Has(&["Async"]))])),
     (

@@ -35,8 +35,40 @@ pub(super) const NAMES: Library = &[
         Starts(&["CompiledFunction", "Torch-Compiled Region"]),
     ),
     (CompiledBackward, Starts(&["CompiledFunctionBackward"])),
+    (CompileRuntime, Tagged(CompiledGraph)),
+    (
+        CompileRuntime,
+        Starts(&[
+            "## Call Compiled",
+            "TorchDynamo Cache Lookup",
+            "Pregraph bytecode",
+            "AOTDispatcher Runtime Wrapper",
+            "<eval_with_key>",
+        ]),
+    ),
+    (
+        CompileRuntime,
+        Has(&[
+            "torch/_dynamo/eval_frame.py(",
+            "/runtime_wrappers.py(",
+            "torch/_inductor/",
+        ]),
+    ),
+    (CompileRuntime, Test(is_generated_file)),
     (FrameworkRange, Starts(&["## Call Compiled"])),
 ];
+
+/// Whether a frame is in a file that Inductor wrote. Such a file is named by a hash.
+pub(super) fn is_generated_file(frame: &str) -> bool {
+    const HASH_LENGTH: usize = 52;
+    let Some((path, _)) = frame.split_once(".py(") else {
+        return false;
+    };
+    let file = path.rsplit('/').next().unwrap_or(path);
+    let is_hash =
+        file.len() == HASH_LENGTH && file.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_hash || path.contains("torchinductor_")
+}
 
 /// Without its number, which changes from one compilation to the next.
 pub(super) fn operation(kernel: &str) -> String {

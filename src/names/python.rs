@@ -8,6 +8,41 @@ pub(super) const NAMES: Library = &[
     (BuiltinFrame, Starts(&["<built-in"])),
     (ModuleFrame, Starts(&[MODULE])),
     (ForwardFunction, Ends(&["): forward"])),
+    (
+        GarbageCollection,
+        Is(&["Python GC", "<built-in function collect>"]),
+    ),
+    (
+        ProfilerFrame,
+        All(&[
+            Has(&["torch/profiler/profiler.py("]),
+            Ends(&[
+                "): step",
+                "): start",
+                "): stop",
+                "): start_trace",
+                "): stop_trace",
+                "): __enter__",
+                "): __exit__",
+            ]),
+        ]),
+    ),
+    (BlockingFrame, Tagged(BuiltinFrame)),
+    (
+        BlockingFrame,
+        Ends(&[
+            "): wait",
+            "): poll",
+            "): select",
+            "): get",
+            "): join",
+            "): recv",
+            "): recv_multipart",
+            "): accept",
+            "): read",
+            "): sleep",
+        ]),
+    ),
     (TorchFrame, Starts(&["torch/"])),
     (TorchFrame, Has(&["/torch/"])),
     (
@@ -33,20 +68,46 @@ pub(super) const NAMES: Library = &[
 
 const MODULE: &str = "nn.Module: ";
 
+/// Packages that only carry the user's calls.
+const PLUMBING_PACKAGES: &str = "torch triton rooftrace";
+
+/// The modules of Python's own library that a running program is likely to be inside.
+const STANDARD_LIBRARY: &str = "_collections_abc _strptime _weakrefset abc argparse ast asyncio base64 bisect \
+    codecs collections concurrent contextlib contextvars copy copyreg csv ctypes dataclasses datetime decimal dis \
+    encodings enum fnmatch fractions functools genericpath glob gzip hashlib heapq http importlib inspect io json \
+    linecache logging multiprocessing numbers operator os pathlib pickle posixpath pprint queue random re runpy \
+    selectors shutil signal socket ssl statistics string subprocess tarfile tempfile textwrap threading tokenize \
+    traceback types typing urllib uuid warnings weakref zipfile";
+
+/// Whether a frame is not in the user's code. The profiler gives a file's path from the folder of
+/// `sys.path` that holds it, so the path begins with the file's package.
 fn is_plumbing(frame: &str) -> bool {
-    const PLUMBING: [&str; 8] = [
-        "rooftrace/_recording/",
-        "torch/",
-        "triton/",
-        "contextlib.py",
-        "functools.py",
-        "threading.py",
-        "runpy.py",
-        "<frozen",
-    ];
-    PLUMBING
+    let path = frame
+        .rsplit_once("-packages/")
+        .map_or(frame, |(_, path)| path);
+    let package = path.split(['/', '.']).next().unwrap_or_default();
+    let is_among = |list: &str| list.split_whitespace().any(|listed| listed == package);
+    let is_in_pythons_folder = path.starts_with('/') && path.contains("/lib/python3");
+    let is_generated = ["<frozen", "<eval_with_key>", "<string>"]
         .iter()
-        .any(|part| frame.starts_with(part) || frame.contains(&format!("-packages/{part}")))
+        .any(|start| frame.starts_with(start))
+        || super::inductor::is_generated_file(frame);
+    is_among(PLUMBING_PACKAGES)
+        || is_among(STANDARD_LIBRARY)
+        || is_in_pythons_folder
+        || is_generated
+}
+
+/// `models/bert.py(364): forward` gives `forward (bert.py:364)` or, with the `class` of its module,
+/// `Attention.forward (bert.py:364)`. It is `None` for a name that is no function's frame.
+pub(crate) fn frame_in_words(frame: &str, class: Option<&str>) -> Option<String> {
+    let (place, function) = frame.rsplit_once("): ")?;
+    let (path, line) = place.rsplit_once('(')?;
+    let file = without_folder(path);
+    match class {
+        Some(class) if function == "forward" => Some(format!("{class}.forward ({file}:{line})")),
+        _ => Some(format!("{function} ({file}:{line})")),
+    }
 }
 
 /// The frame of a module that only TorchScript's hierarchy names.

@@ -7,6 +7,8 @@ pub(crate) enum Tag {
     /// Of a kernel, a graph or a host function.
     Launch,
     KernelLaunch,
+    /// A launch, or a call that starts a copy or a memset.
+    WorkCall,
     GraphLaunch,
     CaptureBegin,
     CaptureEnd,
@@ -135,6 +137,10 @@ pub(crate) enum Tag {
     CompiledGraph,
     /// It runs the backward pass of a compiled graph.
     CompiledBackward,
+    /// An operator, range or frame that only guards or wraps compiled code.
+    CompileRuntime,
+    /// An `autograd.Function` or a tensor subclass, whose body is Python.
+    PythonOperator,
 
     // Operators that communicate.
     CommunicationOp,
@@ -184,6 +190,11 @@ pub(crate) enum Tag {
     CompilerFrame,
     /// A serving engine picks the next tokens.
     SamplerFrame,
-    /// Outside PyTorch, Triton and the plumbing of Python's library.
+    GarbageCollection,
+    /// The profiler starts, stops or goes on to its next step.
+    ProfilerFrame,
+    /// A function that may block without the GIL: a built-in one, or one that is named for waiting.
+    BlockingFrame,
+    /// Outside PyTorch, Triton, Python's own library and generated code.
     UserFrame,
 }

@@ -8,7 +8,7 @@
 //! | [`ledger`] | Which work belongs to which operator's call, and what each call costs |
 //! | [`shapes`] | Shapes that the trace lacks, from CUDA graph captures, another trace or a model |
 //! | [`timeline`] | What each GPU did when: busy and unrecorded time, steps, phases, iterations |
-//! | [`host`] | When the host was stalled by a cold start or by the profiler |
+//! | [`host`] | What the host did when: a cause and a place for every moment |
 //! | [`dependencies`] | What waited for what, as a graph that can be simulated |
 //! | [`job`] | Which ranks are one job, how their clocks differ, and which collectives match |
 
@@ -20,7 +20,7 @@ pub(crate) mod shapes;
 pub(crate) mod timeline;
 mod view;
 
-pub(crate) use host::stalls::Stalls;
+pub(crate) use host::{HostAccount, HostCause};
 pub(crate) use job::purposes::Purposes;
 pub(crate) use ledger::pricing::{Price, PriceId};
 pub(crate) use ledger::roof::Roof;
@@ -76,7 +76,10 @@ pub(crate) struct Run {
     pub costs: CostModel,
     /// The signs that the profiler lost some GPU events.
     pub lost: LostRecords,
-    pub stalls: Stalls,
+    pub host: HostAccount,
+    /// How much later than the host's clock the GPU's events were recorded, in nanoseconds. They
+    /// have been moved back by as much.
+    pub gpu_clock_offset: i64,
     pub phases: Phases,
     pub iterations: Iterations,
     /// How the model's configuration fits the kernels. It is empty without a configuration.
@@ -89,11 +92,9 @@ impl Run {
     /// Links the trace's events, costs its operators, and measures its timelines.
     pub fn new(origin: Origin, mut trace: Trace, settings: &Settings) -> Self {
         let links = Links::new(&mut trace);
+        let gpu_clock_offset = timeline::gpu_clock::correct_gpu_clock(&mut trace, &links);
         let iterations = Iterations::new(&trace, &links);
-        let (stalls, phases) = rayon::join(
-            || Stalls::new(&trace, &links),
-            || Phases::new(&trace, &links),
-        );
+        let phases = Phases::new(&trace, &links);
 
         // Fitting a model needs a ledger, and changes the costs in it. So with a model, the ledger
         // is built twice.
@@ -113,13 +114,17 @@ impl Run {
             whole = Ledger::new(&mut trace, &links, &phases, settings, &fit);
         }
 
-        let lost = LostRecords::new(&trace, &links);
+        let (lost, host) = rayon::join(
+            || LostRecords::new(&trace, &links),
+            || HostAccount::new(&trace, &links, &phases, &whole),
+        );
         Self {
             origin,
             trace,
             links,
             lost,
-            stalls,
+            host,
+            gpu_clock_offset,
             phases,
             iterations,
             fit,

@@ -25,6 +25,8 @@ pub(crate) struct Recording {
     pub whole_steps: Option<(u64, u64)>,
     /// A file in the folder `captures` beside the trace.
     pub capture: Option<String>,
+    /// The time of a step of the warm-up, which was not profiled.
+    pub unprofiled_step_us: Option<f64>,
 }
 
 /// One `nn.Module` of the recorded model.
@@ -53,6 +55,13 @@ pub(crate) struct RecordedStep {
 impl Recording {
     /// The newest version of the recording's format that can be read.
     pub const VERSION: u64 = 1;
+
+    /// The time of a step without the profiler in nanoseconds, unless it is missing or absurd.
+    pub fn unprofiled_step_ns(&self) -> Option<f64> {
+        const A_DAY_US: f64 = 86_400e6;
+        let step_us = self.unprofiled_step_us?;
+        (step_us > 0.0 && step_us < A_DAY_US).then_some(step_us * 1e3)
+    }
 
     /// The counts of the step with this number, unless they are missing or absurd.
     pub fn step(&self, number: Option<u64>) -> Option<&RecordedStep> {

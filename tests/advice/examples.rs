@@ -33,6 +33,8 @@ pub const EXAMPLES: &[Example] = &[
     ("small_kernels", small_kernels),
     ("staging_copies", staging_copies),
     ("stream_wait", stream_wait),
+    ("gpu_stall", gpu_stall),
+    ("garbage_collection", garbage_collection),
     ("synchronisation", synchronisation),
     ("transfer", transfer),
     ("unfused_attention", unfused_attention),
@@ -147,6 +149,24 @@ fn stream_wait() -> Synthetic {
     let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 100.0]);
     trace.mm(10.0, [310.0, 100.0]);
+    trace
+}
+
+/// Four matmuls are queued at once, and the GPU pauses for 2.4 ms after each.
+pub fn gpu_stall() -> Synthetic {
+    let mut trace = Synthetic::new();
+    for turn in 0..4 {
+        trace.mm(
+            5.0 * f64::from(turn),
+            [10.0 + 2500.0 * f64::from(turn), 100.0],
+        );
+    }
+    trace
+}
+
+fn garbage_collection() -> Synthetic {
+    let mut trace = with_gap(5000.0);
+    trace.event("python_function", "Python GC", [20.0, 5000.0], json!({}));
     trace
 }
 

@@ -8,6 +8,7 @@ mod collectives;
 mod costs;
 mod diff;
 mod flop_counts;
+mod host;
 mod jobs;
 mod large_jobs;
 mod linking;

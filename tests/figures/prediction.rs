@@ -294,7 +294,7 @@ fn one_step_still_needs_its_host_time() {
         "whatif",
         &trace.save(&scratch, "t.json"),
         "--step",
-        "2",
+        "1",
         "--scale",
         "matmul=0.01",
     ]);

@@ -95,7 +95,8 @@ fn a_first_step_that_only_waits_is_part_of_the_run() {
     let span =
         |trace: &Synthetic, args: &[&str]| ask_about(trace, args)["timeline"]["span_us"].clone();
     assert_eq!(span(&trace, &["summary"]), 1310.0);
-    assert_eq!(span(&trace, &["summary", "--step", "3"]), 200.0);
+    // Step 2 lasts on the host until 1200 µs, and the last kernel ends at 1310 µs.
+    assert_eq!(span(&trace, &["summary", "--step", "3"]), 110.0);
     // A step whose kernels were lost did not wait.
     assert_eq!(
         span(trace.call("cudaLaunchKernel", 5.0, &[]), &["summary"]),

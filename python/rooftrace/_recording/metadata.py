@@ -21,6 +21,7 @@ def describe(
     steps: list[dict[str, Any]],
     capture: str | None,
     whole_steps: range | None = None,
+    unprofiled_step_us: float | None = None,
 ) -> dict[str, Any]:
     """`tokens_per_step` is what the user gave, and `steps` is what was counted.
 
@@ -37,6 +38,7 @@ def describe(
         "steps": steps,
         "whole_steps": [whole_steps[0], whole_steps[-1]] if whole_steps else None,
         "capture": capture,
+        "unprofiled_step_us": unprofiled_step_us,
     }
 
 

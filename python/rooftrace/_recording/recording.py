@@ -19,6 +19,7 @@ from .naming import Named, name_modules
 from .profiling import Profiling
 from .ranges import ModuleRanges
 from .tokens import TokenCounter
+from .unprofiled import UnprofiledSteps, has_gpu
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Recording:
         self._ranges = ModuleRanges(self._model_called)
         self._tokens = TokenCounter()
         self._clock = limits.StepClock()
+        self._unprofiled = UnprofiledSteps()
         self._growth = limits.Growth()
         self._alarm = Alarm(check_limits)
         # A folder that cannot be made should fail now, before any step is profiled.
@@ -90,10 +92,13 @@ class Recording:
         elif self.steps_recorded == -1:
             self._profiling = self._prepare_profiler()
         self._clock.begin_step()
+        if self.steps_done > 0 and self._steps_left_to_time() > 0 and self._capture.profiling is None:
+            self._unprofiled.begin_step()
 
     def end_step(self) -> None:
         if self._ranges.error is not None:
             raise self._ranges.error
+        self._unprofiled.end_step(is_last=self._steps_left_to_time() == 1)
         profiling = self.running_profiler
         if profiling is not None:
             profiling.end_step()
@@ -111,6 +116,7 @@ class Recording:
         """The program is about to capture a CUDA graph."""
         self._has_seen_graphs = True
         self._captured_in_this_step = True
+        self._unprofiled.discard()
         self._capture.renew_limit()
         is_wanted = self._plan.capture is not False and self.steps_recorded < 0 and self._capture.export is None
         if is_wanted and can_start_profiler and self._capture.profiling is None:
@@ -140,6 +146,7 @@ class Recording:
             tokens_per_step=self._plan.tokens_per_step,
             steps=self._tokens.steps() if self._plan.tokens_per_step is None else [],
             capture=None if capture is None else file_name(job.rank),
+            unprofiled_step_us=self._unprofiled.step_us(),
             whole_steps=range(self._plan.warmup, self.steps_done) if self._is_inside_step else None,
         )
         renames = {entry.label: entry.name for entry in self._named if entry.label != entry.name}
@@ -163,6 +170,10 @@ class Recording:
         if profiling is not None:
             profiling.leave_in_child()
         self._ranges.remove_hooks()
+
+    def _steps_left_to_time(self) -> int:
+        """How many steps of the warm-up can still be timed, the current one included."""
+        return -self.steps_recorded - (1 if has_gpu() else 0)
 
     def _begin_recorded_step(self) -> None:
         if self._profiling is None:

@@ -4,13 +4,14 @@ import gzip
 import os
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
 import rooftrace
 import torch
 from recorded import CALLED, IDS, STEPS, Net, Trace, is_clean, python, record_script, train
-from rooftrace._recording import export, profiling, tokens
+from rooftrace._recording import export, profiling, tokens, unprofiled
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -27,7 +28,7 @@ def test_a_small_model(capsys: pytest.CaptureFixture[str]) -> None:
     assert trace.of_steps("step") == [3, 4, 5] and trace.of_steps("tokens") == [12, 12, 12]
     assert trace.of_steps("kind") == trace.of_steps("padding_tokens") == [None, None, None]
     assert trace.metadata.pop("whole_steps") is None
-    del trace.metadata["steps"], trace.metadata["job"]
+    del trace.metadata["steps"], trace.metadata["job"], trace.metadata["unprofiled_step_us"]
     assert trace.metadata == {"version": 1, "config": None, "tokens_per_step": 12, "capture": None}
     assert modules["layers.0.0"] == {"class": "Linear", "parameter_bytes": 288, "full_parameter_bytes": 288}
     assert [modules[name]["parameter_bytes"] for name in ("Net", "embed", "head")] == [0, 320, 0]  # The head is tied.
@@ -38,6 +39,20 @@ def test_a_small_model(capsys: pytest.CaptureFixture[str]) -> None:
     with pytest.warns(rooftrace.TraceWarning, match="CPU"):
         steps = rooftrace.open(recorder.path).steps().to_dict()["rows"]
     assert [step["matmul_flops"] for step in steps] == [3 * 2 * 12 * (64 + 64 + 80)] * 3
+
+
+@pytest.mark.parametrize(("warmup", "expected_us"), [(4, 3e6), (1, None)])
+def test_the_warm_up_is_timed_without_its_first_step(warmup, expected_us, monkeypatch) -> None:
+    # On this clock, the first step takes 100 s, the next ones 2, 3 and 4 s, and so on.
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(unprofiled, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    model = Net()
+    with rooftrace.record("traces", warmup=warmup, summary=False) as recorder:
+        for seconds in [100, 2, 3, 4, 5, 6, 7]:
+            model(IDS)
+            clock.now += seconds
+            recorder.step()
+    assert Trace(recorder.path).metadata["unprofiled_step_us"] == expected_us
 
 
 def test_a_hugging_face_model() -> None:

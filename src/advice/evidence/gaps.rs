@@ -1,7 +1,7 @@
 //! Divides the idle time of the busiest device among its causes.
 //!
-//! Each gap between two pieces of work is cut into parts. A cold start and the profiler's own
-//! stalls come off first. What remains depends on when the work that ends the gap was queued, which
+//! Each gap between two pieces of work is cut into parts. The stalls in the host's account, such
+//! as a cold start, come off first. What remains depends on when the work that ends the gap was queued, which
 //! is when its launch call returned. Until then the GPU waits for the host, so the host's activity
 //! is the cause. A long delay after that is a wait for another stream or process.
 //!
@@ -13,28 +13,38 @@
 //! ```
 
 use crate::names::Tag;
-use crate::parallel::{Merge, merged};
-use crate::run::View;
-use crate::trace::{FastIndexMap, IdVec, Ids, Intervals, LaunchId, NameId, Span, WorkId};
+use crate::parallel::Merge;
+use crate::run::timeline::gaps::{Gap as IdleGap, MAX_START_DELAY_NS};
+use crate::run::{HostCause, View};
+use crate::trace::{FastIndexMap, Intervals, LaunchId, Span, WorkId};
 use rayon::prelude::*;
 
 /// Launching one kernel takes microseconds. In a longer gap, the host is doing something else.
 pub(crate) const MAX_LAUNCH_GAP_NS: i64 = 1_000_000;
-/// A queued kernel starts within microseconds. After a longer delay, it has waited for something.
-pub(crate) const MAX_START_DELAY_NS: i64 = 100_000;
 /// A launch call explains a long delay if it fills over half of it, which no shorter call can do.
 const MIN_SLOW_LAUNCH_NS: i64 = MAX_START_DELAY_NS / 2 + 1;
+
+/// The causes of the host's account that hold the GPU up even if its next work is queued.
+const STALLS: [(HostCause, GapCause); 4] = [
+    (HostCause::ColdStart, GapCause::ColdStart),
+    (HostCause::Recompilation, GapCause::Recompilation),
+    (HostCause::Profiler, GapCause::Profiler),
+    (HostCause::GarbageCollection, GapCause::GarbageCollection),
+];
 
 /// Why the device is idle.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum GapCause {
     /// The host loads, compiles or sets up something.
     ColdStart,
+    /// The host compiles or loads code although the program is past its start.
+    Recompilation,
+    GarbageCollection,
     /// The profiler holds the host up.
     Profiler,
     /// The host is inside the data loader.
     DataLoading,
-    /// The driver allocates or frees memory, or loads code.
+    /// The driver allocates or frees memory.
     Allocation,
     /// The host had waited for the device, and so had nothing queued.
     Sync,
@@ -46,12 +56,14 @@ pub(crate) enum GapCause {
     Queued,
     /// The next kernel was queued, and still took long to start.
     Blocked,
+    /// The next kernel was queued, and the GPU left it waiting, as it does again and again.
+    Stalled,
 }
 
 impl GapCause {
     /// Whether the cause has a meaning in a trace without a GPU, where nothing is launched.
     pub fn exists_on_cpu(self) -> bool {
-        matches!(self, Self::ColdStart | Self::Profiler | Self::DataLoading)
+        self == Self::DataLoading || STALLS.iter().any(|&(_, cause)| cause == self)
     }
 }
 
@@ -116,51 +128,18 @@ pub(crate) fn fold_gaps<Sum: Merge + Default + Send>(
     add: impl Fn(&mut Sum, GapPart) + Sync,
 ) -> Sum {
     let divider = GapDivider::new(view);
-    let processor = view.processor(view.main_processor());
-    let window_start = processor.window.map_or(0, |window| window.start);
-    // Work of other steps may run between that of the chosen steps, and its time is not idle.
-    let no_work = Intervals::default();
-    let other_work = if view.selection.steps.is_some() {
-        &processor.busy
-    } else {
-        &no_work
-    };
-
-    let pieces = processor
-        .work
-        .pieces_with_reach(|position| Some(view.work(view.work_at(position)).span.end));
-    merged(&pieces, &|(piece, end_of_earlier_work): (Ids<u32>, i64)| {
-        let mut sum = Sum::default();
-        let mut busy_until = end_of_earlier_work.max(window_start);
-        for position in piece.iter() {
-            let id = view.work_at(position);
-            let span = view.work(id).span;
-            if span.start > busy_until {
-                let between = Span {
-                    start: busy_until,
-                    end: span.start,
-                };
-                for without_work in other_work.gaps_in(between) {
-                    // Unrecorded time is not idle either.
-                    for gap in processor.unrecorded_time.left_out.gaps_in(without_work) {
-                        divider.divide(gap, id, &mut |part| add(&mut sum, part));
-                    }
-                }
-            }
-            busy_until = busy_until.max(span.end);
-        }
-        sum
-    })
+    view.fold_gaps(|sum, gap| divider.divide(gap, &mut |part| add(sum, part)))
 }
 
 /// Knows when the host did the things that can hold a device up.
 struct GapDivider<'a> {
     view: &'a View,
-    allocating: Intervals,
+    /// Those of the [`STALLS`] that the run has.
+    stalls: Vec<(&'a Intervals, GapCause)>,
+    stalled_gpu: &'a Intervals,
     launching_slowly: Intervals,
     /// The synchronising calls, each after the time at which it returned, in order.
     syncs: Vec<(i64, LaunchId)>,
-    is_pageable_copy: IdVec<NameId, bool>,
 }
 
 impl<'a> GapDivider<'a> {
@@ -173,49 +152,51 @@ impl<'a> GapDivider<'a> {
             is_sync[call.name].then_some((call.span.end, id))
         });
         syncs.par_sort_unstable();
-        let allocates =
-            trace.by_name(|name| Tag::DriverAllocation.fits(name) || Tag::CodeLoading.fits(name));
+        let mut stalls =
+            Vec::from(STALLS.map(|(cause, of_gaps)| (view.host.time_in(cause), of_gaps)));
+        stalls.retain(|(intervals, _)| intervals.hull().is_some());
         Self {
             view,
-            allocating: trace.time_in_calls(&allocates, 0),
+            stalls,
+            stalled_gpu: &view
+                .processor(view.main_processor())
+                .unrecorded_time
+                .stalled,
             launching_slowly: trace.time_in_calls(&Tag::Launch.among(trace), MIN_SLOW_LAUNCH_NS),
             syncs,
-            is_pageable_copy: Tag::PageableCopy.among(trace),
         }
     }
 
-    /// Calls `add` for each part of a gap that the work `next` ends.
-    fn divide(&self, gap: Span, next: WorkId, add: &mut impl FnMut(GapPart)) {
-        let stalls = &self.view.stalls;
-        add_stall(GapCause::ColdStart, &stalls.cold, gap, add);
-        add_stall(GapCause::Profiler, &stalls.profiler, gap, add);
-
-        let queued = self.time_of_queueing(next);
-        for warm in stalls.cold.gaps_in(gap) {
-            for without_stalls in stalls.profiler.gaps_in(warm) {
-                self.divide_without_stalls(without_stalls, next, queued, add);
+    /// Calls `add` for each part of a gap.
+    fn divide(&self, gap: IdleGap, add: &mut impl FnMut(GapPart)) {
+        let mut stalled = Vec::new();
+        for &(stalls, cause) in &self.stalls {
+            let earlier_stalls = stalled.len();
+            stalled.extend(stalls.parts_in(gap.span));
+            add_stall(cause, &stalled[earlier_stalls..], gap.span, add);
+        }
+        stalled.sort_unstable();
+        let mut start = gap.span.start;
+        for stall in stalled.into_iter().chain([Span::at(gap.span.end)]) {
+            if stall.start > start {
+                self.divide_without_stalls(
+                    Span {
+                        start,
+                        end: stall.start,
+                    },
+                    gap.next,
+                    gap.queued,
+                    add,
+                );
             }
+            start = stall.end;
         }
-    }
-
-    /// When the host had done its part, so that the work could start.
-    fn time_of_queueing(&self, id: WorkId) -> i64 {
-        let view = self.view;
-        let work = view.work(id);
-        if !view.on_gpu() {
-            return work.launched;
-        }
-        // The host stages a copy of pageable memory until the copy starts.
-        if self.is_pageable_copy[view.trace.events.gpu.get(id).name] {
-            return work.span.start;
-        }
-        view.links.queued(&view.trace, id).unwrap_or(work.launched)
     }
 
     fn divide_without_stalls(
         &self,
         gap: Span,
-        next: WorkId,
+        next: Option<WorkId>,
         queued: i64,
         add: &mut impl FnMut(GapPart),
     ) {
@@ -231,9 +212,13 @@ impl<'a> GapDivider<'a> {
                 gap.end - blocked
             },
         };
-        let loading = self.view.phases.data.within(waiting_for_host);
-        let not_loading = waiting_for_host.length() - loading;
-        let allocating = self.allocating.within(waiting_for_host).min(not_loading);
+        let account = &self.view.host;
+        let loading = account
+            .time_in(HostCause::DataLoading)
+            .within(waiting_for_host);
+        let allocating = account
+            .time_in(HostCause::Allocation)
+            .within(waiting_for_host);
 
         let rest = gap.length() - blocked - loading - allocating;
         let cause_of_rest = if was_queued {
@@ -251,7 +236,7 @@ impl<'a> GapDivider<'a> {
             (GapCause::DataLoading, loading),
             (GapCause::Allocation, allocating),
             (cause_of_rest, rest),
-            (GapCause::Blocked, blocked),
+            (self.cause_of_delay(gap, blocked), blocked),
         ] {
             if time > 0 {
                 let end = start + time;
@@ -261,11 +246,20 @@ impl<'a> GapDivider<'a> {
                     gap: Gap {
                         span: gap,
                         sync,
-                        next: Some(next),
+                        next,
                     },
                 });
                 start = end;
             }
+        }
+    }
+
+    /// Why the queued work that ends a gap waited for the `blocked` time.
+    fn cause_of_delay(&self, gap: Span, blocked: i64) -> GapCause {
+        if blocked > 0 && self.stalled_gpu.within(gap) > 0 {
+            GapCause::Stalled
+        } else {
+            GapCause::Blocked
         }
     }
 
@@ -293,13 +287,12 @@ impl<'a> GapDivider<'a> {
     }
 }
 
-/// Adds the time of `stalls` within a gap, if there is any, as one part.
-fn add_stall(cause: GapCause, stalls: &Intervals, gap: Span, add: &mut impl FnMut(GapPart)) {
-    let time = stalls.within(gap);
-    if time <= 0 {
+/// Adds the `stalls` within a gap, if there are any, as one part.
+fn add_stall(cause: GapCause, stalls: &[Span], gap: Span, add: &mut impl FnMut(GapPart)) {
+    let Some(&Span { start, .. }) = stalls.first() else {
         return;
-    }
-    let start = stalls.parts_in(gap).next().unwrap_or(gap).start;
+    };
+    let time: i64 = stalls.iter().map(|stall| stall.length()).sum();
     add(GapPart {
         cause,
         span: Span {

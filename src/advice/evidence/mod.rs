@@ -4,7 +4,6 @@
 
 mod chains;
 mod collectives;
-mod compilation;
 mod fused_traffic;
 mod gaps;
 mod in_use;
@@ -19,7 +18,7 @@ pub(super) use collectives::ExposedCollectives;
 pub(super) use fused_traffic::{least_traffic, period_of};
 #[cfg(feature = "charts")]
 pub(super) use gaps::fold_gaps;
-pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS, MAX_START_DELAY_NS};
+pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS};
 pub(super) use in_use::InUse;
 pub(super) use neighbours::{BetweenMatmuls, between_matmuls, up_to_matmuls};
 pub(super) use roofless_kernels::RooflessKernels;
@@ -52,7 +51,6 @@ pub(super) struct Evidence<'a> {
     /// The calls whose time an earlier rule has counted.
     pub claimed: Marks<CallId>,
     slow_rows: OnceLock<Vec<SlowRow>>,
-    late_compilation: OnceLock<Option<i64>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -78,7 +76,6 @@ impl<'a> Evidence<'a> {
             passes,
             claimed: Marks::new(view.call_count()),
             slow_rows: OnceLock::new(),
-            late_compilation: OnceLock::new(),
         }
     }
 
@@ -87,14 +84,6 @@ impl<'a> Evidence<'a> {
     pub fn slow_rows(&self) -> &[SlowRow] {
         self.slow_rows
             .get_or_init(|| slow_rows::slow_rows(self.view, &self.claimed))
-    }
-
-    /// The idle nanoseconds during compilation, in the steps after the first that ran a compiled
-    /// graph. `None` if no step ran one.
-    pub fn idle_in_late_compilation(&self) -> Option<i64> {
-        *self
-            .late_compilation
-            .get_or_init(|| compilation::idle_in_late_compilation(self.view))
     }
 
     /// The unclaimed calls of the busiest device that have one of the wanted prices.

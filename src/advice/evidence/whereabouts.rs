@@ -1,11 +1,13 @@
 //! Names what was going on around a gap, so that a finding about idle time can give an example:
 //! "idle after a sync, such as aten::item".
 
-use crate::names::{Tag, without_engine, without_folder};
+use crate::analysis::host::gaps::largest;
+use crate::analysis::host::table::place_title;
+use crate::names::{Tag, without_engine};
 use crate::run::View;
-use crate::trace::{LaunchId, Marks, NameId, Span, ThreadId, WorkId};
+use crate::run::host::HostSweep;
+use crate::trace::{FastIndexMap, LaunchId, NameId, Span, WorkId};
 use crate::units::shortened;
-use rayon::prelude::*;
 
 /// The first screen shows this many characters of a finding's place.
 const PLACE_WIDTH: usize = 66;
@@ -39,51 +41,28 @@ pub(crate) fn name_of_work(view: &View, work: WorkId) -> &str {
     view.kernel_title(view.trace.events.gpu.get(work).name)
 }
 
-/// Something that the host was inside of for most of a gap. The least of these names the gap best,
-/// so the order of the fields matters.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate<'a> {
-    is_library_frame: bool,
-    length: i64,
-    name: &'a str,
-}
-
-/// What the host did during a gap: the shortest operator, range or frame of the user's code that
-/// covers over half of it, or else the shortest other frame that does.
-pub(crate) fn host_activity(view: &View, gap: Span) -> Option<&str> {
-    let trace = &view.trace;
-    let events = &trace.events;
-    // Only a thread that calls the GPU's API can hold the GPU up.
-    let launching_threads = Marks::new(trace.symbols.threads.len());
-    events
-        .launches
-        .ids()
-        .par_iter()
-        .for_each(|id| launching_threads.set(events.launches.get(id).thread));
-    let explains_gap = |span: Span, name: NameId, thread: ThreadId| {
-        span.overlap(gap) > gap.length() / 2
-            && launching_threads.has(thread)
-            && !Tag::StepMarker.fits(trace.name(name))
+/// Where the host was for most of a gap, by its account: in one place or, if that changed often, in
+/// one range.
+pub(crate) fn host_activity(view: &View, gap: Span) -> Option<String> {
+    type Times = FastIndexMap<(Option<NameId>, Option<NameId>), i64>;
+    let times = HostSweep::new(view).fold(gap, &[], |times: &mut Times, slice| {
+        *times
+            .entry((slice.doing.place, slice.doing.range))
+            .or_default() += slice.span.length();
+    });
+    let place = largest(times.iter().map(|(&(place, _), &time)| (place, time)))?;
+    let range = largest(times.iter().map(|(&(_, range), &time)| (range, time)))?;
+    let in_place: i64 = times
+        .iter()
+        .filter(|((other, _), _)| *other == place)
+        .map(|(_, time)| time)
+        .sum();
+    let name = if in_place > gap.length() / 2 {
+        place
+    } else {
+        range.or(place)
     };
-
-    let operators = events.ops.ids().par_iter().map(|id| trace.op(id));
-    let operators = operators
-        .filter(|op| explains_gap(op.span, op.name, op.thread))
-        .map(|op| Candidate {
-            is_library_frame: false,
-            length: op.span.length(),
-            name: trace.name(op.name),
-        });
-    let frames = events.frames.ids().par_iter();
-    let frames = frames
-        .map(|id| events.frames.get(id))
-        .filter(|frame| explains_gap(frame.span, frame.name, frame.thread))
-        .map(|frame| Candidate {
-            is_library_frame: !Tag::UserFrame.fits(trace.name(frame.name)),
-            length: frame.span.length(),
-            name: without_folder(trace.name(frame.name)),
-        });
-    Some(operators.chain(frames).min()?.name)
+    Some(place_title(view, Some(name?), None))
 }
 
 #[cfg(test)]

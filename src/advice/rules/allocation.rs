@@ -1,4 +1,4 @@
-//! The GPU is idle while the driver allocates or frees memory, or loads code.
+//! The GPU is idle while the driver allocates or frees memory.
 //!
 //! PyTorch's caching allocator calls the driver only when its pool has no block that fits, so a
 //! warm run with steady shapes has no such calls. A `cudaMalloc` of 300 µs inside a gap of 320 µs
@@ -17,8 +17,8 @@ pub(super) const RULE: Rule = Rule {
     highlight: Highlight::Gaps(GapCause::Allocation),
     manual: Manual {
         title: "The GPU waits for the driver's allocator",
-        looks_for: "Idle time during the driver's malloc, free or module load, outside a cold \
-                    start.",
+        looks_for: "Idle time during the driver's calls that allocate, free or map memory, outside a \
+                    cold start.",
         floor: "0.",
         change: "Warm up before recording. If the calls recur, keep shapes steady, avoid \
                  `empty_cache()`, or try `expandable_segments`.",
@@ -29,7 +29,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::Allocation) else {
         return Vec::new();
     };
-    let place = "idle, while the driver allocates or loads code";
+    let place = "idle, while the driver allocates or frees memory";
     vec![Waste::of_gaps(gaps, place, advice(evidence))]
 }
 

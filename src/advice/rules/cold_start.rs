@@ -2,9 +2,8 @@
 //!
 //! A first launch that takes 9 ms, while the driver loads its kernel, leaves the GPU idle for those
 //! 9 ms. Later steps do not repeat this, so the advice is about the recording, not the program.
-//! `run/host/stalls.rs` decides which of the host's time is cold.
+//! The account in `run/host/` decides which of the host's time is cold.
 
-use super::recompilation;
 use crate::advice::engine_advice;
 use crate::advice::evidence::{CollectiveCause, Evidence, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
@@ -21,7 +20,7 @@ pub(super) const RULE: Rule = Rule {
     highlight: Highlight::Gaps(GapCause::ColdStart),
     manual: Manual {
         title: "Loading, compiling and connecting in the first steps",
-        looks_for: "Idle time during a [cold start](method.md#cold-start). A second finding of \
+        looks_for: "Idle time during a [cold start](host.md#cold-start). A second finding of \
                     this kind counts the exposed time of [start-up \
                     collectives](jobs.md#the-network), which connect the ranks or wait for one.",
         floor: "0.",
@@ -31,9 +30,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let mut found = Vec::new();
-    if let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart)
-        && !recompilation::is_due_to_recompilation(evidence, gaps)
-    {
+    if let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart) {
         let place = "cold start: loading, compiling and setting up";
         found.push(Waste::of_gaps(gaps, place, advice_for_idle_time(evidence)));
     }

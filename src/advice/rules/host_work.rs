@@ -44,7 +44,7 @@ fn in_long_gaps(evidence: &Evidence, gaps: &Gaps) -> Waste {
     const PLACE: &str = "idle, host busy";
     let view = evidence.view;
     let activity = host_activity(view, gaps.longest.span);
-    let place = if let Some(activity) = activity {
+    let place = if let Some(activity) = &activity {
         with_example(PLACE, "as in", activity)
     } else if let Some(next) = gaps.longest.next {
         with_example(PLACE, "as before", name_of_work(view, next))
@@ -61,7 +61,11 @@ fn in_long_gaps(evidence: &Evidence, gaps: &Gaps) -> Waste {
              line."
         }
     };
-    Waste::of_gaps(gaps, place, advice)
+    let mut waste = Waste::of_gaps(gaps, place, advice);
+    if gaps.count == 1 && view.links.steps.all.len() == 1 {
+        waste.note = "once; the trace cannot tell if it recurs".to_owned();
+    }
+    waste
 }
 
 fn between_cpu_operators(evidence: &Evidence) -> Waste {

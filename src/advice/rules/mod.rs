@@ -11,6 +11,8 @@ mod exposed_all_gather;
 mod exposed_communication;
 mod fixed_work;
 mod fusion;
+mod garbage_collection;
+mod gpu_stall;
 mod host_work;
 mod kernel_gaps;
 mod launch_overhead;
@@ -59,6 +61,7 @@ registry! {
     ColdStart = "cold_start" => cold_start::RULE,
     Recompilation = "recompilation" => recompilation::RULE,
     ProfilerOverhead = "profiler_overhead" => profiler_overhead::RULE,
+    GarbageCollection = "garbage_collection" => garbage_collection::RULE,
     DataLoading = "data_loading" => data_loading::RULE,
     Allocation = "allocation" => allocation::RULE,
     Synchronisation = "synchronisation" => synchronisation::RULE,
@@ -66,6 +69,7 @@ registry! {
     LaunchOverhead = "launch_overhead" => launch_overhead::RULE,
     KernelGaps = "kernel_gaps" => kernel_gaps::RULE,
     StreamWait = "stream_wait" => stream_wait::RULE,
+    GpuStall = "gpu_stall" => gpu_stall::RULE,
 
     // Rules that claim calls. The first to claim a call has it, so specific rules come first.
     Sampling = "sampling" => sampling::RULE,

@@ -12,11 +12,12 @@
 
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::link::Pace;
+use crate::link::{Pace, StepId};
 use crate::names::Tag;
-use crate::run::{Processor, View};
+use crate::run::{HostCause, Processor, View};
 use crate::trace::{Intervals, Span};
 use crate::units::{duration, micros, percent};
+use std::ops::RangeInclusive;
 
 /// From this share of the span on, a cold start distorts the figures.
 const MIN_COLD_SHARE: f64 = 0.1;
@@ -69,6 +70,25 @@ pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
     Some(Diagnostic::warning(Code::ColdStart, 1, message))
 }
 
+/// A cold start that distorts a run, and is followed by warm steps.
+pub(crate) struct ColdStart {
+    /// The cold time, in nanoseconds.
+    pub time: i64,
+    pub warm_steps: RangeInclusive<u64>,
+}
+
+impl ColdStart {
+    pub fn of(view: &View) -> Option<Self> {
+        cold_start(view)?;
+        let processor = view.processor(view.busiest()?);
+        let cold = ColdTime::new(view, processor);
+        Some(Self {
+            time: cold.within(processor.window?),
+            warm_steps: cold.numbers_of(cold.warm_steps())?,
+        })
+    }
+}
+
 /// Measures the cold time of one device.
 struct ColdTime<'a> {
     view: &'a View,
@@ -93,7 +113,9 @@ impl<'a> ColdTime<'a> {
 
     /// The cold time in `window`, in nanoseconds.
     fn within(&self, window: Span) -> i64 {
-        let idle_for_host = self.processor.idle_in(&self.view.stalls.cold, window);
+        let idle_for_host = self
+            .processor
+            .idle_in(self.view.host.time_in(HostCause::ColdStart), window);
         idle_for_host + self.connecting.within(window)
     }
 
@@ -105,26 +127,34 @@ impl<'a> ColdTime<'a> {
         step.length() > 0 && self.share_of(step) < MAX_COLD_SHARE_OF_WARM_STEP
     }
 
-    /// Describes the steps after the last cold one. Returns `None` if there are none, or if they
-    /// have no numbers by which the user could choose them.
-    fn describe_warm_steps(&self) -> Option<String> {
+    /// The steps after the last cold one.
+    fn warm_steps(&self) -> &[(StepId, Span)] {
         let steps = &self.processor.steps;
-        let last_cold = steps.iter().rposition(|&(_, span)| !self.is_warm(span));
-        let warm_steps = match last_cold {
-            Some(index) => &steps[index + 1..],
-            None => &steps[..],
-        };
-        let &(first_step, first_span) = warm_steps.first()?;
-        let &(last_step, last_span) = warm_steps.last()?;
-        let first_number = self.view.links.steps.all[first_step].number?;
-        let last_number = self.view.links.steps.all[last_step].number?;
+        match steps.iter().rposition(|&(_, span)| !self.is_warm(span)) {
+            Some(last_cold) => &steps[last_cold + 1..],
+            None => steps,
+        }
+    }
+
+    /// The numbers by which the user could choose these steps, if there are any.
+    fn numbers_of(&self, steps: &[(StepId, Span)]) -> Option<RangeInclusive<u64>> {
+        let number_of = |&(step, _): &(StepId, Span)| self.view.links.steps.all[step].number;
+        Some(number_of(steps.first()?)?..=number_of(steps.last()?)?)
+    }
+
+    fn describe_warm_steps(&self) -> Option<String> {
+        let warm_steps = self.warm_steps();
+        let (first_number, last_number) = self.numbers_of(warm_steps)?.into_inner();
         let numbers = if first_number == last_number {
             first_number.to_string()
         } else {
             format!("{first_number}-{last_number}")
         };
 
-        let window = first_span.hull(last_span);
+        let window = warm_steps
+            .iter()
+            .map(|&(_, span)| span)
+            .reduce(Span::hull)?;
         let mean_step_us = micros(self.processor.span_of(window)) / warm_steps.len() as f64;
         Some(format!(
             "a warm step takes {} and is {} idle: see {} {numbers}",
@@ -136,7 +166,12 @@ impl<'a> ColdTime<'a> {
 
     /// Describes the time after the last sign of a cold start, if it holds enough of the work.
     fn describe_time_after(&self, whole_run: Span) -> Option<String> {
-        let last_sign = self.view.stalls.cold.parts_in(whole_run).last()?;
+        let last_sign = self
+            .view
+            .host
+            .time_in(HostCause::ColdStart)
+            .parts_in(whole_run)
+            .last()?;
         let rest = Span {
             start: last_sign.end,
             end: whole_run.end,

@@ -4,7 +4,7 @@
 //! order in which they are shown. A diagnostic with a count of zero concerns nothing and is
 //! dropped here, so a check that counts something need not test for zero itself.
 
-mod cold_start;
+pub(crate) mod cold_start;
 mod records;
 mod roofs;
 mod shapes;
@@ -24,6 +24,8 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
         roofs::device_mismatch(view),
         cold_start::compilation(view),
         records::lost_records(view),
+        records::missing_launch_calls(view),
+        records::gpu_clock_offset(view),
         records::unrecorded_time(view),
         cold_start::cold_start(view),
         records::inferred_steps(view),

@@ -3,6 +3,7 @@
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::parallel::Merge;
+use crate::run::timeline::gaps::MAX_QUEUED_GAP_NS;
 use crate::run::{Bucket, View};
 use crate::trace::{GpuKind, Recording, Span};
 use crate::units::{counted, duration, joined, micros, ranges};
@@ -51,6 +52,34 @@ pub(super) fn lost_records(view: &View) -> Option<Diagnostic> {
     );
     let count = lost.launches + lost.silent_operators;
     Some(Diagnostic::warning(Code::LostRecords, count, message))
+}
+
+/// Warns if the trace has the GPU's work, but none of the calls that launched it.
+pub(super) fn missing_launch_calls(view: &View) -> Option<Diagnostic> {
+    if view.host.has_launch_calls {
+        return None;
+    }
+    let message = format!(
+        "no launch calls were recorded, so every gap of over {} is taken to be a wait for the CPU, \
+         and the CPU's own waits are unknown; record the CUDA runtime too",
+        duration(micros(MAX_QUEUED_GAP_NS))
+    );
+    Some(Diagnostic::warning(Code::NoLaunchCalls, 1, message))
+}
+
+/// Notes that the GPU's events were moved onto the host's clock.
+pub(super) fn gpu_clock_offset(view: &View) -> Option<Diagnostic> {
+    let offset = view.gpu_clock_offset;
+    if offset == 0 {
+        return None;
+    }
+    let message = format!(
+        "by its launches and syncs, the GPU's times were recorded an estimated {} too {}; they are \
+         corrected",
+        duration(micros(offset.abs())),
+        if offset > 0 { "late" } else { "early" }
+    );
+    Some(Diagnostic::note(Code::GpuClockOffset, 1, message))
 }
 
 /// Counts of the selected kernels.

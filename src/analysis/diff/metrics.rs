@@ -22,7 +22,7 @@ vocabulary! {
 
 /// The version of the headline figures' definitions, which a saved summary records.
 /// `diff/soundness.rs` says which figures each version changed.
-pub(crate) const DEFINITIONS: u32 = 2;
+pub(crate) const DEFINITIONS: u32 = 3;
 
 /// A run's headline figures. They are per step and, for a job, those of its mean rank.
 #[derive(Clone, Debug, Default, Serialize)]

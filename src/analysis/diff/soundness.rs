@@ -163,10 +163,12 @@ pub(super) fn check_definition(metric: Metric, base: &RunFigures, new: &RunFigur
         ));
     }
     // Version 1 began a run at its first kernel, counted unrecorded time as idle, and inferred no
-    // steps.
+    // steps. Version 2 ended a step with its last GPU work, and left a stalled GPU's time out.
     let has_changed = match metric {
         Metric::Span | Metric::Idle | Metric::Mfu | Metric::TokensPerS => true,
-        Metric::Busy | Metric::ExposedComm => newer.diagnostic(&[Code::StepsInferred]).is_some(),
+        Metric::Busy | Metric::ExposedComm => {
+            older.definitions == 1 && newer.diagnostic(&[Code::StepsInferred]).is_some()
+        }
         Metric::PeakMemory => false,
     };
     if has_changed {

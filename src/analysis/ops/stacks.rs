@@ -8,6 +8,7 @@
 //! Model;Linear_0;(backward);aten::mm  4000
 //! ```
 
+use crate::analysis::host::stacks::host_stacks;
 use crate::link::{AutogradPass, PathId};
 use crate::run::{Call, View};
 use crate::trace::{FastIndexMap, NameId};
@@ -18,9 +19,13 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum StackWeight {
-    /// Nanoseconds.
+    /// Nanoseconds of the operators' work.
     Time,
     Flops,
+    /// Nanoseconds in which the CPU works, and does not wait.
+    Host,
+    /// Nanoseconds in which the GPU waits for the CPU.
+    Idle,
 }
 
 /// A call's stack as ids, which are cheaper to hash than its names.
@@ -39,6 +44,9 @@ pub(crate) fn stacks(
     weight: StackWeight,
     modules_only: bool,
 ) -> BTreeMap<Vec<&str>, u128> {
+    if matches!(weight, StackWeight::Host | StackWeight::Idle) {
+        return host_stacks(view, weight == StackWeight::Idle, modules_only);
+    }
     let sums = view.fold_calls(|sums: &mut FastIndexMap<StackKey, u128>, _, call| {
         let key = stack_key(view, call, modules_only);
         *sums.entry(key).or_default() += weight_of(view, call, weight);
@@ -69,13 +77,11 @@ fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
 
 /// A call whose FLOPs are unknown has no weight in a graph of FLOPs.
 fn weight_of(view: &View, call: &Call, weight: StackWeight) -> u128 {
-    match weight {
-        StackWeight::Time => call.time as u128,
-        StackWeight::Flops => {
-            let flops = view.cost(call).and_then(|cost| cost.flop_count());
-            u128::from(flops.unwrap_or(0))
-        }
+    if weight != StackWeight::Flops {
+        return call.time as u128;
     }
+    let flops = view.cost(call).and_then(|cost| cost.flop_count());
+    u128::from(flops.unwrap_or(0))
 }
 
 fn frame_names<'a>(view: &'a View, key: &StackKey) -> Vec<&'a str> {

@@ -5,7 +5,8 @@ use crate::run::dependencies::Graph;
 use crate::units::counted;
 
 /// A note for each way in which the graph is less than a full record of the run.
-pub(super) fn assumptions(graph: &Graph) -> Vec<Diagnostic> {
+/// `is_unprofiled` says whether the result leaves the profiler's measured time out.
+pub(super) fn assumptions(graph: &Graph, is_unprofiled: bool) -> Vec<Diagnostic> {
     let mut notes = Vec::new();
     let inferred_waits = graph.ranks.iter().map(|rank| rank.inferred_waits).sum();
     if inferred_waits > 0 {
@@ -16,7 +17,7 @@ pub(super) fn assumptions(graph: &Graph) -> Vec<Diagnostic> {
         notes.push(incomplete_collectives_note(graph, incomplete_collectives));
     }
     if !graph.ranks.is_empty() {
-        notes.push(profiler_overhead_note(graph));
+        notes.push(profiler_overhead_note(graph, is_unprofiled));
     }
     notes
 }
@@ -45,9 +46,11 @@ fn incomplete_collectives_note(graph: &Graph, count: usize) -> Diagnostic {
     Diagnostic::note(Code::WaitingUnknown, count, message)
 }
 
-fn profiler_overhead_note(graph: &Graph) -> Diagnostic {
+fn profiler_overhead_note(graph: &Graph, is_unprofiled: bool) -> Diagnostic {
     let has_stacks = graph.ranks.iter().any(|rank| rank.has_python_stacks);
-    let message = if has_stacks {
+    let message = if is_unprofiled {
+        "both times are without the profiler's own, which the recorder measured in the warm-up"
+    } else if has_stacks {
         "host times include the profiler's own, which recording Python stacks makes large"
     } else {
         "host times include the profiler's own, a few microseconds for each operator"

@@ -8,7 +8,9 @@
 use crate::analysis::Limit;
 use crate::run::dependencies::{Activity, Graph, Scenario, Segment, Simulation};
 use crate::run::job::CollectiveCause;
+use crate::run::timeline::gaps::MAX_START_DELAY_NS;
 use crate::trace::Id;
+use crate::units::micros;
 use crate::vocabulary::vocabulary;
 use serde::Serialize;
 
@@ -35,6 +37,8 @@ impl Cause {
             Activity::Host
             | Activity::Sync
             | Activity::ColdStart
+            | Activity::Recompilation
+            | Activity::GarbageCollection
             | Activity::Profiler
             | Activity::Allocation => Self::Host,
         }
@@ -72,6 +76,20 @@ pub(crate) struct Causes {
     /// nothing about a step.
     #[serde(skip)]
     pub unrecorded_us: f64,
+    /// The part of `host_us` in which ranks waited for one that was recording, but had not yet
+    /// launched its first work.
+    #[serde(skip)]
+    pub before_first_work_us: f64,
+    /// The part of `launch_us` in which queued work waited for long, and the GPU ran nothing.
+    #[serde(skip)]
+    pub stall_us: f64,
+    /// The part of `host_us` during which the GPU was stalled, and so did not wait for the host. It
+    /// is known only for the run as it was recorded.
+    #[serde(skip)]
+    pub host_during_stalls_us: f64,
+    /// The index in the graph of the rank whose host has most time on the path.
+    #[serde(skip)]
+    pub main_host: usize,
     /// The part of `communication_us` that is the slow first calls of process groups.
     #[serde(skip)]
     pub start_up_us: f64,
@@ -82,6 +100,19 @@ pub(crate) struct Causes {
 }
 
 impl Causes {
+    /// The causes of a simulation that changes nothing in the run.
+    pub fn of_unchanged(simulation: &Simulation<impl Scenario>) -> Self {
+        let mut causes = Self::of(simulation);
+        let Some(rank) = simulation.graph().ranks.get(causes.main_host) else {
+            return causes;
+        };
+        // The path covers the whole span. So where a stall is not on it, the host is.
+        let stalled_us = micros(rank.stalled_time);
+        let plain_host_us = causes.host_us - causes.cold_us - causes.unrecorded_us;
+        causes.host_during_stalls_us = (stalled_us - causes.stall_us).min(plain_host_us).max(0.0);
+        causes
+    }
+
     /// Walks the simulation's critical path, and adds up its time.
     pub fn of(simulation: &Simulation<impl Scenario>) -> Self {
         let graph = simulation.graph();
@@ -90,6 +121,8 @@ impl Causes {
         let mut times = [0.0; Cause::ALL.len()];
         let mut cold = 0.0;
         let mut start_up = 0.0;
+        let mut stall = 0.0;
+        let mut host_by_rank = vec![0.0; graph.ranks.len()];
         let mut rank_at_end = None;
         let mut rank_at_start = None;
         let mut changes_rank = false;
@@ -98,6 +131,11 @@ impl Causes {
             times[gap_cause as usize] += segment.gap;
             if segment.node.activity == Activity::ColdStart {
                 cold += segment.own_time;
+            } else if Cause::of(segment.node.activity) == Cause::Host {
+                host_by_rank[segment.rank] += segment.own_time;
+            }
+            if gap_cause == Cause::Launch && segment.gap > MAX_START_DELAY_NS as f64 {
+                stall += segment.gap;
             }
             if is_start_up_collective(graph, &segment) {
                 start_up += segment.own_time;
@@ -108,16 +146,22 @@ impl Causes {
             changes_rank |= rank_at_start != rank_at_end;
         }
 
-        // A path that leads to another rank falls short of the span if that rank began to record
-        // later. One that returns to its own rank loses the time by which a collective ends
-        // earlier on one rank than on the next. Any other shortfall is a gap.
+        // A path that leads to another rank falls short of the span if that rank's own span began
+        // later, with its recording or its first work. One that returns to its own rank loses the
+        // time by which a collective ends earlier on one rank than on the next. Any other shortfall
+        // is a gap.
         let shortfall = (simulation.span() - times.iter().sum::<f64>())
             .max(0.0)
             .floor();
         let mut unrecorded = 0.0;
         let mut between_ranks = 0.0;
-        if rank_at_start != rank_at_end {
-            unrecorded = shortfall;
+        let mut before_first_work = 0.0;
+        if let Some(rank) = rank_at_start
+            && rank_at_start != rank_at_end
+        {
+            before_first_work = shortfall.min(graph.ranks[rank].recorded_before_start as f64);
+            unrecorded = shortfall - before_first_work;
+            host_by_rank[rank] += before_first_work;
             times[Cause::Host as usize] += shortfall;
         } else if changes_rank {
             between_ranks = shortfall;
@@ -136,6 +180,10 @@ impl Causes {
             launch_us: time_us(Cause::Launch),
             cold_us: cold / 1e3,
             unrecorded_us: unrecorded / 1e3,
+            before_first_work_us: before_first_work / 1e3,
+            stall_us: stall / 1e3,
+            host_during_stalls_us: 0.0,
+            main_host: index_of_largest(&host_by_rank),
             start_up_us: start_up / 1e3,
             between_ranks_us: between_ranks / 1e3,
         }
@@ -160,8 +208,9 @@ impl Causes {
 
     /// What holds most of the path, with its time in microseconds. It is `None` for an empty path.
     pub fn limit(&self, on_gpu: bool) -> Option<(Limit, f64)> {
-        let mut gpu_us = self.compute_us + self.launch_us;
-        let mut host_us = self.host_us - self.cold_us - self.unrecorded_us;
+        let mut gpu_us = self.compute_us + self.launch_us - self.stall_us;
+        let mut host_us =
+            self.host_us - self.cold_us - self.unrecorded_us - self.host_during_stalls_us;
         if !on_gpu {
             // On a CPU, the host does the computing too.
             host_us += gpu_us;
@@ -170,6 +219,7 @@ impl Causes {
         // In a tie, the later of these wins.
         let candidates = [
             (Limit::WarmUp, self.cold_us + self.start_up_us),
+            (Limit::GpuStall, self.stall_us + self.host_during_stalls_us),
             (Limit::Transfer, self.transfer_us),
             (
                 Limit::Communication,
@@ -185,11 +235,33 @@ impl Causes {
             .filter(|&(_, time)| time > 0.0)
     }
 
+    /// Whether the host is the limit, and not through operators that compute on a CPU.
+    pub fn is_bound_by_overhead(&self, on_gpu: bool) -> bool {
+        /// Without a GPU, a run is CPU-bound if operators compute for at least this share of the
+        /// host's time.
+        const MIN_CPU_COMPUTE_SHARE: f64 = 0.5;
+
+        match self.limit(on_gpu) {
+            Some((Limit::Host, host_us)) => {
+                on_gpu || self.compute_us < MIN_CPU_COMPUTE_SHARE * host_us
+            }
+            _ => false,
+        }
+    }
+
     /// The name that results give to the limit of a path through `graph`.
     pub(super) fn limit_name(&self, graph: &Graph) -> Option<&'static str> {
         let (limit, _) = self.limit(graph.is_on_gpu())?;
         Some(limit.name())
     }
+}
+
+/// The index of the largest of the times, or of the first in a tie.
+fn index_of_largest(times: &[f64]) -> usize {
+    let indices = (0..times.len()).rev();
+    indices
+        .max_by(|&a, &b| times[a].total_cmp(&times[b]))
+        .unwrap_or(0)
 }
 
 /// Rounds a simulated time to whole nanoseconds, and gives it in microseconds.

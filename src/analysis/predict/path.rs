@@ -45,7 +45,7 @@ pub(crate) struct CriticalPath {
 /// Lists the graph's critical path. `diagnostics` are those about the input, and are passed on.
 pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> CriticalPath {
     let span_us = micros(graph.span());
-    let causes = Causes::of(&graph.as_recorded());
+    let causes = Causes::of_unchanged(&graph.as_recorded());
 
     let mut row_times = time_by_row(graph);
     add_time_outside_nodes(&mut row_times, graph, &causes);
@@ -59,7 +59,7 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
             .then_with(|| a.name.cmp(&b.name))
     });
 
-    diagnostics.extend(assumptions(graph));
+    diagnostics.extend(assumptions(graph, false));
     CriticalPath {
         span_us,
         limit: causes.limit_name(graph),
@@ -86,6 +86,8 @@ fn add_time_outside_nodes(
     }
     let (name, cause) = if causes.unrecorded_us > 0.0 {
         ("a rank not yet recording", Cause::Host)
+    } else if causes.before_first_work_us > 0.0 {
+        ("another rank, before its first work", Cause::Host)
     } else if causes.between_ranks_us > 0.0 {
         ("from one rank to the next", Cause::Communication)
     } else {
@@ -226,6 +228,8 @@ impl Subject {
         match node.activity {
             Activity::DataLoading => return Self::Other("the data loader"),
             Activity::ColdStart => return Self::Other("cold start"),
+            Activity::Recompilation => return Self::Other("recompilation"),
+            Activity::GarbageCollection => return Self::Other("garbage collection"),
             Activity::Profiler => return Self::Other("the profiler"),
             Activity::Allocation => return Self::Other("the driver's allocations"),
             _ => {}
@@ -237,7 +241,7 @@ impl Subject {
         }
         match node.activity {
             Activity::Communication | Activity::Junction => Self::Other("collectives"),
-            _ => Self::Other("waits of the host"),
+            _ => Self::Other("CPU time that leads to no launch"),
         }
     }
 

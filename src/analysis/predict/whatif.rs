@@ -19,7 +19,7 @@ use crate::names::Family;
 use crate::run::View;
 use crate::run::dependencies::{Graph, Scenario};
 use crate::table::{no_column, table_row};
-use crate::units::{joined, micros, ranges, shortened};
+use crate::units::{joined, ranges, shortened};
 use serde::Serialize;
 
 /// Each scale is matched against every operator of every rank, so their number is limited.
@@ -31,6 +31,7 @@ const MAX_SUGGESTED_NAME_LENGTH: usize = 40;
 
 table_row! {
     /// The recorded run beside the simulated one. For a job, the spans are the longest rank's.
+    /// Where the recorder measured the profiler's own time, both runs are without it.
     #[derive(Serialize)]
     pub(crate) struct Prediction {
         pub span_us: f64,
@@ -90,16 +91,17 @@ pub(crate) fn whatif(
     }
 
     let simulation = graph.simulate(&factors);
-    let span_us = micros(graph.span());
+    let baseline = graph.baseline();
+    let span_us = rounded_micros(baseline.span());
     let predicted_span_us = rounded_micros(simulation.span());
-    let recorded_causes = Causes::of(&graph.as_recorded());
+    let recorded_causes = Causes::of_unchanged(&baseline);
     let predicted_causes = Causes::of(&simulation);
-    diagnostics.extend(assumptions(graph));
+    diagnostics.extend(assumptions(graph, graph.knows_profilers_share()));
     Ok(Prediction {
         span_us,
         predicted_span_us,
         steps: longest_rank.step_count,
-        step_us: graph.as_recorded().step() / 1e3,
+        step_us: baseline.step() / 1e3,
         predicted_step_us: rounded_micros(simulation.step()),
         limit: recorded_causes.limit_name(graph),
         predicted_limit: predicted_causes.limit_name(graph),

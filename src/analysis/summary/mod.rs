@@ -10,9 +10,11 @@ mod job;
 pub(crate) mod mix;
 mod operators;
 pub(crate) mod verdict;
+pub(crate) mod warm;
 
 use super::diagnostics::summary_diagnostics;
 use super::diff::metrics::DEFINITIONS;
+use super::host::HostOutline;
 use super::memory::recorded_peak;
 use super::ops::Layers;
 use super::predict::path::Causes;
@@ -32,6 +34,7 @@ use crate::run::dependencies::Graph;
 use crate::units::micros;
 use serde::Serialize;
 use verdict::{Verdict, verdict};
+use warm::WarmSteps;
 
 /// The verdict, the fixes, and how far to trust them.
 #[derive(Clone, Debug, Serialize)]
@@ -95,6 +98,18 @@ pub struct Summary {
     /// The peak of allocated memory in bytes, if the allocator's events were recorded. For a job,
     /// it is the highest peak of any rank.
     pub peak_memory_bytes: Option<u64>,
+    /// The time of a step without the profiler, in microseconds, if rooftrace's recorder measured it
+    /// in the warm-up.
+    pub unprofiled_step_us: Option<f64>,
+    /// Where the host's time goes, if the host is the limit.
+    #[serde(skip)]
+    pub(crate) host: Option<HostOutline>,
+    /// The span that likely savings are taken from: without any measured time of the profiler's.
+    #[serde(skip)]
+    pub(crate) unprofiled_span_us: Option<f64>,
+    /// The summary of the warm steps alone, which the first screen shows after a cold start.
+    #[serde(skip)]
+    pub(crate) warm: Option<Box<WarmSteps>>,
     /// A serving engine's mean iteration of each kind and size, so that `diff` can compare like
     /// with like.
     pub(crate) workloads: Vec<WorkloadMean>,
@@ -116,6 +131,11 @@ impl Summary {
             .iter()
             .map(|rank| rank.timeline.span_us)
             .fold(self.timeline.span_us, f64::max)
+    }
+
+    /// The span that the findings' likely savings come off.
+    pub(crate) fn span_before_fixes_us(&self) -> f64 {
+        self.unprofiled_span_us.unwrap_or(self.span_us())
     }
 }
 
@@ -140,6 +160,8 @@ pub(crate) struct Groundwork<'a> {
     pub by_shape: &'a [OpRow],
     /// The rank's steps, on all of its GPUs.
     pub steps: &'a [StepRow],
+    /// Gives the view of a job's rank by its number. It is `None` for a single trace.
+    pub view_of_rank: Option<&'a (dyn Fn(u64) -> Option<View> + Sync)>,
 }
 
 /// Makes the summary of one rank. For a job, `Ranks::complete` then adds the other ranks.
@@ -148,6 +170,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         graph,
         by_shape,
         steps,
+        view_of_rank,
     } = groundwork;
     let main_processor = view.processor(view.main_processor());
     let timeline = main_processor.timeline().unwrap_or_default();
@@ -161,10 +184,25 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     // The findings do not depend on the critical path or the layers, so they are made side by side.
     let (mut findings, (causes, layers)) = rayon::join(
         || findings(view, steps, network.as_ref()),
-        || (Causes::of(&graph.as_recorded()), Layers::of(view, steps)),
+        || {
+            (
+                Causes::of_unchanged(&graph.as_recorded()),
+                Layers::of(view, steps),
+            )
+        },
     );
     rank_by_likely_saving(graph, view, &mut findings);
-    let verdict = verdict(view, timeline, by_shape, &findings, causes);
+    let mut host = None;
+    if causes.is_bound_by_overhead(view.on_gpu()) {
+        // In a job, the host to explain is the one that the others wait for.
+        host = match (view_of_rank, graph.ranks[causes.main_host].number) {
+            (Some(view_of_rank), Some(rank)) => {
+                view_of_rank(rank).and_then(|view| HostOutline::of(&view, Some(rank)))
+            }
+            _ => HostOutline::of(view, None),
+        };
+    }
+    let verdict = verdict(view, timeline, by_shape, &findings, causes, host.as_ref());
     let layer_rows = match &layers {
         Some(layers) if view.fit.model_name.is_some() => layers.rows(view),
         _ => Vec::new(),
@@ -197,6 +235,17 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         network,
         straggler: None,
         peak_memory_bytes: recorded_peak(view),
+        unprofiled_step_us: view
+            .trace
+            .metadata
+            .recording
+            .unprofiled_step_ns()
+            .map(|time| time / 1e3),
+        host,
+        unprofiled_span_us: graph
+            .knows_profilers_share()
+            .then(|| graph.baseline().span() / 1e3),
+        warm: None,
         workloads: workload_means(main_steps.clone()),
         layer_rows,
         main_matmul_unit: operators::main_matmul_unit(by_shape),

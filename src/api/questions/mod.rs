@@ -21,6 +21,7 @@ pub(crate) mod diff;
 #[cfg(feature = "cli")]
 pub(crate) mod diff_input;
 pub(crate) mod explain;
+pub(crate) mod host;
 #[cfg(feature = "cli")]
 pub(crate) mod kernel_files;
 pub(crate) mod kernels;
@@ -37,11 +38,12 @@ pub(crate) mod whatif;
 use super::answer::OwnedReply;
 use super::reply::{Ask, Audience};
 use super::{Analysis, Answer};
-use crate::analysis::GroupBy;
+use crate::analysis::{GroupBy, HostGroupBy};
 use crate::error::{Error, Result};
 use arguments::{from_json, parse_each};
 use comms::CommsQuestion;
 use explain::ExplainQuestion;
+use host::{GapsQuestion, HostQuestion};
 use kernels::KernelsQuestion;
 use memory::MemoryQuestion;
 use ops::OpsQuestion;
@@ -75,6 +77,10 @@ pub enum Question {
     WhatIf(Vec<String>),
     /// Bytes by module, the peak, and memory over time.
     Memory,
+    /// Where the host's time goes, and how long the GPU waited for it.
+    Host(HostGroupBy),
+    /// Each gap in which the GPU is idle, longest first.
+    Gaps,
 }
 
 impl Analysis {
@@ -100,6 +106,8 @@ impl Analysis {
                 scales: parse_each(scales)?,
             }),
             Question::Memory => self.answer_to(MemoryQuestion::default()),
+            Question::Host(by) => self.answer_to(HostQuestion { by: *by, top: None }),
+            Question::Gaps => self.answer_to(GapsQuestion::default()),
         }
     }
 
@@ -117,6 +125,8 @@ impl Analysis {
             "path" => self.answer_to(from_json::<PathQuestion>(options)?),
             "whatif" => self.answer_to(from_json::<WhatIfQuestion>(options)?),
             "memory" => self.answer_to(from_json::<MemoryQuestion>(options)?),
+            "host" => self.answer_to(from_json::<HostQuestion>(options)?),
+            "gaps" => self.answer_to(from_json::<GapsQuestion>(options)?),
             _ => Err(Error::usage(format!("'{name}' is no question"))),
         }
     }

@@ -1,5 +1,7 @@
 //! `summary`: the verdict and the fixes. Its rows are the findings.
 
+use crate::analysis::diagnostics::cold_start::ColdStart;
+use crate::analysis::summary::warm::WarmSteps;
 use crate::analysis::{self, Finding, Groundwork, Network, Summary};
 use crate::api::reply::{Ask, Audience, Reply};
 use crate::api::{Analysis, cached};
@@ -19,7 +21,9 @@ impl Ask for SummaryQuestion {
     type Reply = Summary;
 
     fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Summary> {
-        Ok(analysis.summary())
+        let mut summary = analysis.summary();
+        summary.warm = analysis.warm_steps(&summary).map(Box::new);
+        Ok(summary)
     }
 }
 
@@ -54,6 +58,25 @@ impl Analysis {
         summary
     }
 
+    /// The warm steps, if the run begins with a cold start. `whole` is the summary of the whole run.
+    fn warm_steps(&self, whole: &Summary) -> Option<WarmSteps> {
+        let cold = ColdStart::of(&self.view)?;
+        let selection = &self.options.selection;
+        // If some rank of a job lacks those steps, the whole run is described.
+        let warm = self
+            .select(Some(cold.warm_steps.clone()), selection.gpu, selection.rank)
+            .ok()?;
+        Some(WarmSteps::new(warm.summary(), whole, &cold))
+    }
+
+    /// The view of a job's rank, or `None` if its file cannot be read again.
+    fn view_of_rank(&self, number: u64) -> Option<View> {
+        let mut ranks = self.ranks.as_ref()?.job.ranks.iter();
+        let index = ranks.position(|rank| rank.number == Some(number))?;
+        let (_, view) = self.rank_at(index).ok()?;
+        Some(view)
+    }
+
     fn compute_summary(&self, view: &View) -> Summary {
         let network = match &self.ranks {
             Some(ranks) => ranks.comms.network.clone(),
@@ -63,7 +86,10 @@ impl Analysis {
             || self.graph(),
             || (self.by_shape(), self.shown_rank_steps()),
         );
+        let view_of_rank = |number| self.view_of_rank(number);
+        let is_job = graph.ranks.len() > 1;
         let groundwork = Groundwork {
+            view_of_rank: if is_job { Some(&view_of_rank) } else { None },
             graph,
             by_shape,
             steps,

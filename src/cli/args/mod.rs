@@ -11,8 +11,8 @@ pub(super) use commands::{
 };
 pub(super) use common::{Common, Format};
 
-use crate::analysis::StackWeight;
 use crate::analysis::predict::whatif::Scale;
+use crate::analysis::{HostGroupBy, StackWeight};
 use clap::{Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 
@@ -100,6 +100,30 @@ pub(super) enum Command {
         /// Write a .csv or .parquet file.
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+    },
+    /// Where the CPU's time goes, and how long the GPU waits for each place.
+    #[command(
+        after_help = "Examples:\n  rooftrace host trace.json.gz\n  rooftrace host job/ --rank 3 --by cause"
+    )]
+    Host {
+        /// Plain, gzip or zstd; `-` is standard input.
+        trace: PathBuf,
+        /// What one row stands for. A place is a function of your code or, without Python stacks,
+        /// an operator.
+        #[arg(long, default_value = "place", value_parser = values::one_of::<HostGroupBy>())]
+        by: HostGroupBy,
+        /// Keep the first N rows [default: 20 in a table, else all].
+        #[arg(long, value_name = "N")]
+        top: Option<usize>,
+    },
+    /// Each gap in which the GPU is idle, longest first, with its cause, place and next kernel.
+    #[command(after_help = "Example: rooftrace gaps trace.json.gz --step 5")]
+    Gaps {
+        /// Plain, gzip or zstd; `-` is standard input.
+        trace: PathBuf,
+        /// Keep the N longest gaps [default: 20 in a table, else all].
+        #[arg(long, value_name = "N")]
+        top: Option<usize>,
     },
     /// What the run waited for: its critical path by cause, operator, phase and rank.
     #[command(

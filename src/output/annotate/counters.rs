@@ -69,7 +69,7 @@ fn processor_samples(view: &View, processor: &Processor) -> Vec<CounterSample> {
 }
 
 /// The process under which a processor's tracks are drawn: its GPU's, or else the host's.
-fn process_id(view: &View, processor: &Processor) -> ProcessId {
+pub(super) fn process_id(view: &View, processor: &Processor) -> ProcessId {
     let symbols = &view.trace.symbols;
     let host_thread = view.first_operator().map(|op| op.thread);
     let thread = gpu_thread(view, processor).or(host_thread);
@@ -91,7 +91,8 @@ fn costed_work(view: &View, processor: &Processor) -> impl Iterator<Item = (Work
         if work.bucket != Bucket::Modeled || work.span.length() <= 0 {
             return None;
         }
-        Some((id, work.span))
+        // The file keeps the GPU's times as they were recorded.
+        Some((id, work.span.shifted(view.gpu_clock_offset)))
     })
 }
 

@@ -112,7 +112,10 @@ impl<'a> Placement<'a> {
         let (thread, span) = match *collective.events.first()? {
             Subject::Gpu(id) => {
                 let kernel = trace.events.gpu.get(id);
-                (kernel.thread, kernel.span)
+                (
+                    kernel.thread,
+                    kernel.span.shifted(self.view.gpu_clock_offset),
+                )
             }
             Subject::Op(_) => {
                 let range = trace.op(collective.events.last()?.op()?);

@@ -8,6 +8,7 @@
 //! | `annotations` | Which call or collective an event stands for |
 //! | `fields` | What an event's `args.rooftrace` holds |
 //! | `counters` | The tracks of TFLOP/s and GB/s |
+//! | `gap_marks` | The track of the GPU's idle gaps |
 //! | `window` | Which events belong to the selected steps |
 //! | `merge` | Where each rank of a job goes on the common timeline |
 //!
@@ -17,6 +18,7 @@ mod annotations;
 mod compress;
 mod counters;
 mod fields;
+mod gap_marks;
 mod merge;
 mod window;
 mod writer;

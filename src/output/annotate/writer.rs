@@ -4,6 +4,7 @@ use super::Extent;
 use super::annotations::FileAnnotations;
 use super::compress::{Compressed, Compression, Compressor, Joiner};
 use super::counters::counter_samples;
+use super::gap_marks::gap_marks;
 use super::merge::{Placement, flows_between_ranks};
 use super::window::StepWindow;
 use crate::api::{Analysis, File};
@@ -165,6 +166,7 @@ impl<'a> Writer<'a> {
         let mut pieces = iter::once(Ok(Piece::Text(surroundings.before)))
             .chain(events)
             .chain(counters)
+            .chain([Ok(Piece::Text(rewriter.gap_marks(&gap_marks(views))))])
             .chain([Ok(Piece::Text(surroundings.after))]);
 
         let (written, _) = rayon::join(

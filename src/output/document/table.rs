@@ -78,14 +78,6 @@ impl<'a, Row> TableBuilder<'a, Row> {
         }
     }
 
-    /// Adds a column that counts the rows from 1.
-    pub fn row_numbers(&mut self) {
-        self.add_header("#", true);
-        for (cells, number) in self.table.rows.iter_mut().zip(1..) {
-            cells.push(Cell::count(number));
-        }
-    }
-
     /// Whether any two rows differ in a field. A column for a field that never does is noise.
     pub fn rows_differ_in<Field: PartialEq>(&self, field_of: impl Fn(&'a Row) -> Field) -> bool {
         self.rows

@@ -55,6 +55,7 @@ impl<'a> Report<'a> {
         if let Some(lanes) = &lanes {
             sections.push(sections::timeline(name, lanes));
         }
+        sections.push(sections::host(analysis, summary));
         sections.push(sections::communication(&series, comms));
         sections.push(sections::work(analysis, &series));
         if summary.top_ops.iter().any(|row| row.time_us > 0.0) {
@@ -122,11 +123,7 @@ fn facts(summary: &Summary) -> Vec<String> {
 }
 
 fn verdict(summary: &Summary) -> Vec<String> {
-    let mut lines: Vec<String> = summary
-        .verdict
-        .headline_and_rest()
-        .map(str::to_owned)
-        .collect();
+    let mut lines = summary.verdict.lines();
     lines.extend(views::serving::kind_lines(summary));
     lines.extend(views::job::job_lines(summary));
     lines

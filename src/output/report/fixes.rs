@@ -24,7 +24,7 @@ pub(super) struct Fix {
 
 impl Fix {
     pub fn new(finding: &Finding, summary: &Summary, finder: &RowFinder) -> Self {
-        let span_us = summary.span_us();
+        let span_us = summary.span_before_fixes_us();
         let steps = steps_shown(summary);
         let is_single_step = summary.step_numbers.len() == 1 && steps_fill_run(summary);
         let describes_step = steps > 1 || is_single_step;

@@ -38,7 +38,12 @@ fn fixes(report: &Report, summary: &Summary) -> Document {
     if shown.is_empty() {
         return Document::default();
     }
-    let table = findings::table(shown, summary.span_us(), steps_shown(summary), 80);
+    let table = findings::table(
+        shown,
+        summary.span_before_fixes_us(),
+        steps_shown(summary),
+        80,
+    );
     let mut advice = findings::advice_lines(shown);
     advice.extend_from_slice(&report.after_fixes);
     Document::default()

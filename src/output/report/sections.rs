@@ -1,10 +1,11 @@
 //! The sections of a report. A section that has nothing to say gets no parts, and is left out.
 
 use super::section::{Figure, Section, levels_that_fit};
+use crate::analysis::host::{HostGroupBy, gaps, host_table};
 use crate::analysis::job::comms::Comms;
 use crate::analysis::memory::memory;
 use crate::analysis::timeline::lanes::Lanes;
-use crate::analysis::{GroupBy, OpRow, StepRow, module_tree};
+use crate::analysis::{GroupBy, OpRow, StepRow, Summary, module_tree};
 use crate::api::Analysis;
 use crate::control::Control;
 use crate::output::chart::{self, LINKED_ROWS, MIN_BARS, Series, Style};
@@ -16,12 +17,38 @@ use crate::output::views::op_labels::legend;
 const MAX_TREE_ROWS: usize = 800;
 const MAX_STEPS: usize = 400;
 const MAX_RANKS: usize = 32;
+const MAX_HOST_ROWS: usize = 15;
+
+/// With a smaller share of idle time in the span, the host needs no section.
+const MIN_EXPLAINED_IDLE_SHARE: f64 = 0.02;
 
 /// A still picture of a typical step. The page's script replaces it with one that zooms.
 pub(super) fn timeline(name: &str, lanes: &Lanes) -> Section {
     let style = Style::default().for_rows(lanes.lanes.len() + 1);
     let figure = Figure::wide("timeline", chart::timeline(name, Some(lanes), &style));
     Section::new("timeline", "Timeline").showing(Some(figure), Document::default())
+}
+
+/// Where the host's time goes, and the longest gaps of the GPU.
+pub(super) fn host(analysis: &Analysis, summary: &Summary) -> Section {
+    let section = Section::new("host", "CPU time and idle gaps");
+    let idle_us = summary.timeline.idle_us;
+    if idle_us <= MIN_EXPLAINED_IDLE_SHARE * summary.timeline.span_us {
+        return section;
+    }
+    analysis.ask(|view| {
+        let table_by =
+            |by| views::host::document(&host_table(view, by), by, MAX_HOST_ROWS, view.on_gpu());
+        let (longest_gaps, count) = gaps(view, Some(MAX_HOST_ROWS));
+        section
+            .showing(None, table_by(HostGroupBy::Place))
+            .folding("By cause", None, table_by(HostGroupBy::Cause))
+            .folding(
+                "The longest gaps",
+                None,
+                views::host::gaps_document(&longest_gaps, count, idle_us),
+            )
+    })
 }
 
 /// The ranks of a job by phase, who waits for whom, and the collectives.

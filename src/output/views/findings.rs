@@ -29,7 +29,7 @@ pub(crate) fn first_findings(summary: &Summary) -> &[Finding] {
         .count();
     let with_gain = findings
         .iter()
-        .filter(|finding| has_visible_gain(finding, summary.span_us()))
+        .filter(|finding| has_visible_gain(finding, summary.span_before_fixes_us()))
         .count();
     &findings[..listable.min(with_gain.max(MIN_SHOWN))]
 }
@@ -64,7 +64,7 @@ pub(crate) fn table(findings: &[Finding], span_us: f64, steps: usize, place_widt
         "likely step"
     };
     let mut table = TableBuilder::new(findings);
-    table.row_numbers();
+    table.number("#", |finding| Cell::id(Some(finding.number)));
     table.text("where", |finding| shortened(&finding.place, place_width));
     table.number("calls", |finding| calls_in_a_step(finding.calls, steps));
     table.number("now", |finding| time_in_a_step(finding.now_us, steps));
@@ -91,9 +91,9 @@ fn time_in_a_step(time_us: f64, steps: usize) -> Cell {
 /// The advice, after the numbers of its findings. Findings with the same advice share one line.
 pub(crate) fn advice_lines(findings: &[Finding]) -> Vec<String> {
     let mut numbers_by_advice: IndexMap<&str, Vec<usize>> = IndexMap::new();
-    for (finding, number) in findings.iter().zip(1..) {
+    for finding in findings {
         let numbers = numbers_by_advice.entry(&finding.advice).or_default();
-        numbers.push(number);
+        numbers.push(finding.number);
     }
     numbers_by_advice
         .iter()
@@ -117,16 +117,16 @@ fn hidden_finding_line(summary: &Summary, steps: usize) -> Option<String> {
         .iter()
         .find(|finding| finding.pays_with.is_some())?;
     let hiding_place = hidden.pays_with.as_ref()?;
-    let hiding_index = findings
+    let hiding = findings
         .iter()
-        .position(|finding| &finding.place == hiding_place)?;
+        .find(|finding| &finding.place == hiding_place)?;
 
-    let span_us = summary.span_us();
+    let span_us = summary.span_before_fixes_us();
     let after_both_us = (span_us - hidden.together_saves_us?).max(0.0);
     let together = before_and_after(span_us / steps as f64, after_both_us / steps as f64);
     Some(format!(
         "After {}, \"{}\" pays more; together: {together}.",
-        hiding_index + 1,
+        hiding.number,
         shortened(&hidden.place, PLACE_WIDTH)
     ))
 }

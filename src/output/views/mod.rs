@@ -10,6 +10,7 @@ pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod findings;
 pub(crate) mod headlines;
+pub(crate) mod host;
 pub(crate) mod job;
 pub(crate) mod kernels;
 pub(crate) mod layer;

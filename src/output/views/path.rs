@@ -78,6 +78,7 @@ fn limit_in_words(limit: Option<&str>) -> &'static str {
         Some(Limit::DataLoading) => "the data loader",
         Some(Limit::Communication) => "communication",
         Some(Limit::Transfer) => "copying to or from the host",
+        Some(Limit::GpuStall) => "a GPU that leaves queued work waiting",
         Some(Limit::WarmUp) => "the cold start",
         None => "nothing",
     }

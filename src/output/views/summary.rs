@@ -6,7 +6,7 @@
 use super::findings::{self, calls_in_a_step, first_findings};
 use super::headlines::{device_headline, headline, steps_shown};
 use super::op_labels::{bandwidth, legend, marks, notes_cell, row_title, with_distinct_titles};
-use super::{job, layer, serving};
+use super::{host, job, layer, serving};
 use crate::analysis::{Gpu, OpRow, Summary};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, joined, percent, ratio, shortened};
@@ -22,28 +22,47 @@ const MAX_UNMODELED_OPERATORS_FOR_ONE_REASON: usize = 2;
 /// An unmodeled operator below this share of all operator time is not worth naming.
 const MIN_NAMED_UNMODELED_SHARE: f64 = 0.002;
 
+/// After a cold start, the screen describes the warm steps.
 pub(crate) fn document(summary: &Summary) -> Document {
+    match &summary.warm {
+        Some(warm) => screen(&warm.summary, Some(&warm.cold_start_line)),
+        None => screen(summary, None),
+    }
+}
+
+fn screen(summary: &Summary, cold_start_line: Option<&String>) -> Document {
     let steps = steps_shown(summary);
 
     let mut headlines = vec![device_headline(summary), headline(summary, steps)];
     headlines.extend(serving::kind_lines(summary));
+    headlines.extend(cold_start_line.cloned());
 
-    let mut verdict: Vec<String> = summary
-        .verdict
-        .headline_and_rest()
-        .map(str::to_owned)
-        .collect();
+    let mut verdict = summary.verdict.lines();
     verdict.extend(job::job_lines(summary));
 
     let shown = first_findings(summary);
-    let findings_table = findings::table(shown, summary.span_us(), steps, findings::PLACE_WIDTH);
+    let findings_table = findings::table(
+        shown,
+        summary.span_before_fixes_us(),
+        steps,
+        findings::PLACE_WIDTH,
+    );
     let mut advice = findings::advice_lines(shown);
     advice.extend(findings::closing_lines(summary, steps));
 
-    // Where a model's layers were found, one layer says more than the longest operators do.
-    let operator_rows;
+    // Where the host is the limit, its places say more than the longest operators do. So does one
+    // layer, where a model's layers were found.
+    let operator_rows: &[OpRow];
     let operator_table;
-    if summary.layer_rows.is_empty() {
+    if let Some(outline) = &summary.host {
+        operator_rows = &[];
+        operator_table = host::places_table(
+            outline,
+            room_for_rows(summary),
+            steps,
+            !summary.gpus.is_empty(),
+        );
+    } else if summary.layer_rows.is_empty() {
         operator_rows = longest_operators(summary);
         operator_table = longest_operators_table(summary, operator_rows, steps);
     } else {
@@ -53,7 +72,9 @@ pub(crate) fn document(summary: &Summary) -> Document {
     let mut footnotes = Vec::from_iter(legend(operator_rows));
     if let Some(coverage) = coverage_line(summary) {
         footnotes.push(coverage);
-        footnotes.extend(unmodeled_lines(summary, steps));
+        if summary.host.is_none() {
+            footnotes.extend(unmodeled_lines(summary, steps));
+        }
     }
 
     Document::default()
@@ -92,13 +113,16 @@ fn share(gpu: &Gpu, time_us: f64) -> Cell {
     Cell::percent(ratio(time_us, gpu.timeline.span_us))
 }
 
-fn longest_operators(summary: &Summary) -> &[OpRow] {
-    let room = if summary.ranks.len() > 1 {
+fn room_for_rows(summary: &Summary) -> usize {
+    if summary.ranks.len() > 1 {
         MAX_OPERATORS_OF_JOB
     } else {
         MAX_OPERATORS
-    };
-    &summary.top_ops[..summary.top_ops.len().min(room)]
+    }
+}
+
+fn longest_operators(summary: &Summary) -> &[OpRow] {
+    &summary.top_ops[..summary.top_ops.len().min(room_for_rows(summary))]
 }
 
 fn longest_operators_table(summary: &Summary, rows: &[OpRow], steps: usize) -> Table {

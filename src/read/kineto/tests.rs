@@ -85,7 +85,7 @@ fn check_any_bytes(bytes: &[u8], chunk_bytes: usize, jobs: usize) {
 /// Removes our key from `args`, and our counters and format event, without using the reader.
 fn without_our_additions(annotated: &str) -> String {
     let key = r#""rooftrace":\{[^}]*\},"#;
-    let event = r#",\n  \{"ph": ?"[CM]", ?"cat": ?"rooftrace"[^}]*\}\}"#;
+    let event = r#",\n  \{"ph": ?"[CMX]", ?"cat": ?"rooftrace"[^}]*\}\}"#;
     let additions = regex_lite::Regex::new(&format!("{key}|{event}")).unwrap();
     additions.replace_all(annotated, "").into_owned()
 }

@@ -59,12 +59,13 @@ pub(super) fn add_nodes<'a>(
     }
     let window = view.processor(view.main_processor()).window;
     builder.pause_until(window.map_or(0, |window| window.end));
+    builder.host.finish_steps(builder.nodes);
 
     let mut last_nodes: Vec<NodeEnd> = builder.running.into_values().collect();
     last_nodes.push(builder.host.last);
     AddedNodes {
         last_nodes,
-        host_at_first_marker: builder.host.at_first_marker,
+        host_at_step_edges: builder.host.at_step_edges,
         collectives: builder.collectives,
         inferred_waits: 0,
     }

@@ -73,7 +73,7 @@ impl<S: Scenario> Iterator for PathWalk<'_, S> {
         let source = simulation.latest_source(place, &node, tie);
         self.next = source.map(|source| source.place);
 
-        let own_time = self.walk_over(simulation.scenario.own_time(rank, &node));
+        let own_time = self.walk_over(simulation.own_time(rank, &node));
         let gap = self.walk_over(source.map_or(0.0, |source| source.gap));
         Some(Segment {
             rank,

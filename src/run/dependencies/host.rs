@@ -11,76 +11,112 @@
 
 use super::clock::RankClock;
 use super::nodes::{Activity, NodeBuilder, NodeEnd, Source};
-use crate::names::Tag;
-use crate::run::View;
-use crate::trace::{Intervals, Span, WorkId};
+use crate::run::{HostCause, View};
+use crate::trace::{Span, WorkId};
+use std::collections::BTreeMap;
 use std::iter::once;
+
+/// The causes of the host's account that get nodes of their own, each with the activity of those
+/// nodes. Waiting gets edges instead.
+const ACTIVITIES: [(HostCause, Activity); 6] = [
+    (HostCause::ColdStart, Activity::ColdStart),
+    (HostCause::Recompilation, Activity::Recompilation),
+    (HostCause::Profiler, Activity::Profiler),
+    (HostCause::GarbageCollection, Activity::GarbageCollection),
+    (HostCause::DataLoading, Activity::DataLoading),
+    (HostCause::Allocation, Activity::Allocation),
+];
 
 /// The growing end of one rank's chain of host nodes. Its methods take times of the trace.
 pub(super) struct HostChain<'a> {
     view: &'a View,
     pub clock: RankClock<'a>,
-    /// When the host was in the driver's calls that allocate or free memory.
-    allocating: Intervals,
     /// The last node of the chain.
     pub last: NodeEnd,
     /// How far the chain has got, in the trace's time.
     pub now: i64,
-    /// When the first step's marker begins, until the chain has got that far.
-    first_marker: Option<i64>,
-    /// The node that ends at the first step's marker, once the chain has got that far.
-    pub at_first_marker: Option<NodeEnd>,
+    /// From `now` until this time, the host is in none of the [`ACTIVITIES`].
+    plain_until: i64,
+    /// The edges of steps that the chain has yet to reach, the latest first.
+    edges_ahead: Vec<i64>,
+    /// The node that ends at each edge of a step that the chain has reached.
+    pub at_step_edges: BTreeMap<i64, NodeEnd>,
 }
 
 impl<'a> HostChain<'a> {
-    /// Starts a chain with an empty node at the start of the run.
+    /// Starts a chain with an empty node at the start of the run. No node will reach across any of
+    /// the `step_edges`.
     pub fn new(
         nodes: &mut NodeBuilder,
         view: &'a View,
         clock: RankClock<'a>,
-        first_marker: Option<i64>,
+        mut step_edges: Vec<i64>,
     ) -> Self {
-        let is_allocation = Tag::DriverAllocation.among(&view.trace);
+        step_edges.sort_unstable_by(|a, b| b.cmp(a));
         Self {
             view,
             clock,
-            allocating: view.trace.time_in_calls(&is_allocation, 0),
             last: nodes.add(Activity::Host, None, 0, 0, []),
             now: clock.start,
-            first_marker,
-            at_first_marker: None,
+            plain_until: clock.start,
+            edges_ahead: step_edges,
+            at_step_edges: BTreeMap::new(),
         }
     }
 
     /// Adds the host's work from now until `time`, which leads up to launching `work`.
     pub fn work_until(&mut self, nodes: &mut NodeBuilder, time: i64, work: Option<WorkId>) {
-        // The host's time before the first step must not share a node with its time in the step.
-        if let Some(marker) = self.first_marker.take_if(|marker| *marker <= time) {
-            self.work_until(nodes, marker, work);
-            self.at_first_marker = Some(self.last);
+        while let Some(edge) = self.edges_ahead.pop_if(|edge| *edge <= time) {
+            self.work_within_step(nodes, edge, work);
+            self.at_step_edges.insert(edge, self.last);
         }
+        self.work_within_step(nodes, time, work);
+    }
+
+    /// Adds the host's work up to the end of its last step.
+    pub fn finish_steps(&mut self, nodes: &mut NodeBuilder) {
+        if let Some(&last_edge) = self.edges_ahead.first() {
+            self.work_until(nodes, last_edge, None);
+        }
+    }
+
+    fn work_within_step(&mut self, nodes: &mut NodeBuilder, time: i64, work: Option<WorkId>) {
         let span = Span {
             start: self.now,
             end: time.max(self.now),
         };
-        let stalls = &self.view.stalls;
-        // Activities can overlap, so each gets at most the time that those before it leave. The
-        // plain work of the host gets all the rest.
-        let activities = [
-            (Activity::ColdStart, stalls.cold.within(span)),
-            (Activity::Profiler, stalls.profiler.within(span)),
-            (Activity::DataLoading, self.view.phases.data.within(span)),
-            (Activity::Allocation, self.allocating.within(span)),
-            (Activity::Host, i64::MAX),
-        ];
         let end = self.clock.at(span.end);
-        for (activity, time_in_activity) in activities {
-            let own_time = time_in_activity.min(end - self.last.time);
-            if own_time > 0 {
-                self.append(nodes, activity, work, own_time);
+        if span.end > self.plain_until {
+            for (cause, activity) in ACTIVITIES {
+                // The clock stands still during unrecorded time, and may leave less than this.
+                let own_time = self
+                    .view
+                    .host
+                    .time_in(cause)
+                    .within(span)
+                    .min(end - self.last.time);
+                if own_time > 0 {
+                    self.append(nodes, activity, work, own_time);
+                }
             }
+            self.plain_until = self.next_activity_from(span.end);
+        }
+        if end > self.last.time {
+            self.append(nodes, Activity::Host, work, end - self.last.time);
         }
         self.now = span.end;
+    }
+
+    /// The first moment from `time` on at which the host is in one of the [`ACTIVITIES`].
+    fn next_activity_from(&self, time: i64) -> i64 {
+        let rest = Span {
+            start: time,
+            end: i64::MAX,
+        };
+        let next_parts = ACTIVITIES
+            .iter()
+            .filter_map(|&(cause, _)| self.view.host.time_in(cause).parts_in(rest).next());
+        next_parts.map(|part| part.start).fold(i64::MAX, i64::min)
     }
 
     /// Adds one node for `work` that the host does itself, from now until `time`.
@@ -112,10 +148,13 @@ impl<'a> HostChain<'a> {
             end: returned,
         };
 
-        // A first cudaFree waits for the device too, and then sets a library up. Such a stall is
-        // kept out of the call's node, and gets a node of its own from `work_until`.
-        let stalls = &self.view.stalls;
-        let stalled = stalls.cold.within(rest_of_call) + stalls.profiler.within(rest_of_call);
+        // A cudaFree waits for the device too, and then frees. Such work is kept out of the call's
+        // node, and gets a node of its own from `work_until`.
+        let account = &self.view.host;
+        let stalled: i64 = ACTIVITIES
+            .iter()
+            .map(|&(cause, _)| account.time_in(cause).within(rest_of_call))
+            .sum();
         let own_time = rest_of_call.length() - stalled;
         let sources = once(self.last)
             .chain(awaited.iter().copied())

@@ -16,6 +16,10 @@ pub(crate) enum Activity {
     DataLoading,
     /// The host compiles or loads code, or sets a library up.
     ColdStart,
+    /// The host compiles or loads code although the program is past its start.
+    Recompilation,
+    /// Python collects garbage.
+    GarbageCollection,
     /// The host does the profiler's own work.
     Profiler,
     /// The host is in a call of the driver that allocates or frees memory.
@@ -32,7 +36,7 @@ pub(crate) enum Activity {
     Communication,
 }
 
-row!(Activity[Host, DataLoading, ColdStart, Profiler, Allocation, Sync, Junction, Compute, Transfer, Communication]);
+row!(Activity[Host, DataLoading, ColdStart, Recompilation, GarbageCollection, Profiler, Allocation, Sync, Junction, Compute, Transfer, Communication]);
 
 impl Activity {
     /// Whether this is the work itself, as opposed to the host's time around the work.

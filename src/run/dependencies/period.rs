@@ -39,6 +39,8 @@ pub(super) struct PeriodMarker<'a> {
     pub clock: RankClock<'a>,
     /// The time that the whole run covers, in the trace's time.
     pub whole_window: Span,
+    /// When the host began the selected steps, and when it ended them.
+    pub host_edges: [Option<i64>; 2],
     pub added: &'a AddedNodes,
 }
 
@@ -48,25 +50,26 @@ impl PeriodMarker<'_> {
         let start_time = self.clock.at(window.start);
         let end_time = self.clock.at(window.end);
 
+        let [host_at_start, host_at_end] = self
+            .host_edges
+            .map(|edge| self.added.host_at_step_edges.get(&edge?).copied());
+
         let mut earlier = Vec::new();
         if window.start > self.whole_window.start {
             earlier = self.last_work_by(window.start);
-            if let Some(host) = self.added.host_at_first_marker
-                && host.time == start_time
-            {
-                earlier.push(host);
-            }
+            earlier.extend(host_at_start);
         }
         let mut start = None;
         if !earlier.is_empty() {
             start = Some(self.add_junction_after(earlier, start_time));
         }
 
-        let last_nodes = if window.end < self.whole_window.end {
+        let mut last_nodes = if window.end < self.whole_window.end {
             self.last_work_by(window.end)
         } else {
             self.added.last_nodes.clone()
         };
+        last_nodes.extend(host_at_end);
         Period {
             length: end_time - start_time,
             start,

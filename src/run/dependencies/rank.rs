@@ -7,13 +7,15 @@
 use super::clock::RankClock;
 use super::host::HostChain;
 use super::labels::{SharedOperators, WorkLabels};
-use super::nodes::{CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
+use super::nodes::{Activity, CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
 use super::period::{Period, PeriodMarker};
 use super::{cpu, gpu};
 use crate::link::Collective;
+use crate::run::host::ProfilerShare;
 use crate::run::job::{CollectiveCause, causes_of_collectives};
 use crate::run::{ProcessorId, View};
 use crate::trace::Span;
+use std::collections::BTreeMap;
 
 /// The nodes of one rank, and what they stand for. Times are in nanoseconds.
 ///
@@ -25,6 +27,13 @@ pub(crate) struct RankGraph {
     pub world_size: Option<u64>,
     pub on_gpu: bool,
     pub has_python_stacks: bool,
+    /// The share of the host's plain work that a run without the profiler has too. It is 1 unless
+    /// the recorder measured that.
+    pub unprofiled_host_share: f64,
+    /// For how long the rank had been recording when its span began.
+    pub recorded_before_start: i64,
+    /// For how long the GPU was stalled in the selection, with work queued.
+    pub stalled_time: i64,
     /// All that is selected. Without a choice of steps, this includes work outside any step.
     pub selection: Period,
     /// The selected steps, or all that is selected if no work lies in a step.
@@ -56,8 +65,8 @@ pub(crate) struct RankCollective {
 pub(super) struct AddedNodes {
     /// The nodes with which the rank may end, such as the last kernel of each stream.
     pub last_nodes: Vec<NodeEnd>,
-    /// The host's node that ends where the first step's marker begins.
-    pub host_at_first_marker: Option<NodeEnd>,
+    /// The host's nodes that end where the first step begins and where each step ends, by that time.
+    pub host_at_step_edges: BTreeMap<i64, NodeEnd>,
     /// The nodes of each of the rank's collectives, or `None` for one without nodes.
     pub collectives: Vec<Option<CollectiveNodes>>,
     pub inferred_waits: usize,
@@ -91,6 +100,7 @@ impl RankGraph {
             view: &whole,
             clock,
             whole_window,
+            host_edges: host_edges(selected, &whole, processor),
             added: &added,
         };
         let selection = marker.mark(selected_window);
@@ -102,18 +112,27 @@ impl RankGraph {
         };
 
         let metadata = &whole.trace.metadata;
+        let nodes = nodes.finish();
         Some(Self {
             number: metadata.rank,
             world_size: metadata.world_size,
             on_gpu: whole.on_gpu(),
             has_python_stacks: metadata.has_python_stacks,
+            unprofiled_host_share: unprofiled_host_share(&whole, processor, &nodes),
+            recorded_before_start: whole_window.start
+                - whole.first_host_event().min(whole_window.start),
+            stalled_time: whole
+                .processor(processor)
+                .unrecorded_time
+                .stalled
+                .within(selected_window),
             selection,
             steps,
             step_count: selected_steps.len().max(1),
             inferred_waits: added.inferred_waits,
             collectives: describe_collectives(selected, &whole, &added.collectives),
             labels,
-            nodes: nodes.finish(),
+            nodes,
         })
     }
 
@@ -129,7 +148,13 @@ fn add_nodes(
     processor: ProcessorId,
     clock: RankClock,
 ) -> AddedNodes {
-    let host = HostChain::new(nodes, whole, clock, first_marker(whole, processor));
+    let mut step_edges = Vec::from_iter(first_marker(whole, processor));
+    // Without launch calls, the host's waits are unknown, and its time cannot be followed.
+    if whole.host.has_launch_calls {
+        let steps = whole.processor(processor).steps.iter();
+        step_edges.extend(steps.filter_map(|&(step, _)| whole.ledger.host_ends[step]));
+    }
+    let host = HostChain::new(nodes, whole, clock, step_edges);
     if whole.on_gpu() {
         gpu::add_nodes(nodes, whole, host)
     } else {
@@ -137,8 +162,43 @@ fn add_nodes(
     }
 }
 
-/// When the first step starts, if a marker on the host starts it. Every later step starts where
-/// some work ends.
+/// When the host began the `selected` steps, and when it ended them.
+fn host_edges(selected: &View, whole: &View, processor: ProcessorId) -> [Option<i64>; 2] {
+    let steps = &selected.processor(processor).steps;
+    let (Some(&(first, _)), Some(&(last, _))) = (steps.first(), steps.last()) else {
+        return [None, None];
+    };
+    let all_steps = whole.processor(processor).steps.iter();
+    let start = match all_steps.take_while(|&&(step, _)| step < first).last() {
+        Some(&(previous, _)) => whole.ledger.host_ends[previous],
+        None => first_marker(whole, processor),
+    };
+    [start, whole.ledger.host_ends[last]]
+}
+
+/// The profiler's measured time is taken to be spread evenly over the host's plain work.
+fn unprofiled_host_share(whole: &View, processor: ProcessorId, nodes: &Nodes) -> f64 {
+    let steps = &whole.processor(processor).steps;
+    let Some(all_steps) = steps.iter().map(|&(_, span)| span).reduce(Span::hull) else {
+        return 1.0;
+    };
+    let left_out = whole
+        .processor(processor)
+        .unrecorded_time
+        .left_out
+        .within(all_steps);
+    let profiler_time =
+        ProfilerShare::of(whole).measured(all_steps.length() - left_out, steps.len());
+    if profiler_time == 0.0 {
+        return 1.0;
+    }
+    let all_nodes = nodes.ids().iter().map(|id| nodes.get(id));
+    let plain_work = all_nodes.filter(|node| node.activity == Activity::Host);
+    let host_time: f64 = plain_work.map(|node| node.own_time as f64).sum();
+    (1.0 - profiler_time / host_time).max(0.0)
+}
+
+/// When the first step starts, if a marker on the host starts it.
 fn first_marker(whole: &View, processor: ProcessorId) -> Option<i64> {
     let &(step, span) = whole.processor(processor).steps.first()?;
     let marker = whole.links.steps.marked_start(step)?;

@@ -49,6 +49,8 @@ pub(crate) struct Simulation<'a, S> {
     /// For each rank, how much later each node ends than in the recording. It is empty if nothing
     /// changed.
     shifts: Vec<Vec<f64>>,
+    /// The least share of any rank's plain host work that is kept; 1 in the run as recorded.
+    least_host_share: f64,
     /// The last rank to arrive at each tie, once the simulation has got there.
     last_arrivals: IdVec<TieId, Option<LatestSource>>,
 }
@@ -75,17 +77,41 @@ impl Graph {
             graph: self,
             scenario: &AsRecorded,
             shifts: Vec::new(),
+            least_host_share: 1.0,
             last_arrivals: IdVec::filled(None, self.ties.len()),
         }
     }
 
-    /// Works out how every node moves under the scenario, in one pass over the nodes.
+    /// Whether the recorder measured that the profiler slows some rank's host.
+    pub fn knows_profilers_share(&self) -> bool {
+        self.ranks
+            .iter()
+            .any(|rank| rank.unprofiled_host_share < 1.0)
+    }
+
+    /// The run that predictions are compared with: as recorded, less any measured time of the
+    /// profiler's.
+    pub fn baseline(&self) -> Simulation<'_, AsRecorded> {
+        if self.knows_profilers_share() {
+            self.simulate(&AsRecorded)
+        } else {
+            self.as_recorded()
+        }
+    }
+
+    /// Works out how every node moves under the scenario, in one pass over the nodes. Any measured
+    /// time of the profiler's is left out, so that no change seems to save it.
     pub fn simulate<'a, S: Scenario>(&'a self, scenario: &'a S) -> Simulation<'a, S> {
         let node_counts = self.ranks.iter().map(|rank| rank.nodes.len());
         let mut simulation = Simulation {
             graph: self,
             scenario,
             shifts: node_counts.map(|count| vec![0.0; count]).collect(),
+            least_host_share: self
+                .ranks
+                .iter()
+                .map(|rank| rank.unprofiled_host_share)
+                .fold(1.0, f64::min),
             last_arrivals: IdVec::filled(None, self.ties.len()),
         };
         if self.order.is_empty() {
@@ -149,7 +175,17 @@ impl<S: Scenario> Simulation<'_, S> {
         let factors = self.scenario.factors();
         (recorded + growth)
             .min(recorded * factors.end())
-            .max(recorded * factors.start())
+            .max(recorded * factors.start() * self.least_host_share)
+    }
+
+    /// A node's own time in this simulation.
+    #[inline(always)]
+    pub(super) fn own_time(&self, rank: usize, node: &Node) -> f64 {
+        let own_time = self.scenario.own_time(rank, node);
+        if self.least_host_share < 1.0 && node.activity == Activity::Host {
+            return own_time * self.graph.ranks[rank].unprofiled_host_share;
+        }
+        own_time
     }
 
     /// Fills in the shift of a node whose sources have been visited.
@@ -162,7 +198,7 @@ impl<S: Scenario> Simulation<'_, S> {
         }
         let start_shift = source.map_or(0.0, |source| source.start_shift);
         let rank = place.rank as usize;
-        let growth = self.scenario.own_time(rank, &node) - node.own_time as f64;
+        let growth = self.own_time(rank, &node) - node.own_time as f64;
         self.shifts[rank][place.node.index()] = start_shift + growth;
     }
 

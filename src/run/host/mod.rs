@@ -1,4 +1,218 @@
-//! What the host did when. `stalls.rs` finds the time that went into a cold start or into the
-//! profiler itself.
+//! The account of the host's time. This is the only place that decides what the host was doing.
+//!
+//! Every moment has one [`HostCause`] and one place in the program:
+//!
+//! ```text
+//! frames    [ train.py: step                                                    ]
+//!                [ model.py: forward           ]  [ Python GC ]
+//! operators         [ aten::mm      ]                           [ aten::item    ]
+//! API calls               [ launch ]                               [ sync      ]
+//!
+//! cause     | python | dispatch | launch | python | garbage     |  | waiting    |
+//! place     |step|        forward              |              step              |
+//! ```
+//!
+//! The account has two levels, because a trace has millions of such slices.
+//!
+//! - The *special* causes, such as waiting or a cold start, take few spans. [`HostAccount`] finds
+//!   them once and keeps them. The phases, the gaps and the dependency graph need nothing else.
+//! - The ordinary causes and the places follow from the events that are open at a moment. They are
+//!   not stored: [`HostSweep`] works them out for whoever asks.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `threads.rs` | Finds the threads that drive the program |
+//! | `waits.rs`, `full_queue.rs` | When they were blocked on the GPU or on another rank |
+//! | `cold_start.rs`, `first_calls.rs` | What was slow only the first time |
+//! | `profiler.rs` | The profiler's own time, recorded and estimated |
+//! | `cpu_compute.rs`, `other_threads.rs` | When operators computed, and when another thread held the GIL |
+//! | `sweep.rs`, `open_events.rs` | The cause and the place of every moment |
+//! | `step_ends.rs` | When the host's work of each step ended |
 
-pub(crate) mod stalls;
+mod cold_start;
+mod cpu_compute;
+mod first_calls;
+mod full_queue;
+mod open_events;
+mod other_threads;
+mod profiler;
+mod step_ends;
+mod sweep;
+mod threads;
+mod waits;
+
+pub(crate) use open_events::Doing;
+pub(crate) use profiler::ProfilerShare;
+pub(crate) use step_ends::ends_of_steps;
+pub(crate) use sweep::{HostSweep, Slice};
+
+use super::{Ledger, Phases};
+use crate::link::Links;
+use crate::names::Tag;
+use crate::trace::{Intervals, Launch, LaunchId, Lookup, Span, Trace};
+use crate::vocabulary::vocabulary;
+use threads::HostThreads;
+
+vocabulary! {
+    /// What the host is doing. The special causes come first, and where two of them meet, the
+    /// earlier one has the time.
+    pub(crate) enum HostCause {
+        /// It is blocked on the GPU or on another rank.
+        Waiting = "waiting",
+        /// It is in the profiler's own records, start or stop.
+        Profiler = "profiler",
+        GarbageCollection = "garbage_collection",
+        /// It compiles or loads code although the program is past its start.
+        Recompilation = "recompilation",
+        /// It does something for the first time, far more slowly than later.
+        ColdStart = "cold_start",
+        DataLoading = "data_loading",
+        /// It is in the driver's allocator.
+        Allocation = "allocation",
+
+        /// It is in a call that launches a kernel, a copy or a graph.
+        Launch = "launch",
+        /// It is inside an operator, on its way to a launch.
+        Dispatch = "dispatch",
+        /// It is inside an operator that computes on the CPU.
+        CpuCompute = "cpu_compute",
+        /// It is in autograd's engine, between backward operators.
+        Autograd = "autograd",
+        /// It is in the guards or wrappers of compiled code.
+        CompileRuntime = "compile_runtime",
+        /// It waits for the GIL, while another thread runs Python.
+        OtherThread = "other_thread",
+        /// It is in Python, whether or not frames were recorded.
+        Python = "python",
+    }
+}
+
+/// The causes that the account stores, in their order of precedence.
+pub(crate) const SPECIAL_CAUSES: [HostCause; 7] = [
+    HostCause::Waiting,
+    HostCause::Profiler,
+    HostCause::GarbageCollection,
+    HostCause::Recompilation,
+    HostCause::ColdStart,
+    HostCause::DataLoading,
+    HostCause::Allocation,
+];
+
+impl HostCause {
+    /// The cause as a sentence names it.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Profiler => "the profiler",
+            Self::GarbageCollection => "garbage collection",
+            Self::Recompilation => "recompilation",
+            Self::ColdStart => "cold start",
+            Self::DataLoading => "data loading",
+            Self::Allocation => "allocation",
+            Self::Launch => "launches",
+            Self::Dispatch => "dispatch",
+            Self::CpuCompute => "CPU operators",
+            Self::Autograd => "autograd",
+            Self::CompileRuntime => "compiled code's wrappers",
+            Self::OtherThread => "another thread",
+            Self::Python => "Python",
+        }
+    }
+}
+
+/// When the host was in each special cause. No two of them overlap.
+pub(crate) struct HostAccount {
+    by_cause: Vec<Intervals>,
+    threads: HostThreads,
+    /// For each launch call that met a full queue, the part of it that waited for room.
+    waits_for_room: Lookup<LaunchId, Span>,
+    /// Each loop that asks again and again whether the GPU is done, as one call.
+    pub polling_loops: Vec<Launch>,
+    /// False if the GPU's work was recorded, but none of the calls that launched it.
+    pub has_launch_calls: bool,
+}
+
+impl HostAccount {
+    pub(crate) fn new(trace: &Trace, links: &Links, phases: &Phases, ledger: &Ledger) -> Self {
+        let threads = HostThreads::new(trace);
+        let waits_for_room = full_queue::waits_for_room(trace, links, ledger);
+        let polling_loops = waits::polling_loops(trace, &threads);
+        let mut waiting = waits::blocked_time(trace, links, ledger, &threads, &polling_loops);
+        waiting.extend(waits_for_room.entries().iter().map(|&(_, span)| span));
+        let waiting = Intervals::union(waiting);
+
+        let mut profiler = profiler::recorded_time(trace);
+        let mut signs = cold_start::Signs::new(trace, links, &profiler);
+        profiler.extend(signs.first_buffer);
+        for stall in first_calls::slow_first_calls(trace, links, ledger, &threads, &waiting) {
+            // A slow first batch is the loader's, since only the loader can make it quicker.
+            signs.cold.extend(phases.data.gaps_in(stall));
+        }
+
+        let mut by_cause = vec![waiting];
+        for spans in [
+            profiler,
+            trace
+                .time_in_frames(&Tag::GarbageCollection.among(trace))
+                .iter()
+                .collect(),
+            signs.recompilation,
+            signs.cold,
+            phases.data.iter().collect(),
+            trace
+                .time_in_calls(&Tag::DriverAllocation.among(trace), 0)
+                .iter()
+                .collect(),
+        ] {
+            let unclaimed = outside_all(spans, &by_cause);
+            by_cause.push(Intervals::union(unclaimed));
+        }
+
+        Self {
+            by_cause,
+            threads,
+            waits_for_room,
+            polling_loops,
+            has_launch_calls: !ledger.on_gpu || links.gpu.any(|link| link.launch.is_some()),
+        }
+    }
+
+    /// When the host was in one of the [`SPECIAL_CAUSES`].
+    pub fn time_in(&self, cause: HostCause) -> &Intervals {
+        &self.by_cause[cause as usize]
+    }
+
+    /// How much of `span` the host spent on work of its own, and not on waiting.
+    pub fn working_time(&self, span: Span) -> i64 {
+        span.length() - self.time_in(HostCause::Waiting).within(span)
+    }
+
+    /// The part of a launch call in which the host waited for room in the GPU's queue.
+    pub fn wait_for_room(&self, call: LaunchId) -> Option<Span> {
+        self.waits_for_room.first(call)
+    }
+}
+
+/// The parts of `spans` that none of the `others` covers.
+fn outside_all<'a>(
+    mut spans: Vec<Span>,
+    others: impl IntoIterator<Item = &'a Intervals>,
+) -> Vec<Span> {
+    for other in others {
+        spans = spans
+            .into_iter()
+            .flat_map(|span| other.gaps_in(span))
+            .collect();
+    }
+    spans
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_special_causes_are_the_first_ones() {
+        assert_eq!(SPECIAL_CAUSES, HostCause::ALL[..SPECIAL_CAUSES.len()]);
+    }
+}

@@ -215,6 +215,8 @@ pub(crate) struct Ledger {
     /// The GPUs, or the CPU of a trace that has none.
     pub processors: IdVec<ProcessorId, Processor>,
     pub collectives: Vec<Collective>,
+    /// For each step, when the host's work in it ended.
+    pub host_ends: Arc<IdVec<StepId, Option<i64>>>,
     /// How well the search for missing shapes went.
     pub shape_search: ShapeSearchCounts,
 }
@@ -237,6 +239,7 @@ impl Ledger {
             on_gpu,
             times_measure_real_work: on_gpu || !drives_an_accelerator(trace),
             collectives: collectives(trace, links),
+            host_ends: Arc::new(super::host::ends_of_steps(trace, links)),
             ..Self::default()
         };
         ledger.add_work(trace, links, phases, settings, fit);
@@ -281,6 +284,7 @@ impl Ledger {
             is_layout_kernel: Arc::clone(&self.is_layout_kernel),
             kernels: Arc::clone(&self.kernels),
             prices: Arc::clone(&self.prices),
+            host_ends: Arc::clone(&self.host_ends),
             processors: self.processors.iter().cloned().collect(),
             shape_search: self.shape_search.clone(),
             ..Self::default()

@@ -55,7 +55,7 @@ impl Ledger {
 
     /// The work at a position of [`Ledger::work_in_time`].
     #[inline]
-    pub(super) fn timeline_work(&self, position: u32) -> Work {
+    pub(crate) fn timeline_work(&self, position: u32) -> Work {
         self.work.get(self.work_in_time.get(position))
     }
 

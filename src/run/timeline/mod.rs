@@ -6,6 +6,8 @@
 //! a training step into its phases, and `iterations.rs` finds the iterations of a serving engine.
 
 mod busy_time;
+pub(crate) mod gaps;
+pub(crate) mod gpu_clock;
 pub(crate) mod iterations;
 pub(crate) mod phases;
 pub(crate) mod processor;

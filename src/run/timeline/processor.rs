@@ -20,8 +20,8 @@ pub(crate) struct Processor {
     pub device: Result<Device, String>,
     /// What really ran the work, in words, if the user chose a `device` that is at odds with it.
     pub other_real_device: Option<String>,
-    /// The steps that have work here, in order. A step runs from the end of the previous step's
-    /// last work to the end of its own, and the first step runs from the first marker.
+    /// The steps that have work here, in order. A step runs from the end of the previous one until
+    /// its work has ended both here and on the host. The first runs from the first marker.
     pub steps: Vec<(StepId, Span)>,
     /// The time that counts as neither busy nor idle.
     pub unrecorded_time: UnrecordedTime,
@@ -38,7 +38,7 @@ pub(crate) struct Processor {
     pub busy: Arc<Intervals>,
 }
 
-/// Time in which a GPU shows none of the run's work, and yet was not idle. Neither field overlaps
+/// Time in which a GPU shows none of the run's work, and yet was not idle. No field overlaps
 /// the processor's busy time.
 #[derive(Clone, Default)]
 pub(crate) struct UnrecordedTime {
@@ -47,6 +47,9 @@ pub(crate) struct UnrecordedTime {
     /// What spans leave out: the unrecorded time, and the time in which the GPU only ran work that
     /// was launched before the recording.
     pub left_out: Arc<Intervals>,
+    /// Holes like those of `unrecorded` that come again and again. The GPU was stalled, most likely
+    /// by another process. This time stays in the span, and counts as idle.
+    pub stalled: Arc<Intervals>,
 }
 
 impl Processor {

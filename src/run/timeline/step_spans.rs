@@ -1,13 +1,14 @@
 //! When each step starts and ends on each processor.
 //!
 //! Step markers are on the host, which runs ahead of the GPU, so they do not say when a step's work
-//! ran. A step ends with its last work, and starts where the previous step ended. A wait for data
-//! therefore counts towards the step that waits. Only the first step starts at its marker.
+//! ran. A step ends when both its GPU work and its host work have ended, and the next step starts
+//! there. A wait for data therefore counts towards the step that waits. Only the first step starts
+//! at its marker.
 //!
 //! ```text
-//! host    [ step 1 ][ step 2 ]
+//! host    [ step 1 ][ step 2                  ]
 //! GPU        [ work of 1 ]    [ work of 2 ]
-//! spans   |    step 1    |     step 2     |
+//! spans   |    step 1    |     step 2         |
 //! ```
 
 use super::processor::ProcessorId;
@@ -41,7 +42,8 @@ impl Ledger {
                 };
                 marker.map_or(work.start, |marker| marker.min(work.start))
             };
-            let end = work.end.max(start);
+            let host_end = self.host_ends[step].unwrap_or(work.end);
+            let end = work.end.max(host_end).max(start);
             steps.push((step, Span { start, end }));
         }
     }

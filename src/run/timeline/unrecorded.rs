@@ -15,9 +15,12 @@
 //! The launch of B returns at 3 ms, so 6 ms of the 8 ms gap are unrecorded. Time that the trace
 //! explains is taken out again: work on another GPU, work from before the recording, and the
 //! driver's and the profiler's stalls.
+//!
+//! One such hole is an accident of the recording. But if queued work is left waiting again and again,
+//! and no record is lost, the GPU is really *stalled*, and the run takes that long.
 
 use super::processor::{Processor, ProcessorId, UnrecordedTime};
-use crate::link::Links;
+use crate::link::{Links, LostRecords};
 use crate::names::Tag;
 use crate::parallel::concatenated;
 use crate::run::{Bucket, Ledger};
@@ -30,6 +33,8 @@ const MIN_UNRECORDED_NS: i64 = 1_000_000;
 /// Work that starts within this time of a gap's end ends the gap too. Work that starts later was
 /// waiting for something else.
 const MAX_START_SPREAD_NS: i64 = 100_000;
+/// From this many holes with queued work on, the GPU is stalled.
+const MIN_HOLES_OF_STALL: usize = 3;
 /// The size of a copy is capped here, so that adding a time to it cannot overflow.
 const MAX_COPY_BYTES: u64 = 1 << 60;
 
@@ -76,9 +81,21 @@ impl Finder<'_> {
         let earlier_work = self.work_from_before_recording(id);
 
         let mut unrecorded = Vec::new();
+        let mut stalled = Vec::new();
         for gap in self.long_gaps(processor) {
             let not_idle = self.parts_that_are_not_idle(gap, processor);
-            unrecorded.extend(self.unexplained_parts(not_idle, &earlier_work));
+            let holes = self.unexplained_parts(not_idle, &earlier_work);
+            let queued_since = self.queued_since(gap, processor);
+            if queued_since.is_some_and(|time| gap.span.end - time > MIN_UNRECORDED_NS) {
+                stalled.extend(holes);
+            } else {
+                unrecorded.extend(holes);
+            }
+        }
+        if stalled.len() < MIN_HOLES_OF_STALL
+            || !LostRecords::new(self.trace, self.links).steps.is_empty()
+        {
+            unrecorded.append(&mut stalled);
         }
 
         let mut left_out = unrecorded.clone();
@@ -88,6 +105,7 @@ impl Finder<'_> {
         UnrecordedTime {
             unrecorded: Arc::new(Intervals::union(unrecorded)),
             left_out: Arc::new(Intervals::union(left_out)),
+            stalled: Arc::new(Intervals::union(stalled)),
         }
     }
 

@@ -1,26 +1,17 @@
 //! Measures each phase and range in each step: the work that it launches, the host's time in it,
 //! and the device's idle time meanwhile.
 //!
-//! The host's time leaves out waits, so that it shows what the host itself needs. A wait counts
-//! only while the GPU is busy. Here the optimizer phase lasts 10 ms, and its host time is 4 ms:
-//!
-//! ```text
-//! host    [Python 2][cudaStreamSynchronize 7    ][Python 1]
-//! GPU     [kernels 8                        ]
-//!                   |<------ waiting 6 ---->|
-//! ```
+//! The host's time leaves out the waits that its account shows, so that it is what the host itself
+//! needs.
 
 use super::parts::StepParts;
 use super::row::PhaseRow;
 use crate::link::{MarkedPhase, StepId};
-use crate::names::Tag;
 use crate::parallel::Merge;
-use crate::run::{Call, Processor, Share, View, Work};
-use crate::trace::{FastIndexMap, Intervals, Span, Trace};
+use crate::run::{Call, Share, View, Work};
+use crate::trace::FastIndexMap;
 use crate::units::{micros, ratio};
 
-/// A launch call that takes longer than this is taken to wait for room in a full launch queue.
-const MAX_UNBLOCKED_LAUNCH_NS: i64 = 100_000;
 /// A range that launches nothing gets a row only with more than this percentage of the step's time
 /// on the host.
 const MIN_RANGE_HOST_PERCENT: i64 = 1;
@@ -37,24 +28,21 @@ impl StepParts<'_> {
         let view = self.view;
         let processor = view.processor(view.main_processor());
         let launched_by_part = sum_launches(self);
-        let waits = host_waits(view, processor);
-        let recorded = host_extent(&view.trace)
-            .or(processor.window)
-            .unwrap_or_default();
+        let recorded = view.with_all_steps().host_window();
 
         let mut rows = Vec::new();
         for &(step, on_device) in &processor.steps {
             // A step has one span on the host and a later one on the device. The span on the host
             // can reach beyond the recorded events, so it is clipped to them.
             let on_host = view.links.steps.all[step].span.clipped(recorded);
-            let step_host_time = time_without_waits(on_host, &waits);
+            let step_host_time = view.host.working_time(on_host);
             let step_idle_time = processor.span_of(on_device) - processor.busy.within(on_device);
 
             for part in 0..self.len() {
                 let launched = launched_by_part.get(&(step, part));
                 let host_time = self.time_in_part(part, step_host_time, |intervals| {
                     let spans = intervals.parts_in(on_host);
-                    spans.map(|span| time_without_waits(span, &waits)).sum()
+                    spans.map(|span| view.host.working_time(span)).sum()
                 });
                 let negligible_time = if self.is_range(part) {
                     on_host.length() / (100 / MIN_RANGE_HOST_PERCENT)
@@ -193,58 +181,4 @@ fn sum_launches(parts: &StepParts) -> LaunchedByPart {
         }
     }
     sums
-}
-
-/// Returns the times at which the host could do nothing but wait.
-fn host_waits(view: &View, processor: &Processor) -> Intervals {
-    let waits = if view.on_gpu() {
-        let calls = blocking_calls(&view.trace).into_iter();
-        calls
-            .flat_map(|call| processor.busy.parts_in(call))
-            .collect()
-    } else {
-        // Without a GPU, the host waits during collectives, unless it computes meanwhile.
-        let collectives = view.collectives().iter();
-        collectives
-            .flat_map(|collective| processor.compute.gaps_in(collective.span))
-            .collect()
-    };
-    Intervals::union(waits)
-}
-
-/// Returns the spans of the synchronising calls, and of the launches that met a full queue.
-fn blocking_calls(trace: &Trace) -> Vec<Span> {
-    let api_calls = &trace.events.launches;
-    let is_sync = Tag::SyncCall.among(trace);
-    let is_launch = Tag::Launch.among(trace);
-    api_calls.ids().select(|id| {
-        let call = api_calls.get(id);
-        let met_full_queue = is_launch[call.name] && call.span.length() > MAX_UNBLOCKED_LAUNCH_NS;
-        if is_sync[call.name] || met_full_queue {
-            Some(call.span)
-        } else {
-            None
-        }
-    })
-}
-
-fn time_without_waits(span: Span, waits: &Intervals) -> i64 {
-    span.length() - waits.within(span)
-}
-
-/// Returns the span from the host's first event to the end of its last, if it has any events.
-fn host_extent(trace: &Trace) -> Option<Span> {
-    // Merging spans gives the span that covers them all.
-    let op_ids = trace.events.ops.ids();
-    let mut extent = op_ids.fold(|extent: &mut Option<Span>, id| {
-        extent.merge(Some(trace.op(id).span));
-    });
-    // API calls are sorted by time, so the first and the last stand for them all.
-    let api_calls = &trace.events.launches;
-    let first_call = api_calls.ids().iter().next();
-    let last_call = api_calls.ids().iter().next_back();
-    for id in [first_call, last_call].into_iter().flatten() {
-        extent.merge(Some(api_calls.get(id).span));
-    }
-    extent
 }

@@ -17,5 +17,7 @@ vocabulary! {
         Transfer = "transfer",
         /// A cold start: loading, compiling, and a process group's first collectives.
         WarmUp = "warm_up",
+        /// Long gaps in which work is queued and the GPU runs none, as when it is shared.
+        GpuStall = "gpu_stall",
     }
 }

@@ -1,7 +1,8 @@
 //! Puts the verdict into words.
 //!
-//! The message has up to three sentences. The headline names the limit, the detail says what roofs
-//! add to it or what would limit next, and the caveat warns where the headline could mislead:
+//! The headline names the limit, the detail says what roofs add to it or what would limit next, and
+//! the caveat warns where the headline could mislead. The limit comes from the critical path, whose
+//! shares differ from those of the timeline above it on the screen, so a headline repeats neither:
 //!
 //! ```text
 //! headline    GPU-bound: matmul 70%, attention 20%.
@@ -11,15 +12,14 @@
 
 use super::bound::{Bound, TimeByRoof};
 use super::limit::Limit;
+use crate::analysis::host::HostOutline;
+use crate::analysis::host::outline::profiler_in_words;
 use crate::analysis::predict::path::Causes;
 use crate::analysis::summary::mix::{WorkShare, largest_in_words};
 use crate::analysis::{Finding, FindingKind, Tally, Timeline};
 use crate::run::View;
 use crate::units::{duration, joined, micros, percent, ratio};
 
-/// Without a GPU, a run is CPU-bound if operators compute for at least this share of the host's
-/// time. Otherwise it is bound by the overhead between them.
-const MIN_CPU_COMPUTE_SHARE: f64 = 0.5;
 /// A GPU that waits for its host, yet is idle for less than this share of the span, would be the
 /// next limit.
 const MAX_IDLE_SHARE_OF_NEXT_LIMIT: f64 = 0.25;
@@ -48,13 +48,16 @@ pub(super) struct VerdictFacts<'a> {
     pub findings: &'a [Finding],
     pub work: &'a [WorkShare],
     pub bound: Bound,
+    /// Where the host's time goes, if the host is the limit.
+    pub host: Option<&'a HostOutline>,
 }
 
 impl VerdictFacts<'_> {
-    /// Words the verdict of a run whose critical path spends `limit_us` on its `limit`.
-    pub fn message(&self, limit: Limit, limit_us: f64) -> String {
+    /// Words the verdict of a run with this `limit`.
+    pub fn message(&self, limit: Limit) -> String {
         let sentences = [
-            Some(self.headline(limit, limit_us)),
+            Some(self.headline(limit)),
+            self.host.and_then(HostOutline::place_in_words),
             self.detail(limit),
             self.caveat(limit),
         ];
@@ -70,38 +73,33 @@ impl VerdictFacts<'_> {
         }
     }
 
-    fn headline(&self, limit: Limit, limit_us: f64) -> String {
-        let causes = &self.causes;
-        let share = self.percent_of_path(limit_us);
+    fn headline(&self, limit: Limit) -> String {
         let work = largest_in_words(self.work);
         // Where the computing is itself the limit, the kinds of work are the whole headline.
         let claim = match limit {
-            Limit::Gpu if self.gaps_outweigh_kernels() => format!(
-                "GPU-bound: for {} of the time kernels are queued and none runs",
-                self.percent_of_path(causes.launch_us)
-            ),
-            Limit::Gpu => return format!("GPU-bound: {work}."),
-            Limit::Host if self.view.on_gpu() => {
-                format!("Host-bound: the host sets the pace for {share} of the time")
+            Limit::Gpu if self.gaps_outweigh_kernels() => {
+                "GPU-bound: the gaps between queued kernels take longer than the kernels"
             }
-            Limit::Host if causes.compute_us >= MIN_CPU_COMPUTE_SHARE * limit_us => {
+            Limit::Gpu => return format!("GPU-bound: {work}."),
+            Limit::Host if self.view.on_gpu() => return self.headline_of_waiting_gpu(),
+            Limit::Host if !self.causes.is_bound_by_overhead(false) => {
                 return format!("CPU-bound: {work}.");
             }
-            Limit::Host => format!(
-                "Overhead-bound: {} of the time passes outside any operator",
-                self.percent_of_path(causes.host_us - causes.unrecorded_us)
-            ),
-            Limit::DataLoading => {
-                format!("Loader-bound: {share} of the time passes waiting for data")
+            Limit::Host => {
+                let claim = "Overhead-bound: most of the time passes between the operators";
+                return match self.host {
+                    Some(host) => format!("{claim}, in {}.", host.causes_in_words()),
+                    None => format!("{claim}."),
+                };
             }
-            Limit::Communication => {
-                format!("Communication-bound: {share} of the time passes waiting for collectives")
-            }
-            Limit::Transfer => format!(
-                "Transfer-bound: {share} of the time passes waiting for copies to or from the host"
-            ),
-            Limit::WarmUp => {
-                format!("Cold start: {share} of the time goes into loading and setting up")
+            Limit::DataLoading => "Loader-bound: the run waits most for its data",
+            Limit::Communication => "Communication-bound: the run waits most for collectives",
+            Limit::Transfer => "Transfer-bound: the run waits most for copies to or from the host",
+            Limit::WarmUp => "Cold start: the run waits most for loading and setting up",
+            Limit::GpuStall => {
+                return "Stalled GPU: kernels are queued, and yet the GPU runs none of them. Another \
+                        process may share it."
+                    .to_owned();
             }
         };
         if work.is_empty() {
@@ -111,11 +109,26 @@ impl VerdictFacts<'_> {
         }
     }
 
+    fn headline_of_waiting_gpu(&self) -> String {
+        let Some(host) = self.host else {
+            return "Host-bound: the GPU waits for the CPU.".to_owned();
+        };
+        let whose = match host.rank {
+            Some(rank) => format!("the GPUs wait for a CPU, most of all rank {rank}'s"),
+            None => "the GPU waits for the CPU".to_owned(),
+        };
+        format!("Host-bound: {whose}: {}.", host.causes_in_words())
+    }
+
     fn detail(&self, limit: Limit) -> Option<String> {
         match limit {
             Limit::Host if self.view.on_gpu() => self.detail_of_waiting_gpu(),
             Limit::Gpu | Limit::Host => self.detail_of_roof(),
-            Limit::DataLoading | Limit::Communication | Limit::Transfer | Limit::WarmUp => None,
+            Limit::DataLoading
+            | Limit::Communication
+            | Limit::Transfer
+            | Limit::WarmUp
+            | Limit::GpuStall => None,
         }
     }
 
@@ -124,16 +137,7 @@ impl VerdictFacts<'_> {
     fn detail_of_waiting_gpu(&self) -> Option<String> {
         let idle_us = self.timeline.idle_us;
         if idle_us < MAX_IDLE_SHARE_OF_NEXT_LIMIT * self.timeline.span_us {
-            let metadata = &self.view.trace.metadata;
-            let has_other_ranks = metadata.world_size.is_some_and(|size| size > 1);
-            let whose = match metadata.rank {
-                Some(rank) if has_other_ranks => format!("Rank {rank}'s"),
-                _ => "Its".to_owned(),
-            };
-            return Some(format!(
-                "{whose} GPU is idle for only {}, and would limit next.",
-                self.percent_of_span(idle_us)
-            ));
+            return Some(self.why_seldom_idle().to_owned());
         }
 
         let calls = self.calls;
@@ -149,6 +153,16 @@ impl VerdictFacts<'_> {
             ));
         }
         None
+    }
+
+    /// Explains how the host can be the limit of a GPU that is seldom idle.
+    fn why_seldom_idle(&self) -> &'static str {
+        let timeline = self.timeline;
+        if timeline.exposed_comm_us > timeline.idle_us {
+            "The GPU is seldom idle, because a wait for another rank's CPU shows as communication."
+        } else {
+            "The GPU is seldom idle, because it is nearly as slow as the CPU, and would limit next."
+        }
     }
 
     /// For a run that its computing limits, says which roof most of the computing is under.
@@ -198,27 +212,26 @@ impl VerdictFacts<'_> {
             ));
         }
 
-        let has_stacks = self.view.trace.metadata.has_python_stacks;
-        if limit == Limit::Host && has_stacks && idle_us > compute_us {
-            let caveat =
-                "Recording Python stacks inflates the idle time; confirm it without with_stack.";
-            return Some(caveat.to_owned());
+        let is_measured = self
+            .view
+            .trace
+            .metadata
+            .recording
+            .unprofiled_step_us
+            .is_some();
+        if self.host.is_some() || is_measured {
+            return profiler_in_words(self.view, self.timeline.span_us, compute_us);
         }
         None
     }
 
     /// Whether the critical path spends longer between queued kernels than inside them.
     fn gaps_outweigh_kernels(&self) -> bool {
-        self.causes.launch_us > self.causes.compute_us
+        self.causes.launch_us - self.causes.stall_us > self.causes.compute_us
     }
 
     fn percent_of_span(&self, time_us: f64) -> String {
         percent_of(time_us, self.timeline.span_us)
-    }
-
-    /// The path is taken without the waiting for ranks that had not begun to record.
-    fn percent_of_path(&self, time_us: f64) -> String {
-        percent_of(time_us, self.causes.span_us() - self.causes.unrecorded_us)
     }
 
     fn percent_of_computing(&self, time_us: f64) -> String {

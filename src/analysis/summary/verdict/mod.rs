@@ -14,6 +14,7 @@ pub(crate) use bound::Bound;
 pub(crate) use limit::Limit;
 
 use super::mix::{WorkShare, work_mix};
+use crate::analysis::host::HostOutline;
 use crate::analysis::predict::path::Causes;
 use crate::analysis::{Finding, OpRow, Tally, Timeline};
 use crate::run::View;
@@ -38,34 +39,41 @@ pub struct Verdict {
     /// `None` if no operator has a roof.
     pub perfect_kernels_save_us: Option<f64>,
     /// What the critical path holds most of: `gpu`, `host`, `data_loading`, `communication`,
-    /// `transfer` or `warm_up`. It is `None` for a trace that times no work.
+    /// `transfer`, `warm_up` or `gpu_stall`. It is `None` for a trace that times no work.
     pub limit: Option<&'static str>,
     /// The kinds of work into which the computing time goes, largest first.
     pub work: Vec<WorkShare>,
 }
 
 impl Verdict {
-    /// Yields the first sentence of the message, which is the headline, and then any rest.
-    pub(crate) fn headline_and_rest(&self) -> impl Iterator<Item = &str> {
-        let headline_end = match self.message.find(". ") {
-            Some(full_stop) => full_stop + 1,
-            None => self.message.len(),
-        };
-        let (headline, rest) = self.message.split_at(headline_end);
-        [headline, rest.trim_start()]
-            .into_iter()
-            .filter(|part| !part.is_empty())
+    /// The message as lines. The headline has one to itself, and no sentence is broken.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        const MAX_LINE_LENGTH: usize = 130;
+
+        let mut sentences = self.message.split_inclusive(". ").map(str::trim_end);
+        let mut lines = Vec::from_iter(sentences.next().map(str::to_owned));
+        for sentence in sentences {
+            match &mut lines[..] {
+                [_, .., last] if last.len() + sentence.len() < MAX_LINE_LENGTH => {
+                    last.push(' ');
+                    last.push_str(sentence);
+                }
+                _ => lines.push(sentence.to_owned()),
+            }
+        }
+        lines
     }
 }
 
 /// Judges the busiest device, whose `timeline` is given. The operator `rows` must hold each call
-/// once, and `causes` divides the critical path.
+/// once, and `causes` divides the critical path. `host` is given if the host is the limit.
 pub(super) fn verdict(
     view: &View,
     timeline: Timeline,
     rows: &[OpRow],
     findings: &[Finding],
     causes: Causes,
+    host: Option<&HostOutline>,
 ) -> Verdict {
     let main_gpu = view.processor(view.main_processor()).gpu;
     let main_rows = rows.iter().filter(|row| row.gpu == main_gpu);
@@ -92,9 +100,10 @@ pub(super) fn verdict(
         findings,
         work: &work,
         bound,
+        host,
     };
     let message = match limit {
-        Some((limit, time_us)) => facts.message(limit, time_us),
+        Some((limit, _)) => facts.message(limit),
         None => facts.why_no_verdict().to_owned(),
     };
     Verdict {

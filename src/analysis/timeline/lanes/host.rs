@@ -5,7 +5,6 @@
 //! shown even inside an operator.
 
 use super::block::{Block, BlockKind, relative_to};
-use crate::names::Tag;
 use crate::run::{Phase, View};
 use crate::trace::{Intervals, Span};
 
@@ -40,12 +39,11 @@ fn outermost_operator_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
 
 /// `covered` is the time that already has blocks, counted from the start of the window.
 fn runtime_call_blocks<'a>(view: &'a View, window: Span, covered: &Intervals) -> Vec<Block<'a>> {
-    let waits_for_gpu = Tag::SyncCall.among(&view.trace);
     let calls = &view.trace.events.launches;
     calls.ids().select(|id| {
         let call = calls.get(id);
         let span = relative_to(window, call.span)?;
-        let kind = if waits_for_gpu[call.name] {
+        let kind = if 2 * view.host.working_time(call.span) < call.span.length() {
             BlockKind::Waiting
         } else if covered.has(call.span.start - window.start) {
             return None;

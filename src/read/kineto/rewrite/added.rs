@@ -1,9 +1,9 @@
 //! The events that are added to a trace, and how the Chrome format spells them.
 //!
-//! The format event and the counters have the category `rooftrace`, by which a later reading finds
+//! The format event, the counters and the marks of gaps have the category `rooftrace`, by which a later reading finds
 //! them and strips them again.
 
-use crate::trace::{Label, Symbols};
+use crate::trace::{Label, Span, Symbols};
 use serde_json::{Value, json};
 use std::fmt::Write;
 use std::sync::Arc;
@@ -41,6 +41,15 @@ pub(crate) struct CounterSample {
     pub time: i64,
     /// The track has this value until its next sample.
     pub value: f64,
+}
+
+/// An idle gap of a GPU, which a viewer draws in a row of its own under the GPU's process.
+pub(crate) struct GapMark {
+    pub process: ProcessId,
+    pub span: Span,
+    /// It must need no escaping.
+    pub cause: &'static str,
+    pub place: Option<String>,
 }
 
 /// The title of a process in a viewer.
@@ -83,6 +92,26 @@ pub(super) fn counter_events(samples: &[CounterSample]) -> Vec<u8> {
             pid = sample.process.json,
             time = timestamp(sample.time),
             value = sample.value,
+        );
+    }
+    text.into_bytes()
+}
+
+/// An event for each gap, each after a comma.
+pub(super) fn gap_events(marks: &[GapMark]) -> Vec<u8> {
+    let mut text = String::new();
+    for mark in marks {
+        // Writing to a string cannot fail.
+        let _ = write!(
+            text,
+            "{EVENT_SEPARATOR}{{\"ph\":\"X\",\"cat\":\"rooftrace\",\"name\":\"idle: {cause}\",\
+             \"pid\":{pid},\"tid\":\"GPU idle\",\"ts\":{start},\"dur\":{length},\
+             \"args\":{{\"cause\":\"{cause}\",\"place\":{place}}}}}",
+            cause = mark.cause,
+            pid = mark.process.json,
+            start = timestamp(mark.span.start),
+            length = timestamp(mark.span.length()),
+            place = json!(mark.place),
         );
     }
     text.into_bytes()

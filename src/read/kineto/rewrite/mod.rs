@@ -22,7 +22,7 @@ mod reread;
 mod splice;
 
 pub(crate) use added::{
-    CounterSample, Flow, FlowEnd, NamedProcess, ProcessId, collective_flows, process_names,
+    CounterSample, Flow, FlowEnd, GapMark, NamedProcess, ProcessId, collective_flows, process_names,
 };
 pub(crate) use outline::Outline;
 pub(crate) use relocate::Relocation;
@@ -120,6 +120,11 @@ impl<'a, A: Annotations> Rewriter<'a, A> {
     /// An event for each sample. Their times and processes are those of the original file.
     pub fn counters(&self, samples: &[CounterSample]) -> Vec<u8> {
         self.relocated(added::counter_events(samples))
+    }
+
+    /// An event for each gap. Their times and processes are those of the original file.
+    pub fn gap_marks(&self, marks: &[GapMark]) -> Vec<u8> {
+        self.relocated(added::gap_events(marks))
     }
 
     fn keeps_every_event(&self) -> bool {

@@ -68,7 +68,6 @@ impl LaunchOrder {
 /// The others are side threads. One that prefetches, for example, launches little, and does so
 /// while the main threads wait. Its launches are therefore no sign that the host is not blocked.
 pub(super) struct MainThreads {
-    is_main: IdVec<ThreadId, bool>,
     /// When a main thread began to launch work, in order.
     launch_times: Vec<i64>,
 }
@@ -89,14 +88,7 @@ impl MainThreads {
             .filter(|call| is_main[call.thread])
             .map(|call| call.span.start)
             .collect();
-        Self {
-            is_main,
-            launch_times,
-        }
-    }
-
-    pub fn contains(&self, thread: ThreadId) -> bool {
-        self.is_main[thread]
+        Self { launch_times }
     }
 
     /// The start of a main thread's first launch at or after `time`, or `i64::MAX` if none follows.

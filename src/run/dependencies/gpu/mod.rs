@@ -18,13 +18,11 @@
 //! | `calls.rs` | Picks the calls that launch nothing, and yet decide what follows what |
 //! | `recorded_waits.rs` | Looks up what the profiler recorded about such calls |
 //! | `waits.rs` | Turns those calls into waits of the host or of a stream |
-//! | `full_queue.rs` | Tells when a launch call waited for room in the GPU's queue |
 //! | `branches.rs` | Orders the branches of a CUDA graph as one launch |
 //! | `streams.rs` | Keeps each stream's work, and infers the waits that were not recorded |
 
 mod branches;
 mod calls;
-mod full_queue;
 mod launch_order;
 mod recorded_waits;
 mod streams;
@@ -34,10 +32,10 @@ use super::host::HostChain;
 use super::nodes::{Activity, CollectiveId, CollectiveNodes, NodeBuilder, NodeEnd, Source};
 use super::rank::AddedNodes;
 use crate::names::Tag;
+use crate::run::timeline::gaps::MAX_QUEUED_GAP_NS;
 use crate::run::{Bucket, View};
-use crate::trace::{Id, IdVec, Ids, Launch, Lookup, NameId, Span, WorkId};
+use crate::trace::{Id, IdVec, Ids, Lookup, NameId, Span, WorkId};
 use calls::{CallKind, ordering_calls};
-use full_queue::FullQueue;
 use launch_order::{LaunchOrder, LaunchedWork, MainThreads};
 use recorded_waits::RecordedWaits;
 use streams::{StreamKey, Streams};
@@ -56,7 +54,6 @@ struct Builder<'a> {
     streams: Streams,
     main_threads: MainThreads,
     recorded_waits: RecordedWaits<'a>,
-    full_queue: FullQueue,
     call_kinds: IdVec<NameId, CallKind>,
     /// Whether a GPU event's name is that of a copy from or to pageable memory.
     is_pageable_copy: IdVec<NameId, bool>,
@@ -83,7 +80,6 @@ pub(super) fn add_nodes<'a>(
         streams: Streams::default(),
         main_threads: MainThreads::new(&view.trace, &launch_order),
         recorded_waits: RecordedWaits::new(view),
-        full_queue: FullQueue::new(&view.trace, &launch_order, &call_kinds),
         call_kinds,
         is_pageable_copy: Tag::PageableCopy.among(&view.trace),
         collective_by_first_kernel: collectives_by_first_kernel(view),
@@ -92,7 +88,7 @@ pub(super) fn add_nodes<'a>(
     };
 
     // Launches and ordering calls are both in order of time, and are merged here.
-    let calls = ordering_calls(&view.trace, &builder.call_kinds, &builder.main_threads);
+    let calls = ordering_calls(view, &builder.call_kinds);
     let mut calls = calls.into_iter().peekable();
     for work in launch_order.by_launch() {
         let launched = view.work(work[0].id).launched;
@@ -105,9 +101,23 @@ pub(super) fn add_nodes<'a>(
         builder.add_launch(work);
     }
 
+    // The host may go on after its last launch, and wait for the GPU meanwhile.
+    let run_end = view
+        .processor(view.main_processor())
+        .window
+        .map_or(0, |window| window.end);
+    for call in calls.take_while(|call| call.span.start < run_end) {
+        builder.add_ordering_call(call);
+    }
+    builder.host.finish_steps(builder.nodes);
+    let mut last_nodes: Vec<NodeEnd> = builder.streams.last_of_each().collect();
+    if !view.host.has_launch_calls {
+        last_nodes.extend(builder.add_unrecorded_launch(run_end, None));
+    }
+
     AddedNodes {
-        last_nodes: builder.streams.last_of_each().collect(),
-        host_at_first_marker: builder.host.at_first_marker,
+        last_nodes,
+        host_at_step_edges: builder.host.at_step_edges,
         collectives: builder.collectives,
         inferred_waits: builder.streams.inferred_waits,
     }
@@ -127,7 +137,11 @@ impl Builder<'_> {
     fn add_launch(&mut self, work: &[LaunchedWork]) {
         let first = work[0].id;
         let Some(launch) = work[0].launch else {
-            self.add_gpu_event(first, None);
+            let mut launch = None;
+            if !self.view.host.has_launch_calls {
+                launch = self.add_unrecorded_launch(self.view.work(first).span.start, Some(first));
+            }
+            self.add_gpu_event(first, launch);
             return;
         };
         let call = self.view.trace.events.launches.get(launch);
@@ -137,7 +151,7 @@ impl Builder<'_> {
         }
 
         let event = self.view.trace.events.gpu.get(first);
-        let mut wait_for_room = self.wait_for_room(call, work.len());
+        let mut wait_for_room = self.view.host.wait_for_room(launch);
         // A large graph can fill the queue by itself, and then waits after its work has begun.
         if let Some(wait) = wait_for_room.take_if(|wait| wait.end <= event.span.start) {
             self.add_wait_for_room(wait);
@@ -167,13 +181,35 @@ impl Builder<'_> {
             && self.main_threads.next_launch(call.start) > call.start
     }
 
-    /// The part of a launch `call` in which the host waited for room in the GPU's queue.
-    fn wait_for_room(&self, call: Launch, event_count: usize) -> Option<Span> {
-        let kind = self.call_kinds[call.name];
-        self.full_queue.wait_in(call, kind, event_count, || {
-            self.streams
-                .queue_length_at(self.host.clock.at(call.span.start))
-        })
+    /// In a trace without launch calls, gives the host the idle time before `work`, which begins at
+    /// `start`. Returns the host's node, or `None` if the GPU was busy until then. What the host did
+    /// while the GPU was busy is unknown, so it is taken to have waited.
+    fn add_unrecorded_launch(&mut self, start: i64, work: Option<WorkId>) -> Option<NodeEnd> {
+        let just_before = Span {
+            start: start.saturating_sub(MAX_QUEUED_GAP_NS),
+            end: start,
+        };
+        let busy = &self.view.processor(self.view.main_processor()).busy;
+        if busy.within(just_before) > 0 || start <= self.host.now {
+            return None;
+        }
+        let since_last_launch = Span {
+            start: self.host.now,
+            end: start,
+        };
+        if let Some(last_work) = busy.parts_in(since_last_launch).last()
+            && let Some(awaited) = self
+                .streams
+                .last_ended_by(self.host.clock.at(last_work.end))
+        {
+            let wait = Span {
+                start: self.host.now,
+                end: last_work.end,
+            };
+            self.host.wait(self.nodes, wait, &[awaited]);
+        }
+        self.host.work_until(self.nodes, start, work);
+        Some(self.host.last)
     }
 
     fn add_wait_for_room(&mut self, wait: Span) {

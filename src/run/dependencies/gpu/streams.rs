@@ -223,13 +223,6 @@ impl Streams {
             .max_by_key(|end| end.time)
     }
 
-    /// How many pieces of work, on all streams, are still to end at `time`.
-    pub fn queue_length_at(&self, time: i64) -> usize {
-        self.recent_streams()
-            .map(|stream| stream.work.len() - stream.count_ended_by(time))
-            .sum()
-    }
-
     fn recent_streams(&self) -> impl Iterator<Item = &Stream> {
         self.recent.iter().map(|&index| &self.streams[index])
     }

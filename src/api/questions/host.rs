@@ -1,0 +1,122 @@
+//! `host` and `gaps`: where the host's time goes, and why the GPU is idle. Of a job, they describe
+//! the shown rank.
+
+use crate::analysis::host::{GapRow, HostGroupBy, HostRow, gaps, host_table};
+use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::{Analysis, Scope};
+use crate::diagnostic::Diagnostic;
+use crate::error::Result;
+use crate::output::document::Document;
+use crate::output::views;
+use serde::Deserialize;
+
+/// People see this many rows, unless they ask for another number.
+const DEFAULT_SHOWN_ROWS: usize = 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct HostQuestion {
+    #[serde(deserialize_with = "super::arguments::choice")]
+    pub by: HostGroupBy,
+    /// Keeps only the first rows.
+    pub top: Option<usize>,
+}
+
+pub(crate) struct HostReply {
+    rows: Vec<HostRow>,
+    document: Document,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Ask for HostQuestion {
+    type Reply = HostReply;
+
+    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<HostReply> {
+        let view = &analysis.view;
+        let mut rows = host_table(view, self.by);
+        let shown = self.top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        let document = views::host::document(&rows, self.by, shown, view.on_gpu());
+        rows.truncate(self.top.unwrap_or(usize::MAX));
+        Ok(HostReply {
+            rows,
+            document,
+            diagnostics: analysis.diagnostics_without_costs(Scope::ShownRank),
+        })
+    }
+}
+
+impl Reply for HostReply {
+    type Row = HostRow;
+
+    fn rows(&self) -> &[HostRow] {
+        &self.rows
+    }
+
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    fn document(&self) -> Document {
+        self.document.clone()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GapsQuestion {
+    /// Keeps only the longest gaps.
+    pub top: Option<usize>,
+}
+
+pub(crate) struct GapsReply {
+    rows: Vec<GapRow>,
+    /// How many of the rows the document shows.
+    shown: usize,
+    /// The number of all gaps, and their time.
+    count: usize,
+    idle_us: f64,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Ask for GapsQuestion {
+    type Reply = GapsReply;
+
+    fn ask(&self, analysis: &Analysis, audience: Audience) -> Result<GapsReply> {
+        let view = &analysis.view;
+        let shown = self.top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        let needed = if audience == Audience::Programs {
+            self.top
+        } else {
+            Some(shown)
+        };
+        let (rows, count) = gaps(view, needed);
+        let timeline = view
+            .processor(view.main_processor())
+            .timeline()
+            .unwrap_or_default();
+        Ok(GapsReply {
+            rows,
+            shown,
+            count,
+            idle_us: timeline.idle_us,
+            diagnostics: analysis.diagnostics_without_costs(Scope::ShownRank),
+        })
+    }
+}
+
+impl Reply for GapsReply {
+    type Row = GapRow;
+
+    fn rows(&self) -> &[GapRow] {
+        &self.rows
+    }
+
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    fn document(&self) -> Document {
+        let shown = &self.rows[..self.rows.len().min(self.shown)];
+        views::host::gaps_document(shown, self.count, self.idle_us)
+    }
+}

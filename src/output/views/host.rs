@@ -1,0 +1,136 @@
+//! The screens of `host` and `gaps`, and the table of places on a host-bound first screen.
+
+use super::findings::calls_in_a_step;
+use crate::analysis::host::{GapRow, HostGroupBy, HostOutline, HostRow};
+use crate::output::document::{Cell, Document, Table, TableBuilder};
+use crate::run::host::HostCause;
+use crate::units::{counted, duration, ratio, shortened};
+
+const PLACE_WIDTH: usize = 64;
+const KERNEL_WIDTH: usize = 40;
+
+const FRAME_NOTE: &str = "A function's line is the one on which it starts. Its time includes the \
+                          PyTorch code that it calls, but not your other functions.";
+
+/// The first `shown` of the rows, under a line with the totals of them all.
+pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: bool) -> Document {
+    let total =
+        |time_of: fn(&HostRow) -> f64| rows.iter().map(time_of).fold(0.0, |sum, time| sum + time);
+    let host_us = total(|row| row.host_us);
+    let idle_us = total(|row| row.idle_us);
+    if rows.is_empty() {
+        return Document::default().lines(["The trace times no work of the CPU."]);
+    }
+    let mut headline = format!("The CPU works for {}", duration(host_us));
+    if on_gpu {
+        headline += &format!(", and the GPU waits for {} of that", duration(idle_us));
+    }
+    let waiting_us = total(|row| row.waiting_us);
+    if waiting_us > 0.0 {
+        let awaited = if on_gpu { "the GPU" } else { "other ranks" };
+        headline += &format!(". It also waits {} for {awaited}", duration(waiting_us));
+    }
+
+    let first_rows = &rows[..rows.len().min(shown)];
+    let mut table = TableBuilder::new(first_rows);
+    table.text(by.name(), |row| shortened(&row.title, PLACE_WIDTH));
+    if by != HostGroupBy::Cause {
+        table.number("calls", |row| Cell::count(row.calls));
+    }
+    table.number("CPU time", |row| Cell::time(row.host_us));
+    if on_gpu {
+        table.number("GPU idle", |row| Cell::time(row.idle_us));
+        table.number("of idle", |row| Cell::percent(ratio(row.idle_us, idle_us)));
+    } else {
+        table.number("share", |row| Cell::percent(ratio(row.host_us, host_us)));
+    }
+    if first_rows.iter().any(|row| row.waiting_us > 0.0) {
+        table.number("CPU waits", |row| {
+            Cell::time((row.waiting_us > 0.0).then_some(row.waiting_us))
+        });
+    }
+    if by != HostGroupBy::Cause {
+        table.text("mostly", |row| cause_in_words(row.cause));
+    }
+
+    let mut notes = Vec::new();
+    if first_rows.len() < rows.len() {
+        notes.push(format!(
+            "The first {} of {}.",
+            first_rows.len(),
+            counted(rows.len(), "row")
+        ));
+    }
+    if by == HostGroupBy::Place
+        && first_rows
+            .iter()
+            .any(|row| row.title != row.name && row.name.contains("): "))
+    {
+        notes.push(FRAME_NOTE.to_owned());
+    }
+    Document::default()
+        .lines([format!("{headline}.")])
+        .table(table.build())
+        .lines(notes)
+}
+
+/// The places for which the GPU waits longest. Counts and times are divided by `steps`.
+pub(crate) fn places_table(
+    outline: &HostOutline,
+    room: usize,
+    steps: usize,
+    on_gpu: bool,
+) -> Table {
+    let first_title = match outline.rank {
+        Some(rank) => format!("where rank {rank}'s CPU is"),
+        None => "where the CPU is".to_owned(),
+    };
+    let mut table = TableBuilder::new(outline.places.iter().take(room));
+    table.text(&first_title, |row| shortened(&row.title, PLACE_WIDTH));
+    table.number("calls", |row| match row.calls {
+        Some(calls) => calls_in_a_step(calls, steps),
+        None => Cell::count(None),
+    });
+    table.number("CPU time", |row| Cell::time(row.host_us / steps as f64));
+    let idle_title = if on_gpu { "GPU idle" } else { "overhead" };
+    table.number(idle_title, |row| Cell::time(row.idle_us / steps as f64));
+    table.text("mostly", |row| cause_in_words(row.cause));
+    table.build().compact()
+}
+
+/// The given gaps, under a line about all `count` of them.
+pub(crate) fn gaps_document(rows: &[GapRow], count: usize, idle_us: f64) -> Document {
+    if count == 0 {
+        return Document::default().lines(["There are no gaps: the device is never idle."]);
+    }
+    let mut headline = format!(
+        "The device is idle for {}, in {}.",
+        duration(idle_us),
+        counted(count, "gap")
+    );
+    if rows.len() < count {
+        let shown_us: f64 = rows.iter().map(|row| row.time_us).sum();
+        headline += &format!(" The longest {} take {}.", rows.len(), duration(shown_us));
+    }
+    let mut table = TableBuilder::new(rows);
+    table.number("start", |row| Cell::time(row.start_us));
+    table.number("step", |row| Cell::id(row.step));
+    table.number("time", |row| Cell::time(row.time_us));
+    table.text("cause", |row| cause_in_words(row.cause));
+    table.text("place", |row| {
+        shortened(row.place_title.as_deref().unwrap_or(""), PLACE_WIDTH)
+    });
+    table.text("next kernel", |row| {
+        shortened(row.kernel_title.as_deref().unwrap_or(""), KERNEL_WIDTH)
+    });
+    Document::default()
+        .lines([headline])
+        .table(table.build().compact())
+}
+
+fn cause_in_words(cause: &str) -> String {
+    match cause.parse::<HostCause>() {
+        Ok(cause) => cause.in_words().to_owned(),
+        Err(_) => cause.replace('_', " ").replace("gpu", "GPU"),
+    }
+}
