@@ -25,6 +25,8 @@ const MIN_SHARE_BEFORE_KERNEL: f64 = 0.5;
 const MIN_BUSY_SHARE_OF_LIMIT: f64 = 0.9;
 /// A smaller share of the profiler's in the span is not worth a line.
 const MIN_MENTIONED_PROFILER_SHARE: f64 = 0.05;
+/// No step that we measured took over four times as long under the profiler.
+const MAX_PROFILER_SHARE: f64 = 0.75;
 const MAX_NAME_LENGTH: usize = 70;
 
 /// The outline of one rank's host. Its shares are of the time for which the GPU waited or, on a CPU,
@@ -162,8 +164,8 @@ pub(crate) fn profiler_in_words(view: &View, span_us: f64, compute_us: f64) -> O
         ));
     }
 
-    let least = (share.estimate.start() / 1e3 / span_us).min(1.0);
-    let most = (share.estimate.end() / 1e3 / span_us).min(1.0);
+    let least = (share.estimate.start() / 1e3 / span_us).min(MAX_PROFILER_SHARE / 2.0);
+    let most = (share.estimate.end() / 1e3 / span_us).min(MAX_PROFILER_SHARE);
     if most < MIN_MENTIONED_PROFILER_SHARE {
         return None;
     }

@@ -159,9 +159,9 @@ impl VerdictFacts<'_> {
     fn why_seldom_idle(&self) -> &'static str {
         let timeline = self.timeline;
         if timeline.exposed_comm_us > timeline.idle_us {
-            "The GPU is seldom idle, because a wait for another rank's CPU shows as communication."
+            "The GPU is mostly busy, but its communication may hold waits for another rank's CPU."
         } else {
-            "The GPU is seldom idle, because it is nearly as slow as the CPU, and would limit next."
+            "The GPU is still mostly busy: it is nearly as slow as the CPU, and would limit next."
         }
     }
 
