@@ -102,6 +102,8 @@ def record_once(step: Step, *, with_stack: bool) -> Round:
                 recorder.step()
         trace = json.loads(gzip.decompress(Path(folder, "rank0.json.gz").read_bytes()))
     events = [event for event in trace["traceEvents"] if event.get("cat") in EVENT_CATEGORIES]
+    # The estimate does not count built-in functions.
+    events = [event for event in events if not event["name"].startswith("<built-in")]
     markers = [event["dur"] for event in events if event["name"].startswith("ProfilerStep#")]
     recorders_us = trace["rooftrace_recording"]["unprofiled_step_us"]
     return Round(plain_us, statistics.median(markers), recorders_us, len(events) / STEPS)

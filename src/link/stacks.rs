@@ -250,7 +250,11 @@ impl<'a> PathBuilder<'a> {
         }
         // Walk back inwards, and extend that path by one frame at a time.
         while let Some(frame) = cache.pending.pop() {
-            path = self.extended(path, self.trace.events.frames.get(frame).name);
+            let name = self.trace.events.frames.get(frame).name;
+            // Only the long calls of a built-in function are kept, and must not get other paths.
+            if !Tag::BuiltinFrame.fits(self.trace.name(name)) {
+                path = self.extended(path, name);
+            }
             cache.known.insert(frame, path);
         }
         path

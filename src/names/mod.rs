@@ -46,9 +46,9 @@ pub(crate) use kernels::{
 pub(crate) use profiler::{
     is_ascend_process, is_xla_process, order_of_rank_label, rank_in, rank_label, step_number,
 };
-pub(crate) use python::{
-    frame_in_words, frame_title, module_class, module_frame, module_title, without_folder,
-};
+#[cfg(feature = "charts")]
+pub(crate) use python::without_folder;
+pub(crate) use python::{frame_in_words, frame_title, module_class, module_frame, module_title};
 pub(crate) use schema::ParameterKind;
 #[cfg(test)]
 pub(crate) use schema::kinds_of;

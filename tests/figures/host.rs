@@ -352,3 +352,66 @@ fn without_a_measured_step_the_profilers_share_is_an_estimate() {
         "{screen}"
     );
 }
+
+#[test]
+fn a_cold_step_is_not_taken_for_the_profilers_time() {
+    let mut trace = with_measured_step(1000.0);
+    // A first step with a stall of 50 ms goes before the two of 2 ms.
+    trace.range("ProfilerStep#9", [-50_000.0, 52_000.0]);
+    trace.mm(-50_000.0, [-49_990.0, 5.0]);
+    let flags = ["--scale", "host=0", "--step", "1"];
+    let step_us = answer_for("whatif", &trace, &flags)["step_us"].as_f64();
+    assert!(
+        (step_us.unwrap() / 1000.0 - 1.0).abs() < 0.05,
+        "{step_us:?}"
+    );
+}
+
+#[test]
+fn a_call_of_collect_is_garbage_collection() {
+    let mut trace = slow_function();
+    frame(&mut trace, "<built-in function collect>", [1110.0, 600.0]);
+    let row = host_row(&trace, "cause", "garbage_collection");
+    assert_near(&row["host_us"], 600.0);
+}
+
+#[test]
+fn a_side_thread_in_a_built_in_function_holds_no_one_up() {
+    let mut trace = slow_function();
+    for name in ["checkpoint.py(5): pack", "<built-in function compress>"] {
+        frame(&mut trace, name, [1200.0, 700.0]);
+        let events = trace.root["traceEvents"].as_array_mut().unwrap();
+        events.last_mut().unwrap()["tid"] = json!(51);
+    }
+    assert_eq!(host_row(&trace, "cause", "other_thread"), Value::Null);
+}
+
+#[test]
+fn what_was_quick_before_is_no_cold_start() {
+    let trace = with_slow_matmul(|step| step == 1);
+    assert_eq!(host_row(&trace, "cause", "cold_start"), Value::Null);
+}
+
+#[test]
+fn a_step_that_distorts_the_mean_is_named() {
+    let mut trace = Synthetic::new();
+    let mut start = 1000.0;
+    for (step, length) in (0..).zip([100.0, 100.0, 100.0, 900.0, 100.0, 100.0]) {
+        marker(&mut trace, step, [start, length]);
+        trace.mm(start, [start + 10.0, 90.0]);
+        start += length;
+    }
+    let screen = screen(&trace);
+    let expected = "Step 3 stands out: it takes 900 µs, and the median step 100 µs.";
+    assert!(screen.contains(expected), "{screen}");
+}
+
+#[test]
+fn a_range_after_the_last_kernel_is_part_of_the_last_step() {
+    let mut trace = Synthetic::new();
+    marker(&mut trace, 1, [0.0, 500_000.0]);
+    trace.mm(0.0, [10.0, 1000.0]);
+    trace.range("postprocess", [1100.0, 5900.0]);
+    let summary = answer_for("summary", &trace, &[]);
+    assert_near(&summary["timeline"]["span_us"], 7000.0);
+}

@@ -55,7 +55,8 @@ pub(crate) struct ChainFinder<'a> {
     barriers: Vec<i64>,
     /// For each Python frame, what it runs: 0, 1, [`SEVERAL_FUSABLE`] or [`NOT_FUSABLE`].
     frame_contents: Vec<AtomicU8>,
-    is_torch_frame: IdVec<NameId, bool>,
+    /// Whether a frame's name means something to the user.
+    is_nameable: IdVec<NameId, bool>,
     is_optimizer_step: IdVec<NameId, bool>,
     is_fused_optimizer: IdVec<NameId, bool>,
     is_elementwise_kernel: IdVec<NameId, bool>,
@@ -76,7 +77,8 @@ impl<'a> ChainFinder<'a> {
             processor: view.main_processor(),
             barriers,
             frame_contents: (0..frames.len()).map(|_| AtomicU8::new(0)).collect(),
-            is_torch_frame: Tag::TorchFrame.among(trace),
+            is_nameable: trace
+                .by_name(|name| Tag::UserFrame.fits(name) || Tag::ModuleFrame.fits(name)),
             is_optimizer_step: Tag::OptimizerStep.among(trace),
             is_fused_optimizer: Tag::FusedOptimizer.among(trace),
             is_elementwise_kernel: Tag::ElementwiseKernel.among(trace),
@@ -192,7 +194,7 @@ impl<'a> ChainFinder<'a> {
             if contents == NOT_FUSABLE {
                 break;
             }
-            if contents == SEVERAL_FUSABLE && !self.is_torch_frame[frames.get(frame).name] {
+            if contents == SEVERAL_FUSABLE && self.is_nameable[frames.get(frame).name] {
                 outermost = Some(frame);
             }
         }

@@ -62,8 +62,8 @@ pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
         .as_deref()
         .unwrap_or("no part of the recording is warm, so run a few steps before it");
     let message = format!(
-        "{} ({}) went into loading, compiling or setting up, which a warm run does not repeat; \
-         {warm_part}",
+        "the run waited {} ({}) for loading, compiling or setting up, which a warm run does not \
+         repeat; {warm_part}",
         duration(micros(cold.within(whole_run))),
         percent(cold_share)
     );
@@ -157,9 +157,8 @@ impl<'a> ColdTime<'a> {
             .reduce(Span::hull)?;
         let mean_step_us = micros(self.processor.span_of(window)) / warm_steps.len() as f64;
         Some(format!(
-            "a warm step takes {} and is {} idle: see {} {numbers}",
+            "a warm step takes {}: see {} {numbers}",
             duration(mean_step_us),
-            percent(self.idle_share(window)),
             Control::Steps
         ))
     }

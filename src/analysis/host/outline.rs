@@ -145,7 +145,7 @@ fn main_next_kernel(view: &View) -> Option<(String, f64)> {
 /// limit without it. `span_us` and `compute_us` are those of all selected steps.
 pub(crate) fn profiler_in_words(view: &View, span_us: f64, compute_us: f64) -> Option<String> {
     let share = ProfilerShare::of(view);
-    let steps = view.processor(view.main_processor()).steps.len().max(1) as f64;
+    let steps = share.step_count as f64;
     let is_host_bound_at = |real_span_us: f64| compute_us < MIN_BUSY_SHARE_OF_LIMIT * real_span_us;
 
     if let Some(step_ns) = share.unprofiled_step {
@@ -154,6 +154,9 @@ pub(crate) fn profiler_in_words(view: &View, span_us: f64, compute_us: f64) -> O
             return None;
         }
         let outcome = match (view.on_gpu(), is_host_bound_at(real_span_us)) {
+            _ if share.measured_in_step().is_none() => {
+                "; the recorded steps are slower than profiling alone explains"
+            }
             (false, _) => "",
             (true, true) => ", and the GPU still waits for the CPU",
             (true, false) => ", and then the GPU is the limit",

@@ -9,6 +9,7 @@ pub(crate) mod archive;
 mod job;
 pub(crate) mod mix;
 mod operators;
+pub(crate) mod slow_step;
 pub(crate) mod verdict;
 pub(crate) mod warm;
 
@@ -33,7 +34,8 @@ use crate::run::View;
 use crate::run::dependencies::Graph;
 use crate::units::micros;
 use serde::Serialize;
-use verdict::{Verdict, verdict};
+use slow_step::SlowStep;
+use verdict::{Limit, Verdict, verdict};
 use warm::WarmSteps;
 
 /// The verdict, the fixes, and how far to trust them.
@@ -119,6 +121,9 @@ pub struct Summary {
     /// The arithmetic unit on which the matmuls spend most time.
     #[serde(skip)]
     pub(crate) main_matmul_unit: Option<Unit>,
+    /// A step that takes far longer than the others, and so distorts the mean.
+    #[serde(skip)]
+    pub(crate) slow_step: Option<SlowStep>,
     /// The numbers of the busiest GPU's steps, if they have numbers.
     #[serde(skip)]
     pub(crate) step_numbers: Vec<u64>,
@@ -193,7 +198,10 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     );
     rank_by_likely_saving(graph, view, &mut findings);
     let mut host = None;
-    if causes.is_bound_by_overhead(view.on_gpu()) {
+    // Python frames can also say where inside the loader the time goes.
+    let is_loader_bound = matches!(causes.limit(view.on_gpu()), Some((Limit::DataLoading, _)));
+    let has_frames = !view.trace.events.frames.is_empty();
+    if causes.is_bound_by_overhead(view.on_gpu()) || (is_loader_bound && has_frames) {
         // In a job, the host to explain is the one that the others wait for.
         host = match (view_of_rank, graph.ranks[causes.main_host].number) {
             (Some(view_of_rank), Some(rank)) => {
@@ -249,6 +257,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         workloads: workload_means(main_steps.clone()),
         layer_rows,
         main_matmul_unit: operators::main_matmul_unit(by_shape),
+        slow_step: SlowStep::among(main_steps.clone()),
         step_numbers: main_steps.filter_map(|row| row.step).collect(),
     }
 }

@@ -48,12 +48,6 @@ table_row! {
 }
 
 impl Processor {
-    /// The length of `window` as a span counts it, in nanoseconds: without unrecorded time, and
-    /// without the time of work from before the recording.
-    pub(super) fn span_of(&self, window: Span) -> i64 {
-        window.length() - self.unrecorded_time.left_out.within(window)
-    }
-
     /// How the processor spent `window`.
     pub(super) fn timeline_of(&self, window: Span) -> Timeline {
         let span = self.span_of(window);

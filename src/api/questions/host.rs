@@ -75,6 +75,7 @@ pub(crate) struct GapsReply {
     /// The number of all gaps, and their time.
     count: usize,
     idle_us: f64,
+    on_gpu: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -99,6 +100,7 @@ impl Ask for GapsQuestion {
             shown,
             count,
             idle_us: timeline.idle_us,
+            on_gpu: analysis.view.on_gpu(),
             diagnostics: analysis.diagnostics_without_costs(Scope::ShownRank),
         })
     }
@@ -117,6 +119,6 @@ impl Reply for GapsReply {
 
     fn document(&self) -> Document {
         let shown = &self.rows[..self.rows.len().min(self.shown)];
-        views::host::gaps_document(shown, self.count, self.idle_us)
+        views::host::gaps_document(shown, self.count, self.idle_us, self.on_gpu)
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn host(analysis: &Analysis, summary: &Summary) -> Section {
             .folding(
                 "The longest gaps",
                 None,
-                views::host::gaps_document(&longest_gaps, count, idle_us),
+                views::host::gaps_document(&longest_gaps, count, idle_us, view.on_gpu()),
             )
     })
 }

@@ -168,6 +168,9 @@ fn span_in_words(summary: &Summary, span_us: f64, steps: usize) -> String {
     } else {
         "steps"
     };
+    if steps > 1 && summary.slow_step.is_some() {
+        return format!("The mean of {steps} {noun}: {time}");
+    }
     if steps > 1 {
         return format!("Each of {steps} {noun}: {time}");
     }

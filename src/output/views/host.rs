@@ -21,14 +21,17 @@ pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: 
     if rows.is_empty() {
         return Document::default().lines(["The trace times no work of the CPU."]);
     }
-    let mut headline = format!("The CPU works for {}", duration(host_us));
+    let mut headline = format!("In all, the CPU works for {}", duration(host_us));
     if on_gpu {
         headline += &format!(", and the GPU waits for {} of that", duration(idle_us));
     }
     let waiting_us = total(|row| row.waiting_us);
     if waiting_us > 0.0 {
         let awaited = if on_gpu { "the GPU" } else { "other ranks" };
-        headline += &format!(". It also waits {} for {awaited}", duration(waiting_us));
+        headline += &format!(
+            ". The CPU also waits {} for {awaited}",
+            duration(waiting_us)
+        );
     }
 
     let first_rows = &rows[..rows.len().min(shown)];
@@ -99,12 +102,17 @@ pub(crate) fn places_table(
 }
 
 /// The given gaps, under a line about all `count` of them.
-pub(crate) fn gaps_document(rows: &[GapRow], count: usize, idle_us: f64) -> Document {
+pub(crate) fn gaps_document(rows: &[GapRow], count: usize, idle_us: f64, on_gpu: bool) -> Document {
     if count == 0 {
-        return Document::default().lines(["There are no gaps: the device is never idle."]);
+        return Document::default().lines(["There are no gaps between the pieces of work."]);
     }
     let mut headline = format!(
-        "The device is idle for {}, in {}.",
+        "{} for {}, in {}.",
+        if on_gpu {
+            "The GPU is idle"
+        } else {
+            "No operator computes"
+        },
         duration(idle_us),
         counted(count, "gap")
     );

@@ -25,8 +25,17 @@ pub(crate) fn document(path: &CriticalPath) -> Document {
         duration(path.span_us),
         limit_in_words(path.limit)
     );
+    let mut lines = vec![headline];
+    if path.limit == Some(Limit::GpuStall.name()) {
+        let causes = &path.causes;
+        lines.push(format!(
+            "Those stalls are {} of the launch time below, and go on during {} of the host's.",
+            duration(causes.stall_us),
+            duration(causes.host_during_stalls_us)
+        ));
+    }
     Document::default()
-        .lines([headline])
+        .lines(lines)
         .table(causes_table("cause", &path.causes))
         .table(path_table(path, "operator"))
         .table(path_table(path, "phase"))

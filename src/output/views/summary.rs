@@ -36,6 +36,14 @@ fn screen(summary: &Summary, cold_start_line: Option<&String>) -> Document {
     let mut headlines = vec![device_headline(summary), headline(summary, steps)];
     headlines.extend(serving::kind_lines(summary));
     headlines.extend(cold_start_line.cloned());
+    if let Some(step) = summary.slow_step {
+        headlines.push(format!(
+            "Step {} stands out: it takes {}, and the median step {}.",
+            step.number,
+            duration(step.span_us),
+            duration(step.median_us)
+        ));
+    }
 
     let mut verdict = summary.verdict.lines();
     verdict.extend(job::job_lines(summary));

@@ -178,24 +178,30 @@ fn host_edges(selected: &View, whole: &View, processor: ProcessorId) -> [Option<
 
 /// The profiler's measured time is taken to be spread evenly over the host's plain work.
 fn unprofiled_host_share(whole: &View, processor: ProcessorId, nodes: &Nodes) -> f64 {
-    let steps = &whole.processor(processor).steps;
-    let Some(all_steps) = steps.iter().map(|&(_, span)| span).reduce(Span::hull) else {
-        return 1.0;
-    };
-    let left_out = whole
-        .processor(processor)
-        .unrecorded_time
-        .left_out
-        .within(all_steps);
-    let profiler_time =
-        ProfilerShare::of(whole).measured(all_steps.length() - left_out, steps.len());
-    if profiler_time == 0.0 {
+    if whole.trace.metadata.recording.unprofiled_step_us.is_none() {
         return 1.0;
     }
-    let all_nodes = nodes.ids().iter().map(|id| nodes.get(id));
-    let plain_work = all_nodes.filter(|node| node.activity == Activity::Host);
-    let host_time: f64 = plain_work.map(|node| node.own_time as f64).sum();
-    (1.0 - profiler_time / host_time).max(0.0)
+    let share = ProfilerShare::of(whole);
+    let (Some(in_step), Some(median_step)) = (share.measured_in_step(), share.median_step) else {
+        return 1.0;
+    };
+    let mut plain_work = 0;
+    let mut special_work = 0;
+    for node in nodes.ids().iter().map(|id| nodes.get(id)) {
+        if node.activity == Activity::Host {
+            plain_work += node.own_time;
+        } else if node.activity.is_host_time() {
+            special_work += node.own_time;
+        }
+    }
+    // A stall in one step has no events, so the profiler adds nothing to it.
+    let step_count = share.step_count as f64;
+    let processor = whole.processor(processor);
+    let steps = processor.steps.iter();
+    let all_steps: i64 = steps.map(|&(_, span)| processor.span_of(span)).sum();
+    let plain_stalls = ((all_steps - special_work) as f64 - median_step * step_count).max(0.0);
+    let steady_work = (plain_work as f64 - plain_stalls).max(1.0);
+    (1.0 - in_step * step_count / steady_work).max(0.0)
 }
 
 /// When the first step starts, if a marker on the host starts it.

@@ -29,8 +29,8 @@ const MAX_COLD_CALLS: usize = 4;
 const MIN_LATER_CALLS: usize = 2;
 /// Only this many later calls are compared with.
 const MAX_LATER_CALLS: usize = 64;
-/// A call with more operators than one in this time is long because it does much, as a prefill does
-/// among decodes, and not because it stalls.
+/// A stall takes at least this long for each operator inside it. Otherwise the call is long because
+/// it does much, as a prefill does among decodes.
 const MIN_STALL_PER_OPERATOR_NS: i64 = 200_000;
 
 /// One call of an operator or of a Python function.
@@ -155,13 +155,22 @@ impl Finder<'_> {
         if earlier >= MAX_COLD_CALLS && !is_in_first_step {
             return false;
         }
+        // What was quick in an earlier step is not slow because it is new, as with a checkpoint.
+        let quick_time = self.working_time(call) / MIN_SLOWDOWN;
+        let was_quick_before = has_steps
+            && !is_in_first_step
+            && like_calls[..earlier].iter().any(|&other| {
+                self.step_of(other) < self.step_of(call) && self.working_time(other) <= quick_time
+            });
+        if was_quick_before {
+            return false;
+        }
         let not_later = like_calls.partition_point(|other| {
             other.span.start < call.span.end
                 || (has_steps && self.step_of(*other) <= self.step_of(call))
         });
         let later = &like_calls[not_later..];
         let compared = &later[..later.len().min(MAX_LATER_CALLS)];
-        let quick_time = self.working_time(call) / MIN_SLOWDOWN;
         let quick = compared
             .iter()
             .filter(|&&other| self.working_time(other) <= quick_time)

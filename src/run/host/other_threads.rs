@@ -71,9 +71,13 @@ fn side_threads_running(trace: &Trace, threads: &HostThreads) -> Vec<Span> {
     }
     let mut spans = Vec::new();
     for (running, blocked) in by_thread {
-        if !running.is_empty() {
-            let running = Intervals::union(running).iter().collect();
-            spans.extend(super::outside_all(running, [&Intervals::union(blocked)]));
+        let in_python = Intervals::union(running);
+        let blocked = Intervals::union(blocked);
+        let running = super::outside_all(in_python.iter().collect(), [&blocked]);
+        // A thread that mostly blocks spends the rest of its time waiting to get the GIL back.
+        let running_time: i64 = running.iter().map(|span| span.length()).sum();
+        if 2 * running_time > in_python.length() {
+            spans.extend(running);
         }
     }
     spans.retain(|span| span.length() >= MIN_PAUSE_NS);

@@ -7,6 +7,7 @@
 use crate::names::Tag;
 use crate::run::View;
 use crate::trace::{Id, Ids, Span, Trace};
+use crate::units::median;
 use std::ops::RangeInclusive;
 
 /// What recording one operator, frame or API call costs. `docs/host.md` has the measurements.
@@ -51,6 +52,10 @@ pub(crate) struct ProfilerShare {
     pub estimate: RangeInclusive<f64>,
     /// The time of one step without the profiler, if the recorder measured it.
     pub unprofiled_step: Option<f64>,
+    /// The median of the recorded steps, which a stall in one of them does not move.
+    pub median_step: Option<f64>,
+    /// The number of recorded steps, and at least 1.
+    pub step_count: usize,
 }
 
 impl ProfilerShare {
@@ -67,20 +72,26 @@ impl ProfilerShare {
                 events.launches.get(id).span.start
             });
         let (least, most) = NANOSECONDS_PER_EVENT.into_inner();
+        let processor = view.processor(view.main_processor());
+        let steps = processor.steps.iter();
+        let step_times = steps.map(|&(_, span)| processor.span_of(span) as f64);
         Self {
+            median_step: median(step_times.collect()),
+            step_count: processor.steps.len().max(1),
             events: count,
             estimate: least * count as f64..=most * count as f64,
             unprofiled_step: view.trace.metadata.recording.unprofiled_step_ns(),
         }
     }
 
-    /// How much longer `step_count` steps took under the profiler, in which they took `span`. It is
-    /// 0 unless the recorder measured that.
-    pub fn measured(&self, span: i64, step_count: usize) -> f64 {
-        let Some(unprofiled_step) = self.unprofiled_step else {
-            return 0.0;
-        };
-        let added = span as f64 - unprofiled_step * step_count as f64;
-        added.clamp(0.0, MAX_NANOSECONDS_PER_EVENT * self.events as f64)
+    /// How much longer a typical step takes under the profiler. It is `None` unless the recorder
+    /// measured that, and the events can explain it.
+    pub fn measured_in_step(&self) -> Option<f64> {
+        let added = self.median_step? - self.unprofiled_step?;
+        let most = MAX_NANOSECONDS_PER_EVENT * self.events as f64 / self.step_count as f64;
+        if added > most {
+            return None;
+        }
+        Some(added.max(0.0))
     }
 }

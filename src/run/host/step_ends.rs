@@ -46,7 +46,7 @@ struct EndFinder<'a> {
 }
 
 impl EndFinder<'_> {
-    /// The end of the last operator, API call or frame in the step.
+    /// The end of the last operator, API call, frame or range in the step.
     fn last_work_in(&self, step: Span) -> Option<i64> {
         let events = &self.trace.events;
         let ends = [
@@ -63,7 +63,17 @@ impl EndFinder<'_> {
                 (frame.span, Some(frame.thread))
             }),
         ];
-        ends.into_iter().flatten().max()
+        let last_end = ends.into_iter().flatten().max();
+        let end_of_range = self.last_end(events.annotations, step, |id| {
+            let range = events.ops.get(id);
+            // A range around other events that ends with the marker was only ended by the profiler.
+            let was_left_open = range.span.end == step.end && Some(range.span.start) < last_end;
+            let name = self.trace.name(range.name);
+            let is_marker = Tag::StepMarker.fits(name) || Tag::EngineIteration.fits(name);
+            let is_work = !was_left_open && !is_marker;
+            (range.span, is_work.then_some(range.thread))
+        });
+        last_end.max(end_of_range)
     }
 
     /// The last end among a table's rows in the step. `row` gives no thread for a row that is no

@@ -53,6 +53,12 @@ pub(crate) struct UnrecordedTime {
 }
 
 impl Processor {
+    /// The length of `window` as a span counts it, in nanoseconds: without unrecorded time, and
+    /// without the time of work from before the recording.
+    pub fn span_of(&self, window: Span) -> i64 {
+        window.length() - self.unrecorded_time.left_out.within(window)
+    }
+
     /// A processor whose timeline has not been measured yet.
     pub(crate) fn new(gpu: Option<i32>, device: Result<Device, String>) -> Self {
         Self {

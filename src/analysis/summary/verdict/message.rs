@@ -34,6 +34,8 @@ const MIN_FUSABLE_SHARE: f64 = 0.5;
 /// Waiting for a rank that had not begun to record is mentioned above this share of the critical
 /// path.
 const MIN_MENTIONED_UNRECORDED_SHARE: f64 = 0.1;
+/// A stalled GPU is mentioned above this share of the span.
+const MIN_MENTIONED_STALL_SHARE: f64 = 0.05;
 /// The idle time of a GPU-bound run is mentioned above this share of its compute time.
 const MIN_MENTIONED_IDLE_TO_COMPUTE: f64 = 0.7;
 
@@ -59,6 +61,7 @@ impl VerdictFacts<'_> {
             Some(self.headline(limit)),
             self.host.and_then(HostOutline::place_in_words),
             self.detail(limit),
+            self.stall_beside(limit),
             self.caveat(limit),
         ];
         joined(sentences.into_iter().flatten(), " ")
@@ -96,17 +99,43 @@ impl VerdictFacts<'_> {
             Limit::Communication => "Communication-bound: the run waits most for collectives",
             Limit::Transfer => "Transfer-bound: the run waits most for copies to or from the host",
             Limit::WarmUp => "Cold start: the run waits most for loading and setting up",
-            Limit::GpuStall => {
-                return "Stalled GPU: kernels are queued, and yet the GPU runs none of them. Another \
-                        process may share it."
-                    .to_owned();
-            }
+            Limit::GpuStall => return self.headline_of_stall().to_owned(),
         };
         if work.is_empty() {
             format!("{claim}.")
         } else {
             format!("{claim}; the computing is {work}.")
         }
+    }
+
+    fn headline_of_stall(&self) -> &'static str {
+        if self.stalled_us() > 0.0 {
+            "Stalled GPU: kernels are queued, and yet the GPU runs none of them. Another process \
+             may share it."
+        } else {
+            "Stalled GPU: queued kernels take long to start. They wait for another stream or \
+             another process."
+        }
+    }
+
+    /// The time for which the GPU again and again left queued work waiting.
+    fn stalled_us(&self) -> f64 {
+        let processor = self.view.processor(self.view.main_processor());
+        let window = processor.window.unwrap_or_default();
+        micros(processor.unrecorded_time.stalled.within(window))
+    }
+
+    /// Mentions a stall that is not the limit.
+    fn stall_beside(&self, limit: Limit) -> Option<String> {
+        let is_notable = self.stalled_us() > MIN_MENTIONED_STALL_SHARE * self.timeline.span_us;
+        if limit == Limit::GpuStall || !is_notable {
+            return None;
+        }
+        Some(format!(
+            "For {} of the time, the GPU also leaves queued work waiting, as when another process \
+             shares it.",
+            self.percent_of_span(self.stalled_us())
+        ))
     }
 
     fn headline_of_waiting_gpu(&self) -> String {
@@ -201,7 +230,7 @@ impl VerdictFacts<'_> {
             ));
         }
 
-        let idle_us = self.timeline.idle_us;
+        let idle_us = self.timeline.idle_us - self.stalled_us();
         let compute_us = self.timeline.compute_us;
         let is_often_idle = idle_us > MIN_MENTIONED_IDLE_TO_COMPUTE * compute_us;
         // Where the gaps outweigh the kernels, the headline has already spoken of the idle time.
@@ -219,7 +248,7 @@ impl VerdictFacts<'_> {
             .recording
             .unprofiled_step_us
             .is_some();
-        if self.host.is_some() || is_measured {
+        if (self.host.is_some() && limit == Limit::Host) || is_measured {
             return profiler_in_words(self.view, self.timeline.span_us, compute_us);
         }
         None

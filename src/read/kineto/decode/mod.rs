@@ -229,6 +229,9 @@ impl<'a> Decoder<'a> {
     }
 }
 
+/// The frame of a built-in function is kept from this length on.
+const MIN_KEPT_BUILTIN_NS: i64 = 500_000;
+
 /// The event's category, or [`Category::Other`] if the event is not analysed. Some events are
 /// counted in `seen` either way.
 fn analysed_category(event: &Event, seen: &mut Seen) -> Category {
@@ -251,8 +254,8 @@ fn analysed_category(event: &Event, seen: &mut Seen) -> Category {
         Category::Python => {
             seen.python_frames += 1;
             // Built-in functions are half of all frames, and say nothing that the operator does
-            // not.
-            if Tag::BuiltinFrame.fits(event.name) {
+            // not. Only the long ones are kept, since they collect garbage or block a thread.
+            if Tag::BuiltinFrame.fits(event.name) && event.duration() < Some(MIN_KEPT_BUILTIN_NS) {
                 return Category::Other;
             }
         }
