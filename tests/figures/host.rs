@@ -345,10 +345,10 @@ fn no_prediction_saves_the_profilers_measured_time() {
 fn without_a_measured_step_the_profilers_share_is_an_estimate() {
     let mut trace = with_measured_step(0.0);
     trace.root["rooftrace_recording"].take();
-    // 200 operators, 200 launches and 2 markers, at 0.5 to 2.5 µs each, in about 4 ms.
+    // 200 operators, 200 launches and 2 markers, at 0.5 to 3 µs each, in about 4 ms.
     let screen = screen(&trace);
     assert!(
-        screen.contains("402 events is an estimated 5% to 25%"),
+        screen.contains("402 events is an estimated 5% to 30%"),
         "{screen}"
     );
 }

@@ -11,7 +11,7 @@ use crate::units::median;
 use std::ops::RangeInclusive;
 
 /// What recording one operator, frame or API call costs. `docs/host.md` has the measurements.
-const NANOSECONDS_PER_EVENT: RangeInclusive<f64> = 500.0..=2500.0;
+const NANOSECONDS_PER_EVENT: RangeInclusive<f64> = 500.0..=3000.0;
 /// A step that is slower by more than this for each event is slower for another reason too.
 const MAX_NANOSECONDS_PER_EVENT: f64 = 10_000.0;
 
