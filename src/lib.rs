@@ -54,8 +54,8 @@ mod vocabulary;
 
 pub use analysis::{
     Coverage, Finding, Gpu, GroupBy, HostGroupBy, LaunchGeometry, Network, OpRow, PhaseRow,
-    ProcessGroupUse, RankSummary, StepAverage, StepKind, StepRow, Straggler, Summary, Timeline,
-    Totals, Verdict, WorkShare,
+    PlannedChange, ProcessGroupUse, RankSummary, StepAverage, StepKind, StepRow, Straggler,
+    Summary, Timeline, Totals, Verdict, WorkShare,
 };
 pub use api::{Analysis, Answer, Options, Question};
 #[cfg(feature = "cli")]

@@ -102,8 +102,12 @@ class Run:
         """Operators by shape, name, family, kernel, module, class, source, layer or phase."""
         return Table(self._ask("ops", by=_arguments.word("by", by)))
 
-    def explain(self, operator: str) -> Table:
-        """The formula, assumptions and roof of the operators with this name, or with it in their label."""
+    def explain(self, operator: str | None = None, *, fix: int | None = None) -> Table:
+        """The formula and roof of the operators with a name, or the evidence, place and change of the fix with a number."""
+        if (operator is None) == (fix is None):
+            raise Error("explain takes either an operator or fix=N")
+        if fix is not None:
+            return Table(self._ask("fix", fix=fix))
         return Table(self._ask("explain", operator=_arguments.word("operator", operator)))
 
     def kernels(self) -> Table:

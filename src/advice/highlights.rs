@@ -31,11 +31,11 @@ pub(crate) fn idle_spans(view: &View, window: Span) -> Vec<(FindingKind, Span)> 
         if part.span.overlap(window) <= 0 {
             return;
         }
-        // Without a GPU nothing is launched, so gaps with such causes count as host work.
-        let cause = if view.on_gpu() || part.cause.exists_on_cpu() {
-            part.cause
-        } else {
+        // Without a GPU nothing is launched, so such gaps count as host work.
+        let cause = if !view.on_gpu() && part.cause == GapCause::Launching {
             GapCause::HostWork
+        } else {
+            part.cause
         };
         if let Some(kind) = first_kind_highlighting(cause) {
             spans.push((kind, part.span));

@@ -3,6 +3,7 @@
 
 use super::rule::{Effect, Highlight, Shown};
 use super::rules::FindingKind;
+use crate::run::dependencies::Activity;
 
 const PAGE: &str = "docs/findings.md";
 
@@ -16,9 +17,12 @@ it takes over the whole trace, and its floor, `floor_us`, is the least that it c
 change. Their difference, `saves_us`, is an upper bound, and no time is in two findings. Savings
 under 0.25% of the span are left out, unless a section below says otherwise.
 
-Findings are ranked by their [likely saving](prediction.md#likely-savings), which comes from a
-simulation of the run with the change made. For a trace of [vLLM or SGLang](serving.md), the advice
-names that engine's options where it has some. `testdata/findings` has an example of each kind.
+Each finding has its place in your code, as far as the trace holds it, and a change to make.
+`rooftrace explain TRACE --fix N` shows both in full. A simulation of the run with the change made
+gives the [likely saving](prediction.md#the-plan). Where the gain depends on something that the trace
+does not show, there is only the bound. For [vLLM and SGLang](serving.md), Hugging Face's Trainer,
+Lightning and DeepSpeed, the advice names their own options. `testdata/findings` has an example of
+each kind.
 ";
 
 fn page() -> String {
@@ -67,11 +71,20 @@ fn describe_effects(effects: &[Effect]) -> String {
 fn describe_effect(effect: Effect) -> &'static str {
     match effect {
         Effect::SpeedsUpCalls => "These calls, and the like calls of other ranks, get quicker.",
+        Effect::Removes(Activity::Capturable) => {
+            "The host takes no time between launches that [one graph could \
+                 hold](prediction.md#what-a-change-does)."
+        }
         Effect::Removes(_) => "This activity takes no time, wherever it occurs.",
-        Effect::RemovesHostWork => "The host's work of this kind takes no time.",
-        Effect::RemovesLaunchOverhead => "The host takes no time between launches.",
-        Effect::DropsSyncs => "The host goes on without waiting for the GPU.",
-        Effect::ClosesKernelGaps | Effect::ClosesStreamWaits => "These gaps shrink to 1 µs.",
+        Effect::RemovesLongHostWork => "The host's periods of work of over 1 ms take no time.",
+        Effect::RemovesShortHostWork => "The host's periods of work of up to 1 ms take no time.",
+        Effect::DropsSyncs(_) => "The host goes on without waiting in these syncs.",
+        Effect::EvensOutRanks => {
+            "Between two collectives, each rank computes for the ranks' mean time."
+        }
+        Effect::ClosesKernelGaps | Effect::ClosesStreamWaits => {
+            "The gaps before queued kernels shrink to 1 µs."
+        }
         Effect::RemovesCollectives(_) => "These collectives take no time.",
         Effect::SpeedsUpCollectives(_) => {
             "These collectives take their attainable time, or none if that is unknown."

@@ -2,6 +2,7 @@
 
 use super::evidence::{CollectiveCause, Evidence, GapCause};
 use super::waste::Waste;
+use crate::run::SyncOrigin;
 use crate::run::dependencies::Activity;
 
 /// A saving is notable when it is more than the run's span divided by this number, which is 0.25%
@@ -16,7 +17,7 @@ pub(super) struct Rule {
     /// How large a saving has to be for the user to see the finding.
     pub shown: Shown,
     /// What the recommended change does to the simulation. Without an effect, its likely saving
-    /// is 0.
+    /// is 0. A [`Change`](super::change::Change) can name other effects.
     pub effects: &'static [Effect],
     /// What the report's timeline highlights when the user selects the finding.
     #[cfg_attr(
@@ -50,19 +51,21 @@ impl Shown {
 }
 
 /// One thing that a change does to the dependency graph. `scenario.rs` carries these out.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Effect {
     /// The calls of the finding's [`Remedy`](super::waste::Remedy) get quicker by its factors.
     SpeedsUpCalls,
     /// All nodes of this activity take no time. Host time, compute and communication have more
     /// specific effects.
     Removes(Activity),
-    /// The host's long periods of work take no time. On a CPU, all time between operators goes.
-    RemovesHostWork,
-    /// The host's short periods between launches take no time.
-    RemovesLaunchOverhead,
-    /// The host goes on without waiting for the GPU.
-    DropsSyncs,
+    /// The host's periods of plain work of over 1 ms take no time.
+    RemovesLongHostWork,
+    /// The host's shorter periods of plain work take no time.
+    RemovesShortHostWork,
+    /// The host goes on without waiting in the syncs with this origin.
+    DropsSyncs(SyncOrigin),
+    /// Each rank computes for the mean time between two collectives.
+    EvensOutRanks,
     /// The short gaps before queued kernels shrink to those inside a CUDA graph.
     ClosesKernelGaps,
     /// The long gaps before queued kernels shrink to those inside a CUDA graph.

@@ -10,10 +10,10 @@ use super::finding::Finding;
 use super::rule::Effect;
 use super::waste::Remedy;
 use crate::run::dependencies::{
-    Activity, Graph, Node, OperatorId, OperatorKey, RankGraph, Scenario,
+    Activity, Balance, Graph, Node, OperatorId, OperatorKey, RankGraph, Scenario,
 };
 use crate::run::timeline::gaps::MAX_START_DELAY_NS;
-use crate::run::{PriceId, View};
+use crate::run::{PriceId, SyncOrigin, View};
 use crate::trace::{Id, IdVec, ids};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,8 +38,8 @@ pub(super) struct Simulator<'a> {
     findings_of_operators: Vec<IdVec<OperatorId, Option<FindingId>>>,
     /// The span without any fix, in nanoseconds.
     baseline_span: f64,
-    /// Whether any finding, chosen or not, is about the host's long periods of work.
-    has_host_work_finding: bool,
+    /// How the work is spread over the ranks, if a finding is about that.
+    balance: Option<Balance>,
 }
 
 impl<'a> Simulator<'a> {
@@ -57,9 +57,13 @@ impl<'a> Simulator<'a> {
             .par_iter()
             .map(|rank| findings_of_operators(rank, &by_key))
             .collect();
-        let has_host_work_finding = findings
+        let mut balance = None;
+        if findings
             .iter()
-            .any(|finding| finding.rule().effects.contains(&Effect::RemovesHostWork));
+            .any(|finding| finding.effects.contains(&Effect::EvensOutRanks))
+        {
+            balance = Balance::of(graph);
+        }
         Self {
             graph,
             findings,
@@ -68,7 +72,7 @@ impl<'a> Simulator<'a> {
             findings_of_shown_calls,
             findings_of_operators,
             baseline_span: graph.baseline().span(),
-            has_host_work_finding,
+            balance,
         }
     }
 
@@ -79,17 +83,33 @@ impl<'a> Simulator<'a> {
         gain_ns.round() / 1e3
     }
 
+    /// The span and the mean step, in nanoseconds, when the `chosen` findings are fixed together.
+    pub fn span_and_step(&self, chosen: &[usize]) -> (f64, f64) {
+        if chosen.is_empty() {
+            let baseline = self.graph.baseline();
+            return (baseline.span(), baseline.step());
+        }
+        let scenario = self.scenario(chosen);
+        let simulation = self.graph.simulate(&scenario);
+        (simulation.span(), simulation.step())
+    }
+
     pub fn scenario(&self, chosen: &[usize]) -> Fixes<'_> {
         let mut effects = Vec::new();
         let mut with_calls = Vec::new();
         for &index in chosen {
             let finding = &self.findings[index];
-            let rule = finding.rule();
-            effects.extend_from_slice(rule.effects);
-            if rule.effects.contains(&Effect::SpeedsUpCalls) && !finding.remedy.calls.is_empty() {
+            for effect in &finding.effects {
+                if !effects.contains(effect) {
+                    effects.push(*effect);
+                }
+            }
+            if finding.effects.contains(&Effect::SpeedsUpCalls) && !finding.remedy.calls.is_empty()
+            {
                 with_calls.push(index);
             }
         }
+        with_calls.sort_unstable();
         Fixes {
             simulator: self,
             effects,
@@ -147,7 +167,7 @@ pub(super) struct Fixes<'a> {
     simulator: &'a Simulator<'a>,
     /// The effects of all the chosen findings' rules.
     effects: Vec<Effect>,
-    /// The chosen findings that speed up some calls.
+    /// The chosen findings that speed up some calls, in order.
     with_calls: Vec<usize>,
 }
 
@@ -176,19 +196,30 @@ impl Fixes<'_> {
         }
     }
 
-    /// The effect that would remove a node which is no collective.
-    fn effect_that_removes(&self, rank: usize, node: &Node) -> Effect {
-        if node.activity != Activity::Host {
-            return Effect::Removes(node.activity);
+    /// Whether a node that is no collective takes no time.
+    fn removes(&self, node: &Node) -> bool {
+        if self.has(Effect::Removes(node.activity)) {
+            return true;
         }
-        // Long work that the GPU mostly hides leaves only a short gap, which counts as launch
-        // overhead. Unless a finding is about long work, that work goes with the launches.
-        let is_long_work =
-            node.own_time > MAX_LAUNCH_GAP_NS && self.simulator.has_host_work_finding;
-        if is_long_work || !self.simulator.graph.ranks[rank].on_gpu {
-            Effect::RemovesHostWork
+        if !node.activity.is_plain_work() {
+            return false;
+        }
+        if node.own_time > MAX_LAUNCH_GAP_NS {
+            self.has(Effect::RemovesLongHostWork)
         } else {
-            Effect::RemovesLaunchOverhead
+            self.has(Effect::RemovesShortHostWork)
+        }
+    }
+
+    /// The factor by which evening out the ranks multiplies a node's time.
+    fn evening_factor(&self, rank: usize, node: &Node) -> f64 {
+        match &self.simulator.balance {
+            Some(balance)
+                if node.activity == Activity::Compute && self.has(Effect::EvensOutRanks) =>
+            {
+                balance.evening_factor(self.simulator.graph, rank, node)
+            }
+            _ => 1.0,
         }
     }
 
@@ -198,7 +229,7 @@ impl Fixes<'_> {
             return None;
         }
         let index = self.simulator.finding_of(rank, node)?;
-        if !self.with_calls.contains(&index) {
+        if self.with_calls.binary_search(&index).is_err() {
             return None;
         }
         Some(&self.simulator.findings[index].remedy)
@@ -210,16 +241,16 @@ impl Scenario for Fixes<'_> {
         if node.activity == Activity::Communication {
             return self.communication_time(rank, node);
         }
-        if self.has(self.effect_that_removes(rank, node)) {
+        if self.removes(node) {
             return 0.0;
         }
-        let recorded = node.own_time as f64;
+        let recorded = node.own_time as f64 * self.evening_factor(rank, node);
         let Some(remedy) = self.remedy_for(rank, node) else {
             return recorded;
         };
         if node.activity == Activity::Compute {
             recorded * remedy.on_device
-        } else if node.activity == Activity::Host && node.own_time <= MAX_LAUNCH_GAP_NS {
+        } else if node.activity.is_plain_work() && node.own_time <= MAX_LAUNCH_GAP_NS {
             // Fewer kernels need fewer launches, but the host's other work stays.
             recorded * remedy.on_host
         } else {
@@ -240,7 +271,7 @@ impl Scenario for Fixes<'_> {
         }
     }
 
-    fn drops_syncs(&self) -> bool {
-        self.has(Effect::DropsSyncs)
+    fn drops_sync(&self, origin: SyncOrigin) -> bool {
+        self.has(Effect::DropsSyncs(origin))
     }
 }

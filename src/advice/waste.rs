@@ -1,7 +1,10 @@
 //! What a rule reports: time that is wasted in one place, and what to do about it.
 
-use super::evidence::{ExposedCollectives, Gaps, SlowRow};
-use crate::run::{CallId, View};
+use super::change::Change;
+use super::evidence::{Evidence, ExposedCollectives, GapCause, Gaps, SlowRow, time_of_calls};
+use super::location::Location;
+use crate::analysis::host::gaps::step_number_at;
+use crate::run::{CallId, Chore, View};
 use crate::trace::FastIndexMap;
 use crate::units::{duration, micros, percent, ratio};
 use std::cmp::Ordering;
@@ -19,34 +22,124 @@ pub(super) struct Waste {
     /// A few words beside the saving, such as its condition: "if fused".
     pub note: String,
     /// The change to try, for the framework that made the trace.
-    pub advice: String,
+    pub change: Change,
+    /// Where the waste is. If it is `None`, it is taken from the longest of the remedy's calls.
+    pub location: Option<Location>,
     pub remedy: Remedy,
 }
 
 impl Waste {
     /// Idle time with one cause, all of which could go.
-    pub fn of_gaps(gaps: &Gaps, place: impl Into<String>, advice: &str) -> Self {
-        let now_us = micros(gaps.time);
+    pub fn of_gaps(
+        evidence: &Evidence,
+        gaps: &Gaps,
+        place: impl Into<String>,
+        change: Change,
+    ) -> Self {
+        let location = evidence
+            .whereabouts(gaps)
+            .map(|found| found.location.clone());
+        Self::of_gaps_at(evidence.view, gaps, location, place.into(), change)
+    }
+
+    pub fn of_gaps_at(
+        view: &View,
+        gaps: &Gaps,
+        location: Option<Location>,
+        place: String,
+        change: Change,
+    ) -> Self {
         Self {
-            place: place.into(),
+            place,
             count: gaps.count,
-            now_us,
+            now_us: micros(gaps.time),
             floor_us: 0.0,
-            note: format!("{} a gap", duration(now_us / gaps.count as f64)),
-            advice: advice.to_owned(),
+            note: note_on_gaps(view, gaps),
+            change,
+            location,
             remedy: Remedy::NO_CALLS,
         }
     }
 
+    /// Idle time in which the next work was queued, so that the host's place does not matter.
+    pub fn of_queued_gaps(
+        evidence: &Evidence,
+        gaps: &Gaps,
+        place: impl Into<String>,
+        change: Change,
+    ) -> Self {
+        let view = evidence.view;
+        let next_call = gaps.longest.next.and_then(|work| view.work(work).call);
+        let op = next_call.and_then(|call| view.call(call).op);
+        let mut location = op
+            .map(|op| Location::of_operator(view, op))
+            .unwrap_or_default();
+        location.start = Some(gaps.longest.span.start);
+        Self::of_gaps_at(view, gaps, Some(location), place.into(), change)
+    }
+
+    /// Like [`of_gaps`](Self::of_gaps), and the place also says where the host was.
+    pub fn of_gaps_in_place(evidence: &Evidence, gaps: &Gaps, what: &str, change: Change) -> Self {
+        let place = match evidence.whereabouts(gaps) {
+            Some(found) => found.after(what),
+            None => what.to_owned(),
+        };
+        Self::of_gaps(evidence, gaps, place, change)
+    }
+
+    /// Calls that could take `kept_share` of their time. This claims them.
+    pub fn of_calls(
+        evidence: &Evidence,
+        calls: Vec<CallId>,
+        kept_share: f64,
+        place: impl Into<String>,
+        change: Change,
+    ) -> Self {
+        let calls = evidence.claim(calls);
+        let now_us = micros(time_of_calls(evidence.view, &calls));
+        Self {
+            place: place.into(),
+            count: calls.len() as u64,
+            now_us,
+            floor_us: kept_share * now_us,
+            note: if kept_share > 0.0 {
+                "estimated"
+            } else {
+                "if avoided"
+            }
+            .to_owned(),
+            change,
+            location: None,
+            remedy: Remedy::new(calls, kept_share, 1.0),
+        }
+    }
+
+    /// Adds the idle time that the host's chore causes.
+    pub fn with_idle_time_of(mut self, evidence: &Evidence, chore: Chore) -> Self {
+        if let Some(gaps) = evidence.gaps.get(&GapCause::Chore(chore)) {
+            self.now_us += micros(gaps.time);
+            if self.count == 0 {
+                self.count = gaps.count;
+            }
+            if self.remedy.calls.is_empty() && self.location.is_none() {
+                self.location = evidence
+                    .whereabouts(gaps)
+                    .map(|found| found.location.clone());
+            }
+        }
+        self
+    }
+
     /// Exposed communication with one cause, all of which could go or be hidden behind compute.
-    pub fn of_collectives(exposed: &ExposedCollectives, place: &str, advice: &str) -> Self {
+    pub fn of_collectives(exposed: &ExposedCollectives, place: &str, change: Change) -> Self {
         Self {
             place: place.to_owned(),
             count: exposed.count,
             now_us: exposed.exposed_us,
             floor_us: 0.0,
-            note: format!("{} hidden now", percent(exposed.hidden_share)),
-            advice: advice.to_owned(),
+            note: format!("{} overlaps compute now", percent(exposed.hidden_share)),
+            change,
+            location: exposed.longest.clone(),
             remedy: Remedy::NO_CALLS,
         }
     }
@@ -54,9 +147,9 @@ impl Waste {
     /// The waste in rows of the operator table that are far below their roof. Rows that differ only
     /// in strides or operand order have one title, and are one thing to fix, so they are merged.
     /// The advice is that for the first of them, which is the longest.
-    pub fn of_slow_rows(rows_with_advice: Vec<(&SlowRow, String)>) -> Vec<Self> {
+    pub fn of_slow_rows(rows_with_changes: Vec<(&SlowRow, Change)>) -> Vec<Self> {
         let mut by_title: FastIndexMap<&str, Self> = FastIndexMap::default();
-        for (row, advice) in rows_with_advice {
+        for (row, change) in rows_with_changes {
             let on_device = remaining_share(row.time_us, row.floor_us, row.attainable_us);
             if let Some(waste) = by_title.get_mut(row.title.as_str()) {
                 waste.add_row(row, on_device);
@@ -68,7 +161,8 @@ impl Waste {
                 now_us: row.time_us,
                 floor_us: row.floor_us,
                 note: share_of_roof(row.floor_us, row.time_us),
-                advice,
+                change,
+                location: None,
                 remedy: Remedy {
                     calls: row.calls.clone(),
                     on_device,
@@ -103,6 +197,21 @@ impl Waste {
             .total_cmp(&a.saves_us())
             .then_with(|| a.place.cmp(&b.place))
             .then(a.remedy.row_number.cmp(&b.remedy.row_number))
+    }
+}
+
+/// Says how the idle time is spread, and above all if it came only once.
+fn note_on_gaps(view: &View, gaps: &Gaps) -> String {
+    if gaps.time_of_other_ranks > 0 {
+        let share = gaps.time_of_other_ranks as f64 / gaps.time as f64;
+        return format!("{} of it on other ranks", percent(share));
+    }
+    if gaps.count > 1 {
+        return format!("{} each", duration(micros(gaps.time) / gaps.count as f64));
+    }
+    match step_number_at(view, gaps.longest.span.start) {
+        Some(step) if view.links.steps.all.len() > 1 => format!("once, in step {step}"),
+        _ => "once; the trace cannot tell if it recurs".to_owned(),
     }
 }
 

@@ -27,8 +27,8 @@ pub(crate) mod summary;
 pub(crate) mod timeline;
 mod totals;
 
-pub use crate::advice::Finding;
 pub(crate) use crate::advice::FindingKind;
+pub use crate::advice::{Finding, PlannedChange};
 pub(crate) use diagnostics::input_diagnostics;
 pub use host::HostGroupBy;
 pub use job::RankSummary;

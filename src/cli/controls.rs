@@ -30,6 +30,7 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::Batch => "`rooftrace batch`",
         Control::Comms => "`rooftrace comms`",
         Control::Devices => "`rooftrace devices`",
+        Control::Diff => "`rooftrace diff OLD NEW`",
         Control::Explain => "`rooftrace explain`",
         Control::Ops => "`rooftrace ops`",
         Control::OpsByName => "`rooftrace ops --by name`",

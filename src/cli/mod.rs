@@ -19,6 +19,7 @@ mod signals;
 
 use crate::api::questions::comms::CommsQuestion;
 use crate::api::questions::explain::ExplainQuestion;
+use crate::api::questions::fix::FixQuestion;
 use crate::api::questions::host::{GapsQuestion, HostQuestion};
 use crate::api::questions::path::PathQuestion;
 use crate::api::questions::phases::PhasesQuestion;
@@ -109,9 +110,18 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
             let question = args.question();
             answer(console, &[args.trace], question)?;
         }
-        Command::Explain { trace, op, top } => {
-            answer(console, &[trace], ExplainQuestion { operator: op, top })?;
-        }
+        Command::Explain {
+            trace,
+            op,
+            fix,
+            top,
+        } => match fix {
+            Some(fix) => answer(console, &[trace], FixQuestion { fix })?,
+            None => {
+                let operator = op.unwrap_or_default();
+                answer(console, &[trace], ExplainQuestion { operator, top })?;
+            }
+        },
         Command::Steps { trace, by } => match by {
             None => answer(console, &[trace], StepsQuestion {})?,
             Some(StepDivision::Phase) => answer(console, &[trace], PhasesQuestion {})?,

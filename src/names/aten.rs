@@ -76,6 +76,60 @@ pub(super) const NAMES: Library = &[
     ),
     (BatchNorm, Has(&["batch_norm"])),
     (TransposedConvolution, Has(&["conv_transpose"])),
+    (
+        ScalarRead,
+        Is(&[
+            "aten::item",
+            "aten::_local_scalar_dense",
+            "aten::is_nonzero",
+            "aten::equal",
+            "aten::allclose",
+        ]),
+    ),
+    (
+        DataDependentSize,
+        Starts(&[
+            "aten::nonzero",
+            "aten::masked_select",
+            "aten::unique",
+            "aten::_unique",
+            "aten::bincount",
+        ]),
+    ),
+    (
+        PlainCopy,
+        Is(&["aten::to", "aten::_to_copy", "aten::copy_"]),
+    ),
+    (
+        Fill,
+        Is(&["aten::fill_", "aten::zero_", "aten::_foreach_zero_"]),
+    ),
+    (
+        EmbeddingBag,
+        Has(&["embedding_bag", "split_embedding", "SplitLookupFunction"]),
+    ),
+    (NanCheck, Is(&["aten::isnan"])),
+    (
+        LibraryConvolution,
+        Starts(&[
+            "aten::cudnn_convolution",
+            "aten::miopen_convolution",
+            "aten::convolution_backward",
+        ]),
+    ),
+    (
+        FallbackConvolution,
+        Starts(&["aten::slow_conv", "aten::_slow_conv", "aten::thnn_conv"]),
+    ),
+    (
+        MathAttention,
+        Is(&["aten::_scaled_dot_product_attention_math"]),
+    ),
+    (
+        DenseEmbeddingBackward,
+        Is(&["aten::embedding_dense_backward"]),
+    ),
+    (IndexBackwardKernel, Has(&["indexing_backward_kernel"])),
     (StridedView, Is(&["aten::as_strided"])),
     (Reshape, Is(&["aten::reshape"])),
     (TopK, Ends(&["topk", "TopK", "Topk"])),

@@ -16,6 +16,10 @@ pub(super) const NAMES: Library = &[
             "void cutlass::Kernel2<cutlass_80_",
         ]),
     ),
+    (
+        MisalignedKernel,
+        All(&[Has(&["tensorop"]), Has(&["_align1>", "_align2>"])]),
+    ),
     (MatmulKernel, HasLetters(&["gemm", "nvjet"])),
     (
         Tf32Kernel,

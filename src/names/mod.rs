@@ -27,6 +27,7 @@ mod sizes;
 mod tag;
 mod tiles;
 mod titles;
+mod trainers;
 mod variants;
 mod vllm;
 mod words;
@@ -48,7 +49,9 @@ pub(crate) use profiler::{
 };
 #[cfg(feature = "charts")]
 pub(crate) use python::without_folder;
-pub(crate) use python::{frame_in_words, frame_title, module_class, module_frame, module_title};
+pub(crate) use python::{
+    frame_in_words, frame_source, frame_title, module_class, module_frame, module_title,
+};
 pub(crate) use schema::ParameterKind;
 #[cfg(test)]
 pub(crate) use schema::kinds_of;
@@ -80,6 +83,7 @@ const LIBRARIES: &[Library] = &[
     python::NAMES,
     rocm::NAMES,
     sglang::NAMES,
+    trainers::NAMES,
     vllm::NAMES,
 ];
 

@@ -8,6 +8,7 @@ pub(super) const NAMES: Library = &[
     (StepMarker, Starts(&["ProfilerStep"])),
     (OptimizerRange, Starts(&["Optimizer."])),
     (OptimizerStep, Starts(&["Optimizer.step"])),
+    (ZeroGradRange, Starts(&["Optimizer.zero_grad"])),
     (DataLoading, Starts(&["enumerate(DataLoader)"])),
     (
         LoaderWithWorkers,

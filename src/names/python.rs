@@ -8,10 +8,9 @@ pub(super) const NAMES: Library = &[
     (BuiltinFrame, Starts(&["<built-in"])),
     (ModuleFrame, Starts(&[MODULE])),
     (ForwardFunction, Ends(&["): forward"])),
-    (
-        GarbageCollection,
-        Is(&["Python GC", "<built-in function collect>"]),
-    ),
+    (ExplicitCollection, Is(&["<built-in function collect>"])),
+    (GarbageCollection, Tagged(ExplicitCollection)),
+    (GarbageCollection, Is(&["Python GC"])),
     (
         ProfilerFrame,
         All(&[
@@ -26,6 +25,25 @@ pub(super) const NAMES: Library = &[
                 "): __exit__",
             ]),
         ]),
+    ),
+    (EmptyCache, Ends(&["): empty_cache", "_emptyCache>"])),
+    (
+        WorkerControl,
+        All(&[
+            Has(&["utils/data/dataloader.py("]),
+            Ends(&["): _get_iterator", "): _shutdown_workers"]),
+        ]),
+    ),
+    (
+        TensorConstructor,
+        Starts(&[
+            "<built-in method tensor of",
+            "<built-in method as_tensor of",
+        ]),
+    ),
+    (
+        TracebackFrame,
+        All(&[Has(&["torch/fx/traceback.py("]), Ends(&["): format_stack"])]),
     ),
     (BlockingFrame, Tagged(BuiltinFrame)),
     (
@@ -108,6 +126,13 @@ pub(crate) fn frame_in_words(frame: &str, class: Option<&str>) -> Option<String>
         Some(class) if function == "forward" => Some(format!("{class}.forward ({file}:{line})")),
         _ => Some(format!("{function} ({file}:{line})")),
     }
+}
+
+/// `models/bert.py(364): forward` gives `models/bert.py:364`.
+pub(crate) fn frame_source(frame: &str) -> Option<String> {
+    let (place, _) = frame.rsplit_once("): ")?;
+    let (path, line) = place.rsplit_once('(')?;
+    Some(format!("{path}:{line}"))
 }
 
 /// The frame of a module that only TorchScript's hierarchy names.

@@ -22,8 +22,15 @@ pub(crate) enum Tag {
     EventRecord,
     /// A synchronising call that also does the copying.
     BlockingCopy,
+    /// The host waits for an event.
+    EventSync,
     DriverAllocation,
+    /// It allocates or frees pinned memory of the host.
+    PinnedAllocation,
+    /// It frees memory, and first waits for the GPU.
     DriverRelease,
+    /// It gives memory back in any way.
+    MemoryRelease,
     CodeLoading,
     /// It runs, copies or waits for nothing, so it is slow only while a context or library is set
     /// up.
@@ -37,6 +44,8 @@ pub(crate) enum Tag {
     // Copies.
     /// It leaves its device.
     Transfer,
+    /// It goes from the host to a device.
+    Upload,
     PageableCopy,
 
     // Kernels.
@@ -53,6 +62,10 @@ pub(crate) enum Tag {
     MatmulKernel,
     /// Of cuBLAS or Tensile, whose two operands are of one type.
     BlasKernel,
+    /// A matmul on Tensor Cores that loads its rows one or two elements at a time.
+    MisalignedKernel,
+    /// The backward pass of indexing with a tensor.
+    IndexBackwardKernel,
     AttentionKernel,
     /// The main kernel of a linear-attention layer, which updates a state and keeps no cache.
     LinearAttentionKernel,
@@ -122,6 +135,28 @@ pub(crate) enum Tag {
     StridedView,
     Reshape,
     TopK,
+    /// It hands one value of a tensor to Python.
+    ScalarRead,
+    /// The size of its result depends on the values of its input.
+    DataDependentSize,
+    /// It copies a tensor, and does nothing else.
+    PlainCopy,
+    Fill,
+    NanCheck,
+    /// A pooled lookup in an embedding table, as recommenders make.
+    EmbeddingBag,
+    /// A convolution that cuDNN or MIOpen runs.
+    LibraryConvolution,
+    /// A convolution that PyTorch runs without such a library.
+    FallbackConvolution,
+    /// `scaled_dot_product_attention` runs as separate operators.
+    MathAttention,
+    /// It makes a gradient for every row of an embedding table.
+    DenseEmbeddingBackward,
+    /// DDP packs a model's buffers into one tensor, or unpacks them.
+    BufferPacking,
+    /// Anything else that DDP may run while it broadcasts buffers.
+    BufferCopy,
     /// A model does this once for each pass, and never for each layer.
     TokenLookup,
     TokenLookupBackward,
@@ -170,6 +205,10 @@ pub(crate) enum Tag {
     ReplicatedForward,
     /// It hands the reduced gradients back, after the last node of a backward pass.
     GradientReducer,
+    /// DDP searches for parameters that the forward pass did not use.
+    UnusedSearch,
+    DataParallelForward,
+    ZeroGradRange,
     OptimizerRange,
     OptimizerStep,
     DataLoading,
@@ -180,6 +219,10 @@ pub(crate) enum Tag {
     // Any event that shows a serving engine.
     OfVllm,
     OfSglang,
+    // Any event that shows a training framework.
+    OfTrainer,
+    OfLightning,
+    OfDeepSpeed,
 
     // Python frames.
     BuiltinFrame,
@@ -191,6 +234,16 @@ pub(crate) enum Tag {
     /// A serving engine picks the next tokens.
     SamplerFrame,
     GarbageCollection,
+    /// The program itself calls `gc.collect`.
+    ExplicitCollection,
+    /// PyTorch gives its cached memory back to the driver.
+    EmptyCache,
+    /// The data loader starts or stops its worker processes.
+    WorkerControl,
+    /// `torch.tensor` or `torch.as_tensor`.
+    TensorConstructor,
+    /// Anomaly detection saves the Python stack.
+    TracebackFrame,
     /// The profiler starts, stops or goes on to its next step.
     ProfilerFrame,
     /// A function that may block without the GIL: a built-in one, or one that is named for waiting.

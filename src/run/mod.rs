@@ -20,7 +20,7 @@ pub(crate) mod shapes;
 pub(crate) mod timeline;
 mod view;
 
-pub(crate) use host::{HostAccount, HostCause};
+pub(crate) use host::{Chore, HostAccount, HostCause, SyncOrigin};
 pub(crate) use job::purposes::Purposes;
 pub(crate) use ledger::pricing::{Price, PriceId};
 pub(crate) use ledger::roof::Roof;

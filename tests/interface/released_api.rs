@@ -164,8 +164,6 @@ fn finding(value: Finding) {
     let _: String = value.note;
     let _: String = value.advice;
     let _: f64 = value.likely_saves_us;
-    let _: Option<String> = value.pays_with;
-    let _: Option<f64> = value.together_saves_us;
 }
 
 fn device(value: Device) {

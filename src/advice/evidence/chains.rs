@@ -163,8 +163,12 @@ impl<'a> ChainFinder<'a> {
         match self.view.roof(call) {
             Some(roof) => !roof.is_compute_bound(),
             // Only the shapes or the device are missing. On a GPU, the plain families are
-            // memory-bound at any size.
-            None => self.view.on_gpu() && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes)),
+            // memory-bound at any size. On a CPU, that is sure only of an optimizer's operators.
+            None => {
+                let is_memory_bound =
+                    self.view.on_gpu() || self.optimizer_step_around(call).is_some();
+                is_memory_bound && matches!(price.cost, Ok(_) | Err(Unmodeled::NoShapes))
+            }
         }
     }
 

@@ -12,9 +12,11 @@
 //! all-reduce                    |============|     no special cause: the other 400 µs
 //! ```
 
+use crate::advice::location::Location;
+use crate::link::Collective;
 use crate::run::View;
 use crate::run::job::{CollectiveCause, causes_of_collectives};
-use crate::trace::{FastIndexMap, Intervals, Span};
+use crate::trace::{FastIndexMap, Intervals};
 use crate::units::{micros, ratio};
 
 /// The busiest device's collectives with one cause.
@@ -24,6 +26,8 @@ pub(crate) struct ExposedCollectives {
     pub exposed_us: f64,
     /// The share of their time that has compute beside it.
     pub hidden_share: f64,
+    /// Where the longest of them was launched.
+    pub longest: Option<Location>,
 }
 
 /// Divides `total_exposed_us`, which is the timeline's exposed communication, among all causes.
@@ -38,9 +42,10 @@ pub(super) fn exposed_by_cause(
     let mut by_cause = FastIndexMap::default();
     let mut left_us = total_exposed_us;
     for cause in CollectiveCause::ALL {
-        let spans = spans_with_cause(view, &causes, cause);
-        let count = spans.len() as u64;
-        let running = Intervals::union(spans);
+        let calls = with_cause(view, &causes, cause);
+        let count = calls.len() as u64;
+        let longest = calls.iter().max_by_key(|call| call.span.length());
+        let running = Intervals::union(calls.iter().map(|call| call.span).collect());
         let time = running.within(window);
         let hidden: i64 = running
             .parts_in(window)
@@ -55,6 +60,7 @@ pub(super) fn exposed_by_cause(
         let exposed = ExposedCollectives {
             count,
             exposed_us,
+            longest: longest.map(|call| location_of(view, call)),
             hidden_share: ratio(hidden as f64, time as f64).unwrap_or(0.0),
         };
         by_cause.insert(cause, exposed);
@@ -62,10 +68,26 @@ pub(super) fn exposed_by_cause(
     by_cause
 }
 
-/// When the busiest device's collectives with the `wanted` cause ran.
-fn spans_with_cause(view: &View, causes: &[CollectiveCause], wanted: CollectiveCause) -> Vec<Span> {
+fn location_of(view: &View, call: &Collective) -> Location {
+    let launch = call
+        .first_kernel()
+        .and_then(|kernel| view.links.gpu.get(kernel).launch);
+    let op = launch.and_then(|launch| view.links.launches.get(launch).op);
+    let mut location = op
+        .map(|op| Location::of_operator(view, op))
+        .unwrap_or_default();
+    location.start = Some(call.span.start);
+    location
+}
+
+/// The busiest device's collectives with the `wanted` cause.
+fn with_cause<'a>(
+    view: &'a View,
+    causes: &[CollectiveCause],
+    wanted: CollectiveCause,
+) -> Vec<&'a Collective> {
     let processor = view.main_processor();
-    let mut spans = Vec::new();
+    let mut calls = Vec::new();
     for (call, &cause) in view.collectives().iter().zip(causes) {
         if cause != wanted {
             continue;
@@ -73,8 +95,8 @@ fn spans_with_cause(view: &View, causes: &[CollectiveCause], wanted: CollectiveC
         // A collective without a kernel, such as Gloo's, runs on no other device either.
         let kernel = call.first_kernel();
         if kernel.is_none_or(|id| view.work(id).processor == processor) {
-            spans.push(call.span);
+            calls.push(call);
         }
     }
-    spans
+    calls
 }

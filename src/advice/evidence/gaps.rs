@@ -12,25 +12,23 @@
 //! cause   | DataLoading   |Launching| Blocked         |
 //! ```
 
+use super::lost_lead::periods_without_lead;
+use super::whereabouts::Whereabouts;
 use crate::names::Tag;
 use crate::parallel::Merge;
+use crate::run::dependencies::Activity;
 use crate::run::timeline::gaps::{Gap as IdleGap, MAX_START_DELAY_NS};
-use crate::run::{HostCause, View};
-use crate::trace::{FastIndexMap, Intervals, LaunchId, Span, WorkId};
-use rayon::prelude::*;
+use crate::run::{Chore, View};
+use crate::trace::{FastIndexMap, Intervals, Span, WorkId};
+use std::sync::OnceLock;
 
 /// Launching one kernel takes microseconds. In a longer gap, the host is doing something else.
 pub(crate) const MAX_LAUNCH_GAP_NS: i64 = 1_000_000;
 /// A launch call explains a long delay if it fills over half of it, which no shorter call can do.
 const MIN_SLOW_LAUNCH_NS: i64 = MAX_START_DELAY_NS / 2 + 1;
 
-/// The causes of the host's account that hold the GPU up even if its next work is queued.
-const STALLS: [(HostCause, GapCause); 4] = [
-    (HostCause::ColdStart, GapCause::ColdStart),
-    (HostCause::Recompilation, GapCause::Recompilation),
-    (HostCause::Profiler, GapCause::Profiler),
-    (HostCause::GarbageCollection, GapCause::GarbageCollection),
-];
+/// The host's place is worked out from at most this many gaps of one cause.
+const MAX_SAMPLES: usize = 4096;
 
 /// Why the device is idle.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,6 +44,7 @@ pub(crate) enum GapCause {
     DataLoading,
     /// The driver allocates or frees memory.
     Allocation,
+    Chore(Chore),
     /// The host had waited for the device, and so had nothing queued.
     Sync,
     /// The host does something else for longer than launching takes.
@@ -61,9 +60,26 @@ pub(crate) enum GapCause {
 }
 
 impl GapCause {
-    /// Whether the cause has a meaning in a trace without a GPU, where nothing is launched.
-    pub fn exists_on_cpu(self) -> bool {
-        self == Self::DataLoading || STALLS.iter().any(|&(_, cause)| cause == self)
+    /// The cause that stands for some of the host's named work.
+    pub fn of_activity(activity: Activity) -> Option<Self> {
+        match activity {
+            Activity::ColdStart => Some(Self::ColdStart),
+            Activity::Recompilation => Some(Self::Recompilation),
+            Activity::GarbageCollection => Some(Self::GarbageCollection),
+            Activity::Profiler => Some(Self::Profiler),
+            Activity::DataLoading => Some(Self::DataLoading),
+            Activity::Allocation => Some(Self::Allocation),
+            Activity::Chore(chore) => Some(Self::Chore(chore)),
+            _ => None,
+        }
+    }
+
+    /// Whether the cause holds the GPU up even if its next work is queued.
+    fn stalls_gpu(self) -> bool {
+        matches!(
+            self,
+            Self::ColdStart | Self::Recompilation | Self::GarbageCollection | Self::Profiler
+        )
     }
 }
 
@@ -71,8 +87,8 @@ impl GapCause {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Gap {
     pub span: Span,
-    /// A synchronising call that returned between the gap's start and the next launch.
-    pub sync: Option<LaunchId>,
+    /// The sync that the gap follows from, as an index into those of the host's account.
+    pub sync: Option<usize>,
     /// The work that ends the gap.
     pub next: Option<WorkId>,
 }
@@ -80,7 +96,7 @@ pub(crate) struct Gap {
 /// The part of a gap that has one cause.
 pub(crate) struct GapPart {
     pub cause: GapCause,
-    /// Its length is exact. Its position is not, since a gap's parts are laid end to end.
+    /// Its length is exact. A part that is made of several pieces begins where the first one does.
     pub span: Span,
     pub gap: Gap,
 }
@@ -94,12 +110,32 @@ pub(crate) struct Gaps {
     pub time: i64,
     /// The longest of the gaps, which serves as an example.
     pub longest: Gap,
+    /// The part of `time` in which this rank waited, in a collective, for other ranks with this cause.
+    pub time_of_other_ranks: i64,
+    /// The first parts, in order. They stand for all in finding where the host was.
+    pub samples: Vec<Span>,
+    pub whereabouts: OnceLock<Option<Whereabouts>>,
+}
+
+impl Gaps {
+    pub fn add(&mut self, part: &GapPart) {
+        self.count += 1;
+        self.time += part.span.length();
+        if part.gap.span.length() > self.longest.span.length() {
+            self.longest = part.gap;
+        }
+        if self.samples.len() < MAX_SAMPLES {
+            self.samples.push(part.span);
+        }
+    }
 }
 
 impl Merge for Gaps {
     fn merge(&mut self, later: Self) {
         self.count += later.count;
         self.time += later.time;
+        let room = MAX_SAMPLES.saturating_sub(self.samples.len());
+        self.samples.extend(later.samples.into_iter().take(room));
         if later.longest.span.length() > self.longest.span.length() {
             self.longest = later.longest;
         }
@@ -109,15 +145,8 @@ impl Merge for Gaps {
 /// The idle time of the busiest device, in the order of [`GapCause`].
 pub(super) fn gaps_by_cause(view: &View) -> FastIndexMap<GapCause, Gaps> {
     let mut by_cause = fold_gaps(view, |by_cause: &mut FastIndexMap<_, Gaps>, part| {
-        by_cause.entry(part.cause).or_default().merge(Gaps {
-            count: 1,
-            time: part.span.length(),
-            longest: part.gap,
-        });
+        by_cause.entry(part.cause).or_default().add(&part);
     });
-    if !view.on_gpu() {
-        by_cause.retain(|cause, _| cause.exists_on_cpu());
-    }
     by_cause.sort_unstable_keys();
     by_cause
 }
@@ -134,123 +163,129 @@ pub(crate) fn fold_gaps<Sum: Merge + Default + Send>(
 /// Knows when the host did the things that can hold a device up.
 struct GapDivider<'a> {
     view: &'a View,
-    /// Those of the [`STALLS`] that the run has.
-    stalls: Vec<(&'a Intervals, GapCause)>,
+    /// The host's named work, by the cause that it gives a gap.
+    named_work: Vec<(&'a Intervals, GapCause)>,
     stalled_gpu: &'a Intervals,
     launching_slowly: Intervals,
-    /// The synchronising calls, each after the time at which it returned, in order.
-    syncs: Vec<(i64, LaunchId)>,
+    /// The periods whose idle time follows from a sync, each with the index of that sync.
+    without_lead: Vec<(Span, usize)>,
 }
 
 impl<'a> GapDivider<'a> {
     fn new(view: &'a View) -> Self {
         let trace = &view.trace;
-        let launches = &trace.events.launches;
-        let is_sync = Tag::SyncCall.among(trace);
-        let mut syncs = launches.ids().select(|id| {
-            let call = launches.get(id);
-            is_sync[call.name].then_some((call.span.end, id))
-        });
-        syncs.par_sort_unstable();
-        let mut stalls =
-            Vec::from(STALLS.map(|(cause, of_gaps)| (view.host.time_in(cause), of_gaps)));
-        stalls.retain(|(intervals, _)| intervals.hull().is_some());
+        let named_work = view.host.named_work.iter();
         Self {
             view,
-            stalls,
+            named_work: named_work
+                .filter_map(|(activity, time)| Some((time, GapCause::of_activity(*activity)?)))
+                .collect(),
             stalled_gpu: &view
                 .processor(view.main_processor())
                 .unrecorded_time
                 .stalled,
             launching_slowly: trace.time_in_calls(&Tag::Launch.among(trace), MIN_SLOW_LAUNCH_NS),
-            syncs,
+            without_lead: periods_without_lead(view),
         }
     }
 
     /// Calls `add` for each part of a gap.
     fn divide(&self, gap: IdleGap, add: &mut impl FnMut(GapPart)) {
-        let mut stalled = Vec::new();
-        for &(stalls, cause) in &self.stalls {
-            let earlier_stalls = stalled.len();
-            stalled.extend(stalls.parts_in(gap.span));
-            add_stall(cause, &stalled[earlier_stalls..], gap.span, add);
-        }
-        stalled.sort_unstable();
-        let mut start = gap.span.start;
-        for stall in stalled.into_iter().chain([Span::at(gap.span.end)]) {
-            if stall.start > start {
-                self.divide_without_stalls(
-                    Span {
-                        start,
-                        end: stall.start,
-                    },
-                    gap.next,
-                    gap.queued,
-                    add,
-                );
-            }
-            start = stall.end;
-        }
-    }
-
-    fn divide_without_stalls(
-        &self,
-        gap: Span,
-        next: Option<WorkId>,
-        queued: i64,
-        add: &mut impl FnMut(GapPart),
-    ) {
-        let was_queued = queued <= gap.start;
-        let sync = self.first_sync_between(gap.start, queued);
-        let blocked = self.blocked_time(gap, queued);
-
+        let blocked = self.blocked_time(gap.span, gap.queued);
+        let was_queued = gap.queued <= gap.span.start;
         let waiting_for_host = Span {
-            start: gap.start,
+            start: gap.span.start,
             end: if was_queued {
-                gap.start
+                gap.span.start
             } else {
-                gap.end - blocked
+                gap.span.end - blocked
             },
         };
-        let account = &self.view.host;
-        let loading = account
-            .time_in(HostCause::DataLoading)
-            .within(waiting_for_host);
-        let allocating = account
-            .time_in(HostCause::Allocation)
-            .within(waiting_for_host);
+        let delay = Span {
+            start: gap.span.end - blocked,
+            end: gap.span.end,
+        };
+        let mut add_part = |cause, start: i64, time: i64, sync| {
+            if time > 0 {
+                let span = Span {
+                    start,
+                    end: start + time,
+                };
+                let gap = Gap {
+                    span: gap.span,
+                    sync,
+                    next: gap.next,
+                };
+                add(GapPart { cause, span, gap });
+            }
+        };
 
-        let rest = gap.length() - blocked - loading - allocating;
-        let cause_of_rest = if was_queued {
-            GapCause::Queued
-        } else if rest > MAX_LAUNCH_GAP_NS {
+        // The host's named work comes off first.
+        let mut rest = gap.span.length() - blocked;
+        let mut rest_of_delay = blocked;
+        let mut rest_start = gap.span.start;
+        for &(work, cause) in &self.named_work {
+            let window = if cause.stalls_gpu() {
+                gap.span
+            } else {
+                waiting_for_host
+            };
+            let Some(first) = work.parts_in(window).next() else {
+                continue;
+            };
+            let time = work.within(window);
+            let in_delay = if cause.stalls_gpu() {
+                work.within(delay)
+            } else {
+                0
+            };
+            add_part(cause, first.start, time, None);
+            rest -= time - in_delay;
+            rest_of_delay -= in_delay;
+            // Work that takes most of the gap is taken to come before the rest.
+            if 2 * time > gap.span.length() && first.start - gap.span.start < rest {
+                rest_start = (gap.span.end - blocked - rest).max(gap.span.start);
+            }
+        }
+        add_part(
+            self.cause_of_delay(gap.span, blocked),
+            delay.start,
+            rest_of_delay,
+            None,
+        );
+        if was_queued {
+            add_part(GapCause::Queued, rest_start, rest, None);
+            return;
+        }
+
+        let is_long = rest > MAX_LAUNCH_GAP_NS;
+        let rest_span = Span {
+            start: rest_start,
+            end: rest_start + rest,
+        };
+        let (after_sync, sync) = match self.first_sync_between(gap.span.start, gap.queued) {
+            Some(sync) if !is_long => (rest, Some(sync)),
+            _ => self.time_without_lead(rest_span),
+        };
+        add_part(GapCause::Sync, rest_start, after_sync, sync);
+        let cause = if is_long {
             GapCause::HostWork
-        } else if sync.is_some() {
-            GapCause::Sync
         } else {
             GapCause::Launching
         };
+        add_part(cause, rest_start + after_sync, rest - after_sync, None);
+    }
 
-        let mut start = gap.start;
-        for (cause, time) in [
-            (GapCause::DataLoading, loading),
-            (GapCause::Allocation, allocating),
-            (cause_of_rest, rest),
-            (self.cause_of_delay(gap, blocked), blocked),
-        ] {
-            if time > 0 {
-                let end = start + time;
-                add(GapPart {
-                    cause,
-                    span: Span { start, end },
-                    gap: Gap {
-                        span: gap,
-                        sync,
-                        next,
-                    },
-                });
-                start = end;
+    /// How much of `span` is idle because a sync cost the host its lead, and which sync that was.
+    fn time_without_lead(&self, span: Span) -> (i64, Option<usize>) {
+        let earlier = self
+            .without_lead
+            .partition_point(|(period, _)| period.end <= span.start);
+        match self.without_lead.get(earlier) {
+            Some(&(period, sync)) if period.start < span.end => {
+                (period.end.min(span.end) - span.start, Some(sync))
             }
+            _ => (0, None),
         }
     }
 
@@ -264,10 +299,11 @@ impl<'a> GapDivider<'a> {
     }
 
     /// The first synchronising call that returned from `start` to `end`, both included.
-    fn first_sync_between(&self, start: i64, end: i64) -> Option<LaunchId> {
-        let earlier = self.syncs.partition_point(|&(time, _)| time < start);
-        let &(returned, call) = self.syncs.get(earlier)?;
-        (returned <= end).then_some(call)
+    fn first_sync_between(&self, start: i64, end: i64) -> Option<usize> {
+        let syncs = &self.view.host.syncs;
+        let index = syncs.partition_point(|sync| sync.span.end < start);
+        let sync = syncs.get(index)?;
+        (sync.span.end <= end && sync.origin.is_own_finding()).then_some(index)
     }
 
     /// The nanoseconds at the end of a gap in which work that was `queued` waited for something.
@@ -285,24 +321,4 @@ impl<'a> GapDivider<'a> {
         }
         delay.length()
     }
-}
-
-/// Adds the `stalls` within a gap, if there are any, as one part.
-fn add_stall(cause: GapCause, stalls: &[Span], gap: Span, add: &mut impl FnMut(GapPart)) {
-    let Some(&Span { start, .. }) = stalls.first() else {
-        return;
-    };
-    let time: i64 = stalls.iter().map(|stall| stall.length()).sum();
-    add(GapPart {
-        cause,
-        span: Span {
-            start,
-            end: start + time,
-        },
-        gap: Gap {
-            span: gap,
-            sync: None,
-            next: None,
-        },
-    });
 }

@@ -7,7 +7,10 @@ mod collectives;
 mod fused_traffic;
 mod gaps;
 mod in_use;
+mod inner_syncs;
+mod lost_lead;
 mod neighbours;
+mod other_ranks;
 mod roofless_kernels;
 mod slow_rows;
 mod whereabouts;
@@ -16,19 +19,21 @@ pub(super) use crate::run::job::CollectiveCause;
 pub(super) use chains::{ChainFinder, ChainKey};
 pub(super) use collectives::ExposedCollectives;
 pub(super) use fused_traffic::{least_traffic, period_of};
-#[cfg(feature = "charts")]
-pub(super) use gaps::fold_gaps;
-pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS};
-pub(super) use in_use::InUse;
+pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS, fold_gaps};
+pub(super) use in_use::{Framework, InUse, has_name};
 pub(super) use neighbours::{BetweenMatmuls, between_matmuls, up_to_matmuls};
 pub(super) use roofless_kernels::RooflessKernels;
 pub(super) use slow_rows::{Misalignment, NEAR_ROOF, SlowRow};
-pub(super) use whereabouts::{caller_of, host_activity, name_of_work, with_example};
+pub(super) use whereabouts::{Whereabouts, location_of_sync, name_of_work, sync_in_words};
 
+use super::location::Location;
 use crate::analysis::{Network, StepRow, Timeline};
 use crate::names::Tag;
-use crate::run::{CallId, Engine, Pass, PriceId, View};
-use crate::trace::{FastIndexMap, IdVec, Marks, WorkId};
+use crate::run::dependencies::{Balance, Graph};
+use crate::run::host::HostSweep;
+use crate::run::{Call, CallId, Engine, Pass, PriceId, View};
+use crate::trace::{FastIndexMap, IdVec, Intervals, Marks, WorkId};
+use crate::units::micros;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -50,14 +55,44 @@ pub(super) struct Evidence<'a> {
     pub passes: Vec<Pass>,
     /// The calls whose time an earlier rule has counted.
     pub claimed: Marks<CallId>,
+    /// The calls of the findings that are large enough to show.
+    pub in_findings: Marks<CallId>,
+    /// The job's graph, and how its work is spread over the ranks.
+    pub balance: Option<(&'a Graph, Balance)>,
     slow_rows: OnceLock<Vec<SlowRow>>,
+    launch_gaps_explained: OnceLock<()>,
+    sweep: OnceLock<HostSweep<'a>>,
+    syncs_inside_steps: OnceLock<Option<(usize, Location)>>,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(view: &'a View, steps: &'a [StepRow], network: Option<&'a Network>) -> Self {
+    pub fn new(
+        view: &'a View,
+        steps: &'a [StepRow],
+        network: Option<&'a Network>,
+        graph: Option<&'a Graph>,
+    ) -> Self {
         let processor = view.main_processor();
         let timeline = view.processor(processor).timeline().unwrap_or_default();
-        let gaps = gaps::gaps_by_cause(view);
+        let mut gaps = gaps::gaps_by_cause(view);
+        let mut collectives = collectives::exposed_by_cause(view, timeline.exposed_comm_us);
+        let mut balance = None;
+        if let Some(graph) = graph {
+            // The waiting that other ranks explain is no longer communication.
+            let exposed_us = &mut collectives[&CollectiveCause::Other].exposed_us;
+            let exposed = (*exposed_us * 1e3) as i64;
+            *exposed_us -= micros(other_ranks::add_waits_for_other_ranks(
+                view, graph, &mut gaps, exposed,
+            ));
+            // A pipeline's stages take turns by design.
+            if network.is_none_or(|network| network.bubble_fraction.is_none()) {
+                balance = Balance::of(graph).map(|balance| (graph, balance));
+            }
+            if let Some((_, balance)) = &balance {
+                *exposed_us =
+                    (*exposed_us - balance.excess_by_rank.iter().sum::<f64>() / 1e3).max(0.0);
+            }
+        }
         let engine = view.iterations.engine;
         let passes = if engine.is_some() && view.on_gpu() {
             view.pass_finder().passes(processor, |_| true)
@@ -72,11 +107,92 @@ impl<'a> Evidence<'a> {
             engine,
             in_use: InUse::of(view),
             gaps,
-            collectives: collectives::exposed_by_cause(view, timeline.exposed_comm_us),
+            collectives,
             passes,
             claimed: Marks::new(view.call_count()),
+            in_findings: Marks::new(view.call_count()),
+            balance,
             slow_rows: OnceLock::new(),
+            launch_gaps_explained: OnceLock::new(),
+            sweep: OnceLock::new(),
+            syncs_inside_steps: OnceLock::new(),
         }
+    }
+
+    /// Takes the short gaps before launches for a rule that knows their cause. Only one rule can.
+    pub fn explain_launch_gaps(&self) -> Option<&Gaps> {
+        self.launch_gaps_explained.set(()).ok()?;
+        self.gaps.get(&GapCause::Launching)
+    }
+
+    pub fn are_launch_gaps_explained(&self) -> bool {
+        self.launch_gaps_explained.get().is_some()
+    }
+
+    pub fn sweep(&self) -> &HostSweep<'a> {
+        self.sweep.get_or_init(|| HostSweep::new(self.view))
+    }
+
+    /// Where the host was during some gaps. It is `None` for gaps too short to be worth the search.
+    pub fn whereabouts<'g>(&self, gaps: &'g Gaps) -> Option<&'g Whereabouts> {
+        /// Far less than the share of the span from which a finding is shown.
+        const MIN_SHARE: f64 = 1e-4;
+
+        if micros(gaps.time) < MIN_SHARE * self.timeline.span_us {
+            return None;
+        }
+        let found = gaps.whereabouts.get_or_init(|| {
+            let spans: Vec<_> = Intervals::union(gaps.samples.clone()).iter().collect();
+            Whereabouts::of(self.view, self.sweep(), &spans)
+        });
+        found.as_ref()
+    }
+
+    /// How many syncs lie between the kernels of the last step, and where the commonest is made.
+    pub fn syncs_inside_steps(&self) -> Option<(usize, &Location)> {
+        let found = self
+            .syncs_inside_steps
+            .get_or_init(|| inner_syncs::in_last_step(self.view, self.sweep()));
+        found.as_ref().map(|(count, location)| (*count, location))
+    }
+
+    /// The unclaimed calls of the busiest device that pass a test.
+    pub fn unclaimed_calls_where(&self, is_wanted: impl Fn(&Call) -> bool + Sync) -> Vec<CallId> {
+        let processor = self.view.main_processor();
+        self.view.call_ids().select(|id| {
+            let call = self.view.call(id);
+            let fits = call.processor == processor && !self.claimed.has(id) && is_wanted(&call);
+            fits.then_some(id)
+        })
+    }
+
+    /// The unclaimed calls of the busiest device whose operators began during `time`.
+    pub fn unclaimed_calls_during(&self, time: &Intervals) -> Vec<CallId> {
+        if time.hull().is_none() {
+            return Vec::new();
+        }
+        let trace = &self.view.trace;
+        self.unclaimed_calls_where(|call| {
+            call.op.is_some_and(|op| time.has(trace.op(op).span.start))
+        })
+    }
+
+    /// The unclaimed calls of the busiest device that run a kernel with this tag.
+    pub fn unclaimed_calls_with_kernel(&self, tag: Tag) -> Vec<CallId> {
+        let view = self.view;
+        let is_wanted = tag.among(&view.trace);
+        if !view.on_gpu() || !is_wanted.contains(&true) {
+            return Vec::new();
+        }
+        let mut calls = view.work_ids().select(|id| {
+            let work = view.work(id);
+            let fits = is_wanted[view.trace.events.gpu.get(id).name]
+                && work.processor == view.main_processor();
+            work.call.filter(|&call| fits && !self.claimed.has(call))
+        });
+        calls.sort_unstable();
+        calls.dedup();
+        calls
     }
 
     /// The rows of unclaimed calls that are far below their roof, longest first. They are found
@@ -91,18 +207,16 @@ impl<'a> Evidence<'a> {
         if !is_wanted.contains(&true) {
             return Vec::new();
         }
-        let processor = self.view.main_processor();
-        self.view.call_ids().select(|id| {
-            let call = self.view.call(id);
-            let fits = is_wanted[call.price] && call.processor == processor;
-            (fits && !self.claimed.has(id)).then_some(id)
-        })
+        self.unclaimed_calls_where(|call| is_wanted[call.price])
     }
 
-    /// Whether the GPU event is part of a call that no rule has claimed.
+    /// Whether the GPU event is part of a call that no rule has claimed. A helper kernel of a matmul
+    /// does not count, since claiming it would claim the whole matmul.
     pub fn is_unclaimed(&self, event: WorkId) -> bool {
         match self.view.work(event).call {
-            Some(call) => !self.claimed.has(call),
+            Some(call) => {
+                !self.claimed.has(call) && !self.view.family(&self.view.call(call)).is_matmul_like()
+            }
             None => false,
         }
     }

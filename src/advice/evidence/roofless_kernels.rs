@@ -3,8 +3,9 @@
 //! A call has no roof when its shapes were not recorded. The name of its kernel can still show
 //! waste: `ampere_sgemm_128x64_tn` is an fp32 matmul that does not use Tensor Cores.
 
+use super::Evidence;
 use crate::names::KernelFacts;
-use crate::run::{CallId, View};
+use crate::run::CallId;
 use crate::units::micros;
 
 /// Some kernels of the busiest device.
@@ -16,7 +17,8 @@ pub(crate) struct RooflessKernels {
 }
 
 impl RooflessKernels {
-    pub fn find(view: &View, is_wanted: impl Fn(KernelFacts) -> bool + Sync) -> Self {
+    pub fn find(evidence: &Evidence, is_wanted: impl Fn(KernelFacts) -> bool + Sync) -> Self {
+        let view = evidence.view;
         let gpu_events = &view.trace.events.gpu;
         let processor = view.main_processor();
         let calls_and_times = gpu_events.ids().select(|id| {
@@ -27,6 +29,7 @@ impl RooflessKernels {
             let call_id = view.work(id).call?;
             let call = view.call(call_id);
             let is_roofless_matmul = call.processor == processor
+                && !evidence.claimed.has(call_id)
                 && view.roof(&call).is_none()
                 && view.family(&call).is_matmul_like();
             is_roofless_matmul.then_some((call_id, event.span.length()))

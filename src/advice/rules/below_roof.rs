@@ -4,14 +4,15 @@
 //! the roof, and up to 98 µs could go. `evidence/slow_rows.rs` finds such rows of the operator
 //! table. This file chooses the likeliest remedy, from the operator's family and its inputs.
 
+use crate::advice::change::Change;
 use crate::advice::engine_advice;
 use crate::advice::evidence::{Evidence, SlowRow};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
 use crate::control::Control;
-use crate::cost::{Assumption, Family};
-use crate::names::Tag;
-use crate::run::View;
+use crate::cost::Assumption;
+use crate::names::{Family, Tag};
+use crate::run::{Chore, View};
 use crate::trace::Dtype;
 
 /// The time of a shorter call on a GPU is mostly the fixed cost of starting a kernel.
@@ -29,36 +30,50 @@ pub(super) const RULE: Rule = Rule {
                     Rows that differ only in strides or operand order make one finding.",
         floor: "Its time at the roof.",
         change: "It depends on the operator: larger calls, another back end or kernel, \
-                 `channels_last`, or fewer copies.",
+                 `channels_last`, or fewer copies. Whether a faster kernel exists is unknown, so the gain is not predicted.",
     },
 };
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
-    let mut rows_with_advice = Vec::new();
+    let mut rows_with_changes = Vec::new();
     for row in evidence.slow_rows() {
         // The rule `alignment` has the other rows.
         if row.misalignment.is_none() {
-            rows_with_advice.push((row, advice(evidence, row)));
+            rows_with_changes.push((row, change(evidence, row)));
         }
     }
-    Waste::of_slow_rows(rows_with_advice)
+    Waste::of_slow_rows(rows_with_changes)
 }
 
-fn advice(evidence: &Evidence, row: &SlowRow) -> String {
+fn change(evidence: &Evidence, row: &SlowRow) -> Change {
     let view = evidence.view;
-    if let Some(advice) = engine_advice::try_another_backend(evidence, row) {
-        return advice.to_owned();
+    if let Some(change) = engine_advice::try_another_backend(evidence, row) {
+        return change;
     }
     if view.on_gpu() && row.time_us < MIN_CALL_US * row.count as f64 {
-        return "Each call is too small to fill the device: raise the batch size, or merge calls."
-            .to_owned();
+        return Change::uncertain(
+            "Make the calls larger",
+            "Each call is too small to fill the GPU. Raise the batch size, or merge \
+             calls.",
+        );
     }
     match row.family {
-        Family::Attention => advice_for_attention(view, row),
-        Family::Convolution => advice_for_convolution(view, row).to_owned(),
-        Family::Matmul => advice_for_matmul(evidence, row).to_owned(),
-        Family::Compiled => "Tune the generated kernel, with mode=\"max-autotune\".".to_owned(),
-        _ => advice_for_other_operator(evidence, row).to_owned(),
+        Family::Attention => Change::uncertain(
+            "Try another attention kernel",
+            advice_for_attention(view, row),
+        ),
+        Family::Convolution => {
+            Change::uncertain("Tune the convolutions", advice_for_convolution(view, row))
+        }
+        Family::Matmul => Change::uncertain("Tune the matmuls", advice_for_matmul(evidence, row)),
+        Family::Compiled => Change::uncertain(
+            "Tune the generated kernels",
+            "Pass mode=\"max-autotune\" to torch.compile.",
+        ),
+        _ => Change::uncertain(
+            "Check that operator's inputs",
+            advice_for_other_operator(evidence, row),
+        ),
     }
 }
 
@@ -84,26 +99,42 @@ fn advice_for_attention(view: &View, row: &SlowRow) -> String {
 }
 
 fn advice_for_convolution(view: &View, row: &SlowRow) -> &'static str {
-    if is_channels_last(view, row) {
-        "Let the library search for a kernel (torch.backends.cudnn.benchmark = True), and keep \
-         channels a multiple of 8."
-    } else if view.on_gpu() {
-        "Try channels_last, and torch.backends.cudnn.benchmark = True."
-    } else {
-        "Try channels_last."
+    let is_tuned = view.host.time_of_chore(Chore::Tuning).hull().is_some();
+    let can_tune = view.on_gpu() && !is_tuned;
+    match (is_channels_last(view, row), can_tune) {
+        (true, true) => {
+            "If the input sizes repeat, set torch.backends.cudnn.benchmark = True. \
+             Keep the channels a multiple of 8."
+        }
+        (true, false) => {
+            "The library has chosen this kernel already. Keep the channels a multiple \
+             of 8."
+        }
+        (false, true) => {
+            "Try channels_last and, if the input sizes repeat, \
+             torch.backends.cudnn.benchmark = True."
+        }
+        (false, false) => "Try channels_last.",
     }
 }
 
 fn advice_for_matmul(evidence: &Evidence, row: &SlowRow) -> &'static str {
+    let view = evidence.view;
+    let is_vendors = row
+        .longest
+        .kernel
+        .is_some_and(|kernel| Tag::BlasKernel.fits(view.trace.name(kernel)));
     if row.is_memory_bound {
-        "Bandwidth limits this product: batch more rows, shrink the weights, or tune its kernel."
-    } else if evidence.view.on_gpu() {
-        "Search for a faster kernel (max-autotune in torch.compile, or TunableOp); the best reach \
-         only 50 to 85% of a datasheet peak."
-    } else if evidence.in_use.compiles {
-        "Check the thread count and the BLAS library."
+        "Bandwidth limits this matmul. Batch more rows, or shrink the weights."
+    } else if is_vendors {
+        "This is already the kernel of the vendor's library, and a search such as \
+             TunableOp seldom finds a much faster one. Larger matmuls get closer to the \
+             roof."
+    } else if view.on_gpu() {
+        "Search for a faster kernel, with TunableOp or max-autotune. The best \
+             reach only 50 to 85% of a datasheet peak."
     } else {
-        "Check the thread count and the BLAS library, or let torch.compile choose a kernel."
+        "This is already the kernel of the BLAS library. Check the number of threads."
     }
 }
 
@@ -114,7 +145,7 @@ fn advice_for_other_operator(evidence: &Evidence, row: &SlowRow) -> &'static str
     if row.family == Family::DataMovement && is_aten {
         "Avoid the copy: keep one layout and dtype, so that contiguous(), to() and cat() have \
          nothing to do."
-    } else if evidence.in_use.compiles || !is_aten {
+    } else if evidence.in_use.compiles || !evidence.in_use.can_compile || !is_aten {
         // torch.compile has had its chance, or cannot look into the operator.
         "Check for strided or broadcast inputs, or look for a faster kernel."
     } else if is_batch_norm && !is_channels_last(view, row) {

@@ -4,10 +4,12 @@
 //! 9 ms. Later steps do not repeat this, so the advice is about the recording, not the program.
 //! The account in `run/host/` decides which of the host's time is cold.
 
-use crate::advice::engine_advice;
-use crate::advice::evidence::{CollectiveCause, Evidence, GapCause};
+use crate::advice::common_changes;
+use crate::advice::evidence::{CollectiveCause, Evidence, GapCause, Gaps};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
+use crate::names::Tag;
+use crate::run::View;
 use crate::run::dependencies::Activity;
 
 pub(super) const RULE: Rule = Rule {
@@ -31,30 +33,30 @@ pub(super) const RULE: Rule = Rule {
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let mut found = Vec::new();
     if let Some(gaps) = evidence.gaps.get(&GapCause::ColdStart) {
-        let place = "cold start: loading, compiling and setting up";
-        found.push(Waste::of_gaps(gaps, place, advice_for_idle_time(evidence)));
+        let change = common_changes::warm_up(evidence);
+        found.push(Waste::of_gaps_in_place(
+            evidence,
+            gaps,
+            what_starts(evidence.view, gaps),
+            change,
+        ));
     }
     found.push(Waste::of_collectives(
         &evidence.collectives[&CollectiveCause::StartUp],
-        "first collectives, which connect or wait for a rank",
-        advice_for_collectives(evidence),
+        "the first collectives, which connect the ranks",
+        common_changes::warm_up(evidence),
     ));
     found
 }
 
-fn advice_for_idle_time(evidence: &Evidence) -> &'static str {
-    match evidence.engine {
-        Some(_) => engine_advice::WARM_UP,
-        None => {
-            "Warm up: run a few steps before recording, as with schedule(wait=1, warmup=2, \
-             active=3)."
-        }
-    }
-}
-
-fn advice_for_collectives(evidence: &Evidence) -> &'static str {
-    match evidence.engine {
-        Some(_) => engine_advice::WARM_UP,
-        None => "Later steps do not repeat this: run a few steps, and a barrier, before recording.",
+/// Names the allocator if its calls fill most of the longest gap.
+fn what_starts(view: &View, gaps: &Gaps) -> &'static str {
+    let allocating = view
+        .trace
+        .time_in_calls(&Tag::DriverAllocation.among(&view.trace), 0);
+    if 2 * allocating.within(gaps.longest.span) > gaps.longest.span.length() {
+        "cold start of the allocator"
+    } else {
+        "cold start"
     }
 }

@@ -3,10 +3,17 @@
 //! Only loading that the device feels is counted. If the loader takes 800 µs, and the GPU still has
 //! earlier work for the first 500 µs of them, the finding has 300 µs.
 
-use crate::advice::evidence::{Evidence, GapCause};
+use crate::advice::change::Change;
+use crate::advice::evidence::{Evidence, Framework, GapCause, Gaps};
+use crate::advice::location::Location;
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
+use crate::run::HostCause;
 use crate::run::dependencies::Activity;
+use crate::units::micros;
+
+/// Few machines have more free cores than this for each GPU.
+const MAX_WORKERS: u64 = 16;
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -17,8 +24,9 @@ pub(super) const RULE: Rule = Rule {
         title: "The device waits for the data loader",
         looks_for: "Idle time during the data loader's range.",
         floor: "0.",
-        change: "Load in worker processes. If the loader has some already, make each sample \
-                 cheaper to read and decode.",
+        change: "Load in as many worker processes as it takes to hide the loading behind \
+             the rest of the step. If the loader has workers already, the gain cannot \
+             be predicted.",
     },
 };
 
@@ -26,16 +34,68 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::DataLoading) else {
         return Vec::new();
     };
-    let place = "idle, waiting for the data loader";
-    vec![Waste::of_gaps(gaps, place, advice(evidence))]
+    let mut waste = Waste::of_gaps(
+        evidence,
+        gaps,
+        "waiting for the data loader",
+        change(evidence, gaps),
+    );
+    if let Some(function) = waste
+        .location
+        .as_ref()
+        .and_then(Location::function_in_words)
+    {
+        waste.place += &format!(", most in {function}");
+    }
+    vec![waste]
 }
 
-fn advice(evidence: &Evidence) -> &'static str {
+fn change(evidence: &Evidence, gaps: &Gaps) -> Change {
     if evidence.in_use.loads_in_workers {
-        "The loader's processes fall behind: make each sample cheaper to read and decode, or move \
-         that to the GPU."
-    } else {
-        "Load in worker processes (num_workers, prefetch_factor, pin_memory), or make decoding \
-         cheaper."
+        return Change::uncertain(
+            "Add loader workers",
+            "The loader's workers fall behind. Raise num_workers if cores are free, or \
+             make each sample cheaper to read and decode.",
+        );
     }
+    let workers = workers_needed(evidence, gaps);
+    if workers > MAX_WORKERS {
+        return Change::uncertain(
+            "Load in worker processes",
+            format!(
+                "Pass num_workers to the DataLoader, as many as you have cores. To keep \
+             up, it would need {workers}, so also make each sample cheaper to read and \
+             decode."
+            ),
+        );
+    }
+    Change::new(
+        "Load in worker processes",
+        format!(
+            "Pass num_workers={workers} to the DataLoader. That many can keep up with \
+         the step, if each has a free core."
+        ),
+    )
+    .with_code(&[&format!(
+        "loader = DataLoader(dataset, ..., num_workers={workers}, \
+             persistent_workers=True)"
+    )])
+    .or_set(
+        evidence.in_use,
+        Framework::Trainer,
+        &format!("dataloader_num_workers={workers}"),
+    )
+}
+
+/// Workers overlap the loading with the rest of the step, and do not remove it. With 90 ms of loading
+/// and 30 ms of other work, three of them just keep up, and a fourth leaves a margin.
+fn workers_needed(evidence: &Evidence, gaps: &Gaps) -> u64 {
+    let view = evidence.view;
+    let loading = view
+        .host
+        .time_in(HostCause::DataLoading)
+        .within(view.host_window());
+    let loading_us = micros(loading.max(gaps.time));
+    let rest_us = (evidence.timeline.span_us - micros(gaps.time)).max(1.0);
+    (loading_us / rest_us).ceil() as u64 + 1
 }

@@ -3,6 +3,7 @@
 //! With prefetching, the all-gather for one layer runs beside the compute of the layer before. An
 //! all-gather of 500 µs with compute beside 200 µs of it gives a finding of 300 µs.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{CollectiveCause, Evidence};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
@@ -25,8 +26,15 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let exposed = &evidence.collectives[&CollectiveCause::ParameterAllGather];
-    let place = "sharded parameters gathered with no compute beside them";
-    let advice = "Prefetch (set_modules_to_forward_prefetch, or forward_prefetch=True), keep them \
-                  (reshard_after_forward=False), or raise the batch size.";
-    vec![Waste::of_collectives(exposed, place, advice)]
+    let change = Change::uncertain(
+        "Prefetch the parameters",
+        "Prefetch them with set_modules_to_forward_prefetch or \
+         forward_prefetch=True, keep them with reshard_after_forward=False, or \
+         raise the batch size.",
+    );
+    vec![Waste::of_collectives(
+        exposed,
+        "FSDP's all-gathers with no compute beside them",
+        change,
+    )]
 }

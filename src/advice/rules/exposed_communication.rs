@@ -4,7 +4,8 @@
 //! the transfer is 200 µs and the rest is waiting for a straggler, a faster network would not help,
 //! and the ranks have to be evened out.
 
-use crate::advice::evidence::{CollectiveCause, Evidence};
+use crate::advice::change::Change;
+use crate::advice::evidence::{CollectiveCause, Evidence, Framework, InUse};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
 use crate::analysis::Network;
@@ -29,51 +30,76 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let exposed = &evidence.collectives[&CollectiveCause::Other];
-    let advice = match evidence.engine {
-        Some(engine) => advice_for_engine(engine).to_owned(),
-        None => evidence.network.map(advice_for_pytorch).unwrap_or_default(),
+    let change = match (evidence.engine, evidence.network) {
+        (Some(engine), _) => Change::uncertain("Communicate less", advice_for_engine(engine)),
+        (None, Some(network)) => change_for_pytorch(network, evidence.in_use),
+        (None, None) => overlap(evidence.in_use),
     };
-    let place = "collectives with no compute beside them";
-    vec![Waste::of_collectives(exposed, place, &advice)]
+    vec![Waste::of_collectives(
+        exposed,
+        "collectives with no compute beside them",
+        change,
+    )]
 }
 
-fn advice_for_pytorch(network: &Network) -> String {
-    const CHECK_TRANSPORT: &str = "see which transport NCCL chose (NCCL_DEBUG=INFO)";
+fn change_for_pytorch(network: &Network, in_use: InUse) -> Change {
+    const CHECK_TRANSPORT: &str = "see with NCCL_DEBUG=INFO which transport NCCL chose";
     if network.bubble_fraction.is_some() {
-        return "Shrink the pipeline's bubble: more micro-batches, even stages, or an interleaved \
-                schedule."
-            .to_owned();
+        return Change::uncertain(
+            "Shrink the pipeline's bubble",
+            "Use more micro-batches, even stages, or an interleaved schedule.",
+        );
     }
     match network.waiting_us {
         // With the trace of only one rank, waiting cannot be told from a slow transfer.
-        None if network.is_slow() => format!(
-            "Overlap cannot hide this: run {} on all ranks to find a late one, and \
-             {CHECK_TRANSPORT}.",
-            Control::Comms
+        None if network.is_slow() => Change::uncertain(
+            "Look at all ranks",
+            format!(
+                "Overlap cannot hide this. Run {} on all ranks to find any straggler, and \
+                 {CHECK_TRANSPORT}.",
+                Control::Comms
+            ),
         ),
-        Some(waiting_us) if waiting_us > network.transfer_us => {
-            "Most of it is waiting for other ranks: even out their work and their hosts.".to_owned()
-        }
-        Some(_) if network.is_slow() && network.missing_ranks.is_some() => format!(
-            "A missing rank may be the slow one, so add the traces of all ranks. If none is slow, \
-             {CHECK_TRANSPORT}."
+        Some(waiting_us) if waiting_us > network.transfer_us => Change::uncertain(
+            "Speed up the slow ranks",
+            format!(
+                "Most of this is waiting for other ranks; {} shows for which.",
+                Control::Comms
+            ),
         ),
-        Some(_) if network.is_slow() => {
-            format!("Unless they span nodes, the transfers are too slow: {CHECK_TRANSPORT}.")
-        }
-        None | Some(_) => {
-            let advice = "Start collectives earlier, give each more compute to hide behind, or \
-                          send less (bf16 gradients).";
-            advice.to_owned()
-        }
+        Some(_) if network.is_slow() && network.missing_ranks.is_some() => Change::uncertain(
+            "Look at all ranks",
+            format!(
+                "A missing rank may be the slow one, so add the traces of all ranks. If \
+                 none is slow, {CHECK_TRANSPORT}."
+            ),
+        ),
+        Some(_) if network.is_slow() => Change::uncertain(
+            "Check NCCL's transport",
+            format!("Unless they span nodes, the transfers are too slow: {CHECK_TRANSPORT}."),
+        ),
+        None | Some(_) => overlap(in_use),
     }
+}
+
+fn overlap(in_use: InUse) -> Change {
+    Change::uncertain(
+        "Overlap the collectives",
+        "Start the collectives earlier, give each more compute to hide behind, or \
+         send less, as with bf16 gradients.",
+    )
+    .or_set(
+        in_use,
+        Framework::DeepSpeed,
+        "zero_optimization.overlap_comm to true",
+    )
 }
 
 fn advice_for_engine(engine: Engine) -> &'static str {
     match engine {
         Engine::Vllm => {
-            "Try a smaller --tensor-parallel-size with more replicas, or fuse_allreduce_rms under \
-             pass_config."
+            "Try a smaller --tensor-parallel-size with more replicas, or \
+             fuse_allreduce_rms under pass_config."
         }
         Engine::Sglang => "Try a smaller --tp-size with more replicas, or --enable-symm-mem.",
     }

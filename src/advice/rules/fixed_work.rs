@@ -5,6 +5,7 @@
 //! cast moves something much larger, such as the whole rotary table. It could be done just once.
 
 use super::small_kernels::MAX_SMALL_KERNEL_NS;
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, time_of_events, units_in_layers};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -19,8 +20,8 @@ const MAX_RATIO_TO_NORM: f64 = 1.5;
 /// The kernel's title is cut to this many characters, so that the place fits the first screen.
 const MAX_TITLE_LENGTH: usize = 36;
 /// The advice suits both engines.
-const ADVICE: &str = "It does not scale with the tokens, as when a whole rotary table is cast in \
-                      each layer: do that once, on loading.";
+const ADVICE: &str = "This copy is far larger than the tokens, as when a whole rotary table is \
+     cast in each layer. Do it once, when the model is loaded.";
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -64,12 +65,13 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         let title = shortened(view.kernel_title(kernel), MAX_TITLE_LENGTH);
         let calls = evidence.claim_calls_of(&copies.events);
         found.push(Waste {
-            place: format!("{title} copies more than its tokens"),
+            place: format!("each layer copies or casts a whole table: {title}"),
             count: count as u64,
             now_us: micros(time),
             floor_us: 0.0,
             note: "if done once; inferred".to_owned(),
-            advice: ADVICE.to_owned(),
+            change: Change::new("Do that copy once", ADVICE),
+            location: None,
             remedy: Remedy::saving(view, calls, micros(time)),
         });
     }

@@ -7,13 +7,13 @@
 //! `evidence/chains.rs` finds the chains, and `evidence/fused_traffic.rs` counts their bytes. This
 //! file groups the chains that one change would fuse, and names each group.
 
-use crate::advice::engine_advice;
+use crate::advice::change::Change;
 use crate::advice::evidence::{ChainFinder, ChainKey, Evidence, least_traffic, period_of};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste, remaining_share};
-use crate::cost::Family;
+use crate::advice::{common_changes, engine_advice};
 use crate::link::AutogradPass;
-use crate::names::{Tag, frame_title, kernel_operation, operation};
+use crate::names::{Family, Tag, frame_title, kernel_operation, operation};
 use crate::parallel::{Merge, merged};
 use crate::run::{Call, CallId, View};
 use crate::trace::{FastIndexMap, IdVec, Ids, NameId, OpId};
@@ -48,12 +48,12 @@ pub(super) const RULE: Rule = Rule {
 /// What the chains of one finding have in common.
 #[derive(PartialEq, Eq, Hash)]
 struct Group<'a> {
-    location: Location<'a>,
+    grouping: Grouping<'a>,
     is_backward: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Location<'a> {
+enum Grouping<'a> {
     /// The title of a module or function that runs nothing but fusable operators.
     Function(&'a str),
     /// The chain's first operators, and the class of the module around the chain if one is known.
@@ -176,15 +176,17 @@ impl<'a> Chain<'a> {
 
     fn group(&self) -> Group<'a> {
         let trace = &self.view.trace;
-        let location = if let Some(frame) = self.key.fusable_frame {
+        let grouping = if let Some(optimizer) = self.key.optimizer {
+            Grouping::Function(trace.name(optimizer))
+        } else if let Some(frame) = self.key.fusable_frame {
             let name = trace.name(trace.events.frames.get(frame).name);
-            Location::Function(frame_title(name))
+            Grouping::Function(frame_title(name))
         } else {
             let first_names = &self.names[..self.period.min(MAX_COMPARED_OPERATORS)];
-            Location::Operators(first_names.to_vec(), self.common_class())
+            Grouping::Operators(first_names.to_vec(), self.common_class())
         };
         Group {
-            location,
+            grouping,
             is_backward: self.key.phase == AutogradPass::Backward,
         }
     }
@@ -261,17 +263,19 @@ fn waste_of(evidence: &Evidence, group: &Group, chains: Chains) -> Waste {
         now_us,
         floor_us,
         note: note.to_owned(),
-        advice: advice(evidence, &chains).to_owned(),
+        change: change(evidence, &chains),
+        location: None,
         remedy: Remedy::new(chains.calls, on_device, on_host),
     }
 }
 
-/// Such as "RMSNorm backward, 7 kernels each".
+/// Such as "RMSNorm backward, unfused: 7 kernels".
 fn place(view: &View, group: &Group, chains: &Chains) -> String {
-    let mut title = match &group.location {
-        Location::Function(title) => (*title).to_owned(),
-        Location::Operators(names, None) => title_of_operators(view, names),
-        Location::Operators(names, Some(class)) => {
+    let mut title = match &group.grouping {
+        _ if chains.is_optimizer => "the optimizer's step".to_owned(),
+        Grouping::Function(title) => (*title).to_owned(),
+        Grouping::Operators(names, None) => title_of_operators(view, names),
+        Grouping::Operators(names, Some(class)) => {
             format!("{} in {class}", title_of_operators(view, names))
         }
     };
@@ -280,7 +284,7 @@ fn place(view: &View, group: &Group, chains: &Chains) -> String {
     }
     let kernels_each = (chains.kernels as f64 / chains.count as f64).round() as usize;
     let noun = if view.on_gpu() { "kernel" } else { "operator" };
-    format!("{title}, {} each", counted(kernels_each, noun))
+    format!("{title}, unfused: {}", counted(kernels_each, noun))
 }
 
 /// Such as "pow+mean+add+…".
@@ -302,16 +306,10 @@ fn title_of_operators(view: &View, names: &[NameId]) -> String {
     joined(operations, "+")
 }
 
-fn advice(evidence: &Evidence, chains: &Chains) -> &'static str {
+fn change(evidence: &Evidence, chains: &Chains) -> Change {
     match evidence.engine {
         Some(engine) => engine_advice::fuse_kernels(engine, evidence.in_use),
-        None if chains.is_optimizer => {
-            "Pass fused=True to the optimizer or, if it has no such option, compile its step."
-        }
-        None if evidence.in_use.compiles => {
-            "This runs outside the compiled graphs: bring it into one (TORCH_LOGS=graph_breaks \
-             shows what ends them), or call a fused kernel."
-        }
-        None => "Compile this part with torch.compile, or call a fused kernel for it.",
+        None if chains.is_optimizer => common_changes::fuse_optimizer(evidence.in_use),
+        None => common_changes::compile(evidence.in_use),
     }
 }

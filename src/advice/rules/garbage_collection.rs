@@ -3,9 +3,11 @@
 //! A full collection visits every object of the process, and so takes hundreds of milliseconds in a
 //! large program. The profiler records it as `Python GC`, or as a call of `gc.collect`.
 
-use crate::advice::evidence::{Evidence, GapCause};
+use crate::advice::change::Change;
+use crate::advice::evidence::{Evidence, GapCause, has_name};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
+use crate::names::Tag;
 use crate::run::dependencies::Activity;
 
 pub(super) const RULE: Rule = Rule {
@@ -27,11 +29,21 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::GarbageCollection) else {
         return Vec::new();
     };
-    let advice =
-        "Take any gc.collect() out of the step, and call gc.freeze() once the model is built.";
-    vec![Waste::of_gaps(
+    let change = if has_name(evidence.view, Tag::ExplicitCollection) {
+        Change::new("Remove gc.collect()", "Take gc.collect() out of the step.")
+            .with_code(&["- gc.collect()"])
+    } else {
+        Change::new(
+            "Freeze the garbage collector",
+            "Call gc.freeze() after the first step, so that collections pass over the \
+             objects that exist by then.",
+        )
+        .with_code(&["gc.collect()", "gc.freeze()"])
+    };
+    vec![Waste::of_gaps_in_place(
+        evidence,
         gaps,
-        "idle during garbage collection",
-        advice,
+        "garbage collection",
+        change,
     )]
 }

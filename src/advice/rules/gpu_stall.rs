@@ -3,6 +3,7 @@
 //! A GPU that two processes share gives each a turn of about 2 ms. The trace of one of them then has
 //! regular holes, with its next kernel waiting all the while.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
@@ -26,7 +27,11 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::Stalled) else {
         return Vec::new();
     };
-    let place = "idle although kernels are queued; another process may share it";
-    let advice = "See with nvidia-smi or amd-smi what else runs on this GPU, and give each rank a GPU of its own.";
-    vec![Waste::of_gaps(gaps, place, advice)]
+    let place = "GPU idle although kernels are queued; another process may share it";
+    let change = Change::uncertain(
+        "Stop sharing the GPU",
+        "See with nvidia-smi or amd-smi what else runs on this GPU, and give each \
+         rank a GPU of its own.",
+    );
+    vec![Waste::of_queued_gaps(evidence, gaps, place, change)]
 }

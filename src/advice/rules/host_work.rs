@@ -1,95 +1,111 @@
 //! The device is idle while the host does something other than launching.
 //!
-//! On a GPU, these are the gaps of over 1 ms before a launch. A gap of 5 ms that the range
-//! `prepare_batch` covers reads "idle, host busy, as in prepare_batch". A trace without a GPU has
-//! no launches, so there the rule counts the time between operators that has no other cause.
+//! These are the gaps of over 1 ms that have no more specific cause. The finding names the function,
+//! operator or range in which the host spends most of them. How much quicker that code can get is
+//! unknown, so the finding has a bound and no prediction.
+//!
+//! A trace without a GPU has no launches. There a second finding counts the short pauses between
+//! operators.
 
-use crate::advice::engine_advice;
-use crate::advice::evidence::{
-    Evidence, GapCause, Gaps, host_activity, name_of_work, with_example,
-};
+use crate::advice::change::Change;
+use crate::advice::evidence::{Evidence, GapCause, Gaps, Whereabouts, name_of_work};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
-use crate::advice::waste::{Remedy, Waste};
-use crate::units::micros;
+use crate::advice::waste::Waste;
+use crate::advice::{common_changes, engine_advice};
+use crate::run::HostCause;
 
 pub(super) const RULE: Rule = Rule {
     find,
     shown: Shown::IfNotable,
-    effects: &[Effect::RemovesHostWork],
+    effects: &[Effect::RemovesLongHostWork],
     highlight: Highlight::Gaps(GapCause::HostWork),
     manual: Manual {
-        title: "The device waits while the host does other work",
-        looks_for: "Gaps of over 1 ms before the next launch. The finding names the operator, \
-                    range or Python frame that covers most of the longest gap. On a CPU, it \
-                    counts Python and dispatch between the operators instead.",
+        title: "The device waits while the CPU does other work",
+        looks_for: "Gaps of over 1 ms before the next launch. The finding names the function, \
+             operator or range that covers most of them. On a CPU, a second finding \
+             counts the shorter pauses, which are Python and dispatch between \
+             operators.",
         floor: "0.",
-        change: "Speed that work up, move it out of the step, or overlap it with the GPU's. On a \
-                 CPU, run fewer and larger operators. In vLLM or SGLang, let the scheduler work \
-                 during the previous iteration.",
+        change: "Speed that work up, or move it out of the step. If it is inside a \
+             compiled region, use CUDA graphs. In vLLM or SGLang, let the scheduler \
+             work during the previous iteration.",
     },
 };
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
-    let view = evidence.view;
-    if !view.on_gpu() && view.call_count() > 0 {
-        return vec![between_cpu_operators(evidence)];
+    let mut found = Vec::new();
+    if let Some(gaps) = evidence.gaps.get(&GapCause::HostWork) {
+        found.push(in_long_gaps(evidence, gaps));
     }
-    match evidence.gaps.get(&GapCause::HostWork) {
-        Some(gaps) => vec![in_long_gaps(evidence, gaps)],
-        None => Vec::new(),
+    if !evidence.view.on_gpu()
+        && let Some(gaps) = evidence.gaps.get(&GapCause::Launching)
+    {
+        found.push(between_cpu_operators(evidence, gaps));
     }
+    found
 }
 
 fn in_long_gaps(evidence: &Evidence, gaps: &Gaps) -> Waste {
-    const PLACE: &str = "idle, host busy";
     let view = evidence.view;
-    let activity = host_activity(view, gaps.longest.span);
-    let place = if let Some(activity) = &activity {
-        with_example(PLACE, "as in", activity)
-    } else if let Some(next) = gaps.longest.next {
-        with_example(PLACE, "as before", name_of_work(view, next))
+    let whereabouts = evidence.whereabouts(gaps);
+    let what = if view.on_gpu() {
+        "GPU idle while the CPU works"
     } else {
-        PLACE.to_owned()
+        "long pauses between operators"
     };
-    let advice = match evidence.engine {
-        Some(engine) => engine_advice::overlap_scheduling(engine),
-        None if activity.is_some() => {
-            "Speed that work up, move it out of the step, or overlap it with the GPU's."
-        }
-        None => {
-            "No operator or range covers that time; record with with_stack=True to get the source \
-             line."
-        }
-    };
-    let mut waste = Waste::of_gaps(gaps, place, advice);
-    if gaps.count == 1 && view.links.steps.all.len() == 1 {
-        waste.note = "once; the trace cannot tell if it recurs".to_owned();
+    let mut waste = Waste::of_gaps_in_place(
+        evidence,
+        gaps,
+        what,
+        change_for_long_gaps(evidence, whereabouts),
+    );
+    if view.on_gpu()
+        && let Some(next) = gaps.longest.next
+    {
+        waste.note += &format!("; the longest ends at {}", name_of_work(view, next));
     }
     waste
 }
 
-fn between_cpu_operators(evidence: &Evidence) -> Waste {
-    let compiles = evidence.in_use.compiles;
-    let note = if compiles {
-        "outside the graphs"
-    } else {
-        "if compiled"
-    };
-    let advice = match evidence.engine {
-        Some(engine) => engine_advice::overlap_scheduling(engine),
-        None if compiles => {
-            "Raise the batch size, or remove graph breaks (TORCH_LOGS=graph_breaks)."
-        }
-        None => "Run fewer, larger operators: raise the batch size, or use torch.compile.",
-    };
-    let with_other_causes_us: f64 = evidence.gaps.values().map(|gaps| micros(gaps.time)).sum();
-    Waste {
-        place: "Python and dispatch between operators".to_owned(),
-        count: evidence.view.call_count() as u64,
-        now_us: evidence.timeline.idle_us - with_other_causes_us,
-        floor_us: 0.0,
-        note: note.to_owned(),
-        advice: advice.to_owned(),
-        remedy: Remedy::NO_CALLS,
+fn change_for_long_gaps(evidence: &Evidence, whereabouts: Option<&Whereabouts>) -> Change {
+    let is_in_compiled_code =
+        whereabouts.is_some_and(|found| found.is_mostly(HostCause::CompileRuntime));
+    if is_in_compiled_code && evidence.engine.is_none() && evidence.view.on_gpu() {
+        return common_changes::cuda_graphs(evidence);
     }
+    // An engine's scheduler runs no operator for long.
+    let is_in_operator = whereabouts.is_some_and(|found| found.is_mostly(HostCause::Dispatch));
+    if let Some(engine) = evidence.engine
+        && !is_in_operator
+    {
+        return engine_advice::overlap_scheduling(engine);
+    }
+    let has_function = whereabouts.is_some_and(|found| found.location.frame.is_some());
+    let advice = if has_function {
+        "Speed that function up, run it less often, or move it out of the step, as \
+             into the data loader's workers."
+    } else if evidence.view.trace.events.frames.is_empty() {
+        "Record with with_stack=True to see which function takes this time. Then \
+             speed it up, or move it out of the step."
+    } else {
+        "None of your own functions covers this time. Speed that work up, or move \
+             it out of the step."
+    };
+    Change::uncertain("Shorten that CPU work", advice)
+}
+
+fn between_cpu_operators(evidence: &Evidence, gaps: &Gaps) -> Waste {
+    let advice = if evidence.in_use.compiles {
+        "Raise the batch size, or remove graph breaks, which TORCH_LOGS=graph_breaks lists."
+    } else {
+        "Raise the batch size, replace Python loops with batched operators, or use torch.compile."
+    };
+    let change = Change::uncertain("Run fewer, larger operators", advice)
+        .simulated_as(&[Effect::RemovesShortHostWork]);
+    Waste::of_gaps_in_place(
+        evidence,
+        gaps,
+        "Python and dispatch between operators",
+        change,
+    )
 }

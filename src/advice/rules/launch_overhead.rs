@@ -4,24 +4,25 @@
 //! before every kernel. The advice depends on what the run already uses, since a program that
 //! replays CUDA graphs cannot be told to use them.
 
-use crate::advice::engine_advice;
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, GapCause, InUse};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
+use crate::advice::{common_changes, engine_advice};
 use crate::run::Engine;
 
 pub(super) const RULE: Rule = Rule {
     find,
     shown: Shown::IfNotable,
-    effects: &[Effect::RemovesLaunchOverhead],
+    effects: common_changes::GRAPH_EFFECTS,
     highlight: Highlight::Gaps(GapCause::Launching),
     manual: Manual {
         title: "The GPU waits for the next launch",
         looks_for: "Gaps of up to 1 ms in which the next kernel had not been launched yet, and \
                     which follow no sync.",
         floor: "0.",
-        change: "Launch less often: use CUDA graphs, fuse kernels, or raise the batch size. In \
-                 vLLM or SGLang, turn the engine's graphs on, or let them cover more.",
+        change: "Use CUDA graphs. The advice names any sync that a graph could not span. \
+             In vLLM or SGLang, turn the engine's graphs on, or let them cover more.",
     },
 };
 
@@ -29,40 +30,40 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::Launching) else {
         return Vec::new();
     };
-    let advice = match evidence.engine {
-        Some(engine) => advice_for_engine(engine, evidence.in_use),
-        None => advice_for_pytorch(evidence.in_use),
-    };
-    let place = "idle, waiting for the next launch";
-    vec![Waste::of_gaps(gaps, place, advice)]
-}
-
-fn advice_for_pytorch(in_use: InUse) -> &'static str {
-    if in_use.replays_graphs {
-        "Graphs are replayed already, so shorten the host's work between them, or raise the batch \
-         size."
-    } else if in_use.compiles {
-        "Launch less often: CUDA graphs (mode=\"reduce-overhead\"), or a larger batch."
-    } else {
-        "Launch less often: CUDA graphs (torch.compile with mode=\"reduce-overhead\"), fusion, or \
-         a larger batch."
+    if !evidence.view.on_gpu() || evidence.are_launch_gaps_explained() {
+        return Vec::new();
     }
+    let change = match evidence.engine {
+        Some(engine) => change_for_engine(engine, evidence.in_use),
+        None => common_changes::cuda_graphs(evidence),
+    };
+    vec![Waste::of_gaps_in_place(
+        evidence,
+        gaps,
+        "slow launching",
+        change,
+    )]
 }
 
-fn advice_for_engine(engine: Engine, in_use: InUse) -> &'static str {
+fn change_for_engine(engine: Engine, in_use: InUse) -> Change {
     if !in_use.replays_graphs {
         return engine_advice::turn_on_graphs(engine);
     }
     if !in_use.attention_outside_graphs {
-        return engine_advice::overlap_scheduling(engine);
+        return engine_advice::overlap_scheduling(engine)
+            .simulated_as(&[Effect::RemovesShortHostWork]);
     }
-    match engine {
+    let advice = match engine {
         Engine::Vllm => {
-            "Attention runs outside the graphs: try --compilation-config \
-             '{\"cudagraph_mode\": \"FULL_AND_PIECEWISE\"}'."
+            "Attention runs outside the graphs. With cudagraph_mode FULL_AND_PIECEWISE \
+             in --compilation-config, decodes include it, if the attention back end \
+             allows that."
         }
         Engine::Sglang => {
-            "Some passes run outside the graphs: raise --cuda-graph-max-bs-decode or -prefill."
+            "Some passes run outside the graphs. Raise --cuda-graph-max-bs-decode or \
+             -prefill."
         }
-    }
+    };
+    Change::uncertain("Let the graphs cover more", advice)
+        .simulated_as(&[Effect::RemovesShortHostWork])
 }

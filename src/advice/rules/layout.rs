@@ -8,6 +8,7 @@
 //! Only calls without a roof are counted. In a call with one, the conversions are part of the time
 //! that `below_roof` judges.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, RooflessKernels};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -29,7 +30,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let view = evidence.view;
-    let conversions = RooflessKernels::find(view, |kernel| {
+    let conversions = RooflessKernels::find(evidence, |kernel| {
         kernel.family.is_matmul_like() && kernel.role == Some(Role::Layout)
     });
     let advice = "Keep the model and its inputs in channels_last, the layout that the convolution \
@@ -40,7 +41,11 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         now_us: conversions.time_us,
         floor_us: 0.0,
         note: "if avoided".to_owned(),
-        advice: advice.to_owned(),
+        change: Change::new("Use channels_last", advice).with_code(&[
+            "model = model.to(memory_format=torch.channels_last)",
+            "images = images.to(memory_format=torch.channels_last)",
+        ]),
+        location: None,
         remedy: Remedy::saving(view, conversions.calls, conversions.time_us),
     }]
 }

@@ -12,8 +12,9 @@
 //! With shapes, the logits are the largest input of a loss, and a call counts if it takes a tensor
 //! of their size. Without shapes, only the times can tell logits from a small classifier's output.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{
-    BetweenMatmuls, Evidence, between_matmuls, prices_with, time_of_calls, up_to_matmuls,
+    BetweenMatmuls, Evidence, Framework, between_matmuls, prices_with, time_of_calls, up_to_matmuls,
 };
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -89,15 +90,24 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let calls = evidence.claim(readers.calls);
     let now_us = micros(time_of_calls(view, &calls));
     let floor_us = now_us.min(loss_count as f64 * fused_time / 1e3);
-    let advice = "Fuse the loss with the head's product (a linear cross-entropy, as in Liger or \
-                  Cut Cross-Entropy), and keep the logits in bf16.";
+    let change = Change::new(
+        "Fuse the loss",
+        "Fuse the loss with the head's matmul, as Liger's and Cut Cross-Entropy's \
+         linear cross-entropy do, and keep the logits in bf16.",
+    )
+    .with_code(&[
+        "from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss",
+        "loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden, labels)",
+    ])
+    .or_set(evidence.in_use, Framework::Trainer, "use_liger_kernel=True");
     vec![Waste {
-        place: "many passes over the logits".to_owned(),
+        place: "many kernels read the logits".to_owned(),
         count: calls.len() as u64,
         now_us,
         floor_us,
         note: note.to_owned(),
-        advice: advice.to_owned(),
+        change,
+        location: None,
         remedy: Remedy::saving(view, calls, now_us - floor_us),
     }]
 }

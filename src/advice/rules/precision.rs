@@ -6,7 +6,8 @@
 //! Calls with a roof are judged by their FLOPs. For calls without one, the kernel's name can still
 //! show fp32 arithmetic, and those get a second finding, whose floor is an estimate.
 
-use crate::advice::evidence::{Evidence, NEAR_ROOF, RooflessKernels};
+use crate::advice::change::Change;
+use crate::advice::evidence::{Evidence, Framework, InUse, NEAR_ROOF, RooflessKernels};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste, remaining_share};
 use crate::device::Unit;
@@ -18,7 +19,7 @@ use crate::units::micros;
 /// A unit is worth moving to if its peak is over this many times that of fp32. On GeForce cards,
 /// TF32 is no faster than fp32.
 const MIN_SPEEDUP: f64 = 1.5;
-const PLACE: &str = "fp32 products off the fast matrix units";
+const PLACE: &str = "fp32 matmuls that do not use Tensor Cores";
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -54,7 +55,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let mut found = vec![calls_with_roof(evidence, fast)];
     if let Some(fp32_peak_tflop_s) = fast.fp32_peak_tflop_s {
         let speedup = fast.peak_tflop_s / fp32_peak_tflop_s;
-        found.push(kernels_without_roof(evidence.view, fast.unit, speedup));
+        found.push(kernels_without_roof(evidence, fast.unit, speedup));
     }
     found
 }
@@ -108,7 +109,8 @@ fn calls_with_roof(evidence: &Evidence, fast: FastUnit) -> Waste {
         now_us,
         floor_us,
         note: format!("with {}", fast.unit.label()),
-        advice: advice(fast.unit).to_owned(),
+        change: change(fast.unit, evidence.in_use),
+        location: None,
         remedy: Remedy::new(calls, on_device, 1.0),
     }
 }
@@ -134,16 +136,18 @@ fn floor_on_fast_unit(view: &View, call: &Call, fast: FastUnit) -> Option<f64> {
 
 /// The FLOPs of these kernels are unknown, so they are taken to reach the same share of the peak on
 /// the fast unit, whose peak is `speedup` times as high.
-fn kernels_without_roof(view: &View, fast_unit: Unit, speedup: f64) -> Waste {
-    let kernels = RooflessKernels::find(view, is_plain_fp32_matmul);
+fn kernels_without_roof(evidence: &Evidence, fast_unit: Unit, speedup: f64) -> Waste {
+    let view = evidence.view;
+    let kernels = RooflessKernels::find(evidence, is_plain_fp32_matmul);
     let floor_us = kernels.time_us / speedup;
     Waste {
-        place: PLACE.to_owned(),
+        place: "fp32 kernels that do not use Tensor Cores".to_owned(),
         count: kernels.count,
         now_us: kernels.time_us,
         floor_us,
         note: format!("with {}; estimated", fast_unit.label()),
-        advice: advice(fast_unit).to_owned(),
+        change: change(fast_unit, evidence.in_use),
+        location: None,
         remedy: Remedy::saving(view, kernels.calls, kernels.time_us - floor_us),
     }
 }
@@ -155,11 +159,40 @@ fn is_plain_fp32_matmul(kernel: KernelFacts) -> bool {
         && kernel.uses_matrix_units == Some(false)
 }
 
-fn advice(fast_unit: Unit) -> &'static str {
+fn change(fast_unit: Unit, in_use: InUse) -> Change {
     if fast_unit == Unit::Tf32 {
-        "Allow TF32 with torch.set_float32_matmul_precision(\"high\"); autocast to bf16 goes \
-         further."
-    } else {
-        "Use torch.autocast, with channels_last for any convolutions."
+        return Change::new(
+            "Allow TF32",
+            "Call torch.set_float32_matmul_precision(\"high\"). Autocast to bf16 goes \
+             further.",
+        )
+        .with_code(&["torch.set_float32_matmul_precision(\"high\")"])
+        .or_set(in_use, Framework::Trainer, "tf32=True");
     }
+    let (dtype, short_name, in_lightning) = match fast_unit {
+        Unit::Bf16 => ("bfloat16", "bf16", "bf16-mixed"),
+        _ => ("float16", "fp16", "16-mixed"),
+    };
+    Change::new(
+        "Use mixed precision",
+        format!(
+            "Run the forward pass under torch.autocast with {short_name}, and any \
+         convolutions in channels_last."
+        ),
+    )
+    .with_code(&[
+        &format!("with torch.autocast(\"cuda\", dtype=torch.{dtype}):"),
+        "    loss = model(batch)",
+    ])
+    .or_set(in_use, Framework::Trainer, &format!("{short_name}=True"))
+    .or_set(
+        in_use,
+        Framework::Lightning,
+        &format!("precision=\"{in_lightning}\""),
+    )
+    .or_set(
+        in_use,
+        Framework::DeepSpeed,
+        &format!("{short_name}.enabled to true"),
+    )
 }

@@ -3,6 +3,7 @@
 //! An "Activity Buffer Request" of 2 ms between two launches is an example. There is nothing to
 //! fix, but the finding keeps those 2 ms from being blamed on the program.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
@@ -26,7 +27,14 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::Profiler) else {
         return Vec::new();
     };
-    let place = "idle, stalled by the profiler";
-    let advice = "Nothing to fix: a run without the profiler does not have this.";
-    vec![Waste::of_gaps(gaps, place, advice)]
+    let change = Change::none(
+        "There is nothing to fix: a run without the profiler does not have this \
+         time.",
+    );
+    vec![Waste::of_gaps(
+        evidence,
+        gaps,
+        "the profiler's own work",
+        change,
+    )]
 }

@@ -3,6 +3,7 @@
 //! Compilation looks like a cold start, but warming up does not remove it if a guard keeps failing.
 //! The host's account tells the two apart.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
@@ -27,7 +28,16 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::Recompilation) else {
         return Vec::new();
     };
-    let advice = "TORCH_LOGS=recompiles names the guard that failed; mark changing sizes with \
-                  torch._dynamo.mark_dynamic, or pad them.";
-    vec![Waste::of_gaps(gaps, "idle, compiling again", advice)]
+    let change = Change::new(
+        "Stop recompiling",
+        "TORCH_LOGS=recompiles names the guard that failed. Mark changing sizes \
+         with torch._dynamo.mark_dynamic, or pad them.",
+    )
+    .with_code(&["torch._dynamo.mark_dynamic(batch, 1)  # The dimension that changes."]);
+    vec![Waste::of_gaps_in_place(
+        evidence,
+        gaps,
+        "compiling again",
+        change,
+    )]
 }

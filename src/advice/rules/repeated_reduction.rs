@@ -4,6 +4,7 @@
 //! With four micro-batches for each step of the optimizer, three of the four all-reduces are
 //! wasted. `evidence/reductions.rs` decides which reductions are repeated.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{CollectiveCause, Evidence};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
@@ -28,8 +29,20 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
     let exposed = &evidence.collectives[&CollectiveCause::RepeatedReduction];
-    let place = "gradients reduced on every micro-batch";
-    let advice = "Run all but a step's last micro-batch under no_sync(); with FSDP2, \
-                  set_requires_gradient_sync(False).";
-    vec![Waste::of_collectives(exposed, place, advice)]
+    let change = Change::new(
+        "Reduce gradients once a step",
+        "Run all but a step's last micro-batch under no_sync(). With FSDP2, call \
+         set_requires_gradient_sync(False).",
+    )
+    .with_code(&[
+        "with model.no_sync():",
+        "    for batch in micro_batches[:-1]:",
+        "        model(batch).backward()",
+        "model(micro_batches[-1]).backward()",
+    ]);
+    vec![Waste::of_collectives(
+        exposed,
+        "gradients reduced on every micro-batch",
+        change,
+    )]
 }

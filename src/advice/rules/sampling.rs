@@ -8,6 +8,7 @@
 //!                        `------------ counted -----------'
 //! ```
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, time_of_events};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -53,7 +54,8 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         now_us,
         floor_us,
         note: "without it; estimated".to_owned(),
-        advice: advice(engine).to_owned(),
+        change: Change::new("Sample without a sort", advice(engine)),
+        location: None,
         remedy: Remedy::saving(evidence.view, calls, now_us - floor_us),
     }]
 }
@@ -80,11 +82,9 @@ fn sorting_kernels(evidence: &Evidence, pass: &Pass) -> Option<Vec<WorkId>> {
 fn advice(engine: Engine) -> &'static str {
     match engine {
         Engine::Vllm => {
-            "Sample without a sort: install FlashInfer and keep VLLM_USE_FLASHINFER_SAMPLER=1, or \
+            "Install FlashInfer and do not set VLLM_USE_FLASHINFER_SAMPLER=0, or \
              leave out top_p and top_k."
         }
-        Engine::Sglang => {
-            "Sample without a sort: --sampling-backend flashinfer, or leave out top_p and top_k."
-        }
+        Engine::Sglang => "Pass --sampling-backend flashinfer, or leave out top_p and top_k.",
     }
 }

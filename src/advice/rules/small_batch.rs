@@ -5,13 +5,14 @@
 //! ridge. On an H100 that is 989.4 TFLOP/s over 3350 GB/s, or 295 tokens. A decode of 32 tokens
 //! could take many more at next to no cost. That shortens no step, so no saving is claimed.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::Evidence;
 use crate::advice::rule::{Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
 use crate::device::Unit;
 use crate::link::StepId;
 use crate::names::{BatchKind, Family};
-use crate::run::{Engine, View};
+use crate::run::{Engine, Piece, View};
 use crate::trace::FastIndexMap;
 use crate::units::{counted, median, micros};
 
@@ -27,7 +28,7 @@ pub(super) const RULE: Rule = Rule {
         title: "Decodes have too few tokens to use the GPU",
         looks_for: "The matmuls of decodes, if they take over half of the decodes' compute time, \
                     and the median decode has under a quarter of the tokens at which arithmetic \
-                    would limit them.",
+                    would limit them. A mixture of experts does not count, since its further tokens read further weights.",
         floor: "The time that they take now: more tokens raise the rate, and shorten no step.",
         change: "Send more requests at once, or try speculative decoding.",
     },
@@ -40,6 +41,14 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(tokens) = median(token_counts.collect()) else {
         return Vec::new();
     };
+    // Each further token of a mixture of experts reads further weights.
+    let has_experts = evidence
+        .passes
+        .iter()
+        .any(|pass| pass.units.iter().any(|unit| unit.piece == Piece::Experts));
+    if has_experts {
+        return Vec::new();
+    }
     let Some(ridge) = tokens_at_ridge(view) else {
         return Vec::new();
     };
@@ -67,8 +76,9 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         count: tokens_by_decode.len() as u64,
         now_us: micros(matmul_time),
         floor_us: micros(matmul_time),
-        note: format!("up to about {ridge:.0} cost little more"),
-        advice: advice(evidence.engine).to_owned(),
+        note: format!("its matmuls would take little longer for up to about {ridge:.0}"),
+        change: Change::none(advice(evidence.engine)),
+        location: None,
         remedy: Remedy::NO_CALLS,
     }]
 }

@@ -66,7 +66,8 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         now_us,
         floor_us,
         note: "if fused; estimated".to_owned(),
-        advice: engine_advice::fuse_kernels(engine, evidence.in_use).to_owned(),
+        change: engine_advice::fuse_kernels(engine, evidence.in_use),
+        location: None,
         remedy: Remedy::saving(view, calls, now_us - floor_us),
     }]
 }

@@ -5,6 +5,7 @@
 //!          `-counted-'                `-counted-'
 //! ```
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, time_of_events};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -46,7 +47,8 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         now_us,
         floor_us: 0.0,
         note: "if avoided".to_owned(),
-        advice: advice(engine).to_owned(),
+        change: Change::new("Fuse the all-reduce with its norm", advice(engine)),
+        location: None,
         remedy: Remedy::saving(evidence.view, calls, now_us),
     }]
 }
@@ -69,11 +71,11 @@ fn copies_beside_collectives(evidence: &Evidence, pass: &Pass) -> Vec<WorkId> {
 fn advice(engine: Engine) -> &'static str {
     match engine {
         Engine::Vllm => {
-            "Fuse the all-reduce with its norm: --compilation-config \
+            "Pass --compilation-config \
              '{\"pass_config\": {\"fuse_allreduce_rms\": true}}'."
         }
         Engine::Sglang => {
-            "Fuse the all-reduce with its norm: --flashinfer-allreduce-fusion-backend auto, or \
+            "Pass --flashinfer-allreduce-fusion-backend auto, or \
              --enable-aiter-allreduce-fusion."
         }
     }

@@ -3,11 +3,10 @@
 //! A queued kernel normally starts within microseconds. One whose launch returns on an idle GPU,
 //! and that starts 200 µs later, has waited for an event of another stream or for another process.
 
-use crate::advice::evidence::{Evidence, GapCause, name_of_work, with_example};
+use crate::advice::change::Change;
+use crate::advice::evidence::{Evidence, GapCause, name_of_work};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
-
-const PLACE: &str = "idle while queued work waits";
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -29,10 +28,16 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         return Vec::new();
     };
     let place = match gaps.longest.next {
-        Some(work) => with_example(PLACE, "as does", name_of_work(evidence.view, work)),
-        None => PLACE.to_owned(),
+        Some(work) => format!(
+            "GPU idle although {} is queued",
+            name_of_work(evidence.view, work)
+        ),
+        None => "GPU idle although kernels are queued".to_owned(),
     };
-    let advice =
-        "It waits for another stream's event or another process; check what else uses this GPU.";
-    vec![Waste::of_gaps(gaps, place, advice)]
+    let change = Change::uncertain(
+        "Find what the stream waits for",
+        "Queued work waits only for another stream's event or another process. \
+         Check both; the profiler's enable_cuda_sync_events records the events.",
+    );
+    vec![Waste::of_queued_gaps(evidence, gaps, place, change)]
 }

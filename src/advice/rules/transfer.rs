@@ -4,6 +4,7 @@
 //! that takes 600 µs to copy, while no kernel runs, gives a finding of 600 µs. If copies of
 //! pageable memory take over half as long as that, the advice begins with pinning it.
 
+use crate::advice::change::Change;
 use crate::advice::evidence::Evidence;
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -44,18 +45,19 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
 
     let exposed_us = evidence.timeline.exposed_transfer_us;
     let advice = if micros(pageable_time) > exposed_us / 2.0 {
-        "Most use pageable memory: pin it (pin_memory=True), and copy with non_blocking=True on a \
-         side stream, or keep the data on the device."
+        "Most copies use pageable memory. Pin it with pin_memory=True and copy \
+             with non_blocking=True on a side stream, or keep the data on the GPU."
     } else {
-        "Copy with non_blocking=True on a side stream, or keep the data on the device."
+        "Copy with non_blocking=True on a side stream, or keep the data on the GPU."
     };
     vec![Waste {
-        place: "copies between host and device".to_owned(),
+        place: "copies to or from the GPU, with no compute beside them".to_owned(),
         count,
         now_us: exposed_us,
         floor_us: 0.0,
         note: "if overlapped".to_owned(),
-        advice: advice.to_owned(),
+        change: Change::uncertain("Overlap the copies", advice),
+        location: None,
         remedy: Remedy::NO_CALLS,
     }]
 }

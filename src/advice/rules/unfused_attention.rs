@@ -8,6 +8,7 @@
 //!       `------------- counted -------------'
 //! ```
 
+use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, between_matmuls, prices_with, time_of_calls};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
@@ -56,12 +57,16 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let advice = "Call scaled_dot_product_attention, or flex_attention for a mask of your own: \
                   neither writes the scores out.";
     vec![Waste {
-        place: "attention written as product, softmax, product".to_owned(),
+        place: "unfused attention (matmul, softmax, matmul)".to_owned(),
         count: calls.len() as u64,
         now_us,
         floor_us: 0.0,
         note: "if fused".to_owned(),
-        advice: advice.to_owned(),
+        change: Change::new("Use fused attention", advice).with_code(&[
+            "output = F.scaled_dot_product_attention(query, key, value, \
+             is_causal=True)",
+        ]),
+        location: None,
         remedy: Remedy::saving(view, calls, now_us),
     }]
 }

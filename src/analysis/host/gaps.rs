@@ -157,7 +157,8 @@ pub(crate) fn largest<Key: std::hash::Hash + Eq>(
         .map(|(key, _)| key)
 }
 
-fn step_number_at(view: &View, time: i64) -> Option<u64> {
+/// The number of the step whose span on the busiest device holds `time`.
+pub(crate) fn step_number_at(view: &View, time: i64) -> Option<u64> {
     let steps = &view.processor(view.main_processor()).steps;
     let &(step, span) = steps.get(steps.partition_point(|(_, span)| span.end <= time))?;
     if span.start > time {

@@ -237,7 +237,7 @@ fn narrowed_to_modules_and_fixes(view: &View, text: &str) -> View {
     }
 
     let calls_of_fixes = Marks::new(view.call_count());
-    for finding in findings(view, &steps(view), None) {
+    for finding in findings(view, &steps(view), None, None) {
         if mentions(&finding.place) {
             for &call in &finding.remedy.calls {
                 calls_of_fixes.set(call);

@@ -35,7 +35,9 @@ impl Cause {
             Activity::Communication | Activity::Junction => Self::Communication,
             Activity::DataLoading => Self::DataLoading,
             Activity::Host
-            | Activity::Sync
+            | Activity::Capturable
+            | Activity::Chore(_)
+            | Activity::Sync(_)
             | Activity::ColdStart
             | Activity::Recompilation
             | Activity::GarbageCollection
@@ -250,7 +252,7 @@ impl Causes {
     }
 
     /// The name that results give to the limit of a path through `graph`.
-    pub(super) fn limit_name(&self, graph: &Graph) -> Option<&'static str> {
+    pub fn limit_name(&self, graph: &Graph) -> Option<&'static str> {
         let (limit, _) = self.limit(graph.is_on_gpu())?;
         Some(limit.name())
     }

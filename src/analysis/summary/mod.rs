@@ -26,7 +26,7 @@ use super::{
     Coverage, Finding, Network, OpRow, RankSummary, StepAverage, StepRow, Straggler, Tally,
     Timeline, Totals,
 };
-use crate::advice::{findings, rank_by_likely_saving};
+use crate::advice::{PlannedChange, findings, rank_and_plan};
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
@@ -64,8 +64,14 @@ pub struct Summary {
     pub per_step: Option<StepAverage>,
     /// What limits the busiest GPU.
     pub verdict: Verdict,
-    /// What could be made faster, and how. The largest likely saving comes first.
+    /// What could be made faster, and how. The largest likely saving comes first. A finding without
+    /// a prediction is ranked by half of what its bound would gain.
     pub findings: Vec<Finding>,
+    /// The changes to make, in order. After a cold start, it describes the warm steps.
+    pub plan: Vec<PlannedChange>,
+    /// The time of the step that the plan starts from, in microseconds: without any cold start, and
+    /// without what is known to be the profiler's. It is `None` without a plan.
+    pub step_before_plan_us: Option<f64>,
     /// The ten longest rows of the operator table by shape, which also lists kernels that have no
     /// operator.
     pub top_ops: Vec<OpRow>,
@@ -106,9 +112,9 @@ pub struct Summary {
     /// Where the host's time goes, if the host is the limit.
     #[serde(skip)]
     pub(crate) host: Option<HostOutline>,
-    /// The span that likely savings are taken from: without any measured time of the profiler's.
+    /// The span that the plan starts from.
     #[serde(skip)]
-    pub(crate) unprofiled_span_us: Option<f64>,
+    pub(crate) span_before_plan_us: f64,
     /// The summary of the warm steps alone, which the first screen shows after a cold start.
     #[serde(skip)]
     pub(crate) warm: Option<Box<WarmSteps>>,
@@ -138,9 +144,12 @@ impl Summary {
             .fold(self.timeline.span_us, f64::max)
     }
 
-    /// The span that the findings' likely savings come off.
-    pub(crate) fn span_before_fixes_us(&self) -> f64 {
-        self.unprofiled_span_us.unwrap_or(self.span_us())
+    /// The summary that a screen describes: that of the warm steps, if the run began cold.
+    pub(crate) fn described(&self) -> &Self {
+        match &self.warm {
+            Some(warm) => &warm.summary,
+            None => self,
+        }
     }
 }
 
@@ -188,7 +197,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
 
     // The findings do not depend on the critical path or the layers, so they are made side by side.
     let (mut findings, (causes, layers)) = rayon::join(
-        || findings(view, steps, network.as_ref()),
+        || findings(view, steps, network.as_ref(), Some(graph)),
         || {
             (
                 Causes::of_unchanged(&graph.as_recorded()),
@@ -196,7 +205,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
             )
         },
     );
-    rank_by_likely_saving(graph, view, &mut findings);
+    let plan = rank_and_plan(graph, view, &mut findings);
     let mut host = None;
     // Python frames can also say where inside the loader the time goes.
     let is_loader_bound = matches!(causes.limit(view.on_gpu()), Some((Limit::DataLoading, _)));
@@ -250,9 +259,9 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
             .unprofiled_step_ns()
             .map(|time| time / 1e3),
         host,
-        unprofiled_span_us: graph
-            .knows_profilers_share()
-            .then(|| graph.baseline().span() / 1e3),
+        step_before_plan_us: (!plan.entries.is_empty()).then_some(plan.step_before_us),
+        span_before_plan_us: plan.span_before_us,
+        plan: plan.entries,
         warm: None,
         workloads: workload_means(main_steps.clone()),
         layer_rows,

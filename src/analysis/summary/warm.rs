@@ -4,6 +4,7 @@ use super::Summary;
 use crate::analysis::Finding;
 use crate::analysis::diagnostics::cold_start::ColdStart;
 use crate::units::{duration, micros};
+use rustc_hash::FxHashMap;
 
 /// The warm steps of a run that began cold.
 #[derive(Clone, Debug)]
@@ -17,14 +18,22 @@ impl WarmSteps {
     /// `warm` is the summary of the steps after the `cold` start, and `whole` that of the whole run.
     /// The findings keep the numbers that they have in the whole run.
     pub fn new(mut warm: Summary, whole: &Summary, cold: &ColdStart) -> Self {
-        warm.findings
-            .retain_mut(|finding| match counterpart(finding, &whole.findings) {
-                Some(in_whole_run) => {
-                    finding.number = in_whole_run.number;
-                    true
-                }
-                None => false,
-            });
+        let mut numbers = FxHashMap::default();
+        warm.findings.retain_mut(|finding| {
+            let Some(in_whole_run) = counterpart(finding, &whole.findings, &numbers) else {
+                return false;
+            };
+            numbers.insert(finding.number, in_whole_run.number);
+            finding.number = in_whole_run.number;
+            true
+        });
+        for entry in &mut warm.plan {
+            entry.findings = entry
+                .findings
+                .iter()
+                .filter_map(|number| numbers.get(number).copied())
+                .collect();
+        }
         let cold_start_line = format!(
             "Left out: the steps before step {}, with a cold start of {}.",
             cold.warm_steps.start(),
@@ -37,14 +46,26 @@ impl WarmSteps {
     }
 }
 
-/// The same finding among those of the whole run. A finding about idle time is the only one of its
-/// kind, and may give another example there.
-fn counterpart<'a>(finding: &Finding, of_whole_run: &'a [Finding]) -> Option<&'a Finding> {
-    let mut of_same_kind = of_whole_run
+/// The same finding among those of the whole run. A finding about idle time may name another place
+/// there. `taken` has the numbers in the whole run of the findings that were matched before.
+fn counterpart<'a>(
+    finding: &Finding,
+    of_whole_run: &'a [Finding],
+    taken: &FxHashMap<usize, usize>,
+) -> Option<&'a Finding> {
+    let of_same_kind = of_whole_run
         .iter()
         .filter(|other| other.kind == finding.kind);
-    let at_same_place = of_same_kind
+    if let Some(at_same_place) = of_same_kind
         .clone()
-        .find(|other| other.place == finding.place);
-    at_same_place.or_else(|| of_same_kind.find(|other| other.remedy.calls.is_empty()))
+        .find(|other| other.place == finding.place)
+    {
+        return Some(at_same_place);
+    }
+    let mut free =
+        of_same_kind.filter(|other| !taken.values().any(|&number| number == other.number));
+    free.find(|other| {
+        other.change == finding.change
+            && other.remedy.calls.is_empty() == finding.remedy.calls.is_empty()
+    })
 }

@@ -21,6 +21,7 @@ pub(crate) mod diff;
 #[cfg(feature = "cli")]
 pub(crate) mod diff_input;
 pub(crate) mod explain;
+pub(crate) mod fix;
 pub(crate) mod host;
 #[cfg(feature = "cli")]
 pub(crate) mod kernel_files;
@@ -43,6 +44,7 @@ use crate::error::{Error, Result};
 use arguments::{from_json, parse_each};
 use comms::CommsQuestion;
 use explain::ExplainQuestion;
+use fix::FixQuestion;
 use host::{GapsQuestion, HostQuestion};
 use kernels::KernelsQuestion;
 use memory::MemoryQuestion;
@@ -63,6 +65,8 @@ pub enum Question {
     Ops(GroupBy),
     /// The working behind the rows that match a name, or part of a label.
     Explain(String),
+    /// The evidence, the place and the change of the finding with this number, counted from 1.
+    Fix(usize),
     /// Each GPU event, with its launch, step, phase, operator and costs.
     Kernels,
     /// Each step.
@@ -93,6 +97,7 @@ impl Analysis {
                 by: *by,
                 ..OpsQuestion::default()
             }),
+            Question::Fix(fix) => self.answer_to(FixQuestion { fix: *fix }),
             Question::Explain(operator) => self.answer_to(ExplainQuestion {
                 operator: operator.clone(),
                 top: None,
@@ -117,6 +122,7 @@ impl Analysis {
         match name {
             "summary" => self.answer_to(from_json::<SummaryQuestion>(options)?),
             "ops" => self.answer_to(from_json::<OpsQuestion>(options)?),
+            "fix" => self.answer_to(from_json::<FixQuestion>(options)?),
             "explain" => self.answer_to(from_json::<ExplainQuestion>(options)?),
             "kernels" => from_json::<KernelsQuestion>(options)?.ask(self).to_answer(),
             "steps" => self.answer_to(from_json::<StepsQuestion>(options)?),

@@ -21,9 +21,7 @@ impl Ask for SummaryQuestion {
     type Reply = Summary;
 
     fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Summary> {
-        let mut summary = analysis.summary();
-        summary.warm = analysis.warm_steps(&summary).map(Box::new);
-        Ok(summary)
+        Ok(analysis.summary())
     }
 }
 
@@ -50,7 +48,12 @@ impl Reply for Summary {
 impl Analysis {
     /// The verdict, the fixes, and how far to trust them.
     pub fn summary(&self) -> Summary {
-        let summary = self.ask(|view| self.compute_summary(view));
+        let mut summary = self.ask(|view| self.compute_summary(view));
+        if let Some(warm) = self.warm_steps(&summary) {
+            summary.plan = warm.summary.plan.clone();
+            summary.step_before_plan_us = warm.summary.step_before_plan_us;
+            summary.warm = Some(Box::new(warm));
+        }
         // Charts and reports carry these too, and should not have to summarise again for them.
         cached(&self.cache.summary_diagnostics, || {
             summary.diagnostics.clone()
@@ -60,13 +63,17 @@ impl Analysis {
 
     /// The warm steps, if the run begins with a cold start. `whole` is the summary of the whole run.
     fn warm_steps(&self, whole: &Summary) -> Option<WarmSteps> {
-        let cold = ColdStart::of(&self.view)?;
+        let cold = self.ask(ColdStart::of)?;
         let selection = &self.options.selection;
         // If some rank of a job lacks those steps, the whole run is described.
         let warm = self
             .select(Some(cold.warm_steps.clone()), selection.gpu, selection.rank)
             .ok()?;
-        Some(WarmSteps::new(warm.summary(), whole, &cold))
+        Some(WarmSteps::new(
+            warm.ask(|view| warm.compute_summary(view)),
+            whole,
+            &cold,
+        ))
     }
 
     /// The view of a job's rank, or `None` if its file cannot be read again.

@@ -70,13 +70,19 @@ pub(super) enum Command {
         after_help = "Examples:\n  rooftrace ops trace.json.gz --top 20\n  rooftrace ops trace.json.gz --by module --depth 3"
     )]
     Ops(OpsArgs),
-    /// The formula, inputs, assumptions and roof behind a row of `ops`.
-    #[command(after_help = "Example: rooftrace explain trace.json.gz aten::mm")]
+    /// The evidence and the change behind a fix, or the formula and roof behind a row of `ops`.
+    #[command(
+        after_help = "Examples:\n  rooftrace explain trace.json.gz --fix 1\n  rooftrace explain trace.json.gz aten::mm"
+    )]
     Explain {
         /// Plain, gzip or zstd; `-` is standard input.
         trace: PathBuf,
         /// A row's number, an operator's name, or part of a name or shape.
-        op: String,
+        #[arg(required_unless_present = "fix")]
+        op: Option<String>,
+        /// Explain the fix with this number on the first screen.
+        #[arg(long, value_name = "N", conflicts_with_all = ["op", "top"])]
+        fix: Option<usize>,
         /// Show this many of the matching rows [default: 3 in a table, else all].
         #[arg(long, value_name = "N")]
         top: Option<usize>,

@@ -194,7 +194,10 @@ impl PathMarks {
                 gpu_events.set(work);
             }
             // Without a GPU, the work itself runs on the host.
-            let is_on_host = node.activity == Activity::Host || !view.on_gpu();
+            let is_on_host = matches!(
+                node.activity,
+                Activity::Host | Activity::Capturable | Activity::Chore(_)
+            ) || !view.on_gpu();
             if is_on_host && let Some(call) = view.work(work).call {
                 host_calls.set(call);
             }

@@ -16,6 +16,7 @@ impl Document {
 
 fn block_html(block: &Block) -> String {
     match block {
+        Block::Code(code) => format!("<pre>{}</pre>", joined(code.lines().map(xml), "\n")),
         Block::Heading(text) => format!("<h4>{}</h4>", xml(text)),
         Block::Lines(lines) => paragraph_html(lines),
         Block::Table(table) => table_html(table),

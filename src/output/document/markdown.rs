@@ -12,6 +12,7 @@ impl Document {
 
 fn block_text(block: &Block) -> String {
     match block {
+        Block::Code(code) => format!("```\n{code}\n```"),
         Block::Heading(text) => format!("## {}", markdown(text)),
         Block::Lines(lines) => {
             // Leading blanks would start a code block, and two trailing blanks keep a line break.

@@ -22,6 +22,8 @@ pub(crate) enum Block {
     /// A paragraph whose line breaks are kept.
     Lines(Vec<String>),
     Table(Table),
+    /// Lines of our own code, whose indentation is kept. It holds no text from a trace.
+    Code(String),
     /// A picture that only Markdown shows.
     #[cfg(feature = "charts")]
     Picture {

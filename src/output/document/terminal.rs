@@ -10,6 +10,9 @@ impl Document {
         let mut paragraphs = Vec::new();
         for block in &self.blocks {
             match block {
+                Block::Code(code) => {
+                    paragraphs.push(format!("    {}", code.replace('\n', "\n    ")))
+                }
                 Block::Heading(text) => paragraphs.push(printable(text)),
                 Block::Lines(lines) => {
                     paragraphs.push(joined(lines.iter().map(|line| printable(line)), "\n"));

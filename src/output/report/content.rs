@@ -1,6 +1,6 @@
 //! What a report says, in order, for both its page and its Markdown.
 
-use super::fixes::Fix;
+use super::fixes::{Fix, as_one_finding};
 use super::operator_details::{OperatorDetails, operator_details};
 use super::section::{Figure, Section};
 use super::zoomable::Zoomable;
@@ -11,7 +11,7 @@ use crate::analysis::{RowFinder, Summary};
 use crate::api::Analysis;
 use crate::output::chart::{LINKED_ROWS, Series};
 use crate::output::views::headlines::{device_headline, headline, steps_shown};
-use crate::output::views::{self, findings};
+use crate::output::views::{self, plan};
 use serde::Serialize;
 
 /// The templates in `assets/` read these fields by name.
@@ -24,7 +24,7 @@ pub(super) struct Report<'a> {
     /// The number of warnings in the last section.
     warnings: usize,
     fixes: Vec<Fix>,
-    pub after_fixes: Vec<String>,
+    after_fixes: Vec<String>,
     pub sections: Vec<Section>,
     /// One for each row of the operator table.
     details: Vec<OperatorDetails>,
@@ -46,7 +46,8 @@ impl<'a> Report<'a> {
         let table_rows = &series.rows[..series.rows.len().min(LINKED_ROWS)];
         let finder = RowFinder::new(&analysis.view, table_rows);
         let explanations = explain(&analysis.view, table_rows.to_vec());
-        let findings = findings::first_findings(summary);
+        let plan_rows = plan::rows(summary);
+        let findings: &Vec<_> = &plan_rows.iter().map(as_one_finding).collect();
         let lanes = analysis.lanes();
         let steps = analysis.steps();
 
@@ -79,11 +80,12 @@ impl<'a> Report<'a> {
             facts: facts(summary),
             verdict: verdict(summary),
             warnings: trust::count_warnings(trust::diagnostics(summary, comms)),
-            fixes: findings
+            fixes: plan_rows
                 .iter()
-                .map(|finding| Fix::new(finding, summary, &finder))
+                .zip(findings)
+                .map(|(row, merged)| Fix::new(row, merged, summary, &finder))
                 .collect(),
-            after_fixes: findings::closing_lines(summary, steps_shown(summary)),
+            after_fixes: plan::closing_lines(summary),
             sections,
             details: operator_details(&explanations, &finder, findings),
             timeline: lanes

@@ -1,60 +1,78 @@
 //! The entries of the page's list of fixes.
 
 use crate::analysis::{Finding, RowFinder, Summary};
-use crate::output::views::findings::{calls_in_a_step, likely_outcome};
-use crate::output::views::headlines::{steps_fill_run, steps_shown};
-use crate::units::{duration, ratio, shortened};
+use crate::output::views::headlines::steps_shown;
+use crate::output::views::plan::{Outcome, Row, describes_step};
+use crate::units::{duration, ratio};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
-/// One finding as the page shows it. Its times are those of one step, if the steps are alike.
+const PLACE_WIDTH: usize = 140;
+
+/// One change as the page shows it. Its times are those of one step, if the steps are alike.
 #[derive(Serialize)]
 pub(super) struct Fix {
-    place: String,
+    /// The change or, without one, what is slow.
+    title: String,
     advice: String,
     evidence: String,
-    /// What the times describe: a `step` or the `run`.
-    period: &'static str,
-    before_and_after: String,
-    /// The time that is likely to remain, in percent, for the bar under the times.
-    remaining_percent: f64,
+    /// What the outcome is, such as `likely step`.
+    caption: &'static str,
+    outcome: String,
+    /// The share of the recorded time that is likely to remain, in percent, for the bar under the
+    /// times. It is `None` without a prediction.
+    remaining_percent: Option<f64>,
     /// The rows of the operator table that the fix is about.
     rows: BTreeSet<usize>,
 }
 
 impl Fix {
-    pub fn new(finding: &Finding, summary: &Summary, finder: &RowFinder) -> Self {
-        let span_us = summary.span_before_fixes_us();
-        let steps = steps_shown(summary);
-        let is_single_step = summary.step_numbers.len() == 1 && steps_fill_run(summary);
-        let describes_step = steps > 1 || is_single_step;
-        let saved_share = ratio(finding.likely_saves_us, span_us).unwrap_or(0.0);
-        let remaining_share = 1.0 - saved_share.min(1.0);
+    /// `merged` is what [`as_one_finding`] gives for the row.
+    pub fn new(row: &Row, merged: &Finding, summary: &Summary, finder: &RowFinder) -> Self {
+        let described = summary.described();
+        let steps = steps_shown(described) as f64;
+        let lead = row.lead();
+        let place = row.place(PLACE_WIDTH);
+
+        let mut caption = "not predicted";
+        let mut remaining_percent = None;
+        if let Outcome::Planned { after_us, .. } = row.outcome {
+            caption = if describes_step(described) {
+                "likely step"
+            } else {
+                "likely run"
+            };
+            let share = ratio(after_us * steps, described.span_before_plan_us).unwrap_or(1.0);
+            remaining_percent = Some((1000.0 * share).round() / 10.0);
+        }
+        let numbers: BTreeSet<usize> = row.findings.iter().map(|finding| finding.number).collect();
+        let in_described = described
+            .findings
+            .iter()
+            .filter(|finding| numbers.contains(&finding.number));
+        let now_us: f64 = in_described.map(|finding| finding.now_us).sum();
         Self {
-            place: shortened(&finding.place, 140),
-            advice: finding.advice.clone(),
-            evidence: evidence(finding, steps),
-            period: if describes_step { "step" } else { "run" },
-            before_and_after: likely_outcome(finding, span_us, steps),
-            remaining_percent: (1000.0 * remaining_share).round() / 10.0,
-            rows: finder.rows_of(finding),
+            title: lead.change.clone().unwrap_or_else(|| place.clone()),
+            advice: lead.advice.clone(),
+            evidence: format!(
+                "Fix {}: {place} · takes {} · {}",
+                lead.number,
+                duration(now_us / steps),
+                lead.note
+            ),
+            caption,
+            outcome: row.outcome.in_words(),
+            remaining_percent,
+            rows: finder.rows_of(merged),
         }
     }
 }
 
-/// Such as `12 × · now 4.10 ms · floor 1.00 ms · saves at most 3.10 ms`, and the finding's note.
-fn evidence(finding: &Finding, steps: usize) -> String {
-    let mut parts = vec![format!("{} ×", calls_in_a_step(finding.calls, steps).text)];
-    let times = [
-        ("now", finding.now_us),
-        ("floor", finding.floor_us),
-        ("saves at most", finding.saves_us),
-    ];
-    for (name, time_us) in times {
-        if time_us > 0.0 {
-            parts.push(format!("{name} {}", duration(time_us / steps as f64)));
-        }
+/// The row's first finding with the calls of all its findings, which the page selects together.
+pub(super) fn as_one_finding(row: &Row) -> Finding {
+    let mut merged = row.lead().clone();
+    for other in &row.findings[1..] {
+        merged.remedy.calls.extend(&other.remedy.calls);
     }
-    parts.push(finding.note.clone());
-    parts.join(" · ")
+    merged
 }

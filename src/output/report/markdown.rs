@@ -5,17 +5,17 @@ use super::section::{Figure, levels_that_fit};
 use crate::analysis::Summary;
 use crate::output::document::{Block, Document, Table};
 use crate::output::text::markdown;
-use crate::output::views::findings;
-use crate::output::views::headlines::steps_shown;
+use crate::output::views::plan;
 
 /// Markdown can neither fold nor search a table, so the rest is left to the page.
 const MAX_ROWS: usize = 25;
+const PLACE_WIDTH: usize = 100;
 
 pub(super) fn of_report(report: &Report, summary: &Summary) -> String {
     let mut document = Document::default()
         .lines(&report.facts)
         .lines(&report.verdict)
-        .followed_by(fixes(report, summary));
+        .followed_by(fixes(summary));
     for section in &report.sections {
         document = document.heading(section.title);
         for part in &section.parts {
@@ -33,23 +33,14 @@ pub(super) fn of_report(report: &Report, summary: &Summary) -> String {
     format!("# {}\n\n{}", markdown(report.name), document.to_markdown())
 }
 
-fn fixes(report: &Report, summary: &Summary) -> Document {
-    let shown = findings::first_findings(summary);
-    if shown.is_empty() {
-        return Document::default();
+fn fixes(summary: &Summary) -> Document {
+    let plan = plan::document(summary, PLACE_WIDTH);
+    if plan.blocks.is_empty() {
+        return plan;
     }
-    let table = findings::table(
-        shown,
-        summary.span_before_fixes_us(),
-        steps_shown(summary),
-        80,
-    );
-    let mut advice = findings::advice_lines(shown);
-    advice.extend_from_slice(&report.after_fixes);
     Document::default()
         .heading("What to fix first")
-        .table(table)
-        .lines(advice)
+        .followed_by(plan)
 }
 
 fn picture(figure: &Figure) -> Block {

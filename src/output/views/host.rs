@@ -1,6 +1,6 @@
 //! The screens of `host` and `gaps`, and the table of places on a host-bound first screen.
 
-use super::findings::calls_in_a_step;
+use super::calls_in_a_step;
 use crate::analysis::host::{GapRow, HostGroupBy, HostOutline, HostRow};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::run::host::HostCause;

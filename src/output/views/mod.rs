@@ -8,7 +8,7 @@ pub(crate) mod comms;
 pub(crate) mod devices;
 pub(crate) mod diff;
 pub(crate) mod explain;
-pub(crate) mod findings;
+pub(crate) mod fix;
 pub(crate) mod headlines;
 pub(crate) mod host;
 pub(crate) mod job;
@@ -18,10 +18,12 @@ pub(crate) mod memory;
 pub(crate) mod op_labels;
 pub(crate) mod ops;
 pub(crate) mod path;
+pub(crate) mod plan;
 pub(crate) mod serving;
 pub(crate) mod steps;
 pub(crate) mod summary;
 
+use crate::output::document::Cell;
 use crate::units::{duration, figure};
 
 /// With one decimal, a smaller fraction than this would read as 0.0% or 0.1%.
@@ -49,6 +51,19 @@ pub(crate) fn before_and_after(before_us: f64, after_us: f64) -> String {
     let after = duration(after_us);
     let unit = after.rfind(' ').map_or("", |blank| &after[blank..]);
     format!("{} → {after}", before.strip_suffix(unit).unwrap_or(&before))
+}
+
+/// The mean number of calls in a step. If that is no whole number, the steps differ, and the calls of
+/// all steps are given, as in `3 in 4 steps`.
+pub(crate) fn calls_in_a_step(calls: u64, steps: usize) -> Cell {
+    /// From this many calls in a step on, rounding hides nothing.
+    const MIN_ROUNDED_CALLS: u64 = 10;
+
+    let mean = calls as f64 / steps as f64;
+    if calls.is_multiple_of(steps as u64) || mean >= MIN_ROUNDED_CALLS as f64 {
+        return Cell::count(mean.round() as u64);
+    }
+    Cell::text(format!("{calls} in {steps} steps")).sorted_by(mean)
 }
 
 #[cfg(test)]

@@ -79,11 +79,11 @@ pub(crate) fn prediction(prediction: &Prediction) -> Document {
 }
 
 /// `limit` is the name of a [`Limit`], as results hold it.
-fn limit_in_words(limit: Option<&str>) -> &'static str {
+pub(super) fn limit_in_words(limit: Option<&str>) -> &'static str {
     let limit = limit.and_then(|name| name.parse().ok());
     match limit {
         Some(Limit::Gpu) => "the GPU's compute",
-        Some(Limit::Host) => "the host",
+        Some(Limit::Host) => "the CPU",
         Some(Limit::DataLoading) => "the data loader",
         Some(Limit::Communication) => "communication",
         Some(Limit::Transfer) => "copying to or from the host",

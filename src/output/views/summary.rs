@@ -3,10 +3,9 @@
 //! Where a function takes `steps`, it divides counts and times by that number, so that they
 //! describe one step. [`steps_shown`] chooses the number.
 
-use super::findings::{self, calls_in_a_step, first_findings};
 use super::headlines::{device_headline, headline, steps_shown};
 use super::op_labels::{bandwidth, legend, marks, notes_cell, row_title, with_distinct_titles};
-use super::{host, job, layer, serving};
+use super::{calls_in_a_step, host, job, layer, plan, serving};
 use crate::analysis::{Gpu, OpRow, Summary};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, joined, percent, ratio, shortened};
@@ -48,16 +47,6 @@ fn screen(summary: &Summary, cold_start_line: Option<&String>) -> Document {
     let mut verdict = summary.verdict.lines();
     verdict.extend(job::job_lines(summary));
 
-    let shown = first_findings(summary);
-    let findings_table = findings::table(
-        shown,
-        summary.span_before_fixes_us(),
-        steps,
-        findings::PLACE_WIDTH,
-    );
-    let mut advice = findings::advice_lines(shown);
-    advice.extend(findings::closing_lines(summary, steps));
-
     // Where the host is the limit, its places say more than the longest operators do. So does one
     // layer, where a model's layers were found.
     let operator_rows: &[OpRow];
@@ -90,8 +79,7 @@ fn screen(summary: &Summary, cold_start_line: Option<&String>) -> Document {
         .lines(verdict)
         .table(job::ranks_table(summary, MAX_RANKS))
         .table(gpus_table(summary, steps))
-        .table(findings_table)
-        .lines(advice)
+        .followed_by(plan::document(summary, plan::PLACE_WIDTH))
         .table(operator_table)
         .lines(footnotes)
 }

@@ -11,21 +11,10 @@
 
 use super::clock::RankClock;
 use super::nodes::{Activity, NodeBuilder, NodeEnd, Source};
-use crate::run::{HostCause, View};
+use crate::run::View;
 use crate::trace::{Span, WorkId};
 use std::collections::BTreeMap;
 use std::iter::once;
-
-/// The causes of the host's account that get nodes of their own, each with the activity of those
-/// nodes. Waiting gets edges instead.
-const ACTIVITIES: [(HostCause, Activity); 6] = [
-    (HostCause::ColdStart, Activity::ColdStart),
-    (HostCause::Recompilation, Activity::Recompilation),
-    (HostCause::Profiler, Activity::Profiler),
-    (HostCause::GarbageCollection, Activity::GarbageCollection),
-    (HostCause::DataLoading, Activity::DataLoading),
-    (HostCause::Allocation, Activity::Allocation),
-];
 
 /// The growing end of one rank's chain of host nodes. Its methods take times of the trace.
 pub(super) struct HostChain<'a> {
@@ -35,8 +24,12 @@ pub(super) struct HostChain<'a> {
     pub last: NodeEnd,
     /// How far the chain has got, in the trace's time.
     pub now: i64,
-    /// From `now` until this time, the host is in none of the [`ACTIVITIES`].
+    /// From `now` until this time, the host is in none of its named work.
     plain_until: i64,
+    /// The activity that the host's plain work gets.
+    pub plain_activity: Activity,
+    /// When the host last returned from a sync.
+    pub last_sync: i64,
     /// The edges of steps that the chain has yet to reach, the latest first.
     edges_ahead: Vec<i64>,
     /// The node that ends at each edge of a step that the chain has reached.
@@ -59,6 +52,8 @@ impl<'a> HostChain<'a> {
             last: nodes.add(Activity::Host, None, 0, 0, []),
             now: clock.start,
             plain_until: clock.start,
+            plain_activity: Activity::Host,
+            last_sync: i64::MIN,
             edges_ahead: step_edges,
             at_step_edges: BTreeMap::new(),
         }
@@ -87,14 +82,10 @@ impl<'a> HostChain<'a> {
         };
         let end = self.clock.at(span.end);
         if span.end > self.plain_until {
-            for (cause, activity) in ACTIVITIES {
+            let view = self.view;
+            for &(activity, ref time) in &view.host.named_work {
                 // The clock stands still during unrecorded time, and may leave less than this.
-                let own_time = self
-                    .view
-                    .host
-                    .time_in(cause)
-                    .within(span)
-                    .min(end - self.last.time);
+                let own_time = time.within(span).min(end - self.last.time);
                 if own_time > 0 {
                     self.append(nodes, activity, work, own_time);
                 }
@@ -102,20 +93,19 @@ impl<'a> HostChain<'a> {
             self.plain_until = self.next_activity_from(span.end);
         }
         if end > self.last.time {
-            self.append(nodes, Activity::Host, work, end - self.last.time);
+            self.append(nodes, self.plain_activity, work, end - self.last.time);
         }
         self.now = span.end;
     }
 
-    /// The first moment from `time` on at which the host is in one of the [`ACTIVITIES`].
+    /// The first moment from `time` on at which the host is in some named work.
     fn next_activity_from(&self, time: i64) -> i64 {
         let rest = Span {
             start: time,
             end: i64::MAX,
         };
-        let next_parts = ACTIVITIES
-            .iter()
-            .filter_map(|&(cause, _)| self.view.host.time_in(cause).parts_in(rest).next());
+        let named_work = self.view.host.named_work.iter();
+        let next_parts = named_work.filter_map(|(_, time)| time.parts_in(rest).next());
         next_parts.map(|part| part.start).fold(i64::MAX, i64::min)
     }
 
@@ -151,15 +141,23 @@ impl<'a> HostChain<'a> {
         // A cudaFree waits for the device too, and then frees. Such work is kept out of the call's
         // node, and gets a node of its own from `work_until`.
         let account = &self.view.host;
-        let stalled: i64 = ACTIVITIES
-            .iter()
-            .map(|&(cause, _)| account.time_in(cause).within(rest_of_call))
-            .sum();
+        let named_work = account.named_work.iter();
+        let stalled: i64 = named_work.map(|(_, time)| time.within(rest_of_call)).sum();
+        let origin = account.origin_of_sync_ending_at(call.end);
+        if origin.is_some() {
+            self.last_sync = returned;
+        }
         let own_time = rest_of_call.length() - stalled;
         let sources = once(self.last)
             .chain(awaited.iter().copied())
             .map(Source::immediate);
-        self.last = nodes.add(Activity::Sync, None, resumed_on_clock, own_time, sources);
+        self.last = nodes.add(
+            Activity::Sync(origin),
+            None,
+            resumed_on_clock,
+            own_time,
+            sources,
+        );
         self.now = rest_of_call.start;
         self.work_until(nodes, returned, None);
     }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use xxhash_rust::xxh3::xxh3_64;
 
-ids!(OperatorId);
+ids!(OperatorId, StretchId);
 
 /// Describing one operator is too little work for a task of its own.
 const MIN_OPERATORS_PER_TASK: usize = 256;
@@ -98,11 +98,14 @@ pub(crate) struct WorkLabel {
     pub operator: Option<OperatorId>,
     pub family: Family,
     pub phase: Phase,
+    /// How many collectives were launched before the work.
+    pub stretch: StretchId,
 }
 row!(WorkLabel {
     operator,
     family,
-    phase
+    phase,
+    stretch
 });
 row!(Family, |family| family as u64, |word| {
     let family = Family::ALL.get(word as usize);
@@ -134,8 +137,16 @@ impl WorkLabels {
             let operator = Arc::new(Operator::of_gpu_event(view, name));
             of_gpu_events.insert(name, operators.push(operator));
         }
+        let mut collectives_launched: Vec<i64> = view
+            .collectives()
+            .iter()
+            .map(|call| call.launched)
+            .collect();
+        collectives_launched.sort_unstable();
         let labels = Packed::from_fn(view.work_ids().len(), |work| {
-            label_of(view, work, &of_gpu_events)
+            let launched = view.work(work).launched;
+            let stretch = collectives_launched.partition_point(|&time| time < launched);
+            label_of(view, work, StretchId::from_index(stretch), &of_gpu_events)
         });
         Self { operators, labels }
     }
@@ -147,6 +158,19 @@ impl WorkLabels {
 
     pub fn operators(&self) -> &IdVec<OperatorId, Arc<Operator>> {
         &self.operators
+    }
+
+    /// Whether another rank calls each operator and shape as often as this one.
+    pub fn has_same_calls_as(&self, other: &Self) -> bool {
+        self.counts_by_operator() == other.counts_by_operator()
+    }
+
+    fn counts_by_operator(&self) -> FxHashMap<&OperatorKey, usize> {
+        let mut counts = FxHashMap::default();
+        for operator in self.labels.iter().filter_map(|label| label.operator) {
+            *counts.entry(&self.operators[operator].key).or_default() += 1;
+        }
+        counts
     }
 
     pub(super) fn share_operators(&mut self, shared: &SharedOperators) {
@@ -177,7 +201,12 @@ fn names_outside_calls(view: &View) -> Vec<NameId> {
     names.iter().filter(|&name| is_wanted.has(name)).collect()
 }
 
-fn label_of(view: &View, work: WorkId, of_gpu_events: &FxHashMap<NameId, OperatorId>) -> WorkLabel {
+fn label_of(
+    view: &View,
+    work: WorkId,
+    stretch: StretchId,
+    of_gpu_events: &FxHashMap<NameId, OperatorId>,
+) -> WorkLabel {
     let phase = view.phase_of_work(work);
     let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(work).name);
     let Some(call) = view.work(work).call else {
@@ -185,6 +214,7 @@ fn label_of(view: &View, work: WorkId, of_gpu_events: &FxHashMap<NameId, Operato
             operator: kernel.map(|name| of_gpu_events[&name]),
             family: Family::Other,
             phase,
+            stretch,
         };
     };
     let call = view.call(call);
@@ -192,6 +222,7 @@ fn label_of(view: &View, work: WorkId, of_gpu_events: &FxHashMap<NameId, Operato
         operator: Some(operator_of_price(call.price)),
         family: view.family_in(&call, kernel),
         phase,
+        stretch,
     }
 }
 

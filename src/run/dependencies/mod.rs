@@ -64,6 +64,7 @@
 //! | `graph.rs` | Ties the ranks together at their collectives |
 //! | `simulation.rs`, `critical_path.rs` | Simulates a scenario, and walks its critical path |
 
+mod balance;
 mod clock;
 mod cpu;
 mod critical_path;
@@ -76,6 +77,7 @@ mod period;
 mod rank;
 mod simulation;
 
+pub(crate) use balance::Balance;
 pub(crate) use critical_path::Segment;
 pub(crate) use graph::Graph;
 pub(crate) use labels::{Operator, OperatorId, OperatorKey, SharedOperators};

@@ -3,6 +3,7 @@
 //! There are two or three nodes for each kernel, so both tables are bit-packed. All times are in
 //! nanoseconds.
 
+use crate::run::{Chore, SyncOrigin};
 use crate::trace::{Ids, Packed, Packer, WorkId, ids, row};
 
 ids!(NodeId, CollectiveId);
@@ -12,6 +13,8 @@ ids!(NodeId, CollectiveId);
 pub(crate) enum Activity {
     /// Any work of the host that no other variant names, such as Python, dispatch and launch calls.
     Host,
+    /// Such work between two launches that one CUDA graph could hold.
+    Capturable,
     /// The host is inside the data loader.
     DataLoading,
     /// The host compiles or loads code, or sets a library up.
@@ -24,8 +27,10 @@ pub(crate) enum Activity {
     Profiler,
     /// The host is in a call of the driver that allocates or frees memory.
     Allocation,
-    /// The host returns from waiting for the device.
-    Sync,
+    Chore(Chore),
+    /// The host returns from waiting for the device. A wait without an origin is one for room in the
+    /// launch queue, for a collective on a CPU, or in a loop of queries.
+    Sync(Option<SyncOrigin>),
     /// A point at which edges meet. It takes no time.
     Junction,
     /// A kernel or a copy within one device. On a CPU, an operator.
@@ -36,9 +41,60 @@ pub(crate) enum Activity {
     Communication,
 }
 
-row!(Activity[Host, DataLoading, ColdStart, Recompilation, GarbageCollection, Profiler, Allocation, Sync, Junction, Compute, Transfer, Communication]);
+row!(Activity, |activity| activity.code(), |code| {
+    Activity::from_code(code)
+});
+
+/// The activities that have no further detail. Their codes are their positions.
+const SIMPLE_ACTIVITIES: [Activity; 13] = [
+    Activity::Host,
+    Activity::Capturable,
+    Activity::Compute,
+    Activity::Junction,
+    Activity::Transfer,
+    Activity::Communication,
+    Activity::DataLoading,
+    Activity::ColdStart,
+    Activity::Recompilation,
+    Activity::GarbageCollection,
+    Activity::Profiler,
+    Activity::Allocation,
+    Activity::Sync(None),
+];
+const FIRST_SYNC_CODE: usize = SIMPLE_ACTIVITIES.len();
+const FIRST_CHORE_CODE: usize = FIRST_SYNC_CODE + SyncOrigin::ALL.len();
 
 impl Activity {
+    /// The number by which a packed table stores the activity.
+    fn code(self) -> u64 {
+        let code = match self {
+            Self::Sync(Some(origin)) => FIRST_SYNC_CODE + origin as usize,
+            Self::Chore(chore) => FIRST_CHORE_CODE + chore as usize,
+            _ => SIMPLE_ACTIVITIES
+                .iter()
+                .take_while(|&&other| other != self)
+                .count(),
+        };
+        code as u64
+    }
+
+    #[inline(always)]
+    fn from_code(code: u64) -> Self {
+        let code = code as usize;
+        if code < FIRST_SYNC_CODE {
+            SIMPLE_ACTIVITIES[code]
+        } else if code < FIRST_CHORE_CODE {
+            Self::Sync(Some(SyncOrigin::ALL[code - FIRST_SYNC_CODE]))
+        } else {
+            Self::Chore(Chore::ALL[code - FIRST_CHORE_CODE])
+        }
+    }
+
+    /// Whether this is Python, dispatch or launching that has no special name.
+    pub fn is_plain_work(self) -> bool {
+        matches!(self, Self::Host | Self::Capturable)
+    }
+
     /// Whether this is the work itself, as opposed to the host's time around the work.
     pub fn is_work(self) -> bool {
         matches!(self, Self::Compute | Self::Transfer | Self::Communication)

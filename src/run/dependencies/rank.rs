@@ -7,7 +7,7 @@
 use super::clock::RankClock;
 use super::host::HostChain;
 use super::labels::{SharedOperators, WorkLabels};
-use super::nodes::{Activity, CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
+use super::nodes::{CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
 use super::period::{Period, PeriodMarker};
 use super::{cpu, gpu};
 use crate::link::Collective;
@@ -188,7 +188,7 @@ fn unprofiled_host_share(whole: &View, processor: ProcessorId, nodes: &Nodes) ->
     let mut plain_work = 0;
     let mut special_work = 0;
     for node in nodes.ids().iter().map(|id| nodes.get(id)) {
-        if node.activity == Activity::Host {
+        if node.activity.is_plain_work() {
             plain_work += node.own_time;
         } else if node.activity.is_host_time() {
             special_work += node.own_time;

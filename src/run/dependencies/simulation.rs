@@ -5,6 +5,7 @@
 use super::graph::{Graph, Place, TieId};
 use super::nodes::{Activity, Edge, Node};
 use super::period::Period;
+use crate::run::SyncOrigin;
 use crate::trace::{Id, IdVec};
 use std::ops::RangeInclusive;
 
@@ -21,8 +22,8 @@ pub(crate) trait Scenario {
         node.gap as f64
     }
 
-    /// Whether the host goes on without waiting for the device.
-    fn drops_syncs(&self) -> bool {
+    /// Whether the host goes on without waiting in the syncs with this origin.
+    fn drops_sync(&self, _origin: SyncOrigin) -> bool {
         false
     }
 
@@ -182,7 +183,7 @@ impl<S: Scenario> Simulation<'_, S> {
     #[inline(always)]
     pub(super) fn own_time(&self, rank: usize, node: &Node) -> f64 {
         let own_time = self.scenario.own_time(rank, node);
-        if self.least_host_share < 1.0 && node.activity == Activity::Host {
+        if self.least_host_share < 1.0 && node.activity.is_plain_work() {
             return own_time * self.graph.ranks[rank].unprofiled_host_share;
         }
         own_time
@@ -222,7 +223,9 @@ impl<S: Scenario> Simulation<'_, S> {
             return self.last_arrivals[tie].or_else(|| self.last_arrival(tie));
         }
         let nodes = &self.graph.ranks[place.rank as usize].nodes;
-        if node.activity == Activity::Sync && self.scenario.drops_syncs() {
+        if let Activity::Sync(Some(origin)) = node.activity
+            && self.scenario.drops_sync(origin)
+        {
             // The host no longer waits for the device, so it only follows its own previous node.
             let from_host = nodes
                 .all_edges(node)

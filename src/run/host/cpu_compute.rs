@@ -4,6 +4,7 @@
 //! call nothing of the GPU's, such as those of an optimizer that keeps its state on the CPU.
 
 use super::profiler::count_in;
+use super::threads::HostThreads;
 use crate::cost::is_free;
 use crate::names::Tag;
 use crate::run::View;
@@ -19,11 +20,11 @@ pub(super) fn time_computing(view: &View) -> Arc<Intervals> {
     if !view.on_gpu() && view.times_measure_real_work() {
         return Arc::clone(&view.processor(view.main_processor()).compute);
     }
-    let trace = &view.trace;
-    // Without the calls, an operator that launches a kernel cannot be told from one that computes.
-    if !view.host.has_launch_calls {
-        return Arc::default();
-    }
+    Arc::clone(&view.host.cpu_compute)
+}
+
+/// When the driving threads' operators computed, in a run whose work is on a GPU.
+pub(super) fn beside_gpu(trace: &Trace, threads: &HostThreads) -> Intervals {
     let may_compute = trace.by_name(|name| Tag::Aten.fits(name) && !is_free(name));
     let spans = trace.events.operators.select(|id| {
         if trace.op(id).span.length() < MIN_COMPUTING_NS {
@@ -31,12 +32,12 @@ pub(super) fn time_computing(view: &View) -> Arc<Intervals> {
         }
         let op = trace.op(id);
         let computes = may_compute[op.name]
-            && view.host.threads.drives(op.thread)
+            && threads.drives(op.thread)
             && !has_api_call(trace, op.span)
             && !only_dispatches(trace, op.span);
         computes.then_some(op.span)
     });
-    Arc::new(Intervals::union(spans))
+    Intervals::union(spans)
 }
 
 /// Whether the span is long only because it holds so many operators, as when one makes many views.

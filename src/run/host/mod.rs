@@ -26,9 +26,11 @@
 //! | `cold_start.rs`, `first_calls.rs` | What was slow only the first time |
 //! | `profiler.rs` | The profiler's own time, recorded and estimated |
 //! | `cpu_compute.rs`, `other_threads.rs` | When operators computed, and when another thread held the GIL |
+//! | `chores.rs`, `syncs.rs` | The work that one change would remove, and why each sync was made |
 //! | `sweep.rs`, `open_events.rs` | The cause and the place of every moment |
 //! | `step_ends.rs` | When the host's work of each step ended |
 
+mod chores;
 mod cold_start;
 mod cpu_compute;
 mod first_calls;
@@ -38,19 +40,25 @@ mod other_threads;
 mod profiler;
 mod step_ends;
 mod sweep;
+mod syncs;
 mod threads;
 mod waits;
 
+pub(crate) use chores::Chore;
 pub(crate) use open_events::Doing;
 pub(crate) use profiler::ProfilerShare;
 pub(crate) use step_ends::ends_of_steps;
 pub(crate) use sweep::{HostSweep, Slice};
+pub(crate) use syncs::{SyncCall, SyncOrigin};
 
+use super::dependencies::Activity;
 use super::{Ledger, Phases};
 use crate::link::Links;
 use crate::names::Tag;
-use crate::trace::{Intervals, Launch, LaunchId, Lookup, Span, Trace};
+use crate::trace::{Intervals, Launch, LaunchId, Lookup, NameId, Span, Trace};
 use crate::vocabulary::vocabulary;
+use chores::ChoreFinder;
+use std::sync::Arc;
 use threads::HostThreads;
 
 vocabulary! {
@@ -123,6 +131,17 @@ impl HostCause {
 /// When the host was in each special cause. No two of them overlap.
 pub(crate) struct HostAccount {
     by_cause: Vec<Intervals>,
+    /// The host's work that has a name, by its activity in the dependency graph. No two entries
+    /// overlap, and none is empty.
+    pub named_work: Vec<(Activity, Intervals)>,
+    /// All the time of each of the [`Chore`]s, with any waiting inside it.
+    chores: Vec<Intervals>,
+    /// The driving threads' calls that can block, in the order in which they returned.
+    pub syncs: Vec<SyncCall>,
+    /// When operators computed on the CPU, although there is a GPU.
+    cpu_compute: Arc<Intervals>,
+    /// When the driving threads paused while another thread ran Python.
+    other_threads: Intervals,
     threads: HostThreads,
     /// For each launch call that met a full queue, the part of it that waited for room.
     waits_for_room: Lookup<LaunchId, Span>,
@@ -137,7 +156,8 @@ impl HostAccount {
         let threads = HostThreads::new(trace);
         let waits_for_room = full_queue::waits_for_room(trace, links, ledger);
         let polling_loops = waits::polling_loops(trace, &threads);
-        let mut waiting = waits::blocked_time(trace, links, ledger, &threads, &polling_loops);
+        let blocking_calls = waits::blocking_calls(trace, links, &threads);
+        let mut waiting = waits::blocked_time(trace, ledger, &blocking_calls, &polling_loops);
         waiting.extend(waits_for_room.entries().iter().map(|&(_, span)| span));
         let waiting = Intervals::union(waiting);
 
@@ -168,13 +188,64 @@ impl HostAccount {
             by_cause.push(Intervals::union(unclaimed));
         }
 
+        let has_launch_calls = !ledger.on_gpu || links.gpu.any(|link| link.launch.is_some());
+        // Without the calls, an operator that launches a kernel cannot be told from one that computes.
+        let mut cpu_compute = Intervals::default();
+        if has_launch_calls && (ledger.on_gpu || !ledger.times_measure_real_work) {
+            cpu_compute = cpu_compute::beside_gpu(trace, &threads);
+        }
+        let other_threads = other_threads::pauses_for_other_threads(trace, &threads);
+        let finder = ChoreFinder {
+            trace,
+            links,
+            on_gpu: ledger.on_gpu,
+            cpu_compute: &cpu_compute,
+            other_threads: &other_threads,
+        };
+        let chores = Vec::from(Chore::ALL.map(|chore| Intervals::union(finder.spans_of(chore))));
+        let waiting_chores = [Chore::Tuning, Chore::AnomalyDetection];
+        let in_waiting_chores = waiting_chores
+            .iter()
+            .flat_map(|&chore| chores[chore as usize].iter());
+        let in_waiting_chores = Intervals::union(in_waiting_chores.collect());
+
         Self {
+            named_work: named_work(&by_cause, &chores),
+            syncs: syncs::with_origins(trace, links, blocking_calls, &in_waiting_chores),
             by_cause,
+            chores,
+            cpu_compute: Arc::new(cpu_compute),
+            other_threads,
             threads,
             waits_for_room,
             polling_loops,
-            has_launch_calls: !ledger.on_gpu || links.gpu.any(|link| link.launch.is_some()),
+            has_launch_calls,
         }
+    }
+
+    /// When the host was in a chore, with any waiting and any cold start inside it.
+    pub fn time_of_chore(&self, chore: Chore) -> &Intervals {
+        &self.chores[chore as usize]
+    }
+
+    /// Why the host made the blocking call that returned at `time`, if one did.
+    pub fn origin_of_sync_ending_at(&self, time: i64) -> Option<SyncOrigin> {
+        let index = self
+            .syncs
+            .binary_search_by_key(&time, |sync| sync.span.end)
+            .ok()?;
+        Some(self.syncs[index].origin)
+    }
+
+    /// Why the host made the first blocking call that returned after `time`.
+    pub fn origin_of_next_sync(&self, time: i64) -> Option<SyncOrigin> {
+        let earlier = self.syncs.partition_point(|sync| sync.span.end <= time);
+        Some(self.syncs.get(earlier)?.origin)
+    }
+
+    /// The name of the function that a side thread runs for most of `span`.
+    pub fn function_of_other_thread(&self, trace: &Trace, span: Span) -> Option<NameId> {
+        other_threads::running_function(trace, &self.threads, span)
     }
 
     /// When the host was in one of the [`SPECIAL_CAUSES`].
@@ -191,6 +262,37 @@ impl HostAccount {
     pub fn wait_for_room(&self, call: LaunchId) -> Option<Span> {
         self.waits_for_room.first(call)
     }
+}
+
+/// Gives each moment of the special causes and the chores to one of them.
+fn named_work(by_cause: &[Intervals], chores: &[Intervals]) -> Vec<(Activity, Intervals)> {
+    let of_cause = |cause: HostCause, activity| (activity, &by_cause[cause as usize]);
+    let of_chore = |chore: Chore| (Activity::Chore(chore), &chores[chore as usize]);
+    let (around_allocation, other_chores): (Vec<Chore>, Vec<Chore>) = Chore::ALL
+        .into_iter()
+        .partition(|chore| chore.includes_allocation());
+
+    let mut in_order = vec![
+        of_cause(HostCause::ColdStart, Activity::ColdStart),
+        of_cause(HostCause::Recompilation, Activity::Recompilation),
+        of_cause(HostCause::Profiler, Activity::Profiler),
+        of_cause(HostCause::GarbageCollection, Activity::GarbageCollection),
+        of_cause(HostCause::DataLoading, Activity::DataLoading),
+    ];
+    in_order.extend(around_allocation.into_iter().map(of_chore));
+    in_order.push(of_cause(HostCause::Allocation, Activity::Allocation));
+    in_order.extend(other_chores.into_iter().map(of_chore));
+
+    let waiting = &by_cause[HostCause::Waiting as usize];
+    let mut named: Vec<(Activity, Intervals)> = Vec::new();
+    for (activity, time) in in_order {
+        let earlier = named.iter().map(|(_, time)| time).chain([waiting]);
+        let spans = outside_all(time.iter().collect(), earlier);
+        if !spans.is_empty() {
+            named.push((activity, Intervals::union(spans)));
+        }
+    }
+    named
 }
 
 /// The parts of `spans` that none of the `others` covers.

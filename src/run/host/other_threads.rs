@@ -10,8 +10,9 @@
 //! ```
 
 use super::threads::HostThreads;
+use crate::link::Spans;
 use crate::names::Tag;
-use crate::trace::{Id, Ids, Intervals, Span, Trace};
+use crate::trace::{Id, Ids, Intervals, NameId, Span, Trace};
 
 /// A shorter pause of the driving threads is their own Python.
 const MIN_PAUSE_NS: i64 = 500_000;
@@ -47,6 +48,29 @@ pub(super) fn pauses_for_other_threads(trace: &Trace, threads: &HostThreads) -> 
         }
     }
     Intervals::union(pauses)
+}
+
+/// The innermost function of a side thread that covers most of `span`, and does not block.
+pub(super) fn running_function(trace: &Trace, threads: &HostThreads, span: Span) -> Option<NameId> {
+    let frames = &trace.events.frames;
+    let spans = Spans::new(frames, frames.ids());
+    let covering = spans
+        .rows_meeting(span)
+        .map(|id| frames.get(id))
+        .filter(|frame| {
+            !threads.drives(frame.thread) && 2 * frame.span.overlap(span) >= span.length()
+        });
+    let mut blocked_threads = Vec::new();
+    let mut running = Vec::new();
+    for frame in covering {
+        if Tag::BlockingFrame.fits(trace.name(frame.name)) {
+            blocked_threads.push(frame.thread);
+        } else {
+            running.push(frame);
+        }
+    }
+    running.retain(|frame| !blocked_threads.contains(&frame.thread));
+    Some(running.iter().min_by_key(|frame| frame.span.length())?.name)
 }
 
 /// The long periods in which a side thread is in Python code, and in no call that may block.

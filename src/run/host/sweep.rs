@@ -6,7 +6,7 @@
 //! laid over the result.
 
 use super::open_events::{Doing, OpenCall, OpenFrame, OpenOnThread, OpenOperator, OpenRange};
-use super::{HostCause, SPECIAL_CAUSES, cpu_compute, other_threads};
+use super::{HostCause, SPECIAL_CAUSES, cpu_compute};
 use crate::link::{OnThread, Spans};
 use crate::names::Tag;
 use crate::parallel::{Merge, merged};
@@ -76,7 +76,6 @@ pub(crate) struct HostSweep<'a> {
     ranges: Spans<'a, OpId, Op>,
     calls: Spans<'a, LaunchId, Launch>,
     computing: Arc<Intervals>,
-    other_threads: Intervals,
 }
 
 impl<'a> HostSweep<'a> {
@@ -91,7 +90,6 @@ impl<'a> HostSweep<'a> {
             ranges: Spans::new(&events.ops, events.annotations),
             calls: Spans::new(&events.launches, events.launches.ids()),
             computing: cpu_compute::time_computing(view),
-            other_threads: other_threads::pauses_for_other_threads(trace, &view.host.threads),
         }
     }
 
@@ -429,7 +427,7 @@ impl Overlay {
         Self {
             special: Track::new(special),
             computing: track_of(&sweep.computing),
-            other_threads: track_of(&sweep.other_threads),
+            other_threads: track_of(&view.host.other_threads),
             backward: track_of(&view.phases.backward),
             watched: Track::new(
                 indices_meeting(watched, piece).map(|index| (watched[index], index)),

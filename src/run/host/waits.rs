@@ -18,28 +18,52 @@ use crate::trace::{Id, Ids, Launch, LaunchId, Span, Trace};
 /// This many queries in a row, with no launch between them, are a wait. Fewer are only checks.
 const MIN_POLLS_IN_WAIT: usize = 8;
 
+/// The calls of the driving threads that can block: syncs, blocking copies, and calls that free
+/// memory.
+pub(super) fn blocking_calls(trace: &Trace, links: &Links, threads: &HostThreads) -> Vec<LaunchId> {
+    let calls = &trace.events.launches;
+    let can_block = trace.by_name(|name| Tag::SyncCall.fits(name) || Tag::DriverRelease.fits(name));
+    let mut found = calls
+        .ids()
+        .select(|id| can_block[calls.get(id).name].then_some(id));
+
+    // An asynchronous copy of pageable memory blocks too, if it starts before its call returns.
+    let is_pageable = Tag::PageableCopy.among(trace);
+    if is_pageable.contains(&true) {
+        let gpu = &trace.events.gpu;
+        found.extend(gpu.ids().select(|id| {
+            if !is_pageable[gpu.get(id).name] {
+                return None;
+            }
+            let launch = links.gpu.get(id).launch?;
+            (gpu.get(id).span.start <= calls.get(launch).span.end).then_some(launch)
+        }));
+    }
+    found.retain(|&id| threads.drives(calls.get(id).thread));
+    found.sort_unstable();
+    found.dedup();
+    found
+}
+
 /// The waits of the driving threads, except those for room in a full queue.
 pub(super) fn blocked_time(
     trace: &Trace,
-    links: &Links,
     ledger: &Ledger,
-    threads: &HostThreads,
+    blocking_calls: &[LaunchId],
     polling_loops: &[Launch],
 ) -> Vec<Span> {
     if !ledger.on_gpu {
         return waits_for_collectives(ledger);
     }
-    let calls = &trace.events.launches;
     let only_waits =
         trace.by_name(|name| Tag::SyncCall.fits(name) && !Tag::BlockingCopy.fits(name));
-    let mut waits = calls.ids().select(|id| {
-        let is_wait = only_waits[calls.get(id).name] && threads.drives(calls.get(id).thread);
-        is_wait.then(|| calls.get(id).span)
-    });
-
-    let may_wait = calls_that_may_wait(trace, links).into_iter();
-    for call in may_wait.chain(polling_loops.iter().copied()) {
-        if !threads.drives(call.thread) {
+    let calls = blocking_calls
+        .iter()
+        .map(|&id| trace.events.launches.get(id));
+    let mut waits = Vec::new();
+    for call in calls.chain(polling_loops.iter().copied()) {
+        if only_waits[call.name] {
+            waits.push(call.span);
             continue;
         }
         for gpu in ledger.processors.iter() {
@@ -58,30 +82,6 @@ fn waits_for_collectives(ledger: &Ledger) -> Vec<Span> {
         collectives.collect(),
         ledger.processors.iter().map(|cpu| &*cpu.compute),
     )
-}
-
-/// The blocking copies, and the calls that free memory.
-fn calls_that_may_wait(trace: &Trace, links: &Links) -> Vec<Launch> {
-    let calls = &trace.events.launches;
-    let may_wait =
-        trace.by_name(|name| Tag::BlockingCopy.fits(name) || Tag::DriverRelease.fits(name));
-    let mut found = calls
-        .ids()
-        .select(|id| may_wait[calls.get(id).name].then(|| calls.get(id)));
-
-    // An asynchronous copy of pageable memory blocks too, if it starts before its call returns.
-    let is_pageable = Tag::PageableCopy.among(trace);
-    if is_pageable.contains(&true) {
-        let gpu = &trace.events.gpu;
-        found.extend(gpu.ids().select(|id| {
-            if !is_pageable[gpu.get(id).name] {
-                return None;
-            }
-            let call = calls.get(links.gpu.get(id).launch?);
-            (gpu.get(id).span.start <= call.span.end).then_some(call)
-        }));
-    }
-    found
 }
 
 /// Each loop in which a driving thread asks again and again whether the GPU is done. A loop becomes

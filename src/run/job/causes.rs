@@ -7,7 +7,7 @@ use crate::run::{Phase, Purposes, View};
 use crate::trace::Intervals;
 
 /// Why a collective runs. A collective has the first cause that fits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CollectiveCause {
     /// It is one of the first, which connect the ranks or wait for a rank to start.
     StartUp,

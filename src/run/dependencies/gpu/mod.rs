@@ -19,10 +19,12 @@
 //! | `recorded_waits.rs` | Looks up what the profiler recorded about such calls |
 //! | `waits.rs` | Turns those calls into waits of the host or of a stream |
 //! | `branches.rs` | Orders the branches of a CUDA graph as one launch |
+//! | `capture.rs` | Tells which of the host's time a CUDA graph would remove |
 //! | `streams.rs` | Keeps each stream's work, and infers the waits that were not recorded |
 
 mod branches;
 mod calls;
+mod capture;
 mod launch_order;
 mod recorded_waits;
 mod streams;
@@ -33,9 +35,10 @@ use super::nodes::{Activity, CollectiveId, CollectiveNodes, NodeBuilder, NodeEnd
 use super::rank::AddedNodes;
 use crate::names::Tag;
 use crate::run::timeline::gaps::MAX_QUEUED_GAP_NS;
-use crate::run::{Bucket, View};
+use crate::run::{Bucket, Chore, SyncOrigin, View};
 use crate::trace::{Id, IdVec, Ids, Lookup, NameId, Span, WorkId};
 use calls::{CallKind, ordering_calls};
+use capture::Series;
 use launch_order::{LaunchOrder, LaunchedWork, MainThreads};
 use recorded_waits::RecordedWaits;
 use streams::{StreamKey, Streams};
@@ -52,6 +55,7 @@ struct Builder<'a> {
     /// The last node of the host's chain before its latest wait.
     host_before_wait: NodeEnd,
     streams: Streams,
+    series: Series,
     main_threads: MainThreads,
     recorded_waits: RecordedWaits<'a>,
     call_kinds: IdVec<NameId, CallKind>,
@@ -78,6 +82,7 @@ pub(super) fn add_nodes<'a>(
         host_before_wait: host.last,
         host,
         streams: Streams::default(),
+        series: Series::new(view),
         main_threads: MainThreads::new(&view.trace, &launch_order),
         recorded_waits: RecordedWaits::new(view),
         call_kinds,
@@ -162,7 +167,19 @@ impl Builder<'_> {
         let is_blocking_copy = can_block && event.span.start <= call.span.end;
         let issued = self.time_of_issue(call.span, event.span.start, is_blocking_copy);
         let issued = wait_for_room.map_or(issued, |wait| issued.min(wait.start));
+        if self
+            .series
+            .continues_with(call, self.view.work(first), self.host.last_sync)
+        {
+            self.host.plain_activity = Activity::Capturable;
+        } else if self.view.work(first).bucket == Bucket::Transfer
+            && self.view.host.origin_of_next_sync(call.span.start)
+                == Some(SyncOrigin::OptimizerStep)
+        {
+            self.host.plain_activity = Activity::Chore(Chore::ReadingStepCounts);
+        }
         self.host.work_until(self.nodes, issued, Some(first));
+        self.host.plain_activity = Activity::Host;
 
         let first_end = self.add_events_of_call(work, self.host.last);
         if let Some(wait) = wait_for_room {

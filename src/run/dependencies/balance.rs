@@ -1,0 +1,102 @@
+//! Measures how unevenly a job's work is spread over its ranks.
+//!
+//! The ranks meet at each collective, so the work is compared *stretch* by stretch: a stretch is what
+//! a rank launches between two collectives. That also finds a job whose slow rank changes from step to
+//! step, and whose totals are even.
+//!
+//! ```text
+//! stretch     1     2        ms of computing
+//! rank 0     30    10
+//! rank 1     10    30
+//! mean       20    20        even work would save 10 ms in each stretch
+//! ```
+
+use super::graph::Graph;
+use super::nodes::{Activity, Node};
+use super::rank::RankGraph;
+use crate::trace::Id;
+use rayon::prelude::*;
+
+/// A stretch is uneven if its slowest rank takes this many times the mean. Less is noise.
+const MIN_RATIO_TO_MEAN: f64 = 1.15;
+
+/// The computing time of each rank in each stretch, in nanoseconds.
+pub(crate) struct Balance {
+    by_rank: Vec<Vec<f64>>,
+    /// The mean over the ranks for each uneven stretch, and `None` for the others.
+    means: Vec<Option<f64>>,
+    /// For each rank, by how much it exceeds the mean in the selected stretches where it is slowest.
+    pub excess_by_rank: Vec<f64>,
+    /// How many selected stretches are uneven.
+    pub uneven_count: u64,
+}
+
+impl Balance {
+    /// It is `None` unless the graph has several ranks, with equally many collectives.
+    pub fn of(graph: &Graph) -> Option<Self> {
+        let [first, others @ ..] = &graph.ranks[..] else {
+            return None;
+        };
+        let collective_count = first.collectives.len();
+        let are_alike = others
+            .iter()
+            .all(|rank| rank.collectives.len() == collective_count);
+        if others.is_empty() || collective_count == 0 || !are_alike {
+            return None;
+        }
+        let by_rank: Vec<Vec<f64>> = graph
+            .ranks
+            .par_iter()
+            .map(|rank| time_by_stretch(rank))
+            .collect();
+
+        let mut means = vec![None; collective_count + 1];
+        let mut excess_by_rank = vec![0.0; by_rank.len()];
+        let mut uneven_count = 0;
+        // No one waits for the stretch after the last collective.
+        for (stretch, collective) in first.collectives.iter().enumerate() {
+            let times = by_rank.iter().map(|times| times[stretch]);
+            let mean = times.clone().sum::<f64>() / by_rank.len() as f64;
+            let (slowest, longest) = times.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?;
+            if longest <= MIN_RATIO_TO_MEAN * mean {
+                continue;
+            }
+            means[stretch] = Some(mean);
+            if collective.is_selected {
+                excess_by_rank[slowest] += longest - mean;
+                uneven_count += 1;
+            }
+        }
+        Some(Self {
+            by_rank,
+            means,
+            excess_by_rank,
+            uneven_count,
+        })
+    }
+
+    /// What a computing node's time is multiplied by when every rank has the mean work.
+    pub fn evening_factor(&self, graph: &Graph, rank: usize, node: &Node) -> f64 {
+        let Some(work) = node.work else {
+            return 1.0;
+        };
+        let stretch = graph.ranks[rank].labels.of(work).stretch.index();
+        let own_time = self.by_rank[rank][stretch];
+        match self.means[stretch] {
+            Some(mean) if own_time > 0.0 => mean / own_time,
+            _ => 1.0,
+        }
+    }
+}
+
+fn time_by_stretch(rank: &RankGraph) -> Vec<f64> {
+    let mut times = vec![0.0; rank.collectives.len() + 1];
+    for node in rank.nodes.ids().iter().map(|id| rank.nodes.get(id)) {
+        if node.activity == Activity::Compute
+            && let Some(work) = node.work
+        {
+            times[rank.labels.of(work).stretch.index()] += node.own_time as f64;
+        }
+    }
+    times
+}
