@@ -124,14 +124,14 @@ fn best_candidate(
     chosen: &[usize],
     span: f64,
 ) -> Option<usize> {
-    /// A change can gain more than its findings' time, since it also shortens what they overlap. One
-    /// whose bound is under this share of the least gain is still not worth a simulation.
-    const MIN_BOUND_SHARE: f64 = 0.5;
+    /// A change can gain more than its findings take, by letting other things overlap. It gets credit
+    /// for at most this many times their time, so that the change which names the cause goes first.
+    const MAX_CREDIT_OVER_BOUND: f64 = 1.5;
 
     let mut best = None;
     let mut best_gain = MIN_GAIN_SHARE * span;
     let worth_trying =
-        candidates.partition_point(|candidate| candidate.bound > MIN_BOUND_SHARE * best_gain);
+        candidates.partition_point(|candidate| MAX_CREDIT_OVER_BOUND * candidate.bound > best_gain);
     let indices: Vec<usize> = (0..worth_trying).collect();
     for together in indices.chunks(simulator.graph.simulations_at_once()) {
         let spans: Vec<f64> = together
@@ -143,8 +143,9 @@ fn best_candidate(
             })
             .collect();
         for (&index, new_span) in together.iter().zip(spans) {
-            if span - new_span > best_gain {
-                best_gain = span - new_span;
+            let gain = (span - new_span).min(MAX_CREDIT_OVER_BOUND * candidates[index].bound);
+            if gain > best_gain {
+                best_gain = gain;
                 best = Some(index);
             }
         }

@@ -21,6 +21,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The gap between the kernels of a CUDA graph. No fix makes a gap shorter.
 const MIN_KERNEL_GAP_NS: i64 = 1_000;
 
+/// The host's time before a launch is that operator's own only up to this length.
+const MAX_HOST_TIME_OF_OPERATOR_NS: f64 = 50_000.0;
+
 // An index into the findings. An `Option` of it takes four bytes, and there is one for each call.
 ids!(FindingId);
 
@@ -250,9 +253,9 @@ impl Scenario for Fixes<'_> {
         };
         if node.activity == Activity::Compute {
             recorded * remedy.on_device
-        } else if node.activity.is_plain_work() && node.own_time <= MAX_LAUNCH_GAP_NS {
+        } else if node.activity.is_plain_work() {
             // Fewer kernels need fewer launches, but the host's other work stays.
-            recorded * remedy.on_host
+            recorded - recorded.min(MAX_HOST_TIME_OF_OPERATOR_NS) * (1.0 - remedy.on_host)
         } else {
             recorded
         }

@@ -76,7 +76,7 @@ pub(crate) enum Assumption {
         "a generated kernel's code is not recorded; each tensor argument is taken to move once"
     )]
     ArgumentsMoveOnce,
-    #[error("a template's code is not recorded; it is taken to be the product of its two matrices")]
+    #[error("a template's code is not recorded; it is taken to be a matmul of its two matrices")]
     TemplateIsMatmul,
     #[error("the block mask is not recorded; Inductor's count is that of every pair")]
     NoBlockMask,

@@ -301,7 +301,7 @@ fn attend(op: &Inputs, order: Order, sees: Visibility) -> Result<Cost, Unmodeled
     let cost = if op.has("grad_out|grad_out_") {
         // The backward pass also reads the output, its gradient, and each query's log-sum-exp.
         Cost::new(
-            "2·B·Hq·pairs·(3·Dqk + 2·Dv): five products over the visible query-key pairs",
+            "2·B·Hq·pairs·(3·Dqk + 2·Dv): five matmuls over the visible query-key pairs",
             dtype,
         )
         .all_matmul_flops(flops_per_head_element * (score_size * 3 + Count::from(value.size) * 2))

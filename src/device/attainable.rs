@@ -89,7 +89,7 @@ impl Attainable {
     pub(super) fn generic() -> Self {
         Self::like(
             "generic",
-            "borrowed from the median of the measured NVIDIA GPUs",
+            "taken from the median of the measured NVIDIA GPUs",
         )
     }
 
@@ -105,11 +105,11 @@ impl Attainable {
         let digits = arch.strip_prefix("sm_");
         let compute_capability = digits.and_then(|digits| digits.parse::<u32>().ok());
         match compute_capability {
-            Some(..89) => Self::like("a100-sxm4-80gb", "borrowed from the A100 SXM4 80GB"),
-            Some(89) => Self::like("l40s", "borrowed from the L40S"),
-            Some(90..100) => Self::like("h100-sxm", "borrowed from the H100 SXM"),
-            Some(103) => Self::like("b300", "borrowed from the B300"),
-            Some(_) => Self::like("b200", "borrowed from the B200"),
+            Some(..89) => Self::like("a100-sxm4-80gb", "taken from the A100 SXM4 80GB"),
+            Some(89) => Self::like("l40s", "taken from the L40S"),
+            Some(90..100) => Self::like("h100-sxm", "taken from the H100 SXM"),
+            Some(103) => Self::like("b300", "taken from the B300"),
+            Some(_) => Self::like("b200", "taken from the B200"),
             None => Self::generic(),
         }
     }

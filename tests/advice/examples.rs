@@ -3,6 +3,7 @@
 
 use crate::common::small_traces::*;
 use crate::common::*;
+use crate::examples_of_causes as causes;
 use serde_json::{Value, json};
 
 type Example = (&'static str, fn() -> Synthetic);
@@ -38,6 +39,30 @@ pub const EXAMPLES: &[Example] = &[
     ("synchronisation", synchronisation),
     ("transfer", transfer),
     ("unfused_attention", unfused_attention),
+    ("anomaly_detection", causes::anomaly_detection),
+    ("attention_fallback", causes::attention_fallback),
+    ("compile_wrappers", causes::compile_wrappers),
+    ("contention", causes::contention),
+    ("convolution_fallback", causes::convolution_fallback),
+    ("cpu_optimizer", causes::cpu_optimizer),
+    ("cpu_work", causes::cpu_work),
+    ("cudnn_tuning", causes::cudnn_tuning),
+    ("data_parallel", causes::data_parallel),
+    ("dense_embedding", causes::dense_embedding),
+    ("deterministic_fill", causes::deterministic_fill),
+    ("graph_launch", causes::graph_launch),
+    ("index_backward", causes::index_backward),
+    ("largest_work", causes::largest_work),
+    ("launch_blocking", causes::launch_blocking),
+    ("no_kv_cache", causes::no_kv_cache),
+    ("other_thread", causes::other_thread),
+    ("pinned_allocation", causes::pinned_allocation),
+    ("recomputation", causes::recomputation),
+    ("tensor_from_list", causes::tensor_from_list),
+    ("uneven_work", causes::uneven_work),
+    ("unused_parameters", causes::unused_parameters),
+    ("worker_restart", causes::worker_restart),
+    ("zero_grad", causes::zero_grad),
 ];
 
 // Idle time.
@@ -71,7 +96,7 @@ fn recompilation() -> Synthetic {
 
 /// Two matmuls, with the GPU idle from 20 µs until the host has spent `host_us` on something and
 /// launched the second.
-fn with_gap(host_us: f64) -> Synthetic {
+pub fn with_gap(host_us: f64) -> Synthetic {
     let mut trace = Synthetic::new();
     trace.mm(1.0, [10.0, 10.0]);
     trace.mm(20.0 + host_us, [30.0 + host_us, 10.0]);
@@ -173,8 +198,8 @@ fn garbage_collection() -> Synthetic {
 // Operators and kernels.
 
 /// Builds a trace in which the host runs ahead, and the GPU runs its kernels back to back.
-struct Series {
-    trace: Synthetic,
+pub struct Series {
+    pub trace: Synthetic,
     /// When the host launches next.
     host: f64,
     /// When the GPU is free.
@@ -182,7 +207,7 @@ struct Series {
 }
 
 impl Series {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             trace: Synthetic::new(),
             host: 1.0,
@@ -191,7 +216,7 @@ impl Series {
     }
 
     /// An operator that launches one kernel of `time` microseconds.
-    fn run(&mut self, operator: &str, args: Value, kernel: &str, time: f64) {
+    pub fn run(&mut self, operator: &str, args: Value, kernel: &str, time: f64) {
         self.trace
             .run(operator, self.host, args, kernel, [self.gpu, time]);
         self.host += 5.0;
@@ -199,11 +224,11 @@ impl Series {
     }
 
     /// An operator whose inputs are bf16 tensors of these shapes.
-    fn bf16(&mut self, operator: &str, shapes: &[&[u64]], time: f64) {
+    pub fn bf16(&mut self, operator: &str, shapes: &[&[u64]], time: f64) {
         self.run(operator, tensors(BF16, shapes), "kernel", time);
     }
 
-    fn matmul(&mut self, time: f64) {
+    pub fn matmul(&mut self, time: f64) {
         self.bf16("aten::mm", &[&[1000, 1000], &[1000, 1000]], time);
     }
 

@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod causes;
 mod examples;
+mod examples_of_causes;
 mod findings;
 mod snapshots;

@@ -164,7 +164,7 @@ fn ranks_that_are_late_together_are_named() {
         json!([2, "slower_kernels", 1000.0])
     );
     assert!(
-        late["message"].to_string().contains("Rank 3 is late too"),
+        late["message"].to_string().contains("Rank 3 is slow too"),
         "{late}"
     );
     assert!(ask(&[&even])["straggler"].is_null());

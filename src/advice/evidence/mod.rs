@@ -28,7 +28,7 @@ pub(super) use whereabouts::{Whereabouts, location_of_sync, name_of_work, sync_i
 
 use super::location::Location;
 use crate::analysis::{Network, StepRow, Timeline};
-use crate::names::Tag;
+use crate::names::{CollectiveKind, Tag};
 use crate::run::dependencies::{Balance, Graph};
 use crate::run::host::HostSweep;
 use crate::run::{Call, CallId, Engine, Pass, PriceId, View};
@@ -84,10 +84,7 @@ impl<'a> Evidence<'a> {
             *exposed_us -= micros(other_ranks::add_waits_for_other_ranks(
                 view, graph, &mut gaps, exposed,
             ));
-            // A pipeline's stages take turns by design.
-            if network.is_none_or(|network| network.bubble_fraction.is_none()) {
-                balance = Balance::of(graph).map(|balance| (graph, balance));
-            }
+            balance = uneven_balance(view, network, graph).map(|balance| (graph, balance));
             if let Some((_, balance)) = &balance {
                 *exposed_us =
                     (*exposed_us - balance.excess_by_rank.iter().sum::<f64>() / 1e3).max(0.0);
@@ -166,14 +163,15 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// The unclaimed calls of the busiest device whose operators began during `time`.
+    /// The unclaimed calls of the busiest device whose operators began, or mostly ran, during `time`.
     pub fn unclaimed_calls_during(&self, time: &Intervals) -> Vec<CallId> {
         if time.hull().is_none() {
             return Vec::new();
         }
         let trace = &self.view.trace;
         self.unclaimed_calls_where(|call| {
-            call.op.is_some_and(|op| time.has(trace.op(op).span.start))
+            let span = call.op.map(|op| trace.op(op).span);
+            span.is_some_and(|span| time.has(span.start) || 2 * time.within(span) > span.length())
         })
     }
 
@@ -245,6 +243,28 @@ impl<'a> Evidence<'a> {
         }
         calls
     }
+}
+
+/// How the job's work is spread, unless any unevenness is by design or is only noise.
+fn uneven_balance(view: &View, network: Option<&Network>, graph: &Graph) -> Option<Balance> {
+    // A pipeline's stages take turns.
+    if network.is_some_and(|network| network.bubble_fraction.is_some()) {
+        return None;
+    }
+    let balance = Balance::of(graph)?;
+    let is_noise = has_equal_work(view, &balance) && balance.straggler().is_none();
+    (!is_noise).then_some(balance)
+}
+
+/// Whether the ranks are known to have the same work, even where their times differ. Around an
+/// all-to-all, equal shapes can hide unequal numbers of tokens.
+pub(super) fn has_equal_work(view: &View, balance: &Balance) -> bool {
+    balance.has_same_calls && view.trace.has_shapes() && !has_all_to_all(view)
+}
+
+pub(super) fn has_all_to_all(view: &View) -> bool {
+    let mut collectives = view.collectives().iter();
+    collectives.any(|call| call.description.kind == CollectiveKind::AllToAll)
 }
 
 /// For each price, whether the name of its operator or kernel has the tag.

@@ -89,7 +89,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
             .with_code(&["export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"]),
         ),
         Reason::GrowingPool => (
-            "the allocator's pool grows",
+            "the driver allocates memory",
             Change::uncertain(
                 "Let the pool settle",
                 "Record later steps. If the pool grows there too, pad the inputs to a few \
@@ -111,13 +111,20 @@ fn reason(view: &View) -> Reason {
         }
         Some((1, u64::from(view.links.launches.get(id).op.is_some())))
     });
+    let is_allocation = Tag::DriverAllocation.among(&view.trace);
+    let allocations: u64 = calls.ids().sum(|id| {
+        let name = calls.get(id).name;
+        (is_allocation[name] && !is_free[name]).then_some(1)
+    });
+    let pairs = frees.min(allocations);
     if has_name(view, Tag::EmptyCache) && frees > 0 {
         Reason::EmptyCache
-    } else if frees >= MIN_FREES_WITHOUT_CACHE && 2 * frees > view.call_count() as u64 {
+    } else if pairs >= MIN_FREES_WITHOUT_CACHE && 2 * pairs > view.call_count() as u64 {
         Reason::CacheIsOff
     } else if 2 * in_operators > frees {
         Reason::Retries
-    } else if frees > 0 {
+    } else if frees > 0 && view.links.steps.all.len() > 1 {
+        // Within a program's steps, nothing else frees memory outside an operator.
         Reason::EmptyCache
     } else {
         Reason::GrowingPool

@@ -40,10 +40,15 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         "waiting for the data loader",
         change(evidence, gaps),
     );
-    if let Some(function) = waste
-        .location
-        .as_ref()
-        .and_then(Location::function_in_words)
+    // The function that merely iterates over the loader is no place inside it.
+    let is_inside = evidence
+        .whereabouts(gaps)
+        .is_some_and(|found| found.share < 0.99);
+    if is_inside
+        && let Some(function) = waste
+            .location
+            .as_ref()
+            .and_then(Location::function_in_words)
     {
         waste.place += &format!(", most in {function}");
     }

@@ -199,6 +199,11 @@ impl<'a> Chain<'a> {
         let common = paths
             .lineage(view.module_of(self.calls.first()?))
             .find(|module| around_last.contains(module))?;
+        // The name of one of PyTorch's containers or wrappers tells the user nothing.
+        let name = view.trace.name(paths.innermost(common));
+        if Tag::TorchFrame.fits(name) || Tag::ReplicatedForward.fits(name) {
+            return None;
+        }
         Some(view.class_of(common))
     }
 

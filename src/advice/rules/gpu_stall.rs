@@ -28,7 +28,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         return Vec::new();
     };
     let place = "GPU idle although kernels are queued; another process may share it";
-    let change = Change::uncertain(
+    let change = Change::new(
         "Stop sharing the GPU",
         "See with nvidia-smi or amd-smi what else runs on this GPU, and give each \
          rank a GPU of its own.",

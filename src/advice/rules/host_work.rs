@@ -57,7 +57,7 @@ fn in_long_gaps(evidence: &Evidence, gaps: &Gaps) -> Waste {
         evidence,
         gaps,
         what,
-        change_for_long_gaps(evidence, whereabouts),
+        change_for_long_gaps(evidence, gaps, whereabouts),
     );
     if view.on_gpu()
         && let Some(next) = gaps.longest.next
@@ -67,10 +67,15 @@ fn in_long_gaps(evidence: &Evidence, gaps: &Gaps) -> Waste {
     waste
 }
 
-fn change_for_long_gaps(evidence: &Evidence, whereabouts: Option<&Whereabouts>) -> Change {
+fn change_for_long_gaps(
+    evidence: &Evidence,
+    gaps: &Gaps,
+    whereabouts: Option<&Whereabouts>,
+) -> Change {
     let is_in_compiled_code =
         whereabouts.is_some_and(|found| found.is_mostly(HostCause::CompileRuntime));
-    if is_in_compiled_code && evidence.engine.is_none() && evidence.view.on_gpu() {
+    if is_in_compiled_code && gaps.count > 1 && evidence.engine.is_none() && evidence.view.on_gpu()
+    {
         return common_changes::cuda_graphs(evidence);
     }
     // An engine's scheduler runs no operator for long.

@@ -82,7 +82,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         is_wanted.then_some(id)
     });
     let time = time_of_calls(view, &calls);
-    if 2 * time <= times[&kind] {
+    if 2 * time <= times[&kind] || micros(time) < MIN_SHARE_OF_SPAN * evidence.timeline.span_us {
         return Vec::new();
     }
 
@@ -94,7 +94,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         floor_us: micros(time),
         note: match roof_share {
             Some(share) => format!("at {} of their roof", percent(share)),
-            None => "and their roof is unknown".to_owned(),
+            None => "with an unknown roof".to_owned(),
         },
         change: Change::none(advice(evidence, kind, roof_share)),
         location: None,
@@ -134,6 +134,10 @@ fn advice(evidence: &Evidence, kind: Kind, roof_share: Option<f64>) -> String {
         (None, Some(_)) if view.fit.model_name.is_none() => format!(
             "Give the model's config.json with {} to judge them.",
             Control::Model
+        ),
+        (None, _) if evidence.in_use.replays_graphs => format!(
+            "A replayed graph has no shapes; take them from another trace with {}.",
+            Control::ShapesFrom
         ),
         (None, _) if !view.trace.has_shapes() => {
             "Record with record_shapes=True to judge them.".to_owned()

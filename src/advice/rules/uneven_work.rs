@@ -5,13 +5,10 @@
 //! longer for the same shapes has a slow GPU instead.
 
 use crate::advice::change::Change;
-use crate::advice::evidence::{Evidence, Framework, has_name};
+use crate::advice::evidence::{Evidence, Framework, has_all_to_all, has_equal_work, has_name};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
-use crate::names::{CollectiveKind, Tag};
-
-/// One rank is named if it has this share of all the excess.
-const MIN_SHARE_OF_STRAGGLER: f64 = 0.8;
+use crate::names::Tag;
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -34,22 +31,12 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         return Vec::new();
     };
     let excess: f64 = balance.excess_by_rank.iter().sum();
-    let mut ranks = graph.ranks.iter().zip(&balance.excess_by_rank);
-    let straggler = ranks
-        .find(|&(_, &own)| own > MIN_SHARE_OF_STRAGGLER * excess)
-        .map(|(rank, _)| rank);
-
-    let mut place = "uneven work: the rank with the most changes".to_owned();
+    let mut place = "uneven work, with the most on a different rank each time".to_owned();
     let mut change = even_out(evidence);
-    if let Some(rank) = straggler {
-        let number = rank.number.unwrap_or_default();
+    if let Some(rank) = balance.straggler() {
+        let number = graph.ranks[rank].number.unwrap_or_default();
         place = format!("uneven work: rank {number} has the most");
-        let has_same_shapes = evidence.view.trace.has_shapes()
-            && graph
-                .ranks
-                .iter()
-                .all(|other| other.labels.has_same_calls_as(&rank.labels));
-        if has_same_shapes {
+        if has_equal_work(evidence.view, balance) {
             place = format!("rank {number} is slower for the same shapes");
             change = Change::uncertain(
                 "Check that rank's GPU",
@@ -74,10 +61,7 @@ fn even_out(evidence: &Evidence) -> Change {
     const TITLE: &str = "Even out the ranks' work";
 
     let view = evidence.view;
-    let exchanges_tokens = view
-        .collectives()
-        .iter()
-        .any(|call| call.description.kind == CollectiveKind::AllToAll);
+    let exchanges_tokens = has_all_to_all(view);
     let advice = if evidence.engine.is_some() && exchanges_tokens {
         "Some experts get more tokens than others. Try --enable-eplb."
     } else if evidence.engine.is_some() {

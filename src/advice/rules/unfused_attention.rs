@@ -49,6 +49,8 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
             && is_batched_matmul[view.call(segment.matmul_after).price]
         {
             calls.extend(segment.calls);
+            // The fused kernel replaces the matmuls too, so no other change to them is advised.
+            evidence.claim(vec![segment.matmul_before, segment.matmul_after]);
         }
     }
 

@@ -51,7 +51,7 @@ pub(super) fn missing_peak(view: &View, by_shape: &[OpRow]) -> Option<Diagnostic
         .collect();
     let dtype = rows_without_peak.first()?.dtype.unwrap_or("such");
     let message = format!(
-        "{} has no {dtype} peak, so some products have no roof; add it in a device file",
+        "{} has no {dtype} peak, so some matmuls have no roof; add it in a device file",
         device.name
     );
     let count = OpRow::count_before_merging(rows_without_peak);

@@ -149,17 +149,18 @@ impl<'a> Comparison<'a> {
         if let Some(phase) = worst_phase {
             cause = self.cause_in(phase.row, side);
             sentences.push(format!(
-                "Rank {number} is late {}: {}.",
-                cause_in_words(cause),
-                self.evidence(phase, time_us)
+                "Rank {number} is the straggler: {}.",
+                self.evidence(cause, phase, time_us)
             ));
         } else {
-            sentences.push(format!("Rank {number} is late and no phase shows why."));
+            sentences.push(format!(
+                "Rank {number} is the straggler, and no phase shows why."
+            ));
         }
         match &self.also_late[..] {
             [] => {}
-            [one] => sentences.push(format!("Rank {one} is late too.")),
-            several => sentences.push(format!("Ranks {} are late too.", ranges(several))),
+            [one] => sentences.push(format!("Rank {one} is slow too.")),
+            several => sentences.push(format!("Ranks {} are slow too.", ranges(several))),
         }
         if cause == LateCause::Host
             && let Some(caveat) = self.other_hosts_caveat(step_us)
@@ -227,9 +228,9 @@ impl<'a> Comparison<'a> {
         amount(phase) > MAX_RATIO_OF_EQUAL_WORK * usual_amount
     }
 
-    /// Sets the straggler's time against the others', as in `13.9 ms in backward, against 9.1 ms to
-    /// 10.2 ms on the others`.
-    fn evidence(&self, phase: Excess, time_us: Figure) -> String {
+    /// Sets the straggler's time against the others', as in `its CPU spends 13.9 ms in backward, the
+    /// others 9.1 ms to 10.2 ms`.
+    fn evidence(&self, cause: LateCause, phase: Excess, time_us: Figure) -> String {
         // One of the user's ranges says more than a phase, if it holds the same difference.
         let same_difference = RANGE_TO_PHASE_RATIOS.start * phase.extra_us
             ..RANGE_TO_PHASE_RATIOS.end * phase.extra_us;
@@ -239,7 +240,8 @@ impl<'a> Comparison<'a> {
             _ => phase.row,
         };
         format!(
-            "{} in {}, against {} on the others",
+            "{} {} in {}, the others {}",
+            cause_in_words(cause),
             duration(time_us(row)),
             row.phase,
             spread(&self.figures_of_others(&row.phase, time_us))
@@ -260,9 +262,8 @@ impl<'a> Comparison<'a> {
         let share_of_step = median(host_times_us.clone())? / step_us;
         if share_of_step > MAX_RELAXED_HOST_SHARE {
             return Some(format!(
-                "Yet every host is nearly too slow: the others need {}, or {} of a step.",
-                spread(&host_times_us),
-                percent(share_of_step)
+                "The other CPUs are busy for {} of a step too, so fixing this rank alone gains little.",
+                percent(share_of_step.min(1.0))
             ));
         }
         None
@@ -321,14 +322,11 @@ fn mean_step_us(rank: &RankSummary) -> f64 {
 /// Continues the sentence "Rank 1 is late ...", for a cause that was found in a phase.
 fn cause_in_words(cause: LateCause) -> &'static str {
     match cause {
-        LateCause::Data => "for its data",
-        LateCause::Host => "for its host",
-        LateCause::MoreWork => "as it has more work",
-        LateCause::SlowerKernels => "as equal shapes run slower on it",
-        // A slow link is never found in a phase, and has a sentence of its own.
-        LateCause::Unknown | LateCause::Link => {
-            "as its kernels are slower or, for all that a trace without shapes shows, larger"
-        }
+        LateCause::Data => "its data loader is slow, and it spends",
+        LateCause::Host => "its CPU spends",
+        LateCause::SlowerKernels => "its kernels are slower for the same work, and take",
+        LateCause::MoreWork => "it has more work, and computes for",
+        LateCause::Link | LateCause::Unknown => "it computes for",
     }
 }
 

@@ -178,7 +178,7 @@ impl Query {
     /// A note for the user if the trace lacks what the rows are grouped by: layers, modules or
     /// source lines; or a warning if it leaves their backward time in doubt.
     pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
-        const NO_LAYERS: &str = "no layers were found: nothing with products repeats inside a step";
+        const NO_LAYERS: &str = "no layers were found: nothing with matmuls repeats inside a step";
         const NO_STACKS: &str =
             "the trace does not say where its operators were called; record with with_stack=True";
         const RIVAL_THREADS: &str = "several threads ran forward passes side by side, as under \

@@ -265,7 +265,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         warm: None,
         workloads: workload_means(main_steps.clone()),
         layer_rows,
-        main_matmul_unit: operators::main_matmul_unit(by_shape),
+        main_matmul_unit: operators::main_matmul_unit(view, by_shape),
         slow_step: SlowStep::among(main_steps.clone()),
         step_numbers: main_steps.filter_map(|row| row.step).collect(),
     }

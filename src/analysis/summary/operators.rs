@@ -1,5 +1,6 @@
 //! What the summary takes from the operator table by shape.
 
+use crate::trace::Dtype;
 use crate::analysis::ops::{Group, ops, row};
 use crate::analysis::{GroupBy, OpRow};
 use crate::device::Unit;
@@ -65,14 +66,32 @@ fn kernel_label(view: &View, group: &Group) -> Option<String> {
 
 /// Returns the arithmetic unit on which the matmuls spend most time. It is `None` if there are no
 /// matmuls, or if the unit of any of them is unknown.
-pub(super) fn main_matmul_unit(by_shape: &[OpRow]) -> Option<Unit> {
+pub(super) fn main_matmul_unit(view: &View, by_shape: &[OpRow]) -> Option<Unit> {
     let mut time_by_unit: BTreeMap<Unit, i64> = BTreeMap::new();
     for row in by_shape {
         if row.matmul_flops.is_some_and(|flops| flops > 0) {
             let unit = row.unit?;
             *time_by_unit.entry(unit).or_default() += row.group.tally.time;
+        } else if let Some(unit) = unit_by_kernel_name(view, row) {
+            *time_by_unit.entry(unit).or_default() += row.group.tally.time;
         }
     }
     let (unit, _) = time_by_unit.into_iter().max_by_key(|&(_, time)| time)?;
     Some(unit)
+}
+
+/// The unit of a matmul without shapes, if its kernel's name shows its dtype.
+fn unit_by_kernel_name(view: &View, row: &OpRow) -> Option<Unit> {
+    let facts = view.kernel_facts(&row.group.longest(view)?)?;
+    if !facts.family.is_matmul_like() {
+        return None;
+    }
+    match facts.dtype? {
+        Dtype::Fp32 if facts.uses_matrix_units == Some(true) => Some(Unit::Tf32),
+        Dtype::Fp32 => Some(Unit::Fp32Vector),
+        Dtype::Fp16 => Some(Unit::Fp16),
+        Dtype::Bf16 => Some(Unit::Bf16),
+        Dtype::Fp8 => Some(Unit::Fp8),
+        _ => None,
+    }
 }

@@ -71,7 +71,7 @@ pub(in crate::cli) struct ServingArgs {
     /// The requests of each pass, where the trace does not tell.
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     pub requests: Option<NonZeroU32>,
-    /// How many ranks split each product [default: from the layers' collectives].
+    /// How many ranks split each matmul [default: from the layers' collectives].
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     pub tensor_parallel: Option<NonZeroU32>,
     /// How many ranks split the experts [default: from the layers' collectives].

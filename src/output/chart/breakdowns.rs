@@ -205,7 +205,7 @@ pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
 
     let verdict = match comms.straggler {
         Some(rank) => format!("Rank {rank} waits least, because the others wait for it"),
-        None => "No rank stands out as late".to_owned(),
+        None => "No rank stands out as a straggler".to_owned(),
     };
     let canvas = Canvas::new(style, "Waiting time by rank", &verdict);
     if bars.is_empty() {

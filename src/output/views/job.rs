@@ -22,7 +22,7 @@ pub(crate) fn job_lines(summary: &Summary) -> Vec<String> {
     {
         lines.push(straggler.message.clone());
     } else if are_ranks_matched {
-        lines.push("No rank is late call after call.".to_owned());
+        lines.push("No one rank is a steady straggler.".to_owned());
     }
 
     let timeline = &summary.timeline;

@@ -18,7 +18,7 @@ const MIN_SHOWN_SHARE: f64 = 0.02;
 /// A start of the plan that differs by more than this share from the recorded time is explained.
 const MIN_EXPLAINED_SHARE: f64 = 0.02;
 /// The characters that the first screen gives to what is slow.
-pub(super) const PLACE_WIDTH: usize = 76;
+pub(super) const PLACE_WIDTH: usize = 88;
 
 /// One change, with all the findings that it resolves.
 pub(crate) struct Row<'a> {
@@ -236,7 +236,7 @@ fn largest_work_line(summary: &Summary) -> Option<String> {
     let finding = of_kind(summary, FindingKind::LargestWork)?;
     let share = percent((finding.now_us / summary.timeline.span_us).min(1.0));
     Some(format!(
-        "No fix is about {}, which take {share} of the time, {}. {}",
+        "The largest piece of work is {}: {share} of the time, {}. {}",
         finding.place, finding.note, finding.advice
     ))
 }

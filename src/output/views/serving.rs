@@ -8,6 +8,9 @@ use super::utilisation;
 use crate::analysis::{StepKind, Summary};
 use crate::units::{duration, grouped};
 
+/// With fewer steps, the 99th percentile is only the longest step.
+const MIN_STEPS_FOR_P99: usize = 20;
+
 pub(crate) fn kind_lines(summary: &Summary) -> Vec<String> {
     let is_only_kind = summary.step_kinds.len() == 1;
     summary
@@ -21,7 +24,7 @@ pub(crate) fn kind_lines(summary: &Summary) -> Vec<String> {
 fn kind_line(kind: &StepKind, is_only_kind: bool) -> String {
     let subject = kind_in_words(kind, is_only_kind);
     let mut parts = vec![format!("{subject}: {}", duration(kind.median_us))];
-    if kind.steps > 1 {
+    if kind.steps >= MIN_STEPS_FOR_P99 {
         parts.push(format!("p99 {}", duration(kind.p99_us)));
     }
     // A draft yields only guesses, and so has no rate worth showing.

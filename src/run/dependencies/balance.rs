@@ -16,6 +16,8 @@ use super::nodes::{Activity, Node};
 use super::rank::RankGraph;
 use crate::trace::Id;
 use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
 /// A stretch is uneven if its slowest rank takes this many times the mean. Less is noise.
 const MIN_RATIO_TO_MEAN: f64 = 1.15;
@@ -29,6 +31,8 @@ pub(crate) struct Balance {
     pub excess_by_rank: Vec<f64>,
     /// How many selected stretches are uneven.
     pub uneven_count: u64,
+    /// Whether all ranks call the same operators and shapes in most of the uneven stretches.
+    pub has_same_calls: bool,
 }
 
 impl Balance {
@@ -53,6 +57,12 @@ impl Balance {
         let mut means = vec![None; collective_count + 1];
         let mut excess_by_rank = vec![0.0; by_rank.len()];
         let mut uneven_count = 0;
+        let mut with_same_calls = 0;
+        let digests: Vec<Vec<u64>> = graph
+            .ranks
+            .par_iter()
+            .map(|rank| calls_by_stretch(rank))
+            .collect();
         // No one waits for the stretch after the last collective.
         for (stretch, collective) in first.collectives.iter().enumerate() {
             let times = by_rank.iter().map(|times| times[stretch]);
@@ -65,6 +75,10 @@ impl Balance {
             if collective.is_selected {
                 excess_by_rank[slowest] += longest - mean;
                 uneven_count += 1;
+                let is_same = digests
+                    .iter()
+                    .all(|of_rank| of_rank[stretch] == digests[0][stretch]);
+                with_same_calls += u64::from(is_same);
             }
         }
         Some(Self {
@@ -72,7 +86,18 @@ impl Balance {
             means,
             excess_by_rank,
             uneven_count,
+            has_same_calls: 2 * with_same_calls > uneven_count,
         })
+    }
+
+    /// The index of the rank that has nearly all of the excess, if one has.
+    pub fn straggler(&self) -> Option<usize> {
+        const MIN_SHARE: f64 = 0.8;
+
+        let excess: f64 = self.excess_by_rank.iter().sum();
+        self.excess_by_rank
+            .iter()
+            .position(|&own| own > MIN_SHARE * excess)
     }
 
     /// What a computing node's time is multiplied by when every rank has the mean work.
@@ -99,4 +124,23 @@ fn time_by_stretch(rank: &RankGraph) -> Vec<f64> {
         }
     }
     times
+}
+
+/// For each stretch, a digest of its operators and their shapes.
+fn calls_by_stretch(rank: &RankGraph) -> Vec<u64> {
+    let operators = rank.labels.operators().iter();
+    let of_operators: Vec<u64> = operators
+        .map(|operator| FxBuildHasher.hash_one(&operator.key))
+        .collect();
+    let mut digests = vec![0_u64; rank.collectives.len() + 1];
+    for node in rank.nodes.ids().iter().map(|id| rank.nodes.get(id)) {
+        if node.activity == Activity::Compute
+            && let Some(label) = node.work.map(|work| rank.labels.of(work))
+            && let Some(operator) = label.operator
+        {
+            let digest = &mut digests[label.stretch.index()];
+            *digest = digest.wrapping_add(of_operators[operator.index()]);
+        }
+    }
+    digests
 }

@@ -160,19 +160,6 @@ impl WorkLabels {
         &self.operators
     }
 
-    /// Whether another rank calls each operator and shape as often as this one.
-    pub fn has_same_calls_as(&self, other: &Self) -> bool {
-        self.counts_by_operator() == other.counts_by_operator()
-    }
-
-    fn counts_by_operator(&self) -> FxHashMap<&OperatorKey, usize> {
-        let mut counts = FxHashMap::default();
-        for operator in self.labels.iter().filter_map(|label| label.operator) {
-            *counts.entry(&self.operators[operator].key).or_default() += 1;
-        }
-        counts
-    }
-
     pub(super) fn share_operators(&mut self, shared: &SharedOperators) {
         let mut known = shared.0.lock().unwrap_or_else(PoisonError::into_inner);
         for operator in self.operators.iter_mut() {

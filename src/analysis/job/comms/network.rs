@@ -141,7 +141,7 @@ impl Network {
             .is_some_and(|waiting_us| waiting_us > self.transfer_us);
         if self.is_slow() && self.waiting_us.is_none() {
             // One rank's trace cannot tell waiting from transfer.
-            "The network is slow, or another rank is late"
+            "Either the network or another rank is slow"
         } else if self.is_slow() && self.missing_ranks.is_some() {
             "Either the network or a missing rank is slow"
         } else if self.is_slow() && self.spans_nodes {
@@ -153,7 +153,7 @@ impl Network {
         } else if mostly_waits {
             "The ranks wait more than they transfer"
         } else {
-            "No link rate is known to judge the network by"
+            "The network cannot be judged without its link rate"
         }
     }
 
