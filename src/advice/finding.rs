@@ -11,6 +11,8 @@ use serde::Serialize;
 
 /// A change that cannot be predicted is ranked as if it gained this share of its simulated bound.
 const SHARE_OF_UNCERTAIN_GAIN: f64 = 0.5;
+/// The critical path hides a finding whose simulation gains at most this share of its bound.
+const MAX_SHARE_OF_HIDDEN_GAIN: f64 = 0.05;
 
 table_row! {
     /// Something slow, with its place, a change to make, and an upper bound on what that saves over
@@ -35,8 +37,8 @@ table_row! {
         pub note: String,
         /// What to type.
         pub advice: String,
-        /// What a simulation of the change gains. It is 0 if the critical path hides the work, and
-        /// also if `is_predicted` is false. JSON then has null.
+        /// What a simulation of the change gains. It is 0 if the critical path hides the work. It
+        /// is also 0 if the gain is unknown, and JSON then has null.
         #[serde(skip)]
         pub likely_saves_us: f64,
         /// Whether the gain is known. Otherwise only its bound, `saves_us`, is.
@@ -122,8 +124,8 @@ impl Finding {
     /// Takes what the simulation of this finding's change gains.
     pub(super) fn set_simulated_gain(&mut self, gain_us: f64) {
         self.simulated_us = gain_us;
-        // Where even the bound gains nothing, the gain is known.
-        if self.is_predicted || gain_us == 0.0 {
+        // Where even the best case gains next to nothing, the gain is known.
+        if self.is_predicted || gain_us <= MAX_SHARE_OF_HIDDEN_GAIN * self.saves_us {
             self.likely_saves_us = gain_us;
             self.prediction_us = Some(gain_us);
         }

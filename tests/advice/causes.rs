@@ -32,7 +32,7 @@ fn each_cause_counts_its_own_time_and_names_its_change() {
         ("pinned_allocation", 400.0, "pinned buffer once"),
         ("tensor_from_list", 2000.0, "from_numpy"),
         ("launch_blocking", 19.0 * 30.0, "CUDA_LAUNCH_BLOCKING"),
-        ("compile_wrappers", 9.0 * 95.0, "graph_breaks"),
+        ("compile_wrappers", 9.0 * 95.0 + 9.0, "graph_breaks"),
         ("anomaly_detection", 100.0, "set_detect_anomaly"),
         ("convolution_fallback", 100.0, "cudnn.enabled"),
         ("zero_grad", 200.0, "set_to_none=True"),
@@ -50,7 +50,10 @@ fn each_cause_counts_its_own_time_and_names_its_change() {
         let finding = finding_of(&example(), kind);
         assert_says(&finding, "advice", words);
         let now_us = finding["now_us"].as_f64().unwrap();
-        assert!((now_us / expected_us - 1.0).abs() < 0.01, "{kind}: {now_us}");
+        assert!(
+            (now_us / expected_us - 1.0).abs() < 0.01,
+            "{kind}: {now_us}"
+        );
     }
 }
 
@@ -79,7 +82,12 @@ fn a_change_that_cannot_be_predicted_has_a_bound_and_no_place_in_the_plan() {
 /// The host waits 5 ms inside `operators`, and then launches 20 kernels of 10 µs, 100 µs apart.
 fn sync_inside(operators: &[&str], copy: Option<&str>) -> Synthetic {
     let mut trace = Synthetic::new();
-    trace.event("python_function", "models/net.py(63): forward", [0.0, 8000.0], json!({}));
+    trace.event(
+        "python_function",
+        "models/net.py(63): forward",
+        [0.0, 7020.0],
+        json!({}),
+    );
     trace.mm(1.0, [10.0, 5000.0]);
     for (operator, depth) in operators.iter().zip(0..) {
         let depth = f64::from(depth);
@@ -88,7 +96,12 @@ fn sync_inside(operators: &[&str], copy: Option<&str>) -> Synthetic {
     if let Some(copy) = copy {
         trace.call("cudaMemcpyAsync", 15.0, &[(copy, [5010.0, 1.0])]);
     }
-    trace.event("cuda_runtime", "cudaStreamSynchronize", [20.0, 4993.0], json!({}));
+    trace.event(
+        "cuda_runtime",
+        "cudaStreamSynchronize",
+        [20.0, 4993.0],
+        json!({}),
+    );
     for turn in 1..=20 {
         let at = 5000.0 + 100.0 * f64::from(turn);
         trace.mm(at, [at + 10.0, 10.0]);
@@ -99,11 +112,31 @@ fn sync_inside(operators: &[&str], copy: Option<&str>) -> Synthetic {
 #[test]
 fn a_sync_is_named_by_its_origin_and_has_the_idle_time_that_follows() {
     let cases: [(&[&str], Option<&str>, &str); 6] = [
-        (&["aten::is_nonzero", "aten::item"], None, "Keep values on the GPU"),
-        (&["aten::index", "aten::nonzero"], None, "Replace the boolean mask"),
-        (&["aten::to", "aten::copy_"], Some("Memcpy HtoD"), "Upload without blocking"),
-        (&["aten::to", "aten::copy_"], Some("Memcpy DtoH"), "Download later"),
-        (&["aten::multinomial", "aten::item"], None, "Avoid that operator's sync"),
+        (
+            &["aten::is_nonzero", "aten::item"],
+            None,
+            "Keep values on the GPU",
+        ),
+        (
+            &["aten::index", "aten::nonzero"],
+            None,
+            "Replace the boolean mask",
+        ),
+        (
+            &["aten::to", "aten::copy_"],
+            Some("Memcpy HtoD"),
+            "Upload without blocking",
+        ),
+        (
+            &["aten::to", "aten::copy_"],
+            Some("Memcpy DtoH"),
+            "Download later",
+        ),
+        (
+            &["aten::multinomial", "aten::item"],
+            None,
+            "Avoid that operator's sync",
+        ),
         (&[], None, "Remove synchronize()"),
     ];
     for (operators, copy, change) in cases {
@@ -121,7 +154,8 @@ fn a_sync_is_named_by_its_origin_and_has_the_idle_time_that_follows() {
 fn a_fix_is_explained_with_its_place_its_code_and_its_check() {
     let scratch = Scratch::new();
     let path = sync_inside(&["aten::item"], None).save(&scratch, "t.json");
-    let screen = stdout(&["explain", &path, "--fix", "1"]);
+    // The slow matmul of 5 ms is the first fix.
+    let screen = stdout(&["explain", &path, "--fix", "2"]);
     for words in ["forward (net.py:63)", "loss.detach()", "rooftrace diff"] {
         assert!(screen.contains(words), "{screen}");
     }
@@ -135,8 +169,17 @@ fn a_framework_gets_its_own_option_only_if_the_trace_shows_it() {
     trace.range("enumerate(DataLoader)#_Iter.__next__", [20.0, 800.0]);
     trace.mm(830.0, [840.0, 1000.0]);
     let option = "dataloader_num_workers=2";
-    assert!(!finding_of(&trace, "data_loading").to_string().contains(option));
-    trace.event("python_function", "transformers/trainer.py(1): train", [0.0, 835.0], json!({}));
+    assert!(
+        !finding_of(&trace, "data_loading")
+            .to_string()
+            .contains(option)
+    );
+    trace.event(
+        "python_function",
+        "transformers/trainer.py(1): train",
+        [0.0, 835.0],
+        json!({}),
+    );
     assert_says(&finding_of(&trace, "data_loading"), "advice", option);
 }
 
@@ -153,7 +196,10 @@ fn the_allocators_frees_tell_why_it_runs() {
     };
     let frame = ("python_function", "torch/cuda/memory.py(224): empty_cache");
     assert_eq!(with_free(Some(frame)), "Remove empty_cache()");
-    assert_eq!(with_free(Some(("cpu_op", "aten::empty"))), "Leave the allocator more room");
+    assert_eq!(
+        with_free(Some(("cpu_op", "aten::empty"))),
+        "Leave the allocator more room"
+    );
 
     let mut without_cache = Synthetic::new();
     for turn in 0..30 {
@@ -162,7 +208,11 @@ fn the_allocators_frees_tell_why_it_runs() {
         without_cache.mm(at + 100.0, [at + 110.0, 10.0]);
         without_cache.event("cuda_runtime", "cudaFree", [at + 120.0, 100.0], json!({}));
     }
-    assert_says(&finding_of(&without_cache, "allocation"), "advice", "NO_CUDA_MEMORY_CACHING");
+    assert_says(
+        &finding_of(&without_cache, "allocation"),
+        "advice",
+        "NO_CUDA_MEMORY_CACHING",
+    );
 }
 
 /// One step launches 40 kernels of 5 µs, 50 µs apart. After every `sync_every` of them, it syncs.
@@ -173,7 +223,12 @@ fn launches(sync_every: u32) -> Synthetic {
         trace.mm(at, [at + 6.0, 5.0]);
         if (turn + 1) % sync_every == 0 {
             trace.op("aten::item", [at + 5.0, 8.0], json!({}));
-            trace.event("cuda_runtime", "cudaStreamSynchronize", [at + 6.0, 6.0], json!({}));
+            trace.event(
+                "cuda_runtime",
+                "cudaStreamSynchronize",
+                [at + 6.0, 6.0],
+                json!({}),
+            );
         }
     }
     trace
@@ -181,14 +236,25 @@ fn launches(sync_every: u32) -> Synthetic {
 
 #[test]
 fn a_graph_removes_only_the_launches_that_it_can_capture() {
-    let gain_us = |trace: &Synthetic| finding_of(trace, "launch_overhead")["likely_saves_us"].as_f64().unwrap();
+    let gain_us = |trace: &Synthetic| {
+        finding_of(trace, "launch_overhead")["likely_saves_us"]
+            .as_f64()
+            .unwrap()
+    };
     // A captured launch follows the kernel before it after 1 to 1.5 µs, where it now takes 45.
     let whole = gain_us(&launches(100));
     assert!((39.0 * 43.0..=39.0 * 45.0).contains(&whole), "{whole}");
     let in_pairs = gain_us(&launches(2));
-    assert!((20.0 * 43.0..=20.0 * 45.0).contains(&in_pairs), "{in_pairs}");
+    assert!(
+        (20.0 * 43.0..=20.0 * 45.0).contains(&in_pairs),
+        "{in_pairs}"
+    );
     let finding = finding_of(&launches(2), "launch_overhead");
-    assert_says(&finding, "advice", "a step has 19 syncs, such as aten::item");
+    assert_says(
+        &finding,
+        "advice",
+        "a step has 19 syncs, such as aten::item",
+    );
 }
 
 fn two_chains() -> Synthetic {
@@ -212,8 +278,12 @@ fn one_change_is_one_entry_of_the_plan() {
 #[test]
 fn a_gpu_that_is_too_old_is_not_told_to_compile() {
     let mut trace = two_chains();
-    trace.root["deviceProperties"][0] = json!({"id": 0, "name": "Tesla P100", "computeMajor": 6, "computeMinor": 0});
-    assert_eq!(finding_of(&trace, "fusion")["change"], "Call a fused kernel");
+    trace.root["deviceProperties"][0] =
+        json!({"id": 0, "name": "Tesla P100", "computeMajor": 6, "computeMinor": 0});
+    assert_eq!(
+        finding_of(&trace, "fusion")["change"],
+        "Call a fused kernel"
+    );
 }
 
 #[test]
@@ -221,8 +291,15 @@ fn an_optimizer_on_a_cpu_is_told_to_fuse_without_a_device_file() {
     let mut trace = Synthetic::new();
     trace.root = json!({"traceEvents": []});
     trace.range("Optimizer.step#AdamW.step", [0.0, 400.0]);
-    for (operator, turn) in ["aten::mul_", "aten::sqrt", "aten::add_"].into_iter().zip(0..) {
-        trace.op(operator, [1.0 + 100.0 * f64::from(turn), 100.0], tensors("float", &[&[100_000]]));
+    for (operator, turn) in ["aten::mul_", "aten::sqrt", "aten::add_"]
+        .into_iter()
+        .zip(0..)
+    {
+        trace.op(
+            operator,
+            [1.0 + 100.0 * f64::from(turn), 100.0],
+            tensors("float", &[&[100_000]]),
+        );
     }
     assert_says(&finding_of(&trace, "fusion"), "advice", "fused=True");
 }

@@ -13,13 +13,22 @@ fn gap_in(category: &str, name: &str) -> Synthetic {
 }
 
 fn last_event(trace: &mut Synthetic) -> &mut Value {
-    trace.root["traceEvents"].as_array_mut().unwrap().last_mut().unwrap()
+    trace.root["traceEvents"]
+        .as_array_mut()
+        .unwrap()
+        .last_mut()
+        .unwrap()
 }
 
 pub fn other_thread() -> Synthetic {
     let mut trace = gap_in("python_function", "saver.py(7): pack");
     last_event(&mut trace)["tid"] = json!(51);
-    trace.event("python_function", "train.py(1): step", [0.0, 2030.0], json!({}));
+    trace.event(
+        "python_function",
+        "train.py(1): step",
+        [0.0, 2030.0],
+        json!({}),
+    );
     trace
 }
 
@@ -49,7 +58,10 @@ pub fn data_parallel() -> Synthetic {
 }
 
 pub fn unused_parameters() -> Synthetic {
-    gap_in("cpu_op", "torch.distributed.ddp.reducer::search_unused_parameters")
+    gap_in(
+        "cpu_op",
+        "torch.distributed.ddp.reducer::search_unused_parameters",
+    )
 }
 
 pub fn worker_restart() -> Synthetic {
@@ -58,7 +70,10 @@ pub fn worker_restart() -> Synthetic {
         let frame = format!("torch/utils/data/dataloader.py(432): {function}");
         trace.event("python_function", &frame, [start, 980.0], json!({}));
     }
-    trace.range("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__", [2000.0, 10.0]);
+    trace.range(
+        "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__",
+        [2000.0, 10.0],
+    );
     trace
 }
 
@@ -69,7 +84,10 @@ pub fn pinned_allocation() -> Synthetic {
 }
 
 pub fn tensor_from_list() -> Synthetic {
-    gap_in("python_function", "<built-in method tensor of type object at 0x7f00>")
+    gap_in(
+        "python_function",
+        "<built-in method tensor of type object at 0x7f00>",
+    )
 }
 
 /// Each of 20 launch calls lasts until its kernel of 50 µs has ended. The GPU idles for 30 µs between.
@@ -97,9 +115,19 @@ pub fn compile_wrappers() -> Synthetic {
 /// The engine checks one gradient, with a kernel of 100 µs.
 pub fn anomaly_detection() -> Synthetic {
     let mut trace = Synthetic::new();
-    trace.op("autograd::engine::evaluate_function: MmBackward0", [0.0, 20.0], json!({}));
+    trace.op(
+        "autograd::engine::evaluate_function: MmBackward0",
+        [0.0, 20.0],
+        json!({}),
+    );
     trace.mm(1.0, [10.0, 100.0]);
-    trace.run("aten::isnan", 6.0, tensors(BF16, &[&[1000, 1000]]), "kernel", [110.0, 100.0]);
+    trace.run(
+        "aten::isnan",
+        6.0,
+        tensors(BF16, &[&[1000, 1000]]),
+        "kernel",
+        [110.0, 100.0],
+    );
     trace
 }
 
@@ -113,7 +141,12 @@ pub fn cudnn_tuning() -> Synthetic {
         for turn in 0..4 {
             let at = start + 110.0 * f64::from(turn);
             trace.launch(at + 1.0, "sm80_xmma_fprop_implicit_gemm", [at + 8.0, 100.0]);
-            trace.event("cuda_runtime", "cudaEventSynchronize", [at + 3.0, 106.0], json!({}));
+            trace.event(
+                "cuda_runtime",
+                "cudaEventSynchronize",
+                [at + 3.0, 106.0],
+                json!({}),
+            );
         }
     }
     trace
@@ -135,29 +168,42 @@ pub fn convolution_fallback() -> Synthetic {
 
 pub fn zero_grad() -> Synthetic {
     let mut series = Series::new();
-    series.trace.range("Optimizer.zero_grad#SGD.zero_grad", [0.5, 11.0]);
+    series
+        .trace
+        .range("Optimizer.zero_grad#SGD.zero_grad", [0.5, 11.0]);
     series.bf16("aten::fill_", &[&[1_000_000]], 100.0);
     series.bf16("aten::fill_", &[&[1_000_000]], 100.0);
     series.trace
 }
 
 pub fn deterministic_fill() -> Synthetic {
-    inside("aten::empty", json!({}), |series| series.bf16("aten::fill_", &[&[1_000_000]], 100.0))
+    inside("aten::empty", json!({}), |series| {
+        series.bf16("aten::fill_", &[&[1_000_000]], 100.0)
+    })
 }
 
 /// Two matmuls of 100 µs and a softmax of 300 µs, with a head size of 20.
 pub fn attention_fallback() -> Synthetic {
     let heads: &[u64] = &[1, 8, 1024, 20];
-    inside("aten::_scaled_dot_product_attention_math", tensors(BF16, &[heads; 3]), |series| {
-        series.bf16("aten::bmm", &[&[8, 1024, 20], &[8, 20, 1024]], 100.0);
-        series.bf16("aten::_softmax", &[&[8, 1024, 1024]], 300.0);
-        series.bf16("aten::bmm", &[&[8, 1024, 1024], &[8, 1024, 20]], 100.0);
-    })
+    inside(
+        "aten::_scaled_dot_product_attention_math",
+        tensors(BF16, &[heads; 3]),
+        |series| {
+            series.bf16("aten::bmm", &[&[8, 1024, 20], &[8, 20, 1024]], 100.0);
+            series.bf16("aten::_softmax", &[&[8, 1024, 1024]], 300.0);
+            series.bf16("aten::bmm", &[&[8, 1024, 1024], &[8, 1024, 20]], 100.0);
+        },
+    )
 }
 
 pub fn index_backward() -> Synthetic {
     let mut series = Series::new();
-    series.run("aten::_index_put_impl_", json!({}), "indexing_backward_kernel<float, 4>", 900.0);
+    series.run(
+        "aten::_index_put_impl_",
+        json!({}),
+        "indexing_backward_kernel<float, 4>",
+        900.0,
+    );
     series.trace
 }
 
@@ -183,8 +229,12 @@ pub fn recomputation() -> Synthetic {
     let node = json!({"Sequence number": 1, "Fwd thread id": 1});
     let mut trace = Synthetic::new();
     trace.run("aten::mm", 1.0, with_sequence(1), "gemm", [10.0, 100.0]);
-    trace.op("autograd::engine::evaluate_function: CheckpointFunctionBackward", [10.0, 20.0], node);
+    let engine = "autograd::engine::evaluate_function: MmBackward0";
+    trace.op(engine, [10.0, 20.0], node.clone());
+    trace.op("MmBackward0", [11.0, 18.0], node);
     trace.run("aten::mm", 12.0, with_sequence(2), "gemm", [110.0, 100.0]);
+    // The node ends with its own work.
+    trace.mm(20.0, [210.0, 100.0]);
     trace
 }
 
@@ -192,7 +242,8 @@ pub fn recomputation() -> Synthetic {
 pub fn no_kv_cache() -> Synthetic {
     let mut series = Series::new();
     for length in 100..104 {
-        let args = json!({"Input Dims": [[50_000, 64], [1, length]], "Input type": ["float", "long int"]});
+        let args =
+            json!({"Input Dims": [[50_000, 64], [1, length]], "Input type": ["float", "long int"]});
         series.run("aten::embedding", args, "kernel", 10.0);
         series.matmul(90.0);
     }
@@ -205,9 +256,18 @@ fn all_reduce(trace: &mut Synthetic, at: f64, span: [f64; 2]) {
         "Collective name": "allreduce", "In msg nelems": 1000, "Out msg nelems": 1000,
         "dtype": "BFloat16", "Group size": 2, "Process Group Name": "0",
     });
-    trace.run("record_param_comms", at, args, "ncclDevKernel_AllReduce_Sum_bf16_RING_LL", span);
+    trace.run(
+        "record_param_comms",
+        at,
+        args,
+        "ncclDevKernel_AllReduce_Sum_bf16_RING_LL",
+        span,
+    );
     let events = trace.root["traceEvents"].as_array_mut().unwrap();
-    let kernel = events.iter_mut().rfind(|event| event["cat"] == "kernel").unwrap();
+    let kernel = events
+        .iter_mut()
+        .rfind(|event| event["cat"] == "kernel")
+        .unwrap();
     kernel["tid"] = json!(20);
 }
 
@@ -238,7 +298,10 @@ pub fn uneven_work() -> Synthetic {
             let waiting = [start + rows as f64, 3100.0 - rows as f64];
             all_reduce(&mut trace, host + 10.0, waiting);
             let events = trace.root["traceEvents"].as_array_mut().unwrap();
-            events.iter_mut().filter(|event| event["tid"] == 20).for_each(|event| event["tid"] = json!(7));
+            events
+                .iter_mut()
+                .filter(|event| event["tid"] == 20)
+                .for_each(|event| event["tid"] = json!(7));
         }
         for mut event in trace.root["traceEvents"].as_array().unwrap().clone() {
             event["pid"] = json!(format!("rank {rank}: {}", event["pid"]));

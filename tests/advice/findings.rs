@@ -44,7 +44,7 @@ fn a_fused_module_reads_its_input_and_writes_its_output_once() {
     assert_eq!(summary["verdict"]["bound"], "memory");
     assert_eq!(
         column(summary["findings"].as_array().unwrap(), "where"),
-        json!(["Anything, 3 kernels each"])
+        json!(["Anything, unfused: 3 kernels"])
     );
     // The fused kernel reads and writes 400 MB, at 3350 GB/s.
     assert_near(&summary["findings"][0]["saves_us"], 1200.0 - 8e8 / 3.35e6);
@@ -222,7 +222,7 @@ fn what_is_done_is_not_advised() {
     let summary = answer_for("summary", &trace, &[]);
     let advice = |kind| finding(&summary, kind).unwrap()["advice"].as_str().unwrap();
     assert!(
-        !advice("data_loading").contains("worker")
+        !advice("data_loading").contains("num_workers")
             && !advice("launch_overhead").contains("torch.compile")
     );
     assert!(
@@ -239,7 +239,7 @@ fn a_gap_is_named_after_the_whole_of_its_range() {
         .mm(5020.0, [5030.0, 3.0]);
     assert_eq!(
         answer_for("summary", &trace, &[])["findings"][0]["where"],
-        "idle, host busy, as in ## backward ##"
+        "GPU idle while the CPU works in ## backward ##"
     );
 }
 
@@ -331,7 +331,8 @@ fn a_malloc_takes_its_own_time_out_of_a_gap() {
     // The gap lasts 310 µs, and the host is in cudaMalloc for 300 µs of them.
     assert_eq!(allocation["calls"], 1);
     assert_eq!(allocation["saves_us"], 300.0);
-    assert_eq!(allocation["likely_saves_us"], 300.0);
+    // One allocation does not show whether the pool would go on growing.
+    assert!(allocation["likely_saves_us"].is_null());
     let launching = finding(&summary, "launch_overhead").unwrap();
     assert_eq!(launching["saves_us"], 310.0 - 300.0);
 }

@@ -88,7 +88,7 @@ fn chains_gaps_and_backward_links_cross_the_pieces() {
     let fusion = find(&summary["findings"], "kind", "fusion");
     assert_eq!(
         (&fusion["where"], &fusion["calls"]),
-        (&json!("Gate, 2 kernels each"), &json!(LAYERS))
+        (&json!("Gate, unfused: 2 kernels"), &json!(LAYERS))
     );
     let gaps = find(&summary["findings"], "kind", "host_work");
     assert_eq!(gaps["calls"], 2 * LAYERS - 1);

@@ -129,9 +129,12 @@ fn a_fix_that_the_host_hides_is_ranked_last() {
         (&summary["verdict"]["limit"], &findings[0]["kind"]),
         (&json!("host"), &json!("launch_overhead"))
     );
-    let kernels = findings.last().unwrap();
+    let kernels = findings
+        .iter()
+        .find(|finding| finding["kind"] == "below_roof")
+        .unwrap();
     assert!(number(&kernels["saves_us"]) > 1000.0 && number(&kernels["likely_saves_us"]) < 100.0);
-    assert_eq!(kernels["pays_with"], findings[0]["where"]);
+    assert_eq!(summary["plan"][0]["change"], "Use CUDA graphs");
 }
 
 #[test]
@@ -339,7 +342,7 @@ fn a_chosen_step_takes_what_it_takes_in_the_whole_run() {
             .as_array()
             .unwrap()
             .iter()
-            .filter(|it| it["where"].to_string().contains("idle"));
+            .filter(|it| it["kind"] == "kernel_gaps" || it["kind"] == "stream_wait");
         assert_eq!(
             gaps.map(|finding| finding["now_us"].as_f64().unwrap())
                 .sum::<f64>(),

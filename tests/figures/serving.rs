@@ -382,7 +382,7 @@ fn advice_is_in_the_engines_terms() {
         ("fixed_work", 4, "rotary table"),
         ("small_kernels", 8, "pass_config"),
         ("small_batch", 1, "--max-num-seqs"),
-        ("launch_overhead", 1, "--enforce-eager"),
+        ("synchronisation", 1, "--async-scheduling"),
     ] {
         let finding = findings
             .as_array()

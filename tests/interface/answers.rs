@@ -91,6 +91,12 @@ fn an_answer_has_the_json_of_the_command() {
         let answer = analysis.answer(&question).unwrap();
         // The reason why a row has no cost names an option too.
         let json = answer.json().replace("the `formulas` option", "--formulas");
+        // So does some advice.
+        let json = json.replace("`comms` shows", "`rooftrace comms` shows");
+        let json = json.replace(
+            "with the `device` option to judge",
+            "with --device to judge",
+        );
         let from_library: Value = serde_json::from_str(&json).unwrap();
         let from_command = ask(&[&[words[0], input], &words[1..]].concat());
         assert_eq!(

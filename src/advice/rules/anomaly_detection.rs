@@ -7,8 +7,11 @@ use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, Framework, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
+use crate::link::AutogradPass;
 use crate::run::dependencies::Activity;
-use crate::run::{Chore, SyncOrigin};
+use crate::run::{CallId, Chore, SyncOrigin, View};
+use crate::trace::Intervals;
+use crate::units::ratio;
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -29,8 +32,14 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn find(evidence: &Evidence) -> Vec<Waste> {
-    let checks =
-        evidence.unclaimed_calls_during(evidence.view.host.time_of_chore(Chore::AnomalyDetection));
+    let view = evidence.view;
+    let detecting = view.host.time_of_chore(Chore::AnomalyDetection);
+    let mut checks = evidence.unclaimed_calls_during(detecting);
+    if view.on_gpu() {
+        // A forward operator's kernel is real work, however long its traceback takes.
+        checks.retain(|&call| view.autograd_pass(&view.call(call)) == AutogradPass::Backward);
+    }
+    let kept_share = share_of_real_work(view, &checks, detecting);
     let change = Change::new(
         "Turn anomaly detection off",
         "Remove torch.autograd.set_detect_anomaly(True) and any detect_anomaly() \
@@ -45,9 +54,21 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let waste = Waste::of_calls(
         evidence,
         checks,
-        0.0,
+        kept_share,
         "autograd's anomaly detection",
         change,
     );
     vec![waste.with_idle_time_of(evidence, Chore::AnomalyDetection)]
+}
+
+/// On a CPU, an operator's time holds its traceback beside its own work, which stays.
+fn share_of_real_work(view: &View, calls: &[CallId], detecting: &Intervals) -> f64 {
+    let mut whole = 0;
+    let mut real_work = 0;
+    for op in calls.iter().filter_map(|&call| view.call(call).op) {
+        let span = view.trace.op(op).span;
+        whole += span.length();
+        real_work += span.length() - detecting.within(span);
+    }
+    ratio(real_work as f64, whole as f64).unwrap_or(0.0)
 }

@@ -59,7 +59,7 @@ fn change(evidence: &Evidence, gaps: &Gaps) -> Change {
     if evidence.in_use.loads_in_workers {
         return Change::uncertain(
             "Add loader workers",
-            "The loader's workers fall behind. Raise num_workers if cores are free, or \
+            "The loader's workers fall behind. Add more if cores are free, or \
              make each sample cheaper to read and decode.",
         );
     }

@@ -66,7 +66,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
         note: "if fused".to_owned(),
         change: Change::new("Use fused attention", advice).with_code(&[
             "output = F.scaled_dot_product_attention(query, key, value, \
-             is_causal=True)",
+             attn_mask=mask)",
         ]),
         location: None,
         remedy: Remedy::saving(view, calls, now_us),

@@ -25,6 +25,7 @@ const MIN_SHARE_BEFORE_KERNEL: f64 = 0.5;
 const MIN_BUSY_SHARE_OF_LIMIT: f64 = 0.9;
 /// A smaller share of the profiler's in the span is not worth a line.
 const MIN_MENTIONED_PROFILER_SHARE: f64 = 0.05;
+const MAX_SHARE_IF_UNEXPLAINED: f64 = 0.8;
 /// No step that we measured took over four times as long under the profiler.
 const MAX_PROFILER_SHARE: f64 = 0.75;
 const MAX_NAME_LENGTH: usize = 70;
@@ -151,6 +152,10 @@ pub(crate) fn profiler_in_words(view: &View, span_us: f64, compute_us: f64) -> O
     if let Some(step_ns) = share.unprofiled_step {
         let real_span_us = step_ns / 1e3 * steps;
         if real_span_us > (1.0 - MIN_MENTIONED_PROFILER_SHARE) * span_us {
+            return None;
+        }
+        // A small difference that the events do not explain is noise.
+        if share.measured_in_step().is_none() && real_span_us > MAX_SHARE_IF_UNEXPLAINED * span_us {
             return None;
         }
         let outcome = match (view.on_gpu(), is_host_bound_at(real_span_us)) {

@@ -1,11 +1,11 @@
 //! What the summary takes from the operator table by shape.
 
-use crate::trace::Dtype;
 use crate::analysis::ops::{Group, ops, row};
 use crate::analysis::{GroupBy, OpRow};
 use crate::device::Unit;
 use crate::parallel::Merge;
 use crate::run::{ProcessorId, View};
+use crate::trace::Dtype;
 use crate::trace::FastIndexMap;
 use std::collections::BTreeMap;
 

@@ -95,6 +95,11 @@ impl Activity {
         matches!(self, Self::Host | Self::Capturable)
     }
 
+    /// Whether this is Python and dispatch, with a name or without, which the profiler slows down.
+    pub fn is_slowed_by_profiler(self) -> bool {
+        matches!(self, Self::Host | Self::Capturable | Self::Chore(_))
+    }
+
     /// Whether this is the work itself, as opposed to the host's time around the work.
     pub fn is_work(self) -> bool {
         matches!(self, Self::Compute | Self::Transfer | Self::Communication)
