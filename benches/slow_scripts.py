@@ -132,7 +132,9 @@ def main() -> None:
         first = summary_of(step)["plan"][0]
         after_ms = step_ms(script(True))
         predicted_ms = first["predicted_step_us"] / 1e3
-        lines.append(f"| {script.__name__} | {first['change']} | {before_ms:.1f} | {predicted_ms:.1f} | {after_ms:.1f} |")
+        lines.append(
+            f"| {script.__name__} | {first['change']} | {before_ms:.1f} | {predicted_ms:.1f} | {after_ms:.1f} |"
+        )
     print("\n".join(lines))
 
 

@@ -103,7 +103,7 @@ class Run:
         return Table(self._ask("ops", by=_arguments.word("by", by)))
 
     def explain(self, operator: str | None = None, *, fix: int | None = None) -> Table:
-        """The formula and roof of the operators with a name, or the evidence, place and change of the fix with a number."""
+        """The formula and roof of the operators with a name, or the evidence and change of the fix with a number."""
         if (operator is None) == (fix is None):
             raise Error("explain takes either an operator or fix=N")
         if fix is not None:

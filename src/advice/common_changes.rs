@@ -113,13 +113,20 @@ pub(super) fn cuda_graphs(evidence: &Evidence) -> Change {
         .with_code(WHOLE_STEP)
     };
     let change = change.simulated_as(GRAPH_EFFECTS);
-    match evidence.syncs_inside_steps() {
-        Some((count, example)) => change.and(&format!(
-            "No graph can span a sync, so capture the parts between them: a step has \
-                 {}, such as {}.",
-            counted(count, "sync"),
-            sync_in_words(example)
-        )),
-        None => change,
+    let Some((count, example)) = evidence.syncs_inside_steps() else {
+        return change.and("Make any other change to the step first.");
+    };
+    let change = change.and(&format!(
+        "No graph can span a sync, so capture the parts between them: a step has {}, such as {}.",
+        counted(count, "sync"),
+        sync_in_words(example)
+    ));
+    if in_use.compiles {
+        return change;
     }
+    change.with_code(&[
+        "# For each part of the model that has no sync inside:",
+        "model.part = torch.cuda.make_graphed_callables(model.part, \
+         (sample_input,))",
+    ])
 }

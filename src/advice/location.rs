@@ -63,6 +63,8 @@ impl Location {
         }
         if location.module.is_none() {
             let name = doing.module_frame.or(doing.range);
+            // An engine's iteration is a step, and no part of the program.
+            let name = name.filter(|&name| !Tag::EngineIteration.fits(trace.name(name)));
             location.module = name.map(|name| module_title(trace.name(name)).to_owned());
         }
         location

@@ -45,6 +45,10 @@ pub(super) const NAMES: Library = &[
         TracebackFrame,
         All(&[Has(&["torch/fx/traceback.py("]), Ends(&["): format_stack"])]),
     ),
+    (
+        WorkerStart,
+        All(&[Tagged(WorkerControl), Ends(&["_get_iterator"])]),
+    ),
     (BlockingFrame, Tagged(BuiltinFrame)),
     (
         BlockingFrame,

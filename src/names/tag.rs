@@ -240,6 +240,7 @@ pub(crate) enum Tag {
     EmptyCache,
     /// The data loader starts or stops its worker processes.
     WorkerControl,
+    WorkerStart,
     /// `torch.tensor` or `torch.as_tensor`.
     TensorConstructor,
     /// Anomaly detection saves the Python stack.

@@ -28,7 +28,11 @@ fn each_cause_counts_its_own_time_and_names_its_change() {
         ("graph_launch", 2.0 * 2000.0, "profiler"),
         ("data_parallel", 2000.0, "DistributedDataParallel"),
         ("unused_parameters", 2000.0, "find_unused_parameters=False"),
-        ("worker_restart", 2.0 * 980.0, "persistent_workers=True"),
+        (
+            "worker_restart",
+            2.0 * 980.0 + 10.0,
+            "persistent_workers=True",
+        ),
         ("pinned_allocation", 400.0, "pinned buffer once"),
         ("tensor_from_list", 2000.0, "from_numpy"),
         ("launch_blocking", 19.0 * 30.0, "CUDA_LAUNCH_BLOCKING"),
@@ -302,4 +306,12 @@ fn an_optimizer_on_a_cpu_is_told_to_fuse_without_a_device_file() {
         );
     }
     assert_says(&finding_of(&trace, "fusion"), "advice", "fused=True");
+}
+
+#[test]
+fn a_table_that_is_tied_to_the_head_is_not_told_to_be_sparse() {
+    let mut trace = causes::dense_embedding();
+    let head = tensors("float", &[&[512, 64], &[64, 10_000_000]]);
+    trace.run("aten::mm", 10.0, head, "gemm", [905.0, 100.0]);
+    assert_eq!(finding_of(&trace, "dense_embedding"), Value::Null);
 }

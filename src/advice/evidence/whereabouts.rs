@@ -11,7 +11,7 @@ use crate::trace::{FastIndexMap, NameId, Span, WorkId};
 use crate::units::shortened;
 
 /// A name in a finding's place is cut to this many characters.
-const MAX_NAME_LENGTH: usize = 56;
+const MAX_NAME_LENGTH: usize = 120;
 
 /// Where the host spent most of some gaps.
 pub(crate) struct Whereabouts {
@@ -153,7 +153,7 @@ pub(crate) fn sync_in_words(location: &Location) -> String {
         .function_in_words()
         .or(innermost_module.map(str::to_owned));
     match place {
-        Some(place) => format!("{call} in {}", shortened(&place, MAX_NAME_LENGTH + 20)),
+        Some(place) => format!("{call} in {}", shortened(&place, MAX_NAME_LENGTH)),
         None => call.to_owned(),
     }
 }

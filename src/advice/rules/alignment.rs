@@ -70,5 +70,5 @@ fn change(evidence: &Evidence, row: &SlowRow, misalignment: &Misalignment) -> Ch
          kernels apply.",
         misalignment.multiple
     );
-    Change::new(format!("Pad {lengths}"), advice)
+    Change::new(format!("Pad the size {lengths}"), advice)
 }

@@ -58,6 +58,17 @@ fn change(evidence: &Evidence, row: &SlowRow) -> Change {
         );
     }
     match row.family {
+        Family::Attention
+            if view.on_gpu()
+                && view
+                    .cost(&row.longest)
+                    .is_some_and(|cost| cost.dtype == Dtype::Fp32) =>
+        {
+            Change::uncertain(
+                "Run attention in half precision",
+                "FlashAttention needs bf16 or fp16, which torch.autocast gives it.",
+            )
+        }
         Family::Attention => Change::uncertain(
             "Try another attention kernel",
             advice_for_attention(view, row),
@@ -65,7 +76,10 @@ fn change(evidence: &Evidence, row: &SlowRow) -> Change {
         Family::Convolution => {
             Change::uncertain("Tune the convolutions", advice_for_convolution(view, row))
         }
-        Family::Matmul => Change::uncertain("Tune the matmuls", advice_for_matmul(evidence, row)),
+        Family::Matmul => Change::uncertain(
+            title_for_matmul(view, row),
+            advice_for_matmul(evidence, row),
+        ),
         Family::Compiled => Change::uncertain(
             "Tune the generated kernels",
             "Pass mode=\"max-autotune\" to torch.compile.",
@@ -78,17 +92,14 @@ fn change(evidence: &Evidence, row: &SlowRow) -> Change {
 }
 
 fn advice_for_attention(view: &View, row: &SlowRow) -> String {
-    if let Some(cost) = view.cost(&row.longest) {
-        if view.on_gpu() && cost.dtype == Dtype::Fp32 {
-            return "Run attention in bf16 or fp16, which the flash kernels need.".to_owned();
-        }
-        if cost.assumptions.iter().any(Assumption::is_about_lengths) {
-            return format!(
-                "Its lengths are assumed, so the real gap may be smaller; check with {}, then try \
-                 another attention back end.",
-                Control::Explain
-            );
-        }
+    if let Some(cost) = view.cost(&row.longest)
+        && cost.assumptions.iter().any(Assumption::is_about_lengths)
+    {
+        return format!(
+            "Its lengths are assumed, so the real gap may be smaller; check with {}, then try \
+             another attention back end.",
+            Control::Explain
+        );
     }
     let advice = if view.on_gpu() {
         "Try another back end with torch.nn.attention.sdpa_kernel, or a newer FlashAttention."
@@ -118,15 +129,27 @@ fn advice_for_convolution(view: &View, row: &SlowRow) -> &'static str {
     }
 }
 
+/// Whether the matmul runs a kernel of cuBLAS or of its counterpart on ROCm.
+fn is_vendors(view: &View, row: &SlowRow) -> bool {
+    let kernel = row.longest.kernel;
+    kernel.is_some_and(|kernel| Tag::BlasKernel.fits(view.trace.name(kernel)))
+}
+
+fn title_for_matmul(view: &View, row: &SlowRow) -> &'static str {
+    if row.is_memory_bound || is_vendors(view, row) {
+        "Make the matmuls larger"
+    } else if view.on_gpu() {
+        "Tune the matmuls"
+    } else {
+        "Check the number of threads"
+    }
+}
+
 fn advice_for_matmul(evidence: &Evidence, row: &SlowRow) -> &'static str {
     let view = evidence.view;
-    let is_vendors = row
-        .longest
-        .kernel
-        .is_some_and(|kernel| Tag::BlasKernel.fits(view.trace.name(kernel)));
     if row.is_memory_bound {
         "Bandwidth limits this matmul. Batch more rows, or shrink the weights."
-    } else if is_vendors {
+    } else if is_vendors(view, row) {
         "This is already the kernel of the vendor's library, and a search such as \
              TunableOp seldom finds a much faster one. Larger matmuls get closer to the \
              roof."

@@ -7,8 +7,10 @@ use crate::advice::change::Change;
 use crate::advice::evidence::Evidence;
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
-use crate::names::Tag;
+use crate::names::{Family, Tag};
+use crate::run::View;
 use crate::trace::{Intervals, Signature, element_count};
+use rustc_hash::FxHashSet;
 
 /// A language model's table has about ten rows for each index, and is better left dense.
 const MIN_ROWS_FOR_EACH_INDEX: u64 = 100;
@@ -33,8 +35,10 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     if !is_backward.contains(&true) {
         return Vec::new();
     }
+    let matmul_sizes = sizes_in_matmuls(evidence.view);
     let spans = trace.events.operators.select(|id| {
-        let is_wasteful = is_backward[trace.op(id).name] && uses_few_rows(trace.op_signature(id))?;
+        let is_wasteful =
+            is_backward[trace.op(id).name] && uses_few_rows(trace.op_signature(id), &matmul_sizes)?;
         is_wasteful.then(|| trace.op(id).span)
     });
     let calls = evidence.unclaimed_calls_during(&Intervals::union(spans));
@@ -58,8 +62,24 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
 }
 
 /// The inputs are the gradient, the indices and the number of rows.
-fn uses_few_rows(inputs: &Signature) -> Option<bool> {
+fn uses_few_rows(inputs: &Signature, matmul_sizes: &FxHashSet<u64>) -> Option<bool> {
     let indices = element_count(&inputs.tensor(1)?.dims)?;
     let rows = u64::try_from(inputs.int(2)?).ok()?;
-    Some(rows / MIN_ROWS_FOR_EACH_INDEX >= indices)
+    // A table that is tied to the model's head has all of its rows used there.
+    Some(rows / MIN_ROWS_FOR_EACH_INDEX >= indices && !matmul_sizes.contains(&rows))
+}
+
+/// Every size of every input of a matmul.
+fn sizes_in_matmuls(view: &View) -> FxHashSet<u64> {
+    let mut sizes = FxHashSet::default();
+    for price in view
+        .prices()
+        .iter()
+        .filter(|price| price.family == Family::Matmul)
+    {
+        for tensor in view.trace.symbols.signatures[price.signature].tensors() {
+            sizes.extend(tensor.dims.iter().copied());
+        }
+    }
+    sizes
 }

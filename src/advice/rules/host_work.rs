@@ -87,8 +87,7 @@ fn change_for_long_gaps(
     }
     let has_function = whereabouts.is_some_and(|found| found.location.frame.is_some());
     let advice = if has_function {
-        "Speed that function up, run it less often, or move it out of the step, as \
-             into the data loader's workers."
+        "Speed that function up, run it less often, or move it out of the step."
     } else if evidence.view.trace.events.frames.is_empty() {
         "Record with with_stack=True to see which function takes this time. Then \
              speed it up, or move it out of the step."

@@ -55,7 +55,7 @@ impl Kind {
             Family::Matmul => "matmuls".to_owned(),
             Family::Convolution => "convolutions".to_owned(),
             Family::Compiled => "generated kernels".to_owned(),
-            family => format!("{} kernels", family.name().replace('_', " ")),
+            family => format!("{} operators", family.name().replace('_', " ")),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::advice::evidence::{Evidence, Framework, InUse, NEAR_ROOF, RooflessKer
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste, remaining_share};
 use crate::device::Unit;
-use crate::names::{KernelFacts, Role};
+use crate::names::{Family, KernelFacts, Role};
 use crate::run::{Call, CallId, View};
 use crate::trace::Dtype;
 use crate::units::micros;
@@ -19,7 +19,6 @@ use crate::units::micros;
 /// A unit is worth moving to if its peak is over this many times that of fp32. On GeForce cards,
 /// TF32 is no faster than fp32.
 const MIN_SPEEDUP: f64 = 1.5;
-const PLACE: &str = "fp32 matmuls that do not use Tensor Cores";
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -100,11 +99,23 @@ fn calls_with_roof(evidence: &Evidence, fast: FastUnit) -> Waste {
         .select(|id| is_wanted(id, &view.call(id)).then_some(id));
     let calls = evidence.claim(calls);
 
+    let in_convolutions: i64 = calls
+        .iter()
+        .map(|&id| view.call(id))
+        .filter(|call| view.family(call) == Family::Convolution)
+        .map(|call| call.time)
+        .sum();
+    let what = if 2 * in_convolutions > time {
+        "convolutions"
+    } else {
+        "matmuls"
+    };
+
     let now_us = micros(time);
     let floor_us = floor / 1e3;
     let on_device = remaining_share(now_us, floor_us, floor_us / NEAR_ROOF);
     Waste {
-        place: PLACE.to_owned(),
+        place: format!("fp32 {what} that do not use Tensor Cores"),
         count: calls.len() as u64,
         now_us,
         floor_us,
@@ -175,10 +186,7 @@ fn change(fast_unit: Unit, in_use: InUse) -> Change {
     };
     Change::new(
         "Use mixed precision",
-        format!(
-            "Run the forward pass under torch.autocast with {short_name}, and any \
-         convolutions in channels_last."
-        ),
+        format!("Run the forward pass under torch.autocast with {short_name}."),
     )
     .with_code(&[
         &format!("with torch.autocast(\"cuda\", dtype=torch.{dtype}):"),

@@ -124,6 +124,9 @@ fn change(evidence: &Evidence, origin: SyncOrigin) -> Change {
         .with_code(&[
             "- total_loss += loss.item()",
             "+ total_loss += loss.detach()",
+            "- if mask.any():",
+            "-     output = output + update",
+            "+ output = torch.where(mask.any(), output + update, output)",
         ])
         .or_set(
             evidence.in_use,

@@ -17,7 +17,7 @@ pub(super) const RULE: Rule = Rule {
     highlight: Highlight::Gaps(GapCause::Chore(Chore::WorkerRestart)),
     manual: Manual {
         title: "The loader's workers restart in each epoch",
-        looks_for: "Idle time while the data loader starts or stops its workers, if it does \
+        looks_for: "Idle time while the data loader starts or stops its workers, and waits for their first batch, if it does \
              so more than once. It needs Python stacks.",
         floor: "0.",
         change: "Pass `persistent_workers=True`.",

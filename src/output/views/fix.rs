@@ -1,6 +1,6 @@
 //! The screen of `explain --fix`: the evidence, the place, the change, and how to check it.
 
-use super::plan::{Outcome, rows};
+use super::plan::{Outcome, describes_step, rows};
 use crate::analysis::{Finding, Summary};
 use crate::control::Control;
 use crate::names::{frame_in_words, module_title};
@@ -38,7 +38,7 @@ fn evidence(finding: &Finding) -> Vec<String> {
     let mut lines = vec![
         format!("{}.", finding.title_of_rule().replace('`', "")),
         format!(
-            "It happens {} and takes {} in all ({}).",
+            "In the whole recording, it happens {} and takes {}. Note: {}.",
             counted(finding.calls as usize, "time"),
             duration(finding.now_us),
             finding.note
@@ -48,12 +48,12 @@ fn evidence(finding: &Finding) -> Vec<String> {
         let at_most = duration(finding.saves_us);
         lines.push(if finding.is_predicted {
             format!(
-                "It could save at most {at_most}. On its own, the simulation gains {}.",
+                "At most {at_most} of that can go. With no other change, the simulation gains {}.",
                 duration(finding.likely_saves_us)
             )
         } else {
             format!(
-                "It could save at most {at_most}. How much of that the change gains cannot \
+                "At most {at_most} of that can go. How much of that the change gains cannot \
                  be predicted."
             )
         });
@@ -115,6 +115,11 @@ fn check(finding: &Finding, summary: &Summary) -> Vec<String> {
         "Record again in the same way, and compare the two traces with {}.",
         Control::Diff
     )];
+    let period = if describes_step(summary.described()) {
+        "step"
+    } else {
+        "run"
+    };
     let rows = rows(summary);
     let row = rows.iter().find(|row| {
         row.findings
@@ -123,7 +128,8 @@ fn check(finding: &Finding, summary: &Summary) -> Vec<String> {
     });
     if let Some(outcome @ Outcome::Planned { .. }) = row.map(|row| row.outcome) {
         lines.push(format!(
-            "After any earlier changes of the plan, the span should go {}.",
+            "With all that this change resolves, and after any earlier changes, the \
+                 {period} should go {}.",
             outcome.in_words()
         ));
     }

@@ -82,7 +82,7 @@ pub(crate) fn prediction(prediction: &Prediction) -> Document {
 pub(super) fn limit_in_words(limit: Option<&str>) -> &'static str {
     let limit = limit.and_then(|name| name.parse().ok());
     match limit {
-        Some(Limit::Gpu) => "the GPU's compute",
+        Some(Limit::Gpu) => "the GPU",
         Some(Limit::Host) => "the CPU",
         Some(Limit::DataLoading) => "the data loader",
         Some(Limit::Communication) => "communication",

@@ -17,6 +17,10 @@ const MAX_ROWS: usize = 5;
 const MIN_SHOWN_SHARE: f64 = 0.02;
 /// A start of the plan that differs by more than this share from the recorded time is explained.
 const MIN_EXPLAINED_SHARE: f64 = 0.02;
+/// A gain of over this many times a row's time is explained.
+const MIN_EXPLAINED_GAIN: f64 = 1.1;
+/// Time that belongs to the recording is shown from this share of the span on.
+const MIN_SHOWN_SHARE_OF_RECORDING: f64 = 0.1;
 /// The characters that the first screen gives to what is slow.
 pub(super) const PLACE_WIDTH: usize = 88;
 
@@ -128,6 +132,9 @@ pub(crate) fn rows(summary: &Summary) -> Vec<Row<'_>> {
             continue;
         }
         let outcome = if group[0].is_about_recording() {
+            if simulated_us < MIN_SHOWN_SHARE_OF_RECORDING * described.span_us() {
+                continue;
+            }
             Outcome::NotInWarmRun
         } else {
             Outcome::AtMost {
@@ -223,7 +230,18 @@ fn end_of_plan(summary: &Summary) -> Option<String> {
         limit_in_words(last.predicted_limit)
     );
     if summary.span_before_plan_us < (1.0 - MIN_EXPLAINED_SHARE) * summary.span_us() {
-        line += " Their times leave out any cold start, and the profiler's known share.";
+        line += " The times leave out any cold start, and the profiler's own work.";
+    }
+    let steps = steps_shown(summary) as f64;
+    let gains_more_than_it_takes = |row: &Row| match row.outcome {
+        Outcome::Planned {
+            before_us,
+            after_us,
+        } => before_us - after_us > MIN_EXPLAINED_GAIN * row.now_us() / steps,
+        _ => false,
+    };
+    if rows.iter().any(gains_more_than_it_takes) {
+        line += " A change can gain more than it takes now, where other work hid some of its time.";
     }
     Some(line)
 }

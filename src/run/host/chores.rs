@@ -146,12 +146,18 @@ impl ChoreFinder<'_> {
     /// result. The forward pass also saves a traceback for each operator.
     fn anomaly_detection(&self) -> Vec<Span> {
         const OPERATORS_AFTER_CHECK: usize = 2;
+        const MIN_TRACEBACKS: usize = 4;
 
         let trace = self.trace;
         let tree = &self.links.tree;
         let is_check = Tag::NanCheck.among(trace);
+        // The compiler saves tracebacks too, while it compiles.
+        let mut tracebacks = self.frames(Tag::TracebackFrame);
+        if tracebacks.len() < MIN_TRACEBACKS || Tag::Compilation.among(trace).contains(&true) {
+            tracebacks.clear();
+        }
         if !is_check.contains(&true) {
-            return Vec::new();
+            return tracebacks;
         }
         let mut spans = trace.events.operators.select(|id| {
             if !is_check[trace.op(id).name]
@@ -162,9 +168,7 @@ impl ChoreFinder<'_> {
             let readers = tree.later_siblings(id).take(OPERATORS_AFTER_CHECK);
             Some(readers.fold(trace.op(id).span, |span, op| span.hull(trace.op(op).span)))
         });
-        if !spans.is_empty() {
-            spans.extend(self.frames(Tag::TracebackFrame));
-        }
+        spans.extend(tracebacks);
         spans
     }
 
@@ -203,8 +207,17 @@ impl ChoreFinder<'_> {
     /// A loader without workers makes its iterator in the same function, and one start is no restart.
     fn worker_restarts(&self) -> Vec<Span> {
         let mut spans = self.frames(Tag::WorkerControl);
-        if spans.len() < 2 || self.operators(Tag::LoaderWithWorkers).is_empty() {
-            spans.clear();
+        let batches = Intervals::union(self.operators(Tag::LoaderWithWorkers));
+        if spans.len() < 2 || batches.hull().is_none() {
+            return Vec::new();
+        }
+        // New workers are still starting while the first batch is awaited.
+        for start in self.frames(Tag::WorkerStart) {
+            let afterwards = Span {
+                start: start.end,
+                end: i64::MAX,
+            };
+            spans.extend(batches.parts_in(afterwards).next());
         }
         spans
     }

@@ -277,6 +277,7 @@ fn named_work(by_cause: &[Intervals], chores: &[Intervals]) -> Vec<(Activity, In
         of_cause(HostCause::Recompilation, Activity::Recompilation),
         of_cause(HostCause::Profiler, Activity::Profiler),
         of_cause(HostCause::GarbageCollection, Activity::GarbageCollection),
+        of_chore(Chore::WorkerRestart),
         of_cause(HostCause::DataLoading, Activity::DataLoading),
     ];
     in_order.extend(around_allocation.into_iter().map(of_chore));
@@ -286,6 +287,7 @@ fn named_work(by_cause: &[Intervals], chores: &[Intervals]) -> Vec<(Activity, In
     let waiting = &by_cause[HostCause::Waiting as usize];
     let mut named: Vec<(Activity, Intervals)> = Vec::new();
     for (activity, time) in in_order {
+        // A chore that is listed twice finds all of its time taken the second time.
         let earlier = named.iter().map(|(_, time)| time).chain([waiting]);
         let spans = outside_all(time.iter().collect(), earlier);
         if !spans.is_empty() {

@@ -147,10 +147,6 @@ pub(crate) struct Doing {
     /// An operator that is open, and whose module and stack are those of the moment.
     pub operator: Option<OpId>,
     /// The innermost frame that is the user's, a module's or a wrapper's.
-    #[cfg_attr(
-        not(feature = "cli"),
-        expect(dead_code, reason = "only `stacks` reads it")
-    )]
     pub frame: Option<FrameId>,
     /// The name of the innermost module's frame.
     pub module_frame: Option<NameId>,

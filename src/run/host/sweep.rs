@@ -43,8 +43,9 @@ struct NameFacts {
 }
 
 impl NameFacts {
-    fn of(name: &str) -> Self {
-        let is_compile_runtime = Tag::CompileRuntime.fits(name);
+    /// Programs that compile nothing still pass through some of the compiler's wrappers.
+    fn of(name: &str, runs_compiled_code: bool) -> Self {
+        let is_compile_runtime = runs_compiled_code && Tag::CompileRuntime.fits(name);
         let cause_as_operator = if Tag::BuiltInNode.fits(name) || Tag::AccumulateGrad.fits(name) {
             HostCause::Autograd
         } else if is_compile_runtime {
@@ -82,9 +83,12 @@ impl<'a> HostSweep<'a> {
     pub fn new(view: &'a View) -> Self {
         let trace = &view.trace;
         let events = &trace.events;
+        let mut names = trace.symbols.names.values();
+        let runs_compiled_code =
+            names.any(|name| Tag::CompiledGraph.fits(name) || Tag::InductorKernel.fits(name));
         Self {
             view,
-            names: trace.by_name(NameFacts::of),
+            names: trace.by_name(|name| NameFacts::of(name, runs_compiled_code)),
             frames: Spans::new(&events.frames, events.frames.ids()),
             operators: Spans::new(&events.ops, events.operators),
             ranges: Spans::new(&events.ops, events.annotations),

@@ -171,7 +171,7 @@ impl Network {
                 "a step transfers for {transfer}{at_rate}, and waits for {}",
                 duration(waiting_us)
             ),
-            None => format!("a step's collectives take {transfer} with any waiting{at_rate}"),
+            None => format!("a step's collectives take {transfer}, waiting included{at_rate}"),
         }
     }
 }
