@@ -264,7 +264,8 @@ def test_print_repeats_headings_and_says_what_it_leaves_out(visit, tmp_path):
     assert "The first 40 of 100 rows" in "".join(printed(page))
     page.locator("#operators").get_by_role("searchbox").fill("109")
     text = "".join(printed(page))
-    assert "10 of 100 rows are selected" in text and len(re.findall(r"^\d+ bf16 1 ", text, re.MULTILINE)) == 10
+    # Where a row's name comes in a PDF's text depends on where the sheets break.
+    assert "10 of 100 rows are selected" in text and len(re.findall(r" bf16 1 \d+ µs", text)) == 10
 
 
 def test_a_printed_leaf_lines_up_with_its_siblings(visit):

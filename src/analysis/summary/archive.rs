@@ -133,7 +133,10 @@ impl TraceRow {
         let (status, reason) = status_and_reason(summary);
         let mean_step = summary.per_step.as_ref();
         let step_with_mfu = mean_step.filter(|step| step.mfu.is_some());
-        let top_finding = summary.findings.first();
+        let top_finding = summary
+            .findings
+            .iter()
+            .find(|finding| finding.saves_us > 0.0);
         Self {
             key,
             status,
@@ -182,7 +185,11 @@ fn status_and_reason(summary: &Summary) -> (Status, Option<String>) {
 fn recoverable_us(summary: &Summary) -> Option<f64> {
     // Without roofs, having no findings does not mean that there is nothing to gain.
     let has_roofs = summary.verdict.perfect_kernels_save_us.is_some();
-    if summary.findings.is_empty() && !has_roofs {
+    let claims_saving = summary
+        .findings
+        .iter()
+        .any(|finding| finding.saves_us > 0.0);
+    if !claims_saving && !has_roofs {
         return None;
     }
     // `Iterator::sum` would give -0.0 for no findings.
