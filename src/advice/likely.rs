@@ -89,7 +89,7 @@ fn savings_on_path(simulator: &Simulator) -> Vec<f64> {
             let fixed = &scenarios[index];
             let recorded = node.own_time as f64 + node.gap as f64;
             let mut removed = recorded - fixed.own_time(rank, &node) - fixed.gap(&node);
-            if node.activity.is_slowed_by_profiler() {
+            if node.activity.is_python_or_dispatch() {
                 removed *= simulator.graph.ranks[rank].unprofiled_host_share;
             }
             removed_ns[index] += removed;

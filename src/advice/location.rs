@@ -24,8 +24,18 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// Something that began at `start`, in the place of `op` if it has an operator.
+    pub fn at(view: &View, op: Option<OpId>, start: i64) -> Self {
+        let mut location = match op {
+            Some(op) => Self::of_operator(view, op),
+            None => Self::default(),
+        };
+        location.start = Some(start);
+        location
+    }
+
     /// Where an operator ran. A backward operator is at the place of its forward operator.
-    pub fn of_operator(view: &View, op: OpId) -> Self {
+    fn of_operator(view: &View, op: OpId) -> Self {
         let trace = &view.trace;
         let stacks = &view.links.stacks;
         let path = stacks.paths.lineage(stacks.path(op));
@@ -41,7 +51,7 @@ impl Location {
             frame: stacks.source(op).map(|name| trace.name(name).to_owned()),
             module: (!modules.is_empty()).then(|| modules.join("/")),
             operator: Some(without_engine(outermost.unwrap_or(trace.op_name(op))).to_owned()),
-            start: Some(trace.op(op).span.start),
+            start: None,
             stack: stack_of(view, path.map(|path| stacks.paths.innermost(path))),
         }
     }
@@ -49,11 +59,7 @@ impl Location {
     /// Where the host was at `time`, by its account.
     pub fn of_host(view: &View, doing: &Doing, time: i64) -> Self {
         let trace = &view.trace;
-        let mut location = match doing.operator {
-            Some(op) => Self::of_operator(view, op),
-            None => Self::default(),
-        };
-        location.start = Some(time);
+        let mut location = Self::at(view, doing.operator, time);
         if let Some(place) = doing.place.map(|name| trace.name(name))
             && Tag::UserFrame.fits(place)
         {
@@ -83,10 +89,7 @@ impl Location {
         for (id, start) in starts {
             locations.entry(id).or_insert_with(|| {
                 let call = view.call(id);
-                let mut location = match call.op {
-                    Some(op) => Self::of_operator(view, op),
-                    None => Self::default(),
-                };
+                let mut location = Self::at(view, call.op, start);
                 // A replayed call has its own operator and module, and not those of its launch.
                 let price = view.price(call.price);
                 location.operator =
@@ -97,7 +100,6 @@ impl Location {
                     .paths
                     .names(&view.trace, view.module_of(&call));
                 location.module = (!modules.is_empty()).then(|| modules.join("/"));
-                location.start = Some(start);
                 location
             });
         }

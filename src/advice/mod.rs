@@ -93,12 +93,7 @@ pub(crate) fn findings(
     shown.sort_by(|(_, a), (_, b)| Waste::largest_first(a, b));
     locate_calls(view, &mut shown);
 
-    let run_start = view
-        .with_all_steps()
-        .processor(view.main_processor())
-        .window
-        .unwrap_or_default()
-        .start;
+    let run_start = view.run_start();
     shown
         .into_iter()
         .map(|(kind, waste)| Finding::new(kind, waste, run_start))

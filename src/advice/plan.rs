@@ -13,6 +13,7 @@
 
 use super::finding::Finding;
 use super::scenario::Simulator;
+use crate::analysis::predict::causes::rounded_micros;
 use crate::analysis::predict::path::Causes;
 use crate::trace::FastIndexMap;
 use rayon::prelude::*;
@@ -69,8 +70,8 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
     let (mut span, step) = simulator.span_and_step(&chosen);
     let mut plan = Plan {
         entries: Vec::new(),
-        span_before_us: span.round() / 1e3,
-        step_before_us: step.round() / 1e3,
+        span_before_us: rounded_micros(span),
+        step_before_us: rounded_micros(step),
     };
 
     let mut candidates = candidates(findings);
@@ -86,8 +87,8 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
         plan.entries.push(PlannedChange {
             change: candidate.title.to_owned(),
             findings: candidate.findings,
-            predicted_span_us: span.round() / 1e3,
-            predicted_step_us: simulation.step().round() / 1e3,
+            predicted_span_us: rounded_micros(span),
+            predicted_step_us: rounded_micros(simulation.step()),
             predicted_limit: Causes::of(&simulation).limit_name(simulator.graph),
         });
     }

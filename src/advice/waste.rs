@@ -71,10 +71,7 @@ impl Waste {
         let view = evidence.view;
         let next_call = gaps.longest.next.and_then(|work| view.work(work).call);
         let op = next_call.and_then(|call| view.call(call).op);
-        let mut location = op
-            .map(|op| Location::of_operator(view, op))
-            .unwrap_or_default();
-        location.start = Some(gaps.longest.span.start);
+        let location = Location::at(view, op, gaps.longest.span.start);
         Self::of_gaps_at(view, gaps, Some(location), place.into(), change)
     }
 

@@ -35,6 +35,8 @@ pub(super) const NAMES: Library = &[
         Starts(&["CompiledFunction", "Torch-Compiled Region"]),
     ),
     (CompiledBackward, Starts(&["CompiledFunctionBackward"])),
+    (CompiledCode, Tagged(CompiledGraph)),
+    (CompiledCode, Tagged(InductorKernel)),
     (CompileRuntime, Tagged(CompiledGraph)),
     (
         CompileRuntime,

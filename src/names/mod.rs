@@ -106,6 +106,11 @@ impl Tag {
         self.fits_name(&Name::new(name))
     }
 
+    /// Whether this fits any of a trace's names.
+    pub fn occurs_in(self, trace: &Trace) -> bool {
+        trace.symbols.names.values().any(|name| self.fits(name))
+    }
+
     /// For each of a trace's names, whether this fits it. A sweep over events asks this once.
     pub fn among(self, trace: &Trace) -> IdVec<NameId, bool> {
         trace.by_name(|name| self.fits(name))

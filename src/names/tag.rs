@@ -170,6 +170,8 @@ pub(crate) enum Tag {
     Compilation,
     /// It runs a compiled graph.
     CompiledGraph,
+    /// A compiled graph or one of its kernels. Either shows that the program uses `torch.compile`.
+    CompiledCode,
     /// It runs the backward pass of a compiled graph.
     CompiledBackward,
     /// An operator, range or frame that only guards or wraps compiled code.

@@ -73,11 +73,7 @@ fn location_of(view: &View, call: &Collective) -> Location {
         .first_kernel()
         .and_then(|kernel| view.links.gpu.get(kernel).launch);
     let op = launch.and_then(|launch| view.links.launches.get(launch).op);
-    let mut location = op
-        .map(|op| Location::of_operator(view, op))
-        .unwrap_or_default();
-    location.start = Some(call.span.start);
-    location
+    Location::at(view, op, call.span.start)
 }
 
 /// The busiest device's collectives with the `wanted` cause.

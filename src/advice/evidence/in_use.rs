@@ -48,16 +48,16 @@ impl InUse {
     pub fn of(view: &View) -> Self {
         let attention_outside_graphs = view.iterations.engine.is_some()
             && view.has_call(|call| !call.is_replayed && view.family(&call) == Family::Attention);
-        let compiles = has_name(view, Tag::CompiledGraph) || has_name(view, Tag::InductorKernel);
+        let compiles = Tag::CompiledCode.occurs_in(&view.trace);
         Self {
             compiles,
             can_compile: compiles
                 || capability(view).is_none_or(|major| major >= MIN_CAPABILITY_TO_COMPILE),
             replays_graphs: view.shape_search().any(),
             attention_outside_graphs,
-            loads_in_workers: has_name(view, Tag::LoaderWithWorkers),
+            loads_in_workers: Tag::LoaderWithWorkers.occurs_in(&view.trace),
             frameworks: [Tag::OfTrainer, Tag::OfLightning, Tag::OfDeepSpeed]
-                .map(|tag| has_name(view, tag)),
+                .map(|tag| tag.occurs_in(&view.trace)),
         }
     }
 
@@ -71,8 +71,4 @@ fn capability(view: &View) -> Option<u64> {
     let gpu = view.processor(view.main_processor()).gpu?;
     let (major, _) = view.trace.metadata.properties_of(gpu)?.version?;
     Some(major)
-}
-
-pub(crate) fn has_name(view: &View, tag: Tag) -> bool {
-    view.trace.symbols.names.values().any(|name| tag.fits(name))
 }

@@ -20,7 +20,7 @@ pub(super) use chains::{ChainFinder, ChainKey};
 pub(super) use collectives::ExposedCollectives;
 pub(super) use fused_traffic::{least_traffic, period_of};
 pub(super) use gaps::{GapCause, Gaps, MAX_LAUNCH_GAP_NS, fold_gaps};
-pub(super) use in_use::{Framework, InUse, has_name};
+pub(super) use in_use::{Framework, InUse};
 pub(super) use neighbours::{BetweenMatmuls, between_matmuls, up_to_matmuls};
 pub(super) use roofless_kernels::RooflessKernels;
 pub(super) use slow_rows::{Misalignment, NEAR_ROOF, SlowRow};

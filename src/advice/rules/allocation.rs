@@ -12,7 +12,7 @@
 //! ```
 
 use crate::advice::change::Change;
-use crate::advice::evidence::{Evidence, Framework, GapCause, has_name};
+use crate::advice::evidence::{Evidence, Framework, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
 use crate::names::Tag;
@@ -117,7 +117,7 @@ fn reason(view: &View) -> Reason {
         (is_allocation[name] && !is_free[name]).then_some(1)
     });
     let pairs = frees.min(allocations);
-    if has_name(view, Tag::EmptyCache) && frees > 0 {
+    if Tag::EmptyCache.occurs_in(&view.trace) && frees > 0 {
         Reason::EmptyCache
     } else if pairs >= MIN_FREES_WITHOUT_CACHE && 2 * pairs > view.call_count() as u64 {
         Reason::CacheIsOff

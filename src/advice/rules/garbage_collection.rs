@@ -4,7 +4,7 @@
 //! large program. The profiler records it as `Python GC`, or as a call of `gc.collect`.
 
 use crate::advice::change::Change;
-use crate::advice::evidence::{Evidence, GapCause, has_name};
+use crate::advice::evidence::{Evidence, GapCause};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::Waste;
 use crate::names::Tag;
@@ -29,7 +29,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     let Some(gaps) = evidence.gaps.get(&GapCause::GarbageCollection) else {
         return Vec::new();
     };
-    let change = if has_name(evidence.view, Tag::ExplicitCollection) {
+    let change = if Tag::ExplicitCollection.occurs_in(&evidence.view.trace) {
         Change::new("Remove gc.collect()", "Take gc.collect() out of the step.")
             .with_code(&["- gc.collect()"])
     } else {

@@ -5,7 +5,7 @@
 //! longer for the same shapes has a slow GPU instead.
 
 use crate::advice::change::Change;
-use crate::advice::evidence::{Evidence, Framework, has_all_to_all, has_equal_work, has_name};
+use crate::advice::evidence::{Evidence, Framework, has_all_to_all, has_equal_work};
 use crate::advice::rule::{Effect, Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
 use crate::names::Tag;
@@ -66,7 +66,7 @@ fn even_out(evidence: &Evidence) -> Change {
         "Some experts get more tokens than others. Try --enable-eplb."
     } else if evidence.engine.is_some() {
         "Spread the requests evenly over the ranks."
-    } else if exchanges_tokens && has_name(view, Tag::EmbeddingBag) {
+    } else if exchanges_tokens && Tag::EmbeddingBag.occurs_in(&view.trace) {
         "Shard the embedding tables so that each rank has as many lookups."
     } else if exchanges_tokens {
         "The all-to-all sends some ranks more tokens, as when their experts are \

@@ -65,12 +65,7 @@ pub(crate) fn gaps(view: &View, top: Option<usize>) -> (Vec<GapRow>, usize) {
         gaps.sort_unstable_by_key(|gap| gap.span);
     }
 
-    let whole = view.with_all_steps();
-    let run_start = whole
-        .processor(view.main_processor())
-        .window
-        .unwrap_or_default()
-        .start;
+    let run_start = view.run_start();
     let mut rows = Vec::with_capacity(gaps.len());
     for (gap, doing) in gaps.iter().zip(what_host_did(view, &gaps)) {
         let (cause, place) = match (queued_cause(view, gap), doing) {

@@ -111,9 +111,7 @@ impl ParameterSource {
             Self::Recorder
         } else if !trace.has_shapes() {
             Self::Nothing
-        } else if Tag::CompiledGraph.among(trace).contains(&true)
-            || Tag::Generated.among(trace).contains(&true)
-        {
+        } else if Tag::CompiledGraph.occurs_in(trace) || Tag::Generated.occurs_in(trace) {
             Self::CompiledShapes
         } else {
             Self::Shapes

@@ -267,7 +267,7 @@ fn index_of_largest(times: &[f64]) -> usize {
 }
 
 /// Rounds a simulated time to whole nanoseconds, and gives it in microseconds.
-pub(super) fn rounded_micros(nanoseconds: f64) -> f64 {
+pub(crate) fn rounded_micros(nanoseconds: f64) -> f64 {
     nanoseconds.round() / 1e3
 }
 

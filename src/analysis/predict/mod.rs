@@ -6,7 +6,7 @@
 //! change that the user asks about, and `factors.rs` turns it into a scenario to simulate.
 
 mod assumptions;
-mod causes;
+pub(crate) mod causes;
 mod factors;
 pub(crate) mod path;
 mod scale;

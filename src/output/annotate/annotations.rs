@@ -6,7 +6,7 @@
 use super::fields::{Annotation, CallPart, Content};
 use crate::api::File;
 use crate::read::kineto::rewrite::Annotations;
-use crate::run::dependencies::{Activity, Graph};
+use crate::run::dependencies::Graph;
 use crate::run::{Bucket, CallId, PriceId, View};
 use crate::trace::{Id, IdVec, Ids, Marks, OpId, Packed, Subject, WorkId, ids};
 use rayon::prelude::*;
@@ -194,10 +194,7 @@ impl PathMarks {
                 gpu_events.set(work);
             }
             // Without a GPU, the work itself runs on the host.
-            let is_on_host = matches!(
-                node.activity,
-                Activity::Host | Activity::Capturable | Activity::Chore(_)
-            ) || !view.on_gpu();
+            let is_on_host = node.activity.is_python_or_dispatch() || !view.on_gpu();
             if is_on_host && let Some(call) = view.work(work).call {
                 host_calls.set(call);
             }

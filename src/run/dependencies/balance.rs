@@ -22,9 +22,17 @@ use std::hash::BuildHasher;
 /// A stretch is uneven if its slowest rank takes this many times the mean. Less is noise.
 const MIN_RATIO_TO_MEAN: f64 = 1.15;
 
-/// The computing time of each rank in each stretch, in nanoseconds.
+/// What one rank computes in one stretch.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    time: f64,
+    /// A digest of the operators and their shapes.
+    calls: u64,
+}
+
+/// The work of each rank in each stretch. Times are in nanoseconds.
 pub(crate) struct Balance {
-    by_rank: Vec<Vec<f64>>,
+    by_rank: Vec<Vec<Stretch>>,
     /// The mean over the ranks for each uneven stretch, and `None` for the others.
     means: Vec<Option<f64>>,
     /// For each rank, by how much it exceeds the mean in the selected stretches where it is slowest.
@@ -48,24 +56,19 @@ impl Balance {
         if others.is_empty() || collective_count == 0 || !are_alike {
             return None;
         }
-        let by_rank: Vec<Vec<f64>> = graph
+        let by_rank: Vec<Vec<Stretch>> = graph
             .ranks
             .par_iter()
-            .map(|rank| time_by_stretch(rank))
+            .map(|rank| stretches_of(rank))
             .collect();
 
         let mut means = vec![None; collective_count + 1];
         let mut excess_by_rank = vec![0.0; by_rank.len()];
         let mut uneven_count = 0;
         let mut with_same_calls = 0;
-        let digests: Vec<Vec<u64>> = graph
-            .ranks
-            .par_iter()
-            .map(|rank| calls_by_stretch(rank))
-            .collect();
         // No one waits for the stretch after the last collective.
         for (stretch, collective) in first.collectives.iter().enumerate() {
-            let times = by_rank.iter().map(|times| times[stretch]);
+            let times = by_rank.iter().map(|of_rank| of_rank[stretch].time);
             let mean = times.clone().sum::<f64>() / by_rank.len() as f64;
             let (slowest, longest) = times.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?;
             if longest <= MIN_RATIO_TO_MEAN * mean {
@@ -75,9 +78,9 @@ impl Balance {
             if collective.is_selected {
                 excess_by_rank[slowest] += longest - mean;
                 uneven_count += 1;
-                let is_same = digests
+                let is_same = by_rank
                     .iter()
-                    .all(|of_rank| of_rank[stretch] == digests[0][stretch]);
+                    .all(|of_rank| of_rank[stretch].calls == by_rank[0][stretch].calls);
                 with_same_calls += u64::from(is_same);
             }
         }
@@ -106,7 +109,7 @@ impl Balance {
             return 1.0;
         };
         let stretch = graph.ranks[rank].labels.of(work).stretch.index();
-        let own_time = self.by_rank[rank][stretch];
+        let own_time = self.by_rank[rank][stretch].time;
         match self.means[stretch] {
             Some(mean) if own_time > 0.0 => mean / own_time,
             _ => 1.0,
@@ -114,33 +117,23 @@ impl Balance {
     }
 }
 
-fn time_by_stretch(rank: &RankGraph) -> Vec<f64> {
-    let mut times = vec![0.0; rank.collectives.len() + 1];
+fn stretches_of(rank: &RankGraph) -> Vec<Stretch> {
+    let operators = rank.labels.operators().iter();
+    let digests: Vec<u64> = operators
+        .map(|operator| FxBuildHasher.hash_one(&operator.key))
+        .collect();
+    let mut stretches = vec![Stretch::default(); rank.collectives.len() + 1];
     for node in rank.nodes.ids().iter().map(|id| rank.nodes.get(id)) {
         if node.activity == Activity::Compute
             && let Some(work) = node.work
         {
-            times[rank.labels.of(work).stretch.index()] += node.own_time as f64;
+            let label = rank.labels.of(work);
+            let stretch = &mut stretches[label.stretch.index()];
+            stretch.time += node.own_time as f64;
+            if let Some(operator) = label.operator {
+                stretch.calls = stretch.calls.wrapping_add(digests[operator.index()]);
+            }
         }
     }
-    times
-}
-
-/// For each stretch, a digest of its operators and their shapes.
-fn calls_by_stretch(rank: &RankGraph) -> Vec<u64> {
-    let operators = rank.labels.operators().iter();
-    let of_operators: Vec<u64> = operators
-        .map(|operator| FxBuildHasher.hash_one(&operator.key))
-        .collect();
-    let mut digests = vec![0_u64; rank.collectives.len() + 1];
-    for node in rank.nodes.ids().iter().map(|id| rank.nodes.get(id)) {
-        if node.activity == Activity::Compute
-            && let Some(label) = node.work.map(|work| rank.labels.of(work))
-            && let Some(operator) = label.operator
-        {
-            let digest = &mut digests[label.stretch.index()];
-            *digest = digest.wrapping_add(of_operators[operator.index()]);
-        }
-    }
-    digests
+    stretches
 }

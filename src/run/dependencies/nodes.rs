@@ -96,7 +96,7 @@ impl Activity {
     }
 
     /// Whether this is Python and dispatch, with a name or without, which the profiler slows down.
-    pub fn is_slowed_by_profiler(self) -> bool {
+    pub fn is_python_or_dispatch(self) -> bool {
         matches!(self, Self::Host | Self::Capturable | Self::Chore(_))
     }
 

@@ -188,7 +188,7 @@ fn unprofiled_host_share(whole: &View, processor: ProcessorId, nodes: &Nodes) ->
     let mut plain_work = 0;
     let mut special_work = 0;
     for node in nodes.ids().iter().map(|id| nodes.get(id)) {
-        if node.activity.is_slowed_by_profiler() {
+        if node.activity.is_python_or_dispatch() {
             plain_work += node.own_time;
         } else if node.activity.is_host_time() {
             special_work += node.own_time;

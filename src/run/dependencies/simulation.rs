@@ -183,7 +183,7 @@ impl<S: Scenario> Simulation<'_, S> {
     #[inline(always)]
     pub(super) fn own_time(&self, rank: usize, node: &Node) -> f64 {
         let own_time = self.scenario.own_time(rank, node);
-        if self.least_host_share < 1.0 && node.activity.is_slowed_by_profiler() {
+        if self.least_host_share < 1.0 && node.activity.is_python_or_dispatch() {
             return own_time * self.graph.ranks[rank].unprofiled_host_share;
         }
         own_time

@@ -66,11 +66,6 @@ impl Chore {
         Self::OtherThread,
         Self::ReadingStepCounts,
     ];
-
-    /// Whether the chore also has the time of the driver's allocator inside it.
-    pub fn includes_allocation(self) -> bool {
-        matches!(self, Self::Tuning | Self::PinnedAllocation)
-    }
 }
 
 pub(super) struct ChoreFinder<'a> {
@@ -153,7 +148,7 @@ impl ChoreFinder<'_> {
         let is_check = Tag::NanCheck.among(trace);
         // The compiler saves tracebacks too, while it compiles.
         let mut tracebacks = self.frames(Tag::TracebackFrame);
-        if tracebacks.len() < MIN_TRACEBACKS || Tag::Compilation.among(trace).contains(&true) {
+        if tracebacks.len() < MIN_TRACEBACKS || Tag::Compilation.occurs_in(trace) {
             tracebacks.clear();
         }
         if !is_check.contains(&true) {

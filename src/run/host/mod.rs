@@ -268,9 +268,6 @@ impl HostAccount {
 fn named_work(by_cause: &[Intervals], chores: &[Intervals]) -> Vec<(Activity, Intervals)> {
     let of_cause = |cause: HostCause, activity| (activity, &by_cause[cause as usize]);
     let of_chore = |chore: Chore| (Activity::Chore(chore), &chores[chore as usize]);
-    let (around_allocation, other_chores): (Vec<Chore>, Vec<Chore>) = Chore::ALL
-        .into_iter()
-        .partition(|chore| chore.includes_allocation());
 
     let mut in_order = vec![
         of_cause(HostCause::ColdStart, Activity::ColdStart),
@@ -279,15 +276,23 @@ fn named_work(by_cause: &[Intervals], chores: &[Intervals]) -> Vec<(Activity, In
         of_cause(HostCause::GarbageCollection, Activity::GarbageCollection),
         of_chore(Chore::WorkerRestart),
         of_cause(HostCause::DataLoading, Activity::DataLoading),
+        of_chore(Chore::Tuning),
+        of_chore(Chore::PinnedAllocation),
+        of_cause(HostCause::Allocation, Activity::Allocation),
     ];
-    in_order.extend(around_allocation.into_iter().map(of_chore));
-    in_order.push(of_cause(HostCause::Allocation, Activity::Allocation));
-    in_order.extend(other_chores.into_iter().map(of_chore));
+    // The chores above take their time from the loader or the allocator. The others come after both.
+    for chore in Chore::ALL {
+        if !in_order
+            .iter()
+            .any(|&(activity, _)| activity == Activity::Chore(chore))
+        {
+            in_order.push(of_chore(chore));
+        }
+    }
 
     let waiting = &by_cause[HostCause::Waiting as usize];
     let mut named: Vec<(Activity, Intervals)> = Vec::new();
     for (activity, time) in in_order {
-        // A chore that is listed twice finds all of its time taken the second time.
         let earlier = named.iter().map(|(_, time)| time).chain([waiting]);
         let spans = outside_all(time.iter().collect(), earlier);
         if !spans.is_empty() {

@@ -83,9 +83,7 @@ impl<'a> HostSweep<'a> {
     pub fn new(view: &'a View) -> Self {
         let trace = &view.trace;
         let events = &trace.events;
-        let mut names = trace.symbols.names.values();
-        let runs_compiled_code =
-            names.any(|name| Tag::CompiledGraph.fits(name) || Tag::InductorKernel.fits(name));
+        let runs_compiled_code = Tag::CompiledCode.occurs_in(trace);
         Self {
             view,
             names: trace.by_name(|name| NameFacts::of(name, runs_compiled_code)),

@@ -56,7 +56,7 @@ impl View {
             }
         }
         let purposes = self.purposes();
-        let uses_ddp = Tag::ReplicatedForward.among(&self.trace).contains(&true);
+        let uses_ddp = Tag::ReplicatedForward.occurs_in(&self.trace);
         for call in self.collectives() {
             let Some(&(purpose, _)) = purposes.get(&call.description.group_name) else {
                 continue;

@@ -80,11 +80,10 @@ impl Iterations {
 }
 
 fn detect_engine(trace: &Trace) -> Option<Engine> {
-    let has_name = |tag: Tag| trace.symbols.names.values().any(|name| tag.fits(name));
     // SGLang uses some of vLLM's kernels, so it is tried first.
-    if has_name(Tag::OfSglang) {
+    if Tag::OfSglang.occurs_in(trace) {
         Some(Engine::Sglang)
-    } else if has_name(Tag::OfVllm) {
+    } else if Tag::OfVllm.occurs_in(trace) {
         Some(Engine::Vllm)
     } else {
         None

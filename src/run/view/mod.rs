@@ -73,6 +73,13 @@ impl View {
         Self::new(Arc::clone(&self.run), selection).unwrap_or_else(|_| self.clone())
     }
 
+    /// When the main processor's run begins, whichever steps are selected.
+    pub fn run_start(&self) -> i64 {
+        let whole = self.with_all_steps();
+        let window = whole.processor(self.main_processor()).window;
+        window.unwrap_or_default().start
+    }
+
     /// The processor that the headline figures describe, which is the busiest.
     pub fn main_processor(&self) -> ProcessorId {
         self.ledger.busiest().unwrap_or(ProcessorId::from_index(0))
