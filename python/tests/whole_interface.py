@@ -55,7 +55,7 @@ def recordings(out: Path) -> None:
     (out / "train.py").write_text(TRAIN)
     subprocess.run([sys.executable, "-m", "rooftrace.record", "-o", out / "script", out / "train.py", "8"], check=True)
     for folder in ("recorded", "script"):
-        # The forward product, and that of the weight's gradient.
+        # The forward matmul, and that of the weight's gradient.
         steps = rooftrace.open(out / folder, DEVICE).steps()
         assert [step["matmul_flops"] for step in steps] == [2 * 2 * 4 * 8 * 8] * 3
     subprocess.run([sys.executable, "-m", "rooftrace.measure_peaks", "--help"], check=True)

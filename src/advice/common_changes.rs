@@ -114,11 +114,12 @@ pub(super) fn cuda_graphs(evidence: &Evidence) -> Change {
     };
     let change = change.simulated_as(GRAPH_EFFECTS);
     let Some((count, example)) = evidence.syncs_inside_steps() else {
-        return change.and("Make any other change to the step first.");
+        return change;
     };
     let change = change.and(&format!(
-        "No graph can span a sync, so capture the parts between them: a step has {}, such as {}.",
+        "No graph can span a sync, so capture the parts between them: a step has {}, {} {}.",
         counted(count, "sync"),
+        if count == 1 { "which is" } else { "such as" },
         sync_in_words(example)
     ));
     if in_use.compiles {

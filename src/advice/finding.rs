@@ -63,6 +63,10 @@ table_row! {
         /// What the simulation gains. For a change that cannot be predicted, this is a bound.
         #[serde(skip)]
         pub(crate) simulated_us: f64,
+        /// The same once the whole plan has been carried out. It is worked out only for a large
+        /// finding without a prediction that another bottleneck hides, and is 0 otherwise.
+        #[serde(skip)]
+        pub(super) simulated_after_plan_us: f64,
         #[serde(skip)]
         pub(crate) location: Location,
         /// The change as a few lines of code. It may be empty.
@@ -109,6 +113,7 @@ impl Finding {
             start_us: location.start.map(|start| micros(start - run_start)),
             number: 0,
             simulated_us: 0.0,
+            simulated_after_plan_us: 0.0,
             location,
             code,
             remedy: waste.remedy,
@@ -131,12 +136,31 @@ impl Finding {
         }
     }
 
+    /// Whether the critical path hides nearly all of a finding whose gain cannot be predicted.
+    pub(super) fn is_hidden_and_uncertain(&self) -> bool {
+        !self.is_predicted && self.prediction_us.is_some()
+    }
+
+    /// The most that a simulation of the change gains, now or after the plan, in microseconds.
+    pub(crate) fn best_case_us(&self) -> f64 {
+        self.simulated_us.max(self.simulated_after_plan_us)
+    }
+
     /// The figure by which findings are ranked, in microseconds.
     pub(crate) fn worth_us(&self) -> f64 {
+        self.discounted(self.simulated_us)
+    }
+
+    /// The figure by which a finding is placed among the rows of the plan, in microseconds.
+    pub(crate) fn worth_in_plan_us(&self) -> f64 {
+        self.discounted(self.best_case_us())
+    }
+
+    fn discounted(&self, gain_us: f64) -> f64 {
         if self.is_predicted {
-            self.simulated_us
+            gain_us
         } else {
-            SHARE_OF_UNCERTAIN_GAIN * self.simulated_us
+            SHARE_OF_UNCERTAIN_GAIN * gain_us
         }
     }
 

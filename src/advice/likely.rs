@@ -17,6 +17,8 @@ use rayon::prelude::*;
 /// A simulation visits every event, so only this many findings get one. The rest are ranked by
 /// their time on the critical path, which can overstate a saving but never understates it.
 const MAX_SIMULATED_FINDINGS: usize = 8;
+/// A hidden finding is simulated after the plan only if its bound is over this share of the run.
+const MIN_SHARE_OF_HIDDEN_FINDING: f64 = 0.1;
 
 /// Fills in each likely saving, puts the largest first, and makes the plan. The findings were made
 /// for `shown`, while the graph holds every rank of the job.
@@ -31,6 +33,7 @@ pub(crate) fn rank_and_plan(graph: &Graph, shown: &View, findings: &mut [Finding
         finding.set_simulated_gain(gain_us);
         finding.number = index;
     }
+    simulate_hidden_findings(graph, shown, findings, &plan);
     findings.sort_by(|a, b| b.worth_us().total_cmp(&a.worth_us()));
 
     // Until here, the plan has named the findings by their indices before the ranking.
@@ -46,6 +49,32 @@ pub(crate) fn rank_and_plan(graph: &Graph, shown: &View, findings: &mut [Finding
         entry.findings.sort_unstable();
     }
     plan
+}
+
+/// A cold start or a slow loader can hide a large finding that has no prediction, and so no place in
+/// the plan. This works out what such a finding could gain once the plan has been carried out.
+fn simulate_hidden_findings(graph: &Graph, shown: &View, findings: &mut [Finding], plan: &Plan) {
+    let mut hidden: Vec<usize> = (0..findings.len())
+        .filter(|&index| {
+            let finding = &findings[index];
+            finding.is_hidden_and_uncertain()
+                && finding.saves_us > MIN_SHARE_OF_HIDDEN_FINDING * plan.span_before_us
+        })
+        .collect();
+    hidden.truncate(MAX_SIMULATED_FINDINGS);
+    if hidden.is_empty() {
+        return;
+    }
+    let simulator = Simulator::new(graph, shown, findings);
+    let span_after_plan = simulator.span_and_step(&plan.chosen).0;
+    let mut gains_us = Vec::new();
+    for &index in &hidden {
+        let (span, _) = simulator.span_and_step(&[&plan.chosen[..], &[index]].concat());
+        gains_us.push((span_after_plan - span) / 1e3);
+    }
+    for (index, gain_us) in hidden.into_iter().zip(gains_us) {
+        findings[index].simulated_after_plan_us = gain_us.clamp(0.0, findings[index].saves_us);
+    }
 }
 
 /// For each finding, how many microseconds its change gains on its own.

@@ -49,6 +49,8 @@ pub(crate) struct Plan {
     /// The span without any cold start, and without what is known to be the profiler's.
     pub span_before_us: f64,
     pub step_before_us: f64,
+    /// The indices of all the findings that are gone at the end of the plan.
+    pub(super) chosen: Vec<usize>,
 }
 
 /// The findings that one change resolves.
@@ -72,6 +74,7 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
         entries: Vec::new(),
         span_before_us: rounded_micros(span),
         step_before_us: rounded_micros(step),
+        chosen: Vec::new(),
     };
 
     let mut candidates = candidates(findings);
@@ -92,6 +95,7 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
             predicted_limit: Causes::of(&simulation).limit_name(simulator.graph),
         });
     }
+    plan.chosen = chosen;
     plan
 }
 

@@ -33,7 +33,7 @@ pub(crate) use diagnostics::input_diagnostics;
 pub use host::HostGroupBy;
 pub use job::RankSummary;
 pub use job::comms::{Network, ProcessGroupUse};
-pub use job::lateness::Straggler;
+pub use job::straggler_cause::Straggler;
 pub use ops::launch::LaunchGeometry;
 pub(crate) use ops::tally::Tally;
 pub(crate) use ops::{AboveRoof, Matches, Query, SortKey, condensed_by_shape, ops, why_above_roof};

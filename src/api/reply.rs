@@ -42,6 +42,12 @@ pub(crate) trait Reply {
     /// The warnings and notes that come with the result.
     fn diagnostics(&self) -> &[Diagnostic];
 
+    /// Whether people are told of this one of the diagnostics. Programs get them all.
+    #[cfg(feature = "cli")]
+    fn is_for_people(&self, _diagnostic: &Diagnostic) -> bool {
+        true
+    }
+
     /// What people see in a terminal, in Markdown or in a notebook.
     fn document(&self) -> Document;
 

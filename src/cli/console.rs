@@ -101,7 +101,11 @@ impl Console {
     /// Prints a reply, and then its diagnostics.
     pub fn show(&self, reply: &impl Reply) -> Result<()> {
         self.print_reply(reply)?;
-        self.tell_diagnostics(reply.diagnostics());
+        let mut diagnostics = reply.diagnostics().to_vec();
+        if self.audience() == Audience::People {
+            diagnostics.retain(|diagnostic| reply.is_for_people(diagnostic));
+        }
+        self.tell_diagnostics(&diagnostics);
         Ok(())
     }
 

@@ -23,7 +23,7 @@ const GENERIC_NAMES: [&str; 4] = [
 const MEMORY_TOLERANCE: f64 = 0.1;
 
 const FIGURES_NEEDED: &str = "a device file needs only memory_gb_s and, under [tflop_s], \
-    fp32_vector and the dense peak of the products' dtype";
+    fp32_vector and the dense peak of the matmuls' dtype";
 
 /// Identifies one GPU among those that a trace lists. The error says why it is not known.
 pub(crate) fn identify(listed: &[DeviceProperties], gpu: i32) -> Result<Device, String> {

@@ -93,7 +93,7 @@ impl Device {
         }
     }
 
-    /// The unit that stands in for `unit` here: not every device has fp32 or fp64 matrix units.
+    /// The unit that stands in for `unit` here: not every device has Matrix Cores for fp32 or fp64.
     pub(crate) fn available(&self, unit: Unit) -> Unit {
         match unit {
             _ if self.tflop_s.contains_key(&unit) => unit,

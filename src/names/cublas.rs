@@ -29,7 +29,7 @@ pub(super) const NAMES: Library = &[
         Tf32Kernel,
         All(&[Starts(&["nvjet_"]), HeadHasWords(&["sss"])]),
     ),
-    // From Ampere on, the memory-efficient attention has no fp32 path off the matrix units.
+    // From Ampere on, the memory-efficient attention has no fp32 path off the Tensor Cores.
     (
         Tf32Kernel,
         All(&[

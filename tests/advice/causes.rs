@@ -315,3 +315,50 @@ fn a_table_that_is_tied_to_the_head_is_not_told_to_be_sparse() {
     trace.run("aten::mm", 10.0, head, "gemm", [905.0, 100.0]);
     assert_eq!(finding_of(&trace, "dense_embedding"), Value::Null);
 }
+
+/// A collective of 8 ms runs while the host spends 9 ms on a first launch. A warm run would wait for
+/// the collective.
+#[test]
+fn a_cold_start_does_not_hide_the_next_bottleneck() {
+    let link = json!({"correlation": 7, "device": 0});
+    let mut trace = Synthetic::new();
+    trace.launch(
+        1.0,
+        "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+        [5.0, 8000.0],
+    );
+    trace.event(
+        "cuda_runtime",
+        "cudaLaunchKernel",
+        [10.0, 9000.0],
+        link.clone(),
+    );
+    trace.event("kernel", "gemm", [9010.0, 100.0], link);
+
+    let screen = stdout(&[&trace.save(&Scratch::new(), "t.json")]);
+    assert!(screen.contains("saves at most 8.00 ms"), "{screen}");
+}
+
+#[test]
+fn collectives_that_overlap_count_once() {
+    let mut trace = Synthetic::new();
+    for (stream, start) in [(20, 10.0), (21, 60.0)] {
+        trace.launch(
+            1.0 + start / 10.0,
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+            [start, 100.0],
+        );
+        let events = trace.root["traceEvents"].as_array_mut().unwrap();
+        let kernel = events
+            .iter_mut()
+            .rfind(|event| event["cat"] == "kernel")
+            .unwrap();
+        kernel["tid"] = json!(stream);
+        kernel["args"]["stream"] = json!(stream);
+    }
+    // They run from 10 to 110 µs and from 60 to 160 µs.
+    assert_near(
+        &answer_for("summary", &trace, &[])["network"]["transfer_us"],
+        150.0,
+    );
+}

@@ -113,7 +113,7 @@ fn stacks_can_be_weighed_by_idle_time() {
 fn a_host_bound_screen_names_the_function() {
     let screen = screen(&slow_function());
     assert!(
-        screen.contains("the GPU waits for the CPU: Python"),
+        screen.contains("the GPU waits for the CPU (Python"),
         "{screen}"
     );
     assert!(screen.contains("is in normalize (model.py:63)"), "{screen}");
@@ -348,7 +348,7 @@ fn without_a_measured_step_the_profilers_share_is_an_estimate() {
     // 200 operators, 200 launches and 2 markers, at 0.5 to 3 µs each, in about 4 ms.
     let screen = screen(&trace);
     assert!(
-        screen.contains("402 events is an estimated 5% to 30%"),
+        screen.contains("402 events takes an estimated 5% to 30%"),
         "{screen}"
     );
 }

@@ -11,7 +11,7 @@ from .hooks import ModuleHooks
 
 
 class CallSteps:
-    """The module that is called most sets the pace, so a pipeline's one-off encoder does not."""
+    """The module that is called most marks the steps, so a pipeline's one-off encoder does not."""
 
     def __init__(self, on_first: Callable[[], None], on_step: Callable[[], None], guard: Callable[..., None]) -> None:
         self._on_first = on_first

@@ -118,7 +118,7 @@ impl Whereabouts {
     pub fn after(&self, words: &str) -> String {
         match &self.title {
             Some(title) if self.share > 0.5 => format!("{words} in {title}"),
-            Some(title) => format!("{words}, most in {title}"),
+            Some(title) => format!("{words}, chiefly in {title}"),
             None => words.to_owned(),
         }
     }

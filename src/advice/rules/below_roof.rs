@@ -17,6 +17,8 @@ use crate::trace::Dtype;
 
 /// The time of a shorter call on a GPU is mostly the fixed cost of starting a kernel.
 const MIN_CALL_US: f64 = 12.0;
+/// A matmul that takes this long fills the GPU, so a larger one would be no closer to the roof.
+const MIN_LARGE_MATMUL_US: f64 = 50.0;
 
 pub(super) const RULE: Rule = Rule {
     find,
@@ -65,7 +67,7 @@ fn change(evidence: &Evidence, row: &SlowRow) -> Change {
                     .is_some_and(|cost| cost.dtype == Dtype::Fp32) =>
         {
             Change::uncertain(
-                "Run attention in half precision",
+                "Use mixed precision",
                 "FlashAttention needs bf16 or fp16, which torch.autocast gives it.",
             )
         }
@@ -135,9 +137,15 @@ fn is_vendors(view: &View, row: &SlowRow) -> bool {
     kernel.is_some_and(|kernel| Tag::BlasKernel.fits(view.trace.name(kernel)))
 }
 
+fn is_large(row: &SlowRow) -> bool {
+    row.time_us >= MIN_LARGE_MATMUL_US * row.count as f64
+}
+
 fn title_for_matmul(view: &View, row: &SlowRow) -> &'static str {
-    if row.is_memory_bound || is_vendors(view, row) {
+    if row.is_memory_bound || (is_vendors(view, row) && !is_large(row)) {
         "Make the matmuls larger"
+    } else if is_vendors(view, row) {
+        "Try a narrower dtype"
     } else if view.on_gpu() {
         "Tune the matmuls"
     } else {
@@ -149,6 +157,9 @@ fn advice_for_matmul(evidence: &Evidence, row: &SlowRow) -> &'static str {
     let view = evidence.view;
     if row.is_memory_bound {
         "Bandwidth limits this matmul. Batch more rows, or shrink the weights."
+    } else if is_vendors(view, row) && is_large(row) {
+        "This is already the kernel of the vendor's library, and a search such as TunableOp seldom \
+         finds a much faster one. Only less work or a narrower dtype would gain much."
     } else if is_vendors(view, row) {
         "This is already the kernel of the vendor's library, and a search such as \
              TunableOp seldom finds a much faster one. Larger matmuls get closer to the \

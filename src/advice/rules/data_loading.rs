@@ -50,7 +50,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
             .as_ref()
             .and_then(Location::function_in_words)
     {
-        waste.place += &format!(", most in {function}");
+        waste.place += &format!(", chiefly in {function}");
     }
     vec![waste]
 }

@@ -1,7 +1,7 @@
 //! The GPU again and again runs nothing of ours, although work is queued.
 //!
 //! A GPU that two processes share gives each a turn of about 2 ms. The trace of one of them then has
-//! regular holes, with its next kernel waiting all the while.
+//! regular gaps, with its next kernel waiting all the while.
 
 use crate::advice::change::Change;
 use crate::advice::evidence::{Evidence, GapCause};

@@ -40,7 +40,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     vec![Waste::of_gaps_in_place(
         evidence,
         gaps,
-        "slow launching",
+        "launch overhead",
         change,
     )]
 }

@@ -193,7 +193,7 @@ pub(super) fn work_outside_steps(view: &View) -> Diagnostic {
         }
     });
     let message = format!(
-        "{} of work was launched outside any step, and is in no step's row",
+        "work that adds up to {} was launched outside any step, and is in no step's row",
         duration(micros(time))
     );
     Diagnostic::note(Code::OutsideSteps, count, message)

@@ -96,17 +96,17 @@ impl HostOutline {
     /// A sentence that names the longest place, and any one kernel that most of the waiting is for.
     pub fn place_in_words(&self) -> Option<String> {
         let longest = self.places.first()?;
-        let share = percent(longest.idle_us / self.total_us);
+        let subject = part_in_words(longest.idle_us / self.total_us);
         let mut sentence = if longest.is_without_place() {
             let hint = if self.has_frames {
                 ""
             } else {
                 "; with_stack=True would name the function"
             };
-            format!("The largest part, {share}, is outside any operator{hint}.")
+            format!("{subject} is outside any operator{hint}.")
         } else {
             let place = shortened(&longest.title, MAX_NAME_LENGTH);
-            format!("The largest part, {share}, is in {place}.")
+            format!("{subject} is in {place}.")
         };
         if let Some((kernel, share)) = &self.next_kernel {
             let kernel = shortened(kernel, MAX_NAME_LENGTH);
@@ -116,6 +116,17 @@ impl HostOutline {
             );
         }
         Some(sentence)
+    }
+}
+
+/// The subject of a sentence about the largest part of the lost time, which has this `share` of it.
+fn part_in_words(share: f64) -> String {
+    if share > 0.995 {
+        "All of this time".to_owned()
+    } else if share > 0.5 {
+        format!("Most of this time ({})", percent(share))
+    } else {
+        format!("The largest part of this time ({})", percent(share))
     }
 }
 
@@ -187,7 +198,7 @@ pub(crate) fn profiler_in_words(view: &View, span_us: f64, compute_us: f64) -> O
         "; without it, the GPU is probably the limit"
     };
     Some(format!(
-        "Profiling {} events is an estimated {} to {} of the time{outcome}.",
+        "Profiling {} events takes an estimated {} to {} of the time{outcome}.",
         grouped(share.events as f64),
         percent(least),
         percent(most)

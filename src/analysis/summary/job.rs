@@ -4,7 +4,7 @@
 //! memory and tokens per second become the job's, and the ranks and any straggler are added.
 
 use crate::analysis::job::Ranks;
-use crate::analysis::job::lateness::straggler;
+use crate::analysis::job::straggler_cause::straggler;
 use crate::analysis::{Limit, StepKind, Summary};
 use crate::run::View;
 use std::collections::HashSet;

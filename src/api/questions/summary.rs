@@ -36,6 +36,11 @@ impl Reply for Summary {
         &self.diagnostics
     }
 
+    #[cfg(feature = "cli")]
+    fn is_for_people(&self, diagnostic: &Diagnostic) -> bool {
+        views::summary::bears_on_screen(self, diagnostic)
+    }
+
     fn document(&self) -> Document {
         views::summary::document(self)
     }

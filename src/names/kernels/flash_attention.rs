@@ -61,7 +61,7 @@ pub(super) const LIBRARY: Library = Library {
             false,
             All(&[HeadHasLetters(&["fmha_cutlass"]), HeadHasWords(&["sm 50"])]),
         ),
-        // Before Ampere, matrix units take no fp32.
+        // Before Ampere, Tensor Cores take no fp32.
         (
             false,
             All(&[

@@ -32,12 +32,12 @@ pub(super) const LIBRARY: Library = Library {
             Matmul,
             Some(Experts),
             All(&[
-                PRODUCT,
+                MATMUL_WORDS,
                 HeadHasWords(&["moe", "expert", "experts", "grouped", "group gemm"]),
             ]),
         ),
         (Matmul, Some(Experts), HeadHasWords(&["gmm", "tgmm"])),
-        (Matmul, None, PRODUCT),
+        (Matmul, None, MATMUL_WORDS),
         (
             Optimizer,
             None,
@@ -260,7 +260,7 @@ pub(super) const LIBRARY: Library = Library {
     ..Library::EMPTY
 };
 
-const PRODUCT: Pattern = HeadHasWords(&[
+const MATMUL_WORDS: Pattern = HeadHasWords(&[
     "gemm",
     "sgemm",
     "hgemm",

@@ -75,7 +75,7 @@ pub(super) const LIBRARY: Library = Library {
 
 const GENERATED_MATMUL: Pattern = All(&[Starts(&["bmm_"]), Has(&["_Fp32_"])]);
 
-/// The output comes before both operands, of which the wider sets the pace:
+/// The output comes before both operands, of which the wider decides the speed:
 /// `bmm_Bfloat16_MxE2m1MxE4m3_Fp32`.
 fn operand_dtype(subject: &str) -> Option<Dtype> {
     dtypes::all_in_function(subject.split('_').nth(2)?)

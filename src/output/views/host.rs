@@ -23,7 +23,10 @@ pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: 
     }
     let mut headline = format!("In all, the CPU works for {}", duration(host_us));
     if on_gpu {
-        headline += &format!(", and the GPU waits for {} of that", duration(idle_us));
+        headline += &format!(
+            ", and the GPU waits during {} of that work",
+            duration(idle_us)
+        );
     }
     let waiting_us = total(|row| row.waiting_us);
     if waiting_us > 0.0 {

@@ -46,9 +46,9 @@ struct RankRow<'a> {
 pub(crate) fn ranks_table(summary: &Summary, max_ranks: usize) -> Table {
     let on_gpu = !summary.gpus.is_empty();
     let first_title = if on_gpu {
-        "host / GPU time a step"
+        "CPU / GPU time in a step"
     } else {
-        "time a step"
+        "time in a step"
     };
     let rows = rank_rows(summary, max_ranks);
     let mut table = TableBuilder::new(&rows);
@@ -56,7 +56,7 @@ pub(crate) fn ranks_table(summary: &Summary, max_ranks: usize) -> Table {
     for phase in Phase::ALL {
         table.number(phase.name(), |row| phase_cell(&row.ranks, phase, on_gpu));
     }
-    table.number("host ahead", |row| {
+    table.number("CPU ahead by", |row| {
         Cell::time(median_over(&row.ranks, mean_lead_us))
     });
     table.build().compact()

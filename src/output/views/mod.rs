@@ -24,13 +24,13 @@ pub(crate) mod steps;
 pub(crate) mod summary;
 
 use crate::output::document::Cell;
-use crate::units::{duration, figure};
+use crate::units::{counted, duration, figure};
 
 /// With one decimal, a smaller fraction than this would read as 0.0% or 0.1%.
 const MIN_FRACTION_FOR_ONE_DECIMAL: f64 = 0.001;
 
 /// Spells a share of a device's peak, such as MFU: `41.3%`, with `≥` for a lower bound and `≤` for
-/// an upper bound. A figure that may be wrong in both directions gets a question mark.
+/// an upper bound. A figure that may be wrong in both directions gets `≈`.
 pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool, is_upper_bound: bool) -> String {
     let percent = if fraction < MIN_FRACTION_FOR_ONE_DECIMAL {
         figure(fraction * 100.0)
@@ -38,7 +38,7 @@ pub(crate) fn utilisation(fraction: f64, is_lower_bound: bool, is_upper_bound: b
         format!("{:.1}", fraction * 100.0)
     };
     match (is_lower_bound, is_upper_bound) {
-        (true, true) => format!("{percent}%?"),
+        (true, true) => format!("≈{percent}%"),
         (true, false) => format!("≥{percent}%"),
         (false, true) => format!("≤{percent}%"),
         (false, false) => format!("{percent}%"),
@@ -54,7 +54,7 @@ pub(crate) fn before_and_after(before_us: f64, after_us: f64) -> String {
 }
 
 /// The mean number of calls in a step. If that is no whole number, the steps differ, and the calls of
-/// all steps are given, as in `3 in 4 steps`.
+/// all steps are given, as in `3 calls in 4 steps`.
 pub(crate) fn calls_in_a_step(calls: u64, steps: usize) -> Cell {
     /// From this many calls in a step on, rounding hides nothing.
     const MIN_ROUNDED_CALLS: u64 = 10;
@@ -63,7 +63,11 @@ pub(crate) fn calls_in_a_step(calls: u64, steps: usize) -> Cell {
     if calls.is_multiple_of(steps as u64) || mean >= MIN_ROUNDED_CALLS as f64 {
         return Cell::count(mean.round() as u64);
     }
-    Cell::text(format!("{calls} in {steps} steps")).sorted_by(mean)
+    Cell::text(format!(
+        "{} in {steps} steps",
+        counted(calls as usize, "call")
+    ))
+    .sorted_by(mean)
 }
 
 #[cfg(test)]

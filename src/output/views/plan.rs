@@ -9,7 +9,7 @@ use super::headlines::steps_shown;
 use super::path::limit_in_words;
 use crate::analysis::{Finding, FindingKind, Summary};
 use crate::output::document::{Cell, Document, TableBuilder};
-use crate::units::{duration, percent, shortened};
+use crate::units::{counted, duration, percent, shortened};
 
 /// The first screen has room for this many changes.
 const MAX_ROWS: usize = 5;
@@ -22,7 +22,7 @@ const MIN_EXPLAINED_GAIN: f64 = 1.1;
 /// Time that belongs to the recording is shown from this share of the span on.
 const MIN_SHOWN_SHARE_OF_RECORDING: f64 = 0.1;
 /// The characters that the first screen gives to what is slow.
-pub(super) const PLACE_WIDTH: usize = 88;
+pub(super) const PLACE_WIDTH: usize = 80;
 
 /// One change, with all the findings that it resolves.
 pub(crate) struct Row<'a> {
@@ -69,6 +69,18 @@ impl<'a> Row<'a> {
         self.findings.iter().map(|finding| finding.now_us).sum()
     }
 
+    /// What to type, and what the row's prediction leaves out.
+    pub fn advice(&self) -> String {
+        let lead = self.lead();
+        match self.findings.iter().find(|finding| !finding.is_predicted) {
+            Some(other) if lead.is_predicted => format!(
+                "{} It may gain more than is predicted, since it also resolves fix {}.",
+                lead.advice, other.number
+            ),
+            _ => lead.advice.clone(),
+        }
+    }
+
     /// What is slow and where, in at most about `width` characters.
     pub fn place(&self, width: usize) -> String {
         let lead = self.lead();
@@ -81,7 +93,11 @@ impl<'a> Row<'a> {
         }
         match self.findings.len() - 1 {
             0 => shortened(&place, width),
-            others => format!("{}, and {others} more", shortened(&place, width)),
+            others => format!(
+                "{}, and {}",
+                shortened(&place, width),
+                counted(others, "other finding")
+            ),
         }
     }
 }
@@ -121,13 +137,23 @@ pub(crate) fn rows(summary: &Summary) -> Vec<Row<'_>> {
     }
 
     for group in groups_outside_plan(described) {
-        let worth_us: f64 = group.iter().map(|finding| finding.worth_us()).sum();
+        let worth_us: f64 = group.iter().map(|finding| finding.worth_in_plan_us()).sum();
         let bound_us: f64 = group.iter().map(|finding| finding.saves_us).sum();
-        let simulated_us: f64 = group.iter().map(|finding| finding.simulated_us).sum();
+        let simulated_us: f64 = group.iter().map(|finding| finding.best_case_us()).sum();
         let findings: Vec<&Finding> = group
             .iter()
             .filter_map(|finding| numbered(finding.number))
             .collect();
+        // One change is one row, even if only a part of its gain can be predicted.
+        let change = &group[0].change;
+        if change.is_some()
+            && let Some((_, row)) = rows
+                .iter_mut()
+                .find(|(_, row)| row.lead().change == *change)
+        {
+            row.findings.extend(findings);
+            continue;
+        }
         if findings.is_empty() || simulated_us < MIN_SHOWN_SHARE * described.span_us() {
             continue;
         }
@@ -192,7 +218,7 @@ pub(crate) fn document(summary: &Summary, place_width: usize) -> Document {
 
     let mut lines: Vec<String> = rows
         .iter()
-        .map(|row| format!("{}: {}", row.lead().number, row.lead().advice))
+        .map(|row| format!("{}: {}", row.lead().number, row.advice()))
         .collect();
     lines.extend(closing_lines(summary));
     Document::default()
@@ -241,7 +267,7 @@ fn end_of_plan(summary: &Summary) -> Option<String> {
         _ => false,
     };
     if rows.iter().any(gains_more_than_it_takes) {
-        line += " A change can gain more than it takes now, where other work hid some of its time.";
+        line += " A change can gain more than its row takes, since another bottleneck hides some of that time today.";
     }
     Some(line)
 }

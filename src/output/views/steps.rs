@@ -126,7 +126,7 @@ fn notes_on_steps(rows: &[StepRow], device: Option<&Device>) -> Vec<String> {
     {
         notes.push(
             "≤ marks a step in which over 5% of the FLOPs may be recomputation, or are the most \
-             possible. A question mark marks one that may be wrong either way."
+             possible. ≈ marks one that may be wrong either way."
                 .to_owned(),
         );
     }

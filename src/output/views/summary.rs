@@ -7,6 +7,8 @@ use super::headlines::{device_headline, headline, steps_shown};
 use super::op_labels::{bandwidth, legend, marks, notes_cell, row_title, with_distinct_titles};
 use super::{calls_in_a_step, host, job, layer, plan, serving};
 use crate::analysis::{Gpu, OpRow, Summary};
+#[cfg(feature = "cli")]
+use crate::diagnostic::{Code, Diagnostic};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, joined, percent, ratio, shortened};
 use indexmap::IndexMap;
@@ -15,6 +17,7 @@ use indexmap::IndexMap;
 const MAX_OPERATORS: usize = 6;
 const MAX_OPERATORS_OF_JOB: usize = 3;
 const MAX_RANKS: usize = 4;
+const MAX_UNMODELED_NAME_LENGTH: usize = 60;
 const MAX_UNMODELED_OPERATORS: usize = 4;
 const MAX_UNMODELED_OPERATORS_FOR_ONE_REASON: usize = 2;
 
@@ -27,6 +30,23 @@ pub(crate) fn document(summary: &Summary) -> Document {
         Some(warm) => screen(&warm.summary, Some(&warm.cold_start_line)),
         None => screen(summary, None),
     }
+}
+
+/// Whether a diagnostic tells the reader of the screen anything. The others are about work that the
+/// screen leaves out anyway, or repeat one of its lines. JSON and the report have them all.
+#[cfg(feature = "cli")]
+pub(crate) fn bears_on_screen(summary: &Summary, diagnostic: &Diagnostic) -> bool {
+    const UNREMARKABLE: [Code; 4] = [
+        Code::AboveRoofExplained,
+        Code::BeforeRecording,
+        Code::GpuClockOffset,
+        Code::StepsInferred,
+    ];
+
+    if diagnostic.code == Code::ColdStart {
+        return summary.warm.is_none();
+    }
+    !UNREMARKABLE.iter().any(|&code| diagnostic.code == code)
 }
 
 fn screen(summary: &Summary, cold_start_line: Option<&String>) -> Document {
@@ -170,7 +190,7 @@ fn unmodeled_lines(summary: &Summary, steps: usize) -> Vec<String> {
     let mut names_by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
     for row in worth_naming.take(MAX_UNMODELED_OPERATORS) {
         let reason = row.reason.as_deref().unwrap_or("");
-        let name = shortened(&row_title(row), 36);
+        let name = shortened(&row_title(row), MAX_UNMODELED_NAME_LENGTH);
         let time = duration(row.unmodeled_us / steps as f64);
         let names = names_by_reason.entry(reason).or_default();
         names.push(format!("{name} ({time})"));

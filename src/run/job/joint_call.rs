@@ -40,6 +40,18 @@ impl JointCall {
         })
     }
 
+    /// When each member transferred data, which is the rest of its call after [`Self::waits`].
+    pub fn transfers<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = (usize, Span)> {
+        let calls_and_waits = self.calls(ranks).zip(self.waits(ranks));
+        calls_and_waits.map(|((rank, call), (_, wait))| {
+            let transfer = Span {
+                start: wait.end,
+                end: call.span.end,
+            };
+            (rank, transfer)
+        })
+    }
+
     /// Whether the call is known to have been found on every rank that took part.
     pub fn is_complete(&self, ranks: &[Rank]) -> bool {
         let mut descriptions = self.calls(ranks).map(|(_, call)| &call.description);

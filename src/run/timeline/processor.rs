@@ -47,7 +47,7 @@ pub(crate) struct UnrecordedTime {
     /// What spans leave out: the unrecorded time, and the time in which the GPU only ran work that
     /// was launched before the recording.
     pub left_out: Arc<Intervals>,
-    /// Holes like those of `unrecorded` that come again and again. The GPU was stalled, most likely
+    /// Gaps like those of `unrecorded` that come again and again. The GPU was stalled, most likely
     /// by another process. This time stays in the span, and counts as idle.
     pub stalled: Arc<Intervals>,
 }

@@ -16,7 +16,7 @@
 //! explains is taken out again: work on another GPU, work from before the recording, and the
 //! driver's and the profiler's stalls.
 //!
-//! One such hole is an accident of the recording. But if queued work is left waiting again and again,
+//! One such gap is an accident of the recording. But if queued work is left waiting again and again,
 //! and no record is lost, the GPU is really *stalled*, and the run takes that long.
 
 use super::processor::{Processor, ProcessorId, UnrecordedTime};
@@ -33,7 +33,7 @@ const MIN_UNRECORDED_NS: i64 = 1_000_000;
 /// Work that starts within this time of a gap's end ends the gap too. Work that starts later was
 /// waiting for something else.
 const MAX_START_SPREAD_NS: i64 = 100_000;
-/// From this many holes with queued work on, the GPU is stalled.
+/// From this many gaps with queued work on, the GPU is stalled.
 const MIN_HOLES_OF_STALL: usize = 3;
 /// The size of a copy is capped here, so that adding a time to it cannot overflow.
 const MAX_COPY_BYTES: u64 = 1 << 60;
@@ -84,12 +84,12 @@ impl Finder<'_> {
         let mut stalled = Vec::new();
         for gap in self.long_gaps(processor) {
             let not_idle = self.parts_that_are_not_idle(gap, processor);
-            let holes = self.unexplained_parts(not_idle, &earlier_work);
+            let gaps = self.unexplained_parts(not_idle, &earlier_work);
             let queued_since = self.queued_since(gap, processor);
             if queued_since.is_some_and(|time| gap.span.end - time > MIN_UNRECORDED_NS) {
-                stalled.extend(holes);
+                stalled.extend(gaps);
             } else {
-                unrecorded.extend(holes);
+                unrecorded.extend(gaps);
             }
         }
         if stalled.len() < MIN_HOLES_OF_STALL

@@ -24,7 +24,7 @@ pub(super) struct RankDelays {
     pub waiting: i64,
     /// Its delays behind the last rank but one, in the calls to which it came last.
     pub behind_all_others: Delays,
-    /// Its delays behind the median rank, which also show ranks that are late together.
+    /// Its delays behind the median rank, which also show ranks that are slow together.
     pub behind_median: Delays,
 }
 

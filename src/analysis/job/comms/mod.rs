@@ -40,9 +40,9 @@ pub(crate) struct Comms {
     pub diagnostics: Vec<Diagnostic>,
     /// The judgement of the network, or `None` without collectives.
     pub network: Option<Network>,
-    /// The numbers of the straggler, and then of any ranks that are late with it.
+    /// The numbers of the straggler, and then of any ranks that are slow with it.
     #[serde(skip)]
-    pub late_ranks: Vec<u64>,
+    pub stragglers: Vec<u64>,
 }
 
 /// The collectives of one rank. The last three fields are `None` if none of its calls is matched.
@@ -105,7 +105,7 @@ impl Comms {
             diagnostics: diagnostics(&rows),
             rows,
             network,
-            late_ranks: stragglers.ranks,
+            stragglers: stragglers.ranks,
         }
     }
 }

@@ -10,7 +10,7 @@ use super::slow_link::describe_slow_link;
 use crate::device::Device;
 use crate::names::Purpose;
 use crate::run::job::{Job, JointCall, Rank};
-use crate::trace::{FastIndexMap, Intervals};
+use crate::trace::{FastIndexMap, Intervals, Span};
 use crate::units::{duration, joined, percent, ratio};
 use serde::Serialize;
 
@@ -168,10 +168,12 @@ impl Network {
         };
         match self.waiting_us {
             Some(waiting_us) => format!(
-                "a step transfers for {transfer}{at_rate}, and waits for {}",
+                "a step's collectives transfer data for {transfer}{at_rate}, and wait for {}",
                 duration(waiting_us)
             ),
-            None => format!("a step's collectives take {transfer}, waiting included{at_rate}"),
+            None => {
+                format!("collectives run during {transfer} of a step, waiting included{at_rate}")
+            }
         }
     }
 }
@@ -213,7 +215,7 @@ fn is_in_step(joint: &JointCall, ranks: &[Rank]) -> bool {
 /// Sums over the transfers of a job's calls.
 #[derive(Default)]
 struct Transfers {
-    /// The mean rank's time of transfer in one step.
+    /// The mean rank's time of transfer in one step. Transfers that overlap count once.
     per_step_us: f64,
     /// The total time of the transfers whose attainable time is known.
     comparable_us: f64,
@@ -224,16 +226,19 @@ struct Transfers {
 impl Transfers {
     fn of(job: &Job, calls: &[&JointCall], steps: f64) -> Self {
         let mut sums = Self::default();
+        let mut transfers_by_rank = vec![Vec::new(); job.ranks.len()];
         for joint in calls {
             // The rows are made one at a time, since a summary has no other use for them.
             let row = CommRow::of(joint, &job.ranks);
-            let share_of_ranks = row.ranks_seen as f64 / job.ranks.len() as f64;
-            sums.per_step_us += row.transfer_us * (share_of_ranks / steps);
+            for (rank, transfer) in joint.transfers(&job.ranks) {
+                transfers_by_rank[rank].push(transfer);
+            }
             if let Some(attainable_us) = row.attainable_us {
                 sums.comparable_us += row.transfer_us;
                 sums.attainable_us += attainable_us;
             }
         }
+        sums.per_step_us = mean_time_us(transfers_by_rank) / steps;
         sums
     }
 }
@@ -260,11 +265,17 @@ fn mean_waiting_us(job: &Job, matched: &[&JointCall]) -> f64 {
             waits_by_rank[rank].push(wait);
         }
     }
-    let total_waiting: i64 = waits_by_rank
+    mean_time_us(waits_by_rank)
+}
+
+/// The time that the mean rank's spans cover.
+fn mean_time_us(spans_by_rank: Vec<Vec<Span>>) -> f64 {
+    let rank_count = spans_by_rank.len();
+    let total: i64 = spans_by_rank
         .into_iter()
-        .map(|waits| Intervals::union(waits).length())
+        .map(|spans| Intervals::union(spans).length())
         .sum();
-    total_waiting as f64 / 1e3 / job.ranks.len() as f64
+    total as f64 / 1e3 / rank_count as f64
 }
 
 /// The share of a rank's recording that it spends in sends and receives, with no compute beside

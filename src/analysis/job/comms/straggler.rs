@@ -24,8 +24,8 @@ const MIN_CALLS_TO_DOUBT_LONGEST: usize = 4;
 const MIN_SHARE_OF_COMMUNICATION: f64 = 0.1;
 /// A straggler's delays also reach at least this share of its recording.
 const MIN_SHARE_OF_RECORDING: f64 = 0.005;
-/// A rank is a suspect if its delay is over this share of the largest. Ranks that are late for one
-/// reason are late by similar amounts.
+/// A rank is a suspect if its delay is over this share of the largest. Ranks that are slow for one
+/// reason are slow by similar amounts.
 const MIN_SHARE_OF_LARGEST_DELAY: f64 = 0.5;
 
 /// The ranks that keep the others waiting.
@@ -63,7 +63,7 @@ pub(super) fn find_stragglers(
     if let Some(straggler) = search.late_alone(latest) {
         return straggler;
     }
-    // The ranks at the ends of a slow link are late together, and are no stragglers.
+    // The ranks at the ends of a slow link are slow together, and are no stragglers.
     if !has_slow_link && let Some(stragglers) = search.late_together() {
         return stragglers;
     }
@@ -128,7 +128,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Names several ranks that are about equally late. Such ranks hide each other's delay behind
+    /// Names several ranks that are about equally slow. Such ranks hide each other's delay behind
     /// all others, so they are judged by their delay behind the median rank.
     fn late_together(&self) -> Option<Stragglers> {
         let totals: Vec<i64> = self
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
             .filter(|&index| totals[index] as f64 > MIN_SHARE_OF_LARGEST_DELAY * largest as f64)
             .collect();
         suspects.sort_by_key(|&index| Reverse(totals[index]));
-        // If over half of the ranks are late, they are the norm, and no stragglers.
+        // If over half of the ranks are slow, they are the norm, and no stragglers.
         if suspects.len() < 2 || suspects.len() > self.matched_ranks / 2 {
             return None;
         }

@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! headline    GPU-bound: matmul 70%, attention 20%.
-//! detail      Compute-bound: arithmetic limits 85% of that.
+//! detail      Compute-bound: arithmetic limits 85% of the computing time.
 //! caveat      The GPU is also idle for 45% of the time.
 //! ```
 
@@ -104,7 +104,7 @@ impl VerdictFacts<'_> {
         if work.is_empty() {
             format!("{claim}.")
         } else {
-            format!("{claim}; the computing is {work}.")
+            format!("{claim}. Its computing divides into {work}.")
         }
     }
 
@@ -146,7 +146,7 @@ impl VerdictFacts<'_> {
             Some(rank) => format!("the GPUs wait for a CPU, most of all rank {rank}'s"),
             None => "the GPU waits for the CPU".to_owned(),
         };
-        format!("Host-bound: {whose}: {}.", host.causes_in_words())
+        format!("Host-bound: {whose} ({}).", host.causes_in_words())
     }
 
     fn detail(&self, limit: Limit) -> Option<String> {
@@ -177,7 +177,7 @@ impl VerdictFacts<'_> {
         let saving_us = calls.time_saved_at_roof / 1e3;
         if is_mostly_roofed && saving_us < MAX_SMALL_SAVING_SHARE_OF_IDLE * idle_us {
             return Some(format!(
-                "Perfect kernels would save only {}.",
+                "Perfect kernels would save only {} of the run.",
                 self.percent_of_span(saving_us)
             ));
         }
@@ -206,16 +206,16 @@ impl VerdictFacts<'_> {
         match self.bound {
             Bound::Memory if fusable_us > MIN_FUSABLE_SHARE * by_roof.memory_bound_us => {
                 Some(format!(
-                    "Memory-bound: unfused elementwise operators take {} of that.",
+                    "Memory-bound: unfused elementwise operators take {} of the computing time.",
                     self.percent_of_computing(fusable_us)
                 ))
             }
             Bound::Memory => Some(format!(
-                "Memory-bound: bandwidth limits {} of that.",
+                "Memory-bound: bandwidth limits {} of the computing time.",
                 self.percent_of_computing(by_roof.memory_bound_us)
             )),
             Bound::Compute => Some(format!(
-                "Compute-bound: arithmetic limits {} of that.",
+                "Compute-bound: arithmetic limits {} of the computing time.",
                 self.percent_of_computing(by_roof.compute_bound_us)
             )),
             Bound::Communication | Bound::Transfer | Bound::Idle | Bound::Unknown => None,
@@ -225,7 +225,7 @@ impl VerdictFacts<'_> {
     fn caveat(&self, limit: Limit) -> Option<String> {
         if self.causes.unrecorded_us > MIN_MENTIONED_UNRECORDED_SHARE * self.causes.span_us() {
             return Some(format!(
-                "That leaves out {} in which a rank had not begun to record.",
+                "The verdict leaves out {} in which a rank had not begun to record.",
                 duration(self.causes.unrecorded_us)
             ));
         }

@@ -1,6 +1,6 @@
-//! Why the straggler is late: its mean step against the median of the other ranks', phase by phase.
+//! Why the straggler is slow: its mean step against the median of the other ranks', phase by phase.
 //!
-//! The collectives show which rank is late (see `comms`). This file first decides whether the rank
+//! The collectives show which rank is slow (see `comms`). This file first decides whether the rank
 //! loses its time on the host or on the device, and then finds the phase that loses most. Extra
 //! time on the host counts only as far as the device is idle for longer too:
 //!
@@ -9,7 +9,7 @@
 //! other ranks        2 ms          0 ms            40 ms
 //! rank 1            32 ms         28 ms            41 ms
 //!
-//! The host costs min(30, 28) = 28 ms and the kernels cost 1 ms: rank 1 is late for its data.
+//! The host costs min(30, 28) = 28 ms and the kernels cost 1 ms: rank 1 is slow because of its data.
 //! ```
 //!
 //! A rank that loses its time on the device either has more work, or runs equal work more slowly.
@@ -23,7 +23,7 @@ use crate::vocabulary::vocabulary;
 use serde::Serialize;
 use std::ops::Range;
 
-/// A phase explains the lateness only if it loses more than this share of a step.
+/// A phase explains the delay only if it loses more than this share of a step.
 const MIN_EXTRA_SHARE_OF_STEP: f64 = 0.005;
 /// Amounts of work count as equal up to this ratio.
 const MAX_RATIO_OF_EQUAL_WORK: f64 = 1.05;
@@ -44,7 +44,7 @@ vocabulary! {
         SlowerKernels = "slower_kernels",
         /// The rank has more FLOPs, bytes or kernels.
         MoreWork = "more_work",
-        /// No rank is late, but transfers between some ranks are slow.
+        /// No rank is slow, but transfers between some ranks are slow.
         Link = "link",
         /// No phase shows the cause, or there are no shapes to tell slower from larger.
         Unknown = "unknown",
@@ -69,12 +69,12 @@ pub struct Straggler {
 }
 
 /// Explains the straggler that `comms` names or, without one, reports a slow link. Of ranks that
-/// are late together, the latest is explained and the rest are named.
+/// are slow together, the slowest is explained and the rest are named.
 pub(crate) fn straggler(ranks: &[RankSummary], comms: &Comms, on_gpu: bool) -> Option<Straggler> {
     if let Some(number) = comms.straggler
-        && let Some(late) = ranks.iter().find(|rank| rank.rank == Some(number))
+        && let Some(straggler) = ranks.iter().find(|rank| rank.rank == Some(number))
     {
-        return Some(Comparison::new(late, ranks, &comms.late_ranks, on_gpu).explain());
+        return Some(Comparison::new(straggler, ranks, &comms.stragglers, on_gpu).explain());
     }
     let slow_link = comms.network.as_ref()?.slow_link.as_ref()?;
     Some(Straggler {
@@ -105,30 +105,33 @@ struct Excess<'a> {
 
 /// The straggler, and the ranks against which it is held.
 struct Comparison<'a> {
-    late: &'a RankSummary,
-    /// The ranks that are not late.
+    straggler: &'a RankSummary,
+    /// The ranks that are not slow.
     on_time: Vec<&'a RankSummary>,
-    /// The numbers of any further late ranks, in ascending order.
+    /// The numbers of any further slow ranks, in ascending order.
     also_late: Vec<u64>,
     on_gpu: bool,
 }
 
 impl<'a> Comparison<'a> {
-    /// `late_numbers` starts with the number of the `late` rank itself.
+    /// `straggler_numbers` starts with the number of the `straggler` itself.
     fn new(
-        late: &'a RankSummary,
+        straggler: &'a RankSummary,
         ranks: &'a [RankSummary],
-        late_numbers: &[u64],
+        straggler_numbers: &[u64],
         on_gpu: bool,
     ) -> Self {
         let on_time = ranks
             .iter()
-            .filter(|rank| rank.rank.is_none_or(|rank| !late_numbers.contains(&rank)))
+            .filter(|rank| {
+                rank.rank
+                    .is_none_or(|rank| !straggler_numbers.contains(&rank))
+            })
             .collect();
-        let mut also_late = late_numbers[1..].to_vec();
+        let mut also_late = straggler_numbers[1..].to_vec();
         also_late.sort_unstable();
         Self {
-            late,
+            straggler,
             on_time,
             also_late,
             on_gpu,
@@ -140,10 +143,10 @@ impl<'a> Comparison<'a> {
         let side = self.slow_side();
         let time_us = self.time_on(side);
         let worst_phase = self
-            .largest_excess(phases_of(self.late), time_us)
+            .largest_excess(phases_of(self.straggler), time_us)
             .filter(|excess| excess.extra_us > MIN_EXTRA_SHARE_OF_STEP * step_us);
 
-        let number = self.late.rank.unwrap_or_default();
+        let number = self.straggler.rank.unwrap_or_default();
         let mut cause = LateCause::Unknown;
         let mut sentences = Vec::new();
         if let Some(phase) = worst_phase {
@@ -169,7 +172,7 @@ impl<'a> Comparison<'a> {
         }
 
         Straggler {
-            rank: self.late.rank,
+            rank: self.straggler.rank,
             cause: cause.name(),
             phase: worst_phase.map(|phase| phase.row.phase.clone()),
             extra_us: worst_phase.map(|phase| phase.extra_us),
@@ -180,7 +183,7 @@ impl<'a> Comparison<'a> {
     /// The longest mean step of the ranks that are compared.
     fn longest_step_us(&self) -> f64 {
         let steps_us = self.on_time.iter().map(|rank| mean_step_us(rank));
-        steps_us.fold(mean_step_us(self.late), f64::max)
+        steps_us.fold(mean_step_us(self.straggler), f64::max)
     }
 
     fn slow_side(&self) -> Side {
@@ -234,7 +237,7 @@ impl<'a> Comparison<'a> {
         // One of the user's ranges says more than a phase, if it holds the same difference.
         let same_difference = RANGE_TO_PHASE_RATIOS.start * phase.extra_us
             ..RANGE_TO_PHASE_RATIOS.end * phase.extra_us;
-        let user_ranges = self.late.phases.iter().filter(|row| row.is_range);
+        let user_ranges = self.straggler.phases.iter().filter(|row| row.is_range);
         let row = match self.largest_excess(user_ranges, time_us) {
             Some(range) if same_difference.contains(&range.extra_us) => range.row,
             _ => phase.row,
@@ -284,7 +287,7 @@ impl<'a> Comparison<'a> {
 
     /// By how much the straggler exceeds the others in a figure, summed over the phases.
     fn extra_in_step(&self, figure: Figure) -> f64 {
-        let phases = phases_of(self.late);
+        let phases = phases_of(self.straggler);
         phases.map(|row| self.extra(row, figure)).sum()
     }
 
@@ -319,7 +322,7 @@ fn mean_step_us(rank: &RankSummary) -> f64 {
     }
 }
 
-/// Continues the sentence "Rank 1 is late ...", for a cause that was found in a phase.
+/// Continues the sentence "Rank 1 is slow ...", for a cause that was found in a phase.
 fn cause_in_words(cause: LateCause) -> &'static str {
     match cause {
         LateCause::Data => "its data loader is slow, and it spends",
