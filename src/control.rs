@@ -47,6 +47,8 @@ pub(crate) enum Control {
     Diff,
     Explain,
     Ops,
+    OpsByPhase,
+    Host,
     OpsByName,
     /// The question that lists the steps.
     StepTable,
@@ -95,6 +97,8 @@ impl Control {
             Self::Devices => "the list that the command's `devices` prints",
             Self::Diff => "`diff`",
             Self::Explain => "`explain`",
+            Self::Host => "`host`",
+            Self::OpsByPhase => "`ops` by phase",
             Self::Ops => "`ops`",
             Self::OpsByName => "`ops` by name",
             Self::StepTable => "`steps`",

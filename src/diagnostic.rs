@@ -5,6 +5,9 @@ use serde::Serialize;
 
 vocabulary! {
     pub(crate) enum Code {
+        Selected = "selected",
+        Scaled = "scaled",
+        PartOfTrace = "part_of_trace",
         Repaired = "repaired",
         Truncated = "truncated",
         LostRecords = "lost_records",
@@ -138,4 +141,12 @@ impl Diagnostic {
             ..Self::warning(code, count, message)
         }
     }
+}
+
+/// The messages that say what is selected. They open a result, since they bear on all of it.
+pub(crate) fn selection_lines(diagnostics: &[Diagnostic]) -> Vec<String> {
+    let about_selection = diagnostics
+        .iter()
+        .filter(|found| found.code == Code::Selected);
+    about_selection.map(|found| found.message.clone()).collect()
 }

@@ -57,6 +57,9 @@ pub use analysis::{
     PlannedChange, ProcessGroupUse, RankSummary, StepAverage, StepKind, StepRow, Straggler,
     Summary, Timeline, Totals, Verdict, WorkShare,
 };
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use api::Compared;
 pub use api::{Analysis, Answer, Options, Question};
 #[cfg(feature = "cli")]
 #[doc(hidden)]

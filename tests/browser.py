@@ -175,7 +175,7 @@ def test_a_fix_selects_its_rows_points_and_stretches(visit, norm_between_product
     expect(visible_rows(page)).to_have_count(5)
 
 
-@pytest.mark.parametrize(("query", "rows"), [("mul", 2), ("16x559", 3), ("Norm", 3), ("formula", 0)])
+@pytest.mark.parametrize(("query", "rows"), [("mul", 2), ("16x559", 3), ("Norm", 3), ("formula", 0), ("ATEN::*mm", 2), ("*orm_0", 3)])
 def test_search_finds_what_a_row_is_known_by(visit, norm_between_products, query, rows):
     page = visit("report", norm_between_products)
     page.locator("#operators").get_by_role("searchbox").fill(query)

@@ -5,11 +5,13 @@ print(run.summary())
 run.kernels().to_pandas()
 """
 
+from ._archives import batch, merge
 from ._native import Error, __version__
-from ._opening import diff, open
+from ._opening import open
 from ._recording import Recorder, record, trace_handler
 from ._results import Chart, Prediction, Table, TraceWarning
 from ._run import Run
+from ._several import devices, diff, plot
 
 __all__ = [
     "Chart",
@@ -20,8 +22,12 @@ __all__ = [
     "Table",
     "TraceWarning",
     "__version__",
+    "batch",
+    "devices",
     "diff",
+    "merge",
     "open",
+    "plot",
     "record",
     "trace_handler",
 ]

@@ -25,6 +25,30 @@ def path(name: str, value: object) -> str:
     return os.path.expanduser(os.fsdecode(value))
 
 
+def optional_path(name: str, value: object) -> str | None:
+    return None if value is None else path(name, value)
+
+
+def local_path(name: str, value: object) -> str:
+    """The path of an input, which must not be a URL."""
+    text = path(name, value)
+    if "://" in text and not os.path.exists(text):
+        raise Error(f"{text}: a URL is not fetched; give a binary file object, such as fsspec.open(url).open()")
+    return text
+
+
+def optional_whole(name: str, value: object) -> int | None:
+    return None if value is None else whole(name, value)
+
+
+def top(value: object) -> int | None:
+    return optional_whole("top", value)
+
+
+def optional_word(name: str, value: object) -> str | None:
+    return None if value is None else word(name, value)
+
+
 def word(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise Error(f"{name} is a string, not {value!r}")

@@ -1,13 +1,12 @@
-"""`open`, which turns a path, a file object or a profiler into a run, and `diff`, which takes two of any of them."""
+"""`open`, which turns a path, a file object or a profiler into a run."""
 
 import builtins
 import io
-import json
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from os import PathLike
@@ -16,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Union
 
 from . import _arguments, _native
 from ._native import Error
-from ._results import Table
-from ._run import Run, Selection, warn
+from ._run import Run
+from ._selection import Selection
 
 if TYPE_CHECKING:
     from torch.profiler import profile
@@ -75,26 +74,24 @@ def open(
     """
     configuration = _configuration_json(model)
     keywords: Keywords = {
-        "device": _optional_path("device", device),
-        "model": None if configuration else _optional_path("model", model),
-        "formulas": _optional_path("formulas", formulas),
-        "shapes_from": _optional_path("shapes_from", shapes_from),
+        "device": _arguments.optional_path("device", device),
+        "model": None if configuration else _arguments.optional_path("model", model),
+        "formulas": _arguments.optional_path("formulas", formulas),
+        "shapes_from": _arguments.optional_path("shapes_from", shapes_from),
         "jobs": _optional_count("jobs", jobs),
         "context": _optional_count("context", context),
         "tokens": _optional_count("tokens", tokens),
         "requests": _optional_count("requests", requests),
         "tensor_parallel": _optional_count("tensor_parallel", tensor_parallel),
         "expert_parallel": _optional_count("expert_parallel", expert_parallel),
-        "dtype": _optional_word("dtype", dtype),
-        "kv_cache_dtype": _optional_word("kv_cache_dtype", kv_cache_dtype),
+        "dtype": _arguments.optional_word("dtype", dtype),
+        "kv_cache_dtype": _arguments.optional_word("kv_cache_dtype", kv_cache_dtype),
         "convention": _arguments.word("convention", convention),
         "strict": bool(strict),
     }
 
     if isinstance(source, str | PathLike):
-        path = _arguments.path("source", source)
-        if "://" in path and not os.path.exists(path):
-            raise Error(f"{path}: a URL is not fetched; give a binary file object, such as fsspec.open(url).open()")
+        path = _arguments.local_path("source", source)
         # A process that opens the run again may work in another folder.
         reopen = partial(_open_path, os.path.abspath(path), _with_absolute_paths(keywords), configuration)
         return Run(_open_path(path, keywords, configuration), reopen, Selection())
@@ -102,16 +99,8 @@ def open(
         return Run(_read(source, keywords), None, Selection())
 
 
-def _optional_path(name: str, value: object) -> str | None:
-    return None if value is None else _arguments.path(name, value)
-
-
 def _optional_count(name: str, value: object) -> int | None:
     return None if value is None else _arguments.whole(name, value, 1)
-
-
-def _optional_word(name: str, value: object) -> str | None:
-    return None if value is None else _arguments.word(name, value)
 
 
 def _configuration_json(model: object) -> str | None:
@@ -195,14 +184,3 @@ def _exported(profiler: Any) -> str:
 def _remove(folder: str, owner_process_id: int) -> None:
     if os.getpid() == owner_process_id:  # A forked child inherits the finaliser.
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def diff(base: Run | Source, new: Run | Source, fail_if: str | Sequence[str] = ()) -> Table:
-    """What got faster and slower. `to_dict()["rules"]` says which of `fail_if`, such as "busy>+5%", trip."""
-    given = fail_if if isinstance(fail_if, list | tuple) else [fail_if]
-    rules = [_arguments.word("a rule of fail_if", rule) for rule in given]
-    base_run = base if isinstance(base, Run) else open(base)
-    new_run = new if isinstance(new, Run) else open(new)
-    answer = base_run._native_run.diff(new_run._native_run, json.dumps({"fail_if": rules}))
-    warn(answer.warnings())
-    return Table(answer)

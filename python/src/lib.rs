@@ -7,24 +7,17 @@ mod errors;
 mod keywords;
 mod results;
 mod run;
+mod several;
 mod waiting;
 
 use errors::{Error, to_python};
 use pyo3::prelude::*;
-use rooftrace::Options;
 use std::ffi::OsString;
 
 /// Runs the `rooftrace` command, and returns its exit status.
 #[pyfunction]
 fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| rooftrace::run_cli_with(arguments))
-}
-
-/// Raises unless this is a built-in id or a sound device file.
-#[pyfunction]
-fn check_device(id_or_path: &str) -> PyResult<()> {
-    Options::default().device(id_or_path).map_err(to_python)?;
-    Ok(())
 }
 
 /// The JSON of a Hugging Face configuration, with only the fields that rooftrace reads.
@@ -41,7 +34,9 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<run::Run>()?;
     module.add_class::<results::Answer>()?;
     module.add_class::<results::Chart>()?;
-    module.add_function(wrap_pyfunction!(check_device, module)?)?;
+    module.add_function(wrap_pyfunction!(several::devices, module)?)?;
+    module.add_function(wrap_pyfunction!(several::diff, module)?)?;
+    module.add_function(wrap_pyfunction!(several::plot, module)?)?;
     module.add_function(wrap_pyfunction!(model_fields, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)
 }

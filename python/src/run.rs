@@ -1,7 +1,7 @@
 //! An open trace or job, as `rooftrace.Run` holds it.
 
 use crate::keywords::Keywords;
-use crate::results::{Answer, Chart};
+use crate::results::Answer;
 use crate::waiting::Interrupt;
 use pyo3::prelude::*;
 use rooftrace::{Analysis, Error};
@@ -13,11 +13,11 @@ use std::sync::Arc;
 const READ_BYTES: usize = 1 << 20;
 
 /// The messages that Python is to issue as `TraceWarning`s.
-type Warnings = Vec<String>;
+pub type Warnings = Vec<String>;
 
 #[pyclass(frozen, module = "rooftrace._native")]
 pub struct Run {
-    analysis: Arc<Analysis>,
+    pub analysis: Arc<Analysis>,
     interrupt: Interrupt,
 }
 
@@ -44,52 +44,46 @@ impl Run {
         Ok(Self::new(analysis, interrupt))
     }
 
-    /// `steps` holds the first step and the last.
-    fn select(
-        &self,
-        py: Python,
-        steps: Option<(u64, u64)>,
-        gpu: Option<i32>,
-        rank: Option<u64>,
-    ) -> PyResult<Self> {
-        let steps = steps.map(|(first, last)| first..=last);
-        let analysis = self.compute(py, move |analysis| analysis.select(steps, gpu, rank))?;
+    /// `keywords` is a JSON object with the whole selection.
+    fn select(&self, py: Python, keywords: String) -> PyResult<Self> {
+        let analysis = self.compute(py, move |analysis| analysis.select_by_keywords(&keywords))?;
         Ok(Self::new(analysis, self.interrupt.clone()))
     }
 
     /// Asks a question by its name. `options` is a JSON object.
-    fn ask(&self, py: Python, question: String, options: String) -> PyResult<Answer> {
+    fn ask(
+        &self,
+        py: Python,
+        question: String,
+        options: String,
+        top: Option<usize>,
+    ) -> PyResult<Answer> {
         self.compute(py, move |analysis| {
-            analysis.answer_by_name(&question, &options).map(Answer)
+            analysis
+                .answer_by_name(&question, &options, top)
+                .map(Answer)
         })
     }
 
-    /// Compares this run with a `new` one. `options` is a JSON object.
-    fn diff(&self, py: Python, new: &Self, options: String) -> PyResult<Answer> {
-        let new = Arc::clone(&new.analysis);
-        self.compute(py, move |analysis| {
-            analysis.diff_with_options(&new, &options).map(Answer)
-        })
+    fn stacks(&self, py: Python, keywords: String) -> PyResult<(String, Warnings)> {
+        self.compute(py, move |analysis| analysis.stacks_by_keywords(&keywords))
     }
 
-    fn plot(&self, py: Python, kind: String) -> PyResult<(Chart, Warnings)> {
-        self.compute(py, move |analysis| {
-            let kind = kind.parse()?;
-            let chart = analysis.plot(kind)?;
-            Ok((Chart(chart), analysis.chart_warnings(kind)))
-        })
+    fn write_kernels(&self, py: Python, path: PathBuf, top: Option<usize>) -> PyResult<()> {
+        self.interrupt
+            .wait_for(py, || self.analysis.write_kernels(&path, top))
     }
 
-    fn report(&self, py: Python, folder: PathBuf) -> PyResult<Warnings> {
+    fn report(&self, py: Python, folder: PathBuf, title: Option<&str>) -> PyResult<Warnings> {
         self.interrupt.wait_for(py, || {
-            self.analysis.report(folder)?;
+            self.analysis.report_with_title(&folder, title)?;
             Ok(self.analysis.summary_warnings())
         })
     }
 
-    fn annotate(&self, py: Python, path: PathBuf) -> PyResult<Warnings> {
+    fn annotate(&self, py: Python, path: PathBuf, keywords: &str) -> PyResult<Warnings> {
         self.interrupt.wait_for(py, || {
-            self.analysis.annotate(path)?;
+            self.analysis.annotate_by_keywords(&path, keywords)?;
             Ok(self.analysis.input_warnings())
         })
     }

@@ -110,7 +110,7 @@ fn savings_on_path(simulator: &Simulator) -> Vec<f64> {
         .collect();
 
     let mut removed_ns = vec![0.0; findings.len()];
-    for Segment { rank, node, .. } in simulator.graph.as_recorded().path() {
+    for Segment { rank, node, .. } in simulator.graph.as_recorded().selected_path() {
         let with_this_call = simulator
             .finding_of(rank, &node)
             .filter(|index| !without_calls.contains(index));

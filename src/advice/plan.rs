@@ -21,6 +21,9 @@ use serde::Serialize;
 
 /// The plan ends when the next change gains less than this share of the time that remains.
 const MIN_GAIN_SHARE: f64 = 0.02;
+/// For a selected part, that time is the part's. But a small part counts as this share of the run,
+/// since a smaller gain would not show in a step's time.
+const MIN_SHARE_OF_PART: f64 = 0.25;
 /// A longer plan would rest on too many predictions.
 const MAX_ENTRIES: usize = 5;
 /// A simulation visits every event, so only this many changes are tried, by the size of their bounds.
@@ -133,8 +136,9 @@ fn best_candidate(
     /// for at most this many times their time, so that the change which names the cause goes first.
     const MAX_CREDIT_OVER_BOUND: f64 = 1.5;
 
+    let share_of_run = simulator.graph.share_of_part().unwrap_or(1.0);
     let mut best = None;
-    let mut best_gain = MIN_GAIN_SHARE * span;
+    let mut best_gain = MIN_GAIN_SHARE * span * share_of_run.max(MIN_SHARE_OF_PART);
     let worth_trying =
         candidates.partition_point(|candidate| MAX_CREDIT_OVER_BOUND * candidate.bound > best_gain);
     let indices: Vec<usize> = (0..worth_trying).collect();

@@ -100,6 +100,17 @@ impl Analysis {
         gpu: Option<i32>,
         rank: Option<u64>,
     ) -> Result<Self> {
+        self.with_selection(Selection {
+            steps,
+            gpu,
+            rank,
+            ..self.options.selection.clone()
+        })
+    }
+
+    /// The same input with another selection.
+    pub(super) fn with_selection(&self, selection: Selection) -> Result<Self> {
+        let rank = selection.rank;
         let trace_rank = self.view.trace.metadata.rank.unwrap_or(0);
         if self.ranks.is_none() && rank.is_some_and(|wanted| wanted != trace_rank) {
             let problem = "it has no such rank; open the folder of all ranks";
@@ -107,7 +118,7 @@ impl Analysis {
         }
 
         let mut options = self.options.clone();
-        options.selection = Selection { steps, gpu, rank };
+        options.selection = selection;
         // The results of a job's ranks stay valid if only another rank is to be shown.
         let old_selection_on_new_rank = Selection {
             rank,
@@ -234,6 +245,20 @@ impl Analysis {
         input::load_rank(&self.members, ranks, index, &self.options)
     }
 
+    /// The view of the rank with this number, or of a single trace.
+    pub(super) fn view_of_rank(&self, number: Option<u64>) -> Result<View> {
+        let Some(ranks) = &self.ranks else {
+            return Ok(self.view.clone());
+        };
+        let index = ranks
+            .job
+            .ranks
+            .iter()
+            .position(|rank| rank.number == number);
+        let (_, view) = self.rank_at(index.ok_or_else(|| self.no_such_rank())?)?;
+        Ok(view)
+    }
+
     /// The error for a rank that the job lacks.
     pub(crate) fn no_such_rank(&self) -> Error {
         input::no_such_rank(&self.members)
@@ -242,10 +267,14 @@ impl Analysis {
 
 // Names and files.
 impl Analysis {
-    /// A short name for titles.
+    /// A short name for titles, with any selected part.
     #[cfg(feature = "charts")]
     pub(crate) fn name(&self) -> String {
-        input::title(&self.file, self.ranks.is_some())
+        let name = input::title(&self.file, self.ranks.is_some());
+        match self.options.selection.part_in_words() {
+            Some(part) => format!("{name} ({part})"),
+            None => name,
+        }
     }
 
     /// The path of the folder, if a folder was opened, and otherwise of the shown file.

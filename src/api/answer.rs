@@ -6,7 +6,7 @@
 use super::cached;
 use super::diagnostics::messages;
 use super::reply::Reply;
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Severity, selection_lines};
 use crate::output::columns::{Column, TableBuffer};
 use crate::output::document::Document;
 use crate::output::json;
@@ -125,9 +125,12 @@ impl<'de> Deserialize<'de> for Answer {
 
 /// Cuts long tables, and appends the notes, which the command would print to standard error.
 fn for_notebook(document: Document, diagnostics: &[Diagnostic]) -> Document {
-    let notes = messages(diagnostics, Severity::Note);
-    document
-        .cut_to(MAX_SHOWN_ROWS)
+    let selection = selection_lines(diagnostics);
+    let mut notes = messages(diagnostics, Severity::Note);
+    notes.retain(|note| !selection.contains(note));
+    Document::default()
+        .lines(selection)
+        .followed_by(document.cut_to(MAX_SHOWN_ROWS))
         .lines(notes.iter().map(|note| format!("note: {note}")))
 }
 

@@ -93,12 +93,6 @@ impl Analysis {
             Memory | Families => self.diagnostics(Scope::ShownRank),
         }
     }
-
-    /// The warnings that Python gives with a chart.
-    #[doc(hidden)]
-    pub fn chart_warnings(&self, kind: crate::ChartKind) -> Vec<String> {
-        messages(&self.chart_diagnostics(kind), Severity::Warning)
-    }
 }
 
 fn is_about_costs(diagnostic: &Diagnostic) -> bool {

@@ -13,13 +13,17 @@
 //! - `analysis` holds what was read, and keeps the results that several questions need.
 //! - `diagnostics` chooses the warnings about the input that a result carries.
 //! - `questions` has one file for each question, and says how to add another.
-//! - `reply` has the two traits that those files implement.
+//! - `reply` has the two traits that those files implement, and `cut` keeps the first rows of any reply.
+//! - `keywords` takes the arguments of Python's calls that are no questions.
 //! - `answer` wraps any reply in one public type, which renders it on demand.
 
 mod analysis;
 mod answer;
+pub(crate) mod cut;
 mod diagnostics;
 mod input;
+#[cfg(feature = "cli")]
+mod keywords;
 mod options;
 pub(crate) mod questions;
 pub(crate) mod reply;
@@ -30,6 +34,8 @@ pub(crate) use diagnostics::Scope;
 pub(crate) use input::File;
 #[cfg(feature = "charts")]
 pub(crate) use input::short_name;
+#[cfg(feature = "cli")]
+pub use keywords::Compared;
 pub use options::Options;
 pub use questions::Question;
 

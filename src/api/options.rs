@@ -10,7 +10,7 @@ use crate::parallel::Pool;
 use crate::read::{self, ReadOptions, Source};
 use crate::run::{Captures, Selection, Settings};
 use crate::trace::Dtype;
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -95,6 +95,38 @@ impl Options {
     pub fn steps(mut self, numbers: RangeInclusive<u64>) -> Self {
         self.selection.steps = Some(numbers);
         self
+    }
+
+    /// Keeps only the work that these modules launch. The pattern matches whole components of a
+    /// module's path, by name or by class, in any letter case and with `*` for anything.
+    pub fn module(mut self, pattern: &str) -> Self {
+        self.selection.module = Some(pattern.to_owned());
+        self
+    }
+
+    /// Keeps only the work that is launched inside the ranges that the pattern names.
+    pub fn range(mut self, pattern: &str) -> Self {
+        self.selection.range = Some(pattern.to_owned());
+        self
+    }
+
+    /// Keeps only the work of one phase: `data`, `forward`, `backward` or `optimizer`.
+    pub fn phase(mut self, name: &str) -> Result<Self> {
+        self.selection.phase = Some(name.parse()?);
+        Ok(self)
+    }
+
+    /// Keeps only the work on one stream.
+    pub fn stream(mut self, number: u64) -> Self {
+        self.selection.stream = Some(number);
+        self
+    }
+
+    /// Keeps only the work that starts in a window, in microseconds from the start of the run.
+    pub fn time(mut self, window_us: Range<f64>) -> Result<Self> {
+        let window = Selection::window(window_us.start, window_us.end).map_err(Error::usage)?;
+        self.selection.time = Some(window);
+        Ok(self)
     }
 
     /// Says how the [`model`](Self::model) was run, where the trace does not.

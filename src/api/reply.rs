@@ -5,6 +5,7 @@
 //! `--format` needs, and [`Answer`](super::Answer) calls each when its user first wants it.
 
 use super::Analysis;
+use super::cut::Cut;
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
@@ -16,8 +17,33 @@ use serde::Serialize;
 pub(crate) trait Ask {
     type Reply: Reply;
 
+    /// Whether a selection that holds only idle time is an error for this question.
+    const NEEDS_WORK: bool = true;
+
     /// Works out the result. The caller must be on the threads of `analysis`.
-    fn ask(&self, analysis: &Analysis, audience: Audience) -> Result<Self::Reply>;
+    fn ask(&self, analysis: &Analysis, request: Request) -> Result<Self::Reply>;
+}
+
+/// How much of a reply is wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub audience: Audience,
+    /// Only this many rows are wanted. A question may leave out the others, and [`Cut`] does
+    /// otherwise.
+    pub top: Option<usize>,
+}
+
+impl Analysis {
+    /// Asks a question, and cuts its reply to the rows that are wanted.
+    pub(crate) fn reply_to<Q: Ask>(&self, question: &Q, request: Request) -> Result<Cut<Q::Reply>> {
+        if Q::NEEDS_WORK {
+            self.view.require_work()?;
+        }
+        Ok(Cut {
+            reply: question.ask(self, request)?,
+            top: request.top,
+        })
+    }
 }
 
 /// Who a reply is for. By default people see only the first rows of some tables, and a question
@@ -38,6 +64,11 @@ pub(crate) trait Reply {
 
     /// The rows of the CSV, and of Python's table.
     fn rows(&self) -> &[Self::Row];
+
+    /// How many rows there are, with any that the question has left out.
+    fn all_rows(&self) -> usize {
+        self.rows().len()
+    }
 
     /// The warnings and notes that come with the result.
     fn diagnostics(&self) -> &[Diagnostic];

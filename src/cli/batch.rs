@@ -37,7 +37,7 @@ pub(super) fn batch(console: &Console, args: BatchArgs) -> Result<Status> {
         with_annotated: args.annotate,
         memory_budget: args.memory,
     };
-    if console.common.rank.is_some() {
+    if console.common.selection.rank.is_some() {
         let warning =
             "--rank chooses only within merged traces; each rank's own file still gets a row";
         console.warn(&[warning.to_owned()]);

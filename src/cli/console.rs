@@ -4,9 +4,9 @@
 use super::args::{Common, Format};
 use super::ignored::TypedFlags;
 use super::progress::Progress;
-use crate::api::reply::{Audience, Reply};
+use crate::api::reply::{Audience, Reply, Request};
 use crate::api::{Analysis, Options};
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity, selection_lines};
 use crate::disk::{OutputFile, trace_files};
 use crate::error::{Error, Result};
 use crate::output::csv::csv_of;
@@ -91,7 +91,14 @@ fn files_in(inputs: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
 
 // Standard output.
 impl Console {
-    pub fn audience(&self) -> Audience {
+    pub fn request(&self) -> Request {
+        Request {
+            audience: self.audience(),
+            top: self.common.top,
+        }
+    }
+
+    fn audience(&self) -> Audience {
         match self.common.format {
             Format::Table | Format::Md => Audience::People,
             Format::Json | Format::Csv => Audience::Programs,
@@ -105,7 +112,7 @@ impl Console {
         if self.audience() == Audience::People {
             diagnostics.retain(|diagnostic| reply.is_for_people(diagnostic));
         }
-        self.tell_diagnostics(&diagnostics);
+        self.tell_after_result(&diagnostics);
         Ok(())
     }
 
@@ -117,11 +124,16 @@ impl Console {
                 .holding_json(&reply.json())?
                 .commit(),
             Format::Csv => self.print(&csv_of::<R::Row>(reply.rows())),
-            Format::Table | Format::Md => self.print_document(&reply.document()),
+            Format::Table | Format::Md => {
+                self.print_document(reply.document(), reply.diagnostics())
+            }
         }
     }
 
-    pub fn print_document(&self, document: &Document) -> Result<()> {
+    /// Prints a document, after what the `diagnostics` say is selected.
+    pub fn print_document(&self, document: Document, diagnostics: &[Diagnostic]) -> Result<()> {
+        let selection = Document::default().lines(selection_lines(diagnostics));
+        let document = selection.followed_by(document);
         if self.common.format == Format::Md {
             self.print(&document.to_markdown())
         } else {
@@ -146,6 +158,15 @@ impl Console {
     pub fn tell(&self, line: &str) {
         self.progress.finish();
         to_standard_error(line);
+    }
+
+    /// Prints the diagnostics of a result that has been printed, but none that its document shows.
+    pub fn tell_after_result(&self, diagnostics: &[Diagnostic]) {
+        let mut diagnostics = diagnostics.to_vec();
+        if self.audience() == Audience::People {
+            diagnostics.retain(|diagnostic| diagnostic.code != Code::Selected);
+        }
+        self.tell_diagnostics(&diagnostics);
     }
 
     pub fn tell_diagnostics(&self, diagnostics: &[Diagnostic]) {
@@ -173,7 +194,8 @@ impl Console {
 
     /// Warns of the flags that only some traces have a use for, if none of these has.
     pub fn warn_of_unused_options(&self, analyses: &[&Analysis]) {
-        let mut uses_dtype = false;
+        // The dtype also chooses the peak for FLOPs that are given.
+        let mut uses_dtype = self.typed_flags.has("flops");
         let mut uses_shapes = false;
         let mut has_rank = false;
         for analysis in analyses {
@@ -181,7 +203,7 @@ impl Console {
             let replays = analysis.view.shape_search();
             uses_dtype |= metadata.has_untyped_inputs;
             uses_shapes |= replays.any() || replays.from_other_trace.is_some();
-            has_rank |= metadata.rank == self.common.rank;
+            has_rank |= metadata.rank == self.common.selection.rank;
         }
         if !uses_dtype {
             self.no_effect(&["dtype"], "the trace has no shapes that lack a dtype");

@@ -32,6 +32,8 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::Devices => "`rooftrace devices`",
         Control::Diff => "`rooftrace diff OLD NEW`",
         Control::Explain => "`rooftrace explain`",
+        Control::Host => "`rooftrace host`",
+        Control::OpsByPhase => "`rooftrace ops --by phase`",
         Control::Ops => "`rooftrace ops`",
         Control::OpsByName => "`rooftrace ops --by name`",
         Control::StepTable => "`rooftrace steps`",

@@ -6,20 +6,21 @@ use super::args::DiffArgs;
 use super::console::{Console, files_read};
 use crate::analysis::diff::Diff;
 use crate::api::Analysis;
-use crate::api::questions::diff::DiffQuestion;
+use crate::api::questions::diff::{DiffQuestion, DiffReply};
 use crate::api::questions::diff_input::DiffInput;
 use crate::api::reply::Reply;
-use crate::disk::{OutputFile, ending};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::output::report;
 use crate::units;
-use std::path::{Path, PathBuf};
 
 pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
     let inputs = [args.base.clone(), args.new.clone()];
     let options = console.options(&inputs, 1)?;
     let page = match &args.output {
-        Some(path) => Some((path, create_page(path, &files_read(&inputs, &options))?)),
+        Some(path) => Some((
+            path,
+            report::create_diff_page(path, &files_read(&inputs, &options))?,
+        )),
         None => None,
     };
     let base = DiffInput::open(&args.base, &options)?;
@@ -32,40 +33,41 @@ pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
 
     let question = DiffQuestion {
         fail_if: args.fail_if,
-        top: args.top,
     };
-    let diff = question.compare(base.side(), new.side())?;
+    let diff = question.compare(base.side()?, new.side()?)?;
     if let Some((path, file)) = page {
         file.holding(report::diff_page(&diff, &traces)?)?.commit()?;
         console.tell(&format!("Wrote {}", path.display()));
     }
 
-    let reply = question.reply(diff, console.audience());
+    let reply = DiffReply::new(diff, console.common.top);
     // The verdict of the rules must not be lost to `| head`, so a closed pipe ends nothing.
     if let Err(error) = console.print_reply(&reply)
         && error.kind() != ErrorKind::ClosedPipe
     {
         return Err(error);
     }
-    console.tell_diagnostics(reply.diagnostics());
-    Ok(report_tripped_rules(console, &reply.diff))
-}
-
-fn create_page(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
-    if ending(path) != "html" {
-        return Err(Error::usage(format!(
-            "{}: a page's name ends in .html; for data, use --format",
-            path.display()
-        )));
-    }
-    OutputFile::create(path, inputs)
+    console.tell_after_result(reply.diagnostics());
+    Ok(report_tripped_rules(console, &reply.reply.diff))
 }
 
 /// `traces` are those of the two sides that are not saved summaries.
 fn warn_of_unused_flags(console: &Console, traces: &[&Analysis]) {
     if traces.is_empty() {
         console.no_effect(
-            &["step", "gpu", "device", "convention", "formulas", "strict"],
+            &[
+                "step",
+                "gpu",
+                "module",
+                "range",
+                "phase",
+                "stream",
+                "time",
+                "device",
+                "convention",
+                "formulas",
+                "strict",
+            ],
             "a saved summary keeps the options that it was made with",
         );
     }

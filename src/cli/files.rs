@@ -68,7 +68,10 @@ fn chart_of_runs(console: &Console, args: &PlotArgs, options: &Options) -> Resul
         if args.inputs.len() == 1 {
             console.warn_of_unused_options(&[&analysis]);
         }
-        runs.push(Plotted::of(&analysis, &args.rows.query())?);
+        runs.push(Plotted::of(
+            &analysis,
+            &args.rows.query(console.common.top),
+        )?);
         diagnostics.extend(analysis.chart_diagnostics(args.chart));
     }
     console.tell_diagnostics(&diagnostics);

@@ -24,7 +24,9 @@ const DEPLOYMENT_FLAGS: &[&str] = &[
 ];
 
 /// The flags that change how a trace is read, and what is selected of it.
-const READING_FLAGS: &[&str] = &["step", "gpu", "rank", "dtype", "strict"];
+const READING_FLAGS: &[&str] = &[
+    "step", "module", "range", "phase", "stream", "time", "gpu", "rank", "dtype", "strict",
+];
 
 /// The ids of the flags that the user typed, as opposed to those that have their defaults.
 pub(super) struct TypedFlags(Vec<String>);
@@ -43,11 +45,15 @@ impl TypedFlags {
         Self(typed_ids.collect())
     }
 
+    pub fn has(&self, flag: &str) -> bool {
+        self.0.iter().any(|typed| typed == flag)
+    }
+
     /// A warning for each of `flags` that was typed.
     pub fn without_effect(&self, flags: &[&str], why: &str) -> Vec<String> {
         flags
             .iter()
-            .filter(|flag| self.0.iter().any(|typed| typed == *flag))
+            .filter(|flag| self.has(flag))
             .map(|flag| format!("--{} has no effect: {why}", flag.replace('_', "-")))
             .collect()
     }
@@ -107,7 +113,14 @@ impl Unused {
 
 fn unused_by_command(command: &Command) -> Vec<Unused> {
     match command {
-        Command::Annotate(_) | Command::Batch(_) => vec![Unused::format_of_files()],
+        Command::Annotate(_) | Command::Batch(_) => {
+            vec![
+                Unused::format_of_files(),
+                Unused::new(&["top"], "this command writes all rows"),
+            ]
+        }
+        Command::Whatif { .. } => vec![Unused::new(&["top"], "a prediction has only one row")],
+        Command::Report(_) => vec![Unused::new(&["top"], "a report chooses its own rows")],
         Command::Kernels { output, .. } if output.is_some() => vec![Unused::format_of_files()],
         Command::Plot(args) => {
             let mut unused = vec![Unused::format_of_files()];
@@ -137,7 +150,7 @@ fn unused_by_command(command: &Command) -> Vec<Unused> {
         Command::Comms { .. } => vec![Unused::costs_of_collectives()],
         Command::Memory(_) => vec![Unused::new(&["device"], "memory use needs no roof")],
         Command::Merge { .. } => {
-            let flags = [COSTING_FLAGS, READING_FLAGS, &["device"]].concat();
+            let flags = [COSTING_FLAGS, READING_FLAGS, &["device", "top"]].concat();
             let why = "merge reads no trace; give it to each shard of `batch`";
             vec![Unused::format_of_files(), Unused::new(&flags, why)]
         }
@@ -145,9 +158,9 @@ fn unused_by_command(command: &Command) -> Vec<Unused> {
             let flags = [COSTING_FLAGS, READING_FLAGS].concat();
             vec![Unused::new(&flags, "this command reads no trace")]
         }
-        Command::Completions { .. } => {
-            let flags = [COSTING_FLAGS, READING_FLAGS, &["device", "format"]].concat();
-            vec![Unused::new(&flags, "this command only prints a script")]
+        Command::Completions { .. } | Command::Skill => {
+            let flags = [COSTING_FLAGS, READING_FLAGS, &["device", "format", "top"]].concat();
+            vec![Unused::new(&flags, "this command only prints a file")]
         }
         _ => Vec::new(),
     }

@@ -3,30 +3,10 @@
 use super::args::Format;
 use super::console::{Console, files_read};
 use crate::api::Analysis;
-use crate::api::questions::kernels::KernelsQuestion;
-use crate::disk::{OutputFile, ending};
-use crate::error::{Error, Result};
+use crate::api::questions::kernel_files::TableFile;
+use crate::disk::OutputFile;
+use crate::error::Result;
 use std::path::{Path, PathBuf};
-
-/// The kinds of file that the table can be written to.
-enum TableFile {
-    Csv,
-    Parquet,
-}
-
-impl TableFile {
-    fn of(path: &Path) -> Result<Self> {
-        match ending(path).as_str() {
-            "parquet" => Ok(Self::Parquet),
-            "csv" => Ok(Self::Csv),
-            _ if path == Path::new("-") => Ok(Self::Csv),
-            _ => Err(Error::usage(format!(
-                "{}: a table's name ends in .csv or .parquet",
-                path.display()
-            ))),
-        }
-    }
-}
 
 pub(super) fn kernels(console: &Console, trace: PathBuf, output: Option<&Path>) -> Result<()> {
     if let Some(output) = output {
@@ -37,13 +17,16 @@ pub(super) fn kernels(console: &Console, trace: PathBuf, output: Option<&Path>) 
     }
 
     let analysis = console.open(&[trace])?;
-    let table = KernelsQuestion {}.ask(&analysis);
+    let table = analysis.kernel_table(console.common.top)?;
+    if let Some(longest) = table.longest()? {
+        return console.show(&longest);
+    }
     if console.common.format == Format::Json {
         table.write_json(console.standard_output()?)?;
     } else {
-        console.print_document(&table.document()?)?;
+        console.print_document(table.document()?, &table.diagnostics())?;
     }
-    console.tell_diagnostics(&table.diagnostics());
+    console.tell_after_result(&table.diagnostics());
     Ok(())
 }
 
@@ -56,11 +39,8 @@ fn write_table(console: &Console, trace: PathBuf, output: &Path) -> Result<()> {
     console.warn_of_unused_options(&[&analysis]);
     console.progress.finish();
 
-    let table = KernelsQuestion {}.ask(&analysis);
-    match kind {
-        TableFile::Csv => table.write_csv(file, output)?,
-        TableFile::Parquet => table.write_parquet(file, output)?,
-    }
+    let table = analysis.kernel_table(console.common.top)?;
+    table.write(kind, file, output)?;
     console.tell_diagnostics(&table.diagnostics());
     Ok(())
 }

@@ -18,8 +18,6 @@ mod questions;
 mod signals;
 
 use crate::api::questions::comms::CommsQuestion;
-use crate::api::questions::explain::ExplainQuestion;
-use crate::api::questions::fix::FixQuestion;
 use crate::api::questions::host::{GapsQuestion, HostQuestion};
 use crate::api::questions::path::PathQuestion;
 use crate::api::questions::phases::PhasesQuestion;
@@ -36,6 +34,9 @@ use ignored::TypedFlags;
 use questions::answer;
 use std::ffi::OsString;
 use std::process::ExitCode;
+
+/// The Python package ships the same file.
+const SKILL: &str = include_str!("../../python/rooftrace/skills/rooftrace/SKILL.md");
 
 /// The exit status of a command that ran to its end.
 #[derive(Clone, Copy)]
@@ -88,7 +89,7 @@ pub fn run_with(arguments: Vec<OsString>) -> u8 {
 }
 
 fn parse(arguments: Vec<OsString>) -> std::result::Result<(Cli, TypedFlags), clap::Error> {
-    let matches = Cli::command().try_get_matches_from(arguments)?;
+    let matches = args::command_for(&arguments).try_get_matches_from(arguments)?;
     Ok((Cli::from_arg_matches(&matches)?, TypedFlags::of(&matches)))
 }
 
@@ -110,24 +111,13 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
             let question = args.question();
             answer(console, &[args.trace], question)?;
         }
-        Command::Explain {
-            trace,
-            op,
-            fix,
-            top,
-        } => match fix {
-            Some(fix) => answer(console, &[trace], FixQuestion { fix })?,
-            None => {
-                let operator = op.unwrap_or_default();
-                answer(console, &[trace], ExplainQuestion { operator, top })?;
-            }
-        },
+        Command::Explain(args) => questions::explain(console, args)?,
         Command::Steps { trace, by } => match by {
             None => answer(console, &[trace], StepsQuestion {})?,
             Some(StepDivision::Phase) => answer(console, &[trace], PhasesQuestion {})?,
         },
-        Command::Host { trace, by, top } => answer(console, &[trace], HostQuestion { by, top })?,
-        Command::Gaps { trace, top } => answer(console, &[trace], GapsQuestion { top })?,
+        Command::Host { trace, by } => answer(console, &[trace], HostQuestion { by })?,
+        Command::Gaps { trace } => answer(console, &[trace], GapsQuestion {})?,
         Command::Path { inputs } => answer(console, &inputs, PathQuestion {})?,
         Command::Whatif { inputs, scale } => {
             answer(console, &inputs, WhatIfQuestion { scales: scale })?;
@@ -141,10 +131,12 @@ fn dispatch(console: &Console, command: Command) -> Result<Status> {
         } => {
             let question = StacksQuestion {
                 weight,
-                modules_only: modules,
+                modules,
+                top: console.common.top,
             };
             questions::stacks(console, trace, &question)?;
         }
+        Command::Skill => console.print(SKILL)?,
         Command::Devices => questions::devices(console)?,
         Command::Kernels { trace, output } => kernels::kernels(console, trace, output.as_deref())?,
         Command::Annotate(args) => files::annotate(console, &args)?,

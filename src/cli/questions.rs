@@ -1,8 +1,11 @@
 //! The commands that ask one question and print its reply.
 
-use super::args::MemoryArgs;
+use super::args::{ExplainArgs, MemoryArgs};
 use super::console::Console;
+use crate::api::cut::Cut;
 use crate::api::questions::devices::DevicesReply;
+use crate::api::questions::explain::ExplainQuestion;
+use crate::api::questions::fix::FixQuestion;
 use crate::api::questions::memory::MemoryQuestion;
 use crate::api::questions::stacks::StacksQuestion;
 use crate::api::reply::Ask;
@@ -12,8 +15,19 @@ use std::path::PathBuf;
 /// Opens a trace or a job, asks the question, and prints the reply and its diagnostics.
 pub(super) fn answer(console: &Console, inputs: &[PathBuf], question: impl Ask) -> Result<()> {
     let analysis = console.open(inputs)?;
-    let reply = question.ask(&analysis, console.audience())?;
-    console.show(&reply)
+    console.show(&analysis.reply_to(&question, console.request())?)
+}
+
+pub(super) fn explain(console: &Console, args: ExplainArgs) -> Result<()> {
+    if let Some(fix) = args.fix {
+        return answer(console, &[args.trace], FixQuestion { fix });
+    }
+    let question = ExplainQuestion {
+        operator: args.op.unwrap_or_default(),
+        flops: args.flops,
+        bytes: args.bytes,
+    };
+    answer(console, &[args.trace], question)
 }
 
 pub(super) fn memory(console: &Console, args: &MemoryArgs) -> Result<()> {
@@ -27,13 +41,16 @@ pub(super) fn memory(console: &Console, args: &MemoryArgs) -> Result<()> {
 
 pub(super) fn stacks(console: &Console, trace: PathBuf, question: &StacksQuestion) -> Result<()> {
     let analysis = console.open(&[trace])?;
-    let reply = question.ask(&analysis);
-    console.print(&reply.folded())?;
+    let reply = question.ask(&analysis)?;
+    console.print(&reply.folded)?;
     console.tell_diagnostics(&reply.diagnostics);
     Ok(())
 }
 
 pub(super) fn devices(console: &Console) -> Result<()> {
     let options = console.options_without_progress()?;
-    console.show(&DevicesReply::of(&options))
+    console.show(&Cut {
+        reply: DevicesReply::of(&options),
+        top: console.common.top,
+    })
 }

@@ -5,6 +5,8 @@
 pub(crate) enum Assumption {
     #[error("the trace records no dtypes, so fp32 is assumed")]
     Fp32,
+    #[error("only a part of the call is selected, which gets a share of its cost by time")]
+    PartOfCall,
     #[error("neither its formula nor the trace gives a dtype, so fp32 is assumed; add `dtype`")]
     FormulaInFp32,
     #[error("its arguments fit no version that is known; they are read as those of the closest")]

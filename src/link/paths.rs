@@ -117,6 +117,12 @@ impl Paths {
         self.facts.iter().any(|facts| facts.module.is_some())
     }
 
+    /// All module paths. Each comes after the paths around it.
+    pub fn modules(&self) -> impl Iterator<Item = PathId> {
+        let all = self.facts.entries();
+        all.filter_map(|(path, facts)| (facts.module == Some(path)).then_some(path))
+    }
+
     /// The module path of a stack: its modules, without the frames between them.
     pub(super) fn module(&self, path: PathId) -> Option<PathId> {
         self.facts[path].module

@@ -206,8 +206,13 @@ impl<'a> PathBuilder<'a> {
         let mut frame_paths = FramePaths::default();
         tree.inherit(forest, |id, parent_site: Option<Site>| {
             let op = self.trace.op(id);
-            // Frames cross the edges of operators by a little, so the start alone decides.
-            let frame = frame_cursor.innermost(op.thread, Span::at(op.span.start));
+            // Frames cross the edges of operators by a little, so the first nanosecond alone
+            // decides. That also keeps an operator out of a frame that ends when it starts.
+            let opening = Span {
+                start: op.span.start,
+                end: op.span.end.min(op.span.start.saturating_add(1)),
+            };
+            let frame = frame_cursor.innermost(op.thread, opening);
             let path = if let Some(stack) = op.stack {
                 self.path_of_recorded_stack(stack)
             } else if let Some(frame) = frame {

@@ -19,6 +19,15 @@ vocabulary! {
 }
 
 impl Family {
+    /// The family as a sentence names it.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::DataMovement => "data movement",
+            Self::Compiled => "generated kernels",
+            _ => self.name(),
+        }
+    }
+
     /// Reads a family as a user would type it, so `Data movement` is `data_movement`.
     pub fn from_name(name: &str) -> Option<Self> {
         let name = name.trim().replace([' ', '-'], "_");

@@ -16,6 +16,7 @@ mod flash_attention;
 mod groups;
 mod inductor;
 mod kernels;
+mod name_pattern;
 mod nccl;
 mod pattern;
 mod profiler;
@@ -44,14 +45,15 @@ pub(crate) use groups::Purpose;
 pub(crate) use kernels::{
     KernelFacts, Role, kernel_facts, kernel_function, kernel_operation, kernel_titles,
 };
+pub(crate) use name_pattern::NamePattern;
 pub(crate) use profiler::{
     is_ascend_process, is_xla_process, order_of_rank_label, rank_in, rank_label, step_number,
 };
-#[cfg(feature = "charts")]
-pub(crate) use python::without_folder;
 pub(crate) use python::{
     frame_in_words, frame_source, frame_title, module_class, module_frame, module_title,
 };
+#[cfg(feature = "charts")]
+pub(crate) use python::{spellings_of_frame, without_folder};
 pub(crate) use schema::ParameterKind;
 #[cfg(test)]
 pub(crate) use schema::kinds_of;

@@ -139,6 +139,24 @@ pub(crate) fn frame_source(frame: &str) -> Option<String> {
     Some(format!("{path}:{line}"))
 }
 
+/// The shorter names under which a user may know a function's frame, such as `forward`, `bert.py:364`
+/// and `forward (bert.py:364)`. A name that is no function's frame has none.
+pub(crate) fn spellings_of_frame(frame: &str) -> Vec<String> {
+    let (Some((_, function)), Some(source)) = (frame.rsplit_once("): "), frame_source(frame))
+    else {
+        return Vec::new();
+    };
+    let mut spellings = vec![
+        function.to_owned(),
+        without_folder(&source).to_owned(),
+        without_folder(frame).to_owned(),
+        super::without_noise(frame),
+        source,
+    ];
+    spellings.extend(frame_in_words(frame, None));
+    spellings
+}
+
 /// The frame of a module that only TorchScript's hierarchy names.
 pub(crate) fn module_frame(class: &str, attribute: &str) -> String {
     format!("{MODULE}{class} ({attribute})")

@@ -1,7 +1,7 @@
 //! Everything that is worked out once about a recording, before any question is asked.
 //!
-//! A [`Run`] is one rank's trace, linked and costed. A [`View`] is a run with some of its steps or
-//! one of its GPUs selected, and is what questions read. Nothing here opens a file.
+//! A [`Run`] is one rank's trace, linked and costed. A [`View`] is a run with a part of it
+//! selected, and is what questions read. Nothing here opens a file.
 //!
 //! | Module | What it works out |
 //! |---|---|
@@ -33,7 +33,7 @@ pub(crate) use shapes::passes::{Pass, PassFinder, Piece};
 pub(crate) use timeline::iterations::{Engine, Iterations};
 pub(crate) use timeline::phases::{Phase, Phases};
 pub(crate) use timeline::processor::{Processor, ProcessorId};
-pub(crate) use view::{Selection, View};
+pub(crate) use view::{Region, Selection, View};
 
 use crate::cost::CostModel;
 use crate::device::Device;

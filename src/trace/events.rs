@@ -25,6 +25,12 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// A span that holds every event of a trace, and whose length still fits its type.
+    pub const ALWAYS: Self = Self {
+        start: i64::MIN / 2,
+        end: i64::MAX / 2,
+    };
+
     /// The span of no length at `time`.
     pub fn at(time: i64) -> Self {
         Self {

@@ -91,6 +91,12 @@ impl Intervals {
         gaps.filter(|gap| gap.length() > 0)
     }
 
+    /// The time that both unions cover.
+    pub fn intersection(&self, other: &Self) -> Self {
+        let parts = self.iter().flat_map(|span| other.parts_in(span));
+        Self::union(parts.collect())
+    }
+
     /// How much time the union covers before `time`.
     fn length_until(&self, time: i64) -> i64 {
         let (begun, _) = self

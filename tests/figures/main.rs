@@ -19,6 +19,7 @@ mod names;
 mod prediction;
 mod recordings;
 mod roofs;
+mod selections;
 mod serving;
 mod serving_models;
 mod shapes;

@@ -68,13 +68,10 @@ fn add_columns(header: &str, command: &str, names: &mut Names) {
 /// The commands that `--help` lists.
 fn commands() -> Vec<String> {
     let help = stdout(&["--help"]);
-    let (_, from_list) = help.split_once("Commands:").unwrap();
-    let (list, _) = from_list.split_once("\n\n").unwrap();
-    list.lines()
-        // A line with a deeper indent continues a description.
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|&command| command != "help")
+    let entry = regex_lite::Regex::new(r"(?m)^  ([a-z]+)  +[A-Z]").unwrap();
+    entry
+        .captures_iter(&help)
+        .map(|found| found.get(1).unwrap().as_str())
         .map(str::to_owned)
         .collect()
 }

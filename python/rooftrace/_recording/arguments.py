@@ -20,7 +20,7 @@ def device(value: object) -> str | None:
     if value is None:
         return None
     id_or_path = _arguments.path("device", value)
-    _native.check_device(id_or_path)
+    _native.devices(id_or_path, None)  # This raises for an unknown id or a bad file.
     return os.path.abspath(id_or_path) if os.path.exists(id_or_path) else id_or_path
 
 

@@ -86,9 +86,9 @@ fn reason(view: &View, inputs: &Signature) -> Option<&'static str> {
         Some("No fused kernel takes fp64. Run attention in bf16 or fp16.")
     } else if query_heads != key_heads {
         Some(
-            "The keys have fewer heads than the queries, which only FlashAttention \
-             takes, and only in half precision without a mask. Use is_causal=True, or \
-             repeat the keys and values to all heads.",
+            "The keys have fewer heads than the queries. Of the fused kernels, only FlashAttention \
+             takes that, and it needs half precision and no attn_mask. If your mask is only causal, \
+             pass is_causal=True instead; otherwise repeat the keys and values to all heads.",
         )
     } else if !head_size.is_multiple_of(HEAD_SIZE_MULTIPLE) {
         Some("The head size is no multiple of 8. Pad it to one.")

@@ -26,7 +26,7 @@ pub(super) const RULE: Rule = Rule {
     effects: &[Effect::SpeedsUpCalls],
     highlight: Highlight::Calls,
     manual: Manual {
-        title: "An operator runs far below its roof",
+        title: "An operator runs below its roof",
         looks_for: "A row of the operator table that is under 70% of its \
                     [roof](method.md#the-roof), without the calls that other findings count. \
                     Rows that differ only in strides or operand order make one finding.",
@@ -159,7 +159,8 @@ fn advice_for_matmul(evidence: &Evidence, row: &SlowRow) -> &'static str {
         "Bandwidth limits this matmul. Batch more rows, or shrink the weights."
     } else if is_vendors(view, row) && is_large(row) {
         "This is already the kernel of the vendor's library, and a search such as TunableOp seldom \
-         finds a much faster one. Only less work or a narrower dtype would gain much."
+         finds a much faster one. Only less work would gain much, or a narrower dtype: bf16 \
+         for fp32, or fp8 for bf16 on a GPU that has it."
     } else if is_vendors(view, row) {
         "This is already the kernel of the vendor's library, and a search such as \
              TunableOp seldom finds a much faster one. Larger matmuls get closer to the \

@@ -21,7 +21,7 @@ pub(super) const RULE: Rule = Rule {
                     recorded only with Python stacks.",
         floor: "0.",
         change: "Take `gc.collect()` out of the step, and call `gc.freeze()` once the model is \
-                 built, so that collections pass over its objects.",
+                 built, so that collections skip its objects.",
     },
 };
 
@@ -35,7 +35,7 @@ fn find(evidence: &Evidence) -> Vec<Waste> {
     } else {
         Change::new(
             "Freeze the garbage collector",
-            "Call gc.freeze() after the first step, so that collections pass over the \
+            "Call gc.freeze() after the first step, so that collections skip the \
              objects that exist by then.",
         )
         .with_code(&["gc.collect()", "gc.freeze()"])

@@ -32,7 +32,7 @@ pub(super) fn compilation(view: &View) -> Option<Diagnostic> {
     let compiling = view.trace.time_in(&Tag::Compilation.among(&view.trace));
     let selected = compiling
         .iter()
-        .filter(|span| view.is_in_selected_steps(span.start));
+        .filter(|span| view.is_selected_on_host(span.start));
     let time = selected.map(Span::length).reduce(i64::saturating_add)?;
     let message = format!(
         "torch.compile spent {} compiling during the recording, which counts as idle; warm up \

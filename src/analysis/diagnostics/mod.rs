@@ -11,12 +11,14 @@ mod shapes;
 pub(crate) mod tokens;
 
 use crate::analysis::OpRow;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::run::View;
+use crate::units::{counted, duration};
 
 /// Returns the diagnostics that need no operator table, for commands that make none.
 pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
-    let mut found = view.trace.diagnostics.clone();
+    let mut found = Vec::from_iter(selected_part(view));
+    found.extend(view.trace.diagnostics.iter().cloned());
 
     let about_the_recording = [
         shapes::missing_shapes(view),
@@ -51,6 +53,29 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
 
     found.retain(|diagnostic| diagnostic.count > 0);
     found
+}
+
+/// Says what is selected, if that is less than whole steps.
+fn selected_part(view: &View) -> Option<Diagnostic> {
+    let part = view.part()?;
+    let noun = if view.on_gpu() { "GPU event" } else { "call" };
+    let count = if view.on_gpu() {
+        view.timeline_positions().len()
+    } else {
+        view.call_count()
+    };
+    let span_us = |view: &View| {
+        let timeline = view.processor(view.main_processor()).timeline();
+        timeline.unwrap_or_default().span_us
+    };
+    let message = format!(
+        "Selected: {}. It has {}, and takes {} of {} in all, with the idle time that it causes.",
+        view.selection.in_words(),
+        counted(count, noun),
+        duration(span_us(view)),
+        duration(span_us(&part.surroundings))
+    );
+    Some(Diagnostic::note(Code::Selected, 1, message))
 }
 
 /// Returns all of a summary's diagnostics, warnings first. `by_shape` is the operator table by

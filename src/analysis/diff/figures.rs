@@ -30,6 +30,8 @@ pub(crate) struct RunFigures {
     pub(super) replicas: Option<u64>,
     /// The version of [`DEFINITIONS`] by which the figures were measured.
     pub(super) definitions: u32,
+    /// The selected part in words, or `None` for whole steps.
+    pub(super) selection: Option<String>,
     pub(super) peak_memory_bytes: Option<u64>,
     /// The ranks that were read. A trace that stands alone is one rank.
     pub(super) ranks: Vec<RankFigures>,
@@ -101,6 +103,7 @@ impl RunFigures {
             world_size: view.trace.metadata.world_size,
             replicas: job.map_or(Some(1), Ranks::replicas),
             definitions: DEFINITIONS,
+            selection: view.selection.part_in_words(),
             peak_memory_bytes: job.map_or_else(|| recorded_peak(view), Ranks::peak_memory_bytes),
             ranks,
             diagnostics,

@@ -69,6 +69,7 @@ impl Diff {
                 "there are over {MAX_RULES} rules; check them in several comparisons"
             )));
         }
+        soundness::check_selections(&base.figures, &new.figures)?;
         let overlap = Overlap::of(&base.figures, &new.figures);
         if !rules.is_empty() {
             soundness::check(&base.figures, &new.figures)?;

@@ -7,7 +7,7 @@
 use super::noise::{Change, PerStep};
 use super::rank_steps::RankSteps;
 use crate::link::StepId;
-use crate::names::{aten_name, operation};
+use crate::names::{NamePattern, operation};
 use crate::run::{Price, PriceId, View};
 use crate::table::{column_type, table_row};
 use crate::trace::{FastIndexMap, IdVec};
@@ -187,31 +187,18 @@ fn mean_usage(sums: &[StepSum], rank: &RankSteps, with_shapes: bool) -> Usage {
     }
 }
 
-/// The time per step, on the busiest device, of the operators whose name, label or family is
-/// `wanted`. Returns `None` if the compared steps have no such call.
+/// The time per step, on the busiest device, of the work that `wanted` names. Returns `None` if the
+/// compared steps have no such work.
 pub(super) fn time_per_step_us(rank: &RankSteps, wanted: &str) -> Option<f64> {
     let view = rank.view;
-    let has_wanted_name: IdVec<PriceId, bool> = view
-        .prices()
-        .iter()
-        .map(|price| is_named(price, view, wanted))
-        .collect();
-    let busiest = view.main_processor();
+    let named = view.named(&NamePattern::new(wanted))?;
     // The sum is an `Option`, to tell an operator that took no time from one that never ran.
-    let time: Option<i64> = view.call_ids().sum(|id| {
-        let call = view.call(id);
-        let is_wanted = has_wanted_name[call.price] || wanted == view.family(&call);
-        if is_wanted && call.processor == busiest && rank.includes(call.step) {
-            Some(Some(call.time))
-        } else {
-            None
+    let mut time = None;
+    for id in named.region.selected_work(view) {
+        let work = view.work(id);
+        if work.processor == view.main_processor() && rank.includes(work.step) {
+            *time.get_or_insert(0) += work.span.length();
         }
-    });
+    }
     ratio(micros(time?), rank.steps.len() as f64)
-}
-
-/// Whether `wanted` is the operator's name, with or without `aten::`, or its label.
-fn is_named(price: &Price, view: &View, wanted: &str) -> bool {
-    let name = view.trace.name(price.name);
-    name == wanted || aten_name(name) == Some(wanted) || price.label(&view.trace) == wanted
 }

@@ -4,6 +4,7 @@ use super::noise::{PeerGroup, peer_groups};
 use crate::analysis::StepRow;
 use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
 use crate::link::StepId;
+use crate::names::NamePattern;
 use crate::run::View;
 use crate::trace::FastIndexMap;
 use rustc_hash::FxHashSet;
@@ -44,12 +45,11 @@ impl<'a> RankSteps<'a> {
     }
 
     /// The time per step of a phase or named range: the longer of its CPU time and its computing
-    /// time. The case of the name is ignored.
+    /// time. A pattern that matches several gives their sum.
     pub fn phase_time_us(&self, name: &str) -> Option<f64> {
-        let row = self
-            .phases
-            .iter()
-            .find(|row| row.phase.eq_ignore_ascii_case(name))?;
-        Some(row.host_us.max(row.time_us))
+        let pattern = NamePattern::new(name);
+        let rows = self.phases.iter().filter(|row| pattern.is(&row.phase));
+        rows.map(|row| row.host_us.max(row.time_us))
+            .reduce(|a, b| a + b)
     }
 }

@@ -27,7 +27,7 @@ pub(crate) struct Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Subject {
     Headline(Metric),
-    /// The computing time per step of the operators with this name, label or family.
+    /// The computing time per step of the operators, kernels or modules with this name.
     Operator(String),
     /// The longer of the CPU time and the computing time per step of a phase or named range.
     Phase(String),

@@ -43,6 +43,7 @@ struct SavedSummary {
     #[serde(default)]
     step_kinds: Vec<SavedKind>,
     definitions: Option<u32>,
+    selection: Option<String>,
     peak_memory_bytes: Option<u64>,
     #[serde(default)]
     workloads: Vec<WorkloadMean>,
@@ -153,6 +154,7 @@ impl RunFigures {
             world_size: summary.world_size,
             replicas,
             definitions: summary.definitions.unwrap_or(FIRST_DEFINITIONS),
+            selection: summary.selection,
             peak_memory_bytes: summary.peak_memory_bytes,
             ranks,
             diagnostics: summary

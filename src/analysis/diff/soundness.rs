@@ -21,7 +21,8 @@ use std::collections::BTreeSet;
 
 /// With each of these diagnostics, either work is missing, or the folder holds another recording
 /// that may be the one that the user meant.
-const FAULTS: [Code; 5] = [
+const FAULTS: [Code; 6] = [
+    Code::PartOfTrace,
     Code::UnreadableRank,
     Code::Truncated,
     Code::LostRecords,
@@ -46,7 +47,31 @@ pub(super) fn check(base: &RunFigures, new: &RunFigures) -> Result<()> {
             return Err(refusal(run, &problem));
         }
     }
+    if let (Some(of_base), Some(of_new)) = (&base.selection, &new.selection)
+        && !of_base.eq_ignore_ascii_case(of_new)
+    {
+        let problem = format!(
+            "it describes {of_new}, but {} describes {of_base}",
+            base.input
+        );
+        return Err(refusal(new, &problem));
+    }
     check_ranks(base, new)
+}
+
+/// Fails if only one run is narrowed to a part, as when a saved summary meets a selection. Two
+/// different parts do compare, such as one layer with another.
+pub(super) fn check_selections(base: &RunFigures, new: &RunFigures) -> Result<()> {
+    for (whole, other) in [(base, new), (new, base)] {
+        if let (None, Some(part)) = (&whole.selection, &other.selection) {
+            let problem = format!(
+                "it describes whole steps, but {} only {part}; make the same selection of both",
+                other.input
+            );
+            return Err(Error::input(&whole.input, problem));
+        }
+    }
+    Ok(())
 }
 
 /// The error for a run on which rules cannot be trusted.

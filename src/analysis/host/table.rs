@@ -243,7 +243,11 @@ fn calls_by_name(view: &View, by: HostGroupBy) -> FastIndexMap<NameId, u64> {
     type Counts = FastIndexMap<NameId, u64>;
     let window = view.host_window();
     let count = |counts: &mut Counts, name: NameId, span: Span| {
-        if span.overlap(window) > 0 {
+        if view
+            .selected_host_time(span.clipped(window))
+            .next()
+            .is_some()
+        {
             *counts.entry(name).or_default() += 1;
         }
     };

@@ -49,7 +49,7 @@ pub(crate) struct RankResults {
     main_gpu: Option<i32>,
     /// What waited for what within the rank. It is `None` if the rank times no work.
     pub(super) graph: Option<Arc<RankGraph>>,
-    /// The rank with the collectives of all its steps, if only some steps are selected. A
+    /// The rank with the collectives of all its steps, if less is selected. A
     /// simulation covers the whole run, and so has to match them all.
     pub(super) with_all_steps: Option<Rank>,
     /// The whole rank, if it is kept in memory. Of a large job, only the first ranks are.
@@ -77,8 +77,8 @@ impl RankResults {
             graph.share_operators(shared_operators);
         }
         let mut with_all_steps = None;
-        if view.selection.steps.is_some() {
-            with_all_steps = Some(Rank::of(&view.with_all_steps()));
+        if view.selection.steps.is_some() || view.part().is_some() {
+            with_all_steps = Some(Rank::of(&view.whole_run()));
         }
         Self {
             summary,

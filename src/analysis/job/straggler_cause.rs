@@ -35,7 +35,7 @@ const MAX_RELAXED_HOST_SHARE: f64 = 0.8;
 
 vocabulary! {
     /// Why the other ranks have to wait.
-    pub(crate) enum LateCause {
+    pub(crate) enum StragglerCause {
         /// The rank's data loader takes longer.
         Data = "data",
         /// The rank's CPU takes longer outside the loader.
@@ -79,7 +79,7 @@ pub(crate) fn straggler(ranks: &[RankSummary], comms: &Comms, on_gpu: bool) -> O
     let slow_link = comms.network.as_ref()?.slow_link.as_ref()?;
     Some(Straggler {
         rank: None,
-        cause: LateCause::Link.name(),
+        cause: StragglerCause::Link.name(),
         phase: None,
         extra_us: None,
         message: slow_link.clone(),
@@ -109,7 +109,7 @@ struct Comparison<'a> {
     /// The ranks that are not slow.
     on_time: Vec<&'a RankSummary>,
     /// The numbers of any further slow ranks, in ascending order.
-    also_late: Vec<u64>,
+    also_slow: Vec<u64>,
     on_gpu: bool,
 }
 
@@ -128,12 +128,12 @@ impl<'a> Comparison<'a> {
                     .is_none_or(|rank| !straggler_numbers.contains(&rank))
             })
             .collect();
-        let mut also_late = straggler_numbers[1..].to_vec();
-        also_late.sort_unstable();
+        let mut also_slow = straggler_numbers[1..].to_vec();
+        also_slow.sort_unstable();
         Self {
             straggler,
             on_time,
-            also_late,
+            also_slow,
             on_gpu,
         }
     }
@@ -147,7 +147,7 @@ impl<'a> Comparison<'a> {
             .filter(|excess| excess.extra_us > MIN_EXTRA_SHARE_OF_STEP * step_us);
 
         let number = self.straggler.rank.unwrap_or_default();
-        let mut cause = LateCause::Unknown;
+        let mut cause = StragglerCause::Unknown;
         let mut sentences = Vec::new();
         if let Some(phase) = worst_phase {
             cause = self.cause_in(phase.row, side);
@@ -155,17 +155,19 @@ impl<'a> Comparison<'a> {
                 "Rank {number} is the straggler: {}.",
                 self.evidence(cause, phase, time_us)
             ));
+        } else if let Some(evidence) = self.longer_idle_time() {
+            sentences.push(format!("Rank {number} is the straggler: {evidence}."));
         } else {
             sentences.push(format!(
                 "Rank {number} is the straggler, and no phase shows why."
             ));
         }
-        match &self.also_late[..] {
+        match &self.also_slow[..] {
             [] => {}
             [one] => sentences.push(format!("Rank {one} is slow too.")),
             several => sentences.push(format!("Ranks {} are slow too.", ranges(several))),
         }
-        if cause == LateCause::Host
+        if cause == StragglerCause::Host
             && let Some(caveat) = self.other_hosts_caveat(step_us)
         {
             sentences.push(caveat);
@@ -178,6 +180,21 @@ impl<'a> Comparison<'a> {
             extra_us: worst_phase.map(|phase| phase.extra_us),
             message: joined(sentences, " "),
         }
+    }
+
+    /// The evidence, if the straggler's GPU is idle for far longer than any other.
+    fn longer_idle_time(&self) -> Option<String> {
+        let of_straggler = &self.straggler.timeline;
+        let of_others = self.on_time.iter().map(|rank| rank.timeline.idle_us);
+        let others_us = of_others.reduce(f64::max)?;
+        if !self.on_gpu || of_straggler.idle_us - others_us < of_straggler.span_us / 4.0 {
+            return None;
+        }
+        Some(format!(
+            "its GPU is idle for {} of the time, and no other for over {}",
+            percent(of_straggler.idle_us / of_straggler.span_us),
+            percent(others_us / of_straggler.span_us)
+        ))
     }
 
     /// The longest mean step of the ranks that are compared.
@@ -209,14 +226,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Names the cause, given the phase and the side on which the straggler loses most.
-    fn cause_in(&self, phase: &PhaseRow, side: Side) -> LateCause {
+    fn cause_in(&self, phase: &PhaseRow, side: Side) -> StragglerCause {
         match side {
-            Side::Host if phase.phase == Phase::Data.name() => LateCause::Data,
-            Side::Host => LateCause::Host,
-            Side::Device if self.has_more_work(phase) => LateCause::MoreWork,
-            Side::Device if phase.bytes.is_some() => LateCause::SlowerKernels,
+            Side::Host if phase.phase == Phase::Data.name() => StragglerCause::Data,
+            Side::Host => StragglerCause::Host,
+            Side::Device if self.has_more_work(phase) => StragglerCause::MoreWork,
+            Side::Device if phase.bytes.is_some() => StragglerCause::SlowerKernels,
             // Without shapes, a slower kernel looks just like a larger one.
-            Side::Device => LateCause::Unknown,
+            Side::Device => StragglerCause::Unknown,
         }
     }
 
@@ -233,7 +250,7 @@ impl<'a> Comparison<'a> {
 
     /// Sets the straggler's time against the others', as in `its CPU spends 13.9 ms in backward, the
     /// others 9.1 ms to 10.2 ms`.
-    fn evidence(&self, cause: LateCause, phase: Excess, time_us: Figure) -> String {
+    fn evidence(&self, cause: StragglerCause, phase: Excess, time_us: Figure) -> String {
         // One of the user's ranges says more than a phase, if it holds the same difference.
         let same_difference = RANGE_TO_PHASE_RATIOS.start * phase.extra_us
             ..RANGE_TO_PHASE_RATIOS.end * phase.extra_us;
@@ -323,13 +340,13 @@ fn mean_step_us(rank: &RankSummary) -> f64 {
 }
 
 /// Continues the sentence "Rank 1 is slow ...", for a cause that was found in a phase.
-fn cause_in_words(cause: LateCause) -> &'static str {
+fn cause_in_words(cause: StragglerCause) -> &'static str {
     match cause {
-        LateCause::Data => "its data loader is slow, and it spends",
-        LateCause::Host => "its CPU spends",
-        LateCause::SlowerKernels => "its kernels are slower for the same work, and take",
-        LateCause::MoreWork => "it has more work, and computes for",
-        LateCause::Link | LateCause::Unknown => "it computes for",
+        StragglerCause::Data => "its data loader is slow, and it spends",
+        StragglerCause::Host => "its CPU spends",
+        StragglerCause::SlowerKernels => "its kernels are slower for the same work, and take",
+        StragglerCause::MoreWork => "it has more work, and computes for",
+        StragglerCause::Link | StragglerCause::Unknown => "it computes for",
     }
 }
 

@@ -60,7 +60,7 @@ pub(super) fn recorded_device(view: &View) -> Option<i32> {
 /// The device's memory events in the chosen steps.
 pub(super) fn events_on(view: &View, device: i32) -> impl Iterator<Item = MemoryEvent> {
     let events = view.trace.events.memory.iter();
-    events.filter(move |event| event.device == device && view.is_in_selected_steps(event.time))
+    events.filter(move |event| event.device == device && view.is_selected_on_host(event.time))
 }
 
 /// The peak in bytes by the allocator's own totals, without the work of matching allocations.

@@ -1,19 +1,22 @@
 //! Shows how a row of the operator table was calculated: its inputs, its formula, the device's
 //! peaks and the kernels that ran. This is what `rooftrace explain` prints.
 
+use super::by_kernel::rows_by_kernel;
 use super::by_shape::{RowIndex, rows_by_shape};
+use super::given_cost::GivenCost;
+use super::kernel_times::{KernelTime, Spread, kernels_of_rows};
 use super::row::OpRow;
+use super::search::{calls_named, calls_of};
 use crate::control::Control;
 use crate::cost::Cost;
 use crate::error::{Error, Result};
-use crate::names::aten_name;
-use crate::parallel::Merge;
-use crate::run::{Call, View};
+use crate::names::NamePattern;
+use crate::run::{Call, Region, View};
 use crate::table::{no_column, table_row};
-use crate::trace::{FastIndexMap, Label, Lookup, NameId, OpId, Trace};
-use crate::units::{joined, micros};
+use crate::trace::{FastIndexMap, Label, Lookup, OpId, Trace};
+use crate::units::{joined, micros, ratio};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
-use std::cmp::Reverse;
 
 table_row! {
     /// A row by shape, with the calculation behind it. The row's longest call stands for all.
@@ -33,9 +36,11 @@ table_row! {
         pub producers: Vec<String>,
         /// The kernels of all of the row's calls, longest first.
         pub kernels: Vec<KernelTime>,
+        /// How the time of a call varies.
+        pub spread: Spread,
     }
 }
-no_column!(PerCall, Vec<KernelTime>);
+no_column!(PerCall, Vec<KernelTime>, Spread);
 
 /// One call's work, and the time that this work needs at the device's peaks.
 #[derive(Serialize)]
@@ -44,7 +49,7 @@ pub(crate) struct PerCall {
     pub time_us: f64,
     pub flops: Option<u64>,
     /// The bytes that the call reads and writes.
-    pub bytes: u64,
+    pub bytes: Option<u64>,
     /// The arithmetic unit that ran the call, whose peak is `peak_tflop_s`.
     pub unit: &'static str,
     pub peak_tflop_s: Option<f64>,
@@ -56,60 +61,180 @@ pub(crate) struct PerCall {
     pub memory_floor_us: Option<f64>,
 }
 
-/// How often one kernel ran for a row's calls, and for how long in all.
-#[derive(Serialize)]
-pub(crate) struct KernelTime {
-    pub name: String,
-    pub calls: u64,
-    pub time_us: f64,
+/// The rows that a user asks to have explained, longest first.
+pub(crate) struct Wanted {
+    /// The view that the rows were made from.
+    view: View,
+    pub rows: Vec<OpRow>,
+    /// Whether they are rows by kernel. Otherwise they are rows by shape.
+    are_kernels: bool,
 }
 
-/// The rows by shape that the user means by `wanted`, which is a row's number in `ops` (from 1), an
-/// operator's name, or part of a name, label or shape. It is an error if no row matches.
-pub(crate) fn rows_matching(view: &View, wanted: &str) -> Result<Vec<OpRow>> {
-    let table: Vec<OpRow> = rows_by_shape(view, |_, _| true).collect();
-    let suggestion = match table.first() {
-        Some(longest_row) => format!(", such as '{}'", longest_row.name),
-        None => String::new(),
-    };
-    let rows = match wanted.parse::<usize>() {
-        Ok(0) => Vec::new(),
-        Ok(number) => table.into_iter().skip(number - 1).take(1).collect(),
-        Err(_) => rows_matching_text(table, wanted),
-    };
-    if rows.is_empty() {
-        let problem = format!(
-            "no counted operator matches '{wanted}'; give a name from {}{suggestion}",
-            Control::Ops
+impl Wanted {
+    /// Finds the rows for `text`, which is a row's number in `ops` (from 1), any name, or part of a
+    /// name or shape. It is an error if nothing matches.
+    ///
+    /// A `cost` that is given is that of one kernel or row, so the text must name exactly one.
+    pub fn find(view: &View, text: &str, cost: GivenCost) -> Result<Self> {
+        let pattern = NamePattern::new(text);
+        let found = match text.trim().parse::<usize>() {
+            Ok(number) => Self::numbered(view, number),
+            Err(_) if cost.is_given() => Self::for_given_cost(view, &pattern),
+            Err(_) => Self::named(view, &pattern),
+        };
+        let Some(mut found) = found else {
+            let problem = format!(
+                "no counted operator matches '{text}'; give a row's number or a name from {}. The \
+                 nearest names are {}",
+                Control::Ops,
+                pattern.nearest(view.all_names())
+            );
+            return Err(Error::input(&view.origin.name, problem));
+        };
+        if cost.is_given() && found.rows.len() > 1 {
+            let titles = found.rows.iter().map(|row| row.title().into_owned());
+            return Err(Error::usage(format!(
+                "'{text}' matches {} rows, which may do different work; give one row's number, or a \
+                 name such as {}",
+                found.rows.len(),
+                pattern.nearest(titles)
+            )));
+        }
+        if !found.are_kernels {
+            for row in &mut found.rows {
+                row.time_fraction = ratio(row.time_us, micros(view.call_time()));
+            }
+        }
+        Ok(found)
+    }
+
+    fn numbered(view: &View, number: usize) -> Option<Self> {
+        let row = rows_by_shape(view, |_, _| true).nth(number.checked_sub(1)?)?;
+        Self::of_rows(view, vec![row], false)
+    }
+
+    /// A whole name wins over part of one, so that `mm` finds `aten::mm` and not `aten::addmm` too.
+    fn named(view: &View, pattern: &NamePattern) -> Option<Self> {
+        Self::of_calls(calls_of(view, view.operators_named(pattern)))
+            .or_else(|| {
+                let rows = rows_by_shape(view, |_, _| true).filter(|row| row.mentions(pattern));
+                Self::of_rows(view, rows.collect(), false)
+            })
+            .or_else(|| Self::of_calls(calls_named(view, pattern)))
+            // Collectives and copies to or from the host belong to no call.
+            .or_else(|| Self::of_kernels(view, view.named(pattern).map(|named| named.region)))
+            .or_else(|| Self::of_kernels(view, view.kernels_where(|name| pattern.is_in(name))))
+    }
+
+    /// The cost of a kernel must not be spread over the other kernels of its operator.
+    fn for_given_cost(view: &View, pattern: &NamePattern) -> Option<Self> {
+        Self::of_kernels(view, view.kernels_where(|name| pattern.is(name)))
+            .or_else(|| Self::of_calls(calls_of(view, view.operators_named(pattern))))
+            .or_else(|| Self::of_kernels(view, view.kernels_where(|name| pattern.is_in(name))))
+            .or_else(|| Self::named(view, pattern))
+    }
+
+    fn of_calls(narrowed: Option<View>) -> Option<Self> {
+        let narrowed = narrowed?;
+        Self::of_rows(
+            &narrowed,
+            rows_by_shape(&narrowed, |_, _| true).collect(),
+            false,
+        )
+    }
+
+    fn of_kernels(view: &View, region: Option<Region>) -> Option<Self> {
+        let work = region?.selected_work(view).into_iter();
+        let kernels = work.filter_map(|id| view.kernel_of_work(id));
+        let names: FxHashSet<&str> = kernels.map(|name| view.trace.name(name)).collect();
+        if names.is_empty() {
+            return None;
+        }
+        let mut rows = rows_by_kernel(view);
+        rows.retain(|row| names.contains(row.name.as_str()));
+        rows.sort_by(OpRow::table_order);
+        Self::of_rows(view, rows, true)
+    }
+
+    fn of_rows(view: &View, rows: Vec<OpRow>, are_kernels: bool) -> Option<Self> {
+        if rows.is_empty() {
+            return None;
+        }
+        Some(Self {
+            view: view.clone(),
+            rows,
+            are_kernels,
+        })
+    }
+
+    pub fn explain(self, cost: GivenCost) -> Vec<Explanation> {
+        let mut explanations = if self.are_kernels {
+            explain_kernels(&self.view, self.rows)
+        } else {
+            explain(&self.view, self.rows)
+        };
+        if cost.is_given() {
+            for explanation in &mut explanations {
+                cost.apply_to(&self.view, explanation);
+            }
+        }
+        explanations
+    }
+}
+
+/// Explains each of `rows`, which must come from the table by kernel. They have no formula of their
+/// own.
+fn explain_kernels(view: &View, rows: Vec<OpRow>) -> Vec<Explanation> {
+    let keys = rows.iter().map(|row| (row.gpu, row.name.as_str()));
+    let indices: FxHashMap<_, usize> = keys.zip(0..).collect();
+    let kernels = kernels_of_rows(view, rows.len(), |id| {
+        let work = view.work(id);
+        let key = (
+            view.processor(work.processor).gpu,
+            view.trace.name(view.kernel_of_work(id)?),
         );
-        return Err(Error::input(&view.origin.name, problem));
+        indices
+            .get(&key)
+            .copied()
+            .filter(|_| work.bucket.is_timed())
+    });
+    let mut explanations = Vec::new();
+    for (row, kernels) in rows.into_iter().zip(kernels) {
+        explanations.push(Explanation {
+            row,
+            inputs: String::new(),
+            formula: None,
+            assumptions: Vec::new(),
+            per_call: None,
+            producers: Vec::new(),
+            spread: kernels
+                .first()
+                .map(|kernel| kernel.spread)
+                .unwrap_or_default(),
+            kernels,
+        });
     }
-    Ok(rows)
-}
-
-/// A whole name wins over part of one, so that `mm` finds `aten::mm` and not `aten::addmm` too.
-fn rows_matching_text(mut rows: Vec<OpRow>, text: &str) -> Vec<OpRow> {
-    if rows.iter().any(|row| has_name(row, text)) {
-        rows.retain(|row| has_name(row, text));
-    } else {
-        rows.retain(|row| row.mentions(text));
-    }
-    rows
-}
-
-/// The name may leave out `aten::`.
-fn has_name(row: &OpRow, name: &str) -> bool {
-    row.name == name || aten_name(&row.name) == Some(name)
+    explanations
 }
 
 /// Explains each of `rows`, which must come from the table by shape.
 pub(crate) fn explain(view: &View, rows: Vec<OpRow>) -> Vec<Explanation> {
-    let kernels = kernels_of_rows(view, &rows);
+    let index = RowIndex::new(view, &rows);
+    let kernels = kernels_of_rows(view, rows.len(), |id| {
+        index.row_of(view, &view.call(view.work(id).call?))
+    });
+    let mut times = view.fold_calls(|times: &mut FastIndexMap<usize, Vec<i64>>, _, call| {
+        if let Some(row) = index.row_of(view, call) {
+            times.entry(row).or_default().push(call.time);
+        }
+    });
     let producers = Producers::new(&view.trace);
-    rows.into_iter()
-        .zip(kernels)
-        .filter_map(|(row, kernels)| explain_row(view, row, kernels, &producers))
-        .collect()
+    let mut explanations = Vec::new();
+    for (position, (row, kernels)) in rows.into_iter().zip(kernels).enumerate() {
+        let spread = Spread::of(times.swap_remove(&position).unwrap_or_default());
+        explanations.extend(explain_row(view, row, kernels, spread, &producers));
+    }
+    explanations
 }
 
 /// Returns `None` for a row without calls.
@@ -117,6 +242,7 @@ fn explain_row(
     view: &View,
     row: OpRow,
     kernels: Vec<KernelTime>,
+    spread: Spread,
     producers: &Producers,
 ) -> Option<Explanation> {
     let trace = &view.trace;
@@ -133,6 +259,7 @@ fn explain_row(
         per_call: cost.map(|cost| per_call(view, &row, &call, cost)),
         producers: producers.names_for(trace, &call),
         kernels,
+        spread,
         row,
     })
 }
@@ -144,7 +271,7 @@ fn per_call(view: &View, row: &OpRow, call: &Call, cost: &Cost) -> PerCall {
     PerCall {
         time_us: row.time_us / row.calls as f64,
         flops: cost.flop_count(),
-        bytes: cost.byte_count(),
+        bytes: Some(cost.byte_count()),
         unit: call.unit.name(),
         peak_tflop_s: device.and_then(|device| device.peak_tflop_s(call.unit)),
         memory_gb_s: device.map(|device| device.memory_gb_s),
@@ -154,49 +281,6 @@ fn per_call(view: &View, row: &OpRow, call: &Call, cost: &Cost) -> PerCall {
         },
         memory_floor_us: roof.map(|roof| roof.memory / 1e3),
     }
-}
-
-/// The running sums behind a [`KernelTime`].
-#[derive(Default)]
-struct KernelSums {
-    launches: u64,
-    time: i64,
-}
-
-impl Merge for KernelSums {
-    fn merge(&mut self, later: Self) {
-        self.launches += later.launches;
-        self.time += later.time;
-    }
-}
-
-/// For each row, the kernels that its calls ran: the longest first, and equal ones by name.
-fn kernels_of_rows(view: &View, rows: &[OpRow]) -> Vec<Vec<KernelTime>> {
-    let trace = &view.trace;
-    let index = RowIndex::new(view, rows);
-    let mut sums = trace.events.gpu.ids().fold(
-        |sums: &mut FastIndexMap<(usize, NameId), KernelSums>, event| {
-            if let Some(call) = view.work(event).call
-                && let Some(row) = index.row_of(view, &view.call(call))
-            {
-                let kernel = trace.events.gpu.get(event);
-                let sum = sums.entry((row, kernel.name)).or_default();
-                sum.launches += 1;
-                sum.time += kernel.span.length();
-            }
-        },
-    );
-    sums.sort_by_cached_key(|&(_, kernel), sum| (Reverse(sum.time), trace.name(kernel)));
-
-    let mut kernels: Vec<Vec<KernelTime>> = rows.iter().map(|_| Vec::new()).collect();
-    for ((row, kernel), sum) in sums {
-        kernels[row].push(KernelTime {
-            name: trace.name(kernel).to_owned(),
-            calls: sum.launches,
-            time_us: micros(sum.time),
-        });
-    }
-    kernels
 }
 
 /// Tells which operators made an operator's inputs, in traces that record it.

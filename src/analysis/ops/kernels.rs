@@ -3,9 +3,10 @@
 
 use super::by_module::module_path;
 use super::tally::{Tally, share_by_time};
+use crate::names::frame_source;
 use crate::run::{Bucket, Call, Price, Share, View};
 use crate::table::table_row;
-use crate::trace::{GpuEvent, NameId, OpId, WorkId};
+use crate::trace::{NameId, OpId, WorkId};
 use crate::units::micros;
 use serde::Serialize;
 
@@ -54,36 +55,34 @@ table_row! {
         pub roof_fraction: Option<f64>,
         /// Whether the cost rests on an assumption.
         pub inferred: bool,
+        /// The file of the innermost function in the user's code, and the line on which it starts.
+        pub source: Option<String>,
+        /// When the work began, counted from the start of the run as a time window is.
+        pub start_in_run_us: f64,
     }
 }
 
 /// The rows in chunks, each made only when it is asked for. The devices come one after another, and
 /// each device's work in the order in which it ran.
 pub(crate) fn kernels(view: View) -> impl Iterator<Item = Vec<KernelRow>> {
+    let run_start = view.run_start();
     let chunks = view.timeline_positions().split(ROWS_PER_CHUNK);
-    chunks
-        .into_iter()
-        .map(move |chunk| chunk.select(|position| Some(kernel_row(&view, view.work_at(position)))))
+    chunks.into_iter().map(move |chunk| {
+        chunk.select(|position| Some(kernel_row(&view, view.work_at(position), run_start)))
+    })
 }
 
-fn kernel_row(view: &View, id: WorkId) -> KernelRow {
+fn kernel_row(view: &View, id: WorkId, run_start: i64) -> KernelRow {
     let trace = &view.trace;
     let work = view.work(id);
     let call = work.call.map(|call| view.call(call));
 
-    // Only work on a GPU has an event and a launch.
-    let mut event = None;
     let mut launched_at_us = None;
-    let mut op = call.and_then(|call| call.op);
-    if view.on_gpu() {
-        event = Some(trace.events.gpu.get(id));
-        let link = view.links.gpu.get(id);
-        if link.launch.is_some() {
-            launched_at_us = Some(micros(work.launched));
-        }
-        op = op.or(link.op);
+    if view.on_gpu() && view.links.gpu.get(id).launch.is_some() {
+        launched_at_us = Some(micros(work.launched));
     }
-    let kernel = event.map(|event| event.name);
+    let op = view.operator_of_work(id);
+    let kernel = view.kernel_of_work(id);
 
     let operator_price = call
         .map(|call| view.price(call.price))
@@ -94,8 +93,8 @@ fn kernel_row(view: &View, id: WorkId) -> KernelRow {
         // On a CPU, only a collective has no operator.
         None => Bucket::Communication.name(),
     };
-    let marked_module = view.links.graph_marks.of(id).module;
-    let module = marked_module.or_else(|| view.links.stacks.module(op?));
+    let module = view.module_of_work(id);
+    let source = op.and_then(|op| view.links.stacks.source(op));
     let tally = tally_of_work(view, id, call.as_ref(), work.span.length());
 
     KernelRow {
@@ -105,7 +104,7 @@ fn kernel_row(view: &View, id: WorkId) -> KernelRow {
         time_us: micros(work.span.length()),
         rank: trace.metadata.rank,
         gpu: view.processor(work.processor).gpu,
-        stream: event.as_ref().and_then(stream_number),
+        stream: view.stream_of_work(id),
         step: work.step.and_then(|step| view.links.steps.all[step].number),
         phase: view.phase_of_work(id).name(),
         operator: operator.map(|name| trace.name(name).to_owned()),
@@ -119,6 +118,8 @@ fn kernel_row(view: &View, id: WorkId) -> KernelRow {
         floor_us: tally.floor.map(|floor| floor / 1e3),
         roof_fraction: tally.roof_fraction(),
         inferred: tally.is_inferred,
+        start_in_run_us: micros(work.span.start - run_start),
+        source: source.and_then(|frame| frame_source(trace.name(frame))),
     }
 }
 
@@ -147,9 +148,4 @@ fn tally_of_work(view: &View, id: WorkId, call: Option<&Call>, time: i64) -> Tal
     let mut tally = Tally::default();
     tally.add_part(view, call, time, share);
     tally
-}
-
-/// Returns `None` if the trace names the stream with text or a negative number.
-fn stream_number(event: &GpuEvent) -> Option<u64> {
-    event.stream?.as_number()?.try_into().ok()
 }

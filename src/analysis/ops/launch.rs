@@ -14,7 +14,7 @@
 use crate::run::{ProcessorId, View};
 use crate::table::{no_column, table_row};
 use crate::trace::{DeviceProperties, Geometry, GeometryId};
-use crate::units::{counted, figure, joined};
+use crate::units::{bytes, counted, figure, joined, percent};
 use serde::Serialize;
 
 /// No GPU allows more threads in one block.
@@ -55,9 +55,22 @@ table_row! {
         /// The number of SMs that the GPU has.
         #[serde(skip)]
         pub(crate) sm_count: Option<u64>,
+        #[serde(skip)]
+        pub(crate) shared_memory_bytes: Option<u64>,
+        #[serde(skip)]
+        pub(crate) occupancy: Option<Occupancy>,
     }
 }
 no_column!([u32; 3]);
+
+/// The theoretical occupancy: how many of an SM's threads a kernel's blocks can use at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Occupancy {
+    blocks_per_sm: u64,
+    pub fraction: f64,
+    /// The resource that allows no more blocks. It is `None` at full occupancy.
+    pub limit: Option<&'static str>,
+}
 
 impl LaunchGeometry {
     /// Describes a launch on one of the view's processors. Without a `geometry`, nothing is known.
@@ -84,6 +97,7 @@ impl LaunchGeometry {
             blocks,
             threads_per_block,
             registers_per_thread: geometry.registers_per_thread.map(u64::from),
+            shared_memory_bytes: geometry.shared_memory_bytes.map(u64::from),
             ..Self::default()
         };
 
@@ -96,10 +110,10 @@ impl LaunchGeometry {
         {
             let blocks_per_sm = blocks as f64 / sm_count as f64;
             launch.sm_fraction = Some(blocks_per_sm.min(1.0));
-            if let Some(threads) = threads_per_block
-                && let Some(resident_blocks) = resident_blocks(device, geometry, threads)
-            {
-                launch.waves = Some(blocks_per_sm / resident_blocks as f64);
+            launch.occupancy =
+                threads_per_block.and_then(|threads| occupancy(device, geometry, threads));
+            if let Some(occupancy) = launch.occupancy {
+                launch.waves = Some(blocks_per_sm / occupancy.blocks_per_sm as f64);
             }
         }
         launch
@@ -123,6 +137,19 @@ impl LaunchGeometry {
         }
         if let Some(registers) = self.registers_per_thread {
             parts.push(counted(registers as usize, "register"));
+        }
+        if let Some(shared_bytes) = self.shared_memory_bytes {
+            parts.push(format!("{} of shared memory", bytes(shared_bytes)));
+        }
+        if let Some(Occupancy {
+            fraction, limit, ..
+        }) = self.occupancy
+        {
+            let mut words = format!("occupancy at most {}", percent(fraction));
+            if let Some(limit) = limit {
+                words += &format!(", limited by {limit}");
+            }
+            parts.push(words);
         }
         if let Some(waves) = self.waves {
             parts.push(format!("{} waves", figure(waves)));
@@ -151,40 +178,52 @@ fn count_over_axes([x, y, z]: [u32; 3]) -> Option<u64> {
 
 /// How many of a kernel's blocks one SM can hold at once. The rules are those of CUDA's
 /// `cuda_occupancy.h`, without its finer roundings. AMD's traces do not record enough for them.
-fn resident_blocks(
+fn occupancy(
     device: &DeviceProperties,
     geometry: Geometry,
     threads_per_block: u64,
-) -> Option<u64> {
+) -> Option<Occupancy> {
     if device.warp_size != Some(NVIDIA_WARP_SIZE) {
         return None;
     }
     // The hardware's own limit depends on the compute capability.
-    let mut blocks: u64 = match device.version? {
+    let most_blocks: u64 = match device.version? {
         (7, 5) | (8, 6..=8) => 16,
         (8, 9) | (10, 1) | (11, 0) | (12, _) => 24,
         _ => 32,
     };
-
+    let sm_threads = device.sm_threads?;
     let threads = threads_per_block.next_multiple_of(NVIDIA_WARP_SIZE);
-    blocks = blocks.min(device.sm_threads? / threads);
-
-    // The divisions fail for a kernel that uses none of a resource, which then sets no limit.
     let registers = u64::from(geometry.registers_per_thread?)
         .next_multiple_of(REGISTER_GRANULE)
         .checked_mul(threads)?;
-    if let Some(limit) = device.sm_registers?.checked_div(registers) {
-        blocks = blocks.min(limit);
-    }
     let shared_memory_bytes = u64::from(geometry.shared_memory_bytes?);
-    if let Some(limit) = device
-        .sm_shared_memory_bytes?
-        .checked_div(shared_memory_bytes)
-    {
-        blocks = blocks.min(limit);
-    }
 
-    if blocks == 0 { None } else { Some(blocks) }
+    // A division fails for a kernel that uses none of a resource, which then sets no limit.
+    let limits = [
+        ("the block's size", sm_threads.checked_div(threads)),
+        ("registers", device.sm_registers?.checked_div(registers)),
+        (
+            "shared memory",
+            device
+                .sm_shared_memory_bytes?
+                .checked_div(shared_memory_bytes),
+        ),
+        ("the number of blocks", Some(most_blocks)),
+    ];
+    let known_limits = limits
+        .into_iter()
+        .filter_map(|(name, blocks)| Some((name, blocks?)));
+    let (limit, blocks_per_sm) = known_limits.min_by_key(|&(_, blocks)| blocks)?;
+    if blocks_per_sm == 0 {
+        return None;
+    }
+    let is_full = blocks_per_sm * threads == sm_threads;
+    Some(Occupancy {
+        blocks_per_sm,
+        fraction: (blocks_per_sm * threads) as f64 / sm_threads as f64,
+        limit: if is_full { None } else { Some(limit) },
+    })
 }
 
 #[cfg(test)]

@@ -18,11 +18,14 @@ mod by_shape;
 pub(crate) mod explain;
 #[cfg(feature = "charts")]
 mod finder;
+pub(crate) mod given_cost;
 mod group;
+pub(crate) mod kernel_times;
 pub(crate) mod kernels;
 pub(crate) mod launch;
 mod query;
 mod row;
+mod search;
 #[cfg(feature = "cli")]
 mod stacks;
 pub(crate) mod tally;

@@ -2,21 +2,16 @@
 
 use super::by_shape::{RowIndex, rows_by_shape};
 use super::row::OpRow;
-use super::{GroupBy, module_path, ops};
-use crate::advice::findings;
-use crate::analysis::steps;
+use super::search::calls_named;
+use super::{GroupBy, ops};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::link::PathId;
+use crate::names::NamePattern;
 use crate::run::View;
-use crate::trace::{FastIndexMap, Marks};
 use crate::units::ratio;
 use crate::vocabulary::vocabulary;
-use rustc_hash::FxHashSet;
 
 vocabulary! {
-    // The doc comments of the variants are the command line's help text.
     /// The column by which the table is sorted.
-    #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
     pub(crate) enum SortKey {
         Time = "time",
         Calls = "calls",
@@ -55,9 +50,8 @@ impl SortKey {
 #[derive(Clone, Default)]
 pub(crate) struct Query {
     pub by: GroupBy,
-    /// Keeps the rows whose name, label or shapes contain this text, or whose family it names, in
-    /// any letter case. If no row does, the table is made of only the calls of the modules and
-    /// fixes that contain it.
+    /// Keeps the rows that mention this pattern, or whose family it names. If no row does, the table
+    /// is made of only the calls that the pattern names, such as those of a module.
     pub filter: Option<String>,
     /// `None` keeps the table's own order.
     pub sort: Option<SortKey>,
@@ -74,6 +68,8 @@ pub(crate) struct Matches {
     pub numbers: Vec<usize>,
     /// How many rows the table has without `filter` and `top`.
     pub all_rows: usize,
+    /// How many rows the table has without `top`.
+    pub matching_rows: usize,
 }
 
 /// A row, and its number in the whole table, counted from 1.
@@ -100,8 +96,10 @@ impl Query {
             }
         }
 
+        let mut matching_rows = all_rows;
         if let Some(text) = &self.filter {
-            self.keep_matching(view, text, &mut rows);
+            self.keep_matching(view, &NamePattern::new(text), &mut rows);
+            matching_rows = rows.len();
         }
         if let Some(key) = self.sort {
             rows.sort_by(|a, b| {
@@ -116,6 +114,7 @@ impl Query {
             numbers: rows.iter().map(|numbered| numbered.number).collect(),
             rows: rows.into_iter().map(|numbered| numbered.row).collect(),
             all_rows,
+            matching_rows,
         }
     }
 
@@ -133,37 +132,38 @@ impl Query {
         Box::new(rows.into_iter())
     }
 
-    fn keep_matching(&self, view: &View, text: &str, rows: &mut Vec<NumberedRow>) {
-        if rows.iter().any(|numbered| matches(&numbered.row, text)) {
-            rows.retain(|numbered| matches(&numbered.row, text));
-        } else {
-            let whole_table: Vec<OpRow> = rows.drain(..).map(|numbered| numbered.row).collect();
-            *rows = self.rows_of_modules_and_fixes(view, text, &whole_table);
+    fn keep_matching(&self, view: &View, pattern: &NamePattern, rows: &mut Vec<NumberedRow>) {
+        if rows.iter().any(|numbered| matches(&numbered.row, pattern)) {
+            rows.retain(|numbered| matches(&numbered.row, pattern));
+            return;
+        }
+        let whole_table: Vec<OpRow> = rows.drain(..).map(|numbered| numbered.row).collect();
+        if let Some(narrowed) = calls_named(view, pattern) {
+            *rows = self.rows_of_calls(view, &narrowed, &whole_table);
         }
     }
 
-    /// The table of only those calls whose module or fix has `text` in its name. Shares and numbers
-    /// still refer to the `whole_table`.
-    fn rows_of_modules_and_fixes(
+    /// The table of only the calls of `narrowed`. Shares and numbers still refer to the
+    /// `whole_table`, which is that of `view`.
+    fn rows_of_calls(
         &self,
         view: &View,
-        text: &str,
+        narrowed: &View,
         whole_table: &[OpRow],
     ) -> Vec<NumberedRow> {
-        let narrowed = narrowed_to_modules_and_fixes(view, &text.to_lowercase());
         let whole_time_us = whole_table
             .iter()
             .find_map(|row| ratio(row.time_us, row.time_fraction?));
         let index = RowIndex::new(view, whole_table);
 
         let mut rows = Vec::new();
-        for mut row in self.whole_table(&narrowed) {
+        for mut row in self.whole_table(narrowed) {
             if self.by != GroupBy::Layer {
                 row.time_fraction = whole_time_us.and_then(|whole| ratio(row.time_us, whole));
             }
             let mut position = rows.len();
             if self.by == GroupBy::Shape
-                && let Some(call) = row.group.longest(&narrowed)
+                && let Some(call) = row.group.longest(narrowed)
             {
                 position = index.row_of(view, &call).unwrap_or(position);
             }
@@ -208,49 +208,7 @@ impl Query {
     }
 }
 
-/// Whether `name` contains `text`, and any number that ends `text` ends there too. So `layer_1` is
-/// in `layer_1/mlp`, but not in `layer_12`.
-fn has_without_further_digits(name: &str, text: &str) -> bool {
-    let is_digit = |letter: char| letter.is_ascii_digit();
-    name.match_indices(text).any(|(start, _)| {
-        !text.ends_with(is_digit) || !name[start + text.len()..].starts_with(is_digit)
-    })
-}
-
-/// The view of the calls in the modules and fixes whose names contain `text`, which is in lower
-/// case. A module is known by its path and by its class, and includes the modules inside it.
-fn narrowed_to_modules_and_fixes(view: &View, text: &str) -> View {
-    let mentions = |name: &str| has_without_further_digits(&name.to_lowercase(), text);
-    let calls_by_module = view.fold_calls(|counts: &mut FastIndexMap<PathId, u64>, _, call| {
-        if let Some(module) = view.module_of(call) {
-            *counts.entry(module).or_default() += 1;
-        }
-    });
-    let mut wanted_modules = FxHashSet::default();
-    for module in calls_by_module.into_keys() {
-        let mut lineage = view.links.stacks.paths.lineage(Some(module));
-        if mentions(&module_path(view, Some(module)).join("/"))
-            || lineage.any(|outer| mentions(view.class_of(outer)))
-        {
-            wanted_modules.insert(module);
-        }
-    }
-
-    let calls_of_fixes = Marks::new(view.call_count());
-    for finding in findings(view, &steps(view), None, None) {
-        if mentions(&finding.place) {
-            for &call in &finding.remedy.calls {
-                calls_of_fixes.set(call);
-            }
-        }
-    }
-    view.narrowed_to_calls(|id, call| {
-        let module = view.module_of(call);
-        calls_of_fixes.has(id) || module.is_some_and(|module| wanted_modules.contains(&module))
-    })
-}
-
-/// Whether the row itself matches a filter's text.
-fn matches(row: &OpRow, text: &str) -> bool {
-    row.mentions(text) || row.family.eq_ignore_ascii_case(text)
+/// Whether the row itself matches a filter.
+fn matches(row: &OpRow, pattern: &NamePattern) -> bool {
+    row.mentions(pattern) || pattern.is(row.family) || pattern.is(row.group.family().in_words())
 }

@@ -6,7 +6,7 @@ use super::launch::LaunchGeometry;
 use super::tally::Tally;
 use crate::analysis::Bound;
 use crate::device::{Device, Unit};
-use crate::names::{KernelFacts, Role};
+use crate::names::{KernelFacts, NamePattern, Role, aten_name};
 use crate::run::{Bucket, Phase, ProcessorId, View};
 use crate::table::table_row;
 use crate::trace::{Dtype, GeometryId};
@@ -258,19 +258,37 @@ impl OpRow {
         }
     }
 
-    /// Whether the row's name, label, shapes or part contains `text`, in any letter case.
-    pub(crate) fn mentions(&self, text: &str) -> bool {
-        let text = as_typed(text);
-        let fields = [
-            Some(self.name.as_str()),
-            self.label.as_deref(),
-            self.shapes.as_deref(),
-            self.part,
-        ];
-        fields
-            .into_iter()
-            .flatten()
-            .any(|field| as_typed(field).contains(&text))
+    /// The row's names and its shapes, in which a filter looks.
+    pub(crate) fn spellings(&self) -> Vec<String> {
+        let mut spellings = vec![self.name.clone()];
+        spellings.extend(aten_name(&self.name).map(str::to_owned));
+        spellings.extend(self.label.clone());
+        if self.part.is_some() {
+            spellings.push(self.title().into_owned());
+        }
+        spellings.extend(self.shapes.clone());
+        spellings
+    }
+
+    pub(crate) fn mentions(&self, pattern: &NamePattern) -> bool {
+        self.spellings().iter().any(|name| pattern.is_in(name))
+    }
+
+    /// Clears the figures that come from the row's own formulas, before others replace its costs.
+    pub(super) fn forget_what_formulas_gave(&mut self) {
+        self.inferred = true;
+        self.unmodeled_us = 0.0;
+        self.reason = None;
+        self.matmul_flops = None;
+        self.macs = None;
+        self.floor_us = None;
+        self.roof_fraction = None;
+        self.bound = None;
+        self.fits_cache = None;
+        self.above_roof = None;
+        self.least_bytes = None;
+        self.least_gb_s = None;
+        self.attainable_us = None;
     }
 
     /// How many rows of the whole table `rows` stand for, where some may be merged rows.
@@ -292,10 +310,4 @@ impl OpRow {
             .then_with(|| self.shapes.cmp(&other.shapes))
             .then_with(|| self.gpu.cmp(&other.gpu))
     }
-}
-
-/// Spells text as a user would type it: sizes are shown as `16×559` or `[16,559]`, but typed as
-/// `16x559`.
-fn as_typed(text: &str) -> String {
-    text.to_lowercase().replace(['×', ','], "x")
 }

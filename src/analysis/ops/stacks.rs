@@ -12,20 +12,22 @@ use crate::analysis::host::stacks::host_stacks;
 use crate::link::{AutogradPass, PathId};
 use crate::run::{Call, View};
 use crate::trace::{FastIndexMap, NameId};
+use crate::vocabulary::vocabulary;
 use std::collections::BTreeMap;
 
-// The doc comments of the variants are the command line's help text.
-/// What sets the width of a stack in the flame graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum StackWeight {
-    /// Nanoseconds of the operators' work.
-    Time,
-    Flops,
-    /// Nanoseconds in which the CPU works, and does not wait.
-    Host,
-    /// Nanoseconds in which the GPU waits for the CPU.
-    Idle,
+vocabulary! {
+    /// What sets the width of a stack in the flame graph.
+    #[derive(Default)]
+    pub(crate) enum StackWeight {
+        /// Nanoseconds of the operators' work.
+        #[default]
+        Time = "time",
+        Flops = "flops",
+        /// Nanoseconds in which the CPU works, and does not wait.
+        Host = "host",
+        /// Nanoseconds in which the GPU waits for the CPU.
+        Idle = "idle",
+    }
 }
 
 /// A call's stack as ids, which are cheaper to hash than its names.

@@ -102,6 +102,16 @@ pub(crate) struct Causes {
 }
 
 impl Causes {
+    /// The causes of what is selected, as it was recorded.
+    pub fn of_selection(graph: &Graph) -> Self {
+        let recorded = graph.as_recorded();
+        if graph.share_of_part().is_none() {
+            return Self::of_unchanged(&recorded);
+        }
+        // A part need not lie on the path at all, so the path cannot fall short of it.
+        Self::along(graph, recorded.selected_path(), 0.0)
+    }
+
     /// The causes of a simulation that changes nothing in the run.
     pub fn of_unchanged(simulation: &Simulation<impl Scenario>) -> Self {
         let mut causes = Self::of(simulation);
@@ -117,7 +127,11 @@ impl Causes {
 
     /// Walks the simulation's critical path, and adds up its time.
     pub fn of(simulation: &Simulation<impl Scenario>) -> Self {
-        let graph = simulation.graph();
+        Self::along(simulation.graph(), simulation.path(), simulation.span())
+    }
+
+    /// Adds up a path that should take `span` nanoseconds.
+    fn along(graph: &Graph, path: impl Iterator<Item = Segment>, span: f64) -> Self {
         let gap_cause = Cause::of_gaps(graph);
         // These sums are in nanoseconds.
         let mut times = [0.0; Cause::ALL.len()];
@@ -128,7 +142,7 @@ impl Causes {
         let mut rank_at_end = None;
         let mut rank_at_start = None;
         let mut changes_rank = false;
-        for segment in simulation.path() {
+        for segment in path {
             times[Cause::of(segment.node.activity) as usize] += segment.own_time;
             times[gap_cause as usize] += segment.gap;
             if segment.node.activity == Activity::ColdStart {
@@ -152,9 +166,7 @@ impl Causes {
         // later, with its recording or its first work. One that returns to its own rank loses the
         // time by which a collective ends earlier on one rank than on the next. Any other shortfall
         // is a gap.
-        let shortfall = (simulation.span() - times.iter().sum::<f64>())
-            .max(0.0)
-            .floor();
+        let shortfall = (span - times.iter().sum::<f64>()).max(0.0).floor();
         let mut unrecorded = 0.0;
         let mut between_ranks = 0.0;
         let mut before_first_work = 0.0;

@@ -3,54 +3,15 @@
 //! Factors that meet on one kernel multiply. With `matmul=0.5` and `aten::bmm=0.8`, the kernel of
 //! an `aten::bmm` takes 0.4 of its time, and that of an `aten::mm` takes 0.5.
 
-use super::scale::Scale;
+use super::scale::{Target, Word};
 use crate::names::Family;
-use crate::run::dependencies::{Activity, Graph, Node, Operator, OperatorId, RankGraph, Scenario};
-use crate::trace::{IdVec, WorkId};
-use glob::{MatchOptions, Pattern};
+use crate::run::View;
+use crate::run::dependencies::{Activity, HostTime, Node, RankGraph, Scenario};
+use crate::trace::{IdVec, Intervals, WorkId};
 use std::ops::RangeInclusive;
 
-/// The factors of all ranks, in the order of [`Graph::ranks`].
-pub(super) struct Factors<'a>(Vec<RankFactors<'a>>);
-
-/// Why a scale applies to nothing.
-pub(super) enum Unmatched {
-    Rank,
-    Target,
-}
-
-impl<'a> Factors<'a> {
-    /// Factors that change nothing yet.
-    pub fn new(graph: &'a Graph) -> Self {
-        Self(
-            graph
-                .ranks
-                .iter()
-                .map(|rank| RankFactors::new(rank))
-                .collect(),
-        )
-    }
-
-    /// Multiplies the scale's factor in, on every rank that it is meant for. Its target must exist
-    /// on at least one of them.
-    pub fn apply(&mut self, scale: &Scale) -> Result<(), Unmatched> {
-        let mut has_rank = false;
-        let mut has_target = false;
-        for rank in &mut self.0 {
-            if scale.rank.is_none() || scale.rank == rank.graph.number {
-                has_rank = true;
-                has_target |= rank.apply(&scale.target, scale.factor);
-            }
-        }
-        if !has_rank {
-            return Err(Unmatched::Rank);
-        }
-        if !has_target {
-            return Err(Unmatched::Target);
-        }
-        Ok(())
-    }
-}
+/// The factors of all ranks, in the order of the graph's ranks.
+pub(super) struct Factors<'a>(pub Vec<RankFactors<'a>>);
 
 impl Scenario for Factors<'_> {
     fn own_time(&self, rank: usize, node: &Node) -> f64 {
@@ -65,18 +26,29 @@ impl Scenario for Factors<'_> {
 }
 
 /// What each part of one rank's time is multiplied by.
-struct RankFactors<'a> {
+pub(super) struct RankFactors<'a> {
     graph: &'a RankGraph,
     communication: f64,
     transfer: f64,
     data_loading: f64,
     host: f64,
     families: [f64; Family::ALL.len()],
-    operators: IdVec<OperatorId, f64>,
+    /// A factor for each piece of work. It is empty until a name is scaled.
+    work: IdVec<WorkId, f64>,
+    places: Vec<(HostTime, f64)>,
+}
+
+/// What a name turned out to stand for on one rank, and how much of it is selected.
+pub(super) struct Scaled {
+    pub meaning: &'static str,
+    /// In nanoseconds.
+    pub work_time: i64,
+    pub host_time: i64,
 }
 
 impl<'a> RankFactors<'a> {
-    fn new(graph: &'a RankGraph) -> Self {
+    /// Factors that change nothing yet.
+    pub fn new(graph: &'a RankGraph) -> Self {
         Self {
             graph,
             communication: 1.0,
@@ -84,99 +56,114 @@ impl<'a> RankFactors<'a> {
             data_loading: 1.0,
             host: 1.0,
             families: [1.0; _],
-            operators: IdVec::filled(1.0, graph.labels.operators().len()),
+            work: IdVec::default(),
+            places: Vec::new(),
         }
     }
 
-    /// Multiplies the factor of `target` by `factor`, and tells whether this rank has such a
-    /// target.
-    fn apply(&mut self, target: &str, factor: f64) -> bool {
-        match target.to_ascii_lowercase().as_str() {
-            "comm" | "communication" => self.communication *= factor,
-            "transfer" => self.transfer *= factor,
-            "data" | "data_loading" => self.data_loading *= factor,
-            "host" => self.host *= factor,
-            _ => match Family::from_name(target) {
-                Some(family) => self.families[family as usize] *= factor,
-                None => return self.apply_to_operators(target, factor),
-            },
-        }
-        true
-    }
-
-    /// Scales the operators that `target` names, and tells whether there are any.
-    fn apply_to_operators(&mut self, target: &str, factor: f64) -> bool {
-        let pattern = OperatorPattern::new(target);
-        let mut found_any = false;
-        for (id, operator) in self.graph.labels.operators().entries() {
-            if pattern.fits(operator) {
-                self.operators[id] *= factor;
-                found_any = true;
+    pub fn scale_word(&mut self, word: Word, factor: f64) {
+        match word {
+            Word::Communication => self.communication *= factor,
+            Word::Transfer => self.transfer *= factor,
+            Word::DataLoading => self.data_loading *= factor,
+            Word::Host => self.host *= factor,
+            Word::Family(family) => self.families[family as usize] *= factor,
+            Word::Compute => self.families = self.families.map(|earlier| earlier * factor),
+            // The simulation applies any change only to what is selected.
+            Word::Selection => {
+                for word in Word::ALL_TIME {
+                    self.scale_word(word, factor);
+                }
             }
         }
-        found_any
+    }
+
+    /// Scales what the target names in the rank's `view`. Returns `None` if that is nothing.
+    pub fn scale_name(&mut self, view: &View, target: &Target, factor: f64) -> Option<Scaled> {
+        let whole = view.whole_run();
+        let mut scaled = Scaled {
+            meaning: "a place in the CPU's code",
+            work_time: 0,
+            host_time: 0,
+        };
+        let host_time = match target {
+            Target::Word(_) => return None,
+            Target::OnHost(pattern) => whole.host_time_named(pattern)?,
+            Target::Name(pattern) => match whole.named(pattern) {
+                None => whole.host_time_named(pattern)?,
+                Some(named) => {
+                    self.scale_work(&whole, &named.region.selected_work(&whole), factor);
+                    let selected = named.region.selected_work(view).into_iter();
+                    scaled.work_time = selected.map(|id| view.work(id).span.length()).sum();
+                    scaled.meaning = named.meaning;
+                    named.region.host_time
+                }
+            },
+        };
+        if host_time.hull().is_some() {
+            scaled.host_time = selected_working_time(view, &host_time);
+            self.places
+                .push((HostTime::new(&whole, &host_time), factor));
+        }
+        Some(scaled)
+    }
+
+    fn scale_work(&mut self, whole: &View, work: &[WorkId], factor: f64) {
+        if self.work.is_empty() {
+            self.work = IdVec::filled(1.0, whole.work_ids().len());
+        }
+        for &id in work {
+            self.work[id] *= factor;
+        }
     }
 
     /// The least or the most that any node's time is multiplied by, as `pick` chooses.
-    fn extreme(&self, pick: fn(f64, f64) -> f64) -> f64 {
-        let family = self.families.iter().copied().fold(1.0, pick);
-        let operator = self.operators.iter().copied().fold(1.0, pick);
-        let others = [
-            self.communication,
-            self.transfer,
-            self.data_loading,
-            self.host,
-        ];
-        others.into_iter().fold(family * operator, pick)
+    pub fn extreme(&self, pick: fn(f64, f64) -> f64) -> f64 {
+        let on_device = [self.communication, self.transfer].into_iter();
+        let on_device = on_device.chain(self.families).fold(1.0, pick);
+        let of_work = self.work.iter().copied().fold(1.0, pick);
+        let on_host = pick(self.host, self.data_loading);
+        let of_places: f64 = self
+            .places
+            .iter()
+            .map(|&(_, factor)| pick(factor, 1.0))
+            .product();
+        pick(on_device * of_work, pick(on_host, 1.0) * of_places)
     }
 
     fn factor_of(&self, node: &Node) -> f64 {
-        match node.activity {
-            Activity::Compute => node.work.map_or(1.0, |work| self.factor_of_work(work)),
+        let of_activity = match node.activity {
+            Activity::Compute => node.work.map_or(1.0, |work| self.factor_of_family(work)),
             Activity::Communication => self.communication,
             Activity::Transfer => self.transfer,
             Activity::DataLoading => self.data_loading,
             _ => self.host,
+        };
+        if node.activity.is_host_time() {
+            let mut factor = of_activity;
+            for (time, of_place) in &self.places {
+                factor *= 1.0 + time.share_of(node) * (of_place - 1.0);
+            }
+            return factor;
+        }
+        match node.work {
+            Some(work) if !self.work.is_empty() => of_activity * self.work[work],
+            _ => of_activity,
         }
     }
 
-    /// The factor of the work's operator, times the factor of its family.
-    fn factor_of_work(&self, work: WorkId) -> f64 {
+    fn factor_of_family(&self, work: WorkId) -> f64 {
         let label = self.graph.labels.of(work);
         match label.operator {
-            Some(operator) => self.operators[operator] * self.families[label.family as usize],
+            Some(_) => self.families[label.family as usize],
             None => 1.0,
         }
     }
 }
 
-/// An operator's name as the user wrote it, which may be a pattern with `*`.
-struct OperatorPattern<'a> {
-    text: &'a str,
-    glob: Option<Pattern>,
-}
-
-impl<'a> OperatorPattern<'a> {
-    fn new(text: &'a str) -> Self {
-        // A text that is no valid pattern, such as one with a lone `[`, can still be an exact name.
-        let glob = Pattern::new(text).ok();
-        Self { text, glob }
-    }
-
-    fn fits(&self, operator: &Operator) -> bool {
-        let names = operator.names_of_calls();
-        names.iter().any(|name| self.fits_name(name))
-    }
-
-    fn fits_name(&self, name: &str) -> bool {
-        let any_case = MatchOptions {
-            case_sensitive: false,
-            ..MatchOptions::new()
-        };
-        name == self.text
-            || self
-                .glob
-                .as_ref()
-                .is_some_and(|glob| glob.matches_with(name, any_case))
-    }
+/// For how long the host works during `time`, in what the view selects.
+fn selected_working_time(view: &View, time: &Intervals) -> i64 {
+    let in_steps = time.parts_in(view.host_window());
+    let selected = in_steps.flat_map(|span| view.selected_host_time(span));
+    selected.map(|span| view.host.working_time(span)).sum()
 }

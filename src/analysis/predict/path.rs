@@ -34,21 +34,27 @@ table_row! {
 /// The critical path of a run as it was recorded.
 #[derive(Serialize)]
 pub(crate) struct CriticalPath {
+    /// The length of the path or, for a selected part, of what lies of the path in that part.
     pub span_us: f64,
     /// What holds most of the path.
     pub limit: Option<&'static str>,
     pub causes: Causes,
     pub rows: Vec<PathRow>,
     pub diagnostics: Vec<Diagnostic>,
+    #[serde(skip)]
+    pub is_of_part: bool,
 }
 
 /// Lists the graph's critical path. `diagnostics` are those about the input, and are passed on.
 pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> CriticalPath {
-    let span_us = micros(graph.span());
-    let causes = Causes::of_unchanged(&graph.as_recorded());
-
+    let causes = Causes::of_selection(graph);
     let mut row_times = time_by_row(graph);
-    add_time_outside_nodes(&mut row_times, graph, &causes);
+    let is_of_part = graph.share_of_part().is_some();
+    let mut span_us = causes.span_us();
+    if !is_of_part {
+        span_us = micros(graph.span());
+        add_time_outside_nodes(&mut row_times, graph, &causes);
+    }
     let mut rows: Vec<PathRow> = row_times
         .into_iter()
         .map(|(key, time)| key.into_row(rounded_micros(time), span_us))
@@ -66,6 +72,7 @@ pub(crate) fn critical_path(graph: &Graph, mut diagnostics: Vec<Diagnostic>) -> 
         causes,
         rows,
         diagnostics,
+        is_of_part,
     }
 }
 
@@ -188,7 +195,7 @@ fn time_by_part(graph: &Graph) -> FastIndexMap<PathPart, f64> {
     let mut times = FastIndexMap::default();
     // The path runs backwards, so a node without work keeps the phase of the work that follows it.
     let mut phase = Phase::Forward;
-    for segment in graph.as_recorded().path() {
+    for segment in graph.as_recorded().selected_path() {
         let node = segment.node;
         let rank = &graph.ranks[segment.rank];
         if let Some(work) = node.work {

@@ -10,24 +10,19 @@ pub(crate) use super::scale::Scale;
 
 use super::assumptions::assumptions;
 use super::causes::{Causes, rounded_micros};
-use super::factors::{Factors, Unmatched};
-use super::scale::MAX_FACTOR;
-use crate::analysis::{GroupBy, ops};
-use crate::diagnostic::Diagnostic;
+use super::factors::{Factors, RankFactors, Scaled};
+use super::scale::{MAX_FACTOR, Target};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
-use crate::names::Family;
+use crate::names::NamePattern;
 use crate::run::View;
-use crate::run::dependencies::{Graph, Scenario};
+use crate::run::dependencies::Graph;
 use crate::table::{no_column, table_row};
-use crate::units::{joined, ranges, shortened};
+use crate::units::{duration, micros, ranges};
 use serde::Serialize;
 
-/// Each scale is matched against every operator of every rank, so their number is limited.
+/// Each scale is matched against every name of every rank, so their number is limited.
 const MAX_SCALES: usize = 1000;
-/// The message about an unknown target suggests this many of the operators with the most time.
-const MAX_SUGGESTED_OPERATORS: usize = 3;
-/// A suggested operator's name is shortened to this many characters.
-const MAX_SUGGESTED_NAME_LENGTH: usize = 40;
 
 table_row! {
     /// The recorded run beside the simulated one. For a job, the spans are the longest rank's.
@@ -51,11 +46,12 @@ table_row! {
 no_column!(Causes, Vec<Diagnostic>);
 
 /// Predicts the run with all of the `scales` applied. `input` is the name by which errors call the
-/// run, and `shown` the rank whose operators they suggest. `diagnostics` are those about the input,
-/// and are passed on.
+/// run, and `shown` the rank whose names they suggest. `view_of_rank` gives a rank by its number.
+/// `diagnostics` are those about the input, and are passed on.
 pub(crate) fn whatif(
     graph: &Graph,
     shown: &View,
+    view_of_rank: &dyn Fn(Option<u64>) -> Result<View>,
     scales: &[Scale],
     input: &str,
     mut diagnostics: Vec<Diagnostic>,
@@ -73,20 +69,18 @@ pub(crate) fn whatif(
         ));
     };
 
-    let mut factors = Factors::new(graph);
-    for scale in scales {
-        if let Err(unmatched) = factors.apply(scale) {
-            return Err(Error::usage(match unmatched {
-                Unmatched::Rank => no_such_rank(graph, input),
-                Unmatched::Target => no_such_target(shown, &scale.target),
-            }));
-        }
-        if *factors.factors().end() > MAX_FACTOR {
-            let problem = format!(
-                "the factors for '{}' multiply to over a million; give smaller ones",
-                scale.target
-            );
-            return Err(Error::usage(problem));
+    let is_known = |number| graph.ranks.iter().any(|rank| rank.number == Some(number));
+    if !scales.iter().filter_map(|scale| scale.rank).all(is_known) {
+        return Err(Error::usage(no_such_rank(graph, input)));
+    }
+    let (factors, meanings) = factors(graph, view_of_rank, scales)?;
+    for (scale, meaning) in scales.iter().zip(meanings) {
+        match (&scale.target, meaning) {
+            (Target::Word(_), _) => {}
+            (_, Some(scaled)) => diagnostics.push(what_was_scaled(shown, scale, &scaled)),
+            (Target::Name(pattern) | Target::OnHost(pattern), None) => {
+                return Err(Error::usage(no_such_target(shown, pattern)));
+            }
         }
     }
 
@@ -110,6 +104,63 @@ pub(crate) fn whatif(
     })
 }
 
+/// The factors of all ranks, and for each scale what its name stands for on the first rank that has
+/// the name.
+fn factors<'a>(
+    graph: &'a Graph,
+    view_of_rank: &dyn Fn(Option<u64>) -> Result<View>,
+    scales: &[Scale],
+) -> Result<(Factors<'a>, Vec<Option<Scaled>>)> {
+    let mut of_ranks = Vec::new();
+    let mut meanings: Vec<Option<Scaled>> = scales.iter().map(|_| None).collect();
+    for rank in &graph.ranks {
+        let mut factors = RankFactors::new(rank);
+        // Only names need the rank's trace, which may have to be read again.
+        let mut view = None;
+        for (scale, meaning) in scales.iter().zip(&mut meanings) {
+            if scale.rank.is_some() && scale.rank != rank.number {
+                continue;
+            }
+            if let Target::Word(word) = scale.target {
+                factors.scale_word(word, scale.factor);
+            } else {
+                let view = match &view {
+                    Some(view) => view,
+                    None => view.insert(view_of_rank(rank.number)?),
+                };
+                let scaled = factors.scale_name(view, &scale.target, scale.factor);
+                *meaning = meaning.take().or(scaled);
+            }
+            if scale.factor > 1.0 && factors.extreme(f64::max) > MAX_FACTOR {
+                return Err(Error::usage(format!(
+                    "the factors for '{}' multiply to over a million; give smaller ones",
+                    scale.text
+                )));
+            }
+        }
+        of_ranks.push(factors);
+    }
+    Ok((Factors(of_ranks), meanings))
+}
+
+/// A name can stand for several things, so the user is told which one was scaled.
+fn what_was_scaled(shown: &View, scale: &Scale, scaled: &Scaled) -> Diagnostic {
+    let work_time = duration(micros(scaled.work_time));
+    let host_time = duration(micros(scaled.host_time));
+    let times = match (scaled.work_time, scaled.host_time) {
+        (0, 0) => "no time in what is selected".to_owned(),
+        (_, 0) => format!("{work_time} of work"),
+        (0, _) => format!("{host_time} of the CPU's time"),
+        _ if shown.on_gpu() => format!("{work_time} on the GPU and {host_time} on the CPU"),
+        _ => format!("{host_time} of the CPU's time"),
+    };
+    let message = format!(
+        "'{}' is {}, with {times} in all",
+        scale.text, scaled.meaning
+    );
+    Diagnostic::note(Code::Scaled, 1, message)
+}
+
 /// The message for a scale whose rank is not in the graph.
 fn no_such_rank(graph: &Graph, input: &str) -> String {
     let numbers: Vec<u64> = graph.ranks.iter().filter_map(|rank| rank.number).collect();
@@ -121,20 +172,11 @@ fn no_such_rank(graph: &Graph, input: &str) -> String {
 }
 
 /// The message for a scale whose target names nothing.
-fn no_such_target(view: &View, target: &str) -> String {
-    let families = joined(Family::ALL.map(Family::name), ", ");
-    let mut message = format!(
-        "nothing is called '{target}'; choose comm, transfer, data, host, a family ({families}), \
-         or an operator or a pattern with *"
-    );
-    let operators = ops(view, GroupBy::Name);
-    let names = operators
-        .iter()
-        .take(MAX_SUGGESTED_OPERATORS)
-        .map(|row| shortened(&row.name, MAX_SUGGESTED_NAME_LENGTH));
-    let examples = joined(names, ", ");
-    if !examples.is_empty() {
-        message += &format!(", such as {examples}");
-    }
-    message
+fn no_such_target(view: &View, pattern: &NamePattern) -> String {
+    format!(
+        "nothing is called '{}'; the nearest names are {}. You can also scale compute, comm, \
+         transfer, data, host, selection, or a pattern with *",
+        pattern.text(),
+        pattern.nearest(view.all_names())
+    )
 }

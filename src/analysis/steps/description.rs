@@ -31,6 +31,25 @@ pub(super) struct StepDescription {
 
 /// Describes each of the processor's steps, in their order.
 pub(super) fn describe_steps(view: &View, processor: ProcessorId) -> Vec<StepDescription> {
+    let Some(part) = view.part() else {
+        return describe_whole_steps(view, processor);
+    };
+    let around = &part.surroundings;
+    let all_steps = around.processor(processor).steps.iter();
+    let selected_steps = &view.processor(processor).steps;
+    let mut descriptions = Vec::new();
+    for (step, description) in all_steps.zip(describe_whole_steps(around, processor)) {
+        if selected_steps.binary_search(step).is_ok() {
+            descriptions.push(StepDescription {
+                bubble_us: None,
+                ..description
+            });
+        }
+    }
+    descriptions
+}
+
+fn describe_whole_steps(view: &View, processor: ProcessorId) -> Vec<StepDescription> {
     let steps = &view.processor(processor).steps;
     let batches_by_step = engine_batches_by_step(view);
 

@@ -280,9 +280,13 @@ fn step_row(
     let span_ns = processor.span_of(span) as f64;
     let utilisation = Utilisation::of(view, processor, sums, span_ns);
     let guessed_tokens = description.speculative_tokens.unwrap_or(0);
-    let tokens_per_s = description
-        .tokens
-        .and_then(|tokens| ratio((tokens - guessed_tokens) as f64 * 1e9, span_ns));
+    // A part of a step finishes no tokens.
+    let tokens_per_s = match description.tokens {
+        Some(tokens) if view.part().is_none() => {
+            ratio((tokens - guessed_tokens) as f64 * 1e9, span_ns)
+        }
+        _ => None,
+    };
 
     let unmodeled_time = sums.calls.time - sums.calls.modeled_time;
     let is_much_unmodeled = unmodeled_time > sums.calls.time / (100 / MAX_UNMODELED_PERCENT);

@@ -10,9 +10,9 @@
 //! any other matmul                             matmul
 //! ```
 
-use crate::names::{Family, Role, Tag};
+use crate::names::{Family, Role};
 use crate::run::View;
-use crate::trace::{FastIndexMap, NameId};
+use crate::trace::FastIndexMap;
 use crate::units::{joined, micros, percent};
 use serde::Serialize;
 
@@ -61,14 +61,9 @@ impl WorkKind {
     }
 
     fn of_family(family: Family) -> Self {
-        let words = match family {
-            Family::DataMovement => "data movement",
-            Family::Compiled => "generated kernels",
-            _ => family.name(),
-        };
         Self {
             name: family.name(),
-            words,
+            words: family.in_words(),
         }
     }
 }
@@ -104,9 +99,8 @@ pub(super) fn work_mix(view: &View) -> Vec<WorkShare> {
 }
 
 fn times_by_kind(view: &View) -> FastIndexMap<WorkKind, TimeByFamily> {
-    let trace = &view.trace;
     let main_processor = view.main_processor();
-    let in_sampler = trace.time_in_frames(&Tag::SamplerFrame.among(trace));
+    let in_sampler = view.time_in_sampler();
     let work_ids = view.work_ids();
     work_ids.fold(|times: &mut FastIndexMap<WorkKind, TimeByFamily>, id| {
         let work = view.work(id);
@@ -117,28 +111,13 @@ fn times_by_kind(view: &View) -> FastIndexMap<WorkKind, TimeByFamily> {
         let Some(call) = work.call else {
             return;
         };
-        let kernel = if view.on_gpu() {
-            Some(trace.events.gpu.get(id).name)
-        } else {
-            None
-        };
-        let family = view.family_in(&view.call(call), kernel);
-        let kind = if in_sampler.has(work.launched) {
-            WorkKind::of_role(Role::Sampling)
-        } else if let Some(role) = role_of_kernel(view, kernel) {
-            WorkKind::of_role(role)
-        } else {
-            WorkKind::of_family(family)
+        let family = view.family_in(&view.call(call), view.kernel_of_work(id));
+        let kind = match view.role_of_work(id, &in_sampler) {
+            Some(role) => WorkKind::of_role(role),
+            None => WorkKind::of_family(family),
         };
         times.entry(kind).or_default()[family as usize] += work.span.length();
     })
-}
-
-/// The role that a kernel's name gives it. A helper kernel is no kind of work in itself, and counts
-/// with its family.
-fn role_of_kernel(view: &View, kernel: Option<NameId>) -> Option<Role> {
-    let facts = view.facts_of_kernel(kernel?)?;
-    facts.role.filter(|&role| role != Role::Helper)
 }
 
 /// Lists the largest kinds, as in `experts 51%, matmul 34%, sampling 7%`.

@@ -109,6 +109,12 @@ pub struct Summary {
     /// The time of a step without the profiler, in microseconds, if rooftrace's recorder measured it
     /// in the warm-up.
     pub unprofiled_step_us: Option<f64>,
+    /// The selected module, range, phase, stream and time window in words, or `None` for whole steps.
+    /// The plan's times are then still those of whole steps.
+    pub selection: Option<String>,
+    /// Whether a time window is selected, which may cut steps anywhere.
+    #[serde(skip)]
+    pub(crate) has_time_window: bool,
     /// Where the host's time goes, if the host is the limit.
     #[serde(skip)]
     pub(crate) host: Option<HostOutline>,
@@ -198,12 +204,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     // The findings do not depend on the critical path or the layers, so they are made side by side.
     let (mut findings, (causes, layers)) = rayon::join(
         || findings(view, steps, network.as_ref(), Some(graph)),
-        || {
-            (
-                Causes::of_unchanged(&graph.as_recorded()),
-                Layers::of(view, steps),
-            )
-        },
+        || (Causes::of_selection(graph), Layers::of(view, steps)),
     );
     let plan = rank_and_plan(graph, view, &mut findings);
     let mut host = None;
@@ -258,6 +259,8 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
             .recording
             .unprofiled_step_ns()
             .map(|time| time / 1e3),
+        selection: view.selection.part_in_words(),
+        has_time_window: view.selection.time.is_some(),
         host,
         step_before_plan_us: (!plan.entries.is_empty()).then_some(plan.step_before_us),
         span_before_plan_us: plan.span_before_us,

@@ -1,7 +1,7 @@
 //! `comms`: the collectives of all ranks, with their bandwidth, waiting and the straggler.
 
 use crate::analysis::job::comms::{CommRow, Comms};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -17,7 +17,7 @@ pub(crate) struct CommsQuestion {}
 impl Ask for CommsQuestion {
     type Reply = Comms;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Comms> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<Comms> {
         Ok(analysis.comms())
     }
 }

@@ -7,25 +7,25 @@ use crate::diagnostic::Diagnostic;
 use crate::output::document::Document;
 use crate::output::views;
 
-pub(crate) struct DevicesReply<'a> {
-    devices: Vec<&'a Device>,
+pub(crate) struct DevicesReply {
+    devices: Vec<Device>,
 }
 
-impl<'a> DevicesReply<'a> {
+impl DevicesReply {
     /// The device that the options choose, or else all built-in ones.
-    pub fn of(options: &'a Options) -> Self {
+    pub fn of(options: &Options) -> Self {
         let devices = match &options.settings.device {
-            Some(device) => vec![device],
-            None => built_in().collect(),
+            Some(device) => vec![device.clone()],
+            None => built_in().cloned().collect(),
         };
         Self { devices }
     }
 }
 
-impl<'a> Reply for DevicesReply<'a> {
-    type Row = &'a Device;
+impl Reply for DevicesReply {
+    type Row = Device;
 
-    fn rows(&self) -> &[&'a Device] {
+    fn rows(&self) -> &[Device] {
         &self.devices
     }
 
@@ -34,6 +34,6 @@ impl<'a> Reply for DevicesReply<'a> {
     }
 
     fn document(&self) -> Document {
-        views::devices::document(&self.devices)
+        views::devices::document(&Vec::from_iter(&self.devices))
     }
 }

@@ -1,9 +1,10 @@
 //! `diff`: what got faster and slower between two runs, and which rules that trips.
 
-use super::arguments::{from_json, parse_each, parsed_list};
+use super::arguments::{parse_each, parsed_list};
 use crate::analysis;
 use crate::analysis::diff::{Diff, DiffRow, Rule, RunFigures, Side, TraceSide};
-use crate::api::reply::{Audience, Reply};
+use crate::api::cut::Cut;
+use crate::api::reply::Reply;
 use crate::api::{Analysis, Answer, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -21,8 +22,6 @@ pub(crate) struct DiffQuestion {
     /// The rules to check, such as `busy>+5%`.
     #[serde(deserialize_with = "parsed_list")]
     pub fail_if: Vec<Rule>,
-    /// Keeps this many of the largest changes.
-    pub top: Option<usize>,
 }
 
 pub(crate) struct DiffReply {
@@ -35,25 +34,16 @@ impl DiffQuestion {
     pub fn compare(&self, base: Side, new: Side) -> Result<Diff> {
         Diff::of(base, new, &self.fail_if)
     }
+}
 
-    /// Cuts a whole comparison down to what was asked for.
-    pub fn reply(&self, mut diff: Diff, audience: Audience) -> DiffReply {
-        // The document cuts the rows itself, because it says how many it leaves out.
-        if audience == Audience::Programs
-            && let Some(top) = self.top
-        {
-            diff.rows.truncate(top);
+impl DiffReply {
+    /// Keeps the `top` largest changes of a whole comparison.
+    pub fn new(diff: Diff, top: Option<usize>) -> Cut<Self> {
+        let shown_rows = top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        Cut {
+            reply: Self { diff, shown_rows },
+            top,
         }
-        DiffReply {
-            diff,
-            shown_rows: self.top.unwrap_or(DEFAULT_SHOWN_ROWS),
-        }
-    }
-
-    fn answer(&self, base: &Analysis, new: &Analysis) -> Result<Answer> {
-        let diff = base.ask(|_| self.compare(base.side(), new.side()))?;
-        let reply = self.reply(diff, Audience::Programs);
-        Ok(Answer::of(reply, base.options.pool.size()))
     }
 }
 
@@ -84,20 +74,18 @@ impl Analysis {
     pub fn diff(&self, new: &Self, rules: &[String]) -> Result<Answer> {
         let question = DiffQuestion {
             fail_if: parse_each(rules)?,
-            ..DiffQuestion::default()
         };
-        question.answer(self, new)
-    }
-
-    /// The way in for Python. `options` is a JSON object with fields of the question's struct.
-    #[doc(hidden)]
-    pub fn diff_with_options(&self, new: &Self, options: &str) -> Result<Answer> {
-        from_json::<DiffQuestion>(options)?.answer(self, new)
+        let diff = self.ask(|_| question.compare(self.side()?, new.side()?))?;
+        Ok(Answer::of(
+            DiffReply::new(diff, None),
+            self.options.pool.size(),
+        ))
     }
 
     /// This run as one side of a comparison.
-    pub(super) fn side(&self) -> Side<'_> {
+    pub(in crate::api) fn side(&self) -> Result<Side<'_>> {
         let view = &self.view;
+        view.require_work()?;
         let job = self.ranks.as_deref();
         let steps = match job {
             Some(job) => job.steps_on_busiest_device(),
@@ -107,14 +95,14 @@ impl Analysis {
         if let Some(note) = self.tokens_note() {
             diagnostics.push(note);
         }
-        Side {
+        Ok(Side {
             figures: RunFigures::of_trace(self.folder_or_file(), view, job, &steps, diagnostics),
             trace: Some(TraceSide {
                 view,
                 steps,
                 other_ranks: Box::new(self.other_ranks()),
             }),
-        }
+        })
     }
 
     /// The ranks beside the shown one, to which rules on operators and phases apply too. There are

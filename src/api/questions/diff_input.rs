@@ -17,23 +17,24 @@ use crate::read::Source;
 use crate::units;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Our own JSON documents state their version within this many bytes of their start.
 const OPENING_BYTES: u64 = 200;
 
 pub(crate) enum DiffInput {
-    Trace(Box<Analysis>),
+    Trace(Arc<Analysis>),
     Summary(Box<RunFigures>),
 }
 
 impl DiffInput {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         if path.is_dir() {
-            return Ok(Self::Trace(Box::new(Analysis::open(path, options)?)));
+            return Ok(Self::Trace(Arc::new(Analysis::open(path, options)?)));
         }
         let source = Source::from_path(path).rereadable()?;
         match Analysis::read(source.clone(), options) {
-            Ok(analysis) => Ok(Self::Trace(Box::new(analysis))),
+            Ok(analysis) => Ok(Self::Trace(Arc::new(analysis))),
             Err(error) => Ok(Self::Summary(Box::new(read_summary(&source, error)?))),
         }
     }
@@ -46,13 +47,13 @@ impl DiffInput {
         }
     }
 
-    pub fn side(&self) -> Side<'_> {
+    pub fn side(&self) -> Result<Side<'_>> {
         match self {
             Self::Trace(analysis) => analysis.side(),
-            Self::Summary(figures) => Side {
+            Self::Summary(figures) => Ok(Side {
                 figures: RunFigures::clone(figures),
                 trace: None,
-            },
+            }),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `explain`: the formula, inputs, assumptions and roof behind rows of the operator table.
 
-use crate::analysis::ops::explain::{Explanation, explain, rows_matching};
-use crate::api::reply::{Ask, Audience, Reply};
+use super::arguments::optional_count;
+use crate::analysis::ops::explain::{Explanation, Wanted};
+use crate::analysis::ops::given_cost::GivenCost;
+use crate::api::reply::{Ask, Audience, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -12,13 +14,17 @@ use serde::Deserialize;
 /// An explanation takes about ten lines, so by default people see only this many.
 const DEFAULT_SHOWN_ROWS: usize = 3;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct ExplainQuestion {
-    /// A row's number, an operator's name, or part of a name or shape.
+    /// A row's number, any name, or part of a name or shape.
     pub operator: String,
-    /// Explains this many of the matching rows.
-    pub top: Option<usize>,
+    /// The FLOPs of one call, in place of any formula's.
+    #[serde(deserialize_with = "optional_count")]
+    pub flops: Option<u64>,
+    /// The bytes that one call reads and writes, in place of any formula's.
+    #[serde(deserialize_with = "optional_count")]
+    pub bytes: Option<u64>,
 }
 
 pub(crate) struct ExplainReply {
@@ -33,16 +39,21 @@ pub(crate) struct ExplainReply {
 impl Ask for ExplainQuestion {
     type Reply = ExplainReply;
 
-    fn ask(&self, analysis: &Analysis, audience: Audience) -> Result<ExplainReply> {
-        let mut rows = rows_matching(&analysis.view, &self.operator)?;
-        let matching_rows = rows.len();
-        let shown_rows = self.top.unwrap_or(DEFAULT_SHOWN_ROWS);
-        let needs_all_rows = self.top.is_none() && audience == Audience::Programs;
+    fn ask(&self, analysis: &Analysis, request: Request) -> Result<ExplainReply> {
+        let cost = GivenCost {
+            flops: self.flops,
+            bytes: self.bytes,
+            dtype: analysis.options.read.dtype,
+        };
+        let mut wanted = Wanted::find(&analysis.view, &self.operator, cost)?;
+        let matching_rows = wanted.rows.len();
+        let shown_rows = request.top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        let needs_all_rows = request.top.is_none() && request.audience == Audience::Programs;
         if !needs_all_rows {
-            rows.truncate(shown_rows);
+            wanted.rows.truncate(shown_rows);
         }
         Ok(ExplainReply {
-            explanations: explain(&analysis.view, rows),
+            explanations: wanted.explain(cost),
             shown_rows,
             matching_rows,
             diagnostics: analysis.diagnostics(Scope::ShownRank),
@@ -55,6 +66,10 @@ impl Reply for ExplainReply {
 
     fn rows(&self) -> &[Explanation] {
         &self.explanations
+    }
+
+    fn all_rows(&self) -> usize {
+        self.matching_rows
     }
 
     fn diagnostics(&self) -> &[Diagnostic] {

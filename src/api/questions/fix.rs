@@ -2,7 +2,7 @@
 
 use crate::analysis::{Finding, Summary};
 use crate::api::Analysis;
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::output::document::Document;
@@ -39,7 +39,7 @@ pub(crate) struct FixReply {
 impl Ask for FixQuestion {
     type Reply = FixReply;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<FixReply> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<FixReply> {
         let summary = analysis.summary();
         let Some(finding) = summary
             .findings

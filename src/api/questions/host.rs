@@ -2,7 +2,7 @@
 //! the shown rank.
 
 use crate::analysis::host::{GapRow, HostGroupBy, HostRow, gaps, host_table};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Audience, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -18,8 +18,6 @@ const DEFAULT_SHOWN_ROWS: usize = 20;
 pub(crate) struct HostQuestion {
     #[serde(deserialize_with = "super::arguments::choice")]
     pub by: HostGroupBy,
-    /// Keeps only the first rows.
-    pub top: Option<usize>,
 }
 
 pub(crate) struct HostReply {
@@ -30,13 +28,13 @@ pub(crate) struct HostReply {
 
 impl Ask for HostQuestion {
     type Reply = HostReply;
+    const NEEDS_WORK: bool = false;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<HostReply> {
+    fn ask(&self, analysis: &Analysis, request: Request) -> Result<HostReply> {
         let view = &analysis.view;
-        let mut rows = host_table(view, self.by);
-        let shown = self.top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        let rows = host_table(view, self.by);
+        let shown = request.top.unwrap_or(DEFAULT_SHOWN_ROWS);
         let document = views::host::document(&rows, self.by, shown, view.on_gpu());
-        rows.truncate(self.top.unwrap_or(usize::MAX));
         Ok(HostReply {
             rows,
             document,
@@ -63,10 +61,7 @@ impl Reply for HostReply {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct GapsQuestion {
-    /// Keeps only the longest gaps.
-    pub top: Option<usize>,
-}
+pub(crate) struct GapsQuestion {}
 
 pub(crate) struct GapsReply {
     rows: Vec<GapRow>,
@@ -81,12 +76,13 @@ pub(crate) struct GapsReply {
 
 impl Ask for GapsQuestion {
     type Reply = GapsReply;
+    const NEEDS_WORK: bool = false;
 
-    fn ask(&self, analysis: &Analysis, audience: Audience) -> Result<GapsReply> {
+    fn ask(&self, analysis: &Analysis, request: Request) -> Result<GapsReply> {
         let view = &analysis.view;
-        let shown = self.top.unwrap_or(DEFAULT_SHOWN_ROWS);
-        let needed = if audience == Audience::Programs {
-            self.top
+        let shown = request.top.unwrap_or(DEFAULT_SHOWN_ROWS);
+        let needed = if request.audience == Audience::Programs {
+            request.top
         } else {
             Some(shown)
         };
@@ -111,6 +107,10 @@ impl Reply for GapsReply {
 
     fn rows(&self) -> &[GapRow] {
         &self.rows
+    }
+
+    fn all_rows(&self) -> usize {
+        self.count
     }
 
     fn diagnostics(&self) -> &[Diagnostic] {

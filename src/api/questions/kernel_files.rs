@@ -2,7 +2,7 @@
 
 use super::kernels::KernelTable;
 use crate::analysis::ops::kernels::KernelRow;
-use crate::disk::OutputFile;
+use crate::disk::{OutputFile, ending};
 use crate::error::{Error, Result};
 use crate::output::csv::CsvTable;
 use crate::output::json::Rows;
@@ -14,9 +14,37 @@ use std::cell::OnceCell;
 use std::io;
 use std::path::Path;
 
+/// The kinds of file that the table can be written to.
+#[derive(Clone, Copy)]
+pub(crate) enum TableFile {
+    Csv,
+    Parquet,
+}
+
+impl TableFile {
+    pub fn of(path: &Path) -> Result<Self> {
+        match ending(path).as_str() {
+            "parquet" => Ok(Self::Parquet),
+            "csv" => Ok(Self::Csv),
+            _ if path == Path::new("-") => Ok(Self::Csv),
+            _ => Err(Error::usage(format!(
+                "{}: a table's name ends in .csv or .parquet",
+                path.display()
+            ))),
+        }
+    }
+}
+
 impl KernelTable<'_> {
     /// Writes and commits `file`. Errors call it `path`.
-    pub fn write_csv(&self, mut file: OutputFile, path: &Path) -> Result<()> {
+    pub fn write(&self, kind: TableFile, file: OutputFile, path: &Path) -> Result<()> {
+        match kind {
+            TableFile::Csv => self.write_csv(file, path),
+            TableFile::Parquet => self.write_parquet(file, path),
+        }
+    }
+
+    fn write_csv(&self, mut file: OutputFile, path: &Path) -> Result<()> {
         let unwritable = |error| Error::unwritable(path.display(), &error);
         let mut table = CsvTable::new(&mut file, KernelRow::columns()).map_err(unwritable)?;
         self.write_rows(path, |row| table.push(row))?;
@@ -24,8 +52,7 @@ impl KernelTable<'_> {
         file.commit()
     }
 
-    /// Writes and commits `file`. Errors call it `path`.
-    pub fn write_parquet(&self, mut file: OutputFile, path: &Path) -> Result<()> {
+    fn write_parquet(&self, mut file: OutputFile, path: &Path) -> Result<()> {
         let unwritable = |error| Error::unwritable(path.display(), &error);
         let mut table = ParquetTable::new(&mut file, KernelRow::columns()).map_err(unwritable)?;
         self.write_rows(path, |row| table.push(&[row]))?;

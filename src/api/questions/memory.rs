@@ -2,12 +2,13 @@
 //! rank.
 
 use crate::analysis::memory::{Memory, MemoryRow, memory};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
+use crate::units::parse_bytes;
 use serde::{Deserialize, Serialize};
 
 /// By default people see this many levels of the module tree, and programs get them all.
@@ -24,11 +25,26 @@ pub(crate) struct MemoryQuestion {
 
 /// What a plan for activation checkpointing aims at.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(try_from = "String")]
 pub(crate) enum CheckpointGoal {
     LowestPeak,
     /// The least added time that keeps the activations within this many bytes.
     Budget(u64),
+}
+
+/// Python gives a budget such as `20GB`, or no text for the lowest peak.
+impl TryFrom<String> for CheckpointGoal {
+    type Error = String;
+
+    fn try_from(text: String) -> std::result::Result<Self, String> {
+        match parse_bytes(&text) {
+            Some(bytes) => Ok(Self::Budget(bytes)),
+            None if text.is_empty() => Ok(Self::LowestPeak),
+            None => Err(format!(
+                "'{text}' is no budget; give a size such as 500MB or 20GB"
+            )),
+        }
+    }
 }
 
 impl CheckpointGoal {
@@ -49,7 +65,7 @@ pub(crate) struct MemoryReply {
 impl Ask for MemoryQuestion {
     type Reply = MemoryReply;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<MemoryReply> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<MemoryReply> {
         let plan_budget = self.checkpoint.map(CheckpointGoal::budget_bytes);
         let mut memory = memory(&analysis.view, plan_budget)?;
         if let Some(depth) = self.depth {

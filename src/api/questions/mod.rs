@@ -13,7 +13,7 @@
 //! Three questions do not fit the traits. `diff` is about two runs, the table of `kernels` is too
 //! long to hold, and `stacks` has only one form.
 
-mod arguments;
+pub(super) mod arguments;
 pub(crate) mod comms;
 #[cfg(feature = "cli")]
 pub(crate) mod devices;
@@ -37,7 +37,7 @@ pub(crate) mod summary;
 pub(crate) mod whatif;
 
 use super::answer::OwnedReply;
-use super::reply::{Ask, Audience};
+use super::reply::{Ask, Audience, Request};
 use super::{Analysis, Answer};
 use crate::analysis::{GroupBy, HostGroupBy};
 use crate::error::{Error, Result};
@@ -46,7 +46,6 @@ use comms::CommsQuestion;
 use explain::ExplainQuestion;
 use fix::FixQuestion;
 use host::{GapsQuestion, HostQuestion};
-use kernels::KernelsQuestion;
 use memory::MemoryQuestion;
 use ops::OpsQuestion;
 use path::PathQuestion;
@@ -92,53 +91,65 @@ impl Analysis {
     /// their kernels.
     pub fn answer(&self, question: &Question) -> Result<Answer> {
         match question {
-            Question::Summary => self.answer_to(SummaryQuestion {}),
-            Question::Ops(by) => self.answer_to(OpsQuestion {
+            Question::Summary => self.whole_answer(SummaryQuestion {}),
+            Question::Ops(by) => self.whole_answer(OpsQuestion {
                 by: *by,
                 ..OpsQuestion::default()
             }),
-            Question::Fix(fix) => self.answer_to(FixQuestion { fix: *fix }),
-            Question::Explain(operator) => self.answer_to(ExplainQuestion {
+            Question::Fix(fix) => self.whole_answer(FixQuestion { fix: *fix }),
+            Question::Explain(operator) => self.whole_answer(ExplainQuestion {
                 operator: operator.clone(),
-                top: None,
+                ..ExplainQuestion::default()
             }),
-            Question::Kernels => KernelsQuestion {}.ask(self).to_answer(),
-            Question::Steps => self.answer_to(StepsQuestion {}),
-            Question::Phases => self.answer_to(PhasesQuestion {}),
-            Question::Comms => self.answer_to(CommsQuestion {}),
-            Question::Path => self.answer_to(PathQuestion {}),
-            Question::WhatIf(scales) => self.answer_to(WhatIfQuestion {
+            Question::Kernels => self.kernel_table(None)?.to_answer(),
+            Question::Steps => self.whole_answer(StepsQuestion {}),
+            Question::Phases => self.whole_answer(PhasesQuestion {}),
+            Question::Comms => self.whole_answer(CommsQuestion {}),
+            Question::Path => self.whole_answer(PathQuestion {}),
+            Question::WhatIf(scales) => self.whole_answer(WhatIfQuestion {
                 scales: parse_each(scales)?,
             }),
-            Question::Memory => self.answer_to(MemoryQuestion::default()),
-            Question::Host(by) => self.answer_to(HostQuestion { by: *by, top: None }),
-            Question::Gaps => self.answer_to(GapsQuestion::default()),
+            Question::Memory => self.whole_answer(MemoryQuestion::default()),
+            Question::Host(by) => self.whole_answer(HostQuestion { by: *by }),
+            Question::Gaps => self.whole_answer(GapsQuestion {}),
         }
     }
 
     /// The way in for Python. `options` is a JSON object with fields of the question's struct.
     #[doc(hidden)]
-    pub fn answer_by_name(&self, name: &str, options: &str) -> Result<Answer> {
+    pub fn answer_by_name(&self, name: &str, options: &str, top: Option<usize>) -> Result<Answer> {
         match name {
-            "summary" => self.answer_to(from_json::<SummaryQuestion>(options)?),
-            "ops" => self.answer_to(from_json::<OpsQuestion>(options)?),
-            "fix" => self.answer_to(from_json::<FixQuestion>(options)?),
-            "explain" => self.answer_to(from_json::<ExplainQuestion>(options)?),
-            "kernels" => from_json::<KernelsQuestion>(options)?.ask(self).to_answer(),
-            "steps" => self.answer_to(from_json::<StepsQuestion>(options)?),
-            "phases" => self.answer_to(from_json::<PhasesQuestion>(options)?),
-            "comms" => self.answer_to(from_json::<CommsQuestion>(options)?),
-            "path" => self.answer_to(from_json::<PathQuestion>(options)?),
-            "whatif" => self.answer_to(from_json::<WhatIfQuestion>(options)?),
-            "memory" => self.answer_to(from_json::<MemoryQuestion>(options)?),
-            "host" => self.answer_to(from_json::<HostQuestion>(options)?),
-            "gaps" => self.answer_to(from_json::<GapsQuestion>(options)?),
+            "summary" => self.answer_to(from_json::<SummaryQuestion>(options)?, top),
+            "ops" => self.answer_to(from_json::<OpsQuestion>(options)?, top),
+            "fix" => self.answer_to(from_json::<FixQuestion>(options)?, top),
+            "explain" => self.answer_to(from_json::<ExplainQuestion>(options)?, top),
+            "kernels" => self.kernel_table(top)?.to_answer(),
+            "steps" => self.answer_to(from_json::<StepsQuestion>(options)?, top),
+            "phases" => self.answer_to(from_json::<PhasesQuestion>(options)?, top),
+            "comms" => self.answer_to(from_json::<CommsQuestion>(options)?, top),
+            "path" => self.answer_to(from_json::<PathQuestion>(options)?, top),
+            "whatif" => self.answer_to(from_json::<WhatIfQuestion>(options)?, top),
+            "memory" => self.answer_to(from_json::<MemoryQuestion>(options)?, top),
+            "host" => self.answer_to(from_json::<HostQuestion>(options)?, top),
+            "gaps" => self.answer_to(from_json::<GapsQuestion>(options)?, top),
             _ => Err(Error::usage(format!("'{name}' is no question"))),
         }
     }
 
-    fn answer_to(&self, question: impl Ask<Reply: OwnedReply> + Sync) -> Result<Answer> {
-        let reply = self.ask(|_| question.ask(self, Audience::Programs))?;
+    fn whole_answer(&self, question: impl Ask<Reply: OwnedReply> + Sync) -> Result<Answer> {
+        self.answer_to(question, None)
+    }
+
+    fn answer_to(
+        &self,
+        question: impl Ask<Reply: OwnedReply> + Sync,
+        top: Option<usize>,
+    ) -> Result<Answer> {
+        let request = Request {
+            audience: Audience::Programs,
+            top,
+        };
+        let reply = self.ask(|_| self.reply_to(&question, request))?;
         Ok(Answer::of(reply, self.options.pool.size()))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::arguments::{choice, optional_choice};
 use crate::analysis::{self, GroupBy, Matches, OpRow, Query, SortKey};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -21,8 +21,6 @@ pub(crate) struct OpsQuestion {
     /// Sorts by this key, in place of the table's own order.
     #[serde(deserialize_with = "optional_choice")]
     pub sort: Option<SortKey>,
-    /// Keeps this many rows.
-    pub top: Option<usize>,
     /// Keeps this many levels of the module tree.
     pub depth: Option<usize>,
 }
@@ -36,12 +34,12 @@ pub(crate) struct OpsReply {
 impl Ask for OpsQuestion {
     type Reply = OpsReply;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<OpsReply> {
+    fn ask(&self, analysis: &Analysis, request: Request) -> Result<OpsReply> {
         let query = Query {
             by: self.by,
             filter: self.filter.clone(),
             sort: self.sort,
-            top: self.top,
+            top: request.top,
             depth: self.depth,
         };
         let matches = query.ask(&analysis.view);
@@ -62,6 +60,10 @@ impl Reply for OpsReply {
 
     fn rows(&self) -> &[OpRow] {
         &self.matches.rows
+    }
+
+    fn all_rows(&self) -> usize {
+        self.matches.matching_rows
     }
 
     fn diagnostics(&self) -> &[Diagnostic] {

@@ -1,7 +1,7 @@
 //! `path`: what the run waited for, as its critical path through all ranks.
 
 use crate::analysis::predict::path::{CriticalPath, PathRow, critical_path};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -16,7 +16,7 @@ pub(crate) struct PathQuestion {}
 impl Ask for PathQuestion {
     type Reply = CriticalPath;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<CriticalPath> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<CriticalPath> {
         let graph = analysis.graph();
         Ok(critical_path(graph, analysis.diagnostics(Scope::AllRanks)))
     }

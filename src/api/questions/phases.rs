@@ -2,7 +2,7 @@
 //! ranges, on every rank of a job.
 
 use crate::analysis::{self, PhaseRow};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub(crate) struct PhasesReply {
 impl Ask for PhasesQuestion {
     type Reply = PhasesReply;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<PhasesReply> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<PhasesReply> {
         Ok(PhasesReply {
             rows: analysis.phases(),
             diagnostics: analysis.diagnostics(Scope::AllRanks),

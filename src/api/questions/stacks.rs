@@ -1,36 +1,45 @@
 //! `stacks`: folded stacks, for flame-graph tools. Of a job, they are the shown rank's.
 
+use super::arguments::choice;
 use crate::analysis::{self, StackWeight};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
+use crate::error::Result;
 use crate::output::views;
-use std::collections::BTreeMap;
+use serde::Deserialize;
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct StacksQuestion {
     /// What a stack's number counts.
+    #[serde(deserialize_with = "choice")]
     pub weight: StackWeight,
     /// Keeps only the modules in each stack.
-    pub modules_only: bool,
+    pub modules: bool,
+    /// Keeps only this many of the heaviest stacks.
+    pub top: Option<usize>,
 }
 
-pub(crate) struct StacksReply<'a> {
-    /// The weight of each distinct stack, whose frames run from the outermost to the operator.
-    weights: BTreeMap<Vec<&'a str>, u128>,
+pub(crate) struct StacksReply {
+    /// One line for each stack, such as `forward;Linear;aten::mm 1200`.
+    pub folded: String,
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl StacksQuestion {
-    pub fn ask<'a>(&self, analysis: &'a Analysis) -> StacksReply<'a> {
-        StacksReply {
-            weights: analysis::stacks(&analysis.view, self.weight, self.modules_only),
-            diagnostics: analysis.diagnostics(Scope::ShownRank),
+    pub fn ask(&self, analysis: &Analysis) -> Result<StacksReply> {
+        if matches!(self.weight, StackWeight::Time | StackWeight::Flops) {
+            analysis.view.require_work()?;
         }
-    }
-}
-
-impl StacksReply<'_> {
-    /// One line for each stack, such as `forward;Linear;aten::mm 1200`.
-    pub fn folded(&self) -> String {
-        views::ops::folded(&self.weights)
+        let mut weights = analysis::stacks(&analysis.view, self.weight, self.modules);
+        if let Some(top) = self.top {
+            let mut heaviest_first = Vec::from_iter(weights);
+            heaviest_first.sort_by_key(|&(_, weight)| std::cmp::Reverse(weight));
+            weights = heaviest_first.into_iter().take(top).collect();
+        }
+        Ok(StacksReply {
+            folded: views::ops::folded(&weights),
+            diagnostics: analysis.diagnostics(Scope::ShownRank),
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! `steps`: time, FLOPs and MFU of each step, on every rank of a job.
 
 use crate::analysis::StepRow;
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::device::Device;
 use crate::diagnostic::Diagnostic;
@@ -24,7 +24,7 @@ pub(crate) struct StepsReply {
 impl Ask for StepsQuestion {
     type Reply = StepsReply;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<StepsReply> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<StepsReply> {
         Ok(StepsReply {
             rows: analysis.steps(),
             device: analysis.view.device().cloned(),

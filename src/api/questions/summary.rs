@@ -3,7 +3,7 @@
 use crate::analysis::diagnostics::cold_start::ColdStart;
 use crate::analysis::summary::warm::WarmSteps;
 use crate::analysis::{self, Finding, Groundwork, Network, Summary};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, cached};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub(crate) struct SummaryQuestion {}
 impl Ask for SummaryQuestion {
     type Reply = Summary;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Summary> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<Summary> {
         Ok(analysis.summary())
     }
 }
@@ -81,14 +81,6 @@ impl Analysis {
         ))
     }
 
-    /// The view of a job's rank, or `None` if its file cannot be read again.
-    fn view_of_rank(&self, number: u64) -> Option<View> {
-        let mut ranks = self.ranks.as_ref()?.job.ranks.iter();
-        let index = ranks.position(|rank| rank.number == Some(number))?;
-        let (_, view) = self.rank_at(index).ok()?;
-        Some(view)
-    }
-
     fn compute_summary(&self, view: &View) -> Summary {
         let network = match &self.ranks {
             Some(ranks) => ranks.comms.network.clone(),
@@ -98,7 +90,7 @@ impl Analysis {
             || self.graph(),
             || (self.by_shape(), self.shown_rank_steps()),
         );
-        let view_of_rank = |number| self.view_of_rank(number);
+        let view_of_rank = |number| self.view_of_rank(Some(number)).ok();
         let is_job = graph.ranks.len() > 1;
         let groundwork = Groundwork {
             view_of_rank: if is_job { Some(&view_of_rank) } else { None },

@@ -2,7 +2,7 @@
 
 use super::arguments::parsed_list;
 use crate::analysis::predict::whatif::{Prediction, Scale, whatif};
-use crate::api::reply::{Ask, Audience, Reply};
+use crate::api::reply::{Ask, Reply, Request};
 use crate::api::{Analysis, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -21,10 +21,11 @@ pub(crate) struct WhatIfQuestion {
 impl Ask for WhatIfQuestion {
     type Reply = Prediction;
 
-    fn ask(&self, analysis: &Analysis, _: Audience) -> Result<Prediction> {
+    fn ask(&self, analysis: &Analysis, _: Request) -> Result<Prediction> {
         whatif(
             analysis.graph(),
             &analysis.view,
+            &|number| analysis.view_of_rank(number),
             &self.scales,
             &analysis.first_input,
             analysis.diagnostics(Scope::AllRanks),

@@ -2,6 +2,7 @@
 
 use super::values;
 use crate::analysis::diff::Rule;
+use crate::analysis::ops::given_cost::GivenCost;
 use crate::analysis::{GroupBy, Query, SortKey};
 use crate::api::questions::memory::CheckpointGoal;
 use crate::api::questions::ops::OpsQuestion;
@@ -40,22 +41,19 @@ pub(in crate::cli) struct RowArgs {
     /// kernel by kernel.
     #[arg(long, default_value = "shape", value_parser = values::one_of::<GroupBy>())]
     pub by: GroupBy,
-    /// Keep rows whose name, label, shapes or family contain this, in any letter case; or else the
-    /// calls of the modules that do.
-    #[arg(long, value_name = "TEXT")]
+    /// Keep the rows with this in their name or shapes, or else the calls of what it names, such as
+    /// a module or a kernel; * matches anything.
+    #[arg(long, value_name = "PATTERN")]
     pub filter: Option<String>,
-    /// Keep the first N rows.
-    #[arg(long, value_name = "N")]
-    pub top: Option<usize>,
 }
 
 impl RowArgs {
     /// The rows that a chart is to show.
-    pub fn query(&self) -> Query {
+    pub fn query(&self, top: Option<usize>) -> Query {
         Query {
             by: self.by,
             filter: self.filter.clone(),
-            top: self.top,
+            top,
             ..Query::default()
         }
     }
@@ -63,12 +61,13 @@ impl RowArgs {
 
 #[derive(Args)]
 pub(in crate::cli) struct OpsArgs {
-    /// Plain, gzip or zstd; `-` is standard input.
+    /// A trace, or the folder of one job; `-` is standard input.
     pub trace: PathBuf,
     #[command(flatten)]
     pub rows: RowArgs,
-    /// Sort by this: largest first, but names and share of roof from the lowest [default: time].
-    #[arg(long, value_enum)]
+    /// Sort by this, largest first. `gap` is the time above the roof's; `roof` and `name` begin with
+    /// the lowest.
+    #[arg(long, value_parser = values::one_of::<SortKey>())]
     pub sort: Option<SortKey>,
     /// With --by module, show this many levels.
     #[arg(long, value_name = "N")]
@@ -81,10 +80,28 @@ impl OpsArgs {
             by: self.rows.by,
             filter: self.rows.filter.clone(),
             sort: self.sort,
-            top: self.rows.top,
             depth: self.depth,
         }
     }
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct ExplainArgs {
+    /// A trace, or the folder of one job; `-` is standard input.
+    pub trace: PathBuf,
+    /// A row's number in `ops`, or any name: of an operator, a kernel or a module.
+    #[arg(required_unless_present = "fix", value_name = "NAME")]
+    pub op: Option<String>,
+    /// Explain the fix with this number on the first screen.
+    #[arg(long, value_name = "N", conflicts_with_all = ["op", "flops", "bytes"])]
+    pub fix: Option<usize>,
+    /// The FLOPs of one call of your kernel, such as 2.1e9 or '2*4096*4096*1024'. --dtype names
+    /// their peak.
+    #[arg(long, value_name = "N", value_parser = GivenCost::parse_count)]
+    pub flops: Option<u64>,
+    /// The bytes that one call of your kernel reads and writes, such as 48MB.
+    #[arg(long, value_name = "N", value_parser = GivenCost::parse_count)]
+    pub bytes: Option<u64>,
 }
 
 #[derive(Args)]
@@ -94,10 +111,10 @@ pub(in crate::cli) struct StyleArgs {
     #[arg(long)]
     pub title: Option<String>,
     /// `slide` (16:9), `paper` (4:3), or pixels such as 1600x900.
-    #[arg(long, default_value = "slide", value_parser = values::size)]
+    #[arg(long, default_value = "slide", value_parser = Style::parse_size)]
     pub size: (u32, u32),
     /// The background.
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, default_value = "light", value_parser = values::one_of::<Theme>())]
     pub theme: Theme,
     /// Name this many operators.
     #[arg(long, value_name = "N", default_value_t = 8)]
@@ -150,7 +167,7 @@ pub(in crate::cli) struct ReportArgs {
 #[derive(Args)]
 #[command(override_usage = "rooftrace memory [OPTIONS] <TRACE>")]
 pub(in crate::cli) struct MemoryArgs {
-    /// Plain, gzip or zstd; `-` is standard input.
+    /// A trace, or the folder of one job; `-` is standard input.
     #[arg(required_unless_present = "checkpoint")]
     pub trace: Option<PathBuf>,
     /// Plan activation checkpointing: for the lowest peak, or the least time within a budget for
@@ -205,9 +222,6 @@ pub(in crate::cli) struct DiffArgs {
     /// host and GPU time.
     #[arg(long, value_name = "RULE")]
     pub fail_if: Vec<Rule>,
-    /// Keep the N largest changes [default: 20 in a table, else all].
-    #[arg(long, value_name = "N")]
-    pub top: Option<usize>,
     /// Also write the comparison as a page, to this .html file.
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

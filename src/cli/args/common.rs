@@ -6,19 +6,22 @@ use crate::cost::Convention;
 use crate::error::Result;
 use crate::model::Deployment;
 use crate::parallel::Pool;
-use crate::run::Selection;
-use crate::trace::Dtype;
+use crate::run::{Phase, Selection};
+use crate::trace::{Dtype, Span};
 use clap::{Args, ValueEnum};
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Common options")]
+#[command(next_help_heading = "Shared options")]
 pub(in crate::cli) struct Common {
     /// How to print results.
     #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
+    /// Keep only the first N rows. JSON says what was cut, in `cut_from`.
+    #[arg(long, global = true, value_name = "N")]
+    pub top: Option<usize>,
     /// Use the peaks of this device (see `rooftrace devices`) or device file.
     #[arg(long, global = true, value_name = "ID|FILE")]
     pub device: Option<String>,
@@ -33,15 +36,6 @@ pub(in crate::cli) struct Common {
     /// a folder of them.
     #[arg(long, global = true, value_name = "PATH")]
     pub shapes_from: Option<PathBuf>,
-    /// Keep only the work launched in this profiler step, or these.
-    #[arg(long, global = true, value_name = "N|N-M", value_parser = values::number_range)]
-    pub step: Option<RangeInclusive<u64>>,
-    /// Keep only the work of this GPU.
-    #[arg(long, global = true, value_name = "N")]
-    pub gpu: Option<i32>,
-    /// For a job, the rank whose operators are shown [default: the straggler, or the lowest].
-    #[arg(long, global = true, value_name = "N")]
-    pub rank: Option<u64>,
     /// The dtype of tensors whose trace records none: NVTX names, and PyTorch 1.8.
     #[arg(long, global = true, value_parser = values::dtype)]
     pub dtype: Option<Dtype>,
@@ -53,7 +47,53 @@ pub(in crate::cli) struct Common {
     #[arg(long, global = true)]
     pub strict: bool,
     #[command(flatten)]
+    pub selection: SelectionArgs,
+    #[command(flatten)]
     pub serving: ServingArgs,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Selection (keeps only the work that fits all of these)")]
+pub(in crate::cli) struct SelectionArgs {
+    /// Launched in this profiler step, or these.
+    #[arg(long, global = true, value_name = "N|N-M", value_parser = values::number_range)]
+    pub step: Option<RangeInclusive<u64>>,
+    /// Launched inside these modules, by name, class or path; * matches anything.
+    #[arg(long, global = true, value_name = "PATTERN")]
+    pub module: Option<String>,
+    /// Launched inside these ranges, or else operators or functions.
+    #[arg(long, global = true, value_name = "PATTERN")]
+    pub range: Option<String>,
+    /// Launched in this phase.
+    #[arg(long, global = true, value_name = "NAME", value_parser = values::one_of::<Phase>())]
+    pub phase: Option<Phase>,
+    /// On this stream.
+    #[arg(long, global = true, value_name = "N")]
+    pub stream: Option<u64>,
+    /// Starting in this window, counted from the start of the run, such as 0-1.5ms.
+    #[arg(long, global = true, value_name = "FROM-TO", value_parser = Selection::parse_window)]
+    pub time: Option<Span>,
+    /// On this GPU.
+    #[arg(long, global = true, value_name = "N")]
+    pub gpu: Option<i32>,
+    /// For a job, the rank whose operators are shown [default: the straggler, or the lowest].
+    #[arg(long, global = true, value_name = "N")]
+    pub rank: Option<u64>,
+}
+
+impl SelectionArgs {
+    fn to_selection(&self) -> Selection {
+        Selection {
+            steps: self.step.clone(),
+            gpu: self.gpu,
+            rank: self.rank,
+            module: self.module.clone(),
+            range: self.range.clone(),
+            phase: self.phase,
+            stream: self.stream,
+            time: self.time,
+        }
+    }
 }
 
 #[derive(Args, Debug)]
@@ -66,20 +106,20 @@ pub(in crate::cli) struct ServingArgs {
     #[arg(long, global = true, value_name = "N")]
     pub context: Option<NonZeroU32>,
     /// The tokens of each pass, where the trace does not tell.
-    #[arg(long, global = true, hide_short_help = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     pub tokens: Option<NonZeroU32>,
     /// The requests of each pass, where the trace does not tell.
-    #[arg(long, global = true, hide_short_help = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     pub requests: Option<NonZeroU32>,
     /// How many ranks split each matmul [default: from the layers' collectives].
-    #[arg(long, global = true, hide_short_help = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     pub tensor_parallel: Option<NonZeroU32>,
     /// How many ranks split the experts [default: from the layers' collectives].
-    #[arg(long, global = true, hide_short_help = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     pub expert_parallel: Option<NonZeroU32>,
     /// The dtype of the KV cache [default: from its kernels, or the model's].
     // Only whether the cache is fp8 matters, so the parser keeps no more than that.
-    #[arg(long, global = true, hide_short_help = true, value_name = "DTYPE")]
+    #[arg(long, global = true, value_name = "DTYPE")]
     #[arg(value_parser = crate::model::is_fp8_cache)]
     pub kv_cache_dtype: Option<bool>,
 }
@@ -104,11 +144,7 @@ impl Common {
             .deployment(self.serving.deployment());
         options.pool = pool;
         options.read.dtype = self.dtype;
-        options.selection = Selection {
-            steps: self.step.clone(),
-            gpu: self.gpu,
-            rank: self.rank,
-        };
+        options.selection = self.selection.to_selection();
         if let Some(device) = &self.device {
             options = options.device(device)?;
         }

@@ -1,16 +1,9 @@
 //! Parsers for the values of flags. Each error says what to give instead.
 
-use crate::output::chart::Style;
 use crate::trace::Dtype;
 use crate::vocabulary::Vocabulary;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::ops::RangeInclusive;
-
-/// The widths and heights, in pixels, that a chart may have.
-const CHART_SIDE_PIXELS: RangeInclusive<u32> = 200..=6000;
-
-/// The longer side of a chart may be at most this many times the shorter one.
-const MAX_ASPECT_RATIO: u32 = 4;
 
 /// Parses a public enum by name. Deriving clap's parser for it would make clap part of the API.
 pub(super) fn one_of<T>() -> impl TypedValueParser<Value = T>
@@ -40,32 +33,6 @@ pub(super) fn bytes(text: &str) -> Result<u64, &'static str> {
     crate::units::parse_bytes(text).ok_or("give a size such as 500MB, 20GB or 16GiB")
 }
 
-/// Parses a chart's width and height in pixels.
-pub(super) fn size(text: &str) -> Result<(u32, u32), &'static str> {
-    if let Some((width, height)) = pixels(&text.to_ascii_lowercase())
-        && CHART_SIDE_PIXELS.contains(&width)
-        && CHART_SIDE_PIXELS.contains(&height)
-        && width.max(height) <= MAX_ASPECT_RATIO * width.min(height)
-    {
-        return Ok((width, height));
-    }
-    Err(
-        "give slide, paper, or WIDTHxHEIGHT: each from 200 to 6000, and neither over four times \
-         the other",
-    )
-}
-
-fn pixels(text: &str) -> Option<(u32, u32)> {
-    match text {
-        "slide" => Some(Style::SLIDE),
-        "paper" => Some(Style::PAPER),
-        _ => {
-            let (width, height) = text.split_once(['x', '×'])?;
-            Some((width.parse().ok()?, height.parse().ok()?))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,12 +51,5 @@ mod tests {
         assert_eq!(number_range("5"), Ok(5..=5));
         assert_eq!(number_range("5 - 7"), Ok(5..=7));
         assert!(number_range("7-5").is_err());
-    }
-
-    #[test]
-    fn a_chart_is_at_most_four_times_as_wide_as_it_is_high() {
-        assert_eq!(size("1200X300"), Ok((1200, 300)));
-        assert!(size("1201x300").is_err());
-        assert!(size("199x199").is_err());
     }
 }

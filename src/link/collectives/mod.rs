@@ -63,6 +63,10 @@ impl Collective {
     pub fn first_kernel(&self) -> Option<WorkId> {
         self.events.first()?.gpu()
     }
+
+    pub fn kernels(&self) -> impl Iterator<Item = WorkId> {
+        self.events.iter().filter_map(|event| event.gpu())
+    }
 }
 
 /// The events of one collective, before anything has been read out of them.

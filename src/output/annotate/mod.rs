@@ -9,7 +9,7 @@
 //! | `fields` | What an event's `args.rooftrace` holds |
 //! | `counters` | The tracks of TFLOP/s and GB/s |
 //! | `gap_marks` | The track of the GPU's idle gaps |
-//! | `window` | Which events belong to the selected steps |
+//! | `window` | Which events belong to the selection |
 //! | `merge` | Where each rank of a job goes on the common timeline |
 //!
 //! `writer` puts these together, and `compress` compresses the result on all threads.
@@ -65,9 +65,12 @@ impl Analysis {
     /// A name that ends in `.gz` or `.zst` is compressed. The call fails if the input has changed
     /// since it was opened.
     pub fn annotate(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        self.annotate_extent(path.as_ref(), &Extent::of(self))
+    }
+
+    pub(crate) fn annotate_extent(&self, path: &Path, extent: &Extent) -> Result<()> {
         let mut file = OutputFile::create(path, &self.files_read())?;
-        write(self, &Extent::of(self), Compression::of(path), &mut file)?;
+        write(self, extent, Compression::of(path), &mut file)?;
         file.commit()
     }
 }

@@ -1,4 +1,4 @@
-//! Which events to keep when only some steps of a trace are selected.
+//! Which events to keep when only a part of a trace is selected.
 //!
 //! One cut in time would not do, because the GPU runs a step later than the host launches it:
 //!
@@ -10,39 +10,38 @@
 //! For step 3, the host's events are kept if they meet the host's step 3. A GPU event is kept if
 //! the selection holds it, and so is the arrow from its launch. Ranges and waits on a GPU's rows
 //! are kept if they meet the time from the first to the last of the kept GPU events.
+//!
+//! For a module, a range or the like, the host's events are kept if they meet the host's time in it,
+//! or a launch of its work. So the ranges and frames around it stay too.
 
 use crate::api::File;
 use crate::parallel::Merge;
 use crate::read::kineto::rewrite::{EventFilter, Outline};
 use crate::run::View;
-use crate::trace::{GpuEvent, Label, Lookup, Span, Subject, WorkId};
+use crate::trace::{GpuEvent, Intervals, Label, Lookup, Span, Subject, WorkId};
 
-/// The selected steps of all runs in one file.
-pub(super) struct StepWindow<'a> {
+/// What is selected of all runs in one file.
+pub(super) struct SelectedEvents<'a> {
     file: &'a File,
     views: &'a [Option<View>],
-    host_span: Span,
+    host_time: Intervals,
     gpu_span: Span,
     /// The correlation ids of the GPU events that are kept.
     correlations: Lookup<Label, ()>,
 }
 
-impl<'a> StepWindow<'a> {
-    /// `None` if no steps are selected, so that every event is kept.
+impl<'a> SelectedEvents<'a> {
+    /// `None` if nothing is selected, so that every event is kept.
     pub fn new(file: &'a File, views: &'a [Option<View>]) -> Option<Self> {
         // Merging two spans gives the span that covers both.
-        let mut host_span: Option<Span> = None;
         let mut gpu_span: Option<Span> = None;
+        let mut host_spans = Vec::new();
         let mut correlations = Vec::new();
         for view in views.iter().flatten() {
-            if view.selection.steps.is_none() {
+            if view.selection.steps.is_none() && view.part().is_none() {
                 continue;
             }
-            for step in view.links.steps.all.iter() {
-                if view.selection.has_step(step.number) {
-                    host_span.merge(Some(step.span));
-                }
-            }
+            host_spans.extend(selected_host_spans(view));
             let gpu_events = view.trace.events.gpu.ids();
             gpu_span.merge(gpu_events.fold(|span: &mut Option<Span>, id| {
                 span.merge(selected_event(view, id).map(|event| event.span));
@@ -52,11 +51,12 @@ impl<'a> StepWindow<'a> {
                 Some((correlation, ()))
             }));
         }
-        let host_span = host_span?;
+        let host_time = Intervals::union(host_spans);
+        let host_span = host_time.hull().or(gpu_span)?;
         Some(Self {
             file,
             views,
-            host_span,
+            host_time,
             gpu_span: gpu_span.unwrap_or(host_span),
             correlations: Lookup::new(correlations),
         })
@@ -72,16 +72,40 @@ impl<'a> StepWindow<'a> {
     }
 }
 
-impl EventFilter for StepWindow<'_> {
+impl EventFilter for SelectedEvents<'_> {
     fn keeps(&self, event: Outline) -> bool {
         match event {
             Outline::GpuEvent(id) => self.keeps_gpu_event(id),
             Outline::LaunchFlow(correlation) => self.correlations.first(correlation).is_some(),
             Outline::OnGpu(span) => meets(span, self.gpu_span),
-            Outline::OnHost(span) => meets(span, self.host_span),
+            Outline::OnHost(span) => {
+                self.host_time.within(span) > 0 || self.host_time.has(span.start)
+            }
             Outline::Timeless => true,
         }
     }
+}
+
+fn selected_host_spans(view: &View) -> Vec<Span> {
+    let steps = view.links.steps.all.iter();
+    let selected_steps = steps.filter(|step| view.selection.has_step(step.number));
+    let all_steps = selected_steps.map(|step| step.span).reduce(Span::hull);
+    if view.part().is_none() {
+        return Vec::from_iter(all_steps);
+    }
+    let mut within = Span::ALWAYS;
+    if view.selection.steps.is_some() {
+        within = all_steps.unwrap_or(within);
+    }
+    let mut spans: Vec<Span> = view.selected_host_time(within).collect();
+    for position in view.timeline_positions().iter() {
+        let launched = view.work(view.work_at(position)).launched;
+        spans.push(Span {
+            start: launched,
+            end: launched.saturating_add(1),
+        });
+    }
+    spans
 }
 
 /// Whether a GPU event is in the selection, and has a place on the timeline.

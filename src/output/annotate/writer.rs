@@ -6,7 +6,7 @@ use super::compress::{Compressed, Compression, Compressor, Joiner};
 use super::counters::counter_samples;
 use super::gap_marks::gap_marks;
 use super::merge::{Placement, flows_between_ranks};
-use super::window::StepWindow;
+use super::window::SelectedEvents;
 use crate::api::{Analysis, File};
 use crate::error::{Error, Result};
 use crate::parallel::ordered_map;
@@ -53,11 +53,14 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(analysis: &'a Analysis, extent: &'a Extent, compression: Compression) -> Self {
         let view = &analysis.view;
-        let format = serde_json::json!({
+        let mut format = serde_json::json!({
             "version": FORMAT_VERSION,
             "device": view.device().map(|device| &device.id),
             "convention": view.costs.convention,
         });
+        if let Some(part) = view.selection.part_in_words() {
+            format["selection"] = part.into();
+        }
         Self {
             analysis,
             extent,
@@ -134,7 +137,7 @@ impl<'a> Writer<'a> {
     ) -> FileRewriter<'f> {
         let Layout::Kineto(layout) = &file.layout;
         let annotations = FileAnnotations::new(file, views, graph);
-        let window = StepWindow::new(file, views);
+        let window = SelectedEvents::new(file, views);
         let edits = Edits {
             annotations,
             filter: window.map(|window| Box::new(window) as Box<dyn EventFilter>),

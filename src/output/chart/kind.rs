@@ -49,6 +49,7 @@ pub(crate) struct Plotted {
 impl Plotted {
     /// Takes the rows that `query` selects. Fails if the query's filter matches no row.
     pub fn of(analysis: &Analysis, query: &Query) -> Result<Self> {
+        analysis.view.require_work()?;
         let rows = operator_rows(analysis, query);
         if rows.is_empty()
             && let Some(filter) = &query.filter

@@ -2,6 +2,10 @@
 
 use super::theme::Theme;
 
+/// The widths and heights, in pixels, that a chart may have.
+const SIDE_PIXELS: std::ops::RangeInclusive<u32> = 200..=6000;
+/// The longer side of a chart may be at most this many times the shorter one.
+const MAX_ASPECT_RATIO: u32 = 4;
 /// The width of a chart for a phone, in pixels.
 const NARROW_WIDTH: u32 = 420;
 /// A chart of bars or lanes grows with its rows up to this many. Further rows make all thinner.
@@ -28,6 +32,21 @@ impl Style {
     pub const SLIDE: (u32, u32) = (1280, 720);
     /// The size for a 4:3 figure in a paper.
     pub const PAPER: (u32, u32) = (960, 720);
+
+    /// Parses `slide`, `paper`, or a width and a height in pixels.
+    pub fn parse_size(text: &str) -> Result<(u32, u32), &'static str> {
+        if let Some((width, height)) = pixels(&text.to_ascii_lowercase())
+            && SIDE_PIXELS.contains(&width)
+            && SIDE_PIXELS.contains(&height)
+            && width.max(height) <= MAX_ASPECT_RATIO * width.min(height)
+        {
+            return Ok((width, height));
+        }
+        Err(
+            "give slide, paper, or WIDTHxHEIGHT: each from 200 to 6000, and neither over four times \
+             the other",
+        )
+    }
 
     /// The style for a phone.
     pub fn narrow() -> Self {
@@ -75,5 +94,28 @@ impl Default for Style {
             labels: 8,
             is_narrow: false,
         }
+    }
+}
+
+fn pixels(text: &str) -> Option<(u32, u32)> {
+    match text {
+        "slide" => Some(Style::SLIDE),
+        "paper" => Some(Style::PAPER),
+        _ => {
+            let (width, height) = text.split_once(['x', '×'])?;
+            Some((width.parse().ok()?, height.parse().ok()?))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chart_is_at_most_four_times_as_wide_as_it_is_high() {
+        assert_eq!(Style::parse_size("1200X300"), Ok((1200, 300)));
+        assert!(Style::parse_size("1201x300").is_err());
+        assert!(Style::parse_size("199x199").is_err());
     }
 }

@@ -4,15 +4,17 @@
 
 use crate::cost::Family;
 use crate::run::Phase;
+use crate::vocabulary::vocabulary;
 use plotters::style::RGBColor;
 
-/// Whether a chart has a light or a dark background.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum Theme {
-    #[default]
-    Light,
-    Dark,
+vocabulary! {
+    /// Whether a chart has a light or a dark background.
+    #[derive(Default)]
+    pub(crate) enum Theme {
+        #[default]
+        Light = "light",
+        Dark = "dark",
+    }
 }
 
 /// A colour as `0xRRGGBB`: first on a light background, and then on a dark one.

@@ -34,7 +34,7 @@ const MIN_TITLED_HEIGHT: f64 = 18.0;
 /// The name in the legend, and the colour, of a kind of block.
 fn name_and_colour(kind: BlockKind) -> (&'static str, Colour) {
     match kind {
-        BlockKind::Work(family) => (family.name(), Colour::of_family(family)),
+        BlockKind::Work(family) => (family.in_words(), Colour::of_family(family)),
         BlockKind::Communication => ("communication", RED),
         BlockKind::Transfer => ("host copies", TEAL),
         // A family of kernels is called `optimizer` too.

@@ -4,11 +4,14 @@ use super::section::{Figure, Section};
 use super::{page, trust};
 use crate::analysis::diff::Diff;
 use crate::api::{Analysis, short_name};
-use crate::error::Result;
+use crate::control::Control;
+use crate::disk::{OutputFile, ending};
+use crate::error::{Error, Result};
 use crate::output::chart::{self, LINKED_ROWS, Series};
 use crate::output::document::Document;
 use crate::output::views;
 use serde::Serialize;
+use std::path::{Path, PathBuf};
 
 /// The chart of operators has two bars for each, and room for this many.
 const MAX_CHARTED_OPERATORS: usize = 8;
@@ -108,4 +111,16 @@ fn roofline_section(base: &Analysis, new: &Analysis) -> Section {
         chart::roofline(&series, &style.for_roofline())
     });
     section.showing(Some(figure), Document::default())
+}
+
+/// Claims the file for a comparison's page, which may replace none of the `inputs`.
+pub(crate) fn create_diff_page(path: &Path, inputs: &[PathBuf]) -> Result<OutputFile> {
+    if ending(path) != "html" {
+        return Err(Error::usage(format!(
+            "{}: a page's name ends in .html; for data, use {}",
+            path.display(),
+            Control::Json
+        )));
+    }
+    OutputFile::create(path, inputs)
 }

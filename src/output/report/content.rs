@@ -9,6 +9,7 @@ use crate::analysis::job::comms::Comms;
 use crate::analysis::ops::explain::explain;
 use crate::analysis::{RowFinder, Summary};
 use crate::api::Analysis;
+use crate::diagnostic::selection_lines;
 use crate::output::chart::{LINKED_ROWS, Series};
 use crate::output::views::headlines::{device_headline, headline, steps_shown};
 use crate::output::views::{self, plan};
@@ -107,10 +108,9 @@ impl<'a> Report<'a> {
 }
 
 fn facts(summary: &Summary) -> Vec<String> {
-    let mut facts = vec![
-        device_headline(summary),
-        headline(summary, steps_shown(summary)),
-    ];
+    let mut facts = selection_lines(&summary.diagnostics);
+    facts.push(device_headline(summary));
+    facts.push(headline(summary, steps_shown(summary)));
     if let Some(rank) = summary.rank
         && summary.ranks.len() > 1
     {

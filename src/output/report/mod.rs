@@ -16,7 +16,7 @@ mod sections;
 mod trust;
 mod zoomable;
 
-pub(crate) use comparison::diff_page;
+pub(crate) use comparison::{create_diff_page, diff_page};
 pub(crate) use index::Index;
 
 use super::annotate::{self, Compression};
@@ -48,10 +48,15 @@ impl Analysis {
     /// Writes `report.html`, charts, tables and the annotated trace to a folder. It replaces only
     /// files that an earlier report wrote there.
     pub fn report(&self, folder: impl AsRef<Path>) -> Result<()> {
+        self.report_with_title(folder.as_ref(), None)
+    }
+
+    /// Like [`report`](Self::report), with another heading than the input's name.
+    pub fn report_with_title(&self, folder: &Path, title: Option<&str>) -> Result<()> {
         let inputs = self.files_read();
-        let folder = OwnFiles::new(folder.as_ref(), OutputKind::Report, &inputs);
+        let folder = OwnFiles::new(folder, OutputKind::Report, &inputs);
         folder.claim(&FILES)?;
-        self.ask(|_| write(&folder, None, self))?;
+        self.ask(|_| write(&folder, title, self))?;
         Ok(())
     }
 }
@@ -63,6 +68,7 @@ pub(crate) fn write(
     title: Option<&str>,
     analysis: &Analysis,
 ) -> Result<Summary> {
+    analysis.view.require_work()?;
     let summary = analysis.summary();
     let comms = analysis.comms();
     let name = analysis.name();

@@ -3,19 +3,22 @@
 
 use crate::analysis::ops::explain::Explanation;
 use crate::analysis::{Finding, RowFinder};
+use crate::names::without_noise;
 use crate::output::views::explain;
 use crate::units::shortened;
 use serde::Serialize;
 
 /// A large model has thousands of modules for each row. This limit keeps the page small.
 const MAX_OTHER_NAMES: usize = 10_000;
+const MAX_KERNEL_NAMES: usize = 4;
+const MAX_NAME_LENGTH: usize = 160;
 
 #[derive(Serialize)]
 pub(super) struct OperatorDetails {
     family: &'static str,
-    /// The row's input shapes and full name, which a search looks at along with the cells.
-    words: String,
-    /// The row's modules, classes and fixes. A search tries them only if nothing else matches.
+    /// The row's own names and its input shapes, which a search looks at along with the cells.
+    words: Vec<String>,
+    /// The row's kernels, modules, classes and fixes. A search tries them only if nothing else matches.
     other_names: Vec<String>,
     lines: Vec<explain::Line>,
 }
@@ -29,11 +32,18 @@ pub(super) fn operator_details(
     let mut details = Vec::new();
     for explanation in explanations {
         let row = &explanation.row;
-        let shapes = row.shapes.as_deref().unwrap_or("");
+        let words = row.spellings().into_iter();
+        let kernels = explanation.kernels.iter().take(MAX_KERNEL_NAMES);
+        let kernel_names = kernels.map(|kernel| without_noise(&kernel.name));
+        let other_names = kernel_names.chain(row.role.map(str::to_owned));
         details.push(OperatorDetails {
-            family: row.family,
-            words: shortened(&format!("{shapes} {}", row.name), 300),
-            other_names: Vec::new(),
+            family: row.group.family().in_words(),
+            words: words
+                .map(|word| shortened(&word, MAX_NAME_LENGTH))
+                .collect(),
+            other_names: other_names
+                .map(|name| shortened(&name, MAX_NAME_LENGTH))
+                .collect(),
             lines: explain::lines(explanation),
         });
     }

@@ -16,6 +16,7 @@ const TEMPLATES: [(&str, &str); 3] = [
 /// The page's one script. Each file may use what the files before it define.
 const SCRIPT: &str = concat!(
     include_str!("assets/common.js"),
+    include_str!("assets/search.js"),
     include_str!("assets/tables.js"),
     include_str!("assets/charts.js"),
     include_str!("assets/timeline.js"),

@@ -2,9 +2,10 @@
 
 use crate::analysis::OpRow;
 use crate::analysis::ops::explain::{Explanation, PerCall};
+use crate::analysis::ops::kernel_times::Spread;
 use crate::control::Control;
 use crate::output::document::Document;
-use crate::units::{counted, duration, figure, percent, shortened};
+use crate::units::{counted, duration, figure, joined, percent, shortened};
 
 /// An operator's other kernels are left to JSON.
 const MAX_KERNELS: usize = 6;
@@ -48,6 +49,9 @@ fn operator_lines(explanation: &Explanation) -> Vec<Line> {
     let calls = counted(row.calls as usize, "call");
     let time = duration(row.time_us);
     let mut lines = vec![("operator", format!("{name} · {calls} · {time}"))];
+    if row.calls > 1 {
+        lines.push(("spread", spread_in_words(explanation.spread)));
+    }
     if !explanation.inputs.is_empty() {
         lines.push(("inputs", shortened(&explanation.inputs, 400)));
     }
@@ -82,35 +86,59 @@ fn cost_in_words(call: &PerCall) -> String {
         None => "unknown".to_owned(),
     };
     let time = duration(call.time_us);
-    format!("{flops} FLOPs and {} bytes in {time}", call.bytes)
+    let bytes = match call.bytes {
+        Some(bytes) => bytes.to_string(),
+        None => "unknown".to_owned(),
+    };
+    format!("{flops} FLOPs and {bytes} bytes in {time}")
 }
 
 fn roof_in_words(call: &PerCall) -> String {
-    let (Some(memory_us), Some(memory_gb_s)) = (call.memory_floor_us, call.memory_gb_s) else {
+    let mut phrases = Vec::new();
+    if let (Some(compute_us), Some(peak_tflop_s)) = (call.compute_floor_us, call.peak_tflop_s) {
+        phrases.push(format!(
+            "{} of arithmetic at {} TFLOP/s {}",
+            duration(compute_us),
+            figure(peak_tflop_s),
+            call.unit.replace('_', " ")
+        ));
+    }
+    if let (Some(memory_us), Some(memory_gb_s)) = (call.memory_floor_us, call.memory_gb_s) {
+        let time = duration(memory_us);
+        phrases.push(format!("{time} of traffic at {} GB/s", figure(memory_gb_s)));
+    }
+    if phrases.is_empty() {
         return "none, as the device or its peak for this dtype is unknown".to_owned();
-    };
-    let traffic = format!(
-        "{} of traffic at {} GB/s",
-        duration(memory_us),
-        figure(memory_gb_s)
-    );
-    let (Some(compute_us), Some(peak_tflop_s)) = (call.compute_floor_us, call.peak_tflop_s) else {
-        return traffic;
-    };
+    }
+    phrases.join(", and ")
+}
+
+fn spread_in_words(spread: Spread) -> String {
     format!(
-        "{} of arithmetic at {} TFLOP/s {}, and {traffic}",
-        duration(compute_us),
-        figure(peak_tflop_s),
-        call.unit.replace('_', " ")
+        "{} to {} each, with a median of {}",
+        duration(spread.min_us),
+        duration(spread.max_us),
+        duration(spread.median_us)
     )
 }
 
 /// How the measured time compares with the roof.
 fn result_lines(row: &OpRow) -> Vec<Line> {
     let mut lines = Vec::new();
-    if let (Some(bound), Some(fraction)) = (row.bound, row.roof_fraction) {
-        let text = format!("{bound}-bound, at {} of the roof", percent(fraction));
+    if let Some(fraction) = row.roof_fraction {
+        let text = match row.bound {
+            Some(bound) => format!("{bound}-bound, at {} of the roof", percent(fraction)),
+            None => format!("at {} of that roof", percent(fraction)),
+        };
         lines.push(("result", text));
+    }
+    let rates = [(row.tflop_s, "TFLOP/s"), (row.gb_s, "GB/s")];
+    let known_rates = rates
+        .iter()
+        .filter_map(|(rate, unit)| Some(format!("{} {unit}", figure((*rate)?))));
+    let rates = joined(known_rates, " and ");
+    if !rates.is_empty() {
+        lines.push(("achieved", rates));
     }
     if let Some(attainable_us) = row.attainable_us {
         let each = duration(attainable_us / row.calls as f64);
@@ -149,13 +177,17 @@ fn why_above_roof(row: &OpRow, cause: &str) -> &'static str {
 /// What ran on the GPU.
 fn kernel_lines(explanation: &Explanation) -> Vec<Line> {
     let mut lines = Vec::new();
-    if let Some(geometry) = explanation.row.geometry.in_words() {
-        lines.push(("launch", geometry));
-    }
     for kernel in explanation.kernels.iter().take(MAX_KERNELS) {
         let name = shortened(&kernel.name, 140);
-        let time = duration(kernel.time_us);
-        lines.push(("kernel", format!("{} × {name} in {time}", kernel.calls)));
+        let mut text = format!("{} × {name} in {}", kernel.calls, duration(kernel.time_us));
+        // The spread of a row's only kernel is that of the row.
+        if kernel.calls > 1 && explanation.kernels.len() > 1 {
+            text += &format!(" · {}", spread_in_words(kernel.spread));
+        }
+        lines.push(("kernel", text));
+        if let Some(geometry) = kernel.geometry.in_words() {
+            lines.push(("launch", geometry));
+        }
     }
     lines
 }

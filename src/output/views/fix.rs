@@ -1,5 +1,6 @@
 //! The screen of `explain --fix`: the evidence, the place, the change, and how to check it.
 
+use super::headlines::steps_shown;
 use super::plan::{Outcome, describes_step, rows};
 use crate::analysis::{Finding, Summary};
 use crate::control::Control;
@@ -17,7 +18,7 @@ pub(crate) fn document(finding: &Finding, summary: &Summary) -> Document {
     let mut document = Document::default()
         .lines([format!("Fix {}: {}", finding.number, finding.place)])
         .heading("Evidence")
-        .lines(evidence(finding))
+        .lines(evidence(finding, summary))
         .heading("Where")
         .lines(place(finding))
         .heading("Change")
@@ -34,29 +35,37 @@ pub(crate) fn document(finding: &Finding, summary: &Summary) -> Document {
         .lines(check(finding, summary))
 }
 
-fn evidence(finding: &Finding) -> Vec<String> {
-    let mut lines = vec![
-        format!("{}.", finding.title_of_rule().replace('`', "")),
-        format!(
-            "In the whole recording, it happens {} and takes {}. Note: {}.",
-            counted(finding.calls as usize, "time"),
-            duration(finding.now_us),
-            finding.note
+fn evidence(finding: &Finding, summary: &Summary) -> Vec<String> {
+    let occurrences = counted(finding.calls as usize, "time");
+    let time = duration(finding.now_us);
+    let mut measured = match steps_shown(summary) {
+        1 => format!("It happens {occurrences} and takes {time} in all."),
+        steps => format!(
+            "In {steps} steps, it happens {occurrences} and takes {time}, or {} in each step.",
+            duration(finding.now_us / steps as f64)
         ),
-    ];
+    };
+    // A note is either more evidence, or the condition of the saving.
+    let mut condition = String::new();
+    if finding.note.starts_with("if ") {
+        condition = format!(" {}", finding.note);
+    } else if !finding.note.is_empty() {
+        measured += &format!(" Note: {}.", finding.note);
+    }
+
+    let rule = finding.title_of_rule().replace('`', "");
+    let mut lines = vec![format!("{rule}."), measured];
     if finding.saves_us > 0.0 {
-        let at_most = duration(finding.saves_us);
-        lines.push(if finding.is_predicted {
-            format!(
-                "At most {at_most} of that can go. With no other change, the simulation gains {}.",
-                duration(finding.likely_saves_us)
-            )
+        let gain = if finding.is_predicted {
+            let gain = duration(finding.likely_saves_us);
+            format!("With no other change, the simulation gains {gain} in all.")
         } else {
-            format!(
-                "At most {at_most} of that can go. How much of that the change gains cannot \
-                 be predicted."
-            )
-        });
+            "How much of that the change gains cannot be predicted.".to_owned()
+        };
+        let at_most = duration(finding.saves_us);
+        lines.push(format!(
+            "At most {at_most} of the {time} can go{condition}. {gain}"
+        ));
     }
     lines
 }
@@ -107,7 +116,9 @@ fn also_resolved(finding: &Finding, summary: &Summary) -> Option<String> {
     } else {
         ""
     };
-    Some(format!("The same change also resolves fix {listed}{rest}."))
+    Some(format!(
+        "The same change also resolves fix {listed}{rest}, which the first screen counts in the same row."
+    ))
 }
 
 fn check(finding: &Finding, summary: &Summary) -> Vec<String> {
@@ -115,7 +126,9 @@ fn check(finding: &Finding, summary: &Summary) -> Vec<String> {
         "Record again in the same way, and compare the two traces with {}.",
         Control::Diff
     )];
-    let period = if describes_step(summary.described()) {
+    let period = if summary.selection.is_some() {
+        "whole step"
+    } else if describes_step(summary.described()) {
         "step"
     } else {
         "run"

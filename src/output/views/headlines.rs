@@ -73,7 +73,7 @@ fn ranks_in_words(summary: &Summary) -> Option<String> {
 /// The number of steps by which a screen divides its times, so that they describe one mean step.
 ///
 /// It is 1, and times describe the whole run, wherever a mean step would mislead: if the first step
-/// is a cold start, if an engine's prefills and decodes are mixed, or if much of the run lies
+/// is a cold start, if an engine's prefills and decodes are mixed, if a time window is selected, or if much of the run lies
 /// outside the steps.
 pub(crate) fn steps_shown(summary: &Summary) -> usize {
     let Some(average) = &summary.per_step else {
@@ -84,7 +84,8 @@ pub(crate) fn steps_shown(summary: &Summary) -> usize {
         .iter()
         .filter(|kind| kind.is_engine_kind());
     let is_mixed = engine_kinds.count() > 1;
-    if has_diagnostic(summary, Code::ColdStart) || is_mixed || !steps_fill_run(summary) {
+    let are_unlike = is_mixed || summary.has_time_window;
+    if has_diagnostic(summary, Code::ColdStart) || are_unlike || !steps_fill_run(summary) {
         return 1;
     }
     average.steps
@@ -131,7 +132,13 @@ fn times_in_words(summary: &Summary, ranks: &[RankSummary], steps: usize) -> Str
     }
 
     let mut parts = vec![span_in_words(summary, span_us, steps)];
-    parts.extend(shares_of_span(&timelines));
+    let mut shares = shares_of_span(&timelines);
+    if ranks.len() > 1
+        && let Some(first) = shares.first_mut()
+    {
+        first.insert_str(0, "over all ranks, ");
+    }
+    parts.extend(shares);
     let job = MeanStep::of_job(&mean_steps, summary.replicas);
     if let Some(mfu) = job.mfu
         && mfu > 0.0

@@ -10,7 +10,7 @@ use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::output::text::printable;
 #[cfg(feature = "cli")]
 use crate::units::joined;
-use crate::units::{counted, quantity, shortened};
+use crate::units::{quantity, shortened};
 use indexmap::IndexMap;
 #[cfg(feature = "cli")]
 use std::collections::BTreeMap;
@@ -203,9 +203,12 @@ fn layer_tables(rows: &[OpRow], numbers: &[usize]) -> Document {
 }
 
 fn layer_heading(row: &OpRow) -> Option<String> {
-    let layers = counted(row.layer_count? as usize, "layer");
+    let layer_count = row.layer_count?;
     let kind = row.layer_kind.as_ref()?;
-    Some(format!("The median of {layers} of kind {kind}"))
+    Some(match layer_count {
+        1 => format!("Kind {kind}: the only layer with these kernels"),
+        _ => format!("Kind {kind}: the median of {layer_count} layers with the same kernels"),
+    })
 }
 
 /// The input of flame-graph tools. Each line has frames joined by `;`, a blank and a weight.

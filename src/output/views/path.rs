@@ -4,6 +4,7 @@ use super::before_and_after;
 use crate::analysis::Limit;
 use crate::analysis::predict::path::{Causes, CriticalPath};
 use crate::analysis::predict::whatif::Prediction;
+use crate::analysis::summary::verdict::OFF_THE_PATH;
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, percent, ratio, shortened};
 
@@ -17,14 +18,19 @@ const NOTE: &str = "Host time goes to the operator that it leads up to. \
                     Launch is latency, and gaps between queued kernels.";
 
 pub(crate) fn document(path: &CriticalPath) -> Document {
-    if path.limit.is_none() {
-        return Document::default().lines(["There is no critical path: the trace times no work."]);
-    }
-    let headline = format!(
-        "Over {}, the run waits most for {}.",
-        duration(path.span_us),
-        limit_in_words(path.limit)
-    );
+    let span = duration(path.span_us);
+    let limit = limit_in_words(path.limit);
+    let headline = match (path.limit, path.is_of_part) {
+        (None, false) => {
+            return Document::default()
+                .lines(["There is no critical path: the trace times no work."]);
+        }
+        (None, true) => return Document::default().lines([OFF_THE_PATH]),
+        (_, false) => format!("Over {span}, the run waits most for {limit}."),
+        (_, true) => {
+            format!("The selection has {span} on the critical path, most of it for {limit}.")
+        }
+    };
     let mut lines = vec![headline];
     if path.limit == Some(Limit::GpuStall.name()) {
         let causes = &path.causes;

@@ -74,8 +74,8 @@ impl<'a> Row<'a> {
         let lead = self.lead();
         match self.findings.iter().find(|finding| !finding.is_predicted) {
             Some(other) if lead.is_predicted => format!(
-                "{} It may gain more than is predicted, since it also resolves fix {}.",
-                lead.advice, other.number
+                "{} It may gain more than is predicted, since it also speeds up {}.",
+                lead.advice, other.place
             ),
             _ => lead.advice.clone(),
         }
@@ -117,11 +117,21 @@ pub(crate) fn rows(summary: &Summary) -> Vec<Row<'_>> {
     // Each row comes with the gain by which it is placed.
     let mut rows: Vec<(f64, Row)> = Vec::new();
     let mut before_us = described.span_before_plan_us;
+    let mut step_before_us = described.step_before_plan_us.unwrap_or_default();
     for entry in &described.plan {
-        let outcome = Outcome::Planned {
-            before_us: before_us / steps,
-            after_us: entry.predicted_span_us / steps,
+        // A part may lie in only some of the steps that the plan describes.
+        let outcome = if described.selection.is_some() {
+            Outcome::Planned {
+                before_us: step_before_us,
+                after_us: entry.predicted_step_us,
+            }
+        } else {
+            Outcome::Planned {
+                before_us: before_us / steps,
+                after_us: entry.predicted_span_us / steps,
+            }
         };
+        step_before_us = entry.predicted_step_us;
         let findings: Vec<&Finding> = entry
             .findings
             .iter()
@@ -203,7 +213,9 @@ pub(crate) fn document(summary: &Summary, place_width: usize) -> Document {
     let summary = summary.described();
     let rows = rows(summary);
     let steps = steps_shown(summary) as f64;
-    let outcome_title = if describes_step(summary) {
+    let outcome_title = if summary.selection.is_some() {
+        "whole step, with each change"
+    } else if describes_step(summary) {
         "step, with each change"
     } else {
         "run, with each change"

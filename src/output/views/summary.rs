@@ -165,7 +165,7 @@ pub(crate) fn coverage_line(summary: &Summary) -> Option<String> {
     Some(format!("Coverage: {}.", coverage_in_words(summary)?))
 }
 
-/// Such as `97% of operator time is modeled, and 4% rests on an assumption`.
+/// Such as `97% of operator time is modeled, including 4% that rests on an assumption`.
 pub(crate) fn coverage_in_words(summary: &Summary) -> Option<String> {
     let has_costs = summary.totals.bytes.is_some();
     if !has_costs {
@@ -174,7 +174,10 @@ pub(crate) fn coverage_in_words(summary: &Summary) -> Option<String> {
     let modeled = percent(summary.coverage.modeled_fraction?);
     let mut words = format!("{modeled} of operator time is modeled");
     if let Some(assumed) = summary.coverage.assumed_share() {
-        words += &format!(", and {} rests on an assumption", percent(assumed));
+        words += &format!(
+            ", including {} that rests on an assumption",
+            percent(assumed)
+        );
     }
     Some(words)
 }

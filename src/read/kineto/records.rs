@@ -76,6 +76,8 @@ pub(super) struct Seen {
     pub counters: usize,
     /// Processes that are named as XLA's profiler names them.
     pub xla_processes: usize,
+    /// The events by which `annotate` marks a trace that holds only a selected part.
+    pub part_marks: usize,
     pub without_time: usize,
     pub negative_durations: usize,
     /// Operators with shapes but no dtypes, whether or not the user gave a dtype.
@@ -97,6 +99,7 @@ impl Seen {
         self.python_frames += chunk.python_frames;
         self.foreign += chunk.foreign;
         self.counters += chunk.counters;
+        self.part_marks += chunk.part_marks;
         self.xla_processes += chunk.xla_processes;
         self.without_time += chunk.without_time;
         self.negative_durations += chunk.negative_durations;
@@ -148,6 +151,12 @@ impl Seen {
                 self.foreign,
                 "from an accelerator other than an NVIDIA or AMD GPU; kept in the annotated trace, \
                  but not analysed",
+            ),
+            Diagnostic::warning(
+                Code::PartOfTrace,
+                self.part_marks,
+                "this file holds only a selected part of a recording, so the time of all other work \
+                 reads as idle; select that part of the whole trace instead",
             ),
             note(
                 Code::CountersOnly,

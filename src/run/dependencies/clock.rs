@@ -1,5 +1,6 @@
 //! The clock on which a rank's nodes are timed.
 
+use crate::run::{ProcessorId, View};
 use crate::trace::{Intervals, Span};
 
 /// Counts nanoseconds since the start of a rank's run, and stands still during the time that spans
@@ -11,7 +12,16 @@ pub(super) struct RankClock<'a> {
     pub left_out: &'a Intervals,
 }
 
-impl RankClock<'_> {
+impl<'a> RankClock<'a> {
+    /// The clock of a processor in the view of the `whole` run.
+    pub fn of(whole: &'a View, processor: ProcessorId) -> Self {
+        let processor = whole.processor(processor);
+        Self {
+            start: processor.window.unwrap_or_default().start,
+            left_out: &processor.unrecorded_time.left_out,
+        }
+    }
+
     /// What the clock shows at a time of the trace. It shows 0 at any time before the run.
     pub fn at(&self, trace_time: i64) -> i64 {
         let elapsed = Span {

@@ -37,6 +37,16 @@ impl<S: Scenario> Simulation<'_, S> {
         // forever.
         walk.take(self.graph.node_count())
     }
+
+    /// What lies of the critical path in a selected part. For whole steps, that is all of it.
+    pub fn selected_path(&self) -> impl Iterator<Item = Segment> {
+        self.path().filter_map(|mut segment| {
+            let share = self.graph.ranks[segment.rank].selected_share(&segment.node);
+            segment.own_time *= share;
+            segment.gap *= share;
+            (share > 0.0).then_some(segment)
+        })
+    }
 }
 
 struct PathWalk<'a, S> {

@@ -104,6 +104,13 @@ impl Graph {
         spans.max().unwrap_or(0)
     }
 
+    /// The share of the span that a selected part takes. It is `None` for whole steps.
+    pub fn share_of_part(&self) -> Option<f64> {
+        let parts = self.ranks.iter().filter_map(|rank| rank.part.as_ref());
+        let longest = parts.map(|part| part.length).max()?;
+        Some(longest as f64 / self.span().max(1) as f64)
+    }
+
     /// Whether any rank has GPU work.
     pub fn is_on_gpu(&self) -> bool {
         self.ranks.iter().any(|rank| rank.on_gpu)

@@ -3,7 +3,7 @@
 //! The labels outlive the rank's trace, so they hold text where the trace has ids. The ranks of a
 //! job run nearly the same operators, and keep one copy of that text between them.
 
-use crate::names::{Family, aten_name, operation};
+use crate::names::{Family, operation};
 use crate::run::{Phase, Price, PriceId, View};
 use crate::trace::{Id, IdVec, Marks, NameId, Packed, WorkId, ids, row};
 use rayon::prelude::*;
@@ -22,9 +22,6 @@ pub(crate) struct Operator {
     pub key: OperatorKey,
     /// The short title of a GPU event that has no operator.
     kernel_title: Option<Box<str>>,
-    /// The description that tables give to its calls, such as `matmul 8×64×32`. It is `None` for a
-    /// collective or a copy to or from the host, which are no calls.
-    label: Option<Box<str>>,
 }
 
 /// Identifies like calls across ranks, whose ids for names and signatures differ.
@@ -55,7 +52,6 @@ impl Operator {
         Self {
             key: OperatorKey::of(view, price),
             kernel_title,
-            label: Some(price.label(&view.trace).into()),
         }
     }
 
@@ -66,7 +62,6 @@ impl Operator {
                 shapes: 0,
             },
             kernel_title: Some(view.kernel_title(name).into()),
-            label: None,
         }
     }
 
@@ -76,18 +71,6 @@ impl Operator {
             Some(title) => title.to_string(),
             None => operation(&self.key.name),
         }
-    }
-
-    /// Each name under which the user may have seen its calls: the name in the trace, that name
-    /// without `aten::`, a kernel's short title, and the label in tables.
-    pub fn names_of_calls(&self) -> Vec<&str> {
-        let Some(label) = &self.label else {
-            return Vec::new();
-        };
-        let mut names = vec![&*self.key.name, label];
-        names.extend(aten_name(&self.key.name));
-        names.extend(self.kernel_title.as_deref());
-        names
     }
 }
 
@@ -195,7 +178,7 @@ fn label_of(
     of_gpu_events: &FxHashMap<NameId, OperatorId>,
 ) -> WorkLabel {
     let phase = view.phase_of_work(work);
-    let kernel = view.on_gpu().then(|| view.trace.events.gpu.get(work).name);
+    let kernel = view.kernel_of_work(work);
     let Some(call) = view.work(work).call else {
         return WorkLabel {
             operator: kernel.map(|name| of_gpu_events[&name]),

@@ -61,6 +61,7 @@
 //! | `gpu/`, `cpu.rs` | What waited for what in a rank with GPU work, and in a rank without |
 //! | `labels.rs` | The operator, family and phase of each piece of work |
 //! | `period.rs` | Marks where the selected steps start and end |
+//! | `part.rs` | Says how much of a node lies in a selected module, range or the like |
 //! | `graph.rs` | Ties the ranks together at their collectives |
 //! | `simulation.rs`, `critical_path.rs` | Simulates a scenario, and walks its critical path |
 
@@ -73,6 +74,7 @@ mod graph;
 mod host;
 mod labels;
 mod nodes;
+mod part;
 mod period;
 mod rank;
 mod simulation;
@@ -80,7 +82,8 @@ mod simulation;
 pub(crate) use balance::Balance;
 pub(crate) use critical_path::Segment;
 pub(crate) use graph::Graph;
-pub(crate) use labels::{Operator, OperatorId, OperatorKey, SharedOperators};
+pub(crate) use labels::{OperatorId, OperatorKey, SharedOperators};
 pub(crate) use nodes::{Activity, Node};
+pub(crate) use part::HostTime;
 pub(crate) use rank::RankGraph;
 pub(crate) use simulation::{Scenario, Simulation};

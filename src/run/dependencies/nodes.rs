@@ -119,6 +119,8 @@ pub(crate) struct Node {
     pub work: Option<WorkId>,
     /// For the transfer of a collective, the collective's index among those of its rank.
     pub collective: Option<CollectiveId>,
+    /// When the node began, on its rank's clock.
+    pub start: i64,
     /// The time that the node itself took, without any waiting.
     pub own_time: i64,
     /// The time from the end of `waited_for` to the node's start. It is negative if they overlap.
@@ -133,6 +135,7 @@ row!(Node {
     activity,
     work,
     collective,
+    start,
     own_time,
     gap,
     waited_for,
@@ -155,8 +158,8 @@ row!(Edge {
     latency
 });
 
-/// A node, and when it ended on its rank's clock. Nodes do not store when they ran, so the code
-/// that builds the graph passes these around.
+/// A node, and when it ended on its rank's clock. The code that builds the graph passes these
+/// around.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct NodeEnd {
     pub node: NodeId,
@@ -230,6 +233,7 @@ impl NodeBuilder {
             activity,
             work,
             collective: None,
+            start,
             own_time,
             gap,
             waited_for: tightest.map(|edge| edge.source),

@@ -7,7 +7,8 @@
 use super::clock::RankClock;
 use super::host::HostChain;
 use super::labels::{SharedOperators, WorkLabels};
-use super::nodes::{CollectiveNodes, NodeBuilder, NodeEnd, Nodes};
+use super::nodes::{CollectiveNodes, Node, NodeBuilder, NodeEnd, Nodes};
+use super::part::GraphPart;
 use super::period::{Period, PeriodMarker};
 use super::{cpu, gpu};
 use crate::link::Collective;
@@ -45,6 +46,8 @@ pub(crate) struct RankGraph {
     pub inferred_waits: usize,
     /// The collectives of all steps. A node's `collective` is an index into this list.
     pub collectives: Vec<RankCollective>,
+    /// The selected part of the steps, if less than whole steps is selected.
+    pub part: Option<GraphPart>,
     pub labels: WorkLabels,
     pub(super) nodes: Nodes,
 }
@@ -73,20 +76,21 @@ pub(super) struct AddedNodes {
 }
 
 impl RankGraph {
-    /// Builds the graph of the rank that `selected` is a view of. Returns `None` if the rank times
+    /// Builds the graph of the rank that `narrowest` is a view of. Returns `None` if the rank times
     /// no work.
-    pub fn new(selected: &View) -> Option<Self> {
+    pub fn new(narrowest: &View) -> Option<Self> {
+        // A part of the steps takes as long as it does because of all that is around it.
+        let selected = narrowest
+            .part()
+            .map_or(narrowest, |part| &part.surroundings);
         if !selected.times_measure_real_work() {
             return None;
         }
         let processor = selected.busiest()?;
         let selected_window = selected.processor(processor).window?;
-        let whole = selected.with_all_steps();
+        let whole = selected.whole_run();
         let whole_window = whole.processor(processor).window?;
-        let clock = RankClock {
-            start: whole_window.start,
-            left_out: &whole.processor(processor).unrecorded_time.left_out,
-        };
+        let clock = RankClock::of(&whole, processor);
 
         // The nodes can only be added on one thread, so the labels are made beside them.
         let mut nodes = NodeBuilder::default();
@@ -121,7 +125,7 @@ impl RankGraph {
             unprofiled_host_share: unprofiled_host_share(&whole, processor, &nodes),
             recorded_before_start: whole_window.start
                 - whole.first_host_event().min(whole_window.start),
-            stalled_time: whole
+            stalled_time: narrowest
                 .processor(processor)
                 .unrecorded_time
                 .stalled
@@ -131,9 +135,19 @@ impl RankGraph {
             step_count: selected_steps.len().max(1),
             inferred_waits: added.inferred_waits,
             collectives: describe_collectives(selected, &whole, &added.collectives),
+            part: GraphPart::of(narrowest, clock),
             labels,
             nodes,
         })
+    }
+
+    /// The share of the node that is selected. With whole steps, that is all of every node.
+    #[inline(always)]
+    pub fn selected_share(&self, node: &Node) -> f64 {
+        match &self.part {
+            Some(part) => part.share_of(node),
+            None => 1.0,
+        }
     }
 
     /// Lets this rank share the descriptions of its operators with the job's other ranks.

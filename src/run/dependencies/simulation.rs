@@ -182,11 +182,25 @@ impl<S: Scenario> Simulation<'_, S> {
     /// A node's own time in this simulation.
     #[inline(always)]
     pub(super) fn own_time(&self, rank: usize, node: &Node) -> f64 {
-        let own_time = self.scenario.own_time(rank, node);
+        let changed = self.scenario.own_time(rank, node);
+        let own_time = self.within_selection(rank, node, node.own_time, changed);
         if self.least_host_share < 1.0 && node.activity.is_python_or_dispatch() {
             return own_time * self.graph.ranks[rank].unprofiled_host_share;
         }
         own_time
+    }
+
+    /// A change applies only to what is selected. This gives one of the node's times, which is
+    /// `recorded` outside the selection and `changed` inside it.
+    #[inline(always)]
+    fn within_selection(&self, rank: usize, node: &Node, recorded: i64, changed: f64) -> f64 {
+        let recorded = recorded as f64;
+        match &self.graph.ranks[rank].part {
+            Some(part) if changed != recorded => {
+                recorded + part.share_of(node) * (changed - recorded)
+            }
+            _ => changed,
+        }
     }
 
     /// Fills in the shift of a node whose sources have been visited.
@@ -222,9 +236,11 @@ impl<S: Scenario> Simulation<'_, S> {
         if let Some(tie) = tie {
             return self.last_arrivals[tie].or_else(|| self.last_arrival(tie));
         }
-        let nodes = &self.graph.ranks[place.rank as usize].nodes;
+        let rank = place.rank as usize;
+        let nodes = &self.graph.ranks[rank].nodes;
         if let Activity::Sync(Some(origin)) = node.activity
             && self.scenario.drops_sync(origin)
+            && self.graph.ranks[rank].selected_share(node) > 0.0
         {
             // The host no longer waits for the device, so it only follows its own previous node.
             let from_host = nodes
@@ -234,7 +250,7 @@ impl<S: Scenario> Simulation<'_, S> {
         }
 
         let waited_for = place.with_node(node.waited_for?);
-        let gap = self.scenario.gap(node);
+        let gap = self.within_selection(rank, node, node.gap, self.scenario.gap(node));
         let mut latest = LatestSource {
             place: waited_for,
             gap,

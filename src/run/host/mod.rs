@@ -55,7 +55,7 @@ use super::dependencies::Activity;
 use super::{Ledger, Phases};
 use crate::link::Links;
 use crate::names::Tag;
-use crate::trace::{Intervals, Launch, LaunchId, Lookup, NameId, Span, Trace};
+use crate::trace::{Intervals, Launch, LaunchId, Lookup, NameId, Span, ThreadId, Trace};
 use crate::vocabulary::vocabulary;
 use chores::ChoreFinder;
 use std::sync::Arc;
@@ -221,6 +221,11 @@ impl HostAccount {
             polling_loops,
             has_launch_calls,
         }
+    }
+
+    /// Whether the thread is one of those that drive the program.
+    pub fn is_driven_by(&self, thread: ThreadId) -> bool {
+        self.threads.drives(thread)
     }
 
     /// When the host was in a chore, with any waiting and any cold start inside it.

@@ -107,6 +107,9 @@ impl EndFinder<'_> {
 impl View {
     /// The host's time in the selected steps or, without a selection, in the whole run.
     pub fn host_window(&self) -> Span {
+        if let Some(part) = self.part() {
+            return part.surroundings.host_window();
+        }
         let processor = self.processor(self.main_processor());
         let on_device = processor.window.unwrap_or_default();
         let (Some(&(first, _)), Some(&(last, _))) =

@@ -95,7 +95,7 @@ impl<'a> HostSweep<'a> {
         }
     }
 
-    /// Calls `add` for each slice of the `window`, on all threads. Slices are also cut at the edges
+    /// Calls `add` for each selected slice of the `window`, on all threads. Slices are also cut at the edges
     /// of the `watched` spans, which must be in order and must not overlap.
     pub fn fold<Sum: Merge + Default + Send>(
         &self,
@@ -103,7 +103,15 @@ impl<'a> HostSweep<'a> {
         watched: &[Span],
         add: impl Fn(&mut Sum, Slice) + Sync,
     ) -> Sum {
-        self.fold_pieces(&self.pieces_of(window), watched, add)
+        let pieces = self.pieces_of(window);
+        let Some(part) = self.view.part() else {
+            return self.fold_pieces(&pieces, watched, add);
+        };
+        self.fold_pieces(&pieces, watched, |sum, slice| {
+            for span in part.host_time.parts_in(slice.span) {
+                add(sum, Slice { span, ..slice });
+            }
+        })
     }
 
     /// Like [`fold`](Self::fold), but only for the slices inside the `watched` spans.

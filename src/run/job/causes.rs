@@ -43,7 +43,7 @@ pub(crate) fn causes_of_collectives(view: &View) -> Vec<CollectiveCause> {
     // With `broadcast_buffers`, DDP broadcasts in every pass. Rarer broadcasts are something else.
     let passes = view.phases.backward.iter();
     let pass_count = passes
-        .filter(|pass| view.is_in_selected_steps(pass.start))
+        .filter(|pass| view.is_selected_on_host(pass.start))
         .count();
     let broadcasts = calls.iter().filter(|call| wrappers.is_ddp_broadcast(call));
     let broadcasts_in_each_pass = broadcasts.count() >= pass_count;

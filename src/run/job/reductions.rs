@@ -54,7 +54,7 @@ impl<'a> Reductions<'a> {
             bytes_by_group: FastIndexMap::default(),
         };
         // An update's last pass may lie outside the chosen steps.
-        for call in view.with_all_steps().collectives() {
+        for call in view.whole_run().collectives() {
             reductions.add(call);
         }
         reductions

@@ -82,7 +82,7 @@ vocabulary! {
         Transfer = "transfer",
         /// The work was launched before the profiler started.
         BeforeRecording = "before_recording",
-        /// The work lies outside the steps or the GPU that a view has selected.
+        /// The work lies outside what a view has selected.
         Excluded = "excluded",
     }
 }

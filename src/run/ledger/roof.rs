@@ -52,7 +52,12 @@ pub(crate) fn unit_for(cost: &Cost, kernel_uses_tf32: bool) -> Unit {
             _ => Unit::Fp32Vector,
         };
     }
-    match cost.dtype {
+    matmul_unit(cost.dtype, kernel_uses_tf32)
+}
+
+/// The unit that multiplies matrices of this dtype, on a device that has every unit.
+pub(crate) fn matmul_unit(dtype: Dtype, kernel_uses_tf32: bool) -> Unit {
+    match dtype {
         Dtype::Fp64 | Dtype::Complex128 => Unit::Fp64Matrix,
         Dtype::Fp32 | Dtype::Complex64 if kernel_uses_tf32 => Unit::Tf32,
         Dtype::Fp32 | Dtype::Complex64 => Unit::Fp32Matrix,

@@ -2,22 +2,23 @@
 //!
 //! A formula gives the cost of a whole call, but tables by kernel and annotated traces need a cost
 //! for each event. Each event gets a share in proportion to its duration. *Helpers* get nothing:
-//! these are memsets, and kernels that only rearrange the operands of a matmul or convolution. The
+//! these are memsets, and kernels that only prepare or finish a matmul or convolution. The
 //! longest event takes what rounding leaves over. For a matmul of 1000 FLOPs:
 //!
 //! ```text
 //! memset             5 µs   a helper                       0 FLOPs
 //! gemm              60 µs   the longest: 1000 - 333  =   667 FLOPs
-//! split-K reduce    30 µs   1000 · 30/90             =   333 FLOPs
+//! second gemm       30 µs   1000 · 30/90             =   333 FLOPs
 //! ```
 
 use crate::cost::Cost;
+use crate::names::Role;
 use crate::run::{Call, Ledger};
 use crate::trace::{GpuKind, Id, Ids, Trace, WorkId, row};
 use std::cmp::Reverse;
 
 /// A part of a call's cost, such as the part of one GPU event.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
     pub flops: u64,
     /// The part of `flops` that is in matmuls.
@@ -80,6 +81,16 @@ row!(Division {
     working_time,
     main_event
 });
+
+impl Call {
+    /// This call with nothing to divide, for a call that is to have only one piece of work.
+    pub(crate) fn without_division(self) -> Self {
+        Self {
+            division: Division::default(),
+            ..self
+        }
+    }
+}
 
 impl Ledger {
     /// Prepares the division of a call whose events begin at `start` in `events_of_calls`.
@@ -147,7 +158,9 @@ impl Ledger {
     fn working_time(&self, trace: &Trace, id: WorkId, is_matmul_like: bool) -> Option<i64> {
         let event = trace.events.gpu.get(id);
         let rearranges_operands = is_matmul_like && self.is_layout_kernel[event.name];
-        if event.kind == GpuKind::Memset || rearranges_operands {
+        let role = self.kernels.facts(event.name).and_then(|facts| facts.role);
+        let only_assists = is_matmul_like && role == Some(Role::Helper);
+        if event.kind == GpuKind::Memset || rearranges_operands || only_assists {
             return None;
         }
         Some(event.span.length())

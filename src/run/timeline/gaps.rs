@@ -13,7 +13,7 @@
 
 use crate::names::Tag;
 use crate::parallel::{Merge, merged};
-use crate::run::View;
+use crate::run::{ProcessorId, View};
 use crate::trace::{IdVec, Ids, Intervals, NameId, Span, WorkId};
 
 /// Work that was already queued follows the work before it within this time.
@@ -49,7 +49,25 @@ impl View {
         &self,
         add: impl Fn(&mut Sum, Gap) + Sync,
     ) -> Sum {
-        let processor = self.processor(self.main_processor());
+        let id = self.main_processor();
+        let Some(part) = self.part() else {
+            return self.fold_gaps_of(id, add);
+        };
+        let left_out = &self.processor(id).unrecorded_time.left_out;
+        part.surroundings.fold_gaps_of(id, |sum, gap| {
+            for span in left_out.gaps_in(gap.span) {
+                add(sum, Gap { span, ..gap });
+            }
+        })
+    }
+
+    /// Like [`fold_gaps`](Self::fold_gaps), for any processor of a view of whole steps.
+    pub(crate) fn fold_gaps_of<Sum: Merge + Default + Send>(
+        &self,
+        processor: ProcessorId,
+        add: impl Fn(&mut Sum, Gap) + Sync,
+    ) -> Sum {
+        let processor = self.processor(processor);
         let Some(window) = processor.window else {
             return Sum::default();
         };

@@ -1,22 +1,37 @@
-//! A view is a run, narrowed to the steps and the GPU that a question is about.
+//! A view is a run, narrowed to what a question is about.
 //!
-//! Every question takes a [`View`], and so works for any selection. `selection.rs` builds the
-//! narrowed ledger, and `tables.rs` has the methods by which questions read it.
+//! Every question takes a [`View`], and so works for any selection.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `selection.rs` | What the user can select |
+//! | `steps.rs` | Builds the ledger of some steps, or of one GPU |
+//! | `part.rs`, `cut_calls.rs` | Narrows that to a module, a range, a phase, a stream or a time window |
+//! | `region.rs`, `naming.rs` | What belongs to each of those, and what any name stands for |
+//! | `tables.rs` | The methods by which questions read the ledger |
 
+mod cut_calls;
+mod naming;
+mod part;
+mod region;
 mod selection;
+mod steps;
 mod tables;
 
+pub(crate) use region::Region;
 pub(crate) use selection::Selection;
 
 use super::{Call, CallId, Ledger, Phase, ProcessorId, Run};
-use crate::error::Result;
+use crate::control::Control;
+use crate::error::{Error, Result};
 use crate::link::{AutogradPass, PathId};
 use crate::names::module_class;
 use crate::parallel::Merge;
-use crate::trace::{Id, Op};
-use selection::{finished_steps, ledger_of_calls, selected_ledger};
+use crate::trace::{Id, Op, Span};
+use part::{Part, select_part};
 use std::ops::Deref;
 use std::sync::Arc;
+use steps::{finished_steps, ledger_of_calls, selected_ledger};
 
 /// A run with a selection. It dereferences to its [`Run`], and is cheap to clone.
 #[derive(Clone)]
@@ -26,6 +41,8 @@ pub(crate) struct View {
     /// The ledger of the selected calls. All other work is in it as excluded work, because that
     /// work still keeps a device busy.
     pub(super) ledger: Arc<Ledger>,
+    /// It is `None` if whole steps are selected.
+    part: Option<Arc<Part>>,
 }
 
 impl Deref for View {
@@ -37,7 +54,7 @@ impl Deref for View {
 }
 
 impl View {
-    /// Fails if the run has no such steps or GPU. If no steps are selected and the recorder had to
+    /// Fails if the run lacks what is selected. If no steps are selected and the recorder had to
     /// stop inside a step, the view selects the steps that it finished.
     pub fn new(run: Arc<Run>, mut selection: Selection) -> Result<Self> {
         if selection.steps.is_none() {
@@ -48,11 +65,41 @@ impl View {
         } else {
             Arc::new(selected_ledger(&run, &selection)?)
         };
+        let whole_steps = Self {
+            run: Arc::clone(&run),
+            selection: selection.without_part(),
+            ledger,
+            part: None,
+        };
+        if !selection.has_part() {
+            return Ok(whole_steps);
+        }
+        let (part, ledger) = select_part(whole_steps, &selection)?;
         Ok(Self {
             run,
             selection,
-            ledger,
+            ledger: Arc::new(ledger),
+            part: Some(Arc::new(part)),
         })
+    }
+
+    /// The selected module, range, phase, stream or time window, if there is one.
+    #[inline]
+    pub fn part(&self) -> Option<&Part> {
+        self.part.as_deref()
+    }
+
+    /// Fails for a part that has only idle time, such as the data loader's.
+    pub fn require_work(&self) -> Result<()> {
+        if self.part.is_none() || self.timeline_positions().len() > 0 {
+            return Ok(());
+        }
+        let problem = format!(
+            "no kernel or operator runs in {}; {} shows what the CPU does there",
+            self.selection.in_words(),
+            Control::Host
+        );
+        Err(Error::input(&self.origin.name, problem))
     }
 
     /// Whether the view leaves out a step that the recorder could not finish, and no other step.
@@ -60,8 +107,11 @@ impl View {
         self.selection.steps.is_some() && self.selection.steps == finished_steps(&self.run)
     }
 
-    /// A view with the same GPU and rank, but without this view's selection of steps.
-    pub fn with_all_steps(&self) -> Self {
+    /// A view with the same GPU and rank, but with all steps and all of their work.
+    pub fn whole_run(&self) -> Self {
+        if let Some(part) = &self.part {
+            return part.surroundings.whole_run();
+        }
         if self.selection.steps.is_none() {
             return self.clone();
         }
@@ -75,7 +125,7 @@ impl View {
 
     /// When the main processor's run begins, whichever steps are selected.
     pub fn run_start(&self) -> i64 {
-        let whole = self.with_all_steps();
+        let whole = self.whole_run();
         let window = whole.processor(self.main_processor()).window;
         window.unwrap_or_default().start
     }
@@ -139,9 +189,20 @@ impl View {
         })
     }
 
-    /// Whether the host was in one of the selected steps at `time`.
-    pub fn is_in_selected_steps(&self, time: i64) -> bool {
+    /// Whether the host was in what is selected at `time`.
+    pub fn is_selected_on_host(&self, time: i64) -> bool {
+        if self.part().is_some_and(|part| !part.host_time.has(time)) {
+            return false;
+        }
         self.selection.steps.is_none() || self.selection.has_step(self.links.steps.number_at(time))
+    }
+
+    /// The pieces of `span` in which the host was in the selected part. Without one, that is all.
+    pub fn selected_host_time(&self, span: Span) -> impl Iterator<Item = Span> {
+        let in_part = self.part().map(|part| part.host_time.parts_in(span));
+        let all = in_part.is_none().then_some(span);
+        let pieces = in_part.into_iter().flatten().chain(all);
+        pieces.filter(|piece| piece.length() > 0)
     }
 
     /// Sums over the selected calls, on all threads. `add` adds one call to a partial sum.

@@ -1,19 +1,14 @@
-//! What the user selected of a run, and the ledger that holds only that selection.
+//! What the user can select of a run or a job.
 
-use crate::control::Control;
-use crate::error::{Error, Result};
-use crate::link::{Collective, StepId};
-use crate::run::{Bucket, Call, CallId, Ledger, ProcessorId, Run, Work};
-use crate::trace::{Id, IdVec, Ids, Packed, WorkId};
-use crate::units::joined;
-use rayon::prelude::*;
-use std::collections::BTreeSet;
+use crate::run::Phase;
+use crate::trace::Span;
+use crate::units::{duration, micros, parse_duration};
 use std::ops::RangeInclusive;
 
-/// The message about an unknown step suggests at most this many others.
-const MAX_SUGGESTED_STEPS: usize = 20;
+/// A later time than this, in microseconds, is no time of any run. It is about three years.
+const MAX_TIME_US: f64 = 1e14;
 
-/// The part of a run or a job that a question is about. The default selects everything.
+/// What a question is about. All that is set must hold, and the default selects everything.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Selection {
     /// The numbers of the selected steps.
@@ -22,6 +17,16 @@ pub(crate) struct Selection {
     pub gpu: Option<i32>,
     /// In a job, the rank whose operators are shown.
     pub rank: Option<u64>,
+
+    // Each of the others selects a part of the steps.
+    /// A pattern for modules.
+    pub module: Option<String>,
+    /// A pattern for ranges.
+    pub range: Option<String>,
+    pub phase: Option<Phase>,
+    pub stream: Option<u64>,
+    /// A window in nanoseconds from the start of the run.
+    pub time: Option<Span>,
 }
 
 impl Selection {
@@ -33,213 +38,97 @@ impl Selection {
             None => true,
         }
     }
-}
 
-/// The steps that the recorder finished, if it had to stop inside a later one that has work.
-///
-/// The finished steps then stand for the recording. What follows them may be a long evaluation,
-/// which would otherwise set the verdict.
-pub(super) fn finished_steps(run: &Run) -> Option<RangeInclusive<u64>> {
-    let (first, last) = run.trace.metadata.recording.whole_steps?;
-    let finished = Selection {
-        steps: Some(first..=last),
-        ..Selection::default()
-    };
-    let is_finished = |work: Work| finished.has_step(step_number(run, work.step));
-    let all_work = &run.whole.work;
-    let has_finished_work = all_work.any(|work| work.bucket.is_timed() && is_finished(work));
-    let has_other_work = all_work.any(|work| work.bucket.is_timed() && !is_finished(work));
-    if has_finished_work && has_other_work {
-        finished.steps
-    } else {
-        None
-    }
-}
-
-/// A copy of the run's ledger with only the selected calls, collectives and steps. It fails if the
-/// selected steps have no work, or the selected GPU does not exist.
-pub(super) fn selected_ledger(run: &Run, selection: &Selection) -> Result<Ledger> {
-    let whole = &*run.whole;
-    let filter = Filter::new(run, selection);
-    if selection.steps.is_some() && !filter.keeps_a_step_with_work() {
-        return Err(Error::input(&run.origin.name, no_such_step(run)));
-    }
-    if !filter.keeps_processor.contains(&true) {
-        return Err(Error::input(&run.origin.name, no_such_gpu(run)));
+    /// Whether less than whole steps is selected.
+    pub fn has_part(&self) -> bool {
+        *self != self.without_part()
     }
 
-    let kept_calls = filter.kept_calls();
-    let work = work_with_exclusions(whole, &kept_calls, |work| {
-        filter.keeps(work.step, work.processor)
-    });
-    let collectives = whole
-        .collectives
-        .iter()
-        .filter(|collective| filter.keeps_collective(collective, &work))
-        .cloned()
-        .collect();
-    let calls = copies_of_calls(whole, &kept_calls);
-    let mut ledger = Ledger {
-        collectives,
-        calls,
-        work,
-        ..whole.without_work()
-    };
-
-    for processor in ledger.processors.iter_mut() {
-        processor
-            .steps
-            .retain(|&(step, _)| filter.keeps_step(Some(step)));
-    }
-    ledger.measure_timelines();
-    if selection.steps.is_some() {
-        for (part, whole) in ledger.processors.iter_mut().zip(whole.processors.iter()) {
-            part.measure_as_part_of(whole);
-        }
-    }
-    Ok(ledger)
-}
-
-/// A copy of the `whole` ledger with only the `kept_calls` and their work.
-pub(super) fn ledger_of_calls(whole: &Ledger, kept_calls: &[CallId]) -> Ledger {
-    let mut ledger = Ledger {
-        calls: copies_of_calls(whole, kept_calls),
-        work: work_with_exclusions(whole, kept_calls, |_| false),
-        ..whole.without_work()
-    };
-    ledger.measure_timelines();
-    ledger
-}
-
-/// The `kept_calls` of the `whole` ledger. A call's new id is its index among them.
-fn copies_of_calls(whole: &Ledger, kept_calls: &[CallId]) -> Packed<CallId, Call> {
-    Packed::from_fn(kept_calls.len(), |new_id: CallId| {
-        whole.calls.get(kept_calls[new_id.index()])
-    })
-}
-
-/// All work of the `whole` ledger. Kept work refers to its call's new id, and the rest is excluded.
-/// `keeps_other` decides about the work that has no call.
-fn work_with_exclusions(
-    whole: &Ledger,
-    kept_calls: &[CallId],
-    keeps_other: impl Fn(&Work) -> bool + Sync,
-) -> Packed<WorkId, Work> {
-    let old_and_new_ids = Ids::<CallId>::below(kept_calls.len())
-        .par_iter()
-        .map(|new_id| (kept_calls[new_id.index()], new_id));
-    let new_ids = Packed::scattered(whole.calls.len(), old_and_new_ids, |new_id| new_id);
-
-    Packed::from_fn(whole.work.len(), |id| {
-        let mut work = whole.work.get(id);
-        // Work goes with its call, so that no call is cut in two.
-        let is_kept = match work.call {
-            Some(old_id) => {
-                work.call = new_ids.get(old_id);
-                work.call.is_some()
-            }
-            None => keeps_other(&work),
-        };
-        if !is_kept {
-            work.bucket = Bucket::Excluded;
-        }
-        work
-    })
-}
-
-/// Decides which parts of a run's whole ledger a selection keeps.
-struct Filter<'a> {
-    run: &'a Run,
-    selection: &'a Selection,
-    keeps_processor: IdVec<ProcessorId, bool>,
-}
-
-impl<'a> Filter<'a> {
-    fn new(run: &'a Run, selection: &'a Selection) -> Self {
-        let processors = run.whole.processors.iter();
-        let keeps_processor = processors
-            .map(|processor| selection.gpu.is_none() || processor.gpu == selection.gpu)
-            .collect();
+    pub fn without_part(&self) -> Self {
         Self {
-            run,
-            selection,
-            keeps_processor,
+            steps: self.steps.clone(),
+            gpu: self.gpu,
+            rank: self.rank,
+            ..Self::default()
         }
     }
 
-    fn keeps_step(&self, step: Option<StepId>) -> bool {
-        self.selection.has_step(step_number(self.run, step))
+    /// Such as `module 'mlp', the backward phase, steps 5-7`.
+    pub fn in_words(&self) -> String {
+        let mut phrases = Vec::from_iter(self.part_in_words());
+        match &self.steps {
+            Some(steps) if steps.start() == steps.end() => {
+                phrases.push(format!("step {}", steps.start()));
+            }
+            Some(steps) => phrases.push(format!("steps {}-{}", steps.start(), steps.end())),
+            None => {}
+        }
+        if let Some(gpu) = self.gpu {
+            phrases.push(format!("GPU {gpu}"));
+        }
+        phrases.join(", ")
     }
 
-    fn keeps(&self, step: Option<StepId>, processor: ProcessorId) -> bool {
-        self.keeps_step(step) && self.keeps_processor[processor]
+    /// Such as `module 'mlp', the backward phase`. It is `None` for whole steps.
+    pub fn part_in_words(&self) -> Option<String> {
+        let mut phrases = Vec::new();
+        if let Some(module) = &self.module {
+            phrases.push(format!("module '{module}'"));
+        }
+        if let Some(range) = &self.range {
+            phrases.push(format!("range '{range}'"));
+        }
+        if let Some(phase) = self.phase {
+            phrases.push(format!("the {} phase", phase.name()));
+        }
+        if let Some(stream) = self.stream {
+            phrases.push(format!("stream {stream}"));
+        }
+        if let Some(time) = self.time {
+            let [start, end] = [time.start, time.end].map(|time| duration(micros(time)));
+            phrases.push(format!("the time from {start} to {end}"));
+        }
+        if phrases.is_empty() {
+            return None;
+        }
+        Some(phrases.join(", "))
     }
 
-    fn keeps_a_step_with_work(&self) -> bool {
-        let all_work = &self.run.whole.work;
-        all_work.any(|work| work.bucket.is_timed() && self.keeps_step(work.step))
-    }
-
-    /// The ids that the kept calls have in the whole ledger. A call's new id is its index here.
-    fn kept_calls(&self) -> Vec<CallId> {
-        let calls = &self.run.whole.calls;
-        calls.ids().select(|id| {
-            let call = calls.get(id);
-            self.keeps(call.step, call.processor).then_some(id)
+    /// The window between two times in microseconds, or what is wrong with them.
+    pub fn window(start_us: f64, end_us: f64) -> Result<Span, &'static str> {
+        let is_in_order = 0.0 <= start_us && start_us < end_us;
+        if !is_in_order {
+            return Err("a time window starts at 0 or later, and ends after it starts");
+        }
+        let nanoseconds = |time_us: f64| (time_us.min(MAX_TIME_US) * 1e3).round() as i64;
+        Ok(Span {
+            start: nanoseconds(start_us),
+            end: nanoseconds(end_us),
         })
     }
 
-    /// A collective goes with its first kernel or, without one, with the step that launched it.
-    fn keeps_collective(&self, collective: &Collective, work: &Packed<WorkId, Work>) -> bool {
-        match collective.first_kernel() {
-            Some(kernel) => work.get(kernel).bucket.is_timed(),
-            None => self.keeps_step(self.run.links.steps.at(collective.launched)),
-        }
+    /// Parses `10ms-1.5s`, or `10-12ms` with one unit for both ends.
+    pub fn parse_window(text: &str) -> Result<Span, &'static str> {
+        const FORM: &str =
+            "give two times with a unit of us, ms or s, such as 0-1.5ms or 900us-2ms";
+
+        let text = text.to_lowercase().replace(' ', "");
+        let (start, end) = text.split_once(['-', '–']).ok_or(FORM)?;
+        let unit = end.trim_start_matches(|letter: char| !letter.is_alphabetic());
+        let start_us = parse_duration(start).or_else(|| parse_duration(&format!("{start}{unit}")));
+        Self::window(start_us.ok_or(FORM)?, parse_duration(end).ok_or(FORM)?)
     }
 }
 
-fn step_number(run: &Run, step: Option<StepId>) -> Option<u64> {
-    run.links.steps.all[step?].number
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The message for a selected GPU that the run does not have.
-fn no_such_gpu(run: &Run) -> String {
-    let gpus = run
-        .whole
-        .processors
-        .iter()
-        .filter_map(|processor| processor.gpu);
-    let numbers = joined(gpus, ", ");
-    format!(
-        "it has no such GPU; leave out {}, or pick from [{numbers}]",
-        Control::Gpu
-    )
-}
-
-/// The message for selected steps that have no work.
-fn no_such_step(run: &Run) -> String {
-    let steps_with_work: BTreeSet<StepId> = run
-        .whole
-        .processors
-        .iter()
-        .flat_map(|processor| &processor.steps)
-        .map(|&(step, _)| step)
-        .collect();
-    let numbers: Vec<u64> = steps_with_work
-        .into_iter()
-        .filter_map(|step| run.links.steps.all[step].number)
-        .take(MAX_SUGGESTED_STEPS)
-        .collect();
-    if numbers.is_empty() {
-        format!(
-            "it has no step markers; leave out {}, or call prof.step() while recording",
-            Control::Steps
-        )
-    } else {
-        format!(
-            "no work was launched in that step; try {} with one of {}",
-            Control::Steps,
-            joined(numbers, ", ")
-        )
+    #[test]
+    fn a_window_may_give_its_unit_once() {
+        let ends = |text| Selection::parse_window(text).map(|span| (span.start, span.end));
+        assert_eq!(ends("1-1.5ms"), Ok((1_000_000, 1_500_000)));
+        assert_eq!(ends("900 µs - 2 s"), Ok((900_000, 2_000_000_000)));
+        assert!(ends("1-2").is_err() && ends("2-1ms").is_err() && ends("5ms").is_err());
     }
 }

@@ -1,18 +1,18 @@
 //! How a question reads the ledger: always through its view.
 //!
-//! The ledger's tables are private to `run/`. These methods answer for the selected steps and GPU,
+//! The ledger's tables are private to `run/`. These methods answer for what is selected,
 //! so a question is right for every kind of selection without knowing that selections exist.
 
 use super::View;
 use crate::cost::Cost;
 use crate::device::Device;
-use crate::link::Collective;
-use crate::names::{Family, KernelFacts};
+use crate::link::{Collective, PathId};
+use crate::names::{Family, KernelFacts, Role, Tag};
 use crate::run::{
     Bucket, Call, CallId, PassFinder, Price, PriceId, Processor, ProcessorId, Roof,
     ShapeSearchCounts, Share, Work,
 };
-use crate::trace::{IdVec, Ids, NameId, WorkId};
+use crate::trace::{IdVec, Ids, Intervals, NameId, OpId, WorkId};
 
 // Calls. A view has only the selected calls, and its `CallId`s mean nothing in another view.
 impl View {
@@ -73,6 +73,53 @@ impl View {
     #[inline]
     pub fn work_at(&self, position: u32) -> WorkId {
         self.ledger.work_in_time.get(position)
+    }
+
+    /// The name of the work's GPU event. Work on a CPU has none.
+    #[inline]
+    pub fn kernel_of_work(&self, id: WorkId) -> Option<NameId> {
+        if !self.on_gpu() {
+            return None;
+        }
+        Some(self.trace.events.gpu.get(id).name)
+    }
+
+    /// It is `None` on a CPU, and if the trace names the stream with text or a negative number.
+    pub fn stream_of_work(&self, id: WorkId) -> Option<u64> {
+        if !self.on_gpu() {
+            return None;
+        }
+        let stream = self.trace.events.gpu.get(id).stream?;
+        stream.as_number()?.try_into().ok()
+    }
+
+    /// The operator of the work's call or, without one, the operator that launched the work.
+    pub fn operator_of_work(&self, id: WorkId) -> Option<OpId> {
+        let call = self.work(id).call;
+        let of_call = call.and_then(|call| self.call(call).op);
+        of_call.or_else(|| self.ledger.op_of(&self.links, id))
+    }
+
+    /// The path of the innermost module that launched the work.
+    pub fn module_of_work(&self, id: WorkId) -> Option<PathId> {
+        let marked = self.links.graph_marks.of(id).module;
+        marked.or_else(|| self.links.stacks.module(self.operator_of_work(id)?))
+    }
+
+    /// When the host was in a serving engine's sampler.
+    pub fn time_in_sampler(&self) -> Intervals {
+        let is_sampler = Tag::SamplerFrame.among(&self.trace);
+        self.trace.time_in_frames(&is_sampler)
+    }
+
+    /// What the work does within its family. Whatever is launched `in_sampler` is sampling. A helper
+    /// kernel is no kind of work in itself, and has no role here.
+    pub fn role_of_work(&self, id: WorkId, in_sampler: &Intervals) -> Option<Role> {
+        if in_sampler.has(self.work(id).launched) {
+            return Some(Role::Sampling);
+        }
+        let facts = self.facts_of_kernel(self.kernel_of_work(id)?)?;
+        facts.role.filter(|&role| role != Role::Helper)
     }
 
     /// How many pieces of work are in the bucket.

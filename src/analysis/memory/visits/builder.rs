@@ -19,7 +19,7 @@ pub(super) fn find_visits(view: &View) -> Visits {
     let mut builder = VisitBuilder::new(view);
     for id in view.trace.events.operators.iter() {
         let op = view.trace.op(id);
-        if !view.is_in_selected_steps(op.span.start) {
+        if !view.is_selected_on_host(op.span.start) {
             continue;
         }
         if view.links.autograd.pass(id) == AutogradPass::Forward {

@@ -9,7 +9,7 @@ use super::row::PhaseRow;
 use crate::link::{MarkedPhase, StepId};
 use crate::parallel::Merge;
 use crate::run::{Call, Share, View, Work};
-use crate::trace::FastIndexMap;
+use crate::trace::{FastIndexMap, Span};
 use crate::units::{micros, ratio};
 
 /// A range that launches nothing gets a row only with more than this percentage of the step's time
@@ -28,21 +28,21 @@ impl StepParts<'_> {
         let view = self.view;
         let processor = view.processor(view.main_processor());
         let launched_by_part = sum_launches(self);
-        let recorded = view.with_all_steps().host_window();
+        let recorded = view.whole_run().host_window();
 
         let mut rows = Vec::new();
         for &(step, on_device) in &processor.steps {
             // A step has one span on the host and a later one on the device. The span on the host
             // can reach beyond the recorded events, so it is clipped to them.
             let on_host = view.links.steps.all[step].span.clipped(recorded);
-            let step_host_time = view.host.working_time(on_host);
+            let step_host_time = working_time(view, on_host);
             let step_idle_time = processor.span_of(on_device) - processor.busy.within(on_device);
 
             for part in 0..self.len() {
                 let launched = launched_by_part.get(&(step, part));
                 let host_time = self.time_in_part(part, step_host_time, |intervals| {
                     let spans = intervals.parts_in(on_host);
-                    spans.map(|span| view.host.working_time(span)).sum()
+                    spans.map(|span| working_time(view, span)).sum()
                 });
                 let negligible_time = if self.is_range(part) {
                     on_host.length() / (100 / MIN_RANGE_HOST_PERCENT)
@@ -92,6 +92,12 @@ impl StepParts<'_> {
             matmul_flops: launched.matmul_flops.map(f64::round),
         }
     }
+}
+
+/// For how long the host worked in `span`, on what is selected.
+fn working_time(view: &View, span: Span) -> i64 {
+    let selected = view.selected_host_time(span);
+    selected.map(|piece| view.host.working_time(piece)).sum()
 }
 
 /// Sums over what one part of one step launches. Times are in nanoseconds.

@@ -34,6 +34,8 @@ const MIN_FUSABLE_SHARE: f64 = 0.5;
 /// Waiting for a rank that had not begun to record is mentioned above this share of the critical
 /// path.
 const MIN_MENTIONED_UNRECORDED_SHARE: f64 = 0.1;
+/// Uneven work between the ranks is mentioned above this share of the span.
+const MIN_MENTIONED_UNEVEN_SHARE: f64 = 0.1;
 /// A stalled GPU is mentioned above this share of the span.
 const MIN_MENTIONED_STALL_SHARE: f64 = 0.05;
 /// The idle time of a GPU-bound run is mentioned above this share of its compute time.
@@ -62,6 +64,7 @@ impl VerdictFacts<'_> {
             self.host.and_then(HostOutline::place_in_words),
             self.detail(limit),
             self.stall_beside(limit),
+            self.uneven_work(),
             self.caveat(limit),
         ];
         joined(sentences.into_iter().flatten(), " ")
@@ -69,7 +72,9 @@ impl VerdictFacts<'_> {
 
     /// The message for a trace whose critical path shows no limit.
     pub fn why_no_verdict(&self) -> &'static str {
-        if self.view.times_measure_real_work() {
+        if self.view.times_measure_real_work() && self.view.part().is_some() {
+            super::OFF_THE_PATH
+        } else if self.view.times_measure_real_work() {
             "No verdict: the trace holds no timed work."
         } else {
             "No verdict: the operators launch device work that this trace does not time."
@@ -138,6 +143,19 @@ impl VerdictFacts<'_> {
         ))
     }
 
+    /// The critical path follows the rank with most work, so the limit hides that the others wait.
+    fn uneven_work(&self) -> Option<String> {
+        let mut findings = self.findings.iter();
+        let uneven = findings.find(|finding| finding.kind == FindingKind::UnevenWork)?;
+        if uneven.now_us < MIN_MENTIONED_UNEVEN_SHARE * self.timeline.span_us {
+            return None;
+        }
+        Some(format!(
+            "The ranks' work is uneven: waiting for the rank with most takes {} of the time.",
+            self.percent_of_span(uneven.now_us)
+        ))
+    }
+
     fn headline_of_waiting_gpu(&self) -> String {
         let Some(host) = self.host else {
             return "Host-bound: the GPU waits for the CPU.".to_owned();
@@ -188,7 +206,7 @@ impl VerdictFacts<'_> {
     fn why_seldom_idle(&self) -> &'static str {
         let timeline = self.timeline;
         if timeline.exposed_comm_us > timeline.idle_us {
-            "The GPU is mostly busy, but its communication may hold waits for another rank's CPU."
+            "The GPU seems busy, but a collective also counts as busy while it waits for another rank's CPU."
         } else {
             "The GPU is still mostly busy: it is nearly as slow as the CPU, and would limit next."
         }
@@ -248,7 +266,9 @@ impl VerdictFacts<'_> {
             .recording
             .unprofiled_step_us
             .is_some();
-        if (self.host.is_some() && limit == Limit::Host) || is_measured {
+        // The profiler's share is known only for whole steps.
+        let is_wanted = (self.host.is_some() && limit == Limit::Host) || is_measured;
+        if is_wanted && self.view.part().is_none() {
             return profiler_in_words(self.view, self.timeline.span_us, compute_us);
         }
         None

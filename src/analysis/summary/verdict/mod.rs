@@ -22,6 +22,10 @@ use bound::{TimeByRoof, largest_part};
 use message::VerdictFacts;
 use serde::Serialize;
 
+/// What is said of a selected part that the critical path passes by.
+pub(crate) const OFF_THE_PATH: &str =
+    "The selection is not on the critical path, so making it faster would gain nothing.";
+
 /// What the run waits for, and where its device's time goes.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -89,7 +89,10 @@ fn legend(runs: &[Series], marks: &[Mark]) -> Vec<(String, Marker)> {
     } else {
         let families: BTreeSet<_> = marks.iter().map(|mark| mark.row.group.family()).collect();
         for family in families {
-            entries.push((family.name().to_owned(), Colour::of_family(family).into()));
+            entries.push((
+                family.in_words().to_owned(),
+                Colour::of_family(family).into(),
+            ));
         }
     }
     entries

@@ -145,7 +145,7 @@ impl Panel<'_> {
         let detail = time_and_rates(row);
         let data = [
             ("row", row_index.as_str()),
-            ("family", family.name()),
+            ("family", family.in_words()),
             ("name", &name),
             ("shapes", &shapes),
             ("detail", &detail),
@@ -200,7 +200,10 @@ impl Panel<'_> {
                 None => without_folder(&row_title(mark.row)).to_owned(),
             };
             let row_index = mark.row_index.to_string();
-            let data = [("family", mark.row.family), ("row", &row_index)];
+            let data = [
+                ("family", mark.row.group.family().in_words()),
+                ("row", &row_index),
+            ];
             canvas.group("name", &data, |canvas| {
                 labels.name_mark(canvas, &name, centre, self.radius(mark));
             });

@@ -55,30 +55,6 @@ function compareCells(one, other, isNumber, isDescending) {
   return direction * (one.dataset.value - other.dataset.value);
 }
 
-// Sizes are shown as 16×559 and [16,559], and typed as 16x559.
-function asTyped(text) {
-  return text.toLowerCase().replace(/[×,]/g, "x");
-}
-
-// The names that a row shows, with the words that stand for them.
-function shownNames(body) {
-  const names = all("td:not(.number, .note)", body.rows[0]).map((cell) => cell.textContent);
-  return [...names, body.dataset.words ?? ""].join(" ");
-}
-
-// The rows that have every word of a query, or null if the query is empty. Only if no row shows the
-// words are the rows' modules and fixes searched.
-function matchingRows(nodes, query) {
-  const words = asTyped(query).split(/\s+/).filter(Boolean);
-  if (!words.length) return null;
-  const hasAllWords = (text) => words.every((word) => asTyped(text).includes(word));
-  let found = nodes.filter((node) => hasAllWords(shownNames(node.body)));
-  if (!found.length) {
-    found = nodes.filter((node) => hasAllWords(node.body.dataset.otherNames ?? ""));
-  }
-  return new Set(found);
-}
-
 function leadsToMatch(node, matches) {
   return matches.has(node) || node.children.some((child) => leadsToMatch(child, matches));
 }

@@ -16,6 +16,7 @@ pub(super) use comm_args::whole_list;
 
 use super::json::{Text, Value};
 use super::records::{Edge, LateArgs, RecordIndex, Records, Seen};
+use super::rewrite::PART_MARK;
 use crate::names::{Tag, is_ascend_process, is_xla_process, rank_in};
 use crate::read::symbols::SymbolCache;
 use crate::trace::{Comm, Dtype, Frame, NameId, OpKind, Overhead, Span, ThreadId};
@@ -136,9 +137,10 @@ impl<'a> Decoder<'a> {
         }))
     }
 
-    /// Of all metadata, only the names of processes matter. They can give away another profiler, or
+    /// Of all metadata, only our own mark of a part and the names of processes matter. The names can give away another profiler, or
     /// say which rank a process of a merged trace is.
     fn metadata(&mut self, event: &Event, seen: &mut Seen) {
+        seen.part_marks += usize::from(event.name == PART_MARK);
         if event.name != "process_name" {
             return;
         }

@@ -79,6 +79,16 @@ pub(super) fn format_event(args: &Value) -> String {
     )
 }
 
+/// The name of the metadata event which says that a trace is only a part of its recording.
+pub(crate) const PART_MARK: &str = "rooftrace_part";
+
+/// That event, after a comma. It is outside our category, so that annotating again keeps it.
+pub(super) fn part_event(selection: &Value) -> String {
+    let args = json!({"selection": selection});
+    let event = json!({"ph": "M", "name": PART_MARK, "pid": 0, "tid": 0, "args": args});
+    format!("{EVENT_SEPARATOR}{event}")
+}
+
 /// An event for each sample, each after a comma.
 pub(super) fn counter_events(samples: &[CounterSample]) -> Vec<u8> {
     let mut text = String::new();

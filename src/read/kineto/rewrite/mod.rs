@@ -21,6 +21,7 @@ mod relocate;
 mod reread;
 mod splice;
 
+pub(super) use added::PART_MARK;
 pub(crate) use added::{
     CounterSample, Flow, FlowEnd, GapMark, NamedProcess, ProcessId, collective_flows, process_names,
 };
@@ -77,6 +78,9 @@ impl<'a, A: Annotations> Rewriter<'a, A> {
         if !self.keeps_separators() {
             // With our event first, every event that is kept can follow a comma.
             text.extend(added::format_event(format).as_bytes());
+        }
+        if let Some(part) = format.get("selection") {
+            text.extend(added::part_event(part).as_bytes());
         }
         text
     }

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 ids!(PriceId);
 
 /// The cost of every call that has this name, these arguments and one context.
+#[derive(Clone)]
 pub(crate) struct Price {
     pub name: NameId,
     pub signature: SignatureId,
