@@ -42,6 +42,7 @@ vocabulary! {
         NoDeviceWork = "no_device_work",
         UnknownDevice = "unknown_device",
         DeviceMismatch = "device_mismatch",
+        DifferentDevices = "different_devices",
         NoPeak = "no_peak",
         Compiling = "compiling",
         NoCapture = "no_capture",

@@ -11,7 +11,7 @@ from ._opening import open
 from ._recording import Recorder, record, trace_handler
 from ._results import Chart, Prediction, Table, TraceWarning
 from ._run import Run
-from ._several import devices, diff, plot
+from ._several import devices, diff, plot, summary
 
 __all__ = [
     "Chart",
@@ -30,4 +30,5 @@ __all__ = [
     "plot",
     "record",
     "trace_handler",
+    "summary",
 ]

@@ -74,3 +74,9 @@ def steps(value: object) -> tuple[int, int]:
     if first > last:
         raise problem
     return first, last
+
+
+def words(name: str, value: object) -> list[str]:
+    """One word, or a list of them."""
+    given = value if isinstance(value, list | tuple) else [value]
+    return [word(name, item) for item in given]

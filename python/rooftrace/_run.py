@@ -250,6 +250,7 @@ def chart_of(
     size: str | tuple[int, int],
     theme: str,
     labels: int,
+    name: str | Sequence[str] = (),
 ) -> Chart:
     """Draws a chart for `Run.plot` or `rooftrace.plot`, and issues its warnings."""
     keywords = {
@@ -261,6 +262,7 @@ def chart_of(
         "size": "x".join(map(str, size)) if isinstance(size, tuple | list) else _arguments.word("size", size),
         "theme": _arguments.word("theme", theme),
         "labels": _arguments.whole("labels", labels),
+        "name": _arguments.words("name", name),
     }
     drawn, messages = _native.plot(runs, json.dumps(keywords))
     warn(messages, our_frames=2)

@@ -37,6 +37,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(several::devices, module)?)?;
     module.add_function(wrap_pyfunction!(several::diff, module)?)?;
     module.add_function(wrap_pyfunction!(several::plot, module)?)?;
+    module.add_function(wrap_pyfunction!(several::side_by_side, module)?)?;
     module.add_function(wrap_pyfunction!(model_fields, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)
 }

@@ -46,13 +46,29 @@ pub fn diff(
 /// `keywords` is a JSON object.
 #[pyfunction]
 pub fn plot(py: Python, runs: Vec<Py<Run>>, keywords: String) -> PyResult<(Chart, Warnings)> {
-    let runs: Vec<_> = runs
-        .iter()
-        .map(|run| Arc::clone(&run.get().analysis))
-        .collect();
+    let runs = analyses_of(&runs);
     let draw = move || Analysis::plot_by_keywords(&runs, &keywords);
     let (chart, warnings) = Interrupt::default().wait_or_leave(py, draw)?;
     Ok((Chart(chart), warnings))
+}
+
+/// `names` has a name for each run, or none.
+#[pyfunction]
+pub fn side_by_side(
+    py: Python,
+    runs: Vec<Py<Run>>,
+    names: Vec<String>,
+    top: Option<usize>,
+) -> PyResult<Answer> {
+    let runs = analyses_of(&runs);
+    let list = move || Analysis::side_by_side(&runs, &names, top);
+    Ok(Answer(Interrupt::default().wait_or_leave(py, list)?))
+}
+
+fn analyses_of(runs: &[Py<Run>]) -> Vec<Arc<Analysis>> {
+    runs.iter()
+        .map(|run| Arc::clone(&run.get().analysis))
+        .collect()
 }
 
 /// Raises unless `device` is a built-in id or a sound device file.

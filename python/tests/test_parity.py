@@ -57,7 +57,7 @@ def test_each_command_has_a_function_with_its_options(name):
         wanted.remove("output")  # A chart has `save`.
     if name not in ("annotate", "report", "batch", "merge", "whatif"):
         wanted.add("top")
-    assert wanted <= parameters(functions[0])
+    assert wanted <= parameters(functions[0]) | parameters(functions[-1])
 
 
 def test_each_shared_option_is_an_argument_of_open_or_select():

@@ -267,10 +267,15 @@ impl Analysis {
 
 // Names and files.
 impl Analysis {
+    /// A short name for the trace or job.
+    pub(super) fn name_of_input(&self) -> String {
+        input::title(&self.file, self.ranks.is_some())
+    }
+
     /// A short name for titles, with any selected part.
     #[cfg(feature = "charts")]
     pub(crate) fn name(&self) -> String {
-        let name = input::title(&self.file, self.ranks.is_some());
+        let name = self.name_of_input();
         match self.options.selection.part_in_words() {
             Some(part) => format!("{name} ({part})"),
             None => name,
@@ -278,7 +283,7 @@ impl Analysis {
     }
 
     /// The path of the folder, if a folder was opened, and otherwise of the shown file.
-    pub(super) fn folder_or_file(&self) -> String {
+    pub(crate) fn folder_or_file(&self) -> String {
         let file = self.file.source.name();
         let is_folder = self.members.iter().any(|member| member.in_folder);
         match Path::new(file).parent() {

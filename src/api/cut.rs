@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// These lists of a JSON document stay whole, because a reader must not miss any of their entries.
-const NEVER_CUT: [&str; 3] = ["diagnostics", "plan", "rules"];
+const NEVER_CUT: [&str; 4] = ["diagnostics", "parts", "plan", "rules"];
 
 /// A reply with at most `top` rows in each table.
 pub(crate) struct Cut<R> {
@@ -35,6 +35,11 @@ impl<R: Reply> Reply for Cut<R> {
 
     fn document(&self) -> Document {
         self.reply.document().cut_to(self.top.unwrap_or(usize::MAX))
+    }
+
+    #[cfg(feature = "cli")]
+    fn markdown(&self) -> Option<Document> {
+        self.reply.markdown()
     }
 
     fn json(&self) -> impl Serialize {

@@ -10,6 +10,7 @@ use super::questions::devices::DevicesReply;
 use super::questions::diff::{DiffQuestion, DiffReply};
 use super::questions::diff_input::DiffInput;
 use super::questions::kernel_files::TableFile;
+use super::questions::runs::RunList;
 use super::questions::stacks::StacksQuestion;
 use super::{Analysis, Answer, Options};
 use crate::analysis::{GroupBy, Query};
@@ -17,7 +18,7 @@ use crate::diagnostic::Severity;
 use crate::disk::OutputFile;
 use crate::error::{Error, Result};
 use crate::output::annotate::Extent;
-use crate::output::chart::{Chart, ChartKind, Plotted, Style, Theme};
+use crate::output::chart::{Chart, ChartKind, Plot, Style, Theme};
 use crate::output::report;
 use crate::run::Selection;
 use serde::Deserialize;
@@ -60,6 +61,7 @@ struct PlotKeywords {
     #[serde(deserialize_with = "choice")]
     theme: Theme,
     labels: usize,
+    name: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -135,7 +137,7 @@ impl Analysis {
             size: Style::parse_size(&keywords.size).map_err(Error::usage)?,
             theme: keywords.theme,
             labels: keywords.labels,
-            is_narrow: false,
+            ..Style::default()
         };
         let query = Query {
             by: keywords.by,
@@ -144,24 +146,33 @@ impl Analysis {
             ..Query::default()
         };
         let kind = keywords.chart;
-        let chart = match runs {
-            [] => return Err(Error::usage("give at least one run to plot")),
-            _ if kind.compares_runs() => {
-                let plotted = runs.iter().map(|run| Plotted::of(run, &query));
-                kind.of_runs(&plotted.collect::<Result<Vec<_>>>()?, &style)
-            }
-            [run] => kind.of_one(run, &style)?,
-            _ => {
-                return Err(Error::usage(
-                    "only roofline, steps and operators compare runs",
-                ));
-            }
-        };
+        if runs.is_empty() {
+            return Err(Error::usage("give at least one run to plot"));
+        }
+        let mut plot = Plot::new(kind, style, query, keywords.name, runs.len())?;
+        for run in runs {
+            plot.add(run)?;
+        }
+        let chart = plot.finish()?;
         let diagnostics: Vec<_> = runs
             .iter()
             .flat_map(|run| run.chart_diagnostics(kind))
             .collect();
         Ok((chart, messages(&diagnostics, Severity::Warning)))
+    }
+
+    /// A table with a row for each run. `names` has a name for each, or none.
+    pub fn side_by_side(
+        runs: &[Arc<Self>],
+        names: &[String],
+        top: Option<usize>,
+    ) -> Result<Answer> {
+        let mut list = RunList::default();
+        for run in runs {
+            list.add(run)?;
+        }
+        let reply = list.reply(names)?;
+        Ok(Answer::of(Cut { reply, top }, 1))
     }
 
     /// Compares two runs, and may write the comparison as a `page`. `options` open a path.

@@ -27,12 +27,12 @@ mod keywords;
 mod options;
 pub(crate) mod questions;
 pub(crate) mod reply;
+pub(crate) mod run_names;
 
 pub use analysis::Analysis;
 pub use answer::Answer;
 pub(crate) use diagnostics::Scope;
 pub(crate) use input::File;
-#[cfg(feature = "charts")]
 pub(crate) use input::short_name;
 #[cfg(feature = "cli")]
 pub use keywords::Compared;

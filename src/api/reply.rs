@@ -82,6 +82,12 @@ pub(crate) trait Reply {
     /// What people see in a terminal, in Markdown or in a notebook.
     fn document(&self) -> Document;
 
+    /// A document for Markdown alone, if the reply has one. It stands by itself, with its warnings.
+    #[cfg(feature = "cli")]
+    fn markdown(&self) -> Option<Document> {
+        None
+    }
+
     /// The JSON object. Unless a reply has more to say, it holds the rows and the diagnostics.
     fn json(&self) -> impl Serialize {
         Rows {

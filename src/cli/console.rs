@@ -124,8 +124,10 @@ impl Console {
                 .holding_json(&reply.json())?
                 .commit(),
             Format::Csv => self.print(&csv_of::<R::Row>(reply.rows())),
-            Format::Table | Format::Md => {
-                self.print_document(reply.document(), reply.diagnostics())
+            Format::Table => self.print_document(reply.document(), reply.diagnostics()),
+            Format::Md => {
+                let document = reply.markdown().unwrap_or_else(|| reply.document());
+                self.print_document(document, reply.diagnostics())
             }
         }
     }

@@ -11,7 +11,6 @@ use crate::api::questions::diff_input::DiffInput;
 use crate::api::reply::Reply;
 use crate::error::{ErrorKind, Result};
 use crate::output::report;
-use crate::units;
 
 pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
     let inputs = [args.base.clone(), args.new.clone()];
@@ -33,6 +32,8 @@ pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
 
     let question = DiffQuestion {
         fail_if: args.fail_if,
+        by: args.by,
+        name: args.names.name,
     };
     let diff = question.compare(base.side()?, new.side()?)?;
     if let Some((path, file)) = page {
@@ -72,7 +73,10 @@ fn warn_of_unused_flags(console: &Console, traces: &[&Analysis]) {
         );
     }
     if traces.len() < 2 {
-        console.no_effect(&["top"], "a saved summary has no operators to compare");
+        console.no_effect(
+            &["top", "by"],
+            "a saved summary has no operators to compare",
+        );
     }
     console.warn_of_unused_options(traces);
 }
@@ -80,14 +84,7 @@ fn warn_of_unused_flags(console: &Console, traces: &[&Analysis]) {
 fn report_tripped_rules(console: &Console, diff: &Diff) -> Status {
     let mut status = Status::Done;
     for rule in diff.rules.iter().filter(|rule| rule.tripped) {
-        let evidence = if !rule.is_relative {
-            format!("the value is {}", units::figure(rule.value))
-        } else if let Some(change) = rule.change_fraction {
-            format!("the change is {:+.1}%", change * 100.0)
-        } else {
-            "it rose from zero".to_owned()
-        };
-        console.tell(&format!("failed: {}: {evidence}", rule.rule));
+        console.tell(&format!("failed: {}: {}", rule.rule, rule.evidence()));
         status = Status::RuleTripped;
     }
     status

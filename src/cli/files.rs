@@ -6,10 +6,11 @@
 use super::args::{AnnotateArgs, PlotArgs, ReportArgs};
 use super::console::{Console, files_read};
 use crate::api::{Analysis, Options, Scope};
+use crate::diagnostic::Code;
 use crate::disk::{OutputFile, OutputKind, OwnFiles};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::output::annotate::{self, Compression, Extent};
-use crate::output::chart::{Chart, ChartKind, Picture, Plotted};
+use crate::output::chart::{Picture, Plot};
 use crate::output::report;
 use std::path::Path;
 
@@ -50,48 +51,52 @@ pub(super) fn plot(console: &Console, args: &PlotArgs) -> Result<()> {
     let picture = Picture::of(&args.output)?;
     let options = console.options(&args.inputs, 1)?;
     let file = OutputFile::create(&args.output, &files_read(&args.inputs, &options))?;
-    let chart = if args.chart.compares_runs() {
-        chart_of_runs(console, args, &options)?
-    } else {
-        chart_of_job(console, args, &options)?
+    let new_plot = |run_count| {
+        let query = args.rows.query(console.common.top);
+        Plot::new(
+            args.chart,
+            args.style.to_style(),
+            query,
+            args.names.name.clone(),
+            run_count,
+        )
     };
-    file.holding(chart.to_bytes(picture)?)?.commit()
-}
 
-/// Draws a chart in which each input is a run of its own. Only one trace is in memory at a time.
-fn chart_of_runs(console: &Console, args: &PlotArgs, options: &Options) -> Result<Chart> {
-    let mut runs = Vec::new();
+    let mut plot;
     let mut diagnostics = Vec::new();
-    for input in &args.inputs {
-        let analysis = Analysis::open(input, options)?;
-        // Among several inputs, another one may have a use for the option.
-        if args.inputs.len() == 1 {
-            console.warn_of_unused_options(&[&analysis]);
+    if let Some(analysis) = as_one_run(args, &options)? {
+        console.warn_of_unused_options(&[&analysis]);
+        plot = new_plot(1)?;
+        plot.add(&analysis)?;
+        diagnostics = analysis.chart_diagnostics(args.chart);
+    } else {
+        plot = new_plot(args.inputs.len())?;
+        for input in &args.inputs {
+            let analysis = Analysis::open(input, &options)?;
+            plot.add(&analysis)?;
+            let of_run = analysis.chart_diagnostics(args.chart).into_iter();
+            diagnostics.extend(of_run.map(|found| found.about(&analysis.folder_or_file())));
         }
-        runs.push(Plotted::of(
-            &analysis,
-            &args.rows.query(console.common.top),
-        )?);
-        diagnostics.extend(analysis.chart_diagnostics(args.chart));
     }
     console.tell_diagnostics(&diagnostics);
-    Ok(args.chart.of_runs(&runs, &args.style.to_style()))
+    file.holding(plot.finish()?.to_bytes(picture)?)?.commit()
 }
 
-/// Draws a chart whose inputs are one trace, or the ranks of one job.
-fn chart_of_job(console: &Console, args: &PlotArgs, options: &Options) -> Result<Chart> {
-    let analysis = Analysis::open_all(&args.inputs, options)?;
-    let is_about_network = matches!(args.chart, ChartKind::Bandwidth | ChartKind::Waiting);
-    if !is_about_network
-        && let Some(ranks) = &analysis.ranks
-        && ranks.results.len() < args.inputs.len()
-    {
-        return Err(Error::usage(
-            "these are not the ranks of one job; only roofline, steps and operators compare runs",
-        ));
+/// Opens the inputs of a chart together, unless they are several runs.
+fn as_one_run(args: &PlotArgs, options: &Options) -> Result<Option<Analysis>> {
+    if let [input] = &args.inputs[..] {
+        return Ok(Some(Analysis::open(input, options)?));
     }
-    console.tell_diagnostics(&analysis.chart_diagnostics(args.chart));
-    args.chart.of_one(&analysis, &args.style.to_style())
+    if !args.chart.joins_ranks() || args.names.name.len() > 1 {
+        return Ok(None);
+    }
+    let analysis = Analysis::open_all(&args.inputs, options)?;
+    let diagnostics = analysis.diagnostics(Scope::AllRanks);
+    let signs_of_other_runs = [Code::OtherJob, Code::DuplicateRank, Code::NoRank];
+    let is_one_job = signs_of_other_runs
+        .iter()
+        .all(|&code| diagnostics.iter().all(|found| found.code != code));
+    Ok(is_one_job.then_some(analysis))
 }
 
 pub(super) fn report(console: &Console, args: &ReportArgs) -> Result<()> {

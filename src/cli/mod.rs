@@ -23,11 +23,10 @@ use crate::api::questions::path::PathQuestion;
 use crate::api::questions::phases::PhasesQuestion;
 use crate::api::questions::stacks::StacksQuestion;
 use crate::api::questions::steps::StepsQuestion;
-use crate::api::questions::summary::SummaryQuestion;
 use crate::api::questions::whatif::WhatIfQuestion;
 use crate::control::Control;
 use crate::error::{Error, ErrorKind, Result};
-use args::{Cli, Command, StepDivision};
+use args::{Cli, Command, NameArgs, StepDivision};
 use clap::{CommandFactory, FromArgMatches};
 use console::Console;
 use ignored::TypedFlags;
@@ -76,7 +75,8 @@ pub fn run_with(arguments: Vec<OsString>) -> u8 {
 
     // `rooftrace TRACE` is short for `rooftrace summary TRACE`.
     let command = cli.command.unwrap_or(Command::Summary {
-        trace: cli.trace.unwrap_or_default(),
+        inputs: Vec::from_iter(cli.trace),
+        names: NameArgs::default(),
     });
     let outcome = match command {
         // A batch spends its time waiting for the pool, which needs all its threads for the traces.
@@ -106,7 +106,7 @@ fn report_error(console: &Console, error: &Error) -> Status {
 
 fn dispatch(console: &Console, command: Command) -> Result<Status> {
     match command {
-        Command::Summary { trace } => answer(console, &[trace], SummaryQuestion {})?,
+        Command::Summary { inputs, names } => questions::summary(console, &inputs, &names.name)?,
         Command::Ops(args) => {
             let question = args.question();
             answer(console, &[args.trace], question)?;

@@ -2,13 +2,17 @@
 
 use super::args::{ExplainArgs, MemoryArgs};
 use super::console::Console;
+use crate::api::Analysis;
 use crate::api::cut::Cut;
 use crate::api::questions::devices::DevicesReply;
 use crate::api::questions::explain::ExplainQuestion;
 use crate::api::questions::fix::FixQuestion;
 use crate::api::questions::memory::MemoryQuestion;
+use crate::api::questions::runs::RunList;
 use crate::api::questions::stacks::StacksQuestion;
+use crate::api::questions::summary::SummaryQuestion;
 use crate::api::reply::Ask;
+use crate::api::run_names::check_names;
 use crate::error::Result;
 use std::path::PathBuf;
 
@@ -16,6 +20,24 @@ use std::path::PathBuf;
 pub(super) fn answer(console: &Console, inputs: &[PathBuf], question: impl Ask) -> Result<()> {
     let analysis = console.open(inputs)?;
     console.show(&analysis.reply_to(&question, console.request())?)
+}
+
+/// The first screen of one run, or a table of several.
+pub(super) fn summary(console: &Console, inputs: &[PathBuf], names: &[String]) -> Result<()> {
+    if inputs.len() == 1 {
+        console.no_effect(&["name"], "it names the runs of a comparison");
+        return answer(console, inputs, SummaryQuestion {});
+    }
+    check_names(names, inputs.len())?;
+    let options = console.options(inputs, 1)?;
+    let mut list = RunList::default();
+    for input in inputs {
+        list.add(&Analysis::open(input, &options)?)?;
+    }
+    console.show(&Cut {
+        reply: list.reply(names)?,
+        top: console.common.top,
+    })
 }
 
 pub(super) fn explain(console: &Console, args: ExplainArgs) -> Result<()> {

@@ -2,12 +2,13 @@
 
 use super::figures::RunFigures;
 use super::metrics::Metrics;
-use super::operators;
+use super::parts::FamilyTimes;
 use super::rank_steps::RankSteps;
 use super::rule::{Rule, Subject};
 use super::side::Side;
 use crate::analysis::steps::mean_step::Workload;
 use crate::error::Result;
+use crate::units::micros;
 
 /// The base run or the new run, ready for rules to be checked on it.
 pub(super) struct ComparedRun<'a> {
@@ -15,6 +16,8 @@ pub(super) struct ComparedRun<'a> {
     pub shown_rank: Option<RankSteps<'a>>,
     pub figures: RunFigures,
     pub metrics: Metrics,
+    /// The time of each family on the mean rank, or `None` for a saved summary.
+    pub family_times: Option<FamilyTimes>,
     /// The operators and phases that rules name, once for each rank that has them.
     subject_times: Vec<SubjectTime>,
 }
@@ -26,8 +29,8 @@ struct SubjectTime {
 }
 
 impl<'a> ComparedRun<'a> {
-    /// Measures a run over all its steps, or over an engine's iterations of one `workload`. Fails
-    /// if a rule needs a rank that cannot be read again.
+    /// Measures a run over its warm steps, or over an engine's iterations of one `workload`. Fails
+    /// if a rank cannot be read again.
     pub fn new(side: Side<'a>, workload: Option<&Workload>, rules: &[Rule]) -> Result<Self> {
         let Side { figures, trace } = side;
         let mut metrics = figures.metrics(workload);
@@ -36,20 +39,26 @@ impl<'a> ComparedRun<'a> {
                 shown_rank: None,
                 figures,
                 metrics,
+                family_times: None,
                 subject_times: Vec::new(),
             });
         };
+        trace
+            .steps
+            .retain(|step| step.step >= figures.first_warm_step);
         if let Some(workload) = workload {
             trace.steps.retain(|step| workload.includes(step));
         }
 
         let shown_rank = RankSteps::new(trace.view, &trace.steps);
         let mut subject_times = measure_subjects(&shown_rank, rules);
-        // The headline figures already cover every rank, so they need no rank to be read again.
-        if rules.iter().any(Rule::is_about_operator_or_phase) {
-            for view in trace.other_ranks {
-                let view = view?;
-                let rank = RankSteps::new(&view, &trace.steps);
+        let mut family_times = FamilyTimes::default();
+        add_family_times(&shown_rank, figures.ranks.len(), &mut family_times);
+        for view in trace.other_ranks {
+            let view = view?;
+            let rank = RankSteps::new(&view, &trace.steps);
+            add_family_times(&rank, figures.ranks.len(), &mut family_times);
+            if !trace.is_one_rank_selected {
                 subject_times.extend(measure_subjects(&rank, rules));
             }
         }
@@ -59,6 +68,7 @@ impl<'a> ComparedRun<'a> {
             shown_rank: Some(shown_rank),
             figures,
             metrics,
+            family_times: Some(family_times),
             subject_times,
         })
     }
@@ -78,13 +88,20 @@ impl<'a> ComparedRun<'a> {
     }
 }
 
+/// Adds one rank's share to the mean over `rank_count` ranks.
+fn add_family_times(rank: &RankSteps, rank_count: usize, times: &mut FamilyTimes) {
+    for (family, sums) in rank.sums_by_family() {
+        times[family as usize] += rank.per_step(micros(sums.total().time)) / rank_count as f64;
+    }
+}
+
 /// Times the operators and phases that the rules name, leaving out those that the rank lacks.
 fn measure_subjects(rank: &RankSteps, rules: &[Rule]) -> Vec<SubjectTime> {
     let mut times = Vec::new();
     for rule in rules {
         let time_us = match &rule.subject {
             Subject::Headline(_) => continue,
-            Subject::Operator(name) => operators::time_per_step_us(rank, name),
+            Subject::Operator(name) => rank.named_time_us(name),
             Subject::Phase(name) => rank.phase_time_us(name),
         };
         if let Some(time_us) = time_us {

@@ -22,6 +22,7 @@ use crate::control::Control;
 use crate::diagnostic::Code;
 use crate::error::{Error, Result};
 use crate::names::Family;
+use crate::units::{duration, grouped, percent, quantity};
 use serde::Serialize;
 
 /// With each of these diagnostics, some kernels have no operator, so an operator may have run more
@@ -52,10 +53,27 @@ pub(crate) struct RuleResult {
     subject: Subject,
     /// Whether the rule limits the change from the base run, as opposed to the new run's value.
     #[serde(skip)]
-    pub is_relative: bool,
+    is_relative: bool,
 }
 
 impl RuleResult {
+    /// What was held against the rule's limit, such as `the change is +7.2%`.
+    pub fn evidence(&self) -> String {
+        if !self.is_relative {
+            let value = match self.subject {
+                Subject::Headline(Metric::Mfu) => percent(self.value),
+                Subject::Headline(Metric::TokensPerS) => grouped(self.value),
+                Subject::Headline(Metric::PeakMemory) => quantity(self.value, "B"),
+                _ => duration(self.value),
+            };
+            return format!("the value is {value}");
+        }
+        match self.change_fraction {
+            Some(change) => format!("the change is {:+.1}%", change * 100.0),
+            None => "it rose from zero".to_owned(),
+        }
+    }
+
     /// Whether the rule tripped because `metric` changed too much from the base run.
     pub(super) fn tripped_on_change_of(&self, metric: Metric) -> bool {
         self.tripped && self.is_relative && self.subject == Subject::Headline(metric)

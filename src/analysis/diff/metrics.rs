@@ -27,13 +27,23 @@ pub(crate) const DEFINITIONS: u32 = 3;
 /// A run's headline figures. They are per step and, for a job, those of its mean rank.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Metrics {
+    /// What the run is called in titles and tables.
+    pub name: String,
+    /// The file or folder that the user named.
+    pub input: String,
+    /// The file of the rank that is shown, or the saved summary.
     pub path: String,
+    /// How many ranks were read.
+    pub ranks: usize,
+    /// The steps before this one are left out. It is `None` if all steps are compared.
+    pub first_warm_step: Option<u64>,
     pub device: Option<String>,
     /// How many steps are compared.
     pub steps: u64,
     pub span_us: Option<f64>,
     pub busy_us: Option<f64>,
     pub exposed_comm_us: Option<f64>,
+    pub exposed_transfer_us: Option<f64>,
     pub idle_us: Option<f64>,
     pub mfu: Option<f64>,
     pub tokens_per_s: Option<f64>,

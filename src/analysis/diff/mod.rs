@@ -2,41 +2,51 @@
 //!
 //! [`Diff::of`] goes through these modules:
 //!
-//! 1. [`figures`] and [`saved`] have reduced a trace or a saved summary to one [`RunFigures`].
+//! 1. [`figures`] and [`saved`] have reduced a trace or a saved summary to one [`RunFigures`],
+//!    which describes the steps that [`warm`] chose.
 //! 2. [`soundness`] refuses rules if a damaged recording could make them pass.
 //! 3. [`workload`] chooses which iterations of two serving engines are compared.
 //! 4. [`compared`] measures each run over the chosen steps.
 //! 5. [`gate`] checks each [`Rule`], and [`noise`] tells real changes from noise.
-//! 6. [`operators`] and [`structure`] list which operators and which counts changed.
+//! 6. [`parts`] explains the difference. [`rows`] and [`structure`] list which operators and which
+//!    counts changed, after [`matching`] has paired the operators.
+//!
+//! [`runs`] sets more than two runs side by side.
 
 mod compared;
 mod figures;
 mod gate;
+mod matching;
 pub(crate) mod metrics;
 mod noise;
-mod operators;
+mod parts;
 mod rank_steps;
+mod rows;
 mod rule;
+pub(crate) mod runs;
 #[cfg(feature = "cli")]
 mod saved;
 mod side;
 mod soundness;
 mod structure;
+mod warm;
 mod workload;
 
 pub(crate) use figures::RunFigures;
-pub(crate) use operators::DiffRow;
+pub(crate) use rows::{DiffGroupBy, DiffRow};
 pub(crate) use rule::Rule;
 pub(crate) use side::{Side, TraceSide};
 pub(crate) use structure::StructureRow;
+pub(crate) use warm::WarmFigures;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
 use compared::ComparedRun;
 use gate::RuleResult;
 use indexmap::IndexMap;
 use metrics::{Metric, Metrics};
 use noise::Change;
+use parts::DiffPart;
 use serde::Serialize;
 use workload::Overlap;
 
@@ -58,26 +68,32 @@ pub(crate) struct Diff {
     pub diagnostics: Vec<Diagnostic>,
     /// The counts of launches and collectives that differ between the runs.
     pub structure: Vec<StructureRow>,
+    /// The parts of a step, whose changes add up to that of the span. The largest comes first.
+    pub parts: Vec<DiffPart>,
+    /// What one of the `rows` stands for.
+    pub by: DiffGroupBy,
 }
 
 impl Diff {
     /// Compares the runs. Fails if there are rules, and the runs are not sound enough to check
     /// them. A rule that trips is no error: its [`RuleResult`] says so.
-    pub fn of(base: Side, new: Side, rules: &[Rule]) -> Result<Self> {
+    pub fn of(base: Side, new: Side, rules: &[Rule], by: DiffGroupBy) -> Result<Self> {
         if rules.len() > MAX_RULES {
             return Err(Error::usage(format!(
                 "there are over {MAX_RULES} rules; check them in several comparisons"
             )));
         }
         soundness::check_selections(&base.figures, &new.figures)?;
-        let overlap = Overlap::of(&base.figures, &new.figures);
+        let overlap = Overlap::of(&[&base.figures, &new.figures]);
         if !rules.is_empty() {
             soundness::check(&base.figures, &new.figures)?;
             if matches!(overlap, Overlap::Nothing) {
                 return Err(soundness::refusal(&new.figures, workload::NOTHING_SHARED));
             }
         }
-        let diagnostics = diagnostics(&base.figures, &new.figures, &overlap);
+        let mut diagnostics = diagnostics(&[&base.figures, &new.figures], &overlap);
+        diagnostics.extend(soundness::definitions_warning(&base.figures, &new.figures));
+        diagnostics.extend(devices_warning(&base.figures, &new.figures));
 
         let base = ComparedRun::new(base, overlap.workload(), rules)?;
         let new = ComparedRun::new(new, overlap.workload(), rules)?;
@@ -98,10 +114,22 @@ impl Diff {
         let mut rows = Vec::new();
         let mut structure = Vec::new();
         if let (Some(base_rank), Some(new_rank)) = (&base.shown_rank, &new.shown_rank) {
-            rows = operators::rows(base_rank, new_rank);
+            for (run, rank) in [(&base, base_rank), (&new, new_rank)] {
+                if by == DiffGroupBy::Module && !rank.view.has_modules() {
+                    let problem = "it does not say in which modules its operators ran; record with with_stack=True";
+                    return Err(Error::input(&run.figures.input, problem));
+                }
+            }
+            rows = rows::rows(base_rank, new_rank, by);
             structure = structure::rows(base_rank, new_rank);
         }
+        let parts = parts::parts(
+            [&base.metrics, &new.metrics],
+            [base.family_times, new.family_times],
+        );
         Ok(Self {
+            parts: parts.unwrap_or_default(),
+            by,
             base: base.metrics,
             new: new.metrics,
             rows,
@@ -114,20 +142,23 @@ impl Diff {
 }
 
 /// Each run's diagnostics, marked with the run's name, and then those about the comparison.
-fn diagnostics(base: &RunFigures, new: &RunFigures, overlap: &Overlap) -> Vec<Diagnostic> {
+fn diagnostics(runs: &[&RunFigures], overlap: &Overlap) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
-    for run in [base, new] {
+    for run in runs {
         for diagnostic in &run.diagnostics {
             diagnostics.push(diagnostic.clone().about(&run.input));
         }
     }
-    if let Some(diagnostic) = overlap.diagnostic(base, new) {
-        diagnostics.push(diagnostic);
-    }
-    if let Some(warning) = soundness::definitions_warning(base, new) {
-        diagnostics.push(warning);
-    }
+    diagnostics.extend(overlap.diagnostic(runs));
     diagnostics
+}
+
+fn devices_warning(base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
+    let (of_base, of_new) = base.differing_devices(new)?;
+    let message = format!(
+        "the runs are on different devices, {of_base} and {of_new}, so a change may come from the hardware and not from the code"
+    );
+    Some(Diagnostic::warning(Code::DifferentDevices, 1, message))
 }
 
 /// Whether a headline figure got better or worse, or `None` if either run lacks the figure.

@@ -4,10 +4,76 @@ use super::noise::{PeerGroup, peer_groups};
 use crate::analysis::StepRow;
 use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
 use crate::link::StepId;
-use crate::names::NamePattern;
-use crate::run::View;
-use crate::trace::FastIndexMap;
+use crate::names::{Family, NamePattern};
+use crate::parallel::Merge;
+use crate::run::{Call, View};
+use crate::trace::{FastIndexMap, GeometryId, NameId};
+use crate::units::micros;
 use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+/// A kernel's name, and the grid and block with which it was launched. Work on a CPU has none.
+type Launched = Option<(NameId, Option<GeometryId>)>;
+
+/// What some work adds up to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sum {
+    /// A call counts with its longest kernel.
+    pub calls: u64,
+    /// The kernels, copies and memsets.
+    pub events: u64,
+    /// In nanoseconds.
+    pub time: i64,
+}
+
+impl Merge for Sum {
+    fn merge(&mut self, later: Self) {
+        self.calls += later.calls;
+        self.events += later.events;
+        self.time += later.time;
+    }
+}
+
+/// What some work adds up to in each step that has any of it.
+#[derive(Clone, Default)]
+pub(super) struct StepSums(BTreeMap<StepId, Sum>);
+
+impl StepSums {
+    pub fn add(&mut self, more: &Self) {
+        for (step, sum) in more.by_step() {
+            self.0.entry(step).or_default().merge(sum);
+        }
+    }
+
+    pub fn by_step(&self) -> impl Iterator<Item = (StepId, Sum)> {
+        self.0.iter().map(|(&step, &sum)| (step, sum))
+    }
+
+    pub fn step_count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn total(&self) -> Sum {
+        let mut total = Sum::default();
+        for (_, sum) in self.by_step() {
+            total.merge(sum);
+        }
+        total
+    }
+
+    pub fn count_no_calls(&mut self) {
+        for sum in self.0.values_mut() {
+            sum.calls = 0;
+        }
+    }
+
+    pub fn count_events_as_calls(&mut self) {
+        for sum in self.0.values_mut() {
+            sum.calls = sum.events;
+        }
+    }
+}
 
 /// One rank's trace, with the steps of it that are compared.
 pub(super) struct RankSteps<'a> {
@@ -42,6 +108,82 @@ impl<'a> RankSteps<'a> {
     #[inline]
     pub fn includes(&self, step: Option<StepId>) -> bool {
         step.is_some_and(|step| self.steps.contains_key(&step))
+    }
+
+    /// Divides a sum over the compared steps by their number.
+    pub fn per_step(&self, sum: f64) -> f64 {
+        sum / self.steps.len().max(1) as f64
+    }
+
+    /// Sums the work of the busiest device's calls in the compared steps, by any key.
+    pub fn sums_by<Key: Hash + Eq + Send>(
+        &self,
+        key_of: impl Fn(&Call, Launched) -> Key + Sync,
+    ) -> FastIndexMap<Key, StepSums> {
+        let view = self.view;
+        let busiest = view.main_processor();
+        let compared_step = |call: &Call| {
+            call.step
+                .filter(|_| call.processor == busiest && self.includes(call.step))
+        };
+
+        let mut sums = view.fold_calls(|sums: &mut FastIndexMap<(Key, StepId), Sum>, _, call| {
+            if let Some(step) = compared_step(call) {
+                let key = key_of(call, call.kernel.map(|kernel| (kernel, call.geometry)));
+                sums.entry((key, step)).or_default().calls += 1;
+            }
+        });
+        sums.merge(
+            view.work_ids()
+                .fold(|sums: &mut FastIndexMap<(Key, StepId), Sum>, id| {
+                    let work = view.work(id);
+                    if let Some(call) = work.call.map(|call| view.call(call))
+                        && let Some(step) = compared_step(&call)
+                    {
+                        let kernel = view.kernel_of_work(id);
+                        let launched =
+                            kernel.map(|name| (name, view.trace.events.gpu.get(id).geometry));
+                        let sum = sums.entry((key_of(&call, launched), step)).or_default();
+                        sum.events += 1;
+                        sum.time += work.span.length();
+                    }
+                }),
+        );
+
+        let mut by_key: FastIndexMap<Key, StepSums> = FastIndexMap::default();
+        for ((key, step), sum) in sums {
+            by_key.entry(key).or_default().0.insert(step, sum);
+        }
+        by_key
+    }
+
+    pub fn sums_by_family(&self) -> FastIndexMap<Family, StepSums> {
+        self.sums_by(|call, launched| self.view.family_in(call, launched.map(|(name, _)| name)))
+    }
+
+    /// The time per step, on the busiest device, of the work that `wanted` names. Returns `None` if
+    /// the compared steps have no such work.
+    pub fn named_time_us(&self, wanted: &str) -> Option<f64> {
+        let view = self.view;
+        let named = view.named(&NamePattern::new(wanted))?;
+        // The sum is an `Option`, to tell an operator that took no time from one that never ran.
+        let mut time = None;
+        for id in named.region.selected_work(view) {
+            let work = view.work(id);
+            if work.processor == view.main_processor() && self.includes(work.step) {
+                *time.get_or_insert(0) += work.span.length();
+            }
+        }
+        Some(self.per_step(micros(time?)))
+    }
+
+    /// For how long in a step the device is idle while the host is in this phase.
+    pub fn idle_in_phase_us(&self, name: &str) -> f64 {
+        let phase = self
+            .phases
+            .iter()
+            .find(|row| row.phase == name && !row.is_range);
+        phase.map_or(0.0, |row| row.idle_us)
     }
 
     /// The time per step of a phase or named range: the longer of its CPU time and its computing

@@ -43,10 +43,6 @@ enum Limit {
 }
 
 impl Rule {
-    pub(super) fn is_about_operator_or_phase(&self) -> bool {
-        !matches!(self.subject, Subject::Headline(_))
-    }
-
     /// Whether the rule limits the change from the base run, as opposed to the new run's value.
     pub(super) fn is_relative(&self) -> bool {
         matches!(self.limit, Limit::Change(_))

@@ -4,6 +4,7 @@
 //! release, so the fields that were added since then are optional.
 
 use super::figures::{RankFigures, RunFigures};
+use super::warm::WarmFigures;
 use crate::analysis::steps::kinds::is_engine_kind;
 use crate::analysis::steps::mean_step::{MeanStep, WorkloadMean};
 use crate::control::Control;
@@ -47,6 +48,7 @@ struct SavedSummary {
     peak_memory_bytes: Option<u64>,
     #[serde(default)]
     workloads: Vec<WorkloadMean>,
+    warm_steps: Option<WarmFigures>,
 }
 
 /// Tells a field that is null from one that is missing.
@@ -124,7 +126,7 @@ impl RunFigures {
     }
 
     /// Reads the figures from `text`, which is the content of the file at `path`.
-    pub fn of_saved_summary(path: &str, text: &[u8]) -> Result<Self> {
+    pub fn of_saved_summary(name: &str, path: &str, text: &[u8]) -> Result<Self> {
         // The version is read first, so that a newer schema is not reported as damage.
         let signature: Signature =
             serde_json::from_slice(text).map_err(|error| damaged_summary(path, &error))?;
@@ -146,10 +148,13 @@ impl RunFigures {
                 workloads: summary.workloads,
             });
         }
-        Ok(Self {
+        let whole_run = Self {
+            name: name.to_owned(),
+            first_warm_step: None,
             input: path.to_owned(),
             path: path.to_owned(),
             device: summary.device.map(|device| device.id),
+            recorded_device: None,
             timed_on: summary.timed_on,
             world_size: summary.world_size,
             replicas,
@@ -162,7 +167,8 @@ impl RunFigures {
                 .into_iter()
                 .filter_map(SavedDiagnostic::restored)
                 .collect(),
-        })
+        };
+        Ok(whole_run.narrowed_to(summary.warm_steps))
     }
 }
 

@@ -18,7 +18,9 @@ pub(crate) struct TraceSide<'a> {
     pub view: &'a View,
     /// The steps of the busiest device of each rank, in the order of the ranks.
     pub steps: Vec<StepRow>,
-    /// The job's other ranks, to which rules apply as well. The iterator is lazy, because some
+    /// Whether the user chose the shown rank, so that rules on operators apply to it alone.
+    pub is_one_rank_selected: bool,
+    /// The job's other ranks. The iterator is lazy, because some
     /// ranks may have to be read again.
     pub other_ranks: Box<dyn Iterator<Item = Result<View>> + 'a>,
 }

@@ -44,24 +44,23 @@ struct Candidate<'a> {
 }
 
 impl Overlap {
-    pub fn of(base: &RunFigures, new: &RunFigures) -> Self {
-        let base_counts = iteration_counts(base);
-        let new_counts = iteration_counts(new);
-        if base_counts.is_empty() || new_counts.is_empty() {
+    pub fn of(runs: &[&RunFigures]) -> Self {
+        let counts: Vec<IterationCounts> = runs.iter().map(|run| iteration_counts(run)).collect();
+        if counts.iter().any(BTreeMap::is_empty) {
             return Self::NotEngines;
         }
-        Self::choose(&base_counts, &new_counts)
+        Self::choose(&counts)
     }
 
-    /// Chooses a workload, given how many iterations of each the two engines ran.
-    fn choose(base_counts: &IterationCounts, new_counts: &IterationCounts) -> Self {
+    /// Chooses a workload, given how many iterations of each the engines ran.
+    fn choose(counts: &[IterationCounts]) -> Self {
         let mut best_of_one_size: Option<Candidate> = None;
         let mut best_of_any_size: Option<Candidate> = None;
-        for (&workload, &base_count) in base_counts {
-            let Some(&new_count) = new_counts.get(workload) else {
+        for &workload in counts.iter().take(1).flat_map(BTreeMap::keys) {
+            // `None`, of a run that lacks the workload, is less than any count.
+            let Some(Some(&count)) = counts.iter().map(|run| run.get(workload)).min() else {
                 continue;
             };
-            let count = base_count.min(new_count);
             let candidate = Some(Candidate { count, workload });
             if workload.tokens.is_some() {
                 best_of_one_size = best_of_one_size.max(candidate);
@@ -90,7 +89,7 @@ impl Overlap {
     }
 
     /// Tells the user which iterations are compared, unless all are compared and have one size.
-    pub fn diagnostic(&self, base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
+    pub fn diagnostic(&self, runs: &[&RunFigures]) -> Option<Diagnostic> {
         let workload = match self {
             Self::NotEngines => return None,
             Self::Nothing => {
@@ -98,7 +97,10 @@ impl Overlap {
             }
             Self::Shared(workload) => workload,
         };
-        let left_out = steps_outside(base, workload).saturating_add(steps_outside(new, workload));
+        let left_out = runs
+            .iter()
+            .map(|run| steps_outside(run, workload))
+            .fold(0, u64::saturating_add);
         let sizes = match workload.tokens {
             Some(_) if left_out == 0 => return None,
             Some(tokens) => format!(" of {tokens} tokens"),
@@ -166,7 +168,10 @@ mod tests {
         let base = BTreeMap::from([(&any_size, 40), (&one_size, 30)]);
         for (count, expected) in [(10, &one_size), (9, &any_size)] {
             let new = BTreeMap::from([(&any_size, 60), (&one_size, count)]);
-            assert_eq!(Overlap::choose(&base, &new).workload(), Some(expected));
+            assert_eq!(
+                Overlap::choose(&[base.clone(), new]).workload(),
+                Some(expected)
+            );
         }
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod verdict;
 pub(crate) mod warm;
 
 use super::diagnostics::summary_diagnostics;
+use super::diff::WarmFigures;
 use super::diff::metrics::DEFINITIONS;
 use super::host::HostOutline;
 use super::memory::recorded_peak;
@@ -127,6 +128,8 @@ pub struct Summary {
     /// A serving engine's mean iteration of each kind and size, so that `diff` can compare like
     /// with like.
     pub(crate) workloads: Vec<WorkloadMean>,
+    /// The mean warm step of each rank, which `diff` compares. It is `None` if all steps are warm.
+    pub(crate) warm_steps: Option<WarmFigures>,
     /// The rows of the model's median layers. The list is empty without a model's configuration.
     #[serde(skip)]
     pub(crate) layer_rows: Vec<OpRow>,
@@ -266,6 +269,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         span_before_plan_us: plan.span_before_us,
         plan: plan.entries,
         warm: None,
+        warm_steps: None,
         workloads: workload_means(main_steps.clone()),
         layer_rows,
         main_matmul_unit: operators::main_matmul_unit(view, by_shape),

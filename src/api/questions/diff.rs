@@ -1,10 +1,11 @@
 //! `diff`: what got faster and slower between two runs, and which rules that trips.
 
-use super::arguments::{parse_each, parsed_list};
-use crate::analysis;
-use crate::analysis::diff::{Diff, DiffRow, Rule, RunFigures, Side, TraceSide};
+use super::arguments::{choice, parse_each, parsed_list};
+use crate::analysis::diff::{Diff, DiffGroupBy, DiffRow, Rule, RunFigures, Side, TraceSide};
+use crate::analysis::{self, StepRow};
 use crate::api::cut::Cut;
 use crate::api::reply::Reply;
+use crate::api::run_names::run_names;
 use crate::api::{Analysis, Answer, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -22,26 +23,34 @@ pub(crate) struct DiffQuestion {
     /// The rules to check, such as `busy>+5%`.
     #[serde(deserialize_with = "parsed_list")]
     pub fail_if: Vec<Rule>,
+    #[serde(deserialize_with = "choice")]
+    pub by: DiffGroupBy,
+    /// A name for each of the two runs, or none.
+    pub name: Vec<String>,
 }
 
 pub(crate) struct DiffReply {
     pub diff: Diff,
-    shown_rows: usize,
+    top: Option<usize>,
 }
 
 impl DiffQuestion {
     /// The whole comparison, which is what its HTML page shows.
-    pub fn compare(&self, base: Side, new: Side) -> Result<Diff> {
-        Diff::of(base, new, &self.fail_if)
+    pub fn compare(&self, mut base: Side, mut new: Side) -> Result<Diff> {
+        let runs = [&base.figures, &new.figures].map(|run| (&*run.name, &*run.input));
+        let names = run_names(&self.name, &runs)?;
+        for (run, name) in [&mut base.figures, &mut new.figures].into_iter().zip(names) {
+            run.name = name;
+        }
+        Diff::of(base, new, &self.fail_if, self.by)
     }
 }
 
 impl DiffReply {
     /// Keeps the `top` largest changes of a whole comparison.
     pub fn new(diff: Diff, top: Option<usize>) -> Cut<Self> {
-        let shown_rows = top.unwrap_or(DEFAULT_SHOWN_ROWS);
         Cut {
-            reply: Self { diff, shown_rows },
+            reply: Self { diff, top },
             top,
         }
     }
@@ -59,7 +68,12 @@ impl Reply for DiffReply {
     }
 
     fn document(&self) -> Document {
-        views::diff::document(&self.diff, self.shown_rows)
+        views::diff::document(&self.diff, self.top.unwrap_or(DEFAULT_SHOWN_ROWS))
+    }
+
+    #[cfg(feature = "cli")]
+    fn markdown(&self) -> Option<Document> {
+        Some(views::diff_comment::comment(&self.diff, self.top))
     }
 
     fn json(&self) -> impl Serialize {
@@ -74,6 +88,7 @@ impl Analysis {
     pub fn diff(&self, new: &Self, rules: &[String]) -> Result<Answer> {
         let question = DiffQuestion {
             fail_if: parse_each(rules)?,
+            ..DiffQuestion::default()
         };
         let diff = self.ask(|_| question.compare(self.side()?, new.side()?))?;
         Ok(Answer::of(
@@ -87,29 +102,41 @@ impl Analysis {
         let view = &self.view;
         view.require_work()?;
         let job = self.ranks.as_deref();
-        let steps = match job {
-            Some(job) => job.steps_on_busiest_device(),
-            None => analysis::steps_on_busiest_device(view, self.shown_rank_steps().to_vec()),
-        };
+        let steps = self.steps_on_busiest_devices();
         let mut diagnostics = self.diagnostics(Scope::ShownRank);
         if let Some(note) = self.tokens_note() {
             diagnostics.push(note);
         }
         Ok(Side {
-            figures: RunFigures::of_trace(self.folder_or_file(), view, job, &steps, diagnostics),
+            figures: RunFigures::of_trace(
+                self.name_of_input(),
+                self.folder_or_file(),
+                view,
+                job,
+                &steps,
+                diagnostics,
+            ),
             trace: Some(TraceSide {
                 view,
                 steps,
+                is_one_rank_selected: self.whole_job().is_none(),
                 other_ranks: Box::new(self.other_ranks()),
             }),
         })
     }
 
-    /// The ranks beside the shown one, to which rules on operators and phases apply too. There are
-    /// none if the selection names a rank. Each is loaded only when the iterator reaches it.
+    /// The steps of each rank's busiest device, in the order of the ranks.
+    pub(super) fn steps_on_busiest_devices(&self) -> Vec<StepRow> {
+        match &self.ranks {
+            Some(job) => job.steps_on_busiest_device(),
+            None => analysis::steps_on_busiest_device(&self.view, self.shown_rank_steps().to_vec()),
+        }
+    }
+
+    /// The ranks beside the shown one. Each is loaded only when the iterator reaches it.
     fn other_ranks(&self) -> impl Iterator<Item = Result<View>> {
         let mut indices = Vec::new();
-        if let Some(job) = self.whole_job() {
+        if let Some(job) = &self.ranks {
             let shown = job.index_of(&self.view);
             indices.extend((0..job.results.len()).filter(|&index| index != shown));
         }

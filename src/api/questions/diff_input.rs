@@ -10,7 +10,7 @@
 //! ```
 
 use crate::analysis::diff::{RunFigures, Side};
-use crate::api::{Analysis, Options};
+use crate::api::{Analysis, Options, short_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{self, MAX_SUMMARY_BYTES, MAX_SUMMARY_VALUES};
 use crate::read::Source;
@@ -69,7 +69,7 @@ fn read_summary(source: &Source, trace_error: Error) -> Result<RunFigures> {
         return Err(trace_error);
     }
     let text = summary_text(source)?;
-    match RunFigures::of_saved_summary(source.name(), &text) {
+    match RunFigures::of_saved_summary(short_name(source.name()), source.name(), &text) {
         Ok(figures) => Ok(figures),
         Err(damage) if is_meant_as_summary || RunFigures::is_saved_summary(&text) => Err(damage),
         Err(_) => Err(trace_error),

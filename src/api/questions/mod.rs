@@ -31,6 +31,7 @@ pub(crate) mod ops;
 pub(crate) mod path;
 pub(crate) mod phases;
 #[cfg(feature = "cli")]
+pub(crate) mod runs;
 pub(crate) mod stacks;
 pub(crate) mod steps;
 pub(crate) mod summary;

@@ -1,6 +1,7 @@
 //! `summary`: the verdict and the fixes. Its rows are the findings.
 
 use crate::analysis::diagnostics::cold_start::ColdStart;
+use crate::analysis::diff::WarmFigures;
 use crate::analysis::summary::warm::WarmSteps;
 use crate::analysis::{self, Finding, Groundwork, Network, Summary};
 use crate::api::reply::{Ask, Reply, Request};
@@ -59,6 +60,13 @@ impl Analysis {
             summary.step_before_plan_us = warm.summary.step_before_plan_us;
             summary.warm = Some(Box::new(warm));
         }
+        summary.warm_steps = self.ask(|view| {
+            WarmFigures::of(
+                view,
+                &self.steps_on_busiest_devices(),
+                summary.ranks.len().max(1),
+            )
+        });
         // Charts and reports carry these too, and should not have to summarise again for them.
         cached(&self.cache.summary_diagnostics, || {
             summary.diagnostics.clone()

@@ -1,7 +1,7 @@
 //! The arguments of the commands that have more than two or three.
 
 use super::values;
-use crate::analysis::diff::Rule;
+use crate::analysis::diff::{DiffGroupBy, Rule};
 use crate::analysis::ops::given_cost::GivenCost;
 use crate::analysis::{GroupBy, Query, SortKey};
 use crate::api::questions::memory::CheckpointGoal;
@@ -128,15 +128,21 @@ impl StyleArgs {
             size: self.size,
             theme: self.theme,
             labels: self.labels,
-            is_narrow: false,
+            ..Style::default()
         }
     }
 }
 
+#[derive(Args, Default)]
+pub(in crate::cli) struct NameArgs {
+    /// What to call a run that is compared. Give one for each run, in their order.
+    #[arg(long, value_name = "NAME")]
+    pub name: Vec<String>,
+}
+
 #[derive(Args)]
 pub(in crate::cli) struct PlotArgs {
-    /// A trace, or a folder of one job's ranks. The roofline, steps and operators charts compare
-    /// several.
+    /// A trace, or a folder of one job's ranks. Several runs are compared.
     #[arg(required = true, value_name = "TRACE")]
     pub inputs: Vec<PathBuf>,
     /// A .svg, .png or .pdf file.
@@ -147,6 +153,8 @@ pub(in crate::cli) struct PlotArgs {
     pub chart: ChartKind,
     #[command(flatten)]
     pub rows: RowArgs,
+    #[command(flatten)]
+    pub names: NameArgs,
     #[command(flatten)]
     pub style: StyleArgs,
 }
@@ -217,11 +225,15 @@ pub(in crate::cli) struct DiffArgs {
     /// A trace, or a saved summary.json.
     pub new: PathBuf,
     /// Exit 3 if span, busy, exposed_comm, idle, mfu, tokens_per_s, peak_memory, op:NAME or
-    /// phase:NAME changes by more
-    /// than a percentage of BASE's, or passes a limit such as 50ms. A phase takes the longer of its
-    /// host and GPU time.
+    /// phase:NAME changes by more than a percentage of BASE's, or passes a limit such as 50ms. A
+    /// phase takes the longer of its host and GPU time.
     #[arg(long, value_name = "RULE")]
     pub fail_if: Vec<Rule>,
+    /// What one row stands for.
+    #[arg(long, default_value = "operator", value_parser = values::one_of::<DiffGroupBy>())]
+    pub by: DiffGroupBy,
+    #[command(flatten)]
+    pub names: NameArgs,
     /// Also write the comparison as a page, to this .html file.
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

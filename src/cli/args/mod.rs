@@ -8,7 +8,8 @@ mod help;
 mod values;
 
 pub(super) use commands::{
-    AnnotateArgs, BatchArgs, DiffArgs, ExplainArgs, MemoryArgs, OpsArgs, PlotArgs, ReportArgs,
+    AnnotateArgs, BatchArgs, DiffArgs, ExplainArgs, MemoryArgs, NameArgs, OpsArgs, PlotArgs,
+    ReportArgs,
 };
 pub(super) use common::{Common, Format};
 pub(super) use help::command_for;
@@ -48,12 +49,15 @@ fn examples(lines: &[&str]) -> String {
 pub(super) enum Command {
     /// The first screen: what limits the run, and the changes to make.
     #[command(after_help = examples(&[
-        "summary trace.json.gz",
         "summary trace.json.gz --module '*mlp' --phase backward",
+        "summary a.json b.json --name eager --name compiled",
     ]))]
     Summary {
-        /// A trace, or the folder of one job; `-` is standard input.
-        trace: PathBuf,
+        /// A trace, or the folder of one job; `-` is standard input. Several runs get a row each.
+        #[arg(required = true, value_name = "TRACE")]
+        inputs: Vec<PathBuf>,
+        #[command(flatten)]
+        names: NameArgs,
     },
     /// Write a page, charts, tables and the annotated trace to a folder.
     #[command(after_help = examples(&[

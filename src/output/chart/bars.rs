@@ -28,6 +28,8 @@ const MIN_HEIGHT_FOR_NAME_ABOVE: f64 = 30.0;
 /// One bar, which is stacked from `PARTS` times.
 pub(super) struct Bar<const PARTS: usize> {
     pub name: String,
+    /// Where the bar begins. Only the bars of a waterfall begin later than 0.
+    pub start_us: f64,
     /// The time of each part, from left to right.
     pub parts_us: [f64; PARTS],
     /// The text after the bar, such as its total time.
@@ -126,7 +128,7 @@ impl Layout {
 
         let longest_us = bars
             .iter()
-            .map(|bar| bar.parts_us.iter().sum())
+            .map(|bar| bar.start_us + bar.parts_us.iter().sum::<f64>())
             .fold(0.0, f64::max);
         Self {
             plane: Plane::of_time(area, longest_us),
@@ -157,8 +159,8 @@ impl Layout {
     ) -> f64 {
         let top = self.bar_top(row);
         let bottom = self.row_middle(row) + HALF_BAR_SHARE * self.row_height;
-        let mut total_us = 0.0;
-        let mut left = self.plane.area.left;
+        let mut total_us = bar.start_us;
+        let mut left = self.plane.x_at(total_us);
         for (&time_us, &(_, part_colour)) in bar.parts_us.iter().zip(parts) {
             if time_us > 0.0 {
                 total_us += time_us;

@@ -46,6 +46,7 @@ pub(crate) fn step_times(series: &Series, steps: &[StepRow], style: &Style) -> C
             .max_by(|a, b| a.timeline.span_us.total_cmp(&b.timeline.span_us));
         if let Some(step) = longest {
             bars.push(Bar {
+                start_us: 0.0,
                 name: step_name(step, series.summary),
                 parts_us: step_parts(step.timeline),
                 note: step_note(step),
@@ -152,6 +153,7 @@ fn operator_bar(row: &OpRow, name: String) -> Bar<3> {
         note += &format!(" · {roof}");
     }
     Bar {
+        start_us: 0.0,
         name,
         parts_us,
         note,
@@ -165,6 +167,7 @@ pub(crate) fn families(series: &Series, style: &Style) -> Chart {
     let mut bars = Vec::new();
     for share in &summary.verdict.work {
         bars.push(Bar {
+            start_us: 0.0,
             name: share.words.to_owned(),
             parts_us: [share.time_us],
             note: format!(
@@ -196,6 +199,7 @@ pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
             note += ", the straggler";
         }
         bars.push(Bar {
+            start_us: 0.0,
             name: format!("rank {rank}"),
             parts_us: [row.time_us - waiting_us, waiting_us],
             note,

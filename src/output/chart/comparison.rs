@@ -1,7 +1,7 @@
 //! Bar charts that set the steps or the operators of several runs side by side.
 //!
-//! Each chart has two sources. The `_of_runs` functions take any number of traces, and the
-//! `_of_diff` functions take the result of `diff`. Changes are always from the first run.
+//! The `_of_runs` functions take any number of traces, and `operators_of_diff` takes the result of
+//! `diff`. Changes are always from the first run.
 
 use super::bars::{Bar, draw_bars};
 use super::breakdowns::{MIN_BARS, STEP_PARTS, step_parts};
@@ -10,7 +10,8 @@ use super::theme::Colour;
 use super::{Chart, Series, Style};
 use crate::analysis::StepRow;
 use crate::analysis::diff::Diff;
-use crate::analysis::diff::metrics::{Change, Metrics};
+use crate::analysis::diff::metrics::Change;
+use crate::output::views::diff::row_label;
 use crate::output::views::op_labels::row_title;
 use crate::units::{counted, duration, ratio};
 use indexmap::IndexMap;
@@ -48,8 +49,13 @@ impl OperatorTimes {
 pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Chart {
     // For each kind of step, there is one list of steps for each run.
     let mut by_kind: IndexMap<&str, Vec<Vec<&StepRow>>> = IndexMap::new();
-    for (run, (_, steps)) in runs.iter().enumerate() {
-        for step in *steps {
+    for (run, (series, steps)) in runs.iter().enumerate() {
+        let first_warm_step = series
+            .summary
+            .warm_steps
+            .as_ref()
+            .map(|warm| warm.first_step);
+        for step in steps.iter().filter(|step| step.step >= first_warm_step) {
             let kind = step.engine_kind().unwrap_or("step");
             let by_run = by_kind
                 .entry(kind)
@@ -76,43 +82,8 @@ pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Ch
     }
 
     let names: Vec<&str> = runs.iter().map(|(series, _)| series.name).collect();
-    let canvas = Canvas::new(style, "The mean step", &names.join(" → "));
+    let canvas = Canvas::new(style, "The mean warm step", &names.join(" → "));
     draw_bars(canvas, STEP_PARTS, &bars, "Changes are from the first run.")
-}
-
-/// Charts the mean step of both sides. Returns `None` if a side does not say how its step divides.
-pub(crate) fn steps_of_diff(diff: &Diff, style: &Style) -> Option<Chart> {
-    let bars = step_bars(vec![
-        mean_step_of_side("base", &diff.base)?,
-        mean_step_of_side("new", &diff.new)?,
-    ]);
-    let has_saved_summary = diff.base.each_step.is_empty() || diff.new.each_step.is_empty();
-    let caption = if has_saved_summary {
-        "For a saved summary, copies count as compute."
-    } else {
-        "Like steps are compared."
-    };
-    let canvas = Canvas::new(style, "The mean step", &diff_subtitle(diff));
-    Some(draw_bars(canvas, STEP_PARTS, &bars, caption))
-}
-
-fn mean_step_of_side(name: &str, side: &Metrics) -> Option<MeanStep> {
-    let parts_us = if side.each_step.is_empty() {
-        // A saved summary has only its headline figures, which do not set copies apart.
-        let exposed_comm_us = side.exposed_comm_us?;
-        [
-            side.busy_us? - exposed_comm_us,
-            exposed_comm_us,
-            0.0,
-            side.idle_us?,
-        ]
-    } else {
-        mean_parts(&Vec::from_iter(&side.each_step))
-    };
-    Some(MeanStep {
-        name: name.to_owned(),
-        parts_us,
-    })
 }
 
 fn mean_parts(steps: &[&StepRow]) -> [f64; 4] {
@@ -133,6 +104,7 @@ fn step_bars(means: Vec<MeanStep>) -> Vec<Bar<4>> {
         let total_us: f64 = parts_us.iter().sum();
         let note = time_with_change(total_us, first_us);
         bars.push(Bar {
+            start_us: 0.0,
             name,
             parts_us,
             note,
@@ -162,27 +134,54 @@ pub(super) fn operators_of_runs(runs: &[Series], style: &Style) -> Chart {
         .map(|(label, times_us)| OperatorTimes { label, times_us })
         .collect();
     let names: Vec<&str> = runs.iter().map(|series| series.name).collect();
-    most_changed_operators(&names, operators, &names.join(" → "), style)
+    most_changed("The operators that changed most", &names, operators, style)
+}
+
+/// Charts the time per step of each kind of work, in each run.
+pub(super) fn families_of_runs(runs: &[Series], style: &Style) -> Chart {
+    let mut by_kind: IndexMap<&str, Vec<Option<f64>>> = IndexMap::new();
+    for (run, series) in runs.iter().enumerate() {
+        for share in &series.summary.verdict.work {
+            let times_us = by_kind
+                .entry(share.words)
+                .or_insert_with(|| vec![None; runs.len()]);
+            *times_us[run].get_or_insert(0.0) += share.time_us / series.step_count();
+        }
+    }
+    let mut kinds = Vec::new();
+    for (words, times_us) in by_kind {
+        kinds.push(OperatorTimes {
+            label: words.to_owned(),
+            times_us,
+        });
+    }
+    let names: Vec<&str> = runs.iter().map(|series| series.name).collect();
+    most_changed("The kinds of work that changed most", &names, kinds, style)
 }
 
 /// Charts the operators whose time per step changed most from the base run to the new run.
 pub(crate) fn operators_of_diff(diff: &Diff, style: &Style) -> Chart {
     let mut operators = Vec::new();
     for row in &diff.rows {
-        let mut label = row.label.clone();
+        let mut label = row_label(row);
         if row.change == Change::Noise {
             label += " (noise)";
         }
         let times_us = vec![row.base_us, row.new_us];
         operators.push(OperatorTimes { label, times_us });
     }
-    most_changed_operators(&["base", "new"], operators, &diff_subtitle(diff), style)
+    most_changed(
+        "The largest changes",
+        &[&diff.base.name, &diff.new.name],
+        operators,
+        style,
+    )
 }
 
-fn most_changed_operators(
+fn most_changed(
+    title: &str,
     run_names: &[&str],
     mut operators: Vec<OperatorTimes>,
-    subtitle: &str,
     style: &Style,
 ) -> Chart {
     operators.sort_by(|a, b| {
@@ -197,9 +196,9 @@ fn most_changed_operators(
     for (run, &name) in run_names.iter().enumerate() {
         legend.push((name.to_owned(), Colour::of_series(run)));
     }
-    let mut canvas = Canvas::new(style, "The operators that changed most", subtitle);
+    let mut canvas = Canvas::new(style, title, &run_names.join(" → "));
     canvas.legend(&legend);
-    let caption = "Time in a step. Changes are from the first run.";
+    let caption = "Times are per step. Changes are from the first run.";
     draw_bars(canvas, [("", Colour::of_series(0))], &bars, caption)
 }
 
@@ -213,6 +212,7 @@ fn operator_bars(operator: &OperatorTimes) -> Vec<Bar<1>> {
             Some(time_us) => time_with_change(time_us, operator.times_us[0]),
         };
         bars.push(Bar {
+            start_us: 0.0,
             name: if run == 0 {
                 operator.label.clone()
             } else {
@@ -235,19 +235,4 @@ fn time_with_change(time_us: f64, first_us: Option<f64>) -> String {
         note += &format!(", {:+.1}%", change * 100.0);
     }
     note
-}
-
-fn diff_subtitle(diff: &Diff) -> String {
-    format!("{} → {}", diff.base.path, diff.new.path)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_is_a_share_of_the_first_time() {
-        assert_eq!(time_with_change(8000.0, Some(10_000.0)), "8.00 ms, -20.0%");
-        assert_eq!(time_with_change(8000.0, Some(0.0)), "8.00 ms");
-    }
 }

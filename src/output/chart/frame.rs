@@ -25,43 +25,48 @@ const MIN_LAYOUT_WIDTH: f64 = 860.0;
 const MAX_LAYOUT_WIDTH: f64 = 1280.0;
 /// A name in the legend is shortened to this width, which just fits a phone.
 const MAX_LEGEND_NAME_WIDTH: f64 = 370.0;
+/// A subtitle is shortened to this many lines.
+const MAX_SUBTITLE_LINES: usize = 5;
 /// A caption is cut off after this many lines, so that it leaves room for the chart.
 const MAX_CAPTION_LINES: usize = 4;
 /// The limit that replaces [`MAX_CAPTION_LINES`] on a phone, whose lines are shorter.
-const MAX_NARROW_CAPTION_LINES: usize = 7;
+const MAX_NARROW_CAPTION_LINES: usize = 10;
 
 impl Canvas {
     /// Starts a chart with its title and subtitle. A title in `style` replaces `title`.
     pub fn new(style: &Style, title: &str, subtitle: &str) -> Self {
-        let title = style.title.as_deref().unwrap_or(title);
+        let mut title = style.title.as_deref().unwrap_or(title).to_owned();
+        if let Some(name) = &style.run_name
+            && !title.ends_with(name)
+        {
+            title = format!("{name}: {title}");
+        }
         let page = layout_page(style);
-        let margin = if style.is_narrow { 12.0 } else { 32.0 };
-        let mut canvas = Self::blank(style, title, page);
-        canvas.free = Area {
-            left: margin,
-            top: 94.0,
-            right: page.right - margin,
-            bottom: page.bottom - 14.0,
+        let mut canvas = Self::blank(style, &title, page);
+        let (margin, title_pen, subtitle_pen) = if style.is_narrow {
+            (12.0, Pen::BODY.sized(18.0).bold(), Pen::QUIET)
+        } else {
+            (32.0, Pen::BODY.sized(25.0).bold(), Pen::QUIET.sized(16.0))
         };
 
         let room = page.right - 2.0 * margin;
-        if style.is_narrow {
-            let title_pen = Pen::BODY.sized(18.0).bold();
-            canvas.text(&title_pen.fitted(title, room), (margin, 24.0), title_pen);
-            // The subtitle has two lines, and what does not fit them is left out.
-            for (line, y) in Pen::QUIET.wrapped(subtitle, room).iter().zip([50.0, 70.0]) {
-                canvas.text(line, (margin, y), Pen::QUIET);
-            }
-        } else {
-            let title_pen = Pen::BODY.sized(25.0).bold();
-            let subtitle_pen = Pen::QUIET.sized(16.0);
-            canvas.text(&title_pen.fitted(title, room), (margin, 38.0), title_pen);
-            canvas.text(
-                &subtitle_pen.fitted(subtitle, room),
-                (margin, 70.0),
-                subtitle_pen,
-            );
+        let mut y = if style.is_narrow { 4.0 } else { 6.0 };
+        let title_lines = if style.is_narrow { 2 } else { 1 };
+        for line in title_pen.wrapped_in(title_lines, &title, room) {
+            y += title_pen.size + if style.is_narrow { 4.0 } else { 7.0 };
+            canvas.text(&line, (margin, y), title_pen);
         }
+        y += if style.is_narrow { 4.0 } else { 12.0 };
+        for line in subtitle_pen.wrapped_in(MAX_SUBTITLE_LINES, subtitle, room) {
+            y += 20.0;
+            canvas.text(&line, (margin, y), subtitle_pen);
+        }
+        canvas.free = Area {
+            left: margin,
+            top: y + 24.0,
+            right: page.right - margin,
+            bottom: page.bottom - 14.0,
+        };
         canvas
     }
 
@@ -74,9 +79,7 @@ impl Canvas {
         let mut x = self.free.left;
         let mut y = self.free.top + 8.0;
         for (name, marker) in entries {
-            // A page finds a family's marks by the name as it is, so only the shown text changes.
-            let readable = name.replace("data_movement", "data movement");
-            let shown = Pen::BODY.fitted(&readable, MAX_LEGEND_NAME_WIDTH);
+            let shown = Pen::BODY.fitted(name, MAX_LEGEND_NAME_WIDTH);
             let width = 22.0 + Pen::BODY.width(&shown);
             if x + width > self.free.right {
                 x = self.free.left;

@@ -1,6 +1,7 @@
 //! The kinds of chart that a user can ask for, and the analysis that each is drawn from.
 
-use super::comparison::{operators_of_runs, steps_of_runs};
+use super::comparison::{families_of_runs, operators_of_runs, steps_of_runs};
+use super::panels::stacked;
 use super::{
     Chart, Series, Style, bandwidth, families, memory_over_time, roofline, step_times, timeline,
     top_operators, waiting,
@@ -8,6 +9,7 @@ use super::{
 use crate::analysis::memory::memory;
 use crate::analysis::{GroupBy, OpRow, Query, StepRow, Summary};
 use crate::api::Analysis;
+use crate::api::run_names::{check_names, run_names};
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::vocabulary::vocabulary;
@@ -37,46 +39,123 @@ vocabulary! {
     }
 }
 
-/// What the charts that compare runs need of one run. It does not hold the trace, so each trace can
-/// be dropped before the next is read.
-pub(crate) struct Plotted {
+/// A chart of one or more runs that is being put together. It keeps no trace, so each can be dropped
+/// before the next is read.
+pub(crate) struct Plot {
+    kind: ChartKind,
+    style: Style,
+    /// Selects the operators.
+    query: Query,
+    /// The user's name for each run, or none.
+    given_names: Vec<String>,
+    run_count: usize,
+    /// The runs of a chart that draws them on the same axes.
+    runs: Vec<Plotted>,
+    /// The runs of any other chart, each with its own picture.
+    panels: Vec<Chart>,
+}
+
+/// What a chart needs of a run that it draws together with others.
+struct Plotted {
     name: String,
-    pub summary: Summary,
+    path: String,
+    summary: Summary,
     rows: Vec<OpRow>,
     steps: Vec<StepRow>,
 }
 
-impl Plotted {
-    /// Takes the rows that `query` selects. Fails if the query's filter matches no row.
-    pub fn of(analysis: &Analysis, query: &Query) -> Result<Self> {
+impl Plot {
+    pub fn new(
+        kind: ChartKind,
+        style: Style,
+        query: Query,
+        given_names: Vec<String>,
+        run_count: usize,
+    ) -> Result<Self> {
+        check_names(&given_names, run_count)?;
+        Ok(Self {
+            kind,
+            style,
+            query,
+            given_names,
+            run_count,
+            runs: Vec::new(),
+            panels: Vec::new(),
+        })
+    }
+
+    /// Fails if the query's filter matches no row of the run.
+    pub fn add(&mut self, analysis: &Analysis) -> Result<()> {
+        if !self.kind.shares_axes() {
+            let panel = analysis.ask(|_| self.panel(analysis))?;
+            self.panels.push(panel);
+            return Ok(());
+        }
         analysis.view.require_work()?;
-        let rows = operator_rows(analysis, query);
+        let rows = operator_rows(analysis, &self.query);
         if rows.is_empty()
-            && let Some(filter) = &query.filter
+            && let Some(filter) = &self.query.filter
         {
             let problem = format!("no row matches '{filter}'; see {}", Control::Ops);
             return Err(Error::input(&analysis.view.origin.name, problem));
         }
-        Ok(Self {
+        self.runs.push(Plotted {
             name: analysis.name(),
+            path: analysis.folder_or_file(),
             summary: analysis.summary(),
             rows,
             steps: analysis.steps(),
+        });
+        Ok(())
+    }
+
+    fn panel(&self, analysis: &Analysis) -> Result<Chart> {
+        let given_name = self.given_names.get(self.panels.len()).cloned();
+        let mut style = self.style.clone();
+        if self.run_count > 1 || given_name.is_some() {
+            // The other runs are not read yet, and only a path is sure to differ from their names.
+            style.run_name = Some(given_name.clone().unwrap_or(analysis.folder_or_file()));
+        }
+        let name = given_name.unwrap_or(analysis.name());
+        Ok(match self.kind {
+            ChartKind::Bandwidth => bandwidth(&analysis.comms(), &style),
+            ChartKind::Waiting => waiting(&analysis.comms(), &style),
+            ChartKind::Memory => memory_over_time(&name, &memory(&analysis.view, None)?, &style),
+            _ => timeline(&name, analysis.lanes().as_ref(), &style),
         })
     }
 
-    /// This run as a series among `runs`. If another run has its name, its path names it instead.
-    fn series(&self, runs: &[Self]) -> Series<'_> {
-        let is_ambiguous = runs.iter().filter(|run| run.name == self.name).count() > 1;
-        Series {
-            name: if is_ambiguous {
-                &self.summary.path
-            } else {
-                &self.name
-            },
-            summary: &self.summary,
-            rows: &self.rows,
+    /// Draws the chart, once all runs have been added.
+    pub fn finish(mut self) -> Result<Chart> {
+        match self.panels.len() {
+            0 => {}
+            1 => return Ok(self.panels.remove(0)),
+            _ => return Ok(stacked(&self.panels, &self.style)),
         }
+        let own_names = Vec::from_iter(self.runs.iter().map(|run| (&*run.name, &*run.path)));
+        let names = run_names(&self.given_names, &own_names)?;
+        let mut series = Vec::new();
+        for (run, name) in self.runs.iter().zip(&names) {
+            series.push(Series {
+                name,
+                summary: &run.summary,
+                rows: &run.rows,
+            });
+        }
+
+        let style = &self.style;
+        Ok(match (self.kind, &series[..]) {
+            (ChartKind::Steps, [only]) => step_times(only, &self.runs[0].steps, style),
+            (ChartKind::Steps, _) => {
+                let steps = self.runs.iter().map(|run| run.steps.as_slice());
+                steps_of_runs(&Vec::from_iter(series.iter().zip(steps)), style)
+            }
+            (ChartKind::Operators, [only]) => top_operators(only, style),
+            (ChartKind::Operators, _) => operators_of_runs(&series, style),
+            (ChartKind::Families, [only]) => families(only, style),
+            (ChartKind::Families, _) => families_of_runs(&series, style),
+            _ => roofline(&series, style),
+        })
     }
 }
 
@@ -99,47 +178,26 @@ fn operator_rows(analysis: &Analysis, query: &Query) -> Vec<OpRow> {
 }
 
 impl ChartKind {
-    /// Whether several inputs are runs to compare. For other kinds, they are the ranks of one job.
-    pub(crate) fn compares_runs(self) -> bool {
-        matches!(self, Self::Roofline | Self::Steps | Self::Operators)
+    /// Whether several runs are drawn on the same axes. Otherwise each gets a panel.
+    fn shares_axes(self) -> bool {
+        matches!(
+            self,
+            Self::Roofline | Self::Steps | Self::Operators | Self::Families
+        )
     }
 
-    /// Draws a chart that needs only the runs' tables. `runs` must not be empty.
-    pub(crate) fn of_runs(self, runs: &[Plotted], style: &Style) -> Chart {
-        let series: Vec<Series> = runs.iter().map(|run| run.series(runs)).collect();
-        match self {
-            Self::Steps if runs.len() > 1 => {
-                let steps = runs.iter().map(|run| run.steps.as_slice());
-                let series_with_steps: Vec<_> = series.iter().zip(steps).collect();
-                steps_of_runs(&series_with_steps, style)
-            }
-            Self::Steps => step_times(&series[0], &runs[0].steps, style),
-            Self::Operators if runs.len() > 1 => operators_of_runs(&series, style),
-            Self::Operators => top_operators(&series[0], style),
-            Self::Families => families(&series[0], style),
-            _ => roofline(&series, style),
-        }
-    }
-
-    /// Draws a chart of any kind for one trace or job.
-    pub(crate) fn of_one(self, analysis: &Analysis, style: &Style) -> Result<Chart> {
-        analysis.ask(|view| {
-            Ok(match self {
-                Self::Bandwidth => bandwidth(&analysis.comms(), style),
-                Self::Waiting => waiting(&analysis.comms(), style),
-                Self::Memory => memory_over_time(&analysis.name(), &memory(view, None)?, style),
-                Self::Timeline => timeline(&analysis.name(), analysis.lanes().as_ref(), style),
-                Self::Roofline | Self::Steps | Self::Operators | Self::Families => {
-                    self.of_runs(&[Plotted::of(analysis, &Query::default())?], style)
-                }
-            })
-        })
+    /// Whether several files are taken for the ranks of one job, if they were recorded as such.
+    #[cfg(feature = "cli")]
+    pub(crate) fn joins_ranks(self) -> bool {
+        !matches!(self, Self::Roofline | Self::Steps | Self::Operators)
     }
 }
 
 impl Analysis {
     /// Draws a chart at the size of a slide.
     pub fn plot(&self, kind: ChartKind) -> Result<Chart> {
-        kind.of_one(self, &Style::default())
+        let mut plot = Plot::new(kind, Style::default(), Query::default(), Vec::new(), 1)?;
+        plot.add(self)?;
+        plot.finish()
     }
 }

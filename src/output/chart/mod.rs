@@ -4,8 +4,9 @@
 //!
 //! ```text
 //! choosing and saving    kind, export
-//! the charts             roofline, breakdowns, comparison, timeline, memory, bandwidth, trend
-//! shared parts           bars, axis, frame
+//! the charts             roofline, breakdowns, comparison, waterfall, timeline, memory,
+//!                        bandwidth, trend
+//! shared parts           bars, axis, frame, panels
 //! drawing                canvas, pen, geometry, theme, font, svg
 //! ```
 //!
@@ -24,6 +25,7 @@ mod frame;
 mod geometry;
 mod kind;
 mod memory;
+mod panels;
 mod pen;
 mod roofline;
 mod series;
@@ -32,13 +34,14 @@ mod svg;
 mod theme;
 mod timeline;
 mod trend;
+mod waterfall;
 
 pub(crate) use bandwidth::bandwidth;
 pub(crate) use breakdowns::{MIN_BARS, families, step_times, top_operators, waiting};
-pub(crate) use comparison::{operators_of_diff, steps_of_diff};
+pub(crate) use comparison::operators_of_diff;
 pub(crate) use export::Picture;
 pub use kind::ChartKind;
-pub(crate) use kind::Plotted;
+pub(crate) use kind::Plot;
 pub(crate) use memory::memory_over_time;
 pub(crate) use roofline::roofline;
 pub(crate) use series::{LINKED_ROWS, Series};
@@ -46,6 +49,7 @@ pub(crate) use style::Style;
 pub(crate) use theme::{Theme, dark_mode_css};
 pub(crate) use timeline::{colours_of, timeline};
 pub(crate) use trend::{Trend, TrendPoint, trend};
+pub(crate) use waterfall::waterfall;
 
 /// A finished chart.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

@@ -81,6 +81,16 @@ impl Pen {
         lines
     }
 
+    /// Like [`Self::wrapped`], but the last of `max_lines` lines is shortened to hold all the rest.
+    pub fn wrapped_in(self, max_lines: usize, text: &str, room: f64) -> Vec<String> {
+        let mut lines = self.wrapped(text, room);
+        if lines.len() > max_lines {
+            let rest = lines.split_off(max_lines - 1).join(" ");
+            lines.push(self.fitted(&rest, room));
+        }
+        lines
+    }
+
     /// As much of `text` as fits in `room`. It is empty if not even two characters fit.
     pub fn fitted(self, text: &str, room: f64) -> String {
         let longest = text.chars().count().clamp(2, MAX_FITTED_CHARACTERS);

@@ -18,6 +18,8 @@ const MAX_FULL_NARROW_ROWS: usize = 16;
 pub(crate) struct Style {
     /// A title to show in place of the chart's usual title.
     pub title: Option<String>,
+    /// The run that the chart shows, if its title has to tell it from other runs.
+    pub run_name: Option<String>,
     /// The width and height in pixels. A PNG has twice as many pixels each way.
     pub size: (u32, u32),
     pub theme: Theme,
@@ -51,7 +53,7 @@ impl Style {
     /// The style for a phone.
     pub fn narrow() -> Self {
         Self {
-            size: (NARROW_WIDTH, 620),
+            size: (NARROW_WIDTH, 660),
             labels: 3,
             is_narrow: true,
             ..Self::default()
@@ -61,7 +63,7 @@ impl Style {
     /// This style for a roofline, which is higher on a phone because its two panels are stacked.
     pub fn for_roofline(&self) -> Self {
         if self.is_narrow {
-            self.with_height(900)
+            self.with_height(980)
         } else {
             self.clone()
         }
@@ -70,7 +72,7 @@ impl Style {
     /// This style with the height that the frame and `count` bars or lanes need.
     pub fn for_rows(&self, count: usize) -> Self {
         let height = if self.is_narrow {
-            290 + 44 * count.min(MAX_FULL_NARROW_ROWS)
+            330 + 44 * count.min(MAX_FULL_NARROW_ROWS)
         } else {
             215 + 34 * count.min(MAX_FULL_ROWS)
         };
@@ -89,6 +91,7 @@ impl Default for Style {
     fn default() -> Self {
         Self {
             title: None,
+            run_name: None,
             size: Self::SLIDE,
             theme: Theme::Light,
             labels: 8,

@@ -3,7 +3,7 @@
 use super::section::{Figure, Section};
 use super::{page, trust};
 use crate::analysis::diff::Diff;
-use crate::api::{Analysis, short_name};
+use crate::api::Analysis;
 use crate::control::Control;
 use crate::disk::{OutputFile, ending};
 use crate::error::{Error, Result};
@@ -30,16 +30,14 @@ struct Page {
 pub(crate) fn diff_page(diff: &Diff, traces: &[&Analysis]) -> Result<String> {
     let mut sections = vec![step_section(diff), operators_section(diff)];
     if let [base, new] = traces {
-        sections.push(roofline_section(base, new));
+        sections.push(roofline_section(diff, base, new));
     }
     let diagnostics = Document::default().table(trust::diagnostics_table(&diff.diagnostics));
     sections.push(Section::new("trust", trust::TITLE).showing(None, diagnostics));
     sections.retain(|section| !section.parts.is_empty());
 
-    let base_name = short_name(&diff.base.path);
-    let new_name = short_name(&diff.new.path);
     let page = Page {
-        name: format!("{base_name} → {new_name}"),
+        name: format!("{} → {}", diff.base.name, diff.new.name),
         facts: views::diff::sides(diff),
         verdict: verdict(diff),
         warnings: trust::count_warnings(&diff.diagnostics),
@@ -49,18 +47,20 @@ pub(crate) fn diff_page(diff: &Diff, traces: &[&Analysis]) -> Result<String> {
 }
 
 fn verdict(diff: &Diff) -> Vec<String> {
-    let mut lines = Vec::from_iter(views::diff::verdict(diff));
+    let mut lines = views::diff::headline(diff);
     for rule in &diff.rules {
-        let outcome = if rule.tripped { "fails" } else { "holds" };
-        lines.push(format!("The rule {} {outcome}.", rule.rule));
+        let outcome = if rule.tripped { "fails" } else { "passes" };
+        lines.push(format!(
+            "The rule {} {outcome}: {}.",
+            rule.rule,
+            rule.evidence()
+        ));
     }
     lines
 }
 
 fn step_section(diff: &Diff) -> Section {
-    let figure = Figure::if_drawn("steps", |style| {
-        chart::steps_of_diff(diff, &style.for_rows(2))
-    });
+    let figure = Figure::if_drawn("waterfall", |style| chart::waterfall(diff, style));
     let document = Document::default()
         .table(views::diff::headline_table(diff))
         .table(views::diff::structure_table(&diff.structure))
@@ -69,7 +69,7 @@ fn step_section(diff: &Diff) -> Section {
 }
 
 fn operators_section(diff: &Diff) -> Section {
-    let section = Section::new("changes", "Operators");
+    let section = Section::new("changes", "The largest changes");
     if diff.rows.is_empty() {
         return section;
     }
@@ -77,29 +77,25 @@ fn operators_section(diff: &Diff) -> Section {
     let figure = Figure::new("operators", |style| {
         chart::operators_of_diff(diff, &style.for_rows(bars))
     });
-    let mut document = Document::default().table(views::diff::operator_table(diff, LINKED_ROWS));
-    if diff.rows.len() > LINKED_ROWS {
-        document = document.lines([format!(
-            "The {LINKED_ROWS} largest changes of {} rows.",
-            diff.rows.len()
-        )]);
-    }
+    let document = Document::default()
+        .table(views::diff::operator_table(diff, LINKED_ROWS))
+        .lines(views::diff::notes_on_rows(diff, LINKED_ROWS));
     section.showing(Some(figure), document)
 }
 
 /// Both runs on one roofline, if each has FLOPs and bytes.
-fn roofline_section(base: &Analysis, new: &Analysis) -> Section {
+fn roofline_section(diff: &Diff, base: &Analysis, new: &Analysis) -> Section {
     let section = Section::new("overlay", "Roofline");
     let base_summary = base.summary();
     let new_summary = new.summary();
     let series = [
         Series {
-            name: "base",
+            name: &diff.base.name,
             summary: &base_summary,
             rows: base.by_shape(),
         },
         Series {
-            name: "new",
+            name: &diff.new.name,
             summary: &new_summary,
             rows: new.by_shape(),
         },

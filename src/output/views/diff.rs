@@ -1,16 +1,33 @@
 //! The screen of `diff`: two runs side by side, first as a whole and then by operator.
 
-#[cfg(feature = "charts")]
 use super::before_and_after;
 use super::utilisation;
 use crate::analysis::diff::metrics::{Change, Metric, Metrics};
-use crate::analysis::diff::{Diff, DiffRow, StructureRow};
+use crate::analysis::diff::{Diff, DiffGroupBy, DiffRow, StructureRow};
 use crate::control::Control;
 use crate::output::document::{Cell, Document, Table, TableBuilder};
-use crate::units::{counted, duration, figure, grouped, quantity, ratio, shortened};
+use crate::units::{counted, duration, figure, grouped, joined, quantity, ratio, shortened};
+
+/// The headline names this many parts of the difference, and the others are "the rest".
+const MAX_NAMED_PARTS: usize = 4;
+/// A part is named only if its change is at least this share of the largest part's.
+const MIN_NAMED_PART_SHARE: f64 = 0.02;
 
 /// `top` is the greatest number of operators to show.
 pub(crate) fn document(diff: &Diff, top: usize) -> Document {
+    let mut notes = notes_on_rows(diff, top);
+    notes.extend(notes_on_noise(diff));
+    Document::default()
+        .lines(sides(diff))
+        .lines(headline(diff))
+        .table(headline_table(diff))
+        .table(structure_table(&diff.structure))
+        .table(operator_table(diff, top))
+        .lines(notes)
+}
+
+/// What a reader must know of a table of the `top` largest changes.
+pub(crate) fn notes_on_rows(diff: &Diff, top: usize) -> Vec<String> {
     let mut notes = Vec::new();
     if diff.rows.len() > top {
         notes.push(format!(
@@ -19,13 +36,15 @@ pub(crate) fn document(diff: &Diff, top: usize) -> Document {
             Control::Top
         ));
     }
-    notes.extend(notes_on_noise(diff));
-    Document::default()
-        .lines(sides(diff))
-        .table(headline_table(diff))
-        .table(structure_table(&diff.structure))
-        .table(operator_table(diff, top))
-        .lines(notes)
+    if diff.rows.iter().take(top).any(|row| row.inferred) {
+        notes.push(
+            "~ One run has only the kernel, and takes its name from the other run.".to_owned(),
+        );
+    }
+    if diff.by == DiffGroupBy::Module {
+        notes.push("A module's row includes the modules inside it.".to_owned());
+    }
+    notes
 }
 
 /// One line about the base run, and one about the new run.
@@ -35,8 +54,68 @@ pub(crate) fn sides(diff: &Diff) -> [String; 2] {
 
 fn side(label: &str, run: &Metrics) -> String {
     let device = run.device.as_deref().unwrap_or("unknown device");
-    let steps = counted(run.steps as usize, "step");
-    format!("{label} {} · {device} · {steps}", run.path)
+    let mut line = format!("{label} {} · {device}", run.name);
+    if run.ranks > 1 {
+        line += &format!(" · {} ranks", run.ranks);
+    }
+    match run.first_warm_step {
+        Some(first) => format!(
+            "{line} · {}, from step {first}",
+            counted(run.steps as usize, "warm step")
+        ),
+        None => format!("{line} · {}", counted(run.steps as usize, "step")),
+    }
+}
+
+/// How the step changed, and the parts of the difference.
+pub(crate) fn headline(diff: &Diff) -> Vec<String> {
+    let mut lines = Vec::from_iter(verdict(diff));
+    let parts = main_parts(diff, MAX_NAMED_PARTS);
+    if !parts.is_empty() {
+        let total_us: f64 = parts.iter().map(|(_, change_us)| change_us).sum();
+        let phrases = parts
+            .iter()
+            .map(|(words, change_us)| format!("{words} {}", signed_duration(*change_us)));
+        lines.push(format!(
+            "The difference of {} is made of: {}.",
+            signed_duration(total_us),
+            joined(phrases, ", ")
+        ));
+    }
+    lines
+}
+
+/// The parts that changed most, with their changes in microseconds, and then the rest together.
+pub(crate) fn main_parts(diff: &Diff, most: usize) -> Vec<(&'static str, f64)> {
+    let largest_us = diff.parts.first().map_or(0.0, |part| part.change_us.abs());
+    let mut named = Vec::new();
+    let mut rest_us = 0.0;
+    for part in &diff.parts {
+        let is_notable = part.change_us.abs() > MIN_NAMED_PART_SHARE * largest_us;
+        if is_notable && named.len() < most {
+            named.push((part.words, part.change_us));
+        } else {
+            rest_us += part.change_us;
+        }
+    }
+    // Less than a nanosecond is an error of rounding.
+    if rest_us.abs() >= 0.001 {
+        named.push(("the rest", rest_us));
+    }
+    named
+}
+
+/// A ratio of times, such as `1.25× faster` for 0.8.
+pub(super) fn ratio_in_words(time_ratio: f64) -> String {
+    let change = if time_ratio < 1.0 {
+        Change::Faster
+    } else {
+        Change::Slower
+    };
+    if (time_ratio - 1.0).abs() < 0.005 {
+        return "same".to_owned();
+    }
+    change_in_words(change, Some(1.0), Some(time_ratio), OF_SPEED)
 }
 
 /// The words for a figure that got better, and for one that got worse.
@@ -163,7 +242,7 @@ fn peak_memory(run: &Metrics) -> Cell {
 
 pub(crate) fn structure_table(rows: &[StructureRow]) -> Table {
     let mut table = TableBuilder::new(rows);
-    table.text("structure of a step", |row| row.what);
+    table.text("count per step", |row| row.what);
     table.text("phase", |row| row.phase);
     table.number("base", |row| Cell::number(row.base, grouped));
     table.number("new", |row| Cell::number(row.new, grouped));
@@ -171,7 +250,6 @@ pub(crate) fn structure_table(rows: &[StructureRow]) -> Table {
 }
 
 /// Such as `A step is 1.25× faster: 10.0 → 8.00 ms.`
-#[cfg(feature = "charts")]
 pub(crate) fn verdict(diff: &Diff) -> Option<String> {
     let times = before_and_after(diff.base.span_us?, diff.new.span_us?);
     if *diff.changes.get(&Metric::Span.field())? == Change::Noise {
@@ -186,17 +264,33 @@ pub(crate) fn verdict(diff: &Diff) -> Option<String> {
 /// The `top` operators whose time changed most.
 pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
     let mut table = TableBuilder::new(diff.rows.iter().take(top));
-    table.text("operator", |row| shortened(&row.label, 56));
-    table.number("calls", calls_cell);
-    table.number("base", |row| Cell::time(row.base_us));
-    table.number("new", |row| Cell::time(row.new_us));
+    table.text(&format!("{}, per step", diff.by.name()), |row| {
+        shortened(&row_label(row), 64)
+    });
     table.number("difference", |row| {
         Cell::number(row.change_us, signed_duration)
     });
+    if diff.by == DiffGroupBy::Phase {
+        table.number("idle difference", |row| {
+            Cell::number(row.idle_change_us, signed_duration)
+        });
+    }
+    table.number("base", |row| Cell::time(row.base_us));
+    table.number("new", |row| Cell::time(row.new_us));
+    table.number("calls", calls_cell);
     table.text("change", |row| {
         change_in_words(row.change, row.base_us, row.new_us, OF_SPEED)
     });
     table.build()
+}
+
+/// The row's label, with a mark if it is inferred.
+pub(crate) fn row_label(row: &DiffRow) -> String {
+    if row.inferred {
+        format!("~{}", row.label)
+    } else {
+        row.label.clone()
+    }
 }
 
 fn calls_cell(row: &DiffRow) -> Cell {
@@ -218,7 +312,7 @@ fn mean_count(count: f64) -> String {
     }
 }
 
-fn signed_duration(time_us: f64) -> String {
+pub(crate) fn signed_duration(time_us: f64) -> String {
     let sign = if time_us > 0.0 { "+" } else { "" };
     format!("{sign}{}", duration(time_us))
 }

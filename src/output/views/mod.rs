@@ -7,6 +7,8 @@ pub(crate) mod comms;
 #[cfg(feature = "cli")]
 pub(crate) mod devices;
 pub(crate) mod diff;
+#[cfg(feature = "cli")]
+pub(crate) mod diff_comment;
 pub(crate) mod explain;
 pub(crate) mod fix;
 pub(crate) mod headlines;
@@ -19,6 +21,7 @@ pub(crate) mod op_labels;
 pub(crate) mod ops;
 pub(crate) mod path;
 pub(crate) mod plan;
+pub(crate) mod runs;
 pub(crate) mod serving;
 pub(crate) mod steps;
 pub(crate) mod summary;
