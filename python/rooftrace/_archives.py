@@ -40,10 +40,10 @@ def batch(
     return Path(folder)
 
 
-def merge(folder: AnyPath, *, allow_missing: bool = False) -> Path:
-    """Joins the shards that were written to `folder`, and gives that folder."""
+def merge(folder: AnyPath, *, allow_missing: bool = False, **options: object) -> Path:
+    """Joins the shards that were written to `folder`, and gives that folder. `options` are those of the shards."""
     path = _arguments.path("folder", folder)
-    _run_command(["merge", *_flags({"allow_missing": allow_missing}), "--", path])
+    _run_command(["merge", *_flags({"allow_missing": allow_missing} | options), "--", path])
     return Path(path)
 
 

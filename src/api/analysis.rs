@@ -84,6 +84,16 @@ impl Analysis {
         }
     }
 
+    /// Reads one trace, or the ranks of one job, from sources that are ready.
+    #[cfg(feature = "cli")]
+    pub(crate) fn read_all(mut sources: Vec<Source>, options: &Options) -> Result<Self> {
+        if sources.len() == 1 {
+            return Self::read(sources.remove(0), options);
+        }
+        let members = sources.into_iter().map(Member::of).collect();
+        options.pool.install(|| Self::of_members(members, options))
+    }
+
     /// Reads one file, which may hold several merged ranks.
     pub(crate) fn read(source: Source, options: &Options) -> Result<Self> {
         options.pool.install(|| {
@@ -106,6 +116,15 @@ impl Analysis {
             rank,
             ..self.options.selection.clone()
         })
+    }
+
+    /// The same input and selection, but with other steps.
+    pub(crate) fn with_steps(&self, steps: RangeInclusive<u64>) -> Result<Self> {
+        self.select(
+            Some(steps),
+            self.options.selection.gpu,
+            self.options.selection.rank,
+        )
     }
 
     /// The same input with another selection.
@@ -209,9 +228,10 @@ impl Analysis {
         cached(&self.cache.shown_rank_steps, || self.ask(analysis::steps)).as_slice()
     }
 
-    /// The lanes of the timeline chart: the host, each stream and each rank in a typical step.
+    /// The lanes of the timeline chart: the host, each stream and each rank in the step with this
+    /// number, or else in a typical step.
     #[cfg(feature = "charts")]
-    pub(crate) fn lanes(&self) -> Option<Lanes<'_>> {
+    pub(crate) fn lanes(&self, step: Option<u64>) -> Option<Lanes<'_>> {
         let view = &self.view;
         let graph = self.graph();
         let placed_ranks = match &self.ranks {
@@ -221,7 +241,7 @@ impl Analysis {
         let rank_count = self.ranks.as_ref().map_or(1, |ranks| ranks.results.len());
         self.ask(|_| {
             let steps = analysis::steps_on_busiest_device(view, self.shown_rank_steps().to_vec());
-            lanes(view, steps, &placed_ranks, rank_count, graph)
+            lanes(view, steps, step, &placed_ranks, rank_count, graph)
         })
     }
 

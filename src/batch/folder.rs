@@ -115,8 +115,9 @@ impl Folder {
         self.remove_if_ours::<Manifest>(&self.manifest_path(shard));
     }
 
-    /// Removes the manifests and the parts of earlier runs, and keeps `manifests` and their parts.
-    pub fn keep_only(&self, manifests: &[Manifest]) {
+    /// Removes the manifests and the parts of earlier runs, and keeps `manifests`, their parts and the
+    /// `job_parts`.
+    pub fn keep_only(&self, manifests: &[Manifest], job_parts: &[String]) {
         let current_manifests: HashSet<String> = manifests
             .iter()
             .map(|manifest| manifest_name(manifest.shard))
@@ -129,6 +130,7 @@ impl Folder {
 
         let current_parts: HashSet<&str> = all_parts(manifests)
             .map(|part| part.file.as_str())
+            .chain(job_parts.iter().map(String::as_str))
             .collect();
         for name in self.names_in(PARTS_FOLDER) {
             if is_part_name(&name) && !current_parts.contains(name.as_str()) {

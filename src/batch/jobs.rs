@@ -101,7 +101,7 @@ fn wall_time(row: &TraceRow, span_us: f64) -> Option<Span> {
 
 /// The folder of a trace's job, which lies above any folder for just one rank or one node. Paths
 /// are treated as text, since a member of an archive has no real path.
-fn job_folder(trace_path: &str) -> &str {
+pub(super) fn job_folder(trace_path: &str) -> &str {
     let (mut folder, _file_name) = split_last_name(trace_path);
     loop {
         let (parent, name) = split_last_name(folder);

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! rooftrace-batch.json       marks the folder as a batch's, and gives the format's version
-//! parts/DIGEST.json          the rows of one trace
+//! parts/DIGEST.json          the rows of one trace, or of one job of several ranks
 //! shards/0-of-4.json         the manifest of one shard
 //! traces/NAME-DIGEST/        the extras of one trace: its report and its annotated copy
 //! traces.parquet, ...        the tables, and index.html
@@ -21,8 +21,11 @@ pub(super) const SHARDS_FOLDER: &str = "shards";
 const EXTRAS_FOLDER: &str = "traces";
 
 /// The files that are made from all parts together.
-pub(super) const TABLE_FILES: [&str; 6] = [
+pub(super) const TABLE_FILES: [&str; 9] = [
     "index.html",
+    "jobs.csv",
+    "jobs.parquet",
+    "findings.parquet",
     "traces.csv",
     "traces.parquet",
     "steps.parquet",

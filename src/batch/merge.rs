@@ -7,12 +7,14 @@
 //! For example, suppose that shard 0/2 ran with `--report`, and shard 1/2 later ran without it.
 //! Shard 0 then counts as missing, and the message gives the options as the reason.
 
-use super::Outcome;
+use super::analyse::Settings;
 use super::folder::Folder;
 use super::given::Likeness;
 use super::locks::Locks;
 use super::manifest::Manifest;
 use super::tables::write_tables;
+use super::{Outcome, Shard};
+use crate::api::Options;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::units::ranges;
@@ -20,8 +22,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 /// Writes the tables of the batch in the folder `path`. If shards are missing, it fails and writes
-/// no table, unless `allow_missing` is set.
-pub(crate) fn merge(path: &Path, allow_missing: bool) -> Result<Outcome> {
+/// no table, unless `allow_missing` is set. If `options` are those of the shards, the ranks of each job
+/// are also read together.
+pub(crate) fn merge(path: &Path, allow_missing: bool, options: &Options) -> Result<Outcome> {
     let folder = Folder::at(path, std::iter::empty())?;
     if !folder.is_marked() {
         let problem = format!(
@@ -51,12 +54,18 @@ pub(crate) fn merge(path: &Path, allow_missing: bool) -> Result<Outcome> {
         warnings.push(complaint);
     }
 
-    if let Some(warning) = write_tables(&folder, &run.manifests)? {
-        warnings.push(warning);
-    }
+    // The manifest keeps only a digest of the settings, so each choice of extras is tried.
+    let settings = [(false, false), (true, false), (false, true), (true, true)]
+        .into_iter()
+        .map(|(with_reports, with_annotated)| {
+            Settings::new(options, with_reports, with_annotated, Shard::WHOLE)
+        })
+        .find(|settings| settings.digest == run.manifests[0].settings);
+    let written = write_tables(&folder, &run.manifests, settings.as_ref())?;
+    warnings.extend(written.warnings);
     // A shard that is missing or still running may have parts that no manifest lists yet.
     if missing.is_empty() && locks.is_alone {
-        folder.keep_only(&run.manifests);
+        folder.keep_only(&run.manifests, &written.job_parts);
     }
     Ok(Outcome::new(&run.manifests, 0, warnings))
 }

@@ -6,7 +6,8 @@
 //! 2. [`schedule`] hands each trace to a worker, and [`analyse`] writes the trace's rows to a file
 //!    of their own, called a *part*.
 //! 3. The run writes a [`manifest`] that lists its parts, and so shows that it has finished.
-//! 4. [`tables`] joins the parts into the Parquet and CSV tables and the index page.
+//! 4. [`job_parts`] reads the ranks of each job together, and [`tables`] joins all parts into the
+//!    Parquet and CSV tables and the index page.
 //!
 //! A part is named for everything that its rows depend on. So a rerun skips a trace by finding its
 //! part, and two [shards](Shard) of one run never write the same file. A shard stops after stage 3,
@@ -18,6 +19,7 @@ mod digest;
 mod discover;
 mod folder;
 mod given;
+mod job_parts;
 mod jobs;
 mod layout;
 mod locks;
@@ -35,6 +37,7 @@ pub(crate) use shard::Shard;
 
 use crate::api::Options;
 use crate::error::{Error, Result};
+use analyse::Settings;
 use discover::Found;
 use folder::Folder;
 use given::Given;
@@ -128,7 +131,7 @@ impl Batch {
 
         let manifest = Manifest {
             shard: self.shard,
-            settings: self.settings(),
+            settings: self.settings().digest,
             given: Some(given),
             parts: done.parts,
         };
@@ -137,26 +140,24 @@ impl Batch {
         let manifests = [manifest];
         let mut warnings = [found.warnings, done.warnings].concat();
         if locks.is_alone {
-            if let Some(warning) = tables::write_tables(&folder, &manifests)? {
-                warnings.push(warning);
-            }
+            let written = tables::write_tables(&folder, &manifests, Some(&self.settings()))?;
+            warnings.extend(written.warnings);
             // A missing input may be mistyped, and an unfinished run may have made parts for the
             // path that was meant. Those parts are kept for the next try.
             if found.missing.is_empty() {
-                folder.keep_only(&manifests);
+                folder.keep_only(&manifests, &written.job_parts);
             }
         }
         Ok(Outcome::new(&manifests, done.reused, warnings))
     }
 
-    /// A digest of everything but the trace itself that a part depends on.
-    fn settings(&self) -> String {
-        let extras = format!("{} {}", self.with_reports, self.with_annotated);
-        digest::digest(&[
-            env!("CARGO_PKG_VERSION"),
-            &self.options.fingerprint(),
-            &extras,
-        ])
+    fn settings(&self) -> Settings<'_> {
+        Settings::new(
+            &self.options,
+            self.with_reports,
+            self.with_annotated,
+            self.shard,
+        )
     }
 }
 

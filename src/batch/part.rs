@@ -4,6 +4,7 @@
 //! JSON that `steps`, `ops` and `comms` print, except that nulls are left out.
 
 use crate::analysis::summary::archive::TraceRow;
+use crate::analysis::summary::job_row::JobRow;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -16,6 +17,10 @@ pub(super) struct Part<Rows = StoredRows> {
     pub steps: Rows,
     pub ops: Rows,
     pub collectives: Rows,
+    /// The trace or the ranks as a job. Release 0.2.0 stored neither this nor the findings.
+    pub job: Option<JobRow>,
+    #[serde(default = "Option::default")]
+    pub findings: Option<Rows>,
 }
 
 /// A part's first field alone, which is much quicker to read than the whole part.

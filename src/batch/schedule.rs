@@ -46,7 +46,7 @@ pub(super) fn run(
     progress: &(dyn Fn(Advance) + Sync),
 ) -> Result<Done> {
     let workers = Workers::new(batch, folder, progress);
-    let settings = batch.settings();
+    let settings = batch.settings().digest;
 
     // Every shard reads through every archive, and picks its own members.
     let mut archives: Vec<&Path> = Vec::new();
@@ -110,7 +110,7 @@ struct FoundTrace<'a> {
 struct Feeder<'a> {
     workers: &'a Workers<'a>,
     sender: SyncSender<Task>,
-    /// The result of [`Batch::settings`].
+    /// The digest of [`Batch::settings`].
     settings: String,
 }
 
@@ -231,7 +231,7 @@ impl Feeder<'_> {
 }
 
 /// Whether an earlier run left a usable part for this trace, with the extras that belong to it.
-fn is_already_done(folder: &Folder, entry: &PartEntry) -> bool {
+pub(super) fn is_already_done(folder: &Folder, entry: &PartEntry) -> bool {
     // A part that is missing or damaged is simply made again.
     let Ok(PartHead { trace }) = folder.read_part(&entry.file) else {
         return false;
@@ -268,7 +268,7 @@ fn estimated_memory(path: &str, stored_bytes: u64) -> u64 {
 
 /// The path that stands for a member in the tables. An archive may hold one name several times, so
 /// from the second occurrence on, the path is numbered.
-fn member_path(archive_path: &str, name: &str, occurrence: usize) -> String {
+pub(super) fn member_path(archive_path: &str, name: &str, occurrence: usize) -> String {
     if occurrence > 1 {
         format!("{archive_path}!/{name}#{occurrence}")
     } else {
@@ -277,7 +277,7 @@ fn member_path(archive_path: &str, name: &str, occurrence: usize) -> String {
 }
 
 /// Copies a member out of its archive, so that the feeder can move on to the next one.
-fn load_member(
+pub(super) fn load_member(
     path: &str,
     name: &str,
     size: u64,

@@ -4,12 +4,15 @@
 //! A first pass over their heads groups the traces into jobs, since every row names its job. The
 //! second pass writes the rows.
 
+use super::analyse::Settings;
 use super::folder::Folder;
-use super::jobs::Jobs;
+use super::job_parts::JobParts;
+use super::jobs::{Jobs, job_folder};
 use super::manifest::{Manifest, PartEntry, all_parts};
 use super::part::{Part, PartHead};
 use crate::analysis::job::comms::CommRow;
 use crate::analysis::summary::archive::{TraceKey, TraceRow};
+use crate::analysis::summary::job_row::{FindingRow, JobRow};
 use crate::analysis::{OpRow, StepRow};
 use crate::disk::{OutputFile, OwnFiles};
 use crate::error::{Error, Result};
@@ -17,38 +20,69 @@ use crate::output::csv::CsvTable;
 use crate::output::parquet::ParquetTable;
 use crate::output::report::Index;
 use crate::table::{ColumnSchema, Columns};
+use serde_json::Value;
 use std::io;
 
-/// Replaces the folder's tables with those of `manifests`. Returns a warning for the user if
-/// earlier tables had to be set aside under other names.
-pub(super) fn write_tables(folder: &Folder, manifests: &[Manifest]) -> Result<Option<String>> {
+/// What came of writing the tables.
+pub(super) struct Written {
+    /// The names of the parts of whole jobs, which no manifest lists.
+    pub job_parts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Replaces the folder's tables with those of `manifests`. `settings` are those of the manifests, if
+/// they are known.
+pub(super) fn write_tables(
+    folder: &Folder,
+    manifests: &[Manifest],
+    settings: Option<&Settings>,
+) -> Result<Written> {
     // Sorting makes the tables the same for any number of shards.
     let mut entries: Vec<&PartEntry> = all_parts(manifests).collect();
     entries.sort_by_key(|entry| &entry.path);
     let leaders = job_leaders(folder, &entries)?;
+    let job_parts = JobParts::make(folder, settings, &entries, &leaders)?;
+    let mut files_of_job = vec![0; entries.len()];
+    for &leader in leaders.iter().flatten() {
+        files_of_job[leader] += 1;
+    }
 
     folder.begin_tables();
     let own_files = folder.tables();
     let analysed_count = leaders.iter().flatten().count();
     let mut tables = Tables::create(folder, &own_files, analysed_count)?;
-    for (entry, leader) in entries.iter().zip(leaders) {
+    for (index, (entry, leader)) in entries.iter().zip(leaders).enumerate() {
         let mut part: Part = folder.read_part(&entry.file)?;
         part.trace.key.job = leader.map(|leader| entries[leader].path.clone());
         tables
             .add_part(&part)
             .map_err(|error| write_error(folder, &error))?;
+        if leader == Some(index) {
+            let job_part: Option<Part> = job_parts
+                .files
+                .get(&index)
+                .map(|file| folder.read_part(file))
+                .transpose()?;
+            tables
+                .add_job(&part, files_of_job[index], job_part.as_ref())
+                .map_err(|error| write_error(folder, &error))?;
+        }
     }
     let files = tables.finish(folder, &own_files)?;
 
     let set_aside = own_files.commit(files, "")?;
-    if set_aside.is_empty() {
-        return Ok(None);
+    let mut warnings = Vec::from_iter(job_parts.warning());
+    if !set_aside.is_empty() {
+        warnings.push(format!(
+            "{}: it had no record of its files, so the earlier ones are kept as {}; delete them unless you edited them",
+            folder.path.display(),
+            set_aside.join(", ")
+        ));
     }
-    Ok(Some(format!(
-        "{}: it had no record of its files, so the earlier ones are kept as {}; delete them unless you edited them",
-        folder.path.display(),
-        set_aside.join(", ")
-    )))
+    Ok(Written {
+        job_parts: job_parts.files.into_values().collect(),
+        warnings,
+    })
 }
 
 /// For each entry, the index of the entry whose path names its job.
@@ -73,6 +107,14 @@ fn columns_with_trace_key<Row: Columns>() -> Vec<ColumnSchema> {
     key_columns.into_iter().chain(other_columns).collect()
 }
 
+/// A finding is of a whole job, so only the columns that identify a job come before its own.
+fn finding_columns() -> Vec<ColumnSchema> {
+    let mut columns = TraceKey::columns();
+    columns.retain(|column| column.name != "path" && column.name != "rank");
+    columns.extend(FindingRow::columns());
+    columns
+}
+
 fn create_parquet(
     folder: &Folder,
     own_files: &OwnFiles,
@@ -89,6 +131,9 @@ struct Tables {
     steps: ParquetTable<OutputFile>,
     ops: ParquetTable<OutputFile>,
     collectives: ParquetTable<OutputFile>,
+    jobs: ParquetTable<OutputFile>,
+    findings: ParquetTable<OutputFile>,
+    jobs_csv: CsvTable<OutputFile>,
     traces_csv: CsvTable<OutputFile>,
     index: Index,
 }
@@ -102,6 +147,10 @@ impl Tables {
             steps: parquet("steps.parquet", columns_with_trace_key::<StepRow>())?,
             ops: parquet("ops.parquet", columns_with_trace_key::<OpRow>())?,
             collectives: parquet("collectives.parquet", columns_with_trace_key::<CommRow>())?,
+            jobs: parquet("jobs.parquet", JobRow::columns())?,
+            findings: parquet("findings.parquet", finding_columns())?,
+            jobs_csv: CsvTable::new(own_files.create("jobs.csv")?, JobRow::columns())
+                .map_err(|error| write_error(folder, &error))?,
             traces_csv: CsvTable::new(own_files.create("traces.csv")?, TraceRow::columns())
                 .map_err(|error| write_error(folder, &error))?,
             index: Index::new(analysed_count),
@@ -128,11 +177,58 @@ impl Tables {
         Ok(())
     }
 
+    /// Adds the job of which `leader` is the lowest rank. A job of several files has a part of its
+    /// own, unless its ranks could not be read together.
+    fn add_job(
+        &mut self,
+        leader: &Part,
+        file_count: usize,
+        job_part: Option<&Part>,
+    ) -> io::Result<()> {
+        let path = &leader.trace.key.path;
+        let (part, name, annotated) = if file_count == 1 {
+            (Some(leader), path.as_str(), leader.trace.annotated.clone())
+        } else {
+            let folder = Some(job_folder(path)).filter(|folder| !folder.is_empty());
+            (job_part, folder.unwrap_or(path), None)
+        };
+        let mut job = match part.and_then(|part| part.job.clone()) {
+            Some(job) => job,
+            None => JobRow::of_leader(&leader.trace, file_count),
+        };
+        job.job = path.clone();
+        let stored_findings = part.and_then(|part| part.findings.as_ref());
+        let findings: Vec<Value> = stored_findings
+            .iter()
+            .flat_map(|rows| rows.rows())
+            .collect();
+
+        let row = serde_json::json!(job);
+        self.jobs.push(&[&row])?;
+        self.jobs_csv.push(&row)?;
+        let key = serde_json::json!({"job": job.job, "device": job.device, "recorded_at": job.recorded_at});
+        for finding in &findings {
+            self.findings.push(&[finding, &key])?;
+        }
+        self.index.add_job(name, &job, &findings, annotated);
+        Ok(())
+    }
+
     /// Completes the tables and writes the index page. Returns the files, ready to be committed.
     fn finish(self, folder: &Folder, own_files: &OwnFiles) -> Result<Vec<OutputFile>> {
         let unwritable = |error: io::Error| write_error(folder, &error);
-        let mut files = vec![self.traces_csv.finish().map_err(unwritable)?];
-        for table in [self.traces, self.steps, self.ops, self.collectives] {
+        let mut files = vec![
+            self.traces_csv.finish().map_err(unwritable)?,
+            self.jobs_csv.finish().map_err(unwritable)?,
+        ];
+        for table in [
+            self.traces,
+            self.steps,
+            self.ops,
+            self.collectives,
+            self.jobs,
+            self.findings,
+        ] {
             files.push(table.finish().map_err(unwritable)?);
         }
         let index_file = own_files.create("index.html")?;

@@ -4,7 +4,7 @@
 //! part is written. With a budget of 4 GB, and traces estimated at 3, 2 and 6 GB, the second waits
 //! for the first to end. The third exceeds the budget, so it waits until it can run alone.
 
-use super::analyse::PartWriter;
+use super::analyse::{PartWriter, Settings};
 use super::folder::Folder;
 use super::manifest::PartEntry;
 use super::{Advance, Batch};
@@ -45,6 +45,7 @@ struct State {
 /// What the worker threads, and the thread that feeds them, have in common.
 pub(super) struct Workers<'a> {
     pub batch: &'a Batch,
+    settings: Settings<'a>,
     pub folder: &'a Folder,
     pub progress: &'a (dyn Fn(Advance) + Sync),
     state: Mutex<State>,
@@ -59,6 +60,7 @@ impl<'a> Workers<'a> {
     ) -> Self {
         Self {
             batch,
+            settings: batch.settings(),
             folder,
             progress,
             state: Mutex::default(),
@@ -86,11 +88,11 @@ impl<'a> Workers<'a> {
     pub fn work_on(&self, task: Task) {
         let mut entry = task.entry;
         let writer = PartWriter {
-            batch: self.batch,
+            settings: &self.settings,
             folder: self.folder,
             entry: &entry,
         };
-        match writer.write(task.source) {
+        match writer.write(task.source.map(|source| vec![source])) {
             Ok(row) => {
                 if row.status == Status::Failed {
                     let reason = row.reason.unwrap_or_default();

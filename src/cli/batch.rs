@@ -59,7 +59,7 @@ pub(super) fn batch(console: &Console, args: BatchArgs) -> Result<Status> {
 }
 
 pub(super) fn merge(console: &Console, folder: &Path, allow_missing: bool) -> Result<Status> {
-    let outcome = batch::merge(folder, allow_missing)?;
+    let outcome = batch::merge(folder, allow_missing, &console.options_without_progress()?)?;
     Ok(report_outcome(console, &outcome, &wrote_index(folder)))
 }
 

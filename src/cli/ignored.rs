@@ -113,7 +113,7 @@ impl Unused {
 
 fn unused_by_command(command: &Command) -> Vec<Unused> {
     match command {
-        Command::Annotate(_) | Command::Batch(_) => {
+        Command::Annotate(_) | Command::Batch(_) | Command::Merge { .. } => {
             vec![
                 Unused::format_of_files(),
                 Unused::new(&["top"], "this command writes all rows"),
@@ -149,11 +149,6 @@ fn unused_by_command(command: &Command) -> Vec<Unused> {
         }
         Command::Comms { .. } => vec![Unused::costs_of_collectives()],
         Command::Memory(_) => vec![Unused::new(&["device"], "memory use needs no roof")],
-        Command::Merge { .. } => {
-            let flags = [COSTING_FLAGS, READING_FLAGS, &["device", "top"]].concat();
-            let why = "merge reads no trace; give it to each shard of `batch`";
-            vec![Unused::format_of_files(), Unused::new(&flags, why)]
-        }
         Command::Devices => {
             let flags = [COSTING_FLAGS, READING_FLAGS].concat();
             vec![Unused::new(&flags, "this command reads no trace")]

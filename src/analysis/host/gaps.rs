@@ -57,17 +57,37 @@ table_row! {
 pub(crate) fn gaps(view: &View, top: Option<usize>) -> (Vec<GapRow>, usize) {
     let mut gaps = view.fold_gaps(|gaps: &mut Vec<Gap>, gap| gaps.push(gap));
     let count = gaps.len();
-    if let Some(top) = top
-        && top < count
-    {
+    keep_longest(&mut gaps, top.unwrap_or(count));
+    let mut rows = gap_rows(view, &gaps);
+    rows.sort_by(|a, b| b.time_us.total_cmp(&a.time_us));
+    (rows, count)
+}
+
+/// The `top` longest gaps that touch `window`, in order of time.
+#[cfg(feature = "charts")]
+pub(crate) fn longest_gaps_in(view: &View, window: Span, top: usize) -> Vec<GapRow> {
+    let mut gaps = view.fold_gaps(|gaps: &mut Vec<Gap>, gap| {
+        if gap.span.overlap(window) > 0 {
+            gaps.push(gap);
+        }
+    });
+    keep_longest(&mut gaps, top);
+    gap_rows(view, &gaps)
+}
+
+/// The gaps stay in order of time.
+fn keep_longest(gaps: &mut Vec<Gap>, top: usize) {
+    if top < gaps.len() {
         gaps.select_nth_unstable_by_key(top, |gap| (-gap.span.length(), gap.span.start));
         gaps.truncate(top);
         gaps.sort_unstable_by_key(|gap| gap.span);
     }
+}
 
+fn gap_rows(view: &View, gaps: &[Gap]) -> Vec<GapRow> {
     let run_start = view.run_start();
     let mut rows = Vec::with_capacity(gaps.len());
-    for (gap, doing) in gaps.iter().zip(what_host_did(view, &gaps)) {
+    for (gap, doing) in gaps.iter().zip(what_host_did(view, gaps)) {
         let (cause, place) = match (queued_cause(view, gap), doing) {
             (None, Some((cause, place))) => (cause.name(), Some(place)),
             (cause, _) => (cause.unwrap_or(QueuedCause::Queued).name(), None),
@@ -88,8 +108,7 @@ pub(crate) fn gaps(view: &View, top: Option<usize>) -> (Vec<GapRow>, usize) {
             span: gap.span,
         });
     }
-    rows.sort_by(|a, b| b.time_us.total_cmp(&a.time_us));
-    (rows, count)
+    rows
 }
 
 /// The cause of a gap that is mostly not the host's.

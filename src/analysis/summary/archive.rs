@@ -106,7 +106,16 @@ table_row! {
     }
 }
 
+/// An MFU is a lower bound if less than this share of operator time is modeled.
+const MIN_MODELED_SHARE_FOR_EXACT_MFU: f64 = 0.95;
+
 impl TraceRow {
+    /// Batch folders of release 0.1.1 do not store the mark, so it is worked out from the coverage.
+    pub fn has_lower_bound_of_mfu(&self) -> bool {
+        self.is_lower_bound
+            .unwrap_or(self.modeled_fraction < Some(MIN_MODELED_SHARE_FOR_EXACT_MFU))
+    }
+
     /// Makes the row of a file that was not analysed.
     pub fn unread(path: &str, status: Status, reason: String) -> Self {
         let key = TraceKey {

@@ -7,6 +7,8 @@
 #[cfg(feature = "charts")]
 pub(crate) mod archive;
 mod job;
+#[cfg(feature = "charts")]
+pub(crate) mod job_row;
 pub(crate) mod mix;
 mod operators;
 pub(crate) mod slow_step;

@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Debug)]
 pub(crate) struct WarmSteps {
     pub summary: Summary,
+    /// The numbers of the warm steps.
+    #[cfg(feature = "charts")]
+    pub steps: std::ops::RangeInclusive<u64>,
     /// The line that says what is left out.
     pub cold_start_line: String,
 }
@@ -41,6 +44,8 @@ impl WarmSteps {
         );
         Self {
             summary: warm,
+            #[cfg(feature = "charts")]
+            steps: cold.warm_steps.clone(),
             cold_start_line,
         }
     }

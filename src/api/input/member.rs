@@ -50,22 +50,27 @@ impl Member {
         for input in inputs {
             for file in trace_files(input)? {
                 members.push(Self {
-                    source: Source::from_path(&file).rereadable()?,
                     in_folder: input.is_dir(),
-                    kept: None,
-                    graph_use: GraphUse::default(),
+                    ..Self::of(Source::from_path(&file).rereadable()?)
                 });
             }
         }
         Ok(members)
     }
 
+    pub fn of(source: Source) -> Self {
+        Self {
+            source,
+            in_folder: false,
+            kept: None,
+            graph_use: GraphUse::default(),
+        }
+    }
+
     pub fn already_read(file: Arc<File>) -> Self {
         Self {
-            source: file.source.clone(),
-            in_folder: false,
-            kept: Some(file),
-            graph_use: GraphUse::default(),
+            kept: Some(Arc::clone(&file)),
+            ..Self::of(file.source.clone())
         }
     }
 

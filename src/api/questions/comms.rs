@@ -7,6 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
+use crate::output::views::Per;
 use crate::run::job::Job;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +35,7 @@ impl Reply for Comms {
     }
 
     fn document(&self) -> Document {
-        views::comms::document(self)
+        views::comms::document(self, Per::RUN)
     }
 
     fn json(&self) -> impl Serialize {

@@ -8,6 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
+use crate::output::views::Per;
 use serde::Deserialize;
 
 /// People see this many rows, unless they ask for another number.
@@ -34,7 +35,7 @@ impl Ask for HostQuestion {
         let view = &analysis.view;
         let rows = host_table(view, self.by);
         let shown = request.top.unwrap_or(DEFAULT_SHOWN_ROWS);
-        let document = views::host::document(&rows, self.by, shown, view.on_gpu());
+        let document = views::host::document(&rows, self.by, shown, view.on_gpu(), Per::RUN);
         Ok(HostReply {
             rows,
             document,
@@ -119,6 +120,6 @@ impl Reply for GapsReply {
 
     fn document(&self) -> Document {
         let shown = &self.rows[..self.rows.len().min(self.shown)];
-        views::host::gaps_document(shown, self.count, self.idle_us, self.on_gpu)
+        views::host::gaps_document(shown, self.count, self.idle_us, self.on_gpu, Per::RUN)
     }
 }

@@ -77,11 +77,8 @@ impl Analysis {
     /// The warm steps, if the run begins with a cold start. `whole` is the summary of the whole run.
     fn warm_steps(&self, whole: &Summary) -> Option<WarmSteps> {
         let cold = self.ask(ColdStart::of)?;
-        let selection = &self.options.selection;
         // If some rank of a job lacks those steps, the whole run is described.
-        let warm = self
-            .select(Some(cold.warm_steps.clone()), selection.gpu, selection.rank)
-            .ok()?;
+        let warm = self.with_steps(cold.warm_steps.clone()).ok()?;
         Some(WarmSteps::new(
             warm.ask(|view| warm.compute_summary(view)),
             whole,

@@ -204,7 +204,7 @@ pub(super) enum Command {
         "batch archive/ -o tables --shard 0/8",
     ]))]
     Batch(BatchArgs),
-    /// Join the shards of a batch.
+    /// Join the shards of a batch; give it the options that they had.
     #[command(after_help = examples(&[
         "merge tables",
         "merge tables --allow-missing",

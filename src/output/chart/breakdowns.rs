@@ -6,6 +6,7 @@ use super::theme::{BLUE, Colour, GREEN, IDLE, ORANGE, VERMILION};
 use super::{Chart, Series, Style};
 use crate::analysis::job::comms::Comms;
 use crate::analysis::{OpRow, StepRow, Summary, Timeline};
+use crate::output::views::Per;
 use crate::output::views::headlines::{device_headline, time_headline};
 use crate::output::views::op_labels::{distinct_titles, roof_in_words};
 use crate::units::{duration, grouped, percent};
@@ -106,11 +107,12 @@ fn step_note(step: &StepRow) -> String {
 pub(crate) fn top_operators(series: &Series, style: &Style) -> Chart {
     let count = style.labels.max(MIN_BARS).min(series.rows.len());
     let rows = &series.rows[..count];
+    let per = Per::of(series.summary);
     let titles = distinct_titles(rows, MAX_TITLE_LENGTH);
     let bars: Vec<_> = rows
         .iter()
         .zip(titles)
-        .map(|(row, title)| operator_bar(row, title))
+        .map(|(row, title)| operator_bar(row, title, per))
         .collect();
 
     let has_floor = bars.iter().any(|bar| bar.parts_us[0] > 0.0);
@@ -132,13 +134,13 @@ pub(crate) fn top_operators(series: &Series, style: &Style) -> Chart {
     let parts = [("floor", BLUE), ("above the floor", ORANGE), last_part];
 
     let title = format!("The longest work in {}", series.name);
-    let caption = format!("{}. {note}", device_headline(series.summary));
+    let caption = format!("{}. {} {note}", device_headline(series.summary), per.note());
     let canvas = Canvas::new(style, &title, &time_headline(series.summary));
     draw_bars(canvas, parts, &bars, &caption)
 }
 
 /// A bar of three parts: the time at the roof, the time above that, and the time without a roof.
-fn operator_bar(row: &OpRow, name: String) -> Bar<3> {
+fn operator_bar(row: &OpRow, name: String, per: Per) -> Bar<3> {
     let parts_us = match row.floor_us {
         Some(floor_us) => {
             let modeled_us = row.time_us - row.unmodeled_us;
@@ -148,7 +150,8 @@ fn operator_bar(row: &OpRow, name: String) -> Bar<3> {
         }
         None => [0.0, 0.0, row.time_us],
     };
-    let mut note = duration(row.time_us);
+    let parts_us = parts_us.map(|time_us| per.share_of(time_us));
+    let mut note = per.duration(row.time_us);
     if let Some(roof) = roof_in_words(row) {
         note += &format!(" · {roof}");
     }
@@ -164,15 +167,16 @@ fn operator_bar(row: &OpRow, name: String) -> Bar<3> {
 /// Charts the computing time of each kind of work, in the colour of its family.
 pub(crate) fn families(series: &Series, style: &Style) -> Chart {
     let summary = series.summary;
+    let per = Per::of(summary);
     let mut bars = Vec::new();
     for share in &summary.verdict.work {
         bars.push(Bar {
             start_us: 0.0,
             name: share.words.to_owned(),
-            parts_us: [share.time_us],
+            parts_us: [per.share_of(share.time_us)],
             note: format!(
                 "{} · {}",
-                duration(share.time_us),
+                per.duration(share.time_us),
                 percent(share.time_fraction)
             ),
             colour: Some(Colour::of_family(share.family)),
@@ -180,28 +184,29 @@ pub(crate) fn families(series: &Series, style: &Style) -> Chart {
     }
     let title = format!("Time by kind of work in {}", series.name);
     let caption = format!(
-        "{}. Shares are of the computing time; colour shows the family.",
-        device_headline(summary)
+        "{}. {} Shares are of the computing time; colour shows the family.",
+        device_headline(summary),
+        per.note()
     );
     let canvas = Canvas::new(style, &title, &time_headline(summary));
     draw_bars(canvas, [("", BLUE)], &bars, &caption)
 }
 
 /// Charts how much of each rank's time in collectives is spent waiting for other ranks.
-pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
+pub(crate) fn waiting(comms: &Comms, per: Per, style: &Style) -> Chart {
     let mut bars = Vec::new();
     for row in &comms.ranks {
         let (Some(rank), Some(waiting_us)) = (row.rank, row.waiting_us) else {
             continue;
         };
-        let mut note = format!("waits {}", duration(waiting_us));
+        let mut note = format!("waits {}", per.duration(waiting_us));
         if comms.straggler == Some(rank) {
             note += ", the straggler";
         }
         bars.push(Bar {
             start_us: 0.0,
             name: format!("rank {rank}"),
-            parts_us: [row.time_us - waiting_us, waiting_us],
+            parts_us: [row.time_us - waiting_us, waiting_us].map(|time_us| per.share_of(time_us)),
             note,
             colour: None,
         });
@@ -216,12 +221,14 @@ pub(crate) fn waiting(comms: &Comms, style: &Style) -> Chart {
         return canvas
             .finish_with_message("Waiting shows only in calls that are matched across ranks.");
     }
-    let caption = "Transfer is the shortest rank's duration in each matched call; the rest of a \
-                   rank's time is waiting.";
+    let caption = format!(
+        "{} Transfer is the shortest rank's duration in each matched call; the rest of a rank's time is waiting.",
+        per.note()
+    );
     draw_bars(
         canvas,
         [("transfer", BLUE), ("waiting", ORANGE)],
         &bars,
-        caption,
+        &caption,
     )
 }

@@ -12,6 +12,7 @@ use crate::api::Analysis;
 use crate::api::run_names::{check_names, run_names};
 use crate::control::Control;
 use crate::error::{Error, Result};
+use crate::output::views::Per;
 use crate::vocabulary::vocabulary;
 
 vocabulary! {
@@ -119,9 +120,9 @@ impl Plot {
         let name = given_name.unwrap_or(analysis.name());
         Ok(match self.kind {
             ChartKind::Bandwidth => bandwidth(&analysis.comms(), &style),
-            ChartKind::Waiting => waiting(&analysis.comms(), &style),
+            ChartKind::Waiting => waiting(&analysis.comms(), Per::RUN, &style),
             ChartKind::Memory => memory_over_time(&name, &memory(&analysis.view, None)?, &style),
-            _ => timeline(&name, analysis.lanes().as_ref(), &style),
+            _ => timeline(&name, analysis.lanes(None).as_ref(), &style),
         })
     }
 

@@ -46,6 +46,8 @@ const BROWN: Colour = Colour(0x663311, 0xB98A62);
 pub(super) const RED: Colour = Colour(0xEE3377, 0xFF5C93);
 /// Copies on a timeline. No family has this colour either.
 pub(super) const TEAL: Colour = Colour(0x66CCBB, 0x5FD3C0);
+/// Idle gaps on a timeline. It is pale, so that a cause can stand on it.
+pub(super) const SAND: Colour = Colour(0xF7CDB0, 0x7A4A28);
 
 /// The colour of each [`Phase`], in their order. They are pale, so that a name can stand on them.
 const PHASE_TINTS: [Colour; 4] = [
@@ -136,7 +138,7 @@ impl Colour {
 
 /// CSS rules that turn a light chart inside a page into a dark one, by replacing each colour.
 pub(crate) fn dark_mode_css() -> String {
-    let other_colours = [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL];
+    let other_colours = [PAPER, INK, MUTED, GRID, IDLE, RED, TEAL, SAND];
     let mut css = String::new();
     for colour in other_colours
         .into_iter()

@@ -3,13 +3,14 @@
 //! A line under a lane shows where the critical path runs. A step can have far more kernels than
 //! the chart has pixels, so short blocks are merged until few enough remain.
 
-use super::axis::Plane;
+use super::axis::{Axis, Plane, plain};
 use super::canvas::Canvas;
 use super::geometry::Area;
 use super::pen::Pen;
-use super::theme::{Colour, GRID, IDLE, INK, Marker, RED, Shape, TEAL};
+use super::theme::{Colour, GRID, IDLE, INK, Marker, PAPER, RED, SAND, Shape, TEAL};
 use super::{Chart, Style};
 use crate::analysis::timeline::lanes::{Block, BlockKind, Lane, Lanes};
+use crate::output::views::host::cause_in_words;
 use crate::run::Phase;
 use crate::trace::Span;
 use crate::units::{counted, duration, micros};
@@ -44,6 +45,8 @@ fn name_and_colour(kind: BlockKind) -> (&'static str, Colour) {
         BlockKind::Phase(phase) => (phase.name(), Colour::of_phase(phase)),
         BlockKind::Waiting => ("host waits", IDLE),
         BlockKind::LeftOut => ("busy, but left out", GRID),
+        BlockKind::Gap => ("idle gap", SAND),
+        BlockKind::OtherStep => ("another step", GRID),
     }
 }
 
@@ -51,7 +54,11 @@ fn name_and_colour(kind: BlockKind) -> (&'static str, Colour) {
 fn is_pale(kind: BlockKind) -> bool {
     matches!(
         kind,
-        BlockKind::Phase(_) | BlockKind::Waiting | BlockKind::LeftOut
+        BlockKind::Phase(_)
+            | BlockKind::Waiting
+            | BlockKind::LeftOut
+            | BlockKind::Gap
+            | BlockKind::OtherStep
     )
 }
 
@@ -83,7 +90,7 @@ impl Lanes<'_> {
         headline += &format!(": {}", duration(step.timeline.span_us));
 
         // The time axis includes unrecorded time, which the step's span leaves out.
-        let unrecorded_us = micros(self.length) - step.timeline.span_us;
+        let unrecorded_us = micros(self.length - self.lead) - step.timeline.span_us;
         if unrecorded_us >= 1.0 {
             headline += &format!(", and {} left out", duration(unrecorded_us));
         }
@@ -125,7 +132,7 @@ pub(crate) fn timeline(name: &str, lanes: Option<&Lanes>, style: &Style) -> Char
         return canvas.finish_with_message("The trace holds no timed work.");
     };
     canvas.legend(&legend(lanes));
-    canvas.caption("A phase is drawn where the device runs it; the host may be further on.");
+    canvas.caption("Times count from the start of the run. A phase is drawn where the device runs it; the host may be further on.");
 
     let free = canvas.free;
     let lane_count = lanes.lanes.len() as f64;
@@ -139,7 +146,14 @@ pub(crate) fn timeline(name: &str, lanes: Option<&Lanes>, style: &Style) -> Char
         bottom: free.top + lane_height * lane_count,
         ..free
     };
-    let plane = Plane::of_time(area, micros(lanes.length));
+    let plane = Plane {
+        x: Axis::linear(
+            micros(lanes.origin),
+            micros(lanes.origin + lanes.length),
+            tick_label,
+        ),
+        ..Plane::of_time(area, 0.0)
+    };
     plane.draw_x(&mut canvas, &plane.x.ticks(), "");
 
     let time_per_pixel = lanes.length / area.width() as i64;
@@ -173,6 +187,15 @@ pub(crate) fn timeline(name: &str, lanes: Option<&Lanes>, style: &Style) -> Char
     canvas.finish()
 }
 
+/// Late in a run, neighbouring ticks differ only in their later digits.
+fn tick_label(time_us: f64) -> String {
+    match time_us {
+        ..1e3 => format!("{} µs", plain(time_us)),
+        ..1e7 => format!("{} ms", plain(time_us / 1e3)),
+        _ => format!("{} s", time_us.round() / 1e6),
+    }
+}
+
 /// An entry for each kind of block that occurs, and one for the critical path.
 fn legend(lanes: &Lanes) -> Vec<(String, Marker)> {
     let blocks = lanes.lanes.iter().flat_map(|lane| &lane.blocks);
@@ -189,7 +212,8 @@ fn legend(lanes: &Lanes) -> Vec<(String, Marker)> {
 /// Fills `strip` with a lane's blocks, and with the critical path along the bottom.
 fn draw_lane(canvas: &mut Canvas, lane: &Lane, strip: &Plane, resolution: i64) {
     let bottom = strip.area.bottom;
-    for block in lane.merged(resolution) {
+    let blocks = lane.merged(resolution);
+    for (index, block) in blocks.iter().enumerate() {
         let area = Area {
             bottom: bottom - 5.0,
             ..area_of(block.span, strip)
@@ -197,7 +221,18 @@ fn draw_lane(canvas: &mut Canvas, lane: &Lane, strip: &Plane, resolution: i64) {
         let (_, colour) = name_and_colour(block.kind);
         canvas.rectangle(area, colour);
         if strip.area.height() > MIN_TITLED_HEIGHT {
-            write_title(canvas, &block, area);
+            // The next block may cover the end of this one.
+            let next_left = blocks
+                .get(index + 1)
+                .map_or(area.right, |next| area_of(next.span, strip).left);
+            write_title(
+                canvas,
+                block,
+                Area {
+                    right: area.right.min(next_left),
+                    ..area
+                },
+            );
         }
     }
     for span in lane.path(resolution) {
@@ -212,8 +247,10 @@ fn draw_lane(canvas: &mut Canvas, lane: &Lane, strip: &Plane, resolution: i64) {
 
 /// The part of a lane's strip that a span of time covers.
 fn area_of(span: Span, strip: &Plane) -> Area {
-    let left = strip.x_at(micros(span.start));
-    let right = strip.x_at(micros(span.end)).max(left + MIN_BLOCK_WIDTH);
+    let left = strip.x_at(strip.x.low + micros(span.start));
+    let right = strip
+        .x_at(strip.x.low + micros(span.end))
+        .max(left + MIN_BLOCK_WIDTH);
     Area {
         left,
         right,
@@ -221,14 +258,23 @@ fn area_of(span: Span, strip: &Plane) -> Area {
     }
 }
 
-/// Writes a block's title on it, if the block is pale, stands for one event, and has room.
+/// Writes a block's title on it, if the block stands for one event and has room.
 fn write_title(canvas: &mut Canvas, block: &Block, area: Area) {
     let width = area.width();
-    if !is_pale(block.kind) || block.events != 1 || width <= MIN_TITLED_WIDTH {
+    if block.events != 1 || width <= MIN_TITLED_WIDTH {
         return;
     }
-    let pen = Pen::BODY.sized(13.0).aligned(HPos::Center);
+    let colour = if is_pale(block.kind) { INK } else { PAPER };
+    let pen = Pen {
+        colour,
+        ..Pen::BODY.sized(13.0).aligned(HPos::Center)
+    };
     let title = block.title();
+    let title = if block.kind == BlockKind::Gap {
+        cause_in_words(block.name)
+    } else {
+        title
+    };
     if pen.width(&title) < width - 4.0 {
         canvas.text(&title, area.centre(), pen);
     }

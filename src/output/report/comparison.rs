@@ -22,7 +22,7 @@ struct Page {
     name: String,
     facts: [String; 2],
     verdict: Vec<String>,
-    warnings: usize,
+    warnings: Vec<String>,
     sections: Vec<Section>,
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn diff_page(diff: &Diff, traces: &[&Analysis]) -> Result<String> {
         name: format!("{} → {}", diff.base.name, diff.new.name),
         facts: views::diff::sides(diff),
         verdict: verdict(diff),
-        warnings: trust::count_warnings(&diff.diagnostics),
+        warnings: trust::warnings(&diff.diagnostics),
         sections,
     };
     page::render("report.html", &page)

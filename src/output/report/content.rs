@@ -12,7 +12,7 @@ use crate::api::Analysis;
 use crate::diagnostic::selection_lines;
 use crate::output::chart::{LINKED_ROWS, Series};
 use crate::output::views::headlines::{device_headline, headline, steps_shown};
-use crate::output::views::{self, plan};
+use crate::output::views::{self, Per, plan};
 use serde::Serialize;
 
 /// The templates in `assets/` read these fields by name.
@@ -22,8 +22,8 @@ pub(super) struct Report<'a> {
     /// The lines under the title.
     pub facts: Vec<String>,
     pub verdict: Vec<String>,
-    /// The number of warnings in the last section.
-    warnings: usize,
+    /// The warnings that the last section lists.
+    pub warnings: Vec<String>,
     fixes: Vec<Fix>,
     after_fixes: Vec<String>,
     pub sections: Vec<Section>,
@@ -31,14 +31,34 @@ pub(super) struct Report<'a> {
     details: Vec<OperatorDetails>,
     /// The timeline as JSON, for the page's script.
     timeline: Option<String>,
-    timeline_headline: Option<String>,
     /// Figures whose files every report has, although this page has no use for them.
     #[serde(skip)]
     unshown_figures: Vec<Figure>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(name: &'a str, analysis: &Analysis, summary: &Summary, comms: &Comms) -> Self {
+    /// After a cold start, the report describes the warm steps, as the first screen does.
+    pub fn new(
+        name: &'a str,
+        whole_run: &Analysis,
+        whole_summary: &Summary,
+        whole_comms: &Comms,
+    ) -> Self {
+        let warm_run = whole_summary.warm.as_ref().and_then(|warm| {
+            let analysis = whole_run.with_steps(warm.steps.clone()).ok()?;
+            Some((analysis.comms(), analysis, warm))
+        });
+        let (analysis, summary, comms) = match &warm_run {
+            Some((comms, analysis, warm)) => (analysis, &warm.summary, comms),
+            None => (whole_run, whole_summary, whole_comms),
+        };
+        let mut facts = facts(summary, whole_summary);
+        if let Some((.., warm)) = &warm_run {
+            facts.push(warm.cold_start_line.clone());
+        }
+        let diagnostics = trust::diagnostics(whole_summary, whole_comms);
+
+        let per = Per::of(summary);
         let series = Series {
             name,
             summary,
@@ -49,8 +69,8 @@ impl<'a> Report<'a> {
         let explanations = explain(&analysis.view, table_rows.to_vec());
         let plan_rows = plan::rows(summary);
         let findings: &Vec<_> = &plan_rows.iter().map(as_one_finding).collect();
-        let lanes = analysis.lanes();
-        let steps = analysis.steps();
+        let lanes = analysis.lanes(None);
+        let steps = whole_run.steps();
 
         let mut sections = Vec::new();
         let mut unshown_figures = Vec::new();
@@ -66,21 +86,21 @@ impl<'a> Report<'a> {
             unshown_figures.push(sections::roofline_figure(&series));
         }
         sections.push(sections::operators(&series));
-        sections.push(sections::modules(analysis));
+        sections.push(sections::modules(analysis, per));
         if steps.is_empty() {
             unshown_figures.push(sections::steps_figure(&series, &steps));
         } else {
-            sections.push(sections::steps(analysis, &series, &steps));
+            sections.push(sections::steps(whole_run, &series, &steps));
         }
-        sections.push(sections::memory_use(analysis, name));
-        sections.push(trust::section(summary, comms, &explanations));
+        sections.push(sections::memory_use(whole_run, name));
+        sections.push(trust::section(summary, &diagnostics, &explanations));
         sections.retain(|section| !section.parts.is_empty());
 
         Self {
             name,
-            facts: facts(summary),
+            facts,
             verdict: verdict(summary),
-            warnings: trust::count_warnings(trust::diagnostics(summary, comms)),
+            warnings: trust::warnings(diagnostics),
             fixes: plan_rows
                 .iter()
                 .zip(findings)
@@ -88,11 +108,10 @@ impl<'a> Report<'a> {
                 .collect(),
             after_fixes: plan::closing_lines(summary),
             sections,
-            details: operator_details(&explanations, &finder, findings),
+            details: operator_details(&explanations, &finder, findings, per),
             timeline: lanes
                 .as_ref()
-                .map(|lanes| Zoomable::new(lanes, findings, &finder).to_json()),
-            timeline_headline: lanes.as_ref().map(|lanes| lanes.headline()),
+                .map(|lanes| Zoomable::new(analysis, lanes, findings, &finder).to_json()),
             unshown_figures,
         }
     }
@@ -107,8 +126,8 @@ impl<'a> Report<'a> {
     }
 }
 
-fn facts(summary: &Summary) -> Vec<String> {
-    let mut facts = selection_lines(&summary.diagnostics);
+fn facts(summary: &Summary, whole_summary: &Summary) -> Vec<String> {
+    let mut facts = selection_lines(&whole_summary.diagnostics);
     facts.push(device_headline(summary));
     facts.push(headline(summary, steps_shown(summary)));
     if let Some(rank) = summary.rank

@@ -1,9 +1,10 @@
 //! The entries of the page's list of fixes.
 
 use crate::analysis::{Finding, RowFinder, Summary};
+use crate::output::views::Per;
 use crate::output::views::headlines::steps_shown;
 use crate::output::views::plan::{Outcome, Row, describes_step};
-use crate::units::{duration, ratio};
+use crate::units::ratio;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -12,6 +13,8 @@ const PLACE_WIDTH: usize = 140;
 /// One change as the page shows it. Its times are those of one step, if the steps are alike.
 #[derive(Serialize)]
 pub(super) struct Fix {
+    /// The number that `explain` takes.
+    number: usize,
     /// The change or, without one, what is slow.
     title: String,
     advice: String,
@@ -29,35 +32,30 @@ pub(super) struct Fix {
 impl Fix {
     /// `merged` is what [`as_one_finding`] gives for the row.
     pub fn new(row: &Row, merged: &Finding, summary: &Summary, finder: &RowFinder) -> Self {
-        let described = summary.described();
-        let steps = steps_shown(described) as f64;
+        let per = Per::of(summary);
+        let steps = steps_shown(summary) as f64;
         let lead = row.lead();
         let place = row.place(PLACE_WIDTH);
 
         let mut caption = "not predicted";
         let mut remaining_percent = None;
         if let Outcome::Planned { after_us, .. } = row.outcome {
-            caption = if describes_step(described) {
+            caption = if describes_step(summary) {
                 "likely step"
             } else {
                 "likely run"
             };
-            let share = ratio(after_us * steps, described.span_before_plan_us).unwrap_or(1.0);
+            let share = ratio(after_us * steps, summary.span_before_plan_us).unwrap_or(1.0);
             remaining_percent = Some((1000.0 * share).round() / 10.0);
         }
-        let numbers: BTreeSet<usize> = row.findings.iter().map(|finding| finding.number).collect();
-        let in_described = described
-            .findings
-            .iter()
-            .filter(|finding| numbers.contains(&finding.number));
-        let now_us: f64 = in_described.map(|finding| finding.now_us).sum();
         Self {
+            number: lead.number,
             title: lead.change.clone().unwrap_or_else(|| place.clone()),
             advice: lead.advice.clone(),
             evidence: format!(
-                "Fix {}: {place} · takes {} · {}",
-                lead.number,
-                duration(now_us / steps),
+                "{place} · takes {} {} · {}",
+                per.duration(row.now_us()),
+                per.in_words(),
                 lead.note
             ),
             caption,

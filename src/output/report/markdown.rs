@@ -1,4 +1,4 @@
-//! A report as Markdown, short enough to paste into a pull request.
+//! A report as Markdown. The part before the details is short enough to paste into a pull request.
 
 use super::content::Report;
 use super::section::{Figure, levels_that_fit};
@@ -9,13 +9,17 @@ use crate::output::views::plan;
 
 /// Markdown can neither fold nor search a table, so the rest is left to the page.
 const MAX_ROWS: usize = 25;
+const MAX_OPENING_WARNINGS: usize = 3;
 const PLACE_WIDTH: usize = 100;
 
 pub(super) fn of_report(report: &Report, summary: &Summary) -> String {
     let mut document = Document::default()
         .lines(&report.facts)
         .lines(&report.verdict)
-        .followed_by(fixes(summary));
+        .followed_by(fixes(summary))
+        .lines(warnings(report))
+        .heading("Details")
+        .lines(["The rest of this file needs the pictures in its folder."]);
     for section in &report.sections {
         document = document.heading(section.title);
         for part in &section.parts {
@@ -33,6 +37,20 @@ pub(super) fn of_report(report: &Report, summary: &Summary) -> String {
     format!("# {}\n\n{}", markdown(report.name), document.to_markdown())
 }
 
+fn warnings(report: &Report) -> Vec<String> {
+    let first_warnings = report.warnings.iter().take(MAX_OPENING_WARNINGS);
+    let mut lines: Vec<String> = first_warnings
+        .map(|message| format!("Warning: {message}."))
+        .collect();
+    if report.warnings.len() > lines.len() {
+        lines.push(format!(
+            "There are {} warnings in all.",
+            report.warnings.len()
+        ));
+    }
+    lines
+}
+
 fn fixes(summary: &Summary) -> Document {
     let plan = plan::document(summary, PLACE_WIDTH);
     if plan.blocks.is_empty() {
@@ -44,9 +62,8 @@ fn fixes(summary: &Summary) -> Document {
 }
 
 fn picture(figure: &Figure) -> Block {
-    let ending = if figure.has_png() { "png" } else { "svg" };
     Block::Picture {
-        file: format!("{}.{ending}", figure.name),
+        file: format!("{}.png", figure.name),
         description: figure.chart.title.clone(),
     }
 }

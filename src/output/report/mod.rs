@@ -28,6 +28,8 @@ use crate::api::Analysis;
 use crate::disk::{OutputFile, OutputKind, OwnFiles};
 use crate::error::Result;
 use content::Report;
+use rayon::prelude::*;
+use section::Figure;
 use std::path::Path;
 
 pub(crate) const PAGE: &str = "report.html";
@@ -83,7 +85,6 @@ pub(crate) fn write(
 }
 
 /// Every file of a report but the annotated trace. The caller has to commit them to the folder.
-/// `comms` may describe a whole job, of which `analysis` is one rank.
 pub(crate) fn pages(
     folder: &OwnFiles,
     name: &str,
@@ -106,13 +107,19 @@ pub(crate) fn pages(
         files.push(folder.create("comms.json")?.holding_json(comms)?);
     }
 
-    for figure in report.figures() {
-        let svg = folder.create(&format!("{}.svg", figure.name))?;
-        files.push(svg.holding(figure.chart.svg())?);
-        if figure.has_png() {
-            let png = folder.create(&format!("{}.png", figure.name))?;
-            files.push(png.holding(figure.chart.to_bytes(Picture::Png)?)?);
-        }
+    let figures: Vec<&Figure> = report.figures().collect();
+    let pngs: Vec<_> = figures
+        .par_iter()
+        .map(|figure| figure.chart.to_bytes(Picture::Png))
+        .collect();
+    for (figure, png) in figures.into_iter().zip(pngs) {
+        let name = figure.name;
+        files.push(
+            folder
+                .create(&format!("{name}.svg"))?
+                .holding(figure.chart.svg())?,
+        );
+        files.push(folder.create(&format!("{name}.png"))?.holding(png?)?);
     }
     Ok(files)
 }

@@ -4,7 +4,7 @@
 use crate::analysis::ops::explain::Explanation;
 use crate::analysis::{Finding, RowFinder};
 use crate::names::without_noise;
-use crate::output::views::explain;
+use crate::output::views::{Per, explain};
 use crate::units::shortened;
 use serde::Serialize;
 
@@ -28,6 +28,7 @@ pub(super) fn operator_details(
     explanations: &[Explanation],
     finder: &RowFinder,
     findings: &[Finding],
+    per: Per,
 ) -> Vec<OperatorDetails> {
     let mut details = Vec::new();
     for explanation in explanations {
@@ -44,7 +45,7 @@ pub(super) fn operator_details(
             other_names: other_names
                 .map(|name| shortened(&name, MAX_NAME_LENGTH))
                 .collect(),
-            lines: explain::lines(explanation),
+            lines: explain::lines(explanation, per),
         });
     }
 

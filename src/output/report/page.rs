@@ -20,6 +20,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/tables.js"),
     include_str!("assets/charts.js"),
     include_str!("assets/timeline.js"),
+    include_str!("assets/timeline_svg.js"),
     include_str!("assets/timeline_controls.js"),
     include_str!("assets/selection.js"),
 );

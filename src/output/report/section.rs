@@ -4,6 +4,8 @@ use crate::output::chart::{Chart, Style};
 use crate::output::document::Document;
 use serde::Serialize;
 
+/// No table of a page has more rows, so that the page stays small enough to mail.
+const MAX_TABLE_ROWS: usize = 800;
 /// Deeper levels of a tree are never shown.
 const MAX_LEVELS: usize = 31;
 
@@ -44,11 +46,6 @@ impl Figure {
             chart,
             narrow: None,
         }
-    }
-
-    /// Whether a report saves the figure as a PNG as well as an SVG.
-    pub fn has_png(&self) -> bool {
-        self.name == "roofline"
     }
 }
 
@@ -101,7 +98,7 @@ impl Section {
             self.parts.push(Part {
                 folded_under,
                 figures: Vec::from_iter(figure),
-                document,
+                document: document.cut_to(MAX_TABLE_ROWS),
             });
         }
         self

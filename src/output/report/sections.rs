@@ -10,11 +10,13 @@ use crate::api::Analysis;
 use crate::control::Control;
 use crate::output::chart::{self, LINKED_ROWS, MIN_BARS, Series, Style};
 use crate::output::document::{Document, Table};
-use crate::output::views;
+use crate::output::views::headlines::steps_shown;
 use crate::output::views::op_labels::legend;
+use crate::output::views::{self, Per};
 
 // These limits keep a page small enough to mail.
 const MAX_TREE_ROWS: usize = 800;
+const MAX_LAYER_ROWS: usize = 300;
 const MAX_STEPS: usize = 400;
 const MAX_RANKS: usize = 32;
 const MAX_HOST_ROWS: usize = 15;
@@ -36,9 +38,11 @@ pub(super) fn host(analysis: &Analysis, summary: &Summary) -> Section {
     if idle_us <= MIN_EXPLAINED_IDLE_SHARE * summary.timeline.span_us {
         return section;
     }
+    let per = Per::of(summary);
     analysis.ask(|view| {
-        let table_by =
-            |by| views::host::document(&host_table(view, by), by, MAX_HOST_ROWS, view.on_gpu());
+        let table_by = |by| {
+            views::host::document(&host_table(view, by), by, MAX_HOST_ROWS, view.on_gpu(), per)
+        };
         let (longest_gaps, count) = gaps(view, Some(MAX_HOST_ROWS));
         section
             .showing(None, table_by(HostGroupBy::Place))
@@ -46,7 +50,7 @@ pub(super) fn host(analysis: &Analysis, summary: &Summary) -> Section {
             .folding(
                 "The longest gaps",
                 None,
-                views::host::gaps_document(&longest_gaps, count, idle_us, view.on_gpu()),
+                views::host::gaps_document(&longest_gaps, count, idle_us, view.on_gpu(), per),
             )
     })
 }
@@ -63,23 +67,24 @@ pub(super) fn communication(series: &Series, comms: &Comms) -> Section {
     if comms.rows.is_empty() && !is_job {
         return section;
     }
+    let per = Per::of(series.summary);
     let ranks = views::job::ranks_table(series.summary, MAX_RANKS);
     section
         .showing(None, Document::default().table(ranks))
-        .showing(waiting_figure(comms), Document::default())
+        .showing(waiting_figure(comms, per), Document::default())
         .folding(
             "Collectives and their bandwidth",
             bandwidth_figure(comms),
-            views::comms::document(comms),
+            views::comms::document(comms, per).lines([per.note()]),
         )
 }
 
-fn waiting_figure(comms: &Comms) -> Option<Figure> {
+fn waiting_figure(comms: &Comms, per: Per) -> Option<Figure> {
     if comms.ranks.iter().all(|rank| rank.waiting_us.is_none()) {
         return None;
     }
     Some(Figure::new("waiting", |style| {
-        chart::waiting(comms, &style.for_rows(comms.ranks.len()))
+        chart::waiting(comms, per, &style.for_rows(comms.ranks.len()))
     }))
 }
 
@@ -105,7 +110,14 @@ pub(super) fn work(analysis: &Analysis, series: &Series) -> Section {
     if summary.totals.bytes.is_some() {
         by_part = by_part.lines(legend(&layer_rows));
     }
-    let by_kernel = views::ops::layers_document(&layer_rows).lines(legend(&layer_rows));
+    let first_rows = &layer_rows[..layer_rows.len().min(MAX_LAYER_ROWS)];
+    let mut by_kernel = views::ops::layers_document(first_rows).lines(legend(first_rows));
+    if first_rows.len() < layer_rows.len() {
+        by_kernel = by_kernel.lines([format!(
+            "The first {MAX_LAYER_ROWS} of {} rows.",
+            layer_rows.len()
+        )]);
+    }
 
     Section::new("work", "Time by kind")
         .showing(families_figure(series), by_part)
@@ -147,14 +159,16 @@ pub(super) fn roofline_figure(series: &Series) -> Figure {
 pub(super) fn operators(series: &Series) -> Section {
     let all_rows = OpRow::count_before_merging(series.rows);
     let rows = &series.rows[..series.rows.len().min(LINKED_ROWS)];
-    let mut notes = Vec::from_iter(legend(rows));
+    let per = Per::of(series.summary);
+    let mut notes = vec![per.note()];
+    notes.extend(legend(rows));
     if rows.len() < all_rows {
         notes.push(format!(
-            "The longest {} of {all_rows} rows; ops.csv has all.",
+            "The longest {} of {all_rows} rows; ops.csv has all, for the whole run.",
             rows.len()
         ));
     }
-    let table = operator_table(rows, GroupBy::Shape, 60);
+    let table = operator_table(rows, GroupBy::Shape, 60, per);
     let section = Section::new("operators", "Operators")
         .showing(None, Document::default().table(table).lines(notes));
     if !series.has_rates() {
@@ -171,21 +185,21 @@ pub(super) fn operators(series: &Series) -> Section {
     )
 }
 
-pub(super) fn modules(analysis: &Analysis) -> Section {
+pub(super) fn modules(analysis: &Analysis, per: Per) -> Section {
     let section = Section::new("modules", "Modules");
     if !analysis.ask(|view| view.has_modules()) {
         return section;
     }
     let mut tree = analysis.ask(|view| module_tree(view, true));
     let pruning_note = prune_tree(&mut tree, OpRow::depth);
-    let notes = [legend(&tree), pruning_note];
+    let notes = [Some(per.note()), legend(&tree), pruning_note];
     let document = Document::default()
-        .table(operator_table(&tree, GroupBy::Module, 70))
+        .table(operator_table(&tree, GroupBy::Module, 70, per))
         .lines(notes.into_iter().flatten());
     section.showing(None, document)
 }
 
-fn operator_table(rows: &[OpRow], by: GroupBy, name_width: usize) -> Table {
+fn operator_table(rows: &[OpRow], by: GroupBy, name_width: usize, per: Per) -> Table {
     let mut rows = rows.to_vec();
     // If no row has a cost, all rows have the same reason, and the page's warning gives it once.
     if rows.iter().all(|row| row.bytes.is_none()) {
@@ -194,7 +208,7 @@ fn operator_table(rows: &[OpRow], by: GroupBy, name_width: usize) -> Table {
         }
     }
     let numbers = Vec::from_iter(1..=rows.len());
-    views::ops::table(&rows, &numbers, by, name_width)
+    views::ops::table(&rows, &numbers, by, name_width, per)
 }
 
 /// Keeps as many whole levels of a tree as fit. If any rows go, it returns a note that says so.
@@ -211,7 +225,7 @@ fn prune_tree<Row>(rows: &mut Vec<Row>, depth_of: fn(&Row) -> usize) -> Option<S
 
 pub(super) fn steps(analysis: &Analysis, series: &Series, steps: &[StepRow]) -> Section {
     let summary = series.summary;
-    let gpus = Document::default().table(views::summary::gpus_table(summary, 1));
+    let gpus = Document::default().table(views::summary::gpus_table(summary, steps_shown(summary)));
 
     let first_steps = &steps[..steps.len().min(MAX_STEPS)];
     let mut each_step = views::steps::document(first_steps, summary.device.as_ref()).compact();

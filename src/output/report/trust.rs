@@ -6,6 +6,7 @@ use crate::analysis::job::comms::Comms;
 use crate::analysis::ops::explain::Explanation;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
+use crate::output::views::Per;
 use crate::output::views::op_labels::row_title;
 use crate::output::views::summary::coverage_in_words;
 use crate::units::{ratio, shortened};
@@ -13,7 +14,13 @@ use std::collections::BTreeMap;
 
 pub(super) const TITLE: &str = "How far to trust it";
 
-pub(super) fn section(summary: &Summary, comms: &Comms, explanations: &[Explanation]) -> Section {
+/// `summary` is that of the steps that the page describes.
+pub(super) fn section(
+    summary: &Summary,
+    diagnostics: &[&Diagnostic],
+    explanations: &[Explanation],
+) -> Section {
+    let per = Per::of(summary);
     let mut document = Document::default();
     if let Some(coverage) = coverage_in_words(summary) {
         document = document.lines([format!(
@@ -21,14 +28,14 @@ pub(super) fn section(summary: &Summary, comms: &Comms, explanations: &[Explanat
         )]);
     }
     document = document
-        .table(diagnostics_table(diagnostics(summary, comms)))
-        .table(coverage_table(summary))
-        .table(assumptions_table(explanations));
+        .table(diagnostics_table(diagnostics.iter().copied()))
+        .table(coverage_table(summary, per))
+        .table(assumptions_table(explanations, per));
     // Without any cost, every operator is unmodeled for the one reason that a warning gives.
     if summary.totals.bytes.is_some() {
-        document = document.table(unmodeled_table(summary));
+        document = document.table(unmodeled_table(summary, per));
     }
-    Section::new("trust", TITLE).showing(None, document)
+    Section::new("trust", TITLE).showing(None, document.lines([per.note()]))
 }
 
 /// The summary's diagnostics, and those that only the collectives give. Warnings come first.
@@ -46,11 +53,11 @@ pub(super) fn diagnostics<'a>(summary: &'a Summary, comms: &'a Comms) -> Vec<&'a
     diagnostics
 }
 
-pub(super) fn count_warnings<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> usize {
-    diagnostics
+pub(super) fn warnings<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<String> {
+    let warnings = diagnostics
         .into_iter()
-        .filter(|found| found.severity == Severity::Warning)
-        .count()
+        .filter(|found| found.severity == Severity::Warning);
+    warnings.map(|warning| warning.message.clone()).collect()
 }
 
 pub(super) fn diagnostics_table<'a>(
@@ -65,7 +72,7 @@ pub(super) fn diagnostics_table<'a>(
 }
 
 /// How the time of all work divides into modeled, unmodeled and the rest.
-fn coverage_table(summary: &Summary) -> Table {
+fn coverage_table(summary: &Summary, per: Per) -> Table {
     let coverage = &summary.coverage;
     let buckets = [
         ("modeled", coverage.modeled_us),
@@ -85,14 +92,14 @@ fn coverage_table(summary: &Summary) -> Table {
     };
     let mut table = TableBuilder::new(buckets.iter().filter(|(_, time_us)| *time_us > 0.0));
     table.text(first_title, |&(name, _)| name);
-    table.number("sum", |&(_, time_us)| Cell::time(time_us));
+    table.number("sum", |&(_, time_us)| per.time(time_us));
     table.number("share", |&(_, time_us)| {
         Cell::percent(ratio(time_us, total_us))
     });
     table.build()
 }
 
-fn assumptions_table(explanations: &[Explanation]) -> Table {
+fn assumptions_table(explanations: &[Explanation], per: Per) -> Table {
     let mut time_by_assumption: BTreeMap<&str, f64> = BTreeMap::new();
     for explanation in explanations {
         for assumption in &explanation.assumptions {
@@ -102,14 +109,14 @@ fn assumptions_table(explanations: &[Explanation]) -> Table {
     let rows = Vec::from_iter(time_by_assumption);
     let mut table = TableBuilder::new(&rows);
     table.text("assumption", |&(assumption, _)| assumption);
-    table.number("time that rests on it", |&(_, time_us)| Cell::time(time_us));
+    table.number("time that rests on it", |&(_, time_us)| per.time(time_us));
     table.build()
 }
 
-fn unmodeled_table(summary: &Summary) -> Table {
+fn unmodeled_table(summary: &Summary, per: Per) -> Table {
     let mut table = TableBuilder::new(&summary.unmodeled_ops);
     table.text("unmodeled", |row| shortened(&row_title(row), 70));
-    table.number("time", |row| Cell::time(row.unmodeled_us));
+    table.number("time", |row| per.time(row.unmodeled_us));
     table.text("why", |row| row.reason.as_deref().unwrap_or(""));
     table.build()
 }

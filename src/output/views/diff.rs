@@ -267,9 +267,14 @@ pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
     table.text(&format!("{}, per step", diff.by.name()), |row| {
         shortened(&row_label(row), 64)
     });
-    table.number("difference", |row| {
-        Cell::number(row.change_us, signed_duration)
-    });
+    table.number(
+        if diff.by == DiffGroupBy::Phase {
+            "work difference"
+        } else {
+            "difference"
+        },
+        |row| Cell::number(row.change_us, signed_duration),
+    );
     if diff.by == DiffGroupBy::Phase {
         table.number("idle difference", |row| {
             Cell::number(row.idle_change_us, signed_duration)
@@ -279,6 +284,9 @@ pub(crate) fn operator_table(diff: &Diff, top: usize) -> Table {
     table.number("new", |row| Cell::time(row.new_us));
     table.number("calls", calls_cell);
     table.text("change", |row| {
+        if row.base_us.is_none() && row.new_us.is_none() {
+            return "no work".to_owned();
+        }
         change_in_words(row.change, row.base_us, row.new_us, OF_SPEED)
     });
     table.build()

@@ -1,11 +1,12 @@
 //! The screen of `explain`: a row's inputs, formula and assumptions, its roof, and its kernels.
 
+use super::Per;
 use crate::analysis::OpRow;
 use crate::analysis::ops::explain::{Explanation, PerCall};
 use crate::analysis::ops::kernel_times::Spread;
 use crate::control::Control;
 use crate::output::document::Document;
-use crate::units::{counted, duration, figure, joined, percent, shortened};
+use crate::units::{duration, figure, joined, percent, shortened};
 
 /// An operator's other kernels are left to JSON.
 const MAX_KERNELS: usize = 6;
@@ -17,7 +18,7 @@ pub(crate) type Line = (&'static str, String);
 pub(crate) fn document(explanations: &[Explanation], matching_rows: usize) -> Document {
     let mut document = Document::default();
     for explanation in explanations {
-        let aligned_lines = lines(explanation)
+        let aligned_lines = lines(explanation, Per::RUN)
             .into_iter()
             .map(|(subject, text)| format!("  {subject:<11} {text}"));
         document = document
@@ -34,20 +35,20 @@ pub(crate) fn document(explanations: &[Explanation], matching_rows: usize) -> Do
     document
 }
 
-pub(crate) fn lines(explanation: &Explanation) -> Vec<Line> {
-    let mut lines = operator_lines(explanation);
+pub(crate) fn lines(explanation: &Explanation, per: Per) -> Vec<Line> {
+    let mut lines = operator_lines(explanation, per);
     lines.extend(cost_lines(explanation));
     lines.extend(result_lines(&explanation.row));
-    lines.extend(kernel_lines(explanation));
+    lines.extend(kernel_lines(explanation, per));
     lines
 }
 
 /// What was called, and with what.
-fn operator_lines(explanation: &Explanation) -> Vec<Line> {
+fn operator_lines(explanation: &Explanation, per: Per) -> Vec<Line> {
     let row = &explanation.row;
     let name = shortened(&row.name, 300);
-    let calls = counted(row.calls as usize, "call");
-    let time = duration(row.time_us);
+    let calls = per.counted(row.calls, "call");
+    let time = per.duration(row.time_us);
     let mut lines = vec![("operator", format!("{name} · {calls} · {time}"))];
     if row.calls > 1 {
         lines.push(("spread", spread_in_words(explanation.spread)));
@@ -175,11 +176,15 @@ fn why_above_roof(row: &OpRow, cause: &str) -> &'static str {
 }
 
 /// What ran on the GPU.
-fn kernel_lines(explanation: &Explanation) -> Vec<Line> {
+fn kernel_lines(explanation: &Explanation, per: Per) -> Vec<Line> {
     let mut lines = Vec::new();
     for kernel in explanation.kernels.iter().take(MAX_KERNELS) {
         let name = shortened(&kernel.name, 140);
-        let mut text = format!("{} × {name} in {}", kernel.calls, duration(kernel.time_us));
+        let mut text = format!(
+            "{} × {name} in {}",
+            per.calls(kernel.calls).text,
+            per.duration(kernel.time_us)
+        );
         // The spread of a row's only kernel is that of the row.
         if kernel.calls > 1 && explanation.kernels.len() > 1 {
             text += &format!(" · {}", spread_in_words(kernel.spread));

@@ -104,10 +104,10 @@ fn has_diagnostic(summary: &Summary, code: Code) -> bool {
     summary.diagnostics.iter().any(|found| found.code == code)
 }
 
-/// The time line of a chart. Charts show the whole run of one rank, even for a job.
+/// The time line of a chart. Charts show one rank, even for a job.
 #[cfg(feature = "charts")]
 pub(crate) fn time_headline(summary: &Summary) -> String {
-    let times = times_in_words(summary, &[], 1);
+    let times = times_in_words(summary, &[], steps_shown(summary));
     match summary.rank {
         Some(rank) if summary.ranks.len() > 1 => format!("Rank {rank} · {times}"),
         _ => times,

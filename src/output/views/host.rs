@@ -1,6 +1,6 @@
 //! The screens of `host` and `gaps`, and the table of places on a host-bound first screen.
 
-use super::calls_in_a_step;
+use super::{Per, calls_in_a_step};
 use crate::analysis::host::{GapRow, HostGroupBy, HostOutline, HostRow};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::run::host::HostCause;
@@ -13,7 +13,13 @@ const FRAME_NOTE: &str = "A function's line is the one on which it starts. Its t
                           PyTorch code that it calls, but not your other functions.";
 
 /// The first `shown` of the rows, under a line with the totals of them all.
-pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: bool) -> Document {
+pub(crate) fn document(
+    rows: &[HostRow],
+    by: HostGroupBy,
+    shown: usize,
+    on_gpu: bool,
+    per: Per,
+) -> Document {
     let total =
         |time_of: fn(&HostRow) -> f64| rows.iter().map(time_of).fold(0.0, |sum, time| sum + time);
     let host_us = total(|row| row.host_us);
@@ -21,11 +27,16 @@ pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: 
     if rows.is_empty() {
         return Document::default().lines(["The trace times no work of the CPU."]);
     }
-    let mut headline = format!("In all, the CPU works for {}", duration(host_us));
+    let scope = if per == Per::RUN {
+        "In all"
+    } else {
+        "In a step"
+    };
+    let mut headline = format!("{scope}, the CPU works for {}", per.duration(host_us));
     if on_gpu {
         headline += &format!(
             ", and the GPU waits during {} of that work",
-            duration(idle_us)
+            per.duration(idle_us)
         );
     }
     let waiting_us = total(|row| row.waiting_us);
@@ -33,7 +44,7 @@ pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: 
         let awaited = if on_gpu { "the GPU" } else { "other ranks" };
         headline += &format!(
             ". The CPU also waits {} for {awaited}",
-            duration(waiting_us)
+            per.duration(waiting_us)
         );
     }
 
@@ -41,18 +52,18 @@ pub(crate) fn document(rows: &[HostRow], by: HostGroupBy, shown: usize, on_gpu: 
     let mut table = TableBuilder::new(first_rows);
     table.text(by.name(), |row| shortened(&row.title, PLACE_WIDTH));
     if by != HostGroupBy::Cause {
-        table.number("calls", |row| Cell::count(row.calls));
+        table.number("calls", |row| per.calls(row.calls));
     }
-    table.number("CPU time", |row| Cell::time(row.host_us));
+    table.number("CPU time", |row| per.time(row.host_us));
     if on_gpu {
-        table.number("GPU idle", |row| Cell::time(row.idle_us));
+        table.number("GPU idle", |row| per.time(row.idle_us));
         table.number("of idle", |row| Cell::percent(ratio(row.idle_us, idle_us)));
     } else {
         table.number("share", |row| Cell::percent(ratio(row.host_us, host_us)));
     }
     if first_rows.iter().any(|row| row.waiting_us > 0.0) {
         table.number("CPU waits", |row| {
-            Cell::time((row.waiting_us > 0.0).then_some(row.waiting_us))
+            per.time((row.waiting_us > 0.0).then_some(row.waiting_us))
         });
     }
     if by != HostGroupBy::Cause {
@@ -105,21 +116,30 @@ pub(crate) fn places_table(
 }
 
 /// The given gaps, under a line about all `count` of them.
-pub(crate) fn gaps_document(rows: &[GapRow], count: usize, idle_us: f64, on_gpu: bool) -> Document {
+pub(crate) fn gaps_document(
+    rows: &[GapRow],
+    count: usize,
+    idle_us: f64,
+    on_gpu: bool,
+    per: Per,
+) -> Document {
     if count == 0 {
         return Document::default().lines(["There are no gaps between the pieces of work."]);
     }
     let mut headline = format!(
-        "{} for {}, in {}.",
+        "{} for {}{}, in {}.",
         if on_gpu {
             "The GPU is idle"
         } else {
             "No operator computes"
         },
-        duration(idle_us),
-        counted(count, "gap")
+        per.duration(idle_us),
+        if per == Per::RUN { "" } else { " of a step" },
+        per.counted(count as u64, "gap")
     );
-    if rows.len() < count {
+    if per != Per::RUN {
+        headline += " These are the longest of all steps.";
+    } else if rows.len() < count {
         let shown_us: f64 = rows.iter().map(|row| row.time_us).sum();
         headline += &format!(" The longest {} take {}.", rows.len(), duration(shown_us));
     }
@@ -139,7 +159,7 @@ pub(crate) fn gaps_document(rows: &[GapRow], count: usize, idle_us: f64, on_gpu:
         .table(table.build().compact())
 }
 
-fn cause_in_words(cause: &str) -> String {
+pub(crate) fn cause_in_words(cause: &str) -> String {
     match cause.parse::<HostCause>() {
         Ok(cause) => cause.in_words().to_owned(),
         Err(_) => cause.replace('_', " ").replace("gpu", "GPU"),

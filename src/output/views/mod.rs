@@ -20,11 +20,14 @@ pub(crate) mod memory;
 pub(crate) mod op_labels;
 pub(crate) mod ops;
 pub(crate) mod path;
+mod per;
 pub(crate) mod plan;
 pub(crate) mod runs;
 pub(crate) mod serving;
 pub(crate) mod steps;
 pub(crate) mod summary;
+
+pub(crate) use per::Per;
 
 use crate::output::document::Cell;
 use crate::units::{counted, duration, figure};

@@ -1,5 +1,6 @@
 //! The operator table, whose columns depend on how its rows are grouped; and folded stacks.
 
+use super::Per;
 use super::op_labels::{
     bandwidth, distinct_titles, legend, marks, notes_cell, unmodeled_share_in_words,
     value_or_lower_bound,
@@ -38,7 +39,13 @@ fn is_by_kernel(by: GroupBy) -> bool {
 
 /// `numbers` holds each row's number in the unfiltered table. Names are shortened to `width`
 /// characters.
-pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize) -> Table {
+pub(crate) fn table(
+    rows: &[OpRow],
+    numbers: &[usize],
+    by: GroupBy,
+    width: usize,
+    per: Per,
+) -> Table {
     let lines = lines(rows, numbers, by, width);
     let mut table = TableBuilder::new(&lines);
 
@@ -53,27 +60,25 @@ pub(crate) fn table(rows: &[OpRow], numbers: &[usize], by: GroupBy, width: usize
         table.number("GPU", |line| Cell::id(line.row.gpu));
     }
     if by != GroupBy::Layer {
-        table.number("calls", |line| Cell::count(line.row.calls));
+        table.number("calls", |line| per.calls(line.row.calls));
     }
 
-    table.number("time", |line| Cell::time(line.row.time_us));
+    table.number("time", |line| per.time(line.row.time_us));
     table.number("share", |line| Cell::percent(line.row.time_fraction));
     if by == GroupBy::Phase {
-        table.number("host", |line| Cell::time(line.row.host_us));
-        table.number("idle", |line| Cell::time(line.row.idle_us));
-        table.number("communication", |line| {
-            Cell::time(line.row.communication_us)
-        });
+        table.number("host", |line| per.time(line.row.host_us));
+        table.number("idle", |line| per.time(line.row.idle_us));
+        table.number("communication", |line| per.time(line.row.communication_us));
     }
     if is_by_place(by) && rows.iter().any(|row| row.backward_us != 0.0) {
-        table.number("forward", |line| Cell::time(line.row.forward_us));
-        table.number("backward", |line| Cell::time(line.row.backward_us));
+        table.number("forward", |line| per.time(line.row.forward_us));
+        table.number("backward", |line| per.time(line.row.backward_us));
         if rows.iter().any(|row| row.optimizer_us != 0.0) {
-            table.number("optimizer", |line| Cell::time(line.row.optimizer_us));
+            table.number("optimizer", |line| per.time(line.row.optimizer_us));
         }
     }
 
-    add_cost_columns(&mut table, by);
+    add_cost_columns(&mut table, by, per);
     if is_by_kernel(by) {
         table.text("kind", |line| {
             line.row.role.unwrap_or(line.row.family).replace('_', " ")
@@ -105,17 +110,17 @@ fn lines<'a>(rows: &'a [OpRow], numbers: &[usize], by: GroupBy, width: usize) ->
 
 /// A place in the code mixes operators, so its totals say more than its rates would. Kernels and
 /// phases need their room for other columns, and keep only the rates.
-fn add_cost_columns(table: &mut TableBuilder<Line>, by: GroupBy) {
+fn add_cost_columns(table: &mut TableBuilder<Line>, by: GroupBy, per: Per) {
     if is_by_place(by) {
-        table.number("FLOPs", |line| Cell::quantity(line.row.flops, ""));
-        table.number("MACs", |line| Cell::quantity(line.row.macs, ""));
-        table.number("bytes", |line| bytes(line.row));
+        table.number("FLOPs", |line| per.quantity(line.row.flops, ""));
+        table.number("MACs", |line| per.quantity(line.row.macs, ""));
+        table.number("bytes", |line| bytes(line.row, per));
     } else if is_by_kernel(by) || by == GroupBy::Phase {
         table.number("TFLOP/s", |line| Cell::rate(line.row.tflop_s));
         table.number("GB/s", |line| bandwidth(line.row));
     } else {
-        table.number("FLOPs", |line| Cell::quantity(line.row.flops, ""));
-        table.number("bytes", |line| bytes(line.row));
+        table.number("FLOPs", |line| per.quantity(line.row.flops, ""));
+        table.number("bytes", |line| bytes(line.row, per));
         table.number("TFLOP/s", |line| Cell::rate(line.row.tflop_s));
         table.number("GB/s", |line| bandwidth(line.row));
         table.text("bound", |line| line.row.bound.unwrap_or("-"));
@@ -123,11 +128,11 @@ fn add_cost_columns(table: &mut TableBuilder<Line>, by: GroupBy) {
     table.number("of roof", |line| Cell::percent(line.row.roof_fraction));
 }
 
-fn bytes(row: &OpRow) -> Cell {
+fn bytes(row: &OpRow, per: Per) -> Cell {
     value_or_lower_bound(
         row.bytes.map(|bytes| bytes as f64),
         row.least_bytes.map(|bytes| bytes as f64),
-        |bytes| quantity(bytes, "B"),
+        |bytes| quantity(per.share_of(bytes), "B"),
     )
 }
 
@@ -168,7 +173,7 @@ pub(crate) fn document(matches: &Matches, by: GroupBy) -> Document {
     let tables = if by == GroupBy::Layer {
         layer_tables(rows, &matches.numbers)
     } else {
-        Document::default().table(table(rows, &matches.numbers, by, NAME_WIDTH))
+        Document::default().table(table(rows, &matches.numbers, by, NAME_WIDTH, Per::RUN))
     };
     tables.lines(footnotes)
 }
@@ -196,7 +201,13 @@ fn layer_tables(rows: &[OpRow], numbers: &[usize]) -> Document {
     }
     let mut document = Document::default();
     for (heading, layer) in layers {
-        let table = table(&layer.rows, &layer.numbers, GroupBy::Layer, NAME_WIDTH);
+        let table = table(
+            &layer.rows,
+            &layer.numbers,
+            GroupBy::Layer,
+            NAME_WIDTH,
+            Per::RUN,
+        );
         document = document.lines(heading).table(table);
     }
     document

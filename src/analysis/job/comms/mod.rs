@@ -17,6 +17,7 @@ pub(crate) use rows::CommRow;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::run::job::Job;
+use crate::trace::{Intervals, Span};
 use crate::units::{counted, micros};
 use delays::{RankDelays, measure_delays};
 use serde::Serialize;
@@ -55,6 +56,9 @@ pub(crate) struct RankRow {
     pub matched_calls: usize,
     /// The summed durations of its calls.
     pub time_us: f64,
+    /// The time in which any of them runs, in microseconds. Where calls overlap, it is less than
+    /// `time_us`.
+    pub elapsed_us: f64,
     /// The time in which the rank communicated with no compute beside it.
     pub exposed_comm_us: f64,
     /// The time that its matched calls took beyond the duration on the quickest rank.
@@ -119,6 +123,12 @@ impl RankRow {
             path: rank.origin.name.clone(),
             calls: rank.calls.len(),
             matched_calls: delays.matched_calls,
+            elapsed_us: micros(
+                Intervals::union(rank.calls.iter().map(|call| call.span).collect())
+                    .iter()
+                    .map(Span::length)
+                    .sum(),
+            ),
             time_us: micros(rank.calls.iter().map(|call| call.span.length()).sum()),
             exposed_comm_us: micros(rank.exposed),
             waiting_us: None,

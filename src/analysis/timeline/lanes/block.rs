@@ -1,8 +1,9 @@
 //! One bar in a lane of the timeline chart.
 
-use crate::names::{Family, operation};
-use crate::run::{CallId, Phase};
-use crate::trace::Span;
+use crate::link::Collective;
+use crate::names::Family;
+use crate::run::{CallId, Phase, View};
+use crate::trace::{Span, WorkId};
 
 /// What a block stands for, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,12 +19,24 @@ pub(crate) enum BlockKind {
     Waiting,
     /// The device was busy with work that the trace does not time. Spans leave this time out.
     LeftOut,
+    /// The device is idle.
+    Gap,
+    /// Work or launches of the step before or after the one that is drawn.
+    OtherStep,
+}
+
+/// What a block can tell more about.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    Nothing,
+    Work(&'a View, WorkId),
+    Collective(&'a View, WorkId, &'a Collective),
 }
 
 /// A kernel, an operator, a phase or the like, or several short ones merged.
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
-    /// When it ran, in nanoseconds from the start of the step.
+    /// When it ran, in nanoseconds from the start of the drawing.
     pub span: Span,
     pub kind: BlockKind,
     pub name: &'a str,
@@ -31,10 +44,11 @@ pub(crate) struct Block<'a> {
     pub call: Option<CallId>,
     /// How many events it stands for, which is more than one where short blocks were merged.
     pub events: u32,
+    pub(super) subject: Subject<'a>,
 }
 
 impl<'a> Block<'a> {
-    /// A block for one event that belongs to no call. `span` counts from the start of the step.
+    /// A block for one event that belongs to no call. `span` counts from the start of the drawing.
     pub(super) fn new(span: Span, kind: BlockKind, name: &'a str) -> Self {
         Self {
             span,
@@ -42,12 +56,8 @@ impl<'a> Block<'a> {
             name,
             call: None,
             events: 1,
+            subject: Subject::Nothing,
         }
-    }
-
-    /// The name for users to read, such as `layer_norm` for `aten::native_layer_norm`.
-    pub fn title(&self) -> String {
-        operation(self.name)
     }
 }
 

@@ -8,8 +8,9 @@ use super::block::{Block, BlockKind, relative_to};
 use crate::run::{Phase, View};
 use crate::trace::{Intervals, Span};
 
-/// The host's blocks during `window`, not sorted by time.
-pub(super) fn host_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
+/// The host's blocks during `window`, not sorted by time. `step` is the number of the step that is
+/// drawn.
+pub(super) fn host_blocks(view: &View, window: Span, step: Option<u64>) -> Vec<Block<'_>> {
     let mut blocks = outermost_operator_blocks(view, window);
     for loading in view.phases.data.parts_in(window) {
         if let Some(span) = relative_to(window, loading) {
@@ -22,7 +23,20 @@ pub(super) fn host_blocks(view: &View, window: Span) -> Vec<Block<'_>> {
     }
     let covered = Intervals::union(blocks.iter().map(|block| block.span).collect());
     blocks.extend(runtime_call_blocks(view, window, &covered));
+    for block in &mut blocks {
+        if block.kind != BlockKind::Waiting
+            && is_of_other_step(view, window.start + block.span.start, step)
+        {
+            block.kind = BlockKind::OtherStep;
+        }
+    }
     blocks
+}
+
+/// Whether the host was in another step than `step` at this time.
+pub(super) fn is_of_other_step(view: &View, time: i64, step: Option<u64>) -> bool {
+    let number = view.links.steps.number_at(time);
+    step.is_some() && number.is_some() && number != step
 }
 
 fn outermost_operator_blocks(view: &View, window: Span) -> Vec<Block<'_>> {

@@ -11,7 +11,7 @@
 //! merged    ####       ##################
 //! ```
 
-use super::block::Block;
+use super::block::{Block, BlockKind};
 use crate::analysis::FindingKind;
 use crate::trace::Span;
 
@@ -29,10 +29,11 @@ pub(crate) struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    /// The blocks, with those shorter than `resolution` merged slot by slot.
+    /// The blocks, with those shorter than `resolution` merged slot by slot. Gaps are few, and each
+    /// has its own explanation, so they stay apart.
     pub fn merged(&self, resolution: i64) -> Vec<Block<'a>> {
         self.blocks
-            .chunk_by(|a, b| can_merge(a.span, b.span, resolution))
+            .chunk_by(|a, b| a.kind != BlockKind::Gap && can_merge(a.span, b.span, resolution))
             .filter_map(merge_blocks)
             .collect()
     }

@@ -4,12 +4,28 @@
 //! track. If a rank has five streams and room for three lanes of them, the two busiest get a lane
 //! each, and the others share a lane named `3 more streams`.
 
-use super::block::{Block, BlockKind, relative_to};
-use super::host::host_blocks;
+use super::block::{Block, BlockKind, Subject, relative_to};
+use super::host::{host_blocks, is_of_other_step};
+use crate::link::Collective;
 use crate::names::Family;
 use crate::run::{Bucket, View};
 use crate::trace::{FastIndexMap, Label, Span, WorkId};
+use crate::units::{duration, micros};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+
+/// Collectives that run side by side on one track are spread over up to this many lanes.
+const MAX_LANES_OF_OVERLAP: usize = 4;
+
+/// What is drawn of one rank, on that rank's own clock.
+#[derive(Clone, Copy)]
+pub(super) struct Drawn {
+    pub window: Span,
+    /// The number of the step.
+    pub step: Option<u64>,
+    /// The host's lane shows a time that is earlier by this many nanoseconds.
+    pub host_shift: i64,
+}
 
 /// Somewhere that a rank runs things.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -82,14 +98,14 @@ impl<'a> TrackLane<'a> {
 
     /// Whether the lane shows the host and no work.
     pub fn is_only_host(&self) -> bool {
-        self.tracks == [Track::Host]
+        self.tracks.iter().all(|&track| track == Track::Host)
     }
 }
 
-/// A rank's lanes during `window`, which is on the rank's own clock. Each lane's blocks are in the
-/// order of their starts.
-pub(super) fn track_lanes(view: &View, window: Span, max_work_lanes: usize) -> Vec<TrackLane<'_>> {
-    let mut lanes = work_lanes(view, window);
+/// A rank's lanes. Each lane's blocks are in the order of their starts.
+pub(super) fn track_lanes(view: &View, drawn: Drawn, max_work_lanes: usize) -> Vec<TrackLane<'_>> {
+    let window = drawn.window;
+    let mut lanes = work_lanes(view, drawn);
     if let Some(busiest) = lanes.first_mut() {
         busiest.blocks.extend(left_out_blocks(view, window));
     }
@@ -105,13 +121,50 @@ pub(super) fn track_lanes(view: &View, window: Span, max_work_lanes: usize) -> V
     match operators_lane {
         Some(lane) => lane.tracks.push(Track::Host),
         None => {
-            let host_lane = TrackLane::new(view, Track::Host, host_blocks(view, window));
+            let blocks = host_blocks(view, window.shifted(-drawn.host_shift), drawn.step);
+            let mut host_lane = TrackLane::new(view, Track::Host, blocks);
+            if drawn.host_shift > 0 {
+                host_lane.name = format!("host, {} earlier", duration(micros(drawn.host_shift)));
+                // The critical path is drawn at its true time, which this lane does not show.
+                host_lane.tracks.clear();
+            }
             lanes.insert(0, host_lane);
         }
     }
 
     for lane in &mut lanes {
         lane.blocks.sort_by_key(|block| block.span.start);
+    }
+    lanes
+        .into_iter()
+        .flat_map(spread_overlapping_collectives)
+        .collect()
+}
+
+/// Moves each collective that would cover an earlier one to a further lane, while there is room.
+fn spread_overlapping_collectives(mut lane: TrackLane<'_>) -> Vec<TrackLane<'_>> {
+    let blocks = std::mem::take(&mut lane.blocks);
+    let mut lanes = vec![lane];
+    // When the last collective of each lane ends.
+    let mut ends = [0; MAX_LANES_OF_OVERLAP];
+    for block in blocks {
+        let mut row = 0;
+        if matches!(block.subject, Subject::Collective(..)) {
+            // The first lane that is free, or else the one that will be free soonest.
+            row = (0..ends.len())
+                .min_by_key(|&row| ends[row].max(block.span.start))
+                .unwrap_or(0);
+            ends[row] = ends[row].max(block.span.end);
+        }
+        if row == lanes.len() {
+            let name = format!("{} ({})", lanes[0].name, row + 1);
+            lanes.push(TrackLane {
+                name,
+                tracks: Vec::new(),
+                blocks: Vec::new(),
+            });
+        }
+        lanes[row].blocks.push(block);
     }
     lanes
 }
@@ -127,11 +180,39 @@ pub(super) fn work_in(view: &View, window: Span) -> Vec<(WorkId, Span)> {
 
 /// One lane for each track with work. Lanes with compute come before those that only communicate or
 /// copy, and otherwise the lane with more time comes first.
-fn work_lanes(view: &View, window: Span) -> Vec<TrackLane<'_>> {
+fn work_lanes(view: &View, drawn: Drawn) -> Vec<TrackLane<'_>> {
+    // A collective is found by its kernels or, on a CPU, by its span.
+    let mut collectives: FxHashMap<Span, &Collective> = FxHashMap::default();
+    for collective in view
+        .collectives()
+        .iter()
+        .filter(|call| call.span.overlap(drawn.window) > 0)
+    {
+        collectives.insert(collective.span, collective);
+        collectives.extend(
+            collective
+                .kernels()
+                .map(|kernel| (view.work(kernel).span, collective)),
+        );
+    }
+
     let mut blocks_by_track: FastIndexMap<Track, Vec<Block>> = FastIndexMap::default();
-    for (id, span) in work_in(view, window) {
-        let blocks = blocks_by_track.entry(Track::of(view, id)).or_default();
-        blocks.push(work_block(view, id, span));
+    for (id, span) in work_in(view, drawn.window) {
+        let work = view.work(id);
+        let mut block = work_block(view, id, span);
+        if block.kind == BlockKind::Communication
+            && let Some(collective) = collectives.get(&work.span)
+        {
+            block.subject = Subject::Collective(view, id, collective);
+        }
+        if is_of_other_step(view, work.launched, drawn.step) {
+            block.kind = BlockKind::OtherStep;
+            block.call = None;
+        }
+        blocks_by_track
+            .entry(Track::of(view, id))
+            .or_default()
+            .push(block);
     }
     blocks_by_track.sort_by_cached_key(|_, blocks| {
         let has_compute = blocks
@@ -168,6 +249,7 @@ fn work_block(view: &View, id: WorkId, span: Span) -> Block<'_> {
     };
     Block {
         call: work.call,
+        subject: Subject::Work(view, id),
         ..Block::new(span, kind, name)
     }
 }

@@ -17,6 +17,15 @@ pub(super) struct TypicalStep {
     pub like_steps: usize,
 }
 
+/// The step with this number, which was not chosen from any others.
+pub(super) fn numbered_step(steps: Vec<StepRow>, number: u64) -> Option<TypicalStep> {
+    let step = steps.into_iter().find(|step| step.step == Some(number))?;
+    Some(TypicalStep {
+        step,
+        like_steps: 1,
+    })
+}
+
 /// `steps` are in order of time. Returns `None` if there are none.
 pub(super) fn typical_step(steps: Vec<StepRow>) -> Option<TypicalStep> {
     let last_step = steps.last()?.id;

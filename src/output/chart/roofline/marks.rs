@@ -16,6 +16,7 @@ use crate::analysis::OpRow;
 use crate::output::chart::geometry::Point;
 use crate::output::chart::theme::{Colour, Marker, Shape};
 use crate::output::chart::{LINKED_ROWS, Series};
+use crate::output::views::Per;
 use indexmap::IndexSet;
 
 /// The axes fit the longest rows that together take this share of the time.
@@ -45,6 +46,8 @@ pub(super) struct Mark<'a> {
     pub row: &'a OpRow,
     /// The row's time per step, so that runs of different lengths compare.
     pub time_us: f64,
+    /// What the mark's tooltip describes.
+    pub per: Per,
     pub panel: PanelKind,
     /// On the roofline, FLOP per byte and TFLOP/s. On the bandwidth panel, a fraction of the
     /// panel's width and GB/s.
@@ -100,6 +103,7 @@ pub(super) fn marks_of_runs<'a>(runs: &[Series<'a>]) -> Vec<Mark<'a>> {
                 run,
                 row_index,
                 row,
+                per: Per::of(series.summary),
                 time_us: row.time_us / series.step_count(),
                 panel,
                 value,

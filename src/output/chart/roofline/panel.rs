@@ -9,8 +9,9 @@ use crate::output::chart::axis::Plane;
 use crate::output::chart::canvas::Canvas;
 use crate::output::chart::geometry::{Point, distance};
 use crate::output::chart::theme::{Colour, IDLE, INK};
+use crate::output::views::Per;
 use crate::output::views::op_labels::{roof_in_words, row_title};
-use crate::units::{counted, duration, figure, shortened};
+use crate::units::{figure, shortened};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -142,7 +143,7 @@ impl Panel<'_> {
         let row_index = mark.row_index.to_string();
         let name = shortened(&row.name, 90);
         let shapes = shortened(row.shapes.as_deref().unwrap_or(""), 120);
-        let detail = time_and_rates(row);
+        let detail = time_and_rates(row, mark.per);
         let data = [
             ("row", row_index.as_str()),
             ("family", family.in_words()),
@@ -212,7 +213,7 @@ impl Panel<'_> {
 }
 
 /// A row's calls, time and rates in one line.
-fn time_and_rates(row: &OpRow) -> String {
+fn time_and_rates(row: &OpRow, per: Per) -> String {
     let mut rates = Vec::new();
     if let Some(rate) = row.tflop_s {
         rates.push(format!("{} TFLOP/s", figure(rate)));
@@ -223,10 +224,11 @@ fn time_and_rates(row: &OpRow) -> String {
     if let Some(roof) = roof_in_words(row) {
         rates.push(roof);
     }
-    let calls = counted(row.calls as usize, "call");
+    let calls = per.counted(row.calls, "call");
     format!(
-        "{calls} in {} · {}",
-        duration(row.time_us),
+        "{calls} in {} {} · {}",
+        per.duration(row.time_us),
+        per.in_words(),
         rates.join(" · ")
     )
 }

@@ -183,15 +183,20 @@ impl Roofs<'_> {
         rates.push(self.bandwidth_text());
         let text = format!("{}: {}", self.device.name, rates.join(", "));
         let left = plane.area.left + 8.0;
-        let starts = (0..8).map(|line| (left, plane.area.top + 12.0 + 21.0 * f64::from(line)));
-        labels.write_at(canvas, &text, self.pen(), starts);
+        for part in self.pen().wrapped(&text, plane.area.width() - 16.0) {
+            let starts = (0..8).map(|line| (left, plane.area.top + 12.0 + 21.0 * f64::from(line)));
+            labels.write_at(canvas, &part, self.pen(), starts);
+        }
     }
 
     /// Names each roof above or below its right end, or further left if that end is taken.
     fn name_flat_roofs(&self, canvas: &mut Canvas, plane: &Plane, labels: &mut Labels) {
         let pen = self.pen();
         for (peak, (ridge, _)) in self.peaks.iter().zip(self.ridges()) {
-            let text = peak.name();
+            let mut text = peak.name();
+            if pen.width(&text) > plane.area.width() {
+                text = quantity(peak.tflop_s * 1e12, "FLOP/s");
+            }
             let width = pen.width(&text);
             let (right, y) = plane.at((plane.x.high, peak.tflop_s));
             // The name's middle stays over the roof, unless the roof is shorter than the name.

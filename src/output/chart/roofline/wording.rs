@@ -21,7 +21,7 @@ pub(super) fn subtitle(runs: &[Series]) -> String {
     }
     let mut step_times = Vec::new();
     for series in runs {
-        let mean_step = series.summary.per_step.as_ref();
+        let mean_step = series.summary.described().per_step.as_ref();
         let span_us = mean_step.map_or(0.0, |step| step.timeline.span_us);
         step_times.push(format!("{} a step", duration(span_us)));
     }

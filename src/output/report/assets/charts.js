@@ -70,9 +70,9 @@ function showSelectionOnRoofline(svg, keys) {
   }
 }
 
-// The chart as a file that needs no style sheet. It has the page's colours, and lacks what the
+// A copy of the chart that needs no style sheet. It has the page's colours, and lacks what the
 // reader has hidden.
-function asSvgFile(svg) {
+function selfContained(svg) {
   const copy = svg.cloneNode(true);
   const copiedShapes = all("*", copy);
   for (const [index, shape] of all("*", svg).entries()) {
@@ -88,7 +88,7 @@ function asSvgFile(svg) {
   for (const shape of all(".off, .key[aria-pressed=false]", copy)) {
     shape.remove();
   }
-  return new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" });
+  return copy;
 }
 
 async function asPngFile(svgFile) {
@@ -103,7 +103,9 @@ async function asPngFile(svgFile) {
 }
 
 async function save(figure, format) {
-  let file = asSvgFile(figure.querySelector("svg"));
+  const isTimeline = figure.dataset.name === "timeline" && pageTimeline !== null;
+  const svg = isTimeline ? timelineAsSvg(pageTimeline) : selfContained(figure.querySelector("svg"));
+  let file = new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
   if (format === "png") {
     file = await asPngFile(file);
   }

@@ -16,7 +16,7 @@ function clamp(value, lowest, highest) {
 
 // What the reader has chosen. Tables, charts and the timeline each redraw themselves from it.
 const chosen = {
-  // The index of the fix that the timeline highlights, or null.
+  // The fix that the timeline highlights, or null.
   fix: null,
   // The ids of the operator rows to show, or null for all of them.
   rows: null,
@@ -61,6 +61,7 @@ addEventListener("keydown", (event) => {
 // Selects through the address, so that Back returns to where the reader was.
 function goTo(hash) {
   hideTip();
+  dispatchEvent(new Event("leaving"));
   if (location.hash === hash) {
     dispatchEvent(new Event("hashchange"));
   } else {
@@ -74,6 +75,11 @@ function isShown(element) {
   return element.getClientRects().length > 0;
 }
 
+// Sorting a table moves its rows, so the order in which controls were made does not last.
+function byPlaceOnPage(one, other) {
+  return one.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_FOLLOWING ? -1 : 1;
+}
+
 // Makes a group of controls one stop for the Tab key. The arrow keys move within the group.
 function shareTabStop(members) {
   function moveStopTo(member) {
@@ -83,18 +89,21 @@ function shareTabStop(members) {
   }
 
   for (const member of members) {
+    member.addEventListener("focus", () => moveStopTo(member));
     member.addEventListener("keydown", (event) => {
       const step = ARROW_STEPS[event.key];
       if (!step) return;
       event.preventDefault();
-      const shown = members.filter(isShown);
+      const shown = members.filter(isShown).sort(byPlaceOnPage);
       const next = shown.at((shown.indexOf(member) + step) % shown.length);
-      moveStopTo(next);
       next.focus();
     });
   }
   moveStopTo(members[0]);
-  redrawers.push(() => moveStopTo(members.find(isShown) ?? members[0]));
+  redrawers.push(() => {
+    const shown = members.filter(isShown).sort(byPlaceOnPage);
+    moveStopTo(shown.find((member) => member.tabIndex === 0) ?? shown[0] ?? members[0]);
+  });
 }
 
 // Paper cannot be clicked, so closed sections are opened for printing and closed again afterwards.

@@ -5,6 +5,8 @@
 
 // More rows than this would fill pages with operators that take no time.
 const MAX_PRINTED_ROWS = 40;
+// A table with fewer columns fits a phone as it is.
+const MIN_COLUMNS_FOR_CARDS = 4;
 
 // Puts the contents of a cell into a button.
 function asButton(cell, onClick) {
@@ -77,11 +79,12 @@ class InteractiveTable {
     if (search?.nextElementSibling.contains(table)) {
       this.searchInput = search.querySelector("input");
       this.searchOutput = search.querySelector("output");
-      this.searchInput.addEventListener("input", redraw);
+      this.searchInput.addEventListener("input", () => this.search());
     }
     this.printNote = make("p", { className: "notes printed" });
     table.parentElement.after(this.printNote);
 
+    this.labelCells();
     this.addSortButtons();
     this.addRowButtons();
     // Long notes are cut off, so each is also a tooltip.
@@ -90,6 +93,30 @@ class InteractiveTable {
     }
     // Rows must be shown or hidden before the tab stops are moved to shown ones.
     redrawers.unshift(() => this.refresh());
+  }
+
+  // On a phone, each row of a wide table is a card: its name, and then each figure under its title.
+  labelCells() {
+    const headings = all("th", this.table);
+    if (headings.length < MIN_COLUMNS_FOR_CARDS) return;
+    this.table.classList.add("cards");
+    const nameColumn = headings.findIndex((heading) => heading.textContent !== "#");
+    for (const node of this.nodes) {
+      for (const cell of node.body.rows[0].cells) {
+        const heading = headings[cell.cellIndex];
+        cell.dataset.title = heading.textContent;
+        cell.classList.toggle("blank", !cell.textContent.trim());
+        cell.classList.toggle("name", cell.cellIndex === nameColumn && !heading.matches(".number"));
+      }
+    }
+  }
+
+  // What the reader opened or closed during one search does not carry over to the next.
+  search() {
+    for (const node of this.nodes) {
+      node.isOpenInSearch = undefined;
+    }
+    redraw();
   }
 
   addSortButtons() {
@@ -109,7 +136,12 @@ class InteractiveTable {
       }
       if (node.children.length) {
         node.toggle = asButton(cells[0], () => {
-          node.isOpen = !node.isOpen;
+          const isOpen = node.toggle.getAttribute("aria-expanded") !== "true";
+          if (this.searchInput?.value.trim()) {
+            node.isOpenInSearch = isOpen;
+          } else {
+            node.isOpen = isOpen;
+          }
           this.refresh();
         });
       }
@@ -139,23 +171,20 @@ class InteractiveTable {
   refresh() {
     const matches = this.searchInput ? matchingRows(this.nodes, this.searchInput.value) : null;
     for (const node of this.root.children) {
-      this.showOrHide(node, matches, true);
+      this.showOrHide(node, matches, !matches || leadsToMatch(node, matches));
     }
     this.describeShownRows(matches !== null);
   }
 
-  // A search shows the matches and the rows above them in the tree, whatever was folded.
-  showOrHide(node, matches, areAncestorsOpen) {
-    let isVisible = areAncestorsOpen;
-    let isExpanded = node.isOpen;
-    if (matches) {
-      isVisible = leadsToMatch(node, matches);
-      isExpanded = node.children.some((child) => leadsToMatch(child, matches));
-    }
+  // A search shows the matches and the rows above them in the tree, whatever was folded. A row that
+  // the reader then opens shows all the rows inside it.
+  showOrHide(node, matches, isVisible) {
     node.body.hidden = !isVisible || !isChosen(node.body);
-    node.toggle?.setAttribute("aria-expanded", isExpanded);
+    const isOpen = matches ? node.isOpenInSearch : node.isOpen;
+    const showsChild = (child) => isOpen ?? leadsToMatch(child, matches);
+    node.toggle?.setAttribute("aria-expanded", node.children.some(showsChild));
     for (const child of node.children) {
-      this.showOrHide(child, matches, areAncestorsOpen && node.isOpen);
+      this.showOrHide(child, matches, isVisible && showsChild(child));
     }
   }
 

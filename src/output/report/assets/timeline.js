@@ -1,6 +1,6 @@
 // Draws the timeline of a step on a canvas, from the data that `zoomable.rs` put into the page.
 //
-// Times are in nanoseconds from the start of the step, and distances are in CSS pixels.
+// Times are in nanoseconds from the start of the drawing, and distances are in CSS pixels.
 
 const TIMELINE_FONT = "12px system-ui, sans-serif";
 const LANE_HEIGHT = 30;
@@ -17,6 +17,9 @@ const MIN_BLOCK_WIDTH = 0.3;
 // A narrower block would lose too much to the line that parts it from the next.
 const MIN_WIDTH_FOR_BORDER = 6;
 const MIN_WIDTH_FOR_NAME = 24;
+// A name that does not fit is shortened, but not to fewer characters than this.
+const MIN_NAME_LENGTH = 6;
+const OUTLINE_WIDTH = 2;
 // The opacity of the blocks that the selected fix is not about.
 const FAINT_BLOCK_OPACITY = 0.18;
 // Zooming stops at one microsecond.
@@ -36,7 +39,7 @@ function roundStep(least) {
   return [1, 2, 5, 10].map((factor) => factor * powerOfTen).find((step) => step >= least);
 }
 
-function legendKey(name, colour, className = "") {
+function legendKey({ name, colour, className = "" }) {
   const swatch = make("i", { className });
   swatch.style.background = colour;
   const key = make("span");
@@ -49,39 +52,67 @@ function belongsToFix(block, fix) {
   return (block.fixBits & (1 << fix)) !== 0;
 }
 
+// The data uses lists and indices in place of objects, to keep the page small.
+function unpackStep(data) {
+  const kinds = data.kinds.map(([name, colours, isPale]) => ({ name, colours, isPale }));
+  for (const lane of data.lanes) {
+    lane.blocks = lane.blocks.map(([start, time, kind, eventCount, fixBits, row, ...texts]) => {
+      const [name, ...details] = texts.map((index) => data.texts[index]);
+      return { start, time, kind: kinds[kind], eventCount, fixBits, row, name, details };
+    });
+  }
+  return { ...data, kinds };
+}
+
+// How many blocks and idle gaps of a step a fix highlights.
+function countHighlights(step, fix) {
+  let count = 0;
+  for (const lane of step.lanes) {
+    count += lane.blocks.filter((block) => belongsToFix(block, fix)).length;
+    count += lane.gaps[fix].length;
+  }
+  return count;
+}
+
+// As much of a text as fits a width, or nothing.
+function fitted(pen, text, room) {
+  const width = pen.measureText(text).width;
+  if (width <= room) return text;
+  const length = Math.floor((text.length * room) / width) - 2;
+  return length >= MIN_NAME_LENGTH ? `${text.slice(0, length)}…` : "";
+}
+
 class Timeline {
   constructor(holder) {
     this.holder = holder;
     this.canvas = holder.querySelector("canvas");
     this.pen = this.canvas.getContext("2d");
     this.darkMode = matchMedia("(prefers-color-scheme: dark)");
-
-    // The data uses lists and indices in place of objects, to keep the page small.
-    const data = JSON.parse(holder.dataset.lanes);
-    this.stepTime = data.length;
-    this.kinds = data.kinds.map(([name, colours, isPale]) => ({
-      name: name.replace("_", " "),
-      colours,
-      isPale,
-    }));
-    this.lanes = data.lanes;
-    for (const lane of this.lanes) {
-      lane.blocks = lane.blocks.map(([start, time, kind, name, eventCount, fixBits, row]) => ({
-        start,
-        time,
-        kind: this.kinds[kind],
-        name: data.names[name],
-        eventCount,
-        fixBits,
-        row,
-      }));
-    }
-
-    // The part of the step that is in view.
-    this.shownStart = 0;
-    this.shownTime = this.stepTime;
+    // The first step is the typical one. The others are there for fixes that do not show in it.
+    this.steps = JSON.parse(holder.dataset.lanes).map(unpackStep);
     // The lanes' names take this much room on the left.
     this.namesWidth = 0;
+    this.turnTo(this.steps[0]);
+  }
+
+  turnTo(step) {
+    this.step = step;
+    this.lanes = step.lanes;
+    // The part of the step that is in view.
+    this.shownStart = 0;
+    this.shownTime = step.length;
+    // The block that the keyboard or a finger has picked, or null.
+    this.picked = null;
+    this.holder.querySelector(".controls span").textContent = step.headline;
+  }
+
+  // The first step in which the fix with this index highlights anything, if there is one.
+  stepShowing(fix) {
+    return this.steps.find((step) => countHighlights(step, fix) > 0);
+  }
+
+  height() {
+    return this.lanes.length * LANE_HEIGHT + AXIS_HEIGHT;
   }
 
   pixelsPerNanosecond() {
@@ -96,30 +127,19 @@ class Timeline {
     return this.shownStart + (x - this.namesWidth) / this.pixelsPerNanosecond();
   }
 
-  // The topmost block within a pixel of a point, if there is one.
-  blockAt(x, y) {
+  // The topmost block under a point or, without one, within `pixels` of it.
+  blockAt(x, y, pixels = 1) {
     if (x < this.namesWidth) return undefined;
-    const lane = this.lanes[Math.floor(y / LANE_HEIGHT)];
+    const blocks = this.lanes[Math.floor(y / LANE_HEIGHT)]?.blocks ?? [];
     const time = this.timeAt(x);
-    const reach = 1 / this.pixelsPerNanosecond();
-    return lane?.blocks.findLast(
-      (block) => block.start - reach <= time && time <= block.start + block.time + reach,
-    );
-  }
-
-  // How many blocks and idle gaps a fix highlights.
-  countHighlights(fix) {
-    let count = 0;
-    for (const lane of this.lanes) {
-      count += lane.blocks.filter((block) => belongsToFix(block, fix)).length;
-      count += lane.gaps[fix].length;
-    }
-    return count;
+    const within = (reach) => (block) =>
+      block.start - reach <= time && time <= block.start + block.time + reach;
+    return blocks.findLast(within(0)) ?? blocks.findLast(within(pixels / this.pixelsPerNanosecond()));
   }
 
   show(start, time) {
     this.shownTime = time;
-    this.shownStart = clamp(start, 0, this.stepTime - time);
+    this.shownStart = clamp(start, 0, this.step.length - time);
     this.draw();
   }
 
@@ -129,11 +149,13 @@ class Timeline {
 
   // A factor below 1 zooms in. The time `around` stays where it is on the screen.
   zoom(factor, around = this.shownStart + this.shownTime / 2) {
-    const time = Math.min(this.stepTime, Math.max(this.shownTime * factor, MIN_SHOWN_TIME));
+    const time = Math.min(this.step.length, Math.max(this.shownTime * factor, MIN_SHOWN_TIME));
     this.show(around - ((around - this.shownStart) * time) / this.shownTime, time);
   }
 
   draw() {
+    const step = chosen.fix ? this.stepShowing(chosen.fix.index) : this.steps[0];
+    if (step !== this.step) this.turnTo(step);
     this.clearAndFitCanvas();
     if (!this.canvas.clientWidth) return;
     const style = getComputedStyle(this.canvas);
@@ -141,21 +163,25 @@ class Timeline {
     for (const name of ["paper", "ink", "muted", "rule"]) {
       this.theme[name] = style.getPropertyValue(`--${name}`);
     }
-    this.drawAxis();
-    for (const [index, lane] of this.lanes.entries()) {
-      this.drawLane(lane, index * LANE_HEIGHT + 2);
-    }
-    this.drawLegend();
+    this.drawWith(this.pen);
+    this.holder.querySelector(".legend").replaceChildren(...this.legendEntries().map(legendKey));
     // A canvas cannot be inspected, so the tests read what it shows from these attributes.
     this.holder.dataset.from = Math.round(this.shownStart);
     this.holder.dataset.span = Math.round(this.shownTime);
-    this.holder.dataset.selected = chosen.fix === null ? 0 : this.countHighlights(chosen.fix);
+    this.holder.dataset.selected = chosen.fix ? countHighlights(step, chosen.fix.index) : 0;
+  }
+
+  drawWith(pen) {
+    this.drawAxis(pen);
+    for (const [index, lane] of this.lanes.entries()) {
+      this.drawLane(pen, lane, index * LANE_HEIGHT + 2);
+    }
   }
 
   // Setting a canvas's size clears it, and resets its pen.
   clearAndFitCanvas() {
     const { canvas, pen } = this;
-    const height = this.lanes.length * LANE_HEIGHT + AXIS_HEIGHT;
+    const height = this.height();
     canvas.style.height = `${height}px`;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
@@ -166,17 +192,17 @@ class Timeline {
     this.namesWidth = Math.min(widestName + 10, canvas.clientWidth / 3);
   }
 
-  drawAxis() {
-    const pen = this.pen;
+  // The labels count from the start of the run, as --time does.
+  drawAxis(pen) {
     const lanesHeight = this.lanes.length * LANE_HEIGHT;
     const step = roundStep(MIN_TICK_DISTANCE / this.pixelsPerNanosecond());
-    const shownEnd = this.shownStart + this.shownTime;
-    for (let tick = Math.ceil(this.shownStart / step); tick * step <= shownEnd; tick++) {
-      const x = this.xOf(tick * step);
+    const start = this.step.origin + this.shownStart;
+    for (let tick = Math.ceil(start / step); tick * step <= start + this.shownTime; tick++) {
+      const x = this.xOf(tick * step - this.step.origin);
       pen.fillStyle = this.theme.rule;
       pen.fillRect(x, 0, 1, lanesHeight + 4);
       // When zoomed in far, the labels of neighbouring ticks need many digits to differ.
-      const label = duration(tick * step, 8);
+      const label = duration(tick * step, 12);
       if (x + pen.measureText(label).width < this.canvas.clientWidth) {
         pen.fillStyle = this.theme.muted;
         pen.fillText(label, x, lanesHeight + AXIS_HEIGHT / 2 + 2);
@@ -184,52 +210,62 @@ class Timeline {
     }
   }
 
-  drawLane(lane, top) {
-    const pen = this.pen;
+  drawLane(pen, lane, top) {
     pen.fillStyle = this.theme.ink;
     pen.fillText(lane.name, 0, top + TEXT_OFFSET, this.namesWidth - 6);
     const shownEnd = this.shownStart + this.shownTime;
-    for (const block of lane.blocks) {
+    for (const [index, block] of lane.blocks.entries()) {
       if (block.start <= shownEnd && block.start + block.time >= this.shownStart) {
-        this.drawBlock(block, top);
+        this.drawBlock(pen, block, lane.blocks[index + 1], top);
       }
     }
     pen.globalAlpha = 1;
     pen.fillStyle = this.theme.ink;
-    for (const [start, time] of lane.gaps[chosen.fix] ?? []) {
-      this.fillSpan(start, time, top, GAP_HEIGHT);
+    for (const [start, time] of lane.gaps[chosen.fix?.index] ?? []) {
+      this.fillSpan(pen, start, time, top, GAP_HEIGHT);
     }
     for (const [start, time] of lane.critical) {
-      this.fillSpan(start, time, top + BLOCK_HEIGHT + 1, CRITICAL_PATH_HEIGHT);
+      this.fillSpan(pen, start, time, top + BLOCK_HEIGHT + 1, CRITICAL_PATH_HEIGHT);
     }
+    if (lane.blocks.includes(this.picked)) this.outline(pen, this.picked, top);
   }
 
-  drawBlock(block, top) {
-    const pen = this.pen;
-    const isFaint = chosen.fix !== null && !belongsToFix(block, chosen.fix);
+  drawBlock(pen, block, nextBlock, top) {
+    const isFaint = chosen.fix !== null && !belongsToFix(block, chosen.fix.index);
     pen.globalAlpha = isFaint ? FAINT_BLOCK_OPACITY : 1;
     pen.fillStyle = this.colourOf(block.kind);
-    const { left, width } = this.fillSpan(block.start, block.time, top, BLOCK_HEIGHT);
-    if (width >= MIN_WIDTH_FOR_BORDER) {
-      pen.clearRect(left + width - 1, top, 1, BLOCK_HEIGHT);
-    }
-    // A block of several merged events has no single name.
-    const mayHaveName = block.eventCount === 1 && width > MIN_WIDTH_FOR_NAME;
-    if (mayHaveName && pen.measureText(block.name).width < width - 8) {
+    const { left, width } = this.visiblePart(block.start, block.time);
+    const border = width >= MIN_WIDTH_FOR_BORDER ? 1 : 0;
+    pen.fillRect(left, top, Math.max(width - border, MIN_BLOCK_WIDTH), BLOCK_HEIGHT);
+
+    // A block of several merged events has no single name, and the next block may cover this one.
+    const room = nextBlock ? Math.min(width, this.xOf(nextBlock.start) - left) : width;
+    if (block.eventCount === 1 && room > MIN_WIDTH_FOR_NAME) {
       pen.fillStyle = block.kind.isPale ? this.theme.ink : this.theme.paper;
-      pen.fillText(block.name, left + 4, top + TEXT_OFFSET);
+      pen.fillText(fitted(pen, block.name, room - 8), left + 4, top + TEXT_OFFSET);
     }
   }
 
-  // Fills the visible part of a span of time, and says where that is.
-  fillSpan(start, time, top, height) {
+  outline(pen, block, top) {
+    const { left, width } = this.visiblePart(block.start, block.time);
+    if (width < 0) return;
+    const edge = OUTLINE_WIDTH;
+    pen.fillRect(left - edge, top - edge, width + 2 * edge, edge);
+    pen.fillRect(left - edge, top + BLOCK_HEIGHT, width + 2 * edge, edge);
+    pen.fillRect(left - edge, top, edge, BLOCK_HEIGHT);
+    pen.fillRect(left + width, top, edge, BLOCK_HEIGHT);
+  }
+
+  // Where a span of time is drawn. The width is negative if the span is out of view.
+  visiblePart(start, time) {
     const left = Math.max(this.xOf(start), this.namesWidth);
     const right = Math.min(this.xOf(start + time), this.canvas.clientWidth);
-    const width = right - left;
-    if (width > 0) {
-      this.pen.fillRect(left, top, Math.max(width, MIN_BLOCK_WIDTH), height);
-    }
-    return { left, width };
+    return { left, width: right - left };
+  }
+
+  fillSpan(pen, start, time, top, height) {
+    const { left, width } = this.visiblePart(start, time);
+    if (width > 0) pen.fillRect(left, top, Math.max(width, MIN_BLOCK_WIDTH), height);
   }
 
   colourOf(kind) {
@@ -237,12 +273,12 @@ class Timeline {
     return this.darkMode.matches ? inDarkMode : inLightMode;
   }
 
-  drawLegend() {
-    const keys = this.kinds.map((kind) => legendKey(kind.name, this.colourOf(kind)));
-    if (this.lanes.some((lane) => lane.gaps[chosen.fix]?.length)) {
-      keys.push(legendKey(`idle, counted by fix ${chosen.fix + 1}`, this.theme.ink));
+  legendEntries() {
+    const entries = this.step.kinds.map((kind) => ({ name: kind.name, colour: this.colourOf(kind) }));
+    if (this.lanes.some((lane) => lane.gaps[chosen.fix?.index]?.length)) {
+      entries.push({ name: `idle, counted by fix ${chosen.fix.number}`, colour: this.theme.ink });
     }
-    keys.push(legendKey("critical path", this.theme.ink, "dash"));
-    this.holder.querySelector(".legend").replaceChildren(...keys);
+    entries.push({ name: "critical path", colour: this.theme.ink, className: "dash" });
+    return entries;
   }
 }

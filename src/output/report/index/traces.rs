@@ -3,19 +3,17 @@
 use crate::analysis::summary::archive::TraceRow;
 use crate::output::document::{Cell, Table, TableBuilder};
 use crate::output::views::utilisation;
-use crate::units::{ratio, shortened};
+use crate::units::shortened;
 use serde::Serialize;
 
 /// Each table keeps this many rows, so that the page stays quick to open.
 pub(super) const MAX_ROWS: usize = 1000;
-/// An MFU is a lower bound if less than this share of operator time is modeled.
-const MIN_MODELED_SHARE_FOR_EXACT_MFU: f64 = 0.95;
 
 /// Paths from the index to a trace's own files.
 #[derive(Serialize)]
 pub(super) struct Links {
-    report: Option<String>,
-    trace: Option<String>,
+    pub report: Option<String>,
+    pub trace: Option<String>,
 }
 
 struct AnalysedTrace {
@@ -24,29 +22,17 @@ struct AnalysedTrace {
     status: &'static str,
     step_us: Option<f64>,
     mfu: Cell,
-    limit: String,
-    /// The share of the span that the trace's fixes could save at most.
-    recoverable_share: Option<f64>,
-    /// That share of one step or, without steps, of the whole run.
-    recoverable_us: Option<f64>,
-    first_fix: String,
     links: Links,
 }
 
 impl AnalysedTrace {
-    fn new(row: &TraceRow, span_us: f64) -> Self {
-        let limit = row.limit.as_deref().or(row.bound.as_deref());
-        let recoverable_share = row.recoverable_us.and_then(|time| ratio(time, span_us));
+    fn new(row: &TraceRow) -> Self {
         Self {
             path: short_path(row),
             device: text(&row.key.device, 80),
             status: row.status.name(),
             step_us: row.step_us,
             mfu: mfu_cell(row),
-            limit: limit.unwrap_or("-").replace('_', " "),
-            recoverable_share,
-            recoverable_us: recoverable_share.map(|share| share * row.step_us.unwrap_or(span_us)),
-            first_fix: text(&row.top_finding, 80),
             links: Links {
                 report: row.report.clone(),
                 trace: row.annotated.clone(),
@@ -63,19 +49,15 @@ struct UnreadFile {
 
 #[derive(Default)]
 pub(super) struct Traces {
-    /// The trace with the most recoverable time comes first.
     analysed: Vec<AnalysedTrace>,
     unread: Vec<UnreadFile>,
 }
 
 impl Traces {
-    pub fn add_analysed(&mut self, row: &TraceRow, span_us: f64) {
-        let trace = AnalysedTrace::new(row, span_us);
-        let position = self
-            .analysed
-            .partition_point(|other| other.recoverable_us >= trace.recoverable_us);
-        self.analysed.insert(position, trace);
-        self.analysed.truncate(MAX_ROWS);
+    pub fn add_analysed(&mut self, row: &TraceRow) {
+        if self.analysed.len() < MAX_ROWS {
+            self.analysed.push(AnalysedTrace::new(row));
+        }
     }
 
     pub fn add_unread(&mut self, row: &TraceRow) {
@@ -97,10 +79,6 @@ impl Traces {
         }
         table.number("step", |trace| Cell::time(trace.step_us));
         table.number("MFU", |trace| trace.mfu.clone());
-        table.text("bound by", |trace| trace.limit.as_str());
-        table.number("recoverable", |trace| Cell::time(trace.recoverable_us));
-        table.number("of step", |trace| Cell::percent(trace.recoverable_share));
-        table.text("first fix", |trace| trace.first_fix.as_str());
         table.build().compact()
     }
 
@@ -123,10 +101,7 @@ pub(super) fn short_path(row: &TraceRow) -> String {
 }
 
 pub(super) fn mfu_cell(row: &TraceRow) -> Cell {
-    // Batch folders of release 0.1.1 do not store the mark, so it is worked out from the coverage.
-    let is_lower_bound = row
-        .is_lower_bound
-        .unwrap_or(row.modeled_fraction < Some(MIN_MODELED_SHARE_FOR_EXACT_MFU));
+    let is_lower_bound = row.has_lower_bound_of_mfu();
     let is_upper_bound = row.is_upper_bound == Some(true);
     Cell::number(row.mfu, |mfu| {
         utilisation(mfu, is_lower_bound, is_upper_bound)

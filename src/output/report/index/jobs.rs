@@ -1,0 +1,129 @@
+//! The index's tables of jobs, and of the changes that would save most over all jobs.
+
+use super::traces::{Links, MAX_ROWS};
+use crate::analysis::summary::job_row::JobRow;
+use crate::output::document::{Cell, Table, TableBuilder};
+use crate::output::views::utilisation;
+use crate::units::shortened;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+const MAX_CHANGES: usize = 30;
+
+struct ListedJob {
+    /// The folder of a job of several files, and otherwise its one file.
+    name: String,
+    row: JobRow,
+    links: Links,
+}
+
+/// What one change would save in all jobs.
+#[derive(Default)]
+struct Saving {
+    jobs: u64,
+    time_us: f64,
+    /// The job that gains most, and its gain.
+    best_job: (String, f64),
+}
+
+#[derive(Default)]
+pub(super) struct Jobs {
+    pub count: usize,
+    /// The job whose plan saves most comes first.
+    listed: Vec<ListedJob>,
+    /// The savings by their change, of the jobs on GPUs and of the others.
+    on_gpus: BTreeMap<String, Saving>,
+    on_cpus: BTreeMap<String, Saving>,
+}
+
+impl Jobs {
+    /// `findings` are the job's rows of the `findings` table.
+    pub fn add(&mut self, name: &str, row: &JobRow, findings: &[Value], annotated: Option<String>) {
+        self.count += 1;
+        let name = shortened(name, 80);
+        let savings = match row.timed_on.as_deref() {
+            Some("gpu") => &mut self.on_gpus,
+            _ => &mut self.on_cpus,
+        };
+        for finding in findings {
+            if let Some(change) = finding["change"].as_str()
+                && let Some(time_us) = finding["plan_saves_us"].as_f64()
+            {
+                let saving = savings.entry(shortened(change, 80)).or_default();
+                saving.jobs += 1;
+                saving.time_us += time_us;
+                if time_us > saving.best_job.1 {
+                    saving.best_job = (name.clone(), time_us);
+                }
+            }
+        }
+
+        let position = self
+            .listed
+            .partition_point(|other| other.row.plan_saves_us >= row.plan_saves_us);
+        let links = Links {
+            report: row.report.clone(),
+            trace: annotated,
+        };
+        self.listed.insert(
+            position,
+            ListedJob {
+                name,
+                row: row.clone(),
+                links,
+            },
+        );
+        self.listed.truncate(MAX_ROWS);
+    }
+
+    pub fn table(&self) -> Table {
+        let mut table = TableBuilder::new(&self.listed);
+        table.text("job", |job| job.name.as_str());
+        table.number("step", |job| Cell::time(job.row.step_us));
+        table.number("plan saves", |job| {
+            Cell::percent(job.row.plan_saves_fraction)
+        });
+        table.number("time saved", |job| Cell::time(job.row.plan_saves_us));
+        table.text("limit", |job| {
+            job.row.limit.as_deref().unwrap_or("-").replace('_', " ")
+        });
+        table.text("first change", |job| {
+            shortened(job.row.first_change.as_deref().unwrap_or("-"), 80)
+        });
+        table.number("ranks", |job| Cell::count(job.row.ranks as u64));
+        table.number("straggler", |job| Cell::id(job.row.straggler));
+        table.number("MFU", |job| {
+            let is_lower_bound = job.row.is_lower_bound == Some(true);
+            let is_upper_bound = job.row.is_upper_bound == Some(true);
+            Cell::number(job.row.mfu, |mfu| {
+                utilisation(mfu, is_lower_bound, is_upper_bound)
+            })
+        });
+        table.text("device", |job| {
+            shortened(job.row.device.as_deref().unwrap_or("-"), 40)
+        });
+        table.build().compact()
+    }
+
+    /// The links for each row of [`Self::table`].
+    pub fn links(&self) -> Vec<&Links> {
+        self.listed.iter().map(|job| &job.links).collect()
+    }
+
+    /// A CPU's time is not worth a GPU's, so it is listed only if no job on a GPU would save any.
+    pub fn changes_table(&self) -> Table {
+        let (savings, title) = if self.on_gpus.is_empty() {
+            (&self.on_cpus, "CPU time saved")
+        } else {
+            (&self.on_gpus, "GPU time saved")
+        };
+        let mut ranked = Vec::from_iter(savings);
+        ranked.sort_by(|(_, a), (_, b)| b.time_us.total_cmp(&a.time_us));
+        let mut table = TableBuilder::new(ranked.iter().take(MAX_CHANGES));
+        table.text("change", |(change, _)| change.as_str());
+        table.number(title, |(_, saving)| Cell::time(saving.time_us));
+        table.number("jobs", |(_, saving)| Cell::count(saving.jobs));
+        table.text("most of all in", |(_, saving)| saving.best_job.0.as_str());
+        table.build()
+    }
+}
