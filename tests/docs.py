@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -49,7 +50,9 @@ def test_every_rooftrace_command_runs():
 def test_the_queries_agree_with_the_commands():
     inputs = ["testdata/cases/clean.json", "testdata/cases/allgather_subgroup.json"]
     rooftrace("batch", *inputs, "-o", "tables")
-    operators, utilisation, collectives = (duckdb.sql(query).fetchall() for query in blocks("sql"))
+    changes, operators, utilisation, collectives = (duckdb.sql(query).fetchall() for query in blocks("sql"))
+    planned = duckdb.sql("select sum(plan_saves_us) / 1e3 from 'tables/jobs.parquet'").fetchone()[0]
+    assert sum(saves_ms or 0 for _, saves_ms, _ in changes) == pytest.approx(planned or 0)
     # Twice 16 GFLOP in 40 µs, at a peak of 989.4 TFLOP/s.
     assert operators[0][:2] == ("aten::addmm", pytest.approx(2 * (40 - 16e9 / 989.4e6) / 1e3))
     assert [(str(day), device) for day, device, *_ in utilisation] == [("2024-12-31", "h100-sxm")]
@@ -94,3 +97,22 @@ def test_the_readme_shows_real_screens():
     training = rooftrace("testdata/sample.json.gz", "--device", "testdata/sample-cpu.toml")
     for screen, shown in zip((serving, training), blocks("text", "README.md"), strict=True):
         assert screen.startswith(shown)
+
+
+COMMAND_AND_OUTPUT = re.compile(r"(```sh\n(?:rooftrace|cargo run --) ([^\n]*)\n```\n\n```text\n)(.*?)```", re.S)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_output_under_a_command_is_how_the_real_one_begins(page):
+    """With UPDATE_DOCS=1, the pages are corrected. An empty block then gets the whole output."""
+
+    def with_real_output(found):
+        opening, arguments, shown = found.groups()
+        real = subprocess.run(f"rooftrace {arguments}", shell=True, capture_output=True, text=True).stdout
+        lines = real.splitlines(keepends=True)[: shown.count("\n") or None]
+        return f"{opening}{''.join(lines)}```"
+
+    corrected = COMMAND_AND_OUTPUT.sub(with_real_output, page.read_text())
+    if os.environ.get("UPDATE_DOCS"):
+        page.write_text(corrected)
+    assert page.read_text() == corrected

@@ -5,7 +5,19 @@ from typing import Any, final
 from _typeshed import SupportsRead
 from typing_extensions import Self
 
-__all__ = ["Answer", "Chart", "Error", "Run", "__version__", "devices", "diff", "model_fields", "plot", "run_command", "side_by_side"]
+__all__ = [
+    "Answer",
+    "Chart",
+    "Error",
+    "Run",
+    "__version__",
+    "devices",
+    "diff",
+    "model_fields",
+    "plot",
+    "run_command",
+    "side_by_side",
+]
 
 __version__: str
 

@@ -179,7 +179,9 @@ class Run:
         """What the run waited for."""
         return Table(self._ask("path", top))
 
-    def memory(self, *, checkpoint: bool | int | str = False, depth: int | None = None, top: int | None = None) -> Table:
+    def memory(
+        self, *, checkpoint: bool | int | str = False, depth: int | None = None, top: int | None = None
+    ) -> Table:
         """Bytes by module, and the peak. `checkpoint` also plans what to recompute.
 
         True aims at the lowest peak, and a size such as "20GB" at the least time within that budget for activations.

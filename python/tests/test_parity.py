@@ -69,7 +69,10 @@ def test_each_shared_option_is_an_argument_of_open_or_select():
 @pytest.mark.parametrize(
     ("ask", "words"),
     [
-        (lambda run: run.ops("name", filter="*mm", sort="calls", top=2), "ops --by name --filter *mm --sort calls --top 2"),
+        (
+            lambda run: run.ops("name", filter="*mm", sort="calls", top=2),
+            "ops --by name --filter *mm --sort calls --top 2",
+        ),
         (lambda run: run.ops("module", depth=1), "ops --by module --depth 1"),
         (lambda run: run.select(module="Linear", phase="backward").ops(), "ops --module Linear --phase backward"),
         (lambda run: run.select(range="Optimizer.step*").summary(top=1), "summary --range Optimizer.step* --top 1"),

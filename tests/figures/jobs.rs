@@ -246,6 +246,8 @@ fn diff_sees_structure_and_takes_limits() {
     assert_eq!(
         ask(&["diff", &base, &new])["structure"],
         json!([
+            {"what": "launches", "phase": "backward", "base": 1.0, "new": 2.0},
+            {"what": "launches", "phase": "optimizer", "base": 2.0, "new": 1.0},
             {"what": "unknown", "phase": "backward", "base": 0.0, "new": 1.0},
             {"what": "unknown", "phase": "optimizer", "base": 1.0, "new": 0.0},
         ])

@@ -5,6 +5,7 @@ mod common;
 
 mod attribution;
 mod collectives;
+mod comparisons;
 mod costs;
 mod diff;
 mod flop_counts;

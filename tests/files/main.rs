@@ -5,6 +5,7 @@ mod common;
 
 mod batch;
 mod inputs;
+mod jobs_in_batches;
 mod limits;
 mod outputs;
 mod pages;

@@ -1,4 +1,4 @@
-//! What charts and pages are drawn from. `browser.py` tries the pages themselves.
+//! What charts and pages are drawn from. `tests/pages` tries the pages themselves.
 
 use crate::common::*;
 use serde_json::{Value, json};
@@ -13,7 +13,9 @@ fn timeline_of(scratch: &Scratch, input: &str) -> Value {
         .split('"')
         .next()
         .unwrap();
-    serde_json::from_str(&data.replace("&quot;", "\"").replace("&#x2f;", "/")).unwrap()
+    let steps: Value =
+        serde_json::from_str(&data.replace("&quot;", "\"").replace("&#x2f;", "/")).unwrap();
+    steps[0].clone()
 }
 
 fn starts_and_lengths(blocks: &Value) -> Vec<[i64; 2]> {
@@ -45,9 +47,11 @@ fn the_timeline_shows_the_median_step_and_where_the_path_runs() {
         start += length;
     }
     let timeline = timeline_of(&scratch, &trace.save(&scratch, "t.json"));
-    let [host, stream] = &timeline["lanes"].as_array().unwrap()[..] else {
+    let [host, stream, idle] = &timeline["lanes"].as_array().unwrap()[..] else {
         panic!("{timeline}")
     };
+    assert_eq!(starts_and_lengths(&idle["blocks"]), [[0, 105]]);
+    assert_eq!(timeline["origin"], 605_000);
     assert_eq!(timeline["length"], 405_000);
     assert_eq!(starts_and_lengths(&host["blocks"]), [[100, 4], [105, 300]]);
     assert_eq!(starts_and_lengths(&stream["blocks"]), [[105, 300]]);
@@ -208,17 +212,6 @@ fn a_diffs_page_is_html_and_never_an_input() {
             .success()
     );
     assert_eq!(std::fs::read(input).unwrap(), std::fs::read(CLEAN).unwrap());
-}
-
-#[test]
-fn a_chart_of_one_run_refuses_two() {
-    assert!(
-        stderr(
-            &["plot", CLEAN, SAMPLE, "--chart", "families", "-o", "-"],
-            2
-        )
-        .contains("compare runs")
-    );
 }
 
 #[test]

@@ -22,10 +22,7 @@ fn an_argument_without_effect_is_named() {
             "--format has no effect",
         ),
         (&["ops", CLEAN, "--depth", "2"], "--depth has no effect"),
-        (
-            &["--device", "b200", "merge", &output],
-            "--device has no effect",
-        ),
+        (&["--top", "3", "merge", &output], "--top has no effect"),
         (&[SAMPLE, "ops", CLEAN], "sample.json.gz is ignored"),
         (
             &[

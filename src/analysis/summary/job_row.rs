@@ -7,6 +7,9 @@ use crate::table::table_row;
 use crate::units::ratio;
 use serde::{Deserialize, Serialize};
 
+/// Without a plan, a change is named only if it may save this share of the span.
+const MIN_NAMED_SHARE: f64 = 0.02;
+
 table_row! {
     /// The warm steps of one job. A trace that stands alone is a job of one rank.
     #[derive(Clone, Default, Serialize, Deserialize)]
@@ -97,6 +100,9 @@ impl JobRow {
         let ranks = mean_steps.len();
 
         let planned = warm.plan.first().map(|entry| entry.change.clone());
+        let is_large =
+            |finding: &&Finding| finding.best_case_us() >= MIN_NAMED_SHARE * warm.span_us();
+        let mut large_findings = warm.findings.iter().filter(is_large);
         let saves_us = warm
             .plan
             .last()
@@ -111,9 +117,7 @@ impl JobRow {
             limit: warm.verdict.limit.map(str::to_owned),
             straggler: warm.straggler.as_ref().and_then(|straggler| straggler.rank),
             first_change: planned.or_else(|| {
-                warm.findings
-                    .iter()
-                    .find_map(|finding| finding.change.clone())
+                large_findings.find_map(|finding| finding.change.clone())
             }),
             plan_saves_fraction: saves_us
                 .and_then(|saves_us| ratio(saves_us, warm.span_before_plan_us)),

@@ -111,13 +111,20 @@ impl Plot {
     }
 
     fn panel(&self, analysis: &Analysis) -> Result<Chart> {
-        let given_name = self.given_names.get(self.panels.len()).cloned();
-        let mut style = self.style.clone();
-        if self.run_count > 1 || given_name.is_some() {
-            // The other runs are not read yet, and only a path is sure to differ from their names.
-            style.run_name = Some(given_name.clone().unwrap_or(analysis.folder_or_file()));
+        let mut name = self
+            .given_names
+            .get(self.panels.len())
+            .cloned()
+            .unwrap_or(analysis.name());
+        if self.given_names.is_empty()
+            && self.panels.iter().any(|panel| panel.title.contains(&name))
+        {
+            name = analysis.folder_or_file();
         }
-        let name = given_name.unwrap_or(analysis.name());
+        let mut style = self.style.clone();
+        if self.run_count > 1 {
+            style.run_name = Some(name.clone());
+        }
         Ok(match self.kind {
             ChartKind::Bandwidth => bandwidth(&analysis.comms(), &style),
             ChartKind::Waiting => waiting(&analysis.comms(), Per::RUN, &style),

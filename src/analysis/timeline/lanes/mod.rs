@@ -7,8 +7,8 @@
 //! phase       [ forward      ][ backward          ][ optimizer ]
 //! host        [linear][gelu] [..] [..]  [ waits for the GPU    ]
 //! stream 7     [ matmul ][gelu][ matmul ][ matmul ][ adam      ]
-//! idle                                                    [gc]
 //! stream 20                               [ all-reduce ]
+//! idle                                                    [gc]
 //! ```
 //!
 //! The host launches a step's work before the device runs it, so the drawing begins with the step's
@@ -47,6 +47,8 @@ const MAX_RANKS: usize = 8;
 const MAX_STREAM_LANES: usize = 16;
 /// This many of the step's gaps are explained, the longest first.
 const MAX_EXPLAINED_GAPS: usize = 600;
+/// A GPU takes about this long to go from one queued kernel to the next.
+const MIN_EXPLAINED_GAP_NS: i64 = 3000;
 
 /// One step, ready to be drawn.
 pub(crate) struct Lanes<'a> {
@@ -112,6 +114,7 @@ pub(crate) fn lanes<'a>(
     };
 
     let mut gaps = longest_gaps_in(shown, on_device, MAX_EXPLAINED_GAPS);
+    gaps.retain(|gap| gap.span.length() >= MIN_EXPLAINED_GAP_NS);
     for gap in &mut gaps {
         gap.span = gap.span.clipped(window).shifted(-window.start);
     }
@@ -241,7 +244,7 @@ impl<'a> Layout<'a, '_> {
                 tracks: Vec::new(),
                 blocks: blocks.collect(),
             };
-            lanes.insert(index + 1, self.lane(view.trace.metadata.rank, gap_lane));
+            lanes.push(self.lane(view.trace.metadata.rank, gap_lane));
         }
         lanes
     }

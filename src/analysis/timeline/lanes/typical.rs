@@ -1,7 +1,8 @@
 //! Chooses the step that the timeline shows.
 //!
-//! It is the step whose span is nearest to the median. Outliers are avoided, and so is the last
-//! step, in which the host only waits for the end. Of steps that take 90, 52, 49 and 51 ms, the
+//! It is the step whose span is nearest to the median. Outliers are avoided. So are the first
+//! step, which may wait for unrecorded work, and the last, in which the host only waits for the end.
+//! Of steps that take 90, 52, 49 and 51 ms, the
 //! median is 51.5 ms. The second and the last are equally near, so the second is shown.
 //!
 //! A serving engine's prefill and decode iterations have no common median, so only its commonest
@@ -29,6 +30,7 @@ pub(super) fn numbered_step(steps: Vec<StepRow>, number: u64) -> Option<TypicalS
 /// `steps` are in order of time. Returns `None` if there are none.
 pub(super) fn typical_step(steps: Vec<StepRow>) -> Option<TypicalStep> {
     let last_step = steps.last()?.id;
+    let first_step = steps.first()?.id;
     let candidates = steps_of_commonest_kind(steps)?;
     let like_steps = candidates.len();
     let spans_us = candidates.iter().map(|step| step.timeline.span_us);
@@ -38,7 +40,8 @@ pub(super) fn typical_step(steps: Vec<StepRow>) -> Option<TypicalStep> {
         let is_last = step.id == last_step;
         // Of only two steps, the last is the better one, because the first is likelier to be cold.
         let is_at_bad_end = if like_steps > 2 { is_last } else { !is_last };
-        let is_avoided = step.is_outlier || is_at_bad_end;
+        let is_avoided =
+            step.is_outlier || is_at_bad_end || (like_steps > 2 && step.id == first_step);
         let distance_us = (step.timeline.span_us - median_us).abs().round() as i64;
         (is_avoided, distance_us)
     })?;

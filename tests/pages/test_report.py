@@ -1,85 +1,12 @@
-"""The pages in real headless Chromium. Needs `rooftrace` and `chromium` on PATH, and Playwright."""
+"""The report, the page of a comparison and the index of an archive."""
 
-import json
 import re
 import shutil
-import subprocess
 
 import pypdfium2
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-SAMPLE = ["testdata/sample.json.gz", "--device", "testdata/sample-cpu.toml"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-def is_followed(request):
-    return request.is_navigation_request() and request.url.startswith("file:")
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens what a command writes, and afterwards checks that it logged and fetched nothing."""
-    page, complaints = browser.new_page(), []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(error))
-    page.on(
-        "request",
-        lambda sent: sent.url.startswith(("data:", "blob:")) or is_followed(sent) or complaints.append(sent.url),
-    )
-
-    def run(*words, name="report.html"):
-        output = tmp_path / "out.html" if words[0] == "diff" else tmp_path / "out"
-        subprocess.run(["rooftrace", *words, "-o", output], check=True, capture_output=True)
-        page.goto((output if words[0] == "diff" else output / name).as_uri())
-        return page
-
-    yield run
-    assert complaints == []
-
-
-H100 = {"id": 0, "name": "NVIDIA H100 80GB HBM3", "numSms": 132}
-JOB = "testdata/jobs/ddp-host"
-SERVING = ["testdata/serving/decode.json.gz", "--model", "testdata/serving/config.json"]
-PAIR = ["testdata/checkpoint/before.json.gz", "testdata/checkpoint/after.json.gz"]
-PAGES = [
-    ["report", *SAMPLE],
-    ["report", "testdata/oracle/bert_no_shapes.json.gz"],
-    ["report", *SERVING],
-    ["report", JOB],
-    ["diff", *PAIR],
-    ["batch", "testdata/checkpoint", "--report"],
-]
-
-
-def synthetic(path, calls, device=H100, **top):
-    """Each call is a module or None, an operator, its inputs, and its kernel's microseconds."""
-    events, now = [], 1000
-
-    def add(cat, name, start, length, pid=1, **args):
-        events.append(
-            {"ph": "X", "cat": cat, "name": name, "pid": pid, "tid": 1, "ts": start, "dur": length, "args": args}
-        )
-
-    for number, (modules, operator, dims, kernel_us) in enumerate(calls, 1):
-        add("cpu_op", operator, now, 4, **{"Input Dims": dims, "Input type": ["c10::BFloat16"] * len(dims)})
-        add("cuda_runtime", "cudaLaunchKernel", now + 1, 1, correlation=number)
-        add("kernel", "work", now + 3, kernel_us, pid=0, correlation=number, device=0, stream=7)
-        for depth, module in enumerate(reversed(modules or []), 1):
-            add("python_function", f"nn.Module: {module}", now - depth / 10, 4 + depth / 5)
-        now += max(kernel_us, 6)
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps({"deviceProperties": [device], **top, "traceEvents": events}))
-    return path
-
-
-def product(rows, kernel_us=10, modules=None):
-    return modules, "aten::mm", [[rows, 1000], [1000, 1000]], kernel_us
+from playwright.sync_api import expect
+from samples import JOB, PAGES, PAIR, SAMPLE, SERVING, Events, in_firefox_too, product, synthetic
 
 
 def printed(page):
@@ -90,6 +17,7 @@ def visible_rows(page):
     return page.locator("#operators tbody:visible")
 
 
+@in_firefox_too
 def test_sorting_by_keyboard(visit):
     page = visit("report", *SAMPLE)
     heading = page.locator("#operators th", has_text="calls")
@@ -101,6 +29,7 @@ def test_sorting_by_keyboard(visit):
         assert calls == sorted(calls, reverse=descending) and len(set(calls)) > 1
 
 
+@in_firefox_too
 def test_searching_and_toggling_a_family(visit):
     page = visit("report", *SAMPLE)
     page.locator("#operators").get_by_role("searchbox").fill("CAUSAL")
@@ -110,6 +39,7 @@ def test_searching_and_toggling_a_family(visit):
     expect(page.locator("#roofline .mark[data-family=attention]:visible")).to_have_count(0)
 
 
+@in_firefox_too
 def test_a_mark_shows_its_rates_and_finds_its_row(visit):
     page = visit("report", *SAMPLE)
     mark = page.locator("#roofline .wide .mark[data-family=attention]").last
@@ -121,6 +51,7 @@ def test_a_mark_shows_its_rates_and_finds_its_row(visit):
     expect(page.locator("tbody.found")).to_be_in_viewport()
 
 
+@in_firefox_too
 def test_the_module_tree_opens(visit):
     page = visit("report", *SAMPLE)
     norms = page.locator("#modules tbody:visible", has_text="RMSNorm")
@@ -152,9 +83,10 @@ def test_a_trace_without_shapes_says_what_to_do(visit):
     expect(visit("report", "testdata/oracle/bert_no_shapes.json.gz").locator("#trust")).to_contain_text("record_shapes")
 
 
+@in_firefox_too
 def test_the_archive_index_filters(visit):
     page = visit("batch", "testdata/oracle/gloo-4-ranks", name="index.html")
-    page.get_by_role("searchbox").fill("rank-2")
+    page.locator("#traces").get_by_role("searchbox").fill("rank-2")
     expect(page.locator("#traces tbody:visible")).to_have_count(1)
 
 
@@ -164,6 +96,7 @@ def norm_between_products(tmp_path):
     return synthetic(tmp_path / "norm.json", [product(1000), *norm, product(2000)])
 
 
+@in_firefox_too
 def test_a_fix_selects_its_rows_points_and_stretches(visit, norm_between_products):
     page = visit("report", norm_between_products)
     page.locator("#fixes h3 a").first.click()
@@ -175,13 +108,16 @@ def test_a_fix_selects_its_rows_points_and_stretches(visit, norm_between_product
     expect(visible_rows(page)).to_have_count(5)
 
 
-@pytest.mark.parametrize(("query", "rows"), [("mul", 2), ("16x559", 3), ("Norm", 3), ("formula", 0), ("ATEN::*mm", 2), ("*orm_0", 3)])
+@pytest.mark.parametrize(
+    ("query", "rows"), [("mul", 2), ("16x559", 3), ("Norm", 3), ("formula", 0), ("ATEN::*mm", 2), ("*orm_0", 3)]
+)
 def test_search_finds_what_a_row_is_known_by(visit, norm_between_products, query, rows):
     page = visit("report", norm_between_products)
     page.locator("#operators").get_by_role("searchbox").fill(query)
     expect(visible_rows(page)).to_have_count(rows)
 
 
+@in_firefox_too
 def test_the_timeline_zooms_and_moves(visit, norm_between_products):
     page = visit("report", norm_between_products)
     timeline = page.locator(".zoomable")
@@ -214,13 +150,12 @@ def test_the_index_keeps_marks_and_compares_like_with_like(visit, tmp_path):
     page = visit("batch", tmp_path / "in", "testdata/jobs/ddp-host", name="index.html")
     # 2 GFLOP in 100 µs, against 989.4 TFLOP/s.
     expect(page.locator("#traces tbody", has_text="partly")).to_contain_text("≥2.0%")
-    titles = page.locator("#traces th").all_text_contents()
-    for row in page.locator("#traces tbody").all():
-        step, recoverable = (row.locator("td").nth(titles.index(title)) for title in ("step", "recoverable"))
-        if "roofless" in row.text_content():
-            expect(recoverable).to_have_text("-")
-        else:
-            assert float(recoverable.get_attribute("data-value")) <= float(step.get_attribute("data-value"))
+    expect(page.locator("#jobs tbody")).to_have_count(3)
+    titles = page.locator("#jobs th").all_text_contents()
+    job = page.locator("#jobs tbody", has_text="ddp-host").locator("td")
+    expect(job.nth(titles.index("straggler"))).not_to_be_empty()
+    roofless = page.locator("#jobs tbody", has_text="roofless").locator("td")
+    expect(roofless.nth(titles.index("plan saves"))).to_have_text("-")
 
 
 def test_the_index_links_its_reports_and_tells_devices_apart(visit, tmp_path):
@@ -234,7 +169,7 @@ def test_the_index_links_its_reports_and_tells_devices_apart(visit, tmp_path):
     looks = marks.evaluate_all("all => all.map(({firstElementChild: it}) => it.tagName + it.getAttribute('fill'))")
     assert len(set(looks)) == len(cards)
     page.set_viewport_size({"width": 390, "height": 800})
-    expect(page.locator("#traces a").first).to_be_in_viewport(ratio=1)
+    expect(page.locator("#jobs a").first).to_be_in_viewport(ratio=1)
     page.set_viewport_size({"width": 1280, "height": 800})
     marks.first.hover()
     expect(page.locator("#tip")).to_contain_text("500 µs")
@@ -293,6 +228,7 @@ def test_a_saved_chart_is_what_the_page_shows(visit):
     assert 'data-family="matmul"' in svg and 'data-family="attention"' not in svg
 
 
+@in_firefox_too
 @pytest.mark.parametrize("words", PAGES, ids=lambda words: " ".join(words[:2]))
 def test_every_page_fits_a_phone_and_has_nothing_empty(visit, words):
     page = visit(*words, name="index.html" if words[0] == "batch" else "report.html")
@@ -343,14 +279,109 @@ def test_no_two_rows_read_alike(visit):
 
 def test_a_ranks_page_names_its_job(visit):
     page = visit("batch", JOB, "--report", name="index.html")
+    page.locator("#jobs a").first.click()
+    expect(page.locator("h1")).to_have_text("ddp-host")
+    page.go_back()
     page.locator("#traces a").first.click()
     expect(page.locator("h1")).to_contain_text("ddp-host/rank")
 
 
+@in_firefox_too
 def test_a_diff_has_a_page(visit, tmp_path):
     base, new = (synthetic(tmp_path / f"{name}.json", [product(1000, time)]) for name, time in (("a", 100), ("b", 80)))
     page = visit("diff", base, new)
     expect(page.locator(".verdict")).to_contain_text("1.25× faster")
-    for name in ("steps", "operators"):
-        expect(page.locator(f"[data-name={name}] .wide")).to_contain_text("80 µs, -20.0%")
+    expect(page.locator("[data-name=waterfall] .wide")).to_contain_text("-20 µs")
+    expect(page.locator("[data-name=operators] .wide")).to_contain_text("80 µs, -20.0%")
     expect(page.locator("#overlay .wide .mark").last.locator("circle")).to_have_attribute("fill", "none")
+
+
+@in_firefox_too
+def test_arrow_keys_follow_a_sort(visit):
+    page = visit("report", *SAMPLE)
+    page.locator("#operators th", has_text="name").get_by_role("button").click()
+    buttons = page.locator("#operators td button")
+    buttons.first.focus()
+    page.keyboard.press("ArrowDown")
+    expect(buttons.nth(1)).to_be_focused()
+
+
+@in_firefox_too
+def test_a_module_opens_during_a_search(visit):
+    page = visit("report", *SAMPLE)
+    page.locator("#modules").get_by_role("searchbox").fill("Block_0")
+    norms = page.locator("#modules tbody:visible", has_text="RMSNorm")
+    expect(norms).to_have_count(0)
+    page.locator("#modules").get_by_role("button", name="Block_0").click()
+    expect(norms).to_have_count(2)
+
+
+@in_firefox_too
+def test_back_and_reload_keep_the_fix_and_the_focus(visit, norm_between_products):
+    page = visit("report", norm_between_products)
+    fix = page.locator("#fixes h3 a").first
+    fix.press("Enter")
+    page.get_by_role("link", name="on the timeline").click()
+    page.reload()
+    expect(visible_rows(page)).to_have_count(3)
+    expect(page.locator("#selection")).to_be_visible()
+    page.evaluate("history.go(-2)")
+    expect(visible_rows(page)).to_have_count(5)
+    expect(fix).to_be_focused()
+
+
+@pytest.mark.parametrize("cold_start_us", [0, 100_000])
+def test_a_page_keeps_to_figures_per_step(visit, tmp_path, cold_start_us):
+    trace = Events()
+    trace.add("cuda_driver", "cuModuleLoadData", 1001, cold_start_us)
+    now = 1000
+    for step in range(5):
+        start = now
+        now += cold_start_us if step == 0 else 0
+        for _ in range(4):
+            trace.run("aten::mm", [[1000, 1001], [1001, 1000]], now + 2, now + 5, 620)
+            now += 625
+        trace.add("user_annotation", f"ProfilerStep#{step}", start, now - start)
+    page = visit("report", trace.save(tmp_path / "t.json"))
+    expect(page.locator("#fixes li").first).to_contain_text("2.48 ms per step")
+    cells = page.locator("#row-0 tr").first.locator("td").all_text_contents()
+    assert "4" in cells and "2.48 ms" in cells
+    expect(page.locator("#operators")).to_contain_text("Times and counts are per step.")
+    assert "whole run" not in page.locator("body").inner_text()
+
+
+@pytest.mark.parametrize("words", PAGES, ids=lambda words: " ".join(words[:2]))
+def test_a_phone_shows_each_cell_and_subtitle_whole(visit, words):
+    page = visit(*words, name="index.html" if words[0] == "batch" else "report.html")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    too_wide = "all => all.filter(it => it.scrollWidth > it.clientWidth + 1).map(it => it.innerText)"
+    assert page.locator(".scroll, td").evaluate_all(too_wide) == []
+    if words[0] == "report":
+        subtitle = " ".join(page.locator("[data-name=steps] .narrow text").all_text_contents())
+        assert page.locator("[data-name=steps] .wide text").nth(1).text_content() in subtitle
+
+
+def test_one_long_layer_keeps_the_page_small(visit, tmp_path):
+    trace = Events()
+    for number in range(32_000):
+        now = 1000 + 10 * number
+        layer, position = divmod(number, 16_000)
+        if position == 0:
+            trace.add("python_function", f"nn.Module: DecoderLayer_{layer}", now - 1, 160_000 - 1)
+        trace.run("aten::mm", [[8 + position, 64], [64, 64]], now, now + 3, 9, kernel=f"gemm_{'x' * 80}_{position}")
+    visit("report", trace.save(tmp_path / "t.json"))
+    assert (tmp_path / "out/report.html").stat().st_size < 3_000_000
+
+
+def test_the_markdown_opens_short_and_has_its_pictures(visit, tmp_path):
+    visit("report", *SAMPLE)
+    opening, details = (tmp_path / "out/report.md").read_text().split("## Details")
+    assert len(opening.splitlines()) < 40 and "![" not in opening
+    pictures = re.findall(r"\]\((\w+\.png)\)", details)
+    assert len(pictures) > 3 and all((tmp_path / "out" / name).is_file() for name in pictures)
+
+
+def test_a_comparison_of_jobs_is_titled_by_their_folders(visit):
+    expect(visit("diff", JOB, JOB).locator("h1")).to_have_text("ddp-host → ddp-host")
+    expect(visit("diff", *PAIR, "--name", "old", "--name", "new").locator("h1")).to_have_text("old → new")
