@@ -23,10 +23,10 @@ pub struct Linked(Trace, Links);
 /// Parses a trace.
 pub fn read(bytes: &Arc<[u8]>, options: &Options) -> Result<Read> {
     let source = Source::from_bytes(SOURCE_NAME, Arc::clone(bytes));
-    let (trace, _layout) = options
+    let (mut traces, _layout) = options
         .pool
         .install(|| read::read(&source, &options.read))?;
-    Ok(Read(trace))
+    Ok(Read(traces.remove(0)))
 }
 
 /// Links kernels to their launches, operators and steps.

@@ -85,7 +85,6 @@ impl Analysis {
     }
 
     /// Reads one trace, or the ranks of one job, from sources that are ready.
-    #[cfg(feature = "cli")]
     pub(crate) fn read_all(mut sources: Vec<Source>, options: &Options) -> Result<Self> {
         if sources.len() == 1 {
             return Self::read(sources.remove(0), options);

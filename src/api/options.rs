@@ -78,8 +78,10 @@ impl Options {
     }
 
     fn read_shapes(&self, file: &Path, captures: &mut Captures) -> Result<()> {
-        let (trace, layout) = read::read(&Source::from_path(file), &self.read)?;
-        captures.add(trace, layout.checksum(), &self.settings.costs);
+        let (traces, layout) = read::read(&Source::from_path(file), &self.read)?;
+        for trace in traces {
+            captures.add(trace, layout.checksum, &self.settings.costs);
+        }
         Ok(())
     }
 

@@ -36,7 +36,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 /// A larger member of an archive waits for its turn in a temporary file, and not in memory.
 const MAX_MEMBER_BYTES_IN_MEMORY: u64 = 16 << 20;
 
-const NO_MEMBER: &str = "the archive holds no .json, .gz, .zst or .trace file";
+const NO_MEMBER: &str = "the archive holds no .json, .gz, .zst, .trace, .sqlite or .nsys-rep file";
 
 /// Makes sure that each trace in `files` that belongs to the batch's shard has a current part.
 pub(super) fn run(
@@ -254,13 +254,14 @@ fn estimated_memory(path: &str, stored_bytes: u64) -> u64 {
     const BUFFER_BYTES: u64 = 8 << 20;
     /// A trace is allowed a fifth of the size of its JSON. No measured trace needs as much.
     const JSON_BYTES_PER_BYTE_OF_MEMORY: u64 = 5;
-    /// A file that is not named `.json` is taken to be compressed by this factor.
+    /// A file that is not named `.json` or `.sqlite` is taken to be compressed by this factor.
     const USUAL_COMPRESSION: u64 = 20;
     /// An archive can claim any size for a member. The cap keeps the arithmetic from overflowing.
     const MAX_STORED_BYTES: u64 = 1 << 50;
 
     let mut json_bytes = stored_bytes.min(MAX_STORED_BYTES);
-    if !path.to_ascii_lowercase().ends_with(".json") {
+    let path = path.to_ascii_lowercase();
+    if !path.ends_with(".json") && !path.ends_with(".sqlite") {
         json_bytes *= USUAL_COMPRESSION;
     }
     BUFFER_BYTES + json_bytes / JSON_BYTES_PER_BYTE_OF_MEMORY

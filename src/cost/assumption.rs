@@ -5,6 +5,10 @@
 pub(crate) enum Assumption {
     #[error("the trace records no dtypes, so fp32 is assumed")]
     Fp32,
+    #[error(
+        "the trace records no dtypes; all its tensors are taken to have the one in its kernel's name"
+    )]
+    DtypeOfKernel,
     #[error("only a part of the call is selected, which gets a share of its cost by time")]
     PartOfCall,
     #[error("neither its formula nor the trace gives a dtype, so fp32 is assumed; add `dtype`")]

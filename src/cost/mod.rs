@@ -165,6 +165,10 @@ impl CostModel {
             None => self.built_in(event, context)?,
         };
         cost.assuming_if(event.signature.dtype_assumed, Assumption::Fp32)
+            .assuming_if(
+                event.signature.is_dtype_of_kernel,
+                Assumption::DtypeOfKernel,
+            )
             .checked()
     }
 

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-const TRACE_ENDINGS: [&str; 4] = [".json", ".gz", ".zst", ".trace"];
+const TRACE_ENDINGS: [&str; 6] = [".json", ".gz", ".zst", ".trace", ".sqlite", ".nsys-rep"];
 
 /// Whether a file that was found in a folder or an archive is worth opening. Hidden files are not.
 pub(crate) fn may_be_trace(path: &str) -> bool {
@@ -39,7 +39,8 @@ pub(crate) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
     });
     files.sort();
     if files.is_empty() {
-        let problem = "it holds no .json, .gz or .zst file; name the traces themselves";
+        let problem =
+            "it holds no .json, .gz, .zst, .sqlite or .nsys-rep file; name the traces themselves";
         return Err(Error::input(path.display(), problem));
     }
     Ok(without_reports(files))
@@ -62,6 +63,10 @@ pub(crate) fn without_reports(files: Vec<PathBuf>) -> Vec<PathBuf> {
         files_by_folder.entry(folder).or_default().push(file);
     }
     for (folder, files) in &mut files_by_folder {
+        // An export is quicker to read than the report of Nsight Systems from which it was made.
+        files.retain(|file| {
+            super::ending(file) != "nsys-rep" || !file.with_extension("sqlite").is_file()
+        });
         let report_files = OwnFiles::new(folder, OutputKind::Report, &[]).paths();
         let has_other_files = files.iter().any(|file| !is_among(file, &report_files));
         if has_other_files {

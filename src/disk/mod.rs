@@ -19,6 +19,8 @@ mod lock;
 )]
 mod own_files;
 mod record;
+#[cfg(feature = "nsight")]
+mod scratch;
 mod temporary;
 
 pub(crate) use atomic::OutputFile;
@@ -31,6 +33,8 @@ pub(crate) use listing::{may_be_trace, without_reports};
 pub(crate) use lock::{Access, Lock};
 #[cfg(feature = "charts")]
 pub(crate) use own_files::{OutputKind, OwnFiles};
+#[cfg(feature = "nsight")]
+pub(crate) use scratch::ScratchFolder;
 #[cfg(feature = "cli")]
 pub(crate) use temporary::{abandon_and_exit, remove_leftovers};
 

@@ -20,7 +20,7 @@ use tempfile::NamedTempFile;
 const NAME_PREFIX: &str = ".rooftrace-";
 const RANDOM_CHARACTERS: usize = 6;
 
-/// The temporary files of this process, for a signal handler to remove.
+/// The temporary files and folders of this process, for a signal handler to remove.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Removes every unfinished file of this process, and exits.
@@ -30,7 +30,11 @@ pub(crate) fn abandon_and_exit(status: i32) -> ! {
     let unfinished = lock(&UNFINISHED);
     for path in unfinished.iter() {
         // The process must end whatever happens, and a file that stays is hidden.
-        let _ = std::fs::remove_file(path);
+        let _ = if path.is_dir() {
+            std::fs::remove_dir_all(path)
+        } else {
+            std::fs::remove_file(path)
+        };
     }
     std::process::exit(status)
 }
@@ -72,7 +76,15 @@ pub(super) struct TemporaryFile {
 }
 
 /// Keeps a path listed in [`UNFINISHED`] for as long as this value lives.
-struct Registration(PathBuf);
+pub(super) struct Registration(PathBuf);
+
+#[cfg(feature = "nsight")]
+impl Registration {
+    pub fn of(path: &Path) -> Self {
+        lock(&UNFINISHED).push(path.to_owned());
+        Self(path.to_owned())
+    }
+}
 
 impl Drop for Registration {
     fn drop(&mut self) {

@@ -7,6 +7,18 @@ use crate::trace::Dtype;
 
 pub(super) const NAMES: Library = &[
     (Aten, Starts(&[NAMESPACE])),
+    (
+        PyTorchKernel,
+        Has(&["at::native::", "at::cuda::", "c10::", "pytorch_"]),
+    ),
+    (PyTorchKernel, Tagged(InductorKernel)),
+    (OperatorName, Has(&["::"])),
+    (
+        OperatorName,
+        Is(&["detach", "detach_", "TorchDynamo Cache Lookup"]),
+    ),
+    (OperatorName, Tagged(CollectiveRecord)),
+    (OperatorName, Tagged(CompiledCode)),
     (EngineNode, Starts(&[ENGINE])),
     (
         BackwardFunction,

@@ -76,6 +76,7 @@ pub(super) const NAMES: Library = &[
         SetUpCall,
         Has(&["Occupancy", "SetDevice", "CtxRetain", "GetDriverEntryPoint"]),
     ),
+    (ProcessStart, Is(&["cuInit", "cuModuleGetLoadingMode"])),
     (LoadingOverhead, HasLetters(&["loading", "compil", "jit"])),
     (BackPressure, HasLetters(&["command buffer full"])),
     (CodeLoading, Has(&["ModuleLoad", "LibraryLoad"])),
@@ -85,6 +86,15 @@ pub(super) const NAMES: Library = &[
     ),
     (PageableCopy, Has(&["Pageable"])),
 ];
+
+/// Nsight Systems names the version of each call, as in `cudaLaunchKernel_v7000`.
+#[cfg(feature = "nsight")]
+pub(crate) fn without_api_version(name: &str) -> &str {
+    match name.rsplit_once("_v") {
+        Some((call, version)) if version.parse::<u32>().is_ok() => call,
+        _ => name,
+    }
+}
 
 /// For back ends that name every copy alike, and give its direction and kinds of memory as
 /// arguments.

@@ -40,6 +40,8 @@ pub(crate) use aten::{
 pub(crate) use batch::{BatchKind, BatchLengths, Reach, RequestBatch};
 pub(crate) use collective::CollectiveKind;
 pub(crate) use cuda::directed_copy;
+#[cfg(feature = "nsight")]
+pub(crate) use cuda::without_api_version;
 pub(crate) use family::Family;
 pub(crate) use groups::Purpose;
 pub(crate) use kernels::{

@@ -11,6 +11,15 @@ pub(super) const NAMES: Library = &[
     ),
     (NcclKernel, HasLetters(&["nccl", "rccl", "msccl"])),
     (NcclRange, Starts(&["nccl:", "xccl:"])),
+    (
+        CommunicatorLifetime,
+        Starts(&[
+            "ncclCommInit",
+            "ncclCommSplit",
+            "ncclCommDestroy",
+            "ncclCommAbort",
+        ]),
+    ),
     (GlooRange, Starts(&["gloo:"])),
     (KnownRange, Starts(&["nccl:", "gloo:", "hccl:", "xccl:"])),
     (FrameworkRange, Starts(&["nccl:", "gloo:", "xccl:"])),

@@ -35,6 +35,8 @@ pub(crate) enum Tag {
     /// It runs, copies or waits for nothing, so it is slow only while a context or library is set
     /// up.
     SetUpCall,
+    /// A process makes it once, before it first uses the GPU.
+    ProcessStart,
 
     // The profiler's overhead records.
     LoadingOverhead,
@@ -50,6 +52,8 @@ pub(crate) enum Tag {
 
     // Kernels.
     CommunicationKernel,
+    /// PyTorch launched it, whether or not its operators were recorded.
+    PyTorchKernel,
     /// All kernels of its library communicate.
     OfCommunicationLibrary,
     /// It is NCCL's, or of a library made from it, so its name may not be that of the collective
@@ -103,6 +107,8 @@ pub(crate) enum Tag {
     // Operators.
     /// One of PyTorch's own.
     Aten,
+    /// It is an operator's name and no range's, in formats that file both together.
+    OperatorName,
     /// The autograd engine runs one node.
     EngineNode,
     /// By its name alone, for sources that record nothing else.
@@ -200,6 +206,8 @@ pub(crate) enum Tag {
     FrameworkRange,
     StepMarker,
     NcclRange,
+    /// NCCL makes, splits or ends a communicator.
+    CommunicatorLifetime,
     GlooRange,
     /// FSDP gathers, reduces or frees parameters.
     ShardingRange,

@@ -6,6 +6,7 @@
 use super::input::Input;
 use super::limits::MAX_EVENT_BYTES;
 use super::problem::Problem;
+use memchr::memmem;
 
 /// How much of a file's start is searched for signs of what it is.
 pub(super) const IDENTIFYING_BYTES: usize = 4096;
@@ -14,6 +15,20 @@ pub(super) const IDENTIFYING_BYTES: usize = 4096;
 pub(super) enum Format {
     /// Any JSON object or array. The reader refuses JSON that turns out to be no trace.
     Kineto,
+    /// Any SQLite database. The reader refuses one that is no export of Nsight Systems.
+    NsightExport,
+    NsightReport,
+}
+
+/// The format of a file that has a reader, and is not JSON.
+pub(super) fn of_binary(start: &[u8]) -> Option<Format> {
+    if start.starts_with(b"SQLite format 3") {
+        Some(Format::NsightExport)
+    } else if start.starts_with(b"NVIDIA Tegra Profiler") {
+        Some(Format::NsightReport)
+    } else {
+        None
+    }
 }
 
 /// Reads ahead until the format shows. No byte is taken from the input.
@@ -24,7 +39,7 @@ pub(super) fn recognise(input: &mut Input) -> Result<Format, Problem> {
         match start.trim_ascii_start().first() {
             Some(b'{' | b'[') => return Ok(Format::Kineto),
             Some(_) if input.has_ended() || start.len() >= IDENTIFYING_BYTES => {
-                return Err(without_reader(start));
+                return of_binary(start).ok_or_else(|| without_reader(start));
             }
             None if start.len() > MAX_EVENT_BYTES => return Err(Problem::TooLarge(0)),
             None if input.was_cut_off() => return Err(Problem::CutOffEarly),
@@ -38,6 +53,7 @@ pub(super) fn recognise(input: &mut Input) -> Result<Format, Problem> {
 pub(super) fn check_start(start: &[u8]) -> Result<(), Problem> {
     match start.trim_ascii_start().first() {
         None | Some(b'{' | b'[') => Ok(()),
+        Some(_) if of_binary(start).is_some() => Ok(()),
         Some(_) => Err(without_reader(start)),
     }
 }
@@ -52,11 +68,12 @@ fn without_reader(bytes: &[u8]) -> Problem {
     }
     let advice = if start.starts_with(b"version https://git-lfs") {
         "it is a Git LFS pointer, not the trace; run `git lfs pull`"
-    } else if start.starts_with(b"NVIDIA Tegra Profiler") || start.starts_with(b"NVR") {
-        "it is an Nsight report; convert it to Chrome JSON, or record with torch.profiler"
-    } else if start.starts_with(b"SQLite format 3") {
-        "it is an SQLite database, such as an Nsight or rocprof export; convert it to Chrome JSON, \
-         or record with torch.profiler"
+    } else if start.starts_with(b"NVR") {
+        "it is a report of Nsight Compute; record with Nsight Systems or with torch.profiler"
+    } else if is_rocprof_csv(start) {
+        return Problem::Rocprof;
+    } else if is_xplane(start) {
+        return Problem::Xla;
     } else if is_pickle(start) {
         "it is a Python pickle, such as a memory snapshot; open that at pytorch.org/memory_viz, or \
          record with torch.profiler and profile_memory=True"
@@ -69,6 +86,25 @@ fn without_reader(bytes: &[u8]) -> Problem {
         return Problem::Unrecognised;
     };
     Problem::OtherFormat(advice)
+}
+
+/// The tables of kernels that each version of rocprof writes have one of these columns.
+fn is_rocprof_csv(start: &[u8]) -> bool {
+    let header = start
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    ["KernelName", "Kernel_Name"]
+        .iter()
+        .any(|column| memmem::find(header, column.as_bytes()).is_some())
+}
+
+/// An XPlane file is a list of planes. Each has its name, such as `/host:CPU`, near its start.
+fn is_xplane(start: &[u8]) -> bool {
+    const NAME_WITHIN_BYTES: usize = 48;
+    let opening = &start[..start.len().min(NAME_WITHIN_BYTES)];
+    let has = |name: &&str| memmem::find(opening, name.as_bytes()).is_some();
+    start.starts_with(b"\n") && ["/host:", "/device:", "Task Environment"].iter().any(has)
 }
 
 /// A pickle opens with the byte 0x80 and the number of its protocol.

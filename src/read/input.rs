@@ -79,6 +79,12 @@ impl Input {
         std::mem::replace(&mut self.pending, rest)
     }
 
+    /// The pending bytes, and then the rest of the stream.
+    #[cfg(feature = "nsight")]
+    pub fn into_stream(self) -> Stream<'static> {
+        Box::new(std::io::Cursor::new(self.pending).chain(self.stream))
+    }
+
     /// Pretends that the stream has been read up to `offset`.
     #[cfg(test)]
     pub fn starting_at(self, offset: u64) -> Self {

@@ -1,8 +1,9 @@
 //! Turns the bytes of a file into a [`Trace`].
 //!
 //! This folder opens a [`Source`], recognises its format, and has that format's reader fill the
-//! trace's builder. There is one reader so far: [`kineto`], for the Chrome JSON of PyTorch's
-//! profiler. Only a reader knows how its format spells things, and where in a file an event lies.
+//! trace's builder. There are two readers: [`kineto`] for the Chrome JSON of PyTorch's profiler, and
+//! `nsight` for the exports of Nsight Systems. Only a reader knows how its format spells things,
+//! and where in a file an event lies.
 //!
 //! | File | Job |
 //! |---|---|
@@ -15,6 +16,8 @@ mod format;
 mod input;
 pub(crate) mod kineto;
 mod limits;
+#[cfg(feature = "nsight")]
+mod nsight;
 mod nvtx;
 mod problem;
 mod source;
@@ -44,6 +47,8 @@ pub(crate) struct ReadOptions {
     pub strict: bool,
     /// The dtype of tensors for which the trace records none.
     pub dtype: Option<Dtype>,
+    /// The rank of a file's first process, if the file gives none and is one of several.
+    pub first_rank: Option<u64>,
     pub progress: Option<Progress>,
 }
 
@@ -53,28 +58,24 @@ impl Default for ReadOptions {
             chunk_bytes: DEFAULT_CHUNK_BYTES,
             strict: false,
             dtype: None,
+            first_rank: None,
             progress: None,
         }
     }
 }
 
-/// What a reader remembers about a file, besides its trace. Each format has a variant, and only a
-/// format that can be annotated needs to remember where its events lie.
-pub(crate) enum Layout {
-    Kineto(kineto::ByteLayout),
+/// What a reader remembers about a file, besides its traces.
+pub(crate) struct Layout {
+    /// A checksum of everything that was read.
+    pub checksum: u64,
+    /// Where the events of a Chrome trace lie in its text. Other formats have no such text.
+    pub text: Option<kineto::ByteLayout>,
 }
 
 impl Layout {
-    /// A checksum of everything that was read.
-    pub fn checksum(&self) -> u64 {
-        match self {
-            Self::Kineto(layout) => layout.checksum(),
-        }
-    }
-
     /// Fails unless the file is as it was in an earlier reading, which gave `checksum`.
     pub fn confirm(&self, checksum: u64, file: &str) -> Result<(), Error> {
-        if self.checksum() != checksum {
+        if self.checksum != checksum {
             return Err(Problem::Changed.into_error(file));
         }
         Ok(())
@@ -82,23 +83,40 @@ impl Layout {
 
     /// Whether `annotate` wrote the file.
     pub fn is_annotated(&self) -> bool {
-        match self {
-            Self::Kineto(layout) => layout.is_annotated(),
-        }
+        self.text
+            .as_ref()
+            .is_some_and(kineto::ByteLayout::is_annotated)
     }
 }
 
-/// Reads a trace, on all threads of the current pool.
-pub(crate) fn read(source: &Source, options: &ReadOptions) -> Result<(Trace, Layout), Error> {
+/// Reads a file, on all threads of the current pool. It gives at least one trace, and several if the
+/// format keeps processes apart.
+pub(crate) fn read(source: &Source, options: &ReadOptions) -> Result<(Vec<Trace>, Layout), Error> {
     read_any_format(source, options).map_err(|problem| problem.into_error(source.name()))
 }
 
-fn read_any_format(source: &Source, options: &ReadOptions) -> Result<(Trace, Layout), Problem> {
+fn read_any_format(
+    source: &Source,
+    options: &ReadOptions,
+) -> Result<(Vec<Trace>, Layout), Problem> {
     let mut input = Input::new(source.open(options.progress.clone())?, options.chunk_bytes);
-    match format::recognise(&mut input)? {
+    let (traces, checksum, text) = match format::recognise(&mut input)? {
         Format::Kineto => {
-            let (trace, layout) = kineto::read(input, options)?;
-            Ok((trace, Layout::Kineto(layout)))
+            let (trace, text) = kineto::read(input, options)?;
+            (vec![trace], text.checksum(), Some(text))
         }
-    }
+        #[cfg(feature = "nsight")]
+        Format::NsightExport => {
+            let (traces, checksum) = nsight::read(source, input.into_stream(), options)?;
+            (traces, checksum, None)
+        }
+        #[cfg(feature = "nsight")]
+        Format::NsightReport => {
+            let (traces, checksum) = nsight::read_report(source, input.into_stream(), options)?;
+            (traces, checksum, None)
+        }
+        #[cfg(not(feature = "nsight"))]
+        Format::NsightExport | Format::NsightReport => return Err(Problem::NoNsightFeature),
+    };
+    Ok((traces, Layout { checksum, text }))
 }

@@ -42,6 +42,45 @@ pub(super) enum Problem {
          in XProf or Perfetto"
     )]
     Xla,
+    #[error("it was written by AMD's rocprof, which is not read; {RECORD_ONE}")]
+    Rocprof,
+    #[cfg(not(feature = "nsight"))]
+    #[error("it is from Nsight Systems, and this build of rooftrace lacks the feature `nsight`")]
+    NoNsightFeature,
+    #[cfg(feature = "nsight")]
+    #[error(
+        "it is an SQLite database, but no export of Nsight Systems; make one with `nsys export --type sqlite`"
+    )]
+    OtherDatabase,
+    #[cfg(feature = "nsight")]
+    #[error("the export is damaged or incomplete ({0}); copy or export it again")]
+    DamagedExport(String),
+    #[cfg(feature = "nsight")]
+    #[error(
+        "the export has no kernels, CUDA calls or NVTX ranges; record a program that uses the GPU, with `nsys profile --trace=cuda,nvtx`"
+    )]
+    NothingTraced,
+    #[cfg(feature = "nsight")]
+    #[error("its events are too many or too long to add up; record a shorter time")]
+    ExportTooLarge,
+    #[cfg(feature = "nsight")]
+    #[error(
+        "a range in NVTX_EVENTS has a tensor of over {MAX_TENSOR_RANK} dimensions; is the export damaged?"
+    )]
+    TooManyDimsInExport,
+    #[cfg(feature = "nsight")]
+    #[error(
+        "it is a report of Nsight Systems, and `nsys` is not on the PATH; run `{0}`, and give the .sqlite file"
+    )]
+    NoNsys(String),
+    #[cfg(feature = "nsight")]
+    #[error(
+        "`nsys` could not export it, perhaps because a later version recorded it; run `{0}` to see why"
+    )]
+    NsysFailed(String),
+    #[cfg(feature = "nsight")]
+    #[error("cannot unpack it into a temporary file: {0}; is it whole, and has TMPDIR room?")]
+    NoCopy(std::io::Error),
     #[error("it is JSON but not a profiler trace, as it has no traceEvents; {RECORD_ONE}")]
     OtherJson,
     #[error("it is not a profiler trace in Chrome JSON; {RECORD_ONE}")]
@@ -114,9 +153,11 @@ impl Problem {
                 )
             }
             Self::Unreadable(error) => Error::unreadable(file, &error),
-            Self::ExecutionTrace | Self::Xla | Self::OtherJson => {
+            Self::ExecutionTrace | Self::Xla | Self::OtherJson | Self::Rocprof => {
                 Error::new(ErrorKind::NotATrace, file, self)
             }
+            #[cfg(feature = "nsight")]
+            Self::OtherDatabase => Error::new(ErrorKind::NotATrace, file, self),
             _ => Error::input(file, self),
         }
     }

@@ -51,7 +51,7 @@ impl Source {
 fn spool_to_file(name: &str, stream: impl Read) -> Result<Source, Error> {
     let failed = |error| copy_failed(name, error);
     let mut file = tempfile::tempfile().map_err(failed)?;
-    let limit = MAX_SPOOLED_BYTES.min(free_bytes(&file).unwrap_or(u64::MAX) / 2);
+    let limit = limit_for(&file);
     // Reading one byte more than the limit shows whether the stream is longer.
     let mut stream = stream.take(limit + 1);
 
@@ -75,6 +75,25 @@ fn spool_to_file(name: &str, stream: impl Read) -> Result<Source, Error> {
         return Err(Error::input(name, problem));
     }
     Ok(source)
+}
+
+/// Copies a stream to a new file, unless it would pass the limit for streams or fill the disk.
+#[cfg(feature = "nsight")]
+pub(super) fn copy_within_limit(stream: impl Read, path: &std::path::Path) -> Result<(), Problem> {
+    let mut file = File::create_new(path).map_err(Problem::NoCopy)?;
+    let limit = limit_for(&file);
+    let copied = io::copy(&mut stream.take(limit + 1), &mut file).map_err(Problem::NoCopy)?;
+    if copied > limit {
+        return Err(Problem::NoCopy(io::Error::other(format!(
+            "it is over {}",
+            units::bytes(limit)
+        ))));
+    }
+    Ok(())
+}
+
+fn limit_for(file: &File) -> u64 {
+    MAX_SPOOLED_BYTES.min(free_bytes(file).unwrap_or(u64::MAX) / 2)
 }
 
 fn copy_failed(name: &str, error: io::Error) -> Error {
@@ -101,6 +120,7 @@ fn check_has_events(start: &Source) -> Result<(), Problem> {
     let mut input = Input::new(start.open(None)?, DEFAULT_CHUNK_BYTES);
     match format::recognise(&mut input) {
         Ok(Format::Kineto) => kineto::check_has_events(input),
+        Ok(Format::NsightExport | Format::NsightReport) => Ok(()),
         // Only a part has been copied, so compressed data is expected to end early.
         Err(_) if input.was_cut_off() => Ok(()),
         Err(problem) => Err(problem),

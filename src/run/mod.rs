@@ -66,6 +66,8 @@ pub(crate) struct Origin {
     pub checksum: u64,
     /// Whether the trace is an annotated copy that rooftrace wrote.
     pub is_annotated: bool,
+    /// Whether the file is in the format that `annotate` writes.
+    pub is_chrome_trace: bool,
 }
 
 /// One rank's trace, linked and costed. A run never changes, so any number of views can share it.

@@ -18,7 +18,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 /// An interval of time, in nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
     pub start: i64,
     pub end: i64,
@@ -201,8 +201,10 @@ pub(crate) enum GpuKind {
     Kernel,
     Copy,
     Memset,
+    /// A whole replay of a CUDA graph, whose kernels were not recorded.
+    Graph,
 }
-row!(GpuKind[Kernel, Copy, Memset]);
+row!(GpuKind[Kernel, Copy, Memset, Graph]);
 
 /// A kernel, copy or memset, as it ran on the GPU.
 #[derive(Clone, Copy, Debug)]
@@ -391,6 +393,8 @@ pub(crate) struct CommArgs {
     pub dtype: Option<super::Dtype>,
     pub in_elements: Option<u64>,
     pub out_elements: Option<u64>,
+    /// The size of the message, from a record that gives neither elements nor a dtype.
+    pub message_bytes: Option<u64>,
     /// The sizes that an all-to-all exchanges with each rank. Lists are `None` when absent or
     /// shortened.
     pub in_splits: Option<Vec<u64>>,

@@ -59,6 +59,9 @@ pub(crate) struct Metadata {
     pub has_foreign_device: bool,
     /// Some operators have dims but no dtypes.
     pub has_untyped_inputs: bool,
+    pub profiler: super::Profiler,
+    /// The program shows no sign of PyTorch, so advice about PyTorch is of no use to it.
+    pub is_other_program: bool,
 }
 
 impl Metadata {

@@ -46,6 +46,8 @@ pub(crate) struct Signature {
     pub triton: Option<Box<TritonArgs>>,
     /// The source (an NVTX name) has no dtypes, so the tensors carry an assumed one.
     pub dtype_assumed: bool,
+    /// The source has no dtypes, and the tensors carry the one that their kernel's name gives.
+    pub is_dtype_of_kernel: bool,
     /// A tensor has no strides although others would, so its dims overstate what it stores.
     pub has_sparse_tensor: bool,
 }

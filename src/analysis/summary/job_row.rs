@@ -116,9 +116,8 @@ impl JobRow {
             tokens_per_s: step.tokens_per_s,
             limit: warm.verdict.limit.map(str::to_owned),
             straggler: warm.straggler.as_ref().and_then(|straggler| straggler.rank),
-            first_change: planned.or_else(|| {
-                large_findings.find_map(|finding| finding.change.clone())
-            }),
+            first_change: planned
+                .or_else(|| large_findings.find_map(|finding| finding.change.clone())),
             plan_saves_fraction: saves_us
                 .and_then(|saves_us| ratio(saves_us, warm.span_before_plan_us)),
             plan_saves_us: saves_us.map(|saves_us| saves_us * ranks as f64),

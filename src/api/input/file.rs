@@ -24,28 +24,34 @@ pub(crate) struct File {
     pub layout: Layout,
     /// One run for each rank in the file.
     pub runs: Vec<Arc<Run>>,
-    /// Which run each event of a merged file went to. It is `None` if the file has only one run.
+    /// Which run each event of a merged file went to. It is `None` unless a Chrome trace was split.
     places: Option<Places>,
 }
 
 impl File {
     pub fn read(source: Source, options: &Options) -> Result<Self> {
-        let (trace, layout) = read::read(&source, &options.read)?;
+        let (mut traces, layout) = read::read(&source, &options.read)?;
         let origin = Origin {
             name: source.name().to_owned(),
-            checksum: layout.checksum(),
+            checksum: layout.checksum,
+            is_chrome_trace: layout.text.is_some(),
             is_annotated: layout.is_annotated(),
         };
-        let hosts = trace.hosts();
-        check_size(&trace, hosts.len(), source.name())?;
-        let (traces, places) = match trace.split(&hosts) {
-            Some((parts, places)) => {
-                // The parts are copies, so the whole is freed before linking takes more memory.
-                drop(trace);
-                (parts, Some(places))
+        let mut places = None;
+        for trace in &traces {
+            check_gpus(trace, source.name())?;
+        }
+        if let [trace] = &traces[..] {
+            let hosts = trace.hosts();
+            if hosts.len() > MAX_MERGED_PROCESSES {
+                return Err(too_many(source.name(), MAX_MERGED_PROCESSES, "processes"));
             }
-            None => (vec![trace], None),
-        };
+            // The parts are copies, so the whole is freed before linking takes more memory.
+            if let Some((parts, places_of_events)) = trace.split(&hosts) {
+                traces = parts;
+                places = Some(places_of_events);
+            }
+        }
         let mut runs = Vec::new();
         for trace in traces {
             let settings = settings_for(&trace, &source, options);
@@ -84,17 +90,14 @@ impl File {
     }
 }
 
-/// Refuses a file that holds the work of too many processes or GPUs.
-fn check_size(trace: &Trace, processes: usize, name: &str) -> Result<()> {
+/// Refuses a file that holds the work of too many GPUs.
+fn check_gpus(trace: &Trace, name: &str) -> Result<()> {
     let events = &trace.events.gpu;
     let events_by_gpu = events
         .ids()
         .fold(|counts: &mut FastIndexMap<i32, usize>, id| {
             *counts.entry(events.get(id).device).or_default() += 1;
         });
-    if processes > MAX_MERGED_PROCESSES {
-        return Err(too_many(name, MAX_MERGED_PROCESSES, "processes"));
-    }
     if events_by_gpu.len() > MAX_GPUS {
         return Err(too_many(name, MAX_GPUS, "GPUs"));
     }

@@ -1,7 +1,15 @@
 //! Shortens the path of a trace to its name.
 
 /// The endings of a trace's name, from the outermost inwards, as in `model.pt.trace.json.gz`.
-const ENDINGS: [&str; 5] = [".gz", ".zst", ".json", ".trace", ".pt"];
+const ENDINGS: [&str; 7] = [
+    ".gz",
+    ".zst",
+    ".sqlite",
+    ".nsys-rep",
+    ".json",
+    ".trace",
+    ".pt",
+];
 
 /// A file's name without its folder and endings.
 pub(crate) fn short_name(path: &str) -> &str {

@@ -18,6 +18,8 @@ pub(crate) struct Description {
     pub in_elements: Option<u64>,
     /// The number of elements in this rank's output buffer.
     pub out_elements: Option<u64>,
+    /// The size of the message, if it was recorded in place of the elements and their dtype.
+    pub message_bytes: Option<u64>,
     /// The name of the process group.
     pub group_name: Option<Arc<str>>,
     /// The number of ranks in the process group.
@@ -37,6 +39,9 @@ pub(crate) struct Description {
 impl Description {
     /// The size of the message as nccl-tests defines it, or `None` if a needed fact is unknown.
     pub fn bytes(&self) -> Option<u64> {
+        if self.message_bytes.is_some() {
+            return self.message_bytes;
+        }
         let elements = match self.kind {
             CollectiveKind::Barrier => return Some(0),
             CollectiveKind::AllGather if self.out_elements.is_none() => {

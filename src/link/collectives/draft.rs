@@ -145,6 +145,7 @@ impl Draft {
             fill(&mut description.in_elements, &args.in_elements);
             fill(&mut description.out_elements, &args.out_elements);
         }
+        fill(&mut description.message_bytes, &args.message_bytes);
         fill(&mut self.splits.inputs, &args.in_splits);
         fill(&mut self.splits.outputs, &args.out_splits);
         fill(&mut description.group_name, &args.group_name);

@@ -5,6 +5,7 @@
 //!
 //! | File | Decides |
 //! |---|---|
+//! | `convert` | Whether the input must first be written as a Chrome trace |
 //! | `annotations` | Which call or collective an event stands for |
 //! | `fields` | What an event's `args.rooftrace` holds |
 //! | `counters` | The tracks of TFLOP/s and GB/s |
@@ -16,6 +17,7 @@
 
 mod annotations;
 mod compress;
+mod convert;
 mod counters;
 mod fields;
 mod gap_marks;
@@ -102,6 +104,13 @@ fn stream(
     compression: Compression,
     sink: &mut Sink,
 ) -> Result<()> {
+    if let Some(converted) = analysis.ask(|_| convert::as_chrome_traces(analysis, extent))? {
+        let mut extent = extent.clone();
+        if extent.ranks.is_empty() {
+            extent.ranks = Extent::of(&converted).ranks;
+        }
+        return stream(&converted, &extent, compression, sink);
+    }
     analysis.ask(|shown| {
         let mut joiner = Joiner::start(compression, sink)?;
         let writer = Writer::new(analysis, extent, compression);

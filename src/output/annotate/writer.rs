@@ -10,7 +10,6 @@ use super::window::SelectedEvents;
 use crate::api::{Analysis, File};
 use crate::error::{Error, Result};
 use crate::parallel::ordered_map;
-use crate::read::Layout;
 use crate::read::kineto::rewrite::{
     CounterSample, Edits, EventFilter, RawChunk, Relocation, Rewriter, collective_flows,
     process_names,
@@ -135,7 +134,11 @@ impl<'a> Writer<'a> {
         graph: &Graph,
         relocation: Option<Relocation>,
     ) -> FileRewriter<'f> {
-        let Layout::Kineto(layout) = &file.layout;
+        let layout = file
+            .layout
+            .text
+            .as_ref()
+            .expect("other formats have been converted");
         let annotations = FileAnnotations::new(file, views, graph);
         let window = SelectedEvents::new(file, views);
         let edits = Edits {

@@ -36,8 +36,10 @@ pub(crate) mod rewrite;
 mod strip;
 #[cfg(test)]
 mod tests;
+mod write;
 
 pub(crate) use layout::ByteLayout;
+pub(crate) use write::write;
 
 use super::ReadOptions;
 use super::input::Input;

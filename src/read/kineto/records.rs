@@ -3,6 +3,7 @@
 use super::anchor::Anchor;
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::read::nvtx::assumed_dtypes_warning;
 use crate::trace::{Counts, Label, NameId, NewEvents, SignatureId, ThreadId};
 use crate::units::counted;
 
@@ -132,13 +133,7 @@ impl Seen {
                 self.negative_durations,
                 "a negative duration, taken as 0 µs",
             ),
-            warning(
-                Code::DtypeAssumed,
-                self.assumed_dtypes,
-                &format!(
-                    "NVTX names carry no dtype, so fp32 is assumed; give the real one with {dtype}"
-                ),
-            ),
+            assumed_dtypes_warning(self.assumed_dtypes),
             warning(
                 Code::NoDtypes,
                 self.unknown_dtypes,

@@ -206,11 +206,12 @@ fn streams_geometry_waits_and_overhead_are_kept() {
       {"ph": "B", "cat": "overhead", "name": "Lazy Function Loading", "pid": -1, "tid": 0, "ts": 1},
       {"ph": "E", "pid": -1, "tid": 0, "ts": 4}
     ]"#;
-    let (trace, _) = crate::read::read(
+    let (traces, _) = crate::read::read(
         &Source::from_bytes("test", text.as_bytes()),
         &Default::default(),
     )
     .unwrap();
+    let trace = &traces[0];
     let number = |value| Some(Label::number(value));
     let events = &trace.events;
 

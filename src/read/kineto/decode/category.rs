@@ -40,6 +40,7 @@ pub(super) fn category(cat: &str, name: &str) -> Category {
         "kernel" | "Kernel" => Category::Gpu(GpuKind::Kernel),
         "gpu_memcpy" | "Memcpy" => Category::Gpu(GpuKind::Copy),
         "gpu_memset" | "Memset" => Category::Gpu(GpuKind::Memset),
+        "gpu_graph" => Category::Gpu(GpuKind::Graph),
         "Operator" => Category::Op(OpKind::Operator),
         "cuda_sync" => Category::Wait,
         "overhead" => Category::Overhead,

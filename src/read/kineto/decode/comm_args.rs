@@ -19,6 +19,7 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
             "dtype" => comm.dtype = value.text().and_then(Dtype::from_name),
             "In msg nelems" | "In msg size" => comm.in_elements = value.unsigned(),
             "Out msg nelems" | "Out msg size" => comm.out_elements = value.unsigned(),
+            "Message bytes" => comm.message_bytes = value.unsigned(),
             "In split size" => comm.in_splits = numbers(value),
             "Out split size" => comm.out_splits = numbers(value),
             "Process Group Name" | "Process Group ID" => {

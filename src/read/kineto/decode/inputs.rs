@@ -91,6 +91,7 @@ impl RecordedInputs<'_> {
             args,
             triton: self.triton().map(Box::new),
             dtype_assumed: false,
+            is_dtype_of_kernel: false,
         })
     }
 

@@ -6,8 +6,8 @@ use super::{Decoder, TooManyDims};
 use crate::names::{Tag, module_frame};
 use crate::read::kineto::json::Value;
 use crate::read::kineto::records::{Records, Seen};
-use crate::read::nvtx::NvtxName;
-use crate::trace::{Comm, Label, NameId, Op, OpKind, SignatureId, Span};
+use crate::read::nvtx::{DtypeSource, NvtxName};
+use crate::trace::{Comm, Dtype, Label, NameId, Op, OpKind, SignatureId, Span};
 use crate::units::joined;
 
 /// What the `args` of an operator say.
@@ -22,6 +22,10 @@ struct OpArgs<'t> {
     stack: Option<NameId>,
     /// Only a backward operator names the thread of a forward one.
     has_forward_thread: bool,
+    /// A converted Nsight export keeps the range's whole name here, and then what its dtype was.
+    nvtx_name: Option<&'t str>,
+    given_dtype: Option<Dtype>,
+    kernel_dtype: Option<Dtype>,
 }
 
 impl Decoder<'_> {
@@ -37,18 +41,14 @@ impl Decoder<'_> {
         let mut args = self.op_args(event);
         let mut name = event.name;
         let mut is_backward = args.has_forward_thread;
-        let signature = match NvtxName::parse(name) {
+        let signature = match NvtxName::parse(args.nvtx_name.unwrap_or(name)) {
             Some(nvtx) => {
                 name = nvtx.name;
-                kind = OpKind::Operator;
-                is_backward = Tag::BackwardFunction.fits(name);
+                kind = nvtx.kind();
                 args.sequence = nvtx.sequence.map(Label::number);
                 args.external = nvtx.op_id.map(Label::number);
-                if let Some(op) = args.external {
-                    let producers = nvtx.producers().map(|id| (op, Label::number(id)));
-                    out.events.producers.extend(producers);
-                }
-                self.nvtx_signature(&nvtx, &mut out.seen)?
+                out.events.producers.extend(nvtx.producers());
+                self.nvtx_signature(&nvtx, &args, &mut out.seen)?
             }
             None => self.recorded_signature(&args.inputs, &mut out.seen)?,
         };
@@ -96,6 +96,9 @@ impl Decoder<'_> {
                 "kernel_kwargs" => args.inputs.kernel_kwargs = Some(value),
                 "kernel_flop" => args.inputs.kernel_flop = Some(value),
                 "kernel_num_gb" => args.inputs.kernel_num_gb = Some(value),
+                "NVTX name" => args.nvtx_name = value.text(),
+                "Given dtype" => args.given_dtype = value.text().and_then(Dtype::from_name),
+                "Kernel dtype" => args.kernel_dtype = value.text().and_then(Dtype::from_name),
                 "Collective name" => args.comm = self.comm(event),
                 // A module hierarchy is preferred to a call stack, whichever comes first.
                 "Call stack" if args.stack.is_none() => args.stack = self.call_stack(value),
@@ -128,20 +131,18 @@ impl Decoder<'_> {
     fn nvtx_signature(
         &mut self,
         nvtx: &NvtxName,
+        args: &OpArgs,
         seen: &mut Seen,
     ) -> Result<SignatureId, TooManyDims> {
-        let Some(sizes) = nvtx.sizes else {
-            return Ok(SignatureId::EMPTY);
-        };
-        seen.untyped_inputs += 1;
-        seen.assumed_dtypes += usize::from(self.given_dtype.is_none());
-        // The prefix keeps these fingerprints apart from those of recorded inputs.
-        self.fingerprint.clear();
-        self.fingerprint.extend_from_slice(b"nvtx");
-        self.fingerprint.extend_from_slice(sizes.as_bytes());
-        self.symbols
-            .signature(&self.fingerprint, || nvtx.signature(self.given_dtype))
-            .ok_or(TooManyDims)
+        let dtype = DtypeSource::choose(self.given_dtype.or(args.given_dtype), args.kernel_dtype);
+        if nvtx.sizes.is_some() {
+            seen.untyped_inputs += 1;
+            // In a converted export, most operators without a dtype are those that launch nothing.
+            // The others keep the mark of their assumption.
+            seen.assumed_dtypes +=
+                usize::from(dtype == DtypeSource::Nothing && args.nvtx_name.is_none());
+        }
+        nvtx.signature(dtype, &mut self.symbols).ok_or(TooManyDims)
     }
 
     /// Reverses a recorded call stack, which has its innermost frame first.

@@ -6,9 +6,10 @@
 
 use super::{Members, stored_config};
 use crate::read::kineto::decode::whole_list;
+use crate::read::kineto::write::SOURCE_KEY;
 use crate::read::limits::{MAX_LISTED, MAX_WORLD_SIZE};
 use crate::read::problem::Problem;
-use crate::trace::{DeviceProperties, Metadata, ProcessGroup, RankList, Recording};
+use crate::trace::{DeviceProperties, Metadata, ProcessGroup, Profiler, RankList, Recording};
 use crate::units::joined;
 use serde::Deserialize;
 use serde_json::Value;
@@ -27,6 +28,12 @@ pub(super) fn read_members(members: &Members, metadata: &mut Metadata) -> Result
     }
     if let Some(base) = members.get("baseTimeNanoseconds") {
         metadata.base_time_ns = unsigned(base).and_then(|base| base.try_into().ok());
+    }
+    if let Some(source) = members.get(SOURCE_KEY)
+        && source["profiler"] == "nsight"
+    {
+        metadata.profiler = Profiler::Nsight;
+        metadata.is_other_program = source["is_other_program"] == true;
     }
     if let Some(info) = members.get("distributedInfo") {
         metadata.rank = unsigned(&info["rank"]);

@@ -166,7 +166,7 @@ pub(crate) fn collective_flows(flows: impl Iterator<Item = Flow>) -> Vec<u8> {
 }
 
 /// Writes nanoseconds as microseconds with three decimals. A float would lose the last digits.
-pub(super) fn timestamp(time: i64) -> String {
+pub(crate) fn timestamp(time: i64) -> String {
     let sign = if time < 0 { "-" } else { "" };
     let nanoseconds = time.unsigned_abs();
     format!("{sign}{}.{:03}", nanoseconds / 1000, nanoseconds % 1000)

@@ -21,10 +21,10 @@ mod relocate;
 mod reread;
 mod splice;
 
-pub(super) use added::PART_MARK;
 pub(crate) use added::{
     CounterSample, Flow, FlowEnd, GapMark, NamedProcess, ProcessId, collective_flows, process_names,
 };
+pub(super) use added::{PART_MARK, timestamp};
 pub(crate) use outline::Outline;
 pub(crate) use relocate::Relocation;
 pub(crate) use reread::RawChunk;
