@@ -1,8 +1,9 @@
 """Time rooftrace end to end on synthetic input, and print Markdown tables.
 
-usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks] [axes] [whatif]      (default: peers)
+usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks] [axes] [nsight] [whatif]
 
-`peers` also times orjson and HolisticTraceAnalysis if they are installed. `whatif` needs the Python package.
+`peers` is the default. It also times orjson and HolisticTraceAnalysis if they are installed. `nsight` needs the `sqlite3`
+shell, and `whatif` needs the Python package.
 """
 
 import importlib.util
@@ -17,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import nsight_export
 import synthetic
 from axes import AXES
 
@@ -143,6 +145,19 @@ def axes(folder: Path) -> None:
         )
 
 
+def nsight(folder: Path) -> None:
+    export = folder / "export.sqlite"
+    nsight_export.write(export, 2_000_000)
+    commands: dict[str, list[object]] = {
+        "`sqlite3`, dumping the same tables": ["sqlite3", export, f".dump {' '.join(nsight_export.TABLES)}"],
+        "`summary`": [BINARY, export],
+    }
+    table("Two million events", "Seconds", "Peak MB")
+    for name, command in commands.items():
+        seconds, memory = measure(*command, runs=ROUNDS)
+        row(name, f"{seconds:.2f}", f"{memory:.0f}")
+
+
 def whatif(folder: Path) -> None:
     import rooftrace
 
@@ -181,7 +196,7 @@ def ranks(folder: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks, axes, whatif)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks, axes, nsight, whatif)}
     if not set(sys.argv[1:]) <= set(benchmarks):
         sys.exit(__doc__)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)

@@ -27,6 +27,7 @@ pub(crate) enum Control {
     Requests,
     /// The option that selects steps.
     Steps,
+    Range,
     Gpu,
     Rank,
     Dtype,
@@ -79,6 +80,7 @@ impl Control {
             Self::ExpertParallel => "the `expert_parallel` option",
             Self::Requests => "the `requests` option",
             Self::Steps => "the `steps` option",
+            Self::Range => "`select`'s `range`",
             Self::Gpu => "`select`'s `gpu`",
             Self::Rank => "`select`'s `rank`",
             Self::Dtype => "the `dtype` option",

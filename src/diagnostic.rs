@@ -28,6 +28,8 @@ vocabulary! {
         Exported = "exported",
         NoPayloads = "no_payloads",
         OpaqueGraphs = "opaque_graphs",
+        RankAssumed = "rank_assumed",
+        WholeProcess = "whole_process",
         NoTime = "no_time",
         LostTimestamp = "lost_timestamp",
         UnpairedBegin = "unpaired_begin",

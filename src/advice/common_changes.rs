@@ -16,10 +16,10 @@ pub(super) const GRAPH_EFFECTS: &[Effect] = &[
 pub(super) fn warm_up(evidence: &Evidence) -> Change {
     match evidence.engine {
         Some(_) => Change::none("Send a few requests of the same kind before recording."),
-        None => Change::none(
-            "Only the first steps take this time. Run a few steps before recording, as with \
-             schedule(wait=1, warmup=2, active=3).",
-        ),
+        None => Change::none(format!(
+            "Only the first steps take this time. Run a few steps before recording, as with {}.",
+            evidence.view.trace.metadata.setting_for_warm_up()
+        )),
     }
 }
 

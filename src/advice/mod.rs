@@ -29,6 +29,7 @@ mod likely;
 mod location;
 #[cfg(test)]
 mod manual;
+mod other_programs;
 mod plan;
 mod rule;
 mod rules;
@@ -81,7 +82,13 @@ pub(crate) fn findings(
         {
             continue;
         }
-        for waste in (rule.find)(&evidence) {
+        for mut waste in (rule.find)(&evidence) {
+            if view.trace.metadata.is_other_program {
+                let Some(change) = other_programs::translate(kind, waste.change) else {
+                    continue;
+                };
+                waste.change = change;
+            }
             if rule.shown.admits(waste.saves_us(), span_us) {
                 for &call in &waste.remedy.calls {
                     evidence.in_findings.set(call);

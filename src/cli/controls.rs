@@ -16,6 +16,7 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::ExpertParallel => "--expert-parallel",
         Control::Requests => "--requests",
         Control::Steps => "--step",
+        Control::Range => "--range",
         Control::Gpu => "--gpu",
         Control::Rank => "--rank",
         Control::Dtype => "--dtype",

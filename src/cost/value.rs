@@ -12,7 +12,7 @@ pub(crate) enum Unmodeled {
     NoFormula,
     #[error("not counted by this convention")]
     NotInConvention,
-    #[error("no shapes recorded; set record_shapes=True")]
+    #[error("no shapes were recorded")]
     NoShapes,
     #[error("the trace does not record {0}")]
     NotRecorded(&'static str),

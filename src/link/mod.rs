@@ -9,7 +9,7 @@
 //! | Which forward operator does a backward operator belong to? | [`autograd`] |
 //! | In which module and source line did an operator run? | [`stacks`] and [`paths`] |
 //! | In which module and phase did a CUDA graph's kernel run? | [`graph_marks`] |
-//! | Where do the steps begin? | [`steps`] or, without markers, [`unmarked`] |
+//! | Where do the steps begin? | [`steps`] or, without markers, [`unmarked`] and [`step_ranges`] |
 //!
 //! Three more modules build on finished links: [`mod@collectives`] finds the collectives,
 //! [`graphs`] the captures and replays of CUDA graphs, and [`lost`] the records that are missing.
@@ -24,6 +24,7 @@ mod paths;
 mod repetition;
 mod spans;
 mod stacks;
+mod step_ranges;
 mod steps;
 mod tree;
 mod unmarked;

@@ -32,6 +32,8 @@ pub(crate) enum StepEvidence {
     Iterations,
     /// Each run of the optimizer ends a step.
     OptimizerSteps,
+    /// The user has put a range around each step.
+    Ranges,
     /// Each launch of a CUDA graph that holds a whole model begins a step.
     GraphLaunches,
     /// A series of kernels or operators repeats exactly.
@@ -44,6 +46,7 @@ impl StepEvidence {
         match self {
             Self::Iterations => "the engine's iterations",
             Self::OptimizerSteps => "the optimizer's steps",
+            Self::Ranges => "a range that repeats",
             Self::GraphLaunches => "the graph launches",
             Self::Repetition => "what repeats",
         }

@@ -1,11 +1,12 @@
 //! Infers the steps of a trace that has no `ProfilerStep` markers.
 //!
-//! Four kinds of evidence are tried in turn, and the first that gives two or more steps counts:
+//! Five kinds of evidence are tried in turn, and the first that gives two or more steps counts:
 //!
 //! 1. The ranges that a serving engine puts around its iterations.
-//! 2. The optimizer's steps.
-//! 3. A series of kernels that repeats exactly.
-//! 4. Launches of CUDA graphs that hold a whole model.
+//! 2. A range that the user has put around each step, which [`super::step_ranges`] finds.
+//! 3. The optimizer's steps.
+//! 4. A series of kernels that repeats exactly.
+//! 5. Launches of CUDA graphs that hold a whole model.
 //!
 //! The layers of a model repeat too, so repetition alone proves nothing. Each repeat must also look
 //! like a whole pass over the model. With one letter for each kernel:
@@ -20,6 +21,7 @@
 
 use super::Links;
 use super::repetition::{Repetition, repetitions};
+use super::step_ranges::edges_from_ranges;
 use super::steps::{ALL_TIME, StepEvidence, Steps};
 use crate::names::Tag;
 use crate::trace::{GpuKind, NameId, Span, Trace};
@@ -46,6 +48,12 @@ pub(super) fn infer_steps(trace: &Trace, links: &Links) -> Option<Steps> {
         return Some(Steps::from_edges(&edges, StepEvidence::Iterations));
     }
 
+    let series = LaunchSeries::new(trace, links);
+    let edges = edges_from_ranges(trace, &series.times);
+    if are_several_steps(&edges) {
+        return Some(Steps::from_edges(&edges, StepEvidence::Ranges));
+    }
+
     let backward_starts = sorted_starts(trace, Tag::InBackwardPass);
     let optimizer_steps = outermost_spans(trace, Tag::OptimizerStep);
     let edges = edges_from_optimizer(&optimizer_steps, &backward_starts);
@@ -53,7 +61,6 @@ pub(super) fn infer_steps(trace: &Trace, links: &Links) -> Option<Steps> {
         return Some(Steps::from_edges(&edges, StepEvidence::OptimizerSteps));
     }
 
-    let series = LaunchSeries::new(trace, links);
     if let Some(edges) = series.edges_from_repetition(trace, &backward_starts)
         && are_several_steps(&edges)
     {
@@ -160,6 +167,27 @@ fn has_one_in_each_step(trace: &Trace, tag: Tag, edges: &[i64]) -> bool {
     ends.len() >= step_count && occurs_in_every_later_step(&ends, edges)
 }
 
+/// Whether FSDP's ranges, which name their modules, show that the first two repeats are two layers.
+fn visit_different_modules(trace: &Trace, edges: &[i64]) -> bool {
+    let is_sharding = Tag::ShardingRange.among(trace);
+    let names_between = |start: i64, end: i64| -> FxHashSet<NameId> {
+        let names = trace.events.annotations.select(|id| {
+            let range = trace.op(id);
+            let is_inside = (start..end).contains(&range.span.start);
+            (is_sharding[range.name] && is_inside).then_some(range.name)
+        });
+        names.into_iter().collect()
+    };
+    let &[first_start, second_start, second_end, ..] = edges else {
+        return false;
+    };
+    let first = names_between(first_start, second_start);
+    let second = names_between(second_start, second_end);
+    // Where two steps divide, one may have a range that the other lacks, but they share most.
+    let new_names = second.difference(&first).count();
+    !first.is_empty() && 2 * new_names > second.len()
+}
+
 /// Whether a series of kernels consists mostly of equal layers.
 fn has_layers(names: &[NameId]) -> bool {
     repetitions(names)
@@ -198,7 +226,8 @@ impl LaunchSeries {
     fn of_kernels(trace: &Trace, links: &Links) -> Self {
         let gpu = &trace.events.gpu;
         let mut kernels = gpu.ids().select(|id| {
-            if gpu.get(id).kind != GpuKind::Kernel || links.gpu.get(id).before_recording {
+            let is_kernel = matches!(gpu.get(id).kind, GpuKind::Kernel | GpuKind::Graph);
+            if !is_kernel || links.gpu.get(id).before_recording {
                 return None;
             }
             Some((links.launched(trace, id), id))
@@ -229,12 +258,16 @@ impl LaunchSeries {
         let are_whole_passes = are_training_steps
             || has_one_in_each_step(trace, Tag::TokenLookup, &edges)
             || has_one_in_each_step(trace, Tag::DataLoading, &edges)
-            || self.repeats_whole_model(repetition);
+            || self.repeats_whole_model(repetition)
+            || self.repeats_opaque_graph(trace, repetition);
         if !are_whole_passes {
             return None;
         }
         let splits_a_graph = repetition.edges().any(|index| self.is_inside_graph(index));
-        if splits_a_graph || self.is_in_one_module_call(trace, repetition) {
+        if splits_a_graph
+            || self.is_in_one_module_call(trace, repetition)
+            || visit_different_modules(trace, &edges)
+        {
             return None;
         }
         Some(edges)
@@ -278,6 +311,14 @@ impl LaunchSeries {
         let times = repetition.first_repeat(&self.times);
         let is_one_graph = times.len() > 1 && times.first() == times.last();
         is_one_graph || has_layers(names)
+    }
+
+    /// Whether each repeat replays a graph whose kernels were not recorded. The graphs of two layers
+    /// would have different names.
+    fn repeats_opaque_graph(&self, trace: &Trace, repetition: Repetition) -> bool {
+        let names: FxHashSet<&NameId> = repetition.first_repeat(&self.names).iter().collect();
+        let gpu = &trace.events.gpu;
+        gpu.any(|event| event.kind == GpuKind::Graph && names.contains(&event.name))
     }
 
     /// Whether a single call of a module runs all the repeats, which makes them parts of one pass.

@@ -22,7 +22,15 @@ pub(super) const NAMES: Library = &[
     (EngineNode, Starts(&[ENGINE])),
     (
         BackwardFunction,
-        All(&[Has(&["Backward"]), Not(&Tagged(Aten))]),
+        All(&[
+            Has(&["Backward"]),
+            Not(&Tagged(Aten)),
+            // These run in the forward pass, and only set a hook for the backward pass.
+            Not(&All(&[
+                Has(&["BackwardFunction", "BackwardHook"]),
+                Not(&Ends(&["Backward"])),
+            ])),
+        ]),
     ),
     (BuiltInNode, Tagged(EngineNode)),
     (BuiltInNode, Test(is_numbered_node)),

@@ -76,6 +76,7 @@ pub(super) const NAMES: Library = &[
         SetUpCall,
         Has(&["Occupancy", "SetDevice", "CtxRetain", "GetDriverEntryPoint"]),
     ),
+    (OpaqueGraph, Starts(&["CUDA graph "])),
     (ProcessStart, Is(&["cuInit", "cuModuleGetLoadingMode"])),
     (LoadingOverhead, HasLetters(&["loading", "compil", "jit"])),
     (BackPressure, HasLetters(&["command buffer full"])),

@@ -6,6 +6,13 @@ use super::Tag::*;
 
 pub(super) const NAMES: Library = &[
     (StepMarker, Starts(&["ProfilerStep"])),
+    (
+        UserStep,
+        All(&[
+            HeadHasWords(&["step", "iter", "iteration", "batch"]),
+            Not(&HasLetters(&["optim", "scheduler", "loader", "norm"])),
+        ]),
+    ),
     (OptimizerRange, Starts(&["Optimizer."])),
     (OptimizerStep, Starts(&["Optimizer.step"])),
     (ZeroGradRange, Starts(&["Optimizer.zero_grad"])),

@@ -52,6 +52,8 @@ pub(crate) enum Tag {
 
     // Kernels.
     CommunicationKernel,
+    /// It stands for a whole replay of a graph, whose kernels were not recorded.
+    OpaqueGraph,
     /// PyTorch launched it, whether or not its operators were recorded.
     PyTorchKernel,
     /// All kernels of its library communicate.
@@ -205,6 +207,8 @@ pub(crate) enum Tag {
     /// PyTorch marked it, and it stands for no part of the model.
     FrameworkRange,
     StepMarker,
+    /// By its name, the user may have put it around each step.
+    UserStep,
     NcclRange,
     /// NCCL makes, splits or ends a communicator.
     CommunicatorLifetime,

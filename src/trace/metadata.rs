@@ -60,6 +60,8 @@ pub(crate) struct Metadata {
     /// Some operators have dims but no dtypes.
     pub has_untyped_inputs: bool,
     pub profiler: super::Profiler,
+    /// The file names no rank, although its format never does so by itself. Any rank is a count.
+    pub is_rank_assumed: bool,
     /// The program shows no sign of PyTorch, so advice about PyTorch is of no use to it.
     pub is_other_program: bool,
 }

@@ -28,6 +28,14 @@ impl Metadata {
         }
     }
 
+    /// What to record with, to leave the first steps out.
+    pub fn setting_for_warm_up(&self) -> &'static str {
+        match self.profiler {
+            Profiler::Kineto => "schedule(wait=1, warmup=2, active=3)",
+            Profiler::Nsight => "nsys profile --capture-range=cudaProfilerApi",
+        }
+    }
+
     /// What to record with, to see which of the user's functions and modules was running.
     pub fn setting_for_places(&self) -> &'static str {
         match self.profiler {

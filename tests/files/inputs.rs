@@ -209,7 +209,9 @@ fn other_files_are_refused_in_one_line_that_says_what_they_are() {
         ),
         (b"\x80\x04\x95segments".to_vec(), "memory snapshot"),
         (b"\x0a\x2a\x32\x04\x08\x01".to_vec(), "Perfetto"),
-        (b"NVIDIA Tegra Profiler Report 2024".to_vec(), "Nsight"),
+        (b"NVR\0".to_vec(), "Nsight Compute"),
+        (b"\x0a\x90\x01\x08\x01\x12\x09/host:CPU".to_vec(), "JAX"),
+        (b"\"Index\",\"KernelName\",\"gpu-id\"\n".to_vec(), "rocprof"),
         (
             br#"{"schema": "1.0.1", "nodes": []}"#.to_vec(),
             "execution trace",

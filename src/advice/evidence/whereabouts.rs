@@ -139,7 +139,12 @@ pub(crate) fn name_of_work(view: &View, work: WorkId) -> String {
 /// Where a sync was made.
 pub(crate) fn location_of_sync(view: &View, sweep: &HostSweep, sync: SyncCall) -> Location {
     let in_call = Whereabouts::of(view, sweep, &[sync.span]);
-    in_call.map(|found| found.location).unwrap_or_default()
+    let mut location = in_call.map(|found| found.location).unwrap_or_default();
+    // Without any operators, the API call is all that is known of the sync.
+    if view.trace.events.operators.len() == 0 {
+        location.operator = Some(view.trace.name(sync.name).to_owned());
+    }
+    location
 }
 
 /// Such as `aten::item in forward (model.py:88)`.

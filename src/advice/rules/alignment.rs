@@ -48,8 +48,11 @@ fn by_kernel_names(evidence: &Evidence) -> Waste {
     calls.retain(|&call| view.roof(&view.call(call)).is_none());
     let change = Change::uncertain(
         "Pad the matmul's sizes",
-        "The kernel's name shows that a size, often the vocabulary, is no multiple \
-         of 8. Pad it to a multiple of 64; record_shapes=True would name it.",
+        format!(
+            "The kernel's name shows that a size, often the vocabulary, is no multiple \
+         of 8. Pad it to a multiple of 64; {} would name it.",
+            view.trace.metadata.setting_for_shapes()
+        ),
     );
     Waste::of_calls(
         evidence,

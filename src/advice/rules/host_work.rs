@@ -89,8 +89,10 @@ fn change_for_long_gaps(
     let advice = if has_function {
         "Speed that function up, run it less often, or move it out of the step."
     } else if evidence.view.trace.events.frames.is_empty() {
-        "Record with with_stack=True to see which function takes this time. Then \
-             speed it up, or move it out of the step."
+        &format!(
+            "Record with {} to see which function takes this time. Then speed it up, or move it out of the step.",
+            evidence.view.trace.metadata.setting_for_places()
+        )
     } else {
         "None of your own functions covers this time. Speed that work up, or move \
              it out of the step."

@@ -10,7 +10,7 @@ use crate::advice::rule::{Highlight, Manual, Rule, Shown};
 use crate::advice::waste::{Remedy, Waste};
 use crate::analysis::host::gaps::largest;
 use crate::control::Control;
-use crate::names::{Family, Role};
+use crate::names::{Family, Role, Tag};
 use crate::run::{Call, CallId, View};
 use crate::trace::FastIndexMap;
 use crate::units::{micros, percent, ratio};
@@ -37,6 +37,8 @@ pub(super) const RULE: Rule = Rule {
 struct Kind {
     family: Family,
     is_experts: bool,
+    /// Replays of graphs whose kernels were not recorded.
+    is_opaque: bool,
 }
 
 impl Kind {
@@ -46,12 +48,21 @@ impl Kind {
             && view
                 .kernel_facts(call)
                 .is_some_and(|facts| facts.role == Some(Role::Experts));
-        Self { family, is_experts }
+        let is_opaque = family == Family::Other
+            && call
+                .kernel
+                .is_some_and(|name| Tag::OpaqueGraph.fits(view.trace.name(name)));
+        Self {
+            family,
+            is_experts,
+            is_opaque,
+        }
     }
 
     fn in_words(self) -> String {
         match self.family {
             _ if self.is_experts => "the experts' matmuls".to_owned(),
+            _ if self.is_opaque => "replays of CUDA graphs".to_owned(),
             Family::Matmul => "matmuls".to_owned(),
             Family::Convolution => "convolutions".to_owned(),
             Family::Compiled => "generated kernels".to_owned(),
@@ -128,6 +139,16 @@ fn advice(evidence: &Evidence, kind: Kind, roof_share: Option<f64>) -> String {
         }
         (_, Some(engine)) if kind.is_experts => engine_advice::tune_experts(engine).advice,
         (Some(_), _) => format!("No one shape stands out; {} lists them all.", Control::Ops),
+        (None, _) if kind.is_opaque => {
+            "Record their kernels with nsys profile --cuda-graph-trace=node to judge them."
+                .to_owned()
+        }
+        (None, _) if view.trace.metadata.is_other_program => {
+            format!(
+                "Give their FLOPs and bytes with {} to judge them.",
+                Control::Formulas
+            )
+        }
         (None, _) if view.device().is_none() => {
             format!("Give the peaks with {} to judge them.", Control::Device)
         }
@@ -140,7 +161,10 @@ fn advice(evidence: &Evidence, kind: Kind, roof_share: Option<f64>) -> String {
             Control::ShapesFrom
         ),
         (None, _) if !view.trace.has_shapes() => {
-            "Record with record_shapes=True to judge them.".to_owned()
+            format!(
+                "Record with {} to judge them.",
+                view.trace.metadata.setting_for_shapes()
+            )
         }
         (None, _) => format!("{} says why they have no cost.", Control::Ops),
     }

@@ -70,11 +70,29 @@ pub(super) fn cold_start(view: &View) -> Option<Diagnostic> {
     Some(Diagnostic::warning(Code::ColdStart, 1, message))
 }
 
+/// Warns if a whole process was recorded, and no steps tell its set-up from its main work.
+pub(super) fn whole_process(view: &View) -> Option<Diagnostic> {
+    if view.links.steps.all.len() > 1
+        || view.part().is_some()
+        || !Tag::ProcessStart.occurs_in(&view.trace)
+    {
+        return None;
+    }
+    let message = format!(
+        "the whole process was recorded and no steps repeat in it, so the figures include its set-up; put a range \
+         named `step` around each step, or select a range with {}",
+        Control::Range
+    );
+    Some(Diagnostic::warning(Code::WholeProcess, 1, message))
+}
+
 /// A cold start that distorts a run, and is followed by warm steps.
 pub(crate) struct ColdStart {
     /// The cold time, in nanoseconds.
     pub time: i64,
     pub warm_steps: RangeInclusive<u64>,
+    /// Whether all steps are warm, so that only the set-up before them is cold.
+    pub is_only_set_up: bool,
 }
 
 impl ColdStart {
@@ -85,6 +103,7 @@ impl ColdStart {
         Some(Self {
             time: cold.within(processor.window?),
             warm_steps: cold.numbers_of(cold.warm_steps())?,
+            is_only_set_up: cold.warm_steps().len() == processor.steps.len(),
         })
     }
 }

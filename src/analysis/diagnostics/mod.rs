@@ -30,6 +30,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
         records::gpu_clock_offset(view),
         records::unrecorded_time(view),
         cold_start::cold_start(view),
+        cold_start::whole_process(view),
         records::inferred_steps(view),
     ];
     found.extend(about_the_recording.into_iter().flatten());
@@ -38,6 +39,7 @@ pub(crate) fn input_diagnostics(view: &View) -> Vec<Diagnostic> {
     if view.fit.model_name.is_none() {
         found.extend(shapes::graph_replays(view));
     }
+    found.push(shapes::opaque_graphs(view));
     found.extend(view.fit.diagnostics.iter().cloned());
 
     found.push(records::unread_recording(view));

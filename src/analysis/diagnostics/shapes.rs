@@ -18,13 +18,21 @@ pub(super) fn missing_shapes(view: &View) -> Option<Diagnostic> {
     }
 
     let operators = view.trace.events.operators.len();
+    let metadata = &view.trace.metadata;
+    if metadata.is_other_program {
+        let message = format!(
+            "the program does not seem to use PyTorch, so its FLOPs and bytes are unknown; give its kernels' own with {}",
+            Control::Formulas
+        );
+        return Some(Diagnostic::warning(Code::NoOperators, 1, message));
+    }
     if operators == 0 {
-        let settings = "ProfilerActivity.CPU and record_shapes=True";
+        let settings = metadata.setting_for_operators();
         let message = not_recorded_message(view, "operators", settings);
         return Some(Diagnostic::warning(Code::NoOperators, 1, message));
     }
     if !view.trace.has_shapes() {
-        let message = not_recorded_message(view, "shapes", "record_shapes=True");
+        let message = not_recorded_message(view, "shapes", metadata.setting_for_shapes());
         return Some(Diagnostic::warning(Code::NoShapes, operators, message));
     }
     None
@@ -77,8 +85,8 @@ pub(super) fn graph_replays(view: &View) -> [Diagnostic; 4] {
         )
     } else {
         format!(
-            "no shapes; profile the capture, or one eager step, with record_shapes=True and pass \
-             it with {}",
+            "no shapes; profile the capture, or one eager step, with {} and pass it with {}",
+            view.trace.metadata.setting_for_shapes(),
             Control::ShapesFrom
         )
     };
@@ -91,6 +99,13 @@ pub(super) fn graph_replays(view: &View) -> [Diagnostic; 4] {
         replay_warning(Code::CaptureAmbiguous, replays.ambiguous, AMBIGUOUS),
         Diagnostic::note(Code::CaptureMatched, replays.matched, matched_message),
     ]
+}
+
+/// Counts the replays that were recorded without their kernels.
+pub(super) fn opaque_graphs(view: &View) -> Diagnostic {
+    let text = "their kernels were not recorded, so they count as GPU work of an unknown kind; record with \
+                nsys profile --cuda-graph-trace=node";
+    replay_warning(Code::OpaqueGraphs, view.shape_search().opaque, text)
 }
 
 fn replay_warning(code: Code, replays: usize, text: &str) -> Diagnostic {

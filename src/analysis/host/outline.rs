@@ -43,7 +43,8 @@ pub(crate) struct HostOutline {
     by_cause: TimeByCause,
     /// The kernel that ends most of the idle time, and its share.
     next_kernel: Option<(String, f64)>,
-    has_frames: bool,
+    /// What to record with to see the functions, if they were not recorded.
+    missing_setting: Option<&'static str>,
 }
 
 impl HostOutline {
@@ -73,7 +74,12 @@ impl HostOutline {
             total_us,
             by_cause: total.idle,
             next_kernel: main_next_kernel(view),
-            has_frames: !view.trace.events.frames.is_empty(),
+            missing_setting: view
+                .trace
+                .events
+                .frames
+                .is_empty()
+                .then(|| view.trace.metadata.setting_for_places()),
         })
     }
 
@@ -98,10 +104,9 @@ impl HostOutline {
         let longest = self.places.first()?;
         let subject = part_in_words(longest.idle_us / self.total_us);
         let mut sentence = if longest.is_without_place() {
-            let hint = if self.has_frames {
-                ""
-            } else {
-                "; with_stack=True would name the function"
+            let hint = match self.missing_setting {
+                Some(setting) => format!("; {setting} would name the function"),
+                None => String::new(),
             };
             format!("{subject} is outside any operator{hint}.")
         } else {

@@ -25,7 +25,7 @@ pub(super) fn assumptions(graph: &Graph, is_unprofiled: bool) -> Vec<Diagnostic>
 fn inferred_waits_note(count: usize) -> Diagnostic {
     let message = format!(
         "{} between streams had to be inferred from the order and timing of calls; \
-         enable_cuda_sync_events records them",
+         in PyTorch's profiler, enable_cuda_sync_events records them",
         counted(count, "wait")
     );
     Diagnostic::note(Code::WaitsInferred, count, message)

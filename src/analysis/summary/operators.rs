@@ -92,6 +92,7 @@ fn unit_by_kernel_name(view: &View, row: &OpRow) -> Option<Unit> {
         Dtype::Fp16 => Some(Unit::Fp16),
         Dtype::Bf16 => Some(Unit::Bf16),
         Dtype::Fp8 => Some(Unit::Fp8),
+        Dtype::Fp64 => Some(Unit::Fp64Vector),
         _ => None,
     }
 }

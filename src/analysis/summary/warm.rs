@@ -37,9 +37,13 @@ impl WarmSteps {
                 .filter_map(|number| numbers.get(number).copied())
                 .collect();
         }
+        let left_out = if cold.is_only_set_up {
+            "the set-up before the steps".to_owned()
+        } else {
+            format!("the steps before step {}", cold.warm_steps.start())
+        };
         let cold_start_line = format!(
-            "Left out: the steps before step {}, with a cold start of {}.",
-            cold.warm_steps.start(),
+            "Left out: {left_out}, with a cold start of {}.",
             duration(micros(cold.time))
         );
         Self {

@@ -15,6 +15,7 @@
 use super::file::File;
 use super::left_out::{later_recording, lost_ranks};
 use super::member::{GraphUse, Member, RanksOfFile};
+use super::unnumbered::number_ranks;
 use crate::analysis::job::{RankResults, Ranks};
 use crate::api::Options;
 use crate::control::Control;
@@ -45,6 +46,10 @@ impl OpenJob {
     pub fn read(mut members: Vec<Member>, options: &Options) -> Result<Self> {
         let found = Found::in_members(&mut members, options)?;
 
+        if number_ranks(&mut members) {
+            drop(found);
+            return Self::read(members, options);
+        }
         if let Some(options) = with_shapes_of_captures(&members, options) {
             // The ranks were costed without those shapes, so they are freed and read again.
             drop(found);

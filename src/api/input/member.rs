@@ -1,6 +1,7 @@
 //! One file of a job, and how it is reduced to the small results that the job keeps of each rank.
 
 use super::file::File;
+use super::unnumbered::Unnumbered;
 use crate::analysis::job::RankResults;
 use crate::api::Options;
 use crate::control::Control;
@@ -24,6 +25,10 @@ pub(in crate::api) struct Member {
     pub(super) kept: Option<Arc<File>>,
     /// This is known once the file has been read.
     pub(super) graph_use: GraphUse,
+    /// This is known once the file has been read, too.
+    pub(super) unnumbered: Option<Unnumbered>,
+    /// The rank that the job has given to the first process of an unnumbered file.
+    pub(super) first_rank: Option<u64>,
 }
 
 /// What a trace does with CUDA or HIP graphs.
@@ -64,6 +69,8 @@ impl Member {
             in_folder: false,
             kept: None,
             graph_use: GraphUse::default(),
+            unnumbered: None,
+            first_rank: None,
         }
     }
 
@@ -76,10 +83,12 @@ impl Member {
 
     /// The file, which is read unless it was kept.
     pub(super) fn file(&self, options: &Options) -> Result<Arc<File>> {
-        match &self.kept {
-            Some(file) => Ok(Arc::clone(file)),
-            None => Ok(Arc::new(File::read(self.source.clone(), options)?)),
+        if let Some(file) = &self.kept {
+            return Ok(Arc::clone(file));
         }
+        let mut options = options.clone();
+        options.read.first_rank = self.first_rank;
+        Ok(Arc::new(File::read(self.source.clone(), &options)?))
     }
 
     /// Reads the file, and works out the results of each rank in it.
@@ -102,6 +111,9 @@ impl Member {
             results.view = Some(view);
             ranks.push((rank, results));
         }
+        self.unnumbered = ranks
+            .first()
+            .and_then(|(first, _)| Unnumbered::of(&file, first));
         Ok(RanksOfFile {
             file,
             ranks,

@@ -6,6 +6,7 @@ mod left_out;
 mod member;
 mod name;
 mod title;
+mod unnumbered;
 
 pub(crate) use file::File;
 pub(super) use job::{OpenJob, load_rank, no_such_rank};

@@ -89,7 +89,7 @@ fn place(finding: &Finding) -> Vec<String> {
         lines.push("Stack, outermost first:".to_owned());
     } else if finding.source.is_none() {
         lines.push(
-            "The trace names no function for it. Python stacks are recorded with \
+            "The trace names no function for it. PyTorch's profiler records Python stacks with \
              with_stack=True."
                 .to_owned(),
         );

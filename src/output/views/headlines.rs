@@ -100,7 +100,7 @@ pub(crate) fn steps_fill_run(summary: &Summary) -> bool {
     time_in_steps_us >= MIN_SHARE_OF_RUN_IN_STEPS * summary.timeline.span_us
 }
 
-fn has_diagnostic(summary: &Summary, code: Code) -> bool {
+pub(super) fn has_diagnostic(summary: &Summary, code: Code) -> bool {
     summary.diagnostics.iter().any(|found| found.code == code)
 }
 

@@ -1,6 +1,8 @@
 //! What the first screen and a report say about the ranks of a job.
 
+use super::headlines::has_diagnostic;
 use crate::analysis::{PhaseRow, RankSummary, Summary};
+use crate::diagnostic::Code;
 use crate::output::document::{Cell, Table, TableBuilder};
 use crate::run::Phase;
 use crate::units::{duration, median, ratio};
@@ -63,7 +65,8 @@ pub(crate) fn ranks_table(summary: &Summary, max_ranks: usize) -> Table {
 }
 
 fn rank_rows(summary: &Summary, max_ranks: usize) -> Vec<RankRow<'_>> {
-    if summary.ranks.len() < 2 {
+    // Only operators tell the phases apart.
+    if summary.ranks.len() < 2 || has_diagnostic(summary, Code::NoOperators) {
         return Vec::new();
     }
     let mut rows = Vec::new();

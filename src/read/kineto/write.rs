@@ -185,6 +185,7 @@ impl EventWriter<'_> {
             args["Process Group Name"] = json!(group_name.as_deref());
             args["Group size"] = json!(group_size);
             args["Rank"] = json!(rank);
+            args["Seq"] = json!(number(event.comm.sequence));
         }
         let category = match event.kind {
             GpuKind::Kernel => "kernel",

@@ -161,6 +161,10 @@ impl Reader<'_> {
                         && let Some(args) = process.collectives.launched_by(correlation)
                     {
                         kernel.comm.args = Some(self.symbols.comm(args));
+                        kernel.comm.sequence = process
+                            .collectives
+                            .sequence_of(correlation)
+                            .map(Label::number);
                     }
                 }
                 self.add_gpu_event(process_id, kernel)

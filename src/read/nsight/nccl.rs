@@ -59,6 +59,7 @@ struct LaunchingRange {
     messages: Vec<(CollectiveKind, Payload)>,
     /// If it launches several kernels, it is unknown which of them carries what.
     launches: usize,
+    sequence: Option<i64>,
 }
 
 /// What NCCL's ranges say of one process.
@@ -110,6 +111,7 @@ impl Reader<'_> {
         })?;
         for process in self.processes.by_id.values_mut() {
             process.collectives.group_calls();
+            process.collectives.count_calls();
         }
         Ok(())
     }
@@ -164,11 +166,36 @@ impl Collectives {
                         span,
                         messages: messages.clone(),
                         launches: 0,
+                        sequence: None,
                     });
                     messages.clear();
                 }
             }
         }
+    }
+
+    /// Every rank makes the collectives of a communicator in the same order. So if its creation was
+    /// recorded, a call's position names the same collective on all ranks.
+    fn count_calls(&mut self) {
+        let mut in_order: Vec<&mut LaunchingRange> = self.ranges.iter_mut().collect();
+        in_order.sort_by_key(|range| range.span);
+        let mut counts: FxHashMap<u64, i64> = FxHashMap::default();
+        for range in in_order {
+            let (kind, first) = range.messages[0];
+            if let Some(id) = first.communicator
+                && self.communicators.contains_key(&id)
+                && !kind.is_point_to_point()
+            {
+                let count = counts.entry(id).or_default();
+                *count += 1;
+                range.sequence = Some(*count);
+            }
+        }
+    }
+
+    /// The position among its communicator's collectives, of the kernel with this correlation id.
+    pub fn sequence_of(&self, correlation: i64) -> Option<i64> {
+        self.ranges[*self.ranges_of_launches.get(&correlation)?].sequence
     }
 
     pub fn note_launch(&mut self, thread: i64, time: i64, correlation: i64) {

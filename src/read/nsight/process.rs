@@ -115,15 +115,21 @@ impl Processes {
             processes.into_iter().zip(ranks).zip(copies_of_symbols)
         {
             let mut diagnostics = process.diagnostics(self.rows_without_time);
+            let stated = process
+                .collectives
+                .rank_and_world_size()
+                .filter(|&(stated, _)| Some(stated) == rank);
+            if stated.is_none() && rank.is_some() {
+                let message = "the export names no ranks, so its processes are numbered in the order of their files and GPUs";
+                diagnostics.push(Diagnostic::note(Code::RankAssumed, 1, message));
+            }
             diagnostics.retain(|diagnostic| diagnostic.count > 0);
-            let stated = process.collectives.rank_and_world_size();
             let metadata = Metadata {
                 devices: devices.of_process(id),
                 base_time_ns,
                 rank,
-                world_size: stated
-                    .filter(|&(stated, _)| Some(stated) == rank)
-                    .map(|(_, size)| size),
+                world_size: stated.map(|(_, size)| size),
+                is_rank_assumed: stated.is_none(),
                 groups: process.collectives.groups(),
                 has_untyped_inputs: process.untyped_inputs > 0,
                 profiler: Profiler::Nsight,

@@ -6,7 +6,7 @@
 //! the operator is taken to be loading its library too, and all 80 ms are a cold start.
 //!
 //! A stall that the later steps repeat is no cold start, even in the first step. Warming up would
-//! not remove it.
+//! not remove it. In a recording of a whole process, everything before the steps is a cold start.
 
 use crate::link::{Links, Steps};
 use crate::names::Tag;
@@ -48,6 +48,11 @@ impl Signs {
                 .filter(|record| is_loading[record.name])
                 .map(|record| record.span),
         );
+
+        signs.cold.extend(set_up_of_process(trace, &links.steps));
+        signs
+            .cold
+            .extend(trace.spans_of(&Tag::CommunicatorLifetime.among(trace)));
 
         let mut slow_calls = slow_calls(trace, &Intervals::union(profiler.to_vec()));
         if let Some(&call) = slow_calls.first()
@@ -136,6 +141,20 @@ impl Signs {
                 .map(|&call| cold_span_around(trace, links, call)),
         );
     }
+}
+
+/// In a recording of a whole process, the time before its steps. A first step that has no known start
+/// cannot be told from the set-up, and so belongs to it.
+fn set_up_of_process(trace: &Trace, steps: &Steps) -> Option<Span> {
+    let first_call = trace
+        .time_in_calls(&Tag::ProcessStart.among(trace), 0)
+        .hull()?;
+    let mut starts = steps.all.iter().map(|step| step.span.start);
+    let end = starts.find(|&start| start > first_call.start)?;
+    Some(Span {
+        start: first_call.start,
+        end,
+    })
 }
 
 /// Whether the later half of the steps repeats the stalls of the first step. Stalls in one step

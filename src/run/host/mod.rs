@@ -92,6 +92,8 @@ vocabulary! {
         OtherThread = "other_thread",
         /// It is in Python, whether or not frames were recorded.
         Python = "python",
+        /// A program that does not use PyTorch is in its own code, in whatever language.
+        OwnCode = "own_code",
     }
 }
 
@@ -124,6 +126,7 @@ impl HostCause {
             Self::CompileRuntime => "compiled code's wrappers",
             Self::OtherThread => "another thread",
             Self::Python => "Python",
+            Self::OwnCode => "the program's own code",
         }
     }
 }

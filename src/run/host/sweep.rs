@@ -420,6 +420,7 @@ struct Overlay {
     computing: Track<()>,
     other_threads: Track<()>,
     backward: Track<()>,
+    is_other_program: bool,
     watched: Track<usize>,
 }
 
@@ -439,6 +440,7 @@ impl Overlay {
             computing: track_of(&sweep.computing),
             other_threads: track_of(&view.host.other_threads),
             backward: track_of(&view.phases.backward),
+            is_other_program: view.trace.metadata.is_other_program,
             watched: Track::new(
                 indices_meeting(watched, piece).map(|index| (watched[index], index)),
             ),
@@ -477,6 +479,8 @@ impl Overlay {
             HostCause::OtherThread
         } else if doing.operator.is_none() && self.backward.at(time, until).is_some() {
             HostCause::Autograd
+        } else if self.is_other_program {
+            HostCause::OwnCode
         } else {
             HostCause::Python
         }

@@ -13,7 +13,7 @@
 
 use crate::link::Links;
 use crate::names::Tag;
-use crate::trace::{Id, Intervals, LaunchId, Lookup, OpId, Span, Trace};
+use crate::trace::{Id, Intervals, Launch, LaunchId, Lookup, NameId, OpId, Span, Trace};
 
 /// Why the host waits for the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +64,7 @@ pub(crate) struct SyncCall {
     pub origin: SyncOrigin,
     /// The innermost operator around the call.
     pub op: Option<OpId>,
+    pub name: NameId,
 }
 
 /// The `blocking` calls with their origins, in the order in which they returned. `in_chores` is the
@@ -80,14 +81,19 @@ pub(super) fn with_origins(
     let finder = OriginFinder::new(trace, links);
     let mut syncs = Vec::with_capacity(blocking.len());
     for id in blocking {
-        let span = trace.events.launches.get(id).span;
+        let Launch { span, name, .. } = trace.events.launches.get(id);
         let origin = if in_chores.has(span.start) {
             SyncOrigin::Chore
         } else {
             finder.origin_of(id)
         };
         let op = links.launches.get(id).op;
-        syncs.push(SyncCall { span, origin, op });
+        syncs.push(SyncCall {
+            span,
+            origin,
+            op,
+            name,
+        });
     }
     syncs.sort_by_key(|sync| sync.span.end);
     syncs

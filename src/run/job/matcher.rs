@@ -230,6 +230,19 @@ impl Matcher<'_> {
             let Some((key, _, alike)) = self.by_key.get_full(&CallKey::new(rank, call)) else {
                 continue;
             };
+            // A root can end long before the others begin, if its message fits their buffers.
+            if !synchronises(call)
+                && let Some(sequence) = shared_sequence(call)
+                && let Ok(position) =
+                    alike.binary_search_by_key(&Some(sequence), |joint| self.end_of(joint).sequence)
+            {
+                candidates.push(Candidate {
+                    distance: MATCHED_BY_ORDER,
+                    call: index,
+                    key,
+                    position,
+                });
+            }
             let span = call.span.shifted(-offset);
             let first_later = alike.partition_point(|joint| joint.span.end < span.end);
             let first = first_later.saturating_sub(NEIGHBOURS_TO_TRY);

@@ -93,11 +93,13 @@ pub(crate) struct ShapeSearchCounts {
     pub mismatched: usize,
     /// How many graph launches had no capture to be compared with.
     pub without_capture: usize,
+    /// How many graph launches were recorded as one event each, without their kernels.
+    pub opaque: usize,
 }
 
 impl ShapeSearchCounts {
     /// Whether the trace replays any CUDA graph.
     pub fn any(&self) -> bool {
-        self.matched + self.ambiguous + self.mismatched + self.without_capture > 0
+        self.matched + self.ambiguous + self.mismatched + self.without_capture + self.opaque > 0
     }
 }

@@ -93,7 +93,10 @@ fn regions(view: &View, selection: &Selection) -> std::result::Result<Vec<Region
     if let Some(text) = &selection.module {
         let pattern = NamePattern::new(text);
         let Some(region) = Region::of_modules(view, &pattern) else {
-            let otherwise = "the trace names none, so record with with_stack=True";
+            let otherwise = &format!(
+                "the trace names none, so record with {}",
+                view.trace.metadata.setting_for_places()
+            );
             return Err(no_match("module", &pattern, view.module_names(), otherwise));
         };
         regions.push(region);

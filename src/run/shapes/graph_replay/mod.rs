@@ -60,8 +60,12 @@ pub(crate) fn match_replays(
             .or_insert_with(|| Plan::new(trace, graphs, kernels, batch, &mut inferred.cases));
 
         let counts = &mut inferred.counts;
+        let is_opaque = events
+            .iter()
+            .any(|&id| trace.events.gpu.get(id).kind == GpuKind::Graph);
         match plan {
             Some(_) => counts.matched += 1,
+            None if is_opaque => counts.opaque += 1,
             None if !graphs.is_empty() => counts.ambiguous += 1,
             None if candidates.has_capture => counts.mismatched += 1,
             None => counts.without_capture += 1,

@@ -1,0 +1,167 @@
+//! What is read from the export of one process.
+
+use crate::common::small_traces::finding_kinds;
+use crate::common::*;
+use crate::export::{BF16_GEMM, Export};
+use serde_json::json;
+
+#[test]
+fn an_operator_has_the_sizes_of_its_range_and_the_dtype_of_its_kernel() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export
+        .range("my block, op_id = 900", [0, 50])
+        .mm(10, [20, 5])
+        .upload(30, 4096, [40, 2]);
+
+    let summary = ask(&["summary", &export.path]);
+    assert_eq!(summary["device"]["id"], "h100-sxm");
+    assert_eq!(summary["totals"]["matmul_flops"], 2_000_000_000);
+    assert!(!codes(&summary).contains(&"dtype_assumed"));
+    let operators = rows(&[
+        "ops",
+        &export.path,
+        "--range",
+        "my block",
+        "--filter",
+        "aten::mm",
+    ]);
+    assert_eq!(column(&operators, "bytes"), json!([6_000_000]));
+    assert!(stdout(&["kernels", &export.path]).contains("Memcpy HtoD (Pageable -> Device)"));
+}
+
+#[test]
+fn a_replay_that_is_one_row_is_busy_time_and_a_step() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    for step in 0..3 {
+        export.replay(10 + step, [100 + 1000 * step, 1000]);
+    }
+    let summary = ask(&["summary", &export.path]);
+    assert_near(&summary["timeline"]["busy_us"], 3000.0);
+    assert_eq!(summary["totals"]["kernels"], 0);
+    assert!(codes(&summary).contains(&"opaque_graphs"));
+    assert!(!codes(&summary).contains(&"no_capture"));
+    assert_eq!(rows(&["steps", &export.path]).len(), 3);
+}
+
+#[test]
+fn the_recorded_kernels_of_a_replay_get_the_shapes_of_their_capture() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export.call("cudaStreamBeginCapture_v10000", [0, 1]);
+    export.range(
+        "aten::mm, op_id = 1, sizes = [[1000, 1000], [1000, 1000]]",
+        [10, 4],
+    );
+    export
+        .call("cudaLaunchKernel_v7000", [11, 1])
+        .call("cudaStreamEndCapture_v10000", [20, 1]);
+    for at in [100, 200] {
+        export.call("cudaGraphLaunch_v10000", [at, 1]).kernel(
+            BF16_GEMM,
+            [at + 10, 50],
+            Some(4 << 32),
+        );
+    }
+    let summary = ask(&["summary", &export.path, "--dtype", "bf16"]);
+    assert_eq!(summary["totals"]["matmul_flops"], 4_000_000_000_u64);
+}
+
+/// 100 ms of set-up with one upload, and then four steps of 1 ms.
+fn whole_process(scratch: &Scratch) -> Export {
+    let mut export = Export::new(scratch, "run.sqlite");
+    export.call("cuInit", [0, 10]).upload(100, 4096, [110, 10]);
+    for step in 0..4 {
+        let start = 100_000 + 1000 * step;
+        export
+            .range(&format!("iteration {step}"), [start, 1000])
+            .mm(start + 1, [start + 10, 990]);
+    }
+    export
+}
+
+#[test]
+fn the_first_screen_of_a_whole_process_describes_its_steps_and_the_totals_cover_all() {
+    let scratch = Scratch::new();
+    let export = whole_process(&scratch);
+    let screen = stdout(&["summary", &export.path]);
+    assert!(screen.contains("Each of 4 inferred steps"), "{screen}");
+    assert!(
+        screen.contains("Left out: the set-up before the steps"),
+        "{screen}"
+    );
+    // From the start of the upload to the end of the last kernel.
+    assert_near(
+        &ask(&["summary", &export.path])["timeline"]["span_us"],
+        104_000.0 - 110.0,
+    );
+}
+
+#[test]
+fn a_whole_process_without_steps_gets_a_warning() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export.call("cuInit", [0, 10]).mm(100, [110, 10]);
+    assert!(codes(&ask(&["summary", &export.path])).contains(&"whole_process"));
+}
+
+#[test]
+fn layers_that_fsdp_names_are_not_steps() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    for layer in 0..4 {
+        let start = 1000 * layer;
+        export.range(
+            &format!("FSDP::pre_forward (blocks.{layer}), op_id = {layer}"),
+            [start + 5, 2],
+        );
+        for (index, kernel) in (0..).zip("Eabcabcabc".chars()) {
+            export.launch(
+                start + 10 * index,
+                &format!("kernel_{kernel}"),
+                [start + 10 * index + 5, 4],
+            );
+        }
+    }
+    assert_eq!(rows(&["steps", &export.path]).len(), 1);
+}
+
+#[test]
+fn a_program_without_pytorch_gets_no_advice_about_it() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    for at in [0, 10_000, 20_000] {
+        export
+            .upload(at, 1 << 20, [at + 10, 500])
+            .launch(at + 5, "saxpy", [at + 510, 100]);
+        export.call("cudaStreamSynchronize_v3020", [at + 7, 605]);
+    }
+    let summary = ask(&["summary", &export.path]);
+    assert!(finding_kinds(&summary).contains(&"transfer"));
+    let text = stdout(&["summary", &export.path]) + &summary["findings"].to_string();
+    for word in [
+        "torch",
+        "Python",
+        "pin_memory",
+        "non_blocking",
+        "with_stack",
+    ] {
+        assert!(!text.contains(word), "{word} in {text}");
+    }
+}
+
+#[test]
+fn an_export_is_compared_with_a_pytorch_trace() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "after.sqlite");
+    export.mm(0, [10, 50]);
+    let before = Synthetic::new()
+        .mm(0.0, [10.0, 100.0])
+        .save(&scratch, "before.json");
+    let text = stdout(&["diff", &before, &export.path]);
+    assert!(
+        text.contains("2.00× faster") && !text.contains("appeared"),
+        "{text}"
+    );
+}
