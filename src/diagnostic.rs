@@ -30,6 +30,8 @@ vocabulary! {
         OpaqueGraphs = "opaque_graphs",
         RankAssumed = "rank_assumed",
         WholeProcess = "whole_process",
+        NothingFound = "nothing_found",
+        DifferentSelections = "different_selections",
         NoTime = "no_time",
         LostTimestamp = "lost_timestamp",
         UnpairedBegin = "unpaired_begin",

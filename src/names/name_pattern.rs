@@ -40,6 +40,14 @@ impl NamePattern {
         &self.text
     }
 
+    /// In `Attention.forward (bert.py:364)`, the file and the line already tell the class.
+    pub fn without_class(&self) -> Self {
+        match self.text.split_once(".forward (") {
+            Some((_, source)) => Self::new(&format!("forward ({source}")),
+            None => self.clone(),
+        }
+    }
+
     /// Whether the pattern matches all of `name`.
     pub fn is(&self, name: &str) -> bool {
         let name = as_typed(name);

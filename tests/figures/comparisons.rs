@@ -218,3 +218,35 @@ fn several_runs_get_a_row_each_and_every_chart() {
         );
     }
 }
+
+#[test]
+fn phases_that_a_graph_hides_are_not_compared() {
+    let mut eager = steps(&[100.0; 3], 200.0, false);
+    for step in 0..3 {
+        let gelu_launch = 1095.0 + 350.0 * f64::from(step);
+        eager.op(
+            "autograd::engine::evaluate_function: GeluBackward0",
+            [gelu_launch - 0.5, 5.0],
+            json!({}),
+        );
+    }
+    let graph = steps(&[20.0; 3], 200.0, true);
+    let structure = diff_of(&eager, &graph, &[])["structure"].clone();
+    assert_eq!(
+        structure,
+        json!([{"what": "launches", "phase": "all", "base": 2.0, "new": 1.0}])
+    );
+
+    let scratch = Scratch::new();
+    let (base, new) = (
+        eager.save(&scratch, "base.json"),
+        graph.save(&scratch, "new.json"),
+    );
+    for flags in [["--by", "phase"], ["--fail-if", "phase:forward>+5%"]] {
+        let message = stderr(&[&["diff", &base, &new], &flags[..]].concat(), 1);
+        assert!(
+            message.contains("phases and modules are unknown"),
+            "{message}"
+        );
+    }
+}

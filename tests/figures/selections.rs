@@ -300,3 +300,31 @@ fn an_author_gets_the_spread_the_occupancy_and_a_roof() {
         (&json!("memory"), &json!(true))
     );
 }
+
+#[test]
+fn a_printed_title_works_with_its_remark_and_with_its_class() {
+    let explained = answer_for("explain", &two_modules(), &["matmul 1000×1000×1000 (bf16)"]);
+    assert_eq!(explained["rows"][0]["calls"], 4);
+    assert_eq!(
+        kernel_times(&["--range", "MLP.forward (model.py:7)"]),
+        json!([200.0, 200.0])
+    );
+}
+
+#[test]
+fn a_function_keeps_its_own_class_while_it_calls_a_module() {
+    let mut trace = Synthetic::new();
+    frame(&mut trace, "nn.Module: Layer_0", [0.0, 100.0]);
+    frame(&mut trace, "model.py(7): forward", [1.0, 98.0]);
+    frame(&mut trace, "nn.Module: Norm_0", [10.0, 50.0]);
+    trace.mm(20.0, [30.0, 10.0]);
+    let scratch = Scratch::new();
+    let screen = stdout(&["host", &trace.save(&scratch, "t.json"), "--module", "Norm"]);
+    assert!(screen.contains("Layer.forward (model.py:7)"), "{screen}");
+}
+
+#[test]
+fn a_filter_that_finds_nothing_suggests_names() {
+    let answer = answer_for("ops", &two_modules(), &["--filter", "Attnetion"]);
+    assert!(answer["diagnostics"].to_string().contains("'Attention'"));
+}

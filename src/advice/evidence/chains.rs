@@ -84,9 +84,12 @@ impl<'a> ChainFinder<'a> {
             is_elementwise_kernel: Tag::ElementwiseKernel.among(trace),
         };
         if !frames.is_empty() {
-            view.call_ids()
+            // A function also runs the calls that are not selected.
+            let whole = view.part().map_or(view, |part| &part.surroundings);
+            whole
+                .call_ids()
                 .par_iter()
-                .for_each(|id| finder.count_in_frames(&view.call(id)));
+                .for_each(|id| finder.count_in_frames(whole, &whole.call(id)));
         }
         finder
     }
@@ -131,11 +134,11 @@ impl<'a> ChainFinder<'a> {
 
     /// Adds a call to the contents of the frames around it. The outcome is the same in any order of
     /// calls.
-    fn count_in_frames(&self, call: &Call) {
-        if self.view.autograd_pass(call) == AutogradPass::Backward {
+    fn count_in_frames(&self, view: &View, call: &Call) {
+        if view.autograd_pass(call) == AutogradPass::Backward {
             return;
         }
-        let is_fusable = self.is_fusable(call);
+        let is_fusable = self.is_fusable(view, call);
         for frame in self.view.links.stacks.frames(call.op) {
             let contents = &self.frame_contents[frame.index()];
             let update = contents.try_update(Relaxed, Relaxed, |old| raised(old, is_fusable));
@@ -148,8 +151,8 @@ impl<'a> ChainFinder<'a> {
 
     /// Whether the call is a plain memory-bound one. Generated kernels, and the operators of other
     /// libraries, are fused already.
-    fn is_fusable(&self, call: &Call) -> bool {
-        let price = self.view.price(call.price);
+    fn is_fusable(&self, view: &View, call: &Call) -> bool {
+        let price = view.price(call.price);
         if price.is_kernel {
             return self.is_elementwise_kernel[price.name];
         }
@@ -160,7 +163,7 @@ impl<'a> ChainFinder<'a> {
         if !is_plain {
             return false;
         }
-        match self.view.roof(call) {
+        match view.roof(call) {
             Some(roof) => !roof.is_compute_bound(),
             // Only the shapes or the device are missing. On a GPU, the plain families are
             // memory-bound at any size. On a CPU, that is sure only of an optimizer's operators.
@@ -176,7 +179,7 @@ impl<'a> ChainFinder<'a> {
     fn key(&self, id: CallId) -> Option<ChainKey> {
         let view = self.view;
         let call = view.call(id);
-        if self.claimed.has(id) || !self.is_fusable(&call) {
+        if self.claimed.has(id) || !self.is_fusable(view, &call) {
             return None;
         }
         Some(ChainKey {

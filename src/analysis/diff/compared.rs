@@ -1,14 +1,20 @@
 //! One run, measured over the steps that are compared, with the values that the rules ask for.
 
 use super::figures::RunFigures;
+use super::gate::HIDING_OPERATORS;
 use super::metrics::Metrics;
 use super::parts::FamilyTimes;
 use super::rank_steps::RankSteps;
+use super::rows::DiffGroupBy;
 use super::rule::{Rule, Subject};
 use super::side::Side;
 use crate::analysis::steps::mean_step::Workload;
 use crate::error::Result;
+use crate::run::Phase;
 use crate::units::micros;
+
+pub(super) const HIDDEN_PHASES: &str = "it has kernels without operators, as in a graph's replay, so their phases and \
+    modules are unknown; compare by operator or by family";
 
 /// The base run or the new run, ready for rules to be checked on it.
 pub(super) struct ComparedRun<'a> {
@@ -71,6 +77,37 @@ impl<'a> ComparedRun<'a> {
             family_times: Some(family_times),
             subject_times,
         })
+    }
+
+    /// Whether the kernels of this run's backward pass seem to be forward ones, since it replays them
+    /// from a graph or recorded no operators. Only the `other` run can show that there is such a pass.
+    pub fn hides_phases(&self, other: &Self) -> bool {
+        let has_backward = |run: &Self| {
+            let phases = run.shown_rank.iter().flat_map(|rank| &rank.phases);
+            phases
+                .into_iter()
+                .any(|row| &*row.phase == Phase::Backward && row.launches > 0.0)
+        };
+        self.figures.diagnostic(&HIDING_OPERATORS).is_some()
+            && !has_backward(self)
+            && has_backward(other)
+    }
+
+    /// Says why this run's work cannot be compared with the `other`'s in such groups, if it cannot.
+    pub fn why_not_grouped(&self, by: DiffGroupBy, other: &Self) -> Option<&'static str> {
+        let has_modules = self
+            .shown_rank
+            .as_ref()
+            .is_some_and(|rank| rank.view.has_modules());
+        match by {
+            DiffGroupBy::Module if !has_modules => Some(
+                "it does not say in which modules its operators ran; record with with_stack=True",
+            ),
+            DiffGroupBy::Module | DiffGroupBy::Phase if self.hides_phases(other) => {
+                Some(HIDDEN_PHASES)
+            }
+            _ => None,
+        }
     }
 
     /// The value of a rule's subject, or `None` if the run lacks it. An operator or a phase takes

@@ -13,7 +13,7 @@
 //! absent    absent                                   refused, as the name may be misspelled
 //! ```
 
-use super::compared::ComparedRun;
+use super::compared::{ComparedRun, HIDDEN_PHASES};
 use super::figures::RunFigures;
 use super::metrics::Metric;
 use super::rule::{Rule, Subject};
@@ -21,13 +21,15 @@ use super::soundness;
 use crate::control::Control;
 use crate::diagnostic::Code;
 use crate::error::{Error, Result};
-use crate::names::Family;
+use crate::names::{Family, NamePattern};
+use crate::run::Phase;
 use crate::units::{duration, grouped, percent, quantity};
 use serde::Serialize;
 
 /// With each of these diagnostics, some kernels have no operator, so an operator may have run more
 /// often than the trace shows.
-const HIDING_OPERATORS: [Code; 4] = [
+pub(super) const HIDING_OPERATORS: [Code; 5] = [
+    Code::OpaqueGraphs,
     Code::NoOperators,
     Code::NoCapture,
     Code::CaptureMismatch,
@@ -134,6 +136,14 @@ fn value_of(subject: &Subject, run: &ComparedRun, other: &ComparedRun) -> ValueO
     // A saved summary has no operators or phases.
     if run.shown_rank.is_none() {
         return Err("give the trace itself".to_owned());
+    }
+    if let Subject::Phase(name) = subject
+        && Phase::ALL
+            .iter()
+            .any(|phase| NamePattern::new(name).is(phase.name()))
+        && run.hides_phases(other)
+    {
+        return Err(HIDDEN_PHASES.to_owned());
     }
     if value.is_none() && other.value(subject).is_none() {
         return Err(format!("neither run has that name; see {}", Control::Ops));

@@ -47,6 +47,7 @@ use indexmap::IndexMap;
 use metrics::{Metric, Metrics};
 use noise::Change;
 use parts::DiffPart;
+use rank_steps::RankSteps;
 use serde::Serialize;
 use workload::Overlap;
 
@@ -72,6 +73,11 @@ pub(crate) struct Diff {
     pub parts: Vec<DiffPart>,
     /// What one of the `rows` stands for.
     pub by: DiffGroupBy,
+    /// In jobs, the rank of each run that the `rows` describe.
+    pub ranks_of_rows: Option<[u64; 2]>,
+    /// It is false for two engines that have no kind of iteration in common.
+    #[serde(skip)]
+    pub is_same_work: bool,
 }
 
 impl Diff {
@@ -94,6 +100,7 @@ impl Diff {
         let mut diagnostics = diagnostics(&[&base.figures, &new.figures], &overlap);
         diagnostics.extend(soundness::definitions_warning(&base.figures, &new.figures));
         diagnostics.extend(devices_warning(&base.figures, &new.figures));
+        diagnostics.extend(selections_warning(&base.figures, &new.figures));
 
         let base = ComparedRun::new(base, overlap.workload(), rules)?;
         let new = ComparedRun::new(new, overlap.workload(), rules)?;
@@ -113,15 +120,20 @@ impl Diff {
 
         let mut rows = Vec::new();
         let mut structure = Vec::new();
+        let mut ranks_of_rows = None;
         if let (Some(base_rank), Some(new_rank)) = (&base.shown_rank, &new.shown_rank) {
-            for (run, rank) in [(&base, base_rank), (&new, new_rank)] {
-                if by == DiffGroupBy::Module && !rank.view.has_modules() {
-                    let problem = "it does not say in which modules its operators ran; record with with_stack=True";
+            for (run, other) in [(&base, &new), (&new, &base)] {
+                if let Some(problem) = run.why_not_grouped(by, other) {
                     return Err(Error::input(&run.figures.input, problem));
                 }
             }
             rows = rows::rows(base_rank, new_rank, by);
-            structure = structure::rows(base_rank, new_rank);
+            let has_phases = !base.hides_phases(&new) && !new.hides_phases(&base);
+            structure = structure::rows(base_rank, new_rank, has_phases);
+            if base.metrics.ranks > 1 || new.metrics.ranks > 1 {
+                let number = |rank: &RankSteps| rank.view.trace.metadata.rank.unwrap_or(0);
+                ranks_of_rows = Some([number(base_rank), number(new_rank)]);
+            }
         }
         let parts = parts::parts(
             [&base.metrics, &new.metrics],
@@ -137,6 +149,8 @@ impl Diff {
             changes,
             diagnostics,
             structure,
+            ranks_of_rows,
+            is_same_work: !matches!(overlap, Overlap::Nothing),
         })
     }
 }
@@ -159,6 +173,13 @@ fn devices_warning(base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
         "the runs are on different devices, {of_base} and {of_new}, so a change may come from the hardware and not from the code"
     );
     Some(Diagnostic::warning(Code::DifferentDevices, 1, message))
+}
+
+fn selections_warning(base: &RunFigures, new: &RunFigures) -> Option<Diagnostic> {
+    let (of_base, of_new) = (base.selection.as_ref()?, new.selection.as_ref()?);
+    let message = format!("the base describes {of_base}, but the new run describes {of_new}");
+    (!of_base.eq_ignore_ascii_case(of_new))
+        .then(|| Diagnostic::warning(Code::DifferentSelections, 1, message))
 }
 
 /// Whether a headline figure got better or worse, or `None` if either run lacks the figure.

@@ -2,9 +2,9 @@
 
 use super::figures::RunFigures;
 use super::workload::Overlap;
-use super::{diagnostics, soundness};
+use super::{devices_warning, diagnostics, soundness};
 use crate::analysis::Summary;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::error::Result;
 use crate::table::table_row;
 use crate::units::ratio;
@@ -20,6 +20,8 @@ table_row! {
         pub ranks: usize,
         pub steps: u64,
         pub span_us: Option<f64>,
+        /// Whether the run has no warm steps, so that its times include a cold start.
+        pub is_cold: bool,
         /// The span divided by that of the first run.
         pub time_ratio: Option<f64>,
         pub busy_us: Option<f64>,
@@ -68,7 +70,9 @@ pub(crate) fn run_rows(runs: &[ListedRun]) -> Result<(Vec<RunRow>, Vec<Diagnosti
     for run in runs {
         let metrics = run.figures.metrics(overlap.workload());
         let first_span_us = rows.first().map_or(metrics.span_us, |first| first.span_us);
+        let cold_start = run.figures.diagnostic(&[Code::ColdStart]);
         rows.push(RunRow {
+            is_cold: cold_start.is_some_and(|found| found.severity == Severity::Warning),
             name: metrics.name,
             path: metrics.input,
             device: metrics.device,
@@ -78,6 +82,7 @@ pub(crate) fn run_rows(runs: &[ListedRun]) -> Result<(Vec<RunRow>, Vec<Diagnosti
             time_ratio: metrics
                 .span_us
                 .zip(first_span_us)
+                .filter(|_| !matches!(overlap, Overlap::Nothing))
                 .and_then(|(span, first)| ratio(span, first)),
             busy_us: metrics.busy_us,
             exposed_comm_us: metrics.exposed_comm_us,
@@ -91,5 +96,11 @@ pub(crate) fn run_rows(runs: &[ListedRun]) -> Result<(Vec<RunRow>, Vec<Diagnosti
             change: run.change.clone(),
         });
     }
-    Ok((rows, diagnostics(&figures, &overlap)))
+    let mut diagnostics = diagnostics(&figures, &overlap);
+    diagnostics.extend(
+        figures
+            .iter()
+            .find_map(|run| devices_warning(figures[0], run)),
+    );
+    Ok((rows, diagnostics))
 }

@@ -36,14 +36,18 @@ enum Counted {
 
 type Counts = BTreeMap<(Counted, Phase), f64>;
 
-/// The counts that differ between the two runs.
-pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
+/// The counts that differ between the two runs. Unless both know their phases, they are for the whole step.
+pub(super) fn rows(base: &RankSteps, new: &RankSteps, has_phases: bool) -> Vec<StructureRow> {
     let mut base_counts = counts_per_step(base);
     let mut new_counts = counts_per_step(new);
     // A trace without launch calls does not say that there were none.
     if let (Some(of_base), Some(of_new)) = (launches_per_step(base), launches_per_step(new)) {
         base_counts.extend(of_base);
         new_counts.extend(of_new);
+    }
+    if !has_phases {
+        base_counts = in_one_phase(base_counts);
+        new_counts = in_one_phase(new_counts);
     }
     let keys: BTreeSet<_> = base_counts
         .keys()
@@ -63,13 +67,21 @@ pub(super) fn rows(base: &RankSteps, new: &RankSteps) -> Vec<StructureRow> {
             };
             rows.push(StructureRow {
                 what,
-                phase: phase.name(),
+                phase: if has_phases { phase.name() } else { "all" },
                 base,
                 new,
             });
         }
     }
     rows
+}
+
+fn in_one_phase(by_phase: Counts) -> Counts {
+    let mut totals = Counts::new();
+    for ((counted, _), count) in by_phase {
+        *totals.entry((counted, Phase::Forward)).or_default() += count;
+    }
+    totals
 }
 
 /// A count to three decimals, which hides the rounding errors of a sum of fractions.

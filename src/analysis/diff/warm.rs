@@ -13,6 +13,7 @@
 use super::figures::RankFigures;
 use crate::analysis::StepRow;
 use crate::analysis::diagnostics::cold_start::ColdStart;
+use crate::analysis::steps::mean_step::MeanStep;
 use crate::run::View;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,14 @@ pub(crate) struct WarmFigures {
 }
 
 impl WarmFigures {
+    /// The mean warm step of each rank.
+    pub fn mean_steps(&self) -> Vec<Option<MeanStep>> {
+        self.ranks
+            .iter()
+            .map(|rank| rank.per_step.clone())
+            .collect()
+    }
+
     /// Returns `None` if all steps are warm, or none is. `steps` are those of the busiest device of
     /// each rank, in the order of the ranks, and `view` is the rank that is shown.
     pub fn of(view: &View, steps: &[StepRow], rank_count: usize) -> Option<Self> {

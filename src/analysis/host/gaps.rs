@@ -86,9 +86,12 @@ fn keep_longest(gaps: &mut Vec<Gap>, top: usize) {
 
 fn gap_rows(view: &View, gaps: &[Gap]) -> Vec<GapRow> {
     let run_start = view.run_start();
+    let events = &view.trace.events.gpu;
+    let first_stream = events.iter().next().map(|event| event.thread);
+    let has_several_streams = events.any(|event| Some(event.thread) != first_stream);
     let mut rows = Vec::with_capacity(gaps.len());
     for (gap, doing) in gaps.iter().zip(what_host_did(view, gaps)) {
-        let (cause, place) = match (queued_cause(view, gap), doing) {
+        let (cause, place) = match (queued_cause(view, gap, has_several_streams), doing) {
             (None, Some((cause, place))) => (cause.name(), Some(place)),
             (cause, _) => (cause.unwrap_or(QueuedCause::Queued).name(), None),
         };
@@ -112,7 +115,7 @@ fn gap_rows(view: &View, gaps: &[Gap]) -> Vec<GapRow> {
 }
 
 /// The cause of a gap that is mostly not the host's.
-fn queued_cause(view: &View, gap: &Gap) -> Option<QueuedCause> {
+fn queued_cause(view: &View, gap: &Gap, has_several_streams: bool) -> Option<QueuedCause> {
     let for_host = gap.waiting_for_host().length();
     let delay = gap.span.length() - for_host;
     if delay <= MAX_START_DELAY_NS {
@@ -127,8 +130,10 @@ fn queued_cause(view: &View, gap: &Gap) -> Option<QueuedCause> {
         .stalled;
     if stalled.within(gap.span) > 0 {
         Some(QueuedCause::GpuStall)
-    } else {
+    } else if has_several_streams {
         Some(QueuedCause::StreamWait)
+    } else {
+        Some(QueuedCause::Queued)
     }
 }
 

@@ -90,8 +90,8 @@ impl HostTime {
         if slice.watched.is_some() && cause != HostCause::Waiting {
             self.idle[cause as usize] += slice.span.length();
         }
-        self.module_frame = self.module_frame.or(slice.doing.module_frame);
-        self.last_module_frame = slice.doing.module_frame;
+        self.module_frame = self.module_frame.or(slice.doing.module_of_place);
+        self.last_module_frame = slice.doing.module_of_place;
     }
 
     pub fn cause(&self) -> HostCause {

@@ -110,7 +110,10 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         None => None,
     };
     let classifier = KindClassifier::new(view);
-    let history = over_time::history(view, &usage, &classifier, parameter_bytes);
+    let history = match view.part() {
+        Some(part) => history_of_part(view, &part.surroundings),
+        None => over_time::history(view, view, &usage, &classifier, parameter_bytes),
+    };
 
     Ok(Memory {
         estimated: usage.is_estimated,
@@ -129,6 +132,23 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
         diagnostics: diagnostics(&usage, &history),
         over_time: history.samples,
     })
+}
+
+/// While a part runs, the device still holds the memory of everything around it.
+fn history_of_part(part: &View, whole: &View) -> History {
+    let mut visits = Visits::new(whole);
+    let Some(usage) = Usage::new(whole, &visits) else {
+        return History::default();
+    };
+    visits.count_activations(whole, &usage.allocations);
+    let parameter_bytes = modules::by_module(whole, &visits).parameter_bytes;
+    over_time::history(
+        whole,
+        part,
+        &usage,
+        &KindClassifier::new(whole),
+        parameter_bytes,
+    )
 }
 
 fn activation_peak_bytes(

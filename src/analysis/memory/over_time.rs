@@ -120,9 +120,10 @@ struct Reservation {
     bytes: u64,
 }
 
-/// Samples the recorded memory. An estimate has no history.
+/// Samples the recorded memory of `view`, at the times that `shown` selects. An estimate has no history.
 pub(super) fn history(
     view: &View,
+    shown: &View,
     usage: &Usage,
     classifier: &KindClassifier,
     parameter_bytes: Option<u64>,
@@ -154,10 +155,12 @@ pub(super) fn history(
     let reservations = reservations(view, device);
     History {
         has_inferred_weights: holdings.bytes(MemoryKind::Weights) > 0,
-        samples: moments_to_show(changes, holdings)
-            .iter()
-            .map(|moment| sample(view, moment, first.change.time, &reservations))
-            .collect(),
+        samples: moments_to_show(changes, holdings, |time| {
+            shown.part().is_none() || shown.is_selected_on_host(time)
+        })
+        .iter()
+        .map(|moment| sample(view, moment, first.change.time, &reservations))
+        .collect(),
     }
 }
 
@@ -215,7 +218,11 @@ fn divide_lasting_memory(
 }
 
 /// Applies the sorted changes to what is held at first, and picks the moments that become samples.
-fn moments_to_show(changes: &[KindChange], mut holdings: Holdings) -> Vec<Moment> {
+fn moments_to_show(
+    changes: &[KindChange],
+    mut holdings: Holdings,
+    is_shown: impl Fn(i64) -> bool,
+) -> Vec<Moment> {
     let (Some(first), Some(last)) = (changes.first(), changes.last()) else {
         return Vec::new();
     };
@@ -233,12 +240,16 @@ fn moments_to_show(changes: &[KindChange], mut holdings: Holdings) -> Vec<Moment
         let mut fullest: Option<Moment> = None;
         for &KindChange { change, kind } in bin {
             holdings.add(kind, change.bytes);
-            if fullest.is_none_or(|fullest| holdings.total() >= fullest.holdings.total()) {
+            let is_fuller =
+                fullest.is_none_or(|fullest| holdings.total() >= fullest.holdings.total());
+            if is_fuller && is_shown(change.time) {
                 let time = change.time;
                 fullest = Some(Moment { time, holdings });
             }
         }
-        let fullest = fullest.expect("a chunk is never empty");
+        let Some(fullest) = fullest else {
+            continue;
+        };
         moments.push(fullest);
 
         // A sample stands until the next one. If a pause follows, the bin's last moment is needed
@@ -249,7 +260,7 @@ fn moments_to_show(changes: &[KindChange], mut holdings: Holdings) -> Vec<Moment
             Some(next_bin) => next_bin[0].change.time - time > bin_length,
             None => true,
         };
-        if pause_follows && closing != fullest {
+        if pause_follows && closing != fullest && is_shown(time) {
             moments.push(closing);
         }
     }
@@ -322,7 +333,7 @@ mod tests {
             activation_change(2, -90),
             activation_change(4000, -10),
         ];
-        let totals: Vec<(i64, i64)> = moments_to_show(&changes, Holdings::default())
+        let totals: Vec<(i64, i64)> = moments_to_show(&changes, Holdings::default(), |_| true)
             .iter()
             .map(|moment| (moment.time, moment.holdings.total()))
             .collect();

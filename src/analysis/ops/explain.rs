@@ -83,6 +83,13 @@ impl Wanted {
             Err(_) => Self::named(view, &pattern),
         };
         let Some(mut found) = found else {
+            if view.host_time_named(&pattern).is_some() {
+                let problem = format!(
+                    "'{text}' takes only the CPU's time, and runs no counted operator; see {}",
+                    Control::Host
+                );
+                return Err(Error::input(&view.origin.name, problem));
+            }
             let problem = format!(
                 "no counted operator matches '{text}'; give a row's number or a name from {}. The \
                  nearest names are {}",

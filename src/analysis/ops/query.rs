@@ -4,6 +4,7 @@ use super::by_shape::{RowIndex, rows_by_shape};
 use super::row::OpRow;
 use super::search::calls_named;
 use super::{GroupBy, ops};
+use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::names::NamePattern;
 use crate::run::View;
@@ -173,6 +174,28 @@ impl Query {
             }
         }
         rows
+    }
+
+    /// A note on where else to look, if the filter leaves no rows.
+    pub fn nothing_found(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
+        let text = self
+            .filter
+            .as_ref()
+            .filter(|_| matches.matching_rows == 0)?;
+        let pattern = NamePattern::new(text);
+        let message = if view.named(&pattern).is_some() {
+            format!(
+                "'{text}' runs no counted operator; collectives are listed by {}, and the CPU's time by {}",
+                Control::Comms,
+                Control::Host
+            )
+        } else {
+            format!(
+                "nothing is named '{text}'; the nearest names are {}",
+                pattern.nearest(view.all_names())
+            )
+        };
+        Some(Diagnostic::note(Code::NothingFound, 1, message))
     }
 
     /// A note for the user if the trace lacks what the rows are grouped by: layers, modules or

@@ -149,15 +149,13 @@ fn what_was_scaled(shown: &View, scale: &Scale, scaled: &Scaled) -> Diagnostic {
     let host_time = duration(micros(scaled.host_time));
     let times = match (scaled.work_time, scaled.host_time) {
         (0, 0) => "no time in what is selected".to_owned(),
-        (_, 0) => format!("{work_time} of work"),
-        (0, _) => format!("{host_time} of the CPU's time"),
-        _ if shown.on_gpu() => format!("{work_time} on the GPU and {host_time} on the CPU"),
-        _ => format!("{host_time} of the CPU's time"),
+        (_, 0) => format!("{work_time} of work in all"),
+        (1.., _) if shown.on_gpu() => {
+            format!("{work_time} on the GPU and {host_time} on the CPU in all")
+        }
+        _ => format!("{host_time} of the CPU's time in all"),
     };
-    let message = format!(
-        "'{}' is {}, with {times} in all",
-        scale.text, scaled.meaning
-    );
+    let message = format!("'{}' is {}, with {times}", scale.text, scaled.meaning);
     Diagnostic::note(Code::Scaled, 1, message)
 }
 

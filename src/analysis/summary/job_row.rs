@@ -3,6 +3,7 @@
 use super::archive::{Timestamp, TraceRow};
 use crate::analysis::steps::mean_step::MeanStep;
 use crate::analysis::{Finding, Summary};
+use crate::diagnostic::Code;
 use crate::table::table_row;
 use crate::units::ratio;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,8 @@ table_row! {
         pub steps: Option<u64>,
         /// The span of the mean rank's mean step.
         pub step_us: Option<f64>,
+        /// Whether the job has no warm steps, so that `step_us` includes a cold start.
+        pub is_cold: Option<bool>,
         pub mfu: Option<f64>,
         pub is_lower_bound: Option<bool>,
         pub is_upper_bound: Option<bool>,
@@ -96,12 +99,18 @@ impl JobRow {
         if mean_steps.is_empty() {
             mean_steps.push(warm.per_step.as_ref().map(MeanStep::from));
         }
+        // A comparison also leaves out slow first steps, and the two must agree.
+        if let Some(compared) = &summary.warm_steps {
+            mean_steps = compared.mean_steps();
+        }
         let step = MeanStep::of_job(&mean_steps, warm.replicas);
         let ranks = mean_steps.len();
 
         let planned = warm.plan.first().map(|entry| entry.change.clone());
-        let is_large =
-            |finding: &&Finding| finding.best_case_us() >= MIN_NAMED_SHARE * warm.span_us();
+        // A change that is predicted, and yet not in the plan, gains too little.
+        let is_large = |finding: &&Finding| {
+            !finding.is_predicted && finding.best_case_us() >= MIN_NAMED_SHARE * warm.span_us()
+        };
         let mut large_findings = warm.findings.iter().filter(is_large);
         let saves_us = warm
             .plan
@@ -110,6 +119,13 @@ impl JobRow {
         Self {
             steps: Some(step.steps),
             step_us: step.span_us,
+            is_cold: Some(
+                summary.warm.is_none()
+                    && summary
+                        .diagnostics
+                        .iter()
+                        .any(|found| found.code == Code::ColdStart),
+            ),
             mfu: step.mfu,
             is_lower_bound: step.mfu.map(|_| step.is_lower_bound),
             is_upper_bound: step.mfu.map(|_| step.is_upper_bound),

@@ -33,6 +33,8 @@ pub(crate) struct ExplainReply {
     shown_rows: usize,
     /// How many rows matched, whether they were explained or not.
     matching_rows: usize,
+    /// The time of all those rows.
+    matching_us: f64,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -47,6 +49,7 @@ impl Ask for ExplainQuestion {
         };
         let mut wanted = Wanted::find(&analysis.view, &self.operator, cost)?;
         let matching_rows = wanted.rows.len();
+        let matching_us = wanted.rows.iter().map(|row| row.time_us).sum();
         let shown_rows = request.top.unwrap_or(DEFAULT_SHOWN_ROWS);
         let needs_all_rows = request.top.is_none() && request.audience == Audience::Programs;
         if !needs_all_rows {
@@ -56,6 +59,7 @@ impl Ask for ExplainQuestion {
             explanations: wanted.explain(cost),
             shown_rows,
             matching_rows,
+            matching_us,
             diagnostics: analysis.diagnostics(Scope::ShownRank),
         })
     }
@@ -78,6 +82,10 @@ impl Reply for ExplainReply {
 
     fn document(&self) -> Document {
         let shown_rows = self.shown_rows.min(self.explanations.len());
-        views::explain::document(&self.explanations[..shown_rows], self.matching_rows)
+        views::explain::document(
+            &self.explanations[..shown_rows],
+            self.matching_rows,
+            self.matching_us,
+        )
     }
 }

@@ -47,6 +47,7 @@ impl Ask for OpsQuestion {
         if let Some(note) = query.missing_places(&analysis.view, &matches) {
             diagnostics.push(note);
         }
+        diagnostics.extend(query.nothing_found(&analysis.view, &matches));
         Ok(OpsReply {
             matches,
             by: self.by,

@@ -162,7 +162,11 @@ pub(super) fn families_of_runs(runs: &[Series], style: &Style) -> Chart {
 /// Charts the operators whose time per step changed most from the base run to the new run.
 pub(crate) fn operators_of_diff(diff: &Diff, style: &Style) -> Chart {
     let mut operators = Vec::new();
+    let has_real_change = diff.rows.iter().any(|row| row.change != Change::Noise);
     for row in &diff.rows {
+        if has_real_change && row.change == Change::Noise {
+            continue;
+        }
         let mut label = row_label(row);
         if row.change == Change::Noise {
             label += " (noise)";

@@ -77,7 +77,10 @@ fn coverage_table(summary: &Summary, per: Per) -> Table {
     let buckets = [
         ("modeled", coverage.modeled_us),
         ("unmodeled", coverage.unmodeled_us),
-        ("communication", coverage.communication_us),
+        (
+            "collectives, of which several can run at once",
+            coverage.communication_us,
+        ),
         ("copies to and from the host", coverage.transfer_us),
         (
             "launched before recording began",

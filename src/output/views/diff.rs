@@ -41,6 +41,11 @@ pub(crate) fn notes_on_rows(diff: &Diff, top: usize) -> Vec<String> {
             "~ One run has only the kernel, and takes its name from the other run.".to_owned(),
         );
     }
+    if let Some([base, new]) = diff.ranks_of_rows {
+        notes.push(format!(
+            "The rows describe rank {base} of the base, and rank {new} of the new run."
+        ));
+    }
     if diff.by == DiffGroupBy::Module {
         notes.push("A module's row includes the modules inside it.".to_owned());
     }
@@ -252,6 +257,11 @@ pub(crate) fn structure_table(rows: &[StructureRow]) -> Table {
 /// Such as `A step is 1.25× faster: 10.0 → 8.00 ms.`
 pub(crate) fn verdict(diff: &Diff) -> Option<String> {
     let times = before_and_after(diff.base.span_us?, diff.new.span_us?);
+    if !diff.is_same_work {
+        return Some(format!(
+            "The steps do different work, so their times do not compare: {times}."
+        ));
+    }
     if *diff.changes.get(&Metric::Span.field())? == Change::Noise {
         return Some(format!(
             "A step takes as long as before, within noise: {times}."

@@ -15,11 +15,15 @@ const MAX_WARNING_LENGTH: usize = 400;
 /// `top` is the greatest number of changes that the user wants to see.
 pub(crate) fn comment(diff: &Diff, top: Option<usize>) -> Document {
     let mut opening = headline(diff);
-    let verdict = if opening.is_empty() {
+    let mut verdict = if opening.is_empty() {
         "The time of a step is unknown.".to_owned()
     } else {
         opening.remove(0)
     };
+    let failed_rules = diff.rules.iter().filter(|rule| rule.tripped).count();
+    if failed_rules > 0 {
+        verdict = format!("❌ {} failed. {verdict}", counted(failed_rules, "rule"));
+    }
     opening.push(sides(diff).join("; ").replace("New:  ", "New: "));
     Document::default()
         .heading(verdict)

@@ -15,8 +15,18 @@ const MAX_KERNELS: usize = 6;
 pub(crate) type Line = (&'static str, String);
 
 /// `matching_rows` counts all rows that fit the user's pattern, explained or not.
-pub(crate) fn document(explanations: &[Explanation], matching_rows: usize) -> Document {
+pub(crate) fn document(
+    explanations: &[Explanation],
+    matching_rows: usize,
+    matching_us: f64,
+) -> Document {
     let mut document = Document::default();
+    if matching_rows > 1 {
+        document = document.lines([format!(
+            "{matching_rows} rows match, and take {} in all.",
+            duration(matching_us)
+        )]);
+    }
     for explanation in explanations {
         let aligned_lines = lines(explanation, Per::RUN)
             .into_iter()

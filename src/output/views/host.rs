@@ -9,8 +9,8 @@ use crate::units::{counted, duration, ratio, shortened};
 const PLACE_WIDTH: usize = 64;
 const KERNEL_WIDTH: usize = 40;
 
-const FRAME_NOTE: &str = "A function's line is the one on which it starts. Its time includes the \
-                          PyTorch code that it calls, but not your other functions.";
+const FRAME_NOTE: &str = "A function's line is the one on which it starts, or on which it was when the recording began. \
+                          Its time includes the PyTorch code that it calls, but not your other functions.";
 
 /// The first `shown` of the rows, under a line with the totals of them all.
 pub(crate) fn document(

@@ -10,6 +10,7 @@ pub(crate) fn document(rows: &[RunRow]) -> Document {
     let mut table = TableBuilder::new(rows);
     table.text("run", |row| shortened(&row.name, 40));
     table.number("step", |row| Cell::time(row.span_us));
+    table.text("", |row| if row.is_cold { "cold" } else { "" });
     table.text("against the first", |row| match row.time_ratio {
         Some(ratio) if !std::ptr::eq(row, &rows[0]) => ratio_in_words(ratio),
         _ => String::new(),
@@ -39,7 +40,12 @@ pub(crate) fn document(rows: &[RunRow]) -> Document {
     table.text("first change", |row| {
         shortened(row.change.as_deref().unwrap_or("-"), 50)
     });
+    let note = if rows.iter().any(|row| row.is_cold) {
+        "Times are those of each run's mean warm step. A cold run has no warm step, so its times include its cold start."
+    } else {
+        "Times are those of each run's mean warm step."
+    };
     Document::default()
         .table(table.build().compact())
-        .lines(["Times are those of each run's mean warm step."])
+        .lines([note])
 }

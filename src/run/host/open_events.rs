@@ -22,6 +22,8 @@ pub(super) struct OpenFrame {
     pub user_frame: Option<NameId>,
     /// Likewise for the frame of a module.
     pub module: Option<NameId>,
+    /// The frame of the module in which `user_frame` was called.
+    pub module_of_user_frame: Option<NameId>,
 }
 
 #[derive(Clone, Copy)]
@@ -150,6 +152,8 @@ pub(crate) struct Doing {
     pub frame: Option<FrameId>,
     /// The name of the innermost module's frame.
     pub module_frame: Option<NameId>,
+    /// The name of the frame of the module in which the innermost of the user's functions was called.
+    pub module_of_place: Option<NameId>,
     /// The name of the innermost range, other than a step's marker.
     pub range: Option<NameId>,
 }
@@ -169,9 +173,10 @@ impl Doing {
 
         let own_frame = active.frames.top();
         let main_frame = main.frames.top();
-        let user_frame = own_frame
-            .and_then(|frame| frame.user_frame)
-            .or(main_frame.and_then(|frame| frame.user_frame));
+        let in_user_code = own_frame
+            .filter(|frame| frame.user_frame.is_some())
+            .or(main_frame);
+        let user_frame = in_user_code.and_then(|frame| frame.user_frame);
         let frame = own_frame.or(main_frame);
         let range = active.ranges.top().or(main.ranges.top());
         let operator = active.operators.top();
@@ -188,6 +193,7 @@ impl Doing {
             operator: operator.map(|operator| operator.id),
             frame: frame.map(|frame| frame.id),
             module_frame: frame.and_then(|frame| frame.module),
+            module_of_place: in_user_code.and_then(|frame| frame.module_of_user_frame),
             range: range.map(|range| range.name),
         }
     }

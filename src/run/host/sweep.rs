@@ -279,9 +279,11 @@ impl<'a> HostSweep<'a> {
             cause: HostCause::Python,
             user_frame: outer.and_then(|outer| outer.user_frame),
             module: outer.and_then(|outer| outer.module),
+            module_of_user_frame: outer.and_then(|outer| outer.module_of_user_frame),
         };
         if facts.is_user_frame {
             open.user_frame = Some(frame.name);
+            open.module_of_user_frame = open.module;
         } else if facts.is_module_frame {
             open.module = Some(frame.name);
         } else {

@@ -187,6 +187,12 @@ impl View {
             spellings.push(part.name().to_owned());
             spellings.push(format!("{}: {label}", part.name()));
         }
+        // A table tells rows with one label apart by such a remark.
+        let dtype = price.cost.as_ref().map(|cost| cost.dtype.name());
+        let shapes = self.trace.symbols.signatures[price.signature].shapes();
+        for remark in [dtype.unwrap_or_default(), name, &shapes] {
+            spellings.push(format!("{label} ({remark})"));
+        }
         spellings.push(label);
         spellings
     }
@@ -223,11 +229,7 @@ impl View {
     }
 
     fn places_named(&self, pattern: &NamePattern) -> IdVec<NameId, bool> {
-        // In `Attention.forward (bert.py:364)`, the file and the line already tell the class.
-        let without_class = match pattern.text().split_once(".forward (") {
-            Some((_, source)) => NamePattern::new(&format!("forward ({source}")),
-            None => pattern.clone(),
-        };
+        let without_class = pattern.without_class();
         self.trace.by_name(|name| {
             let mut spellings = spellings_of_frame(name);
             spellings.extend([name.to_owned(), without_engine(name).to_owned()]);

@@ -219,6 +219,7 @@ fn span_of_visit(view: &View, op: OpId, module: NameId) -> Span {
 /// The thread and the span of each range, or else operator, or else function that the pattern names.
 fn ranges_named(view: &View, pattern: &NamePattern) -> Vec<(ThreadId, Span)> {
     let events = &view.trace.events;
+    let pattern = pattern.without_class();
     let is_named: IdVec<NameId, bool> = view.trace.by_name(|name| {
         pattern.is(name)
             || pattern.is(without_engine(name))

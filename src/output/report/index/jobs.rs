@@ -4,7 +4,7 @@ use super::traces::{Links, MAX_ROWS};
 use crate::analysis::summary::job_row::JobRow;
 use crate::output::document::{Cell, Table, TableBuilder};
 use crate::output::views::utilisation;
-use crate::units::shortened;
+use crate::units::{duration, shortened};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -79,7 +79,12 @@ impl Jobs {
     pub fn table(&self) -> Table {
         let mut table = TableBuilder::new(&self.listed);
         table.text("job", |job| job.name.as_str());
-        table.number("step", |job| Cell::time(job.row.step_us));
+        table.number("step", |job| match job.row.step_us {
+            Some(step_us) if job.row.is_cold == Some(true) => {
+                Cell::number(step_us, |time| format!("{} (cold)", duration(time)))
+            }
+            step_us => Cell::time(step_us),
+        });
         table.number("plan saves", |job| {
             Cell::percent(job.row.plan_saves_fraction)
         });
