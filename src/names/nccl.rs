@@ -12,13 +12,13 @@ pub(super) const NAMES: Library = &[
     (NcclKernel, HasLetters(&["nccl", "rccl", "msccl"])),
     (NcclRange, Starts(&["nccl:", "xccl:"])),
     (
+        CommunicatorCreation,
+        Starts(&["ncclCommInit", "ncclCommSplit"]),
+    ),
+    (CommunicatorLifetime, Tagged(CommunicatorCreation)),
+    (
         CommunicatorLifetime,
-        Starts(&[
-            "ncclCommInit",
-            "ncclCommSplit",
-            "ncclCommDestroy",
-            "ncclCommAbort",
-        ]),
+        Starts(&["ncclCommDestroy", "ncclCommAbort"]),
     ),
     (GlooRange, Starts(&["gloo:"])),
     (KnownRange, Starts(&["nccl:", "gloo:", "hccl:", "xccl:"])),

@@ -13,6 +13,13 @@ pub(super) const NAMES: Library = &[
             Not(&HasLetters(&["optim", "scheduler", "loader", "norm"])),
         ]),
     ),
+    (
+        UserBackward,
+        All(&[
+            HeadHasWords(&["backward"]),
+            Not(&HeadHasWords(&["forward"])),
+        ]),
+    ),
     (OptimizerRange, Starts(&["Optimizer."])),
     (OptimizerStep, Starts(&["Optimizer.step"])),
     (ZeroGradRange, Starts(&["Optimizer.zero_grad"])),

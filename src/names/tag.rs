@@ -209,9 +209,12 @@ pub(crate) enum Tag {
     StepMarker,
     /// By its name, the user may have put it around each step.
     UserStep,
+    /// By its name, the user has put it around the backward pass.
+    UserBackward,
     NcclRange,
     /// NCCL makes, splits or ends a communicator.
     CommunicatorLifetime,
+    CommunicatorCreation,
     GlooRange,
     /// FSDP gathers, reduces or frees parameters.
     ShardingRange,

@@ -59,6 +59,8 @@ pub(crate) struct Metadata {
     pub has_foreign_device: bool,
     /// Some operators have dims but no dtypes.
     pub has_untyped_inputs: bool,
+    /// How many operators of an export were given fp32 for want of a dtype. Its conversion keeps this.
+    pub assumed_dtypes_of_export: usize,
     pub profiler: super::Profiler,
     /// The file names no rank, although its format never does so by itself. Any rank is a count.
     pub is_rank_assumed: bool,

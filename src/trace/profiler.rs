@@ -36,7 +36,17 @@ impl Metadata {
         }
     }
 
-    /// What to record with, to see which of the user's functions and modules was running.
+    /// What to record with, to see in which module each operator ran.
+    pub fn setting_for_modules(&self) -> &'static str {
+        match self.profiler {
+            Profiler::Kineto => "with_stack=True",
+            Profiler::Nsight => {
+                "nsys profile --pytorch=autograd-nvtx, and NVTX ranges around your modules"
+            }
+        }
+    }
+
+    /// What to record with, to see which of the user's functions was running.
     pub fn setting_for_places(&self) -> &'static str {
         match self.profiler {
             Profiler::Kineto => "with_stack=True",

@@ -32,6 +32,8 @@ pub struct Export {
     pub database: Connection,
     pub path: String,
     process: i64,
+    /// The thread of later events.
+    pub thread: i64,
     gpu: i64,
     correlation: i64,
 }
@@ -58,6 +60,7 @@ impl Export {
             database,
             path,
             process: 100,
+            thread: 1,
             gpu: 0,
             correlation: 0,
         };
@@ -83,7 +86,7 @@ impl Export {
     }
 
     fn global_tid(&self) -> i64 {
-        self.global_pid() | self.process
+        self.global_pid() | self.thread
     }
 
     pub fn call(&mut self, name: &str, span: [i64; 2]) -> &mut Self {

@@ -165,3 +165,24 @@ fn an_export_is_compared_with_a_pytorch_trace() {
         "{text}"
     );
 }
+
+#[test]
+fn without_operators_the_main_threads_ranges_hold_the_work_of_autograds_thread() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export
+        .range("forward pass", [0, 1000])
+        .launch(10, BF16_GEMM, [20, 10]);
+    export
+        .range("backward pass", [1000, 1000])
+        .launch(1001, BF16_GEMM, [1005, 5]);
+    export.thread = 2;
+    for at in [1100, 1200, 1300] {
+        export.launch(at, BF16_GEMM, [at + 10, 20]);
+    }
+    for selection in [["--range", "backward pass"], ["--phase", "backward"]] {
+        let kernels = rows(&[&["kernels", &export.path], &selection[..]].concat());
+        assert_eq!(column(&kernels, "time_us"), json!([5.0, 20.0, 20.0, 20.0]));
+    }
+    assert_eq!(rows(&["host", &export.path])[0]["name"], "forward pass");
+}

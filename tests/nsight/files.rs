@@ -87,7 +87,7 @@ fn a_damaged_or_foreign_database_gets_a_clear_error() {
     }
 
     let whole = fs::read(small_export(&scratch, "whole.sqlite").path).unwrap();
-    let cut_off = scratch.write("cut.sqlite", &whole[..whole.len() / 2]);
+    let cut_off = scratch.write("cut.sqlite", &whole[..whole.len() - 100]);
     assert!(stderr(&["summary", &cut_off], 1).contains("damaged or incomplete"));
 }
 

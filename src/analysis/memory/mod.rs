@@ -87,12 +87,12 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
     let mut visits = Visits::new(view);
     let Some(usage) = Usage::new(view, &visits) else {
         let problem = "it has no memory events, and too few operators with known outputs for an \
-            estimate; record with profile_memory=True";
+            estimate; record with PyTorch's profiler and profile_memory=True";
         return Err(Error::input(&view.origin.name, problem));
     };
     visits.count_activations(view, &usage.allocations);
     let by_module = modules::by_module(view, &visits);
-    let parameter_bytes = by_module.parameter_bytes;
+    let parameter_bytes = modules::at_least_those_with_gradients(view, by_module.parameter_bytes);
 
     let mut peak_bytes = usage.peak_bytes;
     if usage.is_estimated {

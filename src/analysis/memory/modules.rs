@@ -221,3 +221,33 @@ fn total_parameter_bytes(view: &View, modules: &Modules, source: ParameterSource
     let runs_matmul = modules.values().any(|module| module.runs_matmul);
     source.if_known(bytes, runs_matmul)
 }
+
+/// Corrects the size of all parameters if the gradients show that most were missed, as when weights
+/// go through `einsum`. Autograd accumulates one gradient for each parameter in a backward pass.
+pub(super) fn at_least_those_with_gradients(view: &View, found_bytes: Option<u64>) -> Option<u64> {
+    let Some(last_pass) = view
+        .phases
+        .backward
+        .iter()
+        .last()
+        .filter(|_| view.part().is_none())
+    else {
+        return found_bytes;
+    };
+    let is_accumulation = Tag::AccumulateGrad.among(&view.trace);
+    let sizes = view.trace.events.operators.select(|id| {
+        let op = view.trace.op(id);
+        if !is_accumulation[op.name] || !last_pass.contains(op.span) {
+            return None;
+        }
+        view.trace.op_signature(id).tensor(0)?.byte_count()
+    });
+    let gradient_bytes = sizes
+        .into_iter()
+        .fold(0, u64::saturating_add)
+        .min(MAX_RECORDED_BYTES);
+    if gradient_bytes / 2 > found_bytes.unwrap_or(0) {
+        return Some(gradient_bytes);
+    }
+    found_bytes
+}

@@ -202,20 +202,22 @@ impl Query {
     /// source lines; or a warning if it leaves their backward time in doubt.
     pub fn missing_places(&self, view: &View, matches: &Matches) -> Option<Diagnostic> {
         const NO_LAYERS: &str = "no layers were found: nothing with matmuls repeats inside a step";
-        const NO_STACKS: &str =
-            "the trace does not say where its operators were called; record with with_stack=True";
         const RIVAL_THREADS: &str = "several threads ran forward passes side by side, as under \
             DataParallel, so backward time may be credited to the wrong place; record one process \
             for each GPU";
+        let no_stacks = format!(
+            "the trace does not say where its operators were called; record with {}",
+            view.trace.metadata.setting_for_modules()
+        );
         match self.by {
             GroupBy::Layer if matches.all_rows == 0 => {
                 Some(Diagnostic::note(Code::NoLayers, 1, NO_LAYERS))
             }
             GroupBy::Module | GroupBy::Class if !view.has_modules() => {
-                Some(Diagnostic::note(Code::NoStacks, 1, NO_STACKS))
+                Some(Diagnostic::note(Code::NoStacks, 1, no_stacks))
             }
             GroupBy::Source if !view.has_sources() => {
-                Some(Diagnostic::note(Code::NoStacks, 1, NO_STACKS))
+                Some(Diagnostic::note(Code::NoStacks, 1, no_stacks))
             }
             GroupBy::Module | GroupBy::Class | GroupBy::Source
                 if view.links.autograd.has_rival_threads =>

@@ -117,7 +117,7 @@ pub(crate) fn top_operators(series: &Series, style: &Style) -> Chart {
 
     let has_floor = bars.iter().any(|bar| bar.parts_us[0] > 0.0);
     let note = if series.summary.totals.bytes.is_none() {
-        "No operator has a cost, so there is no roofline; record the shapes too."
+        "No operator has a cost, so there is no roofline; that takes shapes or formulas."
     } else if !has_floor {
         "Without a known device, or timed device work, there is no floor."
     } else if rows.iter().any(|row| row.inferred) {

@@ -217,6 +217,7 @@ impl<'a> Assembler<'a> {
         if is_cut_off {
             diagnostics.push(truncated_warning(self.bytes_added, seen.events));
         }
+        seen.assumed_dtypes = seen.assumed_dtypes.max(metadata.assumed_dtypes_of_export);
         diagnostics.extend(seen.diagnostics());
 
         let trace = Trace {

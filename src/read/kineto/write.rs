@@ -74,7 +74,8 @@ fn metadata(trace: &Trace) -> Value {
         "deviceProperties": Vec::from_iter(metadata.devices.iter().map(device)),
         "baseTimeNanoseconds": metadata.base_time_ns,
         "distributedInfo": {"rank": metadata.rank, "world_size": metadata.world_size, "pg_config": groups},
-        SOURCE_KEY: {"profiler": "nsight", "is_other_program": metadata.is_other_program},
+        SOURCE_KEY: {"profiler": "nsight", "is_other_program": metadata.is_other_program,
+                     "assumed_dtypes": metadata.assumed_dtypes_of_export},
     })
 }
 

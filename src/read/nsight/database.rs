@@ -58,6 +58,14 @@ impl Database {
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
         connection.pragma_update(None, "cell_size_check", true)?;
 
+        // SQLite itself would read the missing end of a last page as zeros.
+        let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+        if path.metadata()?.len()
+            < u64::from(number("page_count")?) * u64::from(number("page_size")?)
+        {
+            return Err(Problem::DamagedExport("it is cut off".to_owned()));
+        }
+
         let tables = connection
             .prepare("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0")?
             .query_map([], |row| row.get(0))?

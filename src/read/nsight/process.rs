@@ -132,6 +132,7 @@ impl Processes {
                 is_rank_assumed: stated.is_none(),
                 groups: process.collectives.groups(),
                 has_untyped_inputs: process.untyped_inputs > 0,
+                assumed_dtypes_of_export: process.assumed_dtypes,
                 profiler: Profiler::Nsight,
                 is_other_program: !process.uses_pytorch,
                 ..Metadata::default()

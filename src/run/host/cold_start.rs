@@ -52,7 +52,7 @@ impl Signs {
         signs.cold.extend(set_up_of_process(trace, &links.steps));
         signs
             .cold
-            .extend(trace.spans_of(&Tag::CommunicatorLifetime.among(trace)));
+            .extend(trace.spans_of(&Tag::CommunicatorCreation.among(trace)));
 
         let mut slow_calls = slow_calls(trace, &Intervals::union(profiler.to_vec()));
         if let Some(&call) = slow_calls.first()
@@ -236,7 +236,11 @@ fn one_off_allocations(trace: &Trace, links: &Links) -> Vec<LaunchId> {
     if recurs(&links.steps, &spans_of(trace, &calls)) {
         return Vec::new();
     }
-    calls.retain(|&call| is_before_second_step(trace, links, call));
+    // A program that frees its memory after its last launch is ending, not starting.
+    let last_launch = links.gpu.iter().filter_map(|link| link.launch).max();
+    calls.retain(|&call| {
+        is_before_second_step(trace, links, call) && last_launch.is_none_or(|last| call < last)
+    });
     let is_free = Tag::DriverRelease.among(trace);
     let slow_frees = calls
         .iter()

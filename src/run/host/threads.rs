@@ -28,6 +28,8 @@ struct Activity {
     backward_nodes: usize,
     launches: usize,
     frames: usize,
+    /// In a trace without operators, the length of the thread's longest range.
+    longest_range: i64,
 }
 
 impl HostThreads {
@@ -43,7 +45,12 @@ impl HostThreads {
         let main = activities.entries().min_by_key(|&(id, thread)| {
             let has_gpu = thread.launches > 0;
             let is_autograds = has_gpu && thread.backward_nodes > 0;
-            let work = (thread.operators, thread.launches, thread.frames);
+            let work = (
+                thread.operators,
+                thread.longest_range,
+                thread.launches,
+                thread.frames,
+            );
             (
                 !has_gpu,
                 is_autograds,
@@ -113,6 +120,8 @@ fn sample_activities(trace: &Trace) -> IdVec<ThreadId, Activity> {
             let range = trace.op(id);
             activities[range.thread].operators +=
                 usize::from(Tag::StepMarker.fits(trace.name(range.name)));
+            let longest = &mut activities[range.thread].longest_range;
+            *longest = range.span.length().max(*longest);
         }
     }
     activities

@@ -75,7 +75,7 @@ pub(super) fn ranks_of_one_job(
     // If no trace has a number, the first one is kept.
     let numbered_count = ranks.partition_point(|rank| rank.number.is_some());
     let unnumbered = ranks.split_off(numbered_count.max(1));
-    let reason = "no rank in distributedInfo, and a file's name is no evidence";
+    let reason = "it does not say which rank it is, and a file's name is no evidence";
     warn_of_left_out(&unnumbered, Code::NoRank, reason, diagnostics);
 
     // Searching backwards makes the first trace win a tie.
@@ -168,10 +168,15 @@ fn warn_of_left_out(
     if left_out.is_empty() {
         return;
     }
-    let named = left_out.iter().take(MAX_NAMED_TRACES);
-    let mut names = joined(named.map(|rank| &rank.origin.name), ", ");
-    if left_out.len() > MAX_NAMED_TRACES {
-        names += &format!(" and {} more", left_out.len() - MAX_NAMED_TRACES);
+    // One file can hold several ranks.
+    let mut files: Vec<&str> = left_out
+        .iter()
+        .map(|rank| rank.origin.name.as_str())
+        .collect();
+    files.dedup();
+    let mut names = joined(files.iter().take(MAX_NAMED_TRACES), ", ");
+    if files.len() > MAX_NAMED_TRACES {
+        names += &format!(" and {} more", files.len() - MAX_NAMED_TRACES);
     }
     let message = format!("left out {names}: {reason}");
     diagnostics.push(Diagnostic::warning(code, left_out.len(), message));

@@ -80,7 +80,10 @@ fn infer_purpose(view: &View, calls: &[&Collective], fsdp_ranges: &Intervals) ->
         Some(Purpose::Pipeline)
     } else if counts.all_to_alls * 2 > calls.len() && has_expert_kernels(view) {
         Some(Purpose::Expert)
-    } else if counts.reductions_in_forward_pass >= step_count.max(backward_pass_count) {
+    } else if counts.reductions_in_forward_pass >= step_count.max(backward_pass_count)
+        // Tensor parallelism reduces about as often in the forward pass as in the backward pass.
+        && counts.reductions_in_forward_pass * 10 > counts.reductions
+    {
         Some(Purpose::Tensor)
     } else if is_training && counts.reduce_scatters > 0 && counts.all_gathers > 0 {
         Some(Purpose::Sharded)

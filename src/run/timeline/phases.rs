@@ -126,6 +126,10 @@ impl View {
 /// The backward passes. Each consists of autograd's nodes and the gaps between them in which no
 /// other operator begins, and reaches on to the end of the reducer's work.
 fn backward_passes(trace: &Trace, links: &Links, is_reducer: &IdVec<NameId, bool>) -> Intervals {
+    // Without operators, only the names of the user's ranges can tell.
+    if trace.events.operators.len() == 0 {
+        return trace.time_in(&Tag::UserBackward.among(trace));
+    }
     let outermost_ops = trace
         .events
         .operators

@@ -95,7 +95,7 @@ fn regions(view: &View, selection: &Selection) -> std::result::Result<Vec<Region
         let Some(region) = Region::of_modules(view, &pattern) else {
             let otherwise = &format!(
                 "the trace names none, so record with {}",
-                view.trace.metadata.setting_for_places()
+                view.trace.metadata.setting_for_modules()
             );
             return Err(no_match("module", &pattern, view.module_names(), otherwise));
         };

@@ -245,6 +245,14 @@ fn ranges_named(view: &View, pattern: &NamePattern) -> Vec<(ThreadId, Span)> {
 
 fn autograds_threads(view: &View) -> Marks<ThreadId> {
     let threads = Marks::new(view.trace.symbols.threads.len());
+    // Without operators, any thread that launches much of the work may be autograd's.
+    if view.trace.events.operators.len() == 0 {
+        for thread in view.trace.symbols.threads.ids().iter() {
+            if view.host.is_driven_by(thread) {
+                threads.set(thread);
+            }
+        }
+    }
     view.trace.events.operators.par_iter().for_each(|op| {
         if view.links.autograd.pass(op) != AutogradPass::Forward {
             threads.set(view.trace.op(op).thread);

@@ -34,6 +34,8 @@ pub(super) fn read_members(members: &Members, metadata: &mut Metadata) -> Result
     {
         metadata.profiler = Profiler::Nsight;
         metadata.is_other_program = source["is_other_program"] == true;
+        metadata.assumed_dtypes_of_export =
+            unsigned(&source["assumed_dtypes"]).unwrap_or(0) as usize;
     }
     if let Some(info) = members.get("distributedInfo") {
         metadata.rank = unsigned(&info["rank"]);
