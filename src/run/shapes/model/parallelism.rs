@@ -10,6 +10,9 @@
 //! expert-parallel   attention  output  norm  ALL-GATHER  experts  REDUCE-SCATTER
 //! ```
 //!
+//! Under tensor parallelism, only an all-to-all shows expert parallelism. With an all-reduce, a
+//! rank's share of the experts' work is the same whether it holds whole experts or slices of all.
+//!
 //! A number that the user gives replaces what the trace suggests.
 
 use super::Fitter;
