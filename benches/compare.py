@@ -2,8 +2,8 @@
 
 usage: python benches/compare.py [peers] [sizes] [huge] [archive] [ranks] [axes] [nsight] [whatif]
 
-`peers` is the default. It also times orjson and HolisticTraceAnalysis if they are installed. `nsight` needs the `sqlite3`
-shell, and `whatif` needs the Python package.
+`peers` is the default. It also times orjson and HolisticTraceAnalysis if they are installed. `nsight` needs the
+`sqlite3` shell, and `whatif` needs the Python package.
 """
 
 import importlib.util
@@ -196,7 +196,9 @@ def ranks(folder: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks, axes, nsight, whatif)}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in (peers, sizes, huge, archive, ranks, axes, nsight, whatif)
+    }
     if not set(sys.argv[1:]) <= set(benchmarks):
         sys.exit(__doc__)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)

@@ -36,7 +36,6 @@ pub(crate) enum Control {
     #[cfg(feature = "charts")]
     Size,
     Json,
-    Csv,
     #[cfg(feature = "cli")]
     Shard,
     #[cfg(feature = "cli")]
@@ -88,7 +87,7 @@ impl Control {
             #[cfg(feature = "charts")]
             Self::Size => "size",
             Self::Json => "the JSON",
-            Self::Csv | Self::Top => "the table itself",
+            Self::Top => "the table itself",
             #[cfg(feature = "cli")]
             Self::Shard => "shard",
             #[cfg(feature = "cli")]

@@ -98,7 +98,8 @@ def describe(device: torch.device) -> tuple[str, float | None]:
     name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
     sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
     cache = max((int(size.read_text().strip().rstrip("K")) / 1024 for size in sizes), default=None)
-    return f"{name}, {torch.get_num_threads()} threads", cache
+    threads = torch.get_num_threads()
+    return f"{name}, {threads} {'thread' if threads == 1 else 'threads'}", cache
 
 
 def measure(device: torch.device) -> dict[str, float]:

@@ -61,7 +61,7 @@ def test_each_command_has_a_function_with_its_options(name):
 
 
 def test_each_shared_option_is_an_argument_of_open_or_select():
-    shared = options_in(command("summary", "--help")) - {"format", "top"}
+    shared = options_in(command("summary", "--help")) - {"format", "name", "top"}
     assert "module" in shared and shared <= parameters(rooftrace.open) | parameters(rooftrace.Run.select)
 
 
@@ -105,7 +105,9 @@ def test_text_and_files_are_the_commands(tmp_path):
     run.kernels(output=tmp_path / "g.csv")
     command("kernels", SAMPLE, "--device", DEVICE, "-o", tmp_path / "h.csv")
     for ours, theirs in ("a.svg", "b.svg"), ("c.svg", "d.svg"), ("e.json", "f.json"), ("g.csv", "h.csv"):
-        assert (tmp_path / ours).read_bytes() == (tmp_path / theirs).read_bytes()
+        # Each names an option in its own way.
+        written = (tmp_path / ours).read_bytes().replace(b"the `formulas` option", b"--formulas")
+        assert written == (tmp_path / theirs).read_bytes()
 
 
 def test_a_saved_summary_is_a_baseline(tmp_path):

@@ -10,6 +10,7 @@ use super::finding::Finding;
 use super::plan::{Plan, plan};
 use super::rule::Effect;
 use super::scenario::Simulator;
+use crate::parallel;
 use crate::run::View;
 use crate::run::dependencies::{Graph, Scenario, Segment};
 use rayon::prelude::*;
@@ -27,7 +28,7 @@ pub(crate) fn rank_and_plan(graph: &Graph, shown: &View, findings: &mut [Finding
         return Plan::default();
     }
     let simulator = Simulator::new(graph, shown, findings);
-    let (gains_us, mut plan) = rayon::join(|| simulated_gains(&simulator), || plan(&simulator));
+    let (gains_us, mut plan) = parallel::join(|| simulated_gains(&simulator), || plan(&simulator));
 
     for (index, (finding, gain_us)) in findings.iter_mut().zip(gains_us).enumerate() {
         finding.set_simulated_gain(gain_us);

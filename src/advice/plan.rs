@@ -139,10 +139,15 @@ fn best_candidate(
     let share_of_run = simulator.graph.share_of_part().unwrap_or(1.0);
     let mut best = None;
     let mut best_gain = MIN_GAIN_SHARE * span * share_of_run.max(MIN_SHARE_OF_PART);
-    let worth_trying =
-        candidates.partition_point(|candidate| MAX_CREDIT_OVER_BOUND * candidate.bound > best_gain);
-    let indices: Vec<usize> = (0..worth_trying).collect();
-    for together in indices.chunks(simulator.graph.simulations_at_once()) {
+    let indices: Vec<usize> = (0..candidates.len()).collect();
+    let at_once = simulator
+        .graph
+        .simulations_at_once()
+        .min(rayon::current_num_threads());
+    for next in indices.chunks(at_once) {
+        // The candidates come in order of their bounds, so those that cannot win come last.
+        let can_win = |&index: &usize| MAX_CREDIT_OVER_BOUND * candidates[index].bound > best_gain;
+        let together = &next[..next.partition_point(can_win)];
         let spans: Vec<f64> = together
             .par_iter()
             .map(|&index| {

@@ -14,7 +14,7 @@ use crate::run::dependencies::{
 };
 use crate::run::timeline::gaps::MAX_START_DELAY_NS;
 use crate::run::{PriceId, SyncOrigin, View};
-use crate::trace::{Id, IdVec, ids};
+use crate::trace::{Id, IdVec, WorkId, ids};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,14 +31,8 @@ ids!(FindingId);
 pub(super) struct Simulator<'a> {
     pub graph: &'a Graph,
     pub findings: &'a [Finding],
-    /// The view for which the findings were made, and the index of its rank in the graph.
-    shown: &'a View,
-    shown_rank: Option<usize>,
-    /// For each call of the shown view, the finding whose remedy holds it.
-    findings_of_shown_calls: Vec<Option<FindingId>>,
-    /// For each rank, the finding that covers each of its operators. It stands in for the calls
-    /// that the shown view does not have.
-    findings_of_operators: Vec<IdVec<OperatorId, Option<FindingId>>>,
+    /// For each rank, the finding that covers each piece of its work. Every simulation needs this.
+    findings_of_work: Vec<Vec<Option<FindingId>>>,
     /// The span without any fix, in nanoseconds.
     baseline_span: f64,
     /// How the work is spread over the ranks, if a finding is about that.
@@ -47,7 +41,7 @@ pub(super) struct Simulator<'a> {
 
 impl<'a> Simulator<'a> {
     /// The calls of the findings' remedies are those of `shown`.
-    pub fn new(graph: &'a Graph, shown: &'a View, findings: &'a [Finding]) -> Self {
+    pub fn new(graph: &'a Graph, shown: &View, findings: &'a [Finding]) -> Self {
         let mut findings_of_shown_calls = vec![None; shown.call_count()];
         for (index, finding) in findings.iter().enumerate() {
             for call in &finding.remedy.calls {
@@ -55,11 +49,21 @@ impl<'a> Simulator<'a> {
             }
         }
         let by_key = findings_by_operator(shown, &findings_of_shown_calls);
-        let findings_of_operators = graph
-            .ranks
-            .par_iter()
-            .map(|rank| findings_of_operators(rank, &by_key))
-            .collect();
+        let shown_rank = graph.index_of(shown);
+        let mut findings_of_work = Vec::new();
+        for (index, rank) in graph.ranks.iter().enumerate() {
+            // An operator's finding stands in for the calls that the shown view does not have.
+            let of_operators = findings_of_operators(rank, &by_key);
+            let finding_of = |work: WorkId| {
+                if Some(index) == shown_rank
+                    && let Some(call) = shown.work(work).call
+                {
+                    return findings_of_shown_calls[call.index()];
+                }
+                of_operators[rank.labels.of(work).operator?]
+            };
+            findings_of_work.push(rank.labels.work_ids().par_iter().map(finding_of).collect());
+        }
         let mut balance = None;
         if findings
             .iter()
@@ -70,10 +74,7 @@ impl<'a> Simulator<'a> {
         Self {
             graph,
             findings,
-            shown,
-            shown_rank: graph.index_of(shown),
-            findings_of_shown_calls,
-            findings_of_operators,
+            findings_of_work,
             baseline_span: graph.baseline().span(),
             balance,
         }
@@ -113,25 +114,28 @@ impl<'a> Simulator<'a> {
             }
         }
         with_calls.sort_unstable();
+        let mut removed_activities = Vec::new();
+        for &effect in &effects {
+            if let Effect::Removes(activity) = effect {
+                removed_activities.push(activity);
+            }
+        }
         Fixes {
             simulator: self,
+            removed_activities,
+            removes_long_host_work: effects.contains(&Effect::RemovesLongHostWork),
+            removes_short_host_work: effects.contains(&Effect::RemovesShortHostWork),
+            closes_stream_waits: effects.contains(&Effect::ClosesStreamWaits),
+            closes_kernel_gaps: effects.contains(&Effect::ClosesKernelGaps),
             effects,
             with_calls,
         }
     }
 
     /// The finding that covers the call which the node runs or, on the host, leads up to.
+    #[inline(always)]
     pub fn finding_of(&self, rank: usize, node: &Node) -> Option<usize> {
-        let work = node.work?;
-        let finding = if Some(rank) == self.shown_rank
-            && let Some(call) = self.shown.work(work).call
-        {
-            self.findings_of_shown_calls[call.index()]
-        } else {
-            let operator = self.graph.ranks[rank].labels.of(work).operator?;
-            self.findings_of_operators[rank][operator]
-        };
-        Some(finding?.index())
+        Some(self.findings_of_work[rank][node.work?.index()]?.index())
     }
 }
 
@@ -172,6 +176,12 @@ pub(super) struct Fixes<'a> {
     effects: Vec<Effect>,
     /// The chosen findings that speed up some calls, in order.
     with_calls: Vec<usize>,
+    // These are among the effects. They are looked up only once, since they concern every node.
+    removed_activities: Vec<Activity>,
+    removes_long_host_work: bool,
+    removes_short_host_work: bool,
+    closes_stream_waits: bool,
+    closes_kernel_gaps: bool,
 }
 
 impl Fixes<'_> {
@@ -200,21 +210,23 @@ impl Fixes<'_> {
     }
 
     /// Whether a node that is no collective takes no time.
+    #[inline(always)]
     fn removes(&self, node: &Node) -> bool {
-        if self.has(Effect::Removes(node.activity)) {
+        if self.removed_activities.contains(&node.activity) {
             return true;
         }
         if !node.activity.is_plain_work() {
             return false;
         }
         if node.own_time > MAX_LAUNCH_GAP_NS {
-            self.has(Effect::RemovesLongHostWork)
+            self.removes_long_host_work
         } else {
-            self.has(Effect::RemovesShortHostWork)
+            self.removes_short_host_work
         }
     }
 
     /// The factor by which evening out the ranks multiplies a node's time.
+    #[inline(always)]
     fn evening_factor(&self, rank: usize, node: &Node) -> f64 {
         match &self.simulator.balance {
             Some(balance)
@@ -227,6 +239,7 @@ impl Fixes<'_> {
     }
 
     /// The remedy of the chosen finding that covers the node's call, if there is one.
+    #[inline(always)]
     fn remedy_for(&self, rank: usize, node: &Node) -> Option<&Remedy> {
         if !self.changes_calls() {
             return None;
@@ -240,6 +253,7 @@ impl Fixes<'_> {
 }
 
 impl Scenario for Fixes<'_> {
+    #[inline(always)]
     fn own_time(&self, rank: usize, node: &Node) -> f64 {
         if node.activity == Activity::Communication {
             return self.communication_time(rank, node);
@@ -261,13 +275,14 @@ impl Scenario for Fixes<'_> {
         }
     }
 
+    #[inline(always)]
     fn gap(&self, node: &Node) -> f64 {
-        let effect_that_closes = if node.gap > MAX_START_DELAY_NS {
-            Effect::ClosesStreamWaits
+        let is_closed = if node.gap > MAX_START_DELAY_NS {
+            self.closes_stream_waits
         } else {
-            Effect::ClosesKernelGaps
+            self.closes_kernel_gaps
         };
-        if self.has(effect_that_closes) {
+        if is_closed {
             node.gap.min(MIN_KERNEL_GAP_NS) as f64
         } else {
             node.gap as f64

@@ -34,7 +34,7 @@ impl<R: Reply> Reply for Cut<R> {
     }
 
     fn document(&self) -> Document {
-        self.reply.document().cut_to(self.top.unwrap_or(usize::MAX))
+        self.reply.document_cut_to(self.top.unwrap_or(usize::MAX))
     }
 
     #[cfg(feature = "cli")]

@@ -82,6 +82,11 @@ pub(crate) trait Reply {
     /// What people see in a terminal, in Markdown or in a notebook.
     fn document(&self) -> Document;
 
+    /// The document with at most `top` rows in each table.
+    fn document_cut_to(&self, top: usize) -> Document {
+        self.document().cut_to(top)
+    }
+
     /// A document for Markdown alone, if the reply has one. It stands by itself, with its warnings.
     #[cfg(feature = "cli")]
     fn markdown(&self) -> Option<Document> {

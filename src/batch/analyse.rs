@@ -17,6 +17,7 @@ use crate::api::{Analysis, Options};
 use crate::disk::{OutputKind, OwnFiles, remove_leftovers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::report;
+use crate::parallel;
 use crate::read::Source;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -155,7 +156,7 @@ impl PartWriter<'_> {
             .tagged(&tag)
             .setting_aside_unrecorded();
 
-        let (pages, annotated) = rayon::join(
+        let (pages, annotated) = parallel::join(
             || {
                 if !settings.with_reports {
                     return Ok(Vec::new());

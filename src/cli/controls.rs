@@ -24,7 +24,6 @@ pub(super) fn spelling(control: Control) -> &'static str {
         Control::Top => "--top",
         Control::Size => "--size",
         Control::Json => "--format json",
-        Control::Csv => "--format csv",
         Control::Shard => "--shard",
         Control::AllowMissing => "--allow-missing",
         Control::Annotate => "`annotate`",

@@ -10,6 +10,8 @@
 //! GPU     (nothing)         (nothing)         gemm  relu
 //! ```
 //!
+//! A replay's kernels are ordered by their nodes in the graph or, without those, by time.
+//!
 //! This module lists both sides in order, so that `run::shapes` can match them and give the
 //! replayed kernels their operators and shapes.
 

@@ -137,7 +137,7 @@ fn correct_calls_by_external_id(
     }
 
     let threads_with_ops = Marks::new(trace.symbols.threads.len());
-    let operators = trace.events.operators.par_iter();
+    let operators = trace.events.operators;
     operators.for_each(|op| threads_with_ops.set(trace.op(op).thread));
 
     let ops_by_external_id = external_ids.operators(trace);

@@ -36,8 +36,9 @@ use format::Format;
 use input::Input;
 use problem::Problem;
 
-/// A chunk of this size, its copy and its parsed form fit one core's L2 cache.
-const DEFAULT_CHUNK_BYTES: usize = 128 << 10;
+/// A chunk of this size fits one core's L2 cache. With smaller ones, the threads lose more time in
+/// taking turns at the stream.
+const DEFAULT_CHUNK_BYTES: usize = 512 << 10;
 
 #[derive(Clone)]
 pub(crate) struct ReadOptions {

@@ -39,6 +39,7 @@ use crate::cost::CostModel;
 use crate::device::Device;
 use crate::link::{Links, LostRecords};
 use crate::model::{Deployment, Model};
+use crate::parallel;
 use crate::trace::Trace;
 use std::sync::Arc;
 
@@ -116,7 +117,7 @@ impl Run {
             whole = Ledger::new(&mut trace, &links, &phases, settings, &fit);
         }
 
-        let (lost, host) = rayon::join(
+        let (lost, host) = parallel::join(
             || LostRecords::new(&trace, &links),
             || HostAccount::new(&trace, &links, &phases, &whole),
         );

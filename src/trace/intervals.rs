@@ -15,6 +15,8 @@ pub(crate) struct Intervals {
     spans: Packed<u32, Span>,
     /// Entry `i` is the total length of the first `i * TOTAL_EVERY` spans.
     length_before: Vec<i64>,
+    /// The end of the last of every `TOTAL_EVERY` spans. It is quicker to bisect than packed rows.
+    ends_of_runs: Vec<i64>,
 }
 
 impl Intervals {
@@ -30,8 +32,14 @@ impl Intervals {
         let spans = Packed::from_pieces(&pieces, |(piece, reach)| {
             union_after(reach, piece.iter().filter_map(&span))
         });
+        let last_of_runs = spans
+            .ids()
+            .iter()
+            .skip(TOTAL_EVERY - 1)
+            .step_by(TOTAL_EVERY);
         Self {
             length_before: running_totals(&spans),
+            ends_of_runs: last_of_runs.map(|id| spans.get(id).end).collect(),
             spans,
         }
     }
@@ -62,12 +70,18 @@ impl Intervals {
         .is_some()
     }
 
+    /// The spans that end after `time`.
+    #[inline]
+    fn ending_after(&self, time: i64) -> Ids<u32> {
+        let first_of_run = TOTAL_EVERY * self.ends_of_runs.partition_point(|&end| end <= time);
+        let run = Ids::new(first_of_run..self.spans.len().min(first_of_run + TOTAL_EVERY));
+        let (_, later) = run.partition(|id| self.spans.get(id).end <= time);
+        Ids::new(later.start..self.spans.len())
+    }
+
     /// The parts of `window` that the union covers, in order.
     pub fn parts_in(&self, window: Span) -> impl Iterator<Item = Span> {
-        let (_, later) = self
-            .spans
-            .ids()
-            .partition(|id| self.spans.get(id).end <= window.start);
+        let later = self.ending_after(window.start);
         let meeting = later
             .iter()
             .map(|id| self.spans.get(id))
@@ -99,28 +113,36 @@ impl Intervals {
 
     /// How much time the union covers before `time`.
     fn length_until(&self, time: i64) -> i64 {
-        let (begun, _) = self
-            .spans
-            .ids()
-            .partition(|id| self.spans.get(id).start < time);
-        let Some(last) = begun.iter().next_back() else {
-            return 0;
-        };
-        let run = last.index() / TOTAL_EVERY;
-        let span = self.spans.get(last);
-        let whole = self.length_before[run]
-            + length_of(&self.spans, Ids::new(run * TOTAL_EVERY..last.index()));
-        whole + (span.end.min(time) - span.start)
+        let next = self.ending_after(time).start;
+        let run = next / TOTAL_EVERY;
+        let ended =
+            self.length_before[run] + length_of(&self.spans, Ids::new(run * TOTAL_EVERY..next));
+        if next == self.spans.len() {
+            return ended;
+        }
+        ended
+            + time
+                .saturating_sub(self.spans.get(next as u32).start)
+                .max(0)
     }
 
     /// How much of `window` the union covers.
     #[inline]
     pub fn within(&self, window: Span) -> i64 {
-        if self.spans.is_empty() {
-            0
-        } else {
-            self.length_until(window.end) - self.length_until(window.start)
+        // Most windows are short, and meet so few spans that no totals are needed.
+        const FEW_SPANS: usize = 4;
+        let mut covered = 0;
+        for (index, id) in self.ending_after(window.start).iter().enumerate() {
+            let span = self.spans.get(id);
+            if span.start >= window.end {
+                break;
+            }
+            if index == FEW_SPANS {
+                return self.length_until(window.end) - self.length_until(window.start);
+            }
+            covered += span.overlap(window).max(0);
         }
+        covered
     }
 }
 

@@ -13,7 +13,6 @@
 
 use super::*;
 use crate::names::{order_of_rank_label, rank_label};
-use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How many of a GPU row's first events vote on which process owns the row.
@@ -66,7 +65,7 @@ impl Trace {
         thread: impl Fn(I) -> ThreadId + Sync,
     ) -> BTreeSet<Label> {
         let used = Marks::new(self.symbols.threads.len());
-        ids.par_iter().for_each(|id| used.set(thread(id)));
+        ids.for_each(|id| used.set(thread(id)));
         self.symbols
             .threads
             .ids()

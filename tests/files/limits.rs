@@ -118,7 +118,7 @@ fn what_a_trace_says_about_its_job_is_bounded() {
 #[test]
 fn a_large_groups_ranks_are_not_repeated_on_each_event() {
     let scratch = Scratch::new();
-    for (size, listed) in [(4096, Some(4096)), (4097, None)] {
+    for (size, listed) in [(16, Some(16)), (17, None), (4096, None)] {
         let mut trace = Synthetic::new();
         let args = json!({"Collective name": "allreduce", "In msg nelems": 8, "Out msg nelems": 8, "dtype": "Float",
             "Group size": size, "Global rank start": 0, "Global rank stride": 1});
@@ -139,6 +139,14 @@ fn a_large_groups_ranks_are_not_repeated_on_each_event() {
         let fields = &kernel.unwrap()["args"]["rooftrace"];
         assert_eq!(fields["group_size"], size);
         assert_eq!(fields["group_ranks"].as_array().map(Vec::len), listed);
+        let mut events = annotated["traceEvents"].as_array().unwrap().iter();
+        let format = events
+            .find(|event| event["name"] == "rooftrace_format")
+            .unwrap();
+        assert_eq!(
+            format["args"]["groups"],
+            json!([{"group": null, "ranks": Vec::from_iter(0..size)}])
+        );
     }
 }
 

@@ -88,7 +88,6 @@ impl<'a> ChainFinder<'a> {
             let whole = view.part().map_or(view, |part| &part.surroundings);
             whole
                 .call_ids()
-                .par_iter()
                 .for_each(|id| finder.count_in_frames(whole, &whole.call(id)));
         }
         finder

@@ -86,7 +86,7 @@ fn overlap(in_use: InUse) -> Change {
     Change::uncertain(
         "Overlap the collectives",
         "Start the collectives earlier, give each more compute to hide behind, or \
-         send less, as in a narrower dtype.",
+         send less, for example in a narrower dtype.",
     )
     .or_set(
         in_use,

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::run::Phase;
 use crate::units::micros;
 
-pub(super) const HIDDEN_PHASES: &str = "it has kernels without operators, as in a graph's replay, so their phases and \
+pub(super) const HIDDEN_PHASES: &str = "it has kernels without operators, such as those of a graph's replay, so their phases and \
     modules are unknown; compare by operator or by family";
 
 /// The base run or the new run, ready for rules to be checked on it.

@@ -76,6 +76,7 @@ pub(super) fn match_operators(runs: [&RankSteps; 2]) -> BTreeMap<String, Matched
     let mut pieces = Vec::new();
     for (side, run) in runs.into_iter().enumerate() {
         let sums = run.sums_by(|call, kernel| (call.price, kernel));
+        pieces.reserve_exact(sums.len());
         for ((price, kernel), sums) in sums {
             pieces.push(Piece::new(run.view, side, price, kernel, sums));
         }

@@ -37,21 +37,42 @@ impl Merge for Sum {
 
 /// What some work adds up to in each step that has any of it.
 #[derive(Clone, Default)]
-pub(super) struct StepSums(BTreeMap<StepId, Sum>);
+pub(super) struct StepSums {
+    /// Where shapes vary, most work is in one step alone. That takes no memory of the map.
+    first: Option<(StepId, Sum)>,
+    others: BTreeMap<StepId, Sum>,
+}
 
 impl StepSums {
+    fn add_to_step(&mut self, step: StepId, more: Sum) {
+        let (first_step, of_first) = self.first.get_or_insert((step, Sum::default()));
+        if *first_step == step {
+            of_first.merge(more);
+        } else {
+            self.others.entry(step).or_default().merge(more);
+        }
+    }
+
     pub fn add(&mut self, more: &Self) {
         for (step, sum) in more.by_step() {
-            self.0.entry(step).or_default().merge(sum);
+            self.add_to_step(step, sum);
         }
     }
 
     pub fn by_step(&self) -> impl Iterator<Item = (StepId, Sum)> {
-        self.0.iter().map(|(&step, &sum)| (step, sum))
+        let others = self.others.iter().map(|(&step, &sum)| (step, sum));
+        self.first.into_iter().chain(others)
+    }
+
+    fn sums_mut(&mut self) -> impl Iterator<Item = &mut Sum> {
+        self.first
+            .iter_mut()
+            .map(|(_, sum)| sum)
+            .chain(self.others.values_mut())
     }
 
     pub fn step_count(&self) -> usize {
-        self.0.len()
+        usize::from(self.first.is_some()) + self.others.len()
     }
 
     pub fn total(&self) -> Sum {
@@ -63,13 +84,13 @@ impl StepSums {
     }
 
     pub fn count_no_calls(&mut self) {
-        for sum in self.0.values_mut() {
+        for sum in self.sums_mut() {
             sum.calls = 0;
         }
     }
 
     pub fn count_events_as_calls(&mut self) {
-        for sum in self.0.values_mut() {
+        for sum in self.sums_mut() {
             sum.calls = sum.events;
         }
     }
@@ -152,7 +173,7 @@ impl<'a> RankSteps<'a> {
 
         let mut by_key: FastIndexMap<Key, StepSums> = FastIndexMap::default();
         for ((key, step), sum) in sums {
-            by_key.entry(key).or_default().0.insert(step, sum);
+            by_key.entry(key).or_default().add_to_step(step, sum);
         }
         by_key
     }

@@ -29,10 +29,11 @@ use super::{
     Coverage, Finding, Network, OpRow, RankSummary, StepAverage, StepRow, Straggler, Tally,
     Timeline, Totals,
 };
-use crate::advice::{PlannedChange, findings, rank_and_plan};
+use crate::advice::{PlannedChange, rank_and_plan};
 use crate::cost::Convention;
 use crate::device::{Device, Unit};
 use crate::diagnostic::Diagnostic;
+use crate::parallel;
 use crate::run::View;
 use crate::run::dependencies::Graph;
 use crate::units::micros;
@@ -181,6 +182,8 @@ pub struct Gpu {
 pub(crate) struct Groundwork<'a> {
     /// The graph of what waited for what, in the rank or in its whole job.
     pub graph: &'a Graph,
+    /// The findings, which are not ranked yet.
+    pub findings: Vec<Finding>,
     /// The operator table by shape, with small rows merged.
     pub by_shape: &'a [OpRow],
     /// The rank's steps, on all of its GPUs.
@@ -193,6 +196,7 @@ pub(crate) struct Groundwork<'a> {
 pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundwork) -> Summary {
     let Groundwork {
         graph,
+        mut findings,
         by_shape,
         steps,
         view_of_rank,
@@ -206,12 +210,17 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
     let main_steps = steps.iter().filter(|row| row.gpu == main_processor.gpu);
     let all_calls = Tally::sum(by_shape.iter().map(|row| &row.group.tally));
 
-    // The findings do not depend on the critical path or the layers, so they are made side by side.
-    let (mut findings, (causes, layers)) = rayon::join(
-        || findings(view, steps, network.as_ref(), Some(graph)),
-        || (Causes::of_selection(graph), Layers::of(view, steps)),
+    // Simulations leave a thread free much of the time, so the rest is done beside them.
+    let (plan, (causes, layers, diagnostics)) = parallel::join(
+        || rank_and_plan(graph, view, &mut findings),
+        || {
+            (
+                Causes::of_selection(graph),
+                Layers::of(view, steps),
+                summary_diagnostics(view, by_shape),
+            )
+        },
     );
-    let plan = rank_and_plan(graph, view, &mut findings);
     let mut host = None;
     // Python frames can also say where inside the loader the time goes.
     let is_loader_bound = matches!(causes.limit(view.on_gpu()), Some((Limit::DataLoading, _)));
@@ -246,7 +255,7 @@ pub(crate) fn summary(view: &View, network: Option<Network>, groundwork: Groundw
         findings,
         top_ops: operators::longest(view, by_shape),
         unmodeled_ops: operators::most_unmodeled(view, by_shape),
-        diagnostics: summary_diagnostics(view, by_shape),
+        diagnostics,
         gpus: gpus_with_work(view),
         unrecorded_us: micros(unrecorded_time),
         ranks: Vec::new(),

@@ -71,6 +71,11 @@ impl Reply for DiffReply {
         views::diff::document(&self.diff, self.top.unwrap_or(DEFAULT_SHOWN_ROWS))
     }
 
+    /// The document cuts its own rows, and its headline figures stay whole.
+    fn document_cut_to(&self, _: usize) -> Document {
+        self.document()
+    }
+
     #[cfg(feature = "cli")]
     fn markdown(&self) -> Option<Document> {
         Some(views::diff_comment::comment(&self.diff, self.top))

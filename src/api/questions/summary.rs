@@ -1,5 +1,6 @@
 //! `summary`: the verdict and the fixes. Its rows are the findings.
 
+use crate::advice::findings;
 use crate::analysis::diagnostics::cold_start::ColdStart;
 use crate::analysis::diff::WarmFigures;
 use crate::analysis::summary::warm::WarmSteps;
@@ -10,6 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
+use crate::parallel;
 use crate::run::View;
 use crate::run::job::Job;
 use serde::{Deserialize, Serialize};
@@ -91,15 +93,24 @@ impl Analysis {
             Some(ranks) => ranks.comms.network.clone(),
             None => Network::of(&Job::of_one(view)),
         };
-        let (graph, (by_shape, steps)) = rayon::join(
+        let steps = self.shown_rank_steps();
+        let findings_with = |graph| findings(view, steps, network.as_ref(), graph);
+        // One thread builds the graph. The findings need it only to see what other ranks do.
+        let (graph, (by_shape, without_graph)) = parallel::join(
             || self.graph(),
-            || (self.by_shape(), self.shown_rank_steps()),
+            || {
+                (
+                    self.by_shape(),
+                    self.ranks.is_none().then(|| findings_with(None)),
+                )
+            },
         );
         let view_of_rank = |number| self.view_of_rank(Some(number)).ok();
         let is_job = graph.ranks.len() > 1;
         let groundwork = Groundwork {
             view_of_rank: if is_job { Some(&view_of_rank) } else { None },
             graph,
+            findings: without_graph.unwrap_or_else(|| findings_with(Some(graph))),
             by_shape,
             steps,
         };

@@ -10,9 +10,9 @@ use crate::trace::{Dtype, WorkId};
 use crate::units::{micros, ratio};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-/// The largest group whose ranks are listed. Every event of a collective repeats the list, so a
-/// longer one would make up most of the file.
-const MAX_LISTED_RANKS: u64 = 4096;
+/// The largest group whose ranks every event of a collective lists. With all groups, the file of a
+/// job would grow with the square of its ranks. `groups.rs` lists each group once.
+const MAX_LISTED_RANKS: u64 = 16;
 
 /// What is added to one operator or GPU event.
 pub(super) struct Annotation<'a> {

@@ -10,6 +10,7 @@
 //! | `fields` | What an event's `args.rooftrace` holds |
 //! | `counters` | The tracks of TFLOP/s and GB/s |
 //! | `gap_marks` | The track of the GPU's idle gaps |
+//! | `groups` | The list of process groups |
 //! | `window` | Which events belong to the selection |
 //! | `merge` | Where each rank of a job goes on the common timeline |
 //!
@@ -21,6 +22,7 @@ mod convert;
 mod counters;
 mod fields;
 mod gap_marks;
+mod groups;
 mod merge;
 mod window;
 mod writer;

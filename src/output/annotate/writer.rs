@@ -5,10 +5,12 @@ use super::annotations::FileAnnotations;
 use super::compress::{Compressed, Compression, Compressor, Joiner};
 use super::counters::counter_samples;
 use super::gap_marks::gap_marks;
+use super::groups::groups;
 use super::merge::{Placement, flows_between_ranks};
 use super::window::SelectedEvents;
 use crate::api::{Analysis, File};
 use crate::error::{Error, Result};
+use crate::parallel;
 use crate::parallel::ordered_map;
 use crate::read::kineto::rewrite::{
     CounterSample, Edits, EventFilter, RawChunk, Relocation, Rewriter, collective_flows,
@@ -57,6 +59,10 @@ impl<'a> Writer<'a> {
             "device": view.device().map(|device| &device.id),
             "convention": view.costs.convention,
         });
+        let groups = groups(analysis);
+        if !groups.is_empty() {
+            format["groups"] = groups.into();
+        }
         if let Some(part) = view.selection.part_in_words() {
             format["selection"] = part.into();
         }
@@ -175,7 +181,7 @@ impl<'a> Writer<'a> {
             .chain([Ok(Piece::Text(rewriter.gap_marks(&gap_marks(views))))])
             .chain([Ok(Piece::Text(surroundings.after))]);
 
-        let (written, _) = rayon::join(
+        let (written, _) = parallel::join(
             || {
                 ordered_map(
                     || pieces.next(),

@@ -27,6 +27,7 @@ use crate::analysis::{OpRow, Summary, rows_by_shape};
 use crate::api::Analysis;
 use crate::disk::{OutputFile, OutputKind, OwnFiles};
 use crate::error::Result;
+use crate::parallel;
 use content::Report;
 use rayon::prelude::*;
 use section::Figure;
@@ -74,7 +75,7 @@ pub(crate) fn write(
     let summary = analysis.summary();
     let comms = analysis.comms();
     let name = analysis.name();
-    let (pages, annotated) = rayon::join(
+    let (pages, annotated) = parallel::join(
         || pages(folder, title.unwrap_or(&name), analysis, &summary, &comms),
         || annotated(folder, analysis),
     );

@@ -2,6 +2,7 @@
 
 use crate::output::chart::{Chart, Style};
 use crate::output::document::Document;
+use crate::parallel;
 use serde::Serialize;
 
 /// No table of a page has more rows, so that the page stays small enough to mail.
@@ -22,7 +23,7 @@ pub(super) struct Figure {
 impl Figure {
     /// Calls `draw` twice, once for a wide screen and once for a phone.
     pub fn new(name: &'static str, draw: impl Fn(&Style) -> Chart + Sync) -> Self {
-        let (chart, narrow) = rayon::join(|| draw(&Style::default()), || draw(&Style::narrow()));
+        let (chart, narrow) = parallel::join(|| draw(&Style::default()), || draw(&Style::narrow()));
         Self {
             name,
             chart,

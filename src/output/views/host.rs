@@ -141,7 +141,10 @@ pub(crate) fn gaps_document(
         headline += " These are the longest of all steps.";
     } else if rows.len() < count {
         let shown_us: f64 = rows.iter().map(|row| row.time_us).sum();
-        headline += &format!(" The longest {} take {}.", rows.len(), duration(shown_us));
+        headline += &match rows.len() {
+            1 => format!(" The longest takes {}.", duration(shown_us)),
+            shown => format!(" The longest {shown} take {}.", duration(shown_us)),
+        };
     }
     let mut table = TableBuilder::new(rows);
     table.number("start", |row| Cell::time(row.start_us));

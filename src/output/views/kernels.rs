@@ -33,8 +33,8 @@ pub(crate) fn document(rows: &[KernelRow], all_rows: usize, which: &str) -> Docu
         return document;
     }
     document.lines([format!(
-        "The {which} {} of {all_rows} rows; {} has all.",
+        "The {which} {} of {all_rows} rows; see {}.",
         rows.len(),
-        Control::Csv
+        Control::Top
     )])
 }

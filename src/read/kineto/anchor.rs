@@ -52,7 +52,7 @@ impl Anchor {
         }
     }
 
-    fn new(offset: usize, kind: AnchorKind) -> Self {
+    pub fn new(offset: usize, kind: AnchorKind) -> Self {
         Self((offset as u32) << KIND_BITS | kind as u32)
     }
 

@@ -11,7 +11,8 @@
 //! The **first pass**, [`read`], makes the trace:
 //!
 //! 1. `chunks` cuts the stream where one event seems to end and the next to begin.
-//! 2. `parser` parses each chunk on a worker thread, and `decode` makes records of its events. A
+//! 2. `parser` parses each chunk on a worker thread, and `decode` makes records of its events. An
+//!    event that repeats an earlier one, but for its times and ids, is only compared with it. A
 //!    chunk that is not valid JSON goes through `repair` first, so that a clean file pays nothing
 //!    for the tolerance. `strip` removes earlier annotations.
 //! 3. `assemble` adds the records to the trace in the order of the file, and has `envelope` read

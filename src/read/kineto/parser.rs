@@ -1,7 +1,7 @@
 //! Turns one chunk into records. A chunk that is not valid JSON is repaired and parsed again.
 
 use super::chunks::Chunk;
-use super::decode::{Decoder, TooManyDims};
+use super::decode::{Decoder, Repeats, TooManyDims};
 use super::json::{TapeBuffers, leading_comma};
 use super::records::Records;
 use super::repair::{Damage, OpenEnd, repair};
@@ -39,6 +39,7 @@ struct Decoded {
 pub(super) struct Parser<'a> {
     tape: TapeBuffers,
     decoder: Decoder<'a>,
+    repeats: Repeats,
 }
 
 impl<'a> Parser<'a> {
@@ -46,6 +47,7 @@ impl<'a> Parser<'a> {
         Self {
             tape: TapeBuffers::new(),
             decoder: Decoder::new(SymbolCache::new(symbols), given_dtype),
+            repeats: Repeats::new(),
         }
     }
 
@@ -54,7 +56,7 @@ impl<'a> Parser<'a> {
         Problem::check_values(&chunk.bytes, MAX_EVENT_VALUES, chunk.offset)?;
         let checksum = xxh3_64(&chunk.bytes);
         if can_skip_repair(chunk)
-            && let Some(decoded) = self.decode(&chunk.bytes, chunk.offset)?
+            && let Some(decoded) = self.decode_as_it_is(chunk)?
         {
             return Ok(Some(Parsed {
                 records: decoded.records,
@@ -85,15 +87,30 @@ impl<'a> Parser<'a> {
         }))
     }
 
+    /// `Ok(None)` if the chunk needs repair.
+    fn decode_as_it_is(&mut self, chunk: &Chunk) -> Result<Option<Decoded>, Problem> {
+        match self
+            .repeats
+            .decode(&chunk.bytes, &mut self.tape, &mut self.decoder)
+        {
+            Some(records) => Ok(Some(Decoded {
+                records,
+                was_stripped: false,
+            })),
+            None => self.decode(&chunk.bytes, chunk.offset),
+        }
+    }
+
     /// `Ok(None)` if the text is not valid JSON. `offset` is the position to give in a message.
     fn decode(&mut self, text: &[u8], offset: u64) -> Result<Option<Decoded>, Problem> {
         let stripped = self.strip(text);
         let text = stripped.as_deref().unwrap_or(text);
-        let records = self
-            .tape
-            .with_events(text, |events, text| self.decoder.decode_all(events, text));
-        match records {
-            Some(Ok(records)) => Ok(Some(Decoded {
+        let mut records = Records::default();
+        let outcome = self.tape.with_events(text, |events, text| {
+            self.decoder.decode_into(events, text, &mut records)
+        });
+        match outcome {
+            Some(Ok(())) => Ok(Some(Decoded {
                 records,
                 was_stripped: stripped.is_some(),
             })),

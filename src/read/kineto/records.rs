@@ -66,7 +66,7 @@ pub(super) struct LateArgs {
 }
 
 /// How many events of each notable sort the reader met.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Seen {
     /// All events, whether they are analysed or not.
     pub events: usize,

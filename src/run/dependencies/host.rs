@@ -24,8 +24,8 @@ pub(super) struct HostChain<'a> {
     pub last: NodeEnd,
     /// How far the chain has got, in the trace's time.
     pub now: i64,
-    /// From `now` until this time, the host is in none of its named work.
-    plain_until: i64,
+    /// For each kind of the host's named work, a time until which the host is not in it.
+    next_named_work: Vec<i64>,
     /// The activity that the host's plain work gets.
     pub plain_activity: Activity,
     /// When the host last returned from a sync.
@@ -51,7 +51,7 @@ impl<'a> HostChain<'a> {
             clock,
             last: nodes.add(Activity::Host, None, 0, 0, []),
             now: clock.start,
-            plain_until: clock.start,
+            next_named_work: vec![clock.start; view.host.named_work.len()],
             plain_activity: Activity::Host,
             last_sync: i64::MIN,
             edges_ahead: step_edges,
@@ -81,32 +81,28 @@ impl<'a> HostChain<'a> {
             end: time.max(self.now),
         };
         let end = self.clock.at(span.end);
-        if span.end > self.plain_until {
-            let view = self.view;
-            for &(activity, ref time) in &view.host.named_work {
-                // The clock stands still during unrecorded time, and may leave less than this.
-                let own_time = time.within(span).min(end - self.last.time);
-                if own_time > 0 {
-                    self.append(nodes, activity, work, own_time);
-                }
+        let view = self.view;
+        for (index, &(activity, ref time)) in view.host.named_work.iter().enumerate() {
+            if span.end <= self.next_named_work[index] {
+                continue;
             }
-            self.plain_until = self.next_activity_from(span.end);
+            // The clock stands still during unrecorded time, and may leave less than this.
+            let own_time = time.within(span).min(end - self.last.time);
+            if own_time > 0 {
+                self.append(nodes, activity, work, own_time);
+            }
+            let next = time
+                .parts_in(Span {
+                    start: span.end,
+                    end: i64::MAX,
+                })
+                .next();
+            self.next_named_work[index] = next.map_or(i64::MAX, |part| part.start);
         }
         if end > self.last.time {
             self.append(nodes, self.plain_activity, work, end - self.last.time);
         }
         self.now = span.end;
-    }
-
-    /// The first moment from `time` on at which the host is in some named work.
-    fn next_activity_from(&self, time: i64) -> i64 {
-        let rest = Span {
-            start: time,
-            end: i64::MAX,
-        };
-        let named_work = self.view.host.named_work.iter();
-        let next_parts = named_work.filter_map(|(_, time)| time.parts_in(rest).next());
-        next_parts.map(|part| part.start).fold(i64::MAX, i64::min)
     }
 
     /// Adds one node for `work` that the host does itself, from now until `time`.

@@ -5,7 +5,7 @@
 
 use crate::names::{Family, operation};
 use crate::run::{Phase, Price, PriceId, View};
-use crate::trace::{Id, IdVec, Marks, NameId, Packed, WorkId, ids, row};
+use crate::trace::{Id, IdVec, Ids, Marks, NameId, Packed, WorkId, ids, row};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -139,6 +139,10 @@ impl WorkLabels {
         self.labels.get(work)
     }
 
+    pub fn work_ids(&self) -> Ids<WorkId> {
+        self.labels.ids()
+    }
+
     pub fn operators(&self) -> &IdVec<OperatorId, Arc<Operator>> {
         &self.operators
     }
@@ -163,7 +167,7 @@ fn names_outside_calls(view: &View) -> Vec<NameId> {
     }
     let names = view.trace.symbols.names.ids();
     let is_wanted = Marks::new(names.len());
-    view.work_ids().par_iter().for_each(|id| {
+    view.work_ids().for_each(|id| {
         if view.work(id).call.is_none() {
             is_wanted.set(view.trace.events.gpu.get(id).name);
         }

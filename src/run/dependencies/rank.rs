@@ -12,6 +12,7 @@ use super::part::GraphPart;
 use super::period::{Period, PeriodMarker};
 use super::{cpu, gpu};
 use crate::link::Collective;
+use crate::parallel;
 use crate::run::host::ProfilerShare;
 use crate::run::job::{CollectiveCause, causes_of_collectives};
 use crate::run::{ProcessorId, View};
@@ -94,7 +95,7 @@ impl RankGraph {
 
         // The nodes can only be added on one thread, so the labels are made beside them.
         let mut nodes = NodeBuilder::default();
-        let (added, labels) = rayon::join(
+        let (added, labels) = parallel::join(
             || add_nodes(&mut nodes, &whole, processor, clock),
             || WorkLabels::new(&whole),
         );

@@ -21,7 +21,7 @@ use crate::cost::is_free;
 use crate::device::Device;
 use crate::link::Links;
 use crate::names::Tag;
-use crate::parallel::waves;
+use crate::parallel::{mapped, waves};
 use crate::run::{Bucket, Call, CallId, Ledger, Phases, Processor, ProcessorId, Settings, Work};
 use crate::trace::{Id, IdVec, Ids, NameId, OpId, OpKind, Packer, Span, WorkId};
 use rayon::prelude::*;
@@ -53,7 +53,8 @@ impl Ledger {
         let mut calls = Packer::default();
         let mut work = Packer::default();
         // Packing after each wave keeps only a few forests' unpacked rows in memory.
-        for wave in waves(&forests, |forest| sweep.calls_and_work(forest)) {
+        for wave in waves(&forests) {
+            let wave = mapped(wave, &|&forest| sweep.calls_and_work(forest));
             append_wave(wave, &mut calls, &mut work);
         }
         work.extend(&self.communication_work(pricer.links, processor));

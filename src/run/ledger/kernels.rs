@@ -27,7 +27,6 @@ impl Kernels {
         let kernel_names = Marks::new(names.len());
         events
             .ids()
-            .par_iter()
             .for_each(|id| kernel_names.set(events.get(id).name));
         let facts: Vec<Option<KernelFacts>> = names
             .par_iter()

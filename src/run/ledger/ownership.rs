@@ -84,7 +84,7 @@ impl Ownership {
 fn rules_by_name(trace: &Trace, costs: &CostModel) -> IdVec<NameId, Option<Rule>> {
     let names = &trace.symbols.names;
     let operator_names = Marks::new(names.len());
-    let operators = trace.events.operators.par_iter();
+    let operators = trace.events.operators;
     operators.for_each(|op| operator_names.set(trace.op(op).name));
     names
         .ids()

@@ -19,7 +19,7 @@ type Origin = (CallId, Option<WorkId>);
 pub(super) fn ledger_of_work(view: &View, kept: &Marks<WorkId>) -> Ledger {
     let has_kept = Marks::new(view.call_count());
     let has_other = Marks::new(view.call_count());
-    view.work_ids().par_iter().for_each(|id| {
+    view.work_ids().for_each(|id| {
         match view.work(id).call {
             Some(call) if kept.has(id) => has_kept.set(call),
             Some(call) => has_other.set(call),

@@ -171,7 +171,6 @@ impl View {
         let events = &self.trace.events.gpu;
         events
             .ids()
-            .par_iter()
             .for_each(|id| is_kernel.set(events.get(id).name));
         let names = self.trace.symbols.names.ids().iter();
         names.filter(|&name| is_kernel.has(name)).collect()
@@ -258,7 +257,7 @@ impl View {
 
     fn unless_empty(&self, region: Region) -> Option<Region> {
         let is_selected = |id: WorkId| region.work.has(id) && self.work(id).bucket.is_timed();
-        if self.work_ids().par_iter().any(is_selected) {
+        if self.work_ids().any(is_selected) {
             Some(region)
         } else {
             None

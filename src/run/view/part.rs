@@ -20,7 +20,6 @@ use crate::run::timeline::gaps::Gap;
 use crate::run::{Ledger, Processor, ProcessorId};
 use crate::trace::{Intervals, Marks, Span, WorkId};
 use crate::units::{duration, joined, micros};
-use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -42,7 +41,7 @@ pub(super) fn select_part(surroundings: View, selection: &Selection) -> Result<(
     let is_in_regions = |id: WorkId| regions.iter().all(|region| region.work.has(id));
 
     let kept = Marks::new(view.work_ids().len());
-    view.work_ids().par_iter().for_each(|id| {
+    view.work_ids().for_each(|id| {
         let work = view.work(id);
         let is_in_window =
             window.is_none_or(|window| (window.start..window.end).contains(&work.span.start));

@@ -25,7 +25,7 @@ impl Region {
         has_work: impl Fn(WorkId) -> bool + Sync,
     ) -> Self {
         let work = Marks::new(view.work_ids().len());
-        view.work_ids().par_iter().for_each(|id| {
+        view.work_ids().for_each(|id| {
             if has_work(id) {
                 work.set(id);
             }
@@ -253,7 +253,7 @@ fn autograds_threads(view: &View) -> Marks<ThreadId> {
             }
         }
     }
-    view.trace.events.operators.par_iter().for_each(|op| {
+    view.trace.events.operators.for_each(|op| {
         if view.links.autograd.pass(op) != AutogradPass::Forward {
             threads.set(view.trace.op(op).thread);
         }

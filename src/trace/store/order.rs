@@ -6,7 +6,7 @@
 //! come roughly in order, so a round can skip most pieces of the table.
 
 use super::{Id, Ids, Packed, Packer};
-use crate::parallel::concatenated;
+use crate::parallel::{concatenated, mapped};
 use rayon::prelude::*;
 
 /// About how many keys a round holds, until the rounds run out. Unit tests use short rounds.
@@ -40,10 +40,9 @@ pub(crate) fn in_order<Position: Id, I: Id>(
     let rounds_by_piece: Vec<Rounds> = if round_count == 1 {
         vec![1; pieces.len()]
     } else {
-        pieces
-            .par_iter()
-            .map(|piece| limits.rounds_of(piece.iter().filter_map(&key)))
-            .collect()
+        mapped(&pieces, &|piece| {
+            limits.rounds_of(piece.iter().filter_map(&key))
+        })
     };
 
     let mut order = Packer::default();
@@ -66,12 +65,16 @@ pub(crate) fn in_order<Position: Id, I: Id>(
             entries
         });
         entries.par_sort_unstable();
-        let ties = entries.par_chunk_by_mut(|a, b| (a.group, a.time) == (b.group, b.time));
-        ties.filter(|tied| tied.len() > 1).for_each(&settle);
-        let sorted_ids = entries.par_iter().with_min_len(4096).map(|entry| entry.id);
+        settle_ties(&mut entries, &settle);
+        let sorted_ids = entries.iter().map(|entry| entry.id);
         order.extend_all(&[sorted_ids.collect()]);
     }
     order.finish()
+}
+
+fn settle_ties<I: Id>(entries: &mut [Timed<I>], settle: &(dyn Fn(&mut [Timed<I>]) + Sync)) {
+    let ties = entries.par_chunk_by_mut(|a, b| (a.group, a.time) == (b.group, b.time));
+    ties.filter(|tied| tied.len() > 1).for_each(settle);
 }
 
 /// The keys at which the second and each later round begin.
@@ -85,7 +88,7 @@ impl RoundLimits {
         round_count: usize,
     ) -> Self {
         let mut sample: Vec<Key> = pieces
-            .par_iter()
+            .iter()
             .filter_map(|piece| piece.iter().find_map(key))
             .collect();
         sample.sort_unstable();

@@ -12,7 +12,7 @@
 //! All rows of a block have one width, so any row can be read without unpacking its neighbours.
 
 use super::{Id, Ids, Row};
-use crate::parallel::waves;
+use crate::parallel::{mapped, waves};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
@@ -168,13 +168,9 @@ impl<I, T> Default for Packed<I, T> {
 impl<I: Id, T: Row> Packed<I, T> {
     /// A table of `length` rows, each computed from its id, on all threads.
     pub fn from_fn(length: usize, row: impl Fn(I) -> T + Sync) -> Self {
-        let block = |ids: Ids<I>| Block::of(&ids.iter().map(&row).collect::<Vec<T>>());
+        let block = |ids: &Ids<I>| Block::of(&ids.iter().map(&row).collect::<Vec<T>>());
         Self {
-            blocks: Ids::below(length)
-                .split(BLOCK_ROWS)
-                .into_par_iter()
-                .map(block)
-                .collect(),
+            blocks: mapped(&Ids::below(length).split(BLOCK_ROWS), &block),
             length,
             ..Self::default()
         }
@@ -184,8 +180,8 @@ impl<I: Id, T: Row> Packed<I, T> {
     /// threads, and only a few of them are held unpacked at a time.
     pub fn from_pieces<P: Copy + Sync>(pieces: &[P], rows: impl Fn(P) -> Vec<T> + Sync) -> Self {
         let mut packer = Packer::default();
-        for wave in waves(pieces, rows) {
-            packer.extend_all(&wave);
+        for wave in waves(pieces) {
+            packer.extend_all(&mapped(wave, &|&piece| rows(piece)));
         }
         packer.finish()
     }
@@ -198,10 +194,7 @@ impl<I: Id, T: Row> Packed<I, T> {
         row: fn(Option<V>) -> T,
     ) -> Self {
         // A slot holds its value's index plus one, so that 0 can mean empty.
-        let slots: Vec<AtomicU32> = (0..length)
-            .into_par_iter()
-            .map(|_| AtomicU32::new(0))
-            .collect();
+        let slots: Vec<AtomicU32> = (0..length).map(|_| AtomicU32::new(0)).collect();
         pairs.for_each(|(id, value)| {
             slots[id.index()].fetch_max(value.index() as u32 + 1, Relaxed);
         });
@@ -316,7 +309,7 @@ impl<I: Id, T: Row> Packer<I, T> {
             .collect();
         self.table
             .blocks
-            .par_extend(full.par_iter().map(|rows| Block::of(rows)));
+            .extend(mapped(&full, &|rows| Block::of(rows)));
     }
 
     /// Counts `rows` in, and gives the blocks that they complete, which the caller must pack. The

@@ -13,10 +13,13 @@
 //! ```
 
 use super::Id;
-use crate::parallel::{Merge, concatenated, merged};
+use crate::parallel::{Merge, concatenated, for_each_index, mapped, merged};
 use rayon::prelude::*;
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// What one thread takes at a time. Unit tests cut even their small traces into many pieces.
 const PIECE_LENGTH: usize = if cfg!(test) { 4 } else { 4096 };
@@ -91,10 +94,7 @@ impl<I: Id> Ids<I> {
     /// A thread can so tell how much of its piece's time is already covered.
     pub fn pieces_with_reach(self, end: impl Fn(I) -> Option<i64> + Sync) -> Vec<(Self, i64)> {
         let pieces = self.pieces();
-        let latest_ends: Vec<Option<i64>> = pieces
-            .par_iter()
-            .map(|piece| piece.iter().filter_map(&end).max())
-            .collect();
+        let latest_ends = mapped(&pieces, &|piece| piece.iter().filter_map(&end).max());
         let mut reach = i64::MIN;
         let mut with_reach = Vec::with_capacity(pieces.len());
         for (piece, latest_end) in pieces.into_iter().zip(latest_ends) {
@@ -111,20 +111,32 @@ impl<I: Id> Ids<I> {
         let mut high = self.end;
         while low < high {
             let middle = low.midpoint(high);
-            if is_before(I::from_index(middle)) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
+            // No CPU can guess this, so it is not left to a branch.
+            (low, high) = select_unpredictable(
+                is_before(I::from_index(middle)),
+                (middle + 1, high),
+                (low, middle),
+            );
         }
         (Self::new(self.start..low), Self::new(low..self.end))
     }
 
     /// Whether any id is wanted. The search runs on all threads.
     pub fn any(self, is_wanted: impl Fn(I) -> bool + Sync) -> bool {
-        self.pieces()
-            .into_par_iter()
-            .any(|piece| piece.iter().any(&is_wanted))
+        let is_found = AtomicBool::new(false);
+        let pieces = self.pieces();
+        for_each_index(pieces.len(), &|index| {
+            if !is_found.load(Relaxed) && pieces[index].iter().any(&is_wanted) {
+                is_found.store(true, Relaxed);
+            }
+        });
+        is_found.into_inner()
+    }
+
+    /// Visits every id, on all threads.
+    pub fn for_each(self, visit: impl Fn(I) + Sync) {
+        let pieces = self.pieces();
+        for_each_index(pieces.len(), &|index| pieces[index].iter().for_each(&visit));
     }
 
     /// A `filter_map` on all threads: the values that `pick` gives, in the order of their ids.

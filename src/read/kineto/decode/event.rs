@@ -38,16 +38,6 @@ impl Phase {
     }
 }
 
-/// Whether the event's first member says that it is an end of an arrow. Many events of a trace
-/// without stacks are such flows, and this test spares the walk over their other members.
-#[inline]
-pub(super) fn opens_as_flow(event: Value) -> bool {
-    match event.members().next() {
-        Some(("ph", phase)) => matches!(phase.text(), Some("s" | "f")),
-        _ => false,
-    }
-}
-
 /// A value with its key, by which [`Text`] finds the value's digits.
 #[derive(Clone, Copy)]
 pub(super) struct Member<'t> {

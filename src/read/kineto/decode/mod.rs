@@ -1,7 +1,7 @@
 //! Makes records of parsed events. This code runs for every event of a trace.
 //!
 //! This file decides whether an event is analysed, and which table it goes in. `ops`, `gpu` and
-//! `memory` read the `args` of each kind of event.
+//! `memory` read the `args` of each kind of event. `repeats` spares most events all of that.
 
 mod category;
 mod comm_args;
@@ -11,8 +11,10 @@ mod graph_mark;
 mod inputs;
 mod memory;
 mod ops;
+mod repeats;
 
 pub(super) use comm_args::whole_list;
+pub(super) use repeats::Repeats;
 
 use super::json::{Text, Value};
 use super::records::{Edge, LateArgs, RecordIndex, Records, Seen};
@@ -21,7 +23,7 @@ use crate::names::{Tag, is_ascend_process, is_xla_process, rank_in};
 use crate::read::symbols::SymbolCache;
 use crate::trace::{Comm, Dtype, Frame, NameId, OpKind, Overhead, Span, ThreadId};
 use category::{Category, category};
-use event::{Event, Phase, opens_as_flow};
+use event::{Event, Phase};
 use rustc_hash::FxHashMap;
 
 /// An operator has a tensor with more dimensions than the limit.
@@ -51,24 +53,25 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Decodes the array of a chunk's events.
-    pub fn decode_all(&mut self, events: Value, text: Text) -> Result<Records, TooManyDims> {
-        let mut out = Records::default();
+    /// Decodes an array of events, and adds their records to `out`.
+    pub fn decode_into(
+        &mut self,
+        events: Value,
+        text: Text,
+        out: &mut Records,
+    ) -> Result<(), TooManyDims> {
         for json in events.items() {
             out.seen.events += 1;
-            if opens_as_flow(json) {
-                continue;
-            }
             let event = Event::new(json, text);
             match event.phase {
-                Phase::Complete | Phase::Instant => self.single_event(&event, &mut out)?,
-                Phase::Begin => self.begin(&event, &mut out)?,
-                Phase::End => self.end(&event, &mut out)?,
+                Phase::Complete | Phase::Instant => self.single_event(&event, out)?,
+                Phase::Begin => self.begin(&event, out)?,
+                Phase::End => self.end(&event, out)?,
                 Phase::Metadata => self.metadata(&event, &mut out.seen),
                 Phase::Other => {}
             }
         }
-        Ok(out)
+        Ok(())
     }
 
     /// Decodes an event that needs no other to give its span.
@@ -137,8 +140,8 @@ impl<'a> Decoder<'a> {
         }))
     }
 
-    /// Of all metadata, only our own mark of a part and the names of processes matter. The names can give away another profiler, or
-    /// say which rank a process of a merged trace is.
+    /// Of all metadata, only our own mark of a part and the names of processes matter. The names
+    /// can give away another profiler, or say which rank a process of a merged trace is.
     fn metadata(&mut self, event: &Event, seen: &mut Seen) {
         seen.part_marks += usize::from(event.name == PART_MARK);
         if event.name != "process_name" {

@@ -17,11 +17,24 @@ const MAX_DECIMALS: usize = 12;
 /// ignored.
 pub(crate) fn nanoseconds(text: &[u8]) -> Option<i64> {
     let text = text.strip_prefix(b"\"").unwrap_or(text);
-    plain_number(text).or_else(|| any_number(text))
+    match plain_time(text) {
+        Some((ns, length)) if !number_goes_on(&text[length..]) => Some(ns),
+        _ => any_number(text),
+    }
 }
 
-/// The quick way, for what Kineto writes: some digits, and then up to three decimals.
-fn plain_number(text: &[u8]) -> Option<i64> {
+fn number_goes_on(rest: &[u8]) -> bool {
+    // A comma before a digit is a decimal comma.
+    matches!(
+        rest,
+        [b'0'..=b'9' | b'.' | b'e' | b'E', ..] | [b',', b'0'..=b'9', ..]
+    )
+}
+
+/// The quick way, for what Kineto writes: some digits, and then up to three decimals. It gives
+/// the nanoseconds, and the length of that text, which is a valid number of JSON.
+#[inline]
+pub(crate) fn plain_time(text: &[u8]) -> Option<(i64, usize)> {
     let mut at = 0;
     let mut micros = 0_u64;
     while let Some(digit @ b'0'..=b'9') = text.get(at) {
@@ -30,11 +43,11 @@ fn plain_number(text: &[u8]) -> Option<i64> {
             .wrapping_add(u64::from(digit - b'0'));
         at += 1;
     }
-    if !(1..=MAX_PLAIN_DIGITS).contains(&at) {
+    if !(1..=MAX_PLAIN_DIGITS).contains(&at) || (at > 1 && text[0] == b'0') {
         return None;
     }
     let mut ns = micros * 1000;
-    if text.get(at) == Some(&b'.') {
+    if let [b'.', b'0'..=b'9', ..] = text[at..] {
         at += 1;
         for weight in [100, 10, 1] {
             let Some(digit @ b'0'..=b'9') = text.get(at) else {
@@ -44,16 +57,7 @@ fn plain_number(text: &[u8]) -> Option<i64> {
             at += 1;
         }
     }
-    let number_goes_on = match text.get(at) {
-        Some(b'0'..=b'9' | b'e' | b'E') => true,
-        // A comma before a digit is a decimal comma.
-        Some(b',') => text.get(at + 1).is_some_and(u8::is_ascii_digit),
-        _ => false,
-    };
-    if number_goes_on || i128::from(ns) >= TIME_RANGE_NS {
-        return None;
-    }
-    Some(ns as i64)
+    (i128::from(ns) < TIME_RANGE_NS).then_some((ns as i64, at))
 }
 
 /// The slow way, which also takes a sign, an exponent, a decimal comma and more digits.

@@ -12,6 +12,7 @@ use super::scan::{leading_comma, skip_blanks};
 use crate::read::limits::MAX_DEPTH;
 use crate::trace::Label;
 use simd_json::{Buffers, INPUT_PADDING, Node, StaticNode, Tape};
+use std::ops::Range;
 
 /// Above this, a float no longer holds every whole number.
 const MAX_EXACT_IN_FLOAT: i128 = 1 << 53;
@@ -49,6 +50,17 @@ impl TapeBuffers {
         text: &[u8],
         visit: impl FnOnce(Value, Text) -> T,
     ) -> Option<T> {
+        self.with_events_in(text, 0..text.len(), visit)
+    }
+
+    /// Likewise for some of the events of a chunk. Offsets still count from the start of the chunk.
+    pub fn with_events_in<T>(
+        &mut self,
+        chunk: &[u8],
+        part: Range<usize>,
+        visit: impl FnOnce(Value, Text) -> T,
+    ) -> Option<T> {
+        let text = &chunk[part.clone()];
         // Between brackets, and without its leading comma, a chunk is a JSON array.
         self.copy.clear();
         self.copy.push(b'[');
@@ -61,8 +73,8 @@ impl TapeBuffers {
         self.copy.resize(length + INPUT_PADDING, b' ');
 
         let text = Text {
-            bytes: text,
-            copy_address: self.copy.as_ptr() as usize + 1,
+            bytes: chunk,
+            copy_address: (self.copy.as_ptr() as usize + 1).wrapping_sub(part.start),
         };
         let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
         let parsed =
@@ -203,14 +215,14 @@ fn push_tagged(tag: u8, number: u64, out: &mut Vec<u8>) {
 #[derive(Clone, Copy)]
 pub(crate) struct Text<'a> {
     pub bytes: &'a [u8],
-    /// The address of the copy of `bytes[0]`.
+    /// The address that `bytes[0]` would have in the copy.
     copy_address: usize,
 }
 
 impl Text<'_> {
     /// The offset of a key's opening quote.
     pub fn key_start(self, key: &str) -> usize {
-        key.as_ptr() as usize - self.copy_address - 1
+        (key.as_ptr() as usize).wrapping_sub(self.copy_address) - 1
     }
 
     /// The offset of the value that follows a key.
