@@ -21,7 +21,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 /// One job that is waiting for its ranks to be loaded.
-struct Job<'a> {
+struct WaitingJob<'a> {
     ranks: Vec<&'a PartEntry>,
     /// The entry of the job's own part.
     entry: PartEntry,
@@ -46,7 +46,7 @@ impl JobParts {
         leaders: &[Option<usize>],
     ) -> Result<Self> {
         let mut parts = Self::default();
-        let mut jobs_by_archive: BTreeMap<&str, Vec<(usize, Job)>> = BTreeMap::new();
+        let mut jobs_by_archive: BTreeMap<&str, Vec<(usize, WaitingJob)>> = BTreeMap::new();
         for (leader, job) in jobs_of_several_ranks(entries, leaders) {
             let path = &entries[leader].path;
             if is_already_done(folder, &job.entry) {
@@ -86,7 +86,7 @@ impl JobParts {
         folder: &Folder,
         settings: &Settings,
         leader: usize,
-        job: &Job,
+        job: &WaitingJob,
         sources: Result<Vec<Source>>,
     ) -> Result<()> {
         let writer = PartWriter {
@@ -113,7 +113,7 @@ impl JobParts {
         archive: &str,
         folder: &Folder,
         settings: &Settings,
-        jobs: &[(usize, Job)],
+        jobs: &[(usize, WaitingJob)],
     ) -> Result<()> {
         let stamp = file_stamp(Path::new(archive));
         let mut job_of_part: FxHashMap<&str, usize> = FxHashMap::default();
@@ -164,7 +164,7 @@ impl JobParts {
 fn jobs_of_several_ranks<'a>(
     entries: &[&'a PartEntry],
     leaders: &[Option<usize>],
-) -> Vec<(usize, Job<'a>)> {
+) -> Vec<(usize, WaitingJob<'a>)> {
     let mut ranks_by_leader: BTreeMap<usize, Vec<&PartEntry>> = BTreeMap::new();
     for (entry, leader) in entries.iter().zip(leaders) {
         if let Some(leader) = leader {
@@ -182,7 +182,7 @@ fn jobs_of_several_ranks<'a>(
             file: format!("{}.json", digest(&part_names)),
             failure: None,
         };
-        jobs.push((leader, Job { ranks, entry }));
+        jobs.push((leader, WaitingJob { ranks, entry }));
     }
     jobs
 }

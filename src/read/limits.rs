@@ -27,3 +27,6 @@ pub(super) const MAX_DEPTH: usize = 128;
 
 /// The most dimensions of a tensor.
 pub(super) const MAX_TENSOR_RANK: usize = 64;
+
+/// While the durations of all events add up to no more than this, no later sum can overflow.
+pub(super) const MAX_TOTAL_DURATION_NS: i64 = i64::MAX / 4;

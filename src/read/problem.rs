@@ -61,6 +61,9 @@ pub(super) enum Problem {
     )]
     NothingTraced,
     #[cfg(feature = "nsight")]
+    #[error("it has events of over {} processes; record fewer of them", grouped(*.0 as f64))]
+    TooManyProcesses(usize),
+    #[cfg(feature = "nsight")]
     #[error("its events are too many or too long to add up; record a shorter time")]
     ExportTooLarge,
     #[cfg(feature = "nsight")]

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 /// A cache of signatures or geometries is emptied at this size. Dynamic shapes make new ones
 /// without end, and every worker would otherwise keep them all.
-const MAX_CACHED: usize = 1 << 14;
+const MAX_CACHED: usize = 1 << 12;
 
 pub(super) struct SymbolCache<'a> {
     shared: &'a Mutex<Symbols>,

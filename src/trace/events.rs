@@ -402,8 +402,8 @@ pub(crate) struct CommArgs {
     pub group_name: Option<Arc<str>>,
     pub group_size: Option<u64>,
     pub group_ranks: Option<super::RankList>,
-    /// The rank within the group. On a send or receive it is the peer's.
-    pub rank: Option<u64>,
+    /// On a send or receive, the rank of its other end within the group.
+    pub peer_in_group: Option<u64>,
     /// The global rank of a send's or receive's other end.
     pub peer: Option<u64>,
 }

@@ -6,16 +6,18 @@
 use super::{Id, Ids, Packed, Span};
 use rayon::prelude::*;
 
-/// A running total is kept for every so many spans.
-const TOTAL_EVERY: usize = 16;
+/// In a large union, a running total is kept for each *run* of this many spans.
+const LONG_RUN: usize = 16;
+/// A union with no more spans than this has a total for each one, which is quicker and takes little room.
+const MAX_SPANS_WITH_OWN_TOTALS: usize = if cfg!(test) { 4 } else { 4096 };
 
 /// Disjoint spans in order, with running totals so that any window is measured by bisection.
 #[derive(Default)]
 pub(crate) struct Intervals {
     spans: Packed<u32, Span>,
-    /// Entry `i` is the total length of the first `i * TOTAL_EVERY` spans.
+    /// Entry `i` is the total length of the first `i` runs.
     length_before: Vec<i64>,
-    /// The end of the last of every `TOTAL_EVERY` spans. It is quicker to bisect than packed rows.
+    /// Where each whole run ends. It is quicker to bisect than packed rows.
     ends_of_runs: Vec<i64>,
 }
 
@@ -32,11 +34,8 @@ impl Intervals {
         let spans = Packed::from_pieces(&pieces, |(piece, reach)| {
             union_after(reach, piece.iter().filter_map(&span))
         });
-        let last_of_runs = spans
-            .ids()
-            .iter()
-            .skip(TOTAL_EVERY - 1)
-            .step_by(TOTAL_EVERY);
+        let run_length = run_length(&spans);
+        let last_of_runs = spans.ids().iter().skip(run_length - 1).step_by(run_length);
         Self {
             length_before: running_totals(&spans),
             ends_of_runs: last_of_runs.map(|id| spans.get(id).end).collect(),
@@ -73,8 +72,12 @@ impl Intervals {
     /// The spans that end after `time`.
     #[inline]
     fn ending_after(&self, time: i64) -> Ids<u32> {
-        let first_of_run = TOTAL_EVERY * self.ends_of_runs.partition_point(|&end| end <= time);
-        let run = Ids::new(first_of_run..self.spans.len().min(first_of_run + TOTAL_EVERY));
+        let ended_runs = self.ends_of_runs.partition_point(|&end| end <= time);
+        if run_length(&self.spans) == 1 {
+            return Ids::new(ended_runs..self.spans.len());
+        }
+        let first = ended_runs * LONG_RUN;
+        let run = Ids::new(first..self.spans.len().min(first + LONG_RUN));
         let (_, later) = run.partition(|id| self.spans.get(id).end <= time);
         Ids::new(later.start..self.spans.len())
     }
@@ -112,11 +115,17 @@ impl Intervals {
     }
 
     /// How much time the union covers before `time`.
-    fn length_until(&self, time: i64) -> i64 {
+    #[inline]
+    pub fn length_until(&self, time: i64) -> i64 {
         let next = self.ending_after(time).start;
-        let run = next / TOTAL_EVERY;
-        let ended =
-            self.length_before[run] + length_of(&self.spans, Ids::new(run * TOTAL_EVERY..next));
+        let ended = match run_length(&self.spans) {
+            _ if next == 0 => 0,
+            1 => self.length_before[next],
+            _ => {
+                self.length_before[next / LONG_RUN]
+                    + length_of(&self.spans, Ids::new(next - next % LONG_RUN..next))
+            }
+        };
         if next == self.spans.len() {
             return ended;
         }
@@ -165,18 +174,21 @@ fn union_after(mut reach: i64, spans: impl Iterator<Item = Span>) -> Vec<Span> {
     parts
 }
 
+#[inline]
+fn run_length(spans: &Packed<u32, Span>) -> usize {
+    if spans.len() <= MAX_SPANS_WITH_OWN_TOTALS {
+        1
+    } else {
+        LONG_RUN
+    }
+}
+
 /// The values of [`Intervals::length_before`].
 fn running_totals(spans: &Packed<u32, Span>) -> Vec<i64> {
-    let run_lengths: Vec<i64> = (0..spans.len() / TOTAL_EVERY)
-        .into_par_iter()
-        .with_min_len(256)
-        .map(|run| length_of(spans, Ids::new(run * TOTAL_EVERY..(run + 1) * TOTAL_EVERY)))
-        .collect();
-    let mut totals = Vec::with_capacity(run_lengths.len() + 1);
+    let mut totals = vec![0];
     let mut total = 0;
-    totals.push(total);
-    for length in run_lengths {
-        total += length;
+    for run in spans.ids().split(run_length(spans)) {
+        total += length_of(spans, run);
         totals.push(total);
     }
     totals

@@ -141,3 +141,20 @@ fn a_report_is_exported_into_a_temporary_file() {
     assert_eq!(scratch.list("reports"), ["run.nsys-rep"]);
     assert!(scratch.list("tmp").is_empty());
 }
+
+#[test]
+fn an_export_past_a_limit_is_refused() {
+    let scratch = Scratch::new();
+    let mut crowded = Export::new(&scratch, "crowded.sqlite");
+    for process in 0..1025 {
+        crowded.process(process, 0).call("cuInit", [0, 1]);
+    }
+    assert!(stderr(&["summary", &crowded.path], 1).contains("over 1,024 processes"));
+
+    // 100 calls of a year each add up to more than 73 years.
+    let mut long = Export::new(&scratch, "long.sqlite");
+    for _ in 0..100 {
+        long.call("cuInit", [0, 365 * 86_400 * 1_000_000]);
+    }
+    assert!(stderr(&["summary", &long.path], 1).contains("too long to add up"));
+}

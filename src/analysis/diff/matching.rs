@@ -18,7 +18,10 @@ use super::rank_steps::{RankSteps, StepSums};
 use crate::names::operation;
 use crate::run::{PriceId, View};
 use crate::trace::{FastIndexMap, GeometryId, NameId};
+use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::rc::Rc;
 
 /// An operation has rows for up to this many shapes that vary between steps, or that only one run
 /// has. More of them share one row.
@@ -48,9 +51,9 @@ enum Known {
 struct Name {
     known: Known,
     /// Such as `matmul`, for both `aten::mm` and `aten::addmm`.
-    operation: String,
+    operation: Rc<str>,
     /// The operation with its shapes, or the title of a kernel that has no operator.
-    detail: Option<String>,
+    detail: Option<Rc<str>>,
 }
 
 /// A kernel, in terms that mean the same in both runs.
@@ -58,6 +61,8 @@ struct Name {
 struct Kernel<'a> {
     name: &'a str,
     grid: Option<[u32; 3]>,
+    /// Its short name, which can differ between the runs.
+    title: &'a str,
 }
 
 /// The work of one run that has one operator, one shape and one kernel.
@@ -65,8 +70,8 @@ struct Piece<'a> {
     /// 0 for the base run, and 1 for the new run.
     side: usize,
     name: Name,
-    /// The kernel and its title. A trace without a GPU has none.
-    kernel: Option<(Kernel<'a>, &'a str)>,
+    /// A trace without a GPU has none.
+    kernel: Option<Rc<Kernel<'a>>>,
     sums: StepSums,
     is_inferred: bool,
 }
@@ -74,16 +79,30 @@ struct Piece<'a> {
 /// The rows by their labels.
 pub(super) fn match_operators(runs: [&RankSteps; 2]) -> BTreeMap<String, Matched> {
     let mut pieces = Vec::new();
+    let mut texts = IndexSet::new();
+    let mut kernels = IndexSet::new();
     for (side, run) in runs.into_iter().enumerate() {
         let sums = run.sums_by(|call, kernel| (call.price, kernel));
         pieces.reserve_exact(sums.len());
         for ((price, kernel), sums) in sums {
-            pieces.push(Piece::new(run.view, side, price, kernel, sums));
+            let mut piece = Piece::new(run.view, side, price, kernel, sums);
+            // Where shapes vary, nearly every call is a piece, so the pieces share what they can.
+            piece.name.operation = shared(&mut texts, piece.name.operation);
+            piece.name.detail = piece.name.detail.map(|text| shared(&mut texts, text));
+            piece.kernel = piece.kernel.map(|kernel| shared(&mut kernels, kernel));
+            pieces.push(piece);
         }
     }
 
+    drop(texts);
+
     // Sorting puts the pieces of one kernel next to each other, and later those of one operation.
-    pieces.sort_by_key(|piece| piece.kernel.map(|(kernel, _)| (kernel.name, kernel.grid)));
+    pieces.sort_by_key(|piece| {
+        piece
+            .kernel
+            .as_ref()
+            .map(|kernel| (kernel.name, kernel.grid))
+    });
     for of_kernel in pieces.chunk_by_mut(|a, b| a.kernel_name() == b.kernel_name()) {
         if of_kernel[0].kernel.is_some() {
             share_names(of_kernel, runs);
@@ -97,6 +116,12 @@ pub(super) fn match_operators(runs: [&RankSteps; 2]) -> BTreeMap<String, Matched
     rows
 }
 
+/// The first value that was equal to this one.
+fn shared<T: Hash + Eq + ?Sized>(known: &mut IndexSet<Rc<T>>, value: Rc<T>) -> Rc<T> {
+    let (index, _) = known.insert_full(value);
+    Rc::clone(&known[index])
+}
+
 impl<'a> Piece<'a> {
     fn new(
         view: &'a View,
@@ -107,11 +132,11 @@ impl<'a> Piece<'a> {
     ) -> Self {
         let trace = &view.trace;
         let kernel = launched.map(|(name, geometry)| {
-            let kernel = Kernel {
+            Rc::new(Kernel {
                 name: trace.name(name),
                 grid: geometry.and_then(|id| trace.symbols.geometries[id].grid),
-            };
-            (kernel, view.kernel_title(name))
+                title: view.kernel_title(name),
+            })
         });
 
         let price = view.price(price);
@@ -124,8 +149,8 @@ impl<'a> Piece<'a> {
                 };
                 Name {
                     known: Known::Kernel,
-                    operation: operation.to_owned(),
-                    detail: Some(title.to_owned()),
+                    operation: operation.into(),
+                    detail: Some(title.into()),
                 }
             }
             _ => {
@@ -137,11 +162,11 @@ impl<'a> Piece<'a> {
                         Known::Operator
                     },
                     operation: if price.family.is_matmul_like() {
-                        price.family.name().to_owned()
+                        price.family.name().into()
                     } else {
-                        operation(trace.name(price.name))
+                        operation(trace.name(price.name)).into()
                     },
-                    detail: has_shapes.then(|| price.label(trace)),
+                    detail: has_shapes.then(|| price.label(trace).into()),
                 }
             }
         };
@@ -155,17 +180,21 @@ impl<'a> Piece<'a> {
     }
 
     fn kernel_name(&self) -> Option<&'a str> {
-        self.kernel.map(|(kernel, _)| kernel.name)
+        self.kernel.as_ref().map(|kernel| kernel.name)
     }
 }
 
 /// Gives the pieces of one kernel, in both runs, the best names that they can share.
 fn share_names(pieces: &mut [Piece], runs: [&RankSteps; 2]) {
-    let title = pieces[0].kernel.map(|(_, title)| title).unwrap_or_default();
+    let title = pieces[0]
+        .kernel
+        .as_ref()
+        .map(|kernel| kernel.title)
+        .unwrap_or_default();
     let with_operator = pieces
         .iter()
         .filter(|piece| piece.name.known > Known::Kernel);
-    let operations: BTreeSet<&String> = with_operator.map(|piece| &piece.name.operation).collect();
+    let operations: BTreeSet<&Rc<str>> = with_operator.map(|piece| &piece.name.operation).collect();
     let only_operation = match Vec::from_iter(operations)[..] {
         [only] => Some(only.clone()),
         _ => None,
@@ -181,12 +210,12 @@ fn share_names(pieces: &mut [Piece], runs: [&RankSteps; 2]) {
             operation: only_operation
                 .clone()
                 .unwrap_or(piece.name.operation.clone()),
-            detail: Some(title.to_owned()),
+            detail: Some(title.into()),
         });
         piece.name = shared.clone();
     }
 
-    let grid_of = |piece: &Piece| piece.kernel.and_then(|(kernel, _)| kernel.grid);
+    let grid_of = |piece: &Piece| piece.kernel.as_ref().and_then(|kernel| kernel.grid);
     for of_grid in pieces.chunk_by_mut(|a, b| grid_of(a) == grid_of(b)) {
         share_name_of_grid(of_grid, runs);
     }
@@ -211,7 +240,7 @@ fn share_name_of_grid(pieces: &mut [Piece], runs: [&RankSteps; 2]) {
 
     // A kernel can keep its grid for every shape, so a different count may mean different work.
     let [rich_count, poor_count] = [&rich, &poor].map(|pieces| {
-        let events: u64 = pieces.iter().map(|piece| piece.sums.total().events).sum();
+        let events: u32 = pieces.iter().map(|piece| piece.sums.total().events).sum();
         runs[pieces[0].side].per_step(events as f64)
     });
     let can_lend = rich.iter().all(|piece| piece.name == rich_name)
@@ -264,18 +293,19 @@ fn add_rows_of_operation(
     let lengths_vary =
         by_detail.values().filter(|matched| varies(matched)).count() > MAX_LISTED_SHAPES;
 
-    let mut rest = Vec::new();
     let mut has_shared_rows = false;
-    for (detail, matched) in by_detail {
+    let mut rest = by_detail;
+    rest.retain(|detail, matched| {
         let is_in_both = matched.sums.iter().all(|sums| sums.step_count() > 0);
         match detail {
-            Some(detail) if is_in_both && !(lengths_vary && varies(&matched)) => {
-                add_row(rows, detail.to_owned(), matched);
+            Some(detail) if is_in_both && !(lengths_vary && varies(matched)) => {
+                add_row(rows, (*detail).to_owned(), std::mem::take(matched));
                 has_shared_rows = true;
+                false
             }
-            _ => rest.push((detail, matched)),
+            _ => true,
         }
-    }
+    });
 
     let [of_base, of_new] = [0, 1].map(|side| {
         let of_side = rest
@@ -288,7 +318,7 @@ fn add_rows_of_operation(
     let shared_label = match (&of_base[..], &of_new[..]) {
         ([Some(before)], [Some(after)]) => format!("{before} → {after}"),
         _ if has_shared_rows => format!("{operation} (the rest)"),
-        _ => operation.clone(),
+        _ => operation.to_string(),
     };
     for (detail, mut matched) in rest {
         match detail {

@@ -20,9 +20,9 @@ type Launched = Option<(NameId, Option<GeometryId>)>;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sum {
     /// A call counts with its longest kernel.
-    pub calls: u64,
+    pub calls: u32,
     /// The kernels, copies and memsets.
-    pub events: u64,
+    pub events: u32,
     /// In nanoseconds.
     pub time: i64,
 }

@@ -153,7 +153,7 @@ impl Draft {
         fill(&mut description.group_ranks, &args.group_ranks);
         if description.kind.is_point_to_point() {
             fill(&mut description.peer, &args.peer);
-            fill(&mut self.peer_in_group, &args.rank);
+            fill(&mut self.peer_in_group, &args.peer_in_group);
         }
     }
 

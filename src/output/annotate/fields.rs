@@ -12,7 +12,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// The largest group whose ranks every event of a collective lists. With all groups, the file of a
 /// job would grow with the square of its ranks. `groups.rs` lists each group once.
-const MAX_LISTED_RANKS: u64 = 16;
+const MAX_RANKS_ON_EVENT: u64 = 16;
 
 /// What is added to one operator or GPU event.
 pub(super) struct Annotation<'a> {
@@ -161,7 +161,7 @@ impl<M: SerializeMap> FieldWriter<M> {
         self.put_known("group_size", description.group_size)?;
         self.put_flag("group_size_assumed", description.group_size_assumed)?;
         if let Some(ranks) = &description.group_ranks
-            && ranks.size() <= MAX_LISTED_RANKS
+            && ranks.size() <= MAX_RANKS_ON_EVENT
         {
             self.put("group_ranks", ranks)?;
         }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 /// A trace can claim any size for a group. The ranks of a larger one are not listed.
-const MAX_LISTED_RANKS: u64 = 1 << 17;
+const MAX_RANKS_OF_GROUP: u64 = 1 << 17;
 /// Nor are further groups, once this many ranks have been listed in all.
 const MAX_RANKS_IN_ALL: u64 = 1 << 20;
 
@@ -31,7 +31,7 @@ pub(super) fn groups(analysis: &Analysis) -> Vec<Value> {
     let mut distinct: IndexSet<(Option<&str>, &RankList)> = IndexSet::new();
     for description in descriptions {
         if let Some(ranks) = &description.group_ranks
-            && ranks.size() <= MAX_LISTED_RANKS
+            && ranks.size() <= MAX_RANKS_OF_GROUP
         {
             distinct.insert((description.group_name.as_deref(), ranks));
         }

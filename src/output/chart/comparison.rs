@@ -22,7 +22,7 @@ use std::cmp::Ordering;
 const MIN_SHOWN_OPERATORS: usize = 2 * MIN_BARS / 3;
 
 /// One run's mean step.
-struct MeanStep {
+struct StepBar {
     name: String,
     /// The times of [`STEP_PARTS`].
     parts_us: [f64; 4],
@@ -73,7 +73,7 @@ pub(super) fn steps_of_runs(runs: &[(&Series, &[StepRow])], style: &Style) -> Ch
             }
             // A job has a row for each rank in each step, so rows would overcount the steps.
             let numbers: FxHashSet<_> = steps.iter().map(|step| step.step).collect();
-            means.push(MeanStep {
+            means.push(StepBar {
                 name: format!("{}, {}", series.name, counted(numbers.len(), kind)),
                 parts_us: mean_parts(&steps),
             });
@@ -97,10 +97,10 @@ fn mean_parts(steps: &[&StepRow]) -> [f64; 4] {
 }
 
 /// One bar for each run. The notes of the later bars give their change from the first.
-fn step_bars(means: Vec<MeanStep>) -> Vec<Bar<4>> {
+fn step_bars(means: Vec<StepBar>) -> Vec<Bar<4>> {
     let mut bars = Vec::new();
     let mut first_us = None;
-    for MeanStep { name, parts_us } in means {
+    for StepBar { name, parts_us } in means {
         let total_us: f64 = parts_us.iter().sum();
         let note = time_with_change(total_us, first_us);
         bars.push(Bar {

@@ -15,14 +15,11 @@ use super::repair::{Damage, OpenEnd, without_padding};
 use crate::control::Control;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::read::limits::MAX_EVENT_BYTES;
+use crate::read::limits::MAX_TOTAL_DURATION_NS;
 use crate::read::problem::Problem;
 use crate::trace::{Builder, Events, Ids, Metadata, Packer, Trace, WorkId};
 use crate::units::counted;
 use xxhash_rust::xxh3::xxh3_64;
-
-/// While the durations of all operators and GPU events add up to no more than this, no later sum
-/// of durations can overflow.
-const MAX_TOTAL_DURATION_NS: u128 = i64::MAX as u128 / 4;
 
 /// One or more joined chunks that end inside an event.
 struct Unfinished {
@@ -197,7 +194,7 @@ impl<'a> Assembler<'a> {
         if seen.xla_processes > 0 && events.operators.len() == 0 && events.gpu.is_empty() {
             return Err(Problem::Xla);
         }
-        if total_duration(&events) > MAX_TOTAL_DURATION_NS {
+        if total_duration(&events) > MAX_TOTAL_DURATION_NS as u128 {
             return Err(Problem::TooMuch(self.bytes_added));
         }
 

@@ -2,11 +2,12 @@
 //!
 //! It writes only what such a trace can hold: no Python frames, and no allocations.
 
+use super::decode::WAIT_NAMES;
 use super::rewrite::timestamp;
 use crate::read::nvtx::NvtxName;
 use crate::trace::{
     CommArgs, DeviceProperties, GpuEvent, GpuKind, Label, Lookup, Op, OpKind, Span, ThreadId,
-    Trace, Wait, WaitKind,
+    Trace, Wait,
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -178,14 +179,14 @@ impl EventWriter<'_> {
                 message_bytes,
                 group_name,
                 group_size,
-                rank,
+                peer_in_group,
                 ..
             } = &*symbols.comms[id];
             args["Collective name"] = json!(name);
             args["Message bytes"] = json!(message_bytes);
             args["Process Group Name"] = json!(group_name.as_deref());
             args["Group size"] = json!(group_size);
-            args["Rank"] = json!(rank);
+            args["Rank"] = json!(peer_in_group);
             args["Seq"] = json!(number(event.comm.sequence));
         }
         let category = match event.kind {
@@ -204,13 +205,8 @@ impl EventWriter<'_> {
     }
 
     fn wait(&mut self, wait: Wait) -> io::Result<()> {
-        let name = match wait.kind {
-            WaitKind::HostForDevice => "Context Sync",
-            WaitKind::HostForStream => "Stream Sync",
-            WaitKind::HostForEvent => "Event Sync",
-            WaitKind::StreamForEvent => "Stream Wait Event",
-            WaitKind::Unknown => "Unknown Sync",
-        };
+        let known = WAIT_NAMES.iter().find(|&&(_, kind)| kind == wait.kind);
+        let name = known.map_or("Unknown Sync", |&(name, _)| name);
         let args = json!({
             "device": wait.device,
             "stream": number(wait.stream),

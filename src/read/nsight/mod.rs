@@ -4,10 +4,10 @@
 //! that used a GPU becomes a [`Trace`] of its own, because correlation ids repeat between processes.
 //! The tables are read in this order, since each step needs something of those before it:
 //!
-//! 1. [`nccl`] reads what NCCL's ranges say of each collective.
+//! 1. [`nccl`] reads what NCCL's ranges say of each collective, once [`ranges`] has found their domain.
 //! 2. [`calls`] reads the API calls, and notes which of them launch a collective.
 //! 3. [`gpu`] reads the kernels, copies, memsets and graph replays.
-//! 4. [`waits`] reads what each synchronising call waited for.
+//! 4. [`waits`] reads what each synchronising call waited for, and [`calls`] the profiler's overhead.
 //! 5. [`ranges`] reads the other NVTX ranges, and gives operators the dtypes of their kernels.
 //! 6. [`process`] makes the traces, with their [`devices`] and ranks.
 //!

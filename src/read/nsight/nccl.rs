@@ -12,6 +12,7 @@
 
 use super::Reader;
 use super::ranges::{self, Domains};
+use super::report_file::EXPORT_OPTIONS;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::names::CollectiveKind::{
     self, AllGather, AllToAll, Gather, Recv, ReduceScatter, Scatter, Send, SendRecv,
@@ -39,7 +40,7 @@ struct Payload {
 }
 
 #[derive(Clone, Copy)]
-enum Call {
+enum NcclCall {
     GroupStart,
     GroupEnd,
     Message(CollectiveKind, Payload),
@@ -68,7 +69,7 @@ pub(super) struct Collectives {
     /// In the order of their creation.
     communicators: FastIndexMap<u64, Membership>,
     /// Each call with its thread, until the calls are grouped.
-    calls: Vec<(i64, Span, Call)>,
+    calls: Vec<(i64, Span, NcclCall)>,
     /// In order of their threads and their starts.
     ranges: Vec<LaunchingRange>,
     /// The index in `ranges` of each launch, by its correlation id.
@@ -132,8 +133,8 @@ impl Collectives {
             self.communicators.insert(id, Membership { rank, size });
         }
         let call = match name.trim_start_matches("nccl") {
-            "GroupStart" => Call::GroupStart,
-            "GroupEnd" => Call::GroupEnd,
+            "GroupStart" => NcclCall::GroupStart,
+            "GroupEnd" => NcclCall::GroupEnd,
             operation => {
                 let Some(kind) =
                     CollectiveKind::from_name(operation).filter(|_| !operation.starts_with("Comm"))
@@ -141,7 +142,7 @@ impl Collectives {
                     return;
                 };
                 self.calls_without_payload += usize::from(payload.is_none());
-                Call::Message(kind, payload.unwrap_or_default())
+                NcclCall::Message(kind, payload.unwrap_or_default())
             }
         };
         self.calls.push((thread, span, call));
@@ -155,9 +156,9 @@ impl Collectives {
             let mut messages = Vec::new();
             for &(thread, span, call) in of_thread {
                 match call {
-                    Call::GroupStart => open_groups += 1,
-                    Call::GroupEnd => open_groups = open_groups.saturating_sub(1),
-                    Call::Message(kind, payload) => messages.push((kind, payload)),
+                    NcclCall::GroupStart => open_groups += 1,
+                    NcclCall::GroupEnd => open_groups = open_groups.saturating_sub(1),
+                    NcclCall::Message(kind, payload) => messages.push((kind, payload)),
                 }
                 if open_groups == 0 && !messages.is_empty() {
                     // A copy has no spare capacity.
@@ -230,7 +231,7 @@ impl Collectives {
             message_bytes: message_bytes(messages, group_size).filter(|_| range.launches == 1),
             group_name: communicator.map(|id| group_name(id).into()),
             group_size,
-            rank: first
+            peer_in_group: first
                 .peer
                 .filter(|_| messages.iter().all(|(_, other)| other.peer == first.peer)),
             ..CommArgs::default()
@@ -269,8 +270,9 @@ impl Collectives {
 
     pub fn missing_payloads_warning(&self) -> Diagnostic {
         let message = format!(
-            "the export lacks the sizes and groups of {}; export it again with `nsys export --type sqlite --include-json true`",
-            counted(self.calls_without_payload, "NCCL call")
+            "the export lacks the sizes and groups of {}; export it again with `nsys {}`",
+            counted(self.calls_without_payload, "NCCL call"),
+            EXPORT_OPTIONS.join(" ")
         );
         Diagnostic::warning(Code::NoPayloads, self.calls_without_payload, message)
     }

@@ -7,6 +7,7 @@ use super::ranges::KernelDtypes;
 use super::{Export, Reader};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::read::ReadOptions;
+use crate::read::limits::MAX_TOTAL_DURATION_NS;
 use crate::read::nvtx::assumed_dtypes_warning;
 use crate::read::problem::Problem;
 use crate::trace::{Builder, Label, Metadata, NewEvents, Profiler, Span, Symbols, ThreadId, Trace};
@@ -18,8 +19,6 @@ use std::collections::BTreeMap;
 const MAX_UNPACKED_EVENTS: usize = 4096;
 /// Each process gets a copy of all names, so memory grows with the square of their number.
 const MAX_PROCESSES: usize = 1024;
-/// While the durations of all events add up to no more than this, no later sum can overflow.
-const MAX_TOTAL_DURATION_NS: i64 = i64::MAX / 4;
 
 /// One process, while its events are being read.
 #[derive(Default)]
@@ -51,7 +50,7 @@ pub(super) struct Processes {
 impl Processes {
     pub fn get(&mut self, id: i64) -> Result<&mut Process, Problem> {
         if self.by_id.len() >= MAX_PROCESSES && !self.by_id.contains_key(&id) {
-            return Err(Problem::TooManyListed { what: "processes" });
+            return Err(Problem::TooManyProcesses(MAX_PROCESSES));
         }
         Ok(self.by_id.entry(id).or_default())
     }

@@ -42,7 +42,7 @@ pub(super) struct Domains {
 }
 
 impl Domains {
-    /// Also notes whether each process has ranges with sizes, and so a use for its kernels' dtypes.
+    /// Also notes whether each process has any NVTX events, and so may have a use for its kernels' dtypes.
     pub fn read(reader: &mut Reader) -> Result<Self, Problem> {
         let mut of_nccl = FxHashSet::default();
         let columns = ["eventType", "globalTid", "domainId", "text", "textId"];

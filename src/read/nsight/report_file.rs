@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// The options of `nsys` that give an export with all that we read.
-const EXPORT_OPTIONS: [&str; 5] = ["export", "--type", "sqlite", "--include-json", "true"];
+pub(super) const EXPORT_OPTIONS: [&str; 5] =
+    ["export", "--type", "sqlite", "--include-json", "true"];
 
 /// The user's own file, or a private copy that is removed when this is dropped.
 pub(super) struct LocalFile {

@@ -1,7 +1,7 @@
 //! The clock on which a rank's nodes are timed.
 
 use crate::run::{ProcessorId, View};
-use crate::trace::{Intervals, Span};
+use crate::trace::Intervals;
 
 /// Counts nanoseconds since the start of a rank's run, and stands still during the time that spans
 /// leave out, such as unrecorded time. A critical path on this clock adds up to the span.
@@ -24,17 +24,16 @@ impl<'a> RankClock<'a> {
 
     /// What the clock shows at a time of the trace. It shows 0 at any time before the run.
     pub fn at(&self, trace_time: i64) -> i64 {
-        let elapsed = Span {
-            start: self.start,
-            end: trace_time.max(self.start),
-        };
-        elapsed.length() - self.left_out.within(elapsed)
+        let time = trace_time.max(self.start);
+        let left_out = self.left_out.length_until(time) - self.left_out.length_until(self.start);
+        time - self.start - left_out
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::trace::Span;
 
     #[test]
     fn the_clock_stands_still_during_time_that_is_left_out() {

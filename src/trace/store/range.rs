@@ -15,7 +15,6 @@
 use super::Id;
 use crate::parallel::{Merge, concatenated, for_each_index, mapped, merged};
 use rayon::prelude::*;
-use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -111,12 +110,11 @@ impl<I: Id> Ids<I> {
         let mut high = self.end;
         while low < high {
             let middle = low.midpoint(high);
-            // No CPU can guess this, so it is not left to a branch.
-            (low, high) = select_unpredictable(
-                is_before(I::from_index(middle)),
-                (middle + 1, high),
-                (low, middle),
-            );
+            if is_before(I::from_index(middle)) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
         }
         (Self::new(self.start..low), Self::new(low..self.end))
     }

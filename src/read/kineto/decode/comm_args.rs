@@ -29,7 +29,7 @@ pub(super) fn decode(args: Value) -> (CommArgs, Option<Label>) {
             "Process Group Ranks" => comm.group_ranks = numbers(value).and_then(RankList::of),
             "Global rank start" => first_rank = value.unsigned(),
             "Global rank stride" => rank_stride = value.unsigned().filter(|&stride| stride > 0),
-            "Rank" => comm.rank = value.unsigned(),
+            "Rank" => comm.peer_in_group = value.unsigned(),
             "Dst Rank" | "Src Rank" => comm.peer = value.unsigned().or(comm.peer),
             "Seq" => sequence = value.unsigned().map(|number| Label::number(number as i64)),
             _ => {}

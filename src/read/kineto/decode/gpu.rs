@@ -128,14 +128,17 @@ impl Decoder<'_> {
     }
 }
 
+/// What Kineto calls each kind of wait.
+pub(crate) const WAIT_NAMES: [(&str, WaitKind); 4] = [
+    ("Context Sync", WaitKind::HostForDevice),
+    ("Stream Sync", WaitKind::HostForStream),
+    ("Event Sync", WaitKind::HostForEvent),
+    ("Stream Wait Event", WaitKind::StreamForEvent),
+];
+
 fn wait_kind(name: &str) -> WaitKind {
-    match name {
-        "Context Sync" => WaitKind::HostForDevice,
-        "Stream Sync" => WaitKind::HostForStream,
-        "Event Sync" => WaitKind::HostForEvent,
-        "Stream Wait Event" => WaitKind::StreamForEvent,
-        _ => WaitKind::Unknown,
-    }
+    let known = WAIT_NAMES.iter().find(|&&(known, _)| known == name);
+    known.map_or(WaitKind::Unknown, |&(_, kind)| kind)
 }
 
 /// The number of the GPU on whose rows the event is drawn, or 0 if its process is no such number.

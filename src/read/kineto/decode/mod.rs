@@ -2,6 +2,8 @@
 //!
 //! This file decides whether an event is analysed, and which table it goes in. `ops`, `gpu` and
 //! `memory` read the `args` of each kind of event. `repeats` spares most events all of that.
+//! **Before you read another number of an event, see that `repeats/pattern.rs` has no slot for it.**
+//! A repeat would keep the first event's value.
 
 mod category;
 mod comm_args;
@@ -14,6 +16,7 @@ mod ops;
 mod repeats;
 
 pub(super) use comm_args::whole_list;
+pub(super) use gpu::WAIT_NAMES;
 pub(super) use repeats::Repeats;
 
 use super::json::{Text, Value};

@@ -6,9 +6,18 @@
 /// A time past this is folded back below it. Differences stay exact, and a sum of two times fits.
 const TIME_RANGE_NS: i128 = 1 << 61;
 
-/// The microseconds since the epoch have this many digits, and in nanoseconds they still fit a
-/// `u64`.
-const MAX_PLAIN_DIGITS: usize = 16;
+/// The powers of ten, up to the one that makes room for eight more digits.
+const POWERS_OF_TEN: [u64; 9] = [
+    1,
+    10,
+    100,
+    1000,
+    10_000,
+    100_000,
+    1_000_000,
+    10_000_000,
+    100_000_000,
+];
 
 /// Further decimals are far below a nanosecond, and are dropped so that the digits fit an `i128`.
 const MAX_DECIMALS: usize = 12;
@@ -35,17 +44,7 @@ fn number_goes_on(rest: &[u8]) -> bool {
 /// the nanoseconds, and the length of that text, which is a valid number of JSON.
 #[inline]
 pub(crate) fn plain_time(text: &[u8]) -> Option<(i64, usize)> {
-    let mut at = 0;
-    let mut micros = 0_u64;
-    while let Some(digit @ b'0'..=b'9') = text.get(at) {
-        micros = micros
-            .wrapping_mul(10)
-            .wrapping_add(u64::from(digit - b'0'));
-        at += 1;
-    }
-    if !(1..=MAX_PLAIN_DIGITS).contains(&at) || (at > 1 && text[0] == b'0') {
-        return None;
-    }
+    let (micros, mut at) = whole_number(text)?;
     let mut ns = micros * 1000;
     if let [b'.', b'0'..=b'9', ..] = text[at..] {
         at += 1;
@@ -58,6 +57,41 @@ pub(crate) fn plain_time(text: &[u8]) -> Option<(i64, usize)> {
         }
     }
     (i128::from(ns) < TIME_RANGE_NS).then_some((ns as i64, at))
+}
+
+/// The value and the length of the first digits, up to 16 of them. The microseconds since the epoch
+/// have that many, and in nanoseconds they still fit a `u64`. JSON allows no leading zero.
+#[inline(always)]
+pub(crate) fn whole_number(text: &[u8]) -> Option<(u64, usize)> {
+    let (mut value, mut length) = up_to_eight_digits(text);
+    if length == 8 {
+        let (lower, more) = up_to_eight_digits(&text[8..]);
+        value = value * POWERS_OF_TEN[more] + lower;
+        length += more;
+    }
+    let is_plain = length == 1 || (length > 1 && text[0] != b'0');
+    is_plain.then_some((value, length))
+}
+
+/// Reads eight bytes as one number, and works on all of them at once. A loop over the digits would
+/// make the CPU guess where each number ends.
+#[inline(always)]
+fn up_to_eight_digits(text: &[u8]) -> (u64, usize) {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let bytes = match text.first_chunk() {
+        Some(&bytes) => bytes,
+        None => std::array::from_fn(|index| text.get(index).copied().unwrap_or(b' ')),
+    };
+    // A digit becomes its value, and any other byte becomes more than 9.
+    let values = u64::from_le_bytes(bytes) ^ (EACH_BYTE * u64::from(b'0'));
+    let above_nine = (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80);
+    let length = above_nine.trailing_zeros() / 8;
+    // Zeros are put in front, and then neighbours are joined: into pairs, fours, and all eight.
+    let digits = values.unbounded_shl(64 - 8 * length);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let all = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff;
+    (all, length as usize)
 }
 
 /// The slow way, which also takes a sign, an exponent, a decimal comma and more digits.
@@ -89,6 +123,25 @@ fn any_number(text: &[u8]) -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn whole_numbers_of_every_length_are_read() {
+        for length in 1..=16 {
+            for digits in ["1234567890123456", "9999999999999999", "1000000000000000"] {
+                let value = digits[..length].parse().unwrap();
+                for rest in ["", ", \"dur\": 17", ":", "/", "é"] {
+                    assert_eq!(
+                        whole_number(format!("{value}{rest}").as_bytes()),
+                        Some((value, length))
+                    );
+                }
+            }
+        }
+        assert_eq!(
+            [whole_number(b""), whole_number(b"-1"), whole_number(b"01")],
+            [None; 3]
+        );
+    }
 
     #[test]
     fn every_digit_counts() {

@@ -11,6 +11,9 @@
 //! A later event that has every byte of the pattern, and a plain number in each slot, is valid JSON
 //! too. Its record is the earlier one with other numbers. Any other event goes to the parser, so
 //! damage is noticed as before, and no result depends on which patterns a thread has seen.
+//!
+//! Only operators, API calls, GPU events, frames and arrows get patterns. Others, such as memory
+//! events, are always parsed.
 
 mod pattern;
 mod tree;
@@ -28,8 +31,9 @@ use pattern::{Filled, pattern_of};
 use std::ops::Range;
 use tree::PatternTree;
 
-/// A new event takes about as much longer than plain parsing as this many repeats save.
-const COST_OF_NEW_EVENT: i32 = 3;
+/// Keeping an event's pattern takes about as much time as this many repeats save. Parsing an event
+/// by itself, and not with its chunk, costs one more.
+const COST_OF_PATTERN: i32 = 2;
 /// What new events may cost, in repeats, before the patterns are given up for a while.
 const MAX_CREDIT: i32 = 20_000;
 /// For this many chunks. A trace in which nothing repeats is then only a few percent slower.
@@ -38,7 +42,7 @@ const PAUSE_IN_CHUNKS: usize = 400;
 /// What an event was decoded to.
 #[derive(Clone, Copy)]
 enum Known {
-    /// It is not analysed, as the arrows from launches to kernels are not.
+    /// It is of a type that is never analysed, such as an arrow from a launch to its kernel.
     Ignored,
     /// The frame of a built-in function, which is dropped if it is short.
     ShortBuiltin,
@@ -90,7 +94,7 @@ impl Repeats {
                 self.credit = MAX_CREDIT.min(self.credit + 1);
                 start = filled.end;
             } else {
-                self.credit -= COST_OF_NEW_EVENT;
+                self.credit -= 1;
                 let end = next_boundary(chunk, start).unwrap_or(chunk.len());
                 self.decode_new(chunk, start..end, tape, decoder, &mut out)?;
                 start = end;
@@ -123,6 +127,7 @@ impl Repeats {
                     pattern_of(first, text, part, matches!(known, Known::ShortBuiltin))
             {
                 self.patterns.insert(&pattern, known);
+                self.credit -= COST_OF_PATTERN;
             }
             Some(())
         })?
@@ -263,8 +268,11 @@ mod tests {
     use proptest::prelude::*;
     use std::sync::Mutex;
 
-    /// One event of each kind that can repeat. Each `#` is a number.
-    const EVENTS: [&str; 6] = [
+    /// Events with every kind of slot. The last has a key twice, and so gets no pattern. Each `#` is a number.
+    const EVENTS: [&str; 9] = [
+        r#"{"ph": "f", "id": #, "ts": #, "args": {"Python parent id": #, "Python module id": #}}"#,
+        r#"{"ph": "X", "cat": "gpu_memcpy", "ts": #, "dur": #, "args": {"queued": #, "memory bandwidth (GB/s)": #}}"#,
+        r#"{"ph": "X", "cat": "Runtime", "ts": #, "dur": 1, "args": {"external id": #, "correlationId": #, "Record function id": #}}"#,
         r#"{"ph": "X", "cat": "cpu_op", "name": "aten::mm", "ts": #, "dur": #, "args": {"External id": #, "Sequence number": #}}"#,
         r#"{"ph": "X", "cat": "cuda_runtime", "name": "cudaFree", "ts": #, "dur": #, "args": {"correlation": #, "Ev Idx": #}}"#,
         r#"{"args": {"External id": #, "correlation": #}, "cat": "kernel", "dur": #, "name": "gemm", "ph": "X", "ts": #}"#,
@@ -298,7 +306,16 @@ mod tests {
 
     fn text_of(records: &Records) -> String {
         let events = &records.events;
-        let tables = (&events.ops, &events.launches, &events.gpu, &events.frames);
+        let tables = (
+            &events.ops,
+            &events.launches,
+            &events.gpu,
+            &events.frames,
+            &events.producers,
+            events.waits.len(),
+            events.memory.len(),
+            records.edges.len(),
+        );
         format!(
             "{tables:?} {:?} {:?} {:?}",
             records.op_anchors, records.gpu_anchors, records.seen
@@ -333,10 +350,38 @@ mod tests {
     }
 
     #[test]
+    fn no_damaged_byte_passes_for_a_repeat() {
+        let symbols = Mutex::default();
+        let mut decoder = Decoder::new(SymbolCache::new(&symbols), None);
+        let mut tape = TapeBuffers::new();
+        for pair in EVENTS.windows(2) {
+            let whole = format!(", {}, {}", pair[0], pair[1])
+                .replace('#', "12")
+                .into_bytes();
+            for at in 1..whole.len() {
+                let mut repeats = Repeats::new();
+                repeats.decode(&whole, &mut tape, &mut decoder).unwrap();
+                for damage in [&b""[..], b"0", b" ", b",", b"\"", b"}", b"\x01"] {
+                    let chunk = [&whole[..at], damage, &whole[at + 1..]].concat();
+                    let Some(repeated) = repeats.decode(&chunk, &mut tape, &mut decoder) else {
+                        continue;
+                    };
+                    let mut parsed = Records::default();
+                    let outcome = tape.with_events(&chunk, |events, text| {
+                        decoder.decode_into(events, text, &mut parsed)
+                    });
+                    assert!(outcome.is_some(), "{}", String::from_utf8_lossy(&chunk));
+                    assert_eq!(text_of(&repeated), text_of(&parsed));
+                }
+            }
+        }
+    }
+
+    #[test]
     fn only_the_first_of_several_like_events_is_parsed() {
         let symbols = Mutex::default();
         let mut decoder = Decoder::new(SymbolCache::new(&symbols), None);
-        for event in &EVENTS[..5] {
+        for event in &EVENTS[..EVENTS.len() - 1] {
             let mut repeats = Repeats::new();
             let chunk = ["1", "22", "333"]
                 .map(|number| format!(", {}", event.replace('#', number)))
@@ -346,7 +391,7 @@ mod tests {
                 .unwrap();
             assert_eq!(
                 repeats.credit,
-                MAX_CREDIT - COST_OF_NEW_EVENT + 2,
+                MAX_CREDIT - 1 - COST_OF_PATTERN + 2,
                 "{event}"
             );
         }

@@ -3,12 +3,12 @@
 //! A pattern is the event's text, with one byte in place of each slot. Those bytes are control
 //! characters, which valid JSON never has.
 
-use crate::read::kineto::json::{Text, Value, plain_time};
+use crate::read::kineto::json::{Text, Value, plain_time, whole_number};
 use memchr::memmem;
 use std::ops::Range;
 
-/// A longer run of digits might not fit an `i64`, and is left to the parser.
-const MAX_DIGITS: usize = 18;
+/// A number with more decimals is left to the parser.
+const MAX_DECIMALS: usize = 18;
 /// What comes before the address of an object in the name of a built-in method.
 const BEFORE_ADDRESS: &[u8] = b" at 0x";
 
@@ -92,9 +92,9 @@ impl Slot {
         let (field, (value, length)) = match self {
             Self::Start => (&mut filled.start, plain_time(rest)?),
             Self::Duration => (&mut filled.duration, plain_time(rest)?),
-            Self::External => (&mut filled.external, whole_number(rest)?),
-            Self::Correlation => (&mut filled.correlation, whole_number(rest)?),
-            Self::Sequence => (&mut filled.sequence, whole_number(rest)?),
+            Self::External => (&mut filled.external, id(rest)?),
+            Self::Correlation => (&mut filled.correlation, id(rest)?),
+            Self::Sequence => (&mut filled.sequence, id(rest)?),
             Self::Unread => return Some(at + length_of_number(rest)?),
             Self::Address => {
                 return Some(
@@ -114,17 +114,9 @@ impl Slot {
     }
 }
 
-/// The value and the length of a run of digits. JSON allows no leading zero.
-#[inline]
-fn whole_number(text: &[u8]) -> Option<(i64, usize)> {
-    let mut value = 0_i64;
-    let mut length = 0;
-    while let Some(digit @ b'0'..=b'9') = text.get(length) {
-        value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-        length += 1;
-    }
-    let is_plain = length == 1 || ((2..=MAX_DIGITS).contains(&length) && text[0] != b'0');
-    is_plain.then_some((value, length))
+#[inline(always)]
+fn id(text: &[u8]) -> Option<(i64, usize)> {
+    whole_number(text).map(|(value, length)| (value as i64, length))
 }
 
 /// The length of a whole number with any decimals after it.
@@ -138,7 +130,7 @@ fn length_of_number(text: &[u8]) -> Option<usize> {
         .iter()
         .take_while(|byte| byte.is_ascii_digit())
         .count();
-    (1..=MAX_DIGITS)
+    (1..=MAX_DECIMALS)
         .contains(&decimals)
         .then_some(whole + 1 + decimals)
 }

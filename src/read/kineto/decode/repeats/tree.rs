@@ -9,6 +9,7 @@
 //! ```
 
 use super::pattern::{Filled, Slot};
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 /// No more patterns are kept once they take about this much memory.
@@ -21,6 +22,8 @@ struct Node {
     text: Range<u32>,
     /// The first byte of each child, which may stand for its slot, and the child's index.
     children: Vec<(u8, u32)>,
+    /// The child to try if no other begins with the next byte: the only one, or the one with a slot.
+    usual_child: Option<NonZeroU32>,
     /// Where a pattern ends, the index of its value.
     value: Option<u32>,
 }
@@ -38,6 +41,7 @@ impl<T> PatternTree<T> {
             slot: None,
             text: 0..0,
             children: Vec::new(),
+            usual_child: None,
             value: None,
         };
         Self {
@@ -119,9 +123,14 @@ impl<T> PatternTree<T> {
             slot: Slot::of_byte(first),
             text: start..self.texts.len() as u32,
             children: Vec::new(),
+            usual_child: None,
             value: None,
         });
-        self.nodes[parent].children.push((first, index as u32));
+        let parent = &mut self.nodes[parent];
+        if parent.children.is_empty() || Slot::of_byte(first).is_some() {
+            parent.usual_child = NonZeroU32::new(index as u32);
+        }
+        parent.children.push((first, index as u32));
         index
     }
 
@@ -135,6 +144,7 @@ impl<T> PatternTree<T> {
             slot: None,
             text: middle..node.text.end,
             children: std::mem::replace(&mut node.children, children),
+            usual_child: std::mem::replace(&mut node.usual_child, NonZeroU32::new(child_index)),
             value: node.value.take(),
         };
         node.text.end = middle;
@@ -155,17 +165,13 @@ fn begin_alike(text: &[u8], expected: &[u8], length: usize) -> bool {
     text.get(..length) == Some(&expected[..length])
 }
 
-/// The child that begins with this byte or, without one, the child that begins with a slot.
+/// The only child that can match a text which begins with this byte.
 #[inline]
 fn child_for(node: &Node, byte: u8) -> Option<u32> {
-    let mut with_slot = None;
-    for &(first, child) in &node.children {
-        if first == byte {
-            return Some(child);
-        }
-        if Slot::of_byte(first).is_some() {
-            with_slot = Some(child);
-        }
+    if node.children.len() > 1
+        && let Some(&(_, child)) = node.children.iter().find(|&&(first, _)| first == byte)
+    {
+        return Some(child);
     }
-    with_slot
+    node.usual_child.map(NonZeroU32::get)
 }
