@@ -12,11 +12,12 @@
 //! ```
 
 use super::finding::Finding;
-use super::scenario::Simulator;
+use super::scenario::{Fixes, Simulator};
 use crate::analysis::predict::causes::rounded_micros;
 use crate::analysis::predict::path::Causes;
+use crate::parallel::mapped;
+use crate::run::dependencies::{Graph, Simulation};
 use crate::trace::FastIndexMap;
-use rayon::prelude::*;
 use serde::Serialize;
 
 /// The plan ends when the next change gains less than this share of the time that remains.
@@ -82,13 +83,17 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
 
     let mut candidates = candidates(findings);
     while plan.entries.len() < MAX_ENTRIES {
-        let Some(best) = best_candidate(simulator, &candidates, &chosen, span) else {
+        let scenarios: Vec<Fixes> = candidates
+            .iter()
+            .map(|candidate| simulator.scenario(&[&chosen[..], &candidate.findings].concat()))
+            .collect();
+        let Some((best, simulation)) =
+            best_candidate(simulator.graph, &candidates, &scenarios, span)
+        else {
             break;
         };
         let candidate = candidates.remove(best);
         chosen.extend(&candidate.findings);
-        let scenario = simulator.scenario(&chosen);
-        let simulation = simulator.graph.simulate(&scenario);
         span = simulation.span();
         plan.entries.push(PlannedChange {
             change: candidate.title.to_owned(),
@@ -124,43 +129,36 @@ fn candidates(findings: &[Finding]) -> Vec<Candidate<'_>> {
     candidates
 }
 
-/// The index of the candidate that gains most on top of the `chosen` findings, with which the run
-/// takes `span`. It is `None` if none gains enough.
-fn best_candidate(
-    simulator: &Simulator,
+/// The index and the simulation of the candidate that gains most on a run which takes `span`. It is
+/// `None` if none gains enough. Each candidate's scenario includes the changes before it.
+fn best_candidate<'a>(
+    graph: &'a Graph,
     candidates: &[Candidate],
-    chosen: &[usize],
+    scenarios: &'a [Fixes<'a>],
     span: f64,
-) -> Option<usize> {
+) -> Option<(usize, Simulation<'a, Fixes<'a>>)> {
     /// A change can gain more than its findings take, by letting other things overlap. It gets credit
     /// for at most this many times their time, so that the change which names the cause goes first.
     const MAX_CREDIT_OVER_BOUND: f64 = 1.5;
 
-    let share_of_run = simulator.graph.share_of_part().unwrap_or(1.0);
+    let share_of_run = graph.share_of_part().unwrap_or(1.0);
     let mut best = None;
     let mut best_gain = MIN_GAIN_SHARE * span * share_of_run.max(MIN_SHARE_OF_PART);
     let indices: Vec<usize> = (0..candidates.len()).collect();
-    let at_once = simulator
-        .graph
+    let at_once = graph
         .simulations_at_once()
         .min(rayon::current_num_threads());
     for next in indices.chunks(at_once) {
         // The candidates come in order of their bounds, so those that cannot win come last.
         let can_win = |&index: &usize| MAX_CREDIT_OVER_BOUND * candidates[index].bound > best_gain;
         let together = &next[..next.partition_point(can_win)];
-        let spans: Vec<f64> = together
-            .par_iter()
-            .map(|&index| {
-                simulator
-                    .span_and_step(&[chosen, &candidates[index].findings].concat())
-                    .0
-            })
-            .collect();
-        for (&index, new_span) in together.iter().zip(spans) {
-            let gain = (span - new_span).min(MAX_CREDIT_OVER_BOUND * candidates[index].bound);
+        let simulations = mapped(together, &|&index| graph.simulate(&scenarios[index]));
+        for (&index, simulation) in together.iter().zip(simulations) {
+            let gain =
+                (span - simulation.span()).min(MAX_CREDIT_OVER_BOUND * candidates[index].bound);
             if gain > best_gain {
                 best_gain = gain;
-                best = Some(index);
+                best = Some((index, simulation));
             }
         }
     }

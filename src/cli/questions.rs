@@ -19,7 +19,10 @@ use std::path::PathBuf;
 /// Opens a trace or a job, asks the question, and prints the reply and its diagnostics.
 pub(super) fn answer(console: &Console, inputs: &[PathBuf], question: impl Ask) -> Result<()> {
     let analysis = console.open(inputs)?;
-    console.show(&analysis.reply_to(&question, console.request())?)
+    console.show(&analysis.reply_to(&question, console.request())?)?;
+    // The process ends now, which frees the trace far more quickly than dropping it would.
+    std::mem::forget(analysis);
+    Ok(())
 }
 
 /// The first screen of one run, or a table of several.

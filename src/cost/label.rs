@@ -9,7 +9,7 @@ use crate::trace::element_count;
 /// The formula's own label, or else the operation and the shape of the tensor that sets its size.
 pub(crate) fn label(event: Event, family: Family, cost: Option<&Cost>) -> String {
     if let Some(label) = cost.and_then(|cost| cost.label.clone()) {
-        return label;
+        return label.to_string();
     }
     let dims = match family {
         Family::Elementwise | Family::Compiled | Family::Other => largest_shape(event),

@@ -70,7 +70,7 @@ pub(crate) struct Cost {
     /// The formula in words, as users see it.
     pub formula: Cow<'static, str>,
     /// What is computed, in words that no back end changes: `matmul 8×64×32`.
-    pub label: Option<String>,
+    pub label: Option<Box<str>>,
     pub assumptions: Vec<Assumption>,
     /// The leading dimensions of a matmul's two operands and its result, which fast kernels need
     /// aligned. They are 0 for other operators.
@@ -158,7 +158,7 @@ impl Cost {
 
     pub(super) fn labelled(self, label: String) -> Self {
         Self {
-            label: Some(label),
+            label: Some(label.into()),
             ..self
         }
     }

@@ -202,6 +202,19 @@ fn a_folder_of_format_1_still_merges() {
 }
 
 #[test]
+fn a_stored_folder_with_a_job_still_merges() {
+    let scratch = Scratch::new();
+    scratch.copy_folder("testdata/stored/batch-1-jobs", "out");
+    run(&["merge", &scratch.path("out")], 0);
+    assert_eq!(listed(&scratch.path("out"), "rank"), ["0", "1"]);
+    let jobs = std::fs::read_to_string(scratch.path("out/jobs.csv")).unwrap();
+    assert!(
+        jobs.contains("job/rank0.json.gz,2,2,") && jobs.contains("Fuse the optimizer"),
+        "{jobs}"
+    );
+}
+
+#[test]
 fn another_rank_of_a_merged_trace_is_worked_out_afresh() {
     let scratch = Scratch::new();
     let merged = scratch.path("merged.json");

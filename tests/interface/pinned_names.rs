@@ -176,6 +176,18 @@ fn files_of_format_1_still_open() {
 }
 
 #[test]
+fn a_stored_conversion_and_a_summary_with_warm_steps_still_open() {
+    // One product of two 512×512 matrices, and an addition.
+    let converted = ask(&["summary", "testdata/stored/annotated-1-nsight.json"]);
+    assert_eq!(converted["totals"]["matmul_flops"], 2 * 512 * 512 * 512);
+
+    // A step of 1100 µs, and then three of 300 µs.
+    let saved = "testdata/stored/summary-1-warm.json";
+    let diff = ask(&["diff", saved, saved, "--fail-if", "span>+1%"]);
+    assert_eq!(diff["base"]["span_us"], 300.0);
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     for args in [
         &[][..],

@@ -97,18 +97,18 @@ pub(super) fn match_operators(runs: [&RankSteps; 2]) -> BTreeMap<String, Matched
     drop(texts);
 
     // Sorting puts the pieces of one kernel next to each other, and later those of one operation.
-    pieces.sort_by_key(|piece| {
+    pieces.sort_unstable_by_key(|piece| {
         piece
             .kernel
             .as_ref()
-            .map(|kernel| (kernel.name, kernel.grid))
+            .map(|kernel| (kernel.name, kernel.grid, piece.side))
     });
     for of_kernel in pieces.chunk_by_mut(|a, b| a.kernel_name() == b.kernel_name()) {
         if of_kernel[0].kernel.is_some() {
             share_names(of_kernel, runs);
         }
     }
-    pieces.sort_by(|a, b| a.name.operation.cmp(&b.name.operation));
+    pieces.sort_unstable_by(|a, b| a.name.operation.cmp(&b.name.operation));
     let mut rows = BTreeMap::new();
     for of_operation in pieces.chunk_by(|a, b| a.name.operation == b.name.operation) {
         add_rows_of_operation(of_operation, runs, &mut rows);

@@ -38,9 +38,13 @@ impl Merge for Sum {
 /// What some work adds up to in each step that has any of it.
 #[derive(Clone, Default)]
 pub(super) struct StepSums {
-    /// Where shapes vary, most work is in one step alone. That takes no memory of the map.
+    /// Where shapes vary, most work is in one step alone, and so needs no map.
     first: Option<(StepId, Sum)>,
-    others: BTreeMap<StepId, Sum>,
+    #[expect(
+        clippy::box_collection,
+        reason = "without a map, it takes a third of the room"
+    )]
+    others: Option<Box<BTreeMap<StepId, Sum>>>,
 }
 
 impl StepSums {
@@ -49,7 +53,11 @@ impl StepSums {
         if *first_step == step {
             of_first.merge(more);
         } else {
-            self.others.entry(step).or_default().merge(more);
+            self.others
+                .get_or_insert_default()
+                .entry(step)
+                .or_default()
+                .merge(more);
         }
     }
 
@@ -60,19 +68,22 @@ impl StepSums {
     }
 
     pub fn by_step(&self) -> impl Iterator<Item = (StepId, Sum)> {
-        let others = self.others.iter().map(|(&step, &sum)| (step, sum));
-        self.first.into_iter().chain(others)
+        let others = self.others.iter().flat_map(|others| others.iter());
+        self.first
+            .into_iter()
+            .chain(others.map(|(&step, &sum)| (step, sum)))
     }
 
     fn sums_mut(&mut self) -> impl Iterator<Item = &mut Sum> {
-        self.first
+        let others = self
+            .others
             .iter_mut()
-            .map(|(_, sum)| sum)
-            .chain(self.others.values_mut())
+            .flat_map(|others| others.values_mut());
+        self.first.iter_mut().map(|(_, sum)| sum).chain(others)
     }
 
     pub fn step_count(&self) -> usize {
-        usize::from(self.first.is_some()) + self.others.len()
+        usize::from(self.first.is_some()) + self.others.as_ref().map_or(0, |others| others.len())
     }
 
     pub fn total(&self) -> Sum {

@@ -59,8 +59,8 @@ impl Fitter<'_> {
             return Ok(());
         }
 
-        let seen = match recorded.and_then(|cost| cost.label.clone()) {
-            Some(label) => label,
+        let seen = match recorded.and_then(|cost| cost.label.as_deref()) {
+            Some(label) => label.to_owned(),
             None => format!("{} weights", seen_weights.unwrap_or(0)),
         };
         Err(format!(
