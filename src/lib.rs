@@ -16,6 +16,15 @@
 //! [`Analysis`] and [`Options`] are the way in. [`Analysis::answer`] takes any [`Question`] that
 //! the command takes, and gives text, JSON and columns.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        reason = "only the command uses some parts, and its build checks them"
+    )
+)]
+#![cfg_attr(not(feature = "cli"), allow(unused_imports, reason = "likewise"))]
+
 // A trace passes through the modules in this order. `docs/architecture.md` describes each.
 //
 //     read -> trace -> names -> link -> cost -> run -> analysis -> advice -> output

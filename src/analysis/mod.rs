@@ -40,7 +40,6 @@ pub(crate) use ops::{AboveRoof, Matches, Query, SortKey, condensed_by_shape, ops
 pub use ops::{GroupBy, OpRow};
 #[cfg(feature = "charts")]
 pub(crate) use ops::{RowFinder, module_tree, rows_by_shape};
-#[cfg(feature = "cli")]
 pub(crate) use ops::{StackWeight, stacks};
 pub use steps::kinds::StepKind;
 pub use steps::phases::PhaseRow;

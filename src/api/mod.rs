@@ -33,6 +33,7 @@ pub use analysis::Analysis;
 pub use answer::Answer;
 pub(crate) use diagnostics::Scope;
 pub(crate) use input::File;
+#[cfg(feature = "cli")]
 pub(crate) use input::short_name;
 #[cfg(feature = "cli")]
 pub use keywords::Compared;

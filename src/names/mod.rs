@@ -54,7 +54,6 @@ pub(crate) use profiler::{
 pub(crate) use python::{
     frame_in_words, frame_source, frame_title, module_class, module_frame, module_title,
 };
-#[cfg(feature = "charts")]
 pub(crate) use python::{spellings_of_frame, without_folder};
 pub(crate) use schema::ParameterKind;
 #[cfg(test)]

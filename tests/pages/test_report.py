@@ -238,7 +238,8 @@ def test_every_page_fits_a_phone_and_has_nothing_empty(visit, words):
         page.locator("#row-0 button").click()
         box = page.locator("#row-0 dl").bounding_box()
         assert box["x"] + box["width"] <= 390
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    # Firefox keeps some of the width for its scroll bar.
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     sizes = "all => all.map(text => text.getAttribute('font-size') * text.ownerSVGElement.getScreenCTM().a)"
     assert min(page.locator("svg text:visible").evaluate_all(sizes)) >= 10
     for section in page.locator("section").all():

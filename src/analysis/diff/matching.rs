@@ -17,7 +17,7 @@
 use super::rank_steps::{RankSteps, StepSums};
 use crate::names::operation;
 use crate::run::{PriceId, View};
-use crate::trace::{FastIndexMap, GeometryId, NameId};
+use crate::trace::{GeometryId, NameId};
 use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -37,6 +37,26 @@ pub(super) struct Matched {
     pub is_one_shape: bool,
     /// Whether one run took the row's name from the other.
     pub is_inferred: bool,
+}
+
+impl Matched {
+    fn of(pieces: &[Piece]) -> Self {
+        let mut matched = Self::default();
+        for piece in pieces {
+            matched.sums[piece.side].add(&piece.sums);
+            matched.is_one_shape = piece.name.known == Known::Shapes && piece.name.detail.is_some();
+            matched.is_inferred |= piece.is_inferred;
+        }
+        matched
+    }
+
+    fn add(&mut self, more: &Self) {
+        for (sums, more) in self.sums.iter_mut().zip(&more.sums) {
+            sums.add(more);
+        }
+        self.is_one_shape = more.is_one_shape;
+        self.is_inferred |= more.is_inferred;
+    }
 }
 
 /// How much a run knows of some work, from least to most.
@@ -108,7 +128,9 @@ pub(super) fn match_operators(runs: [&RankSteps; 2]) -> BTreeMap<String, Matched
             share_names(of_kernel, runs);
         }
     }
-    pieces.sort_unstable_by(|a, b| a.name.operation.cmp(&b.name.operation));
+    pieces.sort_unstable_by(|a, b| {
+        (&a.name.operation, &a.name.detail).cmp(&(&b.name.operation, &b.name.detail))
+    });
     let mut rows = BTreeMap::new();
     for of_operation in pieces.chunk_by(|a, b| a.name.operation == b.name.operation) {
         add_rows_of_operation(of_operation, runs, &mut rows);
@@ -276,13 +298,9 @@ fn add_rows_of_operation(
     runs: [&RankSteps; 2],
     rows: &mut BTreeMap<String, Matched>,
 ) {
-    let mut by_detail: FastIndexMap<Option<&str>, Matched> = FastIndexMap::default();
-    for piece in pieces {
-        let matched = by_detail.entry(piece.name.detail.as_deref()).or_default();
-        matched.sums[piece.side].add(&piece.sums);
-        matched.is_one_shape = piece.name.known == Known::Shapes && piece.name.detail.is_some();
-        matched.is_inferred |= piece.is_inferred;
-    }
+    let by_detail = pieces
+        .chunk_by(|a, b| a.name.detail == b.name.detail)
+        .map(|of_detail| (of_detail[0].name.detail.as_deref(), Matched::of(of_detail)));
 
     // Where lengths vary, the runs share some shapes by chance, and those say nothing.
     let varies = |matched: &Matched| {
@@ -290,22 +308,26 @@ fn add_rows_of_operation(
             .into_iter()
             .any(|side| (1..runs[side].steps.len()).contains(&matched.sums[side].step_count()))
     };
-    let lengths_vary =
-        by_detail.values().filter(|matched| varies(matched)).count() > MAX_LISTED_SHAPES;
+    let lengths_vary = by_detail
+        .clone()
+        .filter(|(_, matched)| varies(matched))
+        .count()
+        > MAX_LISTED_SHAPES;
 
+    let mut rest: Vec<(Option<&str>, Matched)> = Vec::new();
     let mut has_shared_rows = false;
-    let mut rest = by_detail;
-    rest.retain(|detail, matched| {
+    for (detail, matched) in by_detail {
         let is_in_both = matched.sums.iter().all(|sums| sums.step_count() > 0);
         match detail {
-            Some(detail) if is_in_both && !(lengths_vary && varies(matched)) => {
-                add_row(rows, (*detail).to_owned(), std::mem::take(matched));
+            Some(detail) if is_in_both && !(lengths_vary && varies(&matched)) => {
+                add_row(rows, detail.to_owned(), matched);
                 has_shared_rows = true;
-                false
             }
-            _ => true,
+            // So many will share one row, and need not be kept apart.
+            _ if rest.len() > MAX_LISTED_SHAPES => rest[0].1.add(&matched),
+            _ => rest.push((detail, matched)),
         }
-    });
+    }
 
     let [of_base, of_new] = [0, 1].map(|side| {
         let of_side = rest
@@ -332,10 +354,5 @@ fn add_rows_of_operation(
 }
 
 fn add_row(rows: &mut BTreeMap<String, Matched>, label: String, matched: Matched) {
-    let row = rows.entry(label).or_default();
-    for (sums, more) in row.sums.iter_mut().zip(&matched.sums) {
-        sums.add(more);
-    }
-    row.is_one_shape = matched.is_one_shape;
-    row.is_inferred |= matched.is_inferred;
+    rows.entry(label).or_default().add(&matched);
 }

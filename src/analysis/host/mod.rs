@@ -6,7 +6,6 @@
 
 pub(crate) mod gaps;
 pub(crate) mod outline;
-#[cfg(feature = "cli")]
 pub(crate) mod stacks;
 pub(crate) mod table;
 

@@ -26,7 +26,6 @@ pub(crate) mod launch;
 mod query;
 mod row;
 mod search;
-#[cfg(feature = "cli")]
 mod stacks;
 pub(crate) mod tally;
 
@@ -40,7 +39,6 @@ pub(crate) use group::Group;
 pub(crate) use query::{Matches, Query, SortKey};
 pub use row::OpRow;
 pub(super) use row::row;
-#[cfg(feature = "cli")]
 pub(crate) use stacks::{StackWeight, stacks};
 
 use crate::run::View;

@@ -68,7 +68,7 @@ pub(crate) struct Matches {
     /// Each row's number in the whole table, counted from 1. `explain` takes these numbers.
     pub numbers: Vec<usize>,
     /// How many rows the table has without `filter` and `top`.
-    pub all_rows: usize,
+    pub unfiltered_rows: usize,
     /// How many rows the table has without `top`.
     pub matching_rows: usize,
 }
@@ -114,7 +114,7 @@ impl Query {
         Matches {
             numbers: rows.iter().map(|numbered| numbered.number).collect(),
             rows: rows.into_iter().map(|numbered| numbered.row).collect(),
-            all_rows,
+            unfiltered_rows: all_rows,
             matching_rows,
         }
     }
@@ -210,7 +210,7 @@ impl Query {
             view.trace.metadata.setting_for_modules()
         );
         match self.by {
-            GroupBy::Layer if matches.all_rows == 0 => {
+            GroupBy::Layer if matches.unfiltered_rows == 0 => {
                 Some(Diagnostic::note(Code::NoLayers, 1, NO_LAYERS))
             }
             GroupBy::Module | GroupBy::Class if !view.has_modules() => {

@@ -107,7 +107,11 @@ impl Analysis {
         let view = &self.view;
         view.require_work()?;
         let job = self.ranks.as_deref();
-        let steps = self.steps_on_busiest_devices();
+        // A comparison keeps the steps itself, so they are not put in the cache as well.
+        let steps = match job {
+            Some(job) => job.steps_on_busiest_device(),
+            None => analysis::steps_on_busiest_device(view, self.ask(analysis::steps)),
+        };
         let mut diagnostics = self.diagnostics(Scope::ShownRank);
         if let Some(note) = self.tokens_note() {
             diagnostics.push(note);

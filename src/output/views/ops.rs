@@ -7,13 +7,10 @@ use super::op_labels::{
 };
 use crate::analysis::{GroupBy, LaunchGeometry, Matches, OpRow};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
-#[cfg(feature = "cli")]
 use crate::output::text::printable;
-#[cfg(feature = "cli")]
 use crate::units::joined;
 use crate::units::{quantity, shortened};
 use indexmap::IndexMap;
-#[cfg(feature = "cli")]
 use std::collections::BTreeMap;
 
 /// The characters that a terminal gives to a row's name.
@@ -167,8 +164,12 @@ fn notes(row: &OpRow, by: GroupBy) -> Cell {
 pub(crate) fn document(matches: &Matches, by: GroupBy) -> Document {
     let rows = &matches.rows;
     let mut footnotes = Vec::from_iter(legend(rows));
-    if rows.len() < matches.all_rows {
-        footnotes.push(format!("{} of {} rows.", rows.len(), matches.all_rows));
+    if rows.len() < matches.unfiltered_rows {
+        footnotes.push(format!(
+            "{} of {} rows.",
+            rows.len(),
+            matches.unfiltered_rows
+        ));
     }
     let tables = if by == GroupBy::Layer {
         layer_tables(rows, &matches.numbers)
@@ -223,7 +224,6 @@ fn layer_heading(row: &OpRow) -> Option<String> {
 }
 
 /// The input of flame-graph tools. Each line has frames joined by `;`, a blank and a weight.
-#[cfg(feature = "cli")]
 pub(crate) fn folded(stacks: &BTreeMap<Vec<&str>, u128>) -> String {
     let mut text = String::new();
     for (frames, weight) in stacks {
