@@ -16,7 +16,6 @@ use super::scenario::{Fixes, Simulator};
 use crate::analysis::predict::causes::rounded_micros;
 use crate::analysis::predict::path::Causes;
 use crate::parallel::mapped;
-use crate::run::dependencies::{Graph, Simulation};
 use crate::trace::FastIndexMap;
 use serde::Serialize;
 
@@ -83,24 +82,18 @@ pub(super) fn plan(simulator: &Simulator) -> Plan {
 
     let mut candidates = candidates(findings);
     while plan.entries.len() < MAX_ENTRIES {
-        let scenarios: Vec<Fixes> = candidates
-            .iter()
-            .map(|candidate| simulator.scenario(&[&chosen[..], &candidate.findings].concat()))
-            .collect();
-        let Some((best, simulation)) =
-            best_candidate(simulator.graph, &candidates, &scenarios, span)
-        else {
+        let Some((best, outcome)) = best_candidate(simulator, &candidates, &chosen, span) else {
             break;
         };
         let candidate = candidates.remove(best);
         chosen.extend(&candidate.findings);
-        span = simulation.span();
+        span = outcome.span;
         plan.entries.push(PlannedChange {
             change: candidate.title.to_owned(),
             findings: candidate.findings,
             predicted_span_us: rounded_micros(span),
-            predicted_step_us: rounded_micros(simulation.step()),
-            predicted_limit: Causes::of(&simulation).limit_name(simulator.graph),
+            predicted_step_us: rounded_micros(outcome.step),
+            predicted_limit: outcome.limit,
         });
     }
     plan.chosen = chosen;
@@ -129,18 +122,30 @@ fn candidates(findings: &[Finding]) -> Vec<Candidate<'_>> {
     candidates
 }
 
-/// The index and the simulation of the candidate that gains most on a run which takes `span`. It is
-/// `None` if none gains enough. Each candidate's scenario includes the changes before it.
-fn best_candidate<'a>(
-    graph: &'a Graph,
-    candidates: &[Candidate],
-    scenarios: &'a [Fixes<'a>],
+/// What a plan needs of a simulation, which itself takes much memory. Times are in nanoseconds.
+struct Outcome {
     span: f64,
-) -> Option<(usize, Simulation<'a, Fixes<'a>>)> {
+    step: f64,
+    limit: Option<&'static str>,
+}
+
+/// The index and the outcome of the candidate that gains most on top of the `chosen` findings, with
+/// which the run takes `span`. It is `None` if none gains enough.
+fn best_candidate(
+    simulator: &Simulator,
+    candidates: &[Candidate],
+    chosen: &[usize],
+    span: f64,
+) -> Option<(usize, Outcome)> {
     /// A change can gain more than its findings take, by letting other things overlap. It gets credit
     /// for at most this many times their time, so that the change which names the cause goes first.
     const MAX_CREDIT_OVER_BOUND: f64 = 1.5;
 
+    let graph = simulator.graph;
+    let scenarios: Vec<Fixes> = candidates
+        .iter()
+        .map(|candidate| simulator.scenario(&[chosen, &candidate.findings].concat()))
+        .collect();
     let share_of_run = graph.share_of_part().unwrap_or(1.0);
     let mut best = None;
     let mut best_gain = MIN_GAIN_SHARE * span * share_of_run.max(MIN_SHARE_OF_PART);
@@ -158,7 +163,12 @@ fn best_candidate<'a>(
                 (span - simulation.span()).min(MAX_CREDIT_OVER_BOUND * candidates[index].bound);
             if gain > best_gain {
                 best_gain = gain;
-                best = Some((index, simulation));
+                let outcome = Outcome {
+                    span: simulation.span(),
+                    step: simulation.step(),
+                    limit: Causes::of(&simulation).limit_name(graph),
+                };
+                best = Some((index, outcome));
             }
         }
     }

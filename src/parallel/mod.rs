@@ -1,7 +1,7 @@
 //! Ways to share work among threads, none of which lets the number of threads change a result.
 //!
-//! Rayon's code is compiled again for each closure that it is given, which took a third of the time
-//! of a build. So the functions here hand it trait objects, at the cost of one call for each piece.
+//! Rayon's code is compiled again for each closure that it is given, which makes a build
+//! much slower. So the functions here hand it trait objects, at the cost of one call for each piece.
 
 mod memo;
 mod merge;

@@ -11,6 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
+use crate::parallel::mapped;
 use crate::run::View;
 use serde::{Deserialize, Serialize};
 
@@ -142,13 +143,20 @@ impl Analysis {
         }
     }
 
-    /// The ranks beside the shown one. Each is loaded only when the iterator reaches it.
+    /// The ranks beside the shown one. They are loaded as the iterator reaches them, one on each thread.
     fn other_ranks(&self) -> impl Iterator<Item = Result<View>> {
         let mut indices = Vec::new();
         if let Some(job) = &self.ranks {
             let shown = job.index_of(&self.view);
             indices.extend((0..job.results.len()).filter(|&index| index != shown));
         }
-        indices.into_iter().map(|index| Ok(self.rank_at(index)?.1))
+        let waves: Vec<Vec<usize>> = indices
+            .chunks(self.options.pool.size())
+            .map(Vec::from)
+            .collect();
+        let load = |&index: &usize| Ok(self.rank_at(index)?.1);
+        waves
+            .into_iter()
+            .flat_map(move |wave| self.ask(|_| mapped(&wave, &load)))
     }
 }
