@@ -35,7 +35,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 /// The Python package ships the same file.
-const SKILL: &str = include_str!("../../python/rooftrace/skills/rooftrace/SKILL.md");
+///
+/// The Python package has a copy, since a packaged crate cannot reach into `python/`. A test compares them.
+const SKILL: &str = include_str!("SKILL.md");
 
 /// The exit status of a command that ran to its end.
 #[derive(Clone, Copy)]

@@ -188,6 +188,12 @@ fn a_stored_conversion_and_a_summary_with_warm_steps_still_open() {
 }
 
 #[test]
+fn the_python_package_has_the_skill_that_the_command_prints() {
+    let in_package = std::fs::read_to_string("python/rooftrace/skills/rooftrace/SKILL.md").unwrap();
+    assert_eq!(stdout(&["skill"]), in_package);
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     for args in [
         &[][..],
