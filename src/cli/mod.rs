@@ -34,9 +34,8 @@ use questions::answer;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-/// The Python package ships the same file.
-///
-/// The Python package has a copy, since a packaged crate cannot reach into `python/`. A test compares them.
+/// The Python package has a copy, since a packaged crate cannot reach into `python/`. A test
+/// compares the two.
 const SKILL: &str = include_str!("SKILL.md");
 
 /// The exit status of a command that ran to its end.
