@@ -22,7 +22,13 @@ struct KernelName {
 impl Reader<'_> {
     pub(super) fn read_gpu_events(&mut self) -> Result<(), Problem> {
         self.read_kernels()?;
+        self.read_other_events("CUPTI_ACTIVITY_KIND_MEMCPY", GpuKind::Copy)?;
+        self.read_other_events("CUPTI_ACTIVITY_KIND_MEMSET", GpuKind::Memset)?;
+        self.read_other_events("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", GpuKind::Graph)
+    }
 
+    /// Reads a table of copies, memsets or graph replays. The columns that it lacks are null.
+    fn read_other_events(&mut self, table: &'static str, kind: GpuKind) -> Result<(), Problem> {
         let columns = [
             "start",
             "end",
@@ -35,58 +41,29 @@ impl Reader<'_> {
             "copyKind",
             "srcKind",
             "dstKind",
-        ];
-        self.database.for_each_row(
-            "CUPTI_ACTIVITY_KIND_MEMCPY",
-            columns,
-            |[place @ .., bytes, kind, from, to]| {
-                let name = format!(
-                    "Memcpy {} ({} -> {})",
-                    direction(kind),
-                    memory(from),
-                    memory(to)
-                );
-                self.add_other_event(GpuKind::Copy, &name, place, bytes)
-            },
-        )?;
-
-        let columns = [
-            "start",
-            "end",
-            "globalPid",
-            "deviceId",
-            "streamId",
-            "correlationId",
-            "graphNodeId",
-            "bytes",
-        ];
-        self.database.for_each_row(
-            "CUPTI_ACTIVITY_KIND_MEMSET",
-            columns,
-            |[place @ .., bytes]| {
-                self.add_other_event(GpuKind::Memset, "Memset (Device)", place, bytes)
-            },
-        )?;
-
-        let columns = [
-            "start",
-            "end",
-            "globalPid",
-            "deviceId",
-            "streamId",
-            "correlationId",
-            "graphNodeId",
-            "bytes",
             "graphId",
         ];
-        self.database.for_each_row(
-            "CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
-            columns,
-            |[place @ .., bytes, graph]| {
-                let name = format!("CUDA graph {}", graph.number::<i64>().unwrap_or_default());
-                self.add_other_event(GpuKind::Graph, &name, place, bytes)
-            },
-        )
+        self.database.for_each_row(table, columns, |row| {
+            let [place @ .., bytes, copy_kind, from, to, graph] = row;
+            let name = match kind {
+                GpuKind::Copy => format!(
+                    "Memcpy {} ({} -> {})",
+                    direction(copy_kind),
+                    memory(from),
+                    memory(to)
+                ),
+                GpuKind::Graph => {
+                    format!("CUDA graph {}", graph.number::<i64>().unwrap_or_default())
+                }
+                _ => "Memset (Device)".to_owned(),
+            };
+            let name = self.symbols.name(&name);
+            let Some((process_id, mut event)) = self.gpu_event(kind, name, place) else {
+                return Ok(());
+            };
+            event.bytes = bytes.number::<u64>().and_then(std::num::NonZeroU64::new);
+            self.add_gpu_event(process_id, event)
+        })
     }
 
     fn read_kernels(&mut self) -> Result<(), Problem> {
@@ -179,21 +156,6 @@ impl Reader<'_> {
             is_from_nccl: Tag::NcclKernel.fits(&text),
             is_from_pytorch: Tag::PyTorchKernel.fits(&text),
         })
-    }
-
-    fn add_other_event(
-        &mut self,
-        kind: GpuKind,
-        name: &str,
-        place: Place,
-        bytes: Value,
-    ) -> Result<(), Problem> {
-        let name = self.symbols.name(name);
-        let Some((process_id, mut event)) = self.gpu_event(kind, name, place) else {
-            return Ok(());
-        };
-        event.bytes = bytes.number::<u64>().and_then(std::num::NonZeroU64::new);
-        self.add_gpu_event(process_id, event)
     }
 
     /// The event and its process, or `None` if it has no usable time.
