@@ -1,6 +1,7 @@
 """Each step has its own count of tokens, and generation its prefills and decodes."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -99,7 +100,8 @@ def test_generation_has_prefills_and_decodes():
     ]
     decode = next(kind for kind in analysed("summary")["step_kinds"] if kind["kind"] == "decode")
     assert decode["tokens_per_s"] == pytest.approx(4e6 / (rows[0]["span_us"] + rows[2]["span_us"]))
-    assert "Decode ×2, 2 tokens" in done.stderr
+    # On a busy machine, a pause in the first decode looks like a cold start, which the screen leaves out.
+    assert re.search(r"^Decode( ×2)?, 2 tokens: ", done.stderr, re.MULTILINE), done.stderr
 
 
 def test_a_step_that_holds_a_whole_generation_is_mixed():
