@@ -189,7 +189,7 @@ impl Analysis {
             Compared::Run(analysis) => Ok(DiffInput::Trace(analysis)),
             Compared::Path(path) => {
                 files_read.push(path.clone());
-                DiffInput::open(&path, options)
+                DiffInput::open(&path, &question.options_to_open_with(options))
             }
         });
         let sides = [base?, new?];
@@ -198,7 +198,8 @@ impl Analysis {
 
         let pool = &traces.first().map_or(options, |trace| &trace.options).pool;
         pool.install(|| {
-            let diff = question.compare(sides[0].side()?, sides[1].side()?)?;
+            let rules = &question.fail_if;
+            let diff = question.compare(sides[0].side(rules)?, sides[1].side(rules)?)?;
             if let Some(path) = page {
                 let file = report::create_diff_page(path, &files_read)?;
                 file.holding(report::diff_page(&diff, &traces)?)?.commit()?;

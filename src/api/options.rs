@@ -26,6 +26,9 @@ pub struct Options {
     pub(crate) pool: Pool,
     /// The files that the options were read from. No output may replace them.
     pub(crate) files: Vec<PathBuf>,
+    /// Names whose work is timed on each rank of a job while that rank is in memory. This changes no
+    /// result, but spares a comparison from reading ranks again.
+    pub(crate) timed_names: Vec<String>,
 }
 
 impl Options {

@@ -14,7 +14,12 @@ use crate::output::report;
 
 pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
     let inputs = [args.base.clone(), args.new.clone()];
-    let options = console.options(&inputs, 1)?;
+    let question = DiffQuestion {
+        fail_if: args.fail_if,
+        by: args.by,
+        name: args.names.name,
+    };
+    let options = question.options_to_open_with(&console.options(&inputs, 1)?);
     let page = match &args.output {
         Some(path) => Some((
             path,
@@ -30,12 +35,8 @@ pub(super) fn diff(console: &Console, args: DiffArgs) -> Result<Status> {
         .collect();
     warn_of_unused_flags(console, &traces);
 
-    let question = DiffQuestion {
-        fail_if: args.fail_if,
-        by: args.by,
-        name: args.names.name,
-    };
-    let diff = question.compare(base.side()?, new.side()?)?;
+    let rules = &question.fail_if;
+    let diff = question.compare(base.side(rules)?, new.side(rules)?)?;
     if let Some((path, file)) = page {
         file.holding(report::diff_page(&diff, &traces)?)?.commit()?;
         console.tell(&format!("Wrote {}", path.display()));

@@ -546,3 +546,41 @@ fn a_folder_that_also_holds_a_later_recording_fails_the_gate() {
         0,
     );
 }
+
+/// A job keeps only its first 80 ranks in memory.
+#[test]
+fn ranks_that_are_not_kept_in_memory_count_in_rules_and_families() {
+    let scratch = Scratch::new();
+    for rank in 0..90 {
+        let last_matmul_us = if rank == 89 { 550.0 } else { 100.0 };
+        as_rank(trace_of(2, 100.0), rank, 90).save(&scratch, &format!("base/rank{rank}.json"));
+        as_rank(trace_of(2, last_matmul_us), rank, 90)
+            .save(&scratch, &format!("new/rank{rank}.json"));
+    }
+    let [base, new] = ["base", "new"].map(|name| scratch.path(name));
+    let rules = ["op:mm>540us".to_owned(), "op:mm>560us".to_owned()];
+
+    // The command knows the rules before it reads the ranks. Runs that are already open did not.
+    let arguments = [
+        "diff",
+        &base,
+        &new,
+        "--format",
+        "json",
+        "--fail-if",
+        &rules[0],
+        "--fail-if",
+        &rules[1],
+    ];
+    let of_command: Value = serde_json::from_slice(&run(&arguments, 3).stdout).unwrap();
+    let [base, new] = [base, new].map(|job| Analysis::open(job, &Options::default()).unwrap());
+    let of_library: Value = serde_json::from_str(&base.diff(&new, &rules).unwrap().json()).unwrap();
+
+    for diff in [of_command, of_library] {
+        assert_eq!(diff["rules"][0]["tripped"], true);
+        assert_eq!(diff["rules"][1]["tripped"], false);
+        let parts = diff["parts"].as_array().unwrap();
+        let matmuls = parts.iter().find(|part| part["name"] == "matmul").unwrap();
+        assert_near(&matmuls["change_us"], (550.0 - 100.0) / 90.0);
+    }
+}

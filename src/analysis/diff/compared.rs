@@ -4,14 +4,19 @@ use super::figures::RunFigures;
 use super::gate::HIDING_OPERATORS;
 use super::metrics::Metrics;
 use super::parts::FamilyTimes;
-use super::rank_steps::RankSteps;
+use super::rank_steps::{RankSteps, mean_phases_in, steps_of_rank};
 use super::rows::DiffGroupBy;
 use super::rule::{Rule, Subject};
-use super::side::Side;
+use super::side::{OtherRank, Side};
 use crate::analysis::steps::mean_step::Workload;
+use crate::analysis::steps::work_times::WorkTimes;
+use crate::analysis::{PhaseRow, StepRow};
 use crate::error::Result;
+use crate::link::StepId;
+use crate::names::NamePattern;
 use crate::run::Phase;
 use crate::units::micros;
+use rustc_hash::FxHashSet;
 
 pub(super) const HIDDEN_PHASES: &str = "it has kernels without operators, such as those of a graph's replay, so their phases and \
     modules are unknown; compare by operator or by family";
@@ -57,15 +62,19 @@ impl<'a> ComparedRun<'a> {
         }
 
         let shown_rank = RankSteps::new(trace.view, &trace.steps);
-        let mut subject_times = measure_subjects(&shown_rank, rules);
         let mut family_times = FamilyTimes::default();
-        add_family_times(&shown_rank, figures.ranks.len(), &mut family_times);
-        for view in trace.other_ranks {
-            let view = view?;
-            let rank = RankSteps::new(&view, &trace.steps);
-            add_family_times(&rank, figures.ranks.len(), &mut family_times);
+        let shown = MeasuredRank {
+            steps: shown_rank.steps.keys().copied().collect(),
+            phases: shown_rank.phases.clone(),
+            work_times: WorkTimes::of(trace.view, &Rule::timed_names(rules)),
+        };
+        shown.add_family_times(figures.ranks.len(), &mut family_times);
+        let mut subject_times = shown.subject_times(rules);
+        for other in trace.other_ranks {
+            let rank = MeasuredRank::of(other?, &trace.steps);
+            rank.add_family_times(figures.ranks.len(), &mut family_times);
             if !trace.is_one_rank_selected {
-                subject_times.extend(measure_subjects(&rank, rules));
+                subject_times.extend(rank.subject_times(rules));
             }
         }
 
@@ -125,26 +134,70 @@ impl<'a> ComparedRun<'a> {
     }
 }
 
-/// Adds one rank's share to the mean over `rank_count` ranks.
-fn add_family_times(rank: &RankSteps, rank_count: usize, times: &mut FamilyTimes) {
-    for (family, sums) in rank.sums_by_family() {
-        times[family as usize] += rank.per_step(micros(sums.total().time)) / rank_count as f64;
-    }
+/// One rank's times in the steps that are compared.
+struct MeasuredRank {
+    steps: FxHashSet<StepId>,
+    /// The mean of each phase and named range over those steps.
+    phases: Vec<PhaseRow>,
+    work_times: WorkTimes,
 }
 
-/// Times the operators and phases that the rules name, leaving out those that the rank lacks.
-fn measure_subjects(rank: &RankSteps, rules: &[Rule]) -> Vec<SubjectTime> {
-    let mut times = Vec::new();
-    for rule in rules {
-        let time_us = match &rule.subject {
-            Subject::Headline(_) => continue,
-            Subject::Operator(name) => rank.named_time_us(name),
-            Subject::Phase(name) => rank.phase_time_us(name),
-        };
-        if let Some(time_us) = time_us {
-            let subject = rule.subject.clone();
-            times.push(SubjectTime { subject, time_us });
+impl MeasuredRank {
+    /// `job_steps` are the compared steps of all ranks.
+    fn of(rank: OtherRank, job_steps: &[StepRow]) -> Self {
+        let steps = steps_of_rank(job_steps, rank.number);
+        Self {
+            steps: steps.iter().map(|row| row.id).collect(),
+            phases: mean_phases_in(steps, rank.phases.to_vec()),
+            work_times: rank.work_times,
         }
     }
-    times
+
+    fn per_step_us(&self, time: i64) -> f64 {
+        micros(time) / self.steps.len().max(1) as f64
+    }
+
+    /// Adds this rank's share to the mean over `rank_count` ranks.
+    fn add_family_times(&self, rank_count: usize, means_us: &mut FamilyTimes) {
+        let times = self
+            .work_times
+            .of_families(|step| self.steps.contains(&step));
+        for (mean_us, time) in means_us.iter_mut().zip(times) {
+            *mean_us += self.per_step_us(time) / rank_count as f64;
+        }
+    }
+
+    /// Times the operators and phases that the rules name, leaving out those that the rank lacks.
+    fn subject_times(&self, rules: &[Rule]) -> Vec<SubjectTime> {
+        let mut times = Vec::new();
+        for rule in rules {
+            let time_us = match &rule.subject {
+                Subject::Headline(_) => continue,
+                Subject::Operator(name) => self.named_time_us(name),
+                Subject::Phase(name) => self.phase_time_us(name),
+            };
+            if let Some(time_us) = time_us {
+                let subject = rule.subject.clone();
+                times.push(SubjectTime { subject, time_us });
+            }
+        }
+        times
+    }
+
+    /// The time per step, on the busiest device, of the work that has this name.
+    fn named_time_us(&self, name: &str) -> Option<f64> {
+        let time = self
+            .work_times
+            .of_name(name, |step| self.steps.contains(&step))?;
+        Some(self.per_step_us(time))
+    }
+
+    /// The time per step of a phase or named range: the longer of its CPU time and its computing
+    /// time. A pattern that matches several gives their sum.
+    fn phase_time_us(&self, name: &str) -> Option<f64> {
+        let pattern = NamePattern::new(name);
+        let rows = self.phases.iter().filter(|row| pattern.is(&row.phase));
+        rows.map(|row| row.host_us.max(row.time_us))
+            .reduce(|a, b| a + b)
+    }
 }

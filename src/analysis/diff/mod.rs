@@ -35,7 +35,7 @@ mod workload;
 pub(crate) use figures::RunFigures;
 pub(crate) use rows::{DiffGroupBy, DiffRow};
 pub(crate) use rule::Rule;
-pub(crate) use side::{Side, TraceSide};
+pub(crate) use side::{OtherRank, Side, TraceSide};
 pub(crate) use structure::StructureRow;
 pub(crate) use warm::WarmFigures;
 

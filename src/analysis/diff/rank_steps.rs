@@ -4,11 +4,9 @@ use super::noise::{PeerGroup, peer_groups};
 use crate::analysis::StepRow;
 use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
 use crate::link::StepId;
-use crate::names::{Family, NamePattern};
 use crate::parallel::Merge;
 use crate::run::{Call, View};
 use crate::trace::{FastIndexMap, GeometryId, NameId};
-use crate::units::micros;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -117,22 +115,14 @@ pub(super) struct RankSteps<'a> {
 }
 
 impl<'a> RankSteps<'a> {
-    /// Picks the steps of `view`'s rank out of `job_steps`, which are sorted by rank.
+    /// Picks the steps of `view`'s rank out of `job_steps`.
     pub fn new(view: &'a View, job_steps: &[StepRow]) -> Self {
-        let rank = view.trace.metadata.rank;
-        let first = job_steps.partition_point(|row| row.rank < rank);
-        let end = job_steps.partition_point(|row| row.rank <= rank);
-        let rank_steps = &job_steps[first..end];
-
-        let step_numbers: FxHashSet<_> = rank_steps.iter().map(|row| row.step).collect();
-        let mut phase_rows = phases(view);
-        phase_rows.retain(|row| step_numbers.contains(&row.step));
-
+        let rank_steps = steps_of_rank(job_steps, view.trace.metadata.rank);
         let step_ids = rank_steps.iter().map(|row| row.id);
         Self {
             view,
             steps: step_ids.zip(peer_groups(rank_steps)).collect(),
-            phases: mean_phases(&phase_rows, rank_steps.len()),
+            phases: mean_phases_in(rank_steps, phases(view)),
         }
     }
 
@@ -189,26 +179,6 @@ impl<'a> RankSteps<'a> {
         by_key
     }
 
-    pub fn sums_by_family(&self) -> FastIndexMap<Family, StepSums> {
-        self.sums_by(|call, launched| self.view.family_in(call, launched.map(|(name, _)| name)))
-    }
-
-    /// The time per step, on the busiest device, of the work that `wanted` names. Returns `None` if
-    /// the compared steps have no such work.
-    pub fn named_time_us(&self, wanted: &str) -> Option<f64> {
-        let view = self.view;
-        let named = view.named(&NamePattern::new(wanted))?;
-        // The sum is an `Option`, to tell an operator that took no time from one that never ran.
-        let mut time = None;
-        for id in named.region.selected_work(view) {
-            let work = view.work(id);
-            if work.processor == view.main_processor() && self.includes(work.step) {
-                *time.get_or_insert(0) += work.span.length();
-            }
-        }
-        Some(self.per_step(micros(time?)))
-    }
-
     /// For how long in a step the device is idle while the host is in this phase.
     pub fn idle_in_phase_us(&self, name: &str) -> f64 {
         let phase = self
@@ -217,13 +187,19 @@ impl<'a> RankSteps<'a> {
             .find(|row| row.phase == name && !row.is_range);
         phase.map_or(0.0, |row| row.idle_us)
     }
+}
 
-    /// The time per step of a phase or named range: the longer of its CPU time and its computing
-    /// time. A pattern that matches several gives their sum.
-    pub fn phase_time_us(&self, name: &str) -> Option<f64> {
-        let pattern = NamePattern::new(name);
-        let rows = self.phases.iter().filter(|row| pattern.is(&row.phase));
-        rows.map(|row| row.host_us.max(row.time_us))
-            .reduce(|a, b| a + b)
-    }
+/// The steps of one rank among `job_steps`, which are sorted by rank.
+pub(super) fn steps_of_rank(job_steps: &[StepRow], rank: Option<u64>) -> &[StepRow] {
+    let first = job_steps.partition_point(|row| row.rank < rank);
+    let end = job_steps.partition_point(|row| row.rank <= rank);
+    &job_steps[first..end]
+}
+
+/// The mean of each phase and named range over some of a rank's `steps`. `phase_rows` are those of all
+/// its steps.
+pub(super) fn mean_phases_in(steps: &[StepRow], mut phase_rows: Vec<PhaseRow>) -> Vec<PhaseRow> {
+    let step_numbers: FxHashSet<_> = steps.iter().map(|row| row.step).collect();
+    phase_rows.retain(|row| step_numbers.contains(&row.step));
+    mean_phases(&phase_rows, steps.len())
 }

@@ -92,8 +92,10 @@ fn match_by_name(
 }
 
 fn by_family(rank: &RankSteps) -> NamedSums {
-    let sums = rank.sums_by_family().into_iter();
-    sums.map(|(family, sums)| (family.name().to_owned(), sums))
+    let sums =
+        rank.sums_by(|call, launched| rank.view.family_in(call, launched.map(|(name, _)| name)));
+    sums.into_iter()
+        .map(|(family, sums)| (family.name().to_owned(), sums))
         .collect()
 }
 

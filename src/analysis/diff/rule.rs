@@ -43,6 +43,17 @@ enum Limit {
 }
 
 impl Rule {
+    /// The names of the operators, kernels or modules that some of the `rules` measure.
+    pub fn timed_names(rules: &[Self]) -> Vec<String> {
+        let mut names = Vec::new();
+        for rule in rules {
+            if let Subject::Operator(name) = &rule.subject {
+                names.push(name.clone());
+            }
+        }
+        names
+    }
+
     /// Whether the rule limits the change from the base run, as opposed to the new run's value.
     pub(super) fn is_relative(&self) -> bool {
         matches!(self.limit, Limit::Change(_))

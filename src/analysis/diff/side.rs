@@ -1,7 +1,8 @@
 //! What a caller gives for each of the two runs in a comparison.
 
 use super::figures::RunFigures;
-use crate::analysis::StepRow;
+use crate::analysis::steps::work_times::WorkTimes;
+use crate::analysis::{PhaseRow, StepRow};
 use crate::error::Result;
 use crate::run::View;
 
@@ -20,7 +21,15 @@ pub(crate) struct TraceSide<'a> {
     pub steps: Vec<StepRow>,
     /// Whether the user chose the shown rank, so that rules on operators apply to it alone.
     pub is_one_rank_selected: bool,
-    /// The job's other ranks. The iterator is lazy, because some
-    /// ranks may have to be read again.
-    pub other_ranks: Box<dyn Iterator<Item = Result<View>> + 'a>,
+    /// The job's other ranks. The iterator is lazy, because some may have to be read again.
+    pub other_ranks: Box<dyn Iterator<Item = Result<OtherRank<'a>>> + 'a>,
+}
+
+/// What a comparison needs of a rank that is not shown.
+pub(crate) struct OtherRank<'a> {
+    pub number: Option<u64>,
+    /// The phases of each of its steps.
+    pub phases: &'a [PhaseRow],
+    /// These have the time of every name that a rule measures.
+    pub work_times: WorkTimes,
 }

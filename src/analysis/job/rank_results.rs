@@ -3,6 +3,7 @@
 use crate::analysis::memory::recorded_peak;
 use crate::analysis::steps::mean_step::{WorkloadMean, workload_means};
 use crate::analysis::steps::phases::{PhaseRow, mean_phases, phases};
+use crate::analysis::steps::work_times::WorkTimes;
 use crate::analysis::steps::{StepAverage, StepRow, step_average, steps};
 use crate::analysis::{Coverage, Tally, Timeline, Totals, input_diagnostics};
 use crate::diagnostic::Diagnostic;
@@ -38,7 +39,8 @@ pub(crate) struct RankResults {
     /// The rank's steps, on all of its GPUs.
     pub steps: Vec<StepRow>,
     /// The phases of each step, on the rank's busiest device.
-    pub(super) phases: Vec<PhaseRow>,
+    pub phases: Vec<PhaseRow>,
+    pub work_times: WorkTimes,
     /// Whether the rank's trace has GPU events.
     pub(super) on_gpu: bool,
     /// The number of data-parallel replicas in the job, as this rank's process groups show it.
@@ -58,7 +60,8 @@ pub(crate) struct RankResults {
 
 impl RankResults {
     /// Reduces a rank to its results. The caller sets `view` if it keeps the rank whole.
-    pub fn of(view: &View, shared_operators: &SharedOperators) -> Self {
+    /// `timed_names` are the names that a comparison is going to ask about.
+    pub fn of(view: &View, shared_operators: &SharedOperators, timed_names: &[String]) -> Self {
         let main_processor = view.processor(view.main_processor());
         let main_gpu = main_processor.gpu;
         let all_calls = view.fold_calls(|tally: &mut Tally, _, call| tally.add(view, call));
@@ -86,6 +89,7 @@ impl RankResults {
             coverage: Coverage::of(view, &all_calls),
             steps,
             phases,
+            work_times: WorkTimes::of(view, timed_names),
             on_gpu: view.on_gpu(),
             replicas: view.replicas(),
             peak_memory_bytes: recorded_peak(view),

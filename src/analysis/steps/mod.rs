@@ -10,6 +10,7 @@
 //! | `kinds` | What does each kind of step look like? |
 //! | `mean_step` | What are the headline figures of a rank, and of a whole job? |
 //! | `phases` | How does a step divide into data, forward, backward and optimizer? |
+//! | `work_times` | How long does each family, or some named work, take in each step? |
 
 mod average;
 mod bubbles;
@@ -20,6 +21,7 @@ pub(crate) mod mean_step;
 mod outliers;
 pub(crate) mod phases;
 mod rows;
+pub(crate) mod work_times;
 
 pub use average::StepAverage;
 pub(crate) use average::step_average;

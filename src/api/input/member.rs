@@ -107,7 +107,7 @@ impl Member {
                 continue;
             };
             let rank = Rank::of(&view);
-            let mut results = RankResults::of(&view, shared_operators);
+            let mut results = RankResults::of(&view, shared_operators, &options.timed_names);
             results.view = Some(view);
             ranks.push((rank, results));
         }

@@ -1,22 +1,29 @@
 //! `diff`: what got faster and slower between two runs, and which rules that trips.
 
 use super::arguments::{choice, parse_each, parsed_list};
-use crate::analysis::diff::{Diff, DiffGroupBy, DiffRow, Rule, RunFigures, Side, TraceSide};
+use crate::analysis::diff::{
+    Diff, DiffGroupBy, DiffRow, OtherRank, Rule, RunFigures, Side, TraceSide,
+};
+use crate::analysis::job::Ranks;
+use crate::analysis::steps::work_times::WorkTimes;
 use crate::analysis::{self, StepRow};
 use crate::api::cut::Cut;
 use crate::api::reply::Reply;
 use crate::api::run_names::run_names;
-use crate::api::{Analysis, Answer, Scope};
+use crate::api::{Analysis, Answer, Options, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
 use crate::parallel::mapped;
-use crate::run::View;
 use serde::{Deserialize, Serialize};
 
 /// By default people see this many of the largest changes, and programs get them all.
 const DEFAULT_SHOWN_ROWS: usize = 20;
+
+/// A job keeps a time for each name, rank and step. With more names than this, it takes less memory to
+/// read the ranks again.
+const MAX_NAMES_TIMED_WHILE_READING: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,6 +43,16 @@ pub(crate) struct DiffReply {
 }
 
 impl DiffQuestion {
+    /// Options with which a job is read only once for this comparison.
+    pub fn options_to_open_with(&self, options: &Options) -> Options {
+        let mut options = options.clone();
+        let names = Rule::timed_names(&self.fail_if);
+        if names.len() <= MAX_NAMES_TIMED_WHILE_READING {
+            options.timed_names = names;
+        }
+        options
+    }
+
     /// The whole comparison, which is what its HTML page shows.
     pub fn compare(&self, mut base: Side, mut new: Side) -> Result<Diff> {
         let runs = [&base.figures, &new.figures].map(|run| (&*run.name, &*run.input));
@@ -96,15 +113,17 @@ impl Analysis {
             fail_if: parse_each(rules)?,
             ..DiffQuestion::default()
         };
-        let diff = self.ask(|_| question.compare(self.side()?, new.side()?))?;
+        let diff = self.ask(|_| {
+            question.compare(self.side(&question.fail_if)?, new.side(&question.fail_if)?)
+        })?;
         Ok(Answer::of(
             DiffReply::new(diff, None),
             self.options.pool.size(),
         ))
     }
 
-    /// This run as one side of a comparison.
-    pub(in crate::api) fn side(&self) -> Result<Side<'_>> {
+    /// This run as one side of a comparison that checks these `rules`.
+    pub(in crate::api) fn side(&self, rules: &[Rule]) -> Result<Side<'_>> {
         let view = &self.view;
         view.require_work()?;
         let job = self.ranks.as_deref();
@@ -130,7 +149,10 @@ impl Analysis {
                 view,
                 steps,
                 is_one_rank_selected: self.whole_job().is_none(),
-                other_ranks: Box::new(self.other_ranks()),
+                other_ranks: match job {
+                    Some(job) => Box::new(self.other_ranks(job, Rule::timed_names(rules))),
+                    None => Box::new(std::iter::empty()),
+                },
             }),
         })
     }
@@ -143,20 +165,45 @@ impl Analysis {
         }
     }
 
-    /// The ranks beside the shown one. They are loaded as the iterator reaches them, one on each thread.
-    fn other_ranks(&self) -> impl Iterator<Item = Result<View>> {
-        let mut indices = Vec::new();
-        if let Some(job) = &self.ranks {
-            let shown = job.index_of(&self.view);
-            indices.extend((0..job.results.len()).filter(|&index| index != shown));
-        }
+    /// The ranks beside the shown one, with the times of these `names`. They are prepared as the
+    /// iterator reaches them, one on each thread.
+    fn other_ranks<'a>(
+        &'a self,
+        job: &'a Ranks,
+        names: Vec<String>,
+    ) -> impl Iterator<Item = Result<OtherRank<'a>>> {
+        let shown = job.index_of(&self.view);
+        let indices: Vec<usize> = (0..job.results.len())
+            .filter(|&index| index != shown)
+            .collect();
         let waves: Vec<Vec<usize>> = indices
             .chunks(self.options.pool.size())
             .map(Vec::from)
             .collect();
-        let load = |&index: &usize| Ok(self.rank_at(index)?.1);
-        waves
-            .into_iter()
-            .flat_map(move |wave| self.ask(|_| mapped(&wave, &load)))
+        waves.into_iter().flat_map(move |wave| {
+            self.ask(|_| mapped(&wave, &|&index| self.other_rank(job, index, &names)))
+        })
+    }
+
+    /// The rank at `index` in the job's list. If it was read without timing the `names`, its events
+    /// are needed again.
+    fn other_rank<'a>(
+        &self,
+        job: &'a Ranks,
+        index: usize,
+        names: &[String],
+    ) -> Result<OtherRank<'a>> {
+        let results = &job.results[index];
+        let work_times = if results.work_times.has_timed(names) {
+            results.work_times.clone()
+        } else {
+            let (_, view) = self.rank_at(index)?;
+            WorkTimes::of(&view, names)
+        };
+        Ok(OtherRank {
+            number: results.summary.rank,
+            phases: &results.phases,
+            work_times,
+        })
     }
 }

@@ -9,7 +9,7 @@
 //! {"hidden_size": 4096}             other      the error of reading a trace
 //! ```
 
-use crate::analysis::diff::{RunFigures, Side};
+use crate::analysis::diff::{Rule, RunFigures, Side};
 use crate::api::{Analysis, Options, short_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{self, MAX_SUMMARY_BYTES, MAX_SUMMARY_VALUES};
@@ -47,9 +47,9 @@ impl DiffInput {
         }
     }
 
-    pub fn side(&self) -> Result<Side<'_>> {
+    pub fn side(&self, rules: &[Rule]) -> Result<Side<'_>> {
         match self {
-            Self::Trace(analysis) => analysis.side(),
+            Self::Trace(analysis) => analysis.side(rules),
             Self::Summary(figures) => Ok(Side {
                 figures: RunFigures::clone(figures),
                 trace: None,

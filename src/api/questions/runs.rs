@@ -21,7 +21,7 @@ pub(crate) struct RunsReply {
 
 impl RunList {
     pub fn add(&mut self, analysis: &Analysis) -> Result<()> {
-        let figures: RunFigures = analysis.ask(|_| analysis.side().map(|side| side.figures))?;
+        let figures: RunFigures = analysis.ask(|_| analysis.side(&[]).map(|side| side.figures))?;
         self.0.push(ListedRun::new(figures, &analysis.summary()));
         Ok(())
     }
