@@ -111,6 +111,43 @@ def findings(path: Path, count: int) -> Path:
     return trace.save(path)
 
 
+def frames(path: Path, count: int) -> Path:
+    """Every Python function has a name of its own, and the GPU waits while it runs."""
+    trace = Trace()
+    for _ in trace.steps(2):
+        for outer in range(count // 10):
+            with trace.inside("python_function", f"model.py({outer}): block_{outer}"):
+                for inner in range(9):
+                    with trace.inside("python_function", f"helpers.py({inner}): helper_{outer}_{inner}"):
+                        trace.now += 5
+                trace.matmul()
+    return trace.save(path)
+
+
+def gaps(path: Path, count: int) -> Path:
+    """The GPU is idle before every kernel, either after a sync or while the CPU runs Python."""
+    trace = Trace()
+    pauses = random.Random(0)
+    for _ in trace.steps(4):
+        for gap in range(count // 4):
+            trace.matmul()
+            if gap % 2 == 0:
+                with trace.inside("cpu_op", "aten::item"):
+                    trace.add("cuda_runtime", "cudaStreamSynchronize", trace.now, 40, {})
+                    trace.now += 41
+            trace.now += pauses.randint(20, 400)
+    return trace.save(path)
+
+
+def changes(path: Path, count: int) -> Path:
+    """Every operator has a name of its own, so that `diff` has a row for each."""
+    trace = Trace()
+    for _ in trace.steps(2):
+        for operator in range(count):
+            trace.run(f"custom::operator_{operator}", [[64, 64]], f"custom_kernel_{operator}")
+    return trace.save(path)
+
+
 def groups(path: Path, count: int) -> Path:
     trace = Trace()
     for group in list(range(count)) * 4:
@@ -140,6 +177,9 @@ AXES: dict[Callable[[Path, int], Path], int] = {
     streams: 5_000,
     layers: 3_000,
     findings: 10_000,
+    frames: 100_000,
+    gaps: 50_000,
+    changes: 30_000,
     groups: 5_000,
     ranks: 1_000,
 }

@@ -36,9 +36,7 @@ pub(crate) enum Control {
     #[cfg(feature = "charts")]
     Size,
     Json,
-    #[cfg(feature = "cli")]
     Shard,
-    #[cfg(feature = "cli")]
     AllowMissing,
     Annotate,
     Batch,
@@ -61,7 +59,6 @@ static SPELLING: OnceLock<Spelling> = OnceLock::new();
 
 impl Control {
     /// Sets the spelling for the rest of the process, which has only one front end.
-    #[cfg(feature = "cli")]
     pub fn spell_with(spelling: Spelling) {
         SPELLING.get_or_init(|| spelling);
     }
@@ -88,9 +85,7 @@ impl Control {
             Self::Size => "size",
             Self::Json => "the JSON",
             Self::Top => "the table itself",
-            #[cfg(feature = "cli")]
             Self::Shard => "shard",
-            #[cfg(feature = "cli")]
             Self::AllowMissing => "`allow_missing`",
             Self::Annotate => "`annotate`",
             Self::Batch => "a batch",

@@ -62,7 +62,6 @@ impl Error {
     }
 
     /// The message, which leaves out the file if that is the given one.
-    #[cfg(feature = "cli")]
     pub(crate) fn told_of(&self, file: &str) -> String {
         if self.file.as_deref() == Some(file) {
             self.problem.clone()

@@ -8,7 +8,6 @@ use std::io::{
 /// A job's summary takes up to about 8 kB and 300 values for each rank, so these leave room for
 /// over 25,000 ranks.
 pub(crate) const MAX_SUMMARY_BYTES: u64 = 256_000_000;
-#[cfg(feature = "cli")]
 pub(crate) const MAX_SUMMARY_VALUES: usize = 8_000_000;
 
 /// All bytes of a stream, or `None` as soon as there are more than `limit`.

@@ -74,7 +74,6 @@ impl Analysis {
 
     /// Like [`open_all`](Self::open_all), but a single pipe is not copied. The result answers
     /// questions, but may be unable to write an annotated trace or a report.
-    #[cfg(feature = "cli")]
     pub(crate) fn open_for_questions(inputs: &[PathBuf], options: &Options) -> Result<Self> {
         match inputs {
             [trace] if !trace.is_dir() => {

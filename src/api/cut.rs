@@ -28,7 +28,6 @@ impl<R: Reply> Reply for Cut<R> {
         self.reply.diagnostics()
     }
 
-    #[cfg(feature = "cli")]
     fn is_for_people(&self, diagnostic: &Diagnostic) -> bool {
         self.reply.is_for_people(diagnostic)
     }
@@ -37,7 +36,6 @@ impl<R: Reply> Reply for Cut<R> {
         self.reply.document_cut_to(self.top.unwrap_or(usize::MAX))
     }
 
-    #[cfg(feature = "cli")]
     fn markdown(&self) -> Option<Document> {
         self.reply.markdown()
     }

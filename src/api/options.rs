@@ -175,7 +175,6 @@ impl Options {
 
     /// A text that changes with any option that results depend on, by which a batch tells whether
     /// its stored results still hold. A file counts by its contents, not by its path.
-    #[cfg(feature = "cli")]
     pub(crate) fn fingerprint(&self) -> String {
         let read = (self.read.dtype, self.read.strict);
         // Naming every field makes the compiler point here when a setting is added.

@@ -51,7 +51,6 @@ impl Analysis {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Audience {
     /// Only the document will be rendered.
-    #[cfg(feature = "cli")]
     People,
     /// The rows or the JSON may be wanted, so they must be complete. The document stays as short as
     /// it is for people.
@@ -74,7 +73,6 @@ pub(crate) trait Reply {
     fn diagnostics(&self) -> &[Diagnostic];
 
     /// Whether people are told of this one of the diagnostics. Programs get them all.
-    #[cfg(feature = "cli")]
     fn is_for_people(&self, _diagnostic: &Diagnostic) -> bool {
         true
     }
@@ -88,7 +86,6 @@ pub(crate) trait Reply {
     }
 
     /// A document for Markdown alone, if the reply has one. It stands by itself, with its warnings.
-    #[cfg(feature = "cli")]
     fn markdown(&self) -> Option<Document> {
         None
     }

@@ -11,7 +11,6 @@ use crate::table::{ColumnSchema, Columns};
 use crate::vocabulary::vocabulary;
 use attainable::Attainable;
 pub(crate) use identify::identify;
-#[cfg(feature = "cli")]
 pub(crate) use table::built_in;
 
 use crate::error::{Error, Result};

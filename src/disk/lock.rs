@@ -5,14 +5,12 @@
 //! there, so any failure to lock, other than a rival holding the lock, counts as success.
 
 use std::fs::File;
-#[cfg(feature = "cli")]
 use std::fs::TryLockError;
 use std::path::Path;
 
 /// Whether other processes may hold a lock at the same time.
 #[derive(Clone, Copy)]
 pub(crate) enum Access {
-    #[cfg(feature = "cli")]
     Shared,
     Exclusive,
 }
@@ -25,7 +23,6 @@ pub(crate) struct Lock {
 
 impl Lock {
     /// Takes the lock without waiting. Returns `None` while another process is in the way.
-    #[cfg(feature = "cli")]
     pub fn attempt(path: &Path, access: Access) -> Option<Self> {
         let Some(file) = open_for_locking(path) else {
             return Some(Self { _file: None });
@@ -47,7 +44,6 @@ impl Lock {
         };
         // An error is taken to mean that the file system has no locks, and work goes on without.
         let _ = match access {
-            #[cfg(feature = "cli")]
             Access::Shared => file.lock_shared(),
             Access::Exclusive => file.lock(),
         };

@@ -24,18 +24,14 @@ mod scratch;
 mod temporary;
 
 pub(crate) use atomic::OutputFile;
-#[cfg(feature = "cli")]
 pub(crate) use checksum::checksum;
 pub(crate) use listing::trace_files;
-#[cfg(feature = "cli")]
 pub(crate) use listing::{may_be_trace, without_reports};
-#[cfg(feature = "cli")]
 pub(crate) use lock::{Access, Lock};
 #[cfg(feature = "charts")]
 pub(crate) use own_files::{OutputKind, OwnFiles};
 #[cfg(feature = "nsight")]
 pub(crate) use scratch::ScratchFolder;
-#[cfg(feature = "cli")]
 pub(crate) use temporary::{abandon_and_exit, remove_leftovers};
 
 use std::path::{Path, PathBuf};

@@ -24,7 +24,6 @@ const RANDOM_CHARACTERS: usize = 6;
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Removes every unfinished file of this process, and exits.
-#[cfg(feature = "cli")]
 pub(crate) fn abandon_and_exit(status: i32) -> ! {
     // The lock is held until the exit, so that no other thread begins a file meanwhile.
     let unfinished = lock(&UNFINISHED);
@@ -43,7 +42,6 @@ pub(crate) fn abandon_and_exit(status: i32) -> ! {
 ///
 /// All errors are ignored. The folder need not exist yet, and a file that stays is hidden and in
 /// nobody's way.
-#[cfg(feature = "cli")]
 pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
     let Ok(entries) = folder.read_dir() else {
         return;
@@ -56,7 +54,6 @@ pub(crate) fn remove_leftovers(folder: &Path, tag: &str) {
 }
 
 /// Whether `name` has exactly the form of a temporary file with this tag.
-#[cfg(feature = "cli")]
 fn is_temporary_name(name: &str, tag: &str) -> bool {
     let Some(after_prefix) = name.strip_prefix(NAME_PREFIX) else {
         return false;

@@ -27,7 +27,6 @@ mod unpack;
 mod untyped;
 
 pub(crate) use source::{Progress, Source};
-#[cfg(feature = "cli")]
 pub(crate) use unpack::decompress;
 
 use crate::error::Error;

@@ -73,7 +73,6 @@ impl Source {
     }
 
     /// This input under another name in messages and results.
-    #[cfg(feature = "cli")]
     pub fn named(self, name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -94,7 +93,6 @@ impl Source {
 
     /// The number of bytes that [`Self::stored`] gives, if it is known beforehand. A file that
     /// cannot be examined has no size here, and gives its error when it is opened.
-    #[cfg(feature = "cli")]
     pub fn stored_size(&self) -> Option<u64> {
         match &self.storage {
             Storage::Path(path) => match path.metadata() {

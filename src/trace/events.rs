@@ -247,6 +247,19 @@ row!(GpuEvent {
     kind
 });
 
+impl GpuEvent {
+    /// The `graph_node` for an id as CUPTI records it. The upper half of that id names the graph,
+    /// and is dropped.
+    pub fn graph_node_of_id(recorded_id: u64) -> u32 {
+        (recorded_id as u32).saturating_add(1)
+    }
+
+    /// An id that reads back as this event's `graph_node`, or `None` if it has none.
+    pub fn graph_node_id(&self) -> Option<u32> {
+        self.graph_node.checked_sub(1)
+    }
+}
+
 /// How a kernel was launched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Geometry {

@@ -2,8 +2,6 @@
 
 use crate::common::*;
 use serde_json::{Value, json};
-use std::io::Write;
-use std::process::Stdio;
 
 fn clean() -> String {
     std::fs::read_to_string(CLEAN).unwrap()
@@ -136,19 +134,8 @@ fn damage_in_the_metadata_or_between_events_is_repaired() {
 
 #[test]
 fn standard_input_is_read_and_annotated() {
-    let mut child = command(&["annotate", "-", "-o", "-"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(&gzip(clean().as_bytes()))
-        .unwrap();
     assert_eq!(
-        child.wait_with_output().unwrap().stdout,
+        run_with_stdin(&["annotate", "-", "-o", "-"], &gzip(clean().as_bytes())).stdout,
         run(&["annotate", CLEAN, "-o", "-"], 0).stdout
     );
 }

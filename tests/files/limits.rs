@@ -234,18 +234,7 @@ fn a_pipe_too_long_for_memory_is_read_whole() {
         format!("{EVENT},{}", " ".repeat(1_000_000)).repeat(5)
     );
     let output = scratch.path("out.json");
-    let mut child = command(&["annotate", "-", "-o", &output])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(padded.as_bytes())
-        .unwrap();
-    assert!(child.wait().unwrap().success());
+    run_with_stdin(&["annotate", "-", "-o", &output], padded.as_bytes());
     assert_eq!(
         std::fs::read_to_string(output)
             .unwrap()

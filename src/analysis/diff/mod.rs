@@ -24,7 +24,6 @@ mod rank_steps;
 mod rows;
 mod rule;
 pub(crate) mod runs;
-#[cfg(feature = "cli")]
 mod saved;
 mod side;
 mod soundness;

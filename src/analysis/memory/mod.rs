@@ -36,6 +36,7 @@ use crate::run::View;
 use crate::trace::OpId;
 use allocations::{Allocation, peak};
 use kinds::{KindClassifier, MemoryKind};
+use modules::ModuleTable;
 use over_time::History;
 use serde::Serialize;
 use usage::Usage;
@@ -84,15 +85,17 @@ pub(crate) struct Memory {
 ///
 /// The result's diagnostics are only those about memory. The caller adds those about the input.
 pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Memory> {
-    let mut visits = Visits::new(view);
-    let Some(usage) = Usage::new(view, &visits) else {
+    let Some(contents) = Contents::of(view) else {
         let problem = "it has no memory events, and too few operators with known outputs for an \
             estimate; record with PyTorch's profiler and profile_memory=True";
         return Err(Error::input(&view.origin.name, problem));
     };
-    visits.count_activations(view, &usage.allocations);
-    let by_module = modules::by_module(view, &visits);
-    let parameter_bytes = modules::at_least_those_with_gradients(view, by_module.parameter_bytes);
+    let Contents {
+        visits,
+        usage,
+        by_module,
+        parameter_bytes,
+    } = contents;
 
     let mut peak_bytes = usage.peak_bytes;
     if usage.is_estimated {
@@ -134,20 +137,45 @@ pub(crate) fn memory(view: &View, checkpoint: Option<Option<u64>>) -> Result<Mem
     })
 }
 
+/// What a view's memory holds, and whose it is.
+struct Contents {
+    visits: Visits,
+    usage: Usage,
+    by_module: ModuleTable,
+    parameter_bytes: Option<u64>,
+}
+
+impl Contents {
+    /// It is `None` if memory was not recorded, and cannot be estimated.
+    fn of(view: &View) -> Option<Self> {
+        let mut visits = Visits::new(view);
+        let usage = Usage::new(view, &visits)?;
+        visits.count_activations(view, &usage.allocations);
+        let by_module = modules::by_module(view, &visits);
+        Some(Self {
+            parameter_bytes: modules::at_least_those_with_gradients(
+                view,
+                by_module.parameter_bytes,
+            ),
+            visits,
+            usage,
+            by_module,
+        })
+    }
+}
+
 /// While a part runs, the device still holds the memory of everything around it.
 fn history_of_part(part: &View, whole: &View) -> History {
-    let mut visits = Visits::new(whole);
-    let Some(usage) = Usage::new(whole, &visits) else {
+    let Some(contents) = Contents::of(whole) else {
         return History::default();
     };
-    visits.count_activations(whole, &usage.allocations);
-    let parameter_bytes = modules::by_module(whole, &visits).parameter_bytes;
+    let classifier = KindClassifier::new(whole);
     over_time::history(
         whole,
         part,
-        &usage,
-        &KindClassifier::new(whole),
-        parameter_bytes,
+        &contents.usage,
+        &classifier,
+        contents.parameter_bytes,
     )
 }
 

@@ -11,6 +11,5 @@ mod unnumbered;
 pub(crate) use file::File;
 pub(super) use job::{OpenJob, load_rank, no_such_rank};
 pub(super) use member::Member;
-#[cfg(feature = "cli")]
 pub(crate) use name::short_name;
 pub(super) use title::title;

@@ -94,7 +94,6 @@ impl Reply for DiffReply {
         self.document()
     }
 
-    #[cfg(feature = "cli")]
     fn markdown(&self) -> Option<Document> {
         Some(views::diff_comment::comment(&self.diff, self.top))
     }

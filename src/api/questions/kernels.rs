@@ -71,7 +71,6 @@ impl KernelTable<'_> {
     }
 
     /// The first rows, and the number of all rows.
-    #[cfg(feature = "cli")]
     pub fn document(&self) -> Result<Document> {
         let mut preview = FirstRows::default();
         for chunk in self.all_chunks() {
@@ -104,7 +103,6 @@ impl KernelTable<'_> {
     }
 
     /// The rows that are wanted, a chunk at a time.
-    #[cfg(feature = "cli")]
     pub(super) fn chunks(&self) -> Box<dyn Iterator<Item = Chunk> + '_> {
         match self.longest().transpose() {
             Some(cut) => Box::new(std::iter::once(cut.map(|cut| cut.reply.longest.rows))),

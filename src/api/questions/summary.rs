@@ -39,7 +39,6 @@ impl Reply for Summary {
         &self.diagnostics
     }
 
-    #[cfg(feature = "cli")]
     fn is_for_people(&self, diagnostic: &Diagnostic) -> bool {
         views::summary::bears_on_screen(self, diagnostic)
     }

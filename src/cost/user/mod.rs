@@ -81,7 +81,6 @@ struct Formula {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct UserFormulas {
     formulas: Arc<[Formula]>,
-    #[cfg(feature = "cli")]
     checksum: u64,
 }
 
@@ -107,13 +106,11 @@ impl UserFormulas {
             .collect::<Result<_>>()?;
         Ok(Self {
             formulas,
-            #[cfg(feature = "cli")]
             checksum: xxhash_rust::xxh3::xxh3_64(source.text().as_bytes()),
         })
     }
 
     /// A hash of the file's text, which changes whenever a formula does.
-    #[cfg(feature = "cli")]
     pub fn fingerprint(&self) -> u64 {
         self.checksum
     }

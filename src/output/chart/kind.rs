@@ -195,7 +195,6 @@ impl ChartKind {
     }
 
     /// Whether several files are taken for the ranks of one job, if they were recorded as such.
-    #[cfg(feature = "cli")]
     pub(crate) fn joins_ranks(self) -> bool {
         !matches!(self, Self::Roofline | Self::Steps | Self::Operators)
     }

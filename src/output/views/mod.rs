@@ -4,10 +4,8 @@
 //! pages all show these documents.
 
 pub(crate) mod comms;
-#[cfg(feature = "cli")]
 pub(crate) mod devices;
 pub(crate) mod diff;
-#[cfg(feature = "cli")]
 pub(crate) mod diff_comment;
 pub(crate) mod explain;
 pub(crate) mod fix;

@@ -7,7 +7,6 @@ use super::headlines::{device_headline, headline, steps_shown};
 use super::op_labels::{bandwidth, legend, marks, notes_cell, row_title, with_distinct_titles};
 use super::{calls_in_a_step, host, job, layer, plan, serving};
 use crate::analysis::{Gpu, OpRow, Summary};
-#[cfg(feature = "cli")]
 use crate::diagnostic::{Code, Diagnostic};
 use crate::output::document::{Cell, Document, Table, TableBuilder};
 use crate::units::{duration, joined, percent, ratio, shortened};
@@ -34,7 +33,6 @@ pub(crate) fn document(summary: &Summary) -> Document {
 
 /// Whether a diagnostic tells the reader of the screen anything. The others are about work that the
 /// screen leaves out anyway, or repeat one of its lines. JSON and the report have them all.
-#[cfg(feature = "cli")]
 pub(crate) fn bears_on_screen(summary: &Summary, diagnostic: &Diagnostic) -> bool {
     const UNREMARKABLE: [Code; 4] = [
         Code::AboveRoofExplained,

@@ -171,7 +171,7 @@ impl EventWriter<'_> {
             "registers per thread": geometry.registers_per_thread,
             "shared memory": geometry.shared_memory_bytes,
             "bytes": event.bytes,
-            "graph node id": event.graph_node.checked_sub(1),
+            "graph node id": event.graph_node_id(),
         });
         if let Some(id) = event.comm.args {
             let CommArgs {

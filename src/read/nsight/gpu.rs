@@ -164,7 +164,6 @@ impl Reader<'_> {
         let span = self.processes.span(start, end)?;
         let device: i32 = device.number().unwrap_or(0);
         let stream: i64 = stream.number().unwrap_or(0);
-        // The upper half of a node's id is the id of its graph.
         let graph_node = graph_node.number::<i64>().filter(|&id| id != 0);
         let event = GpuEvent {
             span,
@@ -176,7 +175,7 @@ impl Reader<'_> {
             bytes: None,
             name,
             comm: Comm::default(),
-            graph_node: graph_node.map_or(0, |id| (id as u32).saturating_add(1)),
+            graph_node: graph_node.map_or(0, |id| GpuEvent::graph_node_of_id(id as u64)),
             mark: None,
             is_marked_backward: false,
             device,

@@ -29,7 +29,6 @@ pub(crate) mod replicas;
 
 pub(crate) use causes::{CollectiveCause, causes_of_collectives};
 pub(crate) use joint_call::JointCall;
-#[cfg(feature = "cli")]
 pub(crate) use membership::JobTraits;
 pub(crate) use rank::Rank;
 

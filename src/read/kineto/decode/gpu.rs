@@ -71,7 +71,9 @@ impl Decoder<'_> {
                 "registers per thread" => geometry.registers_per_thread = count(value),
                 "shared memory" => geometry.shared_memory_bytes = count(value),
                 "bytes" => work.bytes = value.unsigned().and_then(NonZeroU64::new),
-                "graph node id" => work.graph_node = graph_node(value),
+                "graph node id" => {
+                    work.graph_node = value.unsigned().map_or(0, GpuEvent::graph_node_of_id);
+                }
                 "name" | "module_fqn" | "autograd_phase" | "annotation" => is_annotated = true,
                 "Collective name" => work.comm = self.comm(event),
                 _ => {}
@@ -161,15 +163,6 @@ fn extent(value: Value) -> Option<[u32; 3]> {
     let y = axes.next().map_or(Some(1), count)?;
     let z = axes.next().map_or(Some(1), count)?;
     Some([x, y, z])
-}
-
-/// A node's number within its CUDA graph, plus one, so that 0 can mean none. The upper half of the
-/// recorded id is the id of the graph, and is dropped.
-fn graph_node(value: Value) -> u32 {
-    match value.unsigned() {
-        Some(id) => (id as u32).saturating_add(1),
-        None => 0,
-    }
 }
 
 /// The id of a stream, or the correlation id of an event record. For none, the profiler writes -1,
