@@ -28,7 +28,12 @@ pub(crate) fn rank_and_plan(graph: &Graph, shown: &View, findings: &mut [Finding
         return Plan::default();
     }
     let simulator = Simulator::new(graph, shown, findings);
-    let (gains_us, mut plan) = parallel::join(|| simulated_gains(&simulator), || plan(&simulator));
+    let (gains_us, mut plan) = if graph.simulations_at_once() > 1 {
+        parallel::join(|| simulated_gains(&simulator), || plan(&simulator))
+    } else {
+        // Two simulations of so large a graph would set the peak of memory.
+        (simulated_gains(&simulator), plan(&simulator))
+    };
 
     for (index, (finding, gain_us)) in findings.iter_mut().zip(gains_us).enumerate() {
         finding.set_simulated_gain(gain_us);

@@ -261,6 +261,30 @@ fn a_graph_removes_only_the_launches_that_it_can_capture() {
     );
 }
 
+#[test]
+fn a_copy_and_the_wait_for_it_are_one_sync_without_operators_too() {
+    let mut trace = Synthetic::new();
+    for turn in 0..40 {
+        let at = 50.0 * f64::from(turn);
+        trace.launch(at, "sm90_gemm_bf16", [at + 2.0, 5.0]);
+        if turn % 10 == 5 {
+            let upload = ("Memcpy HtoD (Pageable -> Device)", [at + 8.5, 2.0]);
+            trace.call("cudaMemcpyAsync", at + 8.0, &[upload]);
+            trace.event(
+                "cuda_runtime",
+                "cudaStreamSynchronize",
+                [at + 9.5, 2.0],
+                json!({}),
+            );
+        }
+    }
+    assert_says(
+        &finding_of(&trace, "launch_overhead"),
+        "advice",
+        "a step has 4 syncs",
+    );
+}
+
 fn two_chains() -> Synthetic {
     let mut series = Series::new();
     for operators in [["aten::exp", "aten::neg"], ["aten::sqrt", "aten::abs"]] {

@@ -169,6 +169,12 @@ fn a_name_means_the_same_in_every_command() {
 }
 
 #[test]
+fn whatif_says_that_optimizer_is_the_family_and_not_the_phase() {
+    let note = stderr(&["whatif", SAMPLE, "--scale", "optimizer=0.5"], 0);
+    assert!(note.contains("and not the phase"), "{note}");
+}
+
+#[test]
 fn whatif_scales_a_place_or_a_selection() {
     let gain_us = |flags: &[&str]| {
         let prediction = answer_for("whatif", &two_modules(), flags);

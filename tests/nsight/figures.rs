@@ -186,3 +186,51 @@ fn without_operators_the_main_threads_ranges_hold_the_work_of_autograds_thread()
     }
     assert_eq!(rows(&["host", &export.path])[0]["name"], "forward pass");
 }
+
+#[test]
+fn without_operators_the_ranges_are_the_stacks() {
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export.range("model", [0, 100]).range("attention", [10, 20]);
+    export.launch(15, "softmax_kernel", [20, 7]);
+    export.launch(50, "add_kernel", [60, 3]);
+    export.launch(200, "add_kernel", [210, 4]);
+    assert_eq!(
+        stdout(&["stacks", &export.path]),
+        "add_kernel 4000\nmodel;add_kernel 3000\nmodel;attention;softmax_kernel 7000\n"
+    );
+}
+
+#[test]
+fn the_nodes_of_a_graph_get_their_costs_from_a_model() {
+    const NORM: &str = "void vllm::fused_add_rms_norm_kernel<c10::BFloat16, 8>()";
+    const MATMUL: &str = "nvjet_tst_128x32_64x10_4x1_v_bz_TNT";
+    const ATTENTION: &str = "kernel_unified_attention_2d";
+    const ACTIVATION: &str = "void vllm::act_and_mul_kernel<c10::BFloat16>()";
+    const DECODE_OF_32: &str =
+        "execute_32_context_0(sq0sk0sqsq0sqsk0)_generation_32(sq32sk32000sqsq32sqsk32000)";
+    let layer = [
+        NORM, MATMUL, ATTENTION, MATMUL, NORM, MATMUL, ACTIVATION, MATMUL,
+    ];
+    let kernels = [&layer.repeat(4)[..], &[NORM, MATMUL]].concat();
+
+    let scratch = Scratch::new();
+    let mut export = Export::new(&scratch, "run.sqlite");
+    export
+        .range(DECODE_OF_32, [0, 4000])
+        .call("cudaGraphLaunch_v10000", [10, 5]);
+    for (kernel, node) in kernels.into_iter().zip(1..) {
+        export.kernel(kernel, [100 * node, 99], Some((1 << 32) + node));
+    }
+
+    let rows = rows(&[
+        "ops",
+        &export.path,
+        "--model",
+        "testdata/serving/config.json",
+    ]);
+    let qkv = rows.iter().find(|row| row["part"] == "qkv").unwrap();
+    // In each of 4 layers, 32 tokens of width 4,096 become 32 query heads, and 8 each of keys and
+    // values. A head has 128 values.
+    assert_eq!(qkv["flops"], 4 * 2 * 32 * 4096 * (32 + 8 + 8) * 128_u64);
+}

@@ -283,6 +283,9 @@ def test_a_ranks_page_names_its_job(visit):
     page.locator("#jobs a").first.click()
     expect(page.locator("h1")).to_have_text("ddp-host")
     page.go_back()
+    page.locator("#changes a").first.click()
+    expect(page.locator("h1")).to_have_text("ddp-host")
+    page.go_back()
     page.locator("#traces a").first.click()
     expect(page.locator("h1")).to_contain_text("ddp-host/rank")
 

@@ -5,8 +5,9 @@
 use super::whereabouts::location_of_sync;
 use crate::advice::location::Location;
 use crate::analysis::host::gaps::largest;
-use crate::run::View;
+use crate::names::Tag;
 use crate::run::host::{HostSweep, SyncCall};
+use crate::run::{SyncOrigin, View};
 use crate::trace::Span;
 
 /// How many such syncs the last selected step has, and where most of them are made.
@@ -30,8 +31,7 @@ pub(super) fn in_last_step(view: &View, sweep: &HostSweep) -> Option<(usize, Loc
             && sync.span.start > computing.start
             && sync.span.end < computing.end
     });
-    // A blocking copy and the sync after it are one operator's.
-    inside.dedup_by(|later, first| later.op.is_some() && later.op == first.op);
+    inside.dedup_by(|later, first| are_one_sync(view, first, later));
 
     let path_of = |sync: &SyncCall| {
         let stacks = &view.links.stacks;
@@ -40,4 +40,16 @@ pub(super) fn in_last_step(view: &View, sweep: &HostSweep) -> Option<(usize, Loc
     let commonest = largest(inside.iter().map(|sync| (path_of(sync), 1)))?;
     let example = inside.iter().find(|sync| path_of(sync) == commonest)?;
     Some((inside.len(), location_of_sync(view, sweep, *example)))
+}
+
+/// Whether two calls in a row are one sync in the user's code, such as the copy and the wait of a
+/// `tensor.to("cuda")`.
+fn are_one_sync(view: &View, first: &SyncCall, later: &SyncCall) -> bool {
+    if first.op.is_some() || later.op.is_some() {
+        return first.op == later.op;
+    }
+    // Without operators, a wait has the origin of a copy only if it comes right after that copy.
+    let is_wait = |call: &SyncCall| Tag::SyncCall.fits(view.trace.name(call.name));
+    let is_about_copy = matches!(later.origin, SyncOrigin::Upload | SyncOrigin::Download);
+    is_about_copy && first.origin == later.origin && !is_wait(first) && is_wait(later)
 }

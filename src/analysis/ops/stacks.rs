@@ -7,12 +7,16 @@
 //! Model;Linear_0;aten::addmm          2000
 //! Model;Linear_0;(backward);aten::mm  4000
 //! ```
+//!
+//! In a recording without operators, the ranges around a kernel's launch are its stack.
 
 use crate::analysis::host::stacks::host_stacks;
-use crate::link::{AutogradPass, PathId};
-use crate::run::{Call, View};
-use crate::trace::{FastIndexMap, NameId};
+use crate::link::{AutogradPass, PathId, Spans};
+use crate::names::Tag;
+use crate::run::{Call, CallId, View};
+use crate::trace::{FastIndexMap, NameId, OpId};
 use crate::vocabulary::vocabulary;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 vocabulary! {
@@ -36,6 +40,8 @@ struct StackKey {
     pass: AutogradPass,
     /// The frames or modules around the operator.
     path: Option<PathId>,
+    /// The innermost range, in a recording without operators.
+    range: Option<OpId>,
     operator: NameId,
 }
 
@@ -49,8 +55,12 @@ pub(crate) fn stacks(
     if matches!(weight, StackWeight::Host | StackWeight::Idle) {
         return host_stacks(view, weight == StackWeight::Idle, modules_only);
     }
-    let sums = view.fold_calls(|sums: &mut FastIndexMap<StackKey, u128>, _, call| {
-        let key = stack_key(view, call, modules_only);
+    let mut ranges = FxHashMap::default();
+    if view.first_operator().is_none() && !modules_only {
+        ranges = ranges_of_calls(view);
+    }
+    let sums = view.fold_calls(|sums: &mut FastIndexMap<StackKey, u128>, id, call| {
+        let key = stack_key(view, call, ranges.get(&id).copied(), modules_only);
         *sums.entry(key).or_default() += weight_of(view, call, weight);
     });
 
@@ -64,7 +74,28 @@ pub(crate) fn stacks(
     stacks
 }
 
-fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
+/// The innermost range around the launch of each call that has one.
+fn ranges_of_calls(view: &View) -> FxHashMap<CallId, OpId> {
+    let events = &view.trace.events;
+    let mut launches = view
+        .work_ids()
+        .select(|id| Some((view.links.gpu.get(id).launch?, view.work(id).call?)));
+    // Launch calls are numbered by their starts, which is the order that the cursor needs.
+    launches.sort_unstable();
+
+    let all_ranges = Spans::new(&events.ops, events.annotations);
+    let mut cursor = all_ranges.cursor();
+    let mut ranges = FxHashMap::default();
+    for (launch, call) in launches {
+        let launch = events.launches.get(launch);
+        if let Some(range) = cursor.innermost(launch.thread, launch.span) {
+            ranges.insert(call, range);
+        }
+    }
+    ranges
+}
+
+fn stack_key(view: &View, call: &Call, range: Option<OpId>, modules_only: bool) -> StackKey {
     let path = match call.op {
         _ if modules_only || call.marked_module.is_some() => view.module_of(call),
         Some(op) => view.links.stacks.path(op),
@@ -73,6 +104,7 @@ fn stack_key(view: &View, call: &Call, modules_only: bool) -> StackKey {
     StackKey {
         pass: view.autograd_pass(call),
         path,
+        range,
         operator: view.price(call.price).name,
     }
 }
@@ -87,7 +119,15 @@ fn weight_of(view: &View, call: &Call, weight: StackWeight) -> u128 {
 }
 
 fn frame_names<'a>(view: &'a View, key: &StackKey) -> Vec<&'a str> {
-    let mut frames = view.links.stacks.paths.names(&view.trace, key.path);
+    // A step's marker has a name of its own in each step, so it would keep the steps from adding up.
+    let ranges = view
+        .links
+        .tree
+        .lineage(key.range)
+        .map(|range| view.trace.op_name(range));
+    let mut frames: Vec<&str> = ranges.filter(|name| !Tag::StepMarker.fits(name)).collect();
+    frames.reverse();
+    frames.extend(view.links.stacks.paths.names(&view.trace, key.path));
     match key.pass {
         AutogradPass::Forward => {}
         AutogradPass::Backward => frames.push("(backward)"),

@@ -11,10 +11,10 @@ pub(crate) use super::scale::Scale;
 use super::assumptions::assumptions;
 use super::causes::{Causes, rounded_micros};
 use super::factors::{Factors, RankFactors, Scaled};
-use super::scale::{MAX_FACTOR, Target};
+use super::scale::{MAX_FACTOR, Target, Word};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Error, Result};
-use crate::names::NamePattern;
+use crate::names::{Family, NamePattern};
 use crate::run::View;
 use crate::run::dependencies::Graph;
 use crate::table::{no_column, table_row};
@@ -76,6 +76,9 @@ pub(crate) fn whatif(
     let (factors, meanings) = factors(graph, view_of_rank, scales)?;
     for (scale, meaning) in scales.iter().zip(meanings) {
         match (&scale.target, meaning) {
+            (Target::Word(Word::Family(Family::Optimizer)), _) => {
+                diagnostics.push(optimizer_is_the_family())
+            }
             (Target::Word(_), _) => {}
             (_, Some(scaled)) => diagnostics.push(what_was_scaled(shown, scale, &scaled)),
             (Target::Name(pattern) | Target::OnHost(pattern), None) => {
@@ -156,6 +159,13 @@ fn what_was_scaled(shown: &View, scale: &Scale, scaled: &Scaled) -> Diagnostic {
         _ => format!("{host_time} of the CPU's time in all"),
     };
     let message = format!("'{}' is {}, with {times}", scale.text, scaled.meaning);
+    Diagnostic::note(Code::Scaled, 1, message)
+}
+
+/// `optimizer` is the one word that names both a family and a phase.
+fn optimizer_is_the_family() -> Diagnostic {
+    let message = "'optimizer' is the family of fused and foreach operators, and not the phase; to scale \
+        the whole phase, with the CPU's time in it, select the phase 'optimizer' and scale 'selection'";
     Diagnostic::note(Code::Scaled, 1, message)
 }
 

@@ -22,8 +22,16 @@ struct ListedJob {
 struct Saving {
     jobs: u64,
     time_us: f64,
-    /// The job that gains most, and its gain.
-    best_job: (String, f64),
+    /// The job that gains most.
+    best_job: BestJob,
+}
+
+#[derive(Default)]
+struct BestJob {
+    name: String,
+    saves_us: f64,
+    /// The path from the index to the job's report.
+    report: Option<String>,
 }
 
 #[derive(Default)]
@@ -52,8 +60,12 @@ impl Jobs {
                 let saving = savings.entry(shortened(change, 80)).or_default();
                 saving.jobs += 1;
                 saving.time_us += time_us;
-                if time_us > saving.best_job.1 {
-                    saving.best_job = (name.clone(), time_us);
+                if time_us > saving.best_job.saves_us {
+                    saving.best_job = BestJob {
+                        name: name.clone(),
+                        saves_us: time_us,
+                        report: row.report.clone(),
+                    };
                 }
             }
         }
@@ -115,20 +127,42 @@ impl Jobs {
         self.listed.iter().map(|job| &job.links).collect()
     }
 
-    /// A CPU's time is not worth a GPU's, so it is listed only if no job on a GPU would save any.
-    pub fn changes_table(&self) -> Table {
-        let (savings, title) = if self.on_gpus.is_empty() {
-            (&self.on_cpus, "CPU time saved")
+    /// The changes, with the largest saving first. A CPU's time is not worth a GPU's, so it is
+    /// listed only if no job on a GPU would save any.
+    fn ranked_changes(&self) -> Vec<(&String, &Saving)> {
+        let savings = if self.on_gpus.is_empty() {
+            &self.on_cpus
         } else {
-            (&self.on_gpus, "GPU time saved")
+            &self.on_gpus
         };
         let mut ranked = Vec::from_iter(savings);
         ranked.sort_by(|(_, a), (_, b)| b.time_us.total_cmp(&a.time_us));
-        let mut table = TableBuilder::new(ranked.iter().take(MAX_CHANGES));
+        ranked.truncate(MAX_CHANGES);
+        ranked
+    }
+
+    pub fn changes_table(&self) -> Table {
+        let title = if self.on_gpus.is_empty() {
+            "CPU time saved"
+        } else {
+            "GPU time saved"
+        };
+        let ranked = self.ranked_changes();
+        let mut table = TableBuilder::new(&ranked);
         table.text("change", |(change, _)| change.as_str());
         table.number(title, |(_, saving)| Cell::time(saving.time_us));
         table.number("jobs", |(_, saving)| Cell::count(saving.jobs));
-        table.text("most of all in", |(_, saving)| saving.best_job.0.as_str());
+        table.text("most of all in", |(_, saving)| {
+            saving.best_job.name.as_str()
+        });
         table.build()
+    }
+
+    /// For each row of [`Self::changes_table`], the report of the job that gains most.
+    pub fn reports_of_changes(&self) -> Vec<Option<&str>> {
+        let ranked = self.ranked_changes().into_iter();
+        ranked
+            .map(|(_, saving)| saving.best_job.report.as_deref())
+            .collect()
     }
 }

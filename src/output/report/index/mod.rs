@@ -39,6 +39,8 @@ struct Page<'a> {
     name: &'static str,
     facts: [String; 1],
     changes: Table,
+    /// One for each row of `changes`.
+    change_reports: Vec<Option<&'a str>>,
     jobs: Table,
     /// One for each row of `jobs`.
     job_links: Vec<&'a Links>,
@@ -100,6 +102,7 @@ impl Index {
             facts: [self.headline()],
             traces: self.traces.analysed_table(statuses_differ),
             changes: self.jobs.changes_table(),
+            change_reports: self.jobs.reports_of_changes(),
             jobs: self.jobs.table(),
             job_links: self.jobs.links(),
             trace_links: self.traces.links(),
