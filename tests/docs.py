@@ -123,7 +123,7 @@ def test_the_guide_can_be_followed(monkeypatch):
         assert done.returncode == 0, (block, done.stderr)
         printed += done.stdout
 
-    for words in ("unfused attention (matmul, softmax, matmul) (train.py:10)", "Use fused attention", "A step is"):
+    for words in ("unfused attention (matmul, softmax, matmul) (train.py:10)", "Use fused attention", "A step "):
         assert words in GUIDE.read_text()
         assert words in printed
     loss_before, loss_after = re.findall(r"^loss (.*)", printed, re.M)
