@@ -143,6 +143,7 @@ def changes(path: Path, count: int) -> Path:
     """Every operator has a name of its own, so that `diff` has a row for each."""
     trace = Trace()
     for _ in trace.steps(2):
+        trace.matmul()
         for operator in range(count):
             trace.run(f"custom::operator_{operator}", [[64, 64]], f"custom_kernel_{operator}")
     return trace.save(path)

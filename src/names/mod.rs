@@ -116,7 +116,9 @@ impl Tag {
 
     /// For each of a trace's names, whether this fits it. A sweep over events asks this once.
     pub fn among(self, trace: &Trace) -> IdVec<NameId, bool> {
-        trace.by_name(|name| self.fits(name))
+        let names = trace.symbols.names.ids();
+        let answers = names.select(|name| Some(self.fits(trace.name(name))));
+        answers.into_iter().collect()
     }
 
     fn fits_name(self, name: &Name) -> bool {

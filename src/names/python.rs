@@ -3,6 +3,8 @@
 use super::Library;
 use super::Pattern::*;
 use super::Tag::*;
+use rustc_hash::FxHashSet;
+use std::sync::LazyLock;
 
 pub(super) const NAMES: Library = &[
     (BuiltinFrame, Starts(&["<built-in"])),
@@ -101,6 +103,13 @@ const STANDARD_LIBRARY: &str = "_collections_abc _strptime _weakrefset abc argpa
     selectors shutil signal socket ssl statistics string subprocess tarfile tempfile textwrap threading tokenize \
     traceback types typing urllib uuid warnings weakref zipfile";
 
+static PACKAGES_OF_OTHERS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
+    let plumbing = PLUMBING_PACKAGES.split_whitespace();
+    plumbing
+        .chain(STANDARD_LIBRARY.split_whitespace())
+        .collect()
+});
+
 /// Whether a frame is not in the user's code. The profiler gives a file's path from the folder of
 /// `sys.path` that holds it, so the path begins with the file's package.
 fn is_plumbing(frame: &str) -> bool {
@@ -108,16 +117,12 @@ fn is_plumbing(frame: &str) -> bool {
         .rsplit_once("-packages/")
         .map_or(frame, |(_, path)| path);
     let package = path.split(['/', '.']).next().unwrap_or_default();
-    let is_among = |list: &str| list.split_whitespace().any(|listed| listed == package);
     let is_in_pythons_folder = path.starts_with('/') && path.contains("/lib/python3");
     let is_generated = ["<frozen", "<eval_with_key>", "<string>"]
         .iter()
         .any(|start| frame.starts_with(start))
         || super::inductor::is_generated_file(frame);
-    is_among(PLUMBING_PACKAGES)
-        || is_among(STANDARD_LIBRARY)
-        || is_in_pythons_folder
-        || is_generated
+    PACKAGES_OF_OTHERS.contains(package) || is_in_pythons_folder || is_generated
 }
 
 /// `models/bert.py(364): forward` gives `forward (bert.py:364)` or, with the `class` of its module,

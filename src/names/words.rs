@@ -50,7 +50,11 @@ fn begins_word(name: &[u8], index: usize) -> bool {
 
 /// Like `str::contains`, which on a short name spends most of its time setting up.
 pub(super) fn contains(text: &str, part: &str) -> bool {
-    memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
+    let text = text.as_bytes();
+    let Some(first_byte) = part.bytes().next() else {
+        return true;
+    };
+    memchr::memchr_iter(first_byte, text).any(|start| text[start..].starts_with(part.as_bytes()))
 }
 
 #[cfg(test)]

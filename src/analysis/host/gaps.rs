@@ -4,6 +4,7 @@
 //! Otherwise it is what the host did for most of the time in which the GPU waited for it.
 
 use super::table::{place_name, place_title};
+use crate::parallel::Merge;
 use crate::run::View;
 use crate::run::host::{HostCause, HostSweep};
 use crate::run::timeline::gaps::{Gap, MAX_START_DELAY_NS};
@@ -55,10 +56,10 @@ table_row! {
 
 /// The longest gaps, or all of them, longest first; and the number of all gaps.
 pub(crate) fn gaps(view: &View, top: Option<usize>) -> (Vec<GapRow>, usize) {
-    let mut gaps = view.fold_gaps(|gaps: &mut Vec<Gap>, gap| gaps.push(gap));
-    let count = gaps.len();
-    keep_longest(&mut gaps, top.unwrap_or(count));
-    let mut rows = gap_rows(view, &gaps);
+    let top = top.unwrap_or(usize::MAX);
+    let longest = view.fold_gaps(|longest: &mut LongestGaps, gap| longest.add(gap, top));
+    let count = longest.count_of_all;
+    let mut rows = gap_rows(view, &longest.in_order_of_time());
     rows.sort_by(|a, b| b.time_us.total_cmp(&a.time_us));
     (rows, count)
 }
@@ -66,21 +67,52 @@ pub(crate) fn gaps(view: &View, top: Option<usize>) -> (Vec<GapRow>, usize) {
 /// The `top` longest gaps that touch `window`, in order of time.
 #[cfg(feature = "charts")]
 pub(crate) fn longest_gaps_in(view: &View, window: Span, top: usize) -> Vec<GapRow> {
-    let mut gaps = view.fold_gaps(|gaps: &mut Vec<Gap>, gap| {
+    let longest = view.fold_gaps(|longest: &mut LongestGaps, gap| {
         if gap.span.overlap(window) > 0 {
-            gaps.push(gap);
+            longest.add(gap, top);
         }
     });
-    keep_longest(&mut gaps, top);
-    gap_rows(view, &gaps)
+    gap_rows(view, &longest.in_order_of_time())
 }
 
-/// The gaps stay in order of time.
-fn keep_longest(gaps: &mut Vec<Gap>, top: usize) {
-    if top < gaps.len() {
-        gaps.select_nth_unstable_by_key(top, |gap| (-gap.span.length(), gap.span.start));
-        gaps.truncate(top);
-        gaps.sort_unstable_by_key(|gap| gap.span);
+/// Collects the longest gaps. A run can have millions, so the others are dropped along the way.
+#[derive(Default)]
+struct LongestGaps {
+    gaps: Vec<Gap>,
+    /// How many are wanted.
+    top: usize,
+    count_of_all: usize,
+}
+
+impl LongestGaps {
+    fn add(&mut self, gap: Gap, top: usize) {
+        self.gaps.push(gap);
+        self.top = top;
+        self.count_of_all += 1;
+    }
+
+    /// Of gaps that are equally long, the earlier ones stay.
+    fn drop_the_shorter(&mut self) {
+        if self.top < self.gaps.len() {
+            self.gaps
+                .select_nth_unstable_by_key(self.top, |gap| (-gap.span.length(), gap.span.start));
+            self.gaps.truncate(self.top);
+        }
+    }
+
+    fn in_order_of_time(mut self) -> Vec<Gap> {
+        self.drop_the_shorter();
+        self.gaps.sort_unstable_by_key(|gap| gap.span);
+        self.gaps
+    }
+}
+
+impl Merge for LongestGaps {
+    fn merge(&mut self, later: Self) {
+        self.gaps.extend(later.gaps);
+        self.top = self.top.max(later.top);
+        self.count_of_all += later.count_of_all;
+        self.drop_the_shorter();
     }
 }
 

@@ -64,9 +64,9 @@ impl HostOutline {
         if total_us == 0.0 {
             return None;
         }
+        times.retain(|_, time| micros(time.idle.iter().sum()) >= MIN_SHARE_OF_PLACE * total_us);
         let mut places = named_rows(view, HostGroupBy::Place, times);
         sort_rows(&mut places);
-        places.retain(|row| row.idle_us >= MIN_SHARE_OF_PLACE * total_us);
         places.truncate(MAX_PLACES);
         Some(Self {
             rank,
