@@ -10,6 +10,7 @@ use crate::analysis::timeline::lanes::{Lanes, lanes};
 use crate::analysis::{self, OpRow, StepRow};
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
+use crate::parallel::mapped;
 use crate::read::Source;
 use crate::run::dependencies::Graph;
 use crate::run::{Selection, View};
@@ -261,6 +262,22 @@ impl Analysis {
             return Ok((Arc::clone(&self.file), self.view.clone()));
         }
         input::load_rank(&self.members, ranks, index, &self.options)
+    }
+
+    /// What `of_rank` makes of each of these indices in the job's list, in order. It may have to read
+    /// a rank again, so it runs only as the iterator goes on, with one rank on each thread.
+    pub(super) fn map_ranks<'a, T: Send, F: Fn(usize) -> T + Sync + 'a>(
+        &'a self,
+        indices: &[usize],
+        of_rank: F,
+    ) -> impl Iterator<Item = T> + use<'a, T, F> {
+        let waves: Vec<Vec<usize>> = indices
+            .chunks(self.options.pool.size())
+            .map(Vec::from)
+            .collect();
+        waves
+            .into_iter()
+            .flat_map(move |wave| self.ask(|_| mapped(&wave, &|&index| of_rank(index))))
     }
 
     /// The view of the rank with this number, or of a single trace.

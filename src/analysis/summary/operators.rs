@@ -44,14 +44,22 @@ pub(super) fn most_unmodeled(view: &View, by_shape: &[OpRow]) -> Vec<OpRow> {
         if name_row.unmodeled_us > 0.0 {
             rows.push(OpRow { label, ..name_row });
         }
+        // A row is large, and a trace can have very many names.
+        if rows.len() > 2 * MAX_ROWS {
+            keep_most_unmodeled(&mut rows);
+        }
     }
+    keep_most_unmodeled(&mut rows);
+    rows
+}
+
+fn keep_most_unmodeled(rows: &mut Vec<OpRow>) {
     rows.sort_by(|a, b| {
         b.unmodeled_us
             .total_cmp(&a.unmodeled_us)
             .then_with(|| a.table_order(b))
     });
     rows.truncate(MAX_ROWS);
-    rows
 }
 
 /// Returns a short title if the group is of a kernel without an operator, whose full name is

@@ -15,7 +15,6 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::output::document::Document;
 use crate::output::views;
-use crate::parallel::mapped;
 use serde::{Deserialize, Serialize};
 
 /// By default people see this many of the largest changes, and programs get them all.
@@ -164,8 +163,7 @@ impl Analysis {
         }
     }
 
-    /// The ranks beside the shown one, with the times of these `names`. They are prepared as the
-    /// iterator reaches them, one on each thread.
+    /// The ranks beside the shown one, with the times of these `names`.
     fn other_ranks<'a>(
         &'a self,
         job: &'a Ranks,
@@ -175,13 +173,7 @@ impl Analysis {
         let indices: Vec<usize> = (0..job.results.len())
             .filter(|&index| index != shown)
             .collect();
-        let waves: Vec<Vec<usize>> = indices
-            .chunks(self.options.pool.size())
-            .map(Vec::from)
-            .collect();
-        waves.into_iter().flat_map(move |wave| {
-            self.ask(|_| mapped(&wave, &|&index| self.other_rank(job, index, &names)))
-        })
+        self.map_ranks(&indices, move |index| self.other_rank(job, index, &names))
     }
 
     /// The rank at `index` in the job's list. If it was read without timing the `names`, its events

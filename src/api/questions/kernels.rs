@@ -117,7 +117,8 @@ impl KernelTable<'_> {
         let Some(job) = analysis.whole_job() else {
             return chunks_of(analysis.view.clone());
         };
-        let ranks = (0..job.results.len()).map(|index| analysis.rank_at(index));
+        let indices: Vec<usize> = (0..job.results.len()).collect();
+        let ranks = analysis.map_ranks(&indices, |index| analysis.rank_at(index));
         Box::new(ranks.flat_map(|rank| match rank {
             Ok((_, view)) => chunks_of(view),
             Err(error) => Box::new(std::iter::once(Err(error))),
