@@ -268,7 +268,9 @@ fn a_copy_and_the_wait_for_it_are_one_sync_without_operators_too() {
         let at = 50.0 * f64::from(turn);
         trace.launch(at, "sm90_gemm_bf16", [at + 2.0, 5.0]);
         if turn % 10 == 5 {
-            let upload = ("Memcpy HtoD (Pageable -> Device)", [at + 8.5, 2.0]);
+            // Only the first copy starts before its call returns, and so blocks by itself.
+            let delay = if turn == 5 { 0.5 } else { 1.5 };
+            let upload = ("Memcpy HtoD (Pageable -> Device)", [at + 8.0 + delay, 1.0]);
             trace.call("cudaMemcpyAsync", at + 8.0, &[upload]);
             trace.event(
                 "cuda_runtime",

@@ -137,3 +137,34 @@ fn a_tied_weight_counts_once_or_makes_the_total_an_upper_bound() {
         );
     }
 }
+
+#[test]
+fn a_part_shows_the_weights_that_only_the_gradients_reveal() {
+    let weight = &[1000, 64][..];
+    let mut trace = Synthetic::new();
+    module(&mut trace, "Layer_0", [0.0, 100.0]);
+    trace.op("aten::einsum", [10.0, 50.0], json!({}));
+    trace.launch(30.0, "sm90_gemm_bf16", [40.0, 10.0]);
+    let args = json!({"Device Type": 1, "Device Id": 0, "Addr": 64, "Bytes": 2048, "Total Allocated": 1_000_000});
+    let allocation = json!({"ph": "i", "cat": "cpu_instant_event", "name": "[memory]", "pid": 50, "tid": 50, "ts": 20, "args": args});
+    trace.root["traceEvents"]
+        .as_array_mut()
+        .unwrap()
+        .push(allocation);
+    let name = "torch::autograd::AccumulateGrad";
+    trace.op(
+        &format!("autograd::engine::evaluate_function: {name}"),
+        [400.0, 20.0],
+        json!({}),
+    );
+    trace.op(name, [401.0, 10.0], tensors("float", &[weight]));
+
+    for flags in [&["memory"][..], &["memory", "--module", "Layer"]] {
+        let memory = ask_about(&trace, flags);
+        assert_eq!(
+            memory["over_time"][0]["parameter_bytes"],
+            4 * 1000 * 64,
+            "{flags:?}"
+        );
+    }
+}

@@ -185,13 +185,17 @@ fn without_operators_the_main_threads_ranges_hold_the_work_of_autograds_thread()
         assert_eq!(column(&kernels, "time_us"), json!([5.0, 20.0, 20.0, 20.0]));
     }
     assert_eq!(rows(&["host", &export.path])[0]["name"], "forward pass");
+    assert!(
+        stdout(&["stacks", &export.path]).contains(&format!("backward pass;{BF16_GEMM} 65000\n"))
+    );
 }
 
 #[test]
 fn without_operators_the_ranges_are_the_stacks() {
     let scratch = Scratch::new();
     let mut export = Export::new(&scratch, "run.sqlite");
-    export.range("model", [0, 100]).range("attention", [10, 20]);
+    export.range("iteration 7", [0, 150]);
+    export.range("model", [1, 100]).range("attention", [10, 20]);
     export.launch(15, "softmax_kernel", [20, 7]);
     export.launch(50, "add_kernel", [60, 3]);
     export.launch(200, "add_kernel", [210, 4]);

@@ -5,10 +5,11 @@
 use super::whereabouts::location_of_sync;
 use crate::advice::location::Location;
 use crate::analysis::host::gaps::largest;
+use crate::link::PathId;
 use crate::names::Tag;
 use crate::run::host::{HostSweep, SyncCall};
 use crate::run::{SyncOrigin, View};
-use crate::trace::Span;
+use crate::trace::{Id, NameId, Span};
 
 /// How many such syncs the last selected step has, and where most of them are made.
 pub(super) fn in_last_step(view: &View, sweep: &HostSweep) -> Option<(usize, Location)> {
@@ -25,31 +26,49 @@ pub(super) fn in_last_step(view: &View, sweep: &HostSweep) -> Option<(usize, Loc
         start: *launches.iter().min()?,
         end: *launches.iter().max()?,
     };
-    let mut inside: Vec<SyncCall> = view.host.syncs.clone();
-    inside.retain(|sync| {
-        sync.origin.is_own_finding()
-            && sync.span.start > computing.start
-            && sync.span.end < computing.end
-    });
-    inside.dedup_by(|later, first| are_one_sync(view, first, later));
+    let mut inside: Vec<SyncCall> = Vec::new();
+    let mut previous: Option<&SyncCall> = None;
+    for sync in &view.host.syncs {
+        let is_inside = sync.span.start > computing.start && sync.span.end < computing.end;
+        if !is_inside || !sync.origin.is_own_finding() {
+            continue;
+        }
+        if !previous.is_some_and(|previous| are_one_sync(view, previous, sync)) {
+            inside.push(*sync);
+        }
+        previous = Some(sync);
+    }
 
-    let path_of = |sync: &SyncCall| {
-        let stacks = &view.links.stacks;
-        sync.op.map(|op| (stacks.source(op), stacks.module(op)))
-    };
-    let commonest = largest(inside.iter().map(|sync| (path_of(sync), 1)))?;
-    let example = inside.iter().find(|sync| path_of(sync) == commonest)?;
+    let commonest = largest(inside.iter().map(|sync| (place_of(view, sync), 1)))?;
+    let example = inside
+        .iter()
+        .find(|sync| place_of(view, sync) == commonest)?;
     Some((inside.len(), location_of_sync(view, sweep, *example)))
 }
 
-/// Whether two calls in a row are one sync in the user's code, such as the copy and the wait of a
+/// What tells syncs that are made in different places apart.
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    /// The function and the module around the sync's operator.
+    InOperator(Option<NameId>, Option<PathId>),
+    OutsideOperators(SyncOrigin),
+}
+
+fn place_of(view: &View, sync: &SyncCall) -> Place {
+    let stacks = &view.links.stacks;
+    match sync.op {
+        Some(op) => Place::InOperator(stacks.source(op), stacks.module(op)),
+        None => Place::OutsideOperators(sync.origin),
+    }
+}
+
+/// Whether two blocking calls are one sync in the user's code, such as the copy and the wait of a
 /// `tensor.to("cuda")`.
 fn are_one_sync(view: &View, first: &SyncCall, later: &SyncCall) -> bool {
     if first.op.is_some() || later.op.is_some() {
         return first.op == later.op;
     }
-    // Without operators, a wait has the origin of a copy only if it comes right after that copy.
+    // Without operators, a wait belongs to the copy that was the very last call before it.
     let is_wait = |call: &SyncCall| Tag::SyncCall.fits(view.trace.name(call.name));
-    let is_about_copy = matches!(later.origin, SyncOrigin::Upload | SyncOrigin::Download);
-    is_about_copy && first.origin == later.origin && !is_wait(first) && is_wait(later)
+    later.id.index() == first.id.index() + 1 && !is_wait(first) && is_wait(later)
 }

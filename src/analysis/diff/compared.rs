@@ -134,7 +134,8 @@ impl<'a> ComparedRun<'a> {
     }
 }
 
-/// One rank's times in the steps that are compared.
+/// One rank's times in the steps that are compared. Unlike [`RankSteps`], it needs no events, so every
+/// rank of a job can be measured in this way.
 struct MeasuredRank {
     steps: FxHashSet<StepId>,
     /// The mean of each phase and named range over those steps.

@@ -75,11 +75,12 @@ pub(crate) fn longest_gaps_in(view: &View, window: Span, top: usize) -> Vec<GapR
     gap_rows(view, &longest.in_order_of_time())
 }
 
-/// Collects the longest gaps. A run can have millions, so the others are dropped along the way.
+/// Collects the longest gaps. A run can have millions, so the others are dropped whenever two pieces
+/// of the sweep are merged.
 #[derive(Default)]
 struct LongestGaps {
     gaps: Vec<Gap>,
-    /// How many are wanted.
+    /// How many are wanted. A sweep makes its pieces with `default`, so this comes with the gaps.
     top: usize,
     count_of_all: usize,
 }

@@ -40,9 +40,17 @@ struct StackKey {
     pass: AutogradPass,
     /// The frames or modules around the operator.
     path: Option<PathId>,
-    /// The innermost range, in a recording without operators.
-    range: Option<OpId>,
+    /// These are used only in a recording without operators.
+    ranges: Ranges,
     operator: NameId,
+}
+
+/// The innermost ranges around a launch. Autograd's thread continues the main thread's stack.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Ranges {
+    on_main_thread: Option<OpId>,
+    /// The range on the launching thread, if that is another one.
+    on_own_thread: Option<OpId>,
 }
 
 /// Each distinct stack with its weight, unless that is 0. A stack has its outermost frame first and
@@ -60,7 +68,12 @@ pub(crate) fn stacks(
         ranges = ranges_of_calls(view);
     }
     let sums = view.fold_calls(|sums: &mut FastIndexMap<StackKey, u128>, id, call| {
-        let key = stack_key(view, call, ranges.get(&id).copied(), modules_only);
+        let key = stack_key(
+            view,
+            call,
+            ranges.get(&id).copied().unwrap_or_default(),
+            modules_only,
+        );
         *sums.entry(key).or_default() += weight_of(view, call, weight);
     });
 
@@ -74,8 +87,8 @@ pub(crate) fn stacks(
     stacks
 }
 
-/// The innermost range around the launch of each call that has one.
-fn ranges_of_calls(view: &View) -> FxHashMap<CallId, OpId> {
+/// The ranges around the launch of each call.
+fn ranges_of_calls(view: &View) -> FxHashMap<CallId, Ranges> {
     let events = &view.trace.events;
     let mut launches = view
         .work_ids()
@@ -84,18 +97,26 @@ fn ranges_of_calls(view: &View) -> FxHashMap<CallId, OpId> {
     launches.sort_unstable();
 
     let all_ranges = Spans::new(&events.ops, events.annotations);
+    let main_thread = view.host.main_thread();
     let mut cursor = all_ranges.cursor();
     let mut ranges = FxHashMap::default();
     for (launch, call) in launches {
         let launch = events.launches.get(launch);
-        if let Some(range) = cursor.innermost(launch.thread, launch.span) {
-            ranges.insert(call, range);
+        let mut around = Ranges::default();
+        if let Some(main_thread) = main_thread
+            && view.host.is_driven_by(launch.thread)
+        {
+            around.on_main_thread = cursor.innermost(main_thread, launch.span);
         }
+        if main_thread != Some(launch.thread) {
+            around.on_own_thread = cursor.innermost(launch.thread, launch.span);
+        }
+        ranges.insert(call, around);
     }
     ranges
 }
 
-fn stack_key(view: &View, call: &Call, range: Option<OpId>, modules_only: bool) -> StackKey {
+fn stack_key(view: &View, call: &Call, ranges: Ranges, modules_only: bool) -> StackKey {
     let path = match call.op {
         _ if modules_only || call.marked_module.is_some() => view.module_of(call),
         Some(op) => view.links.stacks.path(op),
@@ -104,7 +125,7 @@ fn stack_key(view: &View, call: &Call, range: Option<OpId>, modules_only: bool) 
     StackKey {
         pass: view.autograd_pass(call),
         path,
-        range,
+        ranges,
         operator: view.price(call.price).name,
     }
 }
@@ -119,13 +140,17 @@ fn weight_of(view: &View, call: &Call, weight: StackWeight) -> u128 {
 }
 
 fn frame_names<'a>(view: &'a View, key: &StackKey) -> Vec<&'a str> {
-    // A step's marker has a name of its own in each step, so it would keep the steps from adding up.
-    let ranges = view
-        .links
-        .tree
-        .lineage(key.range)
-        .map(|range| view.trace.op_name(range));
-    let mut frames: Vec<&str> = ranges.filter(|name| !Tag::StepMarker.fits(name)).collect();
+    let innermost_first = [key.ranges.on_own_thread, key.ranges.on_main_thread];
+    let mut frames = Vec::new();
+    for range in innermost_first
+        .into_iter()
+        .flat_map(|range| view.links.tree.lineage(range))
+    {
+        let name = view.trace.op_name(range);
+        if !is_numbered_step(name) {
+            frames.push(name);
+        }
+    }
     frames.reverse();
     frames.extend(view.links.stacks.paths.names(&view.trace, key.path));
     match key.pass {
@@ -135,4 +160,10 @@ fn frame_names<'a>(view: &'a View, key: &StackKey) -> Vec<&'a str> {
     }
     frames.push(view.trace.name(key.operator));
     frames
+}
+
+/// Such a range has another name in each step, so it would keep the steps from adding up.
+fn is_numbered_step(range: &str) -> bool {
+    let has_number = range.contains(|character: char| character.is_ascii_digit());
+    Tag::StepMarker.fits(range) || (has_number && Tag::UserStep.fits(range))
 }

@@ -9,13 +9,13 @@ use crate::run::View;
 use crate::trace::FastIndexMap;
 
 /// Times in nanoseconds, each with its step. A step without such work has no entry.
-type TimesBySteps = Box<[(StepId, i64)]>;
+type TimesByStep = Box<[(StepId, i64)]>;
 
 /// The times of one rank. Work outside every step is left out.
 #[derive(Clone)]
 pub(crate) struct WorkTimes {
     of_families: Box<[(Family, StepId, i64)]>,
-    of_names: Vec<(String, TimesBySteps)>,
+    of_names: Vec<(String, TimesByStep)>,
 }
 
 impl WorkTimes {
@@ -57,7 +57,7 @@ impl WorkTimes {
         chosen.map(|&(_, time)| time).reduce(|a, b| a + b)
     }
 
-    fn times_of(&self, name: &str) -> Option<&TimesBySteps> {
+    fn times_of(&self, name: &str) -> Option<&TimesByStep> {
         let (_, times) = self.of_names.iter().find(|(timed, _)| timed == name)?;
         Some(times)
     }
@@ -83,9 +83,9 @@ fn times_of_families(view: &View) -> Box<[(Family, StepId, i64)]> {
         .collect()
 }
 
-fn times_of_name(view: &View, name: &str) -> TimesBySteps {
+fn times_of_name(view: &View, name: &str) -> TimesByStep {
     let Some(named) = view.named(&NamePattern::new(name)) else {
-        return TimesBySteps::default();
+        return TimesByStep::default();
     };
     let busiest = view.main_processor();
     let mut times: FastIndexMap<StepId, i64> = FastIndexMap::default();

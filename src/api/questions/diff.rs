@@ -20,9 +20,9 @@ use serde::{Deserialize, Serialize};
 /// By default people see this many of the largest changes, and programs get them all.
 const DEFAULT_SHOWN_ROWS: usize = 20;
 
-/// A job keeps a time for each name, rank and step. With more names than this, it takes less memory to
+/// A job keeps a time for each name, rank and step. With more rules on names than this, it takes less memory to
 /// read the ranks again.
-const MAX_NAMES_TIMED_WHILE_READING: usize = 16;
+const MAX_RULES_TIMED_WHILE_READING: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,7 +46,7 @@ impl DiffQuestion {
     pub fn options_to_open_with(&self, options: &Options) -> Options {
         let mut options = options.clone();
         let names = Rule::timed_names(&self.fail_if);
-        if names.len() <= MAX_NAMES_TIMED_WHILE_READING {
+        if names.len() <= MAX_RULES_TIMED_WHILE_READING {
             options.timed_names = names;
         }
         options

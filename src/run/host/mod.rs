@@ -231,6 +231,11 @@ impl HostAccount {
         self.threads.drives(thread)
     }
 
+    /// The thread that runs the program's loop, unless the host recorded nothing.
+    pub fn main_thread(&self) -> Option<ThreadId> {
+        self.threads.main()
+    }
+
     /// When the host was in a chore, with any waiting and any cold start inside it.
     pub fn time_of_chore(&self, chore: Chore) -> &Intervals {
         &self.chores[chore as usize]

@@ -60,6 +60,7 @@ impl SyncOrigin {
 /// One call that can block the host.
 #[derive(Clone, Copy)]
 pub(crate) struct SyncCall {
+    pub id: LaunchId,
     pub span: Span,
     pub origin: SyncOrigin,
     /// The innermost operator around the call.
@@ -89,6 +90,7 @@ pub(super) fn with_origins(
         };
         let op = links.launches.get(id).op;
         syncs.push(SyncCall {
+            id,
             span,
             origin,
             op,

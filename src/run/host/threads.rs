@@ -33,6 +33,14 @@ struct Activity {
 }
 
 impl HostThreads {
+    pub fn main(&self) -> Option<ThreadId> {
+        let (thread, _) = self
+            .positions
+            .entries()
+            .find(|&(_, &position)| position == Some(0))?;
+        Some(thread)
+    }
+
     pub fn new(trace: &Trace) -> Self {
         let activities = sample_activities(trace);
         let most_launches = activities
