@@ -574,7 +574,7 @@ fn ranks_that_are_not_kept_in_memory_count_in_rules_and_families() {
     ];
     let of_command: Value = serde_json::from_slice(&run(&arguments, 3).stdout).unwrap();
     let [base, new] = [base, new].map(|job| Analysis::open(job, &Options::default()).unwrap());
-    let of_library: Value = serde_json::from_str(&base.diff(&new, &rules).unwrap().json()).unwrap();
+    let of_library: Value = serde_json::from_str(base.diff(&new, &rules).unwrap().json()).unwrap();
 
     for diff in [of_command, of_library] {
         assert_eq!(diff["rules"][0]["tripped"], true);
