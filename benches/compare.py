@@ -125,8 +125,13 @@ def axes(folder: Path) -> None:
         on_large = {}
         for command in COMMANDS:
             name = command.split(" {")[0]
-            small_seconds, _ = measure(BINARY, *command.format(small).split(), runs=2)
-            large_seconds, large_memory = measure(BINARY, *command.format(large).split(), runs=2)
+            small_runs, large_runs = [], []
+            # Taking turns lets a slow spell of the machine cost both sizes alike.
+            for _ in range(ROUNDS):
+                small_runs.append(measure(BINARY, *command.format(small).split(), runs=1))
+                large_runs.append(measure(BINARY, *command.format(large).split(), runs=1))
+            small_seconds, _ = min(small_runs)
+            large_seconds, large_memory = min(large_runs)
             growths[name] = large_seconds / small_seconds
             on_large[name] = (large_seconds, large_memory)
         steepest = max(growths, key=lambda name: growths[name])
@@ -140,7 +145,7 @@ def axes(folder: Path) -> None:
             f"{seconds:.2f}",
             f"{memory:.0f}",
             f"`{steepest}`",
-            f"{growths[steepest]:.0f}",
+            f"{growths[steepest]:.1f}",
             f"{largest_memory:.0f}",
         )
 
