@@ -5,6 +5,7 @@ mod common;
 
 mod answers;
 mod arguments;
+mod compared_figures;
 mod gate;
 mod job_warnings;
 mod library;

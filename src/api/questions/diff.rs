@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 /// By default people see this many of the largest changes, and programs get them all.
 const DEFAULT_SHOWN_ROWS: usize = 20;
 
-/// A job keeps a time for each name, rank and step. With more rules on names than this, it takes less memory to
-/// read the ranks again.
+/// A job keeps a time for each name, rank and step. With more rules on names than this, it takes
+/// less memory to read the ranks again.
 const MAX_RULES_TIMED_WHILE_READING: usize = 16;
 
 #[derive(Default, Deserialize)]

@@ -33,14 +33,6 @@ struct Activity {
 }
 
 impl HostThreads {
-    pub fn main(&self) -> Option<ThreadId> {
-        let (thread, _) = self
-            .positions
-            .entries()
-            .find(|&(_, &position)| position == Some(0))?;
-        Some(thread)
-    }
-
     pub fn new(trace: &Trace) -> Self {
         let activities = sample_activities(trace);
         let most_launches = activities
@@ -86,6 +78,15 @@ impl HostThreads {
             positions,
             count: driving.len(),
         }
+    }
+
+    /// The first of the driving threads, if there are any.
+    pub fn main(&self) -> Option<ThreadId> {
+        let (thread, _) = self
+            .positions
+            .entries()
+            .find(|&(_, &position)| position == Some(0))?;
+        Some(thread)
     }
 
     /// The number of driving threads.
